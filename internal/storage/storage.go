@@ -1,0 +1,32 @@
+// Package storage is the one way to durable files: a small interface of
+// write-once files that tests can make fail, and a seal that gives each file a
+// format version and a checksum.
+package storage
+
+import (
+	"context"
+	"io"
+)
+
+// Store holds write-once files, named by slash-separated relative paths. It is
+// safe for concurrent use, also by several processes.
+type Store interface {
+	// Create stores what write produces. The file appears whole or not at all, and
+	// is durable once Create returns. If the name is taken the error is fs.ErrExist.
+	Create(ctx context.Context, name string, write func(io.Writer) error) error
+	// Open opens a file. If there is none the error is fs.ErrNotExist.
+	Open(ctx context.Context, name string) (File, error)
+	// List returns the sorted base names of the files in a folder, which need not exist.
+	List(ctx context.Context, folder string) ([]string, error)
+	// Remove deletes a file, if it exists.
+	Remove(ctx context.Context, name string) error
+	// Path returns a file's name as a user would look for it.
+	Path(name string) string
+}
+
+// File is an open file.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}

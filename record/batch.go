@@ -1,0 +1,49 @@
+package record
+
+// BatchRows is how many rows a batch usually holds: enough to spread the cost
+// of a call, and few enough to stay in the processor's cache.
+const BatchRows = 1024
+
+// Batch is some rows of a table, held by column.
+type Batch struct {
+	Len     int
+	Columns []*Vector
+	Origin  Origin
+}
+
+// NewBatch returns an empty batch.
+func NewBatch(s Schema) *Batch {
+	b := &Batch{Columns: make([]*Vector, len(s))}
+	for i, f := range s {
+		b.Columns[i] = NewVector(f.Type)
+	}
+	return b
+}
+
+// Reset empties the batch and keeps its memory.
+func (b *Batch) Reset() {
+	b.Len = 0
+	b.Origin = Origin{Index: b.Origin.Index[:0]}
+	for _, c := range b.Columns {
+		c.Reset()
+	}
+}
+
+// Take makes b the given rows of src, another batch with the same schema.
+func (b *Batch) Take(src *Batch, rows []int32) {
+	b.Reset()
+	b.Len = len(rows)
+	b.Origin.Take(src.Origin, rows)
+	for i, c := range b.Columns {
+		c.AppendRows(src.Columns[i], rows)
+	}
+}
+
+// Clone returns a copy that shares no memory with b, and so has no origin.
+func (b *Batch) Clone() *Batch {
+	c := &Batch{Len: b.Len, Columns: make([]*Vector, len(b.Columns))}
+	for i, v := range b.Columns {
+		c.Columns[i] = v.Clone()
+	}
+	return c
+}

@@ -1,0 +1,61 @@
+package record
+
+// Reason says why a record was not used.
+type Reason string
+
+// The reasons.
+const (
+	Malformed Reason = "malformed" // it does not parse, a value does not fit, or it has no event time
+	Late      Reason = "late"      // every window that it belongs to has closed
+	Future    Reason = "future"    // its event time is too far past the clock
+	Failed    Reason = "failed"    // an expression failed on it
+	Refused   Reason = "refused"   // the sink rejected it for good
+)
+
+// Raw is a run of records as their source holds them. Decoders and operators
+// note here the ones that they cannot use, and whoever reads the source decides
+// what that means: a stream keeps them, and a batch query fails.
+type Raw struct {
+	// Values holds the bytes of each record.
+	Values [][]byte
+	// Locate says where record i is, such as "clicks[3]@1041" or "a.jsonl:17".
+	// No two records of a source have the same answer.
+	Locate func(i int) string
+
+	Rejections []Rejection
+}
+
+// Rejection is a record that was not used.
+type Rejection struct {
+	Index  int // in Raw.Values
+	Reason Reason
+	Err    error
+}
+
+// Reject notes that record i was not used.
+func (r *Raw) Reject(i int, reason Reason, err error) {
+	r.Rejections = append(r.Rejections, Rejection{i, reason, err})
+}
+
+// Origin ties rows to the records that they came from. Rows that come from no
+// one record, such as an aggregate's, have the zero Origin.
+type Origin struct {
+	Raw   *Raw
+	Index []int32 // for each row, its record in Raw.Values
+}
+
+// Known reports whether the rows can be traced to their records.
+func (o Origin) Known() bool { return o.Raw != nil }
+
+// Reject notes that a row's record was not used. The origin must be known.
+func (o Origin) Reject(row int, reason Reason, err error) {
+	o.Raw.Reject(int(o.Index[row]), reason, err)
+}
+
+// Take makes o the origin of the given rows of src.
+func (o *Origin) Take(src Origin, rows []int32) {
+	o.Raw, o.Index = src.Raw, o.Index[:0]
+	if src.Known() {
+		o.Index = Gather(o.Index, src.Index, rows)
+	}
+}

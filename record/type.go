@@ -1,0 +1,159 @@
+// Package record holds tabular data in motion: types, column vectors, and
+// batches of about a thousand rows that remember the input they came from.
+//
+// Vectors and batches are reused. One that is passed to a callback is valid
+// until the callback returns and must not be changed by it; Clone keeps it.
+package record
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Kind is a SQL type without its parameters.
+type Kind uint8
+
+// The kinds. [Vector] says how each is held.
+const (
+	Null Kind = iota
+	Boolean
+	TinyInt
+	SmallInt
+	Int
+	BigInt
+	Float
+	Double
+	Decimal
+	String
+	Binary
+	Date          // days since 1970-01-01
+	Timestamp     // microseconds since 1970-01-01T00:00:00Z
+	Interval      // microseconds
+	MonthInterval // months
+	Array
+	Map
+	Struct
+)
+
+var kindNames = [...]string{
+	"VOID", "BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "FLOAT", "DOUBLE", "DECIMAL", "STRING", "BINARY",
+	"DATE", "TIMESTAMP", "INTERVAL DAY TO SECOND", "INTERVAL YEAR TO MONTH", "ARRAY", "MAP", "STRUCT",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// MaxNarrowPrecision is the most digits of a decimal that is held in an int64.
+const MaxNarrowPrecision = 18
+
+// Type is a SQL type.
+type Type struct {
+	Kind             Kind
+	Precision, Scale int    // of a decimal
+	Fields           Schema // a struct's fields, an array's element, or a map's key and value
+}
+
+// DecimalOf returns DECIMAL(precision, scale).
+func DecimalOf(precision, scale int) Type {
+	return Type{Kind: Decimal, Precision: precision, Scale: scale}
+}
+
+// ArrayOf returns ARRAY<element>.
+func ArrayOf(element Type) Type { return Type{Kind: Array, Fields: Schema{{"element", element}}} }
+
+// MapOf returns MAP<key, value>.
+func MapOf(key, value Type) Type {
+	return Type{Kind: Map, Fields: Schema{{"key", key}, {"value", value}}}
+}
+
+// StructOf returns STRUCT<fields>.
+func StructOf(fields Schema) Type { return Type{Kind: Struct, Fields: fields} }
+
+// Equal reports whether t and u are the same type, field names included.
+func (t Type) Equal(u Type) bool {
+	return t.Kind == u.Kind && t.Precision == u.Precision && t.Scale == u.Scale && t.Fields.Equal(u.Fields)
+}
+
+// String spells the type as SQL does.
+func (t Type) String() string {
+	switch t.Kind {
+	case Decimal:
+		return fmt.Sprintf("DECIMAL(%d,%d)", t.Precision, t.Scale)
+	case Array:
+		return fmt.Sprintf("ARRAY<%s>", t.Fields[0].Type)
+	case Map:
+		return fmt.Sprintf("MAP<%s, %s>", t.Fields[0].Type, t.Fields[1].Type)
+	case Struct:
+		return fmt.Sprintf("STRUCT<%s>", t.Fields)
+	default:
+		return t.Kind.String()
+	}
+}
+
+// Layout names the slices of a [Vector] that hold a type's values.
+type Layout uint8
+
+// The layouts.
+const (
+	InInts     Layout = iota // Ints; booleans are 0 and 1
+	InFloats                 // Floats; a FLOAT is held widened
+	InWide                   // Wide: decimals beyond MaxNarrowPrecision
+	InBytes                  // Data, cut by Offsets
+	InLists                  // Children, cut by Offsets
+	InChildren               // Children, row for row
+)
+
+// Layout returns how values of the type are held.
+func (t Type) Layout() Layout {
+	switch t.Kind {
+	case Float, Double:
+		return InFloats
+	case String, Binary:
+		return InBytes
+	case Array, Map:
+		return InLists
+	case Struct:
+		return InChildren
+	case Decimal:
+		if t.Precision > MaxNarrowPrecision {
+			return InWide
+		}
+	}
+	return InInts
+}
+
+// Field is a named column, or a named part of a struct. Any field may be null.
+type Field struct {
+	Name string
+	Type Type
+}
+
+// Schema lists the columns of a table.
+type Schema []Field
+
+// Index returns the position of the field with this name in any letter case, or -1.
+func (s Schema) Index(name string) int {
+	return slices.IndexFunc(s, func(f Field) bool { return strings.EqualFold(f.Name, name) })
+}
+
+// Names returns the name of each field.
+func (s Schema) Names() []string {
+	names := make([]string, len(s))
+	for i, f := range s {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// Equal reports whether s and other have the same names and types in the same order.
+func (s Schema) Equal(other Schema) bool {
+	return slices.EqualFunc(s, other, func(a, b Field) bool { return a.Name == b.Name && a.Type.Equal(b.Type) })
+}
+
+func (s Schema) String() string {
+	parts := make([]string, len(s))
+	for i, f := range s {
+		parts[i] = f.Name + ": " + f.Type.String()
+	}
+	return strings.Join(parts, ", ")
+}

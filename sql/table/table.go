@@ -1,0 +1,29 @@
+// Package table is the contract between SQL and the connectors: what a CREATE
+// TABLE statement declares, and how that becomes a source or a sink.
+package table
+
+import (
+	"io"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+)
+
+// Connector is what USING names. Its functions check the options and do no I/O.
+type Connector struct {
+	Name string
+	// Options lists the options that it knows. SQL refuses any other.
+	Options []string
+	// Source is nil if the table cannot be read, and Sink if it cannot be written.
+	Source func(Spec) (stream.Source, error)
+	Sink   func(Spec) (stream.Sink, error)
+}
+
+// Spec is a declared table.
+type Spec struct {
+	Name    string
+	Columns record.Schema // for a sink declared without columns, the query's
+	Options Options
+	Dir     string    // what relative paths start from
+	Stdout  io.Writer // where results for the terminal go; only the driver's is seen
+}
