@@ -1,0 +1,244 @@
+package codec
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/streamd/streamd/internal/wire"
+)
+
+type compiler struct {
+	key  bool
+	seen map[reflect.Type]*coder
+}
+
+// compile hands out a type's coder before filling it in, so types may be recursive.
+func (c *compiler) compile(t reflect.Type) (*coder, error) {
+	if known, ok := c.seen[t]; ok {
+		return known, nil
+	}
+	result := &coder{shape: "recursive"}
+	c.seen[t] = result
+	built, err := c.build(t)
+	*result = built
+	return result, err
+}
+
+type marshaler interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}
+
+func (c *compiler) build(t reflect.Type) (coder, error) {
+	switch {
+	case t == reflect.TypeFor[time.Time]():
+		return instant, nil
+	case marshalsItself(t):
+		return marshaled(t), nil
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return byteSlice, nil
+	}
+	if scalar, ok := scalarOf(t.Kind(), c.key); ok {
+		return scalar, nil
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		return c.structOf(t)
+	case reflect.Array, reflect.Slice, reflect.Pointer, reflect.Map:
+	default:
+		return coder{}, fmt.Errorf("%s is a %s; use a concrete type, or give the type that holds it MarshalBinary and UnmarshalBinary", t, t.Kind())
+	}
+	elem, err := c.compile(t.Elem())
+	if err != nil {
+		return coder{}, err
+	}
+	switch t.Kind() {
+	case reflect.Array:
+		return arrayOf(t, elem), nil
+	case reflect.Slice:
+		return sliceOf(t, elem), nil
+	case reflect.Pointer:
+		return pointerTo(t, elem), nil
+	default:
+		key, err := c.compile(t.Key())
+		return mapOf(t, key, elem), err
+	}
+}
+
+// marshalsItself leaves out a struct that may only inherit the methods from an
+// embedded field, as they would drop its other fields.
+func marshalsItself(t reflect.Type) bool {
+	marshals := func(t reflect.Type) bool {
+		want := reflect.TypeFor[marshaler]()
+		return t.Implements(want) || reflect.PointerTo(t).Implements(want)
+	}
+	if t.Kind() == reflect.Struct {
+		for f := range t.Fields() {
+			if f.Anonymous && marshals(f.Type) {
+				return false
+			}
+		}
+	}
+	return t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface && marshals(t)
+}
+
+func marshaled(t reflect.Type) coder {
+	at := func(p unsafe.Pointer) marshaler { return reflect.NewAt(t, p).Interface().(marshaler) }
+	return coder{"binary " + t.Name(),
+		func(dst []byte, p unsafe.Pointer) []byte {
+			b, err := at(p).MarshalBinary()
+			if err != nil {
+				panic(fmt.Errorf("encoding a %s: %w", t, err)) // fails the task
+			}
+			return wire.AppendBytes(dst, b)
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			b, rest, err := wire.Bytes(src)
+			if err != nil {
+				return nil, err
+			}
+			reflect.NewAt(t, p).Elem().SetZero()
+			return rest, at(p).UnmarshalBinary(b)
+		}}
+}
+
+func (c *compiler) structOf(t reflect.Type) (coder, error) {
+	type field struct {
+		*coder
+		offset uintptr
+	}
+	var fields []field
+	var shapes []string
+	for f := range t.Fields() {
+		fc, err := c.compile(f.Type)
+		if err != nil {
+			return coder{}, fmt.Errorf("field %s: %w", f.Name, err)
+		}
+		fields = append(fields, field{fc, f.Offset})
+		shapes = append(shapes, f.Name+" "+fc.shape)
+	}
+	return coder{"{" + strings.Join(shapes, ", ") + "}",
+		func(dst []byte, p unsafe.Pointer) []byte {
+			for _, f := range fields {
+				dst = f.put(dst, unsafe.Add(p, f.offset))
+			}
+			return dst
+		},
+		func(src []byte, p unsafe.Pointer) (_ []byte, err error) {
+			for _, f := range fields {
+				if src, err = f.get(src, unsafe.Add(p, f.offset)); err != nil {
+					return nil, err
+				}
+			}
+			return src, nil
+		}}, nil
+}
+
+func (c *coder) putAll(dst []byte, p unsafe.Pointer, n int, size uintptr) []byte {
+	for i := range uintptr(n) {
+		dst = c.put(dst, unsafe.Add(p, i*size))
+	}
+	return dst
+}
+
+func (c *coder) getAll(src []byte, p unsafe.Pointer, n int, size uintptr) (_ []byte, err error) {
+	for i := uintptr(0); i < uintptr(n) && size > 0 && err == nil; i++ {
+		src, err = c.get(src, unsafe.Add(p, i*size))
+	}
+	return src, err
+}
+
+func arrayOf(t reflect.Type, elem *coder) coder {
+	n, size := t.Len(), t.Elem().Size()
+	return coder{fmt.Sprintf("[%d]%s", n, elem.shape),
+		func(dst []byte, p unsafe.Pointer) []byte { return elem.putAll(dst, p, n, size) },
+		func(src []byte, p unsafe.Pointer) ([]byte, error) { return elem.getAll(src, p, n, size) }}
+}
+
+// count reads how many values follow. Each takes a byte at least, unless it has
+// no size, which bounds what damaged input can make the caller allocate.
+func count(src []byte, size uintptr) (int, []byte, error) {
+	n, rest, err := wire.Uint(src)
+	if err != nil || int(n) < 0 || size > 0 && int(n) > len(rest) {
+		return 0, nil, wire.ErrTruncated
+	}
+	return int(n), rest, nil
+}
+
+func sliceOf(t reflect.Type, elem *coder) coder {
+	size := t.Elem().Size()
+	return coder{"[]" + elem.shape,
+		func(dst []byte, p unsafe.Pointer) []byte {
+			s := *(*[]struct{})(p) // all slices have the same header
+			return elem.putAll(binary.AppendUvarint(dst, uint64(len(s))), unsafe.Pointer(unsafe.SliceData(s)), len(s), size)
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			n, src, err := count(src, size)
+			*(*[]struct{})(p) = nil
+			if n == 0 {
+				return src, err
+			}
+			s := reflect.NewAt(t, p).Elem()
+			s.Grow(n)
+			s.SetLen(n)
+			return elem.getAll(src, s.UnsafePointer(), n, size)
+		}}
+}
+
+func pointerTo(t reflect.Type, elem *coder) coder {
+	return coder{"*" + elem.shape,
+		func(dst []byte, p unsafe.Pointer) []byte {
+			if target := *(*unsafe.Pointer)(p); target != nil {
+				return elem.put(append(dst, 1), target)
+			}
+			return append(dst, 0)
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			present, src, err := wire.Uint(src)
+			*(*unsafe.Pointer)(p) = nil
+			if present == 0 {
+				return src, err
+			}
+			target := reflect.New(t.Elem()).UnsafePointer()
+			*(*unsafe.Pointer)(p) = target
+			return elem.get(src, target)
+		}}
+}
+
+func mapOf(t reflect.Type, key, elem *coder) coder {
+	return coder{"map[" + key.shape + "]" + elem.shape,
+		func(dst []byte, p unsafe.Pointer) []byte {
+			m, k, v := reflect.NewAt(t, p).Elem(), reflect.New(t.Key()), reflect.New(t.Elem())
+			entries := make([][]byte, 0, m.Len())
+			for it := m.MapRange(); it.Next(); {
+				k.Elem().SetIterKey(it)
+				v.Elem().SetIterValue(it)
+				entries = append(entries, elem.put(key.put(nil, k.UnsafePointer()), v.UnsafePointer()))
+			}
+			slices.SortFunc(entries, bytes.Compare)
+			dst = binary.AppendUvarint(dst, uint64(len(entries)))
+			for _, e := range entries {
+				dst = append(dst, e...)
+			}
+			return dst
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			n, src, err := count(src, 1)
+			m, k, v := reflect.MakeMapWithSize(t, n), reflect.New(t.Key()), reflect.New(t.Elem())
+			for ; n > 0 && err == nil; n-- {
+				if src, err = key.get(src, k.UnsafePointer()); err == nil {
+					src, err = elem.get(src, v.UnsafePointer())
+					m.SetMapIndex(k.Elem(), v.Elem())
+				}
+			}
+			reflect.NewAt(t, p).Elem().Set(m)
+			return src, err
+		}}
+}

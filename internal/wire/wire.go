@@ -1,0 +1,47 @@
+// Package wire reads and writes length-prefixed byte strings, the framing of
+// shuffle blocks, state and encoded values.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// ErrTruncated says that encoded data ends in the middle of a value.
+var ErrTruncated = errors.New("the encoded data is cut short")
+
+// AppendBytes appends b behind its length.
+func AppendBytes[B []byte | string](dst []byte, b B) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// Bytes splits what AppendBytes wrote off the front of src, without copying.
+func Bytes(src []byte) (b, rest []byte, err error) {
+	if len(src) > 0 && src[0] < 0x80 && int(src[0]) < len(src) {
+		end := 1 + int(src[0])
+		return src[1:end:end], src[end:], nil
+	}
+	n, rest, err := Uint(src)
+	if err != nil || n > uint64(len(rest)) {
+		return nil, nil, ErrTruncated
+	}
+	return rest[:n:n], rest[n:], nil
+}
+
+// Uint splits what binary.AppendUvarint wrote off the front of src.
+func Uint(src []byte) (v uint64, rest []byte, err error) {
+	v, n := binary.Uvarint(src)
+	if n <= 0 {
+		return 0, nil, ErrTruncated
+	}
+	return v, src[n:], nil
+}
+
+// Int splits what binary.AppendVarint wrote off the front of src.
+func Int(src []byte) (v int64, rest []byte, err error) {
+	v, n := binary.Varint(src)
+	if n <= 0 {
+		return 0, nil, ErrTruncated
+	}
+	return v, src[n:], nil
+}
