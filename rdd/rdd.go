@@ -92,8 +92,8 @@ func New[T any](c *Context, name string, partitions int, compute Compute[T], par
 // Context returns the context that r was built in, as its descendants will be.
 func (r *RDD[T]) Context() *Context { return r.ctx }
 
-// ID names r, the same in every process.
-func (r *RDD[T]) ID() scheduler.ID { return r.node.ID }
+// Node returns r as the scheduler sees it.
+func (r *RDD[T]) Node() *scheduler.Node { return r.node }
 
 // Partitions returns how many partitions r has.
 func (r *RDD[T]) Partitions() int { return r.node.Partitions }
