@@ -1,0 +1,94 @@
+package record
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"strconv"
+
+	"github.com/streamd/streamd/record/decimal"
+)
+
+// AppendText appends a value as output spells it, without quotes: timestamps as
+// RFC 3339 in UTC, decimals exactly, binary as base64, and null as "null". An
+// array is [1, 2], a map {a -> 1} and a struct {1, a}, as Spark casts them.
+func AppendText(dst []byte, v *Vector, row int) []byte {
+	if v.IsNull(row) {
+		return append(dst, "null"...)
+	}
+	switch kind := v.Type.Kind; kind {
+	case Boolean:
+		return strconv.AppendBool(dst, v.Ints[row] != 0)
+	case TinyInt, SmallInt, Int, BigInt:
+		return strconv.AppendInt(dst, v.Ints[row], 10)
+	case Float, Double:
+		return appendFloat(dst, v.Floats[row], 32<<(kind-Float))
+	case Decimal:
+		return decimal.Append(dst, v.Decimal(row), v.Type.Scale)
+	case String:
+		return append(dst, v.Bytes(row)...)
+	case Binary:
+		return base64.StdEncoding.AppendEncode(dst, v.Bytes(row))
+	case Date:
+		return AppendDate(dst, v.Ints[row])
+	case Timestamp:
+		return AppendTimestamp(dst, v.Ints[row])
+	case Interval, MonthInterval:
+		return appendInterval(dst, kind, v.Ints[row])
+	case Array:
+		return append(appendEntries(append(dst, '['), v, row), ']')
+	case Map:
+		return append(appendEntries(append(dst, '{'), v, row), '}')
+	case Struct:
+		return append(appendJoined(append(dst, '{'), v.Children, row, ", "), '}')
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+func appendEntries(dst []byte, v *Vector, row int) []byte {
+	from, to := v.Span(row)
+	for i := from; i < to; i++ {
+		if i > from {
+			dst = append(dst, ", "...)
+		}
+		dst = appendJoined(dst, v.Children, i, " -> ")
+	}
+	return dst
+}
+
+func appendJoined(dst []byte, vectors []*Vector, row int, separator string) []byte {
+	for i, v := range vectors {
+		if i > 0 {
+			dst = append(dst, separator...)
+		}
+		dst = AppendText(dst, v, row)
+	}
+	return dst
+}
+
+// appendFloat spells a float as Spark does: 1.0, 0.001, 1.0E7, NaN, -Infinity.
+func appendFloat(dst []byte, f float64, bits int) []byte {
+	start := len(dst)
+	switch size := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, "NaN"...)
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case size == 0 || 1e-3 <= size && size < 1e7:
+		return withPoint(strconv.AppendFloat(dst, f, 'f', -1, bits), start)
+	}
+	dst = strconv.AppendFloat(dst, f, 'E', -1, bits)
+	e := bytes.LastIndexByte(dst, 'E')
+	exponent, _ := strconv.ParseInt(view(dst[e+1:]), 10, 64)
+	return strconv.AppendInt(append(withPoint(dst[:e], start), 'E'), exponent, 10)
+}
+
+func withPoint(dst []byte, start int) []byte {
+	if bytes.IndexByte(dst[start:], '.') < 0 {
+		return append(dst, ".0"...)
+	}
+	return dst
+}

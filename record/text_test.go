@@ -1,0 +1,136 @@
+package record_test
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streamd/streamd/record"
+)
+
+func scalar(k record.Kind) record.Type { return record.Type{Kind: k} }
+
+// textCase gives text and either how its value is written or, after "!", a part of its error.
+type textCase struct {
+	typ        record.Type
+	text, want string
+}
+
+func (c textCase) check(t *testing.T, parse func(*record.Vector, []byte) error) {
+	t.Helper()
+	v := record.NewVector(c.typ)
+	err := parse(v, []byte(c.text))
+	if problem, bad := strings.CutPrefix(c.want, "!"); bad {
+		if err == nil || !strings.Contains(err.Error(), problem) || v.Len() != 0 {
+			t.Errorf("%s %q: %d rows and error %v, want %q", c.typ, c.text, v.Len(), err, problem)
+		}
+	} else if err != nil {
+		t.Errorf("%s %q: %v", c.typ, c.text, err)
+	} else if got := string(record.AppendText(nil, v, 0)); got != c.want {
+		t.Errorf("%s %q = %s, want %s", c.typ, c.text, got, c.want)
+	}
+}
+
+func TestAppendParsed(t *testing.T) {
+	timestamp := scalar(record.Timestamp)
+	for _, c := range []textCase{
+		{scalar(record.TinyInt), " -128 ", "-128"},
+		{scalar(record.TinyInt), "128", "!out of range"},
+		{scalar(record.SmallInt), "32768", "!out of range"},
+		{scalar(record.Int), "+2147483647", "2147483647"},
+		{scalar(record.Int), "2147483648", "!out of range"},
+		{scalar(record.Int), "1.0", `!"1.0" is not a valid INT`},
+		{scalar(record.Int), "", "!not a valid"},
+		{scalar(record.BigInt), "-9223372036854775808", "-9223372036854775808"},
+		{scalar(record.BigInt), "9223372036854775808", "!out of range"},
+		{scalar(record.Double), "1", "1.0"},
+		{scalar(record.Double), "-0.0", "-0.0"},
+		{scalar(record.Double), "1e7", "1.0E7"},
+		{scalar(record.Double), "0.00012", "1.2E-4"},
+		{scalar(record.Double), "-inf", "-Infinity"},
+		{scalar(record.Double), "NaN", "NaN"},
+		{scalar(record.Double), "1e999", "!out of range"},
+		{scalar(record.Double), "1_0", "!not a valid"},
+		{scalar(record.Float), "0.1", "0.1"},
+		{record.DecimalOf(4, 2), "99.994", "99.99"},
+		{record.DecimalOf(4, 2), "99.995", "!out of range"},
+		{record.DecimalOf(38, 10), "-1234567890123456789012345678.5", "-1234567890123456789012345678.5000000000"},
+		{scalar(record.Boolean), "TRUE", "true"},
+		{scalar(record.Boolean), "no", "false"},
+		{scalar(record.Boolean), "2", "!not a valid"},
+		{scalar(record.String), " a ", " a "},
+		{scalar(record.Date), "2024-2-29", "2024-02-29"},
+		{scalar(record.Date), "2024/12/31 23:00:00-05:00", "2024-12-31"},
+		{scalar(record.Date), "2023-02-29", "!no such day"},
+		{scalar(record.Date), "01/02/2024", "!year first"},
+		{timestamp, "2024-01-01", "2024-01-01T00:00:00Z"},
+		{timestamp, "2024-01-01 9:30", "2024-01-01T09:30:00Z"},
+		{timestamp, "2024-01-01 12:30:00 AM", "2024-01-01T00:30:00Z"},
+		{timestamp, "1969-12-31T23:59:59.123456789Z", "1969-12-31T23:59:59.123456Z"},
+		{timestamp, "2024-01-01T00:00:00.50+0530", "2023-12-31T18:30:00.5Z"},
+		{timestamp, "2024-01-01 00:00:00-08", "2024-01-01T08:00:00Z"},
+		{timestamp, "2024-01-01 00:00:00 +0000 UTC", "2024-01-01T00:00:00Z"},
+		{timestamp, "2024-01-01 00:00:00 CST", "!time zone"},
+		{timestamp, "2024-01-01T24:00:00Z", "!no such time"},
+		{timestamp, "1700000000", "!year first"},
+		{scalar(record.Interval), "INTERVAL '-1 02:03:04.5' DAY TO SECOND", "INTERVAL '-1 02:03:04.5' DAY TO SECOND"},
+		{scalar(record.Interval), "26h30m", "INTERVAL '1 02:30:00' DAY TO SECOND"},
+		{scalar(record.MonthInterval), "-1-6", "INTERVAL '-1-6' YEAR TO MONTH"},
+	} {
+		c.check(t, (*record.Vector).AppendParsed)
+	}
+}
+
+func TestAppendField(t *testing.T) {
+	timestamp := scalar(record.Timestamp)
+	for unit, cases := range map[record.EpochUnit][]textCase{
+		record.EpochAuto: {
+			{timestamp, "1700000000", "2023-11-14T22:13:20Z"},
+			{timestamp, "1700000000.25", "2023-11-14T22:13:20.25Z"},
+			{timestamp, "1700000000123", "2023-11-14T22:13:20.123Z"},
+			{timestamp, "1700000000123456", "2023-11-14T22:13:20.123456Z"},
+			{timestamp, "1700000000123456789", "2023-11-14T22:13:20.123456Z"},
+			{timestamp, "0", "1970-01-01T00:00:00Z"},
+			{timestamp, "2023/11/14", "2023-11-14T00:00:00Z"},
+			{timestamp, "12000", "!option epoch"},
+			{timestamp, "-1700000000", "!option epoch"},
+			{timestamp, "20240131", "!option epoch"},
+			{timestamp, "202401312359", "!option epoch"},
+			{timestamp, "20240131235959", "!option epoch"},
+			{scalar(record.Int), "3.0", "3"},
+			{scalar(record.Int), "1e3", "1000"},
+			{scalar(record.Int), "3.5", "!not a valid INT"},
+			{scalar(record.BigInt), "1.23457E+15", "!not a valid BIGINT"},
+			{scalar(record.Binary), "aGk=", "aGk="},
+			{scalar(record.Binary), "*", "!base64"},
+			{scalar(record.String), "caf\xe9", "!not UTF-8"},
+		},
+		record.EpochMillis:  {{timestamp, "-12000", "1969-12-31T23:59:48Z"}},
+		record.EpochSeconds: {{timestamp, "1700000000123", "!out of range"}},
+	} {
+		for _, c := range cases {
+			c.check(t, func(v *record.Vector, text []byte) error { return v.AppendField(text, unit) })
+		}
+	}
+}
+
+func TestTimesAndFloatsAgreeWithTheStandardLibrary(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	times, floats := record.NewVector(scalar(record.Timestamp)), record.NewVector(scalar(record.Double))
+	for i := range 50000 {
+		at := time.UnixMicro(r.Int64N(3e17) - 6e16).In(time.FixedZone("", (r.IntN(49)-24)*1800))
+		if err := times.AppendParsed([]byte(at.Format(time.RFC3339Nano))); err != nil || times.Ints[i] != at.UnixMicro() {
+			t.Fatalf("misread %v: %v", at, err)
+		}
+		if got, want := string(record.AppendText(nil, times, i)), at.UTC().Format(time.RFC3339Nano); got != want {
+			t.Fatalf("wrote %s, want %s", got, want)
+		}
+		text := strconv.FormatFloat(r.NormFloat64()*float64(int64(1)<<r.IntN(56)), 'f', r.IntN(10), 64)
+		want, _ := strconv.ParseFloat(text, 64)
+		if err := floats.AppendParsed([]byte(text)); err != nil || floats.Floats[i] != want {
+			t.Fatalf("misread %s: %v", text, err)
+		}
+	}
+}
