@@ -1,5 +1,22 @@
 package record
 
+import "fmt"
+
+// MaxRecordBytes is the size of the largest record that any format reads.
+const MaxRecordBytes = 16 << 20
+
+// ErrTooLarge is why a record beyond MaxRecordBytes is malformed.
+var ErrTooLarge = fmt.Errorf("the record is larger than %d MiB", MaxRecordBytes>>20)
+
+// FieldError says which field of a record is wrong.
+type FieldError struct {
+	Field string // with dots between the names of nested fields
+	Err   error
+}
+
+func (e *FieldError) Error() string { return fmt.Sprintf("field %s: %v", e.Field, e.Err) }
+func (e *FieldError) Unwrap() error { return e.Err }
+
 // A Decoder turns raw records into rows. It is not safe for concurrent use.
 type Decoder interface {
 	// Decode returns a row for each good record, with its Origin set, and rejects

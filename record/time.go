@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"strconv"
 	"time"
@@ -41,15 +42,19 @@ const (
 // EpochUnitNames spells each unit as the option epoch does, in the order of the constants.
 var EpochUnitNames = []string{"auto", "seconds", "millis", "micros", "nanos"}
 
+// Usual is the fast path for a whole number with that many digits and no leading
+// zero: it takes seconds and milliseconds between 2001 and 2286.
+func (u EpochUnit) Usual(n int64, digits int) (micros int64, ok bool) {
+	if digits == 13 {
+		return n * 1000, u == EpochAuto || u == EpochMillis
+	}
+	return n * microsPerSecond, digits == 10 && u <= EpochSeconds
+}
+
 func (u EpochUnit) parse(text []byte) (int64, error) {
 	n, digits := leadingNumber(text)
-	if digits == len(text) && u == EpochAuto && digits > 0 && text[0] != '0' {
-		switch digits {
-		case 10:
-			return n * microsPerSecond, nil
-		case 13:
-			return n * 1000, nil
-		}
+	if micros, ok := u.Usual(n, digits); ok && digits == len(text) && text[0] != '0' {
+		return micros, nil
 	}
 	const scale = 9 // so that rounding to it loses nothing that is kept
 	x, err := decimal.Parse(text, scale)
@@ -140,9 +145,10 @@ func (c *cursor) fraction() int64 {
 		return 0
 	}
 	start := c.at
-	n := c.number(1, 6) * [...]int{0, 1e5, 1e4, 1e3, 100, 10, 1}[c.at-start]
+	micros := int64(c.number(1, 6))
+	micros *= microsPerPlace[c.at-start]
 	c.number(0, 6)
-	return int64(n)
+	return micros
 }
 
 func (c *cursor) date() (int64, error) {
@@ -240,7 +246,46 @@ func parseDate(text []byte) (int64, error) {
 	return days, err
 }
 
+// UsualTimestamp is the fast path for 2026-01-31T23:59:59.123Z, with a T or a
+// space, and with or without the fraction and the Z. It declines all else.
+func UsualTimestamp(text []byte) (micros int64, ok bool) {
+	if len(text) < 19 || text[10] != 'T' && text[10] != ' ' {
+		return 0, false
+	}
+	date, dateOK := digitPairs(text, "0000-00-", 0x00ffff00ffffffff)
+	clock, clockOK := digitPairs(text[11:], "00:00:00", 0xffff00ffff00ffff)
+	tens, units := text[8]-'0', text[9]-'0'
+	hour, minute, second := clock&0xff, clock>>24&0xff, clock>>48&0xff
+	if !dateOK || !clockOK || tens > 9 || units > 9 || hour > 23 || minute > 59 || second > 59 {
+		return 0, false
+	}
+	days, err := checkedDay(int(date&0xff*100+date>>16&0xff), int(date>>40&0xff), int(tens*10+units))
+	rest := text[19:]
+	if len(rest) > 1 && rest[0] == '.' {
+		fraction, digits := leadingNumber(rest[1:min(len(rest), 7)])
+		if digits == 0 {
+			return 0, false
+		}
+		micros, rest = fraction*microsPerPlace[digits], rest[1+digits:]
+	}
+	micros += days*microsPerDay + int64(hour*3600+minute*60+second)*microsPerSecond
+	return micros, err == nil && (len(rest) == 0 || len(rest) == 1 && rest[0] == 'Z')
+}
+
+// digitPairs checks eight bytes against a pattern that has digits where the mask
+// is set. Each byte of the result is the number that starts there and has two digits.
+func digitPairs(text []byte, pattern string, mask uint64) (pairs uint64, ok bool) {
+	const ones = 0x0101010101010101
+	w := binary.LittleEndian.Uint64(text) ^ binary.LittleEndian.Uint64([]byte(pattern))
+	return w*10 + w>>8, w&^mask|(w+0x76*ones|w)&(0x80*ones) == 0
+}
+
+var microsPerPlace = [...]int64{0, 1e5, 1e4, 1e3, 100, 10, 1}
+
 func parseTimestamp(text []byte) (int64, error) {
+	if micros, ok := UsualTimestamp(text); ok {
+		return micros, nil
+	}
 	c := cursor{text: text}
 	days, err := c.date()
 	if err != nil {

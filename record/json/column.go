@@ -1,0 +1,193 @@
+package json
+
+import (
+	"github.com/streamd/streamd/record"
+)
+
+// column decodes values of one type into a vector.
+type column struct {
+	*record.Vector
+	// decode adds the value at p. Each type's function takes the usual spelling
+	// itself and leaves all others to anyValue.
+	decode func(d *decoder, c *column, p int) int
+
+	depth    int      // how many arrays and objects are around the value
+	limit    int64    // of an integer's or decimal's size, on the fast path
+	object   *object  // of a struct
+	children []column // of an array or map
+}
+
+func newColumn(v *record.Vector, depth int) column {
+	c := column{Vector: v, decode: anyValue, depth: depth}
+	switch t := v.Type; t.Kind {
+	case record.String:
+		c.decode = stringValue
+	case record.TinyInt, record.SmallInt, record.Int, record.BigInt:
+		c.decode, c.limit = integerValue, 1<<(8<<(t.Kind-record.TinyInt)-1)-1
+	case record.Decimal:
+		if v.Layout == record.InInts {
+			c.decode, c.limit = fractionValue, tens[t.Precision]-1
+		}
+	case record.Double:
+		c.decode = fractionValue
+	case record.Timestamp:
+		c.decode = timestampValue
+	case record.Struct:
+		c.object = newObject(t.Fields, v.Children, depth+1)
+	case record.Array, record.Map:
+		for _, child := range v.Children {
+			c.children = append(c.children, newColumn(child, depth+1))
+		}
+	}
+	return c
+}
+
+func stringValue(d *decoder, c *column, p int) int {
+	if d.at(p) == '"' {
+		if end := d.nextMark(p + 1); d.at(end) == '"' {
+			c.AppendBytes(d.text[p+1 : end])
+			return end + 1
+		}
+	}
+	return anyValue(d, c, p)
+}
+
+// goesOn marks the bytes after which a run of digits is not a whole number.
+var goesOn = func() (table [256]bool) {
+	for _, c := range "0123456789.eE" {
+		table[c] = true
+	}
+	return table
+}()
+
+// whole reads a short number without a sign, a fraction or a leading zero, in
+// quotes or not. For any other it returns no digits.
+func (s *scanner) whole(p int) (value int64, digits, end int) {
+	quoted := s.at(p) == '"'
+	if quoted {
+		p++
+	}
+	value, digits = s.digits(p)
+	end = p + digits
+	switch {
+	case s.at(p) == '0' && digits > 1:
+	case !quoted && !goesOn[s.at(end)]:
+		return value, digits, end
+	case quoted && s.at(end) == '"':
+		return value, digits, end + 1
+	}
+	return 0, 0, p
+}
+
+func integerValue(d *decoder, c *column, p int) int {
+	if value, digits, end := d.whole(p); digits > 0 && value <= c.limit {
+		c.Ints = append(c.Ints, value)
+		return end
+	}
+	return anyValue(d, c, p)
+}
+
+func timestampValue(d *decoder, c *column, p int) int {
+	if d.at(p) == '"' && d.at(p+5) == '-' {
+		if end := d.nextMark(p + 1); d.at(end) == '"' {
+			if micros, ok := record.UsualTimestamp(d.text[p+1 : end]); ok {
+				c.Ints = append(c.Ints, micros)
+				return end + 1
+			}
+		}
+	} else {
+		value, digits, end := d.whole(p)
+		if micros, ok := d.epoch.Usual(value, digits); ok {
+			c.Ints = append(c.Ints, micros)
+			return end
+		}
+	}
+	return anyValue(d, c, p)
+}
+
+// fractionValue decodes a double or a narrow decimal.
+func fractionValue(d *decoder, c *column, p int) int {
+	from, sign := p, int64(1)
+	if d.at(p) == '-' {
+		from, sign = p+1, -1
+	}
+	value, whole := d.digits(from)
+	end, places := from+whole, 0
+	if d.at(end) == '.' {
+		var fraction int64
+		if fraction, places = d.digits(end + 1); places > 0 {
+			value, end = value*tens[places]+fraction, end+1+places
+		}
+	}
+	switch scale := c.Type.Scale; {
+	case whole == 0 || whole > 1 && d.at(from) == '0' || goesOn[d.at(end)]:
+	case c.Layout == record.InFloats:
+		if whole+places <= 15 { // both sides of the division are then exact
+			c.Floats = append(c.Floats, float64(value)/float64(sign*tens[places]))
+			return end
+		}
+	case places <= scale && whole+scale <= record.MaxNarrowPrecision:
+		if value *= tens[scale-places]; value <= c.limit {
+			c.Ints = append(c.Ints, sign*value)
+			return end
+		}
+	}
+	return anyValue(d, c, p)
+}
+
+func anyValue(d *decoder, c *column, p int) int {
+	p = d.space(p)
+	first, kind := d.at(p), c.Type.Kind
+	switch {
+	case first == 'n' || kind == record.Null:
+		c.AppendNull()
+		return d.skip(p, c.depth)
+	case first == '{' && kind == record.Struct:
+		c.EndStructs(1)
+		return d.object(c.object, p)
+	case first == '{' && kind == record.Map, first == '[' && kind == record.Array:
+		return d.list(c, p)
+	case len(c.Children) > 0 || kind == record.Struct:
+		return d.mismatch(p, c)
+	case first == '"':
+		content, end := d.str(p)
+		if end == failed {
+			return failed
+		}
+		if len(content) == 0 && c.Layout != record.InBytes {
+			c.AppendNull()
+			return end
+		}
+		return d.scalar(c, content, end)
+	case kind == record.Binary, (first == '{' || first == '[') && kind != record.String:
+		return d.mismatch(p, c)
+	}
+	end := d.skip(p, c.depth)
+	if end == failed {
+		return failed
+	}
+	return d.scalar(c, d.text[p:end], end)
+}
+
+func (d *decoder) scalar(c *column, text []byte, end int) int {
+	if err := c.AppendField(text, d.epoch); err != nil {
+		return d.fail(err)
+	}
+	return end
+}
+
+// list decodes an array or a map.
+func (d *decoder) list(c *column, p int) int {
+	opener, item, more := d.at(p), &c.children[len(c.children)-1], false
+	for p, more = d.first(p); more; p, more = d.following(p, opener) {
+		if opener == '{' {
+			var key []byte
+			if key, p = d.key(p); p == failed || d.scalar(&c.children[0], key, p) == failed {
+				return failed
+			}
+		}
+		p = item.decode(d, item, p)
+	}
+	c.EndList()
+	return p
+}

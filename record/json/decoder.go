@@ -1,0 +1,123 @@
+// Package json reads JSON objects straight into columns, and writes rows as JSON.
+//
+// The decoder copies a few kilobytes of records aside, and one vectorised pass
+// marks every byte that can end a string. It then walks each record, guessing that
+// what follows a value (comma, space, name and colon) is what followed it last
+// time. A right guess costs two comparisons and a string one look at the marks,
+// so keys are neither parsed nor hashed. A wrong guess falls back to a plain
+// parser. Either way the whole record is checked, and its row depends on nothing
+// that came before.
+package json
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/streamd/streamd/record"
+)
+
+// A record beyond these limits is malformed.
+const (
+	MaxRecordBytes = record.MaxRecordBytes
+	MaxDepth       = 128
+)
+
+type decoder struct {
+	scanner
+	epoch record.EpochUnit
+	root  *object
+	batch *record.Batch
+	rows  int // decoded in all
+}
+
+// NewDecoder returns a decoder of objects that have the given columns, among any
+// others. A source takes its decoders from a [Decoders] instead.
+func NewDecoder(columns record.Schema) record.Decoder { return newDecoder(columns, record.EpochAuto) }
+
+func newDecoder(columns record.Schema, epoch record.EpochUnit) *decoder {
+	batch := record.NewBatch(columns)
+	return &decoder{epoch: epoch, root: newObject(columns, batch.Columns, 1), batch: batch}
+}
+
+func (d *decoder) Decode(raw *record.Raw) *record.Batch {
+	b := d.batch
+	b.Reset()
+	b.Origin.Raw = raw
+	for i := 0; i < len(raw.Values); {
+		d.end = -1
+		for stop := i + d.load(raw.Values[i:]); i < stop; i++ {
+			if d.record(len(raw.Values[i])) != failed {
+				b.Origin.Index = append(b.Origin.Index, int32(i))
+				b.Len++
+				continue
+			}
+			raw.Reject(i, record.Malformed, d.err)
+			for _, c := range b.Columns {
+				c.Truncate(b.Len)
+			}
+		}
+	}
+	d.rows += b.Len
+	return b
+}
+
+// record decodes the next record of the loaded group.
+func (d *decoder) record(size int) int {
+	p := d.end + 1
+	if size > MaxRecordBytes {
+		d.end = p
+		return d.fail(record.ErrTooLarge)
+	}
+	d.start, d.end = p, p+size
+	if d.at(p) != '{' {
+		if p = d.findObject(p); p == failed {
+			return failed
+		}
+	}
+	if p = d.object(d.root, p); p == d.end || p == failed {
+		return p
+	}
+	if p = d.space(p); p != d.end {
+		return d.expected(p, "the end of the record")
+	}
+	return p
+}
+
+func (d *decoder) findObject(p int) int {
+	const byteOrderMark = "\ufeff"
+	if bytes.HasPrefix(d.text[p:d.end], []byte(byteOrderMark)) {
+		p += len(byteOrderMark)
+	}
+	switch p = d.space(p); {
+	case p == d.end:
+		return d.fail(errors.New("the record is empty"))
+	case d.at(p) == '[':
+		return d.fail(errors.New("the record is a JSON array; each record must be one object, and in a file on a line of its own"))
+	case d.at(p) != '{':
+		return d.expected(p, "an object")
+	}
+	return p
+}
+
+// within names the field in which the current error arose.
+func (d *decoder) within(name string) int {
+	var inner *record.FieldError
+	if errors.As(d.err, &inner) {
+		inner.Field = name + "." + inner.Field
+		return failed
+	}
+	return d.fail(&record.FieldError{Field: name, Err: d.err})
+}
+
+func (d *decoder) mismatch(p int, c *column) int {
+	end := d.skip(p, c.depth)
+	if end == failed {
+		return failed
+	}
+	found := map[byte]string{'{': "an object", '[': "an array", '"': "a string", 't': "true", 'f': "false"}[d.at(p)]
+	if found == "" {
+		found = "a number"
+	}
+	return d.fail(fmt.Errorf("expected %s, found %s", c.Type, found))
+}

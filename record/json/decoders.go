@@ -1,0 +1,83 @@
+package json
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+)
+
+// Decoders lends decoders to the tasks that read one table, so that their memory
+// and what they have learnt outlast a task. It also warns, once, of a column that
+// no record has had, which is most often a misspelt name.
+//
+// The zero value is ready, and it is safe for concurrent use.
+type Decoders struct {
+	Table string // names the input in warnings
+	Epoch record.EpochUnit
+
+	mu      sync.Mutex
+	idle    []idleDecoder
+	settled map[string]bool // the columns that were seen or warned of
+}
+
+type idleDecoder struct {
+	columns record.Schema
+	*decoder
+}
+
+// Get returns a decoder, and the function that gives it back.
+func (p *Decoders) Get(columns record.Schema) (d record.Decoder, release func()) {
+	lent := p.take(columns)
+	return lent.decoder, func() { p.put(lent) }
+}
+
+func (p *Decoders) take(columns record.Schema) idleDecoder {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, d := range p.idle {
+		if d.columns.Equal(columns) {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			return d
+		}
+	}
+	return idleDecoder{columns, newDecoder(columns, p.Epoch)}
+}
+
+func (p *Decoders) put(d idleDecoder) {
+	d.batch.Reset() // lets go of the source's buffers
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if d.rows > 0 {
+		p.warnOfUnseen(d.decoder)
+	}
+	if cap(d.text) <= 1<<20 {
+		p.idle = append(p.idle, d)
+	}
+}
+
+func (p *Decoders) warnOfUnseen(d *decoder) {
+	if p.settled == nil {
+		p.settled = map[string]bool{}
+	}
+	for _, f := range d.root.fields {
+		if !p.settled[f.name] && f.filled == 0 && f.otherCase == 0 {
+			slog.Warn(fmt.Sprintf("%s: none of the first %d records read has the column %q, so it is null%s",
+				p.Table, d.rows, f.name, suggest.Hint(f.name, d.root.skippedNames())))
+		}
+		p.settled[f.name] = true
+	}
+}
+
+func (o *object) skippedNames() (names []string) {
+	for _, m := range o.members {
+		if m.action == skipValue {
+			names = append(names, m.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

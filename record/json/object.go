@@ -1,0 +1,199 @@
+package json
+
+import (
+	"bytes"
+	"errors"
+	"math"
+
+	"github.com/streamd/streamd/record"
+)
+
+// object decodes the top level of a record, or a struct.
+type object struct {
+	fields  []field
+	depth   int
+	visit   int // counts the objects begun, so that a field's notes need no clearing
+	start   member
+	members map[string]*member // by text
+	spare   member             // stands for any member that there is no room to learn
+}
+
+type field struct {
+	column
+	name   string
+	filled int // the last visit that gave it a value
+
+	// A key in another letter case counts only if the exact one is absent, so its
+	// value waits here until the object ends.
+	otherCase     int // the last visit that had one
+	otherCaseFrom int // where its value starts; failed if there were several
+}
+
+// member is the text from the end of one value to the start of the next, such as
+// `, "id": `, or to the end of the object.
+type member struct {
+	words, masks [2]uint64 // the first 16 bytes of text
+	text         string
+	next         *member // what followed it last time
+	field        *field  // nil if the value is skipped
+	action       action
+	name         string
+}
+
+type action uint8
+
+const (
+	skipValue action = iota
+	decodeValue
+	deferValue
+	endObject
+)
+
+// The most members that an object learns, and the longest.
+const (
+	maxMembers    = 2048
+	maxMemberText = 256
+)
+
+// unmatched is the guess where there is none.
+var unmatched = &member{words: [2]uint64{1}}
+
+func newObject(schema record.Schema, vectors []*record.Vector, depth int) *object {
+	o := &object{depth: depth, start: member{next: unmatched}, members: map[string]*member{}}
+	for i, f := range schema {
+		o.fields = append(o.fields, field{column: newColumn(vectors[i], depth), name: f.Name})
+	}
+	return o
+}
+
+var errTwice = errors.New("the record has it twice")
+
+// object decodes the object that opens at p, and adds one row to each field.
+func (d *decoder) object(o *object, p int) int {
+	o.visit++
+	missing := len(o.fields)
+	for previous := &o.start; ; {
+		m := previous.next
+		if d.word(p)&m.masks[0] == m.words[0] && d.word(p+8)&m.masks[1] == m.words[1] && (len(m.text) <= 16 || d.has(p, m.text)) {
+			p += len(m.text)
+		} else if m, p = d.member(o, previous, p); p == failed {
+			return failed
+		}
+		previous = m
+
+		switch m.action {
+		case skipValue:
+			if d.at(p) == '"' {
+				if end := d.nextMark(p + 1); d.at(end) == '"' {
+					p = end + 1
+					continue
+				}
+			}
+			p = d.skip(p, o.depth)
+		case decodeValue:
+			f := m.field
+			if f.filled == o.visit {
+				d.err = errTwice
+				return d.within(f.name)
+			}
+			f.filled = o.visit
+			missing--
+			if p = f.decode(d, &f.column, p); p == failed {
+				return d.within(f.name)
+			}
+		case deferValue:
+			f := m.field
+			if f.otherCaseFrom = p; f.otherCase == o.visit {
+				f.otherCaseFrom = failed
+			}
+			f.otherCase = o.visit
+			p = d.skip(p, o.depth)
+		case endObject:
+			if missing > 0 {
+				return d.fillMissing(o, p)
+			}
+			return p
+		}
+		if p == failed {
+			return failed
+		}
+	}
+}
+
+func (s *scanner) has(p int, text string) bool {
+	return p+len(text) <= s.end && string(s.text[p:p+len(text)]) == text
+}
+
+func (d *decoder) fillMissing(o *object, end int) int {
+	for i := range o.fields {
+		switch f := &o.fields[i]; {
+		case f.filled == o.visit:
+		case f.otherCase != o.visit:
+			f.AppendNull()
+		case f.otherCaseFrom == failed:
+			d.err = errTwice
+			return d.within(f.name)
+		case f.decode(d, &f.column, f.otherCaseFrom) == failed:
+			return d.within(f.name)
+		}
+	}
+	return end
+}
+
+// member parses the member at p, after a wrong guess, and makes it the next guess.
+func (d *decoder) member(o *object, previous *member, p int) (*member, int) {
+	var (
+		end  int
+		more bool
+		name []byte
+	)
+	if previous == &o.start {
+		end, more = d.first(p)
+	} else {
+		end, more = d.following(p, '{')
+	}
+	if more {
+		name, end = d.key(end)
+	}
+	if end == failed {
+		return nil, failed
+	}
+	text := d.text[p:end]
+	m := o.members[string(text)]
+	if m == nil {
+		o.spare = member{next: unmatched, action: endObject}
+		if more {
+			o.spare.field, o.spare.action = o.find(name)
+		}
+		if len(o.members) == maxMembers || len(text) > maxMemberText {
+			return &o.spare, end
+		}
+		m = o.learn(o.spare, string(text), string(name))
+	}
+	previous.next = m
+	return m, end
+}
+
+func (o *object) learn(m member, text, name string) *member {
+	m.text, m.name = text, name
+	for i := range min(len(text), 16) {
+		m.words[i/8] |= uint64(text[i]) << (i % 8 * 8)
+		m.masks[i/8] |= math.MaxUint8 << (i % 8 * 8)
+	}
+	o.members[text] = &m
+	return &m
+}
+
+func (o *object) find(name []byte) (*field, action) {
+	for i := range o.fields {
+		if string(name) == o.fields[i].name {
+			return &o.fields[i], decodeValue
+		}
+	}
+	for i := range o.fields {
+		if bytes.EqualFold(name, []byte(o.fields[i].name)) {
+			return &o.fields[i], deferValue
+		}
+	}
+	return nil, skipValue
+}
