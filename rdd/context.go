@@ -58,6 +58,9 @@ func (c *Context) Scope(name string) *Context {
 	return &scoped
 }
 
+// Name returns the scope of the context's RDDs.
+func (c *Context) Name() string { return c.scope }
+
 // Outside runs f on the driver alone and gives its result to every process. The
 // clock, the environment, files, random seeds and side effects all go through it.
 // f must not build RDDs in c.

@@ -5,7 +5,7 @@ import "slices"
 // place is what the driver knows about one partition of a node.
 type place struct {
 	holder   *Executor // of the kept partition or the map output
-	computed bool
+	last     string    // the worker that computed it last, lost or not
 	checksum uint64
 
 	// Of the task for this partition, if the node ends a stage:
@@ -230,10 +230,17 @@ func (a *attempt) fetchesFrom(e *Executor) bool {
 	})
 }
 
+func (a *attempt) hold(p *place) {
+	if p.last != "" {
+		a.job.outcome.Recomputed[p.last]++
+	}
+	p.holder, p.last = a.executor, a.executor.Name
+}
+
 func (a *attempt) recordKept(kept []Part) {
 	for _, p := range a.persistent {
 		if p.node.heldBy(p.partition) == nil && slices.Contains(kept, Part{p.node.ID, p.partition}) {
-			p.node.place(p.partition).holder = a.executor
+			a.hold(p.node.place(p.partition))
 		}
 	}
 }

@@ -68,17 +68,22 @@ func (s *Scheduler) Slots() int {
 }
 
 // Publish appends an entry to the journal, which every worker gets, late ones too.
-// It returns the length of the journal.
-func (s *Scheduler) Publish(entry []byte) int {
+func (s *Scheduler) Publish(entry []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.Local() {
-		return 0
+		return
 	}
 	s.journal = append(s.journal, entry)
 	for _, e := range s.executors {
 		e.Send(Message{Entry: &entry})
 	}
+}
+
+// Published returns the length of the journal.
+func (s *Scheduler) Published() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return len(s.journal)
 }
 
@@ -142,13 +147,9 @@ type Job struct {
 type Outcome struct {
 	Values [][]byte // for each of the job's partitions
 	Notes  map[Part][]byte
-	Ran    []Ran // the tasks that succeeded
-}
-
-// Ran says where a task ran.
-type Ran struct {
-	Part
-	Worker string
+	// Recomputed counts the partitions of map output and of persistent nodes that were
+	// computed again, by the worker that had held them.
+	Recomputed map[string]int
 }
 
 type job struct {
@@ -163,7 +164,7 @@ type job struct {
 // called concurrently; earlier jobs go first.
 func (s *Scheduler) Run(ctx context.Context, spec Job) (Outcome, error) {
 	j := &job{Job: spec, missing: map[int]int{}, done: make(chan struct{})}
-	j.outcome = Outcome{Values: make([][]byte, len(spec.Partitions)), Notes: map[Part][]byte{}}
+	j.outcome = Outcome{Values: make([][]byte, len(spec.Partitions)), Notes: map[Part][]byte{}, Recomputed: map[string]int{}}
 	for i, p := range spec.Partitions {
 		j.missing[p] = i
 	}
@@ -229,12 +230,12 @@ func (s *Scheduler) Finish(r Result) {
 		return // its worker was given up
 	}
 	s.retire(a)
-	a.recordKept(r.Kept)
 	if !slices.Contains(s.jobs, a.job) {
 		s.release(a.job)
 		s.replan()
 		return
 	}
+	a.recordKept(r.Kept)
 	for _, n := range r.Notes {
 		a.job.outcome.Notes[n.About] = n.Value
 	}
@@ -259,18 +260,18 @@ func (s *Scheduler) stageIsBusy(stage *Node) bool {
 
 func (a *attempt) succeed(r Result) error {
 	p := a.place()
-	a.job.outcome.Ran = append(a.job.outcome.Ran, Ran{Part{a.stage.ID, a.partition}, a.executor.Name})
 	p.failures, p.losses = 0, 0
 	if a.stage == a.job.Action {
 		a.job.outcome.Values[a.job.missing[a.partition]] = r.Value
 		delete(a.job.missing, a.partition)
 		return nil
 	}
-	if p.computed && p.checksum != r.Checksum {
+	if p.last != "" && p.checksum != r.Checksum {
 		return fmt.Errorf("partition %d of %s came out differently when it was recomputed: "+
 			"its functions must give the same rows in the same order, and not read variables that change", a.partition, a.stage)
 	}
-	p.holder, p.computed, p.checksum = a.executor, true, r.Checksum
+	p.checksum = r.Checksum
+	a.hold(p)
 	return nil
 }
 

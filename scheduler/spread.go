@@ -17,7 +17,8 @@ func (s *Scheduler) Spread(n *Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for from, to := s.nextMove(n); from != nil; from, to = s.nextMove(n) {
-		n.places[slices.IndexFunc(n.places, func(p place) bool { return p.holder == from })].holder = to
+		p := n.place(slices.IndexFunc(n.places, func(p place) bool { return p.holder == from }))
+		p.holder, p.last = to, to.Name
 	}
 }
 

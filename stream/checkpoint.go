@@ -1,0 +1,174 @@
+package stream
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// A checkpoint starts once the batches since the last one took maxReplay, are
+// maxLineage many, or have waited for checkpointEvery. The loop goes on meanwhile,
+// unless it gets as far ahead again.
+const (
+	maxReplay       = 500 * time.Millisecond
+	maxLineage      = 64
+	checkpointEvery = 10 * time.Second
+)
+
+type checkpointer struct {
+	unsaved  time.Duration // how long the batches took that no checkpoint has begun to cover
+	saving   chan saved    // nil unless a checkpoint is being taken
+	cleaning chan error    // nil unless old files are being removed
+}
+
+type saved struct {
+	name       string
+	checkpoint *checkpoint
+	err        error
+}
+
+// maintain does what is due between batches.
+func (l *loop) maintain(ctx context.Context) error {
+	for _, op := range l.operators {
+		if l.scheduler.Uneven(op.state.Node()) {
+			return l.spread(ctx)
+		}
+	}
+	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay) {
+		if err := l.adopt(ctx, <-l.saving); err != nil {
+			return err
+		}
+	}
+	if l.saving != nil || len(l.batches) == 0 {
+		return nil
+	}
+	if l.unsaved >= maxReplay || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
+		return l.beginCheckpoint(ctx)
+	}
+	return nil
+}
+
+// spread gives new workers their share of the state, by way of a checkpoint.
+func (l *loop) spread(ctx context.Context) error {
+	if err := l.checkpointNow(ctx); err != nil {
+		return err
+	}
+	for _, op := range l.operators {
+		l.scheduler.Spread(op.state.Node())
+	}
+	return nil
+}
+
+// checkpointNow returns once a checkpoint covers every batch that is done.
+func (l *loop) checkpointNow(ctx context.Context) (err error) {
+	for err == nil && (l.saving != nil || l.checkpoint.Batch < l.progress.Batch) {
+		if l.saving == nil {
+			err = l.beginCheckpoint(ctx)
+		} else {
+			err = l.adopt(ctx, <-l.saving)
+		}
+	}
+	return err
+}
+
+func (l *loop) beginCheckpoint(ctx context.Context) error {
+	// Cleaning takes any state file that the last checkpoint does not name for an old one.
+	if err := l.awaitCleaning(); err != nil {
+		return err
+	}
+	c, err := l.capture()
+	if err != nil {
+		return err
+	}
+	l.step(step{Save: &c.Batch})
+	saves, result := l.saves, make(chan saved, 1)
+	l.saving, l.unsaved = result, 0
+	l.background.Go(func() {
+		for i, op := range l.operators {
+			partitions, _, err := saves[i].Submit(ctx, scheduler.Job{Background: true})
+			if err != nil {
+				result <- saved{err: err}
+				return
+			}
+			c.State[op.id] = storedState{op.layout, c.State[op.id].Next(partitions)}
+		}
+		name, err := l.save(ctx, c)
+		result <- saved{name, c, err}
+	})
+	return nil
+}
+
+// adopt cuts the lineage behind a finished checkpoint, and removes what it replaces.
+func (l *loop) adopt(ctx context.Context, s saved) error {
+	if l.saving = nil; s.err != nil {
+		return s.err
+	}
+	l.checkpoint = s.checkpoint
+	l.step(step{Saved: new(s.checkpoint.snapshots())})
+	result, tables := make(chan error, 1), l.tablesInUse()
+	l.cleaning = result
+	l.background.Go(func() { result <- l.clean(ctx, s.name, s.checkpoint, tables) })
+	return nil
+}
+
+// tablesInUse returns nil while a plan that was made at another start may need its own.
+func (l *loop) tablesInUse() map[string]string {
+	if slices.ContainsFunc(l.batches, func(b *Batch) bool { return !maps.Equal(b.plan.Tables, l.tables) }) {
+		return nil
+	}
+	return l.tables
+}
+
+func (l *loop) awaitCleaning() (err error) {
+	if l.cleaning != nil {
+		err, l.cleaning = <-l.cleaning, nil
+	}
+	return err
+}
+
+// capture copies all that a checkpoint of the last batch holds, but with the state of
+// the checkpoint before.
+func (l *loop) capture() (c *checkpoint, err error) {
+	if l.torn != nil {
+		return nil, l.torn
+	}
+	c = &checkpoint{
+		Pipeline: l.checkpoint.Pipeline, progress: l.progress.clone(), Sources: l.sourceNames(),
+		Positions: maps.Clone(l.checkpoint.Positions), State: maps.Clone(l.checkpoint.State),
+	}
+	for _, s := range l.sources {
+		if c.Positions[s.name], err = s.Position(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (p *Pipeline) sourceNames() (names []string) {
+	for _, s := range p.sources {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func (p *progress) clone() progress {
+	c := *p
+	c.Closed, c.Recent, c.Clocks = maps.Clone(p.Closed), slices.Clone(p.Recent), map[string]windows.Clock{}
+	for name, clock := range p.Clocks {
+		c.Clocks[name] = maps.Clone(clock)
+	}
+	return c
+}
+
+func (c *checkpoint) snapshots() checkpoints {
+	snapshots := map[string]state.Snapshot{}
+	for id, s := range c.State {
+		snapshots[id] = s.Snapshot
+	}
+	return checkpoints{c.Batch, snapshots}
+}

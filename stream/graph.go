@@ -1,0 +1,197 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Batch is one step of a pipeline. What it tells is the same in every process and
+// in every replay.
+type Batch struct {
+	identity
+	plan      *plan
+	published bool // the sinks already have it
+	store     storage.Store
+	rc        *rdd.Context
+
+	flows   map[any]any // *Flow[C] to *rdd.RDD[C]
+	readers []*reader   // in the order in which they were built
+	states  map[*operator]*rdd.RDD[operators.State]
+	writes  []*rdd.Action[written] // for each output
+}
+
+// Number counts the pipeline's batches from 1.
+func (b *Batch) Number() int64 { return b.plan.Batch }
+
+// Time is the driver's clock when it planned the batch.
+func (b *Batch) Time() time.Time { return time.UnixMicro(b.plan.Time).UTC() }
+
+// identity is one driver's run of one pipeline.
+type identity struct {
+	Pipeline string
+	Epoch    int64
+}
+
+// A step changes the graph. The driver takes each and publishes it, and workers
+// take the same. One field is set, or none once the pipeline has ended.
+type step struct {
+	Start *start       // from a checkpoint
+	Run   *run         // a batch
+	Save  *int64       // prepare a checkpoint of this batch
+	Saved *checkpoints // it is durable: cut the lineage
+}
+
+type start struct {
+	identity
+	checkpoints
+	Partitions int
+}
+
+type run struct {
+	Plan      *plan
+	Published bool
+}
+
+// checkpoints is the state of every operator after a batch.
+type checkpoints struct {
+	Batch int64
+	State map[string]state.Snapshot
+}
+
+var steps = codec.Must[step]()
+
+// graph is the RDDs of the batches since the last checkpoint, in any process.
+type graph struct {
+	*Pipeline
+	start   start // moves up with each checkpoint
+	batches []*Batch
+	loads   []*rdd.Action[bool]        // for each operator, restores its state
+	saves   []*rdd.Action[state.Saved] // for each operator, while a checkpoint is taken
+}
+
+func (g *graph) take(s step) {
+	switch {
+	case s.Start != nil:
+		g.restore(*s.Start)
+	case s.Run != nil:
+		g.build(*s.Run)
+	case s.Save != nil:
+		g.prepareSave(*s.Save)
+	case s.Saved != nil:
+		g.truncate(*s.Saved)
+	}
+}
+
+// follow is all that a worker does, while its tasks run.
+func (g *graph) follow(ctx context.Context) error {
+	for {
+		entry, err := g.rc.Worker().Next(false)
+		if err != nil {
+			return err
+		}
+		s, err := steps.Decode(entry)
+		if err != nil || s == (step{}) {
+			return err
+		}
+		if s.Start != nil {
+			if _, err := storage.Get(ctx, g.options.Checkpoint, epochName(s.Start.Epoch)); err != nil {
+				return fmt.Errorf("the checkpoint folder must be on a file system that all workers share: %w", err)
+			}
+		}
+		g.take(s)
+	}
+}
+
+func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
+	snapshot, partitions := g.start.State[op.id], g.start.Partitions
+	return func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
+		v, err := snapshot.Restore(t.Context(), g.options.Checkpoint, state.RangeOf(p, partitions))
+		if err != nil {
+			return err
+		}
+		return emit.One(operators.State{Version: v})
+	}
+}
+
+func (g *graph) restore(s start) {
+	g.start, g.batches, g.loads = s, nil, nil
+	rc := g.rc.Scope(fmt.Sprintf("checkpoint %d in %d", s.Batch, s.Partitions))
+	for _, op := range g.operators {
+		op.state = rdd.New(rc, "state", s.Partitions, g.restorer(op)).Persist()
+		g.loads = append(g.loads, rdd.NewAction(op.state, "load", func(_ *rdd.Task, in rdd.Partition[operators.State]) (bool, error) {
+			_, err := in.Rows()
+			return true, err
+		}))
+	}
+}
+
+func (g *graph) build(r run) {
+	b := &Batch{
+		identity: g.start.identity, plan: r.Plan, published: r.Published, store: g.options.Checkpoint,
+		rc:    g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)),
+		flows: map[any]any{}, states: map[*operator]*rdd.RDD[operators.State]{},
+	}
+	for _, o := range g.outputs {
+		b.writes = append(b.writes, o.action(b))
+	}
+	b.flows = nil
+	g.batches, g.loads = append(g.batches, b), nil
+}
+
+// through returns the batches from the last checkpoint up to this one.
+func (g *graph) through(batch int64) []*Batch { return g.batches[:batch-g.start.Batch] }
+
+func (g *graph) prepareSave(batch int64) {
+	rc := g.rc.Scope(fmt.Sprintf("save %d", batch))
+	g.saves = nil
+	for _, op := range g.operators {
+		var states []*rdd.RDD[operators.State]
+		var parents []rdd.Parent
+		for _, b := range g.through(batch) {
+			states, parents = append(states, b.states[op]), append(parents, b.states[op].OneToOne())
+		}
+		slices.Reverse(parents) // so that the task runs beside the newest
+		versions := rdd.New(rc, "versions", g.start.Partitions, func(t *rdd.Task, p int, emit rdd.Emit[*state.Version]) error {
+			for _, r := range states {
+				if err := r.Partition(t, p).Each(func(s operators.State) error { return emit.One(s.Version) }); err != nil {
+					return err
+				}
+			}
+			return nil
+		}, parents...)
+		before, prefix := g.start.State[op.id], fmt.Sprintf("state/%012d-%d-%s", batch, g.start.Epoch, digest(op.id))
+		g.saves = append(g.saves, rdd.NewAction(versions, "save", func(t *rdd.Task, in rdd.Partition[*state.Version]) (state.Saved, error) {
+			versions, err := in.Rows()
+			if err != nil {
+				return state.Saved{}, err
+			}
+			return before.Save(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), versions)
+		}))
+	}
+}
+
+func (g *graph) truncate(c checkpoints) {
+	covered := g.through(c.Batch)
+	g.start.checkpoints, g.saves = c, nil
+	for op, r := range covered[len(covered)-1].states {
+		r.Truncate(g.restorer(op))
+	}
+	g.batches = slices.Clone(g.batches[len(covered):])
+}
+
+// abridged returns the fewest steps that bring a new worker to this graph.
+func (g *graph) abridged() [][]byte {
+	entries := [][]byte{steps.Encode(step{Start: &g.start})}
+	for _, b := range g.batches {
+		entries = append(entries, steps.Encode(step{Run: &run{b.plan, b.published}}))
+	}
+	return entries
+}

@@ -1,0 +1,134 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/windows"
+)
+
+// Input says how to read a source as chunks of type C.
+type Input[C any] struct {
+	// Name identifies the source's position in the checkpoint. Inputs of one name
+	// share the first one's Source.
+	Name    string
+	Source  Source
+	Columns record.Schema
+	// EventTime is nil if the records have none. Otherwise Convert must pass the
+	// times of every batch to admit, before it filters anything.
+	EventTime *EventTime
+	// Convert returns one task's function from decoded records to a chunk.
+	Convert func(b *Batch, admit Admit) func(*record.Batch) (C, error)
+}
+
+// EventTime describes the event time of an input.
+type EventTime struct {
+	Name  string        // what it is computed from, to tell apart two of one source
+	Delay time.Duration // how far the watermark stays behind it
+}
+
+// Admit takes the event times of some rows, and rejects those that have none or
+// lie too far in the future. If any were rejected it returns the others, in a slice
+// that is valid until the next call.
+type Admit func(times *record.Vector, origin record.Origin) (keep []int32, all bool)
+
+// reader is one reading of a source.
+type reader struct {
+	source    string
+	eventTime *EventTime
+}
+
+// clock names the event time in the checkpoint.
+func (r *reader) clock() string { return r.source + " by " + r.eventTime.Name }
+
+// Read returns the flow of a source's records. Those that a decoder or an operator
+// rejects are stored, before anything that the same task writes is published.
+func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
+	source, r := p.addSource(in.Name, in.Source), &reader{in.Name, in.EventTime}
+	p.readers = append(p.readers, r)
+	if in.EventTime != nil && in.EventTime.Delay < 0 {
+		p.fail(fmt.Errorf("the watermark delay of %s is negative", in.Name))
+	}
+	return &Flow[C]{p, ancestry{readers: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
+		splits, number := b.plan.Splits[in.Name], len(b.readers)
+		b.readers = append(b.readers, r)
+		return rdd.New(b.rc, "read "+in.Name, len(splits), func(t *rdd.Task, split int, emit rdd.Emit[C]) error {
+			g := &gate{latest: windows.Beginning, limit: b.plan.Future}
+			rejects := newRejects(b, t, in.Name, number, split)
+			convert := in.Convert(b, g.admit)
+			err := source.Read(t.Context(), splits[split], in.Columns, func(decoded *record.Batch) error {
+				raw := decoded.Origin.Raw
+				chunk, err := convert(decoded)
+				if err == nil {
+					err = emit.One(chunk)
+				}
+				if err != nil {
+					return err
+				}
+				return rejects.collect(raw)
+			})
+			if err == nil {
+				err = rejects.flush()
+			}
+			if err == nil {
+				t.Note(scheduler.Part{Node: t.Stage(), Partition: number<<32 | split}, readings.Encode(reading{number, split, g.latest, rejects.tally}))
+			}
+			return err
+		})
+	}}
+}
+
+// reading is what a task tells the driver about a split.
+type reading struct {
+	Reader, Split int
+	Latest        int64
+	tally
+}
+
+var readings = codec.Must[reading]()
+
+// gate admits event times up to a limit, and remembers the latest.
+type gate struct {
+	latest, limit int64
+	keep          []int32
+}
+
+// earliest is year 1. Times before it could overflow the arithmetic of windows.
+var earliest = time.Time{}.UnixMicro()
+
+var (
+	errNoEventTime = errors.New("the event time is missing")
+	errAncient     = errors.New("the event time is before the year 1")
+)
+
+func (g *gate) admit(times *record.Vector, origin record.Origin) ([]int32, bool) {
+	least, greatest := windows.End, windows.Beginning
+	for _, t := range times.Ints {
+		least, greatest = min(least, t), max(greatest, t)
+	}
+	if len(times.Nulls) == 0 && least >= earliest && greatest <= g.limit {
+		g.latest = max(g.latest, greatest)
+		return nil, true
+	}
+	g.keep = g.keep[:0]
+	for i, t := range times.Ints {
+		switch {
+		case times.IsNull(i):
+			origin.Reject(i, record.Malformed, errNoEventTime)
+		case t < earliest:
+			origin.Reject(i, record.Malformed, errAncient)
+		case t > g.limit:
+			origin.Reject(i, record.Future, fmt.Errorf("the event time %s is after %s, too far past the clock", timeText(t), timeText(g.limit)))
+		default:
+			g.keep, g.latest = append(g.keep, int32(i)), max(g.latest, t)
+		}
+	}
+	return g.keep, len(g.keep) == len(times.Ints)
+}
+
+func timeText(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }

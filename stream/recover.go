@@ -1,0 +1,212 @@
+package stream
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// finishEdited replays, with the program that planned them, the batches that an
+// edit must not apply to. If that program fails on the batch in doubt, as when the
+// edit mends it, that batch is left to the new program.
+func (l *loop) finishEdited(ctx context.Context) error {
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	err := l.replay(ctx)
+	if len(l.plans) == 1 && ctx.Err() == nil {
+		l.options.Log.Warn("the edited program takes over the last batch, on which the earlier one fails", "error", err)
+	} else if err != nil {
+		return err
+	}
+	return l.finish(ctx)
+}
+
+// recover brings the pipeline to where the log ends.
+func (l *loop) recover(ctx context.Context) error {
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	if err := l.loadTables(ctx); err != nil {
+		return err
+	}
+	if len(l.plans) == 0 {
+		return nil
+	}
+	if err := l.replay(ctx); err != nil {
+		return err
+	}
+	if err := l.checkpointNow(ctx); err != nil || l.start.Partitions == l.rc.Partitions() {
+		return err
+	}
+	return l.startFromCheckpoint(ctx, l.rc.Partitions())
+}
+
+// open starts the sources, the state and the sinks from the checkpoint.
+func (l *loop) open(ctx context.Context) error {
+	c := l.checkpoint
+	if c == nil {
+		c = newCheckpoint()
+	} else if err := l.checkEdit(c); err != nil {
+		return err
+	}
+	for _, s := range l.sources {
+		if err := s.Open(ctx, c.Positions[s.name]); err != nil {
+			return fmt.Errorf("source %s: %w", s.name, err)
+		}
+	}
+	l.checkpoint, l.progress = c, c.clone()
+	stored := map[string]storedState{}
+	for _, op := range l.operators {
+		if s, ok := c.State[op.id]; ok && slices.Equal(s.Layout, op.layout) {
+			stored[op.id] = s
+		} else {
+			stored[op.id] = storedState{op.layout, state.EmptySnapshot()}
+		}
+	}
+	l.checkpoint.State = stored
+
+	partitions := l.rc.Partitions()
+	if len(l.plans) > 0 {
+		partitions = l.plans[0].Partitions
+	}
+	if err := l.startFromCheckpoint(ctx, partitions); err != nil {
+		return err
+	}
+	// The identity, and where each new source starts, are durable before they are used.
+	if err := l.storeProgram(ctx, l.text); err != nil {
+		return err
+	}
+	opened, err := l.capture()
+	if err != nil {
+		return err
+	}
+	if _, err := l.save(ctx, opened); err != nil {
+		return err
+	}
+	l.checkpoint = opened
+	return l.openSinks(ctx)
+}
+
+func newCheckpoint() *checkpoint {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return &checkpoint{
+		Pipeline: hex.EncodeToString(id[:]), Positions: map[string]json.RawMessage{},
+		progress: progress{Clocks: map[string]windows.Clock{}, Closed: map[string]int64{}},
+	}
+}
+
+// checkEdit refuses a program that would lose or misread what the checkpoint has.
+// Adding or removing a source or an operator is fine; both at once is likelier to be
+// a change to one.
+func (l *loop) checkEdit(c *checkpoint) error {
+	var changes, operators []string
+	for _, op := range l.operators {
+		operators = append(operators, op.id)
+		if s, ok := c.State[op.id]; ok && !slices.Equal(s.Layout, op.layout) {
+			changes = append(changes, fmt.Sprintf("%s held %s and now needs %s", op.id, strings.Join(s.Layout, ", "), strings.Join(op.layout, ", ")))
+		}
+	}
+	replaced := func(what string, before, after []string) {
+		if gone, added := without(before, after), without(after, before); len(gone) > 0 && len(added) > 0 {
+			changes = append(changes, fmt.Sprintf("the %s %q has become %q", what, gone[0], added[0]))
+		}
+	}
+	replaced("source", c.Sources, l.sourceNames())
+	replaced("state", slices.Sorted(maps.Keys(c.State)), operators)
+	if len(changes) == 0 || l.options.AcceptChanges || c.Batch == 0 {
+		return nil
+	}
+	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the edit, or pass --accept-changes to start "+
+		"what changed afresh and keep the rest", strings.Join(changes, "; "))
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+}
+
+// startFromCheckpoint loads the checkpoint's state into so many partitions. Doing so before
+// any batch finds a damaged file at once.
+func (l *loop) startFromCheckpoint(ctx context.Context, partitions int) error {
+	l.step(step{Start: &start{identity{l.checkpoint.Pipeline, l.epoch}, l.checkpoint.snapshots(), partitions}})
+	for _, load := range l.loads {
+		if _, _, err := load.Submit(ctx, scheduler.Job{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) openSinks(ctx context.Context) error {
+	from := Resume{Done: l.checkpoint.Batch, Planned: l.checkpoint.Batch, Share: l.options.ShareSink}
+	if len(l.plans) > 0 {
+		from.Planned += int64(len(l.plans))
+		from.Done = from.Planned - 1
+	}
+	for _, o := range l.outputs {
+		if err := l.checkEpoch(ctx); err != nil {
+			return err
+		}
+		if err := o.sink.Open(ctx, o.describe(l.start.identity), from); err != nil {
+			return fmt.Errorf("sink %s: %w", o.name, err)
+		}
+	}
+	return nil
+}
+
+func (l *loop) loadTables(ctx context.Context) error {
+	tables := map[string]string{}
+	for _, table := range l.lookups {
+		contents, err := table.load(ctx, rdd.Local())
+		if err != nil {
+			return err
+		}
+		tables[table.name] = fmt.Sprintf("tables/%012d-%s", l.epoch, digest(table.name+string(contents)))
+		if err := storage.Put(ctx, l.store, tables[table.name], contents); err != nil {
+			return err
+		}
+	}
+	l.tables = tables
+	return nil
+}
+
+// replay runs the logged plans again, removing each that it finishes.
+func (l *loop) replay(ctx context.Context) error {
+	for ; len(l.plans) > 0; l.plans = l.plans[1:] {
+		p := l.plans[0]
+		var logged *completion
+		if len(l.plans) > 1 {
+			logged = l.plans[1].Before
+		}
+		if p.Program != l.program {
+			p.Program, p.Tables = l.program, l.tables
+		}
+		if err := l.runBatch(ctx, p, logged); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkReplay compares the replay of a batch with what the log says of its first run.
+func (l *loop) checkReplay(logged, again *completion) error {
+	if l.options.AcceptChanges || logged.Read == again.Read && logged.Written == again.Written && logged.Checksum == again.Checksum {
+		return nil
+	}
+	return fmt.Errorf("its replay differs from its first run (read %d, was %d; wrote %d, was %d; state %x, was %x): "+
+		"the input, the variables or the program's code have changed since. Start once as before and stop cleanly, "+
+		"or pass --accept-changes to go on from the replay",
+		again.Read, logged.Read, again.Written, logged.Written, again.Checksum, logged.Checksum)
+}

@@ -1,0 +1,122 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+)
+
+// Program is what declares a pipeline.
+type Program struct {
+	// Text is the program's source, if it has one. It is stored, so that the batches
+	// that it planned can be finished by it after an edit.
+	Text string
+	// Declare declares on p the pipeline that text describes.
+	Declare func(p *Pipeline, text string) error
+}
+
+// Run runs a program from where its checkpoint left off. Every process calls it.
+func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error {
+	options, err := o.withDefaults()
+	if err != nil {
+		return err
+	}
+	if rc.Partitions() > state.Groups {
+		return fmt.Errorf("there can be %d partitions at most", state.Groups)
+	}
+	// A mistake in the program must not fence off a driver that is doing well.
+	current, err := declare(rc, program, program.Text, options)
+	if err != nil {
+		return err
+	}
+
+	var d *driver
+	unedited, err := rdd.Outside(rc, func() (*string, error) {
+		if d, err = newDriver(ctx, options); err != nil {
+			return nil, err
+		}
+		return d.unfinished(ctx, program.Text)
+	})
+	if err != nil {
+		return err
+	}
+	if unedited != nil {
+		old, err := declare(rc.Scope("before the edit"), program, *unedited, options)
+		if err == nil {
+			err = old.lead(ctx, d, *unedited, (*loop).finishEdited)
+		}
+		if err != nil {
+			return fmt.Errorf("finishing the batches that were planned before the edit: %w", err)
+		}
+	}
+	return current.lead(ctx, d, program.Text, (*loop).serve)
+}
+
+func declare(rc *rdd.Context, program Program, text string, options *Options) (*Pipeline, error) {
+	p := &Pipeline{rc: rc, options: options}
+	if err := program.Declare(p, text); err != nil {
+		return nil, err
+	}
+	p.dropUnused()
+	return p, p.check()
+}
+
+// lead has the driver do its work on the pipeline, and the workers follow.
+func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*loop, context.Context) error) error {
+	defer p.close()
+	g := &graph{Pipeline: p}
+	if d == nil {
+		return g.follow(ctx)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: text, program: digest(text)}
+	l.journal = l.scheduler.Published()
+	err := work(l, ctx)
+	cancel()
+	l.background.Wait()
+	l.step(step{})
+	l.scheduler.Abridge(l.journal, [][]byte{steps.Encode(step{})})
+	return err
+}
+
+// driver is what outlasts one version of the program.
+type driver struct {
+	*ledger
+	history // as it is on disk
+}
+
+func newDriver(ctx context.Context, options *Options) (*driver, error) {
+	l, err := claim(ctx, options.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	h, err := readHistory(ctx, options.Checkpoint)
+	if h.checkpoint != nil && err == nil {
+		options.Log.Info("resuming", "checkpoint", l.store.Path(""), "batch", h.checkpoint.Batch, "replay", len(h.plans))
+	} else if err == nil {
+		options.Log.Info("starting afresh", "checkpoint", l.store.Path(""))
+	}
+	return &driver{l, h}, err
+}
+
+// unfinished returns the program that planned the batches after the checkpoint, if
+// that is not the one with this text.
+func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
+	if len(d.plans) == 0 || d.plans[0].Program == digest(text) {
+		return nil, nil
+	}
+	old, err := storage.Get(ctx, d.store, "programs/"+d.plans[0].Program)
+	return new(string(old)), err
+}
+
+func (d *driver) storeProgram(ctx context.Context, text string) error {
+	if err := storage.Put(ctx, d.store, "programs/"+digest(text), []byte(text)); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

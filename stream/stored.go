@@ -1,0 +1,105 @@
+package stream
+
+import (
+	"encoding/json"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+// These types are stored as JSON, so their tags are part of the format. Times are
+// microseconds since 1970.
+
+// plan is an entry of the log: all that a batch needs to give the same results again.
+type plan struct {
+	Batch      int64                      `json:"batch"`
+	Time       int64                      `json:"time"`
+	Future     int64                      `json:"future"` // later event times are rejected
+	Program    string                     `json:"program"`
+	Partitions int                        `json:"partitions"`
+	Splits     map[string][]Split         `json:"splits,omitempty"`  // by source
+	Streaks    map[string]int64           `json:"streaks,omitempty"` // by source
+	Tables     map[string]string          `json:"tables,omitempty"`  // each lookup table's file
+	Marks      map[string]operators.Marks `json:"marks,omitempty"`   // by operator
+	Drain      bool                       `json:"drain,omitempty"`
+	// Before is how the batch before ended, unless a checkpoint has that.
+	Before *completion `json:"before,omitempty"`
+
+	KeepGoing bool `json:"-"`
+}
+
+func (p *plan) marksOf(op *operator) operators.Marks {
+	if m, ok := p.Marks[op.id]; ok {
+		return m
+	}
+	return operators.Open
+}
+
+// completion is how a batch ended.
+type completion struct {
+	Batch    int64                       `json:"batch"`
+	Time     int64                       `json:"time"`
+	Took     int64                       `json:"took"`
+	Read     int64                       `json:"read"`
+	Written  int64                       `json:"written"`
+	Rejected map[record.Reason]int64     `json:"rejected,omitempty"`
+	Checksum uint64                      `json:"checksum"`          // of the changes to the state
+	Latest   map[string]map[string]int64 `json:"latest,omitempty"`  // event times, by clock and partition
+	Streaks  map[string]int64            `json:"streaks,omitempty"` // by source
+
+	examples map[string]string // by source, of a rejected record
+}
+
+// progress is what the driver carries from batch to batch, beside the sources'
+// positions and the state.
+type progress struct {
+	Batch   int64                    `json:"batch"` // the last that is done
+	Drained bool                     `json:"drained,omitempty"`
+	Clocks  map[string]windows.Clock `json:"clocks"`
+	Closed  map[string]int64         `json:"closed"` // by operator, the end of its last closed window
+	Streaks map[string]int64         `json:"streaks,omitempty"`
+	Recent  []completion             `json:"recent,omitempty"`
+}
+
+// recentBatches is how many completions a checkpoint keeps, for streamd.batches.
+const recentBatches = 100
+
+// checkpoint is all that is needed to go on after a batch.
+type checkpoint struct {
+	Pipeline string `json:"pipeline"`
+	progress
+	// Positions also keeps those of sources that the program no longer reads.
+	Positions map[string]json.RawMessage `json:"positions"`
+	Sources   []string                   `json:"sources"`
+	State     map[string]storedState     `json:"state"` // by operator
+}
+
+type storedState struct {
+	Layout []string `json:"layout"`
+	state.Snapshot
+}
+
+func (p *progress) clock(name string) windows.Clock {
+	if p.Clocks[name] == nil {
+		p.Clocks[name] = windows.Clock{}
+	}
+	return p.Clocks[name]
+}
+
+// advance moves past a batch.
+func (p *progress) advance(plan *plan, done *completion) {
+	p.Batch, p.Drained, p.Streaks = plan.Batch, p.Drained || plan.Drain, done.Streaks
+	for id, marks := range plan.Marks {
+		p.Closed[id] = marks.Closing
+	}
+	for clock, partitions := range done.Latest {
+		for partition, latest := range partitions {
+			p.clock(clock).Observe(partition, latest, plan.Time)
+		}
+	}
+	brief := *done
+	brief.Latest, brief.Streaks, brief.examples = nil, nil, nil
+	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
+}
