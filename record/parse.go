@@ -126,7 +126,7 @@ func (v *Vector) appendScalar(text []byte) (err error) {
 	switch kind := v.Type.Kind; kind {
 	case TinyInt, SmallInt, Int, BigInt:
 		n, err = parseInt(text)
-		if unused := 64 - 8<<(kind-TinyInt); n<<unused>>unused != n {
+		if unused := 64 - 8<<(kind-TinyInt); n<<unused>>unused != n || v.Type.Unsigned > 0 && n>>v.Type.Unsigned != 0 {
 			err = errRange
 		}
 	case Float, Double:
@@ -140,7 +140,7 @@ func (v *Vector) appendScalar(text []byte) (err error) {
 		if errors.Is(err, decimal.ErrSyntax) {
 			return errSyntax
 		}
-		if err != nil || !v.AppendDecimal(x) {
+		if v.Type.Unsigned > 0 && (x.Hi != 0 || bytes.ContainsAny(text, ".eE")) || err != nil || !v.AppendDecimal(x) {
 			return errRange
 		}
 		return nil

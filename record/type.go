@@ -51,6 +51,9 @@ type Type struct {
 	Kind             Kind
 	Precision, Scale int    // of a decimal
 	Fields           Schema // a struct's fields, an array's element, or a map's key and value
+	// Unsigned is the bits of the Go unsigned integer that a [Mapping] puts the
+	// values in, or 0. Parsing refuses a value that would not fit.
+	Unsigned uint8
 }
 
 // DecimalOf returns DECIMAL(precision, scale).
@@ -71,7 +74,7 @@ func StructOf(fields Schema) Type { return Type{Kind: Struct, Fields: fields} }
 
 // Equal reports whether t and u are the same type, field names included.
 func (t Type) Equal(u Type) bool {
-	return t.Kind == u.Kind && t.Precision == u.Precision && t.Scale == u.Scale && t.Fields.Equal(u.Fields)
+	return t.Kind == u.Kind && t.Precision == u.Precision && t.Scale == u.Scale && t.Unsigned == u.Unsigned && t.Fields.Equal(u.Fields)
 }
 
 // String spells the type as SQL does.

@@ -24,6 +24,9 @@ func newColumn(v *record.Vector, depth int) column {
 		c.decode = stringValue
 	case record.TinyInt, record.SmallInt, record.Int, record.BigInt:
 		c.decode, c.limit = integerValue, 1<<(8<<(t.Kind-record.TinyInt)-1)-1
+		if t.Unsigned > 0 {
+			c.limit = 1<<t.Unsigned - 1
+		}
 	case record.Decimal:
 		if v.Layout == record.InInts {
 			c.decode, c.limit = fractionValue, tens[t.Precision]-1
