@@ -1,0 +1,117 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/segmentio/kafka-go/compress"
+)
+
+const (
+	// chunkBytes is how much is sent at a time. It is under Kafka's default limit for a record batch.
+	chunkBytes = 1_000_000
+	// recordOverhead is the most that a record takes beyond its key and value.
+	recordOverhead = 4*binary.MaxVarintLen32 + 3
+)
+
+// chunk is encoded rows that are to be sent together. It holds them in one
+// buffer, so its memory does not depend on how they fall among the partitions.
+type chunk struct {
+	data []byte
+	rows [][]placed // by partition
+	size int        // the most that the rows take as records
+}
+
+// placed is a row in a chunk's data: its key up to split, and then its value.
+type placed struct {
+	start, split, end int32
+	keyed             bool
+}
+
+func (c *chunk) reset(partitions int) {
+	c.data, c.size = c.data[:0], 0
+	c.rows = slices.Grow(c.rows[:0], partitions)[:partitions]
+	for p := range c.rows {
+		c.rows[p] = c.rows[p][:0]
+	}
+}
+
+// add takes a row whose first split bytes are its key.
+func (c *chunk) add(partition int, row []byte, split int, keyed bool) {
+	start := len(c.data)
+	c.data = append(c.data, row...)
+	c.rows[partition] = append(c.rows[partition], placed{int32(start), int32(start + split), int32(len(c.data)), keyed})
+	c.size += len(row) + recordOverhead
+}
+
+// partitions lists those that have rows.
+func (c *chunk) partitions() (used []int32) {
+	for p, rows := range c.rows {
+		if len(rows) > 0 {
+			used = append(used, int32(p))
+		}
+	}
+	return used
+}
+
+// packer turns chunks into record batches.
+type packer struct{ records, compressed, batches []byte }
+
+// pack returns a batch for each partition with rows, valid until the next call.
+func (k *packer) pack(c *chunk, p *producer) map[int32]batch {
+	batches := map[int32]batch{}
+	now := uint64(time.Now().UnixMilli())
+	k.batches = k.batches[:0]
+	for _, partition := range c.partitions() {
+		rows := c.rows[partition]
+		k.records = appendRecords(k.records[:0], c.data, rows)
+		k.compressed = s2.EncodeSnappy(k.compressed[:cap(k.compressed)], k.records)
+		body, codec := k.compressed, compress.Snappy
+		if len(body) >= len(k.records) {
+			body, codec = k.records, compress.None
+		}
+		start := len(k.batches)
+		k.batches = append(append(k.batches, make([]byte, headerBytes)...), body...)
+		b, be := batch(k.batches[start:]), binary.BigEndian
+		be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
+		be.PutUint32(b[atLeaderEpoch:], ^uint32(0))
+		b[atMagic] = magic
+		be.PutUint16(b[atAttributes:], transactionalBit|uint16(codec))
+		be.PutUint32(b[atLastDelta:], uint32(len(rows)-1))
+		be.PutUint64(b[atFirstTime:], now)
+		be.PutUint64(b[atMaxTime:], now)
+		be.PutUint64(b[atProducerID:], uint64(p.pid))
+		be.PutUint16(b[atProducerEpoch:], uint16(p.epoch))
+		be.PutUint32(b[atSequence:], uint32(p.sequence(partition, len(rows))))
+		be.PutUint32(b[atCount:], uint32(len(rows)))
+		be.PutUint32(b[atCRC:], b.checksum())
+		batches[partition] = b
+	}
+	return batches
+}
+
+// appendRecords writes rows in the form that walker.take reads.
+func appendRecords(dst, data []byte, rows []placed) []byte {
+	for i, row := range rows {
+		keyLength, valueLength := int64(row.split-row.start), int64(row.end-row.split)
+		if !row.keyed {
+			keyLength = -1
+		}
+		length := 3 + varintSize(int64(i)) + varintSize(keyLength) + varintSize(valueLength) + int64(row.end-row.start)
+		dst = append(binary.AppendVarint(dst, length), 0, 0) // no attributes, and the batch's time
+		dst = binary.AppendVarint(dst, int64(i))
+		dst = append(binary.AppendVarint(dst, keyLength), data[row.start:row.split]...)
+		dst = append(binary.AppendVarint(dst, valueLength), data[row.split:row.end]...)
+		dst = append(dst, 0) // no headers
+	}
+	return dst
+}
+
+func varintSize(n int64) (size int64) {
+	for size = 1; n >= 64; n >>= 7 {
+		size++
+	}
+	return size
+}

@@ -1,0 +1,266 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/big"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streamd/streamd/stream"
+)
+
+// ledger is what the brokers remember of one output, as notes in consumer groups:
+//
+//	PREFIX:PIPELINE:OUTPUT:7       the marker of slot 7: the last batch whose partition 7 it published
+//	PREFIX:PIPELINE:OUTPUT:driver  the head: the newest driver's epoch, and the markers it last saw
+//	PREFIX:topic:TOPIC             the pipeline that last wrote the topic
+//
+// A marker or head is written only under the transactional id of the same name,
+// by a producer that read it after it was initialised. Initialising settles the
+// id's open transaction and fences its earlier producers, so each write is a
+// compare-and-set. Rows commit with their marker, so of all attempts at a partition
+// one publishes, and the others are fenced or find the marker.
+//
+// A new driver writes the head and then initialises every slot. A task of an older
+// driver has thus either been fenced, or initialises later and finds the head.
+//
+// Brokers expire notes, oldest first, and a slot that has no marker may never have
+// had one. So the driver keeps renewing the head. A marker is either copied in the
+// head or younger than it: while the head lasts, no marker that matters is missing.
+type ledger struct {
+	client *client
+	config *SinkConfig
+	out    stream.Output
+}
+
+const renewEvery = 30 * time.Minute
+
+// head is the text of the driver's note, whose number is its epoch.
+type head struct {
+	Epoch int64    `json:"-"`
+	Batch int64    `json:"batch"` // the highest marker
+	Slots *big.Int `json:"slots"` // a bit for each slot with that marker
+}
+
+// observe takes in a slot's marker.
+func (h *head) observe(slot int, batch int64) {
+	if batch > h.Batch {
+		h.Batch, h.Slots = batch, new(big.Int)
+	}
+	if batch == h.Batch {
+		h.Slots.SetBit(h.Slots, slot, 1)
+	}
+}
+
+var errSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
+
+func (l ledger) stem() string {
+	return l.config.IDPrefix + ":" + l.out.Pipeline + ":" + url.QueryEscape(l.out.Name) + ":"
+}
+
+func (l ledger) slotID(slot int) string { return l.stem() + strconv.Itoa(slot) }
+func (l ledger) headID() string         { return l.stem() + "driver" }
+func (l ledger) ownerID() string        { return l.config.IDPrefix + ":topic:" + l.config.Topic }
+func (l ledger) owner() note            { return note{text: l.out.Pipeline} }
+
+// slotsAmong returns the slots of this output that ids name.
+func (l ledger) slotsAmong(ids []string) (slots []int) {
+	stem := l.stem()
+	for _, id := range ids {
+		suffix, ours := strings.CutPrefix(id, stem)
+		if slot, err := strconv.ParseUint(suffix, 10, 16); ours && err == nil {
+			slots = append(slots, int(slot))
+		}
+	}
+	return slots
+}
+
+// readHead returns the head, or one with no epoch, which is negative, if it has expired.
+func (l ledger) readHead(ctx context.Context, when reading) (head, error) {
+	n, err := l.client.readNote(ctx, l.headID(), l.config.Topic, when)
+	h := head{Epoch: n.number, Slots: new(big.Int)}
+	if err == nil && n.exists() && (json.Unmarshal([]byte(n.text), &h) != nil || h.Slots == nil) {
+		err = fmt.Errorf("the offsets of group %s were changed by hand; delete the group", l.headID())
+	}
+	return h, err
+}
+
+// published returns the last batch that a slot has published, or a negative number.
+func (l ledger) published(ctx context.Context, slot int, when reading) (int64, error) {
+	h, err := l.readHead(ctx, when)
+	if err != nil {
+		return 0, err
+	}
+	if h.Epoch > l.out.Epoch {
+		return 0, errSuperseded
+	}
+	marker, err := l.client.readNote(ctx, l.slotID(slot), l.config.Topic, when)
+	if h.Slots.Bit(slot) == 1 {
+		return max(h.Batch, marker.number), err
+	}
+	return marker.number, err
+}
+
+// claim returns a producer that alone may publish a batch in a slot, or nil if it is published.
+func (l ledger) claim(ctx context.Context, slot int, batch int64) (*producer, error) {
+	// An attempt that is out of date finds so here, without fencing a live one.
+	last, err := l.published(ctx, slot, atOnce)
+	if err == nil && last < batch {
+		var p *producer
+		if p, err = l.newProducer(ctx, l.slotID(slot)); err != nil {
+			return nil, err
+		}
+		if last, err = l.published(ctx, slot, onceSettled); err == nil && last < batch {
+			p.driver, p.published = l.out.Epoch, last
+			return p, nil
+		}
+	}
+	if err == nil && last > batch {
+		err = errAhead(last, batch)
+	}
+	return nil, err
+}
+
+func errAhead(sink, log int64) error {
+	return fmt.Errorf("it already holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
+		"older copy, or another run is using a copy of it; %s", sink, log, wayOnFromOldCheckpoint)
+}
+
+const wayOnFromOldCheckpoint = "use the newest checkpoint, or start a new one and either write to another topic " +
+	"or pass --share-sink to append to this one"
+
+// survey returns the head with the slots' present markers taken in.
+func (l ledger) survey(ctx context.Context, headWhen, markersWhen reading) (head, error) {
+	h, err := l.readHead(ctx, headWhen)
+	if err != nil {
+		return h, err
+	}
+	var groups []string
+	err = l.client.persist(ctx, func() (err error) {
+		groups, err = l.client.groups(ctx, l.config.Topic)
+		return err
+	})
+	if err != nil {
+		return h, err
+	}
+	for _, slot := range l.slotsAmong(groups) {
+		marker, err := l.client.readNote(ctx, l.slotID(slot), l.config.Topic, markersWhen)
+		if err != nil {
+			return h, err
+		}
+		h.observe(slot, marker.number)
+	}
+	return h, nil
+}
+
+// renew writes the head under this driver's epoch, unless check objects to it.
+func (l ledger) renew(ctx context.Context, check func(head) error) error {
+	for {
+		// Another driver's try fences this one; the next shows which of them is the newer.
+		if err := l.tryRenew(ctx, check); !is(err, kafkago.ProducerFenced, kafkago.InvalidProducerEpoch) {
+			return err
+		}
+	}
+}
+
+func (l ledger) tryRenew(ctx context.Context, check func(head) error) error {
+	p, err := l.newProducer(ctx, l.headID())
+	if err != nil {
+		return err
+	}
+	h, err := l.survey(ctx, onceSettled, atOnce)
+	if err == nil && check != nil {
+		err = check(h)
+	}
+	if err != nil {
+		return err
+	}
+	if h.Epoch > l.out.Epoch {
+		return errSuperseded
+	}
+	text, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	notes := map[string]note{l.headID(): {l.out.Epoch, string(text)}}
+	if h.Batch > 0 {
+		notes[l.ownerID()] = l.owner()
+	}
+	if err = p.commit(ctx, notes); err != nil {
+		p.abort(ctx)
+	}
+	return err
+}
+
+// takeOver checks the ledger against the log and fences off earlier drivers. A
+// start that is refused disturbs no running one.
+func (l ledger) takeOver(ctx context.Context, from stream.Resume) error {
+	if from.Planned == 0 && !from.Share {
+		owner, err := l.client.readNote(ctx, l.ownerID(), l.config.Topic, atOnce)
+		if err != nil {
+			return err
+		}
+		if owner.exists() && owner.text != l.out.Pipeline {
+			return fmt.Errorf("it holds the output of another pipeline (%q), and this one has a new checkpoint, so it might write "+
+				"the same rows again; use that pipeline's checkpoint, write to another topic, or pass --share-sink to append to this one", owner.text)
+		}
+	}
+	check := func(h head) error { return l.agrees(h, from) }
+	if err := l.renew(ctx, check); err != nil {
+		return err
+	}
+
+	var ids []string
+	err := l.client.persist(ctx, func() (err error) {
+		ids, err = l.client.transactions(ctx, l.config.Topic)
+		return err
+	})
+	slots := l.slotsAmong(ids)
+	if err != nil || len(slots) == 0 {
+		return err
+	}
+	// This also aborts what a dead run left open, in slots that this one may never use.
+	var fencing errgroup.Group
+	fencing.SetLimit(16)
+	for _, slot := range slots {
+		fencing.Go(func() error {
+			_, err := l.newProducer(ctx, l.slotID(slot))
+			return err
+		})
+	}
+	if err := fencing.Wait(); err != nil {
+		return err
+	}
+	h, err := l.survey(ctx, onceSettled, onceSettled)
+	if err != nil {
+		return err
+	}
+	return check(h)
+}
+
+// agrees returns an error if going on from the log could lose or double rows.
+func (l ledger) agrees(h head, from stream.Resume) error {
+	switch {
+	case h.Batch > from.Planned:
+		return errAhead(h.Batch, from.Planned)
+	case h.Epoch > l.out.Epoch:
+		return fmt.Errorf("%w; if none is running, the checkpoint is an older copy: %s", errSuperseded, wayOnFromOldCheckpoint)
+	case h.Epoch >= 0 || from.Planned == from.Done:
+		return nil
+	case l.config.ContinueOnDataLoss:
+		slog.Warn("writing a batch whose markers are gone; its rows may be doubled", "topic", l.config.Topic, "batch", from.Planned)
+		return nil
+	}
+	return fmt.Errorf("batch %d may or may not have been written, and the markers that would tell are gone (brokers drop them after "+
+		"offsets.retention.minutes, or with the topic); to write it again, perhaps doubling its rows, set the sink's option "+
+		"on_data_loss 'continue' (ContinueOnDataLoss in Go) for one run", from.Planned)
+}

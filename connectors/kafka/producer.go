@@ -1,0 +1,215 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	produceTimeout = 20 * time.Second
+	abortTimeout   = 2 * time.Second
+)
+
+// producer runs one transaction after another under one transactional id, until
+// it is fenced. It is not safe for concurrent use.
+type producer struct {
+	client *client
+	topic  string
+	id     string
+	pid    int64
+	epoch  int16
+
+	sequences map[int32]int32 // the next of each partition
+	enlisted  map[int32]bool  // the partitions of the open transaction
+	// spent says that a request went unanswered. It may yet arrive, and must not
+	// find a later transaction with the same epoch, so this one is the last.
+	spent bool
+
+	driver    int64 // the epoch of the driver that it works for
+	published int64 // the marker of its slot, for as long as it is not fenced
+	signed    bool  // it has written the note that names the topic's owner
+}
+
+// fenced reports whether an error ends a producer, though a new one may succeed.
+func fenced(err error) bool {
+	return is(err, kafkago.ProducerFenced, kafkago.InvalidProducerEpoch, kafkago.InvalidProducerIDMapping,
+		kafkago.InvalidTransactionState, kafkago.UnknownProducerId, kafkago.OutOfOrderSequenceNumber, kafkago.TransactionCoordinatorFenced)
+}
+
+// newProducer fences the earlier producers of an id, and returns once their last
+// transaction has been committed or aborted.
+func (l ledger) newProducer(ctx context.Context, id string) (*producer, error) {
+	p := &producer{client: l.client, topic: l.config.Topic, id: id, sequences: map[int32]int32{}, enlisted: map[int32]bool{}}
+	err := ask(ctx, p, transaction(id), &kmsg.InitProducerIDRequest{
+		Version: 4, TransactionalID: &id, ProducerID: -1, ProducerEpoch: -1,
+		TransactionTimeoutMillis: int32(l.config.TransactionTimeout.Milliseconds()),
+	}, func(resp *kmsg.InitProducerIDResponse) int16 {
+		p.pid, p.epoch = resp.ProducerID, resp.ProducerEpoch
+		return resp.ErrorCode
+	})
+	if is(err, kafkago.InvalidTransactionTimeout) {
+		err = optionError("transaction_timeout", "is %v, which is more than the brokers' transaction.max.timeout.ms", l.config.TransactionTimeout)
+	}
+	return p, err
+}
+
+// persist is the client's, for requests that a broker may safely get twice.
+func (p *producer) persist(ctx context.Context, try func() error) error {
+	return p.client.persist(ctx, func() error {
+		err := try()
+		p.spent = p.spent || isUnreachable(err) || is(err, kafkago.RequestTimedOut)
+		return err
+	})
+}
+
+// ask sends a request to a coordinator until it succeeds. take returns the response's error code.
+func ask[Response kmsg.Response](ctx context.Context, p *producer, of coordinated, req kmsg.Request, take func(Response) int16) error {
+	return p.persist(ctx, func() error {
+		resp, err := callCoordinator[Response](ctx, p.client, of, req)
+		if err != nil {
+			return err
+		}
+		return brokerError(take(resp))
+	})
+}
+
+// enlist adds partitions to the transaction, and so begins it.
+func (p *producer) enlist(ctx context.Context, partitions []int32) error {
+	partitions = slices.DeleteFunc(slices.Clone(partitions), func(n int32) bool { return p.enlisted[n] })
+	if len(partitions) == 0 {
+		return nil
+	}
+	for _, n := range partitions {
+		p.enlisted[n] = true
+	}
+	return ask(ctx, p, transaction(p.id), &kmsg.AddPartitionsToTxnRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: p.topic, Partitions: partitions}},
+	}, func(resp *kmsg.AddPartitionsToTxnResponse) (code int16) {
+		for _, t := range resp.Topics {
+			for _, answer := range t.Partitions {
+				if answer.ErrorCode != int16(kafkago.BrokerAuthorizationFailed) { // kafka-go's name for "not attempted"
+					code = cmp.Or(code, answer.ErrorCode)
+				}
+			}
+		}
+		return code
+	})
+}
+
+// sequence returns the sequence number for a partition's next count records.
+func (p *producer) sequence(partition int32, count int) int32 {
+	first := p.sequences[partition]
+	p.sequences[partition] = (first + int32(count)) & math.MaxInt32
+	return first
+}
+
+// produce writes one batch to each of some enlisted partitions, and empties
+// batches. Brokers know a batch that is sent again by its sequence number.
+func (p *producer) produce(ctx context.Context, batches map[int32]batch, buffer *[]byte) error {
+	return p.persist(ctx, func() error {
+		t, err := p.client.topic(ctx, p.topic)
+		if err != nil {
+			return err
+		}
+		byLeader := map[int32][]kmsg.ProduceRequestTopicPartition{}
+		for partition, b := range batches {
+			leader, err := t.leader(partition)
+			if err != nil {
+				return err
+			}
+			byLeader[leader] = append(byLeader[leader], kmsg.ProduceRequestTopicPartition{Partition: partition, Records: b})
+		}
+		for leader, partitions := range byLeader {
+			resp, err := callWith[*kmsg.ProduceResponse](ctx, p.client, leader, &kmsg.ProduceRequest{
+				Version: 9, TransactionID: &p.id, Acks: -1, TimeoutMillis: int32(produceTimeout.Milliseconds()),
+				Topics: []kmsg.ProduceRequestTopic{{Topic: p.topic, Partitions: partitions}},
+			}, buffer)
+			if err != nil {
+				return err
+			}
+			for _, topic := range resp.Topics {
+				for _, answer := range topic.Partitions {
+					if err := produceError(answer); err != nil {
+						return fmt.Errorf("partition %d: %w", answer.Partition, err)
+					}
+					delete(batches, answer.Partition)
+				}
+			}
+		}
+		if len(batches) > 0 {
+			return errNoProgress
+		}
+		return nil
+	})
+}
+
+func produceError(answer kmsg.ProduceResponseTopicPartition) error {
+	switch err := brokerError(answer.ErrorCode); {
+	case err == nil || is(err, kafkago.DuplicateSequenceNumber):
+		return nil
+	case is(err, kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge):
+		return errors.New("the broker found a record batch too large; raise the topic's max.message.bytes, " +
+			"or allow this user DescribeConfigs on the topic so that rows are fitted to it")
+	case answer.ErrorMessage != nil:
+		return fmt.Errorf("%w (%s)", err, *answer.ErrorMessage)
+	default:
+		return err
+	}
+}
+
+// commit adds notes, by group, to the transaction and commits it. After an error
+// only a new producer can tell whether it did.
+func (p *producer) commit(ctx context.Context, notes map[string]note) error {
+	for _, id := range slices.Sorted(maps.Keys(notes)) {
+		if err := p.write(ctx, id, notes[id]); err != nil {
+			return err
+		}
+	}
+	clear(p.enlisted)
+	return p.end(ctx, true)
+}
+
+func (p *producer) write(ctx context.Context, id string, n note) error {
+	err := ask(ctx, p, transaction(p.id), &kmsg.AddOffsetsToTxnRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Group: id,
+	}, func(resp *kmsg.AddOffsetsToTxnResponse) int16 { return resp.ErrorCode })
+	if err != nil {
+		return err
+	}
+	return ask(ctx, p, group(id), &kmsg.TxnOffsetCommitRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Group: id, Generation: -1,
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{
+			Topic:      p.topic,
+			Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: n.number, LeaderEpoch: -1, Metadata: &n.text}},
+		}},
+	}, func(resp *kmsg.TxnOffsetCommitResponse) int16 {
+		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+			return int16(kafkago.Unknown)
+		}
+		return resp.Topics[0].Partitions[0].ErrorCode
+	})
+}
+
+// abort tries briefly to end the transaction, even if ctx has ended. If it fails,
+// the id's next producer or the timeout does. The producer is of no further use.
+func (p *producer) abort(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	_ = p.end(ctx, false)
+}
+
+func (p *producer) end(ctx context.Context, commit bool) error {
+	return ask(ctx, p, transaction(p.id), &kmsg.EndTxnRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Commit: commit,
+	}, func(resp *kmsg.EndTxnResponse) int16 { return resp.ErrorCode })
+}

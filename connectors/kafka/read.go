@@ -1,0 +1,178 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/json"
+	"github.com/streamd/streamd/stream"
+)
+
+const (
+	fetchBytes      = 1 << 20 // a task holds two fetches: one to decode, and one on its way
+	firstFetchBytes = 64 << 10
+	fetchWait       = 500 * time.Millisecond
+	// keptBytes bounds the buffers of an idle reader, which a rare huge record batch would inflate.
+	keptBytes = 16 << 20
+)
+
+var errTombstone = errors.New("the record has no value (it is a tombstone)")
+
+// reader is the memory of one running Read.
+type reader struct {
+	buffers [2][]byte
+	walker  walker
+	columns record.Schema
+	decoder record.Decoder
+}
+
+func newReader() *reader { return new(reader) }
+
+func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+	sp, err := spanOf(split)
+	if err != nil {
+		return about(s.config.Topic, err)
+	}
+	r := s.readers.Get().(*reader)
+	defer func() {
+		if cap(r.buffers[0])+cap(r.buffers[1])+cap(r.walker.inflated) <= keptBytes {
+			s.readers.Put(r)
+		}
+	}()
+	if r.decoder == nil || !r.columns.Equal(columns) {
+		r.columns, r.decoder = columns, json.NewDecoder(columns)
+	}
+
+	var emitErr error
+	raw := record.Raw{Locate: func(i int) string {
+		return fmt.Sprintf("%s@%d", partitionName(sp.Topic, sp.Partition), r.walker.offsets[i])
+	}}
+	r.walker.start(sp.From, sp.To, func(values [][]byte) error {
+		raw.Values, raw.Rejections = values, raw.Rejections[:0]
+		rows := r.decoder.Decode(&raw)
+		for i, rejection := range raw.Rejections {
+			if values[rejection.Index] == nil {
+				raw.Rejections[i].Err = errTombstone
+			}
+		}
+		emitErr = emit(rows)
+		return emitErr
+	})
+	if err = s.read(ctx, r, sp); emitErr != nil {
+		return emitErr
+	}
+	return about(sp.Topic, err)
+}
+
+// page is the outcome of one fetch of a split.
+type page struct {
+	fetched
+	next    int64 // the offset after its last whole record batch, or after a tolerated loss
+	largest int   // the size of its largest record batch
+	err     error
+}
+
+// read walks each page while the next is fetched.
+func (s *source) read(ctx context.Context, r *reader, rest span) error {
+	if rest.From == rest.To {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	coming := make(chan page, 1)
+	current := s.fetchPage(ctx, rest, 0, &r.buffers[0])
+	for turn := 1; current.err == nil; turn ^= 1 {
+		r.walker.next, rest.From = rest.From, current.next
+		last := rest.From >= rest.To
+		if !last {
+			go func() { coming <- s.fetchPage(ctx, rest, current.largest, &r.buffers[turn]) }()
+		}
+		err := r.walker.walk(current.RecordBatches, current.AbortedTransactions)
+		if _, damaged := errors.AsType[damage](err); damaged {
+			err = fmt.Errorf("partition %d: %w", rest.Partition, err)
+		}
+		switch {
+		case last && err == nil:
+			return r.walker.flush()
+		case last:
+			return err
+		case err != nil:
+			cancel()
+			<-coming
+			return err
+		}
+		r.walker.detach()
+		current = <-coming
+	}
+	return current.err
+}
+
+// fetchPage fetches from the start of rest, waiting until it gets further.
+func (s *source) fetchPage(ctx context.Context, rest span, batchBytes int, buffer *[]byte) (pg page) {
+	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), batchBytes)
+	pg.err = s.client.persist(ctx, func() error {
+		t, err := s.client.topic(ctx, rest.Topic)
+		if err == nil && t.id.differs(rest.ID) { // either may be the newer
+			t, err = s.client.describe(ctx, rest.Topic, false)
+		}
+		if err != nil {
+			return err
+		}
+		if t.id.differs(rest.ID) {
+			pg.next = rest.To
+			return s.tolerate(errRecreated)
+		}
+		answers, err := s.client.fetch(ctx, t, []cursor{{rest.Partition, rest.From}}, size, fetchWait, buffer)
+		if err != nil {
+			return err
+		}
+		answer := answers[0]
+		if err := brokerError(answer.ErrorCode); err != nil && !is(err, kafkago.OffsetOutOfRange) {
+			return err
+		} else if err != nil {
+			if pg.next, err = s.outOfRange(ctx, t, rest.Partition, rest.From); pg.next < rest.From {
+				pg.next = rest.To
+			}
+			return err
+		}
+
+		whole, err := measure(answer.RecordBatches)
+		if err != nil {
+			return fmt.Errorf("partition %d: %w", rest.Partition, err)
+		}
+		if whole.next <= rest.From {
+			if answer.HighWatermark >= rest.To {
+				return errNoProgress
+			}
+			// The leader is new and catching up, or has lost the end of the split.
+			if _, err := s.outOfRange(ctx, t, rest.Partition, rest.To); err != nil {
+				return err
+			}
+			pg.next = rest.To
+			return nil
+		}
+		s.bytesPerOffset.Store(int64(whole.bytes)/max(1, whole.next-whole.first) + 1)
+		pg.fetched, pg.next, pg.largest = answer, whole.next, whole.largest
+		return nil
+	})
+	return pg
+}
+
+// fetchSize returns how many bytes to ask for. A broker cuts its answer at that
+// size even within a record batch, and what is cut, or lies past the split, is wasted.
+func fetchSize(offsets, bytesPerOffset int64, batchBytes int) int {
+	if bytesPerOffset == 0 {
+		return firstFetchBytes
+	}
+	limit := fetchBytes
+	if batchBytes > 0 {
+		limit = max(1, limit/batchBytes) * batchBytes
+	}
+	needed := min(offsets, fetchBytes) * bytesPerOffset
+	return int(min(int64(limit), needed+needed/8+16<<10))
+}

@@ -1,0 +1,199 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streamd/streamd/stream"
+)
+
+// Sink returns a sink that writes a topic in transactions. A wrong setting is
+// reported by its Open.
+func Sink(config SinkConfig) stream.Sink {
+	config.IDPrefix = cmp.Or(config.IDPrefix, defaultPrefix)
+	config.TransactionTimeout = cmp.Or(config.TransactionTimeout, defaultTransactionTimeout)
+	return &sink{
+		config:    config,
+		client:    newClient(config.Brokers, config.Security),
+		producers: map[string]*producer{},
+		spaces:    sync.Pool{New: func() any { return new(workspace) }},
+	}
+}
+
+type sink struct {
+	config SinkConfig
+	client *client
+
+	// Of the driver.
+	ledger       ledger
+	stopRenewing func()
+
+	// Of the tasks.
+	spaces    sync.Pool
+	mu        sync.Mutex
+	producers map[string]*producer // those not in use, by transactional id
+	rules     rules
+}
+
+func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+	_, err := keyColumns(out.Schema, s.config.Key)
+	if err := cmp.Or(s.config.check(), err); err != nil {
+		return about(s.config.Topic, err)
+	}
+	if s.stopRenewing != nil {
+		s.stopRenewing()
+	}
+	s.ledger = ledger{s.client, &s.config, out}
+	err = s.client.open(ctx, s.config.Topic, true, func(ctx context.Context, _ *topic) error {
+		rules, err := s.topicRules(ctx)
+		if err != nil {
+			return err
+		}
+		if rules.needsKey && len(s.config.Key) == 0 {
+			return optionError("key", "is required, because the topic is compacted")
+		}
+		return s.ledger.takeOver(ctx, from)
+	})
+	if err != nil {
+		return about(s.config.Topic, err)
+	}
+
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewing sync.WaitGroup
+	renewing.Go(func() { s.keepRenewing(ctx) })
+	s.stopRenewing = func() { cancel(); renewing.Wait() }
+	return nil
+}
+
+// keepRenewing keeps the ledger from expiring, however long the pipeline is idle.
+func (s *sink) keepRenewing(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(renewEvery):
+		}
+		err := s.ledger.renew(ctx, nil)
+		if errors.Is(err, errSuperseded) {
+			return
+		}
+		if err != nil && ctx.Err() == nil {
+			slog.Warn("could not renew the Kafka sink's markers", "topic", s.config.Topic, "cause", err)
+		}
+	}
+}
+
+// Commit has nothing left to do: each partition's transaction has published it.
+func (s *sink) Commit(context.Context, int64, [][]byte) error { return nil }
+
+// Flush waits for the brokers to carry out the commits that they have accepted.
+func (s *sink) Flush(ctx context.Context) error {
+	if s.stopRenewing == nil {
+		return nil
+	}
+	return about(s.config.Topic, s.client.persist(ctx, func() error {
+		committing, err := s.client.transactions(ctx, s.config.Topic, "PrepareCommit")
+		if len(s.ledger.slotsAmong(committing)) > 0 {
+			return kafkago.ConcurrentTransactions
+		}
+		return err
+	}))
+}
+
+func (s *sink) Close() error {
+	if s.stopRenewing != nil {
+		s.stopRenewing()
+	}
+	s.client.disconnect()
+	return nil
+}
+
+// borrow returns the producer that last wrote a slot from this process, or nil.
+// Two attempts never share one: the second makes its own, which fences the first.
+func (s *sink) borrow(id string) *producer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.producers[id]
+	delete(s.producers, id)
+	return p
+}
+
+func (s *sink) keep(p *producer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.producers[p.id] = p
+}
+
+// rules is what a topic accepts.
+type rules struct {
+	partitions int
+	maxBytes   int // of a record batch; 0 if this user may not know
+	needsKey   bool
+	asOf       time.Time
+}
+
+const rulesAge = 10 * time.Second
+
+func (s *sink) topicRules(ctx context.Context) (rules, error) {
+	s.mu.Lock()
+	r := s.rules
+	s.mu.Unlock()
+	if time.Since(r.asOf) < rulesAge {
+		return r, nil
+	}
+	err := s.client.persist(ctx, func() (err error) {
+		r, err = s.client.rules(ctx, s.config.Topic)
+		return err
+	})
+	if err != nil {
+		return r, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rules = r
+	return r, nil
+}
+
+func (c *client) rules(ctx context.Context, name string) (rules, error) {
+	t, err := c.topic(ctx, name)
+	if err != nil {
+		return rules{}, err
+	}
+	r := rules{partitions: len(t.leaders), asOf: time.Now()}
+	resp, err := call[*kmsg.DescribeConfigsResponse](ctx, c, anyBroker, &kmsg.DescribeConfigsRequest{
+		Version: 4,
+		Resources: []kmsg.DescribeConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{"max.message.bytes", "cleanup.policy"},
+		}},
+	})
+	if err != nil {
+		return r, err
+	}
+	for _, resource := range resp.Resources {
+		if err := brokerError(resource.ErrorCode); err != nil && !is(err, kafkago.TopicAuthorizationFailed) {
+			return r, err
+		}
+		for _, config := range resource.Configs {
+			switch {
+			case config.Value == nil:
+			case config.Name == "cleanup.policy":
+				r.needsKey = strings.Contains(*config.Value, "compact")
+			case config.Name == "max.message.bytes":
+				if r.maxBytes, err = strconv.Atoi(*config.Value); err != nil {
+					return r, fmt.Errorf("max.message.bytes: %w", err)
+				}
+			}
+		}
+	}
+	return r, nil
+}

@@ -1,0 +1,175 @@
+package kafka
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streamd/streamd/record"
+)
+
+// runBytes ends a run of large records before it has record.BatchRows of them.
+const runBytes = 1 << 20
+
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
+
+// walker picks the committed records of a range of offsets out of fetch
+// responses, and passes on their values in runs. Where a run ends depends on the
+// records alone, and not on how they were batched or fetched.
+type walker struct {
+	next, end int64
+	emit      func(values [][]byte) error
+
+	values  [][]byte // of the run so far; nil for a tombstone
+	offsets []int64  // of each of values
+	bytes   int
+
+	detached int    // values before this one point into carried
+	carried  []byte // the part of the run that has outlived its buffer
+	inflated []byte
+	aborting map[int64]bool // the producers whose current transaction was aborted
+}
+
+func (w *walker) start(from, to int64, emit func([][]byte) error) {
+	w.next, w.end, w.emit = from, to, emit
+	w.clearRun()
+	if w.aborting == nil {
+		w.aborting = map[int64]bool{}
+	}
+}
+
+func (w *walker) clearRun() {
+	w.values, w.offsets, w.carried = w.values[:0], w.offsets[:0], w.carried[:0]
+	w.bytes, w.detached = 0, 0
+}
+
+// flush emits the run so far.
+func (w *walker) flush() error {
+	if len(w.values) == 0 {
+		return nil
+	}
+	defer w.clearRun()
+	return w.emit(w.values)
+}
+
+// detach copies the run so far out of the buffers that it points into.
+func (w *walker) detach() {
+	for ; w.detached < len(w.values); w.detached++ {
+		if value := w.values[w.detached]; len(value) > 0 {
+			w.carried = append(w.carried, value...)
+			w.values[w.detached] = w.carried[len(w.carried)-len(value):]
+		}
+	}
+}
+
+// walk reads the whole batches of one response, given the aborted transactions
+// that came with it.
+func (w *walker) walk(data []byte, aborted []abortedTransaction) error {
+	slices.SortFunc(aborted, func(a, b abortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	clear(w.aborting)
+	for w.next < w.end {
+		b, err := firstBatch(data)
+		if b == nil {
+			return err
+		}
+		data = data[len(b):]
+		if b.first() >= w.end {
+			return nil
+		}
+		if b.checksum() != uint32(b.int32(atCRC)) {
+			return damage{b.first(), "fails its checksum"}
+		}
+		for ; len(aborted) > 0 && aborted[0].FirstOffset < b.next(); aborted = aborted[1:] {
+			w.aborting[aborted[0].ProducerID] = true
+		}
+		switch producer := b.int64(atProducerID); {
+		case b.attributes()&controlBit != 0:
+			if isAbortMarker(b) {
+				delete(w.aborting, producer)
+			}
+		case b.attributes()&transactionalBit != 0 && w.aborting[producer]:
+		default:
+			if err := w.take(b); err != nil {
+				return err
+			}
+		}
+		w.next = max(w.next, b.next())
+	}
+	return nil
+}
+
+func isAbortMarker(control batch) bool {
+	var marker kmsg.Record // a control batch is never compressed, and compaction may have emptied it
+	return marker.ReadFrom(control[headerBytes:]) == nil && len(marker.Key) >= 4 &&
+		binary.BigEndian.Uint16(marker.Key[2:]) == uint16(kmsg.ControlRecordKeyTypeAbort)
+}
+
+// take adds a batch's records to the run. Each is, with signed varints for numbers:
+//
+//	length | attributes (1 byte) | time delta | offset delta | key length | key | value length | value | headers
+func (w *walker) take(b batch) (err error) {
+	data, count, first := []byte(b[headerBytes:]), b.int32(atCount), b.first()
+	if codec := b.attributes() & codecMask; codec != 0 && count > 0 {
+		w.detach()
+		if w.inflated, err = inflate(w.inflated, data, codec); err != nil {
+			return damage{first, "cannot be decompressed: " + err.Error()}
+		}
+		data = w.inflated
+	}
+	at := 0
+	for range count {
+		var length, delta, keyLength, valueLength int64
+		length, at = varint(data, at)
+		if length < 0 || length > int64(len(data)-at) {
+			return damage{first, "has a record that overruns it"}
+		}
+		end := at + int(length)
+		_, at = varint(data, at+1)
+		delta, at = varint(data, at)
+		keyLength, at = varint(data, at)
+		valueLength, at = varint(data, at+int(min(max(keyLength, 0), length)))
+		if at > end || valueLength > int64(end-at) {
+			return damage{first, "has a record whose fields overrun it"}
+		}
+		var value []byte
+		if valueLength >= 0 {
+			value = data[at : at+int(valueLength)]
+		}
+		at = end
+
+		offset := first + delta
+		if offset < w.next {
+			continue
+		}
+		if offset >= w.end {
+			return nil
+		}
+		w.values, w.offsets = append(w.values, value), append(w.offsets, offset)
+		if w.bytes += len(value); w.bytes >= runBytes || len(w.values) == record.BatchRows {
+			if err := w.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	if count > 0 && at != len(data) {
+		return damage{first, "has more records than it declares"}
+	}
+	return nil
+}
+
+// varint returns the number at data[at] and where it ends, which is past the end
+// of data if there is none.
+func varint(data []byte, at int) (int64, int) {
+	var u uint64
+	for shift := 0; uint(at) < uint(len(data)); shift += 7 {
+		c := data[at]
+		at++
+		u |= uint64(c&0x7f) << (shift & 63)
+		if c < 0x80 {
+			return int64(u>>1) ^ -int64(u&1), at
+		}
+	}
+	return 0, len(data) + 1
+}

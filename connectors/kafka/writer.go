@@ -1,0 +1,238 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+)
+
+var (
+	errNullKey = errors.New("the key is null, and the topic is compacted")
+	errEnded   = errors.New("the attempt to write has ended")
+)
+
+// workspace is the memory of one running writer.
+type workspace struct {
+	encoder    *rowEncoder
+	row        []byte
+	partitions []int    // 0, 1, 2, …
+	chunks     [2]chunk // one to fill, and one on its way
+	packer     packer
+	request    []byte
+}
+
+// writer fills one chunk while a goroutine sends the one before.
+type writer struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	sink   *sink
+	ledger ledger
+	batch  int64
+	slot   int
+
+	*workspace // nil until the first row, and after the end
+	rules      rules
+	filling    int // which chunk
+	dealt      int // counts the rows without a key
+	sending    chan error
+	err        error
+
+	// These belong to the goroutine while one is sending.
+	producer *producer
+	began    time.Time // zero before the first chunk
+}
+
+func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	return &writer{
+		ctx: ctx, cancel: cancel, sink: s, ledger: ledger{s.client, &s.config, out},
+		batch: batch, slot: partition, dealt: int(batch) + partition,
+	}, nil
+}
+
+func (w *writer) Write(b *record.Batch) error {
+	if w.err == nil && b.Len > 0 {
+		w.err = w.explain(w.write(b))
+	}
+	return w.err
+}
+
+func (w *writer) write(b *record.Batch) error {
+	if w.workspace == nil {
+		if err := w.prepare(); err != nil {
+			return err
+		}
+	}
+	room := chunkBytes
+	if w.rules.maxBytes > 0 {
+		room = min(room, w.rules.maxBytes-headerBytes)
+	}
+	w.encoder.load(b)
+	for i := range b.Len {
+		row, split, keyed := w.encoder.encode(w.row, i)
+		w.row = row
+		if err := w.rules.admit(len(row), keyed); err != nil {
+			if !b.Origin.Known() {
+				return err
+			}
+			b.Origin.Reject(i, record.Refused, err)
+			continue
+		}
+		if size := w.chunks[w.filling].size; size > 0 && size+len(row)+recordOverhead > room {
+			if err := w.sendInBackground(); err != nil {
+				return err
+			}
+		}
+		var partition int
+		if keyed {
+			partition = partitionOf(row[:split], w.partitions)
+		} else {
+			partition = w.dealt % len(w.partitions)
+			w.dealt++
+		}
+		w.chunks[w.filling].add(partition, row, split, keyed)
+	}
+	return nil
+}
+
+// admit returns why the topic would never accept a row, or nil.
+func (r *rules) admit(bytes int, keyed bool) error {
+	if bytes += headerBytes + recordOverhead; r.maxBytes > 0 && bytes > r.maxBytes {
+		return fmt.Errorf("a row takes %d bytes, and the topic's max.message.bytes is %d", bytes, r.maxBytes)
+	}
+	if r.needsKey && !keyed {
+		return errNullKey
+	}
+	return nil
+}
+
+func (w *writer) prepare() (err error) {
+	if w.rules, err = w.sink.topicRules(w.ctx); err != nil {
+		return err
+	}
+	w.workspace = w.sink.spaces.Get().(*workspace)
+	w.partitions = w.partitions[:0]
+	for p := range w.rules.partitions {
+		w.partitions = append(w.partitions, p)
+	}
+	w.chunks[w.filling].reset(len(w.partitions))
+	if schema := w.ledger.out.Schema; w.encoder == nil || !w.encoder.schema.Equal(schema) {
+		w.encoder, err = newRowEncoder(schema, w.sink.config.Key)
+	}
+	return err
+}
+
+func (w *writer) sendInBackground() error {
+	if err := w.await(); err != nil {
+		return err
+	}
+	full, done := &w.chunks[w.filling], make(chan error, 1)
+	go func() { done <- w.send(full) }()
+	w.sending = done
+	w.filling ^= 1
+	w.chunks[w.filling].reset(len(w.partitions))
+	return nil
+}
+
+func (w *writer) await() error {
+	if w.sending == nil {
+		return nil
+	}
+	defer func() { w.sending = nil }()
+	return <-w.sending
+}
+
+// send writes a chunk in the transaction, or drops it if another attempt has published these rows.
+func (w *writer) send(c *chunk) error {
+	partitions := c.partitions()
+	if w.began.IsZero() {
+		if err := w.begin(partitions); err != nil {
+			return err
+		}
+		w.began = time.Now()
+	}
+	if w.producer == nil {
+		return nil
+	}
+	if err := w.producer.enlist(w.ctx, partitions); err != nil {
+		return err
+	}
+	return w.producer.produce(w.ctx, w.packer.pack(c, w.producer), &w.request)
+}
+
+// begin finds the producer, and leaves it nil if the partition is already published.
+func (w *writer) begin(partitions []int32) (err error) {
+	if p := w.sink.borrow(w.ledger.slotID(w.slot)); p != nil && p.driver == w.ledger.out.Epoch && p.published < w.batch {
+		// If another process has used the slot since, this is fenced, with nothing sent yet.
+		w.producer = p
+		if err := p.enlist(w.ctx, partitions); !fenced(err) {
+			return err
+		}
+	}
+	w.producer, err = w.ledger.claim(w.ctx, w.slot, w.batch)
+	return err
+}
+
+func (w *writer) Finish() ([]byte, error) {
+	if w.err == nil {
+		w.err = w.explain(w.finish())
+	}
+	err := w.err
+	w.Abort()
+	return nil, err
+}
+
+func (w *writer) finish() error {
+	if err := w.await(); err != nil || w.workspace == nil {
+		return err
+	}
+	if last := &w.chunks[w.filling]; last.size > 0 {
+		if err := w.send(last); err != nil {
+			return err
+		}
+	}
+	p := w.producer
+	if p == nil {
+		return nil
+	}
+	notes := map[string]note{p.id: {number: w.batch}}
+	if !p.signed {
+		notes[w.ledger.ownerID()] = w.ledger.owner()
+	}
+	if err := p.commit(w.ctx, notes); err != nil {
+		return err
+	}
+	w.producer, p.published, p.signed = nil, w.batch, true
+	if !p.spent {
+		w.sink.keep(p)
+	}
+	return nil
+}
+
+func (w *writer) Abort() {
+	w.cancel()
+	_ = w.await() // the attempt is over, whatever became of its last chunk
+	if w.producer != nil {
+		w.producer.abort(w.ctx)
+	}
+	if w.workspace != nil && cap(w.row) <= chunkBytes {
+		w.sink.spaces.Put(w.workspace)
+	}
+	w.producer, w.workspace, w.err = nil, nil, errEnded
+}
+
+// explain names the topic in an error, and marks the loss of a transaction as passing.
+func (w *writer) explain(err error) error {
+	if !fenced(err) {
+		return about(w.sink.config.Topic, err)
+	}
+	cause := "another attempt or driver took over"
+	if timeout := w.sink.config.TransactionTimeout; !w.began.IsZero() && time.Since(w.began) > timeout {
+		cause = fmt.Sprintf("it outlasted the option transaction_timeout (%v)", timeout)
+	}
+	return stream.Retry(about(w.sink.config.Topic, fmt.Errorf("the transaction of batch %d ended because %s: %w", w.batch, cause, err)))
+}
