@@ -4,7 +4,7 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam, usetesting]
   settings:
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, streamd]
     errcheck:
       exclude-functions:
         - (io.Closer).Close

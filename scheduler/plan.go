@@ -91,9 +91,9 @@ func (a *attempt) trace() {
 // replan works out afresh which tasks can run. Stages whose output is held are
 // skipped, and lost partitions found, by the same walk back from each action.
 func (s *Scheduler) replan() {
-	s.queue = unqueue(s.queue)
+	unqueue(&s.queue)
 	for _, e := range s.executors {
-		e.queue = unqueue(e.queue)
+		unqueue(&e.queue)
 	}
 	if len(s.executors) == 0 {
 		return
@@ -108,11 +108,11 @@ func (s *Scheduler) replan() {
 	s.dispatch()
 }
 
-func unqueue(queue []*attempt) []*attempt {
-	for _, a := range queue {
+func unqueue(queue *[]*attempt) {
+	for _, a := range *queue {
 		a.place().state = idle
 	}
-	return nil
+	*queue = nil
 }
 
 type planner struct {

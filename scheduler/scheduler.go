@@ -117,7 +117,7 @@ func (s *Scheduler) Remove(e *Executor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e.lost = true
-	e.queue = unqueue(e.queue)
+	unqueue(&e.queue)
 	s.executors = slices.DeleteFunc(s.executors, func(other *Executor) bool { return other == e })
 	for _, a := range s.running {
 		if a.executor != e {

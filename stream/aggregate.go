@@ -18,6 +18,7 @@ type operator struct {
 	id      string            // what it computes, which finds its state in a checkpoint
 	layout  []string          // what its state holds for each key
 	window  *windows.Tumbling // nil unless the watermark closes its windows
+	revises bool              // a later result may replace an earlier one
 	readers []*reader         // whose watermarks it follows
 
 	state *rdd.RDD[operators.State] // as of the last batch that was built
@@ -28,6 +29,7 @@ type operator struct {
 // finds the state after a restart or an edit. It is unique in the pipeline.
 func Aggregate[In, Out any](in *Flow[In], name string, a *operators.Aggregation[In, Out]) *Flow[Out] {
 	p, op := in.pipeline, &operator{id: name, layout: a.Layout(), readers: in.readers}
+	op.revises = a.Window == nil || a.Mode != operators.Append
 	if a.Window != nil {
 		if err := a.Window.Check(); err != nil {
 			p.fail(fmt.Errorf("%s: %w", name, err))

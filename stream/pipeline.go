@@ -69,6 +69,8 @@ func (p *Pipeline) dropUnused() {
 	})
 }
 
+func (p *Pipeline) hasSource(name string) bool { return slices.Contains(p.sourceNames(), name) }
+
 // addSource shares a source among all readers of one name.
 func (p *Pipeline) addSource(name string, source Source) Source {
 	if at := slices.IndexFunc(p.sources, func(s namedSource) bool { return s.name == name }); at >= 0 {

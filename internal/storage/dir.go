@@ -25,7 +25,10 @@ const (
 func (d Dir) Path(name string) string { return filepath.Join(string(d), filepath.FromSlash(name)) }
 
 // Create implements Store. A link, unlike a rename, fails if the name is taken.
-func (d Dir) Create(_ context.Context, name string, write func(io.Writer) error) error {
+func (d Dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	path := d.Path(name)
 	folder := filepath.Dir(path)
 	if err := makeFolder(folder); err != nil {

@@ -1,0 +1,156 @@
+package cluster
+
+import (
+	"context"
+	"io"
+	"math"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/scheduler"
+)
+
+// A session goes: executable, hello and welcome, then scheduler.Messages one way and
+// scheduler.Results the other. A fetch goes: fetch, then one packed block for each map.
+const (
+	service       = "streamd.Worker"
+	sessionMethod = "Session"
+	fetchMethod   = "Fetch"
+)
+
+type hello struct {
+	Name string // the worker's, in this session
+	Job  []byte
+}
+
+type welcome struct{ Slots int }
+
+type fetch struct {
+	Holder string
+	scheduler.Fetch
+}
+
+// executable identifies the running binary. It is compared before anything else is
+// sent, because only the same binary builds the same graph and reads the same messages.
+var executable = sync.OnceValues(func() (uint64, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	hash := xxh3.New()
+	_, err = io.Copy(hash, f)
+	return hash.Sum64(), err
+})
+
+// rawCodec makes gRPC carry byte slices as they are.
+type rawCodec struct{}
+
+func (rawCodec) Name() string { return "raw" }
+
+func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.SliceBuffer(v.([]byte))}, nil
+}
+
+func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	*v.(*[]byte) = data.Materialize()
+	return nil
+}
+
+type duplex interface {
+	SendMsg(any) error
+	RecvMsg(any) error
+}
+
+func send[T any](s duplex, message T) error { return s.SendMsg(codec.Must[T]().Encode(message)) }
+
+func receive[T any](s duplex) (message T, err error) {
+	var encoded []byte
+	if err := s.RecvMsg(&encoded); err != nil {
+		return message, err
+	}
+	return codec.Must[T]().Decode(encoded)
+}
+
+const (
+	window = 8 << 20 // lets a shuffle block cross without waiting for acknowledgements
+	ping   = 10 * time.Second
+)
+
+func dial(address string, security credentials.TransportCredentials) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: ping, Timeout: ping}),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+}
+
+func call(ctx context.Context, conn *grpc.ClientConn, method string) (grpc.ClientStream, error) {
+	return conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+service+"/"+method)
+}
+
+func newServer(security credentials.TransportCredentials, methods map[string]func(grpc.ServerStream) error) *grpc.Server {
+	server := grpc.NewServer(grpc.Creds(security), grpc.ForceServerCodecV2(rawCodec{}), grpc.MaxRecvMsgSize(math.MaxInt32),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: ping, Timeout: ping}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: ping / 2}))
+	description := grpc.ServiceDesc{ServiceName: service}
+	for name, method := range methods {
+		description.Streams = append(description.Streams, grpc.StreamDesc{
+			StreamName: name, ClientStreams: true, ServerStreams: true,
+			Handler: func(_ any, s grpc.ServerStream) error { return method(s) },
+		})
+	}
+	server.RegisterService(&description, nil)
+	return server
+}
+
+// outbox sends messages in order without making the sender wait.
+type outbox[T any] struct {
+	mu      sync.Mutex
+	pending []T
+	wake    chan struct{}
+}
+
+func newOutbox[T any]() *outbox[T] { return &outbox[T]{wake: make(chan struct{}, 1)} }
+
+func (o *outbox[T]) put(message T) {
+	o.mu.Lock()
+	o.pending = append(o.pending, message)
+	o.mu.Unlock()
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// drain sends until ctx ends or the stream breaks.
+func (o *outbox[T]) drain(ctx context.Context, s duplex) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-o.wake:
+		}
+		o.mu.Lock()
+		messages := o.pending
+		o.pending = nil
+		o.mu.Unlock()
+		for _, m := range messages {
+			if err := send(s, m); err != nil {
+				return err
+			}
+		}
+	}
+}

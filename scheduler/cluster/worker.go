@@ -1,0 +1,179 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/shuffle"
+)
+
+// JobFunc builds on a worker the graph of the job that these bytes describe, and
+// follows the driver's journal until the job ends.
+type JobFunc func(ctx context.Context, w *scheduler.Worker, job []byte) error
+
+// Work joins a cluster and runs tasks for its drivers, so many at once for each,
+// until ctx ends.
+func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
+	h := &host{config: c, slots: slots, run: run}
+	bind, err := c.bindAddress()
+	if err != nil {
+		return err
+	}
+	if h.executable, err = executable(); err != nil {
+		return err
+	}
+	if h.security, err = transport(c.Secret); err != nil {
+		return err
+	}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: bind.IP, Zone: bind.Zone})
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	node, err := c.gossip(map[string]string{roleTag: workerRole, portTag: port}, nil)
+	if err != nil {
+		return err
+	}
+	var joining sync.WaitGroup
+	defer joining.Wait()
+	joining.Go(func() { c.keepJoined(node, driverRole) })
+
+	server := newServer(h.security, map[string]func(grpc.ServerStream) error{sessionMethod: h.session, fetchMethod: h.fetch})
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err = server.Serve(listener); ctx.Err() != nil {
+		err = nil
+	}
+	return errors.Join(err, node.Shutdown())
+}
+
+// host is a worker process.
+type host struct {
+	config     Config
+	slots      int
+	run        JobFunc
+	executable uint64
+	security   credentials.TransportCredentials
+	workers    sync.Map // name to *scheduler.Worker, for each session
+}
+
+func (h *host) session(stream grpc.ServerStream) error {
+	if err := send(stream, h.executable); err != nil {
+		return err
+	}
+	greeting, err := receive[hello](stream)
+	if err != nil {
+		return err
+	}
+	if err := send(stream, welcome{h.slots}); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(stream.Context())
+	results, peers := newOutbox[scheduler.Result](), &peers{security: h.security, conns: map[string]*grpc.ClientConn{}}
+	w := scheduler.NewWorker(ctx, scheduler.Links{Name: greeting.Name, Report: results.put, Fetch: peers.fetch})
+	h.workers.Store(greeting.Name, w)
+	defer h.workers.Delete(greeting.Name)
+	var running sync.WaitGroup
+	running.Go(func() { _ = results.drain(ctx, stream) }) // receiving reports a broken stream
+	running.Go(func() { w.End(h.runJob(ctx, w, greeting.Job)) })
+	for err == nil {
+		var m scheduler.Message
+		if m, err = receive[scheduler.Message](stream); err == nil {
+			w.Deliver(m)
+		}
+	}
+	cancel()
+	running.Wait()
+	w.Wait()
+	peers.close()
+	return err
+}
+
+// runJob keeps a panic in one job from ending the process.
+func (h *host) runJob(ctx context.Context, w *scheduler.Worker, job []byte) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return h.run(ctx, w, job)
+}
+
+func (h *host) fetch(stream grpc.ServerStream) error {
+	request, err := receive[fetch](stream)
+	if err != nil {
+		return err
+	}
+	w, ok := h.workers.Load(request.Holder)
+	if !ok {
+		return errors.New("its session has ended")
+	}
+	blocks, err := w.(*scheduler.Worker).Blocks(request.Fetch)
+	for i := 0; i < len(blocks) && err == nil; i++ {
+		err = stream.SendMsg(blocks[i].Pack())
+	}
+	return err
+}
+
+// peers is one session's connections to other workers.
+type peers struct {
+	security credentials.TransportCredentials
+	mu       sync.Mutex
+	conns    map[string]*grpc.ClientConn
+}
+
+func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) ([]shuffle.Block, error) {
+	address, _, _ := strings.Cut(holder, "/")
+	conn, err := p.connect(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := call(ctx, conn, fetchMethod)
+	if err == nil {
+		err = send(stream, fetch{holder, f})
+	}
+	blocks := make([]shuffle.Block, len(f.Maps))
+	for i := 0; i < len(blocks) && err == nil; i++ {
+		var packed []byte
+		if err = stream.RecvMsg(&packed); err == nil {
+			blocks[i], err = shuffle.Unpack(packed)
+		}
+	}
+	return blocks, err
+}
+
+// connect also drops the connections that have lapsed, as to workers that are gone.
+func (p *peers) connect(address string) (conn *grpc.ClientConn, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if conn = p.conns[address]; conn != nil && conn.GetState() != connectivity.TransientFailure {
+		return conn, nil
+	}
+	maps.DeleteFunc(p.conns, func(_ string, c *grpc.ClientConn) bool {
+		return c.GetState() == connectivity.TransientFailure && c.Close() == nil
+	})
+	if conn, err = dial(address, p.security); err == nil {
+		p.conns[address] = conn
+	}
+	return conn, err
+}
+
+func (p *peers) close() {
+	for _, conn := range p.conns {
+		_ = conn.Close() // nothing is in flight
+	}
+}

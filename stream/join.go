@@ -1,0 +1,56 @@
+package stream
+
+import (
+	"context"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+)
+
+// Table is rows of type V that are looked up by a key of type K. It is read once at
+// each start of the pipeline, and every process holds it in memory.
+type Table[K comparable, V any] struct{ lookup *Lookup[map[K][]V] }
+
+// NewTable declares a table with all that a source has, decoded as by [From].
+func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key func(V) K) Table[K, V] {
+	mapping, columns := mappingOf[V](p)
+	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
+		defer source.Close()
+		batches, err := Scan(ctx, rc, name, source, columns)
+		if err != nil {
+			return nil, err
+		}
+		encoded, err := rdd.Collect(ctx, rdd.Map(batches, func(b *record.Batch) []byte { return record.AppendBatch(nil, b) }))
+		return slices.Concat(encoded...), err
+	}
+	build := func(contents []byte) (byKey map[K][]V, err error) {
+		byKey = map[K][]V{}
+		for b := record.NewBatch(columns); len(contents) > 0; {
+			if contents, err = record.DecodeBatch(b, contents); err != nil {
+				return nil, err
+			}
+			for _, row := range mapping.Rows(nil, b) {
+				k := key(row)
+				byKey[k] = append(byKey[k], row)
+			}
+		}
+		return byKey, nil
+	}
+	return Table[K, V]{NewLookup(p, name, load, build)}
+}
+
+// Join gives combine of each value and each row of the table that has its key.
+func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, V) U) Stream[U] {
+	return derive(s, "join "+table.lookup.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
+		byKey, err := table.lookup.At(t, b)
+		return func(in *chunk[T], out *derived[U]) error {
+			for i := range in.rows {
+				for _, match := range byKey[key(in.rows[i])] {
+					out.add(i, combine(in.rows[i], match))
+				}
+			}
+			return nil
+		}, err
+	})
+}

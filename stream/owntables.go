@@ -1,0 +1,180 @@
+package stream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+)
+
+// OwnTable is one of a pipeline's own records, for a batch query to read.
+type OwnTable struct {
+	Name    string
+	Columns record.Schema
+	Source  Source
+}
+
+// OwnTables returns what can be read from a checkpoint folder, also while its
+// pipeline runs.
+func OwnTables(store storage.Store) []OwnTable {
+	return []OwnTable{
+		newTable("streamd.rejected", store, rejectedParts, rejectedRows),
+		newTable("streamd.batches", store, batchParts, batchRows),
+	}
+}
+
+// rejectedRow is a row of streamd.rejected.
+type rejectedRow struct {
+	Batch    int64     `json:"batch"`
+	Time     time.Time `json:"time"`
+	Source   string    `json:"source"`
+	Position string    `json:"position"`
+	Reason   string    `json:"reason"`
+	Message  string    `json:"message"`
+	Record   string    `json:"record"`
+	Bytes    []byte    `json:"bytes"`
+}
+
+// rejectedParts groups the files by batch.
+func rejectedParts(ctx context.Context, store storage.Store) (parts [][]string, err error) {
+	names, err := list(ctx, store, "rejected")
+	for i, name := range names {
+		if i == 0 || name[:12] != names[i-1][:12] {
+			parts = append(parts, nil)
+		}
+		parts[len(parts)-1] = append(parts[len(parts)-1], "rejected/"+name)
+	}
+	return parts, err
+}
+
+// rejectedRows gives a record once, though each query that read it kept it.
+func rejectedRows(ctx context.Context, store storage.Store, names []string, emit func([]rejectedRow) error) error {
+	seen := map[[3]string]bool{}
+	for _, name := range names {
+		file, err := storage.GetJSON[rejectedFile](ctx, store, name)
+		if err != nil {
+			return err
+		}
+		var rows []rejectedRow
+		for _, r := range file.Records {
+			if key := [3]string{file.Source, r.Position, string(r.Reason)}; !seen[key] {
+				seen[key] = true
+				rows = append(rows, rejectedRow{
+					file.Batch, time.UnixMicro(file.Time), file.Source, r.Position, string(r.Reason), r.Message,
+					strings.ToValidUTF8(string(r.Bytes), "\uFFFD"), r.Bytes,
+				})
+			}
+		}
+		if err := emit(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// batchRow is a row of streamd.batches.
+type batchRow struct {
+	Batch    int64     `json:"batch"`
+	Time     time.Time `json:"time"`
+	Seconds  float64   `json:"seconds"`
+	Read     int64     `json:"read"`
+	Rejected int64     `json:"rejected"`
+	Written  int64     `json:"written"`
+}
+
+func batchParts(ctx context.Context, store storage.Store) ([][]completion, error) {
+	h, err := readHistory(ctx, store)
+	if err != nil || h.checkpoint == nil {
+		return nil, err
+	}
+	done := h.checkpoint.Recent
+	for _, p := range h.plans {
+		if p.Before != nil && p.Before.Batch > h.checkpoint.Batch {
+			done = append(done, *p.Before)
+		}
+	}
+	return [][]completion{done}, nil
+}
+
+func batchRows(_ context.Context, _ storage.Store, done []completion, emit func([]batchRow) error) error {
+	rows := make([]batchRow, len(done))
+	for i, c := range done {
+		rows[i] = batchRow{Batch: c.Batch, Time: time.UnixMicro(c.Time), Seconds: float64(c.Took) / 1e6, Read: c.Read, Written: c.Written}
+		for _, n := range c.Rejected {
+			rows[i].Rejected += n
+		}
+	}
+	return emit(rows)
+}
+
+// storedTable is a source whose splits are parts of type P, each giving rows of type T.
+type storedTable[P, T any] struct {
+	store   storage.Store
+	mapping *record.Mapping[T]
+	parts   func(context.Context, storage.Store) ([]P, error)
+	rows    func(context.Context, storage.Store, P, func([]T) error) error
+}
+
+func newTable[P, T any](name string, store storage.Store,
+	parts func(context.Context, storage.Store) ([]P, error),
+	rows func(context.Context, storage.Store, P, func([]T) error) error,
+) OwnTable {
+	mapping, err := record.MappingOf[T]()
+	if err != nil {
+		panic(err) // T is one of the types above
+	}
+	return OwnTable{name, mapping.Schema(), storedTable[P, T]{store, mapping, parts, rows}}
+}
+
+func (t storedTable[P, T]) Open(ctx context.Context, _ json.RawMessage) error {
+	epochs, err := list(ctx, t.store, "epochs")
+	if err == nil && len(epochs) == 0 {
+		return fmt.Errorf("%s is not a checkpoint folder", t.store.Path(""))
+	}
+	return err
+}
+
+func (t storedTable[P, T]) Offer(ctx context.Context, _ Want) (offer Offer, err error) {
+	parts, err := t.parts(ctx, t.store)
+	offer.Splits = make([]Split, len(parts))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		offer.Splits[i].Range, err = json.Marshal(parts[i])
+	}
+	return offer, err
+}
+
+func (t storedTable[P, T]) Read(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error {
+	var part P
+	if err := json.Unmarshal(split.Range, &part); err != nil {
+		return err
+	}
+	schema := t.mapping.Schema()
+	all, some := record.NewBatch(schema), &record.Batch{}
+	for _, c := range columns {
+		some.Columns = append(some.Columns, all.Columns[schema.Index(c.Name)])
+	}
+	return t.rows(ctx, t.store, part, func(rows []T) error {
+		for chunk := range slices.Chunk(rows, record.BatchRows) {
+			if err := t.mapping.Fill(all, chunk); err != nil {
+				return err
+			}
+			some.Len = all.Len
+			if err := emit(some); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+var errNotAStream = errors.New("a pipeline's own records cannot be read as a stream")
+
+func (storedTable[P, T]) Position() (json.RawMessage, error) { return nil, errNotAStream }
+func (storedTable[P, T]) Advance([]Split) error              { return errNotAStream }
+func (storedTable[P, T]) Close() error                       { return nil }

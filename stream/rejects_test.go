@@ -1,0 +1,90 @@
+package stream_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/streamd/streamd/stream"
+)
+
+func TestBadRecordsAreKeptAndTheStreamGoesOn(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		r.write(sums(stream.TryMap(r.events(p), func(e event) (event, error) {
+			if e.Value < 0 {
+				return e, errors.New("negative")
+			}
+			return e, nil
+		}), "sums", 0))
+	}
+	r.feed(at(1, "a", 1), `{"k":"a","v":2,"s":"ab`, at(2, "a", -4), `{"k":"a","v":8}`, at(3, "a", 16))
+	r.want(sum{0, "a", 17})
+	want := []string{`malformed {"k":"a","v":2,"s":"ab`, "failed " + at(2, "a", -4), `malformed {"k":"a","v":8}`}
+	if diff := cmp.Diff(want, r.own("streamd.rejected", "reason", "record")); diff != "" {
+		t.Errorf("rejected (-want +got):\n%s", diff)
+	}
+	if diff := cmp.Diff([]string{"1 5 3 1"}, r.own("streamd.batches", "batch", "read", "rejected", "written")); diff != "" {
+		t.Errorf("batches (-want +got):\n%s", diff)
+	}
+}
+
+func TestRecordIsRejectedOnceThoughReplayedAndReadTwice(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		events := r.events(p)
+		r.write(sums(events, "sums", time.Minute))
+		stream.To(stream.Filter(events, func(event) bool { return false }), "nothing", r.sink)
+	}
+	r.topic.Append(0, at(1, "a", 1), "{")
+	r.crashAfter(1)
+	r.run(stream.Drained)
+	r.wantRejected("malformed [0]@1")
+	if got := r.own("streamd.batches", "read", "rejected")[0]; got != "2 1" {
+		t.Errorf("read and rejected: %s", got)
+	}
+}
+
+func TestThousandBadRecordsInARowStopThePipeline(t *testing.T) {
+	bad := func(n int) []string { return slices.Repeat([]string{`{"v":"many"}`}, n) }
+	r := newRig(t, 2, 0)
+	r.feed(append(bad(999), at(1, "a", 1))...)
+	r.feed(bad(600)...)
+	r.topic.Append(0, bad(400)...)
+	r.fails("1000 records of events", "[0]@1999", "--keep-going")
+	r.fails("--keep-going")
+
+	r.options.KeepGoing = true
+	r.feed(at(2, "a", 2))
+	r.want(sum{0, "a", 1}, sum{0, "a", 3})
+	if n := len(r.own("streamd.rejected", "reason")); n != 1999 {
+		t.Errorf("%d records were kept", n)
+	}
+
+	r.options.KeepGoing = false
+	r.topic.Append(0, bad(500)...)
+	r.topic.Append(1, bad(500)...)
+	r.fails("--keep-going")
+}
+
+func TestMendedProgramTakesOverTheBatchThatStopped(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, text string) {
+		r.write(sums(stream.TryMap(r.events(p), func(e event) (event, error) {
+			if text == "wrong" {
+				return e, errors.New("wrong")
+			}
+			return e, nil
+		}), "sums", 0))
+	}
+	r.text = "wrong"
+	r.topic.Append(0, slices.Repeat([]string{at(1, "a", 1)}, 1500)...)
+	r.fails("--keep-going")
+	r.text = "mended"
+	r.feed()
+	r.want(sum{0, "a", 1500})
+	r.wantRejected()
+}

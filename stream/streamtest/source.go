@@ -1,0 +1,109 @@
+// Package streamtest has a source and a sink in memory, for testing pipelines.
+// Both outlast a run, as a broker would, so a test can stop and start a pipeline.
+package streamtest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/streamd/streamd/record"
+	jsonformat "github.com/streamd/streamd/record/json"
+	"github.com/streamd/streamd/stream"
+)
+
+// Topic is partitions of JSON records. It is safe for concurrent use.
+type Topic struct {
+	mu         sync.Mutex
+	partitions [][][]byte
+}
+
+// NewTopic returns a topic with so many empty partitions.
+func NewTopic(partitions int) *Topic { return &Topic{partitions: make([][][]byte, partitions)} }
+
+// Append adds records to a partition.
+func (t *Topic) Append(partition int, records ...string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range records {
+		t.partitions[partition] = append(t.partitions[partition], []byte(r))
+	}
+}
+
+func (t *Topic) contents() [][][]byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.partitions)
+}
+
+// Source returns a new reader of the topic.
+func (t *Topic) Source() stream.Source { return &source{topic: t} }
+
+type source struct {
+	topic *Topic
+	next  []int      // offset in each partition
+	seen  [][][]byte // at the last offer that looked
+}
+
+type span struct{ Partition, From, To int }
+
+func (s *source) Open(_ context.Context, position json.RawMessage) error {
+	if s.next = make([]int, len(s.topic.contents())); position == nil {
+		return nil
+	}
+	return json.Unmarshal(position, &s.next)
+}
+
+func (s *source) Position() (json.RawMessage, error) { return json.Marshal(s.next) }
+
+func (s *source) Offer(_ context.Context, want stream.Want) (offer stream.Offer, err error) {
+	if !want.Known {
+		s.seen = s.topic.contents()
+	}
+	for p, records := range s.seen {
+		name, to := strconv.Itoa(p), len(records)
+		if want.Hold[name] {
+			to = s.next[p]
+		} else if want.Records > 0 {
+			to = min(to, s.next[p]+max(1, int(want.Records)/len(s.seen)))
+		}
+		offer.Partitions = append(offer.Partitions, stream.Partition{Name: name, Backlog: to < len(records)})
+		if to > s.next[p] {
+			encoded, err := json.Marshal(span{p, s.next[p], to})
+			if err != nil {
+				return offer, err
+			}
+			offer.Splits = append(offer.Splits, stream.Split{Partition: name, Range: encoded})
+		}
+	}
+	return offer, nil
+}
+
+func (s *source) Advance(splits []stream.Split) error {
+	for _, split := range splits {
+		var r span
+		if err := json.Unmarshal(split.Range, &r); err != nil {
+			return err
+		}
+		s.next[r.Partition] = r.To
+	}
+	return nil
+}
+
+func (s *source) Read(_ context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+	var r span
+	err := json.Unmarshal(split.Range, &r)
+	decoder, records := jsonformat.NewDecoder(columns), s.topic.contents()[r.Partition]
+	for from := r.From; from < r.To && err == nil; from += record.BatchRows {
+		err = emit(decoder.Decode(&record.Raw{
+			Values: records[from:min(r.To, from+record.BatchRows)],
+			Locate: func(i int) string { return fmt.Sprintf("[%d]@%d", r.Partition, from+i) },
+		}))
+	}
+	return err
+}
+
+func (*source) Close() error { return nil }

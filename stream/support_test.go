@@ -1,0 +1,222 @@
+package stream_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/rdd/rddtest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/streamtest"
+	"github.com/streamd/streamd/windows"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var hour = time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)
+
+type event struct {
+	Key   string    `json:"k"`
+	Value int64     `json:"v"`
+	Time  time.Time `json:"t"`
+}
+
+// at returns a record so many seconds after a round hour.
+func at(seconds int, key string, value int64) string {
+	return fmt.Sprintf(`{"k":%q,"v":%d,"t":%q}`, key, value, hour.Add(time.Duration(seconds)*time.Second).Format(time.RFC3339))
+}
+
+// sum is a row of output. Start is in seconds after the hour.
+type sum struct {
+	Start int    `json:"start"`
+	Key   string `json:"k"`
+	Sum   int64  `json:"sum"`
+}
+
+func sums(s stream.Stream[event], name string, window time.Duration) stream.Stream[stream.Total[string, int64]] {
+	return stream.Fold(s, name, stream.Folder[event, string, int64]{
+		Key:    func(e event) string { return e.Key },
+		Add:    func(total *int64, e event) { *total += e.Value },
+		Merge:  func(total *int64, other int64) { *total += other },
+		Window: windows.Tumbling{Size: window},
+	})
+}
+
+func asSum(t stream.Total[string, int64]) sum {
+	if t.End.IsZero() {
+		return sum{0, t.Key, t.Value}
+	}
+	return sum{int(t.Start.Unix() - hour.Unix()), t.Key, t.Value}
+}
+
+// rig is a pipeline with its surroundings, which outlast each run.
+type rig struct {
+	t       *testing.T
+	topic   *streamtest.Topic
+	sink    *streamtest.Sink
+	cluster rddtest.Cluster
+	options stream.Options
+	now     time.Time
+	log     lockedBuffer
+	text    string
+	declare func(p *stream.Pipeline, text string)
+}
+
+// newRig sums values by key in windows of a size, or in none if that is zero.
+func newRig(t *testing.T, partitions int, window time.Duration) *rig {
+	r := &rig{t: t, topic: streamtest.NewTopic(partitions), sink: &streamtest.Sink{}, now: hour.Add(24 * time.Hour)}
+	r.cluster.Partitions = 2
+	r.options = stream.Options{
+		Checkpoint: storage.Dir(t.TempDir()), Now: func() time.Time { return r.now },
+		Log: slog.New(slog.NewJSONHandler(&r.log, nil)),
+	}
+	r.declare = func(p *stream.Pipeline, _ string) { r.write(sums(r.events(p), "sums", window)) }
+	return r
+}
+
+func (r *rig) events(p *stream.Pipeline) stream.Stream[event] {
+	return stream.FromTimed(p, "events", r.topic.Source(), func(e event) time.Time { return e.Time }, time.Second)
+}
+
+func (r *rig) write(totals stream.Stream[stream.Total[string, int64]]) {
+	stream.To(stream.Map(totals, asSum), "out", r.sink)
+}
+
+func (r *rig) try(ctx context.Context, until stream.Until) error {
+	options := r.options
+	options.Until = until
+	return r.cluster.Run(ctx, func(ctx context.Context, rc *rdd.Context) error {
+		return stream.Run(ctx, rc, stream.Program{Text: r.text, Declare: func(p *stream.Pipeline, text string) error {
+			r.declare(p, text)
+			return nil
+		}}, options)
+	})
+}
+
+func (r *rig) run(until stream.Until) {
+	r.t.Helper()
+	if err := r.try(r.t.Context(), until); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// feed runs the pipeline once, over more records in the first partition.
+func (r *rig) feed(records ...string) {
+	r.t.Helper()
+	r.topic.Append(0, records...)
+	r.run(stream.CaughtUp)
+}
+
+// crashAfter runs the pipeline until it has done a batch, and gives it no clean end.
+func (r *rig) crashAfter(batch int64) {
+	r.t.Helper()
+	ctx, crash := context.WithCancel(r.t.Context())
+	defer crash()
+	r.options.OnBatch = func(report stream.Report) {
+		if report.Batch == batch {
+			crash()
+		}
+	}
+	if err := r.try(ctx, stream.CaughtUp); ctx.Err() == nil {
+		r.t.Fatalf("the run ended before batch %d: %v", batch, err)
+	}
+	r.options.OnBatch = nil
+}
+
+func (r *rig) fails(words ...string) {
+	r.t.Helper()
+	err := r.try(r.t.Context(), stream.CaughtUp)
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			r.t.Fatalf("got error %v, want one with %q", err, word)
+		}
+	}
+}
+
+func (r *rig) output() (rows []sum) {
+	for _, text := range r.sink.Rows() {
+		var row sum
+		if err := json.Unmarshal([]byte(text), &row); err != nil {
+			r.t.Fatal(err)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (r *rig) want(want ...sum) {
+	r.t.Helper()
+	order := func(a, b sum) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
+	if diff := cmp.Diff(slices.SortedFunc(slices.Values(want), order), slices.SortedFunc(slices.Values(r.output()), order)); diff != "" {
+		r.t.Fatalf("output (-want +got):\n%s", diff)
+	}
+}
+
+// own returns some columns of one of the pipeline's own tables, a row to a string.
+func (r *rig) own(name string, columns ...string) []string {
+	r.t.Helper()
+	tables := stream.OwnTables(r.options.Checkpoint)
+	table := tables[slices.IndexFunc(tables, func(t stream.OwnTable) bool { return t.Name == name })]
+	var schema record.Schema
+	for _, c := range columns {
+		schema = append(schema, table.Columns[table.Columns.Index(c)])
+	}
+	batches, err := stream.Scan(r.t.Context(), rdd.Local(), name, table.Source, schema)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	rows, err := rdd.Collect(r.t.Context(), rdd.Map(batches, func(b *record.Batch) (rows []string) {
+		for row := range b.Len {
+			var text []byte
+			for _, column := range b.Columns {
+				text = append(record.AppendText(text, column, row), ' ')
+			}
+			rows = append(rows, string(bytes.TrimSpace(text)))
+		}
+		return rows
+	}))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return slices.Concat(rows...)
+}
+
+func (r *rig) wantRejected(want ...string) {
+	r.t.Helper()
+	if diff := cmp.Diff(want, r.own("streamd.rejected", "reason", "position")); diff != "" {
+		r.t.Fatalf("rejected (-want +got):\n%s", diff)
+	}
+}
+
+func (r *rig) files(folder string) []string {
+	r.t.Helper()
+	names, err := r.options.Checkpoint.List(r.t.Context(), folder)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return names
+}
+
+type lockedBuffer struct {
+	mu sync.Mutex
+	bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.Buffer.Write(p)
+}

@@ -1,0 +1,177 @@
+package stream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+)
+
+// Stream is an endless series of Go values. The functions given to its operators
+// run concurrently, on any process, and again after a failure: they must give the
+// same result each time, and change nothing outside their arguments.
+type Stream[T any] struct{ flow *Flow[*chunk[T]] }
+
+// chunk is some rows, with the event time and the record of each if they have one.
+type chunk[T any] struct {
+	rows   []T
+	times  []int64
+	origin record.Origin
+}
+
+// inherit gives the chunk's rows the times and origins of the given rows of another.
+func inherit[U, T any](c *chunk[U], from *chunk[T], rows []int32) {
+	c.origin.Take(from.origin, rows)
+	if c.times = c.times[:0]; len(from.times) > 0 {
+		c.times = record.Gather(c.times, from.times, rows)
+	}
+}
+
+// From returns the records of a source, decoded as [record.Mapping] describes.
+// The name identifies the source's position in the checkpoint.
+func From[T any](p *Pipeline, name string, source Source) Stream[T] {
+	return from[T](p, name, source, nil, nil)
+}
+
+// FromTimed is From for records with an event time, which windows need. The
+// watermark stays delay behind it. A record with the zero time is malformed.
+func FromTimed[T any](p *Pipeline, name string, source Source, eventTime func(T) time.Time, delay time.Duration) Stream[T] {
+	return from(p, name, source, &EventTime{"event time", delay}, eventTime)
+}
+
+func from[T any](p *Pipeline, name string, source Source, timing *EventTime, eventTime func(T) time.Time) Stream[T] {
+	if p.hasSource(name) {
+		p.fail(fmt.Errorf("two sources are named %q", name))
+	}
+	mapping, columns := mappingOf[T](p)
+	return Stream[T]{Read(p, Input[*chunk[T]]{
+		Name: name, Source: source, Columns: columns, EventTime: timing,
+		Convert: func(_ *Batch, admit Admit) func(*record.Batch) (*chunk[T], error) {
+			var all, admitted chunk[T]
+			times := record.NewVector(record.Type{Kind: record.Timestamp})
+			return func(b *record.Batch) (*chunk[T], error) {
+				all.rows, all.origin = mapping.Rows(all.rows[:0], b), b.Origin
+				if eventTime == nil {
+					return &all, nil
+				}
+				times.Reset()
+				for _, row := range all.rows {
+					if t := eventTime(row); t.IsZero() {
+						times.AppendNull()
+					} else {
+						times.Ints = append(times.Ints, t.UnixMicro())
+					}
+				}
+				all.times = times.Ints
+				keep, everyRow := admit(times, all.origin)
+				if everyRow {
+					return &all, nil
+				}
+				admitted.rows = record.Gather(admitted.rows[:0], all.rows, keep)
+				inherit(&admitted, &all, keep)
+				return &admitted, nil
+			}
+		},
+	})}
+}
+
+func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
+	mapping, err := record.MappingOf[T]()
+	if p.fail(err); err != nil {
+		return nil, nil
+	}
+	return mapping, mapping.Schema()
+}
+
+// derive is the shape of every stateless operator. Start returns one task's function,
+// which appends rows to out, and for each the number of the row of in that it came from.
+func derive[T, U any](s Stream[T], name string, start func(*rdd.Task, *Batch) (expand[T, U], error)) Stream[U] {
+	return Stream[U]{Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
+		return rdd.Transform(r, name, func(t *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*chunk[U]]) error {
+			f, err := start(t, b)
+			if err != nil {
+				return err
+			}
+			var out derived[U]
+			return in.Each(func(c *chunk[T]) error {
+				out.rows, out.from = out.rows[:0], out.from[:0]
+				if err := f(c, &out); err != nil || len(out.rows) == 0 {
+					return err
+				}
+				inherit(&out.chunk, c, out.from)
+				return emit.One(&out.chunk)
+			})
+		})
+	})}
+}
+
+type expand[T, U any] func(in *chunk[T], out *derived[U]) error
+
+func (f expand[T, U]) always(*rdd.Task, *Batch) (expand[T, U], error) { return f, nil }
+
+type derived[U any] struct {
+	chunk[U]
+	from []int32
+}
+
+func (d *derived[U]) add(from int, row U) {
+	d.rows, d.from = append(d.rows, row), append(d.from, int32(from))
+}
+
+// Map gives f of each value.
+func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
+	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
+		for i := range in.rows {
+			out.add(i, f(in.rows[i]))
+		}
+		return nil
+	}).always)
+}
+
+// TryMap is Map with a function that may fail. The value's record is then rejected
+// as failed. After a Fold there is no one record, and the pipeline stops.
+func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
+	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
+		for i := range in.rows {
+			switch row, err := f(in.rows[i]); {
+			case err == nil:
+				out.add(i, row)
+			case in.origin.Known():
+				in.origin.Reject(i, record.Failed, err)
+			default:
+				return err
+			}
+		}
+		return nil
+	}).always)
+}
+
+// Filter gives the values for which keep is true.
+func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
+	return derive(s, "filter", expand[T, T](func(in *chunk[T], out *derived[T]) error {
+		for i := range in.rows {
+			if keep(in.rows[i]) {
+				out.add(i, in.rows[i])
+			}
+		}
+		return nil
+	}).always)
+}
+
+// To writes a stream to a sink, as the rows that [record.Mapping] describes. The
+// name identifies the output's markers in the sink.
+func To[T any](s Stream[T], name string, sink Sink) {
+	mapping, columns := mappingOf[T](s.flow.pipeline)
+	Write(Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
+		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
+			columnar := record.NewBatch(columns)
+			return in.Each(func(c *chunk[T]) error {
+				if err := mapping.Fill(columnar, c.rows); err != nil {
+					return err
+				}
+				return emit.One(&record.Batch{Len: columnar.Len, Columns: columnar.Columns, Origin: c.origin})
+			})
+		})
+	}), name, columns, sink)
+}
