@@ -1,0 +1,59 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.regex.Pattern;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.table.api.TableEnvironment;
+
+/**
+ * Runs scripts on Flink SQL; ../../peer.go has the protocol.
+ *
+ * <p>A script's last statement is an INSERT. Its SET statements configure the cluster as well as
+ * the job, wherever they stand.
+ */
+public final class Peer {
+  private static final Pattern SET = Pattern.compile("SET '(.+)' = '(.*)'");
+
+  public static void main(String[] args) {
+    try {
+      var scripts = new BufferedReader(new InputStreamReader(System.in));
+      for (String path; (path = scripts.readLine()) != null; ) {
+        run(Files.readString(Path.of(path)).replaceAll("(?m)^--.*", ""));
+      }
+    } catch (Throwable failure) {
+      failure.printStackTrace();
+      System.exit(1);
+    }
+    System.exit(0);
+  }
+
+  private static void run(String script) throws Exception {
+    var settings = new Configuration();
+    var statements = new ArrayList<String>();
+    for (var statement : script.strip().split(";\\s*")) {
+      var set = SET.matcher(statement);
+      if (set.matches()) settings.setString(set.group(1), set.group(2));
+      else statements.add(statement);
+    }
+    var insert = statements.remove(statements.size() - 1);
+    var tables = TableEnvironment.create(settings);
+    statements.forEach(tables::executeSql);
+
+    // The last job's garbage is not this one's to pay for.
+    System.gc();
+
+    // The clock starts once the query is planned and a local cluster has accepted the job.
+    var job = tables.executeSql(insert).getJobClient().orElseThrow();
+    var cpu = cpuTime();
+    long start = System.nanoTime();
+    job.getJobExecutionResult().get();
+    System.out.printf("done %d %d%n", System.nanoTime() - start, cpuTime().minus(cpu).toNanos());
+  }
+
+  private static Duration cpuTime() {
+    return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
+  }
+}
