@@ -29,3 +29,23 @@ type Encoder interface {
 	// Append appends one row of b to dst, with no line ending.
 	Append(dst []byte, b *Batch, row int) []byte
 }
+
+// Begin empties b, for a Decoder to fill from raw.
+func (b *Batch) Begin(raw *Raw) {
+	b.Reset()
+	b.Origin.Raw = raw
+}
+
+// EndRow adds the row whose values were appended to the columns, from record i.
+func (b *Batch) EndRow(i int) {
+	b.Origin.Index = append(b.Origin.Index, int32(i))
+	b.Len++
+}
+
+// DropRow rejects record i as Malformed, and takes back what was appended from it.
+func (b *Batch) DropRow(i int, err error) {
+	b.Origin.Raw.Reject(i, Malformed, err)
+	for _, c := range b.Columns {
+		c.Truncate(b.Len)
+	}
+}

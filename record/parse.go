@@ -2,13 +2,11 @@ package record
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/streamd/streamd/record/decimal"
@@ -62,65 +60,6 @@ func (v *Vector) AppendParsed(text []byte) error {
 	return nil
 }
 
-// AppendField adds the value of a field of a file or message. It is
-// [Vector.AppendParsed], and also reads what data has and casts refuse: whole
-// numbers such as 3.0, times since the epoch, and binary as [AppendText] writes it.
-func (v *Vector) AppendField(text []byte, epoch EpochUnit) error {
-	var err error
-	switch v.Type.Kind {
-	case String:
-		if !utf8.Valid(text) {
-			return valueError(text, v.Type, errors.New("it is not UTF-8"))
-		}
-		v.AppendBytes(text)
-	case Binary:
-		data, err := base64.StdEncoding.AppendDecode(v.Data, text)
-		if err != nil {
-			return valueError(text, v.Type, errors.New("it is not base64"))
-		}
-		v.Data = data
-		v.EndBytes()
-	case Timestamp:
-		text = trimSpace(text)
-		var micros int64
-		if len(text) > 4 && text[4] == '-' {
-			micros, err = parseTimestamp(text)
-		} else if micros, err = epoch.parse(text); errors.Is(err, errSyntax) {
-			micros, err = parseTimestamp(text)
-		}
-		if err == nil {
-			v.Ints = append(v.Ints, micros)
-		}
-	case TinyInt, SmallInt, Int, BigInt:
-		if err = v.appendScalar(trimSpace(text)); err != nil {
-			if whole, ok := wholeNumber(trimSpace(text)); ok {
-				err = v.appendScalar(whole)
-			}
-		}
-	default:
-		err = v.appendScalar(trimSpace(text))
-	}
-	if err != nil {
-		return valueError(text, v.Type, err)
-	}
-	return nil
-}
-
-// wholeNumber respells 3.0 or 1e3 as an integer. It declines an exponent that
-// stands for more than a few zeros, which is how a spreadsheet shows a long
-// number whose last digits it has dropped.
-func wholeNumber(text []byte) ([]byte, bool) {
-	var d decimal.Decimal
-	if d.UnmarshalText(text) != nil {
-		return nil, false
-	}
-	whole := decimal.Decimal{Unscaled: d.Unscaled.Truncate(d.Scale)}
-	if whole.Cmp(d) != 0 || bytes.ContainsAny(text, "eE") && !whole.Unscaled.Fits(11) {
-		return nil, false
-	}
-	return decimal.Append(nil, whole.Unscaled, 0), true
-}
-
 func (v *Vector) appendScalar(text []byte) (err error) {
 	var n int64
 	switch kind := v.Type.Kind; kind {
@@ -157,10 +96,7 @@ func (v *Vector) appendScalar(text []byte) (err error) {
 	default:
 		err = errSyntax
 	}
-	if err == nil {
-		v.Ints = append(v.Ints, n)
-	}
-	return err
+	return v.appendInt(n, err)
 }
 
 // AppendDecimal adds an unscaled value to a decimal vector of either layout,

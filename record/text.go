@@ -92,3 +92,60 @@ func withPoint(dst []byte, start int) []byte {
 	}
 	return dst
 }
+
+func appendTwo(dst []byte, before byte, n uint64) []byte {
+	return append(dst, before, '0'+byte(n/10), '0'+byte(n%10))
+}
+
+// AppendDate appends a date as YYYY-MM-DD.
+func AppendDate(dst []byte, days int64) []byte {
+	year, month, day := CivilFromDays(days)
+	switch {
+	case year < 0:
+		dst, year = append(dst, '-'), -year
+	case year > 9999:
+		dst = append(dst, '+')
+	}
+	if year > 9999 {
+		dst = strconv.AppendInt(dst, int64(year/10000), 10)
+	}
+	y := uint64(year) % 10000
+	dst = appendTwo(append(dst, '0'+byte(y/1000)), '0'+byte(y/100%10), y%100)
+	return appendTwo(appendTwo(dst, '-', uint64(month)), '-', uint64(day))
+}
+
+// AppendTimestamp appends a timestamp as RFC 3339 in UTC, with no trailing zeros
+// in the fraction of its second.
+func AppendTimestamp(dst []byte, micros int64) []byte {
+	days, rest := micros/microsPerDay, micros%microsPerDay
+	if rest < 0 {
+		days, rest = days-1, rest+microsPerDay
+	}
+	return append(appendClock(AppendDate(dst, days), 'T', uint64(rest)), 'Z')
+}
+
+func appendClock(dst []byte, before byte, micros uint64) []byte {
+	seconds, fraction := micros/microsPerSecond, micros%microsPerSecond
+	dst = appendTwo(appendTwo(appendTwo(dst, before, seconds/3600), ':', seconds/60%60), ':', seconds%60)
+	if fraction != 0 {
+		dst = append(dst, '.')
+	}
+	for ; fraction != 0; fraction = fraction % 1e5 * 10 {
+		dst = append(dst, '0'+byte(fraction/1e5))
+	}
+	return dst
+}
+
+func appendInterval(dst []byte, kind Kind, n int64) []byte {
+	dst = append(dst, "INTERVAL '"...)
+	size := uint64(n)
+	if n < 0 {
+		dst, size = append(dst, '-'), -size
+	}
+	if kind == MonthInterval {
+		dst = append(strconv.AppendUint(dst, size/12, 10), '-')
+		return append(strconv.AppendUint(dst, size%12, 10), "' YEAR TO MONTH"...)
+	}
+	dst = appendClock(strconv.AppendUint(dst, size/microsPerDay, 10), ' ', size%microsPerDay)
+	return append(dst, "' DAY TO SECOND"...)
+}

@@ -85,8 +85,10 @@ func TestAppendParsed(t *testing.T) {
 
 func TestAppendField(t *testing.T) {
 	timestamp := scalar(record.Timestamp)
-	for unit, cases := range map[record.EpochUnit][]textCase{
-		record.EpochAuto: {
+	for notation, cases := range map[record.Notation][]textCase{
+		{}: {
+			{scalar(record.Date), "01/02/2024", "!option dates"},
+			{scalar(record.Double), "1,5", "!option decimal"},
 			{timestamp, "1700000000", "2023-11-14T22:13:20Z"},
 			{timestamp, "1700000000.25", "2023-11-14T22:13:20.25Z"},
 			{timestamp, "1700000000123", "2023-11-14T22:13:20.123Z"},
@@ -101,17 +103,21 @@ func TestAppendField(t *testing.T) {
 			{timestamp, "20240131235959", "!option epoch"},
 			{scalar(record.Int), "3.0", "3"},
 			{scalar(record.Int), "1e3", "1000"},
+			{scalar(record.Int), "1.000", "!not a valid INT"},
 			{scalar(record.Int), "3.5", "!not a valid INT"},
 			{scalar(record.BigInt), "1.23457E+15", "!not a valid BIGINT"},
 			{scalar(record.Binary), "aGk=", "aGk="},
 			{scalar(record.Binary), "*", "!base64"},
 			{scalar(record.String), "caf\xe9", "!not UTF-8"},
 		},
-		record.EpochMillis:  {{timestamp, "-12000", "1969-12-31T23:59:48Z"}},
-		record.EpochSeconds: {{timestamp, "1700000000123", "!out of range"}},
+		{Epoch: record.EpochMillis}:  {{timestamp, "-12000", "1969-12-31T23:59:48Z"}},
+		{Dates: record.DayFirst}:     {{timestamp, "1.2.2024 10:00", "2024-02-01T10:00:00Z"}, {scalar(record.Date), "2024-01-02", "2024-01-02"}},
+		{Dates: record.MonthFirst}:   {{scalar(record.Date), "01/02/2024", "2024-01-02"}, {scalar(record.Date), "31/01/2024", "!no such day"}},
+		{DecimalComma: true}:         {{record.DecimalOf(6, 2), "-1,5", "-1.50"}, {scalar(record.Int), "1.000", "!not a valid"}},
+		{Epoch: record.EpochSeconds}: {{timestamp, "1700000000123", "!out of range"}},
 	} {
 		for _, c := range cases {
-			c.check(t, func(v *record.Vector, text []byte) error { return v.AppendField(text, unit) })
+			c.check(t, func(v *record.Vector, text []byte) error { return v.AppendField(text, notation) })
 		}
 	}
 }

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"strconv"
 	"time"
-
-	"github.com/streamd/streamd/record/decimal"
 )
 
 const (
@@ -20,95 +17,6 @@ var (
 	errNoDay    = errors.New("there is no such day")
 	errNoTime   = errors.New("there is no such time of day")
 	errZone     = errors.New("write its time zone as Z, UTC or an offset such as +01:00")
-	errEpoch    = errors.New("its unit is unclear; set the option epoch to 'seconds', 'millis', 'micros' or 'nanos'")
-)
-
-// EpochUnit is what a number in a timestamp field counts since 1970.
-type EpochUnit uint8
-
-// The units.
-const (
-	// EpochAuto takes the one unit, if any, that puts the time between March 1973
-	// and the year 2286: a number of 9 or 10 digits is seconds, 12 or 13
-	// milliseconds, 15 or 16 microseconds and 18 or 19 nanoseconds. It refuses all
-	// others but 0, and so a date written as 20260131 or 20260131235959.
-	EpochAuto EpochUnit = iota
-	EpochSeconds
-	EpochMillis
-	EpochMicros
-	EpochNanos
-)
-
-// EpochUnitNames spells each unit as the option epoch does, in the order of the constants.
-var EpochUnitNames = []string{"auto", "seconds", "millis", "micros", "nanos"}
-
-// Usual is the fast path for a whole number with that many digits and no leading
-// zero: it takes seconds and milliseconds between 2001 and 2286.
-func (u EpochUnit) Usual(n int64, digits int) (micros int64, ok bool) {
-	if digits == 13 {
-		return n * 1000, u == EpochAuto || u == EpochMillis
-	}
-	return n * microsPerSecond, digits == 10 && u <= EpochSeconds
-}
-
-func (u EpochUnit) parse(text []byte) (int64, error) {
-	n, digits := leadingNumber(text)
-	if micros, ok := u.Usual(n, digits); ok && digits == len(text) && text[0] != '0' {
-		return micros, nil
-	}
-	const scale = 9 // so that rounding to it loses nothing that is kept
-	x, err := decimal.Parse(text, scale)
-	if errors.Is(err, decimal.ErrSyntax) {
-		return 0, errSyntax
-	} else if err != nil {
-		return 0, errRange
-	}
-	if u == EpochAuto && !x.IsZero() {
-		for unit := EpochSeconds; unit <= EpochNanos; unit++ {
-			if most := scale + 7 + 3*int(unit); x.Sign() > 0 && x.Fits(most) && !x.Fits(most-2) {
-				u = unit
-			}
-		}
-		// Twelve digits that begin with 19 or 20 are more likely 202601312359 than a day in 1976.
-		if u == EpochAuto || digits == 12 && 19e10 <= n && n < 21e10 {
-			return 0, errEpoch
-		}
-	}
-	micros, ok := x.Truncate(scale + 3*(int(u)-int(EpochMicros))).Int64()
-	if !ok || micros < DaysFromCivil(0, 1, 1)*microsPerDay || micros >= DaysFromCivil(10000, 1, 1)*microsPerDay {
-		return 0, errRange
-	}
-	return micros, nil
-}
-
-// DaysFromCivil returns the days from 1970-01-01 to a day of the Gregorian calendar.
-func DaysFromCivil(year, month, day int) int64 {
-	// Years are counted from March, which puts the leap day last, and from far
-	// enough back that all division is unsigned.
-	y, m := uint64(year+shiftYears), uint64(month)
-	if m <= 2 {
-		y, m = y-1, m+12
-	}
-	return int64(y*365+y/4-y/100+y/400+(153*m-457)/5) + int64(day) - 1 - shiftDays
-}
-
-// CivilFromDays is the inverse of DaysFromCivil.
-func CivilFromDays(days int64) (year, month, day int) {
-	quarters := 4*uint64(days+shiftDays) + 3
-	century, inCentury := quarters/daysPer400Years, quarters%daysPer400Years|3
-	inYear := inCentury % 1461 / 4
-	m := (5*inYear + 461) / 153
-	year, day = int(100*century+inCentury/1461)-shiftYears, int(inYear-(153*m-457)/5)+1
-	if m > 12 {
-		return year + 1, int(m) - 12, day
-	}
-	return year, int(m), day
-}
-
-const (
-	daysPer400Years = 146097
-	shiftYears      = 400 * 20000
-	shiftDays       = daysPer400Years*20000 + 719468 // 0000-03-01 is 719,468 days before 1970
 )
 
 // cursor reads the parts of a date or time. After a mismatch it stays bad.
@@ -337,61 +245,4 @@ func parseMonthInterval(text []byte) (int64, error) {
 		return 0, errSyntax
 	}
 	return sign * int64(years*12+months), nil
-}
-
-func appendTwo(dst []byte, before byte, n uint64) []byte {
-	return append(dst, before, '0'+byte(n/10), '0'+byte(n%10))
-}
-
-// AppendDate appends a date as YYYY-MM-DD.
-func AppendDate(dst []byte, days int64) []byte {
-	year, month, day := CivilFromDays(days)
-	switch {
-	case year < 0:
-		dst, year = append(dst, '-'), -year
-	case year > 9999:
-		dst = append(dst, '+')
-	}
-	if year > 9999 {
-		dst = strconv.AppendInt(dst, int64(year/10000), 10)
-	}
-	y := uint64(year) % 10000
-	dst = appendTwo(append(dst, '0'+byte(y/1000)), '0'+byte(y/100%10), y%100)
-	return appendTwo(appendTwo(dst, '-', uint64(month)), '-', uint64(day))
-}
-
-// AppendTimestamp appends a timestamp as RFC 3339 in UTC, with no trailing zeros
-// in the fraction of its second.
-func AppendTimestamp(dst []byte, micros int64) []byte {
-	days, rest := micros/microsPerDay, micros%microsPerDay
-	if rest < 0 {
-		days, rest = days-1, rest+microsPerDay
-	}
-	return append(appendClock(AppendDate(dst, days), 'T', uint64(rest)), 'Z')
-}
-
-func appendClock(dst []byte, before byte, micros uint64) []byte {
-	seconds, fraction := micros/microsPerSecond, micros%microsPerSecond
-	dst = appendTwo(appendTwo(appendTwo(dst, before, seconds/3600), ':', seconds/60%60), ':', seconds%60)
-	if fraction != 0 {
-		dst = append(dst, '.')
-	}
-	for ; fraction != 0; fraction = fraction % 1e5 * 10 {
-		dst = append(dst, '0'+byte(fraction/1e5))
-	}
-	return dst
-}
-
-func appendInterval(dst []byte, kind Kind, n int64) []byte {
-	dst = append(dst, "INTERVAL '"...)
-	size := uint64(n)
-	if n < 0 {
-		dst, size = append(dst, '-'), -size
-	}
-	if kind == MonthInterval {
-		dst = append(strconv.AppendUint(dst, size/12, 10), '-')
-		return append(strconv.AppendUint(dst, size%12, 10), "' YEAR TO MONTH"...)
-	}
-	dst = appendClock(strconv.AppendUint(dst, size/microsPerDay, 10), ' ', size%microsPerDay)
-	return append(dst, "' DAY TO SECOND"...)
 }

@@ -100,7 +100,7 @@ func timestampValue(d *decoder, c *column, p int) int {
 		}
 	} else {
 		value, digits, end := d.whole(p)
-		if micros, ok := d.epoch.Usual(value, digits); ok {
+		if micros, ok := d.notation.Epoch.Usual(value, digits); ok {
 			c.Ints = append(c.Ints, micros)
 			return end
 		}
@@ -173,7 +173,7 @@ func anyValue(d *decoder, c *column, p int) int {
 }
 
 func (d *decoder) scalar(c *column, text []byte, end int) int {
-	if err := c.AppendField(text, d.epoch); err != nil {
+	if err := c.AppendField(text, d.notation); err != nil {
 		return d.fail(err)
 	}
 	return end

@@ -25,36 +25,31 @@ const (
 
 type decoder struct {
 	scanner
-	epoch record.EpochUnit
-	root  *object
-	batch *record.Batch
-	rows  int // decoded in all
+	notation record.Notation
+	root     *object
+	batch    *record.Batch
+	rows     int // decoded in all
 }
 
 // NewDecoder returns a decoder of objects that have the given columns, among any
 // others. A source takes its decoders from a [Decoders] instead.
-func NewDecoder(columns record.Schema) record.Decoder { return newDecoder(columns, record.EpochAuto) }
+func NewDecoder(columns record.Schema) record.Decoder { return newDecoder(columns, record.Notation{}) }
 
-func newDecoder(columns record.Schema, epoch record.EpochUnit) *decoder {
+func newDecoder(columns record.Schema, notation record.Notation) *decoder {
 	batch := record.NewBatch(columns)
-	return &decoder{epoch: epoch, root: newObject(columns, batch.Columns, 1), batch: batch}
+	return &decoder{notation: notation, root: newObject(columns, batch.Columns, 1), batch: batch}
 }
 
 func (d *decoder) Decode(raw *record.Raw) *record.Batch {
 	b := d.batch
-	b.Reset()
-	b.Origin.Raw = raw
+	b.Begin(raw)
 	for i := 0; i < len(raw.Values); {
 		d.end = -1
 		for stop := i + d.load(raw.Values[i:]); i < stop; i++ {
-			if d.record(len(raw.Values[i])) != failed {
-				b.Origin.Index = append(b.Origin.Index, int32(i))
-				b.Len++
-				continue
-			}
-			raw.Reject(i, record.Malformed, d.err)
-			for _, c := range b.Columns {
-				c.Truncate(b.Len)
+			if d.record(len(raw.Values[i])) == failed {
+				b.DropRow(i, d.err)
+			} else {
+				b.EndRow(i)
 			}
 		}
 	}

@@ -16,8 +16,8 @@ import (
 //
 // The zero value is ready, and it is safe for concurrent use.
 type Decoders struct {
-	Table string // names the input in warnings
-	Epoch record.EpochUnit
+	Table    string // names the input in warnings
+	Notation record.Notation
 
 	mu      sync.Mutex
 	idle    []idleDecoder
@@ -44,7 +44,7 @@ func (p *Decoders) take(columns record.Schema) idleDecoder {
 			return d
 		}
 	}
-	return idleDecoder{columns, newDecoder(columns, p.Epoch)}
+	return idleDecoder{columns, newDecoder(columns, p.Notation)}
 }
 
 func (p *Decoders) put(d idleDecoder) {

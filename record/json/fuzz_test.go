@@ -76,7 +76,7 @@ func oracleValue(value jsontext.Value, v *record.Vector) bool {
 	case kind == '"':
 		value, _ = jsontext.AppendUnquote(nil, value)
 	}
-	return v.AppendField(value, record.EpochAuto) == nil
+	return v.AppendField(value, record.Notation{}) == nil
 }
 
 // checkAgainstOracle decodes line twice between good records, to try both wrong and right guesses.

@@ -1,0 +1,80 @@
+// Package console is a sink that prints rows.
+//
+// Only the driver's output is seen, so tasks send it their rows and it prints each
+// batch as it commits. A terminal keeps no marker: after a crash, the last batch
+// may be printed again.
+package console
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/render"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+// Connector is USING console.
+var Connector = table.Connector{
+	Name:    "console",
+	Options: []string{"format"},
+	Sink: func(spec table.Spec) (stream.Sink, error) {
+		format, err := spec.Options.OneOf("format", "json", "table", "csv")
+		return &sink{w: cmp.Or[io.Writer](spec.Stdout, os.Stdout), format: format}, err
+	},
+}
+
+// Sink returns a sink that prints one JSON object a line.
+func Sink(w io.Writer) stream.Sink { return &sink{w: w, format: "json"} }
+
+// TableSink returns a sink that prints aligned columns under one header.
+func TableSink(w io.Writer) stream.Sink { return &sink{w: w, format: "table"} }
+
+type sink struct {
+	w       io.Writer
+	format  string
+	printer render.Printer
+	batch   *record.Batch
+}
+
+func (s *sink) Open(_ context.Context, out stream.Output, _ stream.Resume) (err error) {
+	s.batch = record.NewBatch(out.Schema)
+	s.printer, err = render.New(s.w, s.format, out.Schema)
+	return err
+}
+
+func (s *sink) Begin(context.Context, stream.Output, int64, int) (stream.Writer, error) {
+	return &writer{}, nil
+}
+
+func (s *sink) Commit(_ context.Context, _ int64, receipts [][]byte) (err error) {
+	for _, rows := range receipts {
+		for len(rows) > 0 {
+			if rows, err = record.DecodeBatch(s.batch, rows); err != nil {
+				return err
+			}
+			if err := s.printer.Write(s.batch); err != nil {
+				return err
+			}
+		}
+	}
+	return s.printer.Flush()
+}
+
+func (s *sink) Flush(context.Context) error { return nil }
+func (s *sink) Close() error                { return nil }
+
+type writer struct{ rows []byte }
+
+func (w *writer) Write(b *record.Batch) error {
+	if b.Len > 0 {
+		w.rows = record.AppendBatch(w.rows, b)
+	}
+	return nil
+}
+
+func (w *writer) Finish() ([]byte, error) { return w.rows, nil }
+func (w *writer) Abort()                  {}

@@ -1,0 +1,101 @@
+package files
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/csv"
+	"github.com/streamd/streamd/record/json"
+)
+
+// format is what a source must know of JSON or CSV.
+type format interface {
+	// frame returns how to find the end of a record, or nil if each line is one.
+	frame(newline byte) frameFunc
+	// whole reports whether a last line that has no line end is surely complete.
+	whole(line []byte) bool
+	// check fails if a file cannot hold the table. It returns how much of the
+	// file's start a decoder must see, so no piece may end before that.
+	check(f *file) (int64, error)
+	// decoder returns a decoder for one task.
+	decoder(columns record.Schema) decoder
+}
+
+// frameFunc is as csv.Framer.Next.
+type frameFunc func(data []byte, all bool) int
+
+type decoder interface {
+	record.Decoder
+	// begin prepares for a file's records. Those before start, and any that skip
+	// is true of, hold no data.
+	begin(f *file) (start int64, skip func(line []byte) bool, err error)
+	release()
+}
+
+type jsonFormat struct{ decoders json.Decoders }
+
+func (*jsonFormat) frame(byte) frameFunc       { return nil }
+func (*jsonFormat) check(*file) (int64, error) { return 0, nil }
+
+func (*jsonFormat) whole(line []byte) bool {
+	return bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && stdjson.Valid(bytes.TrimPrefix(line, byteOrderMark))
+}
+
+func (j *jsonFormat) decoder(columns record.Schema) decoder {
+	d, release := j.decoders.Get(columns)
+	return jsonDecoder{d, release}
+}
+
+type jsonDecoder struct {
+	record.Decoder
+	giveBack func()
+}
+
+func (jsonDecoder) begin(*file) (int64, func([]byte) bool, error) { return 0, nil, nil }
+func (d jsonDecoder) release()                                    { d.giveBack() }
+
+type csvFormat struct {
+	options csv.Options
+	table   record.Schema // nil if it is whatever columns are read
+}
+
+func (c csvFormat) frame(newline byte) frameFunc {
+	return csv.Framer{Newline: newline, Separator: c.options.Separator}.Next
+}
+
+func (csvFormat) whole([]byte) bool { return false }
+
+func (c csvFormat) check(f *file) (int64, error) {
+	if c.table == nil {
+		return int64(len(f.head)), nil
+	}
+	layout, err := c.options.Layout(f.head, f.newline, c.table)
+	if err != nil {
+		return 0, err
+	}
+	return int64(layout.Start), nil
+}
+
+func (c csvFormat) decoder(columns record.Schema) decoder {
+	if c.table == nil {
+		c.table = columns
+	}
+	return csvDecoder{csv.NewDecoder(columns), c}
+}
+
+type csvDecoder struct {
+	*csv.Decoder
+	format csvFormat
+}
+
+func (d csvDecoder) begin(f *file) (int64, func([]byte) bool, error) {
+	layout, err := d.format.options.Layout(f.head, f.newline, d.format.table)
+	if err != nil {
+		return 0, nil, err
+	}
+	d.Use(layout)
+	return int64(layout.Start), layout.Blank, nil
+}
+
+func (csvDecoder) release() {}

@@ -1,0 +1,88 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+)
+
+// manifest is all that a sink knows. Each change is a new write-once file with the
+// next number, so of two drivers that would make the same change only one can.
+type manifest struct {
+	Epoch   int64     `json:"epoch"`
+	Batch   int64     `json:"batch"`   // the last that had rows
+	Pending []segment `json:"pending"` // committed, and not yet rolled
+	// Moves are the last roll's. Each is done once its segment is gone, so a file
+	// that a reader has taken away is never published again.
+	Moves []move    `json:"moves"`
+	Stamp time.Time `json:"stamp"` // in the name of the last visible file
+
+	number int64
+}
+
+// move publishes a segment.
+type move struct {
+	Segment string `json:"segment"`
+	Name    string `json:"name"`
+}
+
+const manifestFolder = "manifests"
+
+func manifestName(number int64) string { return fmt.Sprintf("%s/%020d", manifestFolder, number) }
+
+var errFenced = errors.New("another driver of this pipeline has taken over")
+
+// loadManifest returns the latest manifest, or an empty one.
+func loadManifest(ctx context.Context, store storage.Store) (manifest, error) {
+	for tried := int64(-1); ; {
+		numbers, err := manifestNumbers(ctx, store)
+		if err != nil || len(numbers) == 0 {
+			return manifest{}, err
+		}
+		latest := numbers[len(numbers)-1]
+		m, err := storage.GetJSON[manifest](ctx, store, manifestName(latest))
+		if m.number = latest; !errors.Is(err, fs.ErrNotExist) || latest == tried {
+			return m, err
+		}
+		tried = latest // a running driver has just replaced it
+	}
+}
+
+func manifestNumbers(ctx context.Context, store storage.Store) (numbers []int64, err error) {
+	names, err := store.List(ctx, manifestFolder)
+	for _, name := range names {
+		if n, err := strconv.ParseInt(name, 10, 64); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}
+
+// save makes m the successor of the manifest that it was copied from, and removes those before.
+func (m *manifest) save(ctx context.Context, store storage.Store) error {
+	m.number++
+	if err := storage.PutJSON(ctx, store, manifestName(m.number), m); errors.Is(err, fs.ErrExist) {
+		return errFenced
+	} else if err != nil {
+		return err
+	}
+	// The number may have been free only because a later driver had removed it.
+	numbers, err := manifestNumbers(ctx, store)
+	if err != nil {
+		return err
+	}
+	if len(numbers) == 0 || numbers[len(numbers)-1] != m.number {
+		return errFenced
+	}
+	for _, n := range numbers[:len(numbers)-1] {
+		if err := store.Remove(ctx, manifestName(n)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package files
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"math"
+
+	"github.com/streamd/streamd/stream"
+)
+
+// The bounds of a split, in bytes.
+const (
+	minSplit = 256 << 10
+	maxSplit = 256 << 20
+)
+
+func (s *source) Offer(ctx context.Context, want stream.Want) (stream.Offer, error) {
+	o := offer{source: s, want: want, room: want.Records, partition: stream.Partition{Name: partition, Unordered: !s.config.Ordered}}
+	if want.Records == 0 {
+		o.room = math.MaxInt64
+	}
+	if want.Hold[partition] {
+		o.room = 0
+	}
+	if err := o.gather(ctx); err != nil {
+		return stream.Offer{}, err
+	}
+	splits, err := o.splits()
+	return stream.Offer{Splits: splits, Partitions: []stream.Partition{o.partition}}, err
+}
+
+// offer is an Offer being put together.
+type offer struct {
+	*source
+	want      stream.Want
+	room      int64 // in records
+	partition stream.Partition
+
+	splitBytes int64
+	pieces     [][]piece
+	filled     int64 // bytes in the last split
+}
+
+func (o *offer) gather(ctx context.Context) error {
+	if !o.want.Known || o.listing == nil {
+		reachable, err := o.relist()
+		if o.partition.Blocked = !reachable; err != nil || !reachable {
+			return err
+		}
+	}
+	if o.want.Records == 0 && len(o.listing) == 0 && o.root.pattern != "" {
+		return fmt.Errorf("%s: no file matches", o.config.Path)
+	}
+	for i, e := range o.listing {
+		read, known := o.read[e.name]
+		if e.size == read.To && (!known || e.modified.UnixNano() == read.Modified) {
+			continue
+		}
+		if o.room <= 0 {
+			o.partition.Backlog = true
+			break
+		}
+		// The next listing deals with a file that has just been removed or cut short.
+		if err := o.addFile(ctx, e, o.listing[i:]); errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+			o.partition.Blocked = true
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", o.root.path(e.name), err)
+		}
+	}
+	return nil
+}
+
+// addFile offers what is new in a file, the first of the rest.
+func (o *offer) addFile(ctx context.Context, e entry, rest []entry) error {
+	if held, ok := o.held[e.name]; ok && held.entry == e && held.from == o.read[e.name].To && !o.want.Known && !o.settled(e) {
+		o.partition.Blocked = true
+		return nil
+	}
+	f, err := openFile(o.root.path(e.name), e.size, o.config.Encoding)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	from, err := o.resume(f, e)
+	if err != nil || from == e.size {
+		return err
+	}
+	final, err := o.finished(ctx, f, e)
+	if err != nil {
+		return err
+	}
+	least, err := o.format.check(f)
+	if err != nil {
+		if final || len(f.head) == headBytes || endsLine(f.head) {
+			return err
+		}
+		o.hold(e, from) // the header may be half written
+		return nil
+	}
+	if o.splitBytes == 0 {
+		o.sizeSplits(rest, f.recordBytes())
+	}
+	return o.addPieces(f, e, from, least, final)
+}
+
+func endsLine(text []byte) bool {
+	return len(text) > 0 && (text[len(text)-1] == '\n' || text[len(text)-1] == '\r')
+}
+
+// resume checks that what was read of a file is still there, and returns where to go on.
+func (o *offer) resume(f *file, e entry) (int64, error) {
+	const wayOut = "move it away, or give it a new name to have all of it read again"
+	read, known := o.read[e.name]
+	if !known {
+		return 0, nil
+	}
+	same, err := f.holds(read.To, read.Sum)
+	if err != nil {
+		return 0, err
+	}
+	if !same || e.size < read.To || e.size > read.To && !f.plain() {
+		return 0, errors.New("it has changed since it was read; " + wayOut)
+	}
+	if e.size == read.To {
+		if e.size > 2*sampleBytes {
+			slog.Warn("a file was modified after it was read; its size, start and end are the same, so it is not read again", "file", f.Name())
+		}
+		read.Modified = e.modified.UnixNano()
+		o.read[e.name] = read
+		return read.To, nil
+	}
+	var seam [2]byte
+	if _, err := f.ReadAt(seam[:], read.To-1); err != nil {
+		return 0, err
+	}
+	if !endsLine(seam[:1]) && !endsLine(seam[:]) {
+		return 0, errors.New("its last line had no line end and was read as it stood, but has since grown; " + wayOut)
+	}
+	return read.To, nil
+}
+
+// sizeSplits shares the bytes that the offer will have evenly among the tasks.
+func (o *offer) sizeSplits(rest []entry, recordBytes int64) {
+	var total int64
+	for _, e := range rest {
+		total += max(0, e.size-o.read[e.name].To)
+	}
+	if total/recordBytes > o.room {
+		total = o.room * recordBytes
+	}
+	tasks := int64(max(1, o.want.Tasks))
+	rounds := total/(tasks*maxSplit) + 1
+	// The margin keeps an error in the estimate from leaving a task for the remainder.
+	share := total / (tasks * rounds)
+	o.splitBytes = max(minSplit, share+share/256)
+}
+
+func (o *offer) addPieces(f *file, e entry, from, least int64, final bool) error {
+	for recordBytes := f.recordBytes(); from < e.size; {
+		if o.room <= 0 {
+			o.partition.Backlog = true
+			return nil
+		}
+		if len(o.pieces) == 0 || o.filled >= o.splitBytes {
+			o.pieces, o.filled = append(o.pieces, nil), 0
+		}
+		size := min(o.splitBytes-o.filled, e.size-from)
+		if size/recordBytes >= o.room {
+			size = o.room * recordBytes
+		}
+		to, err := o.cut(f, from, max(from+size, least), final)
+		if err != nil {
+			return err
+		}
+		if to == from {
+			o.hold(e, from)
+			return nil
+		}
+		sum, err := f.fingerprint(to)
+		if err != nil {
+			return err
+		}
+		last := &o.pieces[len(o.pieces)-1]
+		*last = append(*last, piece{e.name, from, progress{to, sum, e.modified.UnixNano()}})
+		o.filled, o.room, from = o.filled+to-from, o.room-max(1, (to-from)/recordBytes), to
+	}
+	return nil
+}
+
+// cut returns the first end of a record from target on, or else the last one before it.
+func (o *offer) cut(f *file, from, target int64, final bool) (to int64, err error) {
+	switch {
+	case final && (target >= f.size || !f.plain()):
+		return f.size, nil
+	case !f.plain():
+		return from, nil
+	case o.format.frame(f.newline) == nil: // any line starts a record, so those before need not be read
+		if from, err = f.lineStart(from, target-1); err != nil {
+			return 0, err
+		}
+	}
+	s := newScanner(f, o.format, from, f.size, final)
+	defer s.close()
+	if err := s.passTo(target); err != nil {
+		return 0, err
+	}
+	if s.offset < target && o.format.whole(s.unread) {
+		return f.size, nil
+	}
+	return s.offset, nil
+}
+
+func (o *offer) splits() (splits []stream.Split, err error) {
+	for _, pieces := range o.pieces {
+		if len(pieces) > 0 {
+			split := stream.Split{Partition: partition}
+			if split.Range, err = stdjson.Marshal(pieces); err != nil {
+				return nil, err
+			}
+			splits = append(splits, split)
+		}
+	}
+	return splits, nil
+}

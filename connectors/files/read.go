@@ -1,0 +1,156 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+)
+
+// keptOfLarge is how much of a record that is too large is kept with its rejection.
+const keptOfLarge = 1 << 10
+
+func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+	root, err := s.locate()
+	if err != nil {
+		return err
+	}
+	pieces, err := piecesOf(split)
+	if err != nil {
+		return err
+	}
+	r := reader{source: s, decoder: s.format.decoder(columns), emit: emit}
+	defer r.decoder.release()
+	r.raw.Locate = r.locate
+	for _, r.piece = range pieces {
+		if err := r.readPiece(ctx, root.path(r.piece.Name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reader is one task's read of a split.
+type reader struct {
+	*source
+	decoder decoder
+	emit    func(*record.Batch) error
+
+	piece piece
+	file  *file
+	line  int64 // lines of the piece that were passed
+
+	raw      record.Raw
+	rawLines []int64 // for each record, the lines of the piece before it
+}
+
+func (r *reader) readPiece(ctx context.Context, path string) (err error) {
+	const wayOut = "put it back as it was, or start again with a new checkpoint"
+	if r.file, err = openFile(path, r.piece.To, r.config.Encoding); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is gone, but a batch still needs it; %s", path, wayOut)
+	} else if err != nil {
+		return err
+	}
+	defer r.file.Close()
+	if same, err := r.file.holds(r.piece.To, r.piece.Sum); err != nil {
+		return err
+	} else if !same {
+		return fmt.Errorf("%s has changed, but a batch still needs it; %s", path, wayOut)
+	}
+	start, skip, err := r.decoder.begin(r.file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	s := newScanner(r.file, r.format, r.piece.From, r.piece.To, true)
+	defer s.close()
+	for r.line = 0; !s.eof || len(s.unread) > 0; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		readErr := s.refill()
+		if err := r.readBuffer(s, start, skip); err != nil {
+			return err
+		}
+		if errors.Is(readErr, record.ErrTooLarge) {
+			if err := r.reject(s.unread, readErr); err != nil {
+				return err
+			}
+			readErr = s.skipLine()
+		}
+		if r.file.damaged(readErr) {
+			return r.reject(s.unread, fmt.Errorf("the gzip data is damaged or cut short, at or before this line: %w", readErr))
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+	if r.file.plain() && s.offset != r.piece.To {
+		return fmt.Errorf("%s was cut short while it was read; %s", path, wayOut)
+	}
+	return nil
+}
+
+// readBuffer emits the whole records that the scanner holds.
+func (r *reader) readBuffer(s *scanner, start int64, skip func([]byte) bool) error {
+	for {
+		offset := s.offset
+		line := s.next()
+		if len(line) == 0 {
+			return r.flush()
+		}
+		if offset == 0 {
+			line = bytes.TrimPrefix(line, byteOrderMark)
+		}
+		for endsLine(line) {
+			line = line[:len(line)-1]
+		}
+		if offset >= start && !blank(line) && (skip == nil || !skip(line)) {
+			r.raw.Values, r.rawLines = append(r.raw.Values, line), append(r.rawLines, r.line)
+		}
+		if r.line++; s.frame != nil && bytes.IndexByte(line, s.newline) >= 0 {
+			r.line += int64(bytes.Count(line, []byte{s.newline}))
+		}
+		if len(r.raw.Values) == record.BatchRows {
+			if err := r.flush(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func blank(line []byte) bool {
+	return len(line) == 0 || line[0] <= ' ' && len(bytes.TrimSpace(line)) == 0
+}
+
+func (r *reader) flush() error {
+	if len(r.raw.Values) == 0 {
+		return nil
+	}
+	defer r.clear()
+	return r.emit(r.decoder.Decode(&r.raw))
+}
+
+func (r *reader) clear() {
+	r.raw.Values, r.raw.Rejections, r.rawLines = r.raw.Values[:0], r.raw.Rejections[:0], r.rawLines[:0]
+}
+
+// reject emits a line that cannot be decoded, given its start.
+func (r *reader) reject(line []byte, why error) error {
+	defer r.clear()
+	empty := r.decoder.Decode(&r.raw)
+	r.raw.Values, r.rawLines = append(r.raw.Values, line[:min(len(line), keptOfLarge)]), append(r.rawLines, r.line)
+	r.raw.Reject(0, record.Malformed, why)
+	r.line++
+	return r.emit(empty)
+}
+
+func (r *reader) locate(i int) string {
+	before, err := r.lines.before(r.file, r.piece)
+	if err != nil {
+		return fmt.Sprintf("%s:%d after byte %d", r.file.Name(), r.rawLines[i]+1, r.piece.From)
+	}
+	return fmt.Sprintf("%s:%d", r.file.Name(), before+r.rawLines[i]+1)
+}

@@ -1,0 +1,210 @@
+package files_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streamd/streamd/connectors/files"
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+func output(epoch int64) stream.Output {
+	return stream.Output{Pipeline: "0123456789abcdef", Name: "../out", Epoch: epoch, Schema: schema[:1]}
+}
+
+func open(t *testing.T, c files.SinkConfig, out stream.Output, from stream.Resume) stream.Sink {
+	t.Helper()
+	s := files.JSONSink(c)
+	t.Cleanup(func() { _ = s.Close() })
+	must(t, s.Open(t.Context(), out, from))
+	return s
+}
+
+// write commits the rows 10*batch and 10*batch+1 from two partitions, beside an
+// empty partition and an attempt that is lost.
+func write(t *testing.T, s stream.Sink, out stream.Output, batch int64) error {
+	var receipts [][]byte
+	for partition, rows := range [][]int64{{-1}, {10 * batch}, {}, {10*batch + 1}} {
+		w, err := s.Begin(t.Context(), out, batch, partition)
+		must(t, err)
+		b := record.NewBatch(out.Schema)
+		b.Len, b.Columns[0].Ints = len(rows), rows
+		must(t, w.Write(b))
+		receipt, err := w.Finish()
+		must(t, err)
+		receipts = append(receipts, receipt)
+	}
+	return s.Commit(t.Context(), batch, receipts[1:])
+}
+
+func rowsOf(batches ...int) (rows []string) {
+	for _, batch := range batches {
+		rows = append(rows, fmt.Sprintf(`{"n":%d}`, 10*batch), fmt.Sprintf(`{"n":%d}`, 10*batch+1))
+	}
+	return rows
+}
+
+// consume returns the visible rows in the order of their files' names, and removes the files.
+func consume(t *testing.T, dir string) (rows []string, count int) {
+	names, err := filepath.Glob(filepath.Join(dir, "*.jsonl"))
+	must(t, err)
+	for _, name := range names {
+		text, err := os.ReadFile(name)
+		must(t, errors.Join(err, os.Remove(name)))
+		rows = append(rows, strings.Fields(string(text))...)
+	}
+	return rows, len(names)
+}
+
+func hiddenFiles(t *testing.T, dir string) (names []string) {
+	must(t, filepath.WalkDir(filepath.Join(dir, "_streamd"), func(path string, e fs.DirEntry, err error) error {
+		if err == nil && !e.IsDir() {
+			names = append(names, path)
+		}
+		return err
+	}))
+	return names
+}
+
+var errCrash = errors.New("crash")
+
+// crashing fails for good after some steps, each of which is the moment before or after a change.
+type crashing struct {
+	storage.Store
+	steps *int
+}
+
+func (c crashing) around(change func() error) error {
+	if *c.steps--; *c.steps < 0 {
+		return errCrash
+	}
+	err := change()
+	if *c.steps--; *c.steps < 0 {
+		return errCrash
+	}
+	return err
+}
+
+func (c crashing) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	return c.around(func() error { return c.Store.Create(ctx, name, write) })
+}
+
+func (c crashing) Remove(ctx context.Context, name string) error {
+	return c.around(func() error { return c.Store.Remove(ctx, name) })
+}
+
+func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
+	const batches = 4
+	for crashAt, crashed := 0, true; crashed; crashAt++ {
+		config := files.SinkConfig{Path: filepath.Join(t.TempDir(), "out"), RollBytes: 50 + 200*int64(crashAt%2)}
+		var (
+			from stream.Resume
+			rows []string
+		)
+		run := func(epoch int64, steps int) error {
+			s := files.SinkOn(config, func(folder string) storage.Store { return crashing{storage.Dir(folder), &steps} })
+			defer func() {
+				taken, _ := consume(t, config.Path)
+				rows = append(rows, taken...)
+				must(t, s.Close())
+			}()
+			if err := s.Open(t.Context(), output(epoch), from); err != nil {
+				return err
+			}
+			for ; from.Done < batches; from.Done++ {
+				from.Planned = from.Done + 1
+				if err := write(t, s, output(epoch), from.Planned); err != nil {
+					return err
+				}
+			}
+			return s.Flush(t.Context())
+		}
+		crashed = errors.Is(run(1, crashAt), errCrash)
+		_ = run(2, crashAt%7) // and perhaps again, during recovery
+		must(t, run(3, 1000))
+		equal(t, rows, rowsOf(1, 2, 3, 4)...)
+		if left := hiddenFiles(t, config.Path); len(left) != 1 {
+			t.Fatalf("a crash at step %d left %v", crashAt, left)
+		}
+	}
+}
+
+func TestAnOldDriverIsFenced(t *testing.T) {
+	for _, laterBatches := range []int{0, 3} {
+		config := files.SinkConfig{Path: t.TempDir()}
+		old := open(t, config, output(1), stream.Resume{})
+		must(t, write(t, old, output(1), 1))
+		current, batches := open(t, config, output(2), stream.Resume{Done: 1, Planned: 2}), []int{1}
+		for batch := 2; batch < 2+laterBatches; batch++ {
+			must(t, write(t, current, output(2), int64(batch)))
+			batches = append(batches, batch)
+		}
+		failsWith(t, write(t, old, output(1), 2), "taken over")
+		failsWith(t, old.Flush(t.Context()), "taken over")
+		failsWith(t, old.Open(t.Context(), output(1), stream.Resume{Planned: 9}), "taken over")
+		must(t, current.Flush(t.Context()))
+		rows, _ := consume(t, config.Path)
+		equal(t, rows, rowsOf(batches...)...)
+	}
+}
+
+func TestOpenRefusesWhatItWouldDoubleOrSkip(t *testing.T) {
+	config := files.SinkConfig{Path: t.TempDir()}
+	first := open(t, config, output(1), stream.Resume{})
+	must(t, errors.Join(write(t, first, output(1), 1), write(t, first, output(1), 2), first.Flush(t.Context())))
+	failsWith(t, files.JSONSink(config).Open(t.Context(), output(2), stream.Resume{Done: 1, Planned: 1}), "holds batch 2")
+
+	other := output(1)
+	other.Pipeline = "fedcba9876543210"
+	failsWith(t, files.JSONSink(config).Open(t.Context(), other, stream.Resume{}), "--share-sink")
+	must(t, write(t, open(t, config, other, stream.Resume{Share: true}), other, 1))
+	other.Epoch++
+	open(t, config, other, stream.Resume{Done: 1, Planned: 1})
+	rows, _ := consume(t, config.Path)
+	equal(t, rows, rowsOf(1, 2, 1)...)
+}
+
+func TestADamagedSegmentIsNotPublished(t *testing.T) {
+	config := files.SinkConfig{Path: t.TempDir()}
+	s := open(t, config, output(1), stream.Resume{})
+	must(t, write(t, s, output(1), 1))
+	for _, name := range hiddenFiles(t, config.Path)[1:] {
+		must(t, os.WriteFile(name, []byte("{\"n\":99}\n"), 0o666))
+	}
+	failsWith(t, s.Flush(t.Context()), "is damaged")
+	rows, _ := consume(t, config.Path)
+	equal(t, rows)
+}
+
+func TestRowsRollByAgeWhileTheInputIsIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		s, err := files.JSON.Sink(table.Spec{Dir: dir, Options: table.Options{"path": ".", "roll_age": "10s", "roll_size": "1 MB"}})
+		must(t, err)
+		defer s.Close()
+		must(t, s.Open(t.Context(), output(1), stream.Resume{}))
+		for batch := range int64(3) {
+			must(t, write(t, s, output(1), batch+1))
+			time.Sleep(3 * time.Second)
+		}
+		rows, _ := consume(t, dir)
+		equal(t, rows)
+		time.Sleep(2 * time.Second)
+		rows, count := consume(t, dir)
+		if equal(t, rows, rowsOf(1, 2, 3)...); count != 1 {
+			t.Errorf("%d files", count)
+		}
+	})
+}

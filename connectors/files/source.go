@@ -1,0 +1,154 @@
+package files
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/csv"
+	"github.com/streamd/streamd/record/json"
+	"github.com/streamd/streamd/stream"
+)
+
+// SourceConfig says which files to read, and how. Only Path is required.
+type SourceConfig struct {
+	// Path is a file, a folder with all below it, or a glob. Names that start with
+	// . or _ are ignored.
+	Path string
+	// Ordered declares that the names sort in the order of event time. Without it,
+	// the watermark waits until all the files that are present have been read.
+	Ordered bool
+	// Encoding is the character set, such as "windows-1252". The default is UTF-8,
+	// or UTF-16 after a byte-order mark.
+	Encoding string
+	Notation record.Notation
+
+	// The rest is for CSV, and as in csv.Options.
+	Header    csv.Header
+	Separator byte
+	Null      string
+	// Columns lists the whole table, if a query may read only a part of it.
+	Columns record.Schema
+}
+
+// JSONSource returns a source of files that have one JSON object a line.
+func JSONSource(c SourceConfig) stream.Source {
+	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}}}
+}
+
+// CSVSource returns a source of CSV files.
+func CSVSource(c SourceConfig) stream.Source {
+	options := csv.Options{Header: c.Header, Separator: c.Separator, Null: c.Null, Notation: c.Notation}
+	return &source{config: c, format: csvFormat{options, c.Columns}}
+}
+
+// partition names the one partition of a source.
+const partition = "files"
+
+type source struct {
+	config SourceConfig
+	format format
+	lines  lineCounts
+
+	rootMu sync.Mutex
+	root   *root
+
+	// Only the driver uses these.
+	read    map[string]progress // the position
+	listing []entry
+	held    map[string]heldEnd
+}
+
+// progress is how much of a file has been read.
+type progress struct {
+	To       int64  `json:"to"`
+	Sum      uint32 `json:"sum"`      // the fingerprint up to To
+	Modified int64  `json:"modified"` // in nanoseconds, when it was offered
+}
+
+// piece is some whole records of a file. A split is a list of pieces.
+type piece struct {
+	Name string `json:"name"`
+	From int64  `json:"from"`
+	progress
+}
+
+// locate settles, once in each process, what the path names.
+func (s *source) locate() (root, error) {
+	s.rootMu.Lock()
+	defer s.rootMu.Unlock()
+	if s.root == nil {
+		r, err := findRoot(s.config.Path)
+		if err != nil {
+			return r, err
+		}
+		s.root = &r
+	}
+	return *s.root, nil
+}
+
+func (s *source) Open(_ context.Context, position stdjson.RawMessage) error {
+	s.read, s.listing, s.held = map[string]progress{}, nil, map[string]heldEnd{}
+	if position != nil {
+		if err := stdjson.Unmarshal(position, &s.read); err != nil {
+			return fmt.Errorf("the saved position in %s: %w", s.config.Path, err)
+		}
+	}
+	_, err := s.locate()
+	return err
+}
+
+func (s *source) Position() (stdjson.RawMessage, error) { return stdjson.Marshal(s.read) }
+
+func (s *source) Advance(splits []stream.Split) error {
+	for _, split := range splits {
+		pieces, err := piecesOf(split)
+		if err != nil {
+			return err
+		}
+		for _, p := range pieces {
+			s.read[p.Name] = p.progress
+		}
+	}
+	return nil
+}
+
+func piecesOf(split stream.Split) (pieces []piece, err error) {
+	if err := stdjson.Unmarshal(split.Range, &pieces); err != nil {
+		return nil, fmt.Errorf("the logged input is not a list of files: %w", err)
+	}
+	return pieces, nil
+}
+
+func (s *source) Close() error { return nil }
+
+// relist looks at the files again, and forgets those that have gone. While the
+// whole folder is gone it forgets nothing, since that may be an unmounted disk.
+func (s *source) relist() (reachable bool, err error) {
+	listing, err := s.root.list()
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	present := make(map[string]bool, len(listing))
+	for _, e := range listing {
+		present[e.name] = true
+	}
+	for _, e := range s.listing {
+		if left := e.size - s.read[e.name].To; left > 0 && !present[e.name] {
+			slog.Warn("a file went away before it was read to its end", "file", s.root.path(e.name), "unread_bytes", left)
+		}
+	}
+	maps.DeleteFunc(s.read, func(name string, _ progress) bool { return !present[name] })
+	maps.DeleteFunc(s.held, func(name string, _ heldEnd) bool { return !present[name] })
+	s.listing = slices.Grow(listing, 1) // never nil, which stands for not yet listed
+	return true, nil
+}

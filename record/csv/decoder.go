@@ -1,0 +1,67 @@
+package csv
+
+import (
+	"fmt"
+
+	"github.com/streamd/streamd/record"
+)
+
+// Decoder is a record.Decoder for the files of one table.
+type Decoder struct {
+	columns   record.Schema
+	batch     *record.Batch
+	layout    *Layout
+	positions []int
+	fields    []field
+	scratch   []byte
+}
+
+// NewDecoder returns a decoder of some of a table's columns. Call Use before Decode.
+func NewDecoder(columns record.Schema) *Decoder {
+	return &Decoder{columns: columns, batch: record.NewBatch(columns)}
+}
+
+// Use sets the layout of the records that come next.
+func (d *Decoder) Use(l *Layout) {
+	d.layout, d.positions = l, d.positions[:0]
+	for _, c := range d.columns {
+		d.positions = append(d.positions, l.positions[c.Name])
+	}
+}
+
+// Decode implements record.Decoder.
+func (d *Decoder) Decode(raw *record.Raw) *record.Batch {
+	b := d.batch
+	b.Begin(raw)
+	for i, line := range raw.Values {
+		if err := d.record(line); err != nil {
+			b.DropRow(i, err)
+		} else {
+			b.EndRow(i)
+		}
+	}
+	return b
+}
+
+func (d *Decoder) record(line []byte) (err error) {
+	l := d.layout
+	if len(line) > record.MaxRecordBytes {
+		return record.ErrTooLarge
+	}
+	if d.fields, err = split(d.fields[:0], line, l.options.Separator); err != nil {
+		return fmt.Errorf("field %d: %w", len(d.fields)+1, err)
+	}
+	if n := len(d.fields); n < l.least || n > l.most && used(d.fields) > l.most {
+		return fmt.Errorf("expected %d fields separated by %q, found %d", l.least, l.options.Separator, n)
+	}
+	for i, v := range d.batch.Columns {
+		f := d.fields[d.positions[i]]
+		text := f.text(line, &d.scratch)
+		if len(text) == 0 && (!f.quoted || v.Layout != record.InBytes) || !f.quoted && string(text) == l.options.Null {
+			v.AppendNull()
+		} else if err := v.AppendField(text, l.options.Notation); err != nil {
+			return &record.FieldError{Field: d.columns[i].Name, Err: err}
+		}
+	}
+	return nil
+}

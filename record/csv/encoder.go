@@ -1,0 +1,84 @@
+package csv
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/decimal"
+	"github.com/streamd/streamd/record/json"
+)
+
+type encoder struct {
+	values []func(dst []byte, v *record.Vector, row int) []byte
+	text   []byte
+}
+
+// NewEncoder returns an encoder that separates fields with commas. A null is an
+// empty field, an empty string is "", and a nested value is JSON.
+func NewEncoder(schema record.Schema) record.Encoder {
+	e := &encoder{}
+	for _, f := range schema {
+		if len(f.Type.Fields) > 0 {
+			e.values = append(e.values, json.NewValueEncoder(f.Type))
+		} else {
+			e.values = append(e.values, record.AppendText)
+		}
+	}
+	return e
+}
+
+func (e *encoder) Append(dst []byte, b *record.Batch, row int) []byte {
+	for i, v := range b.Columns {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		switch {
+		case v.IsNull(row):
+		case v.Layout == record.InInts || v.Layout == record.InFloats:
+			dst = record.AppendText(dst, v, row)
+		default:
+			e.text = e.values[i](e.text[:0], v, row)
+			dst = appendField(dst, e.text)
+		}
+	}
+	return dst
+}
+
+// AppendHeader appends the names of the columns, with no line ending.
+func AppendHeader(dst []byte, schema record.Schema) []byte {
+	for i, f := range schema {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = appendField(dst, []byte(f.Name))
+	}
+	return dst
+}
+
+func appendField(dst, text []byte) []byte {
+	formula := isFormula(text)
+	if !formula && len(text) > 0 && text[0] != ' ' && text[len(text)-1] != ' ' && !bytes.ContainsAny(text, "\"\r\n"+separators) {
+		return append(dst, text...)
+	}
+	if dst = append(dst, '"'); formula {
+		dst = append(dst, '\'')
+	}
+	for _, c := range text {
+		if dst = append(dst, c); c == '"' {
+			dst = append(dst, '"')
+		}
+	}
+	return append(dst, '"')
+}
+
+// isFormula reports whether a spreadsheet would run text, quoted or not, unless an apostrophe came first.
+func isFormula(text []byte) bool {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	if len(text) == 0 || strings.IndexByte("=+-@", text[0]) < 0 {
+		return false
+	}
+	_, err := decimal.Parse(text, 0)
+	return errors.Is(err, decimal.ErrSyntax)
+}

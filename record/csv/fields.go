@@ -1,0 +1,83 @@
+package csv
+
+import (
+	"bytes"
+	"errors"
+)
+
+// field is where a field's text lies in its record, without quotes or the space around it.
+type field struct {
+	from, to int32
+	quoted   bool
+}
+
+var (
+	errOpenQuote  = errors.New("a quote is not closed")
+	errAfterQuote = errors.New("text follows a closing quote; a quote inside quotes must be doubled")
+)
+
+// maxFields bounds the memory that a record of bare separators can take.
+const maxFields = 1 << 16
+
+// split appends the fields of a record to dst.
+func split(dst []field, line []byte, separator byte) ([]field, error) {
+	for p := 0; len(dst) < maxFields; p++ {
+		for p < len(line) && line[p] == ' ' && separator != ' ' {
+			p++
+		}
+		var f field
+		if p < len(line) && line[p] == '"' {
+			closing := closingQuote(line, p+1)
+			if closing < 0 {
+				return dst, errOpenQuote
+			}
+			f = field{int32(p + 1), int32(closing), true}
+			for p = closing + 1; p < len(line) && line[p] != separator; p++ {
+				if line[p] != ' ' {
+					return dst, errAfterQuote
+				}
+			}
+		} else {
+			from := p
+			if i := bytes.IndexByte(line[p:], separator); i >= 0 {
+				p += i
+			} else {
+				p = len(line)
+			}
+			to := p
+			for to > from && line[to-1] == ' ' {
+				to--
+			}
+			f = field{from: int32(from), to: int32(to)}
+		}
+		if dst = append(dst, f); p == len(line) {
+			return dst, nil
+		}
+	}
+	return dst, errors.New("it has more than 65,536 fields")
+}
+
+// text returns the field's value, using scratch if it has doubled quotes.
+func (f field) text(line []byte, scratch *[]byte) []byte {
+	text := line[f.from:f.to]
+	if !f.quoted || bytes.IndexByte(text, '"') < 0 {
+		return text
+	}
+	undoubled := (*scratch)[:0]
+	for i := 0; i < len(text); i++ {
+		if undoubled = append(undoubled, text[i]); text[i] == '"' {
+			i++
+		}
+	}
+	*scratch = undoubled
+	return undoubled
+}
+
+// used counts fields up to the last that is not empty.
+func used(fields []field) int {
+	n := len(fields)
+	for n > 0 && fields[n-1].from == fields[n-1].to {
+		n--
+	}
+	return n
+}

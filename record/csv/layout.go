@@ -1,0 +1,160 @@
+package csv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+)
+
+const byteOrderMark = "\ufeff"
+
+// maxTitleRows is how many rows may stand above the header.
+const maxTitleRows = 20
+
+// Header says whether a file's columns have names.
+type Header uint8
+
+// The choices. Without a header, the fields are the table's columns in order.
+const (
+	DetectHeader Header = iota // it has one if a row near the top names a column
+	HasHeader
+	NoHeader
+)
+
+// Options says how to read a file. The zero value works most of it out.
+type Options struct {
+	Header    Header
+	Separator byte   // 0 for whichever of comma, semicolon, tab and bar fits the columns
+	Null      string // an unquoted field with this text is null, as an empty one is
+	Notation  record.Notation
+}
+
+// Layout is how one file holds a table.
+type Layout struct {
+	Start int // where the data begins, after the header and all above it
+
+	options     Options
+	header      []byte
+	positions   map[string]int // of each column among the fields
+	least, most int            // fields in a record, not counting empty ones at the end
+}
+
+// Layout finds the table's columns, given the first whole records of a file.
+func (o Options) Layout(head []byte, newline byte, table record.Schema) (*Layout, error) {
+	framer := Framer{newline, o.Separator}
+	top := topRows(head, framer)
+	l := &Layout{options: o, positions: map[string]int{}, least: len(table), most: len(table)}
+	if o.Header != NoHeader && len(top) > 0 {
+		// Where a header is only possible, one name below the first row is more likely a value.
+		h, named := bestRow(top, framer.candidates(), func(r row) int { return r.named(table) })
+		if o.Header == HasHeader || named > 1 || named == 1 && h.end == top[0].end {
+			return l, l.useHeader(h, table)
+		}
+	}
+	if l.options.Separator = framer.candidates()[0]; len(top) > 0 && len(table) > 1 {
+		fitting, _ := bestRow(top, framer.candidates(), func(r row) int {
+			return -max(len(table)-len(r.fields), used(r.fields)-len(table), 0)
+		})
+		l.options.Separator = fitting.separator
+	}
+	for i, column := range table {
+		l.positions[column.Name] = i
+	}
+	return l, nil
+}
+
+// row is a record near the top of a file, split by a separator that may be the right one.
+type row struct {
+	line      []byte
+	end       int
+	separator byte
+	fields    []field
+}
+
+func topRows(head []byte, framer Framer) (rows []row) {
+	for at := 0; at < len(head) && len(rows) <= maxTitleRows; {
+		from := at
+		at += framer.Next(head[at:], true)
+		if line := bytes.TrimRight(bytes.TrimPrefix(head[from:at], []byte(byteOrderMark)), "\r\n"); len(bytes.TrimSpace(line)) > 0 {
+			rows = append(rows, row{line: line, end: at})
+		}
+	}
+	return rows
+}
+
+// bestRow returns the first row and separator with the highest score.
+func bestRow(rows []row, separators string, score func(row) int) (best row, highest int) {
+	for _, r := range rows {
+		for _, r.separator = range []byte(separators) {
+			r.fields, _ = split(nil, r.line, r.separator)
+			if s := score(r); best.line == nil || s > highest {
+				best, highest = r, s
+			}
+		}
+	}
+	return best, highest
+}
+
+func (r row) names() []string {
+	names := make([]string, len(r.fields))
+	for i, f := range r.fields {
+		names[i] = strings.TrimSpace(string(f.text(r.line, new([]byte))))
+	}
+	return names
+}
+
+func (r row) named(table record.Schema) (n int) {
+	names := r.names()
+	for _, column := range table {
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, column.Name) }) {
+			n++
+		}
+	}
+	return n
+}
+
+func (l *Layout) useHeader(h row, table record.Schema) error {
+	l.Start, l.header, l.options.Separator = h.end, bytes.Clone(h.line), h.separator
+	l.least, l.most = used(h.fields), len(h.fields)
+	names := h.names()
+	for _, column := range table {
+		matches := func(name string) bool { return name == column.Name }
+		if !slices.ContainsFunc(names, matches) {
+			matches = func(name string) bool { return strings.EqualFold(name, column.Name) }
+		}
+		at := slices.IndexFunc(names, matches)
+		if at < 0 {
+			return l.missing(column.Name, names, table)
+		}
+		if slices.ContainsFunc(names[at+1:], matches) {
+			return fmt.Errorf("the header has the column %q twice", column.Name)
+		}
+		l.positions[column.Name] = at
+	}
+	return nil
+}
+
+func (l *Layout) missing(column string, names []string, table record.Schema) error {
+	message := fmt.Sprintf("the header %.200q has no column %q", l.header, column)
+	message += suggest.Hint(column, slices.DeleteFunc(names, func(name string) bool { return table.Index(name) >= 0 }))
+	if l.options.Header == DetectHeader {
+		message += " (if that row is data, set the option header to 'false')"
+	}
+	return errors.New(message)
+}
+
+// Blank reports whether a record holds no data: it has only separators and space,
+// or it repeats the header, as in files that were joined.
+func (l *Layout) Blank(line []byte) bool {
+	for _, c := range line {
+		if c != l.options.Separator && c != ' ' && c != '\t' {
+			return bytes.Equal(line, l.header)
+		}
+	}
+	return true
+}

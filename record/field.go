@@ -1,0 +1,156 @@
+package record
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"unicode/utf8"
+
+	"github.com/streamd/streamd/record/decimal"
+)
+
+// Notation settles what is ambiguous in a table's text. Under the zero value such
+// text is an error, which names the table option to set.
+type Notation struct {
+	Epoch        EpochUnit // the option epoch
+	Dates        DateOrder // the option dates
+	DecimalComma bool      // the option decimal: 1,5 is one and a half
+}
+
+// DateOrder says what 01/02/2026 means. A date that starts with its year is always read.
+type DateOrder uint8
+
+// The orders.
+const (
+	YearFirst DateOrder = iota
+	DayFirst
+	MonthFirst
+)
+
+var (
+	errNotUTF8   = errors.New("it is not UTF-8; for a file, set the option encoding, such as 'windows-1252'")
+	errNotBase64 = errors.New("it is not base64")
+	errDateOrder = errors.New("write it year first, or set the option dates to 'dmy' or 'mdy'")
+	errComma     = errors.New("write it without thousands separators; for a decimal comma in CSV, set the option decimal to ','")
+	errPoint     = errors.New("the option decimal is ',', so it cannot have a point")
+)
+
+// AppendField adds the value of a field of a file or message. It is
+// [Vector.AppendParsed], and also reads what data has and casts refuse: whole
+// numbers such as 3.0, binary as [AppendText] writes it, and all that a Notation covers.
+func (v *Vector) AppendField(text []byte, n Notation) (err error) {
+	switch v.Type.Kind {
+	case String:
+		if err = errNotUTF8; utf8.Valid(text) {
+			v.AppendBytes(text)
+			return nil
+		}
+	case Binary:
+		err = v.appendBase64(text)
+	case Date, Timestamp:
+		err = v.appendTime(trimSpace(text), n)
+	case TinyInt, SmallInt, Int, BigInt, Float, Double, Decimal:
+		err = v.appendNumber(trimSpace(text), n)
+	default:
+		err = v.appendScalar(trimSpace(text))
+	}
+	if err != nil {
+		return valueError(text, v.Type, err)
+	}
+	return nil
+}
+
+func (v *Vector) appendBase64(text []byte) error {
+	data, err := base64.StdEncoding.AppendDecode(v.Data, text)
+	if err != nil {
+		return errNotBase64
+	}
+	v.Data = data
+	v.EndBytes()
+	return nil
+}
+
+func (v *Vector) appendTime(text []byte, n Notation) error {
+	if len(text) > 4 && text[4] == '-' && text[1] != '-' && text[2] != '-' {
+		return v.appendScalar(text)
+	}
+	c := cursor{text: text}
+	if days, ok, err := c.yearLast(n.Dates); ok {
+		if err != nil {
+			return err
+		}
+		micros, offset, err := c.clock()
+		if v.Type.Kind == Timestamp {
+			days = days*microsPerDay + micros - offset
+		}
+		return v.appendInt(days, err)
+	}
+	if v.Type.Kind == Timestamp {
+		if micros, err := n.Epoch.parse(text); !errors.Is(err, errSyntax) {
+			return v.appendInt(micros, err)
+		}
+	}
+	return v.appendScalar(text)
+}
+
+func (v *Vector) appendInt(n int64, err error) error {
+	if err == nil {
+		v.Ints = append(v.Ints, n)
+	}
+	return err
+}
+
+// yearLast reads a date such as 31.01.2026, and reports whether the text has that form.
+func (c *cursor) yearLast(order DateOrder) (days int64, ok bool, err error) {
+	day := c.number(1, 2)
+	if !c.skip('/') && !c.skip('.') && !c.skip('-') {
+		return 0, false, nil
+	}
+	separator := c.text[c.at-1]
+	month := c.number(1, 2)
+	c.expect(separator)
+	year := c.number(4, 4)
+	switch order {
+	case YearFirst:
+		return 0, !c.bad, errDateOrder
+	case MonthFirst:
+		day, month = month, day
+	}
+	days, err = checkedDay(year, month, day)
+	return days, !c.bad, err
+}
+
+func (v *Vector) appendNumber(text []byte, n Notation) error {
+	if n.DecimalComma {
+		if bytes.IndexByte(text, '.') >= 0 {
+			return errPoint
+		}
+		text = bytes.Replace(text, []byte(","), []byte("."), 1)
+	}
+	err := v.appendScalar(text)
+	if err == nil {
+		return nil
+	}
+	if whole, ok := wholeNumber(text); ok {
+		return v.appendScalar(whole)
+	}
+	if bytes.IndexByte(text, ',') >= 0 {
+		return errComma
+	}
+	return err
+}
+
+// wholeNumber respells 3.0 or 1e3 as an integer. It declines 1.000, which may be
+// a thousand, and a large exponent, which is how a spreadsheet shows a long
+// number whose last digits it has dropped.
+func wholeNumber(text []byte) ([]byte, bool) {
+	var d decimal.Decimal
+	if d.UnmarshalText(text) != nil || bytes.HasSuffix(text, []byte(".000")) {
+		return nil, false
+	}
+	whole := decimal.Decimal{Unscaled: d.Unscaled.Truncate(d.Scale)}
+	if whole.Cmp(d) != 0 || bytes.ContainsAny(text, "eE") && !whole.Unscaled.Fits(11) {
+		return nil, false
+	}
+	return decimal.Append(nil, whole.Unscaled, 0), true
+}
