@@ -2,8 +2,10 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/streamd/streamd/record/decimal"
@@ -15,6 +17,20 @@ type Notation struct {
 	Epoch        EpochUnit // the option epoch
 	Dates        DateOrder // the option dates
 	DecimalComma bool      // the option decimal: 1,5 is one and a half
+}
+
+// NotationOf reads the options epoch, dates and decimal. Its argument returns an
+// option that must be one of some choices, the first of which is its default.
+func NotationOf(oneOf func(name string, choices ...string) (string, error)) (n Notation, err error) {
+	choose := func(name string, choices ...string) int {
+		value, wrong := oneOf(name, choices...)
+		err = cmp.Or(err, wrong)
+		return max(0, slices.Index(choices, value))
+	}
+	n.Epoch = EpochUnit(choose("epoch", "auto", "seconds", "millis", "micros", "nanos"))
+	n.Dates = DateOrder(choose("dates", "ymd", "dmy", "mdy"))
+	n.DecimalComma = choose("decimal", ".", ",") == 1
+	return n, err
 }
 
 // DateOrder says what 01/02/2026 means. A date that starts with its year is always read.

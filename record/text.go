@@ -3,7 +3,9 @@ package record
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/streamd/streamd/record/decimal"
@@ -20,7 +22,7 @@ func AppendText(dst []byte, v *Vector, row int) []byte {
 	case Boolean:
 		return strconv.AppendBool(dst, v.Ints[row] != 0)
 	case TinyInt, SmallInt, Int, BigInt:
-		return strconv.AppendInt(dst, v.Ints[row], 10)
+		return AppendInt(dst, v.Ints[row])
 	case Float, Double:
 		return appendFloat(dst, v.Floats[row], 32<<(kind-Float))
 	case Decimal:
@@ -93,6 +95,38 @@ func withPoint(dst []byte, start int) []byte {
 	return dst
 }
 
+// AppendInt is strconv.AppendInt in base 10, but eight digits at a time.
+func AppendInt(dst []byte, n int64) []byte {
+	if 0 <= n && n <= 9 {
+		return append(dst, '0'+byte(n))
+	}
+	if n < 0 {
+		if n == math.MinInt64 {
+			return strconv.AppendInt(dst, n, 10)
+		}
+		dst, n = append(dst, '-'), -n
+	}
+	if n >= 1e8 {
+		return binary.LittleEndian.AppendUint64(AppendInt(dst, n/1e8), eightDigits(uint64(n%1e8))|zeroDigits)
+	}
+	digits := eightDigits(uint64(n))
+	leading := bits.TrailingZeros64(digits) / 8
+	dst = binary.LittleEndian.AppendUint64(dst, digits>>(8*leading)|zeroDigits)
+	return dst[:len(dst)-leading]
+}
+
+const zeroDigits = 0x3030303030303030
+
+// eightDigits returns the digits of n, a byte each, with the first in the lowest.
+// It cuts n into fours, twos and ones, dividing all the parts with one multiplication.
+func eightDigits(n uint64) uint64 {
+	fours := n/1e4 | n%1e4<<32
+	high := fours * 10486 >> 20 & 0x0000007f0000007f
+	twos := high | (fours-100*high)<<16
+	high = twos * 103 >> 10 & 0x000f000f000f000f
+	return high | (twos-10*high)<<8
+}
+
 func appendTwo(dst []byte, before byte, n uint64) []byte {
 	return append(dst, before, '0'+byte(n/10), '0'+byte(n%10))
 }
@@ -127,13 +161,12 @@ func AppendTimestamp(dst []byte, micros int64) []byte {
 func appendClock(dst []byte, before byte, micros uint64) []byte {
 	seconds, fraction := micros/microsPerSecond, micros%microsPerSecond
 	dst = appendTwo(appendTwo(appendTwo(dst, before, seconds/3600), ':', seconds/60%60), ':', seconds%60)
-	if fraction != 0 {
-		dst = append(dst, '.')
+	if fraction == 0 {
+		return dst
 	}
-	for ; fraction != 0; fraction = fraction % 1e5 * 10 {
-		dst = append(dst, '0'+byte(fraction/1e5))
-	}
-	return dst
+	digits := eightDigits(fraction * 100)
+	dst = binary.LittleEndian.AppendUint64(append(dst, '.'), digits|zeroDigits)
+	return dst[:len(dst)-bits.LeadingZeros64(digits)/8]
 }
 
 func appendInterval(dst []byte, kind Kind, n int64) []byte {

@@ -122,7 +122,7 @@ func TestAppendField(t *testing.T) {
 	}
 }
 
-func TestTimesAndFloatsAgreeWithTheStandardLibrary(t *testing.T) {
+func TestTimesAndNumbersAgreeWithTheStandardLibrary(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	times, floats := record.NewVector(scalar(record.Timestamp)), record.NewVector(scalar(record.Double))
 	for i := range 50000 {
@@ -133,10 +133,39 @@ func TestTimesAndFloatsAgreeWithTheStandardLibrary(t *testing.T) {
 		if got, want := string(record.AppendText(nil, times, i)), at.UTC().Format(time.RFC3339Nano); got != want {
 			t.Fatalf("wrote %s, want %s", got, want)
 		}
+		for _, n := range []int64{int64(i), int64(r.Uint64()) >> r.IntN(64)} {
+			if got := string(record.AppendInt(nil, n)); got != strconv.FormatInt(n, 10) {
+				t.Fatalf("wrote %d as %s", n, got)
+			}
+		}
 		text := strconv.FormatFloat(r.NormFloat64()*float64(int64(1)<<r.IntN(56)), 'f', r.IntN(10), 64)
 		want, _ := strconv.ParseFloat(text, 64)
 		if err := floats.AppendParsed([]byte(text)); err != nil || floats.Floats[i] != want {
 			t.Fatalf("misread %s: %v", text, err)
+		}
+	}
+}
+
+func TestWhateverIsAcceptedIsWrittenSoThatItReadsBack(t *testing.T) {
+	const alphabet = "0129-+:./, TZeE"
+	r := rand.New(rand.NewPCG(5, 6))
+	for _, c := range []textCase{
+		{typ: scalar(record.Timestamp), text: "2024-02-28T23:59:58.123+01:00"},
+		{typ: scalar(record.Timestamp), text: "2024-02-28 23:59:58.5"},
+		{typ: scalar(record.Date), text: "28.02.2024 1:00 PM"},
+		{typ: scalar(record.Interval), text: "-12 03:04:05.6"},
+		{typ: scalar(record.SmallInt), text: "-1234.0"},
+		{typ: scalar(record.Float), text: "1.25e-10"},
+		{typ: record.DecimalOf(20, 3), text: "-123456789012345.678"},
+	} {
+		for range 5000 {
+			at, n := r.IntN(len(c.text)), r.IntN(len(alphabet))
+			text := c.text[:at] + alphabet[n:n+r.IntN(2)] + c.text[min(len(c.text), at+r.IntN(2)*r.IntN(12)):]
+			v := record.NewVector(c.typ)
+			if v.AppendField([]byte(text), record.Notation{Dates: record.DayFirst}) == nil {
+				written := string(record.AppendText(nil, v, 0))
+				textCase{c.typ, written, written}.check(t, (*record.Vector).AppendParsed)
+			}
 		}
 	}
 }

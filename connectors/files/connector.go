@@ -61,13 +61,11 @@ func (o *options) wrong(name, problem string) {
 }
 
 func (o *options) source() SourceConfig {
+	notation, err := record.NotationOf(o.Options.OneOf)
+	o.note(err)
 	config := SourceConfig{
 		Path: o.path(), Columns: o.Columns, Ordered: o.choice("ordered", "false", "true") == 1, Encoding: o.Options["encoding"],
-		Notation: record.Notation{
-			Epoch:        record.EpochUnit(o.choice("epoch", "auto", "seconds", "millis", "micros", "nanos")),
-			Dates:        record.DateOrder(o.choice("dates", "ymd", "dmy", "mdy")),
-			DecimalComma: o.choice("decimal", ".", ",") == 1,
-		},
+		Notation: notation,
 	}
 	if _, err := htmlindex.Get(config.Encoding); err != nil && config.Encoding != "" {
 		o.wrong("encoding", "must be a character set such as 'windows-1252'")

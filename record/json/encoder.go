@@ -3,7 +3,6 @@ package json
 import (
 	"encoding/binary"
 	"math"
-	"strconv"
 	"unicode"
 	"unicode/utf8"
 
@@ -64,7 +63,7 @@ func NewValueEncoder(t record.Type) func(dst []byte, v *record.Vector, row int) 
 func newAppender(t record.Type) appender {
 	switch t.Kind {
 	case record.TinyInt, record.SmallInt, record.Int, record.BigInt:
-		return func(dst []byte, v *record.Vector, row int) []byte { return strconv.AppendInt(dst, v.Ints[row], 10) }
+		return func(dst []byte, v *record.Vector, row int) []byte { return record.AppendInt(dst, v.Ints[row]) }
 	case record.Null, record.Boolean, record.Decimal:
 		return record.AppendText
 	case record.Float, record.Double:
