@@ -1,11 +1,12 @@
 package kafka
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"time"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/segmentio/kafka-go/compress"
 )
 
@@ -57,23 +58,22 @@ func (c *chunk) partitions() (used []int32) {
 }
 
 // packer turns chunks into record batches.
-type packer struct{ records, compressed, batches []byte }
+type packer struct {
+	batches    []byte
+	compressed bytes.Buffer
+}
 
 // pack returns a batch for each partition with rows, valid until the next call.
-func (k *packer) pack(c *chunk, p *producer) map[int32]batch {
+func (k *packer) pack(c *chunk, p *producer, compression compress.Compression) map[int32]batch {
 	batches := map[int32]batch{}
 	now := uint64(time.Now().UnixMilli())
 	k.batches = k.batches[:0]
 	for _, partition := range c.partitions() {
-		rows := c.rows[partition]
-		k.records = appendRecords(k.records[:0], c.data, rows)
-		k.compressed = s2.EncodeSnappy(k.compressed[:cap(k.compressed)], k.records)
-		body, codec := k.compressed, compress.Snappy
-		if len(body) >= len(k.records) {
-			body, codec = k.records, compress.None
+		rows, start, codec := c.rows[partition], len(k.batches), compress.None
+		k.batches = appendRecords(append(k.batches, make([]byte, headerBytes)...), c.data, rows)
+		if body := start + headerBytes; k.shrink(k.batches[body:], compression) {
+			k.batches, codec = append(k.batches[:body], k.compressed.Bytes()...), compression
 		}
-		start := len(k.batches)
-		k.batches = append(append(k.batches, make([]byte, headerBytes)...), body...)
 		b, be := batch(k.batches[start:]), binary.BigEndian
 		be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
 		be.PutUint32(b[atLeaderEpoch:], ^uint32(0))
@@ -90,6 +90,18 @@ func (k *packer) pack(c *chunk, p *producer) map[int32]batch {
 		batches[partition] = b
 	}
 	return batches
+}
+
+// shrink reports whether it has put a smaller form of records in k.compressed.
+// One that is larger could pass the topic's limit.
+func (k *packer) shrink(records []byte, compression compress.Compression) bool {
+	if compression == compress.None {
+		return false
+	}
+	k.compressed.Reset()
+	w := compression.Codec().NewWriter(&k.compressed)
+	_, err := w.Write(records)
+	return errors.Join(err, w.Close()) == nil && k.compressed.Len() < len(records)
 }
 
 // appendRecords writes rows in the form that walker.take reads.

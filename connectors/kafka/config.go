@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/segmentio/kafka-go/compress"
+
 	"github.com/streamd/streamd/sql/table"
 )
 
@@ -32,6 +34,9 @@ type SinkConfig struct {
 	// Key names the columns of the record's key: one as plain text, several as a
 	// JSON object. Rows without a key are dealt to the partitions in turn.
 	Key []string
+	// Compression is "none", the default and the cheapest to write, or "snappy",
+	// "lz4", "zstd" or "gzip".
+	Compression string
 	// IDPrefix starts every group and transactional id: "streamd" by default.
 	IDPrefix string
 	// TransactionTimeout bounds the time to write one partition of a batch: five
@@ -49,6 +54,11 @@ const (
 	defaultTransactionTimeout = 5 * time.Minute
 )
 
+var codecs = map[string]compress.Compression{
+	"": compress.None, "none": compress.None,
+	"gzip": compress.Gzip, "snappy": compress.Snappy, "lz4": compress.Lz4, "zstd": compress.Zstd,
+}
+
 func (c SourceConfig) check() error {
 	if _, err := c.Start.parse(); err != nil {
 		return optionError("start", "must be earliest, latest, %v", err)
@@ -63,6 +73,9 @@ func (c SourceConfig) check() error {
 }
 
 func (c SinkConfig) check() error {
+	if _, known := codecs[c.Compression]; !known {
+		return optionError("compression", "must be one of none, snappy, lz4, zstd, gzip, not %q", c.Compression)
+	}
 	if t := c.TransactionTimeout; t != 0 && (t < time.Millisecond || t > 24*time.Hour) {
 		return optionError("transaction_timeout", "must be between 1ms and 24h")
 	}

@@ -22,7 +22,7 @@ import (
 var Connector = table.Connector{
 	Name: "kafka",
 	Options: []string{
-		"brokers", "topic", "format", "start", "end", "key", "on_data_loss", "id_prefix", "transaction_timeout",
+		"brokers", "topic", "format", "start", "end", "key", "compression", "on_data_loss", "id_prefix", "transaction_timeout",
 		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password",
 	},
 	Source: tableSource,
@@ -44,7 +44,10 @@ func tableSource(spec table.Spec) (stream.Source, error) {
 
 func tableSink(spec table.Spec) (stream.Sink, error) {
 	o := spec.Options
-	config := SinkConfig{Brokers: list(o["brokers"]), Topic: o["topic"], Key: list(o["key"]), IDPrefix: o["id_prefix"]}
+	config := SinkConfig{
+		Brokers: list(o["brokers"]), Topic: o["topic"], Key: list(o["key"]),
+		Compression: strings.ToLower(o["compression"]), IDPrefix: o["id_prefix"],
+	}
 	var err error
 	if config.Security, config.ContinueOnDataLoss, err = sharedOptions(spec); err != nil {
 		return nil, err

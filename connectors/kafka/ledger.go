@@ -42,13 +42,19 @@ type ledger struct {
 	out    stream.Output
 }
 
-const renewEvery = 30 * time.Minute
+const (
+	renewEvery = 30 * time.Minute
+	// headTrust is a little under Kafka's default retention. Each broker expires notes
+	// in sweeps of its own, so a head may outlast a younger marker by some minutes.
+	headTrust = 7*24*time.Hour - time.Hour
+)
 
 // head is the text of the driver's note, whose number is its epoch.
 type head struct {
-	Epoch int64    `json:"-"`
-	Batch int64    `json:"batch"` // the highest marker
-	Slots *big.Int `json:"slots"` // a bit for each slot with that marker
+	Epoch   int64     `json:"-"`
+	Renewed time.Time `json:"renewed"`
+	Batch   int64     `json:"batch"` // the highest marker
+	Slots   *big.Int  `json:"slots"` // a bit for each slot with that marker
 }
 
 // observe takes in a slot's marker.
@@ -84,7 +90,7 @@ func (l ledger) slotsAmong(ids []string) (slots []int) {
 	return slots
 }
 
-// readHead returns the head, or one with no epoch, which is negative, if it has expired.
+// readHead returns the head. One that has expired has a negative epoch, and was never renewed.
 func (l ledger) readHead(ctx context.Context, when reading) (head, error) {
 	n, err := l.client.readNote(ctx, l.headID(), l.config.Topic, when)
 	h := head{Epoch: n.number, Slots: new(big.Int)}
@@ -187,6 +193,7 @@ func (l ledger) tryRenew(ctx context.Context, check func(head) error) error {
 	if h.Epoch > l.out.Epoch {
 		return errSuperseded
 	}
+	h.Renewed = time.Now().UTC()
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err
@@ -254,13 +261,13 @@ func (l ledger) agrees(h head, from stream.Resume) error {
 		return errAhead(h.Batch, from.Planned)
 	case h.Epoch > l.out.Epoch:
 		return fmt.Errorf("%w; if none is running, the checkpoint is an older copy: %s", errSuperseded, wayOnFromOldCheckpoint)
-	case h.Epoch >= 0 || from.Planned == from.Done:
+	case time.Since(h.Renewed) < headTrust || from.Planned == from.Done:
 		return nil
 	case l.config.ContinueOnDataLoss:
-		slog.Warn("writing a batch whose markers are gone; its rows may be doubled", "topic", l.config.Topic, "batch", from.Planned)
+		slog.Warn("writing a batch whose markers may be gone; its rows may be doubled", "topic", l.config.Topic, "batch", from.Planned)
 		return nil
 	}
-	return fmt.Errorf("batch %d may or may not have been written, and the markers that would tell are gone (brokers drop them after "+
-		"offsets.retention.minutes, or with the topic); to write it again, perhaps doubling its rows, set the sink's option "+
+	return fmt.Errorf("batch %d may or may not have been written, and the markers that would tell are gone or a week old (brokers drop "+
+		"them after offsets.retention.minutes, or with the topic); to write it again, perhaps doubling its rows, set the sink's option "+
 		"on_data_loss 'continue' (ContinueOnDataLoss in Go) for one run", from.Planned)
 }

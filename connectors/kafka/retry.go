@@ -173,7 +173,7 @@ func (c *client) open(ctx context.Context, name string, create bool, rest func(c
 		return err
 	})
 	if isUnreachable(err) {
-		return fmt.Errorf("cannot reach Kafka at %s: %w; check the option brokers, and whether they need tls or sasl", c, err)
+		return fmt.Errorf("cannot reach Kafka at %s: %w; check the option brokers, and any TLS or login that they need", c, err)
 	} else if err != nil {
 		return err
 	}

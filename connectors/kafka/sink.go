@@ -97,17 +97,24 @@ func (s *sink) keepRenewing(ctx context.Context) {
 func (s *sink) Commit(context.Context, int64, [][]byte) error { return nil }
 
 // Flush waits for the brokers to carry out the commits that they have accepted.
+// They do so unasked, so an exit is not held up for long by brokers that are away.
 func (s *sink) Flush(ctx context.Context) error {
 	if s.stopRenewing == nil {
 		return nil
 	}
-	return about(s.config.Topic, s.client.persist(ctx, func() error {
+	ctx, cancel := context.WithTimeoutCause(ctx, contactTimeout, errImpatient)
+	defer cancel()
+	err := s.client.persist(ctx, func() error {
 		committing, err := s.client.transactions(ctx, s.config.Topic, "PrepareCommit")
 		if len(s.ledger.slotsAmong(committing)) > 0 {
 			return kafkago.ConcurrentTransactions
 		}
 		return err
-	}))
+	})
+	if passing(err) {
+		return nil
+	}
+	return about(s.config.Topic, err)
 }
 
 func (s *sink) Close() error {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
@@ -80,6 +82,19 @@ func TestKeylessRowsAreSpreadInOrder(t *testing.T) {
 	equal(t, len(records), many)
 	for _, r := range records {
 		equal(t, string(r.Value), objects(4*r.Offset + int64(r.Partition))[0])
+	}
+}
+
+func TestEveryCodecIsWritten(t *testing.T) {
+	t.Parallel()
+	for code, name := range codecNames {
+		t.Run(name, func(t *testing.T) {
+			f := newTopic(t, 1)
+			must(t, f.start(kafka.SinkConfig{Compression: name}, numbers).publish(1, 0, rowsOf(upTo(0, 5000)...)))
+			records := kafkatest.Consume(t, f.brokers, f.topic)
+			equal(t, kafkatest.Values(records), objects(upTo(0, 5000)...))
+			equal(t, records[0].Attrs.CompressionType(), uint8(code))
+		})
 	}
 }
 
@@ -290,6 +305,14 @@ func TestExpiredMarkers(t *testing.T) {
 	}
 	fourth := restart(third, true)
 	must(t, fourth.open(1, 2))
+	must(t, fourth.Flush(t.Context()))
+
+	// A head about to expire may have outlasted the markers.
+	var old kadm.Offsets
+	renewed := time.Now().Add(-7 * 24 * time.Hour).Format(time.RFC3339)
+	old.Add(kadm.Offset{Topic: f.topic, At: fourth.out.Epoch, LeaderEpoch: -1, Metadata: `{"renewed":"` + renewed + `","batch":0,"slots":0}`})
+	must(t, f.admin().CommitAllOffsets(t.Context(), "team:"+first.out.Pipeline+":out:driver", old))
+	failsWith(t, restart(fourth, false).open(1, 2), "batch 2 may or may not")
 
 	expire("driver")
 	must(t, restart(fourth, false).open(2, 2)) // with no batch in doubt, none is needed

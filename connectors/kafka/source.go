@@ -170,7 +170,7 @@ func (s *source) Close() error {
 // dataLoss says which records are gone.
 type dataLoss string
 
-const errRecreated dataLoss = "the topic was deleted and created again, so the old one's unread records are lost"
+const errRecreated dataLoss = "the topic was deleted and created again (or these are other brokers), so the old one's unread records are lost"
 
 func (d dataLoss) Error() string {
 	return string(d) + "; to go on with the records that remain, set the option on_data_loss 'continue' " +

@@ -17,6 +17,9 @@ import (
 	"github.com/streamd/streamd/stream"
 )
 
+// codecNames is in the order of Kafka's numbers for them.
+var codecNames = []string{"none", "gzip", "snappy", "lz4", "zstd"}
+
 var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
@@ -63,7 +66,7 @@ func TestEveryCodecAndBatchSizeReadsAlike(t *testing.T) {
 // A topic with its own compression makes a real broker write each codec as Java does.
 func TestBatchesRewrittenByTheBroker(t *testing.T) {
 	t.Parallel()
-	for _, codec := range []string{"gzip", "snappy", "lz4", "zstd"} {
+	for _, codec := range codecNames[1:] {
 		t.Run(codec, func(t *testing.T) {
 			f := newTopic(t, 1, "compression.type="+codec, "message.timestamp.type=LogAppendTime")
 			f.produceRecords(padded(upTo(0, 1000)), kgo.ProducerBatchCompression(kgo.NoCompression()))

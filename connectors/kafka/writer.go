@@ -161,7 +161,7 @@ func (w *writer) send(c *chunk) error {
 	if err := w.producer.enlist(w.ctx, partitions); err != nil {
 		return err
 	}
-	return w.producer.produce(w.ctx, w.packer.pack(c, w.producer), &w.request)
+	return w.producer.produce(w.ctx, w.packer.pack(c, w.producer, codecs[w.sink.config.Compression]), &w.request)
 }
 
 // begin finds the producer, and leaves it nil if the partition is already published.
