@@ -1,0 +1,194 @@
+package sql
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// catalog is the tables and views that have been declared, by lower-case name.
+type catalog struct {
+	Config
+	entries map[string]*entry
+}
+
+// entry is a view, or else a table.
+type entry struct {
+	name     string
+	view     syntax.Relation
+	table    *plan.Table
+	declared *declared // nil if the table was registered from Go
+}
+
+// declared is a CREATE TABLE whose connector and option names have been checked.
+type declared struct {
+	*syntax.CreateTable
+	script    syntax.Script
+	connector table.Connector
+	spec      table.Spec
+	mode      operators.Mode
+}
+
+func newCatalog(cfg Config) *catalog { return &catalog{cfg, map[string]*entry{}} }
+
+func errorAt(at syntax.Pos, format string, args ...any) error {
+	return &syntax.Error{Pos: at, Err: fmt.Errorf(format, args...)}
+}
+
+// Names implements analyze.Catalog.
+func (c *catalog) Names() (names []string) {
+	for _, key := range slices.Sorted(maps.Keys(c.entries)) {
+		names = append(names, c.entries[key].name)
+	}
+	return names
+}
+
+// Find implements analyze.Catalog.
+func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
+	e := c.entries[strings.ToLower(name)]
+	switch {
+	case e == nil:
+		return nil, nil, nil
+	case e.declared != nil && e.declared.connector.Source == nil:
+		return nil, nil, fmt.Errorf("%s is a %s table, which can be written but not read", name, e.declared.connector.Name)
+	case e.table != nil && e.table.Columns == nil:
+		return nil, nil, fmt.Errorf("%s was declared without columns; list them to read it", name)
+	}
+	return e.table, e.view, nil
+}
+
+func (c *catalog) entry(name syntax.Ident) (*entry, error) {
+	if e := c.entries[strings.ToLower(name.Name)]; e != nil {
+		return e, nil
+	}
+	return nil, errorAt(name.Pos, "unknown table %q%s", name.Name, suggest.Hint(name.Name, c.Names()))
+}
+
+func (c *catalog) add(create syntax.Create, e *entry) error {
+	switch key := strings.ToLower(create.Name); {
+	case c.entries[key] == nil || create.Replace:
+		e.name, c.entries[key] = create.Name, e
+	case !create.IfNotExists:
+		return errorAt(create.Pos, "%s already exists; use CREATE OR REPLACE, or another name", create.Name)
+	}
+	return nil
+}
+
+// declare runs a statement that changes only the catalog, and reports whether it was one.
+func (c *catalog) declare(statement syntax.Statement, script syntax.Script) (bool, error) {
+	switch s := statement.(type) {
+	case *syntax.CreateTable:
+		return true, c.createTable(s, script)
+	case *syntax.CreateView:
+		if _, err := analyze.Query(s.Query, c); err != nil {
+			return true, err
+		}
+		return true, c.add(s.Create, &entry{view: s.Query})
+	case *syntax.Drop:
+		if _, err := c.entry(s.Ident); err != nil && !s.IfExists {
+			return true, err
+		}
+		delete(c.entries, strings.ToLower(s.Name))
+		return true, nil
+	}
+	return false, nil
+}
+
+var modes = []string{operators.Append: "append", operators.Update: "update", operators.Complete: "complete"}
+
+func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error {
+	d := &declared{CreateTable: s, script: script}
+	d.spec = table.Spec{Name: s.Name, Columns: s.Columns, Options: table.Options{}, Dir: c.Dir, Stdout: c.Stdout}
+	var connectors []string
+	for _, connector := range c.Connectors {
+		if connectors = append(connectors, connector.Name); strings.EqualFold(connector.Name, s.Using.Name) {
+			d.connector = connector
+		}
+	}
+	if d.connector.Name == "" {
+		return errorAt(s.Using.Pos, "unknown connector %q%s", s.Using.Name, hintOrList(s.Using.Name, connectors))
+	}
+	known := d.connector.Options
+	if d.connector.Sink != nil {
+		known = append(slices.Clip(known), "mode")
+	}
+	for _, o := range s.Options {
+		if !slices.Contains(known, o.Name) {
+			return errorAt(o.Pos, "a %s table has no option '%s'%s", d.connector.Name, o.Name, hintOrList(o.Name, known))
+		}
+		d.spec.Options[o.Name] = o.Value.Text
+	}
+	mode, err := d.spec.Options.OneOf("mode", modes...)
+	if err != nil {
+		return d.blame(err)
+	}
+	d.mode = operators.Mode(slices.Index(modes, mode))
+	delete(d.spec.Options, "mode")
+	return c.add(s.Create, &entry{declared: d, table: &plan.Table{Name: s.Name, Columns: s.Columns, Source: d.source}})
+}
+
+func hintOrList(typed string, known []string) string {
+	if hint := suggest.Hint(typed, known); hint != "" || len(known) == 0 {
+		return hint
+	}
+	return "; the choices are " + strings.Join(known, ", ")
+}
+
+func (d *declared) source() (stream.Source, error) {
+	source, err := d.connector.Source(d.spec)
+	return source, d.blame(err)
+}
+
+func (d *declared) sink(columns record.Schema) (stream.Sink, error) {
+	spec := d.spec
+	spec.Columns = columns
+	sink, err := d.connector.Sink(spec)
+	return sink, d.blame(err)
+}
+
+// blame points a connector's error at the option that it is about, and takes out
+// of it the values that came from variables.
+func (d *declared) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	at, message := d.Pos, err.Error()
+	wrong, _ := errors.AsType[*table.OptionError](err)
+	for _, o := range d.Options {
+		if wrong != nil && o.Name != wrong.Name {
+			continue
+		}
+		if wrong != nil {
+			at = o.Pos
+		}
+		if v := o.Value; v.Masked != "" && v.Text != "" {
+			message = strings.NewReplacer(strconv.Quote(v.Text), strconv.Quote(v.Masked), v.Text, v.Masked).Replace(message)
+		}
+	}
+	return d.script.Locate(errorAt(at, "table %s: %s", d.Name, message))
+}
+
+// target returns the table of an INSERT, and the analysed plan of the rows for it.
+func (c *catalog) target(insert *syntax.Insert) (*entry, plan.Node, error) {
+	e, err := c.entry(insert.Ident)
+	if err != nil {
+		return nil, nil, err
+	}
+	if e.declared == nil || e.declared.connector.Sink == nil {
+		return nil, nil, errorAt(insert.Pos, "%s can be read but not written", insert.Name)
+	}
+	n, err := analyze.Insert(insert, e.table.Columns, c)
+	return e, n, err
+}

@@ -1,0 +1,267 @@
+package expr
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+)
+
+// Env is all that a task's expressions may know besides their rows. A task that
+// runs again gets the same Env, and so gives the same values.
+type Env struct {
+	Now       int64  // the time of the query or batch, in microseconds
+	Seed      uint64 // differs between queries, batches and operators
+	Batch     int64  // of a stream
+	Partition int
+}
+
+// Failure is a row on which an expression failed.
+type Failure struct {
+	Row int
+	Err error
+}
+
+// Frame is one call's working memory in one task.
+type Frame struct {
+	Call *Call
+	Env  Env
+	Site int // tells this call from the others of its evaluator
+
+	N     int
+	Args  []*record.Vector
+	Out   *record.Vector // empty when the kernel starts, and N rows long when it ends
+	State any            // the kernel's own
+
+	args     []*Frame // nil for columns and constants
+	skipped  []bool   // the rows that a null argument makes null; empty if none
+	failures []Failure
+}
+
+// Skips reports whether a null argument makes a row null, whatever the kernel
+// puts there. Its other arguments may hold anything.
+func (f *Frame) Skips(row int) bool { return row < len(f.skipped) && f.skipped[row] }
+
+// Fail makes a row null and notes why. The kernel must still give it a place in Out.
+func (f *Frame) Fail(row int, err error) {
+	if f.Skips(row) {
+		return
+	}
+	f.Out.SetNull(row)
+	if !f.Call.Has(Lenient) {
+		f.failures = append(f.failures, Failure{row, &callError{f.Call, err}})
+	}
+}
+
+// MaxColumnBytes keeps a vector's offsets from overflowing.
+const MaxColumnBytes = 1 << 30
+
+var errTooLong = errors.New("the results for one batch of rows pass the limit of 1 GiB")
+
+// EachRow builds Out with a function that appends one row's value, or fails.
+func (f *Frame) EachRow(value func(f *Frame, row int) error) {
+	for row := range f.N {
+		if f.Skips(row) {
+			f.Out.AppendNull()
+			continue
+		}
+		err := value(f, row)
+		if len(f.Out.Data) > MaxColumnBytes {
+			err = errTooLong
+		}
+		if err != nil {
+			f.Out.Truncate(row)
+			f.Out.AppendNull()
+			f.Fail(row, err)
+		}
+	}
+}
+
+// Ints gives Out its N integers, for the kernel to fill.
+func (f *Frame) Ints() []int64 {
+	f.Out.Ints = slices.Grow(f.Out.Ints, f.N)[:f.N]
+	return f.Out.Ints
+}
+
+// Floats gives Out its N floats, for the kernel to fill.
+func (f *Frame) Floats() []float64 {
+	f.Out.Floats = slices.Grow(f.Out.Floats, f.N)[:f.N]
+	return f.Out.Floats
+}
+
+// State returns the frame's state, which starts as the zero T.
+func State[T any](f *Frame) *T {
+	if f.State == nil {
+		f.State = new(T)
+	}
+	return f.State.(*T)
+}
+
+func (f *Frame) run(n int) {
+	f.N, f.failures, f.skipped = n, f.failures[:0], f.skipped[:0]
+	for i, arg := range f.args {
+		if !f.Call.Has(SeesNulls) {
+			f.skipped = union(f.skipped, f.Args[i].Nulls)
+		}
+		if arg == nil {
+			continue
+		}
+		for _, failure := range arg.failures {
+			if f.Call.Needs == nil || f.Call.Needs(f, i, failure.Row) {
+				f.failures = append(f.failures, failure)
+			}
+		}
+	}
+	f.Out.Reset()
+	f.Call.Kernel(f)
+	f.Out.Nulls = union(f.Out.Nulls, f.skipped)
+}
+
+func union(dst, src []bool) []bool {
+	shared := min(len(dst), len(src))
+	for i, set := range src[:shared] {
+		dst[i] = dst[i] || set
+	}
+	return append(dst, src[shared:]...)
+}
+
+// callError is put into words only when read, since CASE discards most failures.
+type callError struct {
+	call *Call
+	err  error
+}
+
+func (e *callError) Error() string { return fmt.Sprintf("%v, in %.200s", e.Unwrap(), e.call) }
+func (e *callError) Unwrap() error { return Redact(e.err, e.call) }
+
+// ErrSecret stands in for an error that might quote a secret.
+var ErrSecret = errors.New("a value is not valid (it is not shown, since it may come from a variable)")
+
+// Redact returns err, unless it is about an expression that holds a secret.
+func Redact(err error, about ...Expr) error {
+	if err != nil && slices.ContainsFunc(about, IsSecret) {
+		return ErrSecret
+	}
+	return err
+}
+
+// Evaluator computes some expressions over batches. Each task needs its own.
+//
+// Every part of an expression is computed for every row, with no branches. What
+// makes CASE and AND conditional is that they drop the failures of the parts
+// that they did not need.
+type Evaluator struct {
+	slots     []*record.Vector // the input columns, then each constant and call
+	constants []constant
+	calls     []step // arguments first
+	results   []int
+	roots     []*Frame
+
+	out      []*record.Vector
+	failures []Failure
+}
+
+type constant struct{ value, repeated *record.Vector }
+
+type step struct {
+	*Frame
+	slots []int
+}
+
+// NewEvaluator prepares exprs for batches that have the given columns.
+func NewEvaluator(exprs []Expr, input []*Column, env Env) *Evaluator {
+	e := &Evaluator{slots: make([]*record.Vector, len(input)), out: make([]*record.Vector, len(exprs))}
+	slots, frames := map[Expr]int{}, map[Expr]*Frame{}
+	for i, c := range input {
+		slots[c] = i
+	}
+	var place func(Expr) int
+	place = func(x Expr) int {
+		if slot, ok := slots[x]; ok {
+			return slot
+		}
+		out := record.NewVector(x.Type())
+		switch x := x.(type) {
+		case *Column:
+			panic("expr: the input has no column " + x.Name)
+		case *Literal:
+			e.constants = append(e.constants, constant{x.Value, out})
+		case *Call:
+			s := step{Frame: &Frame{Call: x, Env: env, Out: out, Args: make([]*record.Vector, len(x.Args))}}
+			for _, arg := range x.Args {
+				s.slots = append(s.slots, place(arg))
+				s.args = append(s.args, frames[arg])
+			}
+			s.Site, frames[x] = len(e.calls), s.Frame
+			e.calls = append(e.calls, s)
+		}
+		slots[x], e.slots = len(e.slots), append(e.slots, out)
+		return slots[x]
+	}
+	for _, x := range exprs {
+		if e.results = append(e.results, place(x)); frames[x] != nil {
+			e.roots = append(e.roots, frames[x])
+		}
+	}
+	return e
+}
+
+// Eval returns a vector for each expression, and the first failure of each row
+// that has one, in order. They are valid until b changes or Eval is called again.
+func (e *Evaluator) Eval(b *record.Batch) ([]*record.Vector, []Failure) {
+	copy(e.slots, b.Columns)
+	for _, c := range e.constants {
+		c.resize(b.Len)
+	}
+	for _, s := range e.calls {
+		for i, slot := range s.slots {
+			s.Args[i] = e.slots[slot]
+		}
+		s.run(b.Len)
+	}
+	for i, slot := range e.results {
+		e.out[i] = e.slots[slot]
+	}
+	e.failures = e.failures[:0]
+	for _, root := range e.roots {
+		e.failures = append(e.failures, root.failures...)
+	}
+	slices.SortStableFunc(e.failures, func(a, b Failure) int { return cmp.Compare(a.Row, b.Row) })
+	return e.out, slices.CompactFunc(e.failures, func(a, b Failure) bool { return a.Row == b.Row })
+}
+
+func (c constant) resize(n int) {
+	v := c.repeated
+	if v.Len() == 0 {
+		v.AppendRange(c.value, 0, 1)
+	}
+	for v.Len() < n {
+		v.AppendRange(v, 0, min(v.Len(), n-v.Len()))
+	}
+	v.Truncate(n)
+}
+
+// ErrNotConstant is what [Constant] says of an expression that reads a column,
+// the clock or chance.
+var ErrNotConstant = errors.New("this must be a constant")
+
+// Constant computes an expression that is the same for all rows.
+func Constant(e Expr) (*Literal, error) {
+	if l, ok := e.(*Literal); ok {
+		return l, nil
+	}
+	if !Within(e, nil) || IsVolatile(e) {
+		return nil, ErrNotConstant
+	}
+	values, failures := NewEvaluator([]Expr{e}, nil, Env{}).Eval(&record.Batch{Len: 1})
+	if len(failures) > 0 {
+		return nil, failures[0].Err
+	}
+	l := &Literal{Value: values[0]}
+	if IsSecret(e) {
+		l.Masked = e.String()
+	}
+	return l, nil
+}

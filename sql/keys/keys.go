@@ -1,0 +1,192 @@
+// Package keys gives SQL values their one identity and their one order. Equal
+// values encode to equal bytes, and the bytes sort as the values do: nulls first,
+// NaN after every other number, and one zero. Keys end themselves, so the key of
+// several columns is theirs in a row.
+//
+// Checkpoints hold these bytes, so the encoding must not change:
+//
+//	null     00
+//	integer  80+n, or 7f-n if negative; then its n low bytes, big-endian
+//	float    01, 8 bytes that sort
+//	wide     01, 16 bytes that sort
+//	bytes    01, the bytes with 00 as 00 ff, then 00 00
+//	list     01, each entry after an 01, then 00
+//	struct   01, each field
+package keys
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/decimal"
+)
+
+const (
+	null    = 0x00
+	present = 0x01
+	sign    = 1 << 63
+	oneNaN  = 0x7ff8 << 48
+)
+
+// Append appends the key of one row of v.
+func Append(dst []byte, v *record.Vector, row int) []byte {
+	if v.IsNull(row) {
+		return append(dst, null)
+	}
+	if v.Layout == record.InInts {
+		return appendInt(dst, v.Ints[row])
+	}
+	dst = append(dst, present)
+	switch v.Layout {
+	case record.InBytes:
+		return appendBytes(dst, v.Bytes(row))
+	case record.InFloats:
+		return binary.BigEndian.AppendUint64(dst, sortableBits(v.Floats[row]))
+	case record.InWide:
+		dst = binary.BigEndian.AppendUint64(dst, uint64(v.Wide[row].Hi)^sign)
+		return binary.BigEndian.AppendUint64(dst, v.Wide[row].Lo)
+	case record.InLists:
+		for i, end := v.Span(row); i < end; i++ {
+			dst = AppendRow(append(dst, present), v.Children, i)
+		}
+		return append(dst, null)
+	default:
+		return AppendRow(dst, v.Children, row)
+	}
+}
+
+// AppendRow appends the key of one row of several columns.
+func AppendRow(dst []byte, columns []*record.Vector, row int) []byte {
+	for _, v := range columns {
+		dst = Append(dst, v, row)
+	}
+	return dst
+}
+
+// Direction is how one column sorts.
+type Direction struct{ Descending, NullsFirst bool }
+
+// Append appends a key that sorts in this direction. It cannot be decoded.
+func (d Direction) Append(dst []byte, v *record.Vector, row int) []byte {
+	if v.IsNull(row) {
+		if d.NullsFirst {
+			return append(dst, null)
+		}
+		return append(dst, ^byte(null))
+	}
+	start := len(dst)
+	if dst = Append(dst, v, row); d.Descending {
+		for i := start; i < len(dst); i++ {
+			dst[i] = ^dst[i]
+		}
+	}
+	return dst
+}
+
+func appendInt(dst []byte, x int64) []byte {
+	negative := x >> 63
+	n := (bits.Len64(uint64(x^negative)) + 7) / 8
+	dst = append(dst, byte(0x80+n)^byte(negative))
+	return binary.BigEndian.AppendUint64(dst, uint64(x)<<(64-8*n))[:len(dst)+n]
+}
+
+func appendBytes(dst, b []byte) []byte {
+	for {
+		zero := bytes.IndexByte(b, 0)
+		if zero < 0 {
+			return append(append(dst, b...), 0, 0)
+		}
+		dst, b = append(append(dst, b[:zero]...), 0, 0xff), b[zero+1:]
+	}
+}
+
+func sortableBits(x float64) uint64 {
+	switch {
+	case x == 0:
+		return sign
+	case x < 0:
+		return ^math.Float64bits(x)
+	case x > 0:
+		return math.Float64bits(x) | sign
+	default:
+		return oneNaN | sign
+	}
+}
+
+// Decode adds the value at the start of key to v, and returns the rest of key.
+func Decode(v *record.Vector, key []byte) []byte {
+	tag, key := key[0], key[1:]
+	if tag == null {
+		v.AppendNull()
+		return key
+	}
+	switch v.Layout {
+	case record.InInts:
+		x := int64(tag>>7) - 1 // all ones if negative
+		n := (tag ^ byte(x)) - 0x80
+		for _, b := range key[:n] {
+			x = x<<8 | int64(b)
+		}
+		v.Ints = append(v.Ints, x)
+		return key[n:]
+	case record.InFloats:
+		u := binary.BigEndian.Uint64(key)
+		if u&sign == 0 {
+			u = ^u ^ sign
+		}
+		v.Floats = append(v.Floats, math.Float64frombits(u^sign))
+		return key[8:]
+	case record.InWide:
+		v.Wide = append(v.Wide, decimal.Int128{Hi: int64(binary.BigEndian.Uint64(key) ^ sign), Lo: binary.BigEndian.Uint64(key[8:])})
+		return key[16:]
+	case record.InBytes:
+		return decodeBytes(v, key)
+	case record.InLists:
+		for key[0] == present {
+			key = DecodeRow(v.Children, key[1:])
+		}
+		v.EndList()
+		return key[1:]
+	default:
+		v.EndStructs(1)
+		return DecodeRow(v.Children, key)
+	}
+}
+
+// DecodeRow adds a value to each column, and returns the rest of key.
+func DecodeRow(columns []*record.Vector, key []byte) []byte {
+	for _, v := range columns {
+		key = Decode(v, key)
+	}
+	return key
+}
+
+func decodeBytes(v *record.Vector, key []byte) []byte {
+	for {
+		zero := bytes.IndexByte(key, 0)
+		if key[zero+1] == 0 {
+			v.AppendBytes(key[:zero])
+			return key[zero+2:]
+		}
+		v.Data, key = append(v.Data, key[:zero+1]...), key[zero+2:]
+	}
+}
+
+// Encode makes dst, a binary vector, the keys of the first n rows of the columns.
+func Encode(dst *record.Vector, columns []*record.Vector, n int) {
+	dst.Reset()
+	if len(columns) == 1 && columns[0].Layout == record.InBytes && len(columns[0].Nulls) == 0 && bytes.IndexByte(columns[0].Data, 0) < 0 {
+		for row := range n {
+			dst.Data = append(append(append(dst.Data, present), columns[0].Bytes(row)...), 0, 0)
+			dst.EndBytes()
+		}
+		return
+	}
+	for row := range n {
+		dst.Data = AppendRow(dst.Data, columns, row)
+		dst.EndBytes()
+	}
+}

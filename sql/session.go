@@ -1,0 +1,232 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strings"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/exec"
+	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/optimize"
+	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream"
+)
+
+// Session runs batch SQL, and keeps its tables and views from one script to the
+// next. In a cluster every process has one and makes the same calls on it. Like
+// its context, it belongs to one goroutine.
+type Session struct {
+	rc      *rdd.Context
+	catalog *catalog
+}
+
+// NewSession returns a session with no tables.
+func NewSession(rc *rdd.Context, cfg Config) *Session {
+	return &Session{rc: rc, catalog: newCatalog(cfg)}
+}
+
+// Register makes a source readable as a table. Each query opens it afresh, and none closes it.
+func (s *Session) Register(name string, columns record.Schema, source stream.Source) {
+	open := func() (stream.Source, error) { return borrowed{source}, nil }
+	s.catalog.entries[strings.ToLower(name)] = &entry{name: name, table: &plan.Table{Name: name, Columns: columns, Source: open}}
+}
+
+type borrowed struct{ stream.Source }
+
+func (borrowed) Close() error { return nil }
+
+// Result is the rows of one statement.
+type Result struct {
+	Schema record.Schema
+	// Plan is set for EXPLAIN, whose one value is a drawing that is best shown as it is.
+	Plan bool
+
+	each func(func(*record.Batch) error) error
+}
+
+// Batches runs the query and gives its rows in order. Each batch is valid until
+// the next. An error comes last.
+func (r *Result) Batches() iter.Seq2[*record.Batch, error] {
+	return func(yield func(*record.Batch, error) bool) {
+		stopped := errors.New("no more rows are wanted")
+		err := r.each(func(b *record.Batch) error {
+			if !yield(b, nil) {
+				return stopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, stopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+// Run runs a script's statements in order, and gives a result for each that has
+// rows. Read each before asking for the next. It stops at the first error, and
+// runs nothing if any statement does not parse. File names the script in errors.
+func (s *Session) Run(ctx context.Context, file, text string) iter.Seq2[*Result, error] {
+	return func(yield func(*Result, error) bool) {
+		script := syntax.Script{File: file, Text: text}
+		statements, err := syntax.Parse(text, s.catalog.Lookup)
+		for i := 0; i < len(statements) && err == nil; i++ {
+			var result *Result
+			if result, err = s.run(ctx, statements[i], script); err == nil && result != nil && !yield(result, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(nil, script.Locate(err))
+		}
+	}
+}
+
+func (s *Session) run(ctx context.Context, statement syntax.Statement, script syntax.Script) (*Result, error) {
+	if done, err := s.catalog.declare(statement, script); done {
+		return nil, err
+	}
+	switch statement := statement.(type) {
+	case *syntax.Query:
+		return s.query(ctx, statement, script)
+	case *syntax.Insert:
+		return nil, s.insert(ctx, statement)
+	case *syntax.Explain:
+		return s.explain(ctx, statement)
+	case *syntax.Describe:
+		return s.describe(statement)
+	case *syntax.ShowTables:
+		return s.showTables(), nil
+	}
+	return nil, errorAt(statement.Position(), "tables cannot be cached")
+}
+
+// execute calls f with a query that is closed afterwards.
+func (s *Session) execute(f func(*exec.Query) error) error {
+	q, err := exec.NewQuery(s.rc)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	return f(q)
+}
+
+// prepare optimises the plan of a batch query.
+func (s *Session) prepare(at syntax.Pos, n plan.Node) (plan.Node, error) {
+	if plan.IsStream(n) {
+		return nil, errorAt(at, "this reads a STREAM; leave that word out to read what is there now, or run it as a pipeline with streamd run")
+	}
+	return optimize.Plan(n), nil
+}
+
+func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.Script) (*Result, error) {
+	n, err := analyze.Query(query, s.catalog)
+	if err == nil {
+		n, err = s.prepare(query.Pos, n)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Result{Schema: expr.Schema(n.Columns()), each: func(f func(*record.Batch) error) error {
+		return script.Locate(s.execute(func(q *exec.Query) error { return q.Each(ctx, n, f) }))
+	}}, nil
+}
+
+func (s *Session) insert(ctx context.Context, insert *syntax.Insert) error {
+	into, n, err := s.catalog.target(insert)
+	if err == nil {
+		n, err = s.prepare(insert.Pos, n)
+	}
+	if err != nil {
+		return err
+	}
+	columns := expr.Schema(n.Columns())
+	sink, err := into.declared.sink(columns)
+	if err != nil {
+		return err
+	}
+	if into.declared.connector.Source != nil {
+		into.table.Columns, into.declared.spec.Columns = columns, columns
+	}
+	return errors.Join(s.execute(func(q *exec.Query) error { return q.Write(ctx, n, strings.ToLower(into.name), sink) }), sink.Close())
+}
+
+func (s *Session) explain(ctx context.Context, explain *syntax.Explain) (*Result, error) {
+	var analysed plan.Node
+	var err error
+	switch statement := explain.Statement.(type) {
+	case *syntax.Insert:
+		_, analysed, err = s.catalog.target(statement)
+	case *syntax.Query:
+		analysed, err = analyze.Query(statement, s.catalog)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var drawing string
+	if explain.Extended {
+		drawing = "== Analysed plan ==\n" + plan.Explain(analysed) + "\n"
+	}
+	optimised, err := s.prepare(explain.Pos, analysed)
+	if plan.IsStream(analysed) {
+		optimised, err = optimize.Plan(analysed), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	drawing += "== Optimised plan ==\n" + plan.Explain(optimised)
+	if explain.Extended && !plan.IsStream(analysed) {
+		err = s.execute(func(q *exec.Query) error {
+			lineage, err := q.Explain(ctx, optimised)
+			drawing += "\n== Physical plan, as RDDs ==\n" + lineage
+			return err
+		})
+	}
+	result := textResult([]string{"plan"}, [][]string{{drawing}})
+	result.Plan = true
+	return result, err
+}
+
+func (s *Session) describe(describe *syntax.Describe) (*Result, error) {
+	n, err := analyze.Query(describe.Of, s.catalog)
+	if err != nil {
+		return nil, err
+	}
+	var rows [][]string
+	for _, c := range n.Columns() {
+		rows = append(rows, []string{c.Name, c.T.String()})
+	}
+	return textResult([]string{"col_name", "data_type"}, rows), nil
+}
+
+func (s *Session) showTables() *Result {
+	var rows [][]string
+	for _, name := range s.catalog.Names() {
+		kind := "table"
+		if e := s.catalog.entries[strings.ToLower(name)]; e.view != nil {
+			kind = "view"
+		} else if e.declared != nil {
+			kind = e.declared.connector.Name
+		}
+		rows = append(rows, []string{name, kind})
+	}
+	return textResult([]string{"tableName", "kind"}, rows)
+}
+
+func textResult(names []string, rows [][]string) *Result {
+	r := new(Result)
+	for _, name := range names {
+		r.Schema = append(r.Schema, record.Field{Name: name, Type: record.Type{Kind: record.String}})
+	}
+	b := record.NewBatch(r.Schema)
+	for _, row := range rows {
+		for i, text := range row {
+			b.Columns[i].AppendBytes([]byte(text))
+		}
+	}
+	b.Len, r.each = len(rows), func(f func(*record.Batch) error) error { return f(b) }
+	return r
+}

@@ -1,0 +1,91 @@
+// Package sql runs scripts in Spark's SQL dialect, as batch queries in a [Session]
+// or, through [Compile], as the pipeline of a stream. A query passes through a
+// package for each step:
+//
+//	syntax     text to syntax tree
+//	analyze    syntax tree to plan, of expressions (expr) that call functions (function)
+//	optimize   plan to cheaper plan
+//	exec       plan to RDDs, or to a stream's flows
+package sql
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/sql/exec"
+	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/optimize"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+// Config is what a script can reach.
+type Config struct {
+	// Connectors are what USING may name.
+	Connectors []table.Connector
+	// Lookup fills ${NAME}. If it is nil, no variable is set.
+	Lookup func(name string) (value string, ok bool)
+	// Dir is what relative paths start from.
+	Dir string
+	// Stdout is where console tables write.
+	Stdout io.Writer
+}
+
+// Variables returns the names of the ${NAME} variables that a script uses.
+func Variables(text string) []string { return syntax.Variables(text) }
+
+// Compile declares the INSERTs of a script on a pipeline. It does no I/O. File
+// names the script in errors.
+func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
+	script := syntax.Script{File: file, Text: text}
+	outputs, err := outputsOf(script, newCatalog(cfg))
+	if err == nil {
+		err = exec.Declare(p, outputs)
+	}
+	return script.Locate(err)
+}
+
+func outputsOf(script syntax.Script, c *catalog) (outputs []exec.Output, err error) {
+	statements, err := syntax.Parse(script.Text, c.Lookup)
+	if err != nil {
+		return nil, err
+	}
+	for _, statement := range statements {
+		switch s := statement.(type) {
+		case *syntax.Insert:
+			outputs, err = appendOutput(outputs, s, c)
+		case *syntax.CreateView:
+			_, err = c.declare(s, script)
+		case *syntax.CreateTable:
+			// A checkpoint knows a table by its name alone.
+			s.Replace = false
+			_, err = c.declare(s, script)
+		default:
+			err = errorAt(s.Position(), "a pipeline holds only CREATE TABLE, CREATE VIEW and INSERT INTO; "+
+				"to see a query's rows, insert them into a table that is USING console")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if outputs == nil {
+		return nil, errors.New(script.File + " has no INSERT INTO, so it would write nothing")
+	}
+	return outputs, nil
+}
+
+func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]exec.Output, error) {
+	into, n, err := c.target(insert)
+	if err != nil {
+		return nil, err
+	}
+	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode}
+	if !slices.ContainsFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }) {
+		into.table.Columns = expr.Schema(n.Columns()) // which later INSERTs must fit
+		o.Sink, err = into.declared.sink(into.table.Columns)
+	}
+	return append(outputs, o), err
+}

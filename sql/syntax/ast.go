@@ -1,0 +1,306 @@
+package syntax
+
+import "github.com/streamd/streamd/record"
+
+// Node is any part of a script.
+type Node interface{ Position() Pos }
+
+// The classes of node.
+type (
+	// Statement is a *Query or one of the statements below.
+	Statement interface {
+		Node
+		statement()
+	}
+	// Relation is anything that has rows.
+	Relation interface {
+		Node
+		relation()
+	}
+	// Expr is anything that has a value.
+	Expr interface {
+		Node
+		expr()
+	}
+)
+
+// Ident is a name as it was written. A table's name may hold dots.
+type Ident struct {
+	Pos
+	Name string
+}
+
+// The statements.
+type (
+	// Create is what CREATE TABLE and CREATE VIEW share.
+	Create struct {
+		Ident
+		Replace, IfNotExists bool
+	}
+	// CreateTable declares a table that a connector holds.
+	CreateTable struct {
+		Create
+		Columns record.Schema
+		Using   Ident
+		Options []Option
+	}
+	// Option is one entry of OPTIONS. Its name is in lower case.
+	Option struct {
+		Ident
+		Value *Literal
+	}
+	// CreateView names a query.
+	CreateView struct {
+		Create
+		Query Relation
+	}
+	// Drop forgets a table or view.
+	Drop struct {
+		Ident
+		IfExists bool
+	}
+	// Insert writes a query's rows to a table.
+	Insert struct {
+		Ident
+		Columns []Ident
+		Query   *Query
+	}
+	// Explain shows the plan of a *Query or *Insert.
+	Explain struct {
+		Pos
+		Extended  bool
+		Statement Statement
+	}
+	// ShowTables lists the tables and views.
+	ShowTables struct{ Pos }
+	// Describe lists the columns of a table or query.
+	Describe struct {
+		Pos
+		Of Relation
+	}
+	// Cache is CACHE TABLE. Query is nil without AS.
+	Cache struct {
+		Ident
+		Lazy    bool
+		Options []Option
+		Query   *Query
+	}
+	// Uncache is UNCACHE TABLE.
+	Uncache struct {
+		Ident
+		IfExists bool
+	}
+	// ClearCache is CLEAR CACHE.
+	ClearCache struct{ Pos }
+)
+
+// JoinKind says which rows a join keeps.
+type JoinKind string
+
+// The kinds of join. A cross join is an inner join with no condition.
+const (
+	Inner JoinKind = "inner"
+	Left  JoinKind = "left"
+	Right JoinKind = "right"
+	Full  JoinKind = "full"
+	Semi  JoinKind = "semi"
+	Anti  JoinKind = "anti"
+)
+
+// The relations and their parts.
+type (
+	// Query is a relation with its WITH, ORDER BY, LIMIT and OFFSET.
+	Query struct {
+		Pos
+		With          []CreateView
+		Body          Relation
+		OrderBy       []Order
+		Limit, Offset Expr
+	}
+	// Order is one key of an ORDER BY.
+	Order struct {
+		Expr                   Expr
+		Descending, NullsFirst bool
+	}
+	// Select is one SELECT block.
+	Select struct {
+		Pos
+		Distinct   bool
+		Items      []Item
+		From       Relation
+		Where      Expr
+		GroupBy    []Expr
+		GroupByAll bool
+		Having     Expr
+		Windows    map[string]*Window // by lower-case name
+	}
+	// Item is one entry of a select list. Only a generator has several aliases.
+	Item struct {
+		Expr    Expr
+		Aliases []Ident
+	}
+	// SetOp is a UNION, INTERSECT or EXCEPT.
+	SetOp struct {
+		Pos
+		Op          string
+		All         bool
+		Left, Right Relation
+	}
+	// Values is a table written out.
+	Values struct {
+		Pos
+		Rows [][]Expr
+	}
+	// Table names a table, view or common table expression.
+	Table struct {
+		Ident
+		Stream bool
+	}
+	// TableFunc is a function in FROM, such as range(10).
+	TableFunc struct{ *Call }
+	// Watermark gives a relation its event time.
+	Watermark struct {
+		Pos
+		Of    Relation
+		Time  Item
+		Delay Expr
+	}
+	// Alias renames a relation, and perhaps its columns.
+	Alias struct {
+		Ident
+		Of      Relation
+		Columns []Ident
+	}
+	// Join pairs the rows of two relations.
+	Join struct {
+		Pos
+		Kind        JoinKind
+		Left, Right Relation
+		On          Expr
+		Using       []Ident
+		Natural     bool
+	}
+	// LateralView joins each row to the rows that a generator makes of it.
+	LateralView struct {
+		*Call
+		Of      Relation
+		Outer   bool
+		Table   string
+		Columns []Ident
+	}
+)
+
+// SubqueryKind says how an expression uses a subquery.
+type SubqueryKind uint8
+
+// The kinds of subquery.
+const (
+	Scalar SubqueryKind = iota
+	Exists
+	In
+)
+
+// The expressions and their parts.
+type (
+	// Literal is a constant. Every number has the kind record.Decimal and keeps its
+	// suffix, and every interval has record.Interval and a text like "1 day 2 hours".
+	Literal struct {
+		Pos
+		Kind record.Kind
+		Text string
+		// Masked is set if the text was filled from variables, which may be secret.
+		// It is the text with them left as ${NAME}.
+		Masked string
+	}
+	// Name is a column, perhaps with a table before it and struct fields after it.
+	Name struct {
+		Pos
+		Parts []string
+	}
+	// Star is * or name.*.
+	Star struct {
+		Pos
+		Of     []string
+		Except []Ident
+	}
+	// Field is a struct's field, where the struct is not a plain name.
+	Field struct {
+		Ident
+		Of Expr
+	}
+	// Call applies a function or an operator, named in lower case. CASE is the
+	// call case(condition, value, ..., otherwise), and a[i] is "[]".
+	Call struct {
+		Pos
+		Name        string
+		Args        []Expr
+		Distinct    bool
+		IgnoreNulls bool
+		Filter      Expr
+		Over        *Window
+	}
+	// Cast is CAST, TRY_CAST or ::.
+	Cast struct {
+		Pos
+		Of  Expr
+		To  record.Type
+		Try bool
+	}
+	// Subquery is a query inside an expression. Values stand before IN.
+	Subquery struct {
+		Pos
+		Kind   SubqueryKind
+		Values []Expr
+		Query  *Query
+	}
+	// Window is what follows OVER: a name, or the rest.
+	Window struct {
+		Ident
+		PartitionBy []Expr
+		OrderBy     []Order
+		Frame       *Frame
+	}
+	// Frame is a ROWS or RANGE clause.
+	Frame struct {
+		Pos
+		Rows     bool
+		From, To Bound
+	}
+	// Bound is one end of a frame. Side is -1 for PRECEDING, 1 for FOLLOWING and 0
+	// for CURRENT ROW. Offset is nil for UNBOUNDED.
+	Bound struct {
+		Side   int
+		Offset Expr
+	}
+)
+
+func (*Query) statement()       {}
+func (*CreateTable) statement() {}
+func (*CreateView) statement()  {}
+func (*Drop) statement()        {}
+func (*Insert) statement()      {}
+func (*Explain) statement()     {}
+func (*ShowTables) statement()  {}
+func (*Describe) statement()    {}
+func (*Cache) statement()       {}
+func (*Uncache) statement()     {}
+func (*ClearCache) statement()  {}
+
+func (*Query) relation()       {}
+func (*Select) relation()      {}
+func (*SetOp) relation()       {}
+func (*Values) relation()      {}
+func (*Table) relation()       {}
+func (*TableFunc) relation()   {}
+func (*Watermark) relation()   {}
+func (*Alias) relation()       {}
+func (*Join) relation()        {}
+func (*LateralView) relation() {}
+
+func (*Literal) expr()  {}
+func (*Name) expr()     {}
+func (*Star) expr()     {}
+func (*Field) expr()    {}
+func (*Call) expr()     {}
+func (*Cast) expr()     {}
+func (*Subquery) expr() {}

@@ -1,0 +1,117 @@
+package syntax
+
+import (
+	"strings"
+
+	"github.com/streamd/streamd/record"
+)
+
+// function reads anything of the form name(...).
+func (p *parser) function() Expr {
+	at := p.pos()
+	var e Expr
+	switch try := p.sees("TRY_CAST"); {
+	case p.accept("EXISTS"):
+		return &Subquery{Pos: at, Kind: Exists, Query: p.subquery()}
+	case p.accept("CAST", "(") || p.accept("TRY_CAST", "("):
+		of := p.expr()
+		p.expect("AS")
+		e = &Cast{at, of, p.dataType(), try}
+	case p.ahead(3).is("FROM") && p.accept("EXTRACT", "("):
+		field := p.ident()
+		p.expect("FROM")
+		e = apply(at, "extract", &Literal{Pos: field.Pos, Kind: record.String, Text: field.Name}, p.expr())
+	case p.accept("POSITION", "("):
+		part := p.value()
+		if !p.accept("IN") {
+			p.expect(",")
+		}
+		e = apply(at, "instr", p.value(), part)
+	case p.accept("TRIM", "("):
+		e = p.trim(at)
+	default:
+		return p.call()
+	}
+	p.expect(")")
+	return e
+}
+
+// trim reads "[BOTH | LEADING | TRAILING] [characters] FROM text", or plain arguments.
+func (p *parser) trim(at Pos) Expr {
+	side := p.acceptAny("BOTH", "LEADING", "TRAILING")
+	c := apply(at, map[string]string{"": "trim", "BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}[side])
+	if !p.sees("FROM") {
+		c.Args = list(p, p.expr)
+	}
+	if p.accept("FROM") {
+		c.Args = append(c.Args, p.expr())
+	}
+	return c
+}
+
+func (p *parser) call() *Call {
+	name := p.ident()
+	c := apply(name.Pos, strings.ToLower(name.Name))
+	p.expect("(")
+	c.Distinct = p.acceptAny("ALL", "DISTINCT") == "DISTINCT"
+	if !p.sees(")") {
+		c.Args = list(p, p.expr)
+	}
+	if (c.Name == "substring" || c.Name == "substr") && p.accept("FROM") {
+		if c.Args = append(c.Args, p.expr()); p.accept("FOR") {
+			c.Args = append(c.Args, p.expr())
+		}
+	}
+	c.IgnoreNulls = p.accept("IGNORE", "NULLS")
+	p.expect(")")
+	if p.accept("FILTER", "(") {
+		p.expect("WHERE")
+		c.Filter = p.expr()
+		p.expect(")")
+	}
+	if !p.accept("RESPECT", "NULLS") && p.accept("IGNORE", "NULLS") {
+		c.IgnoreNulls = true
+	}
+	if p.accept("OVER") {
+		c.Over = p.window()
+	}
+	return c
+}
+
+func (p *parser) window() *Window {
+	if !p.sees("(") {
+		return &Window{Ident: p.ident()}
+	}
+	w := &Window{Ident: Ident{Pos: p.next().pos}}
+	if p.accept("PARTITION") {
+		p.expect("BY")
+		w.PartitionBy = list(p, p.expr)
+	}
+	w.OrderBy = p.orderBy()
+	if at, unit := p.pos(), p.acceptAny("ROWS", "RANGE"); unit != "" {
+		between := p.accept("BETWEEN")
+		w.Frame = &Frame{Pos: at, Rows: unit == "ROWS", From: p.bound()}
+		if between {
+			p.expect("AND")
+			w.Frame.To = p.bound()
+		}
+	}
+	p.expect(")")
+	return w
+}
+
+func (p *parser) bound() Bound {
+	if p.accept("CURRENT", "ROW") {
+		return Bound{}
+	}
+	b := Bound{Side: 1}
+	if !p.accept("UNBOUNDED") {
+		b.Offset = p.value()
+	}
+	if p.accept("PRECEDING") {
+		b.Side = -1
+	} else if !p.accept("FOLLOWING") {
+		p.fail("PRECEDING or FOLLOWING")
+	}
+	return b
+}

@@ -1,0 +1,241 @@
+package syntax
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+type tokenKind uint8
+
+const (
+	endToken    tokenKind = iota
+	wordToken             // a keyword or a bare name
+	quotedToken           // a name in backticks
+	numberToken
+	stringToken
+	symbolToken
+)
+
+type token struct {
+	kind     tokenKind
+	pos, end Pos
+	text     string // with escapes and variables resolved
+	masked   string // of a string that uses variables: its text with them left as ${NAME}
+}
+
+const byteOrderMark = "\ufeff"
+
+var (
+	numberPattern   = regexp.MustCompile(`^(?i)(\d+\.?\d*|\.\d+)(e[+-]?\d+)?(bd|[lsydf])?`)
+	variablePattern = regexp.MustCompile(`^\$\{([A-Za-z_][\w.-]*)\}`)
+	plainNumber     = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+
+	// Longest first. A shift is two tokens, so that ARRAY<ARRAY<INT>> ends well.
+	symbols = strings.Fields("<=> <> <= >= != == || :: + - * / % & | ^ ~ ! = < > ( ) [ ] , . ; :")
+)
+
+// Lookup returns the value of a ${NAME} variable.
+type Lookup func(name string) (value string, ok bool)
+
+// Variables returns the variables that a script uses, in the order of their first use.
+func Variables(text string) []string {
+	var names []string
+	l := lexer{text: text, lookup: func(name string) (string, bool) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		return "0", true
+	}}
+	func() {
+		var reportedByParse error
+		defer Catch(&reportedByParse)
+		l.tokens()
+	}()
+	return names
+}
+
+type lexer struct {
+	text   string
+	at     int
+	lookup Lookup
+}
+
+func (l *lexer) rest() string { return l.text[l.at:] }
+
+func (l *lexer) tokens() []token {
+	var tokens []token
+	last := 0
+	for l.skipSpace(); l.at < len(l.text); l.skipSpace() {
+		start := l.at
+		t := l.token()
+		t.pos, t.end, last = Pos(start), Pos(l.at), l.at
+		tokens = append(tokens, t)
+	}
+	return append(tokens, token{pos: Pos(last), end: Pos(last)})
+}
+
+func (l *lexer) skipSpace() {
+	for {
+		switch r, size := utf8.DecodeRuneInString(l.rest()); {
+		case unicode.IsSpace(r) || strings.HasPrefix(l.rest(), byteOrderMark):
+			l.at += size
+		case strings.HasPrefix(l.rest(), "--"):
+			l.at += prefixLength(l.rest(), func(r rune) bool { return r != '\n' && r != '\r' })
+		case strings.HasPrefix(l.rest(), "/*"):
+			l.skipComment()
+		default:
+			return
+		}
+	}
+}
+
+func (l *lexer) skipComment() {
+	start := Pos(l.at)
+	for depth := 0; ; {
+		switch {
+		case l.at == len(l.text):
+			Failf(start, "this comment is never closed")
+		case strings.HasPrefix(l.rest(), "/*"):
+			depth, l.at = depth+1, l.at+2
+		case strings.HasPrefix(l.rest(), "*/"):
+			if depth, l.at = depth-1, l.at+2; depth == 0 {
+				return
+			}
+		default:
+			l.at++
+		}
+	}
+}
+
+func (l *lexer) token() token {
+	rest := l.rest()
+	r, _ := utf8.DecodeRuneInString(rest)
+	switch {
+	case isQuote(r):
+		return l.quotedString(false)
+	case (r == 'r' || r == 'R') && len(rest) > 1 && isQuote(rune(rest[1])):
+		l.at++
+		return l.quotedString(true)
+	case r == '`':
+		return l.quotedName()
+	case variablePattern.MatchString(rest):
+		return l.numberVariable()
+	}
+	word := prefixLength(rest, isWordRune)
+	if number := numberPattern.FindString(rest); number != "" && len(number) >= word {
+		l.at += len(number)
+		return token{kind: numberToken, text: number}
+	}
+	if word > 0 {
+		l.at += word
+		return token{kind: wordToken, text: rest[:word]}
+	}
+	i := slices.IndexFunc(symbols, func(s string) bool { return strings.HasPrefix(rest, s) })
+	if i < 0 {
+		Failf(Pos(l.at), "unexpected character %q", r)
+	}
+	l.at += len(symbols[i])
+	return token{kind: symbolToken, text: symbols[i]}
+}
+
+func (l *lexer) quotedName() token {
+	start := l.at
+	for strings.HasPrefix(l.rest(), "`") {
+		end := strings.IndexByte(l.rest()[1:], '`')
+		if end < 0 {
+			Failf(Pos(start), "this quoted name is never closed")
+		}
+		l.at += end + 2
+	}
+	return token{kind: quotedToken, text: strings.ReplaceAll(l.text[start+1:l.at-1], "``", "`")}
+}
+
+// quotedString reads a string. A variable's value is added after the quotes and
+// escapes have been read, so nothing in it can end the string.
+func (l *lexer) quotedString(raw bool) token {
+	start, quote := Pos(l.at), l.text[l.at]
+	var text, masked strings.Builder
+	variables := false
+	for l.at++; ; {
+		if l.at == len(l.text) {
+			Failf(start, "this string is never closed")
+		}
+		piece := l.rest()[:1]
+		switch c := piece[0]; {
+		case c == quote && !raw && strings.HasPrefix(l.rest()[1:], piece):
+			l.at += 2
+		case c == quote:
+			l.at++
+			if !variables {
+				masked.Reset()
+			}
+			return token{kind: stringToken, text: text.String(), masked: masked.String()}
+		case c == '\\' && !raw && len(l.rest()) > 1:
+			piece = l.escape()
+		case c == '$' && variablePattern.MatchString(l.rest()):
+			written, value := l.variable()
+			text.WriteString(value)
+			masked.WriteString(written)
+			variables = true
+			continue
+		default:
+			l.at++
+		}
+		text.WriteString(piece)
+		masked.WriteString(piece)
+	}
+}
+
+var (
+	codeEscape = regexp.MustCompile(`^\\(u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[01][0-7]{2})`)
+	// \% and \_ keep their backslash, for LIKE.
+	escapes = map[byte]string{'0': "\x00", 'b': "\b", 'n': "\n", 'r': "\r", 't': "\t", 'Z': "\x1a", '%': `\%`, '_': `\_`}
+)
+
+func (l *lexer) escape() string {
+	if code := codeEscape.FindString(l.rest()); code != "" {
+		text, err := strconv.Unquote(`"` + code + `"`)
+		if err != nil {
+			Failf(Pos(l.at), `%s is not a character; write one past \uFFFF as \U and eight digits`, code)
+		}
+		l.at += len(code)
+		return text
+	}
+	l.at += 2
+	if text, ok := escapes[l.text[l.at-1]]; ok {
+		return text
+	}
+	return l.text[l.at-1 : l.at]
+}
+
+func (l *lexer) variable() (written, value string) {
+	match := variablePattern.FindStringSubmatch(l.rest())
+	ok := false
+	if l.lookup != nil {
+		value, ok = l.lookup(match[1])
+	}
+	if !ok {
+		Failf(Pos(l.at), "%s is not set; pass --set %s=VALUE or set it in the environment", match[0], match[1])
+	}
+	l.at += len(match[0])
+	return match[0], value
+}
+
+// numberVariable reads a variable outside quotes, where only a number is safe.
+func (l *lexer) numberVariable() token {
+	start := Pos(l.at)
+	written, value := l.variable()
+	if !plainNumber.MatchString(value) {
+		Failf(start, "%s is not a number; write '%[1]s' to use it as text", written)
+	}
+	return token{kind: numberToken, text: value}
+}
+
+func isQuote(r rune) bool    { return r == '\'' || r == '"' }
+func isWordRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+func prefixLength(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }

@@ -1,0 +1,121 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/record"
+)
+
+var typedLiterals = map[string]record.Kind{"DATE": record.Date, "TIMESTAMP": record.Timestamp, "X": record.Binary}
+
+// literal returns nil if no literal comes next.
+func (p *parser) literal() *Literal {
+	t := p.peek()
+	typed, isTyped := typedLiterals[strings.ToUpper(t.text)]
+	switch {
+	case t.kind == stringToken:
+		return p.stringLiteral(record.String)
+	case t.kind == numberToken || p.seesNegativeNumber():
+		return &Literal{Pos: t.pos, Kind: record.Decimal, Text: p.acceptAny("-") + p.next().text}
+	case p.accept("NULL"):
+		return &Literal{Pos: t.pos, Kind: record.Null}
+	case p.acceptAny("TRUE", "FALSE") != "":
+		return &Literal{Pos: t.pos, Kind: record.Boolean, Text: strings.ToLower(t.text)}
+	case t.kind == wordToken && isTyped && p.ahead(1).kind == stringToken:
+		p.next()
+		return p.stringLiteral(typed)
+	case t.is("INTERVAL") && p.seesAmount(1):
+		return p.interval()
+	}
+	return nil
+}
+
+// stringLiteral joins strings that stand side by side.
+func (p *parser) stringLiteral(kind record.Kind) *Literal {
+	if p.peek().kind != stringToken {
+		p.fail("a string")
+	}
+	l := &Literal{Pos: p.pos(), Kind: kind}
+	var text spelling
+	for p.peek().kind == stringToken {
+		text.add(p.next())
+	}
+	return text.fill(l)
+}
+
+// spelling joins tokens into a literal's text and its masked twin.
+type spelling struct{ text, masked strings.Builder }
+
+func (s *spelling) add(t token) {
+	s.text.WriteString(t.text)
+	if t.masked == "" {
+		t.masked = t.text
+	}
+	s.masked.WriteString(t.masked)
+}
+
+func (s *spelling) fill(l *Literal) *Literal {
+	if l.Text = s.text.String(); s.masked.String() != l.Text {
+		l.Masked = s.masked.String()
+	}
+	return l
+}
+
+var (
+	intervalFields = []string{"YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"}
+	intervalUnits  = append([]string{"WEEK", "MILLISECOND", "MICROSECOND"}, intervalFields...)
+)
+
+func isUnit(t token) bool {
+	return t.kind == wordToken && slices.Contains(intervalUnits, strings.TrimSuffix(strings.ToUpper(t.text), "S"))
+}
+
+// seesAmount reports whether the token n ahead starts an amount of time.
+func (p *parser) seesAmount(n int) bool {
+	if p.ahead(n).is("-") || p.ahead(n).is("+") {
+		return p.ahead(n+1).kind == numberToken && isUnit(p.ahead(n+2))
+	}
+	return p.ahead(n).kind == stringToken || p.ahead(n).kind == numberToken
+}
+
+func (p *parser) interval() *Literal {
+	l := &Literal{Pos: p.next().pos, Kind: record.Interval}
+	if p.ahead(2).is("TO") && p.peek().kind == stringToken {
+		return p.intervalRange(l)
+	}
+	var text spelling
+	if p.peek().kind == stringToken && !isUnit(p.ahead(1)) {
+		text.add(p.next())
+		return text.fill(l)
+	}
+	for space := ""; p.seesAmount(0); space = " " {
+		text.add(token{text: space + p.acceptAny("-", "+")})
+		text.add(p.next())
+		if !isUnit(p.peek()) {
+			p.tried = append(p.tried, intervalUnits...)
+			p.fail("a unit of time")
+		}
+		text.add(token{text: " " + p.next().text})
+	}
+	return text.fill(l)
+}
+
+// intervalRange reads the form '1 02:30' DAY TO MINUTE.
+func (p *parser) intervalRange(l *Literal) *Literal {
+	t := p.next()
+	from := slices.Index(intervalFields, p.acceptAny(intervalFields...))
+	p.expect("TO")
+	to := slices.Index(intervalFields, p.acceptAny(intervalFields...))
+	amounts := strings.FieldsFunc(t.text, func(r rune) bool { return strings.ContainsRune(" :-+", r) })
+	if from < 0 || to <= from || len(amounts) != to-from+1 {
+		Failf(t.pos, "this interval does not match its units")
+	}
+	for i := range amounts {
+		if amounts[i] += " " + intervalFields[from+i]; strings.HasPrefix(t.text, "-") {
+			amounts[i] = "-" + amounts[i]
+		}
+	}
+	l.Text, l.Masked = strings.Join(amounts, " "), t.masked
+	return l
+}

@@ -1,0 +1,135 @@
+package syntax
+
+import (
+	"strings"
+
+	"github.com/streamd/streamd/record"
+)
+
+func (p *parser) statement() Statement {
+	at := p.pos()
+	switch {
+	case p.accept("CREATE"):
+		return p.create()
+	case p.accept("DROP"):
+		if p.acceptAny("TABLE", "VIEW") == "" {
+			p.fail("TABLE or VIEW")
+		}
+		ifExists := p.accept("IF", "EXISTS")
+		return &Drop{p.dottedName(), ifExists}
+	case p.accept("EXPLAIN"):
+		return &Explain{at, p.accept("EXTENDED"), p.queryOrInsert()}
+	case p.accept("SHOW"):
+		p.expect("TABLES")
+		return &ShowTables{at}
+	case p.acceptAny("DESCRIBE", "DESC") != "":
+		if p.accept("QUERY") || !p.accept("TABLE") && p.seesQuery() {
+			return &Describe{at, p.query()}
+		}
+		return &Describe{at, &Table{Ident: p.dottedName()}}
+	case p.accept("CACHE"):
+		return p.cache()
+	case p.accept("UNCACHE"):
+		p.expect("TABLE")
+		ifExists := p.accept("IF", "EXISTS")
+		return &Uncache{p.dottedName(), ifExists}
+	case p.accept("CLEAR"):
+		p.expect("CACHE")
+		return &ClearCache{at}
+	}
+	return p.queryOrInsert()
+}
+
+func (p *parser) queryOrInsert() Statement {
+	if !p.seesQuery() && !p.sees("(") && !p.sees("INSERT") {
+		p.fail("a statement")
+	}
+	at, with := p.pos(), p.with()
+	if !p.accept("INSERT") {
+		return p.queryAfter(at, with)
+	}
+	p.expect("INTO")
+	p.accept("TABLE")
+	insert := &Insert{Ident: p.dottedName()}
+	if p.sees("(") && !p.seesSubquery() {
+		insert.Columns = enclosed(p, p.ident)
+	}
+	insert.Query = p.query()
+	insert.Query.With = append(with, insert.Query.With...)
+	return insert
+}
+
+func (p *parser) create() Statement {
+	c := Create{Replace: p.accept("OR", "REPLACE")}
+	p.acceptAny("TEMPORARY", "TEMP")
+	kind := p.acceptAny("TABLE", "VIEW")
+	if kind == "" {
+		p.fail("TABLE or VIEW")
+	}
+	c.IfNotExists = p.accept("IF", "NOT", "EXISTS")
+	c.Ident = p.dottedName()
+	if kind == "VIEW" && !p.sees("USING") {
+		view := p.namedQuery(c, p.query)
+		return &view
+	}
+	t := &CreateTable{Create: c}
+	if p.accept("(") {
+		t.Columns = p.fields()
+		p.expect(")")
+	}
+	p.expect("USING")
+	t.Using = p.ident()
+	t.Options = p.options()
+	return t
+}
+
+// namedQuery reads "[(columns)] AS query".
+func (p *parser) namedQuery(c Create, query func() *Query) CreateView {
+	alias := &Alias{Ident: c.Ident}
+	if p.sees("(") {
+		alias.Columns = enclosed(p, p.ident)
+	}
+	p.expect("AS")
+	alias.Of = query()
+	return CreateView{c, alias}
+}
+
+func (p *parser) cache() Statement {
+	c := &Cache{Lazy: p.accept("LAZY")}
+	p.expect("TABLE")
+	c.Ident = p.dottedName()
+	c.Options = p.options()
+	if p.accept("AS") || p.seesQuery() {
+		c.Query = p.query()
+	}
+	return c
+}
+
+func (p *parser) options() []Option {
+	if !p.accept("OPTIONS") {
+		return nil
+	}
+	seen := map[string]bool{}
+	return enclosed(p, func() Option {
+		var o Option
+		if t := p.peek(); t.kind == stringToken && t.masked == "" {
+			o.Ident = Ident{t.pos, p.next().text}
+		} else {
+			o.Ident = p.dottedName()
+		}
+		if o.Name = strings.ToLower(o.Name); seen[o.Name] {
+			Failf(o.Pos, "option '%s' is given twice", o.Name)
+		}
+		seen[o.Name] = true
+		p.accept("=")
+		switch t := p.peek(); {
+		case t.kind == stringToken:
+			o.Value = p.stringLiteral(record.String)
+		case t.kind == numberToken || t.is("TRUE") || t.is("FALSE"):
+			o.Value = &Literal{Pos: t.pos, Kind: record.String, Text: p.next().text}
+		default:
+			p.fail("the option's value in quotes")
+		}
+		return o
+	})
+}

@@ -1,0 +1,113 @@
+package syntax
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+)
+
+var typeNames = map[string]record.Kind{
+	"VOID": record.Null, "BOOLEAN": record.Boolean,
+	"TINYINT": record.TinyInt, "BYTE": record.TinyInt, "SMALLINT": record.SmallInt, "SHORT": record.SmallInt,
+	"INT": record.Int, "INTEGER": record.Int, "BIGINT": record.BigInt, "LONG": record.BigInt,
+	"FLOAT": record.Float, "REAL": record.Float, "DOUBLE": record.Double,
+	"DECIMAL": record.Decimal, "DEC": record.Decimal, "NUMERIC": record.Decimal,
+	"STRING": record.String, "VARCHAR": record.String, "CHAR": record.String, "BINARY": record.Binary,
+	"DATE": record.Date, "TIMESTAMP": record.Timestamp, "TIMESTAMP_LTZ": record.Timestamp, "INTERVAL": record.Interval,
+	"ARRAY": record.Array, "MAP": record.Map, "STRUCT": record.Struct,
+}
+
+func (p *parser) dataType() record.Type {
+	defer p.restore(p.depth)
+	p.descend()
+	if p.peek().kind != wordToken {
+		p.fail("a type")
+	}
+	name := p.ident()
+	kind, ok := typeNames[strings.ToUpper(name.Name)]
+	if !ok {
+		Failf(name.Pos, "unknown type %q%s", name.Name, suggest.Hint(name.Name, slices.Sorted(maps.Keys(typeNames))))
+	}
+	switch kind {
+	case record.Decimal:
+		return p.decimalType(name.Pos)
+	case record.Array, record.Map, record.Struct:
+		p.expect("<")
+		t := p.nestedType(kind)
+		p.expect(">")
+		return t
+	case record.String:
+		if p.accept("(") {
+			p.integer()
+			p.expect(")")
+		}
+	case record.Interval:
+		if unit := p.acceptAny(intervalFields...); unit == "YEAR" || unit == "MONTH" {
+			kind = record.MonthInterval
+		}
+		if p.accept("TO") && p.acceptAny(intervalFields...) == "" {
+			p.fail("a unit of time")
+		}
+	}
+	return record.Type{Kind: kind}
+}
+
+func (p *parser) nestedType(kind record.Kind) record.Type {
+	switch kind {
+	case record.Array:
+		return record.ArrayOf(p.dataType())
+	case record.Map:
+		key := p.dataType()
+		p.expect(",")
+		return record.MapOf(key, p.dataType())
+	default:
+		return record.StructOf(p.fields())
+	}
+}
+
+func (p *parser) decimalType(at Pos) record.Type {
+	t := record.DecimalOf(10, 0)
+	if p.accept("(") {
+		if t.Precision = p.integer(); p.accept(",") {
+			t.Scale = p.integer()
+		}
+		p.expect(")")
+	}
+	if t.Precision < 1 || t.Precision > 38 || t.Scale > t.Precision {
+		Failf(at, "a decimal has 1 to 38 digits, and no more than that after the point")
+	}
+	return t
+}
+
+func (p *parser) integer() int {
+	n, err := strconv.Atoi(p.peek().text)
+	if p.peek().kind != numberToken || err != nil || n < 0 {
+		p.fail("a whole number")
+	}
+	p.next()
+	return n
+}
+
+func (p *parser) fields() record.Schema {
+	seen := map[string]bool{}
+	return list(p, func() record.Field {
+		name := p.ident()
+		if seen[strings.ToLower(name.Name)] {
+			Failf(name.Pos, "column %q is declared twice", name.Name)
+		}
+		seen[strings.ToLower(name.Name)] = true
+		p.accept(":")
+		field := record.Field{Name: name.Name, Type: p.dataType()}
+		if p.sees("NOT", "NULL") {
+			Failf(p.pos(), "NOT NULL is not supported: every column may hold nulls")
+		}
+		if p.accept("COMMENT") {
+			p.stringLiteral(record.String)
+		}
+		return field
+	})
+}
