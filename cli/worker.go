@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+
+	"github.com/spf13/pflag"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/scheduler/cluster"
+	"github.com/streamd/streamd/stream"
+)
+
+func (a *app) workerCommand(flags *pflag.FlagSet) action {
+	var f nodeFlags
+	f.define(flags, "a free port on loopback")
+	slots := flags.Int("slots", runtime.GOMAXPROCS(0), "how many tasks to run at once")
+	child := flags.Bool("child", false, "")
+	flags.Lookup("child").Hidden = true
+
+	return func(ctx context.Context, _ []string) error {
+		if len(f.Join) == 0 && f.Bind == "" {
+			return usagef("worker needs --join, or --bind for a driver to join")
+		}
+		if *slots < 1 {
+			return usagef("--slots must be positive")
+		}
+		err := f.readSecret()
+		if *child {
+			ctx, f.Secret, err = attach()
+		}
+		if err != nil {
+			return err
+		}
+		f.Log, f.Bind = a.log, cmp.Or(f.Bind, anyLoopbackPort)
+		return cluster.Work(ctx, f.Config, *slots, a.follow)
+	}
+}
+
+// follow runs a driver's job function on a worker.
+func (a *app) follow(ctx context.Context, w *scheduler.Worker, job []byte) error {
+	s, err := specs.Decode(job)
+	if err != nil {
+		return err
+	}
+	return a.runPipeline(ctx, rdd.OnWorker(w, s.Partitions), s, stream.Options{})
+}
