@@ -20,7 +20,7 @@ const (
 
 // Extreme is min or max.
 func Extreme(of record.Type, side Side) Accumulator {
-	if of.Layout() != record.InInts {
+	if of.Layout() != record.InInts && of.Layout() != record.InFloats {
 		return By(side)
 	}
 	if side == Least {
@@ -30,6 +30,7 @@ func Extreme(of record.Type, side Side) Accumulator {
 }
 
 // intExtreme keeps the greatest value, or, by flipping every bit, the least.
+// It keeps a float as its place in the order.
 type intExtreme struct {
 	cells[optional[int64]]
 	flip int64
@@ -46,7 +47,11 @@ func (e *intExtreme) add(slot int32, x int64) {
 func (e *intExtreme) Add(slots []int32, args []*record.Vector) error {
 	v := args[0]
 	for i, slot := range slots {
-		if !v.IsNull(i) {
+		switch {
+		case v.IsNull(i):
+		case v.Layout == record.InFloats:
+			e.add(slot, keys.PlaceOf(v.Floats[i]))
+		default:
 			e.add(slot, v.Ints[i])
 		}
 	}
@@ -71,10 +76,13 @@ func (e *intExtreme) Merge(slots []int32, partials [][]byte) error {
 }
 
 func (e *intExtreme) Result(out *record.Vector, slot int32) error {
-	if e.at[slot].set {
-		out.Ints = append(out.Ints, e.at[slot].value^e.flip)
-	} else {
+	switch c := e.at[slot]; {
+	case !c.set:
 		out.AppendNull()
+	case out.Layout == record.InFloats:
+		out.Floats = append(out.Floats, keys.FloatAt(c.value^e.flip))
+	default:
+		out.Ints = append(out.Ints, c.value^e.flip)
 	}
 	return nil
 }

@@ -142,7 +142,7 @@ func (c correlation) eachJoin(n plan.Join) plan.Node {
 }
 
 func (c correlation) eachAggregate(n plan.Aggregate) plan.Node {
-	global := len(n.Keys) == 0 && n.Window == nil
+	global := n.IsGlobal()
 	if n.Input, n.Keys = c.forEach(n.Input), slices.Concat(n.Keys, c.columns); !global {
 		return &n
 	}

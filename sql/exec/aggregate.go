@@ -2,6 +2,7 @@ package exec
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
@@ -52,6 +53,8 @@ type aggregator struct {
 	inputs *expr.Evaluator // the keys, each measure's arguments, then the time
 	args   []*record.Vector
 	keys   *record.Vector
+	rows   int
+	slots  []int32
 
 	out     *record.Batch
 	outKeys []*record.Vector // in the order of their encoding
@@ -82,7 +85,11 @@ func (a *aggregator) Accumulators() []operators.Accumulator {
 func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
 	inputs, _ := a.inputs.Eval(b) // columns and literals cannot fail
 	a.args = inputs[len(a.Keys):]
-	keys.Encode(a.keys, inputs[:len(a.Keys)], b.Len)
+	if a.rows = b.Len; a.IsGlobal() {
+		keys.Encode(a.keys, nil, min(b.Len, 1)) // one row stands for all, which saves hashing the others
+	} else {
+		keys.Encode(a.keys, inputs[:len(a.Keys)], b.Len)
+	}
 	rows := operators.Rows{Keys: a.keys, Origin: b.Origin}
 	if a.Window != nil {
 		rows.Times = inputs[len(inputs)-1].Ints
@@ -91,6 +98,13 @@ func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
 }
 
 func (a *aggregator) Add(slots []int32) error {
+	if len(slots) < a.rows {
+		a.slots = slices.Grow(a.slots[:0], a.rows)[:a.rows]
+		for i := range a.slots {
+			a.slots[i] = slots[0]
+		}
+		slots = a.slots
+	}
 	args := a.args
 	for i, m := range a.Measures {
 		if err := a.accumulators[i].Add(slots, args[:len(m.Call.Args)]); err != nil {

@@ -49,16 +49,26 @@ type keyer struct {
 	*computer
 	encoded *record.Vector
 	values  []*record.Vector
+	asIs    bool // the key is one string, and is not encoded; whoever uses it must look for nulls
 }
 
 func newKeyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
 	return &keyer{computer: newComputer(exprs, input, env), encoded: record.NewVector(record.Type{Kind: record.Binary})}
 }
 
+func (j *hashJoin) keyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
+	k := newKeyer(exprs, input, env)
+	k.asIs = len(exprs) == 1 && exprs[0].Type().Layout() == record.InBytes && !j.nullsMatch[0]
+	return k
+}
+
 // keys returns the rows of b that have a key, and a binary vector of those.
 func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err error) {
 	if b, k.values, err = k.compute(b); err != nil {
 		return nil, nil, err
+	}
+	if k.asIs {
+		return b, k.values[0], nil
 	}
 	keys.Encode(k.encoded, k.values, b.Len)
 	return b, k.encoded, nil
@@ -81,7 +91,7 @@ func (t *joinTable) nullRow() int32 { return int32(len(t.next)) }
 
 func (j *hashJoin) build(right partition) (*joinTable, error) {
 	columns := j.Right.Columns()
-	t, k := &joinTable{rows: record.NewBatch(expr.Schema(columns))}, newKeyer(j.rightKeys, columns, expr.Env{})
+	t, k := &joinTable{rows: record.NewBatch(expr.Schema(columns))}, j.keyer(j.rightKeys, columns, expr.Env{})
 	var last []int32
 	err := right.Each(func(b *record.Batch) error {
 		b, encoded, err := k.keys(b)
@@ -120,7 +130,7 @@ func (j *hashJoin) matchesNothing(key []*record.Vector, row int) bool {
 // run joins a partition of the left side to the table.
 func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push) error {
 	l, r := j.Left.Columns(), j.Right.Columns()
-	p := &prober{hashJoin: j, table: table, next: next, keyer: newKeyer(j.leftKeys, l, env)}
+	p := &prober{hashJoin: j, table: table, next: next, left: j.keyer(j.leftKeys, l, env)}
 	switch j.Kind {
 	case syntax.Semi, syntax.Anti, plan.Mark:
 		p.out, p.marks = newPicker(j.Columns(), l, []*expr.Column{j.Matched}), []*record.Vector{record.NewVector(expr.True.Type())}
@@ -143,7 +153,7 @@ func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push
 type prober struct {
 	*hashJoin
 	table *joinTable
-	keyer *keyer
+	left  *keyer
 	next  push
 
 	candidates *picker
@@ -169,7 +179,7 @@ const (
 var errManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
 func (p *prober) probe(b *record.Batch) error {
-	b, encoded, err := p.keyer.keys(b)
+	b, encoded, err := p.left.keys(b)
 	if err != nil {
 		return err
 	}
@@ -178,7 +188,7 @@ func (p *prober) probe(b *record.Batch) error {
 	for row := range int32(b.Len) {
 		key := encoded.Bytes(int(row))
 		id := t.index.Find(shuffle.Hash(key), key)
-		if id < 0 {
+		if id < 0 || encoded.IsNull(int(row)) {
 			continue
 		}
 		if onlyWhether && p.test == nil {

@@ -82,7 +82,7 @@ func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
 	case *plan.Join:
 		return q.join(ctx, n, inputs[0], inputs[1])
 	case *plan.Aggregate:
-		if len(n.Keys) > 0 || n.Window != nil {
+		if !n.IsGlobal() {
 			return newAggregation(n).Batch(inputs[0], q.rc.Partitions()), nil
 		}
 		return q.transform(newAggregation(n).Batch(inputs[0], 1), name, orEmptyGroup(n)), nil

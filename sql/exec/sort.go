@@ -52,8 +52,11 @@ func (o ordering) sort(b *record.Batch) []int32 {
 		ends[row+1] = len(tails)
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
-		if a.head != b.head {
-			return cmp.Or(cmp.Compare(a.head[0], b.head[0]), cmp.Compare(a.head[1], b.head[1]))
+		if a.head[0] != b.head[0] {
+			return cmp.Compare(a.head[0], b.head[0])
+		}
+		if a.head[1] != b.head[1] {
+			return cmp.Compare(a.head[1], b.head[1])
 		}
 		return cmp.Or(bytes.Compare(tails[ends[a.row]:ends[a.row+1]], tails[ends[b.row]:ends[b.row+1]]), cmp.Compare(a.row, b.row))
 	})

@@ -35,6 +35,9 @@ func checkStream(n plan.Node, mode operators.Mode) streaming {
 		if plan.Any(n.Input, func(n plan.Node) bool { return !is[*plan.Project](n) && !is[*plan.Scan](n) }) {
 			syntax.Failf(n.Pos, "WATERMARK must see every record of one table; put it right after STREAM and the table's name")
 		}
+		if plan.Any(n.Input, func(n plan.Node) bool { return slices.ContainsFunc(plan.Reads(n), expr.IsRandom) }) {
+			syntax.Failf(n.Pos, "rand and uuid cannot come before WATERMARK; use them in the query above it")
+		}
 		return streaming{times: []*expr.Column{n.Time}, plainRows: true}
 	case *plan.Project:
 		s := checkStream(n.Input, mode)

@@ -20,9 +20,9 @@ type arithmetic struct {
 	ints   func(a, b int64) (int64, bool) // nil if integers are divided as doubles
 	floats func(a, b float64) float64
 	// digits gives the whole digits and the scale of an exact result.
-	digits   func(a, b record.Type) (whole, scale int)
-	decimals func(a decimal.Int128, aScale int, b decimal.Int128, bScale, scale int) (decimal.Int128, bool)
-	divides  bool
+	digits             func(a, b record.Type) (whole, scale int)
+	decimals           func(a decimal.Int128, aScale int, b decimal.Int128, bScale, scale int) (decimal.Int128, bool)
+	divides, scalesAdd bool
 }
 
 func wholeDigits(t record.Type) int { return t.Precision - t.Scale }
@@ -44,7 +44,7 @@ var (
 		},
 	}
 	multiply = arithmetic{
-		ints: multiplyInts, floats: func(a, b float64) float64 { return a * b },
+		scalesAdd: true, ints: multiplyInts, floats: func(a, b float64) float64 { return a * b },
 		digits: func(a, b record.Type) (int, int) { return wholeDigits(a) + wholeDigits(b) + 1, a.Scale + b.Scale },
 		decimals: func(a decimal.Int128, aScale int, b decimal.Int128, bScale, scale int) (decimal.Int128, bool) {
 			return decimal.Mul(a, b, aScale+bScale-scale)
@@ -157,14 +157,45 @@ func (op arithmetic) bindDecimals(c *expr.Call) error {
 	// Past 38 digits the fraction gives way, down to six.
 	scale = min(scale, max(decimal.MaxPrecision-whole, 6))
 	c.T = record.DecimalOf(min(max(whole+scale, 1), decimal.MaxPrecision), scale)
-	c.Kernel = eachRow(func(f *expr.Frame, i int) error {
-		y := f.Args[1].Decimal(i)
-		if x, ok := op.decimals(f.Args[0].Decimal(i), a.Scale, y, b.Scale, scale); !ok || !f.Out.AppendDecimal(x) {
-			return arithmeticError(op.divides && y.IsZero())
+	short := op.inShort(a.Scale, b.Scale, scale)
+	c.Kernel = func(f *expr.Frame) {
+		for i := range f.N {
+			x, y := f.Args[0].Decimal(i), f.Args[1].Decimal(i)
+			if n, ok := short(x, y); ok {
+				appendShort(f.Out, n)
+			} else if z, ok := op.decimals(x, a.Scale, y, b.Scale, scale); !ok || !f.Out.AppendDecimal(z) {
+				appendShort(f.Out, 0)
+				f.Fail(i, arithmeticError(op.divides && y.IsZero()))
+			}
 		}
-		return nil
-	})
+	}
 	return nil
+}
+
+// inShort returns the operator on decimals in 64 bits, which declines what needs more, or needs rounding.
+func (op arithmetic) inShort(aScale, bScale, scale int) func(x, y decimal.Int128) (int64, bool) {
+	aShift, bShift := scale-aScale, scale-bScale
+	if op.scalesAdd {
+		aShift, bShift = scale-aScale-bScale, 0
+	}
+	if op.divides || min(aShift, bShift) < 0 || max(aShift, bShift) > record.MaxNarrowPrecision {
+		return func(_, _ decimal.Int128) (int64, bool) { return 0, false }
+	}
+	aUnit, bUnit := int64(decimal.Pow10(aShift).Lo), int64(decimal.Pow10(bShift).Lo)
+	return func(x, y decimal.Int128) (int64, bool) {
+		a, aFits := multiplyInts(int64(x.Lo), aUnit)
+		b, bFits := multiplyInts(int64(y.Lo), bUnit)
+		n, ok := op.ints(a, b)
+		return n, ok && aFits && bFits && x.Hi == int64(x.Lo)>>63 && y.Hi == int64(y.Lo)>>63
+	}
+}
+
+func appendShort(v *record.Vector, n int64) {
+	if v.Layout == record.InWide {
+		v.Wide = append(v.Wide, decimal.FromInt64(n))
+	} else {
+		v.Ints = append(v.Ints, n)
+	}
 }
 
 // divideDecimals is DIV: (a - a % b) / b, which is exact.

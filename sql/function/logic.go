@@ -2,6 +2,7 @@ package function
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -12,34 +13,59 @@ import (
 
 // comparison is an operator, given its results for less, equal and greater.
 func comparison(less, equal, greater int64) impl {
-	results := [3]int64{less, equal, greater}
-	return columns(func(f *expr.Frame) {
-		out, a, b := f.Ints(), f.Args[0], f.Args[1]
-		switch {
-		case a.Layout == record.InInts:
-			x, y := a.Ints[:len(out)], b.Ints[:len(out)]
-			for i := range out {
-				out[i] = results[1+bit(x[i] > y[i])-bit(x[i] < y[i])]
-			}
-		case a.Layout == record.InFloats:
-			x, y := a.Floats[:len(out)], b.Floats[:len(out)]
-			for i := range out {
-				order := bit(x[i] > y[i]) - bit(x[i] < y[i])
-				if order == 0 {
-					order = int64(keys.CompareFloats(x[i], y[i]))
-				}
-				out[i] = results[1+order]
-			}
-		case a.Layout == record.InBytes && less == greater:
-			for i := range out {
-				out[i] = results[bit(bytes.Equal(a.Bytes(i), b.Bytes(i)))]
-			}
-		default:
-			for i := range out {
-				out[i] = results[1+keys.Compare(a, i, b, i)]
-			}
+	return columns(func(f *expr.Frame) { compare(f, 1, f.Ints(), [3]int64{less, equal, greater}) }).with(expr.Total)
+}
+
+// compare puts in out the result of comparing a call's first argument with another.
+func compare(f *expr.Frame, arg int, out []int64, results [3]int64) {
+	a, b := f.Args[0], f.Args[arg]
+	_, constant := f.Call.Args[arg].(*expr.Literal)
+	switch {
+	case a.Layout == record.InInts:
+		x, y := a.Ints[:len(out)], b.Ints[:len(out)]
+		for i := range out {
+			out[i] = results[1+bit(x[i] > y[i])-bit(x[i] < y[i])]
 		}
-	}).with(expr.Total)
+	case a.Layout == record.InFloats:
+		x, y := a.Floats[:len(out)], b.Floats[:len(out)]
+		for i := range out {
+			order := bit(x[i] > y[i]) - bit(x[i] < y[i])
+			if order == 0 {
+				order = int64(keys.CompareFloats(x[i], y[i]))
+			}
+			out[i] = results[1+order]
+		}
+	case a.Layout == record.InBytes && results[0] == results[2] && constant && len(out) > 0:
+		equalsText(out, a, b.Bytes(0), results[0])
+	case a.Layout == record.InBytes && results[0] == results[2]:
+		for i := range out {
+			out[i] = results[bit(bytes.Equal(a.Bytes(i), b.Bytes(i)))]
+		}
+	default:
+		for i := range out {
+			out[i] = results[1+keys.Compare(a, i, b, i)]
+		}
+	}
+}
+
+// equalsText is the commonest filter of all. It settles a row by its length and
+// first eight bytes where it can, without a branch that depends on the row.
+func equalsText(out []int64, v *record.Vector, text []byte, flip int64) {
+	var head [8]byte
+	mask := uint64(1)<<(8*copy(head[:], text)) - 1
+	word, data, offsets := binary.LittleEndian.Uint64(head[:]), v.Data, v.Offsets[:len(out)+1]
+	for i := range out {
+		from, to := int(offsets[i]), int(offsets[i+1])
+		if from+len(head) > len(data) {
+			out[i] = bit(bytes.Equal(data[from:to], text)) ^ flip
+			continue
+		}
+		differs := (binary.LittleEndian.Uint64(data[from:])^word)&mask | uint64(to-from-len(text))
+		if len(text) > len(head) && differs == 0 {
+			differs = uint64(bit(!bytes.Equal(data[from:to], text)))
+		}
+		out[i] = bit(differs == 0) ^ flip
+	}
 }
 
 func same(f *expr.Frame) {
@@ -49,15 +75,18 @@ func same(f *expr.Frame) {
 }
 
 func isNull(f *expr.Frame) {
-	for i := range f.Ints() {
-		f.Out.Ints[i] = bit(f.Args[0].IsNull(i))
+	out := f.Ints()
+	clear(out)
+	for i, null := range f.Args[0].Nulls {
+		out[i] = bit(null)
 	}
 }
 
 func flipBits(mask int64) impl {
 	return columns(func(f *expr.Frame) {
-		for i := range f.Ints() {
-			f.Out.Ints[i] = f.Args[0].Ints[i] ^ mask
+		out := f.Ints()
+		for i, x := range f.Args[0].Ints[:len(out)] {
+			out[i] = x ^ mask
 		}
 	}).with(expr.Total)
 }
@@ -68,8 +97,9 @@ func is(v *record.Vector, row int, value int64) bool { return v.Ints[row] == val
 func connective(decisive int64) impl {
 	return columns(func(f *expr.Frame) {
 		out, a, b := f.Ints(), f.Args[0], f.Args[1]
+		x, y := a.Ints[:len(out)], b.Ints[:len(out)]
 		for i := range out {
-			out[i] = (a.Ints[i]^decisive)&(b.Ints[i]^decisive) ^ decisive
+			out[i] = (x[i]^decisive)&(y[i]^decisive) ^ decisive
 		}
 		for i := range max(len(a.Nulls), len(b.Nulls)) {
 			if !a.IsNull(i) && !b.IsNull(i) {
@@ -82,27 +112,45 @@ func connective(decisive int64) impl {
 	}).needing(func(f *expr.Frame, arg, row int) bool { return arg == 0 || !is(f.Args[0], row, decisive) })
 }
 
-// bindIn looks constants up in a set, and compares with the rest in turn.
+// bindIn looks a long list's constants up in a set, and compares with the rest in turn.
 func bindIn(c *expr.Call) error {
-	set, setHasNull := map[string]bool{}, false
+	const shortList = 8
+	set := map[string]bool{}
 	var others []int
-	for i, arg := range c.Args[1:] {
-		if l, err := expr.Constant(arg); err != nil {
-			others = append(others, 1+i)
-		} else {
+	for i := 1; i < len(c.Args); i++ {
+		if l, err := expr.Constant(c.Args[i]); err == nil && !l.Value.IsNull(0) && len(c.Args) > shortList {
 			set[string(keys.Append(nil, l.Value, 0))] = true
-			setHasNull = setHasNull || l.Value.IsNull(0)
+		} else {
+			others = append(others, i)
 		}
 	}
+	type scratch struct {
+		key   []byte
+		equal []int64
+	}
 	c.Kernel = func(f *expr.Frame) {
-		key, x := expr.State[[]byte](f), f.Args[0]
-		for row := range f.Ints() {
-			*key = keys.Append((*key)[:0], x, row)
-			found, unknown := set[string(*key)], setHasNull
-			for _, i := range others {
-				found, unknown = found || keys.Compare(x, row, f.Args[i], row) == 0, unknown || f.Args[i].IsNull(row)
+		s, found := expr.State[scratch](f), f.Ints()
+		clear(found)
+		for row := 0; row < f.N && len(set) > 0; row++ {
+			s.key = keys.Append(s.key[:0], f.Args[0], row)
+			found[row] = bit(set[string(s.key)])
+		}
+		s.equal = slices.Grow(s.equal[:0], f.N)[:f.N]
+		for _, i := range others {
+			compare(f, i, s.equal, [3]int64{0, 1, 0})
+			for row, equal := range s.equal {
+				found[row] |= equal &^ bit(f.Args[i].IsNull(row))
 			}
-			if f.Out.Ints[row] = bit(found); x.IsNull(row) || unknown && !found {
+		}
+		for _, i := range others {
+			for row, null := range f.Args[i].Nulls {
+				if null && found[row] == 0 {
+					f.Out.SetNull(row)
+				}
+			}
+		}
+		for row, null := range f.Args[0].Nulls {
+			if null {
 				f.Out.SetNull(row)
 			}
 		}
@@ -131,6 +179,8 @@ func choosing(choose func(f *expr.Frame, row int) int) impl {
 				f.Out.AppendNull()
 			case from.Layout == record.InInts:
 				f.Out.Ints = append(f.Out.Ints, from.Ints[row])
+			case from.Layout == record.InFloats:
+				f.Out.Floats = append(f.Out.Floats, from.Floats[row])
 			case from.Layout == record.InBytes:
 				f.Out.AppendBytes(from.Bytes(row))
 			default:

@@ -156,9 +156,9 @@ func roundFloat(x float64, places int) float64 {
 // chance returns the call's generator, which gives a rerun of the task the same numbers.
 func chance(f *expr.Frame) *rand.Rand {
 	if f.State == nil {
-		seeds := []uint64{f.Env.Seed, uint64(f.Site), uint64(f.Env.Partition)}
+		seeds := []uint64{f.Env.Seed, uint64(f.Site), uint64(f.Env.Partition), uint64(f.Env.Batch)}
 		if len(f.Args) > 0 {
-			seeds[0], seeds[1] = uint64(f.Args[0].Ints[0]), uint64(f.Env.Batch)
+			seeds[0], seeds[1] = uint64(f.Args[0].Ints[0]), 0
 		}
 		var seed [32]byte
 		for i, s := range seeds {

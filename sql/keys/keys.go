@@ -44,7 +44,7 @@ func Append(dst []byte, v *record.Vector, row int) []byte {
 	case record.InBytes:
 		return appendBytes(dst, v.Bytes(row))
 	case record.InFloats:
-		return binary.BigEndian.AppendUint64(dst, sortableBits(v.Floats[row]))
+		return binary.BigEndian.AppendUint64(dst, uint64(PlaceOf(v.Floats[row]))^sign)
 	case record.InWide:
 		dst = binary.BigEndian.AppendUint64(dst, uint64(v.Wide[row].Hi)^sign)
 		return binary.BigEndian.AppendUint64(dst, v.Wide[row].Lo)
@@ -103,18 +103,21 @@ func appendBytes(dst, b []byte) []byte {
 	}
 }
 
-func sortableBits(x float64) uint64 {
+// PlaceOf returns an integer that sorts as x does.
+func PlaceOf(x float64) int64 {
 	switch {
 	case x == 0:
-		return sign
-	case x < 0:
-		return ^math.Float64bits(x)
-	case x > 0:
-		return math.Float64bits(x) | sign
-	default:
-		return oneNaN | sign
+		return 0
+	case math.IsNaN(x):
+		return oneNaN
 	}
+	return flipIfNegative(int64(math.Float64bits(x)))
 }
+
+// FloatAt is the inverse of PlaceOf.
+func FloatAt(place int64) float64 { return math.Float64frombits(uint64(flipIfNegative(place))) }
+
+func flipIfNegative(bits int64) int64 { return bits ^ bits>>63&math.MaxInt64 }
 
 // Decode adds the value at the start of key to v, and returns the rest of key.
 func Decode(v *record.Vector, key []byte) []byte {
@@ -133,11 +136,7 @@ func Decode(v *record.Vector, key []byte) []byte {
 		v.Ints = append(v.Ints, x)
 		return key[n:]
 	case record.InFloats:
-		u := binary.BigEndian.Uint64(key)
-		if u&sign == 0 {
-			u = ^u ^ sign
-		}
-		v.Floats = append(v.Floats, math.Float64frombits(u^sign))
+		v.Floats = append(v.Floats, FloatAt(int64(binary.BigEndian.Uint64(key)^sign)))
 		return key[8:]
 	case record.InWide:
 		v.Wide = append(v.Wide, decimal.Int128{Hi: int64(binary.BigEndian.Uint64(key) ^ sign), Lo: binary.BigEndian.Uint64(key[8:])})

@@ -239,6 +239,9 @@ func (n *Generate) Made() []*expr.Column {
 	return append([]*expr.Column{n.Position}, n.Entry...)
 }
 
+// IsGlobal reports whether all rows are one group.
+func (n *Aggregate) IsGlobal() bool { return len(n.Keys) == 0 && n.Window == nil }
+
 func (n *Aggregate) calls() []Measure {
 	if n.Window == nil {
 		return n.Measures

@@ -1,0 +1,12 @@
+INSERT INTO sink SELECT id, upper(rider) AS who FROM STREAM trips WHERE km > 3;
+INSERT INTO sink SELECT id, 6 / stops AS per, plan FROM STREAM(trips) t LEFT JOIN riders r ON t.rider = r.name WHERE id < 5;
+INSERT INTO sink SELECT id FROM riders JOIN STREAM trips ON rider = name AND 6 / stops > length(name);
+INSERT INTO sink SELECT id FROM STREAM trips WHERE NOT EXISTS (SELECT 1 FROM riders WHERE name = rider) OR km > (SELECT count(*) * 2 FROM riders);
+INSERT INTO sink SELECT rider, count(*) AS n, sum(fare) AS fares, min(km) AS least, max(city) AS most, avg(stops) AS mean, count(DISTINCT city) AS cities FROM STREAM trips GROUP BY rider;
+INSERT INTO whole SELECT city, collect_list(id) AS ids FROM STREAM trips GROUP BY city;
+INSERT INTO sink SELECT window.start, plan, count(*) AS n, sum(fare) AS fares FROM STREAM trips WATERMARK at DELAY OF INTERVAL 5 SECONDS AS t JOIN riders r ON t.rider = r.name WHERE shared IS NOT NULL GROUP BY window(at, '1 minute'), plan;
+INSERT INTO early SELECT window.end, count(*) AS n FROM STREAM trips WATERMARK timestamp_seconds(id * 10) AS ts DELAY OF INTERVAL 0 SECONDS GROUP BY window(ts, '40 seconds');
+INSERT INTO sink SELECT window.start, max(n) AS peak FROM (SELECT window_time(window) AS t, n FROM (SELECT window, count(*) AS n FROM STREAM trips WATERMARK at DELAY OF INTERVAL 5 MINUTES GROUP BY window(at, '30 seconds'))) GROUP BY window(t, '2 minutes');
+INSERT INTO sink SELECT explode(tags) AS tag FROM STREAM trips WHERE id < 4 UNION ALL SELECT city FROM STREAM trips WHERE id = 7;
+INSERT INTO sink SELECT id FROM STREAM trips WHERE id = 1; INSERT INTO sink SELECT stops FROM STREAM trips WHERE id = 3;
+INSERT INTO sink SELECT sum(9223372036854775807 - id) AS s FROM STREAM trips;
