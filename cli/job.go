@@ -32,7 +32,7 @@ type spec struct {
 	Job        string // the name of a Go job, or else:
 	File, Text string // SQL
 	Dir        string // the driver's working folder
-	Checkpoint string // an absolute path
+	Checkpoint string // an absolute path, or s3://…
 	Partitions int
 	DryRun     bool
 }
@@ -70,7 +70,14 @@ func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options 
 	if rc.Driver() == nil {
 		stdout = io.Discard
 	}
-	options.Checkpoint, options.Log = storage.Dir(s.Checkpoint), a.log
+	store, err := storage.Open(s.Checkpoint)
+	if err == nil && rc.Driver() != nil {
+		err = storage.Check(ctx, store)
+	}
+	if err != nil {
+		return err
+	}
+	options.Checkpoint, options.Log = store, a.log
 	if s.DryRun {
 		options.Redirect = func(string) stream.Sink { return console.Sink(stdout) }
 	}

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/pprof"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream"
@@ -99,8 +98,8 @@ func (a *app) run(ctx context.Context, s spec, f *runFlags) (err error) {
 }
 
 func checkpointPath(path string) (string, error) {
-	if strings.Contains(path, "://") {
-		return "", fmt.Errorf("the checkpoint must be a folder, not %s", path)
+	if _, err := storage.Open(path); err != nil || storage.IsS3(path) {
+		return path, err
 	}
 	return filepath.Abs(path)
 }

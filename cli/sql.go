@@ -44,7 +44,11 @@ func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 		}
 		session := sql.NewSession(rdd.Local(), sql.Config{Connectors: connectors, Lookup: vars.lookup, Dir: dir, Stdout: a.stdout})
 		if *checkpoint != "" {
-			for _, t := range stream.OwnTables(storage.Dir(*checkpoint)) {
+			store, err := storage.Open(*checkpoint)
+			if err != nil {
+				return err
+			}
+			for _, t := range stream.OwnTables(store) {
 				session.Register(t.Name, t.Columns, t.Source)
 			}
 		}

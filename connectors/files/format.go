@@ -4,6 +4,7 @@ import (
 	"bytes"
 	stdjson "encoding/json"
 
+	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/csv"
 	"github.com/streamd/streamd/record/json"
@@ -12,34 +13,31 @@ import (
 // format is what a source must know of JSON or CSV.
 type format interface {
 	// frame returns how to find the end of a record, or nil if each line is one.
-	frame(newline byte) frameFunc
+	frame(newline byte) textfile.Frame
 	// whole reports whether a last line that has no line end is surely complete.
 	whole(line []byte) bool
 	// check fails if a file cannot hold the table. It returns how much of the
 	// file's start a decoder must see, so no piece may end before that.
-	check(f *file) (int64, error)
+	check(f *textfile.File) (int64, error)
 	// decoder returns a decoder for one task.
 	decoder(columns record.Schema) decoder
 }
-
-// frameFunc is as csv.Framer.Next.
-type frameFunc func(data []byte, all bool) int
 
 type decoder interface {
 	record.Decoder
 	// begin prepares for a file's records. Those before start, and any that skip
 	// is true of, hold no data.
-	begin(f *file) (start int64, skip func(line []byte) bool, err error)
+	begin(f *textfile.File) (start int64, skip func(line []byte) bool, err error)
 	release()
 }
 
 type jsonFormat struct{ decoders json.Decoders }
 
-func (*jsonFormat) frame(byte) frameFunc       { return nil }
-func (*jsonFormat) check(*file) (int64, error) { return 0, nil }
+func (*jsonFormat) frame(byte) textfile.Frame           { return nil }
+func (*jsonFormat) check(*textfile.File) (int64, error) { return 0, nil }
 
 func (*jsonFormat) whole(line []byte) bool {
-	return bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && stdjson.Valid(bytes.TrimPrefix(line, byteOrderMark))
+	return bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && stdjson.Valid(bytes.TrimPrefix(line, textfile.ByteOrderMark))
 }
 
 func (j *jsonFormat) decoder(columns record.Schema) decoder {
@@ -52,25 +50,25 @@ type jsonDecoder struct {
 	giveBack func()
 }
 
-func (jsonDecoder) begin(*file) (int64, func([]byte) bool, error) { return 0, nil, nil }
-func (d jsonDecoder) release()                                    { d.giveBack() }
+func (jsonDecoder) begin(*textfile.File) (int64, func([]byte) bool, error) { return 0, nil, nil }
+func (d jsonDecoder) release()                                             { d.giveBack() }
 
 type csvFormat struct {
 	options csv.Options
 	table   record.Schema // nil if it is whatever columns are read
 }
 
-func (c csvFormat) frame(newline byte) frameFunc {
+func (c csvFormat) frame(newline byte) textfile.Frame {
 	return csv.Framer{Newline: newline, Separator: c.options.Separator}.Next
 }
 
 func (csvFormat) whole([]byte) bool { return false }
 
-func (c csvFormat) check(f *file) (int64, error) {
+func (c csvFormat) check(f *textfile.File) (int64, error) {
 	if c.table == nil {
-		return int64(len(f.head)), nil
+		return int64(len(f.Head)), nil
 	}
-	layout, err := c.options.Layout(f.head, f.newline, c.table)
+	layout, err := c.options.Layout(f.Head, f.Newline, c.table)
 	if err != nil {
 		return 0, err
 	}
@@ -89,8 +87,8 @@ type csvDecoder struct {
 	format csvFormat
 }
 
-func (d csvDecoder) begin(f *file) (int64, func([]byte) bool, error) {
-	layout, err := d.format.options.Layout(f.head, f.newline, d.format.table)
+func (d csvDecoder) begin(f *textfile.File) (int64, func([]byte) bool, error) {
+	layout, err := d.format.options.Layout(f.Head, f.Newline, d.format.table)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+
+	"github.com/streamd/streamd/internal/textfile"
 )
 
 // lineCounts finds the line on which a piece starts. That takes a pass over all
@@ -22,7 +24,7 @@ type lineCount struct {
 
 const recentLineCounts = 64
 
-func (c *lineCounts) before(f *file, p piece) (int64, error) {
+func (c *lineCounts) before(f *textfile.File, p piece) (int64, error) {
 	if p.From == 0 {
 		return 0, nil
 	}
@@ -37,19 +39,19 @@ func (c *lineCounts) before(f *file, p piece) (int64, error) {
 			at = known
 		}
 	}
-	if same, err := f.holds(at.offset, at.sum); err != nil || !same {
+	if same, err := f.Holds(at.offset, at.sum); err != nil || !same {
 		at = lineCount{}
 	}
-	buf := buffers.Get().(*[bufferBytes]byte)
-	defer buffers.Put(buf)
+	buf := textfile.Buffers.Get().(*[textfile.BufferBytes]byte)
+	defer textfile.Buffers.Put(buf)
 	for at.offset < p.From {
-		n, err := f.ReadAt(buf[:min(bufferBytes, p.From-at.offset)], at.offset)
+		n, err := f.ReadAt(buf[:min(textfile.BufferBytes, p.From-at.offset)], at.offset)
 		if err != nil {
 			return 0, err
 		}
-		at.offset, at.lines = at.offset+int64(n), at.lines+int64(bytes.Count(buf[:n], []byte{f.newline}))
+		at.offset, at.lines = at.offset+int64(n), at.lines+int64(bytes.Count(buf[:n], []byte{f.Newline}))
 	}
-	sum, err := f.fingerprint(p.From)
+	sum, err := f.Fingerprint(p.From)
 	if err == nil {
 		c.recent = append(c.recent[max(0, len(c.recent)-recentLineCounts):], lineCount{p.Name, p.From, at.lines, sum, p})
 	}

@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"math"
 
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -48,17 +50,17 @@ type offer struct {
 
 func (o *offer) gather(ctx context.Context) error {
 	if !o.want.Known || o.listing == nil {
-		reachable, err := o.relist()
+		reachable, err := o.relist(ctx)
 		if o.partition.Blocked = !reachable; err != nil || !reachable {
 			return err
 		}
 	}
-	if o.want.Records == 0 && len(o.listing) == 0 && o.root.pattern != "" {
+	if o.want.Records == 0 && len(o.listing) == 0 && o.root.Glob() {
 		return fmt.Errorf("%s: no file matches", o.config.Path)
 	}
 	for i, e := range o.listing {
-		read, known := o.read[e.name]
-		if e.size == read.To && (!known || e.modified.UnixNano() == read.Modified) {
+		read, known := o.read[e.Name]
+		if e.Size == read.To && (!known || e.Modified.UnixNano() == read.Modified) {
 			continue
 		}
 		if o.room <= 0 {
@@ -69,25 +71,25 @@ func (o *offer) gather(ctx context.Context) error {
 		if err := o.addFile(ctx, e, o.listing[i:]); errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 			o.partition.Blocked = true
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", o.root.path(e.name), err)
+			return fmt.Errorf("%s: %w", o.root.Tree.Path(e.Name), err)
 		}
 	}
 	return nil
 }
 
 // addFile offers what is new in a file, the first of the rest.
-func (o *offer) addFile(ctx context.Context, e entry, rest []entry) error {
-	if held, ok := o.held[e.name]; ok && held.entry == e && held.from == o.read[e.name].To && !o.want.Known && !o.settled(e) {
+func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Entry) error {
+	if held, ok := o.held[e.Name]; ok && held.Entry == e && held.from == o.read[e.Name].To && !o.want.Known && !o.settled(e) {
 		o.partition.Blocked = true
 		return nil
 	}
-	f, err := openFile(o.root.path(e.name), e.size, o.config.Encoding)
+	f, err := textfile.Open(ctx, o.root.Tree, e.Name, e.Size, o.config.Encoding)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	from, err := o.resume(f, e)
-	if err != nil || from == e.size {
+	if err != nil || from == e.Size {
 		return err
 	}
 	final, err := o.finished(ctx, f, e)
@@ -96,59 +98,55 @@ func (o *offer) addFile(ctx context.Context, e entry, rest []entry) error {
 	}
 	least, err := o.format.check(f)
 	if err != nil {
-		if final || len(f.head) == headBytes || endsLine(f.head) {
+		if final || len(f.Head) == textfile.HeadBytes || textfile.EndsLine(f.Head) {
 			return err
 		}
 		o.hold(e, from) // the header may be half written
 		return nil
 	}
 	if o.splitBytes == 0 {
-		o.sizeSplits(rest, f.recordBytes())
+		o.sizeSplits(rest, f.RecordBytes())
 	}
 	return o.addPieces(f, e, from, least, final)
 }
 
-func endsLine(text []byte) bool {
-	return len(text) > 0 && (text[len(text)-1] == '\n' || text[len(text)-1] == '\r')
-}
-
 // resume checks that what was read of a file is still there, and returns where to go on.
-func (o *offer) resume(f *file, e entry) (int64, error) {
+func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	const wayOut = "move it away, or give it a new name to have all of it read again"
-	read, known := o.read[e.name]
+	read, known := o.read[e.Name]
 	if !known {
 		return 0, nil
 	}
-	same, err := f.holds(read.To, read.Sum)
+	same, err := f.Holds(read.To, read.Sum)
 	if err != nil {
 		return 0, err
 	}
-	if !same || e.size < read.To || e.size > read.To && !f.plain() {
+	if !same || e.Size < read.To || e.Size > read.To && !f.Plain() {
 		return 0, errors.New("it has changed since it was read; " + wayOut)
 	}
-	if e.size == read.To {
-		if e.size > 2*sampleBytes {
-			slog.Warn("a file was modified after it was read; its size, start and end are the same, so it is not read again", "file", f.Name())
+	if e.Size == read.To {
+		if e.Size > 2*textfile.SampleBytes {
+			slog.Warn("a file was modified after it was read; its size, start and end are the same, so it is not read again", "file", f.Path)
 		}
-		read.Modified = e.modified.UnixNano()
-		o.read[e.name] = read
+		read.Modified = e.Modified.UnixNano()
+		o.read[e.Name] = read
 		return read.To, nil
 	}
 	var seam [2]byte
 	if _, err := f.ReadAt(seam[:], read.To-1); err != nil {
 		return 0, err
 	}
-	if !endsLine(seam[:1]) && !endsLine(seam[:]) {
+	if !textfile.EndsLine(seam[:1]) && !textfile.EndsLine(seam[:]) {
 		return 0, errors.New("its last line had no line end and was read as it stood, but has since grown; " + wayOut)
 	}
 	return read.To, nil
 }
 
 // sizeSplits shares the bytes that the offer will have evenly among the tasks.
-func (o *offer) sizeSplits(rest []entry, recordBytes int64) {
+func (o *offer) sizeSplits(rest []storage.Entry, recordBytes int64) {
 	var total int64
 	for _, e := range rest {
-		total += max(0, e.size-o.read[e.name].To)
+		total += max(0, e.Size-o.read[e.Name].To)
 	}
 	if total/recordBytes > o.room {
 		total = o.room * recordBytes
@@ -160,8 +158,8 @@ func (o *offer) sizeSplits(rest []entry, recordBytes int64) {
 	o.splitBytes = max(minSplit, share+share/256)
 }
 
-func (o *offer) addPieces(f *file, e entry, from, least int64, final bool) error {
-	for recordBytes := f.recordBytes(); from < e.size; {
+func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, final bool) error {
+	for recordBytes := f.RecordBytes(); from < e.Size; {
 		if o.room <= 0 {
 			o.partition.Backlog = true
 			return nil
@@ -169,7 +167,7 @@ func (o *offer) addPieces(f *file, e entry, from, least int64, final bool) error
 		if len(o.pieces) == 0 || o.filled >= o.splitBytes {
 			o.pieces, o.filled = append(o.pieces, nil), 0
 		}
-		size := min(o.splitBytes-o.filled, e.size-from)
+		size := min(o.splitBytes-o.filled, e.Size-from)
 		if size/recordBytes >= o.room {
 			size = o.room * recordBytes
 		}
@@ -181,38 +179,24 @@ func (o *offer) addPieces(f *file, e entry, from, least int64, final bool) error
 			o.hold(e, from)
 			return nil
 		}
-		sum, err := f.fingerprint(to)
+		sum, err := f.Fingerprint(to)
 		if err != nil {
 			return err
 		}
 		last := &o.pieces[len(o.pieces)-1]
-		*last = append(*last, piece{e.name, from, progress{to, sum, e.modified.UnixNano()}})
+		*last = append(*last, piece{e.Name, from, progress{to, sum, e.Modified.UnixNano()}})
 		o.filled, o.room, from = o.filled+to-from, o.room-max(1, (to-from)/recordBytes), to
 	}
 	return nil
 }
 
 // cut returns the first end of a record from target on, or else the last one before it.
-func (o *offer) cut(f *file, from, target int64, final bool) (to int64, err error) {
-	switch {
-	case final && (target >= f.size || !f.plain()):
-		return f.size, nil
-	case !f.plain():
-		return from, nil
-	case o.format.frame(f.newline) == nil: // any line starts a record, so those before need not be read
-		if from, err = f.lineStart(from, target-1); err != nil {
-			return 0, err
-		}
+func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, error) {
+	to, rest, err := f.Cut(o.format.frame(f.Newline), from, target, final)
+	if len(rest) > 0 && o.format.whole(rest) {
+		to = f.Size
 	}
-	s := newScanner(f, o.format, from, f.size, final)
-	defer s.close()
-	if err := s.passTo(target); err != nil {
-		return 0, err
-	}
-	if s.offset < target && o.format.whole(s.unread) {
-		return f.size, nil
-	}
-	return s.offset, nil
+	return to, err
 }
 
 func (o *offer) splits() (splits []stream.Split, err error) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
@@ -15,7 +17,7 @@ import (
 const keptOfLarge = 1 << 10
 
 func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
-	root, err := s.locate()
+	root, err := s.locate(ctx)
 	if err != nil {
 		return err
 	}
@@ -27,7 +29,7 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	defer r.decoder.release()
 	r.raw.Locate = r.locate
 	for _, r.piece = range pieces {
-		if err := r.readPiece(ctx, root.path(r.piece.Name)); err != nil {
+		if err := r.readPiece(ctx, root.Tree); err != nil {
 			return err
 		}
 	}
@@ -41,22 +43,24 @@ type reader struct {
 	emit    func(*record.Batch) error
 
 	piece piece
-	file  *file
+	file  *textfile.File
+	frame textfile.Frame
 	line  int64 // lines of the piece that were passed
 
 	raw      record.Raw
 	rawLines []int64 // for each record, the lines of the piece before it
 }
 
-func (r *reader) readPiece(ctx context.Context, path string) (err error) {
+func (r *reader) readPiece(ctx context.Context, tree storage.Tree) (err error) {
+	path := tree.Path(r.piece.Name)
 	const wayOut = "put it back as it was, or start again with a new checkpoint"
-	if r.file, err = openFile(path, r.piece.To, r.config.Encoding); errors.Is(err, fs.ErrNotExist) {
+	if r.file, err = textfile.Open(ctx, tree, r.piece.Name, r.piece.To, r.config.Encoding); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is gone, but a batch still needs it; %s", path, wayOut)
 	} else if err != nil {
 		return err
 	}
 	defer r.file.Close()
-	if same, err := r.file.holds(r.piece.To, r.piece.Sum); err != nil {
+	if same, err := r.file.Holds(r.piece.To, r.piece.Sum); err != nil {
 		return err
 	} else if !same {
 		return fmt.Errorf("%s has changed, but a batch still needs it; %s", path, wayOut)
@@ -65,53 +69,52 @@ func (r *reader) readPiece(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	s := newScanner(r.file, r.format, r.piece.From, r.piece.To, true)
-	defer s.close()
-	for r.line = 0; !s.eof || len(s.unread) > 0; {
+	r.frame = r.format.frame(r.file.Newline)
+	s := r.file.Scan(r.frame, r.piece.From, r.piece.To, true)
+	defer s.Close()
+	for r.line = 0; !s.Done(); {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		readErr := s.refill()
+		readErr := s.Refill()
 		if err := r.readBuffer(s, start, skip); err != nil {
 			return err
 		}
-		if errors.Is(readErr, record.ErrTooLarge) {
-			if err := r.reject(s.unread, readErr); err != nil {
+		if errors.Is(readErr, textfile.ErrTooLarge) {
+			if err := r.reject(s.Unread, record.ErrTooLarge); err != nil {
 				return err
 			}
-			readErr = s.skipLine()
+			readErr = s.SkipLine()
 		}
-		if r.file.damaged(readErr) {
-			return r.reject(s.unread, fmt.Errorf("the gzip data is damaged or cut short, at or before this line: %w", readErr))
+		if r.file.Damaged(readErr) {
+			return r.reject(s.Unread, fmt.Errorf("the gzip data is damaged or cut short, at or before this line: %w", readErr))
 		} else if readErr != nil {
 			return readErr
 		}
 	}
-	if r.file.plain() && s.offset != r.piece.To {
+	if r.file.Plain() && s.Offset != r.piece.To {
 		return fmt.Errorf("%s was cut short while it was read; %s", path, wayOut)
 	}
 	return nil
 }
 
 // readBuffer emits the whole records that the scanner holds.
-func (r *reader) readBuffer(s *scanner, start int64, skip func([]byte) bool) error {
+func (r *reader) readBuffer(s *textfile.Scanner, start int64, skip func([]byte) bool) error {
 	for {
-		offset := s.offset
-		line := s.next()
+		offset := s.Offset
+		line := s.Next()
 		if len(line) == 0 {
 			return r.flush()
 		}
 		if offset == 0 {
-			line = bytes.TrimPrefix(line, byteOrderMark)
+			line = bytes.TrimPrefix(line, textfile.ByteOrderMark)
 		}
-		for endsLine(line) {
-			line = line[:len(line)-1]
-		}
+		line = textfile.TrimLineEnd(line)
 		if offset >= start && !blank(line) && (skip == nil || !skip(line)) {
 			r.raw.Values, r.rawLines = append(r.raw.Values, line), append(r.rawLines, r.line)
 		}
-		if r.line++; s.frame != nil && bytes.IndexByte(line, s.newline) >= 0 {
-			r.line += int64(bytes.Count(line, []byte{s.newline}))
+		if r.line++; r.frame != nil && bytes.IndexByte(line, r.file.Newline) >= 0 {
+			r.line += int64(bytes.Count(line, []byte{r.file.Newline}))
 		}
 		if len(r.raw.Values) == record.BatchRows {
 			if err := r.flush(); err != nil {
@@ -150,7 +153,7 @@ func (r *reader) reject(line []byte, why error) error {
 func (r *reader) locate(i int) string {
 	before, err := r.lines.before(r.file, r.piece)
 	if err != nil {
-		return fmt.Sprintf("%s:%d after byte %d", r.file.Name(), r.rawLines[i]+1, r.piece.From)
+		return fmt.Sprintf("%s:%d after byte %d", r.file.Path, r.rawLines[i]+1, r.piece.From)
 	}
-	return fmt.Sprintf("%s:%d", r.file.Name(), before+r.rawLines[i]+1)
+	return fmt.Sprintf("%s:%d", r.file.Path, before+r.rawLines[i]+1)
 }

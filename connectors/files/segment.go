@@ -11,8 +11,11 @@ import (
 	"path/filepath"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 )
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // segment is a hidden file of JSON lines. It is also a task's receipt.
 type segment struct {
@@ -68,8 +71,8 @@ func (w *segmentWriter) add(s segment) error {
 		return err
 	}
 	defer f.Close()
-	buf := buffers.Get().(*[bufferBytes]byte)
-	defer buffers.Put(buf)
+	buf := textfile.Buffers.Get().(*[textfile.BufferBytes]byte)
+	defer textfile.Buffers.Put(buf)
 	sum := crc32.New(castagnoli)
 	n, err := io.CopyBuffer(w, io.TeeReader(f, sum), buf[:])
 	if err == nil && (n != s.Size || sum.Sum32() != s.Sum) {
@@ -82,17 +85,17 @@ func (w *segmentWriter) add(s segment) error {
 type rowWriter struct {
 	segment *segmentWriter
 	encoder record.Encoder
-	pooled  *[bufferBytes]byte
+	pooled  *[textfile.BufferBytes]byte
 	lines   []byte
 }
 
 func (w *rowWriter) Write(b *record.Batch) error {
 	if w.pooled == nil && b.Len > 0 {
-		w.pooled = buffers.Get().(*[bufferBytes]byte)
+		w.pooled = textfile.Buffers.Get().(*[textfile.BufferBytes]byte)
 		w.lines = w.pooled[:0]
 	}
 	for row := range b.Len {
-		if w.lines = append(w.encoder.Append(w.lines, b, row), '\n'); len(w.lines) > bufferBytes*7/8 {
+		if w.lines = append(w.encoder.Append(w.lines, b, row), '\n'); len(w.lines) > textfile.BufferBytes*7/8 {
 			if _, err := w.segment.Write(w.lines); err != nil {
 				return err
 			}
@@ -106,7 +109,7 @@ func (w *rowWriter) Finish() ([]byte, error) {
 	if w.pooled == nil {
 		return nil, nil
 	}
-	defer buffers.Put(w.pooled)
+	defer textfile.Buffers.Put(w.pooled)
 	if _, err := w.segment.Write(w.lines); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
 )
 
 // How long a file must have been left alone before an end that looks unfinished is read.
@@ -20,27 +23,27 @@ const (
 
 // heldEnd is the end of a file that may still be being written.
 type heldEnd struct {
-	entry
+	storage.Entry
 	from int64
 	grew bool
 }
 
-func (o *offer) hold(e entry, from int64) {
-	if _, before := o.held[e.name]; !before {
-		slog.Info("the end of a file looks unfinished, so it waits until it is completed or left alone", "file", o.root.path(e.name))
+func (o *offer) hold(e storage.Entry, from int64) {
+	if _, before := o.held[e.Name]; !before {
+		slog.Info("the end of a file looks unfinished, so it waits until it is completed or left alone", "file", o.root.Tree.Path(e.Name))
 	}
-	o.held[e.name], o.partition.Blocked = heldEnd{e, from, o.grew(e)}, true
+	o.held[e.Name], o.partition.Blocked = heldEnd{e, from, o.grew(e)}, true
 }
 
-func (o *offer) grew(e entry) bool {
-	held, wasHeld := o.held[e.name]
-	read, wasRead := o.read[e.name]
-	return wasHeld && (held.grew || held.size != e.size) || wasRead && read.Modified != e.modified.UnixNano()
+func (o *offer) grew(e storage.Entry) bool {
+	held, wasHeld := o.held[e.Name]
+	read, wasRead := o.read[e.Name]
+	return wasHeld && (held.grew || held.Size != e.Size) || wasRead && read.Modified != e.Modified.UnixNano()
 }
 
-func (o *offer) patience(e entry) time.Duration {
+func (o *offer) patience(e storage.Entry) time.Duration {
 	switch {
-	case o.grew(e) || e.size%4096 == 0:
+	case o.grew(e) || e.Size%4096 == 0:
 		return settleTimeOfLog
 	case o.want.Known:
 		return settleTimeAtExit
@@ -49,31 +52,32 @@ func (o *offer) patience(e entry) time.Duration {
 	}
 }
 
-func (o *offer) settled(e entry) bool {
-	return o.want.Records == 0 || time.Since(e.modified).Abs() >= o.patience(e)
+// settled reports whether a file is complete, as one on S3 always is.
+func (o *offer) settled(e storage.Entry) bool {
+	return o.want.Records == 0 || storage.IsS3(o.config.Path) || time.Since(e.Modified).Abs() >= o.patience(e)
 }
 
 // finished reports whether to read a file to its very end, whatever that looks like.
-func (o *offer) finished(ctx context.Context, f *file, e entry) (bool, error) {
+func (o *offer) finished(ctx context.Context, f *textfile.File, e storage.Entry) (bool, error) {
 	if o.settled(e) {
 		return true, nil
 	}
-	if f.gzipped { // which marks its own end
-		_, err := io.Copy(io.Discard, f.text(0, f.size))
-		if f.damaged(err) {
+	if f.Gzipped { // which marks its own end
+		_, err := io.Copy(io.Discard, f.Text(0, f.Size))
+		if f.Damaged(err) {
 			return !errors.Is(err, io.ErrUnexpectedEOF), nil
 		}
 		return true, err
 	}
 	// Text in another character set is read whole, so even its start has to wait.
-	if _, held := o.held[e.name]; f.plain() && (!held || o.patience(e) != settleTimeAtExit) {
+	if _, held := o.held[e.Name]; f.Plain() && (!held || o.patience(e) != settleTimeAtExit) {
 		return false, nil
 	}
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case <-time.After(min(settleTimeAtExit, settleTimeAtExit-time.Since(e.modified))):
+	case <-time.After(min(settleTimeAtExit, settleTimeAtExit-time.Since(e.Modified))):
 	}
-	now, err := f.Stat()
-	return err == nil && now.Size() == e.size, err
+	now, err := o.root.Tree.Stat(ctx, e.Name)
+	return err == nil && now.Size == e.Size, err
 }

@@ -11,17 +11,23 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/csv"
 	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream"
 )
 
+// S3Config says how to reach S3. What it leaves empty comes from the AWS environment variables.
+type S3Config = storage.S3Config
+
 // SourceConfig says which files to read, and how. Only Path is required.
 type SourceConfig struct {
 	// Path is a file, a folder with all below it, or a glob. Names that start with
 	// . or _ are ignored.
 	Path string
+	S3   S3Config // for a Path that starts with s3://
 	// Ordered declares that the names sort in the order of event time. Without it,
 	// the watermark waits until all the files that are present have been read.
 	Ordered bool
@@ -58,11 +64,11 @@ type source struct {
 	lines  lineCounts
 
 	rootMu sync.Mutex
-	root   *root
+	root   *textfile.Root
 
 	// Only the driver uses these.
 	read    map[string]progress // the position
-	listing []entry
+	listing []storage.Entry
 	held    map[string]heldEnd
 }
 
@@ -81,11 +87,11 @@ type piece struct {
 }
 
 // locate settles, once in each process, what the path names.
-func (s *source) locate() (root, error) {
+func (s *source) locate(ctx context.Context) (textfile.Root, error) {
 	s.rootMu.Lock()
 	defer s.rootMu.Unlock()
 	if s.root == nil {
-		r, err := findRoot(s.config.Path)
+		r, err := textfile.Find(ctx, s.config.Path, s.config.S3)
 		if err != nil {
 			return r, err
 		}
@@ -94,14 +100,14 @@ func (s *source) locate() (root, error) {
 	return *s.root, nil
 }
 
-func (s *source) Open(_ context.Context, position stdjson.RawMessage) error {
+func (s *source) Open(ctx context.Context, position stdjson.RawMessage) error {
 	s.read, s.listing, s.held = map[string]progress{}, nil, map[string]heldEnd{}
 	if position != nil {
 		if err := stdjson.Unmarshal(position, &s.read); err != nil {
 			return fmt.Errorf("the saved position in %s: %w", s.config.Path, err)
 		}
 	}
-	_, err := s.locate()
+	_, err := s.locate(ctx)
 	return err
 }
 
@@ -131,8 +137,8 @@ func (s *source) Close() error { return nil }
 
 // relist looks at the files again, and forgets those that have gone. While the
 // whole folder is gone it forgets nothing, since that may be an unmounted disk.
-func (s *source) relist() (reachable bool, err error) {
-	listing, err := s.root.list()
+func (s *source) relist(ctx context.Context) (reachable bool, err error) {
+	listing, err := s.root.List(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -140,11 +146,11 @@ func (s *source) relist() (reachable bool, err error) {
 	}
 	present := make(map[string]bool, len(listing))
 	for _, e := range listing {
-		present[e.name] = true
+		present[e.Name] = true
 	}
 	for _, e := range s.listing {
-		if left := e.size - s.read[e.name].To; left > 0 && !present[e.name] {
-			slog.Warn("a file went away before it was read to its end", "file", s.root.path(e.name), "unread_bytes", left)
+		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] {
+			slog.Warn("a file went away before it was read to its end", "file", s.root.Tree.Path(e.Name), "unread_bytes", left)
 		}
 	}
 	maps.DeleteFunc(s.read, func(name string, _ progress) bool { return !present[name] })

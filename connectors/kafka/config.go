@@ -10,6 +10,7 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 )
 
@@ -20,7 +21,8 @@ type SourceConfig struct {
 	// Start is where a new pipeline begins: Earliest by default. One that resumes ignores it.
 	Start Bound
 	// End is the first record not to read. By default there is none.
-	End Bound
+	End      Bound
+	Notation record.Notation
 	// ContinueOnDataLoss goes on with the records that remain, and warns, when
 	// unread ones were deleted or the topic was recreated. By default that is an error.
 	ContinueOnDataLoss bool

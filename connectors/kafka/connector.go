@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
@@ -23,7 +24,7 @@ var Connector = table.Connector{
 	Name: "kafka",
 	Options: []string{
 		"brokers", "topic", "format", "start", "end", "key", "compression", "on_data_loss", "id_prefix", "transaction_timeout",
-		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password",
+		"epoch", "dates", "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password",
 	},
 	Source: tableSource,
 	Sink:   tableSink,
@@ -36,7 +37,8 @@ func tableSource(spec table.Spec) (stream.Source, error) {
 	if config.Security, config.ContinueOnDataLoss, err = sharedOptions(spec); err != nil {
 		return nil, err
 	}
-	if err := config.check(); err != nil {
+	config.Notation, err = record.NotationOf(o.OneOf)
+	if err := cmp.Or(config.check(), err); err != nil {
 		return nil, err
 	}
 	return Source(config), nil

@@ -9,7 +9,6 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -27,8 +26,6 @@ var errTombstone = errors.New("the record has no value (it is a tombstone)")
 type reader struct {
 	buffers [2][]byte
 	walker  walker
-	columns record.Schema
-	decoder record.Decoder
 }
 
 func newReader() *reader { return new(reader) }
@@ -44,9 +41,8 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 			s.readers.Put(r)
 		}
 	}()
-	if r.decoder == nil || !r.columns.Equal(columns) {
-		r.columns, r.decoder = columns, json.NewDecoder(columns)
-	}
+	decoder, release := s.decoders.Get(columns)
+	defer release()
 
 	var emitErr error
 	raw := record.Raw{Locate: func(i int) string {
@@ -54,7 +50,7 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	}}
 	r.walker.start(sp.From, sp.To, func(values [][]byte) error {
 		raw.Values, raw.Rejections = values, raw.Rejections[:0]
-		rows := r.decoder.Decode(&raw)
+		rows := decoder.Decode(&raw)
 		for i, rejection := range raw.Rejections {
 			if values[rejection.Index] == nil {
 				raw.Rejections[i].Err = errTombstone

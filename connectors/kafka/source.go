@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	recordjson "github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -17,9 +18,10 @@ import (
 // reported by its Open.
 func Source(config SourceConfig) stream.Source {
 	return &source{
-		config:  config,
-		client:  newClient(config.Brokers, config.Security),
-		readers: sync.Pool{New: func() any { return newReader() }},
+		config:   config,
+		client:   newClient(config.Brokers, config.Security),
+		decoders: &recordjson.Decoders{Table: config.Topic, Notation: config.Notation},
+		readers:  sync.Pool{New: func() any { return newReader() }},
 	}
 }
 
@@ -34,6 +36,7 @@ type source struct {
 	scratch []byte
 
 	// Of the tasks.
+	decoders       *recordjson.Decoders
 	readers        sync.Pool
 	bytesPerOffset atomic.Int64 // in the last fetch, to size the first of the next split
 }

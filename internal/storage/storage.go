@@ -6,6 +6,7 @@ package storage
 import (
 	"context"
 	"io"
+	"time"
 )
 
 // Store holds write-once files, named by slash-separated relative paths. It is
@@ -29,4 +30,25 @@ type File interface {
 	io.ReaderAt
 	io.Closer
 	Size() int64
+}
+
+// Tree is a Store that other programs also put files in, or take files from.
+type Tree interface {
+	Store
+	// Stat describes a file or a folder. If there is neither the error is fs.ErrNotExist.
+	Stat(ctx context.Context, name string) (Entry, error)
+	// Walk returns all files, in no order, but for those that enter is false of, or
+	// of a folder above them. If the tree itself is gone the error is fs.ErrNotExist.
+	Walk(ctx context.Context, enter func(name string) bool) ([]Entry, error)
+	// Move renames a file durably, and the new name appears whole. If there is no
+	// such file the error is fs.ErrNotExist. On S3 a crash can leave both names.
+	Move(ctx context.Context, from, to string) error
+}
+
+// Entry is a file or a folder as it was seen.
+type Entry struct {
+	Name     string
+	Size     int64
+	Modified time.Time
+	Folder   bool
 }

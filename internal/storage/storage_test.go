@@ -14,8 +14,9 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-func TestOneOfManyWritersGetsAName(t *testing.T) {
-	dir := storage.Dir(t.TempDir())
+func TestOneOfManyWritersGetsAName(t *testing.T) { onEachTree(t, raceForAName) }
+
+func raceForAName(t *testing.T, dir storage.Tree) {
 	var winners, winner atomic.Int64
 	var writers sync.WaitGroup
 	for i := range int64(16) {

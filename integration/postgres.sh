@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs PostgreSQL on loopback, with its data in a temporary folder.
+#
+#   integration/postgres.sh run COMMAND...   run a command with STREAMD_TEST_POSTGRES set
+#   integration/postgres.sh serve [PORT]     run until interrupted, on port 5432 or PORT (0 for any)
+#
+# It needs initdb and postgres, on the PATH or where Debian's package puts them.
+set -euo pipefail
+source "$(dirname "$0")/server.sh"
+
+start() {
+	local as=() bin
+	for bin in /usr/lib/postgresql/*/bin; do PATH=$PATH:$bin; done
+	echo only-for-tests >"$data/password"
+	if ((EUID == 0)); then # which PostgreSQL refuses to run as
+		chown -R postgres "$data"
+		as=(setpriv --reuid postgres --regid postgres --clear-groups)
+	fi
+	"${as[@]}" env -C "$data" initdb --no-sync --encoding UTF8 --locale C --username streamd --pwfile password --auth scram-sha-256 db \
+		>"$data/output" 2>&1 || fail "could not make its data folder"
+	"${as[@]}" env -C "$data" postgres -D db -h 127.0.0.1 -p "$port" -k '' >>"$data/output" 2>&1 &
+	pid=$! stop_signal=QUIT address=postgres://streamd:only-for-tests@127.0.0.1:$port/postgres
+	await pg_isready -h 127.0.0.1 -p "$port"
+}
+
+main STREAMD_TEST_POSTGRES 5432 "$@"

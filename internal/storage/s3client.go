@@ -1,0 +1,145 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+// S3Config says how to reach S3. What it leaves empty comes from the environment
+// variables that AWS's own tools read.
+type S3Config struct {
+	Endpoint                           string // a URL; Amazon's by default
+	Region                             string
+	AccessKey, SecretKey, SessionToken string
+}
+
+const (
+	// firstContact is how long a server that has never answered is waited for.
+	firstContact = 4 * time.Second
+	// stallTimeout ends a request, and stallRate adds the time for its bytes.
+	stallTimeout = 30 * time.Second
+	stallRate    = 256 << 10 // bytes a second
+)
+
+// s3Client is shared by all stores with the same settings.
+type s3Client struct {
+	core     func() (*minio.Core, error)
+	answered atomic.Bool
+}
+
+var s3Clients sync.Map // S3Config to *s3Client
+
+func clientFor(c S3Config) (*s3Client, error) {
+	c.Endpoint = cmp.Or(c.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com")
+	c.Region = cmp.Or(c.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
+	if c.AccessKey == "" && c.SecretKey == "" {
+		c.AccessKey, c.SecretKey, c.SessionToken = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
+	}
+	endpoint, err := url.Parse(c.Endpoint)
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || len(endpoint.Path) > 1 {
+		return nil, errors.New("the S3 endpoint must be http://HOST:PORT or https://HOST, with no login or path")
+	}
+	client, _ := s3Clients.LoadOrStore(c, &s3Client{core: sync.OnceValues(func() (*minio.Core, error) {
+		login, err := c.login()
+		if err != nil {
+			return nil, err
+		}
+		return minio.NewCore(endpoint.Host, &minio.Options{Creds: login, Secure: endpoint.Scheme == "https", Region: c.Region, MaxRetries: 1})
+	})})
+	return client.(*s3Client), nil
+}
+
+// login asks a metadata service only if the environment says that there is one.
+func (c S3Config) login() (*credentials.Credentials, error) {
+	if c.AccessKey != "" && c.SecretKey != "" {
+		return credentials.NewStaticV4(c.AccessKey, c.SecretKey, c.SessionToken), nil
+	}
+	role := cmp.Or(os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI"))
+	if role != "" || strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "false") {
+		return credentials.NewIAM(""), nil
+	}
+	profile := credentials.NewFileAWSCredentials("", "")
+	if keys, err := profile.GetWithContext(nil); err != nil || keys.AccessKeyID == "" {
+		return nil, errors.New("there are no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+			"or AWS_EC2_METADATA_DISABLED=false to use an EC2 instance's role")
+	}
+	return profile, nil
+}
+
+// unanswered is a server that this process has never reached. A task may be tried again.
+type unanswered struct{ error }
+
+func (unanswered) Retryable() bool { return true }
+func (u unanswered) Unwrap() error { return u.error }
+
+// persist makes a request that moves about so many bytes, until it succeeds or fails for good.
+func (c *s3Client) persist(ctx context.Context, bytes int64, request func(context.Context, *minio.Core) error) error {
+	core, err := c.core()
+	if err != nil {
+		return err
+	}
+	start, warned := time.Now(), false
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, stallTimeout+time.Duration(bytes/stallRate)*time.Second)
+		err := request(attempt, core)
+		cancel()
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return ctx.Err()
+		case !passing(err):
+			c.answered.Store(true)
+			return explain(err)
+		case time.Since(start)+pause < firstContact:
+		case !c.answered.Load():
+			return unanswered{fmt.Errorf("cannot reach S3 at %s: %w", core.EndpointURL(), err)}
+		case !warned:
+			warned = true
+			slog.Warn("waiting for S3", "endpoint", core.EndpointURL().String(), "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+func passing(err error) bool {
+	if answer, ok := errors.AsType[minio.ErrorResponse](err); ok {
+		return answer.StatusCode >= 500 && answer.StatusCode != http.StatusNotImplemented || answer.StatusCode == http.StatusTooManyRequests ||
+			answer.Code == "ConditionalRequestConflict" || answer.Code == "RequestTimeout" || answer.Code == "InternalError"
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, network := errors.AsType[*url.Error](err)
+	return network && !untrusted && !errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, errCutOff) || errors.Is(err, context.DeadlineExceeded)
+}
+
+var errCutOff = errors.New("the answer was cut off")
+
+func explain(err error) error {
+	switch answer := minio.ToErrorResponse(err); {
+	case answer.Code == minio.NoSuchKey:
+		return fs.ErrNotExist
+	case answer.Code == minio.NoSuchBucket:
+		return errors.New("the bucket does not exist")
+	case answer.StatusCode == http.StatusForbidden:
+		return fmt.Errorf("%w (%s); check the keys, and that they allow s3:ListBucket, s3:GetObject and, to write, s3:PutObject and s3:DeleteObject",
+			fs.ErrPermission, answer.Code)
+	}
+	return err
+}

@@ -1,0 +1,201 @@
+package textfile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/streamd/streamd/internal/storage"
+)
+
+// How much of a file is looked at without reading it all.
+const (
+	HeadBytes   = 64 << 10 // of text, in which a header must lie
+	SampleBytes = 4 << 10  // from each end, in a fingerprint
+)
+
+// ByteOrderMark may start a file, and is no part of its first record.
+var ByteOrderMark = []byte("\ufeff")
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// File is the first Size bytes of an open input file.
+type File struct {
+	storage.File
+	Path    string
+	Size    int64
+	Gzipped bool
+	Head    []byte // the start of its text
+	Newline byte
+
+	charset encoding.Encoding // nil for UTF-8
+}
+
+// Open opens a file in a character set, which is UTF-8 if it is empty.
+func Open(ctx context.Context, store storage.Store, name string, size int64, charset string) (*File, error) {
+	opened, err := store.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{File: opened, Path: store.Path(name), Size: size, Newline: '\n'}
+	if err := f.inspect(charset); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return f, nil
+}
+
+func (f *File) inspect(charset string) (err error) {
+	if err := f.readHead(); err != nil {
+		return err
+	}
+	if f.Gzipped = bytes.HasPrefix(f.Head, []byte{0x1f, 0x8b}); f.Gzipped {
+		if err := f.readHead(); err != nil {
+			return err
+		}
+	}
+	if bytes.HasPrefix(f.Head, []byte{0xff, 0xfe}) || bytes.HasPrefix(f.Head, []byte{0xfe, 0xff}) {
+		charset = "utf-16"
+	}
+	if f.charset, err = htmlindex.Get(cmp.Or(charset, "utf-8")); err != nil {
+		return err
+	}
+	if f.charset == unicode.UTF8 {
+		f.charset = nil
+	} else if err := f.readHead(); err != nil {
+		return err
+	}
+	if i := bytes.IndexAny(f.Head, "\r\n"); i >= 0 && f.Head[i] == '\r' {
+		if next := bytes.TrimLeft(f.Head[i:], "\r"); len(next) > 0 && next[0] != '\n' {
+			f.Newline = '\r'
+		}
+	}
+	return nil
+}
+
+func (f *File) readHead() error {
+	size := int64(HeadBytes)
+	if f.Plain() {
+		size = min(size, f.Size)
+	}
+	f.Head = make([]byte, size)
+	n, err := fill(f.Text(0, f.Size), f.Head)
+	if f.Head = f.Head[:n]; errors.Is(err, io.EOF) || f.Damaged(err) {
+		return nil
+	}
+	return err
+}
+
+// Plain reports whether the file's bytes are its text, so that it can be read in pieces.
+func (f *File) Plain() bool { return !f.Gzipped && f.charset == nil }
+
+// Damaged reports whether an error in reading the text is the fault of the bytes, not of the disk.
+func (f *File) Damaged(err error) bool {
+	_, fromDisk := errors.AsType[*os.PathError](err)
+	return f.Gzipped && err != nil && !fromDisk && !errors.Is(err, io.EOF)
+}
+
+// Text returns the UTF-8 in a range of the file, which is all of it unless it is plain.
+func (f *File) Text(from, to int64) io.Reader {
+	var r io.Reader = io.NewSectionReader(f, from, to-from)
+	if f.Gzipped {
+		var err error
+		if r, err = gzip.NewReader(r); err != nil {
+			return failingReader{err}
+		}
+	}
+	if f.charset != nil {
+		r = transform.NewReader(r, unicode.BOMOverride(f.charset.NewDecoder()))
+	}
+	return r
+}
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
+
+// fill is io.ReadFull, but leaves io.ErrUnexpectedEOF to mean gzip that is cut short.
+func fill(r io.Reader, buf []byte) (n int, err error) {
+	for n < len(buf) && err == nil {
+		var more int
+		more, err = r.Read(buf[n:])
+		n += more
+	}
+	return n, err
+}
+
+// Holds reports whether the file's first size bytes have the given fingerprint.
+func (f *File) Holds(size int64, sum uint32) (bool, error) {
+	now, err := f.Fingerprint(size)
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return now == sum, err
+}
+
+// Fingerprint sums the start and the end of the file's first size bytes.
+func (f *File) Fingerprint(size int64) (uint32, error) {
+	n := min(size, SampleBytes)
+	sample := make([]byte, 2*n)
+	if _, err := f.ReadAt(sample[:n], 0); err != nil {
+		return 0, err
+	}
+	_, err := f.ReadAt(sample[n:], size-n)
+	return crc32.Checksum(sample, castagnoli), err
+}
+
+// RecordBytes estimates how much of the file a record takes.
+func (f *File) RecordBytes() int64 {
+	size := len(f.Head) / max(1, bytes.Count(f.Head, []byte{f.Newline}))
+	if f.Gzipped {
+		const usualRatio = 5
+		size /= usualRatio
+	}
+	return int64(max(1, size))
+}
+
+// lineStart returns where the line around a position starts, or floor if that is later.
+func (f *File) lineStart(floor, at int64) (int64, error) {
+	for buf := make([]byte, SampleBytes); at > floor; {
+		block := buf[:min(at-floor, SampleBytes)]
+		at -= int64(len(block))
+		if _, err := f.ReadAt(block, at); err != nil {
+			return 0, err
+		}
+		if i := bytes.LastIndexByte(block, f.Newline); i >= 0 {
+			return at + int64(i) + 1, nil
+		}
+	}
+	return floor, nil
+}
+
+// Cut returns the first end of a record from target on, or else the last one before
+// it and the unfinished text after that. A record starts at from. With final, the
+// last one counts without its line end.
+func (f *File) Cut(frame Frame, from, target int64, final bool) (to int64, rest []byte, err error) {
+	switch {
+	case final && (target >= f.Size || !f.Plain()):
+		return f.Size, nil, nil
+	case !f.Plain():
+		return from, nil, nil
+	case frame == nil: // any line starts a record, so those before need not be read
+		if from, err = f.lineStart(from, target-1); err != nil {
+			return 0, nil, err
+		}
+	}
+	s := f.Scan(frame, from, f.Size, final)
+	defer s.Close()
+	if err = s.passTo(target); s.Offset < target {
+		rest = bytes.Clone(s.Unread)
+	}
+	return s.Offset, rest, err
+}
