@@ -3,6 +3,7 @@
 package table
 
 import (
+	"context"
 	"io"
 
 	"github.com/streamd/streamd/record"
@@ -17,6 +18,9 @@ type Connector struct {
 	// Source is nil if the table cannot be read, and Sink if it cannot be written.
 	Source func(Spec) (stream.Source, error)
 	Sink   func(Spec) (stream.Sink, error)
+	// Infer, which does I/O, returns the columns of a table that was declared without
+	// any. If it is nil or returns none, they are worked out from the first records.
+	Infer func(context.Context, Spec) (record.Schema, error)
 }
 
 // Spec is a declared table.
