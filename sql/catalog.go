@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/infer"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
@@ -22,6 +25,12 @@ import (
 type catalog struct {
 	Config
 	entries map[string]*entry
+
+	// These let a table's columns be inferred when a statement first reads it.
+	rc  *rdd.Context
+	ctx context.Context
+	// removed is called with each entry that is dropped or replaced.
+	removed func(*entry)
 }
 
 // entry is a view, or else a table.
@@ -41,7 +50,9 @@ type declared struct {
 	mode      operators.Mode
 }
 
-func newCatalog(cfg Config) *catalog { return &catalog{cfg, map[string]*entry{}} }
+func newCatalog(rc *rdd.Context, cfg Config) *catalog {
+	return &catalog{Config: cfg, entries: map[string]*entry{}, rc: rc, ctx: context.Background(), removed: func(*entry) {}}
+}
 
 func errorAt(at syntax.Pos, format string, args ...any) error {
 	return &syntax.Error{Pos: at, Err: fmt.Errorf(format, args...)}
@@ -64,7 +75,15 @@ func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
 	case e.declared != nil && e.declared.connector.Source == nil:
 		return nil, nil, fmt.Errorf("%s is a %s table, which can be written but not read", name, e.declared.connector.Name)
 	case e.table != nil && e.table.Columns == nil:
-		return nil, nil, fmt.Errorf("%s was declared without columns; list them to read it", name)
+		d := e.declared
+		columns, err := rdd.Outside(c.rc, func() (record.Schema, error) {
+			columns, err := infer.Columns(c.ctx, d.connector, d.spec)
+			return columns, d.blame(err)
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		e.table.Columns, d.spec.Columns = columns, columns
 	}
 	return e.table, e.view, nil
 }
@@ -79,11 +98,26 @@ func (c *catalog) entry(name syntax.Ident) (*entry, error) {
 func (c *catalog) add(create syntax.Create, e *entry) error {
 	switch key := strings.ToLower(create.Name); {
 	case c.entries[key] == nil || create.Replace:
+		c.remove(key)
 		e.name, c.entries[key] = create.Name, e
 	case !create.IfNotExists:
 		return errorAt(create.Pos, "%s already exists; use CREATE OR REPLACE, or another name", create.Name)
 	}
 	return nil
+}
+
+func (c *catalog) remove(name string) {
+	if e := c.entries[strings.ToLower(name)]; e != nil {
+		delete(c.entries, strings.ToLower(name))
+		c.removed(e)
+	}
+}
+
+func (c *catalog) createView(s *syntax.CreateView) error {
+	if _, err := analyze.Query(s.Query, c); err != nil {
+		return err
+	}
+	return c.add(s.Create, &entry{view: s.Query})
 }
 
 // declare runs a statement that changes only the catalog, and reports whether it was one.
@@ -92,15 +126,12 @@ func (c *catalog) declare(statement syntax.Statement, script syntax.Script) (boo
 	case *syntax.CreateTable:
 		return true, c.createTable(s, script)
 	case *syntax.CreateView:
-		if _, err := analyze.Query(s.Query, c); err != nil {
-			return true, err
-		}
-		return true, c.add(s.Create, &entry{view: s.Query})
+		return true, c.createView(s)
 	case *syntax.Drop:
 		if _, err := c.entry(s.Ident); err != nil && !s.IfExists {
 			return true, err
 		}
-		delete(c.entries, strings.ToLower(s.Name))
+		c.remove(s.Name)
 		return true, nil
 	}
 	return false, nil
@@ -151,10 +182,11 @@ func (d *declared) source() (stream.Source, error) {
 	return source, d.blame(err)
 }
 
-func (d *declared) sink(columns record.Schema) (stream.Sink, error) {
-	spec := d.spec
-	spec.Columns = columns
-	sink, err := d.connector.Sink(spec)
+// sink gives a table that has no columns those that are first written to it, which later INSERTs must fit.
+func (e *entry) sink(columns record.Schema) (stream.Sink, error) {
+	d := e.declared
+	e.table.Columns, d.spec.Columns = columns, columns
+	sink, err := d.connector.Sink(d.spec)
 	return sink, d.blame(err)
 }
 

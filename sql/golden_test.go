@@ -91,6 +91,7 @@ func golden(t *testing.T, pattern string, start func(*testing.T) func(statement 
 	}
 	for _, script := range scripts {
 		t.Run(filepath.Base(script), func(t *testing.T) {
+			t.Parallel()
 			var got strings.Builder
 			answer := start(t)
 			for _, statement := range statementsOf(t, script) {

@@ -23,16 +23,20 @@ import (
 type Session struct {
 	rc      *rdd.Context
 	catalog *catalog
+	caches  []*cached
 }
 
 // NewSession returns a session with no tables.
 func NewSession(rc *rdd.Context, cfg Config) *Session {
-	return &Session{rc: rc, catalog: newCatalog(cfg)}
+	s := &Session{rc: rc, catalog: newCatalog(rc, cfg)}
+	s.catalog.removed = s.forget
+	return s
 }
 
 // Register makes a source readable as a table. Each query opens it afresh, and none closes it.
 func (s *Session) Register(name string, columns record.Schema, source stream.Source) {
 	open := func() (stream.Source, error) { return borrowed{source}, nil }
+	s.catalog.remove(name)
 	s.catalog.entries[strings.ToLower(name)] = &entry{name: name, table: &plan.Table{Name: name, Columns: columns, Source: open}}
 }
 
@@ -86,6 +90,8 @@ func (s *Session) Run(ctx context.Context, file, text string) iter.Seq2[*Result,
 }
 
 func (s *Session) run(ctx context.Context, statement syntax.Statement, script syntax.Script) (*Result, error) {
+	s.catalog.ctx = ctx
+	defer func() { s.catalog.ctx = context.Background() }()
 	if done, err := s.catalog.declare(statement, script); done {
 		return nil, err
 	}
@@ -100,8 +106,17 @@ func (s *Session) run(ctx context.Context, statement syntax.Statement, script sy
 		return s.describe(statement)
 	case *syntax.ShowTables:
 		return s.showTables(), nil
+	case *syntax.Cache:
+		return nil, s.cacheTable(ctx, statement)
+	case *syntax.Uncache:
+		if _, err := s.catalog.entry(statement.Ident); err != nil && !statement.IfExists {
+			return nil, err
+		}
+		s.Uncache(statement.Name)
+	case *syntax.ClearCache:
+		s.Close()
 	}
-	return nil, errorAt(statement.Position(), "tables cannot be cached")
+	return nil, nil
 }
 
 // execute calls f with a query that is closed afterwards.
@@ -119,7 +134,7 @@ func (s *Session) prepare(at syntax.Pos, n plan.Node) (plan.Node, error) {
 	if plan.IsStream(n) {
 		return nil, errorAt(at, "this reads a STREAM; leave that word out to read what is there now, or run it as a pipeline with streamd run")
 	}
-	return optimize.Plan(n), nil
+	return optimize.Plan(s.useCaches(n)), nil
 }
 
 func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.Script) (*Result, error) {
@@ -143,14 +158,11 @@ func (s *Session) insert(ctx context.Context, insert *syntax.Insert) error {
 	if err != nil {
 		return err
 	}
-	columns := expr.Schema(n.Columns())
-	sink, err := into.declared.sink(columns)
+	sink, err := into.sink(expr.Schema(n.Columns()))
 	if err != nil {
 		return err
 	}
-	if into.declared.connector.Source != nil {
-		into.table.Columns, into.declared.spec.Columns = columns, columns
-	}
+	defer s.invalidate(into.table)
 	return errors.Join(s.execute(func(q *exec.Query) error { return q.Write(ctx, n, strings.ToLower(into.name), sink) }), sink.Close())
 }
 
@@ -211,9 +223,9 @@ func (s *Session) showTables() *Result {
 		} else if e.declared != nil {
 			kind = e.declared.connector.Name
 		}
-		rows = append(rows, []string{name, kind})
+		rows = append(rows, []string{name, kind, s.cacheStatus(name)})
 	}
-	return textResult([]string{"tableName", "kind"}, rows)
+	return textResult([]string{"tableName", "kind", "cached"}, rows)
 }
 
 func textResult(names []string, rows [][]string) *Result {

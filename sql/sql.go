@@ -37,11 +37,11 @@ type Config struct {
 // Variables returns the names of the ${NAME} variables that a script uses.
 func Variables(text string) []string { return syntax.Variables(text) }
 
-// Compile declares the INSERTs of a script on a pipeline. It does no I/O. File
-// names the script in errors.
+// Compile declares the INSERTs of a script on a pipeline. It reads nothing but
+// the tables whose columns it must infer. File names the script in errors.
 func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
 	script := syntax.Script{File: file, Text: text}
-	outputs, err := outputsOf(script, newCatalog(cfg))
+	outputs, err := outputsOf(script, newCatalog(p.Context(), cfg))
 	if err == nil {
 		err = exec.Declare(p, outputs)
 	}
@@ -84,8 +84,7 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 	}
 	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode}
 	if !slices.ContainsFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }) {
-		into.table.Columns = expr.Schema(n.Columns()) // which later INSERTs must fit
-		o.Sink, err = into.declared.sink(into.table.Columns)
+		o.Sink, err = into.sink(expr.Schema(n.Columns()))
 	}
 	return append(outputs, o), err
 }

@@ -40,6 +40,12 @@ func Query(q syntax.Relation, catalog Catalog) (n plan.Node, err error) {
 	return project(r.node, expr.Of(columns), names).node, nil
 }
 
+// Table returns the plan that stands for a table or view in every query that names it.
+func Table(name syntax.Ident, catalog Catalog) (n plan.Node, err error) {
+	defer syntax.Catch(&err)
+	return analyzer{shared: &shared{catalog: catalog}}.relation(&syntax.Table{Ident: name}).node, nil
+}
+
 // Insert binds the query of an INSERT, and gives it the columns of its table.
 // A table that has none takes the query's.
 func Insert(insert *syntax.Insert, into record.Schema, catalog Catalog) (n plan.Node, err error) {

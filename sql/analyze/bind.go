@@ -1,7 +1,6 @@
 package analyze
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -52,10 +51,18 @@ func (b *block) bind(written syntax.Expr) (e expr.Expr) {
 		syntax.Failf(written.Pos, "* cannot be used here")
 	}
 	check(written.Position(), err)
-	if expr.Larger(e, MaxExprParts) {
+	if expr.Larger(e, MaxExprParts) || partsLeft(e.Type(), MaxExprParts) < 0 {
 		syntax.Failf(written.Position(), "this expression has more than the limit of %d parts", MaxExprParts)
 	}
 	return e
+}
+
+// partsLeft takes a type's fields from a budget, and stops counting once that is spent.
+func partsLeft(t record.Type, budget int) int {
+	for i := 0; i < len(t.Fields) && budget >= 0; i++ {
+		budget = partsLeft(t.Fields[i].Type, budget-1)
+	}
+	return budget
 }
 
 func classOf(c *syntax.Call) function.Class {
@@ -110,15 +117,13 @@ func (b *block) call(c *syntax.Call) expr.Expr {
 func (b *block) structOf(c *syntax.Call) expr.Expr {
 	var args []expr.Expr
 	for _, arg := range c.Args {
-		switch arg := arg.(type) {
-		case *syntax.Star:
-			for _, it := range b.star(arg) {
-				args = append(args, expr.Text(it.name), it.value)
-			}
-		case *syntax.Name:
-			args = append(args, expr.Text(arg.Parts[len(arg.Parts)-1]), b.bind(arg))
-		default:
-			args = append(args, expr.Text(fmt.Sprint("col", len(args)/2+1)), b.bind(arg))
+		star, ok := arg.(*syntax.Star)
+		if !ok {
+			args = append(args, expr.Text(syntax.FieldName(arg, len(args)/2)), b.bind(arg))
+			continue
+		}
+		for _, it := range b.star(star) {
+			args = append(args, expr.Text(it.name), it.value)
 		}
 	}
 	return apply(c.Pos, "named_struct", args...)

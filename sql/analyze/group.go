@@ -22,13 +22,12 @@ func (b *block) aggregateCall(c *syntax.Call, inside place) plan.Measure {
 	defer func(outer place) { b.place = outer }(b.place)
 	b.place = inside
 	args := b.args(c)
-	if c.IgnoreNulls {
-		if !strings.HasPrefix(c.Name, "first") && !strings.HasPrefix(c.Name, "last") && c.Name != "any_value" {
-			syntax.Failf(c.Pos, "%s takes no IGNORE NULLS; first and last do", c.Name)
-		}
-		args = append(args, expr.True)
-	}
 	call := apply(c.Pos, c.Name, args...).(*expr.Call)
+	if c.IgnoreNulls {
+		var err error
+		call, err = function.IgnoringNulls(call)
+		check(c.Pos, err)
+	}
 	title := expr.Title(&expr.Call{Name: c.Name, Args: args})
 	if c.Distinct {
 		title = strings.Replace(title, "(", "(DISTINCT ", 1)

@@ -144,11 +144,11 @@ func (a analyzer) tableFunc(c *syntax.Call) relation {
 		b.finishGenerator()
 		return relation{b.node, fieldsOf("", made)}
 	}
-	if len(c.Args) < 1 || len(c.Args) > 3 {
+	if len(c.Args) < 1 || len(c.Args) > 4 {
 		syntax.Failf(c.Pos, "range takes (end), (start, end) or (start, end, step)")
 	}
 	n := &plan.Range{Out: []*expr.Column{{Name: "id", T: record.Type{Kind: record.BigInt}}}, Step: 1}
-	places := []*int64{&n.Start, &n.End, &n.Step}
+	places := []*int64{&n.Start, &n.End, &n.Step, new(int64)} // the last is Spark's number of partitions
 	if len(c.Args) == 1 {
 		places = places[1:]
 	}

@@ -77,6 +77,7 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 	if s.Having != nil {
 		having = asCondition(s.Having.Position(), b.bindIn(place{clause: "HAVING", aggregates: true, aliasesFirst: true}, s.Having))
 	}
+	orderBy = b.expandAll(orderBy)
 	var sortKeys []item
 	for _, o := range orderBy {
 		sortKeys = append(sortKeys, item{Pos: o.Expr.Position(), value: b.key(o.Expr, place{"ORDER BY", true, true, true})})
@@ -155,6 +156,22 @@ func (b *block) star(s *syntax.Star) (items []item) {
 		syntax.Failf(s.Pos, "* has no columns here")
 	}
 	return items
+}
+
+// expandAll turns ORDER BY ALL into each place in the select list.
+func (b *block) expandAll(orderBy []syntax.Order) []syntax.Order {
+	if len(orderBy) != 1 {
+		return orderBy
+	}
+	name, ok := orderBy[0].Expr.(*syntax.Name)
+	if !ok || len(name.Parts) != 1 || !strings.EqualFold(name.Parts[0], "all") || b.find("", "all") != nil {
+		return orderBy
+	}
+	all := slices.Repeat(orderBy, len(b.items))
+	for i := range all {
+		all[i].Expr = &syntax.Literal{Pos: name.Pos, Kind: record.Decimal, Text: strconv.Itoa(i + 1)}
+	}
+	return all
 }
 
 // key binds an entry of GROUP BY or ORDER BY, where a number is a place in the select list.

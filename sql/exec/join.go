@@ -222,14 +222,19 @@ func (p *prober) settle(b *record.Batch) error {
 				return err
 			}
 		}
-		p.passed = slices.DeleteFunc(trueRows(p.passed, values[0]), func(i int32) bool { return p.outcomes[p.lefts[i]] == rejected })
-		p.lefts, p.rights = record.Gather(p.lefts[:0], p.lefts, p.passed), record.Gather(p.rights[:0], p.rights, p.passed)
+		p.keep(trueRows(p.passed, values[0]))
 	}
 	for _, row := range p.lefts {
-		if p.outcomes[row] == matched && p.Kind == plan.Single {
-			return errManyRows
+		if p.outcomes[row] == unmatched {
+			p.outcomes[row] = matched
+		} else if p.Kind == plan.Single {
+			if err := p.reject(b, row, errManyRows); err != nil {
+				return err
+			}
 		}
-		p.outcomes[row] = matched
+	}
+	if p.Kind == plan.Single {
+		p.keep(sequence(p.passed, 0, len(p.lefts)))
 	}
 	if p.used != nil {
 		for _, row := range p.rights {
@@ -240,6 +245,12 @@ func (p *prober) settle(b *record.Batch) error {
 		p.lefts, p.rights = p.lefts[:0], p.rights[:0]
 	}
 	return p.pushPairs(b)
+}
+
+// keep leaves only the given pairs, and of those none whose left row was rejected.
+func (p *prober) keep(pairs []int32) {
+	p.passed = slices.DeleteFunc(pairs, func(i int32) bool { return p.outcomes[p.lefts[i]] == rejected })
+	p.lefts, p.rights = record.Gather(p.lefts[:0], p.lefts, p.passed), record.Gather(p.rights[:0], p.rights, p.passed)
 }
 
 func (p *prober) reject(b *record.Batch, row int32, err error) error {

@@ -71,6 +71,10 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 	if class, _ := function.ClassOf(m.Call.Name); class == function.Aggregate {
 		return w.aggregate(m, args, out)
 	}
+	if m.Call.Name == "lag" || m.Call.Name == "lead" {
+		w.shift(args, m.Call.Name == "lag", out)
+		return nil
+	}
 	dense := int64(0)
 	for row, group := range w.group {
 		place, size := int64(row)-int64(group.from), int64(group.to-group.from)
@@ -93,19 +97,40 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 			out.Floats = append(out.Floats, float64(w.peers[row].to-group.from)/float64(size))
 		case "ntile":
 			out.Ints = append(out.Ints, 1+tile(place, size, args[0].Ints[row]))
-		default:
-			step := args[1].Ints[row]
-			if m.Call.Name == "lag" {
-				step = -step
-			}
-			if 0 <= place+step && place+step < size {
-				out.AppendRange(args[0], row+int(step), row+int(step)+1)
-			} else {
-				out.AppendRange(args[2], row, row+1)
-			}
 		}
 	}
 	return nil
+}
+
+// shift computes lag, which looks back, and lead.
+func (w *window) shift(args []*record.Vector, back bool, out *record.Vector) {
+	values, counted := args[0], sequence(nil, 0, w.rows.Len)
+	if ignoreNulls := len(args) > 3; ignoreNulls {
+		counted = slices.DeleteFunc(counted, func(row int32) bool { return values.IsNull(int(row)) })
+	}
+	at := 0 // the first counted row that is not before this one
+	for row, group := range w.group {
+		if at < len(counted) && int(counted[at]) < row {
+			at++
+		}
+		step, from := int(args[1].Ints[row]), -1
+		if back {
+			step = -step
+		}
+		if step > 0 && (at == len(counted) || int(counted[at]) > row) {
+			step-- // that row is already one step on
+		}
+		if args[1].Ints[row] == 0 {
+			from = row
+		} else if 0 <= at+step && at+step < len(counted) {
+			from = int(counted[at+step])
+		}
+		if int(group.from) <= from && from < int(group.to) {
+			out.AppendRange(values, from, from+1)
+		} else {
+			out.AppendRange(args[2], row, row+1)
+		}
+	}
 }
 
 // tile deals rows out in order, with the longer tiles first.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/cache"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
@@ -73,6 +74,12 @@ func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
 	switch n := n.(type) {
 	case *plan.Scan:
 		return q.scan(ctx, n)
+	case *plan.Cached:
+		blocks, err := n.Load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return cache.Read(blocks, name, n.All, n.Out, n.Condition), nil
 	case *plan.Values:
 		return q.transform(rdd.FromSlice[*record.Batch](q.rc, nil, 1), name, valuesTask(n)), nil
 	case *plan.Range:

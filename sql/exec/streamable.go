@@ -116,7 +116,7 @@ func checkAggregate(n *plan.Aggregate, mode operators.Mode) streaming {
 	case len(lengths) == 1 || lengths[0] != lengths[1]:
 		syntax.Failf(n.Pos, "a stream's windows must be tumbling, as in window(%s, '1 minute'); sliding and session windows run only in batch queries", time)
 	case !slices.Contains(in.times, time):
-		syntax.Failf(n.Pos, "these windows would never close, since %s is not the stream's event time; "+
+		syntax.Failf(n.Pos, "windows need the stream's event time, which %s is not; "+
 			"after the table's name, write WATERMARK %[1]s DELAY OF INTERVAL 10 SECONDS, or however late records may be", time)
 	}
 	return streaming{times: []*expr.Column{n.Window.Out}, revised: mode != operators.Append}

@@ -2,6 +2,7 @@ package function
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/streamd/streamd/record"
@@ -49,6 +50,20 @@ func Filtered(c *expr.Call, condition expr.Expr) *expr.Call {
 		}
 	}
 	return &filtered
+}
+
+// IgnoringNulls returns a call that passes over the rows where its value is null.
+func IgnoringNulls(c *expr.Call) (*expr.Call, error) {
+	ignoring := *c
+	switch c.Name {
+	case "first", "last":
+		ignoring.Args = c.Args[:1]
+	case "lag", "lead":
+		ignoring.Args = append(slices.Clip(c.Args), expr.True)
+	default:
+		return nil, fmt.Errorf("%s takes no IGNORE NULLS; first, last, lag and lead do", c.Name)
+	}
+	return &ignoring, nil
 }
 
 func bindCountIf(c *expr.Call) error {
@@ -135,7 +150,7 @@ func percentiles(c *expr.Call) aggregate.Accumulator {
 	return aggregate.Percentiles(c.Args[1].(*expr.Literal).Value.Children[0].Floats, int(c.Args[2].(*expr.Literal).Value.Ints[0]))
 }
 
-// bindLag completes lag and lead to (value, offset, default).
+// bindLag completes lag and lead to (value, offset, default). A fourth argument means IGNORE NULLS.
 func bindLag(c *expr.Call) (err error) {
 	if len(c.Args) == 1 {
 		c.Args = append(c.Args, expr.Int(record.Int, 1))

@@ -13,6 +13,9 @@ import (
 // Cast converts e to a type. With try, a value that does not convert becomes null.
 func Cast(e expr.Expr, to record.Type, try bool) (*expr.Call, error) {
 	convert := converter(e.Type(), to)
+	if isNumber(to) && e.Type().Kind == record.Interval {
+		convert = countUnits(e)
+	}
 	if convert == nil {
 		return nil, fmt.Errorf("%s cannot be cast to %s", e.Type(), to)
 	}
@@ -80,6 +83,24 @@ func converter(from, to record.Type) conversion {
 	return nil
 }
 
+// countUnits converts a difference of dates to days, and one of timestamps to
+// seconds. Of any other interval Spark counts the unit that it was written in,
+// which is not kept, so there is no such cast.
+func countUnits(interval expr.Expr) conversion {
+	c, ok := interval.(*expr.Call)
+	switch {
+	case !ok || c.Name != "-":
+		return nil
+	case c.Args[0].Type().Kind == record.Date:
+		return func(out, in *record.Vector, i int) error {
+			return fromDigits(out, decimal.FromInt64(in.Ints[i]/microsPerDay), 0, in, i)
+		}
+	case c.Args[0].Type().Kind == record.Timestamp:
+		return func(out, in *record.Vector, i int) error { return fromDigits(out, in.Decimal(i), 6, in, i) }
+	}
+	return nil
+}
+
 // scaleOf lets a timestamp stand for a decimal number of seconds.
 func scaleOf(t record.Type) int {
 	if t.Kind == record.Timestamp {
@@ -89,7 +110,11 @@ func scaleOf(t record.Type) int {
 }
 
 func fromExact(out, in *record.Vector, i int) error {
-	x, scale := in.Decimal(i), scaleOf(in.Type)
+	return fromDigits(out, in.Decimal(i), scaleOf(in.Type), in, i)
+}
+
+// fromDigits converts x, which stands for row i of in.
+func fromDigits(out *record.Vector, x decimal.Int128, scale int, in *record.Vector, i int) error {
 	switch out.Type.Kind {
 	case record.Boolean:
 		return appendInt(out, bit(!x.IsZero()), true, in, i)

@@ -35,6 +35,8 @@ type jsonReader struct {
 	decoder record.Decoder
 	raw     record.Raw
 	wrapped []byte
+	fields  []record.Decoder // each reads one field of the struct
+	one     record.Raw
 }
 
 // fromJSON has the tables' decoder read each text as the one field of an object.
@@ -61,12 +63,27 @@ func fromJSON(f *expr.Frame) {
 			f.Out.AppendRange(decoded.Columns[0], next, next+1)
 			next++
 		case f.Out.Type.Kind == record.Struct && len(bytes.TrimSpace(texts.Bytes(row))) > 0:
-			f.Out.AppendNull()
-			f.Out.Nulls[row] = false // a struct of nulls
+			r.salvage(f.Out, r.raw.Values[row:row+1])
 		default:
 			f.Out.AppendNull()
 		}
 	}
+}
+
+// salvage adds a struct with those of its fields that can be read from a record.
+func (r *jsonReader) salvage(out *record.Vector, value [][]byte) {
+	for k, field := range out.Children {
+		if k == len(r.fields) {
+			r.fields = append(r.fields, json.NewDecoder(record.Schema{{Name: "v", Type: record.StructOf(out.Type.Fields[k : k+1])}}))
+		}
+		r.one.Values, r.one.Rejections = value, r.one.Rejections[:0]
+		if b := r.fields[k].Decode(&r.one); b.Len == 1 {
+			field.AppendRange(b.Columns[0].Children[0], 0, 1)
+		} else {
+			field.AppendNull()
+		}
+	}
+	out.EndStructs(1)
 }
 
 func bindToJSON(c *expr.Call) error {
@@ -166,6 +183,16 @@ type pathWalker struct {
 	decoder jsontext.Decoder
 	found   []byte // the values at the path, with commas between them
 	count   int
+	number  *record.Vector
+}
+
+// respell reads what was found as a DOUBLE, since Spark gives 1.50 as 1.5.
+func (w *pathWalker) respell() bool {
+	if w.number == nil {
+		w.number = record.NewVector(double)
+	}
+	w.number.Reset()
+	return w.number.AppendParsed(w.found) == nil
 }
 
 var lenientJSON = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
@@ -182,6 +209,9 @@ func getJSONObject(path []pathStep, f *expr.Frame, row int) error {
 	if w.count == 1 && w.found[0] == '"' && !slices.Contains(path, pathStep{index: everyElement}) {
 		data, _ := jsontext.AppendUnquote(f.Out.Data, w.found) // what is not UTF-8 is replaced
 		return putData(f, data)
+	}
+	if w.count == 1 && jsontext.Value(w.found).Kind() == '0' && bytes.ContainsAny(w.found, ".eE") && w.respell() {
+		return putData(f, record.AppendText(f.Out.Data, w.number, 0))
 	}
 	if w.count > 1 {
 		w.found = append(slices.Insert(w.found, 0, '['), ']')

@@ -245,6 +245,10 @@ func extreme(order int) impl {
 	})
 }
 
+func nvl2(args []expr.Expr) (expr.Expr, error) {
+	return Apply("if", Must("isnull", args[0]), args[2], args[1])
+}
+
 func nullIf(args []expr.Expr) (expr.Expr, error) {
 	equal, err := Apply("=", args...)
 	if err != nil {

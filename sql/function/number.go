@@ -78,6 +78,12 @@ func log10(x float64) float64 {
 	return y
 }
 
+func logToBase(args []expr.Expr) (expr.Expr, error) {
+	return Apply("try_divide", Must("ln", args[1]), Must("ln", args[0]))
+}
+
+func isNaN(args []expr.Expr) (expr.Expr, error) { return Apply("<=>", args[0], expr.Text("NaN")) }
+
 func signum(x float64) float64 {
 	if x == 0 || math.IsNaN(x) {
 		return x

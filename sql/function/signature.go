@@ -64,6 +64,9 @@ func (s signature) target(param string, t record.Type) (record.Type, bool) {
 	if families[param](t) {
 		return t, true
 	}
+	if param == "array" && t.Kind == record.Null {
+		return record.ArrayOf(t), true
+	}
 	to, ok := familyDefaults[param]
 	return to, ok && (t.Kind == record.String || t.Kind == record.Null)
 }

@@ -37,6 +37,10 @@ func dayOf(days int64) int64   { _, _, d := record.CivilFromDays(days); return i
 func quarterOf(days int64) int64 { return (monthOf(days) + 2) / 3 }
 func dayOfYear(days int64) int64 { return days - record.DaysFromCivil(int(yearOf(days)), 1, 1) + 1 }
 
+func lastDay(days int64) int64 {
+	return record.DaysFromCivil(int(yearOf(days)), int(monthOf(days))+1, 1) - 1
+}
+
 // weekday counts from Monday as 0. Day 0 was a Thursday.
 func weekday(days int64) int64    { return floorMod(days+3, 7) }
 func dayOfWeek(days int64) int64  { return floorMod(days+4, 7) + 1 }
@@ -183,6 +187,9 @@ func fromUnixTime(args []expr.Expr) (expr.Expr, error) {
 
 func loadZone(name string) (*time.Location, error) {
 	offset := strings.TrimPrefix(strings.TrimPrefix(name, "UTC"), "GMT")
+	if len(offset) == len("+1") || strings.IndexByte(offset, ':') == len("+1") {
+		offset = offset[:1] + "0" + offset[1:]
+	}
 	for _, layout := range []string{"Z07:00", "-0700", "-07"} {
 		if t, err := time.Parse(layout, offset); err == nil {
 			_, seconds := t.Zone()

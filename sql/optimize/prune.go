@@ -24,6 +24,10 @@ func prune(n plan.Node, wanted []*expr.Column) plan.Node {
 	switch n = plan.MapInputs(n, func(input plan.Node) plan.Node { return input }); n := n.(type) {
 	case *plan.Scan:
 		return &plan.Scan{Pos: n.Pos, Table: n.Table, Out: kept, Stream: n.Stream}
+	case *plan.Cached:
+		pruned := *n
+		pruned.Out = kept
+		return &pruned
 	case *plan.Union:
 		n.Out = kept
 		return plan.MapInputs(n, func(part plan.Node) plan.Node {

@@ -64,6 +64,9 @@ func (d describer) node(n Node) string {
 	switch n := n.(type) {
 	case *Scan:
 		return "Scan " + when(n.Stream, "STREAM ") + n.Table.Name + " " + each(n.Out, (*expr.Column).String)
+	case *Cached:
+		skipping := when(!expr.Equal(n.Condition, expr.True), ", skipping blocks by "+n.Condition.String())
+		return "Cached " + n.Name + " " + each(n.Out, (*expr.Column).String) + skipping
 	case *Values:
 		if d.exact == nil {
 			return fmt.Sprintf("Values %s, %d row%s", each(n.Out, d.column), len(n.Rows), when(len(n.Rows) != 1, "s"))

@@ -3,10 +3,12 @@
 package plan
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/cache"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/keys"
 	"github.com/streamd/streamd/sql/syntax"
@@ -33,6 +35,15 @@ type Scan struct {
 	Table  *Table
 	Out    []*expr.Column
 	Stream bool
+}
+
+// Cached reads some columns of a plan whose rows are kept in memory.
+type Cached struct {
+	Name     string
+	Load     func(context.Context) (*cache.Blocks, error)
+	All, Out []*expr.Column
+	// Condition lets whole blocks be skipped. Rows that do not meet it may still come.
+	Condition expr.Expr
 }
 
 // Values is rows of expressions that read no column.
@@ -181,6 +192,9 @@ type Generate struct {
 
 // Columns implements Node.
 func (n *Scan) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Cached) Columns() []*expr.Column { return n.Out }
 
 // Columns implements Node.
 func (n *Values) Columns() []*expr.Column { return n.Out }

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/streamd/streamd/record"
@@ -27,6 +28,9 @@ func (p *parser) function() Expr {
 			p.expect(",")
 		}
 		e = apply(at, "instr", p.value(), part)
+	case p.sees("STRUCT", "("):
+		p.next()
+		return structOf(at, enclosed(p, p.item))
 	case p.accept("TRIM", "("):
 		e = p.trim(at)
 	default:
@@ -34,6 +38,31 @@ func (p *parser) function() Expr {
 	}
 	p.expect(")")
 	return e
+}
+
+// structOf is named_struct if any field has an alias.
+func structOf(at Pos, items []Item) Expr {
+	plain, named, aliased := apply(at, "struct"), apply(at, "named_struct"), false
+	for i, item := range items {
+		name := FieldName(item.Expr, i)
+		if item.Aliases != nil {
+			name, aliased = item.Aliases[0].Name, true
+		}
+		plain.Args = append(plain.Args, item.Expr)
+		named.Args = append(named.Args, &Literal{Pos: at, Kind: record.String, Text: name}, item.Expr)
+	}
+	if aliased {
+		return named
+	}
+	return plain
+}
+
+// FieldName returns the name that struct(...) gives to its field at a position.
+func FieldName(e Expr, position int) string {
+	if name, ok := e.(*Name); ok {
+		return name.Parts[len(name.Parts)-1]
+	}
+	return "col" + strconv.Itoa(position+1)
 }
 
 // trim reads "[BOTH | LEADING | TRAILING] [characters] FROM text", or plain arguments.

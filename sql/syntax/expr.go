@@ -104,11 +104,7 @@ func (p *parser) predicate(left Expr) Expr {
 	case p.acceptAny("RLIKE", "REGEXP") != "":
 		test = apply(at, "rlike", left, p.value())
 	case p.sees("LIKE") || p.sees("ILIKE"):
-		like := apply(at, strings.ToLower(p.next().text), left, p.value())
-		if p.accept("ESCAPE") {
-			like.Args = append(like.Args, p.stringLiteral(record.String))
-		}
-		test = like
+		return p.like(at, left, negated)
 	case negated:
 		p.fail("IN, BETWEEN, LIKE, ILIKE or RLIKE")
 	}
@@ -116,6 +112,32 @@ func (p *parser) predicate(left Expr) Expr {
 		return apply(at, "not", test)
 	}
 	return test
+}
+
+func (p *parser) like(at Pos, left Expr, negated bool) Expr {
+	name := strings.ToLower(p.next().text)
+	test := func() Expr {
+		like := apply(at, name, left, p.value())
+		if p.accept("ESCAPE") {
+			like.Args = append(like.Args, p.stringLiteral(record.String))
+		}
+		if p.descend(); negated {
+			return apply(at, "not", like)
+		}
+		return like
+	}
+	joint := "or"
+	if p.sees("ALL", "(") {
+		joint = "and"
+	} else if !p.sees("ANY", "(") && !p.sees("SOME", "(") {
+		return test()
+	}
+	p.next()
+	tests := enclosed(p, test)
+	for _, next := range tests[1:] {
+		tests[0] = apply(at, joint, tests[0], next)
+	}
+	return tests[0]
 }
 
 func (p *parser) isTest(at Pos, left Expr) Expr {

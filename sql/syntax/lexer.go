@@ -170,6 +170,9 @@ func (l *lexer) quotedString(raw bool) token {
 			l.at += 2
 		case c == quote:
 			l.at++
+			if !utf8.ValidString(l.text[start:l.at]) {
+				Failf(start, "this string is not UTF-8; save the script as UTF-8")
+			}
 			if !variables {
 				masked.Reset()
 			}

@@ -64,6 +64,9 @@ func newParser(text string, lookup Lookup) *parser {
 	if len(text) > MaxBytes {
 		Failf(0, "the script is larger than the limit of %d MiB", MaxBytes>>20)
 	}
+	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+		Failf(0, "this is UTF-16; save the script as UTF-8")
+	}
 	l := lexer{text: text, lookup: lookup}
 	p := &parser{text: text, tokens: l.tokens(), afterGroup: map[int]int{}}
 	var open []int

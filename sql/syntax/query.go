@@ -160,8 +160,15 @@ func (p *parser) from() Relation {
 	p.descend()
 	left := p.joins()
 	for at := p.pos(); p.accept(","); at = p.pos() {
-		p.descend()
-		left = &Join{Pos: at, Kind: Inner, Left: left, Right: p.joins()}
+		if p.descend(); p.accept("LATERAL") {
+			v := &LateralView{Of: left, Call: p.call()}
+			if alias, ok := p.aliased(v).(*Alias); ok {
+				v.Table, v.Columns = alias.Name, alias.Columns
+			}
+			left = v
+		} else {
+			left = &Join{Pos: at, Kind: Inner, Left: left, Right: p.joins()}
+		}
 	}
 	return left
 }

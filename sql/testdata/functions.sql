@@ -26,3 +26,7 @@ SELECT array(1, 2.5)[1], element_at(array(1, 2), -1), map('a', 1)['b'], element_
 SELECT to_json(named_struct('id', id, 'city', city, 'at', at, 'car', car, 'm', map(1, fare))) FROM trips WHERE id = 4;
 SELECT get_json_object(j, '$.a.b[1]'), get_json_object(j, '$.s'), get_json_object(j, "$['a']"), get_json_object(j, '$.l[*].x'), get_json_object(j, '$.z'), get_json_object('{', '$') FROM VALUES '{"a": {"b": [1, 2.5]}, "s": "q\\"", "l": [{"x": 1}, {"x": "y"}]}' v(j);
 SELECT from_json(j, 'a INT, b ARRAY<STRING>') AS s, from_json(j, 'MAP<STRING, INT>') AS m FROM VALUES '{"a": 1, "b": ["x"]}', '{"a": 2}', 'nonsense', NULL v(j);
+SELECT from_json('{"a": "x", "b": 2}', 'a INT, b INT') AS partial, get_json_object('[1.50]', '$[0]') AS n, struct(1 AS x, 'y') AS s, size(NULL) AS size;
+SELECT nvl2(city, 1, 2), isnan(km), log(2, 8), last_day(at), int('7'), rider LIKE ANY ('x%', 'a%'), rider NOT LIKE ALL ('x%', 'a%'), CAST(at - TIMESTAMP '2025-03-01 08:00:00' AS BIGINT) AS seconds FROM trips WHERE id = 1;
+SELECT id, rider = 'ana' AS a, rider || 'x' <> 'çelikx' AS b, city || ' and more' = 'Oslo and more' AS c, stops IN (0, 1, 11, 12, 13, 14, 15, 16, 17) AS d FROM trips;
+SELECT CAST(9223372036854775807 AS DECIMAL(20,0)) + 1 AS a, 99999999999.99 * -99999999999.99 AS b, 1.5 - 0.25 AS c;

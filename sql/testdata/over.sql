@@ -6,3 +6,4 @@ SELECT id, collect_list(id) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOL
 SELECT id, sum(id) OVER (ORDER BY stops DESC RANGE BETWEEN 1 PRECEDING AND CURRENT ROW) AS a, count(*) OVER (ORDER BY at RANGE INTERVAL 30 SECONDS PRECEDING) AS b FROM trips ORDER BY id;
 SELECT city, sum(fare) AS fares, rank() OVER (ORDER BY sum(fare) DESC) AS place, sum(sum(fare)) OVER () AS total FROM trips GROUP BY city ORDER BY place;
 SELECT id, city FROM (SELECT *, row_number() OVER (PARTITION BY city ORDER BY fare DESC, id) AS n FROM trips) WHERE n = 1 AND id > 2 ORDER BY id;
+SELECT id, lag(km) IGNORE NULLS OVER (ORDER BY id) AS a, lead(city, 2) IGNORE NULLS OVER (ORDER BY id) AS b, lead(km, 1, -1) IGNORE NULLS OVER (PARTITION BY rider ORDER BY id) AS c FROM trips ORDER BY id;

@@ -34,3 +34,4 @@ SELECT rider FROM trips INTERSECT ALL (VALUES 'ana', 'ana', 'bo') ORDER BY 1;
 SELECT id, explode(tags) AS tag FROM trips;
 SELECT id, pos, tag FROM trips LATERAL VIEW OUTER posexplode(tags) t AS pos, tag WHERE id < 5;
 SELECT * FROM explode(map('a', 1, 'b', 2));
+SELECT tag, id FROM trips, LATERAL explode(tags) AS t(tag) ORDER BY ALL DESC;

@@ -10,3 +10,4 @@ INSERT INTO sink SELECT window.start, max(n) AS peak FROM (SELECT window_time(wi
 INSERT INTO sink SELECT explode(tags) AS tag FROM STREAM trips WHERE id < 4 UNION ALL SELECT city FROM STREAM trips WHERE id = 7;
 INSERT INTO sink SELECT id FROM STREAM trips WHERE id = 1; INSERT INTO sink SELECT stops FROM STREAM trips WHERE id = 3;
 INSERT INTO sink SELECT sum(9223372036854775807 - id) AS s FROM STREAM trips;
+INSERT INTO sink SELECT id, (SELECT name FROM riders WHERE plan = if(stops = 0, 'gold', 'basic') AND name IS NOT NULL) AS name FROM STREAM trips WHERE id < 4;

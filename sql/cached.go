@@ -1,0 +1,202 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/cache"
+	"github.com/streamd/streamd/sql/exec"
+	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/optimize"
+	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// cached is a plan whose rows a session keeps.
+type cached struct {
+	name        string
+	plan        plan.Node // analysed
+	fingerprint string
+	options     cache.Options
+
+	// These are nil until the rows are first wanted, and again once they are stale.
+	blocks *cache.Blocks
+	query  *exec.Query // whose sources a lost partition is read from again
+	bytes  int         // known only if the rows were computed by CACHE TABLE itself
+}
+
+func (c *cached) release() {
+	if c.query != nil {
+		c.query.Close()
+	}
+	c.blocks, c.query, c.bytes = nil, nil, 0
+}
+
+// Cache keeps the rows of a table or view in memory once a query has read them,
+// as CACHE LAZY TABLE does.
+func (s *Session) Cache(name string, o cache.Options) error {
+	if o.Rows < 1 || o.Bytes < 1 {
+		return errors.New("a cache's blocks must have at least one row and one byte")
+	}
+	_, err := s.addCache(syntax.Ident{Name: name}, o)
+	return err
+}
+
+// Uncache frees the rows that were cached under a name, if any were.
+func (s *Session) Uncache(name string) {
+	s.dropCaches(func(c *cached) bool { return strings.EqualFold(c.name, name) })
+}
+
+// Close frees every cached table, and the connections that they were read through.
+func (s *Session) Close() { s.dropCaches(func(*cached) bool { return true }) }
+
+func (s *Session) dropCaches(drop func(*cached) bool) {
+	s.caches = slices.DeleteFunc(s.caches, func(c *cached) bool {
+		if !drop(c) {
+			return false
+		}
+		c.release()
+		return true
+	})
+}
+
+func (c *cached) reads(t *plan.Table) bool {
+	return slices.ContainsFunc(plan.Scans(c.plan), func(s *plan.Scan) bool { return s.Table == t })
+}
+
+// forget drops what was cached from an entry that the catalog no longer has.
+func (s *Session) forget(e *entry) {
+	s.dropCaches(func(c *cached) bool { return strings.EqualFold(c.name, e.name) || c.reads(e.table) })
+}
+
+// invalidate has what was cached from a table computed again when it is next read.
+func (s *Session) invalidate(t *plan.Table) {
+	for _, c := range s.caches {
+		if c.reads(t) {
+			c.release()
+		}
+	}
+}
+
+func (s *Session) addCache(name syntax.Ident, o cache.Options) (*cached, error) {
+	n, err := analyze.Table(name, s.catalog)
+	if err != nil {
+		return nil, err
+	}
+	if plan.IsStream(n) {
+		return nil, errorAt(name.Pos, "%s is a stream, and cannot be cached", name.Name)
+	}
+	c := &cached{name: name.Name, plan: n, fingerprint: plan.Fingerprint(n), options: o}
+	if at := slices.IndexFunc(s.caches, func(other *cached) bool { return other.fingerprint == c.fingerprint }); at >= 0 {
+		slog.Warn("this is already cached", "table", name.Name, "as", s.caches[at].name)
+		return s.caches[at], nil
+	}
+	s.caches = append(s.caches, c)
+	return c, nil
+}
+
+func (s *Session) cacheTable(ctx context.Context, statement *syntax.Cache) error {
+	o, err := cacheOptions(statement.Options)
+	if err == nil && statement.Query != nil {
+		view := &syntax.Alias{Ident: statement.Ident, Of: statement.Query}
+		err = s.catalog.createView(&syntax.CreateView{Create: syntax.Create{Ident: statement.Ident}, Query: view})
+	}
+	if err != nil {
+		return err
+	}
+	c, err := s.addCache(statement.Ident, o)
+	if err != nil || statement.Lazy {
+		return err
+	}
+	if err := s.fill(ctx, c); err != nil {
+		s.dropCaches(func(other *cached) bool { return other == c })
+		return err
+	}
+	return nil
+}
+
+func cacheOptions(written []syntax.Option) (cache.Options, error) {
+	o := cache.Defaults
+	for _, option := range written {
+		var err error
+		switch text := option.Value.Text; option.Name {
+		case "batch_rows":
+			o.Rows, err = strconv.Atoi(text)
+		case "batch_bytes":
+			o.Bytes, err = strconv.Atoi(text)
+		case "compression":
+			o.Compressed, err = strconv.ParseBool(text)
+		default:
+			return o, errorAt(option.Pos, "CACHE TABLE has no option '%s'%s", option.Name, hintOrList(option.Name, []string{"batch_rows", "batch_bytes", "compression"}))
+		}
+		if limit := 1 << 28; err != nil || min(o.Rows, o.Bytes) < 1 || max(o.Rows, o.Bytes) > limit {
+			return o, errorAt(option.Pos, "'batch_rows' and 'batch_bytes' are numbers from 1 to %d, and 'compression' is true or false", limit)
+		}
+	}
+	return o, nil
+}
+
+func (s *Session) fill(ctx context.Context, c *cached) error {
+	blocks, err := s.load(ctx, c)
+	if err != nil {
+		return err
+	}
+	sizes, err := rdd.NewAction(blocks, "fill", func(_ *rdd.Task, in rdd.Partition[*cache.Block]) (size int, err error) {
+		err = in.Each(func(b *cache.Block) error { size += b.Size(); return nil })
+		return size, err
+	}).Run(ctx)
+	c.bytes = 0
+	for _, size := range sizes {
+		c.bytes += size
+	}
+	return err
+}
+
+func (s *Session) load(ctx context.Context, c *cached) (*cache.Blocks, error) {
+	if c.blocks != nil {
+		return c.blocks, nil
+	}
+	q, err := exec.NewQuery(s.rc)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := q.Build(ctx, optimize.Plan(plan.MapInputs(c.plan, s.useCaches)))
+	if err != nil {
+		q.Close()
+		return nil, err
+	}
+	c.query, c.blocks = q, cache.Store(rows, c.name, expr.Schema(c.plan.Columns()), c.options)
+	return c.blocks, nil
+}
+
+// useCaches replaces each largest part of an analysed plan that is cached.
+func (s *Session) useCaches(n plan.Node) plan.Node {
+	if len(s.caches) == 0 {
+		return n
+	}
+	fingerprint := plan.Fingerprint(n)
+	for _, c := range s.caches {
+		if c.fingerprint == fingerprint {
+			load := func(ctx context.Context) (*cache.Blocks, error) { return s.load(ctx, c) }
+			return &plan.Cached{Name: c.name, Load: load, All: n.Columns(), Out: n.Columns(), Condition: expr.True}
+		}
+	}
+	return plan.MapInputs(n, s.useCaches)
+}
+
+// cacheStatus is what SHOW TABLES says of a name.
+func (s *Session) cacheStatus(name string) string {
+	switch at := slices.IndexFunc(s.caches, func(c *cached) bool { return strings.EqualFold(c.name, name) }); {
+	case at < 0:
+		return "no"
+	case s.caches[at].bytes > 0:
+		return strconv.Itoa(s.caches[at].bytes) + " bytes"
+	}
+	return "yes"
+}

@@ -1,0 +1,58 @@
+package sql_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/sql/function"
+)
+
+func ExampleSession_Run() {
+	session := sql.NewSession(rdd.Local(), sql.Config{})
+	defer session.Close()
+	for result, err := range session.Run(context.Background(), "example", "SELECT sum(id) FROM range(101)") {
+		if err != nil {
+			panic(err)
+		}
+		for b, err := range result.Batches() {
+			if err != nil {
+				panic(err)
+			}
+			fmt.Printf("%s = %s\n", result.Schema[0].Name, record.AppendText(nil, b.Columns[0], 0))
+		}
+	}
+	// Output: sum(id) = 5050
+}
+
+func TestACacheHoldsUntilItsTableIsWritten(t *testing.T) {
+	dir := t.TempDir()
+	s := sql.NewSession(rdd.Local(), config(dir))
+	defer s.Close()
+	expect := func(script, want string) {
+		t.Helper()
+		if got := run(t, s, script+"; SELECT * FROM total"); got != "n\n"+want+"\n" {
+			t.Fatalf("after %q got %q, want %s", script, got, want)
+		}
+	}
+	expect(`CREATE TABLE t (n INT, s STRING) USING json OPTIONS (path '.');
+		INSERT INTO t VALUES (1, 'a'), (2, 'b');
+		CACHE TABLE total AS SELECT sum(n) AS n FROM t`, "3")
+	if err := os.WriteFile(filepath.Join(dir, "more.jsonl"), []byte(`{"n":10}`+"\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	expect("", "3")
+	expect("INSERT INTO t (n) SELECT n * 100 FROM total", "313")
+}
+
+func TestTheFunctionReferenceIsCurrent(t *testing.T) {
+	const path, marker = "../docs/functions.md", "<!-- The rest is made from sql/function/table.go by: go test ./sql -update -->\n"
+	introduction, _, _ := strings.Cut(read(t, path), marker)
+	compareWithFile(t, path, introduction+marker+function.Reference())
+}

@@ -1,0 +1,10 @@
+CREATE TABLE mixed USING json OPTIONS (path 'mixed.jsonl');
+DESCRIBE mixed;
+SELECT * FROM mixed;
+CREATE TABLE sheet USING csv OPTIONS (path 'sheet.csv');
+DESCRIBE sheet;
+SELECT * FROM sheet;
+CREATE TABLE bare USING csv OPTIONS (path 'riders.csv', header 'false');
+SELECT * FROM bare LIMIT 2;
+CREATE TABLE missing USING json OPTIONS (path 'nowhere');
+SELECT * FROM missing;
