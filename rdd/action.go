@@ -37,11 +37,28 @@ func NewAction[T, V any](r *RDD[T], name string, f func(t *Task, in Partition[T]
 // Run computes the given partitions, or all if none is given. Every process
 // calls it, and gets the same values.
 func (a *Action[V]) Run(ctx context.Context, partitions ...int) ([]V, error) {
+	return gather(ctx, a, scheduler.Job{Partitions: partitions}, func(values []V) ([]V, error) { return values, nil })
+}
+
+// gather runs an action, and gives every process what the driver makes of its values.
+func gather[V, R any](ctx context.Context, a *Action[V], job scheduler.Job, finish func([]V) (R, error)) (R, error) {
 	defer runtime.KeepAlive(a) // a worker's tasks find the node only while it is reachable
-	return Outside(a.ctx, func() ([]V, error) {
-		values, _, err := a.Submit(ctx, scheduler.Job{Partitions: partitions})
-		return values, err
+	type entry struct {
+		Result R
+		News   checkpointNews
+	}
+	e, err := Outside(a.ctx, func() (e entry, err error) {
+		values, _, err := a.Submit(ctx, job)
+		if err == nil && a.ctx.lane.name == "" {
+			e.News, err = a.ctx.checkpoints.advance(a.ctx.driver, a.node)
+		}
+		if err == nil {
+			e.Result, err = finish(values)
+		}
+		return e, err
 	})
+	e.News.apply(a.ctx)
+	return e.Result, err
 }
 
 // Submit is Run for the driver alone, of an action that the workers have built
@@ -51,13 +68,13 @@ func (a *Action[V]) Submit(ctx context.Context, job scheduler.Job) ([]V, schedul
 	if a.err != nil {
 		return nil, scheduler.Outcome{}, a.err
 	}
-	job.Action = a.node
-	if len(job.Partitions) == 0 {
-		for p := range a.node.Partitions {
-			job.Partitions = append(job.Partitions, p)
-		}
+	if job.Action, job.Lane = a.node, a.ctx.lane.name; len(job.Partitions) == 0 {
+		job.Partitions = a.node.AllPartitions()
 	}
 	outcome, err := a.ctx.driver.Run(ctx, job)
+	if a.ctx.observe != nil {
+		a.ctx.observe(outcome)
+	}
 	values := make([]V, len(outcome.Values))
 	for i := 0; i < len(values) && err == nil; i++ {
 		values[i], err = a.values.Decode(outcome.Values[i])

@@ -10,35 +10,61 @@ import (
 	"sync"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/scheduler"
 )
 
 // Context is one process's part in a job. Every process runs the same job
 // function with a Context of its own, and must build the same RDDs in the same
-// order. A Context belongs to one goroutine.
+// order. A Context belongs to one goroutine; see [Concurrently].
 type Context struct {
-	driver     *scheduler.Scheduler // one of these two is nil
-	worker     *scheduler.Worker
-	graph      *scheduler.Graph
-	partitions int
-	scope      string
-	built      int
+	driver      *scheduler.Scheduler // one of these two is nil
+	worker      *scheduler.Worker
+	graph       *scheduler.Graph
+	partitions  int
+	checkpoints *checkpoints
+	lane        *lane
+	observe     func(scheduler.Outcome)
+
+	scope        string
+	depth, built int
+}
+
+// An Option configures the driver.
+type Option func(*Context)
+
+// WithMemory limits the driver's process, and its tasks if they run there, to so many
+// bytes. With 0 the limit is three quarters of the machine or the cgroup.
+func WithMemory(bytes int64) Option {
+	return func(c *Context) { c.driver.SetMemory(memory.New(bytes)) }
 }
 
 // Local returns a context that runs tasks in this process, on every core.
-func Local() *Context {
+func Local(options ...Option) *Context {
 	cores := runtime.GOMAXPROCS(0)
-	return OnDriver(scheduler.NewLocal(cores), cores)
+	return OnDriver(scheduler.NewLocal(cores), cores, options...)
 }
 
 // OnDriver returns the driver's context. Partitions is the default for shuffles.
-func OnDriver(s *scheduler.Scheduler, partitions int) *Context {
-	return &Context{driver: s, graph: s.Graph(), partitions: partitions}
+func OnDriver(s *scheduler.Scheduler, partitions int, options ...Option) *Context {
+	c := &Context{driver: s, graph: s.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}}
+	for _, apply := range options {
+		apply(c)
+	}
+	return c
 }
 
 // OnWorker returns a worker's context. Partitions must be as on the driver.
 func OnWorker(w *scheduler.Worker, partitions int) *Context {
-	return &Context{worker: w, graph: w.Graph(), partitions: partitions}
+	return &Context{worker: w, graph: w.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}}
+}
+
+// Close removes the driver's spilled data and its checkpoints, once the job has ended.
+func (c *Context) Close() error {
+	if c.driver == nil {
+		return nil
+	}
+	return errors.Join(c.checkpoints.close(), c.Memory().Close())
 }
 
 // Partitions returns how many partitions a shuffle has by default.
@@ -50,16 +76,29 @@ func (c *Context) Driver() *scheduler.Scheduler { return c.driver }
 // Worker returns the worker, or nil on the driver.
 func (c *Context) Worker() *scheduler.Worker { return c.worker }
 
+// Memory returns this process's budget and its scratch folder. They differ from one
+// process to the next, so the graph must not depend on them.
+func (c *Context) Memory() *memory.Budget {
+	if c.driver != nil {
+		return c.driver.Memory()
+	}
+	return c.worker.Memory()
+}
+
 // Scope returns a context whose RDDs are numbered apart from all others, so that
 // a process may skip building them. The name must not be used again in c.
 func (c *Context) Scope(name string) *Context {
 	scoped := *c
-	scoped.scope, scoped.built = path.Join(c.scope, name), 0
+	scoped.scope, scoped.depth, scoped.built = path.Join(c.scope, name), c.depth+1, 0
 	return &scoped
 }
 
 // Name returns the scope of the context's RDDs.
 func (c *Context) Name() string { return c.scope }
+
+// Observe has the driver call f after every action on an RDD of c, or of a scope that
+// is made from c later, even one that failed. It replaces the function given before.
+func (c *Context) Observe(f func(scheduler.Outcome)) { c.observe = f }
 
 // Outside runs f on the driver alone and gives its result to every process. The
 // clock, the environment, files, random seeds and side effects all go through it.
@@ -71,7 +110,7 @@ func Outside[T any](c *Context, f func() (T, error)) (T, error) {
 	}
 	var e entry
 	entries, err := codec.For[entry]()
-	if err != nil {
+	if err = errors.Join(err, c.lane.usable()); err != nil {
 		return e.Value, err
 	}
 	if c.driver != nil {
@@ -79,11 +118,11 @@ func Outside[T any](c *Context, f func() (T, error)) (T, error) {
 			e.Failure = new(err.Error())
 		}
 		if !c.driver.Local() {
-			c.driver.Publish(entries.Encode(e))
+			c.driver.PublishIn(c.lane.name, entries.Encode(e))
 		}
 		return e.Value, err
 	}
-	encoded, err := c.worker.Next(true)
+	encoded, err := c.worker.NextIn(c.lane.name, true)
 	if err == nil {
 		e, err = entries.Decode(encoded)
 	}
@@ -94,13 +133,25 @@ func Outside[T any](c *Context, f func() (T, error)) (T, error) {
 }
 
 func (c *Context) node(name string, partitions int, parents ...scheduler.Dependency) *scheduler.Node {
-	c.built++
-	n := &scheduler.Node{ID: scheduler.ID{Scope: c.scope, N: c.built}, Name: name, Site: callSite(), Partitions: partitions}
+	n := &scheduler.Node{ID: scheduler.ID{Scope: c.scope}, Name: name, Site: callSite(), Partitions: max(0, partitions)}
+	if !c.lane.forked {
+		c.built++
+		n.ID.N = c.built
+	}
 	n.DependOn(parents...)
 	return n
 }
 
-type callers [6]uintptr
+// inner returns the context in which to combine RDDs of a and of b: the one that fewer
+// processes or goroutines may be building in.
+func inner(a, b *Context) *Context {
+	if b.depth > a.depth {
+		return b
+	}
+	return a
+}
+
+type callers [10]uintptr
 
 var sites sync.Map // callers to string
 

@@ -20,7 +20,7 @@ func lineage(last *scheduler.Node) string {
 	var draw func(n *scheduler.Node, indent, mark string)
 	draw = func(n *scheduler.Node, indent, mark string) {
 		fmt.Fprintf(&text, "%s%s%s [%s] (%d)", indent, mark, n.Name, n.ID, n.Partitions)
-		if n.Persistent {
+		if n.Pinned || n.Cache() != nil {
 			text.WriteString(" persisted")
 		}
 		if seen[n] {

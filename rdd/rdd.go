@@ -3,12 +3,12 @@
 //
 // Transformations build a graph and run nothing; actions run it. Rows are pushed
 // through a task in chunks, which are reused: a function may keep the rows that it
-// is given, but not the slice. Functions run on any process, concurrently and
+// is given, but not the slice, and changes neither. Functions run on any process, concurrently and
 // perhaps more than once, and must give the same rows in the same order each time.
 package rdd
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -55,11 +55,13 @@ type Compute[T any] func(t *Task, partition int, emit Emit[T]) error
 
 // RDD is a dataset of rows of type T.
 type RDD[T any] struct {
-	ctx     *Context
-	node    *scheduler.Node
-	compute atomic.Pointer[Compute[T]]
-	kept    []kept[T] // if it persists
-	err     error     // why it could not be built; its actions report this
+	ctx         *Context
+	node        *scheduler.Node
+	compute     atomic.Pointer[Compute[T]]
+	cache       atomic.Pointer[cache[T]] // if it is persisted
+	pins        []pin[T]                 // if it is pinned
+	partitioner any                      // a Partitioner of its keys, or nil
+	err         error                    // why it could not be built; its actions report this
 }
 
 // Parent is an RDD of any type, with how another depends on it.
@@ -79,13 +81,23 @@ func (r *RDD[T]) OneToOne() Parent { return Parent{scheduler.OneToOne(r.node), r
 // New defines an RDD. Compute reads the parents' partitions that it declared
 // with [RDD.Partition].
 func New[T any](c *Context, name string, partitions int, compute Compute[T], parents ...Parent) *RDD[T] {
-	r := &RDD[T]{ctx: c}
+	r := &RDD[T]{ctx: c, err: c.lane.usable()}
 	dependencies := make([]scheduler.Dependency, len(parents))
 	for i, p := range parents {
-		dependencies[i], r.err = p.dependency, errors.Join(r.err, p.err)
+		dependencies[i], r.err = p.dependency, cmp.Or(r.err, p.err)
 	}
 	r.node = c.node(name, partitions, dependencies...)
 	r.compute.Store(&compute)
+	if partitions < 0 {
+		r.fail("it cannot have %d partitions", partitions)
+	}
+	return r
+}
+
+// Prefer names, for each partition of r, the machines where it is best computed: by host name
+// or by address. A task waits briefly for a slot there. Hosts is called on the driver, often.
+func (r *RDD[T]) Prefer(hosts func(partition int) []string) *RDD[T] {
+	r.node.Hosts = hosts
 	return r
 }
 
@@ -101,14 +113,22 @@ func (r *RDD[T]) Partitions() int { return r.node.Partitions }
 // Partition returns one of r's partitions, for a task of a child to compute.
 func (r *RDD[T]) Partition(t *Task, partition int) Partition[T] {
 	return func(emit Emit[T]) error {
-		if r.kept == nil {
-			return (*r.compute.Load())(t, partition, emit)
+		if c := r.cache.Load(); c != nil {
+			return c.read(t, partition, emit)
+		} else if r.pins == nil {
+			return r.computed(t, partition)(emit)
 		}
-		rows, err := r.keep(t, partition)
+		rows, err := r.readPinned(t, partition)
 		if err != nil {
 			return err
 		}
-		return emitAll(rows, emit)
+		return emitAll(t, rows, emit)
+	}
+}
+
+func (r *RDD[T]) computed(t *Task, partition int) Partition[T] {
+	return func(emit Emit[T]) error {
+		return t.Compute(r.node, partition, func(t *Task) error { return (*r.compute.Load())(t, partition, emit) })
 	}
 }
 
@@ -122,8 +142,12 @@ func (r *RDD[T]) Truncate(restore Compute[T]) {
 // chunkRows is how many rows are passed at once.
 const chunkRows = 1024
 
-func emitAll[T any](rows []T, emit Emit[T]) error {
+// emitAll is also where a task notices that it has been cancelled.
+func emitAll[T any](t *Task, rows []T, emit Emit[T]) error {
 	for chunk := range slices.Chunk(rows, chunkRows) {
+		if err := t.Context().Err(); err != nil {
+			return err
+		}
 		if err := emit(chunk); err != nil {
 			return err
 		}
@@ -133,5 +157,5 @@ func emitAll[T any](rows []T, emit Emit[T]) error {
 
 // fail records why r cannot be computed.
 func (r *RDD[T]) fail(format string, args ...any) {
-	r.err = errors.Join(r.err, fmt.Errorf("%s: %w", r.node, fmt.Errorf(format, args...)))
+	r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", r.node, fmt.Errorf(format, args...)))
 }

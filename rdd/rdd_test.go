@@ -92,8 +92,8 @@ func TestOnlyWhatWasLostIsComputedAgain(t *testing.T) {
 	var mapped, reduced atomic.Int64
 	count := func(calls *atomic.Int64) func(int) int { return func(n int) int { calls.Add(1); return n } }
 	mustRun(t, c, func(ctx context.Context, rc *rdd.Context) error {
-		input := rdd.Map(rdd.FromSlice(rc, []int{1, 2, 3, 4}, 4), count(&mapped)).Persist()
-		kept := rdd.Map(byParity(input), count(&reduced)).Persist()
+		input := rdd.Map(rdd.FromSlice(rc, []int{1, 2, 3, 4}, 4), count(&mapped)).Persist(rdd.InMemory)
+		kept := rdd.Map(byParity(input), count(&reduced)).Persist(rdd.InMemory)
 		err := errors.Join(expect(ctx, kept, 2, 4, 1, 3), expect(ctx, kept, 2, 4, 1, 3))
 		_, lost := rdd.Outside(rc, func() (string, error) { return c.Lose(0), nil })
 		return errors.Join(err, lost, expect(ctx, kept, 2, 4, 1, 3))

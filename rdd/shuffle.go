@@ -1,8 +1,6 @@
 package rdd
 
 import (
-	"slices"
-
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/shuffle"
 )
@@ -11,21 +9,32 @@ import (
 // partitions. Each of those is then the frames written for it, in the order of
 // r's partitions, as one chunk. The frames are read-only, and stay valid.
 func Shuffle[T any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], out *shuffle.Output) error) *RDD[[]byte] {
-	mapSide := r.ctx.node(name, r.Partitions(), scheduler.OneToOne(r.node))
-	mapSide.Run = func(t *Task) ([]byte, error) {
-		out := shuffle.NewOutput(partitions)
-		if err := write(t, r.Partition(t, t.Partition()), out); err != nil {
-			return nil, err
-		}
-		t.PutShuffle(out)
-		return nil, nil
-	}
-	r.ctx.graph.Add(mapSide)
+	written := mapSide(r, name, partitions, write)
 	return New(r.ctx, "shuffle", partitions, func(t *Task, p int, emit Emit[[]byte]) error {
-		blocks, err := t.GetShuffle(mapSide, p)
-		if err != nil {
+		var frames [][]byte
+		if err := t.ReadShuffle(written, p, func(frame []byte) error {
+			frames = append(frames, frame)
+			return nil
+		}); err != nil {
 			return err
 		}
-		return emit(slices.Concat(blocks...))
-	}, Parent{scheduler.Dependency{Parent: mapSide}, r.err})
+		return emit(frames)
+	}, Parent{scheduler.Dependency{Parent: written}, r.err})
+}
+
+// ShuffleEach is Shuffle with a chunk for each frame, so that a partition need not fit in memory.
+func ShuffleEach[T any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], out *shuffle.Output) error) *RDD[[]byte] {
+	written := mapSide(r, name, partitions, write)
+	return New(r.ctx, "shuffle", partitions, func(t *Task, p int, emit Emit[[]byte]) error {
+		return t.ReadShuffle(written, p, emit.One)
+	}, Parent{scheduler.Dependency{Parent: written}, r.err})
+}
+
+func mapSide[T any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], out *shuffle.Output) error) *scheduler.Node {
+	n := r.ctx.node(name, r.Partitions(), scheduler.OneToOne(r.node))
+	n.Run = func(t *Task) ([]byte, error) {
+		return nil, t.PutShuffle(partitions, func(out *shuffle.Output) error { return write(t, r.Partition(t, t.Partition()), out) })
+	}
+	r.ctx.graph.Add(n)
+	return n
 }

@@ -2,8 +2,8 @@ package rdd
 
 // FromSlice spreads rows, which every process must have, over partitions.
 func FromSlice[T any](c *Context, rows []T, partitions int) *RDD[T] {
-	return New(c, "slice", partitions, func(_ *Task, p int, emit Emit[T]) error {
-		return emitAll(rows[p*len(rows)/partitions:(p+1)*len(rows)/partitions], emit)
+	return New(c, "slice", partitions, func(t *Task, p int, emit Emit[T]) error {
+		return emitAll(t, rows[p*len(rows)/partitions:(p+1)*len(rows)/partitions], emit)
 	})
 }
 
@@ -17,7 +17,7 @@ func Transform[T, U any](r *RDD[T], name string, f func(t *Task, in Partition[T]
 // Zip computes each partition from the same partition of a and of b, which must
 // have equally many. Tasks run beside what a keeps, or else beside what b keeps.
 func Zip[A, B, U any](a *RDD[A], b *RDD[B], name string, f func(t *Task, a Partition[A], b Partition[B], emit Emit[U]) error) *RDD[U] {
-	zipped := New(a.ctx, name, a.Partitions(), func(t *Task, p int, emit Emit[U]) error {
+	zipped := New(inner(a.ctx, b.ctx), name, a.Partitions(), func(t *Task, p int, emit Emit[U]) error {
 		return f(t, a.Partition(t, p), b.Partition(t, p), emit)
 	}, a.OneToOne(), b.OneToOne())
 	if a.Partitions() != b.Partitions() {
@@ -75,11 +75,11 @@ func Filter[T any](r *RDD[T], keep func(T) bool) *RDD[T] {
 
 // perChunk transforms each chunk into a buffer that the task reuses.
 func perChunk[T, U any](r *RDD[T], name string, f func(out []U, chunk []T) []U) *RDD[U] {
-	return Transform(r, name, func(_ *Task, in Partition[T], emit Emit[U]) error {
+	return Transform(r, name, func(t *Task, in Partition[T], emit Emit[U]) error {
 		var out []U
 		return in(func(chunk []T) error {
 			out = f(out[:0], chunk)
-			return emitAll(out, emit)
+			return emitAll(t, out, emit)
 		})
 	})
 }

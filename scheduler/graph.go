@@ -15,6 +15,7 @@ package scheduler
 
 import (
 	"fmt"
+	"iter"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -38,18 +39,50 @@ type Node struct {
 	Site       string // the file and line that built it
 	Partitions int
 
-	// Persistent nodes keep a partition where it was computed, and say so with
-	// Task.Keep. Tasks that need the partition then run there.
-	Persistent bool
+	// Pinned nodes keep a partition for good where it was computed, and say so with
+	// Task.Keep. Tasks that need the partition run there and nowhere else.
+	Pinned bool
+
+	// Hosts, if set, names the machines where a partition is best computed.
+	Hosts func(partition int) []string
 
 	// Run is set on the node that ends a stage. On the map side of a shuffle it
 	// calls Task.PutShuffle; in an action its result goes to the driver.
 	Run func(*Task) ([]byte, error)
 
+	// Hear, if set, is given on the driver what tasks tell this node. It must not
+	// call the Scheduler.
+	Hear func(Note)
+
 	dependencies atomic.Pointer[[]Dependency]
+	cache        atomic.Pointer[Cache]
 	outputs      sync.Map // in a worker: map partition to *shuffle.Output
-	places       []place  // in the driver, under its lock
+	known                 // in the driver, under its lock
 }
+
+// Cache is one process's partitions of a node. It says what it holds with Task.Keep,
+// and may lose any of it. Tasks prefer to run beside it, but can fetch from it.
+type Cache interface {
+	// Replicated reports whether a second worker should hold each partition.
+	Replicated() bool
+	// Export gives a partition as frames, which never change.
+	Export(partition int) iter.Seq2[[]byte, error]
+	// Import keeps the task's partition, as another process exported it.
+	Import(t *Task, frames iter.Seq2[[]byte, error]) error
+	// Save writes the task's partition to durable storage, and computes nothing.
+	Save(t *Task, target []byte) error
+}
+
+// Cache returns the node's cache, or nil.
+func (n *Node) Cache() Cache {
+	if c := n.cache.Load(); c != nil {
+		return *c
+	}
+	return nil
+}
+
+// SetCache gives the node a cache, or takes it away.
+func (n *Node) SetCache(c Cache) { n.cache.Store(&c) }
 
 // Dependency is an edge to a parent.
 type Dependency struct {
@@ -78,28 +111,29 @@ func (n *Node) DependOn(d ...Dependency) { n.dependencies.Store(&d) }
 func (n *Node) String() string { return fmt.Sprintf("%s at %s", n.Name, n.Site) }
 
 // output returns what a map task left in this process.
-func (n *Node) output(partition int) (*shuffle.Output, bool) {
+func (n *Node) output(partition int) (*shuffle.Output, error) {
 	o, ok := n.outputs.Load(partition)
 	if !ok {
-		return nil, false
+		return nil, fmt.Errorf("the output of map task %d is missing", partition)
 	}
-	return o.(*shuffle.Output), true
+	return o.(*shuffle.Output), nil
 }
 
-// Graph finds the nodes that end stages. The zero value is empty, and it is safe
+// Graph finds nodes by their ids. The zero value is empty, and it is safe
 // for concurrent use.
 type Graph struct {
 	nodes sync.Map // ID to weak.Pointer[Node]
 }
 
-// Add makes a node that can be run known, for as long as something else refers to it.
+// Add makes a node known, for as long as something else refers to it.
 func (g *Graph) Add(n *Node) {
 	id, ref := n.ID, weak.Make(n)
 	g.nodes.Store(id, ref)
 	runtime.AddCleanup(n, func(id ID) { g.nodes.CompareAndDelete(id, ref) }, id)
 }
 
-func (g *Graph) find(id ID) *Node {
+// Find returns a node that was added, or nil.
+func (g *Graph) Find(id ID) *Node {
 	if ref, ok := g.nodes.Load(id); ok {
 		return ref.(weak.Pointer[Node]).Value()
 	}

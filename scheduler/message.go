@@ -1,37 +1,90 @@
 package scheduler
 
+import "time"
+
 // Message goes from the driver to a worker, in order. One field is set.
 type Message struct {
-	Entry  *[]byte // the next entry of the journal
+	Entry  *Entry
 	Launch *Launch
 	Cancel uint64 // a Launch.Task
+}
+
+// Entry is part of the journal. Each goroutine of the job function follows a lane of
+// its own; the first one's has no name.
+type Entry struct {
+	Lane  string
+	Value []byte
 }
 
 // Launch starts a task.
 type Launch struct {
 	Task        uint64
+	Lane        string
 	Stage       ID
 	Partition   int
+	Chore       Chore
+	Target      []byte // of a save
 	Attempt     int    // how many earlier ones failed
+	Allowance   int64  // see Task.Allowance
 	Operator    string // describes the stage, for a worker that lacks it
 	Fingerprint []uint64
-	Shuffles    []Sources
+	Shuffles    []*Sources
+	Cached      []Holding // what the task needs from the caches of other workers
 }
+
+// Chore is a task that moves a cached partition, and runs none of the job's code.
+type Chore uint8
+
+// The chores.
+const (
+	noChore Chore = iota
+	copyChore
+	saveChore
+)
 
 // Sources says where the output of a shuffle's map side is.
 type Sources struct {
 	Shuffle ID
-	Workers []string // for each map partition
+	Workers []string
+	Holders []int32 // for each map partition, an index into Workers or -1
+}
+
+// Holding says which worker has a cached partition.
+type Holding struct {
+	Part
+	Worker string
 }
 
 // Result goes from a worker to the driver when a task ends.
 type Result struct {
-	Task     uint64
-	Value    []byte
-	Checksum uint64 // of a map task's output
-	Kept     []Part // partitions of persistent nodes that the worker now holds
-	Notes    []Note
-	Failure  *Failure
+	Task    uint64
+	Value   []byte
+	Output  Summary   // of a map task
+	Missed  []Holding // cached partitions that were looked for and not found
+	Kept    []Kept
+	Notes   []Note
+	Told    []Told
+	Failure *Failure
+}
+
+// Summary describes a computed partition.
+type Summary struct {
+	Checksum uint64
+	Bytes    int64
+	Took     time.Duration // less the time spent computing other cached partitions
+}
+
+// Kept is a partition of a pinned or cached node that a task computed or read.
+type Kept struct {
+	Part
+	Summary
+	Dropped bool // there was no room for it
+}
+
+// Told is a note for one node's Hear.
+type Told struct {
+	Node ID
+	Note
 }
 
 // Part names a partition of a node.
@@ -53,6 +106,10 @@ type Failure struct {
 	// Shuffle and Holder are set if map output could not be fetched.
 	Shuffle ID
 	Holder  string
+	// Stale says that the task was planned around a partition that is no longer kept.
+	Stale bool
+	// Needs is the output of a map task that the task found it must look into.
+	Needs *Part
 }
 
 func (f *Failure) Error() string { return f.Message }

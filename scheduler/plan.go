@@ -1,105 +1,52 @@
 package scheduler
 
-import "slices"
-
-// place is what the driver knows about one partition of a node.
-type place struct {
-	holder   *Executor // of the kept partition or the map output
-	last     string    // the worker that computed it last, lost or not
-	checksum uint64
-
-	// Of the task for this partition, if the node ends a stage:
-	state            taskState
-	failures, losses int
-}
-
-type taskState uint8
-
-const (
-	idle taskState = iota
-	queued
-	running
+import (
+	"slices"
+	"time"
 )
-
-func (n *Node) place(partition int) *place {
-	if n.places == nil {
-		n.places = make([]place, n.Partitions)
-	}
-	return &n.places[partition]
-}
-
-// heldBy returns the live worker that holds a partition, or nil.
-func (n *Node) heldBy(partition int) *Executor {
-	if e := n.place(partition).holder; e != nil && !e.lost {
-		return e
-	}
-	return nil
-}
 
 // attempt is a task that is queued or running.
 type attempt struct {
-	id          uint64
+	piece       // of the stage
 	job         *job
-	stage       *Node
-	partition   int
+	chore       Chore
 	fingerprint []uint64
-	cancelled   bool
 
-	executor   *Executor // nil while it may run anywhere
-	persistent []piece   // that it reads or computes
-	shuffles   []*Node   // map sides that it reads
+	// What it reads or computes:
+	pinned, cached []piece
+	shuffles       []*Node // map sides
+	bound          *Executor
+	preferred      []*Executor
+
+	// Once it is launched:
+	id        uint64
+	executor  *Executor
+	began     time.Time
+	peers     []string // the workers that it fetches from
+	twin      *attempt // a speculative copy, or the original of one
+	cancelled bool
+	overtaken bool // by its twin, so that it no longer stands for the partition
 }
 
-type piece struct {
-	node      *Node
-	partition int
+func (a *attempt) setActive(active bool) {
+	if a.place().active = active; active {
+		a.node.active++
+	} else {
+		a.node.active--
+	}
 }
 
-func (a *attempt) place() *place { return a.stage.place(a.partition) }
-
-// trace follows the narrow lineage of the task's partition. The first kept
-// partition that it meets decides where the task runs, and nothing behind a
-// partition kept there is needed.
-func (a *attempt) trace() {
-	seen := map[piece]bool{}
-	var visit func(piece)
-	visit = func(p piece) {
-		if seen[p] {
-			return
-		}
-		seen[p] = true
-		if p.node.Persistent {
-			a.persistent = append(a.persistent, p)
-			if holder := p.node.heldBy(p.partition); holder != nil && (a.executor == nil || a.executor == holder) {
-				a.executor = holder
-				return
-			}
-		}
-		for _, d := range p.node.Dependencies() {
-			if d.Narrow != nil {
-				for _, partition := range d.Narrow(p.partition) {
-					visit(piece{d.Parent, partition})
-				}
-			} else if !slices.Contains(a.shuffles, d.Parent) {
-				a.shuffles = append(a.shuffles, d.Parent)
-			}
-		}
+// replan works out afresh which tasks of some jobs can run. Stages whose output is
+// held are skipped, and lost partitions found, by the same walk back from each action.
+func (s *Scheduler) replan(jobs ...*job) {
+	for _, j := range jobs {
+		j.queue.clear()
 	}
-	visit(piece{a.stage, a.partition})
-}
-
-// replan works out afresh which tasks can run. Stages whose output is held are
-// skipped, and lost partitions found, by the same walk back from each action.
-func (s *Scheduler) replan() {
-	unqueue(&s.queue)
-	for _, e := range s.executors {
-		unqueue(&e.queue)
-	}
-	if len(s.executors) == 0 {
-		return
-	}
-	for _, j := range s.jobs {
-		p := planner{s, j, map[*Node]bool{}}
+	for _, j := range jobs {
+		if len(s.executors) == 0 || j.target != nil {
+			continue
+		}
+		p := planner{Scheduler: s, job: j, ready: map[*Node]bool{}, seen: map[piece]bool{}}
 		p.require(j.Action, slices.DeleteFunc(slices.Clone(j.Partitions), func(partition int) bool {
 			_, missing := j.missing[partition]
 			return !missing
@@ -108,30 +55,38 @@ func (s *Scheduler) replan() {
 	s.dispatch()
 }
 
-func unqueue(queue *[]*attempt) {
-	for _, a := range *queue {
-		a.place().state = idle
-	}
-	*queue = nil
+// needing returns the jobs that have had to wait for some of these stages.
+func (s *Scheduler) needing(stages ...*Node) []*job {
+	return slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool {
+		return !slices.ContainsFunc(stages, func(n *Node) bool { return j.stages[n] != nil })
+	})
 }
 
 type planner struct {
 	*Scheduler
 	job   *job
 	ready map[*Node]bool // of the map sides visited, whether all output is held
+	seen  map[piece]bool // by the task being traced
+	keeps bool           // it will cache a partition
 }
 
 // require queues the stage's tasks whose input is there, and those of its
 // ancestors for the rest.
-func (p planner) require(stage *Node, partitions []int) {
+func (p *planner) require(stage *Node, partitions []int) {
+	if len(partitions) > 0 && p.job.stages[stage] == nil {
+		p.job.stages[stage] = &progress{}
+	}
+	consultable := true
+	for table, demanded := range stage.demands {
+		consultable = p.held(table, slices.Clone(demanded)) && consultable
+	}
 	var fingerprint []uint64
 	for _, partition := range partitions {
-		a := &attempt{job: p.job, stage: stage, partition: partition}
-		if a.place().state != idle {
+		if stage.place(partition).active {
 			continue
 		}
-		a.trace()
-		ready := true
+		a := p.trace(piece{stage, partition})
+		ready := consultable
 		for _, mapSide := range a.shuffles {
 			ready = p.shuffled(mapSide) && ready
 		}
@@ -142,123 +97,119 @@ func (p planner) require(stage *Node, partitions []int) {
 			fingerprint = fingerprints(stage)
 		}
 		a.fingerprint = fingerprint
-		p.enqueue(a)
+		if a.setActive(true); p.job.Background {
+			p.launch(a, a.bound)
+		} else {
+			p.job.queue.add(a)
+		}
 	}
 }
 
-func (p planner) shuffled(mapSide *Node) bool {
+func (p *planner) shuffled(mapSide *Node) bool {
 	ready, visited := p.ready[mapSide]
 	if !visited {
-		var missing []int
-		for partition := range mapSide.Partitions {
-			if mapSide.heldBy(partition) == nil {
-				missing = append(missing, partition)
-			}
-		}
-		ready = len(missing) == 0
+		ready = p.held(mapSide, mapSide.AllPartitions())
 		p.ready[mapSide] = ready
-		p.require(mapSide, missing)
 	}
 	return ready
 }
 
-func (s *Scheduler) enqueue(a *attempt) {
+// held reports whether the output of some map tasks is held, and requires what is not.
+func (p *planner) held(mapSide *Node, partitions []int) bool {
+	missing := slices.DeleteFunc(partitions, func(m int) bool { return mapSide.heldBy(m) != nil })
+	if len(missing) > 0 {
+		p.require(mapSide, missing)
+	}
+	return len(missing) == 0
+}
+
+// AllPartitions returns the numbers from 0 up to n.Partitions.
+func (n *Node) AllPartitions() []int {
+	all := make([]int, n.Partitions)
+	for p := range all {
+		all[p] = p
+	}
+	return all
+}
+
+// trace follows the narrow lineage of a task's partition, to see what it needs and
+// where it should run.
+func (p *planner) trace(of piece) *attempt {
+	a := &attempt{job: p.job, piece: of}
+	clear(p.seen)
+	p.keeps = false
+	p.visit(a, of)
 	// What a task keeps stays put, so it is spread evenly and not by who is free.
-	if a.executor == nil && (len(a.persistent) > 0 || a.job.Background) {
-		a.executor = s.executors[a.partition%len(s.executors)]
+	inTurn := p.executors[of.partition%len(p.executors)]
+	if a.bound == nil && (len(a.pinned) > 0 || p.job.Background) {
+		a.bound = inTurn
+	} else if a.preferred == nil && p.keeps {
+		a.preferred = []*Executor{inTurn}
 	}
-	a.place().state = queued
+	return a
+}
+
+// visit stops at a cached partition, and at one pinned where the task runs. The first
+// pinned partition decides where that is; failing that, the first cached one suggests it.
+func (p *planner) visit(a *attempt, at piece) {
+	if p.seen[at] {
+		return
+	}
+	p.seen[at] = true
 	switch {
-	case a.job.Background:
-		s.launch(a, a.executor)
-	case a.executor != nil:
-		a.executor.queue = append(a.executor.queue, a)
+	case at.node.Pinned:
+		a.pinned = append(a.pinned, at)
+		if holder := at.heldBy(); holder != nil && (a.bound == nil || a.bound == holder) {
+			a.bound = holder
+			return
+		}
+	case at.node.Cache() == nil:
+	case at.heldBy() == nil:
+		p.keeps = true
 	default:
-		s.queue = append(s.queue, a)
+		if a.cached = append(a.cached, at); len(a.cached) == 1 {
+			a.preferred = slices.DeleteFunc([]*Executor{at.place().holder, at.place().replica}, func(e *Executor) bool { return !e.alive() })
+		}
+		return
 	}
-}
-
-// dispatch fills the free slots, a task for each worker in turn.
-func (s *Scheduler) dispatch() {
-	for progress := true; progress; {
-		progress = false
-		for _, e := range s.executors {
-			queue := &e.queue
-			if len(*queue) == 0 {
-				queue = &s.queue
+	if at.node.Hosts != nil && a.preferred == nil {
+		a.preferred = p.on(at.node.Hosts(at.partition))
+	}
+	for _, d := range at.node.Dependencies() {
+		if d.Narrow != nil {
+			for _, partition := range d.Narrow(at.partition) {
+				p.visit(a, piece{d.Parent, partition})
 			}
-			if e.busy < e.Slots && len(*queue) > 0 {
-				s.launch((*queue)[0], e)
-				(*queue)[0], *queue, progress = nil, (*queue)[1:], true
-			}
+		} else if !slices.Contains(a.shuffles, d.Parent) {
+			a.shuffles = append(a.shuffles, d.Parent)
 		}
 	}
 }
 
-func (s *Scheduler) launch(a *attempt, e *Executor) {
-	s.launched++
-	a.id, a.executor, a.place().state = s.launched, e, running
-	s.running[a.id] = a
-	if !a.job.Background {
-		e.busy++
-	}
-	l := &Launch{
-		Task: a.id, Stage: a.stage.ID, Partition: a.partition, Attempt: a.place().failures,
-		Operator: a.stage.String(), Fingerprint: a.fingerprint,
-	}
-	for _, mapSide := range a.shuffles {
-		workers := make([]string, mapSide.Partitions)
-		for m := range workers {
-			workers[m] = mapSide.place(m).holder.Name
-		}
-		l.Shuffles = append(l.Shuffles, Sources{mapSide.ID, workers})
-	}
-	e.Send(Message{Launch: l})
-}
-
-func (s *Scheduler) retire(a *attempt) {
-	delete(s.running, a.id)
-	a.place().state = idle
-	if !a.job.Background {
-		a.executor.busy--
-	}
-}
-
-func (a *attempt) fetchesFrom(e *Executor) bool {
-	return slices.ContainsFunc(a.shuffles, func(mapSide *Node) bool {
-		return slices.ContainsFunc(mapSide.places, func(p place) bool { return p.holder == e })
-	})
-}
-
-func (a *attempt) hold(p *place) {
-	if p.last != "" {
-		a.job.outcome.Recomputed[p.last]++
-	}
-	p.holder, p.last = a.executor, a.executor.Name
-}
-
-func (a *attempt) recordKept(kept []Part) {
-	for _, p := range a.persistent {
-		if p.node.heldBy(p.partition) == nil && slices.Contains(kept, Part{p.node.ID, p.partition}) {
-			a.hold(p.node.place(p.partition))
+// on returns the workers on any of some hosts.
+func (s *Scheduler) on(hosts []string) (found []*Executor) {
+	for _, e := range s.executors {
+		if slices.ContainsFunc(e.Hosts, func(host string) bool { return slices.Contains(hosts, host) }) {
+			found = append(found, e)
 		}
 	}
+	return found
 }
 
-func (a *attempt) forgetKept() {
-	for _, p := range a.persistent {
-		if p.node.heldBy(p.partition) == a.executor {
-			p.node.place(p.partition).holder = nil
-		}
-	}
-}
+// demandsOneByOne is how many partitions of a table a stage may ask for before it is
+// given them all. Each demand restarts a task.
+const demandsOneByOne = 2
 
-func (a *attempt) forgetOutput(shuffle ID, holder string) {
-	for _, mapSide := range a.shuffles {
-		for m := range mapSide.Partitions {
-			if e := mapSide.heldBy(m); mapSide.ID == shuffle && e != nil && e.Name == holder {
-				mapSide.place(m).holder = nil
-			}
-		}
+// demand makes the stage's tasks wait for a map task's output, and tells them where it is.
+func (n *Node) demand(table *Node, partition int) (added bool) {
+	if slices.Contains(n.demands[table], partition) {
+		return false
 	}
+	if n.demands == nil {
+		n.demands = map[*Node][]int{}
+	}
+	if n.demands[table] = append(n.demands[table], partition); len(n.demands[table]) > demandsOneByOne {
+		n.demands[table] = table.AllPartitions()
+	}
+	return true
 }

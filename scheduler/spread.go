@@ -2,7 +2,7 @@ package scheduler
 
 import "slices"
 
-// Uneven reports whether some worker holds two more of a persistent node's
+// Uneven reports whether some worker holds two more of a pinned node's
 // partitions than another does, as after a worker has joined.
 func (s *Scheduler) Uneven(n *Node) bool {
 	s.mu.Lock()
@@ -11,7 +11,7 @@ func (s *Scheduler) Uneven(n *Node) bool {
 	return from != nil
 }
 
-// Spread evens out a persistent node whose lineage has been cut. A partition that
+// Spread evens out a pinned node whose lineage has been cut. A partition that
 // moves is restored on its new worker by the next task that needs it.
 func (s *Scheduler) Spread(n *Node) {
 	s.mu.Lock()

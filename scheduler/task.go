@@ -3,22 +3,32 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"runtime"
-	"slices"
 	"strings"
+	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/shuffle"
 )
 
-// Task is one attempt at one partition of a stage. It belongs to one goroutine.
+// Task is one attempt at one partition of a stage, as one of its operators sees it. It
+// belongs to one goroutine.
 type Task struct {
-	ctx    context.Context
-	worker *Worker
-	stage  *Node
-	launch *Launch
-	result Result
+	*execution
+	computing Part
+	tallies   []tally
+}
+
+// execution is what the operators of a task share.
+type execution struct {
+	ctx     context.Context
+	worker  *Worker
+	stage   *Node
+	launch  *Launch
+	result  Result
+	began   time.Time
+	charged time.Duration // to the cached partitions that it has computed
 }
 
 // Context ends when the task's result is no longer wanted.
@@ -30,9 +40,66 @@ func (t *Task) Stage() ID { return t.launch.Stage }
 // Partition returns which partition of the stage the task computes.
 func (t *Task) Partition() int { return t.launch.Partition }
 
-// Keep tells the driver that this worker holds a partition of a persistent node.
-func (t *Task) Keep(n *Node, partition int) {
-	t.result.Kept = append(t.result.Kept, Part{n.ID, partition})
+// Memory returns the budget of the task's process.
+func (t *Task) Memory() *memory.Budget { return t.worker.links.Memory }
+
+// Allowance returns how many bytes an operator may hold before it spills. It is the
+// same for all of a driver's tasks, so a recomputed partition spills where it did
+// before and keeps its order: that of the smallest worker there was at the first task.
+func (t *Task) Allowance() int { return int(t.launch.Allowance) }
+
+// Compute calls f with the task as it computes one partition of a node.
+func (t *Task) Compute(n *Node, partition int, f func(*Task) error) error {
+	within := &Task{execution: t.execution, computing: Part{n.ID, partition}}
+	err := f(within)
+	if err == nil {
+		within.tell()
+	}
+	return err
+}
+
+// Tally is a value that an operator builds up while it computes a partition.
+type Tally interface{ Encode() []byte }
+
+type tally struct {
+	node *Node
+	Tally
+}
+
+// Tally returns the operator's tally for a node, which start makes if there is none.
+// The node hears it once the partition has been computed in full.
+func (t *Task) Tally(n *Node, start func() Tally) Tally {
+	for _, known := range t.tallies {
+		if known.node == n {
+			return known.Tally
+		}
+	}
+	t.tallies = append(t.tallies, tally{n, start()})
+	return t.tallies[len(t.tallies)-1].Tally
+}
+
+func (t *Task) tell() {
+	for _, tally := range t.tallies {
+		t.result.Told = append(t.result.Told, Told{tally.node.ID, Note{t.computing, tally.Encode()}})
+	}
+}
+
+// Keep tells the driver about a partition of a pinned or cached node.
+func (t *Task) Keep(k Kept) { t.result.Kept = append(t.result.Kept, k) }
+
+// Miss tells the driver that this worker lacks a partition of a cached node.
+func (t *Task) Miss(p Part) {
+	t.result.Missed = append(t.result.Missed, Holding{p, t.worker.links.Name})
+}
+
+// Time returns a function that gives the time since, less what other such functions gave.
+func (t *Task) Time() func() time.Duration {
+	began, charged := time.Now(), t.charged
+	return func() time.Duration {
+		took := time.Since(began) - (t.charged - charged)
+		t.charged += took
+		return took
+	}
 }
 
 // Note tells the driver something about a partition that has been computed in
@@ -41,57 +108,67 @@ func (t *Task) Note(about Part, value []byte) {
 	t.result.Notes = append(t.result.Notes, Note{about, value})
 }
 
-// PutShuffle stores the output of a map task.
-func (t *Task) PutShuffle(out *shuffle.Output) {
+// PutShuffle stores the output that write gives for a map task.
+func (t *Task) PutShuffle(partitions int, write func(*shuffle.Output) error) error {
+	out := shuffle.NewOutput(partitions, t.Memory().Output(), &t.Memory().Scratch)
+	err := write(out)
+	if err == nil {
+		err = out.Seal()
+	}
+	if err != nil {
+		out.Free()
+		return err
+	}
 	t.stage.outputs.Store(t.Partition(), out)
-	t.result.Checksum = out.Checksum()
-}
-
-// GetShuffle returns each map task's block for a reduce partition, in the order
-// of the map tasks.
-func (t *Task) GetShuffle(mapSide *Node, partition int) ([]shuffle.Block, error) {
-	at := slices.IndexFunc(t.launch.Shuffles, func(s Sources) bool { return s.Shuffle == mapSide.ID })
-	if at < 0 {
-		return nil, &Failure{Message: fmt.Sprintf("a partition that was kept is gone, and needs %s", mapSide), Retry: true, Shuffle: mapSide.ID}
-	}
-	byHolder := map[string][]int{}
-	for m, holder := range t.launch.Shuffles[at].Workers {
-		byHolder[holder] = append(byHolder[holder], m)
-	}
-	blocks := make([]shuffle.Block, mapSide.Partitions)
-	group, ctx := errgroup.WithContext(t.ctx)
-	for holder, maps := range byHolder {
-		group.Go(func() error {
-			fetched, err := t.worker.fetchFrom(ctx, holder, Fetch{mapSide.ID, maps, partition})
-			if err != nil {
-				return &Failure{Message: fmt.Sprintf("fetching %s from %s: %v", mapSide, holder, err), Retry: true, Shuffle: mapSide.ID, Holder: holder}
-			}
-			for i, m := range maps {
-				blocks[m] = fetched[i]
-			}
-			return nil
-		})
-	}
-	return blocks, group.Wait()
+	t.result.Output = Summary{out.Checksum(), out.Bytes(), time.Since(t.began) - t.charged}
+	return nil
 }
 
 // run turns a panic into an error that says where it happened.
-func (t *Task) run() (value []byte, err error) {
+func (t *Task) run() (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic at %s: %v", panicSite(), cause)
+			err = Panicked(cause)
 		}
 	}()
-	return t.stage.Run(t)
+	cache := t.stage.Cache()
+	switch t.began = time.Now(); {
+	case t.launch.Chore == noChore:
+		return t.Compute(t.stage, t.Partition(), func(t *Task) (err error) {
+			t.result.Value, err = t.stage.Run(t)
+			return err
+		})
+	case cache == nil:
+		return Stale(ErrNotHeld)
+	case t.launch.Chore == saveChore:
+		return cache.Save(t, t.launch.Target)
+	}
+	if frames := t.FetchCached(t.stage, t.Partition()); frames != nil {
+		return cache.Import(t, frames)
+	}
+	return nil
 }
 
-func panicSite() string {
-	var callers [16]uintptr
+// Panicked describes a panic with the first file and line outside Go's own library,
+// which panics on behalf of its caller. The function that recovered must call it.
+func Panicked(cause any) error {
+	var callers [32]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for {
-		f, more := frames.Next()
-		if !more || !strings.HasPrefix(f.Function, "runtime.") && !strings.HasPrefix(f.Function, "internal/") {
-			return fmt.Sprintf("%s:%d", f.File, f.Line)
+		if f, more := frames.Next(); !more || !inLibrary(f) {
+			return fmt.Errorf("panic at %s:%d: %v", f.File, f.Line, cause)
 		}
 	}
+}
+
+// inLibrary relies on the library's source lying in one folder, which -trimpath
+// leaves out.
+func inLibrary(f runtime.Frame) bool {
+	pc := reflect.ValueOf(strings.Repeat).Pointer()
+	known, _ := runtime.FuncForPC(pc).FileLine(pc)
+	if root := strings.TrimSuffix(known, "strings/strings.go"); root != "" {
+		return strings.HasPrefix(f.File, root)
+	}
+	module, _, _ := strings.Cut(f.File, "/")
+	return !strings.Contains(module, ".") && !strings.HasPrefix(f.Function, "main.")
 }

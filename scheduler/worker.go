@@ -1,27 +1,24 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/shuffle"
 )
 
-// Fetch asks for the blocks that some map tasks wrote for one reduce partition.
-type Fetch struct {
-	Shuffle   ID
-	Maps      []int
-	Partition int
-}
-
-// Links connects a worker to the others.
+// Links connects a worker to its process and to the others.
 type Links struct {
 	Name   string       // as in the driver's Executor
 	Report func(Result) // to the driver
-	Fetch  func(ctx context.Context, holder string, f Fetch) ([]shuffle.Block, error)
+	// Fetch gives what the holder's Worker.Serve sends, until ctx ends.
+	Fetch  func(ctx context.Context, holder string, f Fetch) (shuffle.Receiver, error)
+	Memory *memory.Budget
 }
 
 // Worker runs one driver's tasks, and feeds its journal to the job function.
@@ -29,24 +26,24 @@ type Worker struct {
 	ctx   context.Context
 	links Links
 	graph *Graph
+	local bool // it shares the driver's graph, and has no job function to wait for
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	entries  [][]byte // received, and not yet taken by the job function
-	received int
-	awaited  int   // how many entries the job function has asked for
-	ended    error // set once the job function has returned
-	tasks    map[uint64]admitted
+	mu      sync.Mutex
+	changed sync.Cond
+	lanes   map[string]*lane
+	ended   error // set once the job function has returned
+	tasks   map[uint64]admitted
 }
 
 type admitted struct {
-	after  int // how many entries came before the task
+	lane   *lane // nil if the task runs beside the job function
+	after  int   // how many of the lane's entries came before the task
 	cancel context.CancelFunc
 }
 
 // NewWorker returns a worker that lives until ctx ends.
 func NewWorker(ctx context.Context, links Links) *Worker {
-	w := &Worker{ctx: ctx, links: links, graph: &Graph{}, tasks: map[uint64]admitted{}}
+	w := &Worker{ctx: ctx, links: links, graph: &Graph{}, lanes: map[string]*lane{}, tasks: map[uint64]admitted{}}
 	w.changed.L = &w.mu
 	context.AfterFunc(ctx, func() { w.update(func() {}) })
 	return w
@@ -54,6 +51,9 @@ func NewWorker(ctx context.Context, links Links) *Worker {
 
 // Graph is where the job function adds its nodes.
 func (w *Worker) Graph() *Graph { return w.graph }
+
+// Memory returns the budget of the worker's process.
+func (w *Worker) Memory() *memory.Budget { return w.links.Memory }
 
 func (w *Worker) update(change func()) {
 	w.mu.Lock()
@@ -67,12 +67,18 @@ func (w *Worker) Deliver(m Message) {
 	w.update(func() {
 		switch {
 		case m.Entry != nil:
-			w.entries = append(w.entries, *m.Entry)
-			w.received++
+			l := w.lane(m.Entry.Lane)
+			l.entries = append(l.entries, m.Entry.Value)
+			l.received++
 		case m.Launch != nil:
 			ctx, cancel := context.WithCancel(w.ctx)
-			w.tasks[m.Launch.Task] = admitted{w.received, cancel}
-			go w.execute(ctx, m.Launch, w.received)
+			a := admitted{cancel: cancel}
+			if !w.local && m.Launch.Chore != saveChore {
+				a.lane = w.lane(m.Launch.Lane)
+				a.after = a.lane.received
+			}
+			w.tasks[m.Launch.Task] = a
+			go w.execute(ctx, m.Launch, a)
 		default:
 			if t, ok := w.tasks[m.Cancel]; ok {
 				t.cancel()
@@ -81,41 +87,11 @@ func (w *Worker) Deliver(m Message) {
 	})
 }
 
-// Next returns the next entry of the journal. Tasks that were launched before
-// that entry run only once the job function is here, having built their nodes.
-// With drain set it also waits for them to end, so that the job function never
-// runs beside them.
-func (w *Worker) Next(drain bool) ([]byte, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.awaited++
-	w.changed.Broadcast()
-	for len(w.entries) == 0 || drain && w.hasTaskBefore(w.awaited) {
-		if err := w.ctx.Err(); err != nil {
-			return nil, err
-		}
-		w.changed.Wait()
-	}
-	entry := w.entries[0]
-	w.entries[0], w.entries = nil, w.entries[1:]
-	return entry, nil
-}
-
-func (w *Worker) hasTaskBefore(entry int) bool {
-	for _, t := range w.tasks {
-		if t.after < entry {
-			return true
-		}
-	}
-	return false
-}
-
 // End says that the job function has returned. Tasks that need more of it fail.
-func (w *Worker) End(err error) {
-	if err == nil {
-		err = errors.New(sameGraphAdvice)
-	}
-	w.update(func() { w.ended = fmt.Errorf("the job ended early on worker %s: %w", w.links.Name, err) })
+func (w *Worker) End(err error) { w.update(func() { w.ended = w.endedEarly(err) }) }
+
+func (w *Worker) endedEarly(err error) error {
+	return fmt.Errorf("the job ended early on worker %s: %w", w.links.Name, cmp.Or(err, errors.New(sameGraphAdvice)))
 }
 
 // Wait returns once no task is running.
@@ -127,49 +103,55 @@ func (w *Worker) Wait() {
 	}
 }
 
-// reach waits until the job function has built what follows from so many entries.
-func (w *Worker) reach(ctx context.Context, entries int) error {
+// reach waits until the job function has built what the task needs.
+func (w *Worker) reach(ctx context.Context, a admitted) error {
+	if a.lane == nil {
+		return ctx.Err()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.awaited <= entries && w.ended == nil && ctx.Err() == nil {
+	for a.lane.awaited <= a.after && w.ended == nil && a.lane.ended == nil && ctx.Err() == nil {
 		w.changed.Wait()
 	}
-	return errors.Join(w.ended, ctx.Err())
+	return cmp.Or(a.lane.ended, w.ended, ctx.Err())
 }
 
 const retryPause = 25 * time.Millisecond
 
-func (w *Worker) execute(ctx context.Context, l *Launch, after int) {
-	t := &Task{ctx: ctx, worker: w, launch: l, result: Result{Task: l.Task}}
+func (w *Worker) execute(ctx context.Context, l *Launch, a admitted) {
+	t := &Task{execution: &execution{ctx: ctx, worker: w, launch: l, result: Result{Task: l.Task}}}
 	if l.Attempt > 0 {
 		select {
 		case <-time.After(retryPause * time.Duration(l.Attempt*l.Attempt)):
 		case <-ctx.Done():
 		}
 	}
-	err := w.reach(ctx, after)
+	err := w.reach(ctx, a)
 	if err == nil {
 		t.stage, err = w.stageOf(l)
 	}
 	if err == nil {
-		t.result.Value, err = t.run()
+		err = t.run()
 	}
 	if err != nil {
 		t.result.Failure = failureOf(err)
 	}
 	w.links.Report(t.result)
-	w.update(func() {
-		w.tasks[l.Task].cancel()
-		delete(w.tasks, l.Task)
-	})
+	a.cancel()
+	w.update(func() { delete(w.tasks, l.Task) })
 }
 
 func (w *Worker) stageOf(l *Launch) (*Node, error) {
-	n := w.graph.find(l.Stage)
-	if n == nil {
+	switch n := w.graph.Find(l.Stage); {
+	case n == nil && l.Chore != noChore:
+		return nil, Stale(ErrNotHeld)
+	case n == nil:
 		return nil, fmt.Errorf("this worker's graph lacks %s: %s", l.Operator, sameGraphAdvice)
+	case w.local || l.Chore != noChore:
+		return n, nil
+	default:
+		return n, compare(n, l.Fingerprint)
 	}
-	return n, compare(n, l.Fingerprint)
 }
 
 func failureOf(err error) *Failure {
@@ -180,26 +162,5 @@ func failureOf(err error) *Failure {
 	return &Failure{Message: err.Error(), Retry: errors.As(err, &passing) && passing.Retryable()}
 }
 
-// Blocks answers a fetch from the map output that this worker holds.
-func (w *Worker) Blocks(f Fetch) ([]shuffle.Block, error) {
-	n := w.graph.find(f.Shuffle)
-	if n == nil {
-		return nil, fmt.Errorf("shuffle %s is unknown", f.Shuffle)
-	}
-	blocks := make([]shuffle.Block, len(f.Maps))
-	for i, m := range f.Maps {
-		out, ok := n.output(m)
-		if !ok || f.Partition < 0 || f.Partition >= out.Partitions() {
-			return nil, fmt.Errorf("the output of map task %d is missing", m)
-		}
-		blocks[i] = out.Block(f.Partition)
-	}
-	return blocks, nil
-}
-
-func (w *Worker) fetchFrom(ctx context.Context, holder string, f Fetch) ([]shuffle.Block, error) {
-	if holder == w.links.Name {
-		return w.Blocks(f)
-	}
-	return w.links.Fetch(ctx, holder, f)
-}
+// Stale is the error of a task that was counting on a kept partition.
+func Stale(cause error) error { return &Failure{Message: cause.Error(), Retry: true, Stale: true} }

@@ -125,7 +125,7 @@ func (g *graph) restore(s start) {
 	g.start, g.batches, g.loads = s, nil, nil
 	rc := g.rc.Scope(fmt.Sprintf("checkpoint %d in %d", s.Batch, s.Partitions))
 	for _, op := range g.operators {
-		op.state = rdd.New(rc, "state", s.Partitions, g.restorer(op)).Persist()
+		op.state = rdd.New(rc, "state", s.Partitions, g.restorer(op)).Pin()
 		g.loads = append(g.loads, rdd.NewAction(op.state, "load", func(_ *rdd.Task, in rdd.Partition[operators.State]) (bool, error) {
 			_, err := in.Rows()
 			return true, err

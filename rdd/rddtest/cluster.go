@@ -3,12 +3,15 @@
 package rddtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/shuffle"
@@ -23,6 +26,10 @@ type Cluster struct {
 	// Workers is how many start with the job. With none, tasks run as in a local run.
 	Workers    int
 	Partitions int
+	// Memory is the budget of each process, in bytes. With 0 it is the machine's.
+	Memory int64
+	// Checkpoints is where the checkpoints of RDDs go.
+	Checkpoints string
 
 	mu        sync.Mutex
 	ctx       context.Context
@@ -43,8 +50,12 @@ const slots = 2
 
 // Run runs a job, and returns the driver's error once every worker has ended.
 func (c *Cluster) Run(ctx context.Context, job Job) error {
+	drive := func(ctx context.Context, s *scheduler.Scheduler) error {
+		rc := rdd.OnDriver(s, c.Partitions, rdd.WithMemory(c.Memory), rdd.WithCheckpoints(c.Checkpoints))
+		return cmp.Or(job(ctx, rc), rc.Close())
+	}
 	if c.Workers == 0 {
-		return job(ctx, rdd.OnDriver(scheduler.NewLocal(slots), c.Partitions))
+		return drive(ctx, scheduler.NewLocal(slots))
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer c.running.Wait()
@@ -53,23 +64,25 @@ func (c *Cluster) Run(ctx context.Context, job Job) error {
 	for range c.Workers {
 		c.Add()
 	}
-	return job(ctx, rdd.OnDriver(c.scheduler, c.Partitions))
+	return drive(ctx, c.scheduler)
 }
 
-// Add starts another worker, and returns its name.
+// Add starts another worker, and returns its name, which is also its host's.
 func (c *Cluster) Add() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.started++
 	name := fmt.Sprint("worker ", c.started)
 	ctx, stop := context.WithCancel(c.ctx)
-	w := scheduler.NewWorker(ctx, scheduler.Links{Name: name, Report: c.scheduler.Finish, Fetch: c.fetch})
-	executor := &scheduler.Executor{Name: name, Slots: slots, Send: w.Deliver}
+	budget := memory.New(c.Memory)
+	w := scheduler.NewWorker(ctx, scheduler.Links{Name: name, Report: c.scheduler.Finish, Fetch: c.fetch, Memory: budget})
+	executor := &scheduler.Executor{Name: name, Hosts: []string{name}, Slots: slots, Allowance: budget.Allowance(slots), Send: w.Deliver}
 	c.alive = append(c.alive, &worker{w, executor, stop})
 	c.running.Go(func() {
 		w.End(c.job(ctx, rdd.OnWorker(w, c.Partitions)))
 		<-ctx.Done()
 		w.Wait()
+		_ = budget.Close() // the next run sweeps up what is left
 	})
 	c.scheduler.Add(executor)
 	return name
@@ -87,16 +100,39 @@ func (c *Cluster) Lose(n int) string {
 	return w.executor.Name
 }
 
-func (c *Cluster) fetch(_ context.Context, holder string, f scheduler.Fetch) ([]shuffle.Block, error) {
+func (c *Cluster) find(name string) (*worker, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	at := slices.IndexFunc(c.alive, func(w *worker) bool { return w.executor.Name == holder })
-	if at < 0 {
-		return nil, errors.New("the worker is gone")
+	if at := slices.IndexFunc(c.alive, func(w *worker) bool { return w.executor.Name == name }); at >= 0 {
+		return c.alive[at], nil
 	}
-	blocks, err := c.alive[at].Blocks(f)
-	for i := 0; i < len(blocks) && err == nil; i++ {
-		blocks[i], err = shuffle.Unpack(blocks[i].Pack())
+	return nil, errors.New("the worker is gone")
+}
+
+// fetch passes one piece at a time, and breaks off if the holder is lost.
+func (c *Cluster) fetch(ctx context.Context, holder string, f scheduler.Fetch) (shuffle.Receiver, error) {
+	w, err := c.find(holder)
+	if err != nil {
+		return nil, err
 	}
-	return blocks, err
+	pieces, ended := make(chan []byte), make(chan error, 1)
+	c.running.Go(func() {
+		ended <- w.Serve(f, func(piece []byte) error {
+			select {
+			case pieces <- piece:
+				_, err := c.find(holder)
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	})
+	return func() ([]byte, error) {
+		select {
+		case piece := <-pieces:
+			return piece, nil
+		case err := <-ended:
+			return nil, cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+	}, nil
 }

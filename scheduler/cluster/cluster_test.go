@@ -17,12 +17,12 @@ import (
 
 // job shuffles each byte of its argument to the other of two partitions.
 func job(ctx context.Context, rc *rdd.Context, argument []byte) ([][]byte, error) {
-	input := rdd.FromSlice(rc, argument, 2).Persist()
+	input := rdd.FromSlice(rc, argument, 2).Persist(rdd.InMemory | rdd.Replicated)
 	return rdd.Collect(ctx, rdd.Shuffle(input, "swap", 2, func(t *rdd.Task, in rdd.Partition[byte], out *shuffle.Output) error {
 		rows, err := in.Rows()
 		out.Add(1-t.Partition(), rows)
 		return err
-	}).Persist())
+	}).Persist(rdd.InMemory|rdd.Replicated))
 }
 
 func startWorker(t *testing.T, config cluster.Config) {

@@ -158,7 +158,7 @@ func (d *Driver) session(ctx context.Context, m serf.Member) error {
 	}
 
 	messages := newOutbox[scheduler.Message]()
-	executor := &scheduler.Executor{Name: name, Slots: w.Slots, Send: messages.put}
+	executor := &scheduler.Executor{Name: name, Hosts: []string{w.Host, m.Addr.String()}, Slots: w.Slots, Allowance: w.Allowance, Send: messages.put}
 	d.running.Go(func() { _ = messages.drain(ctx, stream) }) // receiving reports a broken stream
 	d.scheduler.Add(executor)
 	d.config.Log.Info("worker joined", "worker", name, "slots", w.Slots)

@@ -11,7 +11,6 @@ package cluster
 
 import (
 	"crypto/rand"
-
 	"fmt"
 	"io"
 	"log"
@@ -35,6 +34,8 @@ type Config struct {
 	// Join lists gossip addresses of other nodes. They are tried until one answers.
 	Join   []string
 	Secret []byte
+	// Memory is a worker's budget in bytes. With 0 it comes from the machine or the cgroup.
+	Memory int64
 	Log    *slog.Logger
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // A session goes: executable, hello and welcome, then scheduler.Messages one way and
-// scheduler.Results the other. A fetch goes: fetch, then one packed block for each map.
+// scheduler.Results the other. A fetch goes: fetch, then the pieces of its blocks.
 const (
 	service       = "streamd.Worker"
 	sessionMethod = "Session"
@@ -31,7 +31,11 @@ type hello struct {
 	Job  []byte
 }
 
-type welcome struct{ Slots int }
+type welcome struct {
+	Host      string
+	Slots     int
+	Allowance int64
+}
 
 type fetch struct {
 	Holder string
@@ -85,14 +89,14 @@ func receive[T any](s duplex) (message T, err error) {
 }
 
 const (
-	window = 8 << 20 // lets a shuffle block cross without waiting for acknowledgements
+	window = 2 << 20 // lets a fetch run this far ahead of its reader, and no further
 	ping   = 10 * time.Second
 )
 
 func dial(address string, security credentials.TransportCredentials) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
-		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4*window),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: ping, Timeout: ping}),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }

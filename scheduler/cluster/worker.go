@@ -3,9 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/shuffle"
 )
@@ -25,7 +26,8 @@ type JobFunc func(ctx context.Context, w *scheduler.Worker, job []byte) error
 // Work joins a cluster and runs tasks for its drivers, so many at once for each,
 // until ctx ends.
 func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
-	h := &host{config: c, slots: slots, run: run}
+	h := &host{config: c, slots: slots, run: run, memory: memory.New(c.Memory)}
+	defer h.memory.Close()
 	bind, err := c.bindAddress()
 	if err != nil {
 		return err
@@ -63,6 +65,7 @@ type host struct {
 	config     Config
 	slots      int
 	run        JobFunc
+	memory     *memory.Budget
 	executable uint64
 	security   credentials.TransportCredentials
 	workers    sync.Map // name to *scheduler.Worker, for each session
@@ -76,13 +79,14 @@ func (h *host) session(stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	if err := send(stream, welcome{h.slots}); err != nil {
+	machine, _ := os.Hostname() // only a preference depends on it
+	if err := send(stream, welcome{machine, h.slots, h.memory.Allowance(h.slots)}); err != nil {
 		return err
 	}
 
 	ctx, cancel := context.WithCancel(stream.Context())
 	results, peers := newOutbox[scheduler.Result](), &peers{security: h.security, conns: map[string]*grpc.ClientConn{}}
-	w := scheduler.NewWorker(ctx, scheduler.Links{Name: greeting.Name, Report: results.put, Fetch: peers.fetch})
+	w := scheduler.NewWorker(ctx, scheduler.Links{Name: greeting.Name, Report: results.put, Fetch: peers.fetch, Memory: h.memory})
 	h.workers.Store(greeting.Name, w)
 	defer h.workers.Delete(greeting.Name)
 	var running sync.WaitGroup
@@ -105,7 +109,7 @@ func (h *host) session(stream grpc.ServerStream) error {
 func (h *host) runJob(ctx context.Context, w *scheduler.Worker, job []byte) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
+			err = scheduler.Panicked(cause)
 		}
 	}()
 	return h.run(ctx, w, job)
@@ -120,11 +124,7 @@ func (h *host) fetch(stream grpc.ServerStream) error {
 	if !ok {
 		return errors.New("its session has ended")
 	}
-	blocks, err := w.(*scheduler.Worker).Blocks(request.Fetch)
-	for i := 0; i < len(blocks) && err == nil; i++ {
-		err = stream.SendMsg(blocks[i].Pack())
-	}
-	return err
+	return w.(*scheduler.Worker).Serve(request.Fetch, func(piece []byte) error { return stream.SendMsg(piece) })
 }
 
 // peers is one session's connections to other workers.
@@ -134,26 +134,20 @@ type peers struct {
 	conns    map[string]*grpc.ClientConn
 }
 
-func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) ([]shuffle.Block, error) {
+func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) (shuffle.Receiver, error) {
 	address, _, _ := strings.Cut(holder, "/")
 	conn, err := p.connect(address)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	stream, err := call(ctx, conn, fetchMethod)
 	if err == nil {
 		err = send(stream, fetch{holder, f})
 	}
-	blocks := make([]shuffle.Block, len(f.Maps))
-	for i := 0; i < len(blocks) && err == nil; i++ {
-		var packed []byte
-		if err = stream.RecvMsg(&packed); err == nil {
-			blocks[i], err = shuffle.Unpack(packed)
-		}
-	}
-	return blocks, err
+	return func() (piece []byte, err error) {
+		err = stream.RecvMsg(&piece)
+		return piece, err
+	}, err
 }
 
 // connect also drops the connections that have lapsed, as to workers that are gone.

@@ -71,7 +71,7 @@ func Store(rows *rdd.RDD[*record.Batch], name string, schema record.Schema, o Op
 			return err
 		}
 		return flush()
-	}).Persist()
+	}).Pin()
 }
 
 // Read gives the wanted columns of a table whose columns are all. It leaves out

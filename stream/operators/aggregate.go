@@ -107,7 +107,7 @@ func (a *Aggregation[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], 
 				}
 				return emit.One(after)
 			})
-		}).Persist()
+		}).Pin()
 }
 
 // Results returns what the batch that made the state gives.

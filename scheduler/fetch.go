@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/streamd/streamd/shuffle"
+)
+
+// Fetch asks for the blocks that some map tasks wrote for one reduce partition, or,
+// with no Maps, for a cached partition as one block.
+type Fetch struct {
+	Node      ID
+	Maps      []int
+	Partition int
+}
+
+// Serve answers a fetch from what this worker holds.
+func (w *Worker) Serve(f Fetch, send func(piece []byte) error) error {
+	n, sender := w.graph.Find(f.Node), &shuffle.Sender{Send: send}
+	if n == nil {
+		return fmt.Errorf("node %s is unknown", f.Node)
+	}
+	for _, m := range f.Maps {
+		out, err := n.output(m)
+		if err == nil {
+			err = sender.Block(out, f.Partition)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(f.Maps) > 0 {
+		return nil
+	}
+	cache := n.Cache()
+	if cache == nil || f.Partition < 0 || f.Partition >= n.Partitions {
+		return ErrNotHeld
+	}
+	for frame, err := range cache.Export(f.Partition) {
+		if err == nil {
+			err = sender.Add(frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return sender.End()
+}
+
+func (t *Task) sources(mapSide *Node) *Sources {
+	if at := slices.IndexFunc(t.launch.Shuffles, func(s *Sources) bool { return s.Shuffle == mapSide.ID }); at >= 0 {
+		return t.launch.Shuffles[at]
+	}
+	return nil
+}
+
+// ReadShuffle calls f with the frames of a reduce partition, in the order of the map
+// tasks. They never change.
+func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) error) error {
+	sources := t.sources(mapSide)
+	if sources == nil || slices.Contains(sources.Holders, -1) {
+		return Stale(fmt.Errorf("a partition that was kept is gone, and needs %s", mapSide))
+	}
+	return t.read(mapSide, sources.Workers, sources.Holders, 0, partition, f)
+}
+
+// Consult calls f with the frames that one map task wrote for partition 0, although the
+// task's lineage does not lead there. If they are not at hand, it returns an error for
+// the task to end with: the driver has them computed, and runs the task again.
+func (t *Task) Consult(mapSide *Node, m int, f func(frame []byte) error) error {
+	sources := t.sources(mapSide)
+	if sources == nil || sources.Holders[m] < 0 {
+		return &Failure{Message: fmt.Sprintf("partition %d of %s is needed", m, mapSide), Retry: true, Needs: &Part{mapSide.ID, m}}
+	}
+	return t.read(mapSide, sources.Workers, sources.Holders[m:m+1], m, 0, f)
+}
+
+// read asks all the other workers at once, and takes each block as its turn comes.
+func (t *Task) read(mapSide *Node, workers []string, holders []int32, first, partition int, f func([]byte) error) error {
+	failed := func(holder int32, err error) error {
+		return &Failure{Message: fmt.Sprintf("fetching %s from %s: %v", mapSide, workers[holder], err), Retry: true, Shuffle: mapSide.ID, Holder: workers[holder]}
+	}
+	maps := make([][]int, len(workers))
+	for i, holder := range holders {
+		if workers[holder] != t.worker.links.Name {
+			maps[holder] = append(maps[holder], first+i)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	receivers := make([]shuffle.Receiver, len(workers))
+	for holder := range int32(len(workers)) {
+		var err error
+		if maps[holder] == nil {
+			continue
+		}
+		if receivers[holder], err = t.worker.links.Fetch(ctx, workers[holder], Fetch{mapSide.ID, maps[holder], partition}); err != nil {
+			return failed(holder, err)
+		}
+	}
+	for i, holder := range holders {
+		var frames iter.Seq2[[]byte, error]
+		if receivers[holder] != nil {
+			frames = receivers[holder].Frames()
+		} else if out, err := mapSide.output(first + i); err != nil {
+			return failed(holder, err)
+		} else if frames = out.Frames(partition); !out.Has(partition) {
+			continue
+		}
+		for frame, err := range frames {
+			if err != nil {
+				return failed(holder, err)
+			}
+			if err := f(frame); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// FetchCached gives the frames of a partition that another worker has cached, or
+// returns nil if the driver knew of none.
+func (t *Task) FetchCached(n *Node, partition int) iter.Seq2[[]byte, error] {
+	at := slices.IndexFunc(t.launch.Cached, func(h Holding) bool { return h.Part == Part{n.ID, partition} })
+	if at < 0 {
+		return nil
+	}
+	from := t.launch.Cached[at]
+	return func(yield func([]byte, error) bool) {
+		ctx, cancel := context.WithCancel(t.ctx)
+		defer cancel()
+		receiver, err := t.worker.links.Fetch(ctx, from.Worker, Fetch{Node: n.ID, Partition: partition})
+		if err == nil {
+			for frame, failure := range receiver.Frames() {
+				if err = failure; err == nil && !yield(frame, nil) {
+					return
+				}
+			}
+		}
+		if err == nil {
+			return
+		}
+		if t.ctx.Err() == nil {
+			t.result.Missed = append(t.result.Missed, from)
+		}
+		yield(nil, Stale(fmt.Errorf("fetching partition %d of %s from %s: %w", partition, n, from.Worker, err)))
+	}
+}

@@ -1,0 +1,180 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+)
+
+// known is what the driver knows about a node.
+type known struct {
+	places  []place
+	active  int             // how many of its tasks are queued or running
+	located *Sources        // of its map output, until that moves
+	demands map[*Node][]int // the map output that its tasks have asked to look into
+}
+
+// place is what the driver knows about one partition of a node.
+type place struct {
+	holder, replica *Executor // of the kept partition or the map output
+	last            string    // the worker that computed it last, lost or not
+	summary         Summary
+	copied          [2]*Executor // from and to, in the last try at a replica
+
+	// Of the task for this partition, if the node ends a stage:
+	active           bool
+	failures, losses int
+}
+
+func (n *Node) place(partition int) *place {
+	if n.places == nil {
+		n.places = make([]place, n.Partitions)
+	}
+	return &n.places[partition]
+}
+
+func (e *Executor) alive() bool { return e != nil && !e.lost }
+
+// heldBy returns a live worker that holds a partition, or nil.
+func (n *Node) heldBy(partition int) *Executor {
+	p := n.place(partition)
+	if !p.holder.alive() {
+		p.holder, p.replica = p.replica, nil
+	}
+	if p.holder.alive() {
+		return p.holder
+	}
+	return nil
+}
+
+// forget reports whether the worker was thought to hold the partition.
+func (n *Node) forget(partition int, worker string) bool {
+	p := n.place(partition)
+	for _, e := range []**Executor{&p.holder, &p.replica} {
+		if *e != nil && (*e).Name == worker {
+			*e, n.located = nil, nil
+			return true
+		}
+	}
+	return false
+}
+
+func (n *Node) sources() *Sources {
+	if n.located == nil {
+		s := &Sources{Shuffle: n.ID, Holders: make([]int32, n.Partitions)}
+		for m := range s.Holders {
+			at := -1
+			if e := n.heldBy(m); e != nil {
+				if at = slices.Index(s.Workers, e.Name); at < 0 {
+					at, s.Workers = len(s.Workers), append(s.Workers, e.Name)
+				}
+			}
+			s.Holders[m] = int32(at)
+		}
+		n.located = s
+	}
+	return n.located
+}
+
+// piece is one partition of a node.
+type piece struct {
+	node      *Node
+	partition int
+}
+
+func (p piece) place() *place     { return p.node.place(p.partition) }
+func (p piece) heldBy() *Executor { return p.node.heldBy(p.partition) }
+func (p piece) part() Part        { return Part{p.node.ID, p.partition} }
+
+// verify compares a partition with how it came out the first time.
+func (p piece) verify(s Summary) error {
+	if at := p.place(); at.last == "" {
+		at.summary = s
+	} else if at.summary.Checksum != s.Checksum {
+		return fmt.Errorf("partition %d of %s came out differently when it was recomputed: "+
+			"its functions must give the same rows in the same order, and not read variables that change; rdd.Broadcast freezes one", p.partition, p.node)
+	}
+	return nil
+}
+
+// hold records that the task's worker has computed a partition that nobody held.
+func (a *attempt) hold(p piece) {
+	at := p.place()
+	if at.last != "" && !a.job.ended {
+		a.job.outcome.Recomputed[at.last]++
+	}
+	at.holder, at.last, p.node.located = a.executor, a.executor.Name, nil
+}
+
+// learn takes in what a task says of the partitions that it computed, however it
+// ended: they will not be computed again while they are kept. It reports whether one
+// that was thought to be kept is gone.
+func (s *Scheduler) learn(a *attempt, r Result) (gone bool, err error) {
+	for _, m := range r.Missed {
+		if n := s.graph.Find(m.Node); n != nil && n.forget(m.Partition, m.Worker) {
+			gone = true
+		}
+	}
+	for _, k := range r.Kept {
+		if at := slices.IndexFunc(a.pinned, func(p piece) bool { return p.part() == k.Part }); at >= 0 {
+			if a.pinned[at].heldBy() == nil {
+				a.hold(a.pinned[at])
+			}
+		} else if n := s.graph.Find(k.Node); n != nil && n.Cache() != nil {
+			p := piece{n, k.Partition}
+			if err := p.verify(k.Summary); err != nil {
+				return gone, err
+			}
+			s.cached(a, p, k.Dropped)
+		}
+	}
+	for _, t := range r.Told {
+		if n := s.graph.Find(t.Node); n != nil {
+			n.Hear(t.Note)
+		}
+	}
+	return gone, nil
+}
+
+func (s *Scheduler) cached(a *attempt, p piece, dropped bool) {
+	switch at, holder := p.place(), p.heldBy(); {
+	case dropped:
+		at.last = a.executor.Name
+		return
+	case holder == nil:
+		a.hold(p)
+	case holder != a.executor && !at.replica.alive():
+		at.replica = a.executor
+	}
+	if c := p.node.Cache(); c != nil && c.Replicated() && !a.job.ended {
+		s.replicate(a.job, p)
+	}
+}
+
+// Forget says that a node's partitions are no longer kept.
+func (s *Scheduler) Forget(n *Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, p := range n.places {
+		n.places[i] = place{summary: Summary{Took: p.summary.Took}} // which its descendants still cost
+	}
+	s.replan(s.jobs...)
+}
+
+// Cost is what it took to compute a cached node or a map side.
+type Cost struct {
+	Summary     // the sums over its partitions
+	Held    int // how many of them some worker holds
+}
+
+// Cost returns what the driver has measured of a node.
+func (s *Scheduler) Cost(n *Node) (c Cost) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for partition, p := range n.places {
+		c.Bytes, c.Took = c.Bytes+p.summary.Bytes, c.Took+p.summary.Took
+		if n.heldBy(partition) != nil {
+			c.Held++
+		}
+	}
+	return c
+}
