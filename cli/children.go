@@ -26,11 +26,11 @@ type children struct {
 
 const respawnPause = 200 * time.Millisecond
 
-func (a *app) startChildren(ctx context.Context, n, slots int, driver string, secret []byte) children {
+func (a *app) startChildren(ctx context.Context, n, slots int, memory int64, driver string, secret []byte) children {
 	starting, fail := context.WithCancelCause(ctx)
 	alive, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	host, _, _ := net.SplitHostPort(driver)
-	args := []string{"worker", "--child", "--join", driver, "--bind", net.JoinHostPort(host, "0"), "--slots", strconv.Itoa(slots)}
+	args := []string{"worker", "--child", "--join", driver, "--bind", net.JoinHostPort(host, "0"), "--slots", strconv.Itoa(slots), "--memory", fmt.Sprint(memory)}
 	var running sync.WaitGroup
 	for range n {
 		running.Go(func() {

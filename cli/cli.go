@@ -23,14 +23,19 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream"
 )
 
-// Job is a pipeline written in Go, which `run NAME` runs.
+// Job is a pipeline or a batch job written in Go, which `run NAME` runs. It has either
+// Declare or Run.
 type Job struct {
 	Name string
 	// Declare declares the pipeline. Every process calls it, and must declare the same.
 	Declare func(p *stream.Pipeline) error
+	// Run is a program on RDDs. Every process calls it, and must build the same ones. What
+	// a worker writes to out is discarded. If it is a binary's only job, `run NAME` is implied.
+	Run func(ctx context.Context, rc *rdd.Context, out io.Writer, set Settings) error
 }
 
 // Main runs the command that the process's arguments name, and exits: with 0 if it is
@@ -70,7 +75,7 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func (a *app) main(args []string) (status int) {
-	switch {
+	switch args = a.impliedRun(args); {
 	case len(args) == 0:
 		a.usage(a.stderr)
 		return 2

@@ -27,6 +27,7 @@ const (
 type nodeFlags struct {
 	cluster.Config
 	secretFile string
+	memory     memoryFlag
 }
 
 func (f *nodeFlags) define(flags *pflag.FlagSet, defaultBind string) {
@@ -34,6 +35,7 @@ func (f *nodeFlags) define(flags *pflag.FlagSet, defaultBind string) {
 	flags.StringVar(&f.Advertise, "advertise", "", "the `HOST:PORT` by which other nodes reach this one, if not --bind")
 	flags.StringSliceVar(&f.Join, "join", nil, "the `HOST:PORT` of a node of the cluster; may be repeated")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` with the cluster's secret, which any address but loopback needs")
+	f.memory.define(flags)
 }
 
 func (f *nodeFlags) readSecret() error {
@@ -75,11 +77,16 @@ func (f *clusterFlags) open() bool {
 }
 
 // drive calls job as the driver, once the workers are there that ctx may wait for.
-func (a *app) drive(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error) error {
+func (a *app) drive(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error) (err error) {
 	cores := runtime.GOMAXPROCS(0)
 	s.Partitions = cmp.Or(f.partitions, min(state.Groups, max(cores, f.workers, cores*(f.minWorkers-f.workers))))
+	memory := f.memory.apply(1 + f.workers)
+	on := func(tasks *scheduler.Scheduler) *rdd.Context {
+		return rdd.OnDriver(tasks, s.Partitions, rdd.WithMemory(memory), rdd.WithCheckpoints(s.Checkpoint))
+	}
 	if f.workers == 0 && !f.open() {
-		return job(rdd.OnDriver(scheduler.NewLocal(cores), s.Partitions))
+		rc := on(scheduler.NewLocal(cores))
+		return cmp.Or(job(rc), rc.Close())
 	}
 
 	if err := f.readSecret(); err != nil {
@@ -92,11 +99,13 @@ func (a *app) drive(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.
 		config.Bind, config.Secret = anyLoopbackPort, []byte(rand.Text())
 	}
 	tasks := scheduler.New()
+	rc := on(tasks)
+	defer func() { err = cmp.Or(err, rc.Close()) }() // last, to sweep up after the children
 	driver, err := cluster.Drive(config, tasks, specs.Encode(s))
 	if err != nil {
 		return err
 	}
-	children := a.startChildren(ctx, f.workers, max(1, cores/max(1, f.workers)), driver.Address(), config.Secret)
+	children := a.startChildren(ctx, f.workers, max(1, cores/max(1, f.workers)), memory, driver.Address(), config.Secret)
 	defer children.stop()
 	defer driver.Close()
 	if f.open() {
@@ -105,5 +114,5 @@ func (a *app) drive(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.
 	if err := driver.Await(children.starting, max(1, f.workers, f.minWorkers)); err != nil {
 		return err
 	}
-	return job(rdd.OnDriver(tasks, s.Partitions))
+	return job(rc)
 }

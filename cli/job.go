@@ -35,6 +35,7 @@ type spec struct {
 	Checkpoint string // an absolute path, or s3://…
 	Partitions int
 	DryRun     bool
+	Settings   Settings // of a batch job
 }
 
 var specs = codec.Must[spec]()

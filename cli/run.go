@@ -31,7 +31,8 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 	flags.BoolVar(&f.once, "once", false, "process what is there now and exit; open windows stay open")
 	flags.BoolVar(&f.drain, "drain", false, "as --once, then close every window for good: the input has ended")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the results; write to no sink and no checkpoint")
-	f.Vars = defineSettings(flags).lookup
+	set := defineSettings(flags)
+	f.Vars = set.lookup
 	f.cluster = defineCluster(flags)
 	flags.Int64Var(&f.BatchRecords, "batch-records", 0, "about the most records that a batch reads from a source (default 500000 for each core)")
 	flags.DurationVar(&f.Idle, "idle", 30*time.Second, "how long a quiet partition holds the watermark back")
@@ -55,6 +56,9 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 				return err
 			}
 			defer stop()
+		}
+		if a.batchJob(s.Job) != nil {
+			s.Settings = Settings(set)
 		}
 		return a.run(ctx, s, &f)
 	}
@@ -80,6 +84,12 @@ func (f *runFlags) check() error {
 func (a *app) run(ctx context.Context, s spec, f *runFlags) (err error) {
 	if s.Checkpoint, err = checkpointPath(cmp.Or(f.checkpoint, s.Checkpoint)); err != nil {
 		return err
+	}
+	if a.batchJob(s.Job) != nil {
+		if f.dryRun {
+			return usagef("--dry-run is for pipelines, and %s is a batch job", s.Job)
+		}
+		return a.drive(ctx, f.cluster, s, func(rc *rdd.Context) error { return a.runBatch(ctx, rc, s) })
 	}
 	if s.DryRun = f.dryRun; s.DryRun {
 		if s.Checkpoint, err = os.MkdirTemp("", "streamd-dry-run-"); err != nil {

@@ -22,6 +22,8 @@ func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 	format := flags.String("format", render.Formats[0], "how to print results: "+strings.Join(render.Formats, ", "))
 	checkpoint := flags.String("checkpoint", "", "a pipeline's checkpoint `folder`, to read streamd.rejected and streamd.batches from")
 	vars := defineSettings(flags)
+	var memory memoryFlag
+	memory.define(flags)
 
 	return func(ctx context.Context, _ []string) error {
 		if flags.Changed("execute") == flags.Changed("file") {
@@ -42,7 +44,9 @@ func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		session := sql.NewSession(rdd.Local(), sql.Config{Connectors: connectors, Lookup: vars.lookup, Dir: dir, Stdout: a.stdout})
+		rc := rdd.Local(rdd.WithMemory(memory.apply(1)))
+		defer rc.Close()
+		session := sql.NewSession(rc, sql.Config{Connectors: connectors, Lookup: vars.lookup, Dir: dir, Stdout: a.stdout})
 		if *checkpoint != "" {
 			store, err := storage.Open(*checkpoint)
 			if err != nil {

@@ -34,7 +34,7 @@ func (a *app) workerCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		f.Log, f.Bind = a.log, cmp.Or(f.Bind, anyLoopbackPort)
+		f.Log, f.Bind, f.Memory = a.log, cmp.Or(f.Bind, anyLoopbackPort), f.memory.apply(1)
 		return cluster.Work(ctx, f.Config, *slots, a.follow)
 	}
 }
@@ -44,6 +44,9 @@ func (a *app) follow(ctx context.Context, w *scheduler.Worker, job []byte) error
 	s, err := specs.Decode(job)
 	if err != nil {
 		return err
+	}
+	if a.batchJob(s.Job) != nil {
+		return a.runBatch(ctx, rdd.OnWorker(w, s.Partitions), s)
 	}
 	return a.runPipeline(ctx, rdd.OnWorker(w, s.Partitions), s, stream.Options{})
 }

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/rdd"
+)
+
+// Settings holds the values of --set, the same in every process.
+type Settings map[string]string
+
+// Get returns a setting, or a default.
+func (s Settings) Get(name, otherwise string) string {
+	if value, ok := s[name]; ok {
+		return value
+	}
+	return otherwise
+}
+
+// Count returns a setting that must be a positive integer, or a default.
+func (s Settings) Count(name string, otherwise int) (int, error) {
+	n, err := strconv.Atoi(s.Get(name, strconv.Itoa(otherwise)))
+	if err != nil || n < 1 {
+		return 0, usagef("--set %s must be a positive integer, not %q", name, s[name])
+	}
+	return n, nil
+}
+
+// batchJob returns the batch job of this name, or nil.
+func (a *app) batchJob(name string) *Job {
+	if at := slices.Index(a.jobNames(), name); at >= 0 && a.jobs[at].Run != nil {
+		return &a.jobs[at]
+	}
+	return nil
+}
+
+// impliedRun lets a binary whose one job is a batch job run it without being told to.
+func (a *app) impliedRun(args []string) []string {
+	onlyFlags := len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.Contains([]string{"-h", "--help", "--version"}, args[0])
+	if onlyFlags && len(a.jobs) == 1 && a.jobs[0].Run != nil {
+		return append([]string{"run", a.jobs[0].Name}, args...)
+	}
+	return args
+}
+
+// runBatch is the job function of a batch job: the driver and every worker call it.
+func (a *app) runBatch(ctx context.Context, rc *rdd.Context, s spec) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400) // a batch job has its budget to itself, and the collector keeps to that
+	}
+	out := a.stdout
+	if rc.Driver() == nil {
+		out = io.Discard
+	}
+	if err := a.batchJob(s.Job).Run(ctx, rc, out, s.Settings); err != nil {
+		return fmt.Errorf("%s: %w", s.Job, err)
+	}
+	return nil
+}

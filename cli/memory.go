@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"os"
+	"runtime/debug"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"github.com/streamd/streamd/internal/memory"
+)
+
+// memoryFlag is the bytes that a process may use, or 0 if --memory is not given.
+type memoryFlag int64
+
+const (
+	minMemory = 64 << 20
+	// programBytes is the part of a process that Go's own limit does not cover: its code.
+	programBytes = 24 << 20
+)
+
+func (m *memoryFlag) define(flags *pflag.FlagSet) {
+	flags.Var(m, "memory", "what each process may use, such as 2GiB; the rest spills to disk (default from the machine or cgroup)")
+}
+
+func (m *memoryFlag) Set(text string) error {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes < minMemory || bytes > math.MaxInt64 {
+		return errors.New("it must be a size of 64MiB or more, such as 2GiB")
+	}
+	*m = memoryFlag(bytes)
+	return nil
+}
+
+func (*memoryFlag) String() string { return "" }
+func (*memoryFlag) Type() string   { return "SIZE" }
+
+// apply returns the budget of each of so many processes on this machine, and has the
+// collector keep this one within it.
+func (m memoryFlag) apply(processes int) int64 {
+	bytes := cmp.Or(int64(m), max(minMemory, memory.Available()/int64(processes)))
+	if m != 0 || os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(bytes - programBytes)
+	}
+	return bytes
+}
