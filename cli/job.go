@@ -15,7 +15,9 @@ import (
 	"github.com/streamd/streamd/connectors/console"
 	"github.com/streamd/streamd/connectors/discard"
 	"github.com/streamd/streamd/connectors/files"
+	"github.com/streamd/streamd/connectors/http"
 	"github.com/streamd/streamd/connectors/kafka"
+	"github.com/streamd/streamd/connectors/postgres"
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
@@ -25,7 +27,7 @@ import (
 	"github.com/streamd/streamd/stream"
 )
 
-var connectors = []table.Connector{kafka.Connector, files.JSON, files.CSV, console.Connector, discard.Connector}
+var connectors = []table.Connector{kafka.Connector, files.JSON, files.CSV, postgres.Connector, http.Connector, console.Connector, discard.Connector}
 
 // spec is what the driver sends its workers: all that they need to build its graph.
 type spec struct {

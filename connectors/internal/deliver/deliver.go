@@ -1,0 +1,105 @@
+// Package deliver is what sinks share that send rows to a server in runs: holding
+// encoded rows, finding the ones that it refuses, and waiting for it.
+package deliver
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/streamd/streamd/record"
+)
+
+// Rows is encoded rows, end to end.
+type Rows struct {
+	Data []byte
+	ends []int
+}
+
+// End adds the row that was appended to Data.
+func (r *Rows) End() { r.ends = append(r.ends, len(r.Data)) }
+
+// Len returns the number of rows.
+func (r *Rows) Len() int { return len(r.ends) }
+
+// Span returns the bytes of the rows from up to to.
+func (r *Rows) Span(from, to int) []byte {
+	if from == 0 {
+		return r.Data[:r.ends[to-1]]
+	}
+	return r.Data[r.ends[from-1]:r.ends[to-1]]
+}
+
+// Reset empties the rows and keeps their memory.
+func (r *Rows) Reset() { r.Data, r.ends = r.Data[:0], r.ends[:0] }
+
+// Refusal says that the server took none of a run, and never will while some row is in it.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }
+
+// Sift sends the rows from up to to, in order. It halves a run that is refused until
+// it has the rows to blame, and rejects them. If their origin is not known it fails instead.
+func Sift(from, to int, origin record.Origin, send func(from, to int) error) error {
+	err := send(from, to)
+	if _, refused := errors.AsType[Refusal](err); !refused {
+		return err
+	}
+	if middle := (from + to) / 2; from < middle {
+		if err := Sift(from, middle, origin, send); err != nil {
+			return err
+		}
+		return Sift(middle, to, origin, send)
+	}
+	if !origin.Known() {
+		return err
+	}
+	origin.Reject(from, record.Refused, err)
+	return nil
+}
+
+// Passing says that another try may succeed, perhaps only after some time.
+type Passing struct {
+	Err   error
+	After time.Duration
+}
+
+func (p Passing) Error() string { return p.Err.Error() }
+func (p Passing) Unwrap() error { return p.Err }
+
+// Retryable lets the task run again, if the error gets that far.
+func (Passing) Retryable() bool { return true }
+
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = 10 * time.Second
+	quietWait    = time.Second // a shorter wait is routine and not logged
+)
+
+// Persist calls try, ever less often, until its error is not Passing or ctx ends.
+func Persist(ctx context.Context, server string, try func() error) error {
+	start, warned := time.Now(), false
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := try()
+		passing, again := errors.AsType[Passing](err)
+		if !again {
+			if warned && err == nil {
+				slog.Info("the server is back", "server", server)
+			}
+			return err
+		}
+		wait := max(passing.After, pause/2+rand.N(pause/2))
+		if !warned && time.Since(start)+wait > quietWait && ctx.Err() == nil {
+			warned = true
+			slog.Warn("waiting for a server", "server", server, "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}

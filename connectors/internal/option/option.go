@@ -1,0 +1,142 @@
+// Package option reads a table's options, and keeps the first error for the end.
+package option
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/table"
+)
+
+// Errorf returns the error of a wrong option. The text completes "option 'name' …".
+func Errorf(name, format string, args ...any) error {
+	return &table.OptionError{Name: name, Problem: fmt.Sprintf(format, args...)}
+}
+
+// Columns returns where the columns that an option names are in an output.
+func Columns(option string, names []string, schema record.Schema) ([]int, error) {
+	columns := make([]int, len(names))
+	for i, name := range names {
+		if columns[i] = schema.Index(name); columns[i] < 0 {
+			return nil, Errorf(option, "names %q, which is not a column of the output%s", name, suggest.Hint(name, schema.Names()))
+		}
+		if slices.Contains(columns[:i], columns[i]) {
+			return nil, Errorf(option, "names %q twice", name)
+		}
+	}
+	return columns, nil
+}
+
+// Reader returns the zero value for an option that is absent.
+type Reader struct {
+	table.Spec
+	Err error
+}
+
+// Note keeps an error, unless there was one before.
+func (r *Reader) Note(err error) {
+	if r.Err == nil {
+		r.Err = err
+	}
+}
+
+// Wrong notes what an option must be. It quotes the value, which so must be no secret.
+func (r *Reader) Wrong(name, must string) {
+	r.Note(Errorf(name, "must be %s, not %q", must, r.Options[name]))
+}
+
+// OneOf is table.Options.OneOf.
+func (r *Reader) OneOf(name string, choices ...string) string {
+	value, err := r.Options.OneOf(name, choices...)
+	r.Note(err)
+	return value
+}
+
+// Choice returns the position of an option's value among choices, the first of which is its default.
+func (r *Reader) Choice(name string, choices ...string) int {
+	return max(0, slices.Index(choices, r.OneOf(name, choices...)))
+}
+
+// Bool reads 'true' or 'false'.
+func (r *Reader) Bool(name string) bool { return r.Choice(name, "false", "true") == 1 }
+
+// List splits an option at its commas.
+func (r *Reader) List(name string) (items []string) {
+	for item := range strings.SplitSeq(r.Options[name], ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// Path reads a location, which if it is relative starts from the table's folder.
+func (r *Reader) Path(name string) string {
+	if r.Options[name] == "" {
+		return ""
+	}
+	return storage.Resolve(r.Dir, r.Options[name])
+}
+
+// Count reads a positive whole number.
+func (r *Reader) Count(name string) int {
+	value, given := r.Options[name]
+	n, err := strconv.ParseInt(value, 10, 32)
+	if given && (err != nil || n <= 0) {
+		r.Wrong(name, "a whole number above 0")
+	}
+	return int(n)
+}
+
+// Duration reads a positive duration.
+func (r *Reader) Duration(name string) time.Duration {
+	value, given := r.Options[name]
+	d, err := time.ParseDuration(value)
+	if given && (err != nil || d <= 0) {
+		r.Wrong(name, "a duration such as '30s' or '5m'")
+	}
+	return d
+}
+
+// Size reads a positive number of bytes.
+func (r *Reader) Size(name string) int64 {
+	value, given := r.Options[name]
+	value = strings.ToLower(value)
+	digits := strings.TrimRight(value, "kmgib ")
+	shift, known := map[string]int{"": 0, "kb": 10, "kib": 10, "mb": 20, "mib": 20, "gb": 30, "gib": 30}[strings.TrimSpace(value[len(digits):])]
+	n, err := strconv.ParseInt(digits, 10, 32)
+	if given && (err != nil || !known || n <= 0) {
+		r.Wrong(name, "a size such as '64MB'")
+	}
+	return n << shift
+}
+
+// Notation reads the options epoch, dates and decimal.
+func (r *Reader) Notation() record.Notation {
+	notation, err := record.NotationOf(r.Options.OneOf)
+	r.Note(err)
+	return notation
+}
+
+// Separator reads CSV's option sep, or delimiter.
+func (r *Reader) Separator() byte {
+	for _, name := range []string{"sep", "delimiter"} {
+		value, given := r.Options[name]
+		switch {
+		case !given:
+		case value == `\t`:
+			return '\t'
+		case len(value) == 1 && !strings.ContainsAny(value, "\"\r\n\x00"):
+			return value[0]
+		default:
+			r.Wrong(name, "one ASCII character other than a quote")
+		}
+	}
+	return 0
+}

@@ -1,0 +1,70 @@
+// Package postgres reads a PostgreSQL table whole, and appends or upserts to one
+// exactly once. marker.go explains why no row is lost or doubled.
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+// Config names a table.
+type Config struct {
+	// URL is as psql takes it: postgres://user@host/database?sslmode=verify-full, or keyword=value pairs.
+	URL string
+	// User and Password, if set, replace those in the URL, and need no escaping.
+	User, Password string
+	// Table is spelt as in SQL, with a schema or without, and in double quotes to keep capitals.
+	Table string
+	// Key names the columns by which a sink replaces rows. Without it, it appends.
+	Key []string
+}
+
+// Connector is USING postgres.
+var Connector = table.Connector{
+	Name:    "postgres",
+	Options: []string{"url", "user", "password", "table", "key"},
+	Source: func(spec table.Spec) (stream.Source, error) {
+		config := configOf(spec)
+		return &source{database: newDatabase(config), declared: spec.Columns}, config.check()
+	},
+	Sink: func(spec table.Spec) (stream.Sink, error) {
+		config := configOf(spec)
+		if _, err := option.Columns("key", config.Key, spec.Columns); err != nil {
+			return nil, err
+		}
+		return Sink(config), config.check()
+	},
+	Infer: func(ctx context.Context, spec table.Spec) (record.Schema, error) {
+		s := source{database: newDatabase(configOf(spec))}
+		defer s.Close()
+		return s.infer(ctx)
+	},
+}
+
+func configOf(spec table.Spec) Config {
+	o := option.Reader{Spec: spec}
+	return Config{URL: o.Options["url"], User: o.Options["user"], Password: o.Options["password"], Table: o.Options["table"], Key: o.List("key")}
+}
+
+func (c Config) check() error {
+	switch {
+	case c.URL == "":
+		return option.Errorf("url", "is required")
+	case c.Table == "":
+		return option.Errorf("table", "is required")
+	}
+	return nil
+}
+
+// about names the table in an error.
+func (c Config) about(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("postgres table %s: %w", c.Table, err)
+}

@@ -1,0 +1,173 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/connectors/internal/option"
+)
+
+// database lends connections. It connects when first used.
+type database struct {
+	Config
+	parsed func() (*pgconn.Config, error)
+
+	mu   sync.Mutex
+	idle []*pgconn.PgConn
+}
+
+func newDatabase(c Config) *database { return &database{Config: c, parsed: sync.OnceValues(c.parse)} }
+
+func (c Config) parse() (*pgconn.Config, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	parsed, err := pgconn.ParseConfig(c.URL)
+	if err != nil { // which may quote the password
+		return nil, option.Errorf("url", "must be like postgres://user:password@host:5432/database, with special characters "+
+			"percent-encoded, and any files that it names must be readable")
+	}
+	parsed.User, parsed.Password = cmp.Or(c.User, parsed.User), cmp.Or(c.Password, parsed.Password)
+	parsed.ConnectTimeout = cmp.Or(parsed.ConnectTimeout, 4*time.Second)
+	maps.Copy(parsed.RuntimeParams, map[string]string{
+		"application_name": cmp.Or(parsed.RuntimeParams["application_name"], "streamd"),
+		"client_encoding":  "UTF8", "TimeZone": "UTC", "DateStyle": "ISO",
+	})
+	return parsed, nil
+}
+
+// session is a connection, for the length of one context.
+type session struct {
+	ctx context.Context
+	*pgconn.PgConn
+}
+
+func (d *database) acquire(ctx context.Context) (session, error) {
+	d.mu.Lock()
+	if n := len(d.idle) - 1; n >= 0 {
+		defer d.mu.Unlock()
+		s := session{ctx, d.idle[n]}
+		d.idle = d.idle[:n]
+		return s, nil
+	}
+	d.mu.Unlock()
+	parsed, err := d.parsed()
+	if err != nil {
+		return session{}, err
+	}
+	conn, err := pgconn.ConnectConfig(ctx, parsed)
+	return session{ctx, conn}, classify(err)
+}
+
+// release keeps a connection, unless it is broken or in a transaction, which closing it rolls back.
+func (d *database) release(s session) {
+	if s.IsClosed() || s.IsBusy() || s.TxStatus() != 'I' {
+		hangUp(s.PgConn)
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.idle = append(d.idle, s.PgConn)
+}
+
+func hangUp(conn *pgconn.PgConn) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket is closed either way
+}
+
+// once runs f on a connection, and does not wait for a server that is away.
+func (d *database) once(ctx context.Context, f func(session) error) error {
+	s, err := d.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer d.release(s)
+	return f(s)
+}
+
+// persist calls try until it succeeds or fails for good.
+func (d *database) persist(ctx context.Context, try func() error) error {
+	return deliver.Persist(ctx, "PostgreSQL, for "+d.Table, func() error {
+		err := try()
+		if _, passing := errors.AsType[deliver.Passing](err); passing {
+			_ = d.Close() // the idle connections are likely to be broken too
+		}
+		return err
+	})
+}
+
+func (d *database) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, conn := range d.idle {
+		hangUp(conn)
+	}
+	d.idle = nil
+	return nil
+}
+
+// classify marks the errors that may pass, and those that a row is to blame for.
+func classify(err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); err == nil || untrusted {
+		return err
+	}
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !answered, hasCode(answer, "08", "40", "53300", "55P03", "57P", "25006", "25P03"):
+		// The connection, a deadlock, a shutdown, or a server that has become a standby.
+		return deliver.Passing{Err: err}
+	case hasCode(answer, "22", "23", "54000"): // a value, a constraint, or a size
+		return deliver.Refusal{Err: err}
+	}
+	return err
+}
+
+func hasCode(answer *pgconn.PgError, prefixes ...string) bool {
+	for _, prefix := range prefixes {
+		if strings.HasPrefix(answer.Code, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// exec runs statements that hold no value of a user's but quoted names.
+func (s session) exec(statements string) error { return classify(s.Exec(s.ctx, statements).Close()) }
+
+// query runs one statement, and returns its rows as text, with "" for null.
+func (s session) query(statement string, arguments ...string) (rows [][]string, err error) {
+	values := make([][]byte, len(arguments))
+	for i, argument := range arguments {
+		values[i] = append([]byte{}, argument...)
+	}
+	result := s.ExecParams(s.ctx, statement, values, nil, nil, nil)
+	for result.NextRow() {
+		row := make([]string, len(result.Values()))
+		for i, value := range result.Values() {
+			row[i] = string(value)
+		}
+		rows = append(rows, row)
+	}
+	_, err = result.Close()
+	return rows, classify(err)
+}
+
+func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}

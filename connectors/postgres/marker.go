@@ -1,0 +1,150 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+
+	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/stream"
+)
+
+const (
+	markerTable   = "streamd_markers"
+	markerColumns = "target text, pipeline text, output text, slot integer, number bigint NOT NULL, PRIMARY KEY (target, pipeline, output, slot)"
+	headSlot      = -1
+)
+
+// markers is what the database remembers of one output, as rows of streamd_markers.
+// The number of slot n is the last batch whose partition n was published, and that of
+// the head is the newest driver's epoch.
+//
+// Rows commit with their marker, in a transaction that holds the slot's advisory lock
+// and read the marker and the head after taking it. So of all attempts at a partition
+// one publishes. An attempt that finds the lock taken ends the session that has it, for
+// a process that hangs would keep it for good.
+//
+// A new driver writes the head and then ends every session that has one of the locks.
+// A task of an older driver has thus either been ended, or locks later and finds the head.
+type markers struct {
+	session
+	target
+	out stream.Output
+}
+
+var errSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
+
+func errAhead(sink, log int64) error {
+	return fmt.Errorf("it already holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an older copy; "+
+		"use the newest checkpoint, or start a new one and either write to another table or pass --share-sink", sink, log)
+}
+
+const ours = "(target, pipeline, output) = ($1, $2, $3)"
+
+// about runs a statement whose first three arguments name the output.
+func (m markers) about(statement string, numbers ...int64) ([][]string, error) {
+	arguments := []string{m.name, m.out.Pipeline, m.out.Name}
+	for _, n := range numbers {
+		arguments = append(arguments, strconv.FormatInt(n, 10))
+	}
+	return m.query(fmt.Sprintf(statement, m.markers.name), arguments...)
+}
+
+// last returns the highest batch that a range of slots has published, unless this driver is out of date.
+func (m markers) last(from, to int64) (int64, error) {
+	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE slot BETWEEN $4 AND $5) FROM %s WHERE "+ours, from, to)
+	if err != nil {
+		return 0, err
+	}
+	epoch, _ := strconv.ParseInt(rows[0][0], 10, 64) // 0 if there is none
+	batch, _ := strconv.ParseInt(rows[0][1], 10, 64)
+	if epoch > m.out.Epoch {
+		return batch, errSuperseded
+	}
+	return batch, nil
+}
+
+// raise sets a marker, unless it is higher already.
+func (m markers) raise(slot, number int64) error {
+	_, err := m.about(`INSERT INTO %s AS m VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (target, pipeline, output, slot) DO UPDATE SET number = greatest(m.number, excluded.number)`, slot, number)
+	return err
+}
+
+// lockClass is the first half of the key of the output's advisory locks; the slot is the second.
+func (m markers) lockClass() string {
+	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(m.name+" "+m.out.Pipeline+" "+m.out.Name)) >> 1))
+}
+
+var errEvicting = deliver.Passing{Err: errors.New("an earlier attempt to write is being ended")}
+
+// evict ends the sessions that hold the locks of a range of slots, and reports whether there were any.
+func (m markers) evict(from, to int64) (bool, error) {
+	ended, err := m.query(`SELECT pg_terminate_backend(pid) FROM pg_locks
+		WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+			AND classid = $1::oid AND objsubid = 2 AND objid::bigint BETWEEN $2 AND $3`, m.lockClass(), fmt.Sprint(from), fmt.Sprint(to))
+	return len(ended) > 0, err
+}
+
+// claim begins the one transaction that may publish a batch in a slot, unless it is published.
+func (m markers) claim(slot, batch int64) (published bool, err error) {
+	if err := m.exec("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+		return false, err
+	}
+	locked, err := m.holds("pg_try_advisory_xact_lock($1, $2)", m.lockClass(), fmt.Sprint(slot))
+	if err != nil {
+		return false, err
+	}
+	// An attempt that is out of date finds so here, without ending a live one.
+	switch last, err := m.last(slot, slot); {
+	case err != nil:
+		return false, err
+	case last > batch:
+		return false, errAhead(last, batch)
+	case last == batch:
+		return true, m.exec("ROLLBACK")
+	case !locked:
+		if _, err := m.evict(slot, slot); err != nil {
+			return false, err
+		}
+		return false, errEvicting
+	}
+	return false, m.raise(slot, batch)
+}
+
+const allSlots = 1<<31 - 1
+
+// takeOver checks the markers against the log and fences off earlier drivers. A start
+// that is refused disturbs no running one.
+func (m markers) takeOver(from stream.Resume) error {
+	agrees := func() error {
+		last, err := m.last(0, allSlots)
+		if last > from.Planned {
+			return errAhead(last, from.Planned)
+		}
+		return err
+	}
+	if from.Planned == 0 && !from.Share {
+		others, err := m.query("SELECT pipeline FROM "+m.markers.name+" WHERE target = $1 AND pipeline <> $2 AND slot >= 0 AND number > 0 LIMIT 1", m.name, m.out.Pipeline)
+		if err != nil {
+			return err
+		}
+		if len(others) > 0 {
+			return fmt.Errorf("it holds the output of another pipeline (%q), and this one has a new checkpoint, so it might write the same "+
+				"rows again; use that pipeline's checkpoint, write to another table, or pass --share-sink to add to this one", others[0][0])
+		}
+	}
+	if err := agrees(); err != nil {
+		return err
+	}
+	if err := m.raise(headSlot, m.out.Epoch); err != nil {
+		return err
+	}
+	if evicted, err := m.evict(0, allSlots); err != nil {
+		return err
+	} else if evicted {
+		return errEvicting
+	}
+	return agrees()
+}

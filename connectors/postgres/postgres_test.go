@@ -1,0 +1,183 @@
+package postgres_test
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/streamd/streamd/connectors/connectortest"
+	"github.com/streamd/streamd/connectors/internal/rowtest"
+	"github.com/streamd/streamd/connectors/postgres"
+	"github.com/streamd/streamd/internal/pgtest"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+func TestSinkContract(t *testing.T) {
+	for name, key := range map[string][]string{"append": nil, "upsert": {"n"}} {
+		t.Run(name, func(t *testing.T) {
+			connectortest.Sink(t, func(t *testing.T) connectortest.Target {
+				db := pgtest.New(t)
+				// With this, a row that is upserted twice shows as two.
+				db.Query(`CREATE TABLE t (n bigint, times int DEFAULT 1);
+					CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql AS $$
+						BEGIN UPDATE t SET times = times + 1 WHERE n = NEW.n; RETURN NEW; END $$`)
+				if key != nil {
+					db.Query("ALTER TABLE t ADD PRIMARY KEY (n); CREATE TRIGGER again BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.n % 1000 = 0) EXECUTE FUNCTION again()")
+				}
+				return connectortest.Target{
+					New: func() stream.Sink { return postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: key}) },
+					Read: func() (ns []int64) {
+						for _, row := range db.Query("SELECT n FROM t, generate_series(1, times)") {
+							n, _ := strconv.ParseInt(row, 10, 64)
+							ns = append(ns, n)
+						}
+						return ns
+					},
+				}
+			})
+		})
+	}
+}
+
+func TestSourceContract(t *testing.T) {
+	connectortest.Source(t, func(t *testing.T) connectortest.Input {
+		db := pgtest.New(t)
+		db.Query("CREATE TABLE t (n bigint)")
+		return connectortest.Input{
+			BatchOnly: true,
+			New:       func() stream.Source { return postgres.Source(postgres.Config{URL: db.URL, Table: "t"}) },
+			Add: func(ns []int64) {
+				db.Query(fmt.Sprintf("INSERT INTO t SELECT generate_series(%d, %d)", ns[0], ns[len(ns)-1]))
+			},
+		}
+	})
+}
+
+func TestEveryTypeIsWrittenAndReadBack(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, rowtest.AllColumns)
+	config := postgres.Config{URL: db.URL, Table: db.Name + `."A ""t""; --"`}
+	rowtest.Must(t, rowtest.Write(t, postgres.Sink(config), schema, rowtest.Batch(t, schema, rowtest.AllRows...)))
+	rows, err := rowtest.Read(t, postgres.Source(config), schema)
+	rowtest.Must(t, err)
+	rowtest.Equal(t, rows, rowtest.AllRows...)
+	rowtest.Equal(t, db.Query("SELECT narrow, bin, ts, list[1], m -> 'k' FROM "+config.Table+" WHERE b"), `-12345678.91|\x00ff5c|2026-01-31 23:59:59.123456+00|a,"b\|1`)
+
+	inferred, err := postgres.Connector.Infer(t.Context(), table.Spec{Options: table.Options{"url": config.URL, "table": config.Table}})
+	rowtest.Must(t, err)
+	rowtest.Equal(t, []string{inferred.String()}, strings.Replace(schema[:len(schema)-2].String(), "TINYINT", "SMALLINT", 1)+", m: STRING, st: STRING")
+}
+
+func TestIntervals(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "d INTERVAL DAY TO SECOND, m INTERVAL YEAR TO MONTH")
+	config := postgres.Config{URL: db.URL, Table: "t"}
+	b := rowtest.Batch(t, schema, `{"d":"-26h0.5s","m":"-1-6"}`, `{"d":"1us","m":"0-1"}`, `{}`)
+	rowtest.Must(t, rowtest.Write(t, postgres.Sink(config), schema, b))
+	rowtest.Equal(t, db.Query("SELECT * FROM t"), "-26:00:00.5|-1 years -6 mons", "00:00:00.000001|1 mon", "|")
+	rows, err := rowtest.Read(t, postgres.Source(config), schema)
+	rowtest.Must(t, err)
+	rowtest.Equal(t, rows, rowtest.Text(schema, b)...)
+}
+
+func TestOrdinaryRowsDoNotJamAnUpsert(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "k STRING, v INT")
+	keysOnly := postgres.Sink(postgres.Config{URL: db.URL, Table: "keys", Key: []string{"k"}})
+	rowtest.Must(t, rowtest.Write(t, keysOnly, schema[:1], rowtest.Batch(t, schema[:1], `{"k":"a"}`, `{"k":"a"}`)))
+	rowtest.Equal(t, db.Query("SELECT * FROM keys"), "a")
+
+	sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"K"}}), rowtest.Output(schema)
+	defer sink.Close()
+	rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+	first := rowtest.Batch(t, schema, `{"k":"a","v":1}`, `{"k":"b","v":9}`, `{"k":"\u0000","v":3}`, `{"k":"b","v":4}`, `{"v":5}`)
+	rowtest.Must(t, rowtest.Commit(t, sink, out, 1, first, rowtest.Batch(t, schema, `{"k":"a","v":0}`).Clone()))
+	rowtest.Must(t, rowtest.Commit(t, sink, out, 2, rowtest.Batch(t, schema, `{"v":6}`).Clone()))
+	rowtest.Equal(t, db.Query("SELECT * FROM t ORDER BY k"), "a|0", "b|4", "|6")
+	if r := first.Origin.Raw.Rejections; len(r) != 1 || r[0].Index != 2 || r[0].Reason != "refused" {
+		t.Errorf("rejected %v", r)
+	}
+}
+
+func TestRowsThatBreakAConstraintAreRefused(t *testing.T) {
+	schema := rowtest.Schema(t, "k INT, v STRING")
+	for name, key := range map[string][]string{"append": nil, "upsert": {"k"}} {
+		t.Run(name, func(t *testing.T) {
+			db := pgtest.New(t)
+			db.Query(`CREATE TABLE t (id serial, "K" smallint UNIQUE CHECK ("K" > 0), v varchar(2) NOT NULL)`)
+			sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: key}), rowtest.Output(schema)
+			defer sink.Close()
+			rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+			b := rowtest.Batch(t, schema, `{"k":1,"v":"a"}`, `{"k":0,"v":"b"}`, `{"k":2}`, `{"k":3,"v":"c"}`, `{"k":4,"v":"long"}`, `{"k":70000,"v":"d"}`)
+			rowtest.Must(t, rowtest.Commit(t, sink, out, 1, b))
+			rowtest.Equal(t, db.Query(`SELECT "K", v FROM t ORDER BY 1`), "1|a", "3|c")
+			if r := b.Origin.Raw.Rejections; len(r) != 4 {
+				t.Errorf("rejected %v", r)
+			}
+			// With no record to keep in its place, the row stops the pipeline.
+			rowtest.Fails(t, rowtest.Commit(t, sink, out, 2, rowtest.Batch(t, schema, `{"k":5,"v":"e"}`, `{"k":6}`).Clone()), "not-null")
+			rowtest.Equal(t, db.Query("SELECT count(*) FROM t"), "2")
+		})
+	}
+}
+
+func TestCheckGivesTheStatementsThatMendEverything(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "k INT, spend DECIMAL(10,2), clicks BIGINT")
+	db.Query("CREATE ROLE " + db.Name + " LOGIN PASSWORD 'p@ss/word'; CREATE TABLE t (k int, spent numeric, other text NOT NULL)")
+	defer db.Query("DROP OWNED BY " + db.Name + "; DROP ROLE " + db.Name)
+	sink := postgres.Sink(postgres.Config{URL: db.URL, User: db.Name, Password: "p@ss/word", Table: db.Name + ".t", Key: []string{"k"}})
+	check := func() error {
+		return sink.(interface {
+			Check(context.Context, stream.Output) error
+		}).Check(t.Context(), rowtest.Output(schema))
+	}
+	for _, phrases := range [][]string{
+		{"GRANT USAGE"},
+		{`no column "spend"`, `"spent"`, `no column "clicks"`, "DROP NOT NULL", "GRANT SELECT, INSERT, UPDATE", "unique index", "streamd_markers"},
+	} {
+		err := check()
+		rowtest.Fails(t, err, phrases...)
+		for _, statement := range regexp.MustCompile(`(?m)(?:to mend it: |^)([A-Z].*;)$`).FindAllStringSubmatch(err.Error(), -1) {
+			db.Query(statement[1])
+		}
+	}
+	rowtest.Must(t, check())
+	rowtest.Must(t, rowtest.Write(t, sink, schema, rowtest.Batch(t, schema, `{"k":1,"clicks":2}`)))
+	rowtest.Equal(t, db.Query("SELECT k, clicks FROM t"), "1|2")
+}
+
+func TestBrokenConnectionsAreMadeAgain(t *testing.T) {
+	schema := rowtest.Schema(t, "k INT")
+	for _, key := range [][]string{nil, {"k"}} {
+		db := pgtest.New(t)
+		sink, out := postgres.Sink(postgres.Config{URL: db.URL + "&application_name=" + db.Name, Table: "t", Key: key}), rowtest.Output(schema)
+		rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+		for batch := range int64(2) {
+			rowtest.Equal(t, db.Query("SELECT bool_and(pg_terminate_backend(pid, 60000)) FROM pg_stat_activity WHERE application_name = '"+db.Name+"'"), "t")
+			rowtest.Must(t, rowtest.Commit(t, sink, out, batch+1, rowtest.Batch(t, schema, fmt.Sprintf(`{"k":%d}`, batch))))
+		}
+		rowtest.Must(t, sink.Close())
+		rowtest.Equal(t, db.Query("SELECT * FROM t"), "0", "1")
+	}
+}
+
+func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "n INT")
+	db.Query("CREATE TABLE t AS SELECT 'x' AS n; CREATE TABLE u (m int)")
+	for want, config := range map[string]postgres.Config{
+		"option 'url'":          {URL: "postgres://me:hunter2/@127.0.0.1:x", Table: "t"},
+		"authentication failed": {URL: db.URL, Password: "hunter2", Table: "t"},
+		"option 'table'":        {URL: db.URL, Table: "t; DROP TABLE t"},
+		"does not exist":        {URL: db.URL, Table: "none"},
+		"ADD COLUMN":            {URL: db.URL, Table: "u"},
+	} {
+		_, err := rowtest.Read(t, postgres.Source(config), schema)
+		if rowtest.Fails(t, err, want); strings.Contains(err.Error(), "hunter2") {
+			t.Error(err)
+		}
+	}
+	rows, err := rowtest.Read(t, postgres.Source(postgres.Config{URL: db.URL, Table: "T"}), schema)
+	rowtest.Must(t, err)
+	rowtest.Equal(t, rows, `malformed: field n: "x" is not a valid INT`)
+}

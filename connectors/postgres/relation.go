@@ -1,0 +1,125 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+)
+
+// relation is what the catalog says of a table or a view.
+type relation struct {
+	schema, name string // quoted; the name includes the schema
+	role         string // the user, quoted
+	oid          string // empty if there is no such table
+	columns      []column
+}
+
+type column struct {
+	name     string
+	typeName string // as format_type spells it, with a domain's base type for the domain
+	required bool   // it is NOT NULL and has no default
+	computed bool   // it is a generated column
+}
+
+const yes = "t"
+
+// describe looks a table up. The server parses the name, so it stays data.
+func (s session) describe(table string) (r relation, err error) {
+	found, err := s.query(`
+		SELECT quote_ident(ns), quote_ident(ns) || '.' || quote_ident(rel), quote_ident(current_user), n.oid,
+			(SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name), has_schema_privilege(n.oid, 'USAGE')
+		FROM parse_ident($1) AS parts,
+			LATERAL (SELECT parts[cardinality(parts)] AS rel) AS r,
+			LATERAL (SELECT coalesce(parts[cardinality(parts) - 1],
+				(SELECT nspname FROM pg_class c JOIN pg_namespace s ON s.oid = relnamespace WHERE relname = rel::name AND pg_table_is_visible(c.oid)),
+				current_schema(), 'public') AS ns) AS s
+			LEFT JOIN pg_namespace n ON nspname = ns::name
+		WHERE cardinality(parts) <= 2`, table)
+	if _, bad := errors.AsType[deliver.Refusal](err); bad || err == nil && len(found) == 0 {
+		return r, option.Errorf("table", "must be NAME or SCHEMA.NAME, with double quotes around a name that has other characters than letters, digits and _")
+	} else if err != nil {
+		return r, err
+	}
+	row := found[0]
+	r = relation{schema: row[0], name: row[1], role: row[2], oid: row[4]}
+	switch {
+	case row[3] == "":
+		return r, mend("the schema "+r.schema+" does not exist", "CREATE SCHEMA %s AUTHORIZATION %s", r.schema, r.role)
+	case row[5] != yes:
+		return r, mend("this user may not use the schema "+r.schema, "GRANT USAGE ON SCHEMA %s TO %s", r.schema, r.role)
+	case r.oid == "":
+		return r, nil
+	}
+	columns, err := s.query(`
+		SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
+			attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL, attgenerated <> ''
+		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, r.oid)
+	for _, c := range columns {
+		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes})
+	}
+	return r, err
+}
+
+// mend returns a problem with the statement that mends it.
+func mend(problem, statement string, arguments ...any) error {
+	return fmt.Errorf("%s; to mend it: %s;", problem, fmt.Sprintf(statement, arguments...)) //nolint:revive // the semicolon is SQL's
+}
+
+func namesOf(columns []column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.name
+	}
+	return names
+}
+
+// match finds each field's column, in another letter case if need be, and names all that are missing.
+func (r relation) match(fields record.Schema) (matched []column, err error) {
+	for _, f := range fields {
+		i := slices.IndexFunc(r.columns, func(c column) bool { return c.name == f.Name })
+		if i < 0 {
+			i = slices.IndexFunc(r.columns, func(c column) bool { return strings.EqualFold(c.name, f.Name) })
+		}
+		if i < 0 {
+			spare := slices.DeleteFunc(namesOf(r.columns), func(name string) bool { return fields.Index(name) >= 0 })
+			err = errors.Join(err, mend(fmt.Sprintf("it has no column %q%s", f.Name, suggest.Hint(f.Name, spare)),
+				"ALTER TABLE %s ADD COLUMN %s %s", r.name, quote(f.Name), typeName(f.Type)))
+			matched = append(matched, column{name: f.Name})
+		} else {
+			matched = append(matched, r.columns[i])
+		}
+	}
+	return matched, err
+}
+
+// permitted names the privileges that the user lacks, on the table and on some of the columns.
+func (s session) permitted(r relation, columns []column, privileges ...string) error {
+	var lacking []string
+	for _, privilege := range privileges {
+		denied, err := s.query(`SELECT attname FROM pg_attribute
+			WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND NOT has_column_privilege(attrelid, attnum, $2)`, r.oid, privilege)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(denied, func(row []string) bool { return slices.Contains(namesOf(columns), row[0]) }) {
+			lacking = append(lacking, privilege)
+		}
+	}
+	if list := strings.Join(lacking, ", "); list != "" {
+		return mend("this user lacks "+list+" on "+r.name, "GRANT %s ON %s TO %s", list, r.name, r.role)
+	}
+	return nil
+}
+
+// holds returns the truth of a condition.
+func (s session) holds(condition string, arguments ...string) (bool, error) {
+	rows, err := s.query("SELECT "+condition, arguments...)
+	return err == nil && len(rows) > 0 && rows[0][0] == yes, err
+}

@@ -1,0 +1,175 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/record"
+)
+
+// target is the table of a sink, and how an output's columns fit it.
+type target struct {
+	relation
+	markers relation
+	written []column // one for each of the output's
+	key     []string
+	// nullKeys says that the table's index takes one null for equal to another.
+	nullKeys bool
+}
+
+// survey changes nothing, and returns all that would keep the output from being written.
+// A table that is missing is no problem if the user may create it.
+func (s session) survey(c Config, schema record.Schema) (t target, err error) {
+	key, err := option.Columns("key", c.Key, schema)
+	if err != nil {
+		return t, err
+	}
+	if t.relation, err = s.describe(c.Table); err != nil {
+		return t, err
+	}
+	if t.markers, err = s.describe(t.schema + "." + markerTable); err != nil {
+		return t, err
+	}
+	var problems []error
+	if t.written, err = t.match(schema); t.oid != "" {
+		problems = append(problems, err)
+	}
+	for _, i := range key {
+		t.key = append(t.key, t.written[i].name)
+	}
+	if t.oid != "" {
+		problems = append(problems, t.fits(), s.writable(&t))
+	}
+	if t.markers.oid != "" {
+		problems = append(problems, s.permitted(t.markers, t.markers.columns, "SELECT", "INSERT", "UPDATE"))
+	}
+	if missing := t.definitions(s, schema); missing != "" {
+		may, err := s.holds("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
+		if err == nil && !may {
+			err = mend("a table is missing, and this user may not create it", "%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
+		}
+		problems = append(problems, err)
+	}
+	return t, errors.Join(problems...)
+}
+
+// fits names the columns that would make the table refuse every row.
+func (t target) fits() (err error) {
+	for _, c := range t.columns {
+		switch written := slices.Contains(t.written, c); {
+		case c.required && !written:
+			err = errors.Join(err, mend(fmt.Sprintf("its column %q is NOT NULL with no default, and the output lacks it", c.name),
+				"ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL", t.name, quote(c.name)))
+		case c.computed && written:
+			err = errors.Join(err, fmt.Errorf("its column %q is generated; leave it out of the query", c.name))
+		}
+	}
+	return err
+}
+
+// writable checks the user's privileges and, for an upsert, that the key has a unique index.
+func (s session) writable(t *target) error {
+	if t.key == nil {
+		return s.permitted(t.relation, t.written, "INSERT")
+	}
+	denied := s.permitted(t.relation, t.written, "SELECT", "INSERT", "UPDATE")
+	if may, err := s.holds("has_database_privilege(current_database(), 'TEMPORARY')"); err != nil {
+		return err
+	} else if !may {
+		name, err := s.query("SELECT current_database()")
+		if err != nil {
+			return err
+		}
+		denied = errors.Join(denied, mend("this user may not create temporary tables", "GRANT TEMPORARY ON DATABASE %s TO %s", quote(name[0][0]), t.role))
+	}
+	names := record.NewVector(record.ArrayOf(record.Type{Kind: record.String}))
+	for _, name := range t.key {
+		names.Children[0].AppendBytes([]byte(name))
+	}
+	names.EndList()
+	indexes, err := s.query(`
+		SELECT to_jsonb(i) ->> 'indnullsnotdistinct'
+		FROM pg_index i, LATERAL (SELECT ARRAY(SELECT attname::text FROM pg_attribute
+			WHERE attrelid = indrelid AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])) AS names) AS n
+		WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
+			AND names @> $2::text[] AND names <@ $2::text[]
+		ORDER BY 1 DESC`, t.oid, string(arraySpeller(record.AppendText)(nil, names, 0)))
+	if err == nil && len(indexes) == 0 {
+		err = mend("its key has no unique index", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
+	}
+	t.nullKeys = err == nil && indexes[0][0] == "true"
+	return errors.Join(denied, err)
+}
+
+// keyConstraint allows a null key where the server can, since GROUP BY makes a group of it.
+func (t target) keyConstraint(s session) string {
+	major, _, _ := strings.Cut(s.ParameterStatus("server_version"), ".")
+	if version, _ := strconv.Atoi(major); version >= 15 {
+		return "UNIQUE NULLS NOT DISTINCT (" + quoteAll(t.key) + ")"
+	}
+	return "PRIMARY KEY (" + quoteAll(t.key) + ")"
+}
+
+// definitions returns the statements that create what is missing.
+func (t target) definitions(s session, schema record.Schema) (statements string) {
+	if t.oid == "" {
+		var parts []string
+		for _, f := range schema {
+			parts = append(parts, quote(f.Name)+" "+typeName(f.Type))
+		}
+		if t.key != nil {
+			parts = append(parts, t.keyConstraint(s))
+		}
+		statements = fmt.Sprintf("\nCREATE TABLE %s (%s);", t.name, strings.Join(parts, ", "))
+	}
+	if t.markers.oid == "" {
+		statements += fmt.Sprintf("\nCREATE TABLE %s (%s);", t.markers.name, markerColumns)
+	}
+	return statements
+}
+
+// The stage is a session's temporary copy of the target's written columns and their constraints.
+const (
+	stage      = "pg_temp.streamd_stage"
+	stageOrder = "streamd_order"
+)
+
+func (s session) makeStage(t target) error {
+	if exists, err := s.holds("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
+		return err
+	}
+	changes := []string{"ADD " + stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"}
+	for _, c := range t.columns {
+		if !slices.Contains(t.written, c) {
+			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")
+		} else if !t.nullKeys && slices.Contains(t.key, c.name) { // or each such row would be added, and none replaced
+			changes = append(changes, "ALTER "+quote(c.name)+" SET NOT NULL")
+		}
+	}
+	return s.exec(fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING CONSTRAINTS) ON COMMIT DELETE ROWS; ALTER TABLE %[1]s %[3]s",
+		stage, t.name, strings.Join(changes, ", ")))
+}
+
+// merge returns the statement that upserts the last of each key's rows in the stage.
+func (t target) merge() string {
+	var updates []string
+	for _, name := range namesOf(t.written) {
+		if !slices.Contains(t.key, name) {
+			updates = append(updates, quote(name)+" = excluded."+quote(name))
+		}
+	}
+	action := "NOTHING"
+	if updates != nil {
+		action = "UPDATE SET " + strings.Join(updates, ", ")
+	}
+	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
+		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
+}
+
+func (t target) copyInto(table string) string {
+	return fmt.Sprintf("COPY %s (%s) FROM STDIN", table, quoteAll(namesOf(t.written)))
+}
