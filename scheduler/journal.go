@@ -26,15 +26,12 @@ func (s *Scheduler) Published() int {
 	return len(s.journal)
 }
 
-// Abridge replaces all but the first keep entries, for the workers yet to come,
-// with fewer that lead to the same graph.
-func (s *Scheduler) Abridge(keep int, values [][]byte) {
+// Abridge replaces the entries from one place up to another, for the workers yet to
+// come, with one that leads to the same graph.
+func (s *Scheduler) Abridge(from, to int, value []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.journal = slices.Clone(s.journal[:keep])
-	for _, value := range values {
-		s.journal = append(s.journal, &Entry{Value: value})
-	}
+	s.journal = slices.Replace(s.journal, from, to, &Entry{Value: value})
 }
 
 // lane is a worker's place in one lane of the journal.

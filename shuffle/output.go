@@ -75,7 +75,8 @@ func (o *Output) Add(partition int, data []byte) {
 	if o.pool.Reserve(size) {
 		f.data, o.reserved = bytes.Clone(data), o.reserved+size
 	} else if o.err == nil {
-		f.at, o.err = o.written, o.spill(Block{data}.Pack())
+		f.at = o.written
+		o.err = o.spill(Block{data}.Pack())
 		f.size = o.written - f.at
 	}
 	o.frames = append(o.frames, f)

@@ -7,42 +7,76 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// Forever is the bucket of entries that never expire.
+// Forever is the bucket of entries that are not dropped together.
 const Forever int64 = math.MaxInt64
 
-// Entry is a value under a key, in the bucket of the time at which it expires.
+// Entry is a value under a key, in a bucket. Operators number buckets by time, so
+// that what expires can be found, and dropped, without a scan.
 type Entry struct {
 	Bucket     int64
 	Key, Value []byte
 }
 
-// A Writer encodes entries as a frame, the form that they have in shuffles, in
-// versions and in checkpoints. Each is
+// A Writer encodes changes as a frame, the form that they have in shuffles, in
+// versions and in checkpoints. Each change is one of
 //
-//	bucket less the one before, as a varint | length | key | length | value
+//	0 | length | key | length | value    put
+//	1 | length | key                     delete
+//	2 | last bucket                      drop the buckets from this one to the last
 //
-// where the bucket before the first is Forever. The zero Writer is empty.
+// in the bucket of the change before, which at first is Forever. If the top bit of
+// the first byte is set, another bucket follows it. All numbers are varints.
+//
+// The zero Writer is empty.
 type Writer struct {
-	frame []byte
-	last  int64 // less Forever
+	frame  []byte
+	bucket int64 // xor Forever
 }
 
-// Put adds an entry.
+const (
+	opPut = iota
+	opDelete
+	opDrop
+	newBucket = 0x80
+)
+
+func (w *Writer) begin(op byte, bucket int64) []byte {
+	if bucket^Forever == w.bucket {
+		return append(w.frame, op)
+	}
+	w.bucket = bucket ^ Forever
+	return binary.AppendVarint(append(w.frame, op|newBucket), bucket)
+}
+
+// Put sets a key's value.
 func (w *Writer) Put(bucket int64, key, value []byte) {
-	bucket -= Forever
-	frame := binary.AppendVarint(w.frame, bucket-w.last)
-	w.frame, w.last = wire.AppendBytes(wire.AppendBytes(frame, key), value), bucket
+	w.frame = wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value)
 }
 
-// Frame returns the entries so far. It is valid until Reset.
+// Delete removes a key. The order of the entries in its bucket may from then on
+// differ after a restore, so use it only in buckets that are never scanned.
+func (w *Writer) Delete(bucket int64, key []byte) {
+	w.frame = wire.AppendBytes(w.begin(opDelete, bucket), key)
+}
+
+// Drop removes the buckets from first to last, if g has any.
+func (w *Writer) Drop(g *Group, first, last int64) {
+	if next, ok := g.Next(first); ok && next <= last {
+		w.frame = binary.AppendVarint(w.begin(opDrop, first), last)
+	}
+}
+
+// Frame returns the changes so far. It is valid until Reset.
 func (w *Writer) Frame() []byte { return w.frame }
 
 // Reset empties the writer and keeps its memory.
-func (w *Writer) Reset() { w.frame, w.last = w.frame[:0], 0 }
+func (w *Writer) Reset() { w.frame, w.bucket = w.frame[:0], 0 }
 
-// A Reader decodes a frame in place.
+// A Reader decodes a frame in place. Outside this package it is for frames of puts.
 type Reader struct {
 	Entry
+	op   byte
+	last int64 // of a drop
 	rest []byte
 	err  error
 }
@@ -52,19 +86,23 @@ func Read(frame []byte) Reader { return Reader{Entry: Entry{Bucket: Forever}, re
 
 // Next moves to the next entry, and reports whether there is one.
 func (r *Reader) Next() bool {
-	rest := r.rest
-	if len(rest) == 0 {
+	if len(r.rest) == 0 {
 		return false
 	}
-	if rest[0] == 0 {
-		rest = rest[1:]
-	} else {
-		var step int64
-		step, rest, _ = wire.Int(rest) // on failure nothing is left, and the value is missed
-		r.Bucket += step
+	// After a failure nothing is left, so the last read of each change reports it.
+	op, rest := r.rest[0], r.rest[1:]
+	if op&newBucket != 0 {
+		r.Bucket, rest, _ = wire.Int(rest)
 	}
-	r.Key, rest, _ = wire.Bytes(rest)
-	r.Value, r.rest, r.err = wire.Bytes(rest)
+	switch r.op = op &^ newBucket; r.op {
+	case opPut:
+		r.Key, rest, _ = wire.Bytes(rest)
+		r.Value, r.rest, r.err = wire.Bytes(rest)
+	case opDelete:
+		r.Key, r.rest, r.err = wire.Bytes(rest)
+	default:
+		r.last, r.rest, r.err = wire.Int(rest)
+	}
 	return r.err == nil
 }
 

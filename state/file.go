@@ -117,8 +117,7 @@ func (o *openFile) unseal(buffer *[]byte, start, end int64) ([]byte, error) {
 	return storage.Unseal(o.path, *buffer)
 }
 
-// load applies the file's frames for a group to into.
-func (o *openFile) load(group int, into *Group, expired int64, buffer *[]byte) error {
+func (o *openFile) frames(group int, buffer *[]byte, f func([]byte) error) error {
 	if group < o.From || group >= o.To || o.starts[group-o.From] == o.starts[group-o.From+1] {
 		return nil
 	}
@@ -126,7 +125,7 @@ func (o *openFile) load(group int, into *Group, expired int64, buffer *[]byte) e
 	for len(section) > 0 && err == nil {
 		var frame []byte
 		if frame, section, err = wire.Bytes(section); err == nil {
-			err = into.apply(frame, expired)
+			err = f(frame)
 		}
 		if err != nil {
 			err = &storage.DamagedError{Path: o.path, Err: err}

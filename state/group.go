@@ -5,8 +5,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-
-	"github.com/streamd/streamd/shuffle"
 )
 
 // Groups is how many groups keys fall in. A partition is a run of groups, so this
@@ -34,9 +32,20 @@ func RangeOf(partition, partitions int) Range {
 
 // Group is the entries of one key group.
 type Group struct {
-	tables  []*table // by rising bucket
-	version int64    // the last whose changes it has
+	tables           []*table // by rising bucket
+	version          int64    // the last whose changes it has
+	size             Size
+	memory, reserved int64 // bytes that its tables take, and that its home has counted
 }
+
+// Size measures state: its entries, and about how many bytes they take in a frame.
+type Size struct {
+	Keys  int64 `json:"keys"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Plus adds two sizes.
+func (s Size) Plus(t Size) Size { return Size{s.Keys + t.Keys, s.Bytes + t.Bytes} }
 
 func (g *Group) search(bucket int64) (int, bool) {
 	if last := len(g.tables) - 1; last >= 0 && g.tables[last].bucket == bucket {
@@ -48,123 +57,82 @@ func (g *Group) search(bucket int64) (int, bool) {
 // Get returns the value of a key whose shuffle.Hash is hash.
 func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found bool) {
 	if at, ok := g.search(bucket); ok {
-		if id := g.tables[at].keys.Find(hash, key); id >= 0 {
-			return g.tables[at].value(id), true
-		}
+		return g.tables[at].get(hash, key)
 	}
 	return nil, false
 }
 
-// Through returns the entries of the buckets up to and including last: by bucket,
-// then in the order in which their keys first came, also after a restore.
-func (g *Group) Through(last int64) iter.Seq[Entry] {
+// Next returns the first bucket from this one on, if there is any.
+func (g *Group) Next(bucket int64) (int64, bool) {
+	if at, _ := g.search(bucket); at < len(g.tables) {
+		return g.tables[at].bucket, true
+	}
+	return 0, false
+}
+
+// Between returns the entries of the buckets from first to last: by bucket, then in
+// the order in which their keys first came, also after a restore.
+func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		for _, t := range g.tables {
-			if t.bucket > last {
-				return
-			}
-			for id := range int32(t.keys.Len()) {
-				if !yield(Entry{t.bucket, t.keys.Key(id), t.value(id)}) {
-					return
-				}
-			}
+		at, _ := g.search(first)
+		for ; at < len(g.tables) && g.tables[at].bucket <= last && g.tables[at].scan(yield); at++ {
 		}
 	}
 }
 
-// apply stores a frame's entries, apart from those that have expired.
-func (g *Group) apply(frame []byte, expired int64) error {
+// All is Between for all buckets.
+func (g *Group) All() iter.Seq[Entry] { return g.Between(math.MinInt64, Forever) }
+
+// apply makes a frame's changes.
+func (g *Group) apply(frame []byte) error {
+	var t *table // the one being changed, which is left out of the sums meanwhile
 	r := Read(frame)
 	for r.Next() {
-		if r.Bucket <= expired {
+		if t != nil && (t.bucket != r.Bucket || r.op == opDrop) {
+			g.count(t, 1)
+			t = nil
+		}
+		if r.op == opDrop {
+			g.drop(r.Bucket, r.last)
 			continue
 		}
-		at, ok := g.search(r.Bucket)
-		if !ok {
-			g.tables = slices.Insert(g.tables, at, &table{bucket: r.Bucket})
+		if t == nil {
+			t = g.table(r.Bucket)
+			g.count(t, -1)
 		}
-		g.tables[at].put(r.Key, r.Value)
+		if r.op == opPut {
+			t.put(r.Key, r.Value)
+		} else {
+			t.delete(r.Key)
+		}
+	}
+	if t != nil {
+		g.count(t, 1)
 	}
 	return r.Err()
 }
 
-func (g *Group) expire(through int64) {
-	n := 0
-	for n < len(g.tables) && g.tables[n].bucket <= through {
-		n++
+func (g *Group) table(bucket int64) *table {
+	at, ok := g.search(bucket)
+	if !ok {
+		g.tables = slices.Insert(g.tables, at, &table{bucket: bucket})
+		g.count(g.tables[at], 1)
 	}
-	g.tables = slices.Delete(g.tables, 0, n)
+	g.tables[at].changed = g.version
+	return g.tables[at]
 }
 
-// size returns the number of entries, and about how many bytes they take in a frame.
-func (g *Group) size() (s Size) {
-	for _, t := range g.tables {
-		s.Keys += int64(t.keys.Len())
-		s.Bytes += int64(len(t.keys.keys) + len(t.values) - t.garbage)
-	}
-	return s
+func (g *Group) count(t *table, sign int64) {
+	g.size = g.size.Plus(Size{sign * t.size.Keys, sign * t.size.Bytes})
+	g.memory += sign * t.memory()
 }
 
-// Size measures state.
-type Size struct {
-	Keys  int64 `json:"keys"`
-	Bytes int64 `json:"bytes"`
-}
-
-// Plus adds two sizes.
-func (s Size) Plus(t Size) Size { return Size{s.Keys + t.Keys, s.Bytes + t.Bytes} }
-
-// table is one bucket of one group.
-type table struct {
-	bucket  int64
-	keys    Index
-	spans   []span // of each key's value in values
-	values  []byte
-	garbage int // bytes of values that are no longer used
-}
-
-type span struct{ start, size uint32 }
-
-// room is how many bytes a value is given. The slack lets a counter grow in place.
-func room(size int) int { return (size + 3) &^ 3 }
-
-func (t *table) value(id int32) []byte {
-	s := t.spans[id]
-	return t.values[s.start : s.start+s.size]
-}
-
-func (t *table) put(key, value []byte) {
-	id, added := t.keys.Intern(shuffle.Hash(key), key)
-	if added {
-		t.spans = append(t.spans, span{})
+func (g *Group) drop(first, last int64) {
+	from, _ := g.search(first)
+	to := from
+	for ; to < len(g.tables) && g.tables[to].bucket <= last; to++ {
+		g.count(g.tables[to], -1)
+		g.tables[to].discard()
 	}
-	s := &t.spans[id]
-	had, needs := room(int(s.size)), room(len(value))
-	if needs <= had {
-		s.size = uint32(copy(t.values[s.start:], value))
-		t.garbage += had - needs
-		return
-	}
-	t.garbage += had
-	*s = t.place(value)
-	if 2*t.garbage > len(t.values) {
-		t.compact()
-	}
-}
-
-func (t *table) place(value []byte) span {
-	start := len(t.values)
-	if start+room(len(value)) > math.MaxUint32 {
-		panic("one of the 256 key groups has more than 4 GiB of values")
-	}
-	t.values = append(t.values, make([]byte, room(len(value)))...)
-	return span{uint32(start), uint32(copy(t.values[start:], value))}
-}
-
-func (t *table) compact() {
-	old := t.values
-	t.values, t.garbage = make([]byte, 0, len(old)-t.garbage), 0
-	for id, s := range t.spans {
-		t.spans[id] = t.place(old[s.start : s.start+s.size])
-	}
+	g.tables = slices.Delete(g.tables, from, to)
 }

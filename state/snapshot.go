@@ -1,34 +1,49 @@
 package state
 
 import (
+	"bytes"
 	"context"
-	"math"
+	"errors"
 	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// Snapshot is one operator's state in a checkpoint: layers of changes, oldest
-// first. Files record their groups, so any number of partitions can read them.
+// Snapshot is one operator's state in a checkpoint: layers of changes, oldest first.
+// Files record their groups, so any number of partitions can read them. The zero
+// value has no entries.
 type Snapshot struct {
-	Layers  [][]File `json:"layers"`
-	Expired int64    `json:"expired"` // entries in buckets up to this one are gone
-	Live    Size     `json:"live"`    // about what the entries come to
+	Layers [][]File `json:"layers"`
+	Live   Size     `json:"live"` // about what the entries come to
 }
 
-// EmptySnapshot returns the snapshot of state with no entries.
-func EmptySnapshot() Snapshot { return Snapshot{Expired: math.MinInt64} }
-
 // Restore reads one partition.
-func (s Snapshot) Restore(ctx context.Context, store storage.Store, r Range) (*Version, error) {
-	v := Empty(r)
-	v.expired = s.Expired
+func (s Snapshot) Restore(ctx context.Context, store storage.Store, home *Home, r Range) (*Version, error) {
+	v := home.Empty(r)
+	return v, home.use(func() error {
+		files, err := openLayers(ctx, store, s.Layers, r)
+		defer files.close()
+		for i := 0; i < len(v.head.groups) && err == nil; i++ {
+			g := &v.head.groups[i]
+			if err = files.frames(r.From+i, g.apply); err == nil {
+				err = home.settle(g)
+			}
+		}
+		return err
+	})
+}
+
+// Scan reads a range of groups, one at a time.
+func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func(*Group) error) error {
 	files, err := openLayers(ctx, store, s.Layers, r)
 	defer files.close()
-	for i := 0; i < len(v.head) && err == nil; i++ {
-		err = files.load(r.From+i, &v.head[i], s.Expired)
+	for group := r.From; group < r.To && err == nil; group++ {
+		var g Group
+		if err = files.frames(group, g.apply); err == nil {
+			err = f(&g)
+		}
 	}
-	return v, err
+	return err
 }
 
 // Beyond these, layers are merged: all of them once they are this many times the
@@ -39,9 +54,9 @@ const (
 	maxLayers        = 32
 )
 
-// Keep returns how many layers the next snapshot keeps. The rest are merged into
+// keep returns how many layers the next snapshot keeps. The rest are merged into
 // its new one.
-func (s Snapshot) Keep() int {
+func (s Snapshot) keep() int {
 	var stored, first int64
 	for i, layer := range s.Layers {
 		for _, f := range layer {
@@ -65,54 +80,78 @@ func (s Snapshot) Keep() int {
 
 // Saved is one partition's part of the next snapshot.
 type Saved struct {
-	File    *File // nil if there was nothing to write
-	Expired int64
-	Live    Size
+	File *File // nil if there was nothing to write
+	Kept int   // how many layers come before the file's
+	Live Size
 }
 
 // Save writes one partition of the next snapshot's new layer, from all its
 // versions since s, oldest first.
 func (s Snapshot) Save(ctx context.Context, store storage.Store, name string, versions []*Version) (Saved, error) {
 	last := versions[len(versions)-1]
-	saved := Saved{Expired: last.expired, Live: last.size}
 	changed := slices.DeleteFunc(slices.Clone(versions), func(v *Version) bool { return v.changes == nil })
-	merged, err := openLayers(ctx, store, s.Layers[s.Keep():], last.Range)
-	defer merged.close()
-	if err != nil || len(changed) == 0 && len(merged.files) == 0 {
-		return saved, err
+	saved := Saved{File: &File{Name: name, Range: last.Range}, Kept: s.keep(), Live: last.size}
+	if len(changed) == 0 && saved.Kept == len(s.Layers) {
+		saved.File = nil
+		return saved, nil
 	}
+	err := s.write(ctx, store, &saved, changed, func(w *Writer, e Entry) error {
+		w.Put(e.Bucket, e.Key, e.Value)
+		return nil
+	})
+	return saved, err
+}
 
+// Rewrite writes one partition of a snapshot that replaces s, with what convert puts
+// for each entry.
+func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
+	saved := Saved{File: &File{Name: name, Range: r}}
+	err := s.write(ctx, store, &saved, nil, convert)
+	return saved, err
+}
+
+// write makes one file of the layers that are not kept and the versions' changes. If
+// that is all the layers, only the entries that are left are written. Otherwise every
+// change stays, since it may undo one in a kept layer.
+func (s Snapshot) write(ctx context.Context, store storage.Store, saved *Saved, changed []*Version, put func(*Writer, Entry) error) error {
+	merged, err := openLayers(ctx, store, s.Layers[saved.Kept:], saved.File.Range)
+	defer merged.close()
+	if err != nil {
+		return err
+	}
+	compact := saved.Kept == 0 && len(s.Layers) > 0
+	if compact {
+		saved.Live = Size{}
+	}
 	var frames [][]byte
 	var w Writer
-	saved.File = &File{Name: name, Range: last.Range}
-	return saved, saved.File.create(ctx, store, func(group int) ([][]byte, error) {
-		frames = frames[:0]
-		for _, v := range changed {
-			frames = append(frames, v.changes[group-last.From])
-		}
-		if len(merged.files) == 0 {
-			return frames, nil
-		}
+	return saved.File.create(ctx, store, func(group int) ([][]byte, error) {
 		var g Group
-		err := merged.load(group, &g, last.expired)
-		for i := 0; i < len(frames) && err == nil; i++ {
-			err = g.apply(frames[i], last.expired)
+		frames = frames[:0]
+		stored, recent := g.apply, g.apply
+		if !compact {
+			recent = func(frame []byte) error { frames = append(frames, frame); return nil }
+			stored = func(frame []byte) error { return recent(bytes.Clone(frame)) }
+		}
+		err := merged.frames(group, stored)
+		for i := 0; i < len(changed) && err == nil; i++ {
+			err = recent(changed[i].changes[group-changed[i].From])
 		}
 		w.Reset()
-		for e := range g.Through(Forever) {
-			w.Put(e.Bucket, e.Key, e.Value)
+		for e := range g.All() {
+			err = errors.Join(err, put(&w, e))
 		}
-		return [][]byte{w.Frame()}, err
+		saved.Live = saved.Live.Plus(g.size)
+		return append(frames, w.Frame()), err
 	})
 }
 
 // Next returns the snapshot that follows s, from what each partition saved.
 func (s Snapshot) Next(partitions []Saved) Snapshot {
-	next := Snapshot{Layers: slices.Clone(s.Layers[:s.Keep()])}
+	next := Snapshot{Layers: slices.Clone(s.Layers[:partitions[0].Kept])}
 	var layer []File
 	for _, p := range partitions {
-		next.Expired, next.Live = p.Expired, next.Live.Plus(p.Live)
-		if p.File != nil {
+		if next.Live = next.Live.Plus(p.Live); p.File != nil {
 			layer = append(layer, *p.File)
 		}
 	}
@@ -142,9 +181,10 @@ func openLayers(ctx context.Context, store storage.Store, layers [][]File, r Ran
 	return set, nil
 }
 
-func (s *fileSet) load(group int, into *Group, expired int64) error {
-	for _, f := range s.files {
-		if err := f.load(group, into, expired, &s.buffer); err != nil {
+// frames calls f with each frame of a group, which is valid until it returns.
+func (s *fileSet) frames(group int, f func([]byte) error) error {
+	for _, file := range s.files {
+		if err := file.frames(group, &s.buffer, f); err != nil {
 			return err
 		}
 	}

@@ -7,11 +7,13 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -29,12 +31,13 @@ type store struct {
 	snapshot state.Snapshot
 	versions [][]*state.Version // by partition; the first of each is the snapshot's
 	saves    int
+	home     *state.Home
 }
 
 func (s *store) restore(partitions int) {
 	s.versions = nil
 	for p := range partitions {
-		v, err := s.snapshot.Restore(s.t.Context(), s.dir, state.RangeOf(p, partitions))
+		v, err := s.snapshot.Restore(s.t.Context(), s.dir, s.home, state.RangeOf(p, partitions))
 		if err != nil {
 			s.t.Fatal(err)
 		}
@@ -46,23 +49,30 @@ func (s *store) restore(partitions int) {
 func (s *store) attempt(puts []state.Entry, expired int64, failAt int) (next []*state.Version, order []key, values map[key]string) {
 	values = map[key]string{}
 	for _, versions := range s.versions {
-		v, _ := versions[len(versions)-1].Update(expired, func(group int, entries *state.Group) ([]byte, error) {
+		v, _ := versions[len(versions)-1].Update(func(group int, entries *state.Group) ([]byte, error) {
 			if group == failAt {
 				return nil, errors.New("lost")
 			}
-			for e := range entries.Through(state.Forever) {
+			for e := range entries.All() {
 				if got, found := entries.Get(e.Bucket, shuffle.Hash(e.Key), e.Key); !found || !bytes.Equal(got, e.Value) {
 					s.t.Fatalf("Get(%q) = %q, want %q", e.Key, got, e.Value)
 				}
-				order = append(order, key{e.Bucket, string(e.Key)})
+				if e.Bucket != state.Forever {
+					order = append(order, key{e.Bucket, string(e.Key)})
+				}
 				values[key{e.Bucket, string(e.Key)}] = string(e.Value)
 			}
 			var w state.Writer
 			for _, e := range puts {
 				if state.GroupOf(shuffle.Hash(e.Key)) == group {
-					w.Put(e.Bucket, e.Key, e.Value)
+					if e.Value == nil {
+						w.Delete(e.Bucket, e.Key)
+					} else {
+						w.Put(e.Bucket, e.Key, e.Value)
+					}
 				}
 			}
+			w.Drop(entries, math.MinInt64, expired)
 			return w.Frame(), nil
 		})
 		next = append(next, v)
@@ -86,7 +96,8 @@ func (s *store) save() {
 func TestStateAgreesWithAMapThroughFailuresSavesAndRescales(t *testing.T) {
 	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := &store{t: t, dir: storage.Dir(t.TempDir()), snapshot: state.EmptySnapshot()}
+		budget := memory.New([]int64{1 << 30, 1 << 30, 256 << 10}[seed])
+		s := &store{t: t, dir: storage.Dir(t.TempDir()), home: state.NewHome(budget)}
 		s.restore(2)
 		model, merges := map[key]string{}, 0
 		for batch := range int64(100) {
@@ -94,6 +105,9 @@ func TestStateAgreesWithAMapThroughFailuresSavesAndRescales(t *testing.T) {
 			for range random.IntN(60) {
 				bucket := []int64{state.Forever, batch + random.Int64N(5)}[random.IntN(2)]
 				value := bytes.Repeat([]byte{byte(batch)}, random.IntN(1<<(4*seed+3)))
+				if bucket == state.Forever && random.IntN(3) == 0 {
+					value = nil
+				}
 				puts = append(puts, state.Entry{Bucket: bucket, Key: fmt.Append(nil, random.IntN(150)), Value: value})
 			}
 			s.attempt([]state.Entry{{Bucket: state.Forever, Key: []byte("from a failed attempt")}}, math.MaxInt64, random.IntN(state.Groups))
@@ -105,17 +119,20 @@ func TestStateAgreesWithAMapThroughFailuresSavesAndRescales(t *testing.T) {
 				s.versions[p] = append(s.versions[p], v)
 			}
 			for _, e := range puts {
-				model[key{e.Bucket, string(e.Key)}] = string(e.Value)
+				if model[key{e.Bucket, string(e.Key)}] = string(e.Value); e.Value == nil {
+					delete(model, key{e.Bucket, string(e.Key)})
+				}
 			}
 			maps.DeleteFunc(model, func(k key, _ string) bool { return k.Bucket < batch })
 
 			if random.IntN(3) == 0 {
 				continue
 			}
-			if s.snapshot.Keep() < len(s.snapshot.Layers) {
+			layers := len(s.snapshot.Layers)
+			if s.save(); len(s.snapshot.Layers) < layers {
 				merges++
 			}
-			if s.save(); random.IntN(4) == 0 {
+			if random.IntN(4) == 0 {
 				_, before, _ := s.attempt(nil, batch-1, -1)
 				s.restore(1 + random.IntN(3))
 				if _, after, _ := s.attempt(nil, batch-1, -1); !slices.Equal(before, after) {
@@ -125,6 +142,13 @@ func TestStateAgreesWithAMapThroughFailuresSavesAndRescales(t *testing.T) {
 		}
 		if merges == 0 || len(s.snapshot.Layers) > 32 {
 			t.Errorf("seed %d: %d merges left %d layers", seed, merges, len(s.snapshot.Layers))
+		}
+		folder, err := budget.Folder()
+		if spilled, _ := filepath.Glob(folder + "/state-*"); (len(spilled) > 0) != (seed == 2) || budget.Reserved() > budget.Capacity() {
+			t.Errorf("seed %d: %d bytes are reserved, and the disk has %v", seed, budget.Reserved(), spilled)
+		}
+		if err := errors.Join(err, s.home.Close(), budget.Close()); err != nil || budget.Reserved() != 0 {
+			t.Errorf("seed %d: %d bytes are left reserved: %v", seed, budget.Reserved(), err)
 		}
 	}
 }

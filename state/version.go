@@ -13,7 +13,6 @@ package state
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/zeebo/xxh3"
 )
@@ -21,70 +20,69 @@ import (
 // Version is one partition of state as a batch left it.
 type Version struct {
 	Range
-	head    []Group
+	head    *head
 	number  int64
 	changes [][]byte // a frame for each group, or nil if there are none
-	expired int64    // buckets up to this one are gone
 	size    Size     // of the version before
 }
 
 // Empty returns state with no entries.
-func Empty(r Range) *Version {
-	return &Version{Range: r, head: make([]Group, r.To-r.From), expired: math.MinInt64}
-}
+func (h *Home) Empty(r Range) *Version { return &Version{Range: r, head: h.newHead(r)} }
 
 // Changes computes one group's changes from its entries, and returns them as a
 // frame that it does not touch again.
 type Changes func(group int, entries *Group) (frame []byte, err error)
 
-// Update returns the next version, in which each group has the changes that f
-// gives, and the buckets up to expired are gone.
-func (v *Version) Update(expired int64, f Changes) (*Version, error) {
-	next := &Version{Range: v.Range, head: v.head, number: v.number + 1, expired: max(expired, v.expired)}
-	for i := range v.head {
-		g := &v.head[i]
-		if err := v.advance(i); err != nil {
-			return nil, err
-		}
-		frame, err := f(v.From+i, g)
-		if err != nil {
-			return nil, err
-		}
-		if len(frame) > 0 {
-			if next.changes == nil {
-				next.changes = make([][]byte, len(v.head))
+// Update returns the next version, in which each group has the changes that f gives.
+func (v *Version) Update(f Changes) (*Version, error) {
+	next := &Version{Range: v.Range, head: v.head, number: v.number + 1}
+	return next, v.head.home.use(func() error {
+		for i := range v.head.groups {
+			g := &v.head.groups[i]
+			if err := v.advance(i); err != nil {
+				return err
 			}
-			next.changes[i] = frame
+			frame, err := f(v.From+i, g)
+			if err != nil {
+				return err
+			}
+			if len(frame) > 0 {
+				if next.changes == nil {
+					next.changes = make([][]byte, len(v.head.groups))
+				}
+				next.changes[i] = frame
+			}
+			next.size = next.size.Plus(g.size)
 		}
-		next.size = next.size.Plus(g.size())
-	}
-	return next, nil
+		return nil
+	})
 }
 
 // advance brings one group of the head to v, just before it is read.
 func (v *Version) advance(i int) error {
-	g := &v.head[i]
+	g := &v.head.groups[i]
 	if g.version == v.number {
 		return nil
 	}
 	if g.version != v.number-1 {
 		return fmt.Errorf("version %d of the state is needed, but this worker is at version %d", v.number, g.version)
 	}
-	g.version = v.number
-	g.expire(v.expired)
-	if v.changes == nil {
+	if g.version = v.number; v.changes == nil {
 		return nil
 	}
-	return g.apply(v.changes[i], v.expired)
+	if err := g.apply(v.changes[i]); err != nil {
+		return err
+	}
+	return v.head.home.settle(g)
 }
 
-// Checksum identifies the version's changes. The sum over all partitions does not
-// depend on how many there are.
-func (v *Version) Checksum() (sum uint64) {
+// Changed returns the size of the version's changes in bytes, and their checksum. The
+// sums over all partitions do not depend on how many there are.
+func (v *Version) Changed() (bytes int64, checksum uint64) {
 	for _, frame := range v.changes {
 		if frame != nil {
-			sum += xxh3.Hash(frame)
+			bytes, checksum = bytes+int64(len(frame)), checksum+xxh3.Hash(frame)
 		}
 	}
-	return sum
+	return bytes, checksum
 }

@@ -12,8 +12,8 @@ import (
 )
 
 // A checkpoint starts once the batches since the last one took maxReplay, are
-// maxLineage many, or have waited for checkpointEvery. The loop goes on meanwhile,
-// unless it gets as far ahead again.
+// maxLineage many, hold as much memory as one batch may, or have waited for
+// checkpointEvery. The loop goes on meanwhile, unless it gets as far ahead again.
 const (
 	maxReplay       = 500 * time.Millisecond
 	maxLineage      = 64
@@ -22,6 +22,7 @@ const (
 
 type checkpointer struct {
 	unsaved  time.Duration // how long the batches took that no checkpoint has begun to cover
+	held     int64         // and how many bytes they hold
 	saving   chan saved    // nil unless a checkpoint is being taken
 	cleaning chan error    // nil unless old files are being removed
 }
@@ -39,7 +40,7 @@ func (l *loop) maintain(ctx context.Context) error {
 			return l.spread(ctx)
 		}
 	}
-	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay) {
+	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay || l.held >= l.batchBytes()) {
 		if err := l.adopt(ctx, <-l.saving); err != nil {
 			return err
 		}
@@ -47,7 +48,7 @@ func (l *loop) maintain(ctx context.Context) error {
 	if l.saving != nil || len(l.batches) == 0 {
 		return nil
 	}
-	if l.unsaved >= maxReplay || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
+	if l.unsaved >= maxReplay || l.held >= l.batchBytes() || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
 		return l.beginCheckpoint(ctx)
 	}
 	return nil
@@ -85,9 +86,9 @@ func (l *loop) beginCheckpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.step(step{Save: &c.Batch})
+	l.step(ctx, step{Save: &c.Batch})
 	saves, result := l.saves, make(chan saved, 1)
-	l.saving, l.unsaved = result, 0
+	l.saving, l.unsaved, l.held = result, 0, 0
 	l.background.Go(func() {
 		for i, op := range l.operators {
 			partitions, _, err := saves[i].Submit(ctx, scheduler.Job{Background: true})
@@ -95,7 +96,7 @@ func (l *loop) beginCheckpoint(ctx context.Context) error {
 				result <- saved{err: err}
 				return
 			}
-			c.State[op.id] = storedState{op.layout, c.State[op.id].Next(partitions)}
+			c.State[op.id] = storedState{op.Layout, c.State[op.id].Next(partitions)}
 		}
 		name, err := l.save(ctx, c)
 		result <- saved{name, c, err}
@@ -109,19 +110,23 @@ func (l *loop) adopt(ctx context.Context, s saved) error {
 		return s.err
 	}
 	l.checkpoint = s.checkpoint
-	l.step(step{Saved: new(s.checkpoint.snapshots())})
+	l.step(ctx, step{Saved: new(s.checkpoint.snapshots())})
 	result, tables := make(chan error, 1), l.tablesInUse()
 	l.cleaning = result
 	l.background.Go(func() { result <- l.clean(ctx, s.name, s.checkpoint, tables) })
 	return nil
 }
 
-// tablesInUse returns nil while a plan that was made at another start may need its own.
-func (l *loop) tablesInUse() map[string]string {
-	if slices.ContainsFunc(l.batches, func(b *Batch) bool { return !maps.Equal(b.plan.Tables, l.tables) }) {
-		return nil
+// tablesInUse returns the files of the lookup tables that are current or in a plan.
+func (l *loop) tablesInUse() []string {
+	files := slices.Collect(maps.Values(l.tables))
+	for _, p := range l.plans {
+		files = slices.AppendSeq(files, maps.Values(p.Tables))
 	}
-	return l.tables
+	for _, b := range l.batches {
+		files = slices.AppendSeq(files, maps.Values(b.plan.Tables))
+	}
+	return files
 }
 
 func (l *loop) awaitCleaning() (err error) {
@@ -138,7 +143,7 @@ func (l *loop) capture() (c *checkpoint, err error) {
 		return nil, l.torn
 	}
 	c = &checkpoint{
-		Pipeline: l.checkpoint.Pipeline, progress: l.progress.clone(), Sources: l.sourceNames(),
+		Pipeline: l.checkpoint.Pipeline, Program: l.program, progress: l.progress.clone(), Sources: l.sourceNames(),
 		Positions: maps.Clone(l.checkpoint.Positions), State: maps.Clone(l.checkpoint.State),
 	}
 	for _, s := range l.sources {
@@ -158,7 +163,7 @@ func (p *Pipeline) sourceNames() (names []string) {
 
 func (p *progress) clone() progress {
 	c := *p
-	c.Closed, c.Recent, c.Clocks = maps.Clone(p.Closed), slices.Clone(p.Recent), map[string]windows.Clock{}
+	c.Marks, c.Recent, c.Clocks = maps.Clone(p.Marks), slices.Clone(p.Recent), map[string]windows.Clock{}
 	for name, clock := range p.Clocks {
 		c.Clocks[name] = maps.Clone(clock)
 	}

@@ -17,6 +17,7 @@
 //	log/B             the plan of batch B, and how the batch before ended
 //	state/            layers of changes to the state
 //	tables/           the contents of lookup tables, as plans saw them
+//	input/            what batches read from compacted topics, which they could not read again
 //	programs/         each version of the SQL, to replay its batches after an edit
 //	rejected/         the records that could not be used
 package stream

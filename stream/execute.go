@@ -1,9 +1,7 @@
 package stream
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,6 +18,8 @@ type Report struct {
 	Read     int64
 	Written  int64
 	Rejected map[record.Reason]int64
+	// Unmatched counts the rows that a lookup table had nothing for.
+	Unmatched int64
 	// Lineage draws the RDDs behind each output. It works only during the callback.
 	Lineage func() string
 }
@@ -28,10 +28,10 @@ type Report struct {
 // the sinks have it already, and it runs only to rebuild the state.
 func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error {
 	p.KeepGoing = l.options.KeepGoing || logged != nil
-	l.step(step{Run: &run{p, logged != nil}})
+	l.step(ctx, step{Run: &run{Plan: p, Published: logged != nil}})
 	b, done := l.batches[len(l.batches)-1], logged
-	var err error
-	if logged == nil || len(l.operators) > 0 {
+	err := b.err
+	if err == nil && (logged == nil || len(l.operators) > 0) {
 		if done, err = l.execute(ctx, b); err == nil && logged != nil {
 			done.Took, err = logged.Took, l.checkReplay(logged, done)
 		}
@@ -45,10 +45,18 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 		}
 	}
 	l.progress.advance(p, done)
+	l.resize(done)
+	l.held += done.held
 	l.last, l.unsaved = done, l.unsaved+time.Duration(done.Took)*time.Microsecond
-	if logged == nil {
-		l.report(b, done)
+	if logged != nil {
+		return nil
 	}
+	for _, s := range l.sources {
+		if c, ok := s.Source.(Committer); ok && l.options.Redirect == nil {
+			c.Committed(ctx, b.Pipeline)
+		}
+	}
+	l.report(b, done)
 	return nil
 }
 
@@ -56,97 +64,34 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 func (l *loop) execute(ctx context.Context, b *Batch) (*completion, error) {
 	began := time.Now()
 	done := &completion{Batch: b.plan.Batch, Time: b.plan.Time}
-	notes := map[scheduler.Part][]byte{}
+	for _, read := range b.reads {
+		if _, _, err := read.Submit(ctx, scheduler.Job{}); err != nil {
+			return nil, err
+		}
+	}
 	for i, o := range l.outputs {
 		partitions, outcome, err := b.writes[i].Submit(ctx, scheduler.Job{})
 		if err != nil {
 			return nil, err
 		}
-		l.logRecomputed(b, outcome)
-		maps.Copy(notes, outcome.Notes)
+		if len(outcome.Recomputed) > 0 {
+			l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
+		}
 		receipts := make([][]byte, len(partitions))
 		for p, w := range partitions {
 			receipts[p] = w.Receipt
-			done.Written += w.Rows
+			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
-		if b.published {
+		if b.published || o.sink == nil {
 			continue
 		}
 		if err := o.sink.Commit(ctx, b.plan.Batch, receipts); err != nil {
 			return nil, fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	err := b.account(done, notes)
+	err := b.account(done)
 	done.Took = time.Since(began).Microseconds()
 	return done, err
-}
-
-// account fills in a completion from what the batch's tasks noted.
-func (b *Batch) account(done *completion, notes map[scheduler.Part][]byte) error {
-	for _, r := range b.states {
-		for p := range r.Partitions() {
-			about := scheduler.Part{Node: r.Node().ID, Partition: p}
-			done.Checksum += binary.LittleEndian.Uint64(notes[about])
-			delete(notes, about)
-		}
-	}
-	// A split is read once for each stage that needs it. Its records count once.
-	splits := map[string][]tally{}
-	done.Latest, done.examples = map[string]map[string]int64{}, map[string]string{}
-	for about, note := range notes {
-		if about.Node.Scope != b.rc.Name() {
-			continue // from recomputing an earlier batch
-		}
-		read, err := readings.Decode(note)
-		if err != nil {
-			return err
-		}
-		r := b.readers[read.Reader]
-		if splits[r.source] == nil {
-			splits[r.source] = make([]tally, len(b.plan.Splits[r.source]))
-		}
-		splits[r.source][read.Split].include(read.tally)
-		if r.eventTime != nil {
-			done.observe(r.clock(), b.plan.Splits[r.source][read.Split].Partition, read.Latest)
-		}
-	}
-	done.Rejected, done.Streaks = map[record.Reason]int64{}, map[string]int64{}
-	maps.Copy(done.Streaks, b.plan.Streaks)
-	for source, tallies := range splits {
-		var read, unusable, longest int64
-		for _, t := range tallies {
-			read, unusable, longest = read+t.Read, unusable+t.Streak, max(longest, t.Streak)
-			for reason, n := range t.Rejected {
-				done.Rejected[reason] += n
-			}
-			done.examples[source] = cmp.Or(done.examples[source], t.Example)
-		}
-		done.Read += read
-		if done.Streaks[source] += unusable; unusable < read {
-			done.Streaks[source] = longest
-		}
-	}
-	return nil
-}
-
-// include merges in another stage's reading of the same split.
-func (t *tally) include(other tally) {
-	t.Read, t.Streak, t.Example = other.Read, max(t.Streak, other.Streak), max(t.Example, other.Example)
-	for reason, n := range other.Rejected {
-		if t.Rejected == nil {
-			t.Rejected = map[record.Reason]int64{}
-		}
-		t.Rejected[reason] = max(t.Rejected[reason], n)
-	}
-}
-
-func (c *completion) observe(clock, partition string, latest int64) {
-	if c.Latest[clock] == nil {
-		c.Latest[clock] = map[string]int64{}
-	}
-	if known, ok := c.Latest[clock][partition]; !ok || latest > known {
-		c.Latest[clock][partition] = latest
-	}
 }
 
 func (l *loop) report(b *Batch, done *completion) {
@@ -157,20 +102,19 @@ func (l *loop) report(b *Batch, done *completion) {
 		}
 		l.options.Log.Warn("kept rejected records in streamd.rejected", append(attrs, "example", slices.Max(slices.Collect(maps.Values(done.examples))))...)
 	}
+	if done.Unmatched > 0 && !slices.ContainsFunc(l.progress.Recent[:len(l.progress.Recent)-1], func(c completion) bool { return c.Unmatched > 0 }) {
+		l.options.Log.Warn("rows found no match in a lookup table; streamd.batches counts them", "batch", done.Batch, "rows", done.Unmatched)
+	}
 	took := time.Duration(done.Took) * time.Microsecond
-	l.options.Log.Debug("batch done", "batch", done.Batch, "read", done.Read, "written", done.Written, "took", took)
+	l.options.Log.Debug("batch done", "batch", done.Batch, "read", done.Read, "written", done.Written, "unmatched", done.Unmatched, "took", took)
 	if l.options.OnBatch != nil {
-		l.options.OnBatch(Report{done.Batch, took, done.Read, done.Written, done.Rejected, func() (text string) {
-			for _, w := range b.writes {
-				text += w.Lineage()
-			}
-			return text
-		}})
+		l.options.OnBatch(Report{done.Batch, took, done.Read, done.Written, done.Rejected, done.Unmatched, b.lineage})
 	}
 }
 
-func (l *loop) logRecomputed(b *Batch, outcome scheduler.Outcome) {
-	if len(outcome.Recomputed) > 0 {
-		l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
+func (b *Batch) lineage() (text string) {
+	for _, w := range b.writes {
+		text += w.Lineage()
 	}
+	return text
 }

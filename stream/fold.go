@@ -2,12 +2,10 @@ package stream
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
-	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
@@ -21,11 +19,21 @@ type Folder[T, K, A any] struct {
 	// Merge adds to a total another, of other values. Neither is of no values.
 	Merge func(total *A, other A)
 
-	// Window, unless it is the zero value, gives each key a total for each window.
-	Window windows.Tumbling
+	// Window, unless it is nil, gives each key a total for each window.
+	Window windows.Kind
 	// Mode is operators.Append by default: a window's total comes once, when the
 	// window closes, and a total without a window with each batch that adds to it.
 	Mode operators.Mode
+	// Lateness is how long, in event time, a window still takes values after it has
+	// closed. Its total then comes again, so the sink must replace rows by key.
+	Lateness time.Duration
+
+	// Batches, in place of Window, makes the total that of the last so many batches. Each
+	// batch gives it for every key that they have. An idle interval is no batch.
+	Batches int
+	// Subtract, if it is given, undoes a Merge. The total over Batches is then kept up to
+	// date, and not added up afresh.
+	Subtract func(total *A, other A)
 }
 
 // Total is one result of a Fold. Its event time is the last instant of its window.
@@ -39,30 +47,48 @@ type Total[K, A any] struct {
 func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total[K, A]] {
 	keys, keyErr := codec.ForKey[K]()
 	totals, totalErr := codec.For[A]()
-	a := &operators.Aggregation[*chunk[T], *chunk[Total[K, A]]]{Mode: f.Mode}
-	if f.Window != (windows.Tumbling{}) {
-		a.Window = &f.Window
-	}
-	if err := errors.Join(keyErr, totalErr, f.check(s)); err != nil {
-		s.flow.pipeline.fail(fmt.Errorf("%s: %w", name, err))
-	} else {
+	a := &operators.Aggregation[*chunk[T], *chunk[Total[K, A]]]{Window: f.Window, Mode: f.Mode, Lateness: f.Lateness}
+	if s.check(name, keyErr, totalErr, s.needFinal(), f.check(s)) {
 		a.Measures = []string{totals.Shape() + " by " + keys.Shape()}
 	}
 	a.New = func() operators.Aggregator[*chunk[T], *chunk[Total[K, A]]] {
-		return &folding[T, K, A]{Folder: f, keyCodec: keys, totalCodec: totals, keys: record.NewVector(record.Type{Kind: record.Binary})}
+		return &folding[T, K, A]{Folder: f, keyer: newKeyer(f.Key, keys), totalCodec: totals}
 	}
-	return Stream[Total[K, A]]{Aggregate(s.flow, name, a)}
+	if f.Batches > 0 {
+		return foldBatches(s, name, f, a)
+	}
+	view := stateView(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
+		return a.Scan(stored, mark, func(chunks []*chunk[Total[K, A]]) error {
+			for _, t := range chunks[0].rows {
+				row := stateRow{Key: asText(t.Key), Value: asText(t.Value)}
+				if f.Window != nil {
+					row.Start, row.End = &t.Start, &t.End
+				}
+				add(row)
+			}
+			return nil
+		})
+	})
+	return Stream[Total[K, A]]{Stateful(s.flow, name, whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
+}
+
+// whole is an operator whose state cannot be converted: its one measure holds the type of the keys too.
+type whole[In, Out any] struct{ operators.Operator[In, Out] }
+
+func (w whole[In, Out]) Traits() (operators.Traits, error) {
+	t, err := w.Operator.Traits()
+	t.Convert = nil
+	return t, err
 }
 
 func (f Folder[T, K, A]) check(s Stream[T]) error {
-	if f.Key == nil || f.Add == nil || f.Merge == nil {
+	switch {
+	case f.Key == nil || f.Add == nil || f.Merge == nil:
 		return errors.New("a Folder needs Key, Add and Merge")
-	}
-	if slices.ContainsFunc(s.flow.operators, func(op *operator) bool { return op.revises }) {
-		return errors.New("it would add up every revision of an earlier Fold's totals; fold only the totals of closed windows")
-	}
-	if f.Window != (windows.Tumbling{}) && slices.ContainsFunc(s.flow.readers, func(r *reader) bool { return r.eventTime == nil }) {
-		return errors.New("windows need event times; read the source with FromTimed")
+	case f.Batches < 0 || f.Batches > 0 && (f.Window != nil || f.Mode != operators.Append || f.Lateness != 0):
+		return errors.New("a Folder's Batches must be positive, and goes with no Window, Mode or Lateness")
+	case f.Window != nil:
+		return s.needTimes()
 	}
 	return nil
 }
@@ -70,32 +96,16 @@ func (f Folder[T, K, A]) check(s Stream[T]) error {
 // folding is a Folder at work in one task. It is its own only accumulator.
 type folding[T, K, A any] struct {
 	Folder[T, K, A]
-	keyCodec   codec.Codec[K]
+	*keyer[T, K]
 	totalCodec codec.Codec[A]
 
-	loaded *chunk[T]
-	keys   *record.Vector
 	totals []A
 	filled []bool
+	other  A // the codec takes a pointer, and this is on the heap already
 	out    chunk[Total[K, A]]
-
-	// The codecs take pointers, and these are on the heap already.
-	key   K
-	other A
 }
 
 func (f *folding[T, K, A]) Accumulators() []operators.Accumulator { return []operators.Accumulator{f} }
-
-func (f *folding[T, K, A]) Load(c *chunk[T]) (operators.Rows, error) {
-	f.loaded = c
-	f.keys.Reset()
-	for i := range c.rows {
-		f.key = f.Key(c.rows[i])
-		f.keys.Data = f.keyCodec.Append(f.keys.Data, &f.key)
-		f.keys.EndBytes()
-	}
-	return operators.Rows{Keys: f.keys, Times: c.times, Origin: c.origin}, nil
-}
 
 func (f *folding[T, K, A]) Add(slots []int32) error {
 	for i, slot := range slots {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -22,10 +24,24 @@ type Batch struct {
 	store     storage.Store
 	rc        *rdd.Context
 
-	flows   map[any]any // *Flow[C] to *rdd.RDD[C]
-	readers []*reader   // in the order in which they were built
-	states  map[*operator]*rdd.RDD[operators.State]
-	writes  []*rdd.Action[written] // for each output
+	entry int // where its step is in the driver's journal
+
+	// While it is built:
+	ctx      context.Context
+	shown    bool
+	flows    map[any]any // *Flow[C] to *rdd.RDD[C]
+	captures map[*namedSource]*rdd.RDD[[]byte]
+	noted    int
+	err      error
+
+	observing sync.Mutex
+	notes     map[scheduler.Part][]byte // from all its actions, on the driver
+	shuffled  int64
+	transient []func()  // each frees what only this batch's own tasks need
+	readers   []*reader // in the order in which they were built
+	states    map[*operator]*rdd.RDD[operators.State]
+	reads     []*rdd.Action[written] // of the input that a program was given, and may not have read
+	writes    []*rdd.Action[written] // for each output
 }
 
 // Number counts the pipeline's batches from 1.
@@ -53,11 +69,14 @@ type start struct {
 	identity
 	checkpoints
 	Partitions int
+	// Layouts has, for each operator whose state must be converted first, what it holds.
+	Layouts map[string][]string
 }
 
 type run struct {
 	Plan      *plan
 	Published bool
+	Shown     bool // it is built only to be drawn
 }
 
 // checkpoints is the state of every operator after a batch.
@@ -74,18 +93,19 @@ type graph struct {
 	start   start // moves up with each checkpoint
 	batches []*Batch
 	loads   []*rdd.Action[bool]        // for each operator, restores its state
-	saves   []*rdd.Action[state.Saved] // for each operator, while a checkpoint is taken
+	saves   []*rdd.Action[state.Saved] // for each operator, writes its next snapshot
 }
 
-func (g *graph) take(s step) {
+func (g *graph) take(ctx context.Context, s step) {
 	switch {
 	case s.Start != nil:
 		g.restore(*s.Start)
 	case s.Run != nil:
-		g.build(*s.Run)
-	case s.Save != nil:
+		g.build(ctx, *s.Run)
+	// A late worker starts from a checkpoint, and then sees the steps that made it.
+	case s.Save != nil && *s.Save > g.start.Batch:
 		g.prepareSave(*s.Save)
-	case s.Saved != nil:
+	case s.Saved != nil && s.Saved.Batch > g.start.Batch:
 		g.truncate(*s.Saved)
 	}
 }
@@ -106,14 +126,14 @@ func (g *graph) follow(ctx context.Context) error {
 				return fmt.Errorf("the checkpoint folder must be on a file system that all workers share: %w", err)
 			}
 		}
-		g.take(s)
+		g.take(ctx, s)
 	}
 }
 
 func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
 	snapshot, partitions := g.start.State[op.id], g.start.Partitions
 	return func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
-		v, err := snapshot.Restore(t.Context(), g.options.Checkpoint, state.RangeOf(p, partitions))
+		v, err := snapshot.Restore(t.Context(), g.options.Checkpoint, g.home, state.RangeOf(p, partitions))
 		if err != nil {
 			return err
 		}
@@ -122,28 +142,53 @@ func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
 }
 
 func (g *graph) restore(s start) {
-	g.start, g.batches, g.loads = s, nil, nil
+	g.start, g.batches, g.loads, g.saves = s, nil, nil, nil
 	rc := g.rc.Scope(fmt.Sprintf("checkpoint %d in %d", s.Batch, s.Partitions))
+	if len(s.Layouts) > 0 {
+		rc = rc.Scope("before conversion")
+	}
 	for _, op := range g.operators {
 		op.state = rdd.New(rc, "state", s.Partitions, g.restorer(op)).Pin()
 		g.loads = append(g.loads, rdd.NewAction(op.state, "load", func(_ *rdd.Task, in rdd.Partition[operators.State]) (bool, error) {
 			_, err := in.Rows()
 			return true, err
 		}))
+		from, before, prefix := s.Layouts[op.id], s.State[op.id], g.stateFile(op, s.Batch)+"-converted"
+		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
+			return before.Rewrite(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
+				func(w *state.Writer, e state.Entry) error { return op.Convert(from, w, e) })
+		}))
 	}
 }
 
-func (g *graph) build(r run) {
+func (g *graph) stateFile(op *operator, batch int64) string {
+	return fmt.Sprintf("state/%012d-%d-%s", batch, g.start.Epoch, digest(op.id))
+}
+
+func (g *graph) build(ctx context.Context, r run) {
+	if len(g.batches) > 0 {
+		g.batches[len(g.batches)-1].release()
+	}
 	b := &Batch{
 		identity: g.start.identity, plan: r.Plan, published: r.Published, store: g.options.Checkpoint,
-		rc:    g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)),
-		flows: map[any]any{}, states: map[*operator]*rdd.RDD[operators.State]{},
+		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown,
+		flows: map[any]any{}, captures: map[*namedSource]*rdd.RDD[[]byte]{},
+		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
 	}
+	b.rc.Observe(b.observe)
 	for _, o := range g.outputs {
 		b.writes = append(b.writes, o.action(b))
 	}
-	b.flows = nil
+	b.ctx, b.flows, b.captures = nil, nil, nil
 	g.batches, g.loads = append(g.batches, b), nil
+}
+
+// release frees the input of a batch that is done. Recovery reads it again.
+func (b *Batch) release() {
+	for _, free := range b.transient {
+		free()
+	}
+	b.transient = nil
 }
 
 // through returns the batches from the last checkpoint up to this one.
@@ -167,7 +212,7 @@ func (g *graph) prepareSave(batch int64) {
 			}
 			return nil
 		}, parents...)
-		before, prefix := g.start.State[op.id], fmt.Sprintf("state/%012d-%d-%s", batch, g.start.Epoch, digest(op.id))
+		before, prefix := g.start.State[op.id], g.stateFile(op, batch)
 		g.saves = append(g.saves, rdd.NewAction(versions, "save", func(t *rdd.Task, in rdd.Partition[*state.Version]) (state.Saved, error) {
 			versions, err := in.Rows()
 			if err != nil {
@@ -181,17 +226,9 @@ func (g *graph) prepareSave(batch int64) {
 func (g *graph) truncate(c checkpoints) {
 	covered := g.through(c.Batch)
 	g.start.checkpoints, g.saves = c, nil
+	covered[len(covered)-1].release()
 	for op, r := range covered[len(covered)-1].states {
 		r.Truncate(g.restorer(op))
 	}
 	g.batches = slices.Clone(g.batches[len(covered):])
-}
-
-// abridged returns the fewest steps that bring a new worker to this graph.
-func (g *graph) abridged() [][]byte {
-	entries := [][]byte{steps.Encode(step{Start: &g.start})}
-	for _, b := range g.batches {
-		entries = append(entries, steps.Encode(step{Run: &run{b.plan, b.published}}))
-	}
-	return entries
 }

@@ -1,56 +1,105 @@
 package stream
 
 import (
-	"context"
-	"slices"
+	"errors"
+	"time"
 
-	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/operators"
 )
 
-// Table is rows of type V that are looked up by a key of type K. It is read once at
-// each start of the pipeline, and every process holds it in memory.
-type Table[K comparable, V any] struct{ lookup *Lookup[map[K][]V] }
-
-// NewTable declares a table with all that a source has, decoded as by [From].
-func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key func(V) K) Table[K, V] {
-	mapping, columns := mappingOf[V](p)
-	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
-		defer source.Close()
-		batches, err := Scan(ctx, rc, name, source, columns)
-		if err != nil {
-			return nil, err
-		}
-		encoded, err := rdd.Collect(ctx, rdd.Map(batches, func(b *record.Batch) []byte { return record.AppendBatch(nil, b) }))
-		return slices.Concat(encoded...), err
-	}
-	build := func(contents []byte) (byKey map[K][]V, err error) {
-		byKey = map[K][]V{}
-		for b := record.NewBatch(columns); len(contents) > 0; {
-			if contents, err = record.DecodeBatch(b, contents); err != nil {
-				return nil, err
-			}
-			for _, row := range mapping.Rows(nil, b) {
-				k := key(row)
-				byKey[k] = append(byKey[k], row)
-			}
-		}
-		return byKey, nil
-	}
-	return Table[K, V]{NewLookup(p, name, load, build)}
+// Joiner says which values of two streams belong together.
+type Joiner[L, R, K any] struct {
+	LeftKey  func(L) K
+	RightKey func(R) K
+	// The right value's event time less the left's is from Lower to Upper, both included.
+	Lower, Upper time.Duration
+	// Where, if it is given, must also be true of the two.
+	Where func(L, R) bool
+	// OuterLeft also gives each left value that matched none, once the watermark shows
+	// that none will come. OuterRight does so for the right.
+	OuterLeft, OuterRight bool
 }
 
-// Join gives combine of each value and each row of the table that has its key.
-func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, V) U) Stream[U] {
-	return derive(s, "join "+table.lookup.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
-		byKey, err := table.lookup.At(t, b)
-		return func(in *chunk[T], out *derived[U]) error {
-			for i := range in.rows {
-				for _, match := range byKey[key(in.rows[i])] {
-					out.add(i, combine(in.rows[i], match))
+// Joined is a result of JoinStreams. Its event time is the later of the two.
+type Joined[L, R any] struct {
+	Left              L
+	Right             R
+	HasLeft, HasRight bool
+}
+
+// JoinStreams pairs the values of two streams. It keeps each until the watermark shows
+// that no other can match it, and values behind the watermark are late. The name
+// identifies them in the checkpoint.
+func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Joiner[L, R, K]) Stream[Joined[L, R]] {
+	lefts, leftErr := newKeyedRows(j.LeftKey)
+	rights, rightErr := newKeyedRows(j.RightKey)
+	op := &operators.Join[*chunk[L], *chunk[R], *chunk[Joined[L, R]]]{
+		Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight,
+		NewLeft: lefts.encoder, NewRight: rights.encoder,
+		NewDecoder: func() func([][]byte, [][]byte, []int64) (*chunk[Joined[L, R]], error) {
+			return (&pairing[L, R]{lefts: lefts.values, rights: rights.values}).decode
+		},
+	}
+	if j.Where != nil {
+		op.NewCondition = func() func([][]byte, [][]byte) ([]int32, error) {
+			return (&pairing[L, R]{lefts: lefts.values, rights: rights.values, where: j.Where}).test
+		}
+	}
+	if left.check(name, leftErr, rightErr, left.needTimes(), right.needTimes(), left.needFinal(), right.needFinal()) {
+		op.Layout = []string{"left " + lefts.values.Shape(), "right " + rights.values.Shape(), "by " + lefts.keys.Shape()}
+	}
+	view := stateView(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
+		return op.Scan(stored, mark, func(chunks []*chunk[Joined[L, R]]) error {
+			for i, row := range chunks[0].rows {
+				if t := new(time.UnixMicro(chunks[0].times[i])); row.HasLeft {
+					add(stateRow{Start: t, Key: asText(j.LeftKey(row.Left)), Value: asText(row.Left)})
+				} else {
+					add(stateRow{Start: t, Key: asText(j.RightKey(row.Right)), Value: asText(row.Right)})
 				}
 			}
 			return nil
-		}, err
+		})
 	})
+	return Stream[Joined[L, R]]{Stateful(Both(left.flow, right.flow), name, op, view), true}
+}
+
+// pairing decodes pairs of values, for one task.
+type pairing[L, R any] struct {
+	lefts  codec.Codec[L]
+	rights codec.Codec[R]
+	where  func(L, R) bool
+
+	out    chunk[Joined[L, R]]
+	passed []int32
+}
+
+func (p *pairing[L, R]) decode(left, right [][]byte, times []int64) (*chunk[Joined[L, R]], error) {
+	p.out.rows, p.out.times = append(p.out.rows[:0], make([]Joined[L, R], len(left))...), times
+	for i := range p.out.rows {
+		var leftErr, rightErr error
+		row := &p.out.rows[i]
+		if row.HasLeft = left[i] != nil; row.HasLeft {
+			_, leftErr = p.lefts.Read(left[i], &row.Left)
+		}
+		if row.HasRight = right[i] != nil; row.HasRight {
+			_, rightErr = p.rights.Read(right[i], &row.Right)
+		}
+		if leftErr != nil || rightErr != nil {
+			return nil, errors.Join(leftErr, rightErr)
+		}
+	}
+	return &p.out, nil
+}
+
+func (p *pairing[L, R]) test(left, right [][]byte) ([]int32, error) {
+	pairs, err := p.decode(left, right, nil)
+	p.passed = p.passed[:0]
+	for i := 0; err == nil && i < len(pairs.rows); i++ {
+		if p.where(pairs.rows[i].Left, pairs.rows[i].Right) {
+			p.passed = append(p.passed, int32(i))
+		}
+	}
+	return p.passed, err
 }

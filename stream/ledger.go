@@ -167,7 +167,7 @@ func (l *ledger) save(ctx context.Context, c *checkpoint) (string, error) {
 // clean removes what the checkpoint of this name has replaced, and the lookup tables
 // that are not in use. It lists before it checks the epoch, so that it never sees a
 // later driver's files.
-func (l *ledger) clean(ctx context.Context, name string, c *checkpoint, tables map[string]string) error {
+func (l *ledger) clean(ctx context.Context, name string, c *checkpoint, tables []string) error {
 	needed := map[string]bool{name: true}
 	for _, file := range tables {
 		needed[file] = true
@@ -178,14 +178,14 @@ func (l *ledger) clean(ctx context.Context, name string, c *checkpoint, tables m
 		}
 	}
 	var old []string
-	for _, folder := range []string{"checkpoints", "log", "state", "tables"} {
+	for _, folder := range []string{"checkpoints", "log", "input", "state", "tables"} {
 		names, err := list(ctx, l.store, folder)
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
 			n, _ := leadingNumber(name)
-			pending := folder == "log" && n > c.Batch || folder == "tables" && tables == nil
+			pending := (folder == "log" || folder == "input") && n > c.Batch
 			if name := path.Join(folder, name); !needed[name] && !pending {
 				old = append(old, name)
 			}

@@ -18,26 +18,46 @@ type loop struct {
 	scheduler     *scheduler.Scheduler
 	journal       int // how many of its entries are not this loop's
 	text, program string
-	tables        map[string]string // each lookup table's file; nil until they are loaded
+	tables        map[string]string // each lookup table's file
 
 	progress progress
 	last     *completion         // of the last batch, if this loop ran it
 	torn     error               // set if the sources' positions are between two batches
 	backlog  map[string][]string // by source, the partitions that had one at the last offer
 
+	records     int64  // how many the next batch may read; 0 before the first
+	waits       []Wait // as last logged
+	lastClosing time.Time
+
 	checkpointer
 	background sync.WaitGroup
 }
 
-// step takes a step here and on the workers.
-func (l *loop) step(s step) {
-	l.take(s)
+// step takes a step on the workers and here. They come first, since building a batch may
+// run a program's own actions.
+func (l *loop) step(ctx context.Context, s step) {
 	if l.scheduler.Local() {
+		l.take(ctx, s)
 		return
 	}
+	at := l.scheduler.Published()
 	l.scheduler.Publish(steps.Encode(s))
-	if s.Start != nil || s.Saved != nil {
-		l.scheduler.Abridge(l.journal, l.abridged())
+	if l.take(ctx, s); s.Run != nil {
+		l.batches[len(l.batches)-1].entry = at
+	} else if s.Start != nil || s.Saved != nil {
+		l.abridge()
+	}
+}
+
+// abridge has the workers yet to come start from the last checkpoint.
+func (l *loop) abridge() {
+	end := l.scheduler.Published()
+	if len(l.batches) > 0 {
+		end = l.batches[0].entry
+	}
+	l.scheduler.Abridge(l.journal, end, steps.Encode(step{Start: &l.start}))
+	for _, b := range l.batches {
+		b.entry -= end - l.journal - 1
 	}
 }
 
@@ -77,7 +97,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 	ticker := time.NewTicker(l.options.Interval)
 	defer ticker.Stop()
 	bounded := l.options.Until != Stopped
-	for known := false; ; known = bounded {
+	for known := false; ; {
 		p, backlog, err := l.nextPlan(waiting, known)
 		if l.stopping() {
 			return errStopped
@@ -90,17 +110,24 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		if err == nil {
 			err = l.maintain(ctx)
 		}
+		read := p != nil && len(p.Splits) > 0
 		switch {
-		case err != nil || bounded && p == nil:
+		case err != nil || bounded && !read:
 			return err
-		case bounded || backlog && p != nil:
-			continue
-		}
-		if err := l.pause(ctx, waiting, ticker.C); err != nil {
-			return err
+		case backlog && read:
+			known = bounded
+		case bounded || read && l.options.Interval >= promptClosing:
+			known = true
+		default:
+			if known, err = false, l.pause(ctx, waiting, ticker.C); err != nil {
+				return err
+			}
 		}
 	}
 }
+
+// From this interval up, the windows that a batch has completed do not wait for the next.
+const promptClosing = time.Second
 
 func (l *loop) stopping() bool {
 	select {
@@ -157,7 +184,7 @@ func (l *loop) finish(ctx context.Context) error {
 	if err := l.checkpointNow(ctx); err != nil {
 		return err
 	}
-	for _, o := range l.outputs {
+	for _, o := range l.sinks() {
 		if err := o.sink.Flush(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}

@@ -41,12 +41,15 @@ type Options struct {
 	Stop <-chan struct{}
 
 	// BatchRecords is about the most that a batch reads from a source. By default it
-	// is 500,000 for each task that can run at once. More costs memory, and saves
-	// writing the same key's total again.
+	// is 500,000 for each task that can run at once. More saves writing the same key's
+	// total again. A batch reads fewer if it would otherwise not fit in memory.
 	BatchRecords int64
 	// Idle is how long a fully read partition may be quiet before it stops holding
 	// the watermark back, 30 s by default.
 	Idle time.Duration
+	// FollowClock lets event time pass with the clock while every partition is idle, so
+	// that the last windows close. Records for them that come after all are late.
+	FollowClock bool
 	// MaxFuture is how far past the clock an event time may be, an hour by default.
 	MaxFuture time.Duration
 
@@ -54,7 +57,7 @@ type Options struct {
 	KeepGoing bool
 	// ShareSink lets a new checkpoint write to a sink that has another's output.
 	ShareSink bool
-	// AcceptChanges goes on when an edit loses state, or when a replay gives other
+	// AcceptChanges goes on when an edit loses state or adds a measure, or when a replay gives other
 	// results than the log has.
 	AcceptChanges bool
 
@@ -68,6 +71,8 @@ type Options struct {
 	Log *slog.Logger
 	// OnBatch is called after each batch, before the next is planned.
 	OnBatch func(Report)
+	// OnPlan is called in each interval, with how each operator stands in event time.
+	OnPlan func([]Wait)
 }
 
 func (o Options) withDefaults() (*Options, error) {

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 )
 
@@ -26,6 +26,7 @@ func OwnTables(store storage.Store) []OwnTable {
 	return []OwnTable{
 		newTable("streamd.rejected", store, rejectedParts, rejectedRows),
 		newTable("streamd.batches", store, batchParts, batchRows),
+		newTable("streamd.operators", store, operatorParts, operatorRows),
 	}
 }
 
@@ -80,12 +81,13 @@ func rejectedRows(ctx context.Context, store storage.Store, names []string, emit
 
 // batchRow is a row of streamd.batches.
 type batchRow struct {
-	Batch    int64     `json:"batch"`
-	Time     time.Time `json:"time"`
-	Seconds  float64   `json:"seconds"`
-	Read     int64     `json:"read"`
-	Rejected int64     `json:"rejected"`
-	Written  int64     `json:"written"`
+	Batch     int64     `json:"batch"`
+	Time      time.Time `json:"time"`
+	Seconds   float64   `json:"seconds"`
+	Read      int64     `json:"read"`
+	Rejected  int64     `json:"rejected"`
+	Unmatched int64     `json:"unmatched"`
+	Written   int64     `json:"written"`
 }
 
 func batchParts(ctx context.Context, store storage.Store) ([][]completion, error) {
@@ -105,7 +107,7 @@ func batchParts(ctx context.Context, store storage.Store) ([][]completion, error
 func batchRows(_ context.Context, _ storage.Store, done []completion, emit func([]batchRow) error) error {
 	rows := make([]batchRow, len(done))
 	for i, c := range done {
-		rows[i] = batchRow{Batch: c.Batch, Time: time.UnixMicro(c.Time), Seconds: float64(c.Took) / 1e6, Read: c.Read, Written: c.Written}
+		rows[i] = batchRow{Batch: c.Batch, Time: time.UnixMicro(c.Time), Seconds: float64(c.Took) / 1e6, Read: c.Read, Unmatched: c.Unmatched, Written: c.Written}
 		for _, n := range c.Rejected {
 			rows[i].Rejected += n
 		}
@@ -113,26 +115,43 @@ func batchRows(_ context.Context, _ storage.Store, done []completion, emit func(
 	return emit(rows)
 }
 
-// storedTable is a source whose splits are parts of type P, each giving rows of type T.
-type storedTable[P, T any] struct {
-	store   storage.Store
-	mapping *record.Mapping[T]
-	parts   func(context.Context, storage.Store) ([]P, error)
-	rows    func(context.Context, storage.Store, P, func([]T) error) error
+// storedTable is a source whose splits are parts of type P.
+type storedTable[P any] struct {
+	store  storage.Store
+	schema record.Schema
+	parts  func(context.Context, storage.Store) ([]P, error)
+	read   func(context.Context, P, rdd.Emit[*record.Batch]) error
 }
 
 func newTable[P, T any](name string, store storage.Store,
 	parts func(context.Context, storage.Store) ([]P, error),
 	rows func(context.Context, storage.Store, P, func([]T) error) error,
 ) OwnTable {
-	mapping, err := record.MappingOf[T]()
-	if err != nil {
-		panic(err) // T is one of the types above
-	}
-	return OwnTable{name, mapping.Schema(), storedTable[P, T]{store, mapping, parts, rows}}
+	schema, batches := batchesOf[T]()
+	return OwnTable{name, schema, storedTable[P]{store, schema, parts, func(ctx context.Context, part P, emit rdd.Emit[*record.Batch]) error {
+		return rows(ctx, store, part, func(rows []T) error { return batches(rows, emit) })
+	}}}
 }
 
-func (t storedTable[P, T]) Open(ctx context.Context, _ json.RawMessage) error {
+// batchesOf returns the columns of one of this package's row types, and a function that
+// emits such rows.
+func batchesOf[T any]() (record.Schema, func([]T, rdd.Emit[*record.Batch]) error) {
+	mapping, err := record.MappingOf[T]()
+	if err != nil {
+		panic(err)
+	}
+	return mapping.Schema(), func(rows []T, emit rdd.Emit[*record.Batch]) (err error) {
+		b := record.NewBatch(mapping.Schema())
+		for ; len(rows) > 0 && err == nil; rows = rows[b.Len:] {
+			if err = mapping.Fill(b, rows[:min(len(rows), record.BatchRows)]); err == nil {
+				err = emit.One(b)
+			}
+		}
+		return err
+	}
+}
+
+func (t storedTable[P]) Open(ctx context.Context, _ json.RawMessage) error {
 	epochs, err := list(ctx, t.store, "epochs")
 	if err == nil && len(epochs) == 0 {
 		return fmt.Errorf("%s is not a checkpoint folder", t.store.Path(""))
@@ -140,7 +159,7 @@ func (t storedTable[P, T]) Open(ctx context.Context, _ json.RawMessage) error {
 	return err
 }
 
-func (t storedTable[P, T]) Offer(ctx context.Context, _ Want) (offer Offer, err error) {
+func (t storedTable[P]) Offer(ctx context.Context, _ Want) (offer Offer, err error) {
 	parts, err := t.parts(ctx, t.store)
 	offer.Splits = make([]Split, len(parts))
 	for i := 0; i < len(parts) && err == nil; i++ {
@@ -149,32 +168,25 @@ func (t storedTable[P, T]) Offer(ctx context.Context, _ Want) (offer Offer, err 
 	return offer, err
 }
 
-func (t storedTable[P, T]) Read(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (t storedTable[P]) Read(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error {
 	var part P
 	if err := json.Unmarshal(split.Range, &part); err != nil {
 		return err
 	}
-	schema := t.mapping.Schema()
-	all, some := record.NewBatch(schema), &record.Batch{}
-	for _, c := range columns {
-		some.Columns = append(some.Columns, all.Columns[schema.Index(c.Name)])
+	positions := make([]int32, len(columns))
+	for i, c := range columns {
+		positions[i] = int32(t.schema.Index(c.Name))
 	}
-	return t.rows(ctx, t.store, part, func(rows []T) error {
-		for chunk := range slices.Chunk(rows, record.BatchRows) {
-			if err := t.mapping.Fill(all, chunk); err != nil {
-				return err
-			}
-			some.Len = all.Len
-			if err := emit(some); err != nil {
-				return err
-			}
+	return t.read(ctx, part, func(batches []*record.Batch) (err error) {
+		for i := 0; i < len(batches) && err == nil; i++ {
+			err = emit(&record.Batch{Len: batches[i].Len, Columns: record.Gather(nil, batches[i].Columns, positions)})
 		}
-		return nil
+		return err
 	})
 }
 
 var errNotAStream = errors.New("a pipeline's own records cannot be read as a stream")
 
-func (storedTable[P, T]) Position() (json.RawMessage, error) { return nil, errNotAStream }
-func (storedTable[P, T]) Advance([]Split) error              { return errNotAStream }
-func (storedTable[P, T]) Close() error                       { return nil }
+func (storedTable[P]) Position() (json.RawMessage, error) { return nil, errNotAStream }
+func (storedTable[P]) Advance([]Split) error              { return errNotAStream }
+func (storedTable[P]) Close() error                       { return nil }

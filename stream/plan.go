@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream/operators"
-	"github.com/streamd/streamd/windows"
 )
 
 const (
-	recordsPerTask = 500_000
+	// A task reads firstRecords in the first batch. Each later one is up to growth times the
+	// one before, as far as memory and mostRecords allow.
+	firstRecords, growth, mostRecords = 16_000, 8, 500_000
 	// In a backlog, a partition waits once it is this far ahead of the slowest.
 	maxLead = 10 * time.Minute
 )
@@ -20,6 +21,7 @@ const (
 // nextPlan asks the sources what is new. The plan is nil if there is nothing to
 // read and no window to close. Known limits it to the input seen before.
 func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool, err error) {
+	l.refreshTables(ctx)
 	offers, err := l.offers(ctx, known)
 	if err != nil {
 		return nil, false, err
@@ -37,6 +39,9 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool,
 					"use a new checkpoint folder to process the input again", s.name)
 			}
 		}
+		if c, ok := s.Source.(Compacter); ok && c.Compacted() {
+			p.Kept = append(p.Kept, s.name)
+		}
 		backlog = backlog || len(l.backlog[s.name]) > 0
 	}
 	if l.options.Until == Drained && len(p.Splits) == 0 && !l.progress.Drained {
@@ -44,7 +49,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool,
 			return nil, false, err
 		}
 	}
-	if closes := l.mark(p, offers); !closes && !p.Drain && len(p.Splits) == 0 {
+	if due := l.mark(p, offers); !due && !p.Drain && len(p.Splits) == 0 {
 		return nil, false, nil
 	}
 	return p, backlog, nil
@@ -52,11 +57,12 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool,
 
 func (l *loop) offers(ctx context.Context, known bool) (map[string]Offer, error) {
 	tasks := max(1, l.scheduler.Slots())
-	want := Want{Records: cmp.Or(l.options.BatchRecords, int64(tasks)*recordsPerTask), Tasks: tasks, Known: known}
+	most := cmp.Or(l.options.BatchRecords, int64(tasks)*mostRecords)
+	want := Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
 	offers, backlog := map[string]Offer{}, map[string][]string{}
 	for _, s := range l.sources {
 		want.Hold = nil
-		if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s.name && r.eventTime != nil }); at >= 0 {
+		if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
 			want.Hold = l.progress.clock(l.readers[at].clock()).Ahead(l.backlog[s.name], maxLead)
 		}
 		offer, err := s.Offer(ctx, want)
@@ -89,39 +95,13 @@ func (l *loop) checkEnded(offers map[string]Offer) error {
 	return nil
 }
 
-// mark fills in which windows the batch closes, and reports whether there are any.
-func (l *loop) mark(p *plan, offers map[string]Offer) (closes bool) {
-	for _, op := range l.operators {
-		if op.window == nil {
-			continue
-		}
-		watermark := windows.End
-		for i := 0; i < len(op.readers) && !p.Drain; i++ {
-			watermark = min(watermark, l.watermark(op.readers[i], offers[op.readers[i].source], p.Time))
-		}
-		closed, ok := l.progress.Closed[op.id]
-		if !ok {
-			closed = windows.Beginning
-		}
-		marks := operators.Marks{Closed: closed, Closing: max(closed, op.window.Closed(watermark))}
-		p.Marks[op.id], closes = marks, closes || marks.Closing > marks.Closed
-	}
-	return closes
-}
+// batchBytes is how much memory one batch may hold, in shuffles, changes and results.
+func (l *loop) batchBytes() int64 { return l.rc.Memory().Limit() / 16 }
 
-// watermark follows from the batches that are done, and from which partitions have more.
-func (l *loop) watermark(r *reader, offer Offer, now int64) int64 {
-	offered := map[string]bool{}
-	for _, s := range offer.Splits {
-		offered[s.Partition] = true
+// resize fits the next batch to the memory that a record took in this one.
+func (l *loop) resize(done *completion) {
+	if done.Read > 0 {
+		fit := l.batchBytes() / (done.held/done.Read + 1) / int64(len(l.sources))
+		l.records = max(1, min(fit, max(l.records, growth*done.Read, firstRecords)))
 	}
-	partitions := make([]windows.Partition, len(offer.Partitions))
-	for i, p := range offer.Partitions {
-		partitions[i] = windows.Partition{Name: p.Name, Pending: offered[p.Name] || p.Backlog || p.Blocked, Held: p.Unordered && p.Backlog}
-	}
-	t := l.progress.clock(r.clock()).Time(partitions, now, l.options.Idle)
-	if t == windows.Beginning {
-		return t
-	}
-	return t - r.eventTime.Delay.Microseconds()
 }

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -39,58 +37,47 @@ type Admit func(times *record.Vector, origin record.Origin) (keep []int32, all b
 
 // reader is one reading of a source.
 type reader struct {
-	source    string
+	source    *namedSource
+	columns   record.Schema
 	eventTime *EventTime
 }
 
 // clock names the event time in the checkpoint.
-func (r *reader) clock() string { return r.source + " by " + r.eventTime.Name }
+func (r *reader) clock() string { return r.source.name + " by " + r.eventTime.Name }
 
 // Read returns the flow of a source's records. Those that a decoder or an operator
 // rejects are stored, before anything that the same task writes is published.
 func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
-	source, r := p.addSource(in.Name, in.Source), &reader{in.Name, in.EventTime}
+	r := &reader{p.addSource(in.Name, in.Source), in.Columns, in.EventTime}
 	p.readers = append(p.readers, r)
 	if in.EventTime != nil && in.EventTime.Delay < 0 {
 		p.fail(fmt.Errorf("the watermark delay of %s is negative", in.Name))
 	}
-	return &Flow[C]{p, ancestry{readers: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
-		splits, number := b.plan.Splits[in.Name], len(b.readers)
+	return &Flow[C]{p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
+		number, scan, book := len(b.readers), b.scan(r), b.notebook()
 		b.readers = append(b.readers, r)
-		return rdd.New(b.rc, "read "+in.Name, len(splits), func(t *rdd.Task, split int, emit rdd.Emit[C]) error {
+		return rdd.New(b.rc, "read "+in.Name, len(b.plan.Splits[in.Name]), func(t *rdd.Task, split int, emit rdd.Emit[C]) error {
 			g := &gate{latest: windows.Beginning, limit: b.plan.Future}
 			rejects := newRejects(b, t, in.Name, number, split)
 			convert := in.Convert(b, g.admit)
-			err := source.Read(t.Context(), splits[split], in.Columns, func(decoded *record.Batch) error {
-				raw := decoded.Origin.Raw
+			err := scan.read(t, split, func(decoded *record.Batch) error {
 				chunk, err := convert(decoded)
-				if err == nil {
-					err = emit.One(chunk)
-				}
 				if err != nil {
 					return err
 				}
-				return rejects.collect(raw)
-			})
+				return emit.One(chunk)
+			}, rejects.collect)
 			if err == nil {
 				err = rejects.flush()
 			}
 			if err == nil {
-				t.Note(scheduler.Part{Node: t.Stage(), Partition: number<<32 | split}, readings.Encode(reading{number, split, g.latest, rejects.tally}))
+				// Each stage may reject other records, so each has a note of its own.
+				book.write(t, t.Stage().N<<32|split, note{Reading: &reading{number, split, g.latest, rejects.tally}})
 			}
 			return err
-		})
+		}, scan.parents...)
 	}}
 }
-
-// reading is what a task tells the driver about a split.
-type reading struct {
-	Reader, Split int
-	Latest        int64
-	tally
-}
-
-var readings = codec.Must[reading]()
 
 // gate admits event times up to a limit, and remembers the latest.
 type gate struct {
@@ -123,12 +110,10 @@ func (g *gate) admit(times *record.Vector, origin record.Origin) ([]int32, bool)
 		case t < earliest:
 			origin.Reject(i, record.Malformed, errAncient)
 		case t > g.limit:
-			origin.Reject(i, record.Future, fmt.Errorf("the event time %s is after %s, too far past the clock", timeText(t), timeText(g.limit)))
+			origin.Reject(i, record.Future, fmt.Errorf("the event time %s is after %s, too far past the clock", windows.Text(t), windows.Text(g.limit)))
 		default:
 			g.keep, g.latest = append(g.keep, int32(i)), max(g.latest, t)
 		}
 	}
 	return g.keep, len(g.keep) == len(times.Ints)
 }
-
-func timeText(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }

@@ -6,14 +6,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
-	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -58,7 +53,8 @@ func (l *loop) open(ctx context.Context) error {
 	c := l.checkpoint
 	if c == nil {
 		c = newCheckpoint()
-	} else if err := l.checkEdit(c); err != nil {
+	}
+	if err := l.compare(c).refusal(); err != nil && !l.options.AcceptChanges {
 		return err
 	}
 	for _, s := range l.sources {
@@ -67,19 +63,12 @@ func (l *loop) open(ctx context.Context) error {
 		}
 	}
 	l.checkpoint, l.progress = c, c.clone()
-	stored := map[string]storedState{}
-	for _, op := range l.operators {
-		if s, ok := c.State[op.id]; ok && slices.Equal(s.Layout, op.layout) {
-			stored[op.id] = s
-		} else {
-			stored[op.id] = storedState{op.layout, state.EmptySnapshot()}
-		}
-	}
-	l.checkpoint.State = stored
-
 	partitions := l.rc.Partitions()
 	if len(l.plans) > 0 {
 		partitions = l.plans[0].Partitions
+	}
+	if err := l.adaptState(ctx, partitions); err != nil {
+		return err
 	}
 	if err := l.startFromCheckpoint(ctx, partitions); err != nil {
 		return err
@@ -104,43 +93,18 @@ func newCheckpoint() *checkpoint {
 	_, _ = rand.Read(id[:]) // never fails
 	return &checkpoint{
 		Pipeline: hex.EncodeToString(id[:]), Positions: map[string]json.RawMessage{},
-		progress: progress{Clocks: map[string]windows.Clock{}, Closed: map[string]int64{}},
+		progress: progress{Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Alarm: operators.Never},
 	}
 }
 
-// checkEdit refuses a program that would lose or misread what the checkpoint has.
-// Adding or removing a source or an operator is fine; both at once is likelier to be
-// a change to one.
-func (l *loop) checkEdit(c *checkpoint) error {
-	var changes, operators []string
-	for _, op := range l.operators {
-		operators = append(operators, op.id)
-		if s, ok := c.State[op.id]; ok && !slices.Equal(s.Layout, op.layout) {
-			changes = append(changes, fmt.Sprintf("%s held %s and now needs %s", op.id, strings.Join(s.Layout, ", "), strings.Join(op.layout, ", ")))
-		}
-	}
-	replaced := func(what string, before, after []string) {
-		if gone, added := without(before, after), without(after, before); len(gone) > 0 && len(added) > 0 {
-			changes = append(changes, fmt.Sprintf("the %s %q has become %q", what, gone[0], added[0]))
-		}
-	}
-	replaced("source", c.Sources, l.sourceNames())
-	replaced("state", slices.Sorted(maps.Keys(c.State)), operators)
-	if len(changes) == 0 || l.options.AcceptChanges || c.Batch == 0 {
-		return nil
-	}
-	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the edit, or pass --accept-changes to start "+
-		"what changed afresh and keep the rest", strings.Join(changes, "; "))
-}
-
-func without(all, some []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+func (l *loop) startOf(partitions int) *start {
+	return &start{identity: identity{l.checkpoint.Pipeline, l.epoch}, checkpoints: l.checkpoint.snapshots(), Partitions: partitions}
 }
 
 // startFromCheckpoint loads the checkpoint's state into so many partitions. Doing so before
 // any batch finds a damaged file at once.
 func (l *loop) startFromCheckpoint(ctx context.Context, partitions int) error {
-	l.step(step{Start: &start{identity{l.checkpoint.Pipeline, l.epoch}, l.checkpoint.snapshots(), partitions}})
+	l.step(ctx, step{Start: l.startOf(partitions)})
 	for _, load := range l.loads {
 		if _, _, err := load.Submit(ctx, scheduler.Job{}); err != nil {
 			return err
@@ -155,7 +119,7 @@ func (l *loop) openSinks(ctx context.Context) error {
 		from.Planned += int64(len(l.plans))
 		from.Done = from.Planned - 1
 	}
-	for _, o := range l.outputs {
+	for _, o := range l.sinks() {
 		if err := l.checkEpoch(ctx); err != nil {
 			return err
 		}
@@ -163,22 +127,6 @@ func (l *loop) openSinks(ctx context.Context) error {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	return nil
-}
-
-func (l *loop) loadTables(ctx context.Context) error {
-	tables := map[string]string{}
-	for _, table := range l.lookups {
-		contents, err := table.load(ctx, rdd.Local())
-		if err != nil {
-			return err
-		}
-		tables[table.name] = fmt.Sprintf("tables/%012d-%s", l.epoch, digest(table.name+string(contents)))
-		if err := storage.Put(ctx, l.store, tables[table.name], contents); err != nil {
-			return err
-		}
-	}
-	l.tables = tables
 	return nil
 }
 
@@ -191,13 +139,27 @@ func (l *loop) replay(ctx context.Context) error {
 			logged = l.plans[1].Before
 		}
 		if p.Program != l.program {
-			p.Program, p.Tables = l.program, l.tables
+			l.takeOver(p)
 		}
 		if err := l.runBatch(ctx, p, logged); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// takeOver fits a plan to the edited program that is to run it.
+func (l *loop) takeOver(p *plan) {
+	p.Program, p.Tables = l.program, l.tables
+	marks := map[string]operators.Marks{}
+	for _, op := range l.operators {
+		m, planned := p.Marks[op.id]
+		if before := l.progress.mark(op); !planned || m.Before != before {
+			m = op.advance(before, windows.Beginning, p.Time)
+		}
+		marks[op.id] = m
+	}
+	p.Marks = marks
 }
 
 // checkReplay compares the replay of a batch with what the log says of its first run.

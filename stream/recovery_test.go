@@ -71,7 +71,7 @@ func (s *crashingStore) Remove(ctx context.Context, name string) error {
 }
 
 func TestCrashesLostWorkersAndRescalesChangeNothing(t *testing.T) {
-	for seed := range uint64(25) {
+	for seed := range uint64(seeds()) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			r := newRig(t, 3, 10*time.Second)

@@ -62,13 +62,15 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	if err := program.Declare(p, text); err != nil {
 		return nil, err
 	}
-	p.dropUnused()
+	p.settle()
 	return p, p.check()
 }
 
 // lead has the driver do its work on the pipeline, and the workers follow.
 func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*loop, context.Context) error) error {
 	defer p.close()
+	p.home = state.NewHome(p.rc.Memory())
+	defer p.home.Close()
 	g := &graph{Pipeline: p}
 	if d == nil {
 		return g.follow(ctx)
@@ -79,8 +81,9 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*
 	err := work(l, ctx)
 	cancel()
 	l.background.Wait()
-	l.step(step{})
-	l.scheduler.Abridge(l.journal, [][]byte{steps.Encode(step{})})
+	if l.step(ctx, step{}); !l.scheduler.Local() {
+		l.scheduler.Abridge(l.journal, l.scheduler.Published(), steps.Encode(step{}))
+	}
 	return err
 }
 
@@ -105,9 +108,9 @@ func newDriver(ctx context.Context, options *Options) (*driver, error) {
 }
 
 // unfinished returns the program that planned the batches after the checkpoint, if
-// that is not the one with this text.
+// that is not the one with this text, and this one has not taken them over.
 func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
-	if len(d.plans) == 0 || d.plans[0].Program == digest(text) {
+	if len(d.plans) == 0 || d.plans[0].Program == digest(text) || d.checkpoint.Program == digest(text) {
 		return nil, nil
 	}
 	old, err := storage.Get(ctx, d.store, "programs/"+d.plans[0].Program)

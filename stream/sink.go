@@ -40,6 +40,17 @@ type Sink interface {
 	Close() error
 }
 
+// An Upserter is a Sink that may replace each row by the next with the same key.
+type Upserter interface {
+	Upserts() bool
+}
+
+// A SinkChecker is a Sink that can say, without changing anything, what would keep
+// it from working.
+type SinkChecker interface {
+	Check(ctx context.Context, out Output) error
+}
+
 // Output says who writes to a sink, and what.
 type Output struct {
 	Pipeline string // identity, created with the checkpoint: 16 hex digits

@@ -43,6 +43,24 @@ type Source interface {
 	Close() error
 }
 
+// A SourceChecker is a Source that can say, without changing anything, what would keep
+// it from working.
+type SourceChecker interface {
+	Check(ctx context.Context) error
+}
+
+// A Committer is a Source that publishes its position for monitors. The driver tells it
+// after Advance, when a batch is done. It must not delay the next.
+type Committer interface {
+	Committed(ctx context.Context, pipeline string)
+}
+
+// A Compacter is a Source that may lose records after they were read. It knows once it is
+// open. The driver then has tasks keep what they read, until a checkpoint covers it.
+type Compacter interface {
+	Compacted() bool
+}
+
 // Want bounds an offer.
 type Want struct {
 	// Records is roughly the most to offer in all, shared among the partitions

@@ -23,6 +23,7 @@ type plan struct {
 	Streaks    map[string]int64           `json:"streaks,omitempty"` // by source
 	Tables     map[string]string          `json:"tables,omitempty"`  // each lookup table's file
 	Marks      map[string]operators.Marks `json:"marks,omitempty"`   // by operator
+	Kept       []string                   `json:"kept,omitempty"`    // the sources whose input is in input/
 	Drain      bool                       `json:"drain,omitempty"`
 	// Before is how the batch before ended, unless a checkpoint has that.
 	Before *completion `json:"before,omitempty"`
@@ -30,37 +31,34 @@ type plan struct {
 	KeepGoing bool `json:"-"`
 }
 
-func (p *plan) marksOf(op *operator) operators.Marks {
-	if m, ok := p.Marks[op.id]; ok {
-		return m
-	}
-	return operators.Open
-}
-
 // completion is how a batch ended.
 type completion struct {
-	Batch    int64                       `json:"batch"`
-	Time     int64                       `json:"time"`
-	Took     int64                       `json:"took"`
-	Read     int64                       `json:"read"`
-	Written  int64                       `json:"written"`
-	Rejected map[record.Reason]int64     `json:"rejected,omitempty"`
-	Checksum uint64                      `json:"checksum"`          // of the changes to the state
-	Latest   map[string]map[string]int64 `json:"latest,omitempty"`  // event times, by clock and partition
-	Streaks  map[string]int64            `json:"streaks,omitempty"` // by source
+	Batch     int64                       `json:"batch"`
+	Time      int64                       `json:"time"`
+	Took      int64                       `json:"took"`
+	Read      int64                       `json:"read"`
+	Written   int64                       `json:"written"`
+	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
+	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for
+	Alarm     int64                       `json:"alarm"`               // when a timer next needs a batch
+	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
+	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
+	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
 
+	held     int64             // bytes that it takes until a checkpoint
 	examples map[string]string // by source, of a rejected record
 }
 
 // progress is what the driver carries from batch to batch, beside the sources'
 // positions and the state.
 type progress struct {
-	Batch   int64                    `json:"batch"` // the last that is done
-	Drained bool                     `json:"drained,omitempty"`
-	Clocks  map[string]windows.Clock `json:"clocks"`
-	Closed  map[string]int64         `json:"closed"` // by operator, the end of its last closed window
-	Streaks map[string]int64         `json:"streaks,omitempty"`
-	Recent  []completion             `json:"recent,omitempty"`
+	Batch   int64                     `json:"batch"` // the last that is done
+	Drained bool                      `json:"drained,omitempty"`
+	Clocks  map[string]windows.Clock  `json:"clocks"`
+	Marks   map[string]operators.Mark `json:"marks"` // by operator
+	Alarm   int64                     `json:"alarm"`
+	Streaks map[string]int64          `json:"streaks,omitempty"`
+	Recent  []completion              `json:"recent,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.
@@ -69,6 +67,7 @@ const recentBatches = 100
 // checkpoint is all that is needed to go on after a batch.
 type checkpoint struct {
 	Pipeline string `json:"pipeline"`
+	Program  string `json:"program"`
 	progress
 	// Positions also keeps those of sources that the program no longer reads.
 	Positions map[string]json.RawMessage `json:"positions"`
@@ -88,11 +87,18 @@ func (p *progress) clock(name string) windows.Clock {
 	return p.Clocks[name]
 }
 
+func (p *progress) mark(op *operator) operators.Mark {
+	if mark, ok := p.Marks[op.id]; ok {
+		return mark
+	}
+	return operators.Start
+}
+
 // advance moves past a batch.
 func (p *progress) advance(plan *plan, done *completion) {
-	p.Batch, p.Drained, p.Streaks = plan.Batch, p.Drained || plan.Drain, done.Streaks
+	p.Batch, p.Drained, p.Streaks, p.Alarm = plan.Batch, p.Drained || plan.Drain, done.Streaks, done.Alarm
 	for id, marks := range plan.Marks {
-		p.Closed[id] = marks.Closing
+		p.Marks[id] = marks.After
 	}
 	for clock, partitions := range done.Latest {
 		for partition, latest := range partitions {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -47,12 +49,21 @@ type sum struct {
 }
 
 func sums(s stream.Stream[event], name string, window time.Duration) stream.Stream[stream.Total[string, int64]] {
-	return stream.Fold(s, name, stream.Folder[event, string, int64]{
-		Key:    func(e event) string { return e.Key },
+	if window == 0 {
+		return stream.Fold(s, name, summing(nil))
+	}
+	return stream.Fold(s, name, summing(windows.Tumbling{Size: window}))
+}
+
+func keyOf(e event) string { return e.Key }
+
+func summing(window windows.Kind) stream.Folder[event, string, int64] {
+	return stream.Folder[event, string, int64]{
+		Key:    keyOf,
 		Add:    func(total *int64, e event) { *total += e.Value },
 		Merge:  func(total *int64, other int64) { *total += other },
-		Window: windows.Tumbling{Size: window},
-	})
+		Window: window,
+	}
 }
 
 func asSum(t stream.Total[string, int64]) sum {
@@ -70,6 +81,9 @@ type rig struct {
 	cluster rddtest.Cluster
 	options stream.Options
 	now     time.Time
+	delay   time.Duration
+	memory  int64 // of a local run, unless it is 0
+	latest  bool  // only the last row for each start and key counts
 	log     lockedBuffer
 	text    string
 	declare func(p *stream.Pipeline, text string)
@@ -78,7 +92,7 @@ type rig struct {
 // newRig sums values by key in windows of a size, or in none if that is zero.
 func newRig(t *testing.T, partitions int, window time.Duration) *rig {
 	r := &rig{t: t, topic: streamtest.NewTopic(partitions), sink: &streamtest.Sink{}, now: hour.Add(24 * time.Hour)}
-	r.cluster.Partitions = 2
+	r.cluster.Partitions, r.delay = 2, time.Second
 	r.options = stream.Options{
 		Checkpoint: storage.Dir(t.TempDir()), Now: func() time.Time { return r.now },
 		Log: slog.New(slog.NewJSONHandler(&r.log, nil)),
@@ -88,7 +102,7 @@ func newRig(t *testing.T, partitions int, window time.Duration) *rig {
 }
 
 func (r *rig) events(p *stream.Pipeline) stream.Stream[event] {
-	return stream.FromTimed(p, "events", r.topic.Source(), func(e event) time.Time { return e.Time }, time.Second)
+	return stream.FromTimed(p, "events", r.topic.Source(), func(e event) time.Time { return e.Time }, r.delay)
 }
 
 func (r *rig) write(totals stream.Stream[stream.Total[string, int64]]) {
@@ -98,13 +112,29 @@ func (r *rig) write(totals stream.Stream[stream.Total[string, int64]]) {
 func (r *rig) try(ctx context.Context, until stream.Until) error {
 	options := r.options
 	options.Until = until
-	return r.cluster.Run(ctx, func(ctx context.Context, rc *rdd.Context) error {
-		return stream.Run(ctx, rc, stream.Program{Text: r.text, Declare: func(p *stream.Pipeline, text string) error {
-			r.declare(p, text)
-			return nil
-		}}, options)
-	})
+	if r.memory == 0 {
+		return r.cluster.Run(ctx, func(ctx context.Context, rc *rdd.Context) error { return stream.Run(ctx, rc, r.program(), options) })
+	}
+	rc := rdd.Local(rdd.WithMemory(r.memory))
+	return errors.Join(stream.Run(ctx, rc, r.program(), options), rc.Close())
 }
+
+func (r *rig) program() stream.Program {
+	return stream.Program{Text: r.text, Declare: func(p *stream.Pipeline, text string) error {
+		r.declare(p, text)
+		return nil
+	}}
+}
+
+// seeds is how many a property is tried with.
+func seeds() int {
+	if testing.Short() {
+		return 4
+	}
+	return *seedCount
+}
+
+var seedCount = flag.Int("seeds", 20, "how many seeds each property is tried with")
 
 func (r *rig) run(until stream.Until) {
 	r.t.Helper()
@@ -136,6 +166,22 @@ func (r *rig) crashAfter(batch int64) {
 	r.options.OnBatch = nil
 }
 
+// runOrCrash catches up, unless that takes so many batches.
+func (r *rig) runOrCrash(batches int) {
+	r.t.Helper()
+	ctx, crash := context.WithCancel(r.t.Context())
+	defer crash()
+	r.options.OnBatch = func(stream.Report) {
+		if batches--; batches == 0 {
+			crash()
+		}
+	}
+	if err := r.try(ctx, stream.CaughtUp); err != nil && ctx.Err() == nil {
+		r.t.Fatal(err)
+	}
+	r.options.OnBatch = nil
+}
+
 func (r *rig) fails(words ...string) {
 	r.t.Helper()
 	err := r.try(r.t.Context(), stream.CaughtUp)
@@ -147,12 +193,17 @@ func (r *rig) fails(words ...string) {
 }
 
 func (r *rig) output() (rows []sum) {
+	places := map[sum]int{}
 	for _, text := range r.sink.Rows() {
 		var row sum
 		if err := json.Unmarshal([]byte(text), &row); err != nil {
 			r.t.Fatal(err)
 		}
-		rows = append(rows, row)
+		if at, seen := places[sum{row.Start, row.Key, 0}]; seen && r.latest {
+			rows[at] = row
+			continue
+		}
+		places[sum{row.Start, row.Key, 0}], rows = len(rows), append(rows, row)
 	}
 	return rows
 }
@@ -168,7 +219,21 @@ func (r *rig) want(want ...sum) {
 // own returns some columns of one of the pipeline's own tables, a row to a string.
 func (r *rig) own(name string, columns ...string) []string {
 	r.t.Helper()
-	tables := stream.OwnTables(r.options.Checkpoint)
+	return r.rows(stream.OwnTables(r.options.Checkpoint), name, columns)
+}
+
+// state returns some columns of an operator's state, sorted.
+func (r *rig) state(operator int, columns ...string) []string {
+	r.t.Helper()
+	tables, err := stream.StateTables(r.t.Context(), r.program(), r.options)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return slices.Sorted(slices.Values(r.rows(tables, fmt.Sprint("streamd.state_", operator), columns)))
+}
+
+func (r *rig) rows(tables []stream.OwnTable, name string, columns []string) []string {
+	r.t.Helper()
 	table := tables[slices.IndexFunc(tables, func(t stream.OwnTable) bool { return t.Name == name })]
 	var schema record.Schema
 	for _, c := range columns {

@@ -1,7 +1,9 @@
 package stream
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/streamd/streamd/rdd"
@@ -11,7 +13,33 @@ import (
 // Stream is an endless series of Go values. The functions given to its operators
 // run concurrently, on any process, and again after a failure: they must give the
 // same result each time, and change nothing outside their arguments.
-type Stream[T any] struct{ flow *Flow[*chunk[T]] }
+type Stream[T any] struct {
+	flow  *Flow[*chunk[T]]
+	timed bool // its values have event times
+}
+
+// check records a mistake in declaring the operator of this name.
+func (s Stream[T]) check(name string, mistakes ...error) bool {
+	err := errors.Join(mistakes...)
+	if err != nil {
+		s.flow.pipeline.fail(fmt.Errorf("%s: %w", name, err))
+	}
+	return err == nil
+}
+
+func (s Stream[T]) needTimes() error {
+	if !s.timed {
+		return errors.New("it needs event times; read the source with FromTimed")
+	}
+	return nil
+}
+
+func (s Stream[T]) needFinal() error {
+	if slices.ContainsFunc(s.flow.operators, func(op *operator) bool { return op.Revises }) {
+		return errors.New("it would take every revision of an earlier Fold's totals for a new value; give that Fold windows, and write each once")
+	}
+	return nil
+}
 
 // chunk is some rows, with the event time and the record of each if they have one.
 type chunk[T any] struct {
@@ -73,7 +101,7 @@ func from[T any](p *Pipeline, name string, source Source, timing *EventTime, eve
 				return &admitted, nil
 			}
 		},
-	})}
+	}), timing != nil}
 }
 
 func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
@@ -88,12 +116,14 @@ func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
 // which appends rows to out, and for each the number of the row of in that it came from.
 func derive[T, U any](s Stream[T], name string, start func(*rdd.Task, *Batch) (expand[T, U], error)) Stream[U] {
 	return Stream[U]{Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
+		unmatched := b.Unmatched()
 		return rdd.Transform(r, name, func(t *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*chunk[U]]) error {
 			f, err := start(t, b)
 			if err != nil {
 				return err
 			}
 			var out derived[U]
+			defer func() { unmatched(t, out.unmatched) }()
 			return in.Each(func(c *chunk[T]) error {
 				out.rows, out.from = out.rows[:0], out.from[:0]
 				if err := f(c, &out); err != nil || len(out.rows) == 0 {
@@ -103,7 +133,7 @@ func derive[T, U any](s Stream[T], name string, start func(*rdd.Task, *Batch) (e
 				return emit.One(&out.chunk)
 			})
 		})
-	})}
+	}), s.timed}
 }
 
 type expand[T, U any] func(in *chunk[T], out *derived[U]) error
@@ -112,7 +142,8 @@ func (f expand[T, U]) always(*rdd.Task, *Batch) (expand[T, U], error) { return f
 
 type derived[U any] struct {
 	chunk[U]
-	from []int32
+	from      []int32
+	unmatched int64
 }
 
 func (d *derived[U]) add(from int, row U) {
@@ -145,6 +176,27 @@ func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 		}
 		return nil
 	}).always)
+}
+
+// FlatMap gives all the values that f emits for each.
+func FlatMap[T, U any](s Stream[T], f func(value T, emit func(U))) Stream[U] {
+	return derive(s, "flat map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
+		var i int
+		emit := func(row U) { out.add(i, row) }
+		for i = range in.rows {
+			f(in.rows[i], emit)
+		}
+		return nil
+	}).always)
+}
+
+// Union gives the values of all the streams. Its watermark is the least of theirs.
+func Union[T any](first Stream[T], rest ...Stream[T]) Stream[T] {
+	flows := make([]*Flow[*chunk[T]], len(rest))
+	for i, s := range rest {
+		flows[i], first.timed = s.flow, first.timed && s.timed
+	}
+	return Stream[T]{Concat(first.flow, flows...), first.timed}
 }
 
 // Filter gives the values for which keep is true.

@@ -8,24 +8,41 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
+// output is where a flow ends: in a sink, or in a program's own actions.
 type output struct {
-	name   string
+	name string
+	ancestry
+	action func(*Batch) *rdd.Action[written]
 	schema record.Schema
-	flow   *Flow[*record.Batch]
 	sink   Sink
+}
+
+func (p *Pipeline) addOutput(o *output) {
+	if slices.ContainsFunc(p.outputs, func(other *output) bool { return other.name == o.name }) {
+		p.fail(fmt.Errorf("two outputs are named %q", o.name))
+	}
+	p.outputs = append(p.outputs, o)
+}
+
+func (p *Pipeline) sinks() []*output {
+	return slices.DeleteFunc(slices.Clone(p.outputs), func(o *output) bool { return o.sink == nil })
 }
 
 // Write sends a flow to a sink. The name identifies the output's markers in the
 // sink, and is unique in the pipeline.
 func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink Sink) {
 	p := flow.pipeline
-	if slices.ContainsFunc(p.outputs, func(o *output) bool { return o.name == name }) {
-		p.fail(fmt.Errorf("two outputs are named %q", name))
+	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
+	if u, ok := sink.(Upserter); corrects && (!ok || !u.Upserts()) {
+		p.fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
+			"so %s must replace rows by key; give it a key of the window and the grouping columns", name))
 	}
 	if p.options.Redirect != nil {
 		sink = p.options.Redirect(name)
 	}
-	p.outputs = append(p.outputs, &output{name, schema, flow, sink})
+	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink}
+	o.action = func(b *Batch) *rdd.Action[written] { return o.write(b, flow.at(b)) }
+	p.addOutput(o)
 }
 
 // written is the result of one partition of an output.
@@ -38,8 +55,8 @@ func (o *output) describe(run identity) Output {
 	return Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema}
 }
 
-func (o *output) action(b *Batch) *rdd.Action[written] {
-	return rdd.NewAction(o.flow.at(b), "write "+o.name, func(t *rdd.Task, in rdd.Partition[*record.Batch]) (result written, err error) {
+func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written] {
+	return rdd.NewAction(r, "write "+o.name, func(t *rdd.Task, in rdd.Partition[*record.Batch]) (result written, err error) {
 		var w Writer = published{}
 		if !b.published {
 			if w, err = o.sink.Begin(t.Context(), o.describe(b.identity), b.plan.Batch, t.Partition()); err != nil {

@@ -27,24 +27,40 @@ func (c Clock) Observe(partition string, latest, now int64) {
 	c[partition] = Progress{latest, now}
 }
 
-// Time returns the least event time that the partitions have all reached. One that
-// is fully read and has been quiet for idle does not count; if all are, their
-// greatest time stands.
-func (c Clock) Time(partitions []Partition, now int64, idle time.Duration) int64 {
-	least, greatest := End, Beginning
+// Patience says what to do about partitions that are fully read.
+type Patience struct {
+	// Idle is how long one must have been quiet to stop holding the others back.
+	Idle time.Duration
+	// FollowClock lets event time pass with the clock while all of them are idle.
+	// Otherwise their greatest time stands.
+	FollowClock bool
+}
+
+// Time returns the least event time that the partitions have all reached, and the one
+// that holds it there, unless all are idle.
+func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int64, slowest string) {
+	t = End
+	greatest, active := Beginning, Beginning
 	for _, partition := range partitions {
 		if _, known := c[partition.Name]; !known {
 			c.Observe(partition.Name, Beginning, now)
 		}
 		p := c[partition.Name]
-		greatest = max(greatest, p.Max)
-		if partition.Held {
-			least = Beginning
-		} else if partition.Pending || now-p.Active < idle.Microseconds() {
-			least = min(least, p.Max)
+		if greatest, active = max(greatest, p.Max), max(active, p.Active); partition.Held {
+			p.Max = Beginning
+		}
+		if counts := partition.Pending || now-p.Active < patience.Idle.Microseconds(); counts && p.Max < t {
+			t, slowest = p.Max, partition.Name
 		}
 	}
-	return min(least, greatest)
+	switch {
+	case t != End:
+		return t, slowest
+	case patience.FollowClock && greatest != Beginning:
+		return greatest + now - active, ""
+	default:
+		return greatest, ""
+	}
 }
 
 // Ahead returns those of the partitions that are more than lead past the slowest.

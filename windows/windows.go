@@ -1,4 +1,4 @@
-// Package windows is the arithmetic of event time: which window a time falls
+// Package windows is the arithmetic of event time: which windows a time falls
 // in, and how far time has come. Times are microseconds since 1970 in UTC.
 package windows
 
@@ -15,16 +15,64 @@ const (
 	End       int64 = math.MaxInt64 - 1 // the watermark once the input has ended
 )
 
+// Add returns t+d, and leaves the bounds as they are.
+func Add(t int64, d time.Duration) int64 {
+	if t == Beginning || t >= End {
+		return t
+	}
+	return t + d.Microseconds()
+}
+
+// Floor returns how many whole steps t is past 0, rounded down. The bounds give
+// numbers beyond any other, with room left to compute with them.
+func Floor(t, step int64) int64 {
+	switch {
+	case t == Beginning:
+		return -1 << 56
+	case t >= End:
+		return 1 << 56
+	case t < 0:
+		return (t+1)/step - 1
+	default:
+		return t / step
+	}
+}
+
 // Span is a window: from Start up to, and not including, End.
 type Span struct{ Start, End int64 }
 
-// Tumbling windows have one size, and follow each other without gap or overlap.
+// Kind is a way to cut time into windows: [Tumbling], [Days], [Sliding] or [Sessions].
+type Kind interface {
+	// Check says what is wrong with the windows, if anything.
+	Check() error
+	// String identifies them in a checkpoint.
+	String() string
+	// closed returns the least watermark that closes the same windows as t.
+	closed(t int64) int64
+}
+
+// Closed returns the least watermark that closes the same windows as this one.
+func Closed(k Kind, watermark int64) int64 {
+	if watermark == Beginning || watermark == End {
+		return watermark
+	}
+	return k.closed(watermark)
+}
+
+// Disjoint windows follow each other without gap or overlap.
+type Disjoint interface {
+	Kind
+	// Of returns the window that t falls in.
+	Of(t int64) Span
+}
+
+// Tumbling windows are disjoint and of one size.
 type Tumbling struct {
 	Size   time.Duration
 	Offset time.Duration // a window starts this long after 1970-01-01T00:00:00Z
 }
 
-// Check says what is wrong with the windows, if anything.
+// Check implements Kind.
 func (w Tumbling) Check() error {
 	if w.Size < time.Microsecond {
 		return errors.New("a window must last a microsecond at least")
@@ -32,30 +80,88 @@ func (w Tumbling) Check() error {
 	return nil
 }
 
-// Of returns the window that t falls in.
+// Of implements Disjoint.
 func (w Tumbling) Of(t int64) Span {
-	size := w.Size.Microseconds()
-	into := (t - w.Offset.Microseconds()) % size
-	if into < 0 {
-		into += size
-	}
-	return Span{t - into, t - into + size}
+	size, offset := w.Size.Microseconds(), w.Offset.Microseconds()
+	start := Floor(t-offset, size)*size + offset
+	return Span{start, start + size}
 }
 
-// Ending returns the window that has this end.
-func (w Tumbling) Ending(end int64) Span { return Span{end - w.Size.Microseconds(), end} }
-
-// Closed returns the end of the last window that a watermark closes.
-func (w Tumbling) Closed(watermark int64) int64 {
-	if watermark == Beginning || watermark == End {
-		return watermark
-	}
-	return w.Of(watermark).Start
-}
+func (w Tumbling) closed(t int64) int64 { return w.Of(t).Start }
 
 func (w Tumbling) String() string {
-	if offset := w.Of(0).End % w.Size.Microseconds(); offset != 0 {
-		return fmt.Sprintf("windows of %v offset by %v", w.Size, time.Duration(offset)*time.Microsecond)
+	return fmt.Sprintf("windows of %v%s", w.Size, offsetText(w.Offset, w.Size))
+}
+
+func offsetText(offset, period time.Duration) string {
+	if offset = (offset%period + period) % period; offset == 0 {
+		return ""
 	}
-	return fmt.Sprintf("windows of %v", w.Size)
+	return fmt.Sprintf(" offset by %v", offset)
+}
+
+// Days are the calendar days of a time zone. With daylight saving, some are not 24 hours.
+type Days struct{ Zone *time.Location }
+
+// Check implements Kind.
+func (w Days) Check() error {
+	if w.Zone == nil || w.Zone == time.Local {
+		return errors.New("days need a named time zone, which is the same on every machine")
+	}
+	return nil
+}
+
+// Of implements Disjoint.
+func (w Days) Of(t int64) Span {
+	year, month, day := time.UnixMicro(t).In(w.Zone).Date()
+	for ; ; day++ { // a clock that is set back past midnight shows a day that has ended
+		if end := w.start(year, month, day+1); t < end {
+			return Span{w.start(year, month, day), end}
+		}
+	}
+}
+
+// start returns the first instant of a day, whose midnight may be skipped or repeated.
+func (w Days) start(year int, month time.Month, day int) int64 {
+	midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+	for t := midnight.Add(-24 * time.Hour).In(w.Zone); ; {
+		_, offset := t.Zone()
+		first := midnight.Add(-time.Duration(offset) * time.Second)
+		if _, change := t.ZoneBounds(); !change.IsZero() && change.After(t) && !first.Before(change) {
+			t = change
+			continue
+		}
+		return max(first.UnixMicro(), t.UnixMicro())
+	}
+}
+
+func (w Days) closed(t int64) int64 { return w.Of(t).Start }
+
+func (w Days) String() string { return "days of " + w.Zone.String() }
+
+// Sessions are each key's runs of events that are at most Gap apart. A session ends
+// Gap after its last event.
+type Sessions struct{ Gap time.Duration }
+
+// Check implements Kind.
+func (w Sessions) Check() error {
+	if w.Gap < time.Microsecond {
+		return errors.New("a session's gap must be a microsecond at least")
+	}
+	return nil
+}
+
+func (w Sessions) closed(t int64) int64 { return t }
+
+func (w Sessions) String() string { return fmt.Sprintf("sessions with a gap of %v", w.Gap) }
+
+// Text spells a time for people.
+func Text(t int64) string {
+	switch {
+	case t == Beginning:
+		return "the beginning"
+	case t >= End:
+		return "the end"
+	}
+	return time.UnixMicro(t).UTC().Format(time.RFC3339Nano)
 }

@@ -29,7 +29,7 @@ func newAggregation(n *plan.Aggregate) *aggregation {
 	}
 	if n.Window != nil {
 		lengths := function.Lengths(n.Window.Call)
-		a.Window = &windows.Tumbling{Size: lengths[0], Offset: (lengths[2] + lengths[0]) % lengths[0]}
+		a.Window = windows.Tumbling{Size: lengths[0], Offset: (lengths[2] + lengths[0]) % lengths[0]}
 	}
 	return a
 }

@@ -103,7 +103,7 @@ func (d *declarer) flow(n plan.Node, mode operators.Mode) *flow {
 		if d.aggregates[id] == nil {
 			a := newAggregation(n)
 			a.Mode = mode
-			d.aggregates[id] = stream.Aggregate(d.flow(n.Input, operators.Append), d.names[id], a)
+			d.aggregates[id] = stream.Stateful(d.flow(n.Input, operators.Append), d.names[id], a, stream.View{Columns: expr.Schema(n.Columns()), Read: a.Scan})
 		}
 		return d.aggregates[id]
 	}

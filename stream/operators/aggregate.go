@@ -1,15 +1,12 @@
-// Package operators has the keyed operators, written once over key bytes and
-// event times. SQL and the typed Go API are two fronts on them: each says how to
-// take keys and values from its own kind of chunk, and how to build one from results.
-//
-// An operator works on RDDs and knows nothing of the batch loop. In a stream, the
-// loop gives it the state RDD of the batch before and keeps the one it returns.
 package operators
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"time"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
@@ -19,8 +16,11 @@ import (
 // Aggregation groups chunks of type In by key and window, and gives chunks of type Out.
 type Aggregation[In, Out any] struct {
 	// Window is nil if rows are grouped by key alone.
-	Window *windows.Tumbling
+	Window windows.Kind
 	Mode   Mode
+	// Lateness is how long, in event time, a window still takes rows after it has
+	// closed. Each batch that adds to it gives its result again.
+	Lateness time.Duration
 	// Measures says what each accumulator computes, such as "sum(cost: BIGINT)".
 	// Stored state is matched by these, in any order.
 	Measures []string
@@ -52,15 +52,6 @@ type Aggregator[In, Out any] interface {
 	Results(keys [][]byte, spans []windows.Span) (Out, error)
 }
 
-// Rows describes the rows of a chunk.
-type Rows struct {
-	// Keys is a binary vector of each row's key. Equal keys must have equal bytes,
-	// in every process and every release.
-	Keys   *record.Vector
-	Times  []int64       // event times, if there are windows
-	Origin record.Origin // by which late rows are rejected
-}
-
 // An Accumulator holds one measure's partial result for each slot.
 type Accumulator interface {
 	// Resize keeps the first n slots, adding empty ones if there are fewer.
@@ -73,64 +64,78 @@ type Accumulator interface {
 	Merge(slots []int32, partials [][]byte) error
 }
 
-// Marks places a batch in event time.
-type Marks struct {
-	Closed  int64 `json:"closed"`  // windows that end by this time were closed before the batch
-	Closing int64 `json:"closing"` // and by this time, once it is done
+// Traits implements Operator.
+func (a *Aggregation[In, Out]) Traits() (Traits, error) {
+	layout := slices.Sorted(slices.Values(a.Measures))
+	t := Traits{Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
+	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
+		value, err := relayOut(nil, e.Value, from, layout)
+		w.Put(e.Bucket, e.Key, value)
+		return err
+	}
+	if a.Lateness < 0 || a.Lateness > 0 && (a.Window == nil || a.Mode == Complete) {
+		return t, errors.New("an allowed lateness must be positive, and needs windows that close")
+	}
+	if a.Window == nil {
+		return t, nil
+	}
+	if err := a.Window.Check(); err != nil {
+		return t, err
+	}
+	if t.Kind = " in " + a.Window.String(); a.Mode == Complete {
+		t.Kind += " that never close"
+	} else {
+		t.Closed = func(watermark int64) int64 { return windows.Closed(a.Window, watermark) }
+	}
+	if _, sessions := a.Window.(windows.Sessions); sessions {
+		t.Convert, t.Lag = convertSessions(layout), time.Microsecond
+		if a.Mode == Update || a.Lateness > 0 {
+			return t, errors.New("sessions merge, so an early or a late result could not replace the ones before it; write each when it closes, with a longer watermark delay if rows come late")
+		}
+	}
+	return t, nil
 }
 
-// Open is the marks of a batch before any window has closed.
-var Open = Marks{windows.Beginning, windows.Beginning}
-
-// State is one partition of an operator's state, as a batch left it.
-type State struct {
-	*state.Version
-	results [][]byte // frames of the batch's results
-}
-
-// Layout returns the measures in the order in which they are stored.
-func (a *Aggregation[In, Out]) Layout() []string { return slices.Sorted(slices.Values(a.Measures)) }
-
-// Closes reports whether the watermark closes the aggregation's windows.
-func (a *Aggregation[In, Out]) Closes() bool { return a.Window != nil && a.Mode != Complete }
-
-// Step returns the state after a batch: the input is combined within each task,
-// shuffled by key, and joined with the state before, partition by partition.
+// Step implements Operator. Rows are combined within each task before the shuffle.
 func (a *Aggregation[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
-	partials := a.combine(input, before.Partitions(), marks.Closed)
-	return rdd.Zip(partials, before, "state",
-		func(_ *rdd.Task, partials rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
-			return before.Each(func(before State) error {
-				after, err := a.reduce(before.Version, partials, a.Mode, marks.Closing)
-				if err != nil {
-					return err
-				}
-				return emit.One(after)
-			})
-		}).Pin()
+	return step(before, a.combine(input, before.Partitions(), marks.Before), func() reducer { return a.reducer(a.Mode, marks) })
 }
 
-// Results returns what the batch that made the state gives.
+// Results implements Operator.
 func (a *Aggregation[In, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
-	return rdd.Transform(after, "results", func(_ *rdd.Task, in rdd.Partition[State], emit rdd.Emit[Out]) error {
-		return in.Each(func(s State) error { return a.decode(s.results, emit) })
-	})
+	return results(after, a.decoder)
 }
 
 // Batch aggregates all of input at once, into at most state.Groups partitions.
 func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out] {
 	partitions = min(partitions, state.Groups)
-	partials := a.combine(input, partitions, windows.Beginning)
+	partials := a.combine(input, partitions, Start)
+	whole := Marks{Start, Mark{Closed: windows.End, Expired: windows.End}}
 	return rdd.New(input.Context(), "aggregate", partitions, func(t *rdd.Task, p int, emit rdd.Emit[Out]) error {
-		after, err := a.reduce(state.Empty(state.RangeOf(p, partitions)), partials.Partition(t, p), Update, windows.Beginning)
+		var unlimited *state.Home
+		after, err := reduce(unlimited.Empty(state.RangeOf(p, partitions)), partials.Partition(t, p), a.reducer(Append, whole))
 		if err != nil {
 			return err
 		}
-		return a.decode(after.results, emit)
+		return decodeAll(after.results, a.decoder, emit)
 	}, partials.OneToOne())
 }
 
-// start returns an aggregator, with its accumulators in the order of Layout.
+func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks) reducer {
+	_, measures := a.start()
+	totals := totals{measures, slotTable{bucketed: a.Window != nil}}
+	switch w := a.Window.(type) {
+	case windows.Sliding:
+		return &paneReducer{totals: totals, blocks: newBlocks(w), mode: mode, marks: marks}
+	case windows.Sessions:
+		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), complete: mode == Complete}
+		return &keyReducer{handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
+	default:
+		return newCellReducer(totals, mode, marks)
+	}
+}
+
+// start returns an aggregator, with its accumulators in the order of the layout.
 func (a *Aggregation[In, Out]) start() (Aggregator[In, Out], *measures) {
 	aggregator := a.New()
 	order := make([]int32, len(a.Measures))
@@ -141,39 +146,47 @@ func (a *Aggregation[In, Out]) start() (Aggregator[In, Out], *measures) {
 	return aggregator, &measures{accumulators: record.Gather(nil, aggregator.Accumulators(), order)}
 }
 
-// decode turns frames of results into chunks.
-func (a *Aggregation[In, Out]) decode(frames [][]byte, emit rdd.Emit[Out]) error {
-	if len(frames) == 0 {
-		return nil
-	}
+// decoder reads results. Each is in the bucket of its window's end.
+func (a *Aggregation[In, Out]) decoder() decoder[Out] {
 	aggregator, measures := a.start()
 	var keys [][]byte
 	var spans []windows.Span
-	flush := func() error {
-		if err := measures.merge(len(keys)); err != nil || len(keys) == 0 {
-			return err
-		}
-		chunk, err := aggregator.Results(keys, spans)
-		if err == nil {
-			err = emit.One(chunk)
-		}
+	var span windows.Span
+	return func(results []state.Entry) (none Out, err error) {
 		keys, spans = keys[:0], spans[:0]
 		measures.resize(0)
-		return err
-	}
-	for _, frame := range frames {
-		for r := state.Read(frame); r.Next(); {
-			measures.queue(int32(len(keys)), r.Value)
-			keys = append(keys, r.Key)
-			if a.Window != nil {
-				spans = append(spans, a.Window.Ending(r.Bucket))
-			}
-			if len(keys) == record.BatchRows {
-				if err := flush(); err != nil {
-					return err
+		for slot, e := range results {
+			switch w := a.Window.(type) {
+			case nil:
+			case windows.Sessions:
+				span.End = e.Bucket
+				span.Start, e.Value, _ = wire.Int(e.Value) // merging reports a value that is cut short
+			case windows.Sliding:
+				span = windows.Span{Start: windows.Add(e.Bucket, -w.Size), End: e.Bucket}
+			case windows.Disjoint:
+				if slot == 0 || e.Bucket != span.End {
+					span = w.Of(e.Bucket - 1)
 				}
 			}
+			if keys = append(keys, e.Key); a.Window != nil {
+				spans = append(spans, span)
+			}
+			measures.queue(int32(slot), e.Value, len(results))
 		}
+		if err := measures.merge(len(results)); err != nil {
+			return none, err
+		}
+		return aggregator.Results(keys, spans)
 	}
-	return flush()
+}
+
+// Scan gives the results that one group of the state has so far, for every window
+// that still takes rows.
+func (a *Aggregation[In, Out]) Scan(stored *state.Group, mark Mark, emit rdd.Emit[Out]) error {
+	r := a.reducer(Complete, Marks{mark, mark})
+	if err := r.group(stored, nil, new(state.Writer)); err != nil {
+		return err
+	}
+	results, _ := r.finish(nil)
+	return decodeAll(results, a.decoder, emit)
 }

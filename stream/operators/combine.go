@@ -1,12 +1,9 @@
 package operators
 
 import (
-	"fmt"
 	"sync"
-	"time"
 
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
@@ -20,14 +17,13 @@ const (
 	passRows = 16 * maxSlots
 )
 
-// combine is the map side. Each frame of the shuffle is the number of a key
-// group in one byte, then that group's partial results as state entries.
-func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, closed int64) *rdd.RDD[[]byte] {
+// combine is the map side of an aggregation.
+func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark Mark) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "combine", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		aggregator, measures := a.start()
 		c := combiners.Get().(*combiner)
-		c.measures, c.window, c.closed, c.combined, c.passing = measures, a.Window, closed, 0, 0
-		c.table.reset(a.Window != nil)
+		c.measures, c.router, c.bucketed = measures, newRouter(out), a.Window != nil
+		c.place, c.mark, c.combined, c.passing = placement(a.Window, mark), mark, 0, 0
 		err := in.Each(func(chunk In) error {
 			rows, err := aggregator.Load(chunk)
 			if err != nil {
@@ -35,131 +31,134 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, close
 			}
 			return c.add(rows, aggregator.Add)
 		})
+		if err == nil {
+			err = c.drain(c.write)
+		}
 		if err != nil {
 			return err
 		}
-		c.finish(out)
+		c.router.finish()
+		c.measures, c.router = nil, nil
 		combiners.Put(c)
 		return nil
 	})
 }
 
+// A place is the bucket of the rows in some span of time.
+type place struct {
+	windows.Span
+	bucket int64
+	late   bool
+}
+
+// nowhere is the bucket of rows that count in no window. They still get a slot, which
+// keeps a test out of every accumulator's loop, but it is never written.
+const nowhere = windows.Beginning
+
+// placement returns nil if all rows have the same place.
+func placement(kind windows.Kind, mark Mark) func(t int64) place {
+	switch w := kind.(type) {
+	case windows.Disjoint:
+		return func(t int64) place {
+			span := w.Of(t)
+			return place{span, span.End, span.End <= mark.Expired}
+		}
+	case windows.Sliding:
+		return func(t int64) place {
+			pane, span := w.Pane(t)
+			if first, last := w.Containing(pane); first <= last {
+				return place{span, blockOf(pane, 0), w.Window(last).End <= mark.Expired}
+			}
+			return place{span, nowhere, false}
+		}
+	case windows.Sessions:
+		// An earlier row might belong to a session that has been written.
+		return func(t int64) place { return place{windows.Span{Start: t, End: t + 1}, t, t < mark.Closed} }
+	}
+	return nil
+}
+
 var combiners = sync.Pool{New: func() any { return new(combiner) }}
 
 type combiner struct {
-	*measures
-	window   *windows.Tumbling
-	closed   int64
+	totals
+	router   *router
+	place    func(t int64) place
+	mark     Mark
 	combined int // rows in the table
 	passing  int // rows still to be written as they come
 
-	table   slotTable
-	buckets []int64
-	slots   []int32
-	groups  [state.Groups]state.Writer
-	frame   []byte
+	buckets  []int64
+	assigned []int32
 }
 
 func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 	if err := c.assign(rows); err != nil {
 		return err
 	}
-	c.slots = c.slots[:0]
+	c.assigned = c.assigned[:0]
 	if c.passing > 0 {
 		return c.pass(rows, accumulate)
 	}
 	for i, bucket := range c.buckets {
-		slot, _ := c.table.intern(bucket, rows.Keys.Bytes(i))
-		c.slots = append(c.slots, slot)
+		slot, _ := c.intern(bucket, rows.Keys.Bytes(i))
+		c.assigned = append(c.assigned, slot)
 	}
-	c.combined += len(c.slots)
-	c.resize(c.table.len())
-	if err := accumulate(c.slots); err != nil {
+	c.combined += len(c.assigned)
+	c.resize(c.len())
+	if err := accumulate(c.assigned); err != nil || c.len() < maxSlots {
 		return err
 	}
-	if c.table.len() >= maxSlots {
-		if 2*c.combined < 3*c.table.len() {
-			c.passing = passRows
-		}
-		c.flush()
+	if 2*c.combined < 3*c.len() {
+		c.passing = passRows
 	}
-	return nil
+	c.combined = 0
+	return c.drain(c.write)
 }
 
 func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 	for i := range int32(len(c.buckets)) {
-		c.slots = append(c.slots, i)
+		c.assigned = append(c.assigned, i)
 	}
-	c.passing -= len(c.slots)
-	c.resize(len(c.slots))
-	if err := accumulate(c.slots); err != nil {
+	c.passing -= len(c.assigned)
+	c.resize(len(c.assigned))
+	if err := accumulate(c.assigned); err != nil {
 		return err
 	}
 	for i, bucket := range c.buckets {
-		c.write(bucket, rows.Keys.Bytes(i), int32(i))
+		c.write(bucket, rows.Keys.Bytes(i), c.value(int32(i)))
 	}
 	c.resize(0)
 	return nil
 }
 
-// assign finds each row's bucket, and rejects the late rows. Those still get a
-// slot, which keeps a test out of every accumulator's loop, but it is never written.
+// assign finds each row's bucket, and rejects the late rows.
 func (c *combiner) assign(rows Rows) error {
 	c.buckets = c.buckets[:0]
-	if c.window == nil {
+	if c.place == nil {
 		for range rows.Keys.Len() {
 			c.buckets = append(c.buckets, state.Forever)
 		}
 		return nil
 	}
-	var span windows.Span
+	var p place
 	for i, t := range rows.Times {
-		if t < span.Start || t >= span.End {
-			span = c.window.Of(t)
+		if t < p.Start || t >= p.End {
+			p = c.place(t)
 		}
-		c.buckets = append(c.buckets, span.End)
-		if span.End <= c.closed {
-			late := lateError{t, span.End}
-			if !rows.Origin.Known() {
-				return late
+		if p.late {
+			p.bucket = nowhere
+			if err := rows.rejectLate(i, c.mark.Expired); err != nil {
+				return err
 			}
-			rows.Origin.Reject(i, record.Late, late)
 		}
+		c.buckets = append(c.buckets, p.bucket)
 	}
 	return nil
 }
 
-type lateError struct{ time, end int64 }
-
-func (e lateError) Error() string {
-	text := func(t int64) string { return time.UnixMicro(t).UTC().Format(time.RFC3339Nano) }
-	return fmt.Sprintf("the event time %s is in a window that has closed, ending at %s", text(e.time), text(e.end))
-}
-
-func (c *combiner) write(bucket int64, key []byte, slot int32) {
-	if bucket > c.closed {
-		c.groups[state.GroupOf(shuffle.Hash(key))].Put(bucket, key, c.value(slot))
+func (c *combiner) write(bucket int64, key, value []byte) {
+	if bucket != nowhere {
+		c.router.put(bucket, key, value)
 	}
-}
-
-func (c *combiner) flush() {
-	for slot := range int32(c.table.len()) {
-		bucket, key := c.table.at(slot)
-		c.write(bucket, key, slot)
-	}
-	c.table.reset(c.window != nil)
-	c.resize(0)
-	c.combined = 0
-}
-
-func (c *combiner) finish(out *shuffle.Output) {
-	c.flush()
-	for group := range c.groups {
-		if w := &c.groups[group]; len(w.Frame()) > 0 {
-			c.frame = append(append(c.frame[:0], byte(group)), w.Frame()...)
-			out.Add(state.PartitionOf(group, out.Partitions()), c.frame)
-			w.Reset()
-		}
-	}
-	c.measures = nil
 }

@@ -1,12 +1,12 @@
 package operators
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
-	"github.com/streamd/streamd/shuffle"
-	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/record"
 )
 
 // measures moves a group's accumulators to and from one value of state, which is
@@ -18,6 +18,7 @@ type measures struct {
 	// Values wait here, to be merged an accumulator at a time.
 	slots            []int32
 	values, partials [][]byte
+	err              error // the first that merging gave
 }
 
 func (m *measures) resize(n int) {
@@ -42,56 +43,66 @@ func (m *measures) value(slot int32) []byte {
 	return value
 }
 
-func (m *measures) queue(slot int32, value []byte) {
-	m.slots, m.values = append(m.slots, slot), append(m.values, value)
+// queue adds a value, which must stay valid until the next merge, to one of n slots.
+func (m *measures) queue(slot int32, value []byte, n int) {
+	if m.slots, m.values = append(m.slots, slot), append(m.values, value); len(m.slots) == record.BatchRows {
+		_ = m.merge(n) // the next merge reports a failure
+	}
 }
 
 // merge adds the queued values to their slots, of which there are n in all.
-func (m *measures) merge(n int) (err error) {
+func (m *measures) merge(n int) error {
 	m.resize(n)
 	m.partials = slices.Grow(m.partials[:0], len(m.values))[:len(m.values)]
 	for _, a := range m.accumulators {
-		for i, value := range m.values {
-			if m.partials[i], m.values[i], err = wire.Bytes(value); err != nil {
-				return err
-			}
+		var err error
+		for i := 0; i < len(m.values) && err == nil; i++ {
+			m.partials[i], m.values[i], err = wire.Bytes(m.values[i])
 		}
-		if err := a.Merge(m.slots, m.partials); err != nil {
-			return err
+		if err == nil && m.err == nil {
+			err = a.Merge(m.slots, m.partials)
 		}
+		m.err = cmp.Or(m.err, err)
 	}
 	m.slots, m.values = m.slots[:0], m.values[:0]
-	return nil
+	return m.err
 }
 
-// slotTable gives a slot to each pair of a bucket and a key.
-type slotTable struct {
-	index  state.Index
-	joined []byte
-	// In a windowed table, each key in the index ends in its bucket.
-	windowed bool
-}
-
-func (s *slotTable) reset(windowed bool) {
-	s.index.Reset()
-	s.windowed = windowed
-}
-
-func (s *slotTable) len() int { return s.index.Len() }
-
-func (s *slotTable) intern(bucket int64, key []byte) (slot int32, added bool) {
-	if s.windowed {
-		s.joined = binary.LittleEndian.AppendUint64(append(s.joined[:0], key...), uint64(bucket))
-		key = s.joined
+// relayOut appends a value that has the measures from, as one that has the measures to.
+func relayOut(dst, value []byte, from, to []string) (_ []byte, err error) {
+	partials := make([][]byte, len(from)+1) // the first, for a new measure, is empty
+	for i := 0; i < len(from) && err == nil; i++ {
+		partials[i+1], value, err = wire.Bytes(value)
 	}
-	return s.index.Intern(shuffle.Hash(key), key)
+	for _, measure := range to {
+		dst = wire.AppendBytes(dst, partials[slices.Index(from, measure)+1])
+	}
+	return dst, err
 }
 
-func (s *slotTable) at(slot int32) (bucket int64, key []byte) {
-	key = s.index.Key(slot)
-	if !s.windowed {
-		return state.Forever, key
+// totals adds up values by bucket and key.
+type totals struct {
+	*measures
+	slotTable
+}
+
+func (t *totals) reset() {
+	t.index.Reset()
+	t.resize(0)
+}
+
+func (t *totals) add(bucket int64, key, value []byte) {
+	slot, _ := t.intern(bucket, key)
+	t.queue(slot, value, t.len())
+}
+
+// drain gives each total to put, and empties the table.
+func (t *totals) drain(put func(bucket int64, key, value []byte)) error {
+	err := t.merge(t.len())
+	for slot := int32(0); int(slot) < t.len() && err == nil; slot++ {
+		bucket, key := t.at(slot)
+		put(bucket, key, t.value(slot))
 	}
-	end := len(key) - 8
-	return int64(binary.LittleEndian.Uint64(key[end:])), key[:end]
+	t.reset()
+	return err
 }

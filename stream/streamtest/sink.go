@@ -14,6 +14,9 @@ import (
 // Sink collects rows as JSON. Like a Kafka sink it publishes each partition as its
 // task finishes, with a marker. The zero value is empty.
 type Sink struct {
+	// Keyed has it pass for a sink that replaces rows by key. It still keeps them all.
+	Keyed bool
+
 	mu      sync.Mutex
 	rows    []string
 	markers map[marker]int64 // the last batch published
@@ -30,6 +33,9 @@ func (s *Sink) Rows() []string {
 	defer s.mu.Unlock()
 	return slices.Clone(s.rows)
 }
+
+// Upserts implements stream.Upserter.
+func (s *Sink) Upserts() bool { return s.Keyed }
 
 // Open implements stream.Sink.
 func (s *Sink) Open(_ context.Context, _ stream.Output, from stream.Resume) error {

@@ -1,0 +1,29 @@
+package stream
+
+import (
+	"time"
+
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Distinct gives the first value of each key, and remembers every key for ever. The
+// name identifies them in the checkpoint. If the values have event times, those behind the
+// watermark are late.
+func Distinct[T, K any](s Stream[T], name string, key func(T) K) Stream[T] {
+	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{})
+}
+
+// DistinctWithin is Distinct for duplicates whose event times are at most within apart. It
+// forgets a key once the watermark has passed that.
+func DistinctWithin[T, K any](s Stream[T], name string, key func(T) K, within time.Duration) Stream[T] {
+	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{Expires: true, Within: within})
+}
+
+func distinct[T, K any](s Stream[T], name string, key func(T) K, d operators.Deduplication[*chunk[T]]) Stream[T] {
+	rows, err := newKeyedRows(key)
+	if s.check(name, err, s.needFinal()) {
+		d.Layout = []string{rows.keys.Shape()}
+	}
+	d.NewEncoder, d.NewDecoder, d.Timed = rows.encoder, decoderOf(rows.values, s.timed), s.timed
+	return Stream[T]{Stateful(s.flow, name, &d, keyedView(rows.keys, func([]byte) (string, error) { return "", nil })), s.timed}
+}

@@ -1,0 +1,80 @@
+package stream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Flow is a stream of chunks of type C: for each batch, an RDD of them.
+type Flow[C any] struct {
+	pipeline *Pipeline
+	ancestry
+	build func(*Batch) *rdd.RDD[C]
+}
+
+// ancestry is what a flow descends from.
+type ancestry struct {
+	clocks    []lagged  // all its readers, whose watermarks bound its event times
+	direct    []*reader // those that no operator's state stands between, once for each path
+	operators []*operator
+}
+
+// lagged is a reader whose event times the operators since may have held back.
+type lagged struct {
+	*reader
+	lag time.Duration
+}
+
+func (a ancestry) with(b ancestry) ancestry {
+	return ancestry{slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators)}
+}
+
+// Pipeline returns the pipeline that f belongs to.
+func (f *Flow[C]) Pipeline() *Pipeline { return f.pipeline }
+
+// at returns the flow's RDD in a batch, the same for each of its consumers.
+func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
+	if built, ok := b.flows[f]; ok {
+		return built.(*rdd.RDD[C])
+	}
+	r := f.build(b)
+	b.flows[f] = r
+	return r
+}
+
+// Derive returns the flow whose RDD in each batch is f of in's. Every process
+// calls f, which builds RDDs and runs no action.
+func Derive[A, B any](in *Flow[A], f func(*Batch, *rdd.RDD[A]) *rdd.RDD[B]) *Flow[B] {
+	return &Flow[B]{in.pipeline, in.ancestry, func(b *Batch) *rdd.RDD[B] { return f(b, in.at(b)) }}
+}
+
+// Concat returns the flow with the chunks of all the given ones.
+func Concat[C any](first *Flow[C], rest ...*Flow[C]) *Flow[C] {
+	all := &Flow[C]{first.pipeline, first.ancestry, func(b *Batch) *rdd.RDD[C] {
+		r := first.at(b)
+		others := make([]*rdd.RDD[C], len(rest))
+		for i, f := range rest {
+			others[i] = f.at(b)
+		}
+		return rdd.Union(r, others...)
+	}}
+	for _, f := range rest {
+		all.ancestry = all.with(f.ancestry)
+	}
+	return all
+}
+
+// Both returns the input of a join: the chunks of two flows, each marked with its side.
+func Both[L, R any](left *Flow[L], right *Flow[R]) *Flow[operators.Either[L, R]] {
+	type either = operators.Either[L, R]
+	return Concat(
+		Derive(left, func(_ *Batch, r *rdd.RDD[L]) *rdd.RDD[either] {
+			return rdd.Map(r, func(chunk L) either { return either{Left: chunk} })
+		}),
+		Derive(right, func(_ *Batch, r *rdd.RDD[R]) *rdd.RDD[either] {
+			return rdd.Map(r, func(chunk R) either { return either{Right: chunk, IsRight: true} })
+		}))
+}

@@ -1,0 +1,138 @@
+package stream
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// note is what a task tells the driver about a partition that it has computed.
+type note struct {
+	Reading   *reading
+	Held      int64 // bytes, until a checkpoint
+	Checksum  uint64
+	Alarm     *int64
+	Unmatched int64
+}
+
+// reading is about one split.
+type reading struct {
+	Reader, Split int
+	Latest        int64
+	tally
+}
+
+var notes = codec.Must[note]()
+
+// A notebook takes one operator's notes in one batch. It keeps the last for each page.
+type notebook scheduler.ID
+
+// notebooks is the scope of the batch's notebooks, which no node has.
+func (b *Batch) notebooks() string { return b.rc.Name() + " notes" }
+
+func (b *Batch) notebook() notebook {
+	b.noted++
+	return notebook{Scope: b.notebooks(), N: b.noted}
+}
+
+func (book notebook) write(t *rdd.Task, page int, n note) {
+	t.Note(scheduler.Part{Node: scheduler.ID(book), Partition: page}, notes.Encode(n))
+}
+
+// Unmatched returns, for an operator that is being built, the function by which each of its
+// tasks says at its end how many rows a lookup table had nothing for.
+func (b *Batch) Unmatched() func(t *rdd.Task, rows int64) {
+	book := b.notebook()
+	return func(t *rdd.Task, rows int64) {
+		if rows > 0 {
+			book.write(t, t.Partition(), note{Unmatched: rows})
+		}
+	}
+}
+
+// observe takes the outcome of each action of the batch. A program may run several at once.
+func (b *Batch) observe(outcome scheduler.Outcome) {
+	b.observing.Lock()
+	defer b.observing.Unlock()
+	b.shuffled += outcome.Shuffled
+	for about, encoded := range outcome.Notes {
+		// Others are a program's own, or come from recomputing an earlier batch.
+		if about.Node.Scope == b.notebooks() {
+			b.notes[about] = encoded
+		}
+	}
+}
+
+// account fills in a completion from the batch's notes.
+func (b *Batch) account(done *completion) error {
+	// A split is seen by each stage that needs it. Its records count once.
+	splits := map[string][]tally{}
+	done.Latest, done.Alarm, done.held = map[string]map[string]int64{}, operators.Never, done.held+b.shuffled
+	for _, encoded := range b.notes {
+		n, err := notes.Decode(encoded)
+		if err != nil {
+			return err
+		}
+		done.held, done.Checksum, done.Unmatched = done.held+n.Held, done.Checksum+n.Checksum, done.Unmatched+n.Unmatched
+		if n.Alarm != nil {
+			done.Alarm = min(done.Alarm, *n.Alarm)
+		}
+		if n.Reading == nil {
+			continue
+		}
+		r := b.readers[n.Reading.Reader]
+		source, planned := r.source.name, b.plan.Splits[r.source.name]
+		if splits[source] == nil {
+			splits[source] = make([]tally, len(planned))
+		}
+		if splits[source][n.Reading.Split].include(n.Reading.tally); r.eventTime != nil {
+			done.observe(r.clock(), planned[n.Reading.Split].Partition, n.Reading.Latest)
+		}
+	}
+	done.count(splits, b.plan.Streaks)
+	return nil
+}
+
+func (c *completion) count(splits map[string][]tally, streaks map[string]int64) {
+	c.Rejected, c.Streaks, c.examples = map[record.Reason]int64{}, map[string]int64{}, map[string]string{}
+	maps.Copy(c.Streaks, streaks)
+	for source, tallies := range splits {
+		var read, unusable, longest int64
+		for _, t := range tallies {
+			read, unusable, longest = read+t.Read, unusable+t.Streak, max(longest, t.Streak)
+			for reason, n := range t.Rejected {
+				c.Rejected[reason] += n
+			}
+			c.examples[source] = cmp.Or(c.examples[source], t.Example)
+		}
+		c.Read += read
+		if c.Streaks[source] += unusable; unusable < read {
+			c.Streaks[source] = longest
+		}
+	}
+}
+
+// include merges in another stage's reading of the same split.
+func (t *tally) include(other tally) {
+	t.Read, t.Streak, t.Example = other.Read, max(t.Streak, other.Streak), max(t.Example, other.Example)
+	for reason, n := range other.Rejected {
+		if t.Rejected == nil {
+			t.Rejected = map[record.Reason]int64{}
+		}
+		t.Rejected[reason] = max(t.Rejected[reason], n)
+	}
+}
+
+func (c *completion) observe(clock, partition string, latest int64) {
+	if c.Latest[clock] == nil {
+		c.Latest[clock] = map[string]int64{}
+	}
+	if known, ok := c.Latest[clock][partition]; !ok || latest > known {
+		c.Latest[clock][partition] = latest
+	}
+}

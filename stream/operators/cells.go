@@ -1,0 +1,79 @@
+package operators
+
+import (
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// cellReducer is for disjoint windows, or none: each entry of the state is one result,
+// in the bucket of its window's end.
+type cellReducer struct {
+	totals
+	first, last int64 // the buckets that are results, touched or not
+	early       int64 // up to this bucket, whatever is touched is a result
+	expired     int64
+	// A running total's results are its changes, and need no second copy.
+	running bool
+
+	touched []bool // for each slot that was loaded as a result
+	results byBucket
+}
+
+func newCellReducer(t totals, mode Mode, marks Marks) *cellReducer {
+	r := &cellReducer{totals: t, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
+	switch {
+	case mode == Complete:
+		r.first, r.last = windows.Beginning, state.Forever
+	case !t.bucketed:
+		r.running = true
+	case mode == Append:
+		r.first, r.last, r.early = marks.Before.Closed+1, marks.After.Closed, marks.After.Closed
+	}
+	return r
+}
+
+func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	w.Drop(stored, windows.Beginning, r.expired)
+	r.touched = r.touched[:0]
+	for e := range stored.Between(r.first, r.last) {
+		r.add(e.Bucket, e.Key, e.Value)
+		r.touched = append(r.touched, false)
+	}
+	for _, frame := range frames {
+		r.absorb(stored, frame)
+	}
+	if r.len() == 0 {
+		return nil
+	}
+	slot := 0
+	return r.drain(func(bucket int64, key, value []byte) {
+		if bucket > r.expired && (slot >= len(r.touched) || r.touched[slot]) {
+			w.Put(bucket, key, value)
+		}
+		if slot++; !r.running && bucket <= r.early {
+			r.results.put(bucket, key, value)
+		}
+	})
+}
+
+func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
+	for in := state.Read(frame); in.Next(); {
+		slot, added := r.intern(in.Bucket, in.Key)
+		if added {
+			if old, found := stored.Get(in.Bucket, shuffle.Hash(in.Key), in.Key); found {
+				r.queue(slot, old, r.len())
+			}
+		} else if int(slot) < len(r.touched) {
+			r.touched[slot] = true
+		}
+		r.queue(slot, in.Value, r.len())
+	}
+}
+
+func (r *cellReducer) finish(changes [][]byte) ([][]byte, int64) {
+	if r.running {
+		return changes, Never
+	}
+	return r.results.all(), Never
+}

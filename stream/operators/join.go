@@ -1,0 +1,150 @@
+package operators
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// Either is a chunk from one side of a join.
+type Either[L, R any] struct {
+	Left    L
+	Right   R
+	IsRight bool
+}
+
+// Join pairs the rows of two streams that have equal keys and are near in event time. A
+// pair is given when its second row comes. A row is kept until the watermark shows that
+// no other can match it, and rows behind the watermark are late. A null key matches none.
+type Join[L, R, Out any] struct {
+	// The right row's time less the left row's is from Lower to Upper, both included.
+	Lower, Upper time.Duration
+	// OuterLeft also gives the left rows that matched none, and OuterRight the right.
+	OuterLeft, OuterRight bool
+	// Layout says what the encoders store of each side.
+	Layout []string
+
+	NewLeft  func() Encoder[L]
+	NewRight func() Encoder[R]
+	// NewCondition, if it is not nil, returns one task's further test of pairs. That
+	// returns the numbers of those that pass.
+	NewCondition func() func(left, right [][]byte) ([]int32, error)
+	// NewDecoder is as for a Decoder. The missing side of a row is nil. The time is the
+	// later of the two.
+	NewDecoder func() func(left, right [][]byte, times []int64) (Out, error)
+}
+
+// Traits implements Operator.
+func (j *Join[L, R, Out]) Traits() (Traits, error) {
+	t := Traits{Kind: fmt.Sprintf(" within %v to %v", j.Lower, j.Upper), Layout: j.Layout, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
+	if j.OuterLeft {
+		t.Kind += ", keeping left rows"
+	}
+	if j.OuterRight {
+		t.Kind += ", keeping right rows"
+	}
+	if j.Lower > j.Upper {
+		return t, errors.New("no two rows can be within the join's time bounds")
+	}
+	return t, nil
+}
+
+// A row in the shuffle starts with a byte of these.
+const (
+	fromRight = 1 << iota
+	nullKey
+)
+
+// EitherEncoder returns the encoder of chunks from two sides. [Side] undoes what it adds.
+func EitherEncoder[L, R any](left func() Encoder[L], right func() Encoder[R]) func() Encoder[Either[L, R]] {
+	return func() Encoder[Either[L, R]] { return &eitherEncoder[L, R]{left: left(), right: right()} }
+}
+
+// Side returns a row as the encoder of its side gave it.
+func Side(encoded []byte) (row []byte, isRight bool) { return encoded[1:], encoded[0]&fromRight != 0 }
+
+type eitherEncoder[L, R any] struct {
+	left    Encoder[L]
+	right   Encoder[R]
+	isRight bool
+	keys    *record.Vector
+}
+
+func (e *eitherEncoder[L, R]) Load(chunk Either[L, R]) (rows Rows, err error) {
+	if e.isRight = chunk.IsRight; e.isRight {
+		rows, err = e.right.Load(chunk.Right)
+	} else {
+		rows, err = e.left.Load(chunk.Left)
+	}
+	e.keys = rows.Keys
+	return rows, err
+}
+
+func (e *eitherEncoder[L, R]) Append(dst []byte, row int) []byte {
+	var flags byte
+	if e.keys.IsNull(row) {
+		flags = nullKey
+	}
+	if e.isRight {
+		return e.right.Append(append(dst, flags|fromRight), row)
+	}
+	return e.left.Append(append(dst, flags), row)
+}
+
+// Step implements Operator.
+func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, R]], marks Marks) *rdd.RDD[State] {
+	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func() reducer {
+		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
+		r := &joinReducer{
+			marks: marks, width: max((upper-lower)/2, timerStep), table: slotTable{bucketed: true},
+			sides: [2]side{{0, lower, upper, j.OuterLeft}, {1 << 61, -upper, -lower, j.OuterRight}},
+		}
+		if j.NewCondition != nil {
+			r.condition = j.NewCondition()
+		}
+		return r
+	})
+}
+
+// Results implements Operator.
+func (j *Join[L, R, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
+	return results(after, j.decoder)
+}
+
+// Scan gives the rows in one group of the state, each with the other side missing.
+func (j *Join[L, R, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
+	r := joinReducer{stored: stored, table: slotTable{bucketed: true}, sides: [2]side{{outer: true}, {outer: true}}}
+	for e := range stored.Between(byWatermark.bucket(windows.End)+1, state.Forever) {
+		r.open(e.Bucket, e.Key)
+	}
+	for _, row := range r.rows {
+		r.emitAlone(int(row.Value[0]&fromRight), row.Event)
+	}
+	return decodeAll(r.results.all(), j.decoder, emit)
+}
+
+// decoder reads results. The key of each is its left row and the value its right, behind
+// their flags, or nothing.
+func (j *Join[L, R, Out]) decoder() decoder[Out] {
+	present := func(row []byte) []byte {
+		if len(row) == 0 {
+			return nil
+		}
+		return row[1:]
+	}
+	decode := j.NewDecoder()
+	var left, right [][]byte
+	var times []int64
+	return func(results []state.Entry) (Out, error) {
+		left, right, times = left[:0], right[:0], times[:0]
+		for _, e := range results {
+			left, right, times = append(left, present(e.Key)), append(right, present(e.Value)), append(times, e.Bucket)
+		}
+		return decode(left, right, times)
+	}
+}

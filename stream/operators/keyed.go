@@ -1,0 +1,210 @@
+package operators
+
+import (
+	"encoding/binary"
+	"errors"
+	"iter"
+
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// An Encoder takes whole rows from chunks of type C, for one task.
+type Encoder[C any] interface {
+	// Load takes a chunk and describes its rows.
+	Load(chunk C) (Rows, error)
+	// Append appends one row of the loaded chunk to dst.
+	Append(dst []byte, row int) []byte
+}
+
+// A Decoder builds a chunk from encoded rows and their event times, for one task. The
+// chunk is valid until the next call.
+type Decoder[C any] func(rows [][]byte, times []int64) (C, error)
+
+func (decode Decoder[C]) ofValues() decoder[C] {
+	var rows [][]byte
+	var times []int64
+	return func(results []state.Entry) (C, error) {
+		rows, times = rows[:0], times[:0]
+		for _, e := range results {
+			rows, times = append(rows, e.Value), append(times, e.Bucket)
+		}
+		return decode(rows, times)
+	}
+}
+
+// route shuffles whole rows to their keys, each in the bucket of its event time. It
+// rejects those before the time from, and leaves out those that a task's skip is true of.
+func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], skipper func() func(rows Rows, row int) bool) *rdd.RDD[[]byte] {
+	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
+		encoder, router, skip := start(), newRouter(out), skipper()
+		var value []byte
+		err := in.Each(func(chunk In) error {
+			rows, err := encoder.Load(chunk)
+			for i := 0; err == nil && i < rows.Keys.Len(); i++ {
+				t := Never
+				if len(rows.Times) > 0 {
+					t = rows.Times[i]
+				}
+				if t < from {
+					err = rows.rejectLate(i, from)
+				} else if skip == nil || !skip(rows, i) {
+					value = encoder.Append(value[:0], i)
+					router.put(t, rows.Keys.Bytes(i), value)
+				}
+			}
+			return err
+		})
+		if err == nil {
+			router.finish()
+		}
+		return err
+	})
+}
+
+func skipNone() func(Rows, int) bool { return nil }
+
+// Keyed gives each key's rows to a handler, with the key's state and timers.
+type Keyed[In, Out any] struct {
+	// Layout says what the handler stores.
+	Layout []string
+	// Timed says that rows have event times, and the operator follows the watermark.
+	// OnTime rejects those that are behind it.
+	Timed, OnTime bool
+	// EveryBatch makes the handler's clock the count of batches.
+	EveryBatch bool
+
+	NewEncoder func() Encoder[In]
+	// NewHandler returns one task's handler. The values that it emits go to a Decoder.
+	NewHandler func() func(*Key) error
+	NewDecoder func() Decoder[Out]
+}
+
+// Traits implements Operator.
+func (k *Keyed[In, Out]) Traits() (Traits, error) {
+	t := Traits{Layout: k.Layout, Revises: k.EveryBatch}
+	if k.Timed {
+		t.Closed = exactly
+	}
+	return t, nil
+}
+
+// Step implements Operator.
+func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
+	from := windows.Beginning
+	if k.OnTime {
+		from = marks.Before.Closed
+	}
+	if k.EveryBatch {
+		marks.Before.Clock, marks.After.Clock = marks.Before.Batches*timerStep, marks.After.Batches*timerStep
+	}
+	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func() reducer {
+		r := &keyReducer{handle: k.NewHandler(), marks: marks, alarm: Never}
+		if k.EveryBatch {
+			return noAlarm{r}
+		}
+		return r
+	})
+}
+
+type noAlarm struct{ reducer }
+
+func (r noAlarm) finish(changes [][]byte) ([][]byte, int64) {
+	results, _ := r.reducer.finish(changes)
+	return results, Never
+}
+
+// Results implements Operator.
+func (k *Keyed[In, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
+	return results(after, func() decoder[Out] { return k.NewDecoder().ofValues() })
+}
+
+// Deduplication gives the first row of each key.
+type Deduplication[C any] struct {
+	// Layout says what the keys are made of.
+	Layout []string
+	// Timed rejects rows that are behind the watermark. Later operators need that, since
+	// a result has no record that they could reject.
+	Timed bool
+	// Expires, with Timed, forgets a key once the watermark is more than Within past its
+	// first row. Otherwise keys are kept for ever.
+	Expires bool
+	Within  time.Duration
+
+	NewEncoder func() Encoder[C]
+	NewDecoder func() Decoder[C]
+}
+
+// Traits implements Operator.
+func (d *Deduplication[C]) Traits() (Traits, error) {
+	t := Traits{Kind: " once", Layout: d.Layout}
+	if d.Timed {
+		t.Closed = exactly
+	}
+	if d.Expires {
+		t.Kind += " within the watermark"
+	}
+	if d.Within < 0 || d.Expires && !d.Timed {
+		return t, errors.New("duplicates can be forgotten only by event time, and not before they come")
+	}
+	return t, nil
+}
+
+var seen = []byte{1}
+
+// Step implements Operator.
+func (d *Deduplication[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
+	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipRepeats), func() reducer {
+		var until []byte
+		return &keyReducer{marks: marks, alarm: Never, handle: func(k *Key) error {
+			if len(k.State) == 0 && len(k.Events) > 0 {
+				first := k.Events[0]
+				k.Emit(first.Time, nil, first.Value)
+				if k.State = seen; d.Expires {
+					until = binary.AppendVarint(until[:0], windows.Add(first.Time, d.Within)+1)
+					k.State = until
+				}
+			}
+			if d.Expires && len(k.State) > 0 {
+				if k.Timer, _ = binary.Varint(k.State); k.Timer <= marks.After.Closed {
+					k.State = nil
+				}
+			}
+			return nil
+		}}
+	})
+}
+
+// skipRepeats keeps most duplicates out of the shuffle.
+func skipRepeats() func(Rows, int) bool {
+	var recent state.Index
+	return func(rows Rows, row int) bool {
+		if recent.Len() == maxSlots {
+			recent.Reset()
+		}
+		key := rows.Keys.Bytes(row)
+		_, added := recent.Intern(shuffle.Hash(key), key)
+		return !added
+	}
+}
+
+// Results implements Operator.
+func (d *Deduplication[C]) Results(after *rdd.RDD[State]) *rdd.RDD[C] {
+	return results(after, func() decoder[C] { return d.NewDecoder().ofValues() })
+}
+
+// Keys gives each key in one group of the state of a Keyed or a Deduplication, with the
+// state that its handler left.
+func Keys(stored *state.Group) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, state []byte) bool) {
+		for e := range stored.Between(state.Forever, state.Forever) {
+			if _, _, kept := splitTimers(e.Value); !yield(e.Key, kept) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,219 @@
+package operators
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// Key is one key at its turn in a batch, which comes if it has events or a timer is due.
+type Key struct {
+	Bytes  []byte
+	Events []Event // by time, then as they came
+	Marks  Marks
+
+	// State is what the key's last turn left. The handler replaces it, with bytes that
+	// need last only until its next call. With none, the key is forgotten.
+	State []byte
+	// The handler sets these for the key to have a turn once the watermark, or the clock,
+	// reaches them. They must be past Marks.After. A turn may also come sooner.
+	Timer, Alarm int64
+
+	results *inOrder
+}
+
+// Event is a row on its way to its key.
+type Event struct {
+	Time  int64 // Never if rows have no event times
+	Value []byte
+}
+
+// Emit adds a result.
+func (k *Key) Emit(time int64, key, value []byte) { k.results.put(time, key, value) }
+
+// A key's value is in the bucket Forever: the times of its two timers, then its state.
+// Each timer is also an entry in the bucket of its second, with its time as the value.
+// Moving a timer to later changes nothing: the key has a turn at the old time, and is
+// then given the new one.
+type timerKind int64
+
+const (
+	byWatermark timerKind = -1 << 61
+	byClock     timerKind = 0
+)
+
+const timerStep = int64(time.Second / time.Microsecond)
+
+func (kind timerKind) bucket(t int64) int64 { return int64(kind) + windows.Floor(t, timerStep) }
+
+// due calls f with the timers that were set for after one time, and up to another.
+func (kind timerKind) due(stored *state.Group, after, upTo int64, f func(key []byte, t int64)) {
+	if upTo > after {
+		for e := range stored.Between(kind.bucket(after), kind.bucket(upTo)) {
+			if t, _ := binary.Varint(e.Value); t > after && t <= upTo {
+				f(e.Key, t)
+			}
+		}
+	}
+}
+
+// dropBefore forgets the seconds that have passed.
+func (kind timerKind) dropBefore(stored *state.Group, t int64, w *state.Writer) {
+	w.Drop(stored, kind.bucket(windows.Beginning), kind.bucket(t)-1)
+}
+
+// keyReducer gives each key its turn.
+type keyReducer struct {
+	handle   func(*Key) error
+	marks    Marks
+	everyKey bool // has a turn in every batch, and none is ever forgotten
+
+	keys    state.Index
+	arrived []arrival
+	ends    []int32 // of each key's events
+	events  []Event
+	key     Key
+	value   []byte
+	timers  []timer
+
+	results inOrder
+	alarm   int64
+}
+
+type arrival struct {
+	key int32
+	Event
+}
+
+type timer struct {
+	bucket, time int64
+	key          int32
+}
+
+func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	r.collect(stored, frames)
+	byWatermark.dropBefore(stored, r.marks.After.Closed, w)
+	byClock.dropBefore(stored, r.marks.After.Clock, w)
+	r.alarm = min(r.alarm, nextAlarm(stored, r.marks.After.Clock))
+	r.timers = r.timers[:0]
+	var start int32
+	for id, end := range r.ends {
+		if err := r.turn(stored, int32(id), r.events[start:end], w); err != nil {
+			return err
+		}
+		start = end
+	}
+	for _, t := range r.timers { // apart from the values, so that the bucket changes less often
+		r.value = binary.AppendVarint(r.value[:0], t.time)
+		w.Put(t.bucket, r.keys.Key(t.key), r.value)
+	}
+	return nil
+}
+
+// collect finds the keys that have a turn, and sorts the events by key.
+func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
+	r.keys.Reset()
+	intern := func(key []byte, _ int64) { r.keys.Intern(shuffle.Hash(key), key) }
+	if r.everyKey {
+		for e := range stored.Between(state.Forever, state.Forever) {
+			intern(e.Key, 0)
+		}
+	}
+	byWatermark.due(stored, r.marks.Before.Closed, r.marks.After.Closed, intern)
+	byClock.due(stored, r.marks.Before.Clock, r.marks.After.Clock, intern)
+	r.arrived = r.arrived[:0]
+	for _, frame := range frames {
+		for in := state.Read(frame); in.Next(); {
+			id, _ := r.keys.Intern(shuffle.Hash(in.Key), in.Key)
+			r.arrived = append(r.arrived, arrival{id, Event{in.Bucket, in.Value}})
+		}
+	}
+
+	r.ends = append(r.ends[:0], make([]int32, r.keys.Len())...)
+	for _, a := range r.arrived {
+		r.ends[a.key]++
+	}
+	var start int32
+	for id, n := range r.ends {
+		r.ends[id], start = start, start+n
+	}
+	r.events = slices.Grow(r.events[:0], len(r.arrived))[:len(r.arrived)]
+	for _, a := range r.arrived {
+		r.events[r.ends[a.key]] = a.Event
+		r.ends[a.key]++
+	}
+}
+
+func byTime(a, b Event) int { return cmp.Compare(a.Time, b.Time) }
+
+func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *state.Writer) error {
+	if !slices.IsSortedFunc(events, byTime) {
+		slices.SortStableFunc(events, byTime)
+	}
+	k := &r.key
+	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: &r.results}
+	old, found := stored.Get(state.Forever, shuffle.Hash(k.Bytes), k.Bytes)
+	timer, alarm := Never, Never
+	if found {
+		timer, alarm, k.State = splitTimers(old)
+	}
+	if err := r.handle(k); err != nil {
+		return err
+	}
+	if len(k.State) == 0 {
+		if found {
+			w.Delete(state.Forever, k.Bytes)
+		}
+		return nil
+	}
+	timer = r.arm(byWatermark, id, timer, k.Timer, r.marks.After.Closed)
+	alarm = r.arm(byClock, id, alarm, k.Alarm, r.marks.After.Clock)
+	r.alarm = min(r.alarm, alarm)
+	if r.value = append(appendTimers(r.value[:0], timer, alarm), k.State...); string(r.value) != string(old) {
+		w.Put(state.Forever, k.Bytes, r.value)
+	}
+	return nil
+}
+
+// arm returns the time for which the key then has a timer of this kind.
+func (r *keyReducer) arm(kind timerKind, id int32, has, wants, now int64) int64 {
+	if has > now && has <= wants {
+		return has
+	}
+	if wants != Never {
+		r.timers = append(r.timers, timer{kind.bucket(wants), wants, id})
+	}
+	return wants
+}
+
+// appendTimers makes Never, which most are, one byte.
+func appendTimers(dst []byte, timer, alarm int64) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(timer^Never)), uint64(alarm^Never))
+}
+
+func splitTimers(value []byte) (timer, alarm int64, rest []byte) {
+	t, rest, _ := wire.Uint(value) // stored values have a checksum
+	a, rest, _ := wire.Uint(rest)
+	return int64(t) ^ Never, int64(a) ^ Never, rest
+}
+
+// nextAlarm returns the first stored alarm after now.
+func nextAlarm(stored *state.Group, now int64) int64 {
+	next, last := Never, byClock.bucket(windows.End)
+	for bucket, ok := stored.Next(byClock.bucket(now)); ok && bucket <= last && next == Never; bucket, ok = stored.Next(bucket + 1) {
+		for e := range stored.Between(bucket, bucket) {
+			if t, _ := binary.Varint(e.Value); t > now {
+				next = min(next, t)
+			}
+		}
+	}
+	return next
+}
+
+func (r *keyReducer) finish([][]byte) ([][]byte, int64) { return r.results.all(), r.alarm }

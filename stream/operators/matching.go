@@ -1,0 +1,213 @@
+package operators
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+type side struct {
+	base        int64 // of its buckets
+	first, last int64 // how far from a row's time its matches are
+	outer       bool
+}
+
+// joinReducer is a symmetric hash join. The state has a cell for each side, key and
+// stretch of time, so a row looks in a few cells and old ones are dropped whole. An outer
+// row also sets a timer, for when it can no longer be matched.
+type joinReducer struct {
+	marks     Marks
+	sides     [2]side
+	width     int64 // of a cell, in time
+	condition func(left, right [][]byte) ([]int32, error)
+
+	// Of the group at hand:
+	stored *state.Group
+	table  slotTable
+	cells  []cell // for each slot
+	rows   []joinRow
+	pairs  [2][]int32
+
+	candidates [2][][]byte
+	value      []byte
+	results    inOrder
+}
+
+type cell struct {
+	first, last int32 // its rows, which are linked; -1 if there are none
+	changed     bool
+}
+
+type joinRow struct {
+	Event
+	next, cell   int32
+	matched, new bool
+}
+
+func (r *joinReducer) bucket(side int, t int64) int64 {
+	return r.sides[side].base + windows.Floor(t, r.width)
+}
+
+// open returns a cell, which it loads on first use.
+func (r *joinReducer) open(bucket int64, key []byte) int32 {
+	slot, added := r.table.intern(bucket, key)
+	if !added {
+		return slot
+	}
+	r.cells = append(r.cells, cell{first: -1, last: -1})
+	for encoded, _ := r.stored.Get(bucket, shuffle.Hash(key), key); len(encoded) > 0; {
+		var row joinRow
+		row.Time, encoded, _ = wire.Int(encoded) // stored values have a checksum
+		row.Value, encoded, _ = wire.Bytes(encoded)
+		row.Time, row.matched = row.Time>>1, row.Time&1 == 1
+		r.link(slot, row)
+	}
+	return slot
+}
+
+func (r *joinReducer) link(slot int32, row joinRow) int32 {
+	c, id := &r.cells[slot], int32(len(r.rows))
+	row.next, row.cell = -1, slot
+	if r.rows = append(r.rows, row); c.last < 0 {
+		c.first = id
+	} else {
+		r.rows[c.last].next = id
+	}
+	c.last = id
+	return id
+}
+
+func (r *joinReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	r.stored, r.cells, r.rows = stored, r.cells[:0], r.rows[:0]
+	r.table.index.Reset()
+	for _, frame := range frames {
+		for in := state.Read(frame); in.Next(); {
+			if err := r.arrive(in.Entry); err != nil {
+				return err
+			}
+		}
+	}
+	if err := r.match(); err != nil {
+		return err
+	}
+	r.openDue()
+	r.store(w)
+	return nil
+}
+
+func (r *joinReducer) arrive(e state.Entry) error {
+	own, t := int(e.Value[0]&fromRight), e.Bucket
+	if e.Value[0]&nullKey != 0 {
+		r.emitAlone(own, Event{t, e.Value})
+		return nil
+	}
+	slot := r.open(r.bucket(own, t), e.Key)
+	id := r.link(slot, joinRow{Event: Event{t, e.Value}, new: true})
+	r.cells[slot].changed = true
+
+	other, from, to := 1-own, t+r.sides[own].first, t+r.sides[own].last
+	for bucket := r.bucket(other, from); bucket <= r.bucket(other, to); bucket++ {
+		slot := r.open(bucket, e.Key)
+		for match := r.cells[slot].first; match >= 0; match = r.rows[match].next {
+			if t := r.rows[match].Time; from <= t && t <= to {
+				r.pairs[own], r.pairs[other] = append(r.pairs[own], id), append(r.pairs[other], match)
+			}
+		}
+	}
+	if len(r.pairs[0]) < record.BatchRows {
+		return nil
+	}
+	return r.match()
+}
+
+// match gives those of the pairs so far that meet the condition.
+func (r *joinReducer) match() error {
+	if r.condition != nil && len(r.pairs[0]) > 0 {
+		for s := range r.sides {
+			r.candidates[s] = r.candidates[s][:0]
+			for _, id := range r.pairs[s] {
+				r.candidates[s] = append(r.candidates[s], r.rows[id].Value[1:])
+			}
+		}
+		passed, err := r.condition(r.candidates[0], r.candidates[1])
+		if err != nil {
+			return err
+		}
+		for s := range r.sides {
+			r.pairs[s] = record.Gather(r.pairs[s][:0], r.pairs[s], passed)
+		}
+	}
+	for i := range r.pairs[0] {
+		pair := [2]*joinRow{&r.rows[r.pairs[0][i]], &r.rows[r.pairs[1][i]]}
+		r.results.put(max(pair[0].Time, pair[1].Time), pair[0].Value, pair[1].Value)
+		for s, row := range pair {
+			if r.sides[s].outer && !row.matched {
+				row.matched, r.cells[row.cell].changed = true, true
+			}
+		}
+	}
+	r.pairs = [2][]int32{r.pairs[0][:0], r.pairs[1][:0]}
+	return nil
+}
+
+func (r *joinReducer) emitAlone(side int, e Event) {
+	if r.sides[side].outer {
+		var rows [2][]byte
+		rows[side] = e.Value
+		r.results.put(e.Time, rows[0], rows[1])
+	}
+}
+
+// openDue loads the cells of the outer rows whose time may have come. A timer's key is
+// that of the cell, with its bucket.
+func (r *joinReducer) openDue() {
+	if r.marks.After.Closed > r.marks.Before.Closed {
+		for e := range r.stored.Between(byWatermark.bucket(r.marks.Before.Closed), byWatermark.bucket(r.marks.After.Closed)) {
+			end := len(e.Key) - 8
+			r.open(int64(binary.LittleEndian.Uint64(e.Key[end:])), e.Key[:end])
+		}
+	}
+}
+
+// store gives the outer rows that have expired unmatched, and writes what is still needed.
+func (r *joinReducer) store(w *state.Writer) {
+	before, after := r.marks.Before.Closed, r.marks.After.Closed
+	byWatermark.dropBefore(r.stored, after, w)
+	var needed [2]int64
+	for s, side := range r.sides {
+		needed[s] = r.bucket(s, windows.Add(after, -time.Duration(side.last)*time.Microsecond))
+		w.Drop(r.stored, r.bucket(s, windows.Beginning), needed[s]-1)
+	}
+	for slot, c := range r.cells {
+		if c.first < 0 {
+			continue
+		}
+		s := int(r.rows[c.first].Value[0] & fromRight)
+		r.value = r.value[:0]
+		for id := c.first; id >= 0; id = r.rows[id].next {
+			row := &r.rows[id]
+			stamp, until := row.Time<<1, row.Time+r.sides[s].last
+			switch {
+			case row.matched:
+				stamp |= 1
+			case until < after && (row.new || until >= before):
+				r.emitAlone(s, row.Event)
+			case row.new && r.sides[s].outer:
+				w.Put(byWatermark.bucket(until), r.table.index.Key(int32(slot)), nil)
+			}
+			if c.changed {
+				r.value = wire.AppendBytes(binary.AppendVarint(r.value, stamp), row.Value)
+			}
+		}
+		if bucket, key := r.table.at(int32(slot)); c.changed && bucket >= needed[s] {
+			w.Put(bucket, key, r.value)
+		}
+	}
+}
+
+func (r *joinReducer) finish([][]byte) ([][]byte, int64) { return r.results.all(), Never }

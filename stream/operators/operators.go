@@ -1,0 +1,189 @@
+// Package operators has the keyed operators, written once over key bytes and
+// event times. SQL and the typed Go API are two fronts on them: each says how to
+// take keys and values from its own kind of chunk, and how to build one from results.
+//
+// An operator works on RDDs and knows nothing of the batch loop. In a stream, the
+// loop gives it the state RDD of the batch before and keeps the one it returns.
+package operators
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// Operator turns chunks of type In into chunks of type Out, by way of keyed state.
+type Operator[In, Out any] interface {
+	// Traits describes the operator, or says what is wrong with it.
+	Traits() (Traits, error)
+	// Step returns the state after a batch: the input is shuffled by key, and joined
+	// with the state before, partition by partition.
+	Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State]
+	// Results returns what the batch that made the state gives.
+	Results(after *rdd.RDD[State]) *rdd.RDD[Out]
+}
+
+// Traits is what the batch loop must know of an operator.
+type Traits struct {
+	// Kind follows the operator's name, as in " in windows of 1m0s". Together they find its state.
+	Kind string
+	// Layout says what the state holds for each key.
+	Layout []string
+	// Convert rewrites an entry that was stored with another layout. It is nil if the
+	// parts of the layout cannot be told apart.
+	Convert func(from []string, w *state.Writer, e state.Entry) error
+
+	// Closed gives the least watermark that has the same effect as this one. It is nil if
+	// the operator does not follow the watermark.
+	Closed   func(watermark int64) int64
+	Lateness time.Duration // how long a closed window still takes rows
+	Lag      time.Duration // how far the event times of its results may be behind the watermark
+	Revises  bool          // a result may replace an earlier one
+}
+
+func exactly(watermark int64) int64 { return watermark }
+
+// Marks places a batch in time. No mark ever goes back.
+type Marks struct {
+	Before Mark `json:"before"`
+	After  Mark `json:"after"`
+}
+
+// Mark is how far an operator has come, between two batches.
+type Mark struct {
+	Closed  int64 `json:"closed"`  // the watermark: windows that end by it are closed
+	Expired int64 `json:"expired"` // windows that end by this take no more rows
+	Clock   int64 `json:"clock"`   // the driver's
+	Batches int64 `json:"batches"` // how many the operator has run
+}
+
+// Start is the mark of a new operator.
+var Start = Mark{Closed: windows.Beginning, Expired: windows.Beginning, Clock: windows.Beginning}
+
+// Rows describes the rows of a chunk.
+type Rows struct {
+	// Keys is a binary vector of each row's key. Equal keys must have equal bytes,
+	// in every process and every release.
+	Keys   *record.Vector
+	Times  []int64       // event times, if the operator needs them
+	Origin record.Origin // by which late rows are rejected
+}
+
+func (r Rows) rejectLate(row int, watermark int64) error {
+	late := lateError{r.Times[row], watermark}
+	if !r.Origin.Known() {
+		return late
+	}
+	r.Origin.Reject(row, record.Late, late)
+	return nil
+}
+
+type lateError struct{ time, watermark int64 }
+
+func (e lateError) Error() string {
+	return fmt.Sprintf("the event time %s is too late: all up to %s has closed", windows.Text(e.time), windows.Text(e.watermark))
+}
+
+// Never is the time of a timer that is not set.
+const Never = state.Forever
+
+// State is one partition of an operator's state, as a batch left it.
+type State struct {
+	*state.Version
+	// Alarm is when, by the clock, the operator next needs a batch even without input.
+	Alarm   int64
+	results [][]byte // frames of the batch's results
+}
+
+// ResultBytes returns how much memory the batch's results take.
+func (s State) ResultBytes() (n int64) {
+	for _, frame := range s.results {
+		n += int64(len(frame))
+	}
+	return n
+}
+
+// A reducer does one task's work on the state, a key group at a time.
+type reducer interface {
+	// group takes a group's entries and its frames from the shuffle, and adds its changes to w.
+	group(stored *state.Group, frames [][]byte, w *state.Writer) error
+	// finish is given the changes of each group, and returns what the batch gives.
+	finish(changes [][]byte) (results [][]byte, alarm int64)
+}
+
+func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func() reducer) *rdd.RDD[State] {
+	return rdd.Zip(shuffled, before, "state",
+		func(_ *rdd.Task, shuffled rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
+			return before.Each(func(before State) error {
+				after, err := reduce(before.Version, shuffled, start())
+				if err != nil {
+					return err
+				}
+				return emit.One(after)
+			})
+		}).Pin()
+}
+
+func reduce(before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (after State, err error) {
+	byGroup := make([][][]byte, before.To-before.From)
+	if err := shuffled.Each(func(frame []byte) error {
+		at := int(frame[0]) - before.From
+		byGroup[at] = append(byGroup[at], frame[1:])
+		return nil
+	}); err != nil {
+		return after, err
+	}
+	var w state.Writer
+	var changes [][]byte
+	after.Version, err = before.Update(func(group int, stored *state.Group) ([]byte, error) {
+		w.Reset()
+		if err := r.group(stored, byGroup[group-before.From], &w); err != nil || len(w.Frame()) == 0 {
+			return nil, err
+		}
+		changes = append(changes, bytes.Clone(w.Frame()))
+		return changes[len(changes)-1], nil
+	})
+	after.results, after.Alarm = r.finish(changes)
+	return after, err
+}
+
+// A decoder turns a run of results into a chunk, which is valid until the next call.
+type decoder[Out any] func(results []state.Entry) (Out, error)
+
+func results[Out any](after *rdd.RDD[State], start func() decoder[Out]) *rdd.RDD[Out] {
+	return rdd.Transform(after, "results", func(_ *rdd.Task, in rdd.Partition[State], emit rdd.Emit[Out]) error {
+		return in.Each(func(s State) error { return decodeAll(s.results, start, emit) })
+	})
+}
+
+func decodeAll[Out any](frames [][]byte, start func() decoder[Out], emit rdd.Emit[Out]) error {
+	var decode decoder[Out]
+	var run []state.Entry
+	flush := func() error {
+		if len(run) == 0 {
+			return nil
+		} else if decode == nil {
+			decode = start()
+		}
+		chunk, err := decode(run)
+		if run = run[:0]; err != nil {
+			return err
+		}
+		return emit.One(chunk)
+	}
+	for _, frame := range frames {
+		for r := state.Read(frame); r.Next(); {
+			if run = append(run, r.Entry); len(run) == record.BatchRows {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return flush()
+}

@@ -1,0 +1,85 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Processor gives values of type T to code that keeps a state of type S for each key of
+// type K, and emits results of type U. All four are encoded, so they hold no interfaces,
+// functions or channels.
+type Processor[T, K, S, U any] struct {
+	Key     func(T) K
+	OnValue func(turn *Turn[K, S, U], value T)
+	// OnTimer is called for each timer and alarm, once it is due.
+	OnTimer func(turn *Turn[K, S, U], timer Timer)
+
+	// InOrder holds values until the watermark passes them, and gives them in the order of
+	// their event times, with the timers in their places. Results then do not depend on how
+	// the input was cut into batches, and values behind the watermark are late. Otherwise a
+	// batch gives its values at once, in that order among themselves, and then the timers.
+	InOrder bool
+	// TTL clears a key, timers and all, once it has had no value for this long by the clock.
+	TTL time.Duration
+	// Initial gives the states that keys have before the operator's first batch.
+	Initial func(*rdd.Context) *rdd.RDD[Seed[K, S]]
+}
+
+// Seed is a key's initial state.
+type Seed[K, S any] struct {
+	Key   K
+	State S
+}
+
+// Timer is one that was set with Turn.SetTimer, or with Turn.SetAlarm.
+type Timer struct {
+	Time  time.Time
+	Alarm bool
+}
+
+// Process runs a Processor. The name identifies its state in the checkpoint.
+func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) Stream[U] {
+	values, valueErr := newKeyedRows(p.Key)
+	seeds, seedErr := newKeyedRows(func(seed Seed[K, S]) K { return seed.Key })
+	states, stateErr := codec.For[processState[S]]()
+	results, resultErr := codec.For[U]()
+	op := &operators.Keyed[operators.Either[*chunk[T], *chunk[Seed[K, S]]], *chunk[U]]{
+		Timed: s.timed, OnTime: p.InOrder, NewDecoder: decoderOf(results, s.timed),
+		NewEncoder: operators.EitherEncoder(values.encoder, seeds.encoder),
+		NewHandler: func() func(*operators.Key) error {
+			h := &processing[T, K, S, U]{Processor: p, values: values, seeds: seeds.values, states: states}
+			h.turn.results, h.turn.timed = results, s.timed
+			return h.handle
+		},
+	}
+	if s.check(name, valueErr, cmp.Or(stateErr, seedErr), resultErr, s.needFinal(), p.check(s)) {
+		if op.Layout = []string{seeds.values.Shape()}; p.InOrder {
+			op.Layout = append(op.Layout, "waiting "+values.values.Shape())
+		}
+	}
+	initial := &Flow[*chunk[Seed[K, S]]]{pipeline: s.flow.pipeline, build: func(b *Batch) *rdd.RDD[*chunk[Seed[K, S]]] {
+		if p.Initial == nil || b.shown || b.plan.Marks[name].Before.Batches > 0 {
+			return rdd.New[*chunk[Seed[K, S]]](b.rc, "no initial state", 0, nil)
+		}
+		return chunksOf(p.Initial(b.rc))
+	}}
+	return Stream[U]{Stateful(Both(s.flow, initial), name, op, keyedView(values.keys, func(encoded []byte) (string, error) {
+		kept, err := states.Decode(encoded)
+		return asText(kept.State), err
+	})), s.timed}
+}
+
+func (p Processor[T, K, S, U]) check(s Stream[T]) error {
+	switch {
+	case p.OnValue == nil || p.TTL < 0:
+		return errors.New("a Processor needs OnValue, and its TTL cannot be negative")
+	case p.InOrder:
+		return s.needTimes()
+	}
+	return nil
+}

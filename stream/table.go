@@ -1,0 +1,105 @@
+package stream
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+)
+
+// Table is rows of type V that are looked up by a key of type K. It is read at
+// each start of the pipeline, and every process holds it in memory.
+type Table[K comparable, V any] struct{ lookup *Lookup[map[K][]V] }
+
+// NewTable declares a table with all that a source has, decoded as by [From].
+func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key func(V) K) Table[K, V] {
+	mapping, columns := mappingOf[V](p)
+	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
+		defer source.Close()
+		batches, err := Scan(ctx, rc, name, source, columns)
+		if err != nil {
+			return nil, err
+		}
+		encoded, err := rdd.Collect(ctx, rdd.Map(batches, func(b *record.Batch) []byte { return record.AppendBatch(nil, b) }))
+		return slices.Concat(encoded...), err
+	}
+	build := func(contents []byte) (byKey map[K][]V, err error) {
+		byKey = map[K][]V{}
+		for b := record.NewBatch(columns); len(contents) > 0; {
+			if contents, err = record.DecodeBatch(b, contents); err != nil {
+				return nil, err
+			}
+			for _, row := range mapping.Rows(nil, b) {
+				k := key(row)
+				byKey[k] = append(byKey[k], row)
+			}
+		}
+		return byKey, nil
+	}
+	return Table[K, V]{NewLookup(p, name, load, build)}
+}
+
+// RefreshEvery has the table read again at this interval, and returns it.
+func (t Table[K, V]) RefreshEvery(interval time.Duration) Table[K, V] {
+	t.lookup.RefreshEvery(interval)
+	return t
+}
+
+// probe calls f with each value and its matches, and counts the values that have none.
+func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, f func(out *derived[U], i int, value *T, matches []V)) Stream[U] {
+	return derive(s, "join "+table.lookup.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
+		byKey, err := table.lookup.At(t, b)
+		return func(in *chunk[T], out *derived[U]) error {
+			for i := range in.rows {
+				matches := byKey[key(in.rows[i])]
+				if f(out, i, &in.rows[i], matches); len(matches) == 0 {
+					out.unmatched++
+				}
+			}
+			return nil
+		}, err
+	})
+}
+
+// Join gives combine of each value and each row of the table that has its key.
+func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, V) U) Stream[U] {
+	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
+		for _, match := range matches {
+			out.add(i, combine(*value, match))
+		}
+	})
+}
+
+// LeftJoin is Join, and also gives combine of nil and each value that has no row. The row
+// is shared, and must not be changed.
+func LeftJoin[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, *V) U) Stream[U] {
+	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
+		if len(matches) == 0 {
+			out.add(i, combine(*value, nil))
+		}
+		for m := range matches {
+			out.add(i, combine(*value, &matches[m]))
+		}
+	})
+}
+
+// SemiJoin gives the values whose key is in the table.
+func SemiJoin[T any, K comparable, V any](s Stream[T], table Table[K, V], key func(T) K) Stream[T] {
+	return probe(s, table, key, func(out *derived[T], i int, value *T, matches []V) {
+		if len(matches) > 0 {
+			out.add(i, *value)
+		}
+	})
+}
+
+// AntiJoin gives the values whose key is not in the table.
+func AntiJoin[T any, K comparable, V any](s Stream[T], table Table[K, V], key func(T) K) Stream[T] {
+	return probe(s, table, key, func(out *derived[T], i int, value *T, matches []V) {
+		if len(matches) == 0 {
+			out.add(i, *value)
+			out.unmatched-- // is what was asked for
+		}
+	})
+}

@@ -1,0 +1,79 @@
+package windows
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Sliding windows have one size, and start every Slide. They are numbered in order.
+//
+// Their starts and ends cut time into panes, also numbered: one for each slide, or
+// two if the size is not a multiple of it. A record is added to its pane alone, and a
+// window is the sum of a run of panes.
+type Sliding struct {
+	Size, Slide time.Duration
+	Offset      time.Duration // a window starts this long after 1970-01-01T00:00:00Z
+}
+
+// Check implements Kind.
+func (w Sliding) Check() error {
+	if w.Size < time.Millisecond || w.Slide < time.Millisecond {
+		return errors.New("a sliding window's size and slide must be a millisecond at least")
+	}
+	return nil
+}
+
+func (w Sliding) String() string {
+	return fmt.Sprintf("windows of %v sliding by %v%s", w.Size, w.Slide, offsetText(w.Offset, w.Slide))
+}
+
+// start is when window 0 starts. Equal windows get equal numbers, however they are declared.
+func (w Sliding) start() int64 { return ((w.Offset%w.Slide + w.Slide) % w.Slide).Microseconds() }
+
+// cut returns how far into each slide a window ends, and how many panes a slide has.
+func (w Sliding) cut() (at, panes int64) {
+	at = w.Size.Microseconds() % w.Slide.Microseconds()
+	return at, 1 + min(at, 1)
+}
+
+// Window returns the span of a window.
+func (w Sliding) Window(n int64) Span {
+	start := w.start() + n*w.Slide.Microseconds()
+	return Span{start, start + w.Size.Microseconds()}
+}
+
+// EndedBy returns the last window that ends by t.
+func (w Sliding) EndedBy(t int64) int64 {
+	return Floor(Add(t, -w.Size-time.Duration(w.start())*time.Microsecond), w.Slide.Microseconds())
+}
+
+func (w Sliding) closed(t int64) int64 { return w.Window(w.EndedBy(t)).End }
+
+// Pane returns the pane that t falls in.
+func (w Sliding) Pane(t int64) (int64, Span) {
+	n := Floor(t-w.start(), w.Slide.Microseconds())
+	start, next := w.Window(n).Start, w.Window(n+1).Start
+	switch cut, _ := w.cut(); {
+	case cut == 0:
+		return n, Span{start, next}
+	case t < start+cut:
+		return 2 * n, Span{start, start + cut}
+	default:
+		return 2*n + 1, Span{start + cut, next}
+	}
+}
+
+// Panes returns the panes of a window: from up to, and not including, to.
+func (w Sliding) Panes(window int64) (from, to int64) {
+	_, each := w.cut()
+	return each * window, each*(window+w.Size.Microseconds()/w.Slide.Microseconds()) + each - 1
+}
+
+// Containing returns the first and the last window that have a pane. If the pane is in
+// a gap between windows, the first is after the last.
+func (w Sliding) Containing(pane int64) (first, last int64) {
+	_, each := w.cut()
+	_, count := w.Panes(0)
+	return Floor(pane-count, each) + 1, Floor(pane, each)
+}
