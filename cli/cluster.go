@@ -101,15 +101,17 @@ func (a *app) drive(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.
 	tasks := scheduler.New()
 	rc := on(tasks)
 	defer func() { err = cmp.Or(err, rc.Close()) }() // last, to sweep up after the children
-	driver, err := cluster.Drive(config, tasks, specs.Encode(s))
+	node, err := cluster.Join(config)
 	if err != nil {
 		return err
 	}
-	children := a.startChildren(ctx, f.workers, max(1, cores/max(1, f.workers)), memory, driver.Address(), config.Secret)
+	children := a.startChildren(ctx, f.workers, max(1, cores/max(1, f.workers)), memory, node.Address(), config.Secret)
 	defer children.stop()
+	defer node.Close()
+	driver := node.Drive(tasks, specs.Encode(s))
 	defer driver.Close()
 	if f.open() {
-		a.log.Info("waiting for workers", "join", driver.Address())
+		a.log.Info("waiting for workers", "join", node.Address())
 	}
 	if err := driver.Await(children.starting, max(1, f.workers, f.minWorkers)); err != nil {
 		return err

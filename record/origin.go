@@ -1,5 +1,7 @@
 package record
 
+import "bytes"
+
 // Reason says why a record was not used.
 type Reason string
 
@@ -21,8 +23,21 @@ type Raw struct {
 	// Locate says where record i is, such as "clicks[3]@1041" or "a.jsonl:17".
 	// No two records of a source have the same answer.
 	Locate func(i int) string
+	// Spell is set by a source whose records have no bytes of their own, such as
+	// Parquet. Values then holds a nil for each, and Spell makes up its text.
+	Spell func(i int) []byte
 
 	Rejections []Rejection
+	// Used, unless it is nil, marks each record of which a row has reached state or a sink.
+	Used []bool
+}
+
+// Record returns a copy of record i, to keep with its rejection.
+func (r *Raw) Record(i int) []byte {
+	if r.Spell != nil {
+		return r.Spell(i)
+	}
+	return bytes.Clone(r.Values[i])
 }
 
 // Rejection is a record that was not used.
@@ -50,6 +65,15 @@ func (o Origin) Known() bool { return o.Raw != nil }
 // Reject notes that a row's record was not used. The origin must be known.
 func (o Origin) Reject(row int, reason Reason, err error) {
 	o.Raw.Reject(int(o.Index[row]), reason, err)
+}
+
+// MarkUsed notes that the rows have reached state or a sink.
+func (o Origin) MarkUsed() {
+	if o.Known() && o.Raw.Used != nil {
+		for _, i := range o.Index {
+			o.Raw.Used[i] = true
+		}
+	}
 }
 
 // Take makes o the origin of the given rows of src.

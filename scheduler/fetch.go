@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -71,11 +72,12 @@ func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) er
 // task's lineage does not lead there. If they are not at hand, it returns an error for
 // the task to end with: the driver has them computed, and runs the task again.
 func (t *Task) Consult(mapSide *Node, m int, f func(frame []byte) error) error {
-	sources := t.sources(mapSide)
-	if sources == nil || sources.Holders[m] < 0 {
-		return &Failure{Message: fmt.Sprintf("partition %d of %s is needed", m, mapSide), Retry: true, Needs: &Part{mapSide.ID, m}}
+	var err error = &Failure{Message: fmt.Sprintf("partition %d of %s is needed", m, mapSide), Retry: true, Needs: &Part{mapSide.ID, m}}
+	if sources := t.sources(mapSide); sources != nil && sources.Holders[m] >= 0 {
+		err = t.read(mapSide, sources.Workers, sources.Holders[m:m+1], m, 0, f)
 	}
-	return t.read(mapSide, sources.Workers, sources.Holders[m:m+1], m, 0, f)
+	t.doomed = cmp.Or(t.doomed, err)
+	return err
 }
 
 // read asks all the other workers at once, and takes each block as its turn comes.

@@ -27,7 +27,8 @@ type Outcome struct {
 	// Recomputed counts the partitions of map output and of pinned and cached nodes that
 	// were computed again, by the worker that had held them.
 	Recomputed map[string]int
-	Tasks      int   // how many succeeded
+	Tasks      int // how many succeeded
+	Runs       []Run
 	Shuffled   int64 // the bytes that its map tasks wrote, before compression
 }
 
@@ -163,6 +164,7 @@ func (s *Scheduler) succeed(a *attempt, r Result) error {
 	}
 	p.failures, p.losses = 0, 0
 	j.outcome.Tasks++
+	j.outcome.Runs = append(j.outcome.Runs, Run{Part{a.node.ID, a.partition}, a.executor.Name, time.Since(a.began)})
 	j.stages[a.node].done++
 	j.stages[a.node].took += time.Since(a.began)
 	if a.node == j.Action {

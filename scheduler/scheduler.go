@@ -20,7 +20,8 @@ type Executor struct {
 
 	lost    bool
 	busy    int
-	stalled int // how many of its tasks were overtaken and have not ended
+	dismiss func() // set once it would like to stop
+	stalled int    // how many of its tasks were overtaken and have not ended
 }
 
 // Scheduler is the driver's side: it decides what runs where. Every change is an
@@ -31,15 +32,16 @@ type Scheduler struct {
 	local  *Worker // the only worker, if tasks run in this process
 	memory *memory.Budget
 
-	mu        sync.Mutex
-	executors []*Executor
-	jobs      []*job
-	running   map[uint64]*attempt
-	launched  uint64
-	allowance int64
-	sharing   Sharing
-	ticking   bool
-	journal   []*Entry
+	mu         sync.Mutex
+	executors  []*Executor
+	departures chan struct{} // nil unless the job wants to hear of them
+	jobs       []*job
+	running    map[uint64]*attempt
+	launched   uint64
+	allowance  int64
+	sharing    Sharing
+	ticking    bool
+	journal    []*Entry
 }
 
 // New returns a scheduler that waits for executors to be added.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -28,6 +29,7 @@ type execution struct {
 	launch  *Launch
 	result  Result
 	began   time.Time
+	doomed  error         // why it must fail, even if its operators pass that over
 	charged time.Duration // to the cached partitions that it has computed
 }
 
@@ -51,7 +53,7 @@ func (t *Task) Allowance() int { return int(t.launch.Allowance) }
 // Compute calls f with the task as it computes one partition of a node.
 func (t *Task) Compute(n *Node, partition int, f func(*Task) error) error {
 	within := &Task{execution: t.execution, computing: Part{n.ID, partition}}
-	err := f(within)
+	err := cmp.Or(f(within), t.doomed)
 	if err == nil {
 		within.tell()
 	}

@@ -89,6 +89,8 @@ type Partition struct {
 	Name string
 	// Backlog says that records beyond the offered ones can be read now.
 	Backlog bool
+	// Lag is about how many such records there are.
+	Lag int64
 	// Blocked says that there may be records that cannot be read yet, as behind an
 	// open transaction or an unreachable leader. The partition is then not idle.
 	Blocked bool

@@ -38,13 +38,15 @@ func startWorker(t *testing.T, config cluster.Config) {
 	})
 }
 
-func drive(t *testing.T, config cluster.Config, argument string) (*cluster.Driver, func() string) {
+func drive(t *testing.T, config cluster.Config, argument string) (*cluster.Node, func() string) {
 	s := scheduler.New()
-	driver, err := cluster.Drive(config, s, []byte(argument))
+	node, err := cluster.Join(config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return driver, func() string {
+	return node, func() string {
+		defer node.Close()
+		driver := node.Drive(s, []byte(argument))
 		defer driver.Close()
 		if err := driver.Await(t.Context(), 2); err != nil {
 			t.Fatal(err)
@@ -98,7 +100,7 @@ func TestWorkerWithAnotherSecretCannotJoin(t *testing.T) {
 
 func TestOnlyLoopbackIsBoundWithoutASecret(t *testing.T) {
 	for _, bind := range []string{":0", "0.0.0.0:0"} {
-		if _, err := cluster.Drive(cluster.Config{Bind: bind}, scheduler.New(), nil); err == nil || !strings.Contains(err.Error(), "--secret-file") {
+		if _, err := cluster.Join(cluster.Config{Bind: bind}); err == nil || !strings.Contains(err.Error(), "--secret-file") {
 			t.Errorf("%s: got %v", bind, err)
 		}
 	}

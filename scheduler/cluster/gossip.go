@@ -32,8 +32,10 @@ type Config struct {
 	// Advertise is the address by which the others reach Bind, if that differs.
 	Advertise string
 	// Join lists gossip addresses of other nodes. They are tried until one answers.
-	Join   []string
-	Secret []byte
+	Join []string
+	// Handover is how long a worker that is told to stop waits for its drivers to let it go.
+	Handover time.Duration
+	Secret   []byte
 	// Memory is a worker's budget in bytes. With 0 it comes from the machine or the cgroup.
 	Memory int64
 	Log    *slog.Logger
@@ -42,6 +44,7 @@ type Config struct {
 // Tags of a member.
 const (
 	roleTag, driverRole, workerRole = "role", "driver", "worker"
+	leadsTag, awaitsTag             = "leads", "awaits"
 	portTag                         = "rpc"
 )
 

@@ -26,6 +26,9 @@ const (
 	fetchMethod   = "Fetch"
 )
 
+// A result for this task says that the worker would like to stop.
+const leaving = 0
+
 type hello struct {
 	Name string // the worker's, in this session
 	Job  []byte

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
@@ -24,9 +25,9 @@ import (
 type JobFunc func(ctx context.Context, w *scheduler.Worker, job []byte) error
 
 // Work joins a cluster and runs tasks for its drivers, so many at once for each,
-// until ctx ends.
+// until ctx ends. It then gives them up to c.Handover to take over what it holds.
 func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
-	h := &host{config: c, slots: slots, run: run, memory: memory.New(c.Memory)}
+	h := &host{stopping: ctx, config: c, slots: slots, run: run, memory: memory.New(c.Memory)}
 	defer h.memory.Close()
 	bind, err := c.bindAddress()
 	if err != nil {
@@ -53,7 +54,11 @@ func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
 	joining.Go(func() { c.keepJoined(node, driverRole) })
 
 	server := newServer(h.security, map[string]func(grpc.ServerStream) error{sessionMethod: h.session, fetchMethod: h.fetch})
-	defer context.AfterFunc(ctx, server.Stop)()
+	defer context.AfterFunc(ctx, func() {
+		defer time.AfterFunc(c.Handover, server.Stop).Stop()
+		h.employed.Lock() // waits for the sessions, and bars new ones
+		server.Stop()
+	})()
 	if err = server.Serve(listener); ctx.Err() != nil {
 		err = nil
 	}
@@ -62,6 +67,8 @@ func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
 
 // host is a worker process.
 type host struct {
+	stopping   context.Context
+	employed   sync.RWMutex // read-locked by each session
 	config     Config
 	slots      int
 	run        JobFunc
@@ -72,6 +79,10 @@ type host struct {
 }
 
 func (h *host) session(stream grpc.ServerStream) error {
+	if !h.employed.TryRLock() {
+		return errors.New("the worker is stopping")
+	}
+	defer h.employed.RUnlock()
 	if err := send(stream, h.executable); err != nil {
 		return err
 	}
@@ -89,6 +100,7 @@ func (h *host) session(stream grpc.ServerStream) error {
 	w := scheduler.NewWorker(ctx, scheduler.Links{Name: greeting.Name, Report: results.put, Fetch: peers.fetch, Memory: h.memory})
 	h.workers.Store(greeting.Name, w)
 	defer h.workers.Delete(greeting.Name)
+	defer context.AfterFunc(h.stopping, func() { results.put(scheduler.Result{Task: leaving}) })()
 	var running sync.WaitGroup
 	running.Go(func() { _ = results.drain(ctx, stream) }) // receiving reports a broken stream
 	running.Go(func() { w.End(h.runJob(ctx, w, greeting.Job)) })

@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/serf/serf"
+	"google.golang.org/grpc/credentials"
+)
+
+// Node is a process that drives jobs, or stands by to. Its jobs share the cluster's workers.
+type Node struct {
+	config   Config
+	security credentials.TransportCredentials
+	serf     *serf.Serf
+	sessions atomic.Int64
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	workers map[string]member // that Serf takes to be alive
+	drivers map[*Driver]bool
+}
+
+type member struct {
+	serf.Member
+	alive context.Context
+	fail  context.CancelCauseFunc
+}
+
+// Join joins a cluster, or starts one.
+func Join(c Config) (*Node, error) {
+	n := &Node{config: c, workers: map[string]member{}, drivers: map[*Driver]bool{}}
+	events := make(chan serf.Event, 64)
+	var err error
+	if _, err = executable(); err != nil {
+		return nil, err
+	}
+	if n.security, err = transport(c.Secret); err != nil {
+		return nil, err
+	}
+	if n.serf, err = c.gossip(map[string]string{roleTag: driverRole}, events); err != nil {
+		return nil, err
+	}
+	n.running.Go(func() { n.watch(events) })
+	n.running.Go(func() { c.keepJoined(n.serf, workerRole) })
+	return n, nil
+}
+
+// Address returns the address for workers to join.
+func (n *Node) Address() string {
+	m := n.serf.LocalMember()
+	return net.JoinHostPort(m.Addr.String(), strconv.Itoa(int(m.Port)))
+}
+
+// Close leaves the cluster, once the node's drivers are closed.
+func (n *Node) Close() error {
+	err := n.serf.Shutdown()
+	n.running.Wait()
+	return err
+}
+
+// watch has every driver employ each worker for as long as Serf takes it to be alive.
+func (n *Node) watch(events <-chan serf.Event) {
+	for {
+		select {
+		case <-n.serf.ShutdownCh():
+			return
+		case event := <-events:
+			change, _ := event.(serf.MemberEvent)
+			for _, m := range change.Members {
+				n.see(m, m.Status == serf.StatusAlive && change.Type != serf.EventMemberReap && m.Tags[roleTag] == workerRole)
+			}
+		}
+	}
+}
+
+func (n *Node) see(m serf.Member, usable bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	w, known := n.workers[m.Name]
+	if known && !usable {
+		w.fail(errors.New("it does not answer gossip"))
+		delete(n.workers, m.Name)
+	} else if usable && !known {
+		w.alive, w.fail = context.WithCancelCause(context.Background())
+		w.Member = m
+		n.workers[m.Name] = w
+		for d := range n.drivers {
+			d.hire(w)
+		}
+	}
+}
+
+// Lead tells the cluster that this node does a duty, such as driving one pipeline.
+func (n *Node) Lead(duty string) error {
+	return n.serf.SetTags(map[string]string{roleTag: driverRole, leadsTag: duty})
+}
+
+// StandBy returns once no node that is alive leads a duty, and this is the first of those that
+// stand by for it. Gossip can be wrong, so whoever takes over must still fence off the other.
+func (n *Node) StandBy(ctx context.Context, duty string) error {
+	if err := n.serf.SetTags(map[string]string{roleTag: driverRole, awaitsTag: duty}); err != nil {
+		return err
+	}
+	self, ticker := n.serf.LocalMember().Name, time.NewTicker(rejoinEvery)
+	defer ticker.Stop()
+	for vacant := 0; vacant < 4; { // long enough for gossip to tell of one that has just started
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		members := n.serf.Members()
+		if vacant++; len(members) == 1 && len(n.config.Join) > 0 {
+			vacant = 0 // it has not seen the cluster yet
+		}
+		for _, m := range members {
+			if m.Status == serf.StatusAlive && (m.Tags[leadsTag] == duty || m.Tags[awaitsTag] == duty && m.Name < self) {
+				vacant = 0
+			}
+		}
+	}
+	return nil
+}
