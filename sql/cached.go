@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,12 +34,13 @@ type cached struct {
 
 func (c *cached) release() {
 	if c.query != nil {
+		c.blocks.Unpersist()
 		c.query.Close()
 	}
 	c.blocks, c.query, c.bytes = nil, nil, 0
 }
 
-// Cache keeps the rows of a table or view in memory once a query has read them,
+// Cache keeps the rows of a table or view once a query has read them,
 // as CACHE LAZY TABLE does.
 func (s *Session) Cache(name string, o cache.Options) error {
 	if o.Rows < 1 || o.Bytes < 1 {
@@ -121,6 +123,8 @@ func (s *Session) cacheTable(ctx context.Context, statement *syntax.Cache) error
 	return nil
 }
 
+var levels = map[string]rdd.Level{"MEMORY_AND_DISK": rdd.MemoryThenDisk, "MEMORY_ONLY": rdd.InMemory, "DISK_ONLY": rdd.OnDisk}
+
 func cacheOptions(written []syntax.Option) (cache.Options, error) {
 	o := cache.Defaults
 	for _, option := range written {
@@ -132,8 +136,12 @@ func cacheOptions(written []syntax.Option) (cache.Options, error) {
 			o.Bytes, err = strconv.Atoi(text)
 		case "compression":
 			o.Compressed, err = strconv.ParseBool(text)
+		case "storagelevel":
+			if o.Level = levels[strings.ToUpper(text)]; o.Level == 0 {
+				return o, errorAt(option.Pos, "'storageLevel' must be one of %s", strings.Join(slices.Sorted(maps.Keys(levels)), ", "))
+			}
 		default:
-			return o, errorAt(option.Pos, "CACHE TABLE has no option '%s'%s", option.Name, hintOrList(option.Name, []string{"batch_rows", "batch_bytes", "compression"}))
+			return o, errorAt(option.Pos, "CACHE TABLE has no option '%s'%s", option.Name, hintOrList(option.Name, []string{"batch_rows", "batch_bytes", "compression", "storageLevel"}))
 		}
 		if limit := 1 << 28; err != nil || min(o.Rows, o.Bytes) < 1 || max(o.Rows, o.Bytes) > limit {
 			return o, errorAt(option.Pos, "'batch_rows' and 'batch_bytes' are numbers from 1 to %d, and 'compression' is true or false", limit)

@@ -1,36 +1,92 @@
 package sql_test
 
 import (
+	"flag"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"strings"
 	"testing"
 
+	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// FuzzQueries checks that no query makes any step panic.
-func FuzzQueries(f *testing.F) {
+func corpus(t testing.TB) (statements []string) {
 	scripts, _ := filepath.Glob("testdata/*.sql")
 	for _, script := range scripts {
-		for _, statement := range statementsOf(f, script) {
-			f.Add(statement)
+		statements = append(statements, statementsOf(t, script)...)
+	}
+	return statements
+}
+
+var rangeCall = regexp.MustCompile(`(?i)range\W*\(`)
+
+// survive runs text if it is a query of the small tables. It may fail, but nothing may panic.
+func survive(t *testing.T, s *sql.Session, text string) {
+	defer func() {
+		if caught := recover(); caught != nil {
+			t.Errorf("%s\npanics: %v\n%s", text, caught, debug.Stack())
 		}
+	}()
+	statements, err := syntax.Parse(text, nil)
+	if err != nil || len(statements) != 1 || rangeCall.MatchString(text) {
+		return
+	}
+	if _, ok := statements[0].(*syntax.Query); !ok {
+		return
+	}
+	if out := run(t, s, text); strings.Contains(out, "panic") && !strings.Contains(text, "panic") {
+		t.Errorf("%s\n%s", text, out)
+	}
+}
+
+func FuzzQueries(f *testing.F) {
+	for _, statement := range corpus(f) {
+		f.Add(statement)
 	}
 	s := newSession(f)
-	f.Fuzz(func(t *testing.T, text string) {
-		statements, err := syntax.Parse(text, nil)
-		if err != nil || len(statements) != 1 || strings.Contains(strings.ToLower(text), "range(") {
-			return
+	f.Fuzz(func(t *testing.T, text string) { survive(t, s, text) })
+}
+
+var trials = flag.Int("trials", 1500, "how many random queries each test tries")
+
+// Changing whole words gets past the parser more often than changing bytes does.
+func TestQueriesWithWordsSwapped(t *testing.T) {
+	t.Parallel()
+	s, r, queries, word := newSession(t), rand.New(rand.NewPCG(1, 1)), corpus(t), regexp.MustCompile(`'[^']*'|[\w.]+`)
+	words := strings.Fields("NULL 0 -1 id rider km tags car at t.id r.name count(*) rand() (SELECT 1) max(id) ALL LEFT RIGHT FULL window")
+	words = append(words, "(SELECT max(joined) FROM riders WHERE name > rider)", "id IN (SELECT stops FROM trips u WHERE u.km = km)", "rank() OVER (ORDER BY id)")
+	for range *trials {
+		text := queries[r.IntN(len(queries))]
+		for range 1 + r.IntN(2) {
+			places := word.FindAllStringIndex(text, -1)
+			at, other := places[r.IntN(len(places))], places[r.IntN(len(places))]
+			text = text[:at[0]] + []string{words[r.IntN(len(words))], text[other[0]:other[1]]}[r.IntN(2)] + text[at[1]:]
 		}
-		if _, ok := statements[0].(*syntax.Query); !ok {
-			return // it might write files
+		survive(t, s, text)
+	}
+}
+
+func TestFunctionsWithAnyArguments(t *testing.T) {
+	t.Parallel()
+	s, r := newSession(t), rand.New(rand.NewPCG(1, 1))
+	run(t, s, "CACHE TABLE trips")
+	names := regexp.MustCompile("(?m)^\\| (`[^`]+`)").FindAllStringSubmatch(strings.ReplaceAll(function.Reference(), `\|`, "|"), -1)
+	args := strings.Fields(`NULL 0 -1 2147483647 -9223372036854775808 1e308 0.5 99999999999999999999999999999999999999 '' '%' 'yyyy' '1' true
+		id rider rider km stops stops fare shared at at tags car date(at) at-at map(id,rider) array() array(km) X'ff00' timestamp_micros(-9223372036854775808)`)
+	for range *trials {
+		chosen := make([]string, []int{0, 1, 1, 1, 2, 2, 2, 3, 3}[r.IntN(9)])
+		for i := range chosen {
+			chosen[i] = args[r.IntN(len(args))]
 		}
-		if out := run(t, s, text); strings.Contains(out, "panic") && !strings.Contains(text, "panic") {
-			t.Error(out)
-		}
-	})
+		over := []string{"", "", "", " OVER (ORDER BY id ROWS 2 PRECEDING)"}[r.IntN(4)]
+		survive(t, s, fmt.Sprintf("SELECT %s(%s)%s FROM trips", names[r.IntN(len(names))][1], strings.Join(chosen, ", "), over))
+	}
 }
 
 func TestLimits(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package cache holds a table in memory, as a persisted RDD of blocks of rows.
+// Package cache holds a table as a persisted RDD of blocks of rows.
 // Each column of a block is compressed by itself, so that a query decodes only the
 // columns it reads, and has statistics by which a filter can skip the block.
 package cache
@@ -17,10 +17,11 @@ type Options struct {
 	// blocks compress less, and let filters skip more.
 	Rows, Bytes int
 	Compressed  bool
+	Level       rdd.Level
 }
 
 // Defaults are the options of CACHE TABLE.
-var Defaults = Options{Rows: 10_000, Bytes: 4 << 20, Compressed: true}
+var Defaults = Options{Rows: 10_000, Bytes: 4 << 20, Compressed: true, Level: rdd.MemoryThenDisk}
 
 // Block is some rows. It never changes.
 type Block struct {
@@ -71,7 +72,7 @@ func Store(rows *rdd.RDD[*record.Batch], name string, schema record.Schema, o Op
 			return err
 		}
 		return flush()
-	}).Pin()
+	}).Persist(o.Level)
 }
 
 // Read gives the wanted columns of a table whose columns are all. It leaves out

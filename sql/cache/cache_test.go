@@ -14,8 +14,10 @@ import (
 	"github.com/streamd/streamd/sql/internal/sample"
 )
 
-func store(v *record.Vector, o cache.Options) *cache.Blocks {
-	rows := rdd.FromSlice(rdd.Local(), []*record.Batch{{Len: v.Len(), Columns: []*record.Vector{v}}}, 1)
+func store(t *testing.T, v *record.Vector, o cache.Options) *cache.Blocks {
+	rc := rdd.Local()
+	t.Cleanup(func() { rc.Close() })
+	rows := rdd.FromSlice(rc, []*record.Batch{{Len: v.Len(), Columns: []*record.Vector{v}}}, 1)
 	return cache.Store(rows, "t", record.Schema{{Type: v.Type}}, o)
 }
 
@@ -41,9 +43,9 @@ func read(t *testing.T, blocks *cache.Blocks, column *expr.Column, condition exp
 func TestAnyColumnComesBackAsItWas(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, typ := range sample.Types {
-		for _, o := range []cache.Options{cache.Defaults, {Rows: 7, Bytes: 1 << 20, Compressed: true}, {Rows: 1000, Bytes: 1}} {
+		for _, o := range []cache.Options{cache.Defaults, {Rows: 7, Bytes: 1 << 20, Compressed: true, Level: rdd.OnDisk}, {Rows: 1000, Bytes: 1, Level: rdd.Encoded}} {
 			v := sample.Vector(r, typ, 3000)
-			if got := read(t, store(v, o), &expr.Column{T: typ}, expr.True); !slices.Equal(got, texts(v)) {
+			if got := read(t, store(t, v, o), &expr.Column{T: typ}, expr.True); !slices.Equal(got, texts(v)) {
 				t.Errorf("%s differs with %+v", typ, o)
 			}
 		}
@@ -73,7 +75,7 @@ func TestEachEncodingPays(t *testing.T) {
 		"dictionary": {integers(10_000, func(int64) int64 { return r.Int64N(4) << 61 }), 2600},
 		"words":      {words, 2600},
 	} {
-		blocks := store(c.Vector, cache.Defaults)
+		blocks := store(t, c.Vector, cache.Defaults)
 		sizes, err := rdd.Collect(t.Context(), rdd.Map(blocks, (*cache.Block).Size))
 		if err != nil || len(sizes) != 1 || sizes[0] > c.most {
 			t.Errorf("%s takes %v bytes, want at most %d: %v", name, sizes, c.most, err)
@@ -87,7 +89,7 @@ func TestEachEncodingPays(t *testing.T) {
 func TestFiltersSkipBlocks(t *testing.T) {
 	v := integers(6, func(i int64) int64 { return i })
 	v.SetNull(5)
-	blocks, x := store(v, cache.Options{Rows: 2, Bytes: 1 << 20}), &expr.Column{T: v.Type}
+	blocks, x := store(t, v, cache.Options{Rows: 2, Bytes: 1 << 20, Level: rdd.InMemory}), &expr.Column{T: v.Type}
 	n := func(n int64) expr.Expr { return expr.Int(record.BigInt, n) }
 	for want, condition := range map[string]expr.Expr{
 		"2 3":        function.Must("=", x, n(3)),

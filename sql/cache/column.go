@@ -13,7 +13,7 @@ import (
 // column is a compressed vector.
 type column struct {
 	rows  int
-	nulls ints // nil if there are none
+	nulls ints // empty if there are none
 	// values holds integers, the bits of floats, the low words of wide decimals, the
 	// lengths of strings and lists, or the rows of words that strings are.
 	values   ints
@@ -32,13 +32,13 @@ func mapped[T any](values []T, f func(T) int64) []int64 {
 }
 
 func newColumn(v *record.Vector, compressed bool) *column {
-	encode := func(values []int64) ints { return plain(slices.Clone(values)) }
+	encode := uncompressed
 	if compressed {
 		encode = compress
 	}
 	c := &column{rows: v.Len()}
 	if slices.Contains(v.Nulls, true) {
-		c.nulls = pack(mapped(v.Nulls, func(null bool) int64 {
+		c.nulls = compress(mapped(v.Nulls, func(null bool) int64 {
 			if null {
 				return 1
 			}
@@ -91,20 +91,17 @@ func (c *column) tryWords(v *record.Vector) bool {
 
 // decode fills an empty vector. It returns scratch, for use again.
 func (c *column) decode(v *record.Vector, scratch []int64) []int64 {
-	if c.nulls != nil {
-		scratch = c.nulls.appendTo(scratch[:0])
-		for _, null := range scratch {
-			v.Nulls = append(v.Nulls, null != 0)
-		}
+	scratch = c.nulls.decode(scratch)
+	for _, null := range scratch {
+		v.Nulls = append(v.Nulls, null != 0)
 	}
 	switch v.Layout {
 	case record.InInts:
-		v.Ints = c.values.appendTo(v.Ints)
+		v.Ints = c.values.decode(v.Ints)
 	case record.InChildren:
 		v.EndStructs(c.rows)
 	default:
-		scratch = c.values.appendTo(scratch[:0])
-		scratch = c.expand(v, scratch)
+		scratch = c.expand(v, c.values.decode(scratch))
 	}
 	for i, child := range c.children {
 		scratch = child.decode(v.Children[i], scratch)
@@ -123,7 +120,7 @@ func (c *column) expand(v *record.Vector, values []int64) []int64 {
 		for _, low := range values {
 			v.Wide = append(v.Wide, decimal.Int128{Lo: uint64(low)})
 		}
-		values = c.high.appendTo(values[:0])
+		values = c.high.decode(values)
 		for i, high := range values {
 			v.Wide[i].Hi = high
 		}
@@ -143,12 +140,7 @@ func (c *column) expand(v *record.Vector, values []int64) []int64 {
 }
 
 func (c *column) size() int {
-	size := len(c.data)
-	for _, part := range []ints{c.nulls, c.values, c.high} {
-		if part != nil {
-			size += part.size()
-		}
-	}
+	size := len(c.data) + c.nulls.size() + c.values.size() + c.high.size()
 	if c.words != nil {
 		size += sizeOf(c.words)
 	}

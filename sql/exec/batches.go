@@ -138,17 +138,20 @@ func pushRows(all *record.Batch, columns []*expr.Column, rows []int32, next push
 	return nil
 }
 
-// decoding returns the partition that runs of encoded batches hold.
-func decoding(columns []*expr.Column, runs ...[]byte) partition {
-	return func(emit rdd.Emit[*record.Batch]) (err error) {
-		b, next := record.NewBatch(expr.Schema(columns)), pushTo(emit)
-		for _, run := range runs {
-			for len(run) > 0 && err == nil {
-				if run, err = record.DecodeBatch(b, run); err == nil {
-					err = next(b)
-				}
+// decoder returns a function that passes on each of a run of encoded batches.
+func decoder(columns []*expr.Column, next push) func(run []byte) error {
+	b := record.NewBatch(expr.Schema(columns))
+	return func(run []byte) (err error) {
+		for len(run) > 0 && err == nil {
+			if run, err = record.DecodeBatch(b, run); err == nil {
+				err = next(b)
 			}
 		}
 		return err
 	}
+}
+
+// decoding returns the partition that a run of encoded batches holds.
+func decoding(columns []*expr.Column, run []byte) partition {
+	return func(emit rdd.Emit[*record.Batch]) error { return decoder(columns, pushTo(emit))(run) }
 }

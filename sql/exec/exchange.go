@@ -24,7 +24,7 @@ func (q *Query) exchange(in *Rows, n plan.Node, by []expr.Expr) *Rows {
 			return in
 		}
 	}
-	frames := rdd.Shuffle(in, fmt.Sprint("Exchange by ", by), partitions, func(_ *rdd.Task, in partition, out *shuffle.Output) error {
+	frames := rdd.ShuffleEach(in, fmt.Sprint("Exchange by ", by), partitions, func(_ *rdd.Task, in partition, out *shuffle.Output) error {
 		k, rows, pending := newKeyer(by, columns, expr.Env{}), make([][]int32, partitions), make([]*record.Batch, partitions)
 		for p := range pending {
 			pending[p] = record.NewBatch(expr.Schema(columns))
@@ -61,7 +61,7 @@ func (q *Query) exchange(in *Rows, n plan.Node, by []expr.Expr) *Rows {
 		})
 	})
 	return rdd.Transform(frames, "decode", func(_ *rdd.Task, in rdd.Partition[[]byte], emit rdd.Emit[*record.Batch]) error {
-		return in(func(frames [][]byte) error { return decoding(columns, frames...)(emit) })
+		return in.Each(decoder(columns, pushTo(emit)))
 	})
 }
 

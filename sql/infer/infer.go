@@ -21,8 +21,13 @@ const (
 
 var errManyColumns = fmt.Errorf("its records have more than %d different fields; list its columns, with a MAP where the names vary", MaxColumns)
 
-// Columns infers the columns of a table of CSV, or else of JSON.
+// Columns returns the columns that a table's connector knows, or else samples it as CSV or JSON.
 func Columns(ctx context.Context, c table.Connector, spec table.Spec) (columns record.Schema, err error) {
+	if c.Infer != nil {
+		if columns, err = c.Infer(ctx, spec); err != nil || columns != nil {
+			return columns, err
+		}
+	}
 	if c.Name == "csv" {
 		columns, err = fromCSV(ctx, c, spec)
 	} else {

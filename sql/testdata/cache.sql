@@ -12,6 +12,8 @@ UNCACHE TABLE far;
 EXPLAIN SELECT * FROM far;
 CLEAR CACHE;
 EXPLAIN SELECT * FROM far;
+CACHE TABLE far OPTIONS ('storageLevel' 'MEMORY_ONLY', compression false);
+SELECT * FROM far;
 CACHE TABLE trips;
 CREATE OR REPLACE TABLE trips (id BIGINT) USING json OPTIONS (path 'bad.jsonl');
 SELECT count(*) FROM trips;
