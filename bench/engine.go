@@ -42,7 +42,8 @@ type session interface {
 // usage is what a job cost its engine. The broker's share is not in it.
 type usage struct {
 	wall, cpu time.Duration
-	peakRSS   int64 // bytes
+	jit       time.Duration // a JVM's compilers' CPU time, which is not in cpu
+	peakRSS   int64         // bytes
 }
 
 // job is one run of a workload.

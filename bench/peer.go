@@ -13,14 +13,15 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // peer is an engine on the JVM, in the folder of this name: a Maven project with
 // the class Peer, the JVM's options, and settings.sql to go before each workload's SQL.
 //
-// Peer reads the path of a script from each line of its input, runs it to the end of
-// its topic, and prints "done WALL CPU" in nanoseconds. So one JVM serves the warm-up
-// and the measured runs, and its start is in none of them.
+// Peer reads the path of a script from each line of its input, and runs it to the end
+// of its topic between printing "start" and "done". So one JVM serves the warm-up and
+// the measured runs, and its start is in none of them.
 type peer string
 
 func (p peer) dir(b *bench) string { return filepath.Join(b.root, "bench", string(p)) }
@@ -38,7 +39,10 @@ func (p peer) start(ctx context.Context, b *bench) (session, error) {
 	if s.scratch, err = os.MkdirTemp("", "streamd-bench-"); err != nil {
 		return nil, err
 	}
-	args := []string{"@jvm.options", "-Djava.io.tmpdir=" + s.scratch, "-cp", "target/classes:" + string(jars)}
+	args := []string{
+		"@jvm.options", "-Djava.io.tmpdir=" + s.scratch, "-cp", "target/classes:" + string(jars),
+		"-XX:-UseDynamicNumberOfCompilerThreads", // a thread that ends takes its count of CPU time along
+	}
 	if b.peerHeap != "" {
 		args = append(args, "-Xms"+b.peerHeap, "-Xmx"+b.peerHeap)
 	}
@@ -74,15 +78,30 @@ func (s *peerSession) run(_ context.Context, j job) (u usage, err error) {
 		return u, err
 	}
 	fmt.Fprintln(s.scripts, script) // if this fails, there is no reply
+	pid := s.jvm.Process.Pid
+	if err := s.await("start"); err != nil {
+		return u, err
+	}
+	start, cpu, jit := time.Now(), processCPU(pid), compilerCPU(pid)
+	if err := s.await("done"); err != nil {
+		return u, err
+	}
+	// Each job generates new classes, so the compilers work however warm the JVM is. A
+	// job that runs for days would not notice, and the peer is not charged.
+	u = usage{wall: time.Since(start), jit: compilerCPU(pid) - jit, peakRSS: peakRSS(pid)}
+	u.cpu = processCPU(pid) - cpu - u.jit
+	return u, nil
+}
+
+func (s *peerSession) await(reply string) error {
 	for s.replies.Scan() {
-		if _, err := fmt.Sscanf(s.replies.Text(), "done %d %d", &u.wall, &u.cpu); err == nil {
-			u.peakRSS = peakRSS(s.jvm.Process.Pid)
-			return u, nil
+		if s.replies.Text() == reply {
+			return nil
 		}
 		fmt.Fprintln(os.Stderr, s.replies.Text())
 	}
-	err = s.jvm.Wait()
-	return u, fmt.Errorf("the JVM ended: %w\n%s", cmp.Or(err, io.ErrUnexpectedEOF), &s.stderr)
+	err := s.jvm.Wait()
+	return fmt.Errorf("the JVM ended: %w\n%s", cmp.Or(err, io.ErrUnexpectedEOF), &s.stderr)
 }
 
 func (s *peerSession) writeScript(j job) (path string, err error) {

@@ -14,7 +14,11 @@ type sample struct {
 }
 
 func (s sample) String() string {
-	return fmt.Sprintf("%.2f s, %.2f CPU-s, %d MiB, %d rows", s.wall.Seconds(), s.cpu.Seconds(), s.peakRSS>>20, s.rows)
+	text := fmt.Sprintf("%.2f s, %.2f CPU-s, %d MiB, %d rows", s.wall.Seconds(), s.cpu.Seconds(), s.peakRSS>>20, s.rows)
+	if s.jit > 0 {
+		text += fmt.Sprintf("; %.2f CPU-s of JIT compiling not counted", s.jit.Seconds())
+	}
+	return text
 }
 
 // result is the runs of one engine on one workload.

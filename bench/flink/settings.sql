@@ -10,7 +10,8 @@ SET 'pipeline.object-reuse' = 'true';
 SET 'taskmanager.memory.managed.size' = '512m';
 SET 'state.backend.type' = 'hashmap';
 SET 'execution.checkpointing.mode' = 'EXACTLY_ONCE';
-SET 'execution.checkpointing.interval' = '10 s';
+SET 'execution.checkpointing.interval' = '60 s';
+SET 'execution.checkpointing.min-pause' = '60 s';
 SET 'execution.checkpointing.dir' = 'file://${CHECKPOINT}';
 
 CREATE TEMPORARY SYSTEM FUNCTION csv_lookup AS 'CsvLookup';

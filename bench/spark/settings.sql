@@ -9,7 +9,6 @@ SET bench.source.subscribe = ${INPUT};
 SET bench.source.startingOffsets = earliest;
 SET bench.source.maxOffsetsPerTrigger = ${BATCH};
 SET bench.source.kafka.max.poll.records = 10000;
-SET bench.source.kafka.max.partition.fetch.bytes = 8388608;
 SET bench.source.kafka.receive.buffer.bytes = -1;
 
 SET bench.sink.kafka.bootstrap.servers = ${BROKERS};

@@ -2,7 +2,6 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.regex.Pattern;
 import org.apache.flink.configuration.Configuration;
@@ -47,13 +46,8 @@ public final class Peer {
 
     // The clock starts once the query is planned and a local cluster has accepted the job.
     var job = tables.executeSql(insert).getJobClient().orElseThrow();
-    var cpu = cpuTime();
-    long start = System.nanoTime();
+    System.out.println("start");
     job.getJobExecutionResult().get();
-    System.out.printf("done %d %d%n", System.nanoTime() - start, cpuTime().minus(cpu).toNanos());
-  }
-
-  private static Duration cpuTime() {
-    return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
+    System.out.println("done");
   }
 }

@@ -2,7 +2,6 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -49,10 +48,9 @@ public final class Peer {
     StateStore.stop();
     System.gc();
 
-    var cpu = cpuTime();
-    long start = System.nanoTime();
+    System.out.println("start");
     writer.start().awaitTermination();
-    System.out.printf("done %d %d%n", System.nanoTime() - start, cpuTime().minus(cpu).toNanos());
+    System.out.println("done");
   }
 
   private static Map<String, String> settings(SparkSession spark, String prefix) {
@@ -63,9 +61,5 @@ public final class Peer {
               if (name.startsWith(prefix)) found.put(name.substring(prefix.length()), value);
             });
     return found;
-  }
-
-  private static Duration cpuTime() {
-    return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
   }
 }

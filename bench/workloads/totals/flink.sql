@@ -1,7 +1,7 @@
 SET 'table.exec.mini-batch.enabled' = 'true';
 SET 'table.exec.mini-batch.size' = '${BATCH}';
-SET 'table.exec.mini-batch.allow-latency' = '10 s';
-SET 'table.optimizer.agg-phase-strategy' = 'ONE_PHASE';
+SET 'table.exec.mini-batch.allow-latency' = '1 h';
+SET 'table.optimizer.agg-phase-strategy' = 'TWO_PHASE';
 
 CREATE TABLE orders (user_id STRING, amount BIGINT) LIKE kafka_input;
 

@@ -4,7 +4,7 @@ CREATE TABLE events (
   WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
 ) LIKE kafka_input;
 
-CREATE TABLE results (window_start TIMESTAMP_LTZ(3), campaign_id STRING, views BIGINT)
+CREATE TABLE results (window_start TIMESTAMP_LTZ(3), campaign_id STRING, `views` BIGINT)
   WITH ('connector' = 'kafka', 'key.fields' = 'campaign_id', 'key.format' = 'raw') LIKE kafka_output;
 
 SET 'pipeline.global-job-parameters' = 'lookup.csv:${TABLES}/ads.csv';

@@ -1,0 +1,38 @@
+// Command gojobs is streamd with the benchmark's workloads built in, on the typed Go
+// API. Each job has its workload's name, and takes the variables that the SQL does.
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/streamd/streamd/cli"
+	"github.com/streamd/streamd/connectors/kafka"
+	"github.com/streamd/streamd/stream"
+)
+
+func main() { cli.Main(job("ysb", ysb), job("totals", totals)) }
+
+// places is where a job reads and writes.
+type places struct{ brokers, input, output, tables string }
+
+func job(name string, declare func(*stream.Pipeline, places)) cli.Job {
+	return cli.Job{Name: name, Declare: func(p *stream.Pipeline) error {
+		var values [4]string
+		for i, name := range [...]string{"BROKERS", "INPUT", "OUTPUT", "TABLES"} {
+			if values[i], _ = p.Var(name); values[i] == "" {
+				return fmt.Errorf("--set %s=... is required", name)
+			}
+		}
+		declare(p, places{values[0], values[1], values[2], values[3]})
+		return nil
+	}}
+}
+
+func (at places) source() stream.Source {
+	return kafka.Source(kafka.SourceConfig{Brokers: strings.Split(at.brokers, ","), Topic: at.input})
+}
+
+func (at places) sink(key string) stream.Sink {
+	return kafka.Sink(kafka.SinkConfig{Brokers: strings.Split(at.brokers, ","), Topic: at.output, Key: []string{key}})
+}
