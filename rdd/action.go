@@ -3,7 +3,6 @@ package rdd
 import (
 	"context"
 	"runtime"
-	"slices"
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/scheduler"
@@ -82,8 +81,5 @@ func (a *Action[V]) Submit(ctx context.Context, job scheduler.Job) ([]V, schedul
 	return values, outcome, err
 }
 
-// Collect returns all rows of r, in order.
-func Collect[T any](ctx context.Context, r *RDD[T]) ([]T, error) {
-	parts, err := NewAction(r, "collect", func(_ *Task, in Partition[T]) ([]T, error) { return in.Rows() }).Run(ctx)
-	return slices.Concat(parts...), err
-}
+// Node returns the action as the scheduler sees it.
+func (a *Action[V]) Node() *scheduler.Node { return a.node }

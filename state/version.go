@@ -86,3 +86,6 @@ func (v *Version) Changed() (bytes int64, checksum uint64) {
 	}
 	return bytes, checksum
 }
+
+// Size returns that of the state before the version's changes.
+func (v *Version) Size() Size { return v.size }

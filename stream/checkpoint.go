@@ -35,6 +35,16 @@ type saved struct {
 
 // maintain does what is due between batches.
 func (l *loop) maintain(ctx context.Context) error {
+	if leaving := l.scheduler.Leaving(); len(leaving) > 0 {
+		// The others then restore what these held, and have nothing to recompute.
+		if err := l.checkpointNow(ctx); err != nil {
+			return err
+		}
+		l.scheduler.Dismiss(leaving)
+	}
+	if err := l.boundRejected(ctx); err != nil {
+		return err
+	}
 	for _, op := range l.operators {
 		if l.scheduler.Uneven(op.state.Node()) {
 			return l.spread(ctx)
@@ -111,22 +121,10 @@ func (l *loop) adopt(ctx context.Context, s saved) error {
 	}
 	l.checkpoint = s.checkpoint
 	l.step(ctx, step{Saved: new(s.checkpoint.snapshots())})
-	result, tables := make(chan error, 1), l.tablesInUse()
+	result, needed := make(chan error, 1), l.retain(s.name, s.checkpoint)
 	l.cleaning = result
-	l.background.Go(func() { result <- l.clean(ctx, s.name, s.checkpoint, tables) })
+	l.background.Go(func() { result <- l.clean(ctx, needed) })
 	return nil
-}
-
-// tablesInUse returns the files of the lookup tables that are current or in a plan.
-func (l *loop) tablesInUse() []string {
-	files := slices.Collect(maps.Values(l.tables))
-	for _, p := range l.plans {
-		files = slices.AppendSeq(files, maps.Values(p.Tables))
-	}
-	for _, b := range l.batches {
-		files = slices.AppendSeq(files, maps.Values(b.plan.Tables))
-	}
-	return files
 }
 
 func (l *loop) awaitCleaning() (err error) {
@@ -143,7 +141,8 @@ func (l *loop) capture() (c *checkpoint, err error) {
 		return nil, l.torn
 	}
 	c = &checkpoint{
-		Pipeline: l.checkpoint.Pipeline, Program: l.program, progress: l.progress.clone(), Sources: l.sourceNames(),
+		Pipeline: l.checkpoint.Pipeline, Program: l.program, Build: l.version, Time: l.options.Now().UnixMicro(),
+		progress: l.progress.clone(), Sources: l.sourceNames(),
 		Positions: maps.Clone(l.checkpoint.Positions), State: maps.Clone(l.checkpoint.State),
 	}
 	for _, s := range l.sources {
@@ -164,6 +163,7 @@ func (p *Pipeline) sourceNames() (names []string) {
 func (p *progress) clone() progress {
 	c := *p
 	c.Marks, c.Recent, c.Clocks = maps.Clone(p.Marks), slices.Clone(p.Recent), map[string]windows.Clock{}
+	c.Tables = maps.Clone(p.Tables)
 	for name, clock := range p.Clocks {
 		c.Clocks[name] = maps.Clone(clock)
 	}

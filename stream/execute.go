@@ -3,31 +3,18 @@ package stream
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/scheduler"
 )
-
-// Report describes a batch that is done.
-type Report struct {
-	Batch    int64
-	Took     time.Duration
-	Read     int64
-	Written  int64
-	Rejected map[record.Reason]int64
-	// Unmatched counts the rows that a lookup table had nothing for.
-	Unmatched int64
-	// Lineage draws the RDDs behind each output. It works only during the callback.
-	Lineage func() string
-}
 
 // runBatch runs a logged plan and moves past it. If its completion is logged too,
 // the sinks have it already, and it runs only to rebuild the state.
 func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error {
 	p.KeepGoing = l.options.KeepGoing || logged != nil
+	if now := l.options.Now(); l.options.Sample && now.Sub(l.sampled) >= sampleEvery {
+		p.Sample = true
+	}
 	l.step(ctx, step{Run: &run{Plan: p, Published: logged != nil}})
 	b, done := l.batches[len(l.batches)-1], logged
 	err := b.err
@@ -63,7 +50,7 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 // execute runs each output's job and commits it.
 func (l *loop) execute(ctx context.Context, b *Batch) (*completion, error) {
 	began := time.Now()
-	done := &completion{Batch: b.plan.Batch, Time: b.plan.Time}
+	done := &completion{Batch: b.plan.Batch, Time: b.plan.Time, samples: map[string][]string{}}
 	for _, read := range b.reads {
 		if _, _, err := read.Submit(ctx, scheduler.Job{}); err != nil {
 			return nil, err
@@ -80,6 +67,9 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*completion, error) {
 		receipts := make([][]byte, len(partitions))
 		for p, w := range partitions {
 			receipts[p] = w.Receipt
+			if len(done.samples[o.name]) < sampleRows && w.Sample != nil {
+				done.samples[o.name], l.sampled = append(done.samples[o.name], w.Sample...), l.options.Now()
+			}
 			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
 		if b.published || o.sink == nil {
@@ -92,29 +82,4 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*completion, error) {
 	err := b.account(done)
 	done.Took = time.Since(began).Microseconds()
 	return done, err
-}
-
-func (l *loop) report(b *Batch, done *completion) {
-	if len(done.Rejected) > 0 {
-		attrs := []any{"batch", done.Batch}
-		for _, reason := range slices.Sorted(maps.Keys(done.Rejected)) {
-			attrs = append(attrs, string(reason), done.Rejected[reason])
-		}
-		l.options.Log.Warn("kept rejected records in streamd.rejected", append(attrs, "example", slices.Max(slices.Collect(maps.Values(done.examples))))...)
-	}
-	if done.Unmatched > 0 && !slices.ContainsFunc(l.progress.Recent[:len(l.progress.Recent)-1], func(c completion) bool { return c.Unmatched > 0 }) {
-		l.options.Log.Warn("rows found no match in a lookup table; streamd.batches counts them", "batch", done.Batch, "rows", done.Unmatched)
-	}
-	took := time.Duration(done.Took) * time.Microsecond
-	l.options.Log.Debug("batch done", "batch", done.Batch, "read", done.Read, "written", done.Written, "unmatched", done.Unmatched, "took", took)
-	if l.options.OnBatch != nil {
-		l.options.OnBatch(Report{done.Batch, took, done.Read, done.Written, done.Rejected, done.Unmatched, b.lineage})
-	}
-}
-
-func (b *Batch) lineage() (text string) {
-	for _, w := range b.writes {
-		text += w.Lineage()
-	}
-	return text
 }

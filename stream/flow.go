@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -13,6 +14,20 @@ type Flow[C any] struct {
 	pipeline *Pipeline
 	ancestry
 	build func(*Batch) *rdd.RDD[C]
+
+	// For looking at a batch that is replayed:
+	site    string // the line of the program that declared it
+	columns record.Schema
+}
+
+func newFlow[C any](p *Pipeline, a ancestry, build func(*Batch) *rdd.RDD[C]) *Flow[C] {
+	return &Flow[C]{pipeline: p, ancestry: a, build: build, site: programSite()}
+}
+
+// Named says which columns a flow of batches has, so that a replay can print it.
+func Named(f *Flow[*record.Batch], columns record.Schema) *Flow[*record.Batch] {
+	f.columns = columns
+	return f
 }
 
 // ancestry is what a flow descends from.
@@ -41,26 +56,28 @@ func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
 		return built.(*rdd.RDD[C])
 	}
 	r := f.build(b)
-	b.flows[f] = r
+	if b.flows[f] = r; b.tapped {
+		b.taps = append(b.taps, tapOf(f, r))
+	}
 	return r
 }
 
 // Derive returns the flow whose RDD in each batch is f of in's. Every process
 // calls f, which builds RDDs and runs no action.
 func Derive[A, B any](in *Flow[A], f func(*Batch, *rdd.RDD[A]) *rdd.RDD[B]) *Flow[B] {
-	return &Flow[B]{in.pipeline, in.ancestry, func(b *Batch) *rdd.RDD[B] { return f(b, in.at(b)) }}
+	return newFlow(in.pipeline, in.ancestry, func(b *Batch) *rdd.RDD[B] { return f(b, in.at(b)) })
 }
 
 // Concat returns the flow with the chunks of all the given ones.
 func Concat[C any](first *Flow[C], rest ...*Flow[C]) *Flow[C] {
-	all := &Flow[C]{first.pipeline, first.ancestry, func(b *Batch) *rdd.RDD[C] {
+	all := newFlow(first.pipeline, first.ancestry, func(b *Batch) *rdd.RDD[C] {
 		r := first.at(b)
 		others := make([]*rdd.RDD[C], len(rest))
 		for i, f := range rest {
 			others[i] = f.at(b)
 		}
 		return rdd.Union(r, others...)
-	}}
+	})
 	for _, f := range rest {
 		all.ancestry = all.with(f.ancestry)
 	}

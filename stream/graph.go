@@ -28,6 +28,7 @@ type Batch struct {
 
 	// While it is built:
 	ctx      context.Context
+	tapped   bool
 	shown    bool
 	flows    map[any]any // *Flow[C] to *rdd.RDD[C]
 	captures map[*namedSource]*rdd.RDD[[]byte]
@@ -36,10 +37,12 @@ type Batch struct {
 
 	observing sync.Mutex
 	notes     map[scheduler.Part][]byte // from all its actions, on the driver
+	runs      []scheduler.Run
 	shuffled  int64
 	transient []func()  // each frees what only this batch's own tasks need
 	readers   []*reader // in the order in which they were built
 	states    map[*operator]*rdd.RDD[operators.State]
+	taps      []tap                  // in the order in which they were built, if the batch is replayed to be looked at
 	reads     []*rdd.Action[written] // of the input that a program was given, and may not have read
 	writes    []*rdd.Action[written] // for each output
 }
@@ -76,6 +79,7 @@ type start struct {
 type run struct {
 	Plan      *plan
 	Published bool
+	Tapped    bool
 	Shown     bool // it is built only to be drawn
 }
 
@@ -171,7 +175,7 @@ func (g *graph) build(ctx context.Context, r run) {
 	}
 	b := &Batch{
 		identity: g.start.identity, plan: r.Plan, published: r.Published, store: g.options.Checkpoint,
-		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown,
+		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped,
 		flows: map[any]any{}, captures: map[*namedSource]*rdd.RDD[[]byte]{},
 		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
 	}

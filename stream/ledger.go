@@ -164,19 +164,15 @@ func (l *ledger) save(ctx context.Context, c *checkpoint) (string, error) {
 	return name, storage.PutJSON(ctx, l.store, name, c)
 }
 
-// clean removes what the checkpoint of this name has replaced, and the lookup tables
-// that are not in use. It lists before it checks the epoch, so that it never sees a
-// later driver's files.
-func (l *ledger) clean(ctx context.Context, name string, c *checkpoint, tables []string) error {
-	needed := map[string]bool{name: true}
-	for _, file := range tables {
-		needed[file] = true
-	}
-	for _, s := range c.State {
-		for _, f := range slices.Concat(s.Layers...) {
-			needed[f.Name] = true
-		}
-	}
+// needs is what must stay in the checkpoint folder.
+type needs struct {
+	files      map[string]bool
+	log, input int64 // the entries after these batches
+}
+
+// clean removes the rest. It lists before it checks the epoch, so that it never sees a later
+// driver's files.
+func (l *ledger) clean(ctx context.Context, needed needs) error {
 	var old []string
 	for _, folder := range []string{"checkpoints", "log", "input", "state", "tables"} {
 		names, err := list(ctx, l.store, folder)
@@ -185,8 +181,8 @@ func (l *ledger) clean(ctx context.Context, name string, c *checkpoint, tables [
 		}
 		for _, name := range names {
 			n, _ := leadingNumber(name)
-			pending := (folder == "log" || folder == "input") && n > c.Batch
-			if name := path.Join(folder, name); !needed[name] && !pending {
+			pending := folder == "log" && n > needed.log || folder == "input" && n > needed.input
+			if name := path.Join(folder, name); !needed.files[name] && !pending {
 				old = append(old, name)
 			}
 		}

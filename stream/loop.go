@@ -15,10 +15,10 @@ import (
 type loop struct {
 	*driver
 	*graph
-	scheduler     *scheduler.Scheduler
-	journal       int // how many of its entries are not this loop's
-	text, program string
-	tables        map[string]string // each lookup table's file
+	scheduler              *scheduler.Scheduler
+	journal                int // how many of its entries are not this loop's
+	text, program, version string
+	tables                 map[string]string // each lookup table's file
 
 	progress progress
 	last     *completion         // of the last batch, if this loop ran it
@@ -27,6 +27,7 @@ type loop struct {
 
 	records     int64  // how many the next batch may read; 0 before the first
 	waits       []Wait // as last logged
+	sampled     time.Time
 	lastClosing time.Time
 
 	checkpointer
@@ -65,6 +66,7 @@ var errStopped = errors.New("stopped")
 
 // serve runs batches until the options say to end.
 func (l *loop) serve(ctx context.Context) error {
+	l.scheduler.Departures() // from now on, a worker that is told to stop waits for the loop
 	if err := l.recover(ctx); err != nil {
 		return err
 	}
@@ -149,6 +151,8 @@ func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error 
 			return context.Cause(waiting)
 		case result := <-l.saving:
 			err = l.adopt(ctx, result)
+		case <-l.scheduler.Departures():
+			err = l.maintain(ctx)
 		case <-time.After(checkpointEvery):
 			err = l.maintain(ctx)
 		}

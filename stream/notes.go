@@ -8,6 +8,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -16,8 +17,15 @@ type note struct {
 	Reading   *reading
 	Held      int64 // bytes, until a checkpoint
 	Checksum  uint64
-	Alarm     *int64
+	State     *stateNote
 	Unmatched int64
+}
+
+// stateNote is about one partition of an operator's state.
+type stateNote struct {
+	Operator string
+	Alarm    int64
+	state.Size
 }
 
 // reading is about one split.
@@ -59,7 +67,7 @@ func (b *Batch) Unmatched() func(t *rdd.Task, rows int64) {
 func (b *Batch) observe(outcome scheduler.Outcome) {
 	b.observing.Lock()
 	defer b.observing.Unlock()
-	b.shuffled += outcome.Shuffled
+	b.shuffled, b.runs = b.shuffled+outcome.Shuffled, append(b.runs, outcome.Runs...)
 	for about, encoded := range outcome.Notes {
 		// Others are a program's own, or come from recomputing an earlier batch.
 		if about.Node.Scope == b.notebooks() {
@@ -72,6 +80,7 @@ func (b *Batch) observe(outcome scheduler.Outcome) {
 func (b *Batch) account(done *completion) error {
 	// A split is seen by each stage that needs it. Its records count once.
 	splits := map[string][]tally{}
+	done.sizes = map[string]state.Size{}
 	done.Latest, done.Alarm, done.held = map[string]map[string]int64{}, operators.Never, done.held+b.shuffled
 	for _, encoded := range b.notes {
 		n, err := notes.Decode(encoded)
@@ -79,8 +88,8 @@ func (b *Batch) account(done *completion) error {
 			return err
 		}
 		done.held, done.Checksum, done.Unmatched = done.held+n.Held, done.Checksum+n.Checksum, done.Unmatched+n.Unmatched
-		if n.Alarm != nil {
-			done.Alarm = min(done.Alarm, *n.Alarm)
+		if s := n.State; s != nil {
+			done.Alarm, done.sizes[s.Operator] = min(done.Alarm, s.Alarm), done.sizes[s.Operator].Plus(s.Size)
 		}
 		if n.Reading == nil {
 			continue
@@ -105,6 +114,7 @@ func (c *completion) count(splits map[string][]tally, streaks map[string]int64) 
 		var read, unusable, longest int64
 		for _, t := range tallies {
 			read, unusable, longest = read+t.Read, unusable+t.Streak, max(longest, t.Streak)
+			c.Used, c.stored = c.Used+t.Used, c.stored+t.Stored
 			for reason, n := range t.Rejected {
 				c.Rejected[reason] += n
 			}
@@ -120,12 +130,22 @@ func (c *completion) count(splits map[string][]tally, streaks map[string]int64) 
 // include merges in another stage's reading of the same split.
 func (t *tally) include(other tally) {
 	t.Read, t.Streak, t.Example = other.Read, max(t.Streak, other.Streak), max(t.Example, other.Example)
+	t.Used, t.Stored = max(t.Used, other.Used), t.Stored+other.Stored
 	for reason, n := range other.Rejected {
 		if t.Rejected == nil {
 			t.Rejected = map[record.Reason]int64{}
 		}
 		t.Rejected[reason] = max(t.Rejected[reason], n)
 	}
+	// A record that one stage used and another rejected counts as rejected.
+	t.Used = min(t.Used, max(0, t.Read-total(t.Rejected)))
+}
+
+func total(rejected map[record.Reason]int64) (n int64) {
+	for _, some := range rejected {
+		n += some
+	}
+	return n
 }
 
 func (c *completion) observe(clock, partition string, latest int64) {

@@ -269,7 +269,7 @@ func TestReplayDoesNotReadACompactedSourceAgain(t *testing.T) {
 func TestStatusNamesWhatAWindowWaitsForAndTheClockCanEndThat(t *testing.T) {
 	r := newRig(t, 2, seconds(10))
 	var status string
-	r.options.OnPlan = func(waits []stream.Wait) { status = waits[0].String() }
+	r.options.OnPlan = func(s stream.Standing) { status = s.Waits[0].String() }
 	expect := func(words string) {
 		t.Helper()
 		if !strings.Contains(status, words) {

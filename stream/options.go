@@ -53,6 +53,14 @@ type Options struct {
 	// MaxFuture is how far past the clock an event time may be, an hour by default.
 	MaxFuture time.Duration
 
+	// History is how long earlier checkpoints are kept, to rewind to and to replay from.
+	// They are thinned as they age. With 0, only the last is kept.
+	History time.Duration
+	// RejectedBytes bounds the rejected records on disk, 10 GiB by default. At the bound
+	// the pipeline stops, unless DropRejected has it remove the oldest.
+	RejectedBytes int64
+	DropRejected  bool
+
 	// KeepGoing goes on however many records in a row cannot be used.
 	KeepGoing bool
 	// ShareSink lets a new checkpoint write to a sink that has another's output.
@@ -71,14 +79,19 @@ type Options struct {
 	Log *slog.Logger
 	// OnBatch is called after each batch, before the next is planned.
 	OnBatch func(Report)
-	// OnPlan is called in each interval, with how each operator stands in event time.
-	OnPlan func([]Wait)
+	// OnPlan is called in each interval, once the sources have said what is new.
+	OnPlan func(Standing)
+	// OnCheckpoint is called with the checkpoints that are kept, when they change.
+	OnCheckpoint func([]Checkpoint)
+	// Sample has a Report show a few rows of each output, twice a second at most.
+	Sample bool
 }
 
 func (o Options) withDefaults() (*Options, error) {
 	o.Interval = cmp.Or(o.Interval, time.Second)
 	o.Idle = cmp.Or(o.Idle, 30*time.Second)
 	o.MaxFuture = cmp.Or(o.MaxFuture, time.Hour)
+	o.RejectedBytes = cmp.Or(o.RejectedBytes, 10<<30)
 	o.Log = cmp.Or(o.Log, slog.Default())
 	if o.Vars == nil {
 		o.Vars = os.LookupEnv

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +31,8 @@ func OwnTables(store storage.Store) []OwnTable {
 	}
 }
 
-// rejectedRow is a row of streamd.rejected.
-type rejectedRow struct {
+// Rejection is a row of streamd.rejected.
+type Rejection struct {
 	Batch    int64     `json:"batch"`
 	Time     time.Time `json:"time"`
 	Source   string    `json:"source"`
@@ -40,6 +41,22 @@ type rejectedRow struct {
 	Message  string    `json:"message"`
 	Record   string    `json:"record"`
 	Bytes    []byte    `json:"bytes"`
+}
+
+// LatestRejections returns up to n of the records that were rejected last, newest first.
+func LatestRejections(ctx context.Context, store storage.Store, n int) (latest []Rejection, err error) {
+	names, err := list(ctx, store, "rejected")
+	for ; len(names) > 0 && len(latest) < n && err == nil; names = names[:len(names)-1] {
+		err = rejectedRows(ctx, store, []string{"rejected/" + names[len(names)-1]}, func(rows []Rejection) error {
+			for _, r := range slices.Backward(rows) {
+				if len(latest) < n && !slices.ContainsFunc(latest, func(l Rejection) bool { return l.Source == r.Source && l.Position == r.Position }) {
+					latest = append(latest, r)
+				}
+			}
+			return nil
+		})
+	}
+	return latest, err
 }
 
 // rejectedParts groups the files by batch.
@@ -55,18 +72,18 @@ func rejectedParts(ctx context.Context, store storage.Store) (parts [][]string, 
 }
 
 // rejectedRows gives a record once, though each query that read it kept it.
-func rejectedRows(ctx context.Context, store storage.Store, names []string, emit func([]rejectedRow) error) error {
+func rejectedRows(ctx context.Context, store storage.Store, names []string, emit func([]Rejection) error) error {
 	seen := map[[3]string]bool{}
 	for _, name := range names {
 		file, err := storage.GetJSON[rejectedFile](ctx, store, name)
 		if err != nil {
 			return err
 		}
-		var rows []rejectedRow
+		var rows []Rejection
 		for _, r := range file.Records {
 			if key := [3]string{file.Source, r.Position, string(r.Reason)}; !seen[key] {
 				seen[key] = true
-				rows = append(rows, rejectedRow{
+				rows = append(rows, Rejection{
 					file.Batch, time.UnixMicro(file.Time), file.Source, r.Position, string(r.Reason), r.Message,
 					strings.ToValidUTF8(string(r.Bytes), "\uFFFD"), r.Bytes,
 				})
@@ -85,6 +102,8 @@ type batchRow struct {
 	Time      time.Time `json:"time"`
 	Seconds   float64   `json:"seconds"`
 	Read      int64     `json:"read"`
+	Used      int64     `json:"used"`
+	Filtered  int64     `json:"filtered"`
 	Rejected  int64     `json:"rejected"`
 	Unmatched int64     `json:"unmatched"`
 	Written   int64     `json:"written"`
@@ -107,10 +126,7 @@ func batchParts(ctx context.Context, store storage.Store) ([][]completion, error
 func batchRows(_ context.Context, _ storage.Store, done []completion, emit func([]batchRow) error) error {
 	rows := make([]batchRow, len(done))
 	for i, c := range done {
-		rows[i] = batchRow{Batch: c.Batch, Time: time.UnixMicro(c.Time), Seconds: float64(c.Took) / 1e6, Read: c.Read, Unmatched: c.Unmatched, Written: c.Written}
-		for _, n := range c.Rejected {
-			rows[i].Rejected += n
-		}
+		rows[i] = batchRow{c.Batch, time.UnixMicro(c.Time), float64(c.Took) / 1e6, c.Read, c.Used, c.filtered(), total(c.Rejected), c.Unmatched, c.Written}
 	}
 	return emit(rows)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
 )
 
 const (
@@ -61,10 +62,7 @@ func (l *loop) offers(ctx context.Context, known bool) (map[string]Offer, error)
 	want := Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
 	offers, backlog := map[string]Offer{}, map[string][]string{}
 	for _, s := range l.sources {
-		want.Hold = nil
-		if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
-			want.Hold = l.progress.clock(l.readers[at].clock()).Ahead(l.backlog[s.name], maxLead)
-		}
+		want.Hold = l.clockOf(s).Ahead(l.backlog[s.name], maxLead)
 		offer, err := s.Offer(ctx, want)
 		if err == nil && len(offer.Splits) == 0 && len(want.Hold) > 0 {
 			want.Hold = nil // the slow partitions have nothing to give after all
@@ -82,6 +80,14 @@ func (l *loop) offers(ctx context.Context, known bool) (map[string]Offer, error)
 	}
 	l.backlog = backlog
 	return offers, nil
+}
+
+// clockOf returns the first event time that a source is read by, or nil.
+func (l *loop) clockOf(s *namedSource) windows.Clock {
+	if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
+		return l.progress.clock(l.readers[at].clock())
+	}
+	return nil
 }
 
 func (l *loop) checkEnded(offers map[string]Offer) error {

@@ -53,7 +53,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 	if in.EventTime != nil && in.EventTime.Delay < 0 {
 		p.fail(fmt.Errorf("the watermark delay of %s is negative", in.Name))
 	}
-	return &Flow[C]{p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
+	return newFlow(p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
 		number, scan, book := len(b.readers), b.scan(r), b.notebook()
 		b.readers = append(b.readers, r)
 		return rdd.New(b.rc, "read "+in.Name, len(b.plan.Splits[in.Name]), func(t *rdd.Task, split int, emit rdd.Emit[C]) error {
@@ -61,6 +61,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 			rejects := newRejects(b, t, in.Name, number, split)
 			convert := in.Convert(b, g.admit)
 			err := scan.read(t, split, func(decoded *record.Batch) error {
+				rejects.watch(decoded.Origin.Raw)
 				chunk, err := convert(decoded)
 				if err != nil {
 					return err
@@ -76,7 +77,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 			}
 			return err
 		}, scan.parents...)
-	}}
+	})
 }
 
 // gate admits event times up to a limit, and remembers the latest.

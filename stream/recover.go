@@ -81,10 +81,12 @@ func (l *loop) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.save(ctx, opened); err != nil {
+	name, err := l.save(ctx, opened)
+	if err != nil {
 		return err
 	}
 	l.checkpoint = opened
+	l.retain(name, opened)
 	return l.openSinks(ctx)
 }
 
@@ -93,7 +95,7 @@ func newCheckpoint() *checkpoint {
 	_, _ = rand.Read(id[:]) // never fails
 	return &checkpoint{
 		Pipeline: hex.EncodeToString(id[:]), Positions: map[string]json.RawMessage{},
-		progress: progress{Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Alarm: operators.Never},
+		progress: progress{Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Tables: map[string]int64{}, Alarm: operators.Never},
 	}
 }
 
@@ -164,11 +166,17 @@ func (l *loop) takeOver(p *plan) {
 
 // checkReplay compares the replay of a batch with what the log says of its first run.
 func (l *loop) checkReplay(logged, again *completion) error {
-	if l.options.AcceptChanges || logged.Read == again.Read && logged.Written == again.Written && logged.Checksum == again.Checksum {
+	if l.options.AcceptChanges || logged.matches(again) {
 		return nil
 	}
-	return fmt.Errorf("its replay differs from its first run (read %d, was %d; wrote %d, was %d; state %x, was %x): "+
-		"the input, the variables or the program's code have changed since. Start once as before and stop cleanly, "+
-		"or pass --accept-changes to go on from the replay",
-		again.Read, logged.Read, again.Written, logged.Written, again.Checksum, logged.Checksum)
+	return fmt.Errorf("its replay differs from its first run (%s): the input, the variables or the program's code have changed since. "+
+		"Start once as before and stop cleanly, or pass --accept-changes to go on from the replay", logged.difference(again))
+}
+
+func (c *completion) matches(again *completion) bool {
+	return c.Read == again.Read && c.Written == again.Written && c.Checksum == again.Checksum
+}
+
+func (c *completion) difference(again *completion) string {
+	return fmt.Sprintf("read %d, was %d; wrote %d, was %d; state %x, was %x", again.Read, c.Read, again.Written, c.Written, again.Checksum, c.Checksum)
 }

@@ -3,10 +3,13 @@ package stream
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
@@ -34,10 +37,11 @@ type rejectedRecord struct {
 
 // tally counts the records of a split.
 type tally struct {
-	Read     int64
-	Rejected map[record.Reason]int64
-	Streak   int64  // how many of the last were unusable
-	Example  string // the position of one rejected record, and what was wrong
+	Read, Used int64
+	Stored     int64 // bytes
+	Rejected   map[record.Reason]int64
+	Streak     int64  // how many of the last were unusable
+	Example    string // the position of one rejected record, and what was wrong
 }
 
 // rejects stores the records that one task rejects from one split.
@@ -48,12 +52,16 @@ type rejects struct {
 	prefix  string
 	carried int64 // the streak from earlier batches, until a good record ends it
 
+	used    []bool
 	pending rejectedFile
 	size    int
 	files   int
 }
 
-const rejectedFileBytes = 4 << 20
+const (
+	rejectedFileBytes = 4 << 20
+	diskBlock         = 4 << 10 // that even the smallest file takes
+)
 
 func newRejects(b *Batch, t *rdd.Task, source string, reader, split int) *rejects {
 	return &rejects{
@@ -63,11 +71,25 @@ func newRejects(b *Batch, t *rdd.Task, source string, reader, split int) *reject
 	}
 }
 
+// watch takes a run of records before the task sees them.
+func (r *rejects) watch(raw *record.Raw) {
+	r.used = append(r.used, make([]bool, max(0, len(raw.Values)-len(r.used)))...)
+	raw.Used = r.used[:len(raw.Values)]
+}
+
 // collect takes a run of records once the whole task has seen them.
 func (r *rejects) collect(raw *record.Raw) error {
 	r.Read += int64(len(raw.Values))
 	// A record that became several rows may have been rejected for each.
 	slices.SortStableFunc(raw.Rejections, func(a, b record.Rejection) int { return cmp.Compare(a.Index, b.Index) })
+	for _, x := range raw.Rejections {
+		raw.Used[x.Index] = false
+	}
+	for i, used := range raw.Used {
+		if raw.Used[i] = false; used {
+			r.Used++
+		}
+	}
 	next := 0 // the first record that the streak has not seen
 	for _, x := range slices.CompactFunc(raw.Rejections, func(a, b record.Rejection) bool { return a.Index == b.Index }) {
 		if err := r.keep(raw, x); err != nil {
@@ -87,7 +109,7 @@ func (r *rejects) collect(raw *record.Raw) error {
 	if next < len(raw.Values) {
 		r.Streak, r.carried = 0, 0
 	}
-	raw.Rejections = raw.Rejections[:0]
+	raw.Rejections, raw.Used = raw.Rejections[:0], nil
 	return nil
 }
 
@@ -114,10 +136,45 @@ func (r *rejects) flush() error {
 		return nil
 	}
 	err := storage.PutJSON(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d", r.prefix, r.files), r.pending)
+	r.Stored += diskBlock + 2*int64(r.size) // as JSON, with the bytes in base 64
 	r.pending.Records, r.size = r.pending.Records[:0], 0
 	r.files++
 	if errors.Is(err, fs.ErrExist) {
 		return nil // from an earlier attempt at this task
+	}
+	return err
+}
+
+// boundRejected measures rejected/ once the running estimate says that it may be full.
+func (l *loop) boundRejected(ctx context.Context) error {
+	limit := l.options.RejectedBytes
+	if l.progress.RejectedBytes < limit {
+		return nil
+	}
+	names, err := list(ctx, l.store, "rejected")
+	if err == nil {
+		err = l.checkEpoch(ctx)
+	}
+	if l.options.DropRejected {
+		limit -= limit / 4
+	}
+	var size, kept int64
+	for i := len(names) - 1; i >= 0 && err == nil; i-- {
+		var f storage.File
+		if f, err = l.store.Open(ctx, "rejected/"+names[i]); err != nil {
+			break
+		}
+		if size, err = size+max(diskBlock, f.Size()), f.Close(); size < limit {
+			kept = size
+		} else if l.options.DropRejected {
+			err = l.store.Remove(ctx, "rejected/"+names[i])
+		} else {
+			return fmt.Errorf("the rejected records in %s have reached their limit of %s; look at them and move those files away, "+
+				"raise --rejected-limit, or pass --drop-rejected to lose the oldest", l.store.Path("rejected"), humanize.IBytes(uint64(limit)))
+		}
+	}
+	if err == nil {
+		l.progress.RejectedBytes = kept
 	}
 	return err
 }

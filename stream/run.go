@@ -16,6 +16,8 @@ type Program struct {
 	// Text is the program's source, if it has one. It is stored, so that the batches
 	// that it planned can be finished by it after an edit.
 	Text string
+	// Build tells apart the versions of a program that has no text.
+	Build string
 	// Declare declares on p the pipeline that text describes.
 	Declare func(p *Pipeline, text string) error
 }
@@ -48,13 +50,13 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 	if unedited != nil {
 		old, err := declare(rc.Scope("before the edit"), program, *unedited, options)
 		if err == nil {
-			err = old.lead(ctx, d, *unedited, (*loop).finishEdited)
+			err = old.lead(ctx, d, Program{Text: *unedited, Build: program.Build}, (*loop).finishEdited)
 		}
 		if err != nil {
 			return fmt.Errorf("finishing the batches that were planned before the edit: %w", err)
 		}
 	}
-	return current.lead(ctx, d, program.Text, (*loop).serve)
+	return current.lead(ctx, d, program, (*loop).serve)
 }
 
 func declare(rc *rdd.Context, program Program, text string, options *Options) (*Pipeline, error) {
@@ -67,7 +69,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 }
 
 // lead has the driver do its work on the pipeline, and the workers follow.
-func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*loop, context.Context) error) error {
+func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(*loop, context.Context) error) error {
 	defer p.close()
 	p.home = state.NewHome(p.rc.Memory())
 	defer p.home.Close()
@@ -76,7 +78,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*
 		return g.follow(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: text, program: digest(text)}
+	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: digest(program.Text), version: digest(program.Text + program.Build)}
 	l.journal = l.scheduler.Published()
 	err := work(l, ctx)
 	cancel()
@@ -90,7 +92,8 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, text string, work func(*
 // driver is what outlasts one version of the program.
 type driver struct {
 	*ledger
-	history // as it is on disk
+	history              // as it is on disk
+	kept    []Checkpoint // oldest first
 }
 
 func newDriver(ctx context.Context, options *Options) (*driver, error) {
@@ -104,7 +107,11 @@ func newDriver(ctx context.Context, options *Options) (*driver, error) {
 	} else if err == nil {
 		options.Log.Info("starting afresh", "checkpoint", l.store.Path(""))
 	}
-	return &driver{l, h}, err
+	d := &driver{ledger: l, history: h}
+	if err == nil {
+		d.kept, err = Checkpoints(ctx, l.store)
+	}
+	return d, err
 }
 
 // unfinished returns the program that planned the batches after the checkpoint, if

@@ -50,7 +50,7 @@ func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, O
 	results := Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
 		op.state = o.Step(op.state, input, b.plan.Marks[op.id])
 		b.states[op] = op.state
-		return o.Results(witnessed(b.notebook(), op.state))
+		return o.Results(op.witnessed(b.notebook(), op.state))
 	})
 	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op)}
 	for _, c := range in.clocks {
@@ -71,11 +71,11 @@ func (op *operator) advance(before operators.Mark, watermark, now int64) operato
 
 // witnessed tells the driver about each partition of state. A replay is compared with
 // the first run by the checksum of the changes.
-func witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.RDD[operators.State] {
+func (op *operator) witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.RDD[operators.State] {
 	return rdd.New(r.Context(), "checksum", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
 		return r.Partition(t, p).Each(func(s operators.State) error {
 			changed, checksum := s.Changed()
-			book.write(t, p, note{Held: changed + s.ResultBytes(), Checksum: checksum, Alarm: &s.Alarm})
+			book.write(t, p, note{Held: changed + s.ResultBytes(), Checksum: checksum, State: &stateNote{op.id, s.Alarm, s.Size()}})
 			return emit.One(s)
 		})
 	}, r.OneToOne())

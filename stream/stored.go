@@ -29,6 +29,7 @@ type plan struct {
 	Before *completion `json:"before,omitempty"`
 
 	KeepGoing bool `json:"-"`
+	Sample    bool `json:"-"`
 }
 
 // completion is how a batch ended.
@@ -37,6 +38,7 @@ type completion struct {
 	Time      int64                       `json:"time"`
 	Took      int64                       `json:"took"`
 	Read      int64                       `json:"read"`
+	Used      int64                       `json:"used"` // of those read, the records that reached state or a sink
 	Written   int64                       `json:"written"`
 	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
 	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for
@@ -45,20 +47,25 @@ type completion struct {
 	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
 	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
 
-	held     int64             // bytes that it takes until a checkpoint
-	examples map[string]string // by source, of a rejected record
+	held     int64                 // bytes that it takes until a checkpoint
+	stored   int64                 // bytes of rejected records
+	samples  map[string][]string   // by output
+	sizes    map[string]state.Size // by operator
+	examples map[string]string     // by source, of a rejected record
 }
 
 // progress is what the driver carries from batch to batch, beside the sources'
 // positions and the state.
 type progress struct {
-	Batch   int64                     `json:"batch"` // the last that is done
-	Drained bool                      `json:"drained,omitempty"`
-	Clocks  map[string]windows.Clock  `json:"clocks"`
-	Marks   map[string]operators.Mark `json:"marks"` // by operator
-	Alarm   int64                     `json:"alarm"`
-	Streaks map[string]int64          `json:"streaks,omitempty"`
-	Recent  []completion              `json:"recent,omitempty"`
+	Batch         int64                     `json:"batch"` // the last that is done
+	Drained       bool                      `json:"drained,omitempty"`
+	Clocks        map[string]windows.Clock  `json:"clocks"`
+	Marks         map[string]operators.Mark `json:"marks"` // by operator
+	Alarm         int64                     `json:"alarm"`
+	Streaks       map[string]int64          `json:"streaks,omitempty"`
+	Tables        map[string]int64          `json:"tables"`         // the last batch that used each file
+	RejectedBytes int64                     `json:"rejected_bytes"` // on disk, at most
+	Recent        []completion              `json:"recent,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.
@@ -68,6 +75,9 @@ const recentBatches = 100
 type checkpoint struct {
 	Pipeline string `json:"pipeline"`
 	Program  string `json:"program"`
+	// Build differs from that of the checkpoint before after an edit or a rewind.
+	Build string `json:"build"`
+	Time  int64  `json:"time"`
 	progress
 	// Positions also keeps those of sources that the program no longer reads.
 	Positions map[string]json.RawMessage `json:"positions"`
@@ -105,7 +115,11 @@ func (p *progress) advance(plan *plan, done *completion) {
 			p.clock(clock).Observe(partition, latest, plan.Time)
 		}
 	}
+	for _, file := range plan.Tables {
+		p.Tables[file] = plan.Batch
+	}
+	p.RejectedBytes += done.stored
 	brief := *done
-	brief.Latest, brief.Streaks, brief.examples = nil, nil, nil
+	brief.Latest, brief.Streaks, brief.examples, brief.samples, brief.sizes = nil, nil, nil, nil, nil
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
 }

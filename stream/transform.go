@@ -51,7 +51,10 @@ func ForEachRDD[T any](s Stream[T], name string, f func(ctx context.Context, b *
 // them all, since the driver must hear of every record whatever the program reads.
 func valuesOf[T any](b *Batch, r *rdd.RDD[*chunk[T]], name string) (*rdd.RDD[T], *rdd.Action[written]) {
 	values := rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[T]) error {
-		return in.Each(func(c *chunk[T]) error { return emit(c.rows) })
+		return in.Each(func(c *chunk[T]) error {
+			c.origin.MarkUsed()
+			return emit(c.rows)
+		})
 	}).Persist(rdd.InMemory)
 	b.transient = append(b.transient, values.Unpersist)
 	return values, rdd.NewAction(values, name, func(_ *rdd.Task, in rdd.Partition[T]) (w written, err error) {

@@ -54,7 +54,8 @@ func (l *loop) mark(p *plan, offers map[string]Offer) (due bool) {
 			waits = append(waits, w)
 		}
 	}
-	l.tellWaits(waits, due)
+	l.tell(offers, waits)
+	l.logWaits(waits, due)
 	return due || l.progress.Alarm <= p.Time && !l.progress.Drained
 }
 
@@ -91,10 +92,7 @@ func (l *loop) watermark(c lagged, offer Offer, now int64) (t int64, slowest str
 // stallNotice is how long nothing may close before the log says why.
 const stallNotice = time.Minute
 
-func (l *loop) tellWaits(waits []Wait, closing bool) {
-	if l.options.OnPlan != nil {
-		l.options.OnPlan(waits)
-	}
+func (l *loop) logWaits(waits []Wait, closing bool) {
 	if now := l.options.Now(); closing || l.lastClosing.IsZero() {
 		l.lastClosing = now
 	} else if now.Sub(l.lastClosing) >= stallNotice && !slices.Equal(waits, l.waits) {

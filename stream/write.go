@@ -31,7 +31,7 @@ func (p *Pipeline) sinks() []*output {
 // Write sends a flow to a sink. The name identifies the output's markers in the
 // sink, and is unique in the pipeline.
 func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink Sink) {
-	p := flow.pipeline
+	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
 	if u, ok := sink.(Upserter); corrects && (!ok || !u.Upserts()) {
 		p.fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
@@ -49,6 +49,7 @@ func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink Si
 type written struct {
 	Rows    int64
 	Receipt []byte
+	Sample  []string
 }
 
 func (o *output) describe(run identity) Output {
@@ -72,6 +73,9 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written]
 		err = in.Each(func(rows *record.Batch) error {
 			if result.Rows += int64(rows.Len); rows.Len == 0 {
 				return nil
+			}
+			if rows.Origin.MarkUsed(); b.plan.Sample && result.Sample == nil {
+				result.Sample = sample(o.schema, rows)
 			}
 			return w.Write(rows)
 		})

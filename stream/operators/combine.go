@@ -96,6 +96,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 	if err := c.assign(rows); err != nil {
 		return err
 	}
+	rows.Origin.MarkUsed()
 	c.assigned = c.assigned[:0]
 	if c.passing > 0 {
 		return c.pass(rows, accumulate)

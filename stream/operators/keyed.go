@@ -45,6 +45,7 @@ func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() 
 		var value []byte
 		err := in.Each(func(chunk In) error {
 			rows, err := encoder.Load(chunk)
+			rows.Origin.MarkUsed()
 			for i := 0; err == nil && i < rows.Keys.Len(); i++ {
 				t := Never
 				if len(rows.Times) > 0 {

@@ -1,0 +1,172 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+)
+
+// Checkpoint describes one that is kept.
+type Checkpoint struct {
+	Batch int64
+	Time  time.Time
+	Bytes int64 // of its state files, which it may share with others
+	// Pinned ones come just before or after an edit or a rewind, and are not thinned out.
+	Pinned bool
+
+	name, build string
+	files       []string
+}
+
+func summarise(name string, c *checkpoint) Checkpoint {
+	summary := Checkpoint{Batch: c.Batch, Time: time.UnixMicro(c.Time).UTC(), name: name, build: c.Build}
+	for _, s := range c.State {
+		for _, f := range slices.Concat(s.Layers...) {
+			summary.files, summary.Bytes = append(summary.files, f.Name), summary.Bytes+f.Size
+		}
+	}
+	return summary
+}
+
+func pin(all []Checkpoint) {
+	for i := range all {
+		all[i].Pinned = i > 0 && all[i-1].build != all[i].build || i+1 < len(all) && all[i+1].build != all[i].build
+	}
+}
+
+// Checkpoints returns those in a folder that can be read, oldest first.
+func Checkpoints(ctx context.Context, store storage.Store) (all []Checkpoint, err error) {
+	names, err := list(ctx, store, "checkpoints")
+	for _, name := range names {
+		c, err := storage.GetJSON[*checkpoint](ctx, store, "checkpoints/"+name)
+		if _, damaged := errors.AsType[*storage.DamagedError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, summarise("checkpoints/"+name, c))
+	}
+	pin(all)
+	return all, err
+}
+
+// thin keeps the last checkpoint, the pinned ones, and of the others the first in each stretch
+// of time that is about as long as it is old. So a day has about twenty. A pinned one counts
+// as old as the one after it, since that is when it stopped being the last.
+func thin(all []Checkpoint, history time.Duration) (kept []Checkpoint) {
+	pin(all)
+	last := all[len(all)-1]
+	for i, c := range all[:len(all)-1] {
+		age := last.Time.Sub(c.Time)
+		stretch := bits.Len64(uint64(max(0, age/time.Second) / 2))
+		first := len(kept) == 0 || kept[len(kept)-1].Time.Unix()>>stretch != c.Time.Unix()>>stretch
+		if c.Pinned && last.Time.Sub(all[i+1].Time) < history || first && max(0, age) < history {
+			kept = append(kept, c)
+		}
+	}
+	return append(kept, last)
+}
+
+// replayable is how many batches back the log goes at most, once checkpoints cover them.
+const replayable = 1000
+
+// retain adds a checkpoint to the history, and returns what the folder must then keep.
+func (l *loop) retain(name string, c *checkpoint) needs {
+	l.kept = thin(append(l.kept, summarise(name, c)), l.options.History)
+	needed := needs{files: map[string]bool{}, log: c.Batch, input: c.Batch}
+	for _, kept := range l.kept {
+		if needed.files[kept.name] = true; kept.Batch >= c.Batch-replayable {
+			needed.log = min(needed.log, kept.Batch)
+		}
+		for _, file := range kept.files {
+			needed.files[file] = true
+		}
+	}
+	maps.DeleteFunc(l.progress.Tables, func(_ string, lastUse int64) bool { return lastUse <= needed.log })
+	tables := slices.AppendSeq(slices.Collect(maps.Keys(l.progress.Tables)), maps.Values(l.tables))
+	for _, p := range l.plans {
+		tables = slices.AppendSeq(tables, maps.Values(p.Tables))
+	}
+	for _, b := range l.batches {
+		tables = slices.AppendSeq(tables, maps.Values(b.plan.Tables))
+	}
+	for _, file := range tables {
+		needed.files[file] = true
+	}
+	if l.options.OnCheckpoint != nil {
+		l.options.OnCheckpoint(slices.Clone(l.kept))
+	}
+	return needed
+}
+
+// Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
+// that is early enough, and returns that. The next run processes the input again from there, under
+// new batch numbers. A sink that replaces rows by key is so corrected; any other gets those rows
+// a second time, which needs acceptDuplicates. A driver that is running is fenced off.
+func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoint) bool, acceptDuplicates bool) (to Checkpoint, err error) {
+	options, err := o.withDefaults()
+	if err != nil {
+		return to, err
+	}
+	p, err := declare(rdd.Local(), program, program.Text, options)
+	if err != nil {
+		return to, err
+	}
+	defer p.close()
+	for _, o := range p.outputs {
+		if u, ok := o.sink.(Upserter); !acceptDuplicates && (!ok || !u.Upserts()) {
+			return to, fmt.Errorf("%s does not replace rows by key, so it would keep the rows that were written since, beside the new ones; "+
+				"remove them from it, and pass --accept-duplicates", o.name)
+		}
+	}
+	if _, err := choose(ctx, options.Checkpoint, early); err != nil {
+		return to, err // before a running driver is fenced off for nothing
+	}
+
+	l, err := claim(ctx, options.Checkpoint)
+	if err != nil {
+		return to, err
+	}
+	if to, err = choose(ctx, l.store, early); err != nil {
+		return to, err
+	}
+	c, err := storage.GetJSON[*checkpoint](ctx, l.store, to.name)
+	if err != nil {
+		return to, err
+	}
+	h, err := readHistory(ctx, l.store)
+	if err != nil {
+		return to, err
+	}
+	// The sinks' markers never go back, so neither do the batch numbers.
+	c.Batch, c.Recent, c.Tables, c.RejectedBytes = h.checkpoint.Batch+int64(len(h.plans)), h.checkpoint.Recent, h.checkpoint.Tables, h.checkpoint.RejectedBytes
+	c.Build, c.Time = fmt.Sprint("rewound in epoch ", l.epoch), options.Now().UnixMicro()
+	_, err = l.save(ctx, c)
+	return to, err
+}
+
+func choose(ctx context.Context, store storage.Store, early func(Checkpoint) bool) (Checkpoint, error) {
+	all, err := Checkpoints(ctx, store)
+	if err != nil {
+		return Checkpoint{}, err
+	} else if len(all) == 0 {
+		return Checkpoint{}, fmt.Errorf("%s has no checkpoint", store.Path(""))
+	}
+	var kept []string
+	for _, c := range slices.Backward(all) {
+		if early(c) {
+			return c, nil
+		}
+		kept = append(kept, fmt.Sprintf("batch %d at %s", c.Batch, c.Time.Format(time.RFC3339)))
+	}
+	return Checkpoint{}, fmt.Errorf("no checkpoint that early is kept; there are: %s", strings.Join(kept, ", "))
+}

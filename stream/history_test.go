@@ -1,0 +1,124 @@
+package stream_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streamd/streamd/stream"
+)
+
+func TestHistoryIsThinnedAndKeepsWhatCameBeforeAnEdit(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History, r.options.BatchRecords = 24*time.Hour, 1
+	r.options.OnBatch = func(stream.Report) { r.now = r.now.Add(10 * time.Minute) }
+	var kept []stream.Checkpoint
+	r.options.OnCheckpoint = func(all []stream.Checkpoint) { kept = all }
+	r.feed(slices.Repeat([]string{at(1, "a", 1)}, 101)...)
+	r.text = "edited"
+	r.feed(slices.Repeat([]string{at(1, "a", 1)}, 100)...)
+	pinned := slices.ContainsFunc(kept, func(c stream.Checkpoint) bool { return c.Pinned && c.Batch == 101 })
+	if age := r.now.Sub(kept[0].Time); !pinned || len(kept) > 25 || age > 24*time.Hour || age < 12*time.Hour || len(r.files("checkpoints")) != len(kept) {
+		t.Errorf("%d files, for %+v", len(r.files("checkpoints")), kept)
+	}
+}
+
+func TestRewindUndoesABadDeploy(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History, r.latest = time.Hour, true
+	scaled(r, func(text string) int64 { return int64(len(text)) })
+	r.text = "x"
+	r.feed()
+	r.text, r.now = "too long", r.now.Add(time.Minute)
+	deployed := r.now
+	r.feed(at(4, "a", 1), at(5, "a", 1))
+	r.want(sum{0, "a", 19})
+
+	r.text, r.now = "y", r.now.Add(time.Minute)
+	rewind := func(before time.Time) (stream.Checkpoint, error) {
+		return stream.Rewind(t.Context(), r.program(), r.options, func(c stream.Checkpoint) bool { return c.Time.Before(before) }, false)
+	}
+	if _, err := rewind(deployed); err == nil || !strings.Contains(err.Error(), "--accept-duplicates") {
+		t.Fatalf("a sink that appends gave %v", err)
+	}
+	r.sink.Keyed = true
+	if _, err := rewind(hour); err == nil || !strings.Contains(err.Error(), "batch 3 at") {
+		t.Fatalf("too early a time gave %v", err)
+	}
+	if to, err := rewind(deployed); err != nil || to.Batch != 3 {
+		t.Fatalf("rewound to %+v, %v", to, err)
+	}
+	r.feed()
+	r.want(sum{0, "a", 5})
+}
+
+func TestReplayShowsAnyRDDAndNamesWhatIsNotDeterministic(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History, r.options.BatchRecords = time.Hour, 2
+	noise := func() int64 { return 0 }
+	r.declare = func(p *stream.Pipeline, _ string) {
+		r.write(sums(stream.Map(r.events(p), func(e event) event { e.Value += noise(); return e }), "sums", 0))
+	}
+	r.feed(at(1, "a", 1), at(2, "a", 2), at(3, "a", 4), "{", at(5, "a", 8))
+	files, rows := fmt.Sprint(r.files("rejected"), r.files("state"), r.files("epochs")), len(r.sink.Rows())
+	replay := func() error {
+		replay, err := stream.OpenReplay(t.Context(), r.program(), r.options, 2)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer replay.Close()
+		if tables := replay.Tables(-1); noise() == 0 {
+			if got := r.rows(tables, tables[len(tables)-1].Name, []string{"k", "sum"}); !slices.Equal(got, []string{"a 7"}) {
+				t.Errorf("the output of batch 2 is %v", got)
+			}
+			if got := r.rows(replay.Tables(0), "rdd_1", []string{"value"}); !slices.Equal(got, []string{at(3, "a", 4)}) {
+				t.Errorf("its input is %v", got)
+			}
+		}
+		return replay.Verify(t.Context())
+	}
+	if err := replay(); err != nil {
+		t.Error(err)
+	}
+	noise = func() int64 { return 1 }
+	if err := replay(); err == nil || !strings.Contains(err.Error(), "not with the first run") {
+		t.Errorf("changed code gave %v", err)
+	}
+	noise = func() int64 { return 1 + rand.Int64N(1<<40) }
+	if err := replay(); err == nil || !strings.Contains(err.Error(), "map [batch 2#2] at history_test.go:") {
+		t.Errorf("random code gave %v", err)
+	}
+	if files != fmt.Sprint(r.files("rejected"), r.files("state"), r.files("epochs")) || rows != len(r.sink.Rows()) {
+		t.Error("a replay wrote something")
+	}
+}
+
+func TestRejectedRecordsAreBoundedOnDisk(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.RejectedBytes, r.options.BatchRecords = 40<<10, 1
+	r.topic.Append(0, slices.Repeat([]string{"{"}, 30)...)
+	if r.fails("40 KiB", "--drop-rejected"); len(r.files("rejected")) != 10 {
+		t.Errorf("it stopped at %d files", len(r.files("rejected")))
+	}
+	r.options.DropRejected = true
+	r.feed()
+	if kept := r.own("streamd.rejected", "position"); len(kept) > 10 || kept[len(kept)-1] != "[0]@29" {
+		t.Errorf("it kept %v", kept)
+	}
+}
+
+func TestEveryRecordIsUsedFilteredOrRejected(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		twice := stream.FlatMap(r.events(p), func(e event, emit func(event)) { emit(e); emit(e) })
+		r.write(sums(stream.Filter(twice, func(e event) bool { return e.Key == "a" }), "sums", time.Minute))
+	}
+	r.feed(at(100, "a", 1))
+	r.feed(at(101, "a", 1), at(102, "a", 1), at(103, "b", 1), at(1, "a", 1), "{")
+	if got := r.own("streamd.batches", "read", "used", "filtered", "rejected"); got[len(got)-1] != "5 2 1 2" {
+		t.Errorf("read, used, filtered and rejected: %v", got)
+	}
+}
