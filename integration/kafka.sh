@@ -7,9 +7,12 @@
 # It needs Java 17 or later, and Maven to fetch Kafka into .cache/ the first time.
 # STREAMD_KAFKA_HEAP sets the heap (512m). SIGUSR1 to `serve` kills the broker and
 # starts it again on the same data.
+#
+# Under `run`, STREAMD_TEST_SASL_BROKERS is a second listener, which checks ACLs and takes
+# PLAIN, SCRAM and unsigned OAUTHBEARER logins, and STREAMD_TEST_KAFKA_JARS is Java's client.
 set -euo pipefail
 
-here=$(cd "$(dirname "$0")" && pwd)
+source "$(dirname "$0")/server.sh"
 pom=$here/kafka/pom.xml
 jars=$here/../.cache/kafka-$(cksum <"$pom" | cut -d' ' -f1)
 
@@ -22,18 +25,9 @@ fetch() {
 	mv "$jars.$$" "$jars"
 }
 
-listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
-
-# Prints an unused port below the range that outgoing connections draw from.
-free_port() {
-	local port
-	while port=$((20000 + RANDOM % 10000)) && { [[ $port == "${1:-}" ]] || listening "$port"; }; do :; done
-	echo "$port"
-}
-
 configure() {
-	local controller
-	controller=$(free_port "$port")
+	local controller security=org.apache.kafka.common.security
+	controller=$(free_port "$port" "${sasl_port:-}")
 	cat >"$data/server.properties" <<-END
 		process.roles=broker,controller
 		node.id=1
@@ -55,6 +49,16 @@ configure() {
 		transaction.state.log.min.isr=1
 		transaction.state.log.num.partitions=2
 		transaction.state.log.replication.factor=1
+	END
+	[[ -z ${sasl_port:-} ]] || cat >>"$data/server.properties" <<-END
+		listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller,SASL_PLAINTEXT://127.0.0.1:$sasl_port
+		listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT
+		authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+		super.users=User:ANONYMOUS;User:admin
+		sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
+		listener.name.sasl_plaintext.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_admin="only-for-tests";
+		listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
+		listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=$security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="admin";
 	END
 	"${java[@]}" kafka.tools.StorageTool format --config "$data/server.properties" \
 		--cluster-id c3RyZWFtZC10ZXN0LWthZg >>"$data/output" 2>&1 || fail "could not format its data folder"
@@ -109,8 +113,9 @@ java=(java "-Xmx${STREAMD_KAFKA_HEAP:-512m}" -XX:+UseSerialGC -cp "$jars/*"
 
 if [[ ${1:-} == run && $# -gt 1 ]]; then
 	port=$(free_port)
+	sasl_port=$(free_port "$port")
 	start
-	STREAMD_TEST_BROKERS=127.0.0.1:$port "${@:2}"
+	STREAMD_TEST_BROKERS=127.0.0.1:$port STREAMD_TEST_SASL_BROKERS=127.0.0.1:$sasl_port STREAMD_TEST_KAFKA_JARS=$jars "${@:2}"
 elif [[ ${1:-} == serve && $# -le 2 ]]; then
 	port=${2:-9092}
 	((port > 0)) || port=$(free_port)

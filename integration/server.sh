@@ -5,10 +5,10 @@ here=$(cd "$(dirname "$0")" && pwd)
 
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
-# Prints an unused port, other than $1, below the range that outgoing connections draw from.
+# Prints an unused port, other than those given, below the range that outgoing connections draw from.
 free_port() {
 	local port
-	while port=$((20000 + RANDOM % 10000)) && { [[ $port == "${1:-}" ]] || listening "$port"; }; do :; done
+	while port=$((20000 + RANDOM % 10000)) && { [[ " $* " == *" $port "* ]] || listening "$port"; }; do :; done
 	echo "$port"
 }
 

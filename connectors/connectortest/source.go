@@ -176,7 +176,7 @@ func held(r *reading) {
 		hold[p.Name] = true
 	}
 	offer := r.offer(source, stream.Want{Records: 100, Hold: hold})
-	if len(offer.Splits) > 0 || !slices.ContainsFunc(offer.Partitions, func(p stream.Partition) bool { return p.Backlog }) {
+	if len(offer.Splits) > 0 || !slices.ContainsFunc(offer.Partitions, func(p stream.Partition) bool { return p.Backlog && p.Lag > 0 }) {
 		r.Errorf("with every partition held and records unread, the offer is %+v", offer)
 	}
 }

@@ -1,129 +1,116 @@
-// Package files reads JSON and CSV files, as a table or a stream, and writes JSON
-// files exactly once.
+// Package files reads JSON, CSV, Parquet and text files, as a table or a stream, and
+// writes them exactly once, on a local or shared disk or on S3.
 package files
 
 import (
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
+	"context"
+	"fmt"
 
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/csv"
+	"github.com/streamd/streamd/record/parquet"
+	"github.com/streamd/streamd/record/plain"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
 
-// JSON is USING json.
-var JSON = table.Connector{
-	Name:    "json",
-	Options: []string{"path", "ordered", "encoding", "epoch", "dates", "roll_size", "roll_age"},
-	Source: func(spec table.Spec) (stream.Source, error) {
-		o := options{Spec: spec}
-		return JSONSource(o.source()), o.err
-	},
-	Sink: func(spec table.Spec) (stream.Sink, error) {
-		o := options{Spec: spec}
-		return JSONSink(SinkConfig{Path: o.path(), RollBytes: o.size("roll_size"), RollAge: o.duration("roll_age")}), o.err
-	},
-}
+// What USING can name.
+var (
+	JSON    = connector(jsonFiles, JSONSource, "encoding")
+	CSV     = connector(csvFiles, CSVSource, "encoding", "decimal", "header", "sep", "delimiter", "nullvalue")
+	Parquet = connector(parquetFiles, ParquetSource, "compression")
+	Text    = connector(textFiles, TextSource, "encoding")
+)
 
-// CSV is USING csv.
-var CSV = table.Connector{
-	Name:    "csv",
-	Options: []string{"path", "ordered", "encoding", "epoch", "dates", "decimal", "header", "sep", "delimiter", "nullvalue"},
-	Source: func(spec table.Spec) (stream.Source, error) {
-		o := options{Spec: spec}
-		config := o.source()
-		config.Header = csv.Header(o.choice("header", "auto", "true", "false"))
-		config.Separator, config.Null = o.separator(), spec.Options["nullvalue"]
-		return CSVSource(config), o.err
-	},
-}
+// kind is a format of files, by its name in USING.
+type kind string
 
-// options reads a table's options and keeps the first error.
-type options struct {
-	table.Spec
-	err error
-}
+const (
+	jsonFiles    kind = "json"
+	csvFiles     kind = "csv"
+	parquetFiles kind = "parquet"
+	textFiles    kind = "text"
+)
 
-func (o *options) note(err error) {
-	if o.err == nil {
-		o.err = err
+func connector(k kind, newSource func(SourceConfig) stream.Source, options ...string) table.Connector {
+	c := table.Connector{
+		Name: string(k),
+		Options: append(options, "path", "ordered", "touched", "epoch", "dates", "partition_by", "roll_size", "roll_age",
+			"endpoint", "region", "access_key", "secret_key", "session_token"),
+		Source: func(spec table.Spec) (stream.Source, error) {
+			config, err := sourceConfig(spec)
+			return newSource(config), err
+		},
+		Sink: func(spec table.Spec) (stream.Sink, error) {
+			config, err := sinkConfig(spec)
+			if err == nil {
+				_, err = config.layoutOf(k, spec.Columns)
+			}
+			return newSink(k, config), err
+		},
 	}
-}
-
-func (o *options) wrong(name, problem string) {
-	o.note(&table.OptionError{Name: name, Problem: problem + ", not " + strconv.Quote(o.Options[name])})
-}
-
-func (o *options) source() SourceConfig {
-	notation, err := record.NotationOf(o.Options.OneOf)
-	o.note(err)
-	config := SourceConfig{
-		Path: o.path(), Columns: o.Columns, Ordered: o.choice("ordered", "false", "true") == 1, Encoding: o.Options["encoding"],
-		Notation: notation,
+	sampled := c
+	c.Infer = func(ctx context.Context, spec table.Spec) (record.Schema, error) {
+		return inferColumns(ctx, sampled, spec)
 	}
-	if _, err := htmlindex.Get(config.Encoding); err != nil && config.Encoding != "" {
-		o.wrong("encoding", "must be a character set such as 'windows-1252'")
-	}
-	return config
+	return c
 }
 
-func (o *options) path() string {
-	path, err := o.Options.Required("path")
-	o.note(err)
-	if strings.Contains(path, "://") {
-		o.note(&table.OptionError{Name: "path", Problem: "must be a local path, not a URL"})
+func sourceConfig(spec table.Spec) (SourceConfig, error) {
+	o := &option.Reader{Spec: spec}
+	c := SourceConfig{
+		Columns: o.Columns, Ordered: o.Bool("ordered"), IgnoreTouched: o.OneOf("touched", "fail", "ignore") == "ignore",
+		Encoding: o.Options["encoding"], Notation: o.Notation(),
+		Header: csv.Header(o.Choice("header", "auto", "true", "false")), Separator: o.Separator(), Null: o.Options["nullvalue"],
 	}
-	if filepath.IsAbs(path) {
-		return path
+	c.Path, c.S3 = location(o)
+	if _, err := htmlindex.Get(c.Encoding); err != nil && c.Encoding != "" {
+		o.Wrong("encoding", "a character set such as 'windows-1252'")
 	}
-	return filepath.Join(o.Dir, path)
+	return c, o.Err
 }
 
-// choice returns the position of an option's value among choices, the first of which is its default.
-func (o *options) choice(name string, choices ...string) int {
-	value, err := o.Options.OneOf(name, choices...)
-	o.note(err)
-	return max(0, slices.Index(choices, value))
-}
-
-func (o *options) separator() byte {
-	for _, name := range []string{"sep", "delimiter"} {
-		value, given := o.Options[name]
-		switch {
-		case !given:
-		case value == `\t`:
-			return '\t'
-		case len(value) == 1 && !strings.ContainsAny(value, "\"\r\n\x00"):
-			return value[0]
-		default:
-			o.wrong(name, "must be one ASCII character other than a quote")
+func sinkConfig(spec table.Spec) (SinkConfig, error) {
+	o := &option.Reader{Spec: spec}
+	c := SinkConfig{
+		RollBytes: o.Size("roll_size"), RollAge: o.Duration("roll_age"), PartitionBy: o.List("partition_by"),
+		NoHeader: o.OneOf("header", "auto", "true", "false") == "false", Compression: o.OneOf("compression", parquet.Codecs...),
+	}
+	c.Path, c.S3 = location(o)
+	if separator := o.Separator(); separator != 0 && separator != ',' {
+		o.Note(option.Errorf("sep", "is only for reading: CSV is written with commas"))
+	}
+	for _, name := range []string{"encoding", "decimal", "nullvalue"} {
+		if _, given := o.Options[name]; given {
+			o.Note(option.Errorf(name, "is only for reading"))
 		}
 	}
-	return 0
+	return c, o.Err
 }
 
-func (o *options) duration(name string) time.Duration {
-	value, given := o.Options[name]
-	d, err := time.ParseDuration(value)
-	if given && (err != nil || d <= 0) {
-		o.wrong(name, "must be a duration such as '30s' or '5m'")
+func location(o *option.Reader) (string, S3Config) {
+	_, err := o.Options.Required("path")
+	o.Note(err)
+	path, s3 := o.Path("path"), S3Config{
+		Endpoint: o.Options["endpoint"], Region: o.Options["region"],
+		AccessKey: o.Options["access_key"], SecretKey: o.Options["secret_key"], SessionToken: o.Options["session_token"],
 	}
-	return d
+	if _, err := storage.OpenTree(path, s3); err != nil {
+		o.Note(option.Errorf("path", "cannot be used: %v", err))
+	}
+	if (s3.AccessKey == "") != (s3.SecretKey == "") {
+		o.Note(option.Errorf("secret_key", "and access_key go together"))
+	}
+	return path, s3
 }
 
-func (o *options) size(name string) int64 {
-	value, given := o.Options[name]
-	digits := strings.TrimRight(strings.ToLower(value), "kmgib ")
-	shift, known := map[string]int{"": 0, "kb": 10, "kib": 10, "mb": 20, "mib": 20, "gb": 30, "gib": 30}[strings.TrimSpace(strings.ToLower(value)[len(digits):])]
-	n, err := strconv.ParseInt(digits, 10, 32)
-	if given && (err != nil || !known || n <= 0) {
-		o.wrong(name, "must be a size such as '64MB'")
+func checkText(columns record.Schema) error {
+	if err := plain.Check(columns); err != nil {
+		return fmt.Errorf("a table of text %w", err)
 	}
-	return n << shift
+	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"github.com/streamd/streamd/stream"
 )
 
-// SinkOn returns a sink whose hidden files go through the given stores.
-func SinkOn(c SinkConfig, newStore func(folder string) storage.Store) stream.Sink {
-	s := JSONSink(c).(*sink)
-	s.newStore = newStore
+// SinkOn returns a sink of JSON whose files go through the given tree.
+func SinkOn(c SinkConfig, tree storage.Tree) stream.Sink {
+	s := newSink(jsonFiles, c)
+	s.tree = func() (storage.Tree, error) { return tree, nil }
 	return s
 }

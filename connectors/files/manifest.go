@@ -17,6 +17,7 @@ type manifest struct {
 	Epoch   int64     `json:"epoch"`
 	Batch   int64     `json:"batch"`   // the last that had rows
 	Pending []segment `json:"pending"` // committed, and not yet rolled
+	Layout  layout    `json:"layout"`  // of the pending segments
 	// Moves are the last roll's. Each is done once its segment is gone, so a file
 	// that a reader has taken away is never published again.
 	Moves []move    `json:"moves"`
@@ -33,19 +34,21 @@ type move struct {
 
 const manifestFolder = "manifests"
 
-func manifestName(number int64) string { return fmt.Sprintf("%s/%020d", manifestFolder, number) }
+func (h hidden) manifestName(number int64) string {
+	return h.name(manifestFolder, fmt.Sprintf("%020d", number))
+}
 
 var errFenced = errors.New("another driver of this pipeline has taken over")
 
 // loadManifest returns the latest manifest, or an empty one.
-func loadManifest(ctx context.Context, store storage.Store) (manifest, error) {
+func loadManifest(ctx context.Context, store hidden) (manifest, error) {
 	for tried := int64(-1); ; {
 		numbers, err := manifestNumbers(ctx, store)
 		if err != nil || len(numbers) == 0 {
 			return manifest{}, err
 		}
 		latest := numbers[len(numbers)-1]
-		m, err := storage.GetJSON[manifest](ctx, store, manifestName(latest))
+		m, err := storage.GetJSON[manifest](ctx, store, store.manifestName(latest))
 		if m.number = latest; !errors.Is(err, fs.ErrNotExist) || latest == tried {
 			return m, err
 		}
@@ -53,8 +56,8 @@ func loadManifest(ctx context.Context, store storage.Store) (manifest, error) {
 	}
 }
 
-func manifestNumbers(ctx context.Context, store storage.Store) (numbers []int64, err error) {
-	names, err := store.List(ctx, manifestFolder)
+func manifestNumbers(ctx context.Context, store hidden) (numbers []int64, err error) {
+	names, err := store.List(ctx, store.name(manifestFolder, ""))
 	for _, name := range names {
 		if n, err := strconv.ParseInt(name, 10, 64); err == nil {
 			numbers = append(numbers, n)
@@ -64,9 +67,9 @@ func manifestNumbers(ctx context.Context, store storage.Store) (numbers []int64,
 }
 
 // save makes m the successor of the manifest that it was copied from, and removes those before.
-func (m *manifest) save(ctx context.Context, store storage.Store) error {
+func (m *manifest) save(ctx context.Context, store hidden) error {
 	m.number++
-	if err := storage.PutJSON(ctx, store, manifestName(m.number), m); errors.Is(err, fs.ErrExist) {
+	if err := storage.PutJSON(ctx, store, store.manifestName(m.number), m); errors.Is(err, fs.ErrExist) {
 		return errFenced
 	} else if err != nil {
 		return err
@@ -80,7 +83,7 @@ func (m *manifest) save(ctx context.Context, store storage.Store) error {
 		return errFenced
 	}
 	for _, n := range numbers[:len(numbers)-1] {
-		if err := store.Remove(ctx, manifestName(n)); err != nil {
+		if err := store.Remove(ctx, store.manifestName(n)); err != nil {
 			return err
 		}
 	}

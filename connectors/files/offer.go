@@ -1,14 +1,15 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"math"
+	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
@@ -31,6 +32,9 @@ func (s *source) Offer(ctx context.Context, want stream.Want) (stream.Offer, err
 	}
 	if err := o.gather(ctx); err != nil {
 		return stream.Offer{}, err
+	}
+	if o.partition.Backlog {
+		o.partition.Lag = o.lag()
 	}
 	splits, err := o.splits()
 	return stream.Offer{Splits: splits, Partitions: []stream.Partition{o.partition}}, err
@@ -92,11 +96,14 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 	if err != nil || from == e.Size {
 		return err
 	}
+	if o.format == nil {
+		return o.addRowGroups(f, e, from, rest)
+	}
 	final, err := o.finished(ctx, f, e)
 	if err != nil {
 		return err
 	}
-	least, err := o.format.check(f)
+	least, err := o.format.check(f, e.Name)
 	if err != nil {
 		if final || len(f.Head) == textfile.HeadBytes || textfile.EndsLine(f.Head) {
 			return err
@@ -121,15 +128,13 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !same || e.Size < read.To || e.Size > read.To && !f.Plain() {
+	if !same || e.Size < read.To || e.Size > read.To && !f.Plain() || o.format == nil && e.Size != read.Size {
 		return 0, errors.New("it has changed since it was read; " + wayOut)
 	}
 	if e.Size == read.To {
-		if e.Size > 2*textfile.SampleBytes {
-			slog.Warn("a file was modified after it was read; its size, start and end are the same, so it is not read again", "file", f.Path)
-		}
-		read.Modified = e.Modified.UnixNano()
-		o.read[e.Name] = read
+		return read.To, o.touched(e, read)
+	}
+	if o.format == nil {
 		return read.To, nil
 	}
 	var seam [2]byte
@@ -151,6 +156,7 @@ func (o *offer) sizeSplits(rest []storage.Entry, recordBytes int64) {
 	if total/recordBytes > o.room {
 		total = o.room * recordBytes
 	}
+	o.recordBytes = recordBytes
 	tasks := int64(max(1, o.want.Tasks))
 	rounds := total/(tasks*maxSplit) + 1
 	// The margin keeps an error in the estimate from leaving a task for the remainder.
@@ -179,15 +185,24 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, 
 			o.hold(e, from)
 			return nil
 		}
-		sum, err := f.Fingerprint(to)
-		if err != nil {
+		if err := o.addPiece(f, e, from, to); err != nil {
 			return err
 		}
-		last := &o.pieces[len(o.pieces)-1]
-		*last = append(*last, piece{e.Name, from, progress{to, sum, e.Modified.UnixNano()}})
-		o.filled, o.room, from = o.filled+to-from, o.room-max(1, (to-from)/recordBytes), to
+		o.room, from = o.room-max(1, (to-from)/recordBytes), to
 	}
 	return nil
+}
+
+// addPiece adds to the last split.
+func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err error) {
+	p := piece{e.Name, from, progress{To: to, Modified: e.Modified.UnixNano()}}
+	if o.format == nil {
+		p.Size = e.Size
+	}
+	p.Sum, err = f.Fingerprint(to)
+	last := &o.pieces[len(o.pieces)-1]
+	*last, o.filled = append(*last, p), o.filled+to-from
+	return err
 }
 
 // cut returns the first end of a record from target on, or else the last one before it.
@@ -197,6 +212,18 @@ func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, er
 		to = f.Size
 	}
 	return to, err
+}
+
+// lag estimates the records beyond the offer, from the size of those in the last file that was looked into.
+func (o *offer) lag() int64 {
+	var left int64
+	for _, e := range o.listing {
+		left += max(0, e.Size-o.read[e.Name].To)
+	}
+	for _, p := range slices.Concat(o.pieces...) {
+		left -= p.To - p.From
+	}
+	return max(1, left/cmp.Or(o.recordBytes, 100))
 }
 
 func (o *offer) splits() (splits []stream.Split, err error) {

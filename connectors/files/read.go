@@ -25,11 +25,14 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	if err != nil {
 		return err
 	}
-	r := reader{source: s, decoder: s.format.decoder(columns), emit: emit}
-	defer r.decoder.release()
+	r := reader{source: s}
+	defer r.releaseDecoder()
 	r.raw.Locate = r.locate
 	for _, r.piece = range pieces {
-		if err := r.readPiece(ctx, root.Tree); err != nil {
+		if r.emit, err = withFolders(r.piece.Name, columns, s.config.Notation, emit); err != nil {
+			return fmt.Errorf("%s: %w", root.Tree.Path(r.piece.Name), err)
+		}
+		if err := r.readPiece(ctx, root.Tree, stored(r.piece.Name, columns)); err != nil {
 			return err
 		}
 	}
@@ -40,6 +43,7 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 type reader struct {
 	*source
 	decoder decoder
+	columns record.Schema // of the decoder
 	emit    func(*record.Batch) error
 
 	piece piece
@@ -51,9 +55,16 @@ type reader struct {
 	rawLines []int64 // for each record, the lines of the piece before it
 }
 
-func (r *reader) readPiece(ctx context.Context, tree storage.Tree) (err error) {
+const wayOut = "put it back as it was, or start again with a new checkpoint"
+
+func (r *reader) releaseDecoder() {
+	if r.decoder != nil {
+		r.decoder.release()
+	}
+}
+
+func (r *reader) readPiece(ctx context.Context, tree storage.Tree, columns record.Schema) (err error) {
 	path := tree.Path(r.piece.Name)
-	const wayOut = "put it back as it was, or start again with a new checkpoint"
 	if r.file, err = textfile.Open(ctx, tree, r.piece.Name, r.piece.To, r.config.Encoding); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is gone, but a batch still needs it; %s", path, wayOut)
 	} else if err != nil {
@@ -65,7 +76,19 @@ func (r *reader) readPiece(ctx context.Context, tree storage.Tree) (err error) {
 	} else if !same {
 		return fmt.Errorf("%s has changed, but a batch still needs it; %s", path, wayOut)
 	}
-	start, skip, err := r.decoder.begin(r.file)
+	if r.format == nil {
+		return r.readRowGroups(ctx, columns)
+	}
+	if r.decoder == nil || !r.columns.Equal(columns) {
+		r.releaseDecoder()
+		r.decoder, r.columns = r.format.decoder(columns), columns
+	}
+	return r.readText(ctx)
+}
+
+func (r *reader) readText(ctx context.Context) error {
+	path := r.file.Path
+	start, skip, err := r.decoder.begin(r.file, r.piece.Name)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -110,7 +133,7 @@ func (r *reader) readBuffer(s *textfile.Scanner, start int64, skip func([]byte) 
 			line = bytes.TrimPrefix(line, textfile.ByteOrderMark)
 		}
 		line = textfile.TrimLineEnd(line)
-		if offset >= start && !blank(line) && (skip == nil || !skip(line)) {
+		if offset >= start && !skip(line) {
 			r.raw.Values, r.rawLines = append(r.raw.Values, line), append(r.rawLines, r.line)
 		}
 		if r.line++; r.frame != nil && bytes.IndexByte(line, r.file.Newline) >= 0 {
@@ -122,10 +145,6 @@ func (r *reader) readBuffer(s *textfile.Scanner, start int64, skip func([]byte) 
 			}
 		}
 	}
-}
-
-func blank(line []byte) bool {
-	return len(line) == 0 || line[0] <= ' ' && len(bytes.TrimSpace(line)) == 0
 }
 
 func (r *reader) flush() error {

@@ -1,20 +1,20 @@
 package files
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
+	"maps"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/streamd/streamd/internal/storage"
 )
-
-func (s *sink) segmentPath(name string) string { return s.store.Path(path.Join(segmentFolder, name)) }
 
 func sizeOf(segments []segment) (size int64) {
 	for _, s := range segments {
@@ -23,6 +23,9 @@ func sizeOf(segments []segment) (size int64) {
 	return size
 }
 
+// fairFile is the size from which rows make a file by themselves, and are not worth copying.
+func fairFile(rollBytes int64) int64 { return rollBytes / 16 }
+
 // roll makes the pending segments visible: it joins them, logs where they go, and moves them there.
 func (s *sink) roll(ctx context.Context) error {
 	s.stopTimer()
@@ -30,69 +33,139 @@ func (s *sink) roll(ctx context.Context) error {
 	if len(m.Pending) == 0 {
 		return s.sweep(ctx)
 	}
-	// A segment that makes a fair file by itself is not worth copying.
-	large := func(seg segment) bool { return seg.Size >= s.config.RollBytes/16 }
-	for m.Moves = nil; len(m.Pending) > 0; {
-		n := slices.IndexFunc(m.Pending, large)
-		if n < 0 {
-			n = len(m.Pending)
-		}
-		n = max(n, 1)
-		joined, err := s.join(m.Pending[:n])
-		if err != nil {
+	j := joiner{sink: s, ctx: ctx, parts: map[string][]part{}}
+	for _, seg := range m.Pending {
+		if err := j.add(seg); err != nil {
 			return err
 		}
-		m.Stamp = time.UnixMilli(max(time.Now().UnixMilli(), m.Stamp.UnixMilli()+1)).UTC()
-		m.Moves = append(m.Moves, move{joined, m.Stamp.Format("20060102T150405.000Z") + "-" + s.writer + ".jsonl"})
-		m.Pending = m.Pending[n:]
 	}
-	if err := m.save(ctx, s.store); err != nil {
+	if err := j.joinAll(); err != nil {
 		return err
 	}
-	if err := s.publish(); err != nil {
+	m.Pending = nil
+	if err := m.save(ctx, s.hidden); err != nil {
+		return err
+	}
+	if err := s.publish(ctx); err != nil {
 		return err
 	}
 	return s.sweep(ctx)
 }
 
-// join returns the name of one segment that holds the given ones.
-func (s *sink) join(segments []segment) (string, error) {
-	if only := segments[0]; len(segments) == 1 {
-		info, err := os.Stat(s.segmentPath(only.Name))
-		if err == nil && info.Size() != only.Size {
-			err = &storage.DamagedError{Path: s.segmentPath(only.Name), Err: errors.New("its size has changed")}
-		}
-		return only.Name, err
-	}
-	w := newSegment(s.store.Path(segmentFolder), s.manifest.Epoch, s.manifest.Batch)
-	for _, seg := range segments {
-		if err := w.add(seg); err != nil {
-			w.abort()
-			return "", err
-		}
-	}
-	return w.Name, w.finish()
+// joiner makes one file of each folder's small segments and runs, in the order written.
+type joiner struct {
+	*sink
+	ctx   context.Context
+	parts map[string][]part // by folder
+	held  int64             // bytes of mixed segments
 }
 
-// publish makes those of the manifest's moves that are not yet made.
-func (s *sink) publish() error {
-	for _, m := range s.manifest.Moves {
-		if err := os.Rename(s.segmentPath(m.Segment), filepath.Join(s.config.Path, m.Name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// part is a run, or else a segment of lines.
+type part struct {
+	run     []byte
+	segment segment
+}
+
+func (j *joiner) add(s segment) error {
+	switch {
+	case s.Mixed:
+		data := bytes.NewBuffer(make([]byte, 0, s.Size))
+		if err := j.hidden.read(j.ctx, s, 0, data); err != nil {
+			return err
+		}
+		for rest := data.Bytes(); len(rest) > 0; {
+			var folder string
+			var run []byte
+			folder, run, rest = nextRun(rest)
+			j.parts[folder] = append(j.parts[folder], part{run: run})
+		}
+		if j.held += s.Size; j.held > max(2*j.config.RollBytes, mostWaiting) {
+			return j.joinAll()
+		}
+	case s.Size < fairFile(j.config.RollBytes) && j.manifest.Layout.Kind != parquetFiles:
+		j.parts[s.Folder] = append(j.parts[s.Folder], part{segment: s})
+	default:
+		return errors.Join(j.join(s.Folder), j.keep(s))
+	}
+	return nil
+}
+
+func (j *joiner) joinAll() error {
+	j.held = 0
+	for _, folder := range slices.Sorted(maps.Keys(j.parts)) {
+		if err := j.join(folder); err != nil {
 			return err
 		}
 	}
-	return errors.Join(storage.SyncFolder(s.config.Path), storage.SyncFolder(s.store.Path(segmentFolder)))
+	return nil
+}
+
+func (j *joiner) join(folder string) (err error) {
+	parts, m := j.parts[folder], &j.manifest
+	delete(j.parts, folder)
+	if len(parts) == 0 {
+		return nil
+	}
+	if len(parts) == 1 && parts[0].run == nil {
+		return j.keep(parts[0].segment)
+	}
+	w := j.hidden.newSegment(j.ctx, m.Epoch, m.Batch)
+	file := m.Layout.newFile(w)
+	for i := 0; i < len(parts) && err == nil; i++ {
+		if p := parts[i]; p.run != nil {
+			err = file.writeRun(p.run)
+		} else {
+			err = j.hidden.read(j.ctx, p.segment, len(m.Layout.Header), runWriter{file})
+		}
+	}
+	j.plan(w.Name, folder)
+	return w.end(cmp.Or(err, file.close()))
+}
+
+// runWriter takes lines, which unlike other runs may be cut anywhere.
+type runWriter struct{ fileWriter }
+
+func (w runWriter) Write(lines []byte) (int, error) { return len(lines), w.writeRun(lines) }
+
+// keep plans to publish a segment as it is.
+func (j *joiner) keep(s segment) error {
+	j.plan(s.Name, s.Folder)
+	name := j.hidden.name(segmentFolder, s.Name)
+	found, err := j.hidden.Stat(j.ctx, name)
+	if err == nil && found.Size != s.Size {
+		return &storage.DamagedError{Path: j.hidden.Path(name), Err: errors.New("its size has changed")}
+	}
+	return err
+}
+
+func (j *joiner) plan(segment, folder string) {
+	m := &j.manifest
+	m.Stamp = time.UnixMilli(max(time.Now().UnixMilli(), m.Stamp.UnixMilli()+1)).UTC()
+	m.Moves = append(m.Moves, move{segment, folder + m.Stamp.Format("20060102T150405.000Z") + "-" + j.hidden.writer + extensions[m.Layout.Kind]})
+}
+
+// publish makes those of the manifest's moves that are not yet made.
+func (s *sink) publish(ctx context.Context) error {
+	for _, m := range s.manifest.Moves {
+		if err := s.hidden.Move(ctx, s.hidden.name(segmentFolder, m.Segment), m.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	s.manifest.Moves = nil
+	return nil
 }
 
 // sweep removes what is left when nothing is pending: segments that were joined, and
 // those of lost attempts. It spares the batch being written, and a later driver's.
 func (s *sink) sweep(ctx context.Context) error {
-	names, err := s.store.List(ctx, segmentFolder)
+	names, err := s.hidden.List(ctx, s.hidden.name(segmentFolder, ""))
+	var removing errgroup.Group
+	removing.SetLimit(8)
 	for _, name := range names {
 		var epoch, batch int64
 		if _, unknown := fmt.Sscanf(name, segmentName, &epoch, &batch, new(string)); unknown == nil && epoch <= s.manifest.Epoch && batch <= s.manifest.Batch {
-			err = errors.Join(err, s.store.Remove(ctx, path.Join(segmentFolder, name)))
+			removing.Go(func() error { return s.hidden.Remove(ctx, s.hidden.name(segmentFolder, name)) })
 		}
 	}
-	return err
+	return errors.Join(err, removing.Wait())
 }

@@ -1,124 +1,118 @@
 package files
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
-	stdjson "encoding/json"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"path/filepath"
+	"path"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
-	"github.com/streamd/streamd/record"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// segment is a hidden file of JSON lines. It is also a task's receipt.
+// segment is a hidden file of rows. A task's receipt is a list of them.
+//
+// It is either ready to be a visible file of one folder, or mixed: the runs of any
+// number of folders, each as its folder and its bytes, both behind a uvarint length.
+// So a task that has a few rows for each of many folders makes only one file durable.
 type segment struct {
-	Name string `json:"name"`
-	Size int64  `json:"size"`
-	Sum  uint32 `json:"sum"` // CRC-32C
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	Sum    uint32 `json:"sum"` // CRC-32C
+	Folder string `json:"folder,omitempty"`
+	Mixed  bool   `json:"mixed,omitempty"`
 }
 
 // A segment's name says which driver and batch made it, and so who may remove it.
 const segmentName = "%d-%d-%s"
 
-// segmentWriter makes a segment, once there is something to put in it.
+// hidden is where one output keeps its segments and manifests.
+type hidden struct {
+	storage.Tree
+	writer string
+}
+
+func (h hidden) name(folder, name string) string {
+	return path.Join(hiddenFolder, h.writer, folder, name)
+}
+
+// segmentWriter feeds a Create that runs beside it.
 type segmentWriter struct {
 	segment
-	folder string
-	file   *os.File
+	pipe    *io.PipeWriter
+	created chan error
 }
 
-func newSegment(folder string, epoch, batch int64) *segmentWriter {
-	return &segmentWriter{segment: segment{Name: fmt.Sprintf(segmentName, epoch, batch, rand.Text()[:13])}, folder: folder}
+func (h hidden) newSegment(ctx context.Context, epoch, batch int64) *segmentWriter {
+	r, pipe := io.Pipe()
+	w := &segmentWriter{segment{Name: fmt.Sprintf(segmentName, epoch, batch, rand.Text()[:13])}, pipe, make(chan error, 1)}
+	name := h.name(segmentFolder, w.Name)
+	go func() {
+		err := h.Create(ctx, name, func(file io.Writer) error { return copyAll(file, r) })
+		r.CloseWithError(err)
+		w.created <- err
+		close(w.created)
+	}()
+	return w
 }
 
-func (w *segmentWriter) Write(p []byte) (n int, err error) {
-	if w.file == nil {
-		if w.file, err = os.OpenFile(filepath.Join(w.folder, w.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
-			return 0, err
-		}
-	}
-	w.Size, w.Sum = w.Size+int64(len(p)), crc32.Update(w.Sum, castagnoli, p)
-	return w.file.Write(p)
-}
-
-// finish makes the segment durable.
-func (w *segmentWriter) finish() error {
-	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
-		return err
-	}
-	return storage.SyncFolder(w.folder)
-}
-
-// abort removes the segment. If it cannot, a later sweep does.
-func (w *segmentWriter) abort() {
-	if w.file != nil {
-		_ = w.file.Close()
-		_ = os.Remove(w.file.Name())
-	}
-}
-
-// add copies in another segment of the same folder, and checks it.
-func (w *segmentWriter) add(s segment) error {
-	f, err := os.Open(filepath.Join(w.folder, s.Name))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
+func copyAll(w io.Writer, r io.Reader) error {
 	buf := textfile.Buffers.Get().(*[textfile.BufferBytes]byte)
 	defer textfile.Buffers.Put(buf)
-	sum := crc32.New(castagnoli)
-	n, err := io.CopyBuffer(w, io.TeeReader(f, sum), buf[:])
-	if err == nil && (n != s.Size || sum.Sum32() != s.Sum) {
-		return &storage.DamagedError{Path: f.Name(), Err: errors.New("its checksum does not match")}
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, r, buf[:]) // the wrapper hides ReadFrom, which has a small buffer
+	return err
+}
+
+func (w *segmentWriter) Write(p []byte) (int, error) {
+	w.Size, w.Sum = w.Size+int64(len(p)), crc32.Update(w.Sum, castagnoli, p)
+	return w.pipe.Write(p)
+}
+
+// end makes the segment durable or, after a failure, drops it.
+func (w *segmentWriter) end(failure error) error {
+	w.pipe.CloseWithError(failure)
+	return cmp.Or(<-w.created, failure)
+}
+
+func (w *segmentWriter) writeRun(folder string, run []byte) error {
+	head := append(binary.AppendUvarint(nil, uint64(len(folder))), folder...)
+	_, err := w.Write(binary.AppendUvarint(head, uint64(len(run))))
+	if err == nil {
+		_, err = w.Write(run)
 	}
 	return err
 }
 
-// rowWriter is a task's attempt at one partition.
-type rowWriter struct {
-	segment *segmentWriter
-	encoder record.Encoder
-	pooled  *[textfile.BufferBytes]byte
-	lines   []byte
+// nextRun splits the first run off a mixed segment whose checksum has been found right.
+func nextRun(data []byte) (folder string, run, rest []byte) {
+	size, n := binary.Uvarint(data)
+	folder, data = string(data[n:][:size]), data[n:][size:]
+	size, n = binary.Uvarint(data)
+	return folder, data[n:][:size], data[n:][size:]
 }
 
-func (w *rowWriter) Write(b *record.Batch) error {
-	if w.pooled == nil && b.Len > 0 {
-		w.pooled = textfile.Buffers.Get().(*[textfile.BufferBytes]byte)
-		w.lines = w.pooled[:0]
+// read copies a segment to w, but for its first bytes, and checks it.
+func (h hidden) read(ctx context.Context, s segment, skip int, w io.Writer) error {
+	name := h.name(segmentFolder, s.Name)
+	f, err := h.Open(ctx, name)
+	if err != nil {
+		return err
 	}
-	for row := range b.Len {
-		if w.lines = append(w.encoder.Append(w.lines, b, row), '\n'); len(w.lines) > textfile.BufferBytes*7/8 {
-			if _, err := w.segment.Write(w.lines); err != nil {
-				return err
-			}
-			w.lines = w.pooled[:0]
-		}
+	defer f.Close()
+	sum := crc32.New(castagnoli)
+	r := io.TeeReader(io.NewSectionReader(f, 0, f.Size()), sum)
+	if _, err := io.Copy(io.Discard, io.LimitReader(r, int64(skip))); err != nil {
+		return err
 	}
-	return nil
+	if err = copyAll(w, r); err == nil && (f.Size() != s.Size || sum.Sum32() != s.Sum) {
+		return &storage.DamagedError{Path: h.Path(name), Err: errors.New("its checksum does not match")}
+	}
+	return err
 }
-
-func (w *rowWriter) Finish() ([]byte, error) {
-	if w.pooled == nil {
-		return nil, nil
-	}
-	defer textfile.Buffers.Put(w.pooled)
-	if _, err := w.segment.Write(w.lines); err != nil {
-		return nil, err
-	}
-	if err := w.segment.finish(); err != nil {
-		return nil, err
-	}
-	finished := w.segment.segment
-	w.segment.file = nil // no longer Abort's to remove
-	return stdjson.Marshal(finished)
-}
-
-func (w *rowWriter) Abort() { w.segment.abort() }

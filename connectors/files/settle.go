@@ -81,3 +81,22 @@ func (o *offer) finished(ctx context.Context, f *textfile.File, e storage.Entry)
 	now, err := o.root.Tree.Stat(ctx, e.Name)
 	return err == nil && now.Size == e.Size, err
 }
+
+// touched deals with a file that has a new time, but the size, start and end that were read.
+func (o *offer) touched(e storage.Entry, read progress) error {
+	// A copy that keeps its original's time sets it last, and so sets it back.
+	if e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() > read.Modified && !o.config.IgnoreTouched {
+		if time.Since(e.Modified).Abs() < settleTimeAtExit && !o.want.Known { // a write sets the time before the size
+			o.partition.Blocked = true
+			return nil
+		}
+		return errors.New("it was modified after it was read, and only its size, start and end can be compared, which are the same; " +
+			"give it a new name to have all of it read again or, if it was only copied or touched, set the option touched to 'ignore' for one run")
+	}
+	if e.Size > 2*textfile.SampleBytes {
+		slog.Warn("a file has another time than when it was read; its size, start and end are the same, so it is not read again", "file", o.root.Tree.Path(e.Name))
+	}
+	read.Modified = e.Modified.UnixNano()
+	o.read[e.Name] = read
+	return nil
+}

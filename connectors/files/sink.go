@@ -9,25 +9,29 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
+	"path"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream"
 )
 
 // SinkConfig says where to write. Only Path is required.
 type SinkConfig struct {
-	Path string // a folder, which is created if it is missing
+	Path string   // a folder, which is created if it is missing
+	S3   S3Config // for a Path that starts with s3://
+	// PartitionBy names the columns whose values name folders, as in day=2026-01-31/, and are left out of the files.
+	PartitionBy []string
 	// Committed rows become visible once there are RollBytes of them, 128 MiB by
 	// default, or the oldest has waited RollAge, a minute by default. Less of either
 	// makes more files.
 	RollBytes int64
 	RollAge   time.Duration
+
+	NoHeader    bool   // for CSV
+	Compression string // for Parquet: "snappy" by default, "zstd", "gzip" or "none"
 }
 
 // JSONSink returns a sink that writes one JSON object a line. Its folder holds
@@ -37,9 +41,20 @@ type SinkConfig struct {
 //	_streamd/WRITER/manifests/…         which segments are committed
 //
 // where WRITER stands for one output of one pipeline.
-func JSONSink(c SinkConfig) stream.Sink {
+func JSONSink(c SinkConfig) stream.Sink { return newSink(jsonFiles, c) }
+
+// CSVSink is like JSONSink, and writes *.csv.
+func CSVSink(c SinkConfig) stream.Sink { return newSink(csvFiles, c) }
+
+// ParquetSink is like JSONSink, and writes *.parquet.
+func ParquetSink(c SinkConfig) stream.Sink { return newSink(parquetFiles, c) }
+
+// TextSink is like JSONSink, and writes each row's one column as a line of *.txt.
+func TextSink(c SinkConfig) stream.Sink { return newSink(textFiles, c) }
+
+func newSink(k kind, c SinkConfig) *sink {
 	c.RollBytes, c.RollAge = cmp.Or(c.RollBytes, 128<<20), cmp.Or(c.RollAge, time.Minute)
-	return &sink{config: c, newStore: func(folder string) storage.Store { return storage.Dir(folder) }}
+	return &sink{kind: k, config: c, tree: func() (storage.Tree, error) { return storage.OpenTree(c.Path, c.S3) }}
 }
 
 const (
@@ -50,28 +65,30 @@ const (
 )
 
 type sink struct {
-	config   SinkConfig
-	newStore func(folder string) storage.Store
+	kind   kind
+	config SinkConfig
+	tree   func() (storage.Tree, error)
 
 	mu       sync.Mutex // the timer rolls while the driver is idle
-	writer   string
-	store    storage.Store
+	hidden   hidden
 	manifest manifest
 	timer    *time.Timer
 	err      error // once set, only a new Open can tell what is on disk
 }
 
-func writerOf(out stream.Output) string {
-	return fmt.Sprintf("%s-%08x", out.Pipeline, crc32.Checksum([]byte(out.Name), castagnoli))
+func (s *sink) locate(out stream.Output) (hidden, layout, error) {
+	tree, err := s.tree()
+	l, wrong := s.config.layoutOf(s.kind, out.Schema)
+	return hidden{tree, fmt.Sprintf("%s-%08x", out.Pipeline, crc32.Checksum([]byte(out.Name), castagnoli))}, l, cmp.Or(err, wrong)
 }
 
-func (s *sink) folderOf(writer string) string {
-	return filepath.Join(s.config.Path, hiddenFolder, writer)
-}
-
-func (s *sink) Begin(_ context.Context, out stream.Output, batch int64, _ int) (stream.Writer, error) {
-	folder := filepath.Join(s.folderOf(writerOf(out)), segmentFolder)
-	return &rowWriter{segment: newSegment(folder, out.Epoch, batch), encoder: json.NewEncoder(out.Schema)}, nil
+// Check finds out whether the folder can be reached. Only writing would show whether it can be written.
+func (s *sink) Check(ctx context.Context, out stream.Output) error {
+	h, _, err := s.locate(out)
+	if err == nil {
+		_, err = loadManifest(ctx, h)
+	}
+	return err
 }
 
 // change runs one step of the driver's, unless an earlier one failed.
@@ -89,25 +106,30 @@ func (s *sink) change(step func() error) error {
 func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
 	s.stop(nil)
 	return s.change(func() error {
-		s.writer = writerOf(out)
-		s.store = s.newStore(s.folderOf(s.writer))
+		h, l, err := s.locate(out)
+		if err != nil {
+			return err
+		}
+		s.hidden = h
+		if err := storage.Check(ctx, h.Tree); err != nil {
+			return err
+		}
 		if err := s.claim(ctx, out, from); err != nil {
 			return err
 		}
-		if err := os.MkdirAll(s.store.Path(segmentFolder), 0o777); err != nil {
+		if err := s.publish(ctx); err != nil {
 			return err
 		}
-		if err := errors.Join(storage.SyncFolder(s.store.Path("")), s.publish()); err != nil {
-			return err
-		}
-		return s.roll(ctx)
+		err = s.roll(ctx)
+		s.manifest.Layout = l
+		return err
 	})
 }
 
 // claim writes a manifest under this driver's epoch, which fences off the one before.
 func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume) (err error) {
-	for err = errFenced; errors.Is(err, errFenced); err = s.manifest.save(ctx, s.store) {
-		if s.manifest, err = loadManifest(ctx, s.store); err != nil {
+	for err = errFenced; errors.Is(err, errFenced); err = s.manifest.save(ctx, s.hidden) {
+		if s.manifest, err = loadManifest(ctx, s.hidden); err != nil {
 			return err
 		}
 		switch m := &s.manifest; {
@@ -127,18 +149,22 @@ func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume)
 }
 
 func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
-	writers, err := os.ReadDir(s.folderOf(""))
+	tree, err := storage.OpenTree(s.hidden.Path(hiddenFolder), s.config.S3)
+	if err != nil {
+		return err
+	}
+	manifests, err := tree.Walk(ctx, func(name string) bool { return !strings.HasPrefix(name, pipeline) && path.Base(name) != segmentFolder })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	for _, w := range writers {
-		other, _, _ := strings.Cut(w.Name(), "-")
-		if other == pipeline || !w.IsDir() {
+	for _, e := range manifests {
+		writer, _, inFolder := strings.Cut(e.Name, "/")
+		if !inFolder {
 			continue
 		}
-		if m, err := loadManifest(ctx, s.newStore(s.folderOf(w.Name()))); err != nil {
+		if m, err := loadManifest(ctx, hidden{s.hidden.Tree, writer}); err != nil {
 			return err
-		} else if m.Batch > 0 {
+		} else if other, _, _ := strings.Cut(writer, "-"); m.Batch > 0 {
 			return fmt.Errorf("it holds the output of another pipeline (%s), or of this one before it lost its checkpoint; "+
 				"use that checkpoint, write to another folder, or add to this one with --share-sink", other)
 		}
@@ -157,14 +183,14 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 			if len(receipt) == 0 {
 				continue
 			}
-			var written segment
+			var written []segment
 			if err := stdjson.Unmarshal(receipt, &written); err != nil {
 				return err
 			}
-			if _, err := os.Stat(s.segmentPath(written.Name)); err != nil {
+			if _, err := s.hidden.Stat(ctx, s.hidden.name(segmentFolder, written[0].Name)); err != nil {
 				return fmt.Errorf("every worker must see the same folder: %w", err)
 			}
-			m.Pending = append(m.Pending, written)
+			m.Pending = append(m.Pending, written...)
 		}
 		if len(m.Pending) == before {
 			return nil
@@ -175,7 +201,7 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 		if s.timer == nil {
 			s.timer = time.AfterFunc(s.config.RollAge, s.rollByAge)
 		}
-		return m.save(ctx, s.store)
+		return m.save(ctx, s.hidden)
 	})
 }
 

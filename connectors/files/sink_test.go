@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,9 +42,14 @@ func write(t *testing.T, s stream.Sink, out stream.Output, batch int64) error {
 		must(t, err)
 		b := record.NewBatch(out.Schema)
 		b.Len, b.Columns[0].Ints = len(rows), rows
-		must(t, w.Write(b))
-		receipt, err := w.Finish()
-		must(t, err)
+		var receipt []byte
+		if err = w.Write(b); err == nil {
+			receipt, err = w.Finish()
+		}
+		if err != nil {
+			w.Abort()
+			return err
+		}
 		receipts = append(receipts, receipt)
 	}
 	return s.Commit(t.Context(), batch, receipts[1:])
@@ -82,30 +88,35 @@ var errCrash = errors.New("crash")
 
 // crashing fails for good after some steps, each of which is the moment before or after a change.
 type crashing struct {
-	storage.Store
-	steps *int
+	storage.Tree
+	steps *atomic.Int64
 }
 
 func (c crashing) around(change func() error) error {
-	if *c.steps--; *c.steps < 0 {
+	if c.steps.Add(-1) < 0 {
 		return errCrash
 	}
 	err := change()
-	if *c.steps--; *c.steps < 0 {
+	if c.steps.Add(-1) < 0 {
 		return errCrash
 	}
 	return err
 }
 
 func (c crashing) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	return c.around(func() error { return c.Store.Create(ctx, name, write) })
+	return c.around(func() error { return c.Tree.Create(ctx, name, write) })
 }
 
 func (c crashing) Remove(ctx context.Context, name string) error {
-	return c.around(func() error { return c.Store.Remove(ctx, name) })
+	return c.around(func() error { return c.Tree.Remove(ctx, name) })
+}
+
+func (c crashing) Move(ctx context.Context, from, to string) error {
+	return c.around(func() error { return c.Tree.Move(ctx, from, to) })
 }
 
 func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
+	t.Parallel()
 	const batches = 4
 	for crashAt, crashed := 0, true; crashed; crashAt++ {
 		config := files.SinkConfig{Path: filepath.Join(t.TempDir(), "out"), RollBytes: 50 + 200*int64(crashAt%2)}
@@ -114,7 +125,9 @@ func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
 			rows []string
 		)
 		run := func(epoch int64, steps int) error {
-			s := files.SinkOn(config, func(folder string) storage.Store { return crashing{storage.Dir(folder), &steps} })
+			tree := crashing{storage.Dir(config.Path), new(atomic.Int64)}
+			tree.steps.Store(int64(steps))
+			s := files.SinkOn(config, tree)
 			defer func() {
 				taken, _ := consume(t, config.Path)
 				rows = append(rows, taken...)

@@ -31,6 +31,9 @@ type SourceConfig struct {
 	// Ordered declares that the names sort in the order of event time. Without it,
 	// the watermark waits until all the files that are present have been read.
 	Ordered bool
+	// IgnoreTouched takes a file that was modified after it was read for unchanged, if its
+	// size, start and end are. By default that is an error, since its middle may differ.
+	IgnoreTouched bool
 	// Encoding is the character set, such as "windows-1252". The default is UTF-8,
 	// or UTF-16 after a byte-order mark.
 	Encoding string
@@ -55,28 +58,36 @@ func CSVSource(c SourceConfig) stream.Source {
 	return &source{config: c, format: csvFormat{options, c.Columns}}
 }
 
+// TextSource returns a source of files in which each line, blank or not, is the one value of a row.
+func TextSource(c SourceConfig) stream.Source {
+	return &source{config: c, format: textFormat{c.Notation}}
+}
+
 // partition names the one partition of a source.
 const partition = "files"
 
 type source struct {
 	config SourceConfig
-	format format
+	format format // nil for Parquet
+	warned sync.Map
 	lines  lineCounts
 
 	rootMu sync.Mutex
 	root   *textfile.Root
 
 	// Only the driver uses these.
-	read    map[string]progress // the position
-	listing []storage.Entry
-	held    map[string]heldEnd
+	read        map[string]progress // the position
+	listing     []storage.Entry
+	held        map[string]heldEnd
+	recordBytes int64 // an estimate
 }
 
 // progress is how much of a file has been read.
 type progress struct {
 	To       int64  `json:"to"`
-	Sum      uint32 `json:"sum"`      // the fingerprint up to To
-	Modified int64  `json:"modified"` // in nanoseconds, when it was offered
+	Sum      uint32 `json:"sum"`            // the fingerprint up to To
+	Modified int64  `json:"modified"`       // in nanoseconds, when it was offered
+	Size     int64  `json:"size,omitempty"` // of a Parquet file, which cannot grow
 }
 
 // piece is some whole records of a file. A split is a list of pieces.
@@ -108,6 +119,16 @@ func (s *source) Open(ctx context.Context, position stdjson.RawMessage) error {
 		}
 	}
 	_, err := s.locate(ctx)
+	return err
+}
+
+// Check finds the files, and looks at the start of the first.
+func (s *source) Check(ctx context.Context) error {
+	trial := &source{config: s.config, format: s.format}
+	if err := trial.Open(ctx, nil); err != nil {
+		return err
+	}
+	_, err := trial.Offer(ctx, stream.Want{Records: 1})
 	return err
 }
 

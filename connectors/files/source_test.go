@@ -192,7 +192,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"option 'path' is required":        {},
 		"nowhere: no such file or folder":  {"path": "nowhere/*.csv"},
 		"*.tsv: no file matches":           {"path": "*.tsv"},
-		"not a URL":                        {"path": "s3://bucket/a"},
+		"a local path or s3://":            {"path": "gs://bucket/a"},
 		"option 'sep' must be one ASCII":   {"path": ".", "sep": "::"},
 		"option 'encoding' must be":        {"path": ".", "encoding": "klingon"},
 		`header "n,t" has no column "s"`:   {"path": "a.csv"},

@@ -28,6 +28,7 @@ const (
 	magic = 2
 
 	codecMask        = 0x07
+	appendTimeBit    = 0x08 // every record has the batch's greatest time, which the broker set
 	transactionalBit = 0x10
 	controlBit       = 0x20
 )

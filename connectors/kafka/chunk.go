@@ -13,8 +13,8 @@ import (
 const (
 	// chunkBytes is how much is sent at a time. It is under Kafka's default limit for a record batch.
 	chunkBytes = 1_000_000
-	// recordOverhead is the most that a record takes beyond its key and value.
-	recordOverhead = 4*binary.MaxVarintLen32 + 3
+	// recordOverhead is the most that a record takes beyond its key, value and headers.
+	recordOverhead = 4*binary.MaxVarintLen32 + binary.MaxVarintLen64 + 1
 )
 
 // chunk is encoded rows that are to be sent together. It holds them in one
@@ -25,10 +25,12 @@ type chunk struct {
 	size int        // the most that the rows take as records
 }
 
-// placed is a row in a chunk's data: its key up to split, and then its value.
+// placed is a row in a chunk's data: its key, its value, and its headers as a record holds them.
 type placed struct {
-	start, split, end int32
-	keyed             bool
+	millis           int64 // negative for the time of writing
+	start, size      int32
+	key, value       int32 // their sizes
+	keyed, tombstone bool
 }
 
 func (c *chunk) reset(partitions int) {
@@ -39,11 +41,9 @@ func (c *chunk) reset(partitions int) {
 	}
 }
 
-// add takes a row whose first split bytes are its key.
-func (c *chunk) add(partition int, row []byte, split int, keyed bool) {
-	start := len(c.data)
-	c.data = append(c.data, row...)
-	c.rows[partition] = append(c.rows[partition], placed{int32(start), int32(start + split), int32(len(c.data)), keyed})
+func (c *chunk) add(partition int, row []byte, r *placed) {
+	r.start = int32(len(c.data))
+	c.data, c.rows[partition] = append(c.data, row...), append(c.rows[partition], *r)
 	c.size += len(row) + recordOverhead
 }
 
@@ -66,10 +66,11 @@ type packer struct {
 // pack returns a batch for each partition with rows, valid until the next call.
 func (k *packer) pack(c *chunk, p *producer, compression compress.Compression) map[int32]batch {
 	batches := map[int32]batch{}
-	now := uint64(time.Now().UnixMilli())
+	now := time.Now().UnixMilli()
 	k.batches = k.batches[:0]
 	for _, partition := range c.partitions() {
 		rows, start, codec := c.rows[partition], len(k.batches), compress.None
+		first, latest := stamp(rows, now)
 		k.batches = appendRecords(append(k.batches, make([]byte, headerBytes)...), c.data, rows)
 		if body := start + headerBytes; k.shrink(k.batches[body:], compression) {
 			k.batches, codec = append(k.batches[:body], k.compressed.Bytes()...), compression
@@ -80,8 +81,8 @@ func (k *packer) pack(c *chunk, p *producer, compression compress.Compression) m
 		b[atMagic] = magic
 		be.PutUint16(b[atAttributes:], transactionalBit|uint16(codec))
 		be.PutUint32(b[atLastDelta:], uint32(len(rows)-1))
-		be.PutUint64(b[atFirstTime:], now)
-		be.PutUint64(b[atMaxTime:], now)
+		be.PutUint64(b[atFirstTime:], uint64(first))
+		be.PutUint64(b[atMaxTime:], uint64(latest))
 		be.PutUint64(b[atProducerID:], uint64(p.pid))
 		be.PutUint16(b[atProducerEpoch:], uint16(p.epoch))
 		be.PutUint32(b[atSequence:], uint32(p.sequence(partition, len(rows))))
@@ -104,25 +105,39 @@ func (k *packer) shrink(records []byte, compression compress.Compression) bool {
 	return errors.Join(err, w.Close()) == nil && k.compressed.Len() < len(records)
 }
 
+// stamp gives the rows that have no time the present one.
+func stamp(rows []placed, now int64) (first, latest int64) {
+	for i := range rows {
+		if rows[i].millis < 0 {
+			rows[i].millis = now
+		}
+		latest = max(latest, rows[i].millis)
+	}
+	return rows[0].millis, latest
+}
+
 // appendRecords writes rows in the form that walker.take reads.
 func appendRecords(dst, data []byte, rows []placed) []byte {
-	for i, row := range rows {
-		keyLength, valueLength := int64(row.split-row.start), int64(row.end-row.split)
+	for i := range rows {
+		row := &rows[i]
+		keyLength, valueLength, delay := int64(row.key), int64(row.value), row.millis-rows[0].millis
 		if !row.keyed {
 			keyLength = -1
 		}
-		length := 3 + varintSize(int64(i)) + varintSize(keyLength) + varintSize(valueLength) + int64(row.end-row.start)
-		dst = append(binary.AppendVarint(dst, length), 0, 0) // no attributes, and the batch's time
-		dst = binary.AppendVarint(dst, int64(i))
-		dst = append(binary.AppendVarint(dst, keyLength), data[row.start:row.split]...)
-		dst = append(binary.AppendVarint(dst, valueLength), data[row.split:row.end]...)
-		dst = append(dst, 0) // no headers
+		if row.tombstone {
+			valueLength = -1
+		}
+		length := 1 + varintSize(delay) + varintSize(int64(i)) + varintSize(keyLength) + varintSize(valueLength) + int64(row.size)
+		dst = append(binary.AppendVarint(dst, length), 0) // no attributes
+		dst = binary.AppendVarint(binary.AppendVarint(dst, delay), int64(i))
+		dst = append(binary.AppendVarint(dst, keyLength), data[row.start:row.start+row.key]...)
+		dst = append(binary.AppendVarint(dst, valueLength), data[row.start+row.key:row.start+row.size]...)
 	}
 	return dst
 }
 
 func varintSize(n int64) (size int64) {
-	for size = 1; n >= 64; n >>= 7 {
+	for n, size = n^n>>63, 1; n >= 64; n >>= 7 {
 		size++
 	}
 	return size

@@ -1,41 +1,74 @@
 package kafka
 
 import (
-	"fmt"
+	"cmp"
 	"net"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/table"
 )
 
-// SourceConfig says what to read. Each record's value is one JSON object.
+// SourceConfig says what to read. Brokers, and Topic or Pattern, are required.
 type SourceConfig struct {
 	Brokers []string // as host:port; the port is 9092 by default
-	Topic   string
+	Topic   string   // or several, separated by commas
+	// Pattern, in place of Topic, is a regular expression that a topic's whole name must
+	// match. Topics that appear later are read from their beginning.
+	Pattern string
 	// Start is where a new pipeline begins: Earliest by default. One that resumes ignores it.
 	Start Bound
 	// End is the first record not to read. By default there is none.
-	End      Bound
+	End Bound
+	// MaxRate limits a stream to so many records a second. By default there is no limit.
+	MaxRate int
+	// Group is the consumer group that is told of progress, for lag monitors. By default
+	// it is IDPrefix, which is "streamd" by default, a colon and the pipeline's identity.
+	Group, IDPrefix string
+
+	Format   Format
 	Notation record.Notation
+	Registry Registry // for Avro
+	// Separator and Null are for CSV, and as in csv.Options.
+	Separator byte
+	Null      string
+	// Columns lists the whole table, if a query may read only a part of it. A record
+	// with no value is a row if the table has the column _tombstone, and is skipped if not.
+	Columns        record.Schema
+	MetadataPrefix Prefix
+
 	// ContinueOnDataLoss goes on with the records that remain, and warns, when
-	// unread ones were deleted or the topic was recreated. By default that is an error.
+	// unread ones were deleted or a topic was recreated. By default that is an error.
 	ContinueOnDataLoss bool
 	Security           Security
 }
 
-// SinkConfig says where to write. Each row becomes one JSON object.
+func (c *SourceConfig) name() string { return cmp.Or(c.Topic, c.Pattern) }
+
+func (c *SourceConfig) topics() []string {
+	return strings.FieldsFunc(c.Topic, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// SinkConfig says where to write. Brokers and Topic are required.
 type SinkConfig struct {
 	Brokers []string // as host:port; the port is 9092 by default
 	Topic   string
 	// Key names the columns of the record's key: one as plain text, several as a
 	// JSON object. Rows without a key are dealt to the partitions in turn.
-	Key []string
+	Key            []string
+	MetadataPrefix Prefix
+	Format         Format
+	// Registry and Subject, which is "TOPIC-value" by default, are for Avro. The sink
+	// registers a schema of its own, or with LatestSchema writes under the subject's newest.
+	Registry     Registry
+	Subject      string
+	LatestSchema bool
 	// Compression is "none", the default and the cheapest to write, or "snappy",
 	// "lz4", "zstd" or "gzip".
 	Compression string
@@ -61,7 +94,7 @@ var codecs = map[string]compress.Compression{
 	"gzip": compress.Gzip, "snappy": compress.Snappy, "lz4": compress.Lz4, "zstd": compress.Zstd,
 }
 
-func (c SourceConfig) check() error {
+func (c *SourceConfig) check() error {
 	if _, err := c.Start.parse(); err != nil {
 		return optionError("start", "must be earliest, latest, %v", err)
 	}
@@ -71,22 +104,46 @@ func (c SourceConfig) check() error {
 	if c.End == Earliest {
 		return optionError("end", "cannot be earliest")
 	}
-	return checkConnection(c.Brokers, c.Topic, c.Security)
+	return cmp.Or(checkConnection(c.Brokers, c.Security), c.checkTopics(),
+		c.MetadataPrefix.check(c.Columns), c.Format.check(c.MetadataPrefix.valueColumns(c.Columns), c.Registry))
 }
 
-func (c SinkConfig) check() error {
+func (c *SourceConfig) checkTopics() error {
+	topics := c.topics()
+	for name, b := range map[string]Bound{"start": c.Start, "end": c.End} {
+		if at, _ := b.parse(); at.offsets != nil && len(topics) != 1 {
+			return optionError(name, "can give offsets only for one topic")
+		}
+	}
+	switch _, err := regexp.Compile(c.Pattern); {
+	case err != nil:
+		return optionError("topic_pattern", "must be a regular expression: %v", err)
+	case c.Pattern != "" && c.Topic != "":
+		return optionError("topic_pattern", "cannot be given with topic")
+	case c.Pattern == "" && len(topics) == 0:
+		return checkTopic("")
+	}
+	for _, topic := range topics {
+		if err := checkTopic(topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *SinkConfig) check() error {
 	if _, known := codecs[c.Compression]; !known {
 		return optionError("compression", "must be one of none, snappy, lz4, zstd, gzip, not %q", c.Compression)
 	}
 	if t := c.TransactionTimeout; t != 0 && (t < time.Millisecond || t > 24*time.Hour) {
 		return optionError("transaction_timeout", "must be between 1ms and 24h")
 	}
-	return checkConnection(c.Brokers, c.Topic, c.Security)
+	return cmp.Or(checkConnection(c.Brokers, c.Security), checkTopic(c.Topic))
 }
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-func checkConnection(brokers []string, topic string, security Security) error {
+func checkConnection(brokers []string, security Security) error {
 	if len(brokers) == 0 {
 		return optionError("brokers", "is required")
 	}
@@ -96,13 +153,17 @@ func checkConnection(brokers []string, topic string, security Security) error {
 			return optionError("brokers", "must list host:port, with no scheme or login, and entry %d does not", i+1)
 		}
 	}
+	return security.check()
+}
+
+func checkTopic(topic string) error {
 	if topic == "" {
 		return optionError("topic", "is required")
 	}
 	if !topicName.MatchString(topic) {
 		return optionError("topic", "must be one name of letters, digits, '.', '_' and '-', not %q", topic)
 	}
-	return security.check()
+	return nil
 }
 
 func isAddress(broker string) bool {
@@ -117,6 +178,4 @@ func isAddress(broker string) bool {
 	return host != "" && err == nil
 }
 
-func optionError(name, format string, args ...any) error {
-	return &table.OptionError{Name: name, Problem: fmt.Sprintf(format, args...)}
-}
+var optionError = option.Errorf

@@ -9,11 +9,11 @@
 package kafka
 
 import (
-	"cmp"
-	"path/filepath"
+	"context"
+	"fmt"
 	"strings"
-	"time"
 
+	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
@@ -23,64 +23,72 @@ import (
 var Connector = table.Connector{
 	Name: "kafka",
 	Options: []string{
-		"brokers", "topic", "format", "start", "end", "key", "compression", "on_data_loss", "id_prefix", "transaction_timeout",
-		"epoch", "dates", "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password",
+		"brokers", "topic", "format", "metadata_prefix", "on_data_loss", "id_prefix",
+		"topic_pattern", "start", "end", "group", "max_rate", "epoch", "dates", "decimal", "sep", "delimiter", "nullvalue",
+		"key", "compression", "transaction_timeout",
+		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password", "token", "token_file", "token_url", "scope",
+		"registry", "registry_user", "registry_password", "registry_token", "registry_ca", "registry_cert", "registry_key", "subject", "schema",
 	},
-	Source: tableSource,
-	Sink:   tableSink,
+	Source: func(spec table.Spec) (stream.Source, error) {
+		config, err := sourceConfig(spec)
+		return Source(config), err
+	},
+	Sink:  tableSink,
+	Infer: infer,
 }
 
-func tableSource(spec table.Spec) (stream.Source, error) {
-	o := spec.Options
-	config := SourceConfig{Brokers: list(o["brokers"]), Topic: o["topic"], Start: bound(o["start"]), End: bound(o["end"])}
-	var err error
-	if config.Security, config.ContinueOnDataLoss, err = sharedOptions(spec); err != nil {
-		return nil, err
+func sourceConfig(spec table.Spec) (SourceConfig, error) {
+	o := &option.Reader{Spec: spec}
+	c := SourceConfig{
+		Brokers: o.List("brokers"), Topic: o.Options["topic"], Pattern: o.Options["topic_pattern"],
+		Start: bound(o.Options["start"]), End: bound(o.Options["end"]), MaxRate: o.Count("max_rate"),
+		Group: o.Options["group"], IDPrefix: o.Options["id_prefix"], MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
+		Format: Format(o.OneOf("format", formats...)), Notation: o.Notation(), Separator: o.Separator(), Null: o.Options["nullvalue"],
+		Columns: spec.Columns, Registry: registryOf(o), ContinueOnDataLoss: continues(o), Security: securityOf(o),
 	}
-	config.Notation, err = record.NotationOf(o.OneOf)
-	if err := cmp.Or(config.check(), err); err != nil {
-		return nil, err
-	}
-	return Source(config), nil
+	o.Note(c.check())
+	return c, o.Err
 }
 
 func tableSink(spec table.Spec) (stream.Sink, error) {
-	o := spec.Options
-	config := SinkConfig{
-		Brokers: list(o["brokers"]), Topic: o["topic"], Key: list(o["key"]),
-		Compression: strings.ToLower(o["compression"]), IDPrefix: o["id_prefix"],
+	o := &option.Reader{Spec: spec}
+	c := SinkConfig{
+		Brokers: o.List("brokers"), Topic: o.Options["topic"], Key: o.List("key"), MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
+		Compression: strings.ToLower(o.Options["compression"]), IDPrefix: o.Options["id_prefix"], TransactionTimeout: o.Duration("transaction_timeout"),
+		Format: Format(o.OneOf("format", formats...)), Registry: registryOf(o), Subject: o.Options["subject"],
+		LatestSchema: o.OneOf("schema", "register", "latest") == "latest", ContinueOnDataLoss: continues(o), Security: securityOf(o),
 	}
-	var err error
-	if config.Security, config.ContinueOnDataLoss, err = sharedOptions(spec); err != nil {
-		return nil, err
+	if separator := o.Separator(); separator != 0 && separator != ',' {
+		o.Note(optionError("sep", "is only for reading: CSV is written with commas"))
 	}
-	if text, given := o["transaction_timeout"]; given {
-		if config.TransactionTimeout, err = time.ParseDuration(text); err != nil {
-			return nil, optionError("transaction_timeout", "must be a duration such as '90s', not %q", text)
-		}
-	}
-	_, err = keyColumns(spec.Columns, config.Key)
-	if err := cmp.Or(config.check(), err); err != nil {
-		return nil, err
-	}
-	return Sink(config), nil
+	l, err := c.layoutOf(spec.Columns)
+	c.Key = l.columns(l.key).Names()
+	o.Note(c.check())
+	o.Note(err)
+	return Sink(c), o.Err
 }
 
-func sharedOptions(spec table.Spec) (security Security, continueOnDataLoss bool, err error) {
-	o := spec.Options
-	file := func(option string) string {
-		if o[option] == "" || filepath.IsAbs(o[option]) {
-			return o[option]
-		}
-		return filepath.Join(spec.Dir, o[option])
+func continues(o *option.Reader) bool {
+	return o.OneOf("on_data_loss", "fail", "continue") == "continue"
+}
+
+func securityOf(o *option.Reader) Security {
+	s := Security{
+		TLS: o.Bool("tls"), CAFile: o.Path("tls_ca"), CertFile: o.Path("tls_cert"), KeyFile: o.Path("tls_key"),
+		SASL: Mechanism(strings.ToLower(o.Options["sasl"])), User: o.Options["user"], Password: o.Options["password"],
+		TokenFile: o.Path("token_file"), TokenURL: o.Options["token_url"], Scope: o.Options["scope"],
 	}
-	_, formatErr := o.OneOf("format", "json")
-	onLoss, lossErr := o.OneOf("on_data_loss", "fail", "continue")
-	encrypt, tlsErr := o.Bool("tls")
-	return Security{
-		TLS: encrypt, CAFile: file("tls_ca"), CertFile: file("tls_cert"), KeyFile: file("tls_key"),
-		SASL: Mechanism(strings.ToLower(o["sasl"])), User: o["user"], Password: o["password"],
-	}, onLoss == "continue", cmp.Or(formatErr, lossErr, tlsErr)
+	if token := o.Options["token"]; token != "" {
+		s.Token = func(context.Context) (string, error) { return token, nil }
+	}
+	return s
+}
+
+func registryOf(o *option.Reader) Registry {
+	return Registry{
+		URL: o.Options["registry"], User: o.Options["registry_user"], Password: o.Options["registry_password"], Token: o.Options["registry_token"],
+		CAFile: o.Path("registry_ca"), CertFile: o.Path("registry_cert"), KeyFile: o.Path("registry_key"),
+	}
 }
 
 func bound(option string) Bound {
@@ -90,12 +98,28 @@ func bound(option string) Bound {
 	return Bound(option)
 }
 
-// list splits an option at its commas.
-func list(option string) (items []string) {
-	for item := range strings.SplitSeq(option, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
+// infer leaves JSON to be sampled.
+func infer(ctx context.Context, spec table.Spec) (record.Schema, error) {
+	c, err := sourceConfig(spec)
+	switch {
+	case err != nil || c.Format == JSON:
+		return nil, err
+	case c.Format == Text:
+		return record.Schema{{Name: "value", Type: record.Type{Kind: record.String}}}, nil
+	case c.Format == Bytes:
+		return record.Schema{{Name: "value", Type: record.Type{Kind: record.Binary}}}, nil
+	case c.Format == CSV:
+		return nil, optionError("format", "'csv' has no header to name the columns; list them")
 	}
-	return items
+	subject := spec.Options["subject"]
+	if topics := c.topics(); subject == "" && len(topics) == 0 {
+		return nil, optionError("subject", "is required to infer the columns of a pattern's topics")
+	} else if subject == "" {
+		subject = topics[0] + "-value"
+	}
+	_, schema, err := newRegistry(c.Registry).latest(ctx, subject)
+	if err != nil {
+		return nil, fmt.Errorf("subject %q: %w", subject, err)
+	}
+	return schema.Columns()
 }

@@ -5,11 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
-	kafkago "github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/streamd/streamd/stream"
 )
@@ -20,54 +19,110 @@ const (
 	leastSplit = 16 << 10
 	// triesPerOffer is enough to follow a leader that has moved.
 	triesPerOffer = 3
+	// searchEvery bounds how long a new topic that matches the pattern goes unnoticed.
+	searchEvery = 2 * time.Second
+	// topicsAtOnce are looked at, each over connections of its own.
+	topicsAtOnce = 8
 )
 
-// sighting is what was last seen of a partition.
-type sighting struct {
-	stable int64     // the records before this offset can be read
-	open   bool      // more lie in or behind an open transaction
-	down   time.Time // when its leader last failed to answer; zero if it did answer
-}
-
-func (s *source) Offer(ctx context.Context, want stream.Want) (stream.Offer, error) {
-	if !want.Known || s.seen == nil {
-		// A first or unlimited offer may be taken for all there is, so it waits for every leader.
-		partial := s.seen != nil && want.Records > 0
-		tries := 0
-		err := s.client.persist(ctx, func() error {
-			tries++
-			return s.look(ctx, partial, partial && tries >= triesPerOffer)
-		})
-		if err != nil {
-			return stream.Offer{}, about(s.config.Topic, err)
+func (s *source) Offer(ctx context.Context, want stream.Want) (offer stream.Offer, err error) {
+	limit := want.Records
+	if s.config.MaxRate > 0 && limit > 0 {
+		if limit, err = s.throttle.allow(ctx, s.config.MaxRate, limit); err != nil {
+			return offer, err
 		}
 	}
-
-	var offer stream.Offer
-	counts := make([]int64, len(s.seen))
-	for p := range s.seen {
-		offer.Partitions = append(offer.Partitions, stream.Partition{Name: partitionName(s.at.Topic, int32(p))})
-		if !want.Hold[offer.Partitions[p].Name] {
-			counts[p] = s.unread(int32(p))
-		}
+	if err := s.lookAtAll(ctx, want); err != nil {
+		return offer, err
 	}
-	total := share(counts, want.Records)
-	size := max(leastSplit, total/int64(max(1, want.Tasks)))
-	for i, count := range counts {
-		p, partition := int32(i), &offer.Partitions[i]
-		partition.Backlog = count < s.unread(p)
-		partition.Blocked = (s.seen[p].open || !s.seen[p].down.IsZero()) && !s.endsBy(p, max(s.seen[p].stable, s.at.Next[p]))
-		pieces := max(min(count, 1), (count+size/2)/size)
-		for piece := range pieces {
-			from := s.at.Next[p]
-			text, err := json.Marshal(span{s.at.Topic, s.at.ID, p, from + count*piece/pieces, from + count*(piece+1)/pieces})
-			if err != nil {
-				return stream.Offer{}, err
+
+	var counts []int64
+	for _, f := range s.topics {
+		for p := range int32(len(f.seen)) {
+			name, count := partitionName(f.at.Topic, p), f.unread(p)
+			if want.Hold[name] {
+				count = 0
 			}
-			offer.Splits = append(offer.Splits, stream.Split{Partition: partition.Name, Range: text})
+			offer.Partitions, counts = append(offer.Partitions, stream.Partition{Name: name}), append(counts, count)
+		}
+	}
+	total := share(counts, limit)
+	s.throttle.spend(total, limit, s.config.MaxRate)
+	size, i := max(leastSplit, total/int64(max(1, want.Tasks))), 0
+	for _, f := range s.topics {
+		for p := range int32(len(f.seen)) {
+			partition, count, from := &offer.Partitions[i], counts[i], f.at.Next[p]
+			partition.Lag = f.unread(p) - count
+			partition.Backlog = partition.Lag > 0
+			partition.Blocked = (f.seen[p].open || !f.seen[p].down.IsZero()) && !f.endsBy(p, max(f.seen[p].stable, from))
+			pieces := max(min(count, 1), (count+size/2)/size)
+			for piece := range pieces {
+				text, err := json.Marshal(span{f.at.Topic, f.at.ID, p, from + count*piece/pieces, from + count*(piece+1)/pieces})
+				if err != nil {
+					return stream.Offer{}, err
+				}
+				offer.Splits = append(offer.Splits, stream.Split{Partition: partition.Name, Range: text})
+			}
+			i++
 		}
 	}
 	return offer, nil
+}
+
+func (s *source) lookAtAll(ctx context.Context, want stream.Want) error {
+	if fixedEnd := s.config.End != "" && !s.end.isTime(); s.config.Pattern != "" && !want.Known && !fixedEnd && time.Since(s.searched) > searchEvery {
+		if err := s.followNewTopics(ctx); err != nil {
+			return err
+		}
+	}
+	topics := slices.Clone(s.topics)
+	errs := make([]error, len(topics))
+	var looking errgroup.Group
+	looking.SetLimit(topicsAtOnce)
+	for i, f := range topics {
+		if want.Known && f.seen != nil {
+			continue
+		}
+		looking.Go(func() error {
+			// A first or unlimited offer may be taken for all there is, so it waits for every leader.
+			partial, tries := f.seen != nil && want.Records > 0, 0
+			errs[i] = s.client.persist(ctx, func() error {
+				tries++
+				return f.look(ctx, partial, partial && tries >= triesPerOffer)
+			})
+			return nil
+		})
+	}
+	_ = looking.Wait() // the errors are in errs
+	for i, f := range topics {
+		if err := s.unlessGone(f, errs[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *source) followNewTopics(ctx context.Context) error {
+	soon, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	names, err := s.search(soon)
+	if passing(err) && len(s.topics) > 0 {
+		s.searched = time.Now()
+		return nil
+	}
+	if err != nil {
+		err = s.client.persist(ctx, func() (err error) {
+			names, err = s.search(ctx)
+			return err
+		})
+	}
+	for i := 0; i < len(names) && err == nil; i++ {
+		if f := s.follow(names[i]); f.at.Next == nil {
+			slog.Info("reading a new topic from its beginning", "topic", names[i])
+			err = s.client.persist(ctx, func() error { return f.settle(ctx, Earliest) })
+		}
+	}
+	return about(s.config.name(), err)
 }
 
 // share lowers the counts to about limit in all, evenly, passing on what the
@@ -87,112 +142,37 @@ func share(counts []int64, limit int64) (total int64) {
 	return total
 }
 
-// endOf returns the offset at which reading stops, if one is known.
-func (s *source) endOf(partition int32) (end int64, known bool) {
-	end, known = s.at.Ends[partition]
-	// A partition that is newer than a fixed end lies wholly beyond it.
-	return end, known || s.at.End != "" && !s.end.isTime()
+// throttle keeps offers to a number of records a second.
+type throttle struct {
+	paid    time.Time // the records offered so far are within the rate at this time
+	limited bool      // the last offer took all that it was allowed
 }
 
-func (s *source) endsBy(partition int32, offset int64) bool {
-	end, known := s.endOf(partition)
-	return known && end <= offset
+// allow returns how many records an offer may have. While the rate holds the source
+// back it waits, so that a backlog does not come in ever smaller batches.
+func (t *throttle) allow(ctx context.Context, rate int, most int64) (int64, error) {
+	if t.paid.IsZero() {
+		t.paid = time.Now().Add(-time.Second)
+	}
+	least := time.Second / time.Duration(rate)
+	if t.limited {
+		least = max(least, time.Second/4)
+	}
+	select {
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	case <-time.After(time.Until(t.paid.Add(least))):
+	}
+	return max(1, min(most, int64(time.Since(t.paid).Seconds()*float64(rate)))), nil
 }
 
-func (s *source) unread(partition int32) int64 {
-	limit := s.seen[partition].stable
-	if end, known := s.endOf(partition); known {
-		limit = min(limit, end)
-	}
-	return max(0, limit-s.at.Next[partition])
-}
-
-// look finds out how far each partition can be read. With partial, it leaves
-// alone a leader that failed a moment ago; with settle, it fails only if no leader answers.
-func (s *source) look(ctx context.Context, partial, settle bool) error {
-	t, err := s.client.topic(ctx, s.at.Topic)
-	if err != nil {
-		return err
-	}
-	if t.id.differs(s.at.ID) {
-		if err := s.tolerate(errRecreated); err != nil {
-			return err
-		}
-		s.at.restart(t.id)
-		clear(s.seen)
-	}
-	seen := slices.Concat(s.seen, make([]sighting, max(0, len(t.leaders)-len(s.seen))))
-	byLeader := map[int32][]int32{}
-	for _, p := range t.partitions() {
-		resting := partial && time.Since(seen[p].down) < longestPause
-		if !resting && !s.endsBy(p, s.at.Next[p]) {
-			byLeader[t.leaders[p]] = append(byLeader[t.leaders[p]], p)
+// spend notes an offer. What it left of its allowance is not saved up for a burst.
+func (t *throttle) spend(records, allowed int64, rate int) {
+	if rate > 0 {
+		t.limited = records > allowed/2
+		t.paid = t.paid.Add(time.Duration(float64(records) / float64(rate) * float64(time.Second)))
+		if saved := time.Now().Add(-time.Second); t.paid.Before(saved) {
+			t.paid = saved
 		}
 	}
-	var failure error
-	var failed []int32
-	answered := false
-	for _, partitions := range byLeader {
-		err := s.probe(ctx, t, partitions, seen)
-		if err != nil && !passing(err) {
-			return err
-		}
-		if answered = answered || err == nil; err != nil {
-			failure, failed = err, append(failed, partitions...)
-		}
-	}
-	if failure != nil && (!settle || !answered || ctx.Err() != nil) {
-		return failure
-	}
-	if slices.ContainsFunc(failed, func(p int32) bool { return seen[p].down.IsZero() }) {
-		slog.Warn("reading on without some Kafka partitions until their leader is back", "topic", t.name, "partitions", failed, "cause", failure)
-	}
-	for _, p := range failed {
-		seen[p].down = time.Now()
-	}
-	s.seen = seen
-	return nil
-}
-
-// probe looks at partitions that have one leader, with a fetch that asks for
-// next to nothing. In one round trip that gives both the stable offset and the high
-// watermark, and checks that the topic is the same and still has the next offsets.
-func (s *source) probe(ctx context.Context, t *topic, partitions []int32, seen []sighting) error {
-	from := make([]cursor, len(partitions))
-	for i, p := range partitions {
-		from[i] = cursor{p, s.at.Next[p]}
-	}
-	answers, err := s.client.fetch(ctx, t, from, 1, 0, &s.scratch)
-	if err != nil {
-		return err
-	}
-	var grown []int32
-	for i, answer := range answers {
-		p := partitions[i]
-		if err := brokerError(answer.ErrorCode); is(err, kafkago.OffsetOutOfRange) {
-			nearest, err := s.outOfRange(ctx, t, p, s.at.Next[p])
-			if err != nil {
-				return err
-			}
-			s.at.Next[p] = nearest
-			return errNoProgress
-		} else if err != nil {
-			return err
-		}
-		if _, known := s.endOf(p); !known && s.at.End != "" && answer.LastStableOffset > seen[p].stable {
-			grown = append(grown, p)
-		}
-	}
-	if len(grown) > 0 { // perhaps past the time that End names
-		ends, err := s.client.offsetsAt(ctx, t, grown, s.end.millis)
-		if err != nil {
-			return err
-		}
-		maps.Copy(ends, s.at.Ends)
-		s.at.Ends = ends
-	}
-	for i, answer := range answers {
-		seen[partitions[i]] = sighting{stable: answer.LastStableOffset, open: answer.HighWatermark > answer.LastStableOffset}
-	}
-	return nil
 }

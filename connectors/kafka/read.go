@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,20 +21,16 @@ const (
 	keptBytes = 16 << 20
 )
 
-var errTombstone = errors.New("the record has no value (it is a tombstone)")
-
 // reader is the memory of one running Read.
 type reader struct {
 	buffers [2][]byte
 	walker  walker
 }
 
-func newReader() *reader { return new(reader) }
-
 func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	sp, err := spanOf(split)
 	if err != nil {
-		return about(s.config.Topic, err)
+		return about(s.config.name(), err)
 	}
 	r := s.readers.Get().(*reader)
 	defer func() {
@@ -41,8 +38,19 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 			s.readers.Put(r)
 		}
 	}()
-	decoder, release := s.decoders.Get(columns)
+	prefix := s.config.MetadataPrefix
+	values := prefix.valueColumns(columns)
+	decode, release, err := s.decoders.get(ctx, values)
+	if err := cmp.Or(err, prefix.check(columns)); err != nil {
+		return about(sp.Topic, err)
+	}
 	defer release()
+	r.walker.skipTombstones = !prefix.has(columns, tombstonePart) && !prefix.has(s.config.Columns, tombstonePart)
+	r.walker.wrapped = len(values) < len(columns) || !r.walker.skipTombstones
+	var whole *assembler
+	if r.walker.wrapped {
+		whole = newAssembler(&s.config, sp, columns)
+	}
 
 	var emitErr error
 	raw := record.Raw{Locate: func(i int) string {
@@ -50,11 +58,13 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	}}
 	r.walker.start(sp.From, sp.To, func(values [][]byte) error {
 		raw.Values, raw.Rejections = values, raw.Rejections[:0]
-		rows := decoder.Decode(&raw)
-		for i, rejection := range raw.Rejections {
-			if values[rejection.Index] == nil {
-				raw.Rejections[i].Err = errTombstone
-			}
+		rows, err := decode(&raw)
+		if err != nil {
+			emitErr = about(sp.Topic, err)
+			return emitErr
+		}
+		if whole != nil {
+			rows = whole.assemble(&r.walker, rows)
 		}
 		emitErr = emit(rows)
 		return emitErr

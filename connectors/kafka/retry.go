@@ -32,6 +32,9 @@ func (u unreachable) Unwrap() error { return u.error }
 
 // connectionError sorts the Transport's errors into those that may pass and those that will not.
 func connectionError(err error) error {
+	if login, ok := errors.AsType[loginError](err); ok {
+		return login
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w; name the brokers' certificate authority in the option tls_ca", err)
 	}
@@ -48,7 +51,7 @@ func connectionError(err error) error {
 	case is(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET):
 		return unreachable{errors.New("the broker closed the connection")}
 	case errors.Is(err, context.DeadlineExceeded):
-		return unreachable{errors.New("no answer in time")}
+		return errSilent
 	}
 	return unreachable{err}
 }
@@ -162,23 +165,29 @@ func gaveUp(ctx context.Context, last error) error {
 	return ctx.Err()
 }
 
-// open finds a topic and then runs the rest of an Open, each within its time.
-func (c *client) open(ctx context.Context, name string, create bool, rest func(context.Context, *topic) error) error {
-	ctx = context.WithValue(ctx, opening{}, true)
-	contact, cancel := context.WithTimeoutCause(ctx, contactTimeout, errImpatient)
+// contact makes the first request of an Open, which fails soon if no broker answers.
+func (c *client) contact(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), contactTimeout, errImpatient)
 	defer cancel()
-	var t *topic
-	err := c.persist(contact, func() (err error) {
-		t, err = c.describe(contact, name, create)
-		return err
-	})
+	err := c.persist(ctx, func() error { return try(ctx) })
 	if isUnreachable(err) {
 		return fmt.Errorf("cannot reach Kafka at %s: %w; check the option brokers, and any TLS or login that they need", c, err)
-	} else if err != nil {
+	}
+	return err
+}
+
+// open finds a topic and then runs the rest of an Open, each within its time.
+func (c *client) open(ctx context.Context, name string, create bool, rest func(context.Context, *topic) error) error {
+	var t *topic
+	err := c.contact(ctx, func(ctx context.Context) (err error) {
+		t, err = c.describe(ctx, name, create)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 
-	ctx, cancel = context.WithTimeoutCause(ctx, openTimeout, errImpatient)
+	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), openTimeout, errImpatient)
 	defer cancel()
 	switch err := rest(ctx, t); {
 	case isUnreachable(err):

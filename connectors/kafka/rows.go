@@ -1,64 +1,147 @@
 package kafka
 
 import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
 	kafkago "github.com/segmentio/kafka-go"
 
-	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
+	"github.com/streamd/streamd/record/plain"
 )
 
-// keyColumns returns where the key's columns are in a schema.
-func keyColumns(schema record.Schema, key []string) ([]int, error) {
-	columns := make([]int, len(key))
-	for i, name := range key {
-		if columns[i] = schema.Index(name); columns[i] < 0 {
-			return nil, optionError("key", "names %q, which is not a column of the output%s", name, suggest.Hint(name, schema.Names()))
+// layout says where an output's columns go in a record.
+type layout struct {
+	schema     record.Schema
+	key, value []int
+	parts      [topicPart]int // the column of each part that can be written, or -1
+}
+
+func (c *SinkConfig) layoutOf(schema record.Schema) (l layout, err error) {
+	l.schema = schema
+	if l.key, err = option.Columns("key", c.Key, schema); err != nil {
+		return l, err
+	}
+	for i := range l.parts {
+		l.parts[i] = -1
+	}
+	for i, f := range schema {
+		if p := c.MetadataPrefix.partOf(f); p == inValue || p >= topicPart {
+			l.value = append(l.value, i)
+		} else if err := c.MetadataPrefix.check(schema[i : i+1]); err != nil {
+			return l, err
+		} else {
+			l.parts[p] = i
 		}
 	}
-	return columns, nil
+	if own := l.parts[keyPart]; own >= 0 {
+		if len(l.key) > 0 && !slices.Equal(l.key, []int{own}) {
+			return l, optionError("key", "cannot be given with the column %s, which is the key", schema[own].Name)
+		}
+		l.key = []int{own}
+	}
+	if len(l.value) == 0 && (c.Format == Text || c.Format == Bytes) {
+		return l, optionError("format", "'%s' needs a column for the value", c.Format)
+	}
+	return l, c.Format.check(l.columns(l.value), c.Registry)
 }
 
-// rowEncoder turns rows into the keys and values of records.
+func (l layout) columns(positions []int) (columns record.Schema) {
+	for _, i := range positions {
+		columns = append(columns, l.schema[i])
+	}
+	return columns
+}
+
+// rowEncoder turns rows into the keys, values and headers of records.
 type rowEncoder struct {
-	schema  record.Schema
-	values  record.Encoder
-	keys    record.Encoder // for a key of several columns
-	columns []int          // of the key
-	rows    *record.Batch
-	keyRows record.Batch
+	*encoding
+	values             encodeFunc
+	keys               record.Encoder // for a key of several columns
+	rows               *record.Batch
+	keyRows, valueRows record.Batch
+	text               []byte
 }
 
-func newRowEncoder(schema record.Schema, key []string) (*rowEncoder, error) {
-	columns, err := keyColumns(schema, key)
-	if err != nil {
-		return nil, err
-	}
-	keySchema := make(record.Schema, len(columns))
-	for i, column := range columns {
-		keySchema[i] = schema[column]
-	}
-	return &rowEncoder{schema: schema, values: json.NewEncoder(schema), keys: json.NewEncoder(keySchema), columns: columns}, nil
+// encoding is what a process has worked out, once under each driver, of how to write an output.
+type encoding struct {
+	layout
+	epoch     int64
+	newValues func() encodeFunc
+	plain     bool // a null value is a tombstone
+}
+
+func newRowEncoder(e *encoding) *rowEncoder {
+	return &rowEncoder{encoding: e, values: e.newValues(), keys: json.NewEncoder(e.columns(e.key))}
 }
 
 // load makes b the batch that encode reads.
 func (e *rowEncoder) load(b *record.Batch) {
-	e.rows, e.keyRows.Len, e.keyRows.Columns = b, b.Len, e.keyRows.Columns[:0]
-	for _, column := range e.columns {
-		e.keyRows.Columns = append(e.keyRows.Columns, b.Columns[column])
+	pick := func(dst *record.Batch, positions []int) {
+		dst.Len, dst.Columns = b.Len, dst.Columns[:0]
+		for _, i := range positions {
+			dst.Columns = append(dst.Columns, b.Columns[i])
+		}
 	}
+	e.rows = b
+	pick(&e.keyRows, e.key)
+	pick(&e.valueRows, e.value)
 }
 
-// encode overwrites dst with a row's key, which takes split bytes, and its value.
-func (e *rowEncoder) encode(dst []byte, row int) (out []byte, split int, keyed bool) {
-	dst = dst[:0]
+// part returns the vector that holds a part of a row's record, or nil if it has none.
+func (e *rowEncoder) part(p part, row int) *record.Vector {
+	if i := e.parts[p]; i >= 0 && !e.rows.Columns[i].IsNull(row) {
+		return e.rows.Columns[i]
+	}
+	return nil
+}
+
+var errAncient = errors.New("its timestamp is before 1970, which Kafka does not allow")
+
+// encode overwrites dst with a row's record, which it describes in r.
+func (e *rowEncoder) encode(dst []byte, row int, r *placed) (_ []byte, err error) {
+	dst, *r = dst[:0], placed{millis: -1}
 	switch key := e.keyRows.Columns; {
 	case len(key) > 1:
-		dst, keyed = e.keys.Append(dst, &e.keyRows, row), true
+		dst, r.keyed = e.keys.Append(dst, &e.keyRows, row), true
 	case len(key) == 1 && !key[0].IsNull(row):
-		dst, keyed = record.AppendText(dst, key[0], row), true
+		dst, r.keyed = plain.Append(dst, key[0], row), true
 	}
-	return e.values.Append(dst, e.rows, row), len(dst), keyed
+	r.key = int32(len(dst))
+	deleted := e.part(tombstonePart, row)
+	if r.tombstone = deleted != nil && deleted.Ints[row] != 0 || e.plain && e.valueRows.Columns[0].IsNull(row); !r.tombstone {
+		dst, err = e.values(dst, &e.valueRows, row)
+	}
+	r.value = int32(len(dst)) - r.key
+	if v := e.part(timestampPart, row); v != nil {
+		if r.millis = v.Ints[row] / 1000; v.Ints[row] < 0 {
+			err = errAncient
+		}
+	}
+	if v := e.part(headersPart, row); v != nil {
+		dst = e.appendHeaders(dst, v, row)
+	} else {
+		dst = append(dst, 0)
+	}
+	r.size = int32(len(dst))
+	return dst, err
+}
+
+func (e *rowEncoder) appendHeaders(dst []byte, v *record.Vector, row int) []byte {
+	from, to := v.Span(row)
+	for dst = binary.AppendVarint(dst, int64(to-from)); from < to; from++ {
+		for i, c := range v.Children {
+			if e.text = plain.Append(e.text[:0], c, from); i > 0 && c.IsNull(from) {
+				dst = binary.AppendVarint(dst, -1)
+			} else {
+				dst = append(binary.AppendVarint(dst, int64(len(e.text))), e.text...)
+			}
+		}
+	}
+	return dst
 }
 
 // partitionOf returns the one of partitions where Java's producer puts a key.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -26,16 +27,23 @@ type Security struct {
 	// SASL is how to log in with User and Password; empty for no login.
 	SASL           Mechanism
 	User, Password string
+
+	// OAuthBearer takes its token from one of these: a function, a file that is read for
+	// each connection, or an OAuth 2 server, to which User and Password are the client's id and secret.
+	Token           func(context.Context) (string, error)
+	TokenFile       string
+	TokenURL, Scope string
 }
 
 // Mechanism is a way to log in.
 type Mechanism string
 
-// The mechanisms. Plain sends the password itself, so use it with TLS.
+// The mechanisms. Plain and OAuthBearer send the secret itself, so use them with TLS.
 const (
 	Plain       Mechanism = "plain"
 	ScramSHA256 Mechanism = "scram-sha-256"
 	ScramSHA512 Mechanism = "scram-sha-512"
+	OAuthBearer Mechanism = "oauthbearer"
 )
 
 func (s Security) check() error {
@@ -44,10 +52,12 @@ func (s Security) check() error {
 		return optionError("tls_key", "is required with tls_cert")
 	case s.KeyFile != "" && s.CertFile == "":
 		return optionError("tls_cert", "is required with tls_key")
-	case s.SASL == "" && s.User == "" && s.Password == "":
+	case (s.Token != nil || s.TokenFile != "" || s.TokenURL != "") != (s.SASL == OAuthBearer):
+		return optionError("sasl", "'%s' goes with one of token, token_file and token_url", OAuthBearer)
+	case s.SASL == "" && s.User == "" && s.Password == "", s.Token != nil, s.TokenFile != "":
 		return nil
-	case s.SASL != Plain && s.SASL != ScramSHA256 && s.SASL != ScramSHA512:
-		return optionError("sasl", "must be %s, %s or %s to log in", Plain, ScramSHA256, ScramSHA512)
+	case s.SASL != Plain && s.SASL != ScramSHA256 && s.SASL != ScramSHA512 && s.SASL != OAuthBearer:
+		return optionError("sasl", "must be %s, %s, %s or %s to log in", Plain, ScramSHA256, ScramSHA512, OAuthBearer)
 	case s.User == "":
 		return optionError("user", "is required with sasl")
 	case s.Password == "":
@@ -60,6 +70,8 @@ func (s Security) apply(t *kafkago.Transport) (err error) {
 	switch s.SASL {
 	case Plain:
 		t.SASL = plain.Mechanism{Username: s.User, Password: s.Password}
+	case OAuthBearer:
+		t.SASL = s.bearer()
 	case ScramSHA256:
 		t.SASL, err = scram.Mechanism(scram.SHA256, s.User, s.Password)
 	case ScramSHA512:
@@ -69,27 +81,28 @@ func (s Security) apply(t *kafkago.Transport) (err error) {
 		return errors.New("the user or the password has a character that SCRAM does not allow")
 	}
 	if s.TLS || s.CAFile != "" || s.CertFile != "" {
-		t.TLS, err = s.tlsConfig()
+		t.TLS, err = tlsConfig("tls", s.CAFile, s.CertFile, s.KeyFile)
 	}
 	return err
 }
 
-func (s Security) tlsConfig() (*tls.Config, error) {
+// tlsConfig reads the files of the options that start with prefix.
+func tlsConfig(prefix, caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := &tls.Config{}
-	if s.CAFile != "" {
-		pem, err := os.ReadFile(s.CAFile)
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
 		if err != nil {
-			return nil, optionError("tls_ca", "must name a PEM file: %v", withoutPath(err))
+			return nil, optionError(prefix+"_ca", "must name a PEM file: %v", withoutPath(err))
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, optionError("tls_ca", "names a file with no PEM certificate in it")
+			return nil, optionError(prefix+"_ca", "names a file with no PEM certificate in it")
 		}
 	}
-	if s.CertFile != "" {
-		identity, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
+	if certFile != "" {
+		identity, err := tls.LoadX509KeyPair(certFile, keyFile)
 		if err != nil {
-			return nil, fmt.Errorf("options 'tls_cert' and 'tls_key' must name the PEM files of a certificate and its key: %w", withoutPath(err))
+			return nil, fmt.Errorf("options '%s_cert' and '%[1]s_key' must name the PEM files of a certificate and its key: %w", prefix, withoutPath(err))
 		}
 		config.Certificates = []tls.Certificate{identity}
 	}

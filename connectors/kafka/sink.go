@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -43,11 +44,15 @@ type sink struct {
 	mu        sync.Mutex
 	producers map[string]*producer // those not in use, by transactional id
 	rules     rules
+	encoded   atomic.Pointer[encoding]
 }
 
 func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
-	_, err := keyColumns(out.Schema, s.config.Key)
-	if err := cmp.Or(s.config.check(), err); err != nil {
+	if err := s.config.check(); err != nil {
+		return about(s.config.Topic, err)
+	}
+	e, err := s.encoding(ctx, out)
+	if err != nil {
 		return about(s.config.Topic, err)
 	}
 	if s.stopRenewing != nil {
@@ -59,8 +64,8 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 		if err != nil {
 			return err
 		}
-		if rules.needsKey && len(s.config.Key) == 0 {
-			return optionError("key", "is required, because the topic is compacted")
+		if rules.needsKey && len(e.key) == 0 {
+			return errNeedsKey
 		}
 		return s.ledger.takeOver(ctx, from)
 	})
@@ -73,6 +78,26 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 	renewing.Go(func() { s.keepRenewing(ctx) })
 	s.stopRenewing = func() { cancel(); renewing.Wait() }
 	return nil
+}
+
+var errNeedsKey = optionError("key", "is required, because the topic is compacted")
+
+// Upserts reports whether records have a key, by which a later one replaces an earlier.
+func (s *sink) Upserts() bool { return len(s.config.Key) > 0 }
+
+func (s *sink) encoding(ctx context.Context, out stream.Output) (*encoding, error) {
+	if e := s.encoded.Load(); e != nil && e.epoch == out.Epoch && e.schema.Equal(out.Schema) {
+		return e, nil
+	}
+	l, err := s.config.layoutOf(out.Schema)
+	if err != nil {
+		return nil, err
+	}
+	e := &encoding{layout: l, epoch: out.Epoch, plain: s.config.Format == Text || s.config.Format == Bytes}
+	if e.newValues, err = s.config.encoderOf(ctx, l.columns(l.value), false); err == nil {
+		s.encoded.Store(e)
+	}
+	return e, err
 }
 
 // keepRenewing keeps the ledger from expiring, however long the pipeline is idle.

@@ -6,37 +6,42 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
+	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	recordjson "github.com/streamd/streamd/record/json"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/streamd/streamd/stream"
 )
 
-// Source returns a source of a topic's committed records. A wrong setting is
+// Source returns a source of topics' committed records. A wrong setting is
 // reported by its Open.
 func Source(config SourceConfig) stream.Source {
-	return &source{
-		config:   config,
-		client:   newClient(config.Brokers, config.Security),
-		decoders: &recordjson.Decoders{Table: config.Topic, Notation: config.Notation},
-		readers:  sync.Pool{New: func() any { return newReader() }},
-	}
+	s := &source{config: config, client: newClient(config.Brokers, config.Security), readers: sync.Pool{New: func() any { return new(reader) }}}
+	s.decoders = newDecoders(&s.config)
+	s.pattern, _ = regexp.Compile("^(?:" + config.Pattern + ")$")
+	return s
 }
 
 type source struct {
-	config SourceConfig
-	client *client
+	config  SourceConfig
+	client  *client
+	pattern *regexp.Regexp
 
 	// Of the driver.
-	at      progress
-	end     place
-	seen    []sighting // by partition; nil before the first offer
-	scratch []byte
+	topics    []*follower // in the order of their names
+	end       place
+	searched  time.Time // for topics that match the pattern
+	compacted bool
+	throttle  throttle
+	reporter  *reporter
 
 	// Of the tasks.
-	decoders       *recordjson.Decoders
+	decoders       *decoders
 	readers        sync.Pool
 	bytesPerOffset atomic.Int64 // in the last fetch, to size the first of the next split
 }
@@ -44,16 +49,6 @@ type source struct {
 // position is the stored form of a source's progress.
 type position struct {
 	Topics []progress `json:"topics"`
-}
-
-// progress is how far one topic has been read.
-type progress struct {
-	Topic string          `json:"topic"`
-	ID    topicID         `json:"id"`
-	Next  map[int32]int64 `json:"next"` // a partition added since is absent, and so starts at 0
-	// Ends holds the offsets that End has been found to mean.
-	End  Bound           `json:"end,omitempty"`
-	Ends map[int32]int64 `json:"ends,omitempty"`
 }
 
 // span is the Range of a split: the offsets from From up to To.
@@ -84,129 +79,161 @@ func about(topic string, err error) error {
 	return fmt.Errorf("kafka topic %q: %w", topic, err)
 }
 
+// wants reports whether the settings name a topic.
+func (s *source) wants(topic string) bool {
+	if s.config.Pattern == "" {
+		return slices.Contains(s.config.topics(), topic)
+	}
+	return s.pattern.MatchString(topic)
+}
+
+// follow returns the follower of a topic, which is new if it has none.
+func (s *source) follow(topic string) *follower {
+	i, found := slices.BinarySearchFunc(s.topics, topic, func(f *follower, name string) int { return strings.Compare(f.at.Topic, name) })
+	if !found {
+		s.topics = slices.Insert(s.topics, i, &follower{source: s, at: progress{Topic: topic}, flights: map[int32]*flight{}})
+	}
+	return s.topics[i]
+}
+
 func (s *source) Open(ctx context.Context, stored json.RawMessage) error {
-	return about(s.config.Topic, s.open(ctx, stored))
-}
-
-func (s *source) open(ctx context.Context, stored json.RawMessage) error {
 	if err := s.config.check(); err != nil {
-		return err
+		return about(s.config.name(), err)
 	}
-	s.at, s.seen = progress{}, nil
+	s.abandonFlights()
+	s.topics, s.compacted, s.throttle = nil, false, throttle{}
 	s.end, _ = s.config.End.parse()
+	start := s.config.Start
 	if stored != nil {
-		var p position
-		if json.Unmarshal(stored, &p) != nil || len(p.Topics) != 1 || p.Topics[0].Next == nil {
-			return errors.New("the checkpoint holds the position of another kind of source; use a new checkpoint")
-		}
-		if s.at = p.Topics[0]; s.at.Topic != s.config.Topic {
-			return fmt.Errorf("the checkpoint has been reading topic %q; name that topic again, or use a new checkpoint", s.at.Topic)
+		// Only the beginning would be the same place again if this run crashed before its first checkpoint.
+		start = Earliest
+		if err := s.restore(stored); err != nil {
+			return about(s.config.name(), err)
 		}
 	}
-	return s.client.open(ctx, s.config.Topic, false, func(ctx context.Context, _ *topic) error {
-		return s.client.persist(ctx, func() error { return s.settle(ctx) })
-	})
-}
-
-// settle turns Start and End into offsets, unless an earlier run has.
-func (s *source) settle(ctx context.Context) error {
-	t, err := s.client.topic(ctx, s.config.Topic)
+	names, err := s.topicsAtOpen(ctx)
 	if err != nil {
 		return err
 	}
-	if t.id.differs(s.at.ID) && !s.config.ContinueOnDataLoss {
-		return errRecreated
+	for _, name := range names {
+		s.follow(name)
 	}
-	latest, err := s.client.offsetsAt(ctx, t, t.partitions(), logEnd)
-	if err != nil {
-		return err
-	}
-	if s.at.Next == nil {
-		start, _ := s.config.Start.parse()
-		next, err := s.client.resolve(ctx, t, "start", start)
-		if err != nil {
+	for _, f := range slices.Clone(s.topics) {
+		err := s.client.open(ctx, f.at.Topic, false, func(ctx context.Context, _ *topic) error {
+			return s.client.persist(ctx, func() error { return f.settle(ctx, start) })
+		})
+		if err := s.unlessGone(f, err); err != nil {
 			return err
 		}
-		maps.Copy(latest, next) // a partition with no record as late as Start starts at its end
-		s.at = progress{Topic: t.name, ID: t.id, Next: latest}
 	}
-	if s.at.End != s.config.End {
-		var ends map[int32]int64
-		if s.config.End != "" {
-			if ends, err = s.client.resolve(ctx, t, "end", s.end); err != nil {
-				return err
-			}
-		}
-		s.at.End, s.at.Ends = s.config.End, ends
+	if s.config.Format == Avro {
+		return about(s.config.name(), s.decoders.registry.ping(ctx))
 	}
 	return nil
 }
 
+func (s *source) restore(stored json.RawMessage) error {
+	var p position
+	if json.Unmarshal(stored, &p) != nil || p.Topics == nil || slices.ContainsFunc(p.Topics, func(t progress) bool { return t.Next == nil }) {
+		return errors.New("the checkpoint holds the position of another kind of source; use a new checkpoint")
+	}
+	for _, at := range p.Topics {
+		if s.wants(at.Topic) {
+			s.follow(at.Topic).at = at
+		} else {
+			slog.Warn("a topic is no longer named, so its position is dropped", "topic", at.Topic)
+		}
+	}
+	if len(s.topics) == 0 && len(p.Topics) > 0 {
+		return fmt.Errorf("the checkpoint has been reading topic %q; name that topic again, or use a new checkpoint", p.Topics[0].Topic)
+	}
+	return nil
+}
+
+// topicsAtOpen returns the topics that the settings name now.
+func (s *source) topicsAtOpen(ctx context.Context) (names []string, err error) {
+	if s.config.Pattern == "" {
+		return s.config.topics(), nil
+	}
+	err = s.client.contact(ctx, func(ctx context.Context) (err error) {
+		names, err = s.search(ctx)
+		return err
+	})
+	if err == nil && len(names) == 0 {
+		slog.Warn("no topic that this user may see matches the pattern yet", "pattern", s.config.Pattern)
+	}
+	return names, about(s.config.name(), err)
+}
+
+// search returns the topics that match the pattern, but for Kafka's own.
+func (s *source) search(ctx context.Context) (names []string, err error) {
+	resp, err := call[*kmsg.MetadataResponse](ctx, s.client, anyBroker, &kmsg.MetadataRequest{Version: 12})
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range resp.Topics {
+		if t.Topic != nil && !t.IsInternal && s.wants(*t.Topic) {
+			names = append(names, *t.Topic)
+		}
+	}
+	s.searched = time.Now()
+	return names, nil
+}
+
+// unlessGone names the topic in an error. If it matched the pattern and has been deleted,
+// that is a loss of whatever was written since it was last seen.
+func (s *source) unlessGone(f *follower, err error) error {
+	if s.config.Pattern != "" && errors.Is(err, errMissingTopic) {
+		if err = s.tolerate("the topic was deleted, and any unread records with it"); err == nil {
+			s.topics = slices.DeleteFunc(s.topics, func(other *follower) bool { return other == f })
+		}
+	}
+	return about(f.at.Topic, err)
+}
+
+// Compacted reports, after Open, whether a replay may find fewer records than the first read did.
+func (s *source) Compacted() bool { return s.compacted }
+
 func (s *source) Position() (json.RawMessage, error) {
-	return json.Marshal(position{Topics: []progress{s.at}})
+	p := position{Topics: []progress{}}
+	for _, f := range s.topics {
+		if f.at.Next != nil {
+			p.Topics = append(p.Topics, f.at)
+		}
+	}
+	return json.Marshal(p)
 }
 
 func (s *source) Advance(splits []stream.Split) error {
 	for _, split := range splits {
 		sp, err := spanOf(split)
 		if err != nil {
-			return about(s.config.Topic, err)
+			return about(s.config.name(), err)
 		}
-		if sp.ID.differs(s.at.ID) {
-			s.at.restart(sp.ID)
+		if !s.wants(sp.Topic) {
+			continue
 		}
-		s.at.Next[sp.Partition] = sp.To
+		at := &s.follow(sp.Topic).at
+		if at.Next == nil || sp.ID.differs(at.ID) {
+			at.restart(sp.ID)
+		}
+		at.Next[sp.Partition] = sp.To
 	}
 	return nil
 }
 
-// restart moves to the beginning of a recreated topic.
-func (p *progress) restart(id topicID) {
-	p.ID, p.Next, p.Ends = id, map[int32]int64{}, nil
+func (s *source) abandonFlights() {
+	for _, f := range s.topics {
+		f.abandonFlights()
+	}
 }
 
 func (s *source) Close() error {
+	if s.reporter != nil {
+		s.reporter.close()
+		s.reporter = nil
+	}
+	s.abandonFlights()
 	s.client.disconnect()
 	return nil
-}
-
-// dataLoss says which records are gone.
-type dataLoss string
-
-const errRecreated dataLoss = "the topic was deleted and created again (or these are other brokers), so the old one's unread records are lost"
-
-func (d dataLoss) Error() string {
-	return string(d) + "; to go on with the records that remain, set the option on_data_loss 'continue' " +
-		"(ContinueOnDataLoss in Go) for one run, or use a new checkpoint"
-}
-
-// tolerate returns a loss as an error, unless the user has chosen to go on.
-func (s *source) tolerate(loss dataLoss) error {
-	if !s.config.ContinueOnDataLoss {
-		return loss
-	}
-	slog.Warn("going on after data loss", "topic", s.config.Topic, "loss", string(loss))
-	return nil
-}
-
-// outOfRange finds why a partition has no such offset and, if the loss is
-// tolerated, returns the nearest one that it has.
-func (s *source) outOfRange(ctx context.Context, t *topic, partition int32, offset int64) (int64, error) {
-	starts, err := s.client.offsetsAt(ctx, t, []int32{partition}, logStart)
-	if err != nil {
-		return 0, err
-	}
-	if start := starts[partition]; offset < start {
-		return start, s.tolerate(dataLoss(fmt.Sprintf(
-			"offsets %d to %d of partition %d are needed but were deleted, by retention or by hand", offset, start-1, partition)))
-	}
-	ends, err := s.client.offsetsAt(ctx, t, []int32{partition}, logEnd)
-	if err != nil {
-		return 0, err
-	}
-	if end := ends[partition]; offset > end {
-		return end, s.tolerate(dataLoss(fmt.Sprintf(
-			"partition %d ends at offset %d, so offsets %d to %d were cut off or never written", partition, end, end, offset-1)))
-	}
-	return 0, errNoProgress
 }

@@ -302,7 +302,7 @@ func TestOffsetsLostToRetention(t *testing.T) {
 	equal(t, drain(t, f.openSource(kafka.SourceConfig{}, nil), 0), upTo(6, 10))
 }
 
-func TestBadRecordsAndTombstonesAreRejected(t *testing.T) {
+func TestBadRecordsAreRejectedAndTombstonesSkipped(t *testing.T) {
 	f := newTopic(t, 1)
 	var records []*kgo.Record
 	for _, value := range []string{`{"n":1}`, `{"n":2,"s":"ab`, `{"n":3}`, `{"n":007}`, `{"n":5}`, ``} {
@@ -316,12 +316,12 @@ func TestBadRecordsAndTombstonesAreRejected(t *testing.T) {
 		raw := b.Origin.Raw
 		for _, r := range raw.Rejections {
 			where := strings.TrimPrefix(raw.Locate(r.Index), f.topic)
-			rejected = append(rejected, fmt.Sprintf("%s %s %#q %t", where, r.Reason, raw.Values[r.Index], strings.Contains(r.Err.Error(), "tombstone")))
+			rejected = append(rejected, fmt.Sprintf("%s %s %#q", where, r.Reason, raw.Values[r.Index]))
 		}
 		return nil
 	}))
 	equal(t, rejected, []string{
-		"[0]@1 malformed `{\"n\":2,\"s\":\"ab` false", "[0]@3 malformed `{\"n\":007}` false", "[0]@5 malformed `` false", "[0]@6 malformed `` true",
+		"[0]@1 malformed `{\"n\":2,\"s\":\"ab`", "[0]@3 malformed `{\"n\":007}`", "[0]@5 malformed ``",
 	})
 }
 

@@ -21,15 +21,26 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 type walker struct {
 	next, end int64
 	emit      func(values [][]byte) error
+	// wrapped asks for wraps, and skipTombstones leaves out the records with no value.
+	wrapped, skipTombstones bool
 
-	values  [][]byte // of the run so far; nil for a tombstone
-	offsets []int64  // of each of values
-	bytes   int
+	values    [][]byte // of the run so far; nil for a tombstone
+	offsets   []int64  // of each of values
+	wraps     []wrap   // likewise, if wrapped
+	wrapBytes []byte   // that they point into
+	bytes     int
 
 	detached int    // values before this one point into carried
 	carried  []byte // the part of the run that has outlived its buffer
 	inflated []byte
 	aborting map[int64]bool // the producers whose current transaction was aborted
+}
+
+// wrap is what a record holds beside its value.
+type wrap struct {
+	rest      []byte // its key's length, its key and its headers
+	millis    int64
+	tombstone bool
 }
 
 func (w *walker) start(from, to int64, emit func([][]byte) error) {
@@ -42,7 +53,7 @@ func (w *walker) start(from, to int64, emit func([][]byte) error) {
 
 func (w *walker) clearRun() {
 	w.values, w.offsets, w.carried = w.values[:0], w.offsets[:0], w.carried[:0]
-	w.bytes, w.detached = 0, 0
+	w.wraps, w.wrapBytes, w.bytes, w.detached = w.wraps[:0], w.wrapBytes[:0], 0, 0
 }
 
 // flush emits the run so far.
@@ -120,16 +131,18 @@ func (w *walker) take(b batch) (err error) {
 	}
 	at := 0
 	for range count {
-		var length, delta, keyLength, valueLength int64
+		var length, millis, delta, keyLength, valueLength int64
 		length, at = varint(data, at)
 		if length < 0 || length > int64(len(data)-at) {
 			return damage{first, "has a record that overruns it"}
 		}
 		end := at + int(length)
-		_, at = varint(data, at+1)
+		millis, at = varint(data, at+1)
 		delta, at = varint(data, at)
+		keyFrom := at
 		keyLength, at = varint(data, at)
-		valueLength, at = varint(data, at+int(min(max(keyLength, 0), length)))
+		keyTo := at + int(min(max(keyLength, 0), length))
+		valueLength, at = varint(data, keyTo)
 		if at > end || valueLength > int64(end-at) {
 			return damage{first, "has a record whose fields overrun it"}
 		}
@@ -137,6 +150,7 @@ func (w *walker) take(b batch) (err error) {
 		if valueLength >= 0 {
 			value = data[at : at+int(valueLength)]
 		}
+		headersFrom := at + len(value)
 		at = end
 
 		offset := first + delta
@@ -145,6 +159,12 @@ func (w *walker) take(b batch) (err error) {
 		}
 		if offset >= w.end {
 			return nil
+		}
+		if value == nil && w.skipTombstones {
+			continue
+		}
+		if w.wrapped {
+			w.wrap(b, millis, data[keyFrom:keyTo], data[headersFrom:end], value == nil)
 		}
 		w.values, w.offsets = append(w.values, value), append(w.offsets, offset)
 		if w.bytes += len(value); w.bytes >= runBytes || len(w.values) == record.BatchRows {
@@ -157,6 +177,15 @@ func (w *walker) take(b batch) (err error) {
 		return damage{first, "has more records than it declares"}
 	}
 	return nil
+}
+
+func (w *walker) wrap(b batch, timeDelta int64, key, headers []byte, tombstone bool) {
+	millis, start := b.int64(atFirstTime)+timeDelta, len(w.wrapBytes)
+	if b.attributes()&appendTimeBit != 0 {
+		millis = b.int64(atMaxTime)
+	}
+	w.wrapBytes = append(append(w.wrapBytes, key...), headers...)
+	w.wraps, w.bytes = append(w.wraps, wrap{w.wrapBytes[start:], millis, tombstone}), w.bytes+len(key)+len(headers)
 }
 
 // varint returns the number at data[at] and where it ends, which is past the end

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
@@ -73,9 +74,12 @@ func (w *writer) write(b *record.Batch) error {
 	}
 	w.encoder.load(b)
 	for i := range b.Len {
-		row, split, keyed := w.encoder.encode(w.row, i)
-		w.row = row
-		if err := w.rules.admit(len(row), keyed); err != nil {
+		var r placed
+		row, err := w.encoder.encode(w.row, i, &r)
+		if w.row = row; err == nil {
+			err = w.rules.admit(len(row), r.keyed)
+		}
+		if err != nil {
 			if !b.Origin.Known() {
 				return err
 			}
@@ -88,13 +92,13 @@ func (w *writer) write(b *record.Batch) error {
 			}
 		}
 		var partition int
-		if keyed {
-			partition = partitionOf(row[:split], w.partitions)
+		if r.keyed {
+			partition = partitionOf(row[:r.key], w.partitions)
 		} else {
 			partition = w.dealt % len(w.partitions)
 			w.dealt++
 		}
-		w.chunks[w.filling].add(partition, row, split, keyed)
+		w.chunks[w.filling].add(partition, row, &r)
 	}
 	return nil
 }
@@ -120,10 +124,13 @@ func (w *writer) prepare() (err error) {
 		w.partitions = append(w.partitions, p)
 	}
 	w.chunks[w.filling].reset(len(w.partitions))
-	if schema := w.ledger.out.Schema; w.encoder == nil || !w.encoder.schema.Equal(schema) {
-		w.encoder, err = newRowEncoder(schema, w.sink.config.Key)
-	}
-	return err
+	return deliver.Persist(w.ctx, "the schema registry", func() error {
+		e, err := w.sink.encoding(w.ctx, w.ledger.out)
+		if err == nil && (w.encoder == nil || w.encoder.encoding != e) {
+			w.encoder = newRowEncoder(e)
+		}
+		return err
+	})
 }
 
 func (w *writer) sendInBackground() error {

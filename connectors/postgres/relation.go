@@ -69,7 +69,7 @@ func (s session) describe(table string) (r relation, err error) {
 
 // mend returns a problem with the statement that mends it.
 func mend(problem, statement string, arguments ...any) error {
-	return fmt.Errorf("%s; to mend it: %s;", problem, fmt.Sprintf(statement, arguments...)) //nolint:revive // the semicolon is SQL's
+	return fmt.Errorf("%s; to mend it: %s;", problem, fmt.Sprintf(statement, arguments...))
 }
 
 func namesOf(columns []column) []string {

@@ -1,0 +1,94 @@
+package files
+
+import (
+	"fmt"
+	"iter"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/record"
+)
+
+// A folder named column=value holds the rows with that value, whose files leave the
+// column out. Hive began this, and Spark and DuckDB follow it.
+const (
+	nullFolder    = "__HIVE_DEFAULT_PARTITION__"
+	longestFolder = 255
+)
+
+// appendEscaped keeps text from being anything but a part of one folder's name.
+func appendEscaped(dst, text []byte) []byte {
+	for _, c := range text {
+		if 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c == '.' || c >= 0x80 {
+			dst = append(dst, c)
+		} else {
+			dst = fmt.Appendf(dst, "%%%02X", c)
+		}
+	}
+	return dst
+}
+
+// folderValues yields the columns that a file's folders name, with a nil value for a null.
+func folderValues(file string) iter.Seq2[string, []byte] {
+	unescape := func(text string) string {
+		if plain, err := url.PathUnescape(text); err == nil {
+			return plain
+		}
+		return text
+	}
+	return func(yield func(string, []byte) bool) {
+		for folder := range strings.SplitSeq(path.Dir(file), "/") {
+			name, text, ok := strings.Cut(folder, "=")
+			var value []byte
+			if text != nullFolder && text != "" {
+				value = []byte(unescape(text))
+			}
+			if ok && !yield(unescape(name), value) {
+				return
+			}
+		}
+	}
+}
+
+// stored returns those of the columns that a file's folders do not give.
+func stored(file string, columns record.Schema) record.Schema {
+	for name := range folderValues(file) {
+		if i := columns.Index(name); i >= 0 {
+			columns = slices.Delete(slices.Clone(columns), i, i+1)
+		}
+	}
+	return columns
+}
+
+// withFolders returns an emit that takes batches of a file's stored columns, and adds the others.
+func withFolders(file string, columns record.Schema, notation record.Notation, emit func(*record.Batch) error) (func(*record.Batch) error, error) {
+	values := make([]*record.Vector, len(columns))
+	for name, text := range folderValues(file) {
+		if i := columns.Index(name); i >= 0 {
+			if values[i] = record.NewVector(columns[i].Type); text == nil {
+				values[i].AppendNull()
+			} else if err := values[i].AppendField(text, notation); err != nil {
+				return nil, fmt.Errorf("the name of its folder: %w", &record.FieldError{Field: name, Err: err})
+			}
+		}
+	}
+	if !slices.ContainsFunc(values, func(v *record.Vector) bool { return v != nil }) {
+		return emit, nil
+	}
+	whole, first := record.NewBatch(columns), make([]int32, record.BatchRows)
+	return func(b *record.Batch) error {
+		rest := b.Columns
+		for i, value := range values {
+			if value == nil {
+				whole.Columns[i], rest = rest[0], rest[1:]
+			} else if v := whole.Columns[i]; v.Len() != b.Len {
+				v.Reset()
+				v.AppendRows(value, first[:b.Len])
+			}
+		}
+		whole.Len, whole.Origin = b.Len, b.Origin
+		return emit(whole)
+	}, nil
+}

@@ -1,0 +1,103 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/infer"
+	"github.com/streamd/streamd/sql/table"
+)
+
+// inferColumns returns the columns in the files, and then those in the names of their folders.
+func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (columns record.Schema, err error) {
+	config, err := sourceConfig(spec)
+	if err != nil {
+		return nil, err
+	}
+	root, err := textfile.Find(ctx, config.Path, config.S3)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := root.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch kind(c.Name) {
+	case parquetFiles:
+		columns, err = parquetColumns(ctx, root.Tree, entries)
+	case textFiles:
+		columns = record.Schema{{Name: "value", Type: record.Type{Kind: record.String}}}
+	default:
+		columns, err = infer.Columns(ctx, c, spec)
+	}
+	for _, f := range folderColumns(entries) {
+		if columns.Index(f.Name) < 0 {
+			columns = append(columns, f)
+		}
+	}
+	return columns, err
+}
+
+// parquetColumns takes the last file's columns, and adds those that only the first has.
+func parquetColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry) (columns record.Schema, err error) {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e storage.Entry) bool { return e.Size == 0 })
+	if len(entries) == 0 {
+		return nil, errors.New("it has no files to infer its columns from; list its columns")
+	}
+	for _, e := range slices.Compact([]storage.Entry{entries[len(entries)-1], entries[0]}) {
+		f, err := tree.Open(ctx, e.Name)
+		if err != nil {
+			return nil, err
+		}
+		opened, err := openParquet(f, f.Size())
+		if err := errors.Join(err, f.Close()); err != nil {
+			return nil, fmt.Errorf("%s: %w", tree.Path(e.Name), err)
+		}
+		for _, column := range opened.Columns() {
+			if columns.Index(column.Name) < 0 {
+				columns = append(columns, column)
+			}
+		}
+	}
+	return columns, nil
+}
+
+// A number with a zero in front is text, as in a postcode.
+var folderKinds = map[record.Kind]*regexp.Regexp{
+	record.BigInt: regexp.MustCompile(`^(0|-?[1-9][0-9]{0,17})$`),
+	record.Date:   regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}$`),
+}
+
+func folderColumns(entries []storage.Entry) (columns record.Schema) {
+	for _, e := range entries {
+		for name, value := range folderValues(e.Name) {
+			kind := record.Null
+			if value != nil {
+				kind = record.String
+			}
+			for k, form := range folderKinds {
+				if form.Match(value) {
+					kind = k
+				}
+			}
+			if i := columns.Index(name); i < 0 {
+				columns = append(columns, record.Field{Name: name, Type: record.Type{Kind: kind}})
+			} else if t := &columns[i].Type; t.Kind == record.Null {
+				t.Kind = kind
+			} else if kind != record.Null && kind != t.Kind {
+				t.Kind = record.String
+			}
+		}
+	}
+	for i := range columns {
+		columns[i].Type.Kind = cmp.Or(columns[i].Type.Kind, record.String)
+	}
+	return columns
+}

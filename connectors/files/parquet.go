@@ -1,0 +1,102 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/parquet"
+	"github.com/streamd/streamd/stream"
+)
+
+// ParquetSource returns a source of Parquet files. A piece of one is the row groups that start in it.
+func ParquetSource(c SourceConfig) stream.Source { return &source{config: c} }
+
+var errNotParquet = errors.New("it is not a whole Parquet file")
+
+func openParquet(f io.ReaderAt, size int64) (*parquet.File, error) {
+	opened, err := parquet.Open(f, size)
+	if _, fromDisk := errors.AsType[*fs.PathError](err); err != nil && !fromDisk {
+		return nil, fmt.Errorf("%w: %.200s", errNotParquet, err.Error())
+	}
+	return opened, err
+}
+
+func (o *offer) addRowGroups(f *textfile.File, e storage.Entry, from int64, rest []storage.Entry) error {
+	opened, err := openParquet(f, e.Size)
+	if errors.Is(err, errNotParquet) && !o.settled(e) {
+		o.hold(e, from) // its footer may be yet to come
+		return nil
+	} else if err != nil {
+		return err
+	}
+	groups := opened.Groups
+	if len(groups) == 0 {
+		groups = []parquet.Group{{Offset: from}}
+	}
+	if last := groups[len(groups)-1]; o.splitBytes == 0 {
+		o.sizeSplits(rest, max(1, e.Size/max(1, last.First+last.Rows)))
+	}
+	for i, g := range groups {
+		to := e.Size
+		if i+1 < len(groups) {
+			to = groups[i+1].Offset
+		}
+		if to <= from {
+			continue
+		}
+		if o.room <= 0 {
+			o.partition.Backlog = true
+			break
+		}
+		// A group goes to the split that would have the greater part of it.
+		if len(o.pieces) == 0 || o.filled > 0 && o.filled+(to-from)/2 >= o.splitBytes {
+			o.pieces, o.filled = append(o.pieces, nil), 0
+		}
+		if last := &o.pieces[len(o.pieces)-1]; len(*last) > 0 && (*last)[len(*last)-1].Name == e.Name {
+			before := (*last)[len(*last)-1]
+			*last, o.filled, from = (*last)[:len(*last)-1], o.filled-(before.To-before.From), before.From
+		}
+		if err := o.addPiece(f, e, from, to); err != nil {
+			return err
+		}
+		o.room, from = o.room-max(1, g.Rows), to
+	}
+	return nil
+}
+
+func (r *reader) readRowGroups(ctx context.Context, columns record.Schema) error {
+	opened, err := openParquet(r.file, r.piece.Size)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.file.Path, err)
+	}
+	rows := opened.NewReader(r.file.Path, columns, r.config.Notation)
+	for _, missing := range rows.Missing {
+		if _, before := r.warned.LoadOrStore(missing, true); !before {
+			slog.Warn(r.file.Path + " " + missing)
+		}
+	}
+	var stopped error
+	for i, g := range opened.Groups {
+		if g.Offset < r.piece.From || g.Offset >= r.piece.To {
+			continue
+		}
+		err := rows.Read(i, func(b *record.Batch) error {
+			if stopped = ctx.Err(); stopped == nil {
+				stopped = r.emit(b)
+			}
+			return stopped
+		})
+		if err != nil {
+			return cmp.Or(stopped, fmt.Errorf("%s: %w", r.file.Path, err))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,210 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+)
+
+// What a task may have under way, whatever the number of folders.
+const (
+	mostWaiting   = 32 << 20 // bytes of runs
+	mostOpenFiles = 16
+)
+
+// rowWriter is a task's attempt at one partition.
+type rowWriter struct {
+	ctx    context.Context
+	hidden hidden
+	layout
+	out       stream.Output
+	batch     int64
+	rollBytes int64
+	encode    func([]byte, *record.Batch) []byte
+
+	folders   map[string]*folder
+	order     []*folder
+	waiting   int
+	openFiles int
+	finished  []segment
+
+	picked     []*folder // those that have rows in the batch at hand
+	view, part *record.Batch
+	name, text []byte
+}
+
+// folder is the rows on their way to one folder: a run while they are few, and then a file.
+type folder struct {
+	name    string
+	rows    []int32 // of the batch at hand
+	run     []byte
+	segment *segmentWriter
+	file    fileWriter
+}
+
+func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, _ int) (stream.Writer, error) {
+	h, l, err := s.locate(out)
+	if err != nil {
+		return nil, err
+	}
+	return &rowWriter{
+		ctx: ctx, hidden: h, layout: l, out: out, batch: batch, rollBytes: s.config.RollBytes, encode: l.runEncoder(),
+		folders: map[string]*folder{}, view: &record.Batch{}, part: record.NewBatch(l.Columns),
+	}, nil
+}
+
+func (w *rowWriter) Write(b *record.Batch) error {
+	if b.Len == 0 {
+		return nil
+	}
+	if len(w.inFolders) == 0 && w.Kind != textFiles {
+		return w.add(w.folder(), b)
+	}
+	if err := w.sort(b); err != nil {
+		return err
+	}
+	w.view.Len, w.view.Columns = b.Len, w.view.Columns[:0]
+	for _, i := range w.inFiles {
+		w.view.Columns = append(w.view.Columns, b.Columns[i])
+	}
+	for _, f := range w.picked {
+		rows := w.view
+		if len(f.rows) < b.Len {
+			rows = w.part
+			rows.Take(w.view, f.rows)
+		}
+		f.rows = f.rows[:0]
+		if err := w.add(f, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sort deals the rows of a batch to their folders.
+func (w *rowWriter) sort(b *record.Batch) error {
+	w.picked = w.picked[:0]
+	for row := range b.Len {
+		if err := cmp.Or(w.nameFolder(b, row), w.admit(b.Columns[w.inFiles[0]], row)); err != nil {
+			if !b.Origin.Known() {
+				return err
+			}
+			b.Origin.Reject(row, record.Refused, err)
+			continue
+		}
+		f := w.folder()
+		if f.rows = append(f.rows, int32(row)); len(f.rows) == 1 {
+			w.picked = append(w.picked, f)
+		}
+	}
+	return nil
+}
+
+// nameFolder puts the path of a row's folder in w.name.
+func (w *rowWriter) nameFolder(b *record.Batch, row int) error {
+	w.name = w.name[:0]
+	for _, i := range w.inFolders {
+		start, v := len(w.name), b.Columns[i]
+		w.name = append(appendEscaped(w.name, []byte(w.out.Schema[i].Name)), '=')
+		if w.text = record.AppendText(w.text[:0], v, row); v.IsNull(row) || len(w.text) == 0 {
+			w.name = append(w.name, nullFolder...)
+		} else {
+			w.name = appendEscaped(w.name, w.text)
+		}
+		if len(w.name)-start > longestFolder {
+			return fmt.Errorf("its %s would make a folder's name of more than %d bytes", w.out.Schema[i].Name, longestFolder)
+		}
+		w.name = append(w.name, '/')
+	}
+	return nil
+}
+
+// folder returns the folder that w.name names.
+func (w *rowWriter) folder() *folder {
+	f := w.folders[string(w.name)]
+	if f == nil {
+		f = &folder{name: string(w.name)}
+		w.folders[f.name], w.order = f, append(w.order, f)
+	}
+	return f
+}
+
+func (w *rowWriter) add(f *folder, rows *record.Batch) error {
+	// Files of lines can be joined as they are, so the only folder's need not wait to be large.
+	enough := int64(len(f.run)) >= fairFile(w.rollBytes) || len(w.inFolders) == 0 && w.Kind != parquetFiles
+	if f.file == nil && enough && w.openFiles < mostOpenFiles {
+		f.segment = w.hidden.newSegment(w.ctx, w.out.Epoch, w.batch)
+		f.segment.Folder, f.file = f.name, w.newFile(f.segment)
+		run := f.run
+		f.run, w.waiting, w.openFiles = nil, w.waiting-len(run), w.openFiles+1
+		if err := f.file.writeRun(run); err != nil {
+			return err
+		}
+	}
+	if f.file != nil {
+		if err := f.file.writeRows(rows); err != nil || f.file.size() < w.rollBytes {
+			return err
+		}
+		return w.closeFile(f)
+	}
+	w.waiting -= len(f.run)
+	f.run = w.encode(f.run, rows)
+	if w.waiting += len(f.run); w.waiting < mostWaiting {
+		return nil
+	}
+	return w.spill()
+}
+
+func (w *rowWriter) closeFile(f *folder) error {
+	err := f.segment.end(f.file.close())
+	w.finished, w.openFiles = append(w.finished, f.segment.segment), w.openFiles-1
+	f.segment, f.file = nil, nil
+	return err
+}
+
+// spill puts all the runs in one mixed segment.
+func (w *rowWriter) spill() (err error) {
+	if w.waiting == 0 {
+		return nil
+	}
+	s := w.hidden.newSegment(w.ctx, w.out.Epoch, w.batch)
+	for _, f := range w.order {
+		if len(f.run) > 0 && err == nil {
+			err = s.writeRun(f.name, f.run)
+		}
+		f.run = nil
+	}
+	s.Mixed = true
+	w.finished, w.waiting = append(w.finished, s.segment), 0
+	return s.end(err)
+}
+
+func (w *rowWriter) Finish() ([]byte, error) {
+	err := w.spill()
+	for _, f := range w.order {
+		if f.file != nil && err == nil {
+			err = w.closeFile(f)
+		}
+	}
+	if err != nil || w.finished == nil {
+		return nil, err
+	}
+	return stdjson.Marshal(w.finished)
+}
+
+var errAborted = errors.New("the attempt to write has ended")
+
+// Abort leaves the segments that were finished to a later sweep.
+func (w *rowWriter) Abort() {
+	for _, f := range w.order {
+		if f.file != nil {
+			_ = f.segment.end(errAborted) // which is the error that it returns
+			f.segment, f.file = nil, nil
+		}
+	}
+}

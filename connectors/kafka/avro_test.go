@@ -1,0 +1,170 @@
+package kafka_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/avro"
+
+	"github.com/streamd/streamd/connectors/internal/rowtest"
+	"github.com/streamd/streamd/connectors/kafka"
+	"github.com/streamd/streamd/internal/kafkatest"
+	"github.com/streamd/streamd/sql/table"
+)
+
+// registry stands in for a Schema Registry, with the calls that its REST API documents.
+type registry struct {
+	url     string
+	mu      sync.Mutex
+	schemas []registered // by id, from 1
+	outages int          // the next fetches of a schema, which fail
+}
+
+type registered struct {
+	ID         int              `json:"id"`
+	Subject    string           `json:"subject"`
+	Schema     string           `json:"schema"`
+	References []map[string]any `json:"references"`
+}
+
+func (r *registry) add(s registered) int {
+	s.ID = len(r.schemas) + 1
+	r.schemas = append(r.schemas, s)
+	return s.ID
+}
+
+func newRegistry(t *testing.T) *registry {
+	r, mux := &registry{}, http.NewServeMux()
+	handle := func(pattern string, match func(*http.Request, registered, registered) bool) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			body := registered{Subject: req.PathValue("subject")}
+			_ = json.NewDecoder(req.Body).Decode(&body)
+			if user, password, _ := req.BasicAuth(); user != "me" || password != secret {
+				http.Error(w, "who is "+password, http.StatusUnauthorized)
+				return
+			}
+			if match == nil {
+				_, _ = fmt.Fprintf(w, `{"id":%d}`, r.add(body))
+				return
+			}
+			for _, s := range slices.Backward(r.schemas) {
+				if !match(req, body, s) {
+					continue
+				}
+				if r.outages--; r.outages >= 0 {
+					w.WriteHeader(http.StatusServiceUnavailable)
+				}
+				_ = json.NewEncoder(w).Encode(s)
+				return
+			}
+			http.Error(w, `{"error_code":40403,"message":"Schema not found"}`, http.StatusNotFound)
+		})
+	}
+	handle("GET /schemas/ids/{id}", func(req *http.Request, _, s registered) bool { return req.PathValue("id") == strconv.Itoa(s.ID) })
+	handle("GET /subjects/{subject}/versions/{version}", func(_ *http.Request, asked, s registered) bool { return asked.Subject == s.Subject })
+	handle("POST /subjects/{subject}", func(_ *http.Request, asked, s registered) bool {
+		return asked.Subject == s.Subject && asked.Schema == s.Schema
+	})
+	handle("POST /subjects/{subject}/versions", nil)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	r.url = server.URL
+	return r
+}
+
+func (r *registry) spec(f fixture, columns string, options ...string) table.Spec {
+	return f.spec(columns, append([]string{"format", "avro", "registry", r.url, "registry_user", "me", "registry_password", secret}, options...)...)
+}
+
+// framed encodes a value with another implementation.
+func framed(t *testing.T, id int, schema string, value any) string {
+	data, err := avro.MustParse(schema).AppendEncode(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), value)
+	must(t, err)
+	return string(data)
+}
+
+type object = map[string]any
+
+func TestEveryTypeIsWrittenAndReadBackAsAvro(t *testing.T) {
+	f, r := newTopic(t, 1), newRegistry(t)
+	spec := r.spec(f, rowtest.AllColumns)
+	_, err := writeTable(t, spec, rowtest.AllRows...)
+	must(t, err)
+	records := kafkatest.Consume(t, f.brokers, f.topic)
+	equal(t, readTable(t, spec, spec.Columns), rowtest.AllRows)
+
+	var row object
+	rest, err := avro.MustParse(r.schemas[0].Schema).Decode(records[0].Value[5:], &row)
+	must(t, err)
+	equal(t, fmt.Sprint(r.schemas[0].Subject == f.topic+"-value", len(rest), row["n"], row["narrow"], row["m"], row["ts"]),
+		"true 0 9223372036854775807 -1234567891/100 map[k:1 l:<nil>] 2026-01-31 23:59:59.123456 +0000 UTC")
+	inferred, err := kafka.Connector.Infer(t.Context(), r.spec(f, ""))
+	must(t, err)
+	equal(t, inferred[3:].String(), spec.Columns[3:].String())
+}
+
+func TestAvroSchemasEvolve(t *testing.T) {
+	const (
+		place = `{"type":"record","name":"Place","fields":[{"name":"city","type":"string"},{"name":"zip","type":"int"}]}`
+		v1    = `{"type":"record","name":"E","fields":[{"name":"N","type":"int"},{"name":"kind","type":{"type":"enum","name":"K","symbols":["A","B"]}},
+			{"name":"next","type":["null","E"]},{"name":"ts","type":{"type":"long","logicalType":"timestamp-millis"}}]}`
+		v2 = `{"type":"record","name":"E","fields":[{"name":"at","type":%s},{"name":"count","aliases":["n"],"type":"long"},{"name":"kind","type":["null","int","string"]},
+			{"name":"cost","type":{"type":"fixed","name":"F","size":5,"logicalType":"decimal","precision":9,"scale":3}}]}`
+	)
+	f, r := newTopic(t, 1), newRegistry(t)
+	r.add(registered{Subject: "place", Schema: place})
+	r.add(registered{Schema: v1})
+	r.add(registered{Schema: fmt.Sprintf(v2, `"Place"`), References: []object{{"name": "Place", "subject": "place", "version": 1}}})
+	r.outages = 2
+	at := time.UnixMilli(1500)
+	first := framed(t, 2, v1, object{"N": 1, "kind": "B", "ts": at, "next": object{"N": 0, "kind": "A", "ts": at, "next": nil}})
+	later := func(n int64) string {
+		return framed(t, 3, fmt.Sprintf(v2, place), object{"at": object{"city": "Oslo", "zip": 1}, "count": n, "kind": int32(7), "cost": big.NewRat(-1235, 1000)})
+	}
+	kafkatest.Produce(t, f.brokers, f.topic, 0, first, later(2), later(1<<40), first[:len(first)-1], first+"x", `{"n":1}`, "\x00\x00\x00\x00\x09", first)
+
+	spec := r.spec(f, "n INT, kind STRING, ts TIMESTAMP, at STRUCT<city: STRING>, cost DECIMAL(5,2)")
+	old := `{"n":1,"kind":"B","ts":"1970-01-01T00:00:01.5Z","at":null,"cost":null}`
+	equal(t, readTable(t, spec, spec.Columns), []string{
+		old, `{"n":2,"kind":"7","ts":null,"at":{"city":"Oslo"},"cost":-1.24}`,
+		`malformed: field count: "1099511627776" is not a valid INT: it is out of range`,
+		"malformed: field ts: the record ends too soon, or has an impossible length",
+		"malformed: 1 bytes follow the record's last field",
+		"malformed: it does not start with a zero byte and a schema's id, as Avro from a registry's serializer does",
+		`malformed: schema 9: the schema registry answered 404 Not Found: "Schema not found"`, old,
+	})
+}
+
+func TestAvroIsWrittenUnderTheSubjectsSchema(t *testing.T) {
+	const schema = `{"type":"record","name":"E","fields":[{"name":"v","type":"int","default":3},{"name":"n","type":"int"},
+		{"name":"kind","type":[{"type":"enum","name":"K","symbols":["A","B"]},"null"]}]}`
+	f, r := newTopic(t, 1), newRegistry(t)
+	r.add(registered{Subject: "events", Schema: schema})
+	rows, err := writeTable(t, r.spec(f, "kind STRING, n BIGINT", "schema", "latest", "subject", "events"), `{"kind":"B","n":1}`, `{"kind":"C","n":2}`, `{}`, `{"n":4}`)
+	must(t, err)
+	equal(t, rows[1:3], []string{`refused: field kind: "C" is not one of [A B]`, "refused: field n: it is null, which the schema does not allow"})
+	equal(t, kafkatest.Values(kafkatest.Consume(t, f.brokers, f.topic)), []string{
+		framed(t, 1, schema, object{"v": 3, "n": 1, "kind": "B"}), framed(t, 1, schema, object{"v": 3, "n": 4, "kind": nil}),
+	})
+	for want, spec := range map[string]table.Spec{
+		`no field "m"`:       r.spec(f, "n INT, m INT", "schema", "latest", "subject", "events"),
+		`"n" has no default`: r.spec(f, "v INT", "schema", "latest", "subject", "events"),
+		"rename the column":  r.spec(f, "`count(1)` INT"),
+		"registry_password":  r.spec(f, "n INT", "registry_password", secret+"x"),
+	} {
+		_, err := writeTable(t, spec)
+		failsWith(t, err, want)
+		keepsSecret(t, err)
+	}
+}

@@ -1,0 +1,31 @@
+package kafka_test
+
+import (
+	"testing"
+
+	"github.com/streamd/streamd/connectors/connectortest"
+	"github.com/streamd/streamd/connectors/kafka"
+	"github.com/streamd/streamd/stream"
+)
+
+func TestSinkContract(t *testing.T) {
+	connectortest.Sink(t, func(t *testing.T) connectortest.Target {
+		f := newTopic(t, 2)
+		return connectortest.Target{New: func() stream.Sink { return f.sink(kafka.SinkConfig{}) }, Read: f.consumed}
+	})
+}
+
+func TestSourceContract(t *testing.T) {
+	connectortest.Source(t, func(t *testing.T) connectortest.Input {
+		a := newTopic(t, 2)
+		b := topicOn(t, a.brokers, 1)
+		both := fixture{t, a.brokers, a.topic + ", " + b.topic}
+		return connectortest.Input{
+			New: func() stream.Source { return both.source(kafka.SourceConfig{}) },
+			Add: func(ns []int64) {
+				a.produce(1, ns[:len(ns)/2]...)
+				b.produce(0, ns[len(ns)/2:]...)
+			},
+		}
+	})
+}

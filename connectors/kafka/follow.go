@@ -1,0 +1,279 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+)
+
+// follower is the driver's knowledge of one topic.
+type follower struct {
+	*source
+	at      progress
+	topic   *topic            // as last described
+	seen    []sighting        // by partition; nil before the first offer
+	flights map[int32]*flight // by leader
+}
+
+// progress is how far one topic has been read.
+type progress struct {
+	Topic string          `json:"topic"`
+	ID    topicID         `json:"id"`
+	Next  map[int32]int64 `json:"next"` // a partition added since is absent, and so starts at 0
+	// Ends holds the offsets that End has been found to mean.
+	End  Bound           `json:"end,omitempty"`
+	Ends map[int32]int64 `json:"ends,omitempty"`
+}
+
+// restart moves to the beginning of a recreated topic.
+func (p *progress) restart(id topicID) {
+	p.ID, p.Next, p.Ends = id, map[int32]int64{}, nil
+}
+
+// sighting is what was last seen of a partition.
+type sighting struct {
+	stable int64     // the records before this offset can be read
+	open   bool      // more lie in or behind an open transaction
+	down   time.Time // when its leader last failed to answer; zero if it did answer
+}
+
+// settle turns a start and End into offsets, unless an earlier run has.
+func (f *follower) settle(ctx context.Context, start Bound) error {
+	t, err := f.client.topic(ctx, f.at.Topic)
+	if err != nil {
+		return err
+	}
+	if t.id.differs(f.at.ID) && !f.config.ContinueOnDataLoss {
+		return errRecreated
+	}
+	latest, err := f.client.offsetsAt(ctx, t, t.partitions(), logEnd)
+	if err != nil {
+		return err
+	}
+	if f.at.Next == nil {
+		place, _ := start.parse()
+		next, err := f.client.resolve(ctx, t, "start", place)
+		if err != nil {
+			return err
+		}
+		maps.Copy(latest, next) // a partition with no record as late as the start begins at its end
+		f.at = progress{Topic: t.name, ID: t.id, Next: latest}
+	}
+	if f.at.End != f.config.End {
+		var ends map[int32]int64
+		if f.config.End != "" {
+			if ends, err = f.client.resolve(ctx, t, "end", f.end); err != nil {
+				return err
+			}
+		}
+		f.at.End, f.at.Ends = f.config.End, ends
+	}
+	rules, err := f.client.rules(ctx, t.name)
+	if f.compacted = f.compacted || rules.needsKey; passing(err) {
+		return err
+	}
+	return nil // brokers that do not tell are taken not to compact
+}
+
+// endOf returns the offset at which reading stops, if one is known.
+func (f *follower) endOf(partition int32) (end int64, known bool) {
+	end, known = f.at.Ends[partition]
+	// A partition that is newer than a fixed end lies wholly beyond it.
+	return end, known || f.at.End != "" && !f.end.isTime()
+}
+
+func (f *follower) endsBy(partition int32, offset int64) bool {
+	end, known := f.endOf(partition)
+	return known && end <= offset
+}
+
+func (f *follower) unread(partition int32) int64 {
+	limit := f.seen[partition].stable
+	if end, known := f.endOf(partition); known {
+		limit = min(limit, end)
+	}
+	return max(0, limit-f.at.Next[partition])
+}
+
+// leaderPatience is how long one silent broker may hold up an offer from the others.
+const leaderPatience = 2 * time.Second
+
+var errSilent = unreachable{errors.New("no answer in time")}
+
+// flight is a look at partitions that have one leader, with a fetch that asks for
+// next to nothing. In one round trip that gives both the stable offset and the high
+// watermark, and checks that the topic is the same and still has the next offsets.
+// One that outlasts its offer goes on, and a later offer takes its answer.
+type flight struct {
+	from     []cursor
+	patience time.Time
+	cancel   context.CancelFunc
+	landed   chan struct{}
+	answers  []fetched
+	err      error
+}
+
+func (f *follower) launch(ctx context.Context, t *topic, partitions []int32, patience time.Duration) *flight {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	fl := &flight{patience: time.Now().Add(patience), cancel: cancel, landed: make(chan struct{})}
+	for _, p := range partitions {
+		fl.from = append(fl.from, cursor{p, f.at.Next[p]})
+	}
+	go func() {
+		defer close(fl.landed)
+		defer cancel()
+		buffer := flightBuffers.Get().(*[]byte)
+		defer flightBuffers.Put(buffer) // which only the answers' records point into
+		fl.answers, fl.err = f.client.fetch(ctx, t, fl.from, 1, 0, buffer)
+	}()
+	return fl
+}
+
+var flightBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// wait reports whether the flight has landed. With partial, it waits only as long as its patience lasts.
+func (fl *flight) wait(ctx context.Context, partial bool) bool {
+	var impatient <-chan time.Time
+	if partial {
+		impatient = time.After(max(time.Millisecond, time.Until(fl.patience)))
+	}
+	select {
+	case <-fl.landed:
+		return true
+	case <-impatient:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (f *follower) abandonFlights() {
+	for _, fl := range f.flights {
+		fl.cancel()
+		<-fl.landed
+	}
+	clear(f.flights)
+}
+
+// describe returns the topic. With partial, it makes do with what it knew if no broker answers soon.
+func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
+	soon, cancel := ctx, func() {}
+	if partial {
+		soon, cancel = context.WithTimeout(ctx, leaderPatience)
+	}
+	defer cancel()
+	t, err := f.client.topic(soon, f.at.Topic)
+	if err != nil && soon.Err() != nil && ctx.Err() == nil {
+		return f.topic, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if f.topic = t; t.id.differs(f.at.ID) {
+		if err := f.tolerate(errRecreated); err != nil {
+			return nil, err
+		}
+		f.abandonFlights()
+		f.at.restart(t.id)
+		clear(f.seen)
+	}
+	return t, nil
+}
+
+// look finds out how far each partition can be read. With partial, it leaves alone a
+// leader that failed a moment ago; with settle, it fails only if no leader answers.
+func (f *follower) look(ctx context.Context, partial, settle bool) error {
+	t, err := f.describe(ctx, partial)
+	if err != nil {
+		return err
+	}
+	seen := slices.Concat(f.seen, make([]sighting, max(0, len(t.leaders)-len(f.seen))))
+	byLeader := map[int32][]int32{}
+	for _, p := range t.partitions() {
+		if resting := partial && time.Since(seen[p].down) < longestPause; !resting && !f.endsBy(p, f.at.Next[p]) {
+			byLeader[t.leaders[p]] = append(byLeader[t.leaders[p]], p)
+		}
+	}
+	for leader, partitions := range byLeader {
+		fl := f.flights[leader]
+		if fl != nil && (!partial || !slices.EqualFunc(fl.from, partitions, func(c cursor, p int32) bool { return c.partition == p })) {
+			fl.cancel()
+			fl = nil
+		}
+		if patience := leaderPatience; fl == nil {
+			if !seen[partitions[0]].down.IsZero() {
+				patience /= 20
+			}
+			f.flights[leader] = f.launch(ctx, t, partitions, patience)
+		}
+	}
+
+	var failure error
+	var failed []int32
+	answered := false
+	for leader, partitions := range byLeader {
+		var err error = errSilent
+		if fl := f.flights[leader]; fl.wait(ctx, partial) {
+			delete(f.flights, leader)
+			err = f.takeIn(ctx, t, fl, seen)
+		}
+		if err != nil && !passing(err) {
+			return err
+		}
+		if answered = answered || err == nil; err != nil {
+			failure, failed = err, append(failed, partitions...)
+		}
+	}
+	// Other topics may have leaders that do answer.
+	if alone := len(f.topics) == 1; failure != nil && (!settle || !answered && alone || ctx.Err() != nil) {
+		return failure
+	}
+	if slices.ContainsFunc(failed, func(p int32) bool { return seen[p].down.IsZero() }) {
+		slog.Warn("reading on without some Kafka partitions until their leader is back", "topic", t.name, "partitions", failed, "cause", failure)
+	}
+	for _, p := range failed {
+		seen[p].down = time.Now()
+	}
+	f.seen = seen
+	return nil
+}
+
+// takeIn notes what a flight has found.
+func (f *follower) takeIn(ctx context.Context, t *topic, fl *flight, seen []sighting) error {
+	if fl.err != nil {
+		return fl.err
+	}
+	var grown []int32
+	for _, answer := range fl.answers {
+		p := answer.Partition
+		if err := brokerError(answer.ErrorCode); is(err, kafkago.OffsetOutOfRange) {
+			nearest, err := f.outOfRange(ctx, t, p, f.at.Next[p])
+			if err != nil {
+				return err
+			}
+			f.at.Next[p] = nearest
+			return errNoProgress
+		} else if err != nil {
+			return err
+		}
+		if _, known := f.endOf(p); !known && f.at.End != "" && answer.LastStableOffset > seen[p].stable {
+			grown = append(grown, p)
+		}
+	}
+	if len(grown) > 0 { // perhaps past the time that End names
+		ends, err := f.client.offsetsAt(ctx, t, grown, f.end.millis)
+		if err != nil {
+			return err
+		}
+		maps.Copy(ends, f.at.Ends)
+		f.at.Ends = ends
+	}
+	for _, answer := range fl.answers {
+		seen[answer.Partition] = sighting{stable: answer.LastStableOffset, open: answer.HighWatermark > answer.LastStableOffset}
+	}
+	return nil
+}

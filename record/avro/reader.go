@@ -1,0 +1,228 @@
+package avro
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/decimal"
+)
+
+// Reader reads records of one schema into vectors. It is not safe for concurrent use.
+type Reader struct {
+	// Missing has a sentence for each column that the schema lacks, and that so is null.
+	Missing []string
+
+	steps []step
+	names []string // of the steps' fields
+	in    input
+}
+
+// NewReader returns a reader that appends to a vector for each of the columns.
+func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, notation record.Notation) (*Reader, error) {
+	r, c := &Reader{}, &compiler{record.Converter{Notation: notation}}
+	for i, f := range s.root.Fields {
+		r.steps, r.names = append(r.steps, s.skipper(&s.root.Fields[i].Type)), append(r.names, f.Name)
+	}
+	var taken []int
+	for i, column := range columns {
+		v, at := into[i], field(s.root, column.Name)
+		if at < 0 || slices.Contains(taken, at) {
+			r.Missing = append(r.Missing, fmt.Sprintf("has no field %q, so that column is null%s", column.Name, suggest.Hint(column.Name, r.names[:len(s.root.Fields)])))
+			r.steps, r.names = append(r.steps, func(*input) { v.AppendNull() }), append(r.names, column.Name)
+			continue
+		}
+		n := &s.root.Fields[at].Type
+		if _, err := typeOf(n); err != nil {
+			return nil, &record.FieldError{Field: column.Name, Err: err}
+		}
+		r.steps[at], taken = c.into(v, n), append(taken, at)
+	}
+	return r, nil
+}
+
+// Read appends one value to each vector. After an error they must be truncated.
+func (r *Reader) Read(data []byte) error {
+	if len(data) > record.MaxRecordBytes {
+		return record.ErrTooLarge
+	}
+	const itemsOfNoSize = 1 << 16
+	in := &r.in
+	*in = input{data: data, items: int64(len(data)) + itemsOfNoSize}
+	for i, s := range r.steps {
+		if s(in); in.err != nil {
+			return &record.FieldError{Field: r.names[i], Err: in.err}
+		}
+	}
+	if len(in.data) > 0 {
+		return fmt.Errorf("%d bytes follow the record's last field", len(in.data))
+	}
+	return nil
+}
+
+type compiler struct{ record.Converter }
+
+// into returns the step that appends a value to a vector of any type.
+func (c *compiler) into(v *record.Vector, n *node) step {
+	own, _ := typeOf(n)
+	switch {
+	case n.Type == "null":
+		return func(*input) { v.AppendNull() }
+	case n.Branches != nil && (own.Kind != record.Struct || v.Type.Holds(own) || len(n.Branches) <= 2 && nullBranch(n) >= 0):
+		return c.union(v, n, own)
+	case v.Type.Holds(own):
+		return c.direct(v, n)
+	}
+	scratch := record.NewVector(own)
+	read := c.into(scratch, n)
+	return func(in *input) {
+		scratch.Reset()
+		if read(in); in.err == nil {
+			if err := c.Append(v, scratch, 0); err != nil {
+				in.fail(err)
+			}
+		}
+	}
+}
+
+func nullBranch(n *node) int {
+	return slices.IndexFunc(n.Branches, func(b node) bool { return b.Type == "null" })
+}
+
+func (c *compiler) union(v *record.Vector, n *node, own record.Type) step {
+	var branches []step
+	hasMembers := own.Kind == record.Struct && len(n.Branches) > 1+min(1, nullBranch(n)+1)
+	member := 0
+	for i := range n.Branches {
+		b := &n.Branches[i]
+		if !hasMembers || b.Type == "null" {
+			branches = append(branches, c.into(v, b))
+			continue
+		}
+		chosen := v.Children[member]
+		read := c.into(chosen, b)
+		member++
+		branches = append(branches, func(in *input) {
+			read(in)
+			for _, other := range v.Children {
+				if other != chosen {
+					other.AppendNull()
+				}
+			}
+			v.EndStructs(1)
+		})
+	}
+	return oneOf(branches)
+}
+
+var (
+	errNotUTF8 = errors.New("it is not UTF-8")
+	errRange   = errors.New("it is out of range")
+)
+
+// direct is into for a vector that holds the value as it is.
+func (c *compiler) direct(v *record.Vector, n *node) step {
+	switch n.Type {
+	case "int", "long":
+		return integer(v, n)
+	case "boolean":
+		return func(in *input) {
+			if b := in.take(1); b != nil && b[0] <= 1 {
+				v.Ints = append(v.Ints, int64(b[0]))
+			} else {
+				in.fail(errRange)
+			}
+		}
+	case "float":
+		return func(in *input) {
+			if b := in.take(4); b != nil {
+				v.Floats = append(v.Floats, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))))
+			}
+		}
+	case "double":
+		return func(in *input) {
+			if b := in.take(8); b != nil {
+				v.Floats = append(v.Floats, math.Float64frombits(binary.LittleEndian.Uint64(b)))
+			}
+		}
+	case "string":
+		return func(in *input) {
+			text := in.take(in.long())
+			if v.AppendBytes(text); !utf8.Valid(text) {
+				in.fail(errNotUTF8)
+			}
+		}
+	case "enum":
+		return func(in *input) {
+			if i, ok := in.choice(len(n.Symbols)); ok {
+				v.Data = append(v.Data, n.Symbols[i]...)
+				v.EndBytes()
+			}
+		}
+	case "bytes", "fixed":
+		return binaryOrDecimal(v, n)
+	}
+	return c.nested(v, n)
+}
+
+func (c *compiler) nested(v *record.Vector, n *node) step {
+	var item step
+	switch n.Type {
+	case "array":
+		item = c.into(v.Children[0], n.Items)
+	case "map":
+		item = inTurn([]step{c.into(v.Children[0], &node{Type: "string"}), c.into(v.Children[1], n.Values)})
+	default:
+		var fields []step
+		for i := range n.Fields {
+			fields = append(fields, c.into(v.Children[i], &n.Fields[i].Type))
+		}
+		return inTurn(append(fields, func(*input) { v.EndStructs(1) }))
+	}
+	return func(in *input) {
+		in.each(item)
+		v.EndList()
+	}
+}
+
+func integer(v *record.Vector, n *node) step {
+	least, most, factor := int64(math.MinInt64), int64(math.MaxInt64), int64(1)
+	switch times[n.LogicalType].perSecond {
+	case 1e9:
+		return func(in *input) {
+			nanos := in.long()
+			v.Ints = append(v.Ints, nanos/1e3+(nanos%1e3)>>63) // rounded down
+		}
+	case 1e3:
+		least, most, factor = least/1e3, most/1e3, 1e3
+	}
+	if n.Type == "int" {
+		least, most = math.MinInt32, math.MaxInt32
+	}
+	return func(in *input) {
+		x := in.long()
+		if v.Ints = append(v.Ints, x*factor); x < least || x > most {
+			in.fail(errRange)
+		}
+	}
+}
+
+func binaryOrDecimal(v *record.Vector, n *node) step {
+	fixed := n.Type == "fixed"
+	return func(in *input) {
+		size := int64(n.Size)
+		if !fixed {
+			size = in.long()
+		}
+		if b := in.take(size); v.Layout == record.InBytes {
+			v.AppendBytes(b)
+		} else if x, ok := decimal.FromBigEndian(b); !ok || !v.AppendDecimal(x) {
+			in.fail(errRange)
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package record
+
+import "fmt"
+
+// Holds reports whether each value of u is, as it is laid out, the same value of t.
+func (t Type) Holds(u Type) bool {
+	switch {
+	case t.Unsigned > 0:
+		return false
+	case TinyInt <= u.Kind && u.Kind <= t.Kind && t.Kind <= BigInt, t.Kind == Binary && u.Kind == String:
+		return true
+	case t.Kind == Decimal && u.Kind == Decimal:
+		return t.Scale == u.Scale && t.Precision >= u.Precision && t.Layout() == u.Layout()
+	}
+	return t.Equal(u)
+}
+
+// A Converter gives values that a file or message has typed the types that a table
+// declares. A scalar is converted as if its text had been read from JSON or CSV, and a
+// struct's fields are found by name.
+type Converter struct {
+	Notation Notation
+	text     []byte
+}
+
+// Append adds a row of src to dst. After an error, dst must be truncated.
+func (c *Converter) Append(dst, src *Vector, row int) error {
+	switch to, from := dst.Type.Kind, src.Type.Kind; {
+	case src.IsNull(row):
+		dst.AppendNull()
+	case to == Binary && src.Layout == InBytes:
+		dst.AppendBytes(src.Bytes(row))
+	case to < Array && src.Layout == InBytes:
+		return dst.AppendField(src.Bytes(row), c.Notation)
+	case to == Double && from == Float:
+		dst.Floats = append(dst.Floats, src.Floats[row])
+	case to < Array && from < Array:
+		c.text = AppendText(c.text[:0], src, row)
+		return dst.AppendField(c.text, c.Notation)
+	case to != from:
+		return fmt.Errorf("expected %s, found %s", dst.Type, src.Type)
+	case to == Struct:
+		for i, f := range dst.Type.Fields {
+			if at := src.Type.Fields.Find(f.Name); at < 0 {
+				dst.Children[i].AppendNull()
+			} else if err := c.Append(dst.Children[i], src.Children[at], row); err != nil {
+				return &FieldError{Field: f.Name, Err: err}
+			}
+		}
+		dst.EndStructs(1)
+	default:
+		for at, end := src.Span(row); at < end; at++ {
+			for i, child := range dst.Children {
+				if err := c.Append(child, src.Children[i], at); err != nil {
+					return err
+				}
+			}
+		}
+		dst.EndList()
+	}
+	return nil
+}
+
+// Find is Index, but prefers the field whose name is spelt just so.
+func (s Schema) Find(name string) int {
+	for i, f := range s {
+		if f.Name == name {
+			return i
+		}
+	}
+	return s.Index(name)
+}

@@ -1,0 +1,131 @@
+package parquet
+
+import (
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/streamd/streamd/record"
+)
+
+// shape is how a value lies in the leaf columns below it. Each has an entry for every
+// place where a value is, or would be if nothing above it were null or empty. The
+// entry's definition level says how much of its path is there, and its repetition
+// level which list it adds an item to.
+type shape struct {
+	record.Type
+	present  byte // the definition level from which it is not null
+	repeats  byte // of a list: the repetition level of its items after the first
+	children []*shape
+	leaves   []*leaf
+}
+
+func shapeOf(c *parquet.Column) *shape {
+	if c.Repeated() { // a list with no group around it
+		return listOf(record.Array, c, itemShape(c))
+	}
+	return itemShape(c)
+}
+
+// itemShape is the shape of one value of a column, whether or not that repeats.
+func itemShape(c *parquet.Column) *shape {
+	s := &shape{present: byte(c.MaxDefinitionLevel())}
+	if c.Leaf() {
+		l := newLeaf(c)
+		s.Type, s.leaves = l.values.Type, []*leaf{l}
+		return s
+	}
+	if inner := c.Columns(); len(inner) == 1 && inner[0].Repeated() {
+		entry, parts := inner[0], inner[0].Columns()
+		switch logicalType(c).(type) {
+		case *format.MapType:
+			if len(parts) == 2 {
+				return listOf(record.Map, entry, shapeOf(parts[0]), shapeOf(parts[1]))
+			}
+		case *format.ListType:
+			// Older writers make the repeated field the item itself.
+			if len(parts) != 1 || entry.Name() == "array" || strings.HasSuffix(entry.Name(), "_tuple") {
+				return shapeOf(entry)
+			}
+			return listOf(record.Array, entry, shapeOf(parts[0]))
+		}
+	}
+	s.Kind = record.Struct
+	for _, field := range c.Columns() {
+		s.add(field.Name(), shapeOf(field))
+	}
+	return s
+}
+
+func listOf(kind record.Kind, repeated *parquet.Column, parts ...*shape) *shape {
+	s := &shape{Type: record.Type{Kind: kind}, present: byte(repeated.MaxDefinitionLevel() - 1), repeats: byte(repeated.MaxRepetitionLevel())}
+	for i, part := range parts {
+		s.add(map[record.Kind][]string{record.Array: {"element"}, record.Map: {"key", "value"}}[kind][i], part)
+	}
+	return s
+}
+
+func (s *shape) add(name string, child *shape) {
+	s.Fields = append(s.Fields, record.Field{Name: name, Type: child.Type})
+	s.children, s.leaves = append(s.children, child), append(s.leaves, child.leaves...)
+}
+
+func logicalType(c *parquet.Column) format.LogicalTypeValue {
+	if t := c.Type().LogicalType(); t != nil {
+		return t.Value
+	}
+	return nil
+}
+
+// readRows appends the next values of a column of the table.
+func (s *shape) readRows(v *record.Vector, rows int) {
+	if s.Kind < record.Array {
+		s.leaves[0].readRows(v, rows)
+		return
+	}
+	for range rows {
+		s.read(v)
+	}
+}
+
+func (s *shape) read(v *record.Vector) {
+	if len(s.leaves) == 0 { // a group with no fields
+		v.AppendNull()
+		return
+	}
+	first := s.leaves[0]
+	switch defined := first.definition(); {
+	case defined < int(s.present):
+		s.pass()
+		v.AppendNull()
+	case s.Kind < record.Array:
+		first.take(v, 1)
+	case s.Kind == record.Struct:
+		s.readChildren(v)
+		v.EndStructs(1)
+	case defined == int(s.present):
+		s.pass()
+		v.EndList()
+	default:
+		for s.readChildren(v); first.more() && first.repetitions[first.at] == s.repeats; {
+			s.readChildren(v)
+		}
+		v.EndList()
+	}
+}
+
+func (s *shape) readChildren(v *record.Vector) {
+	for i, child := range s.children {
+		child.read(v.Children[i])
+	}
+}
+
+// pass goes by the one entry that each leaf has for a null or an empty list.
+func (s *shape) pass() {
+	for _, l := range s.leaves {
+		if l.definition() >= 0 {
+			l.at++
+		}
+	}
+}
