@@ -13,6 +13,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/infer"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
@@ -37,6 +38,7 @@ type catalog struct {
 type entry struct {
 	name     string
 	view     syntax.Relation
+	columns  []string // of the view, when it was declared
 	table    *plan.Table
 	declared *declared // nil if the table was registered from Go
 }
@@ -46,6 +48,7 @@ type declared struct {
 	*syntax.CreateTable
 	script    syntax.Script
 	connector table.Connector
+	online    table.Connector // the same, unless the catalog is offline
 	spec      table.Spec
 	mode      operators.Mode
 }
@@ -77,7 +80,7 @@ func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
 	case e.table != nil && e.table.Columns == nil:
 		d := e.declared
 		columns, err := rdd.Outside(c.rc, func() (record.Schema, error) {
-			columns, err := infer.Columns(c.ctx, d.connector, d.spec)
+			columns, err := infer.Columns(c.ctx, d.online, d.spec)
 			return columns, d.blame(err)
 		})
 		if err != nil {
@@ -114,10 +117,11 @@ func (c *catalog) remove(name string) {
 }
 
 func (c *catalog) createView(s *syntax.CreateView) error {
-	if _, err := analyze.Query(s.Query, c); err != nil {
+	n, err := analyze.Query(s.Query, c)
+	if err != nil {
 		return err
 	}
-	return c.add(s.Create, &entry{view: s.Query})
+	return c.add(s.Create, &entry{view: s.Query, columns: expr.Schema(n.Columns()).Names()})
 }
 
 // declare runs a statement that changes only the catalog, and reports whether it was one.
@@ -145,18 +149,21 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 	var connectors []string
 	for _, connector := range c.Connectors {
 		if connectors = append(connectors, connector.Name); strings.EqualFold(connector.Name, s.Using.Name) {
-			d.connector = connector
+			d.connector, d.online = connector, connector
 		}
 	}
 	if d.connector.Name == "" {
 		return errorAt(s.Using.Pos, "unknown connector %q%s", s.Using.Name, hintOrList(s.Using.Name, connectors))
+	}
+	if c.Offline {
+		d.connector = offline(d.connector)
 	}
 	known := d.connector.Options
 	if d.connector.Sink != nil {
 		known = append(slices.Clip(known), "mode")
 	}
 	for _, o := range s.Options {
-		if !slices.Contains(known, o.Name) {
+		if !slices.Contains(known, o.Name) && !c.Offline {
 			return errorAt(o.Pos, "a %s table has no option '%s'%s", d.connector.Name, o.Name, hintOrList(o.Name, known))
 		}
 		d.spec.Options[o.Name] = o.Value.Text

@@ -49,6 +49,9 @@ type Result struct {
 	Schema record.Schema
 	// Plan is set for EXPLAIN, whose one value is a drawing that is best shown as it is.
 	Plan bool
+	// Follow is set for a query that reads a STREAM, which has no batches of its own. It
+	// declares the query as a pipeline into a sink.
+	Follow func(p *stream.Pipeline, sink stream.Sink) error
 
 	each func(func(*record.Batch) error) error
 }
@@ -129,17 +132,21 @@ func (s *Session) execute(f func(*exec.Query) error) error {
 	return f(q)
 }
 
+const readsStream = "this reads a STREAM; leave that word out to read what is there now, or run it as a pipeline with streamd run"
+
 // prepare optimises the plan of a batch query.
 func (s *Session) prepare(at syntax.Pos, n plan.Node) (plan.Node, error) {
 	if plan.IsStream(n) {
-		return nil, errorAt(at, "this reads a STREAM; leave that word out to read what is there now, or run it as a pipeline with streamd run")
+		return nil, errorAt(at, readsStream)
 	}
 	return optimize.Plan(s.useCaches(n)), nil
 }
 
 func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.Script) (*Result, error) {
 	n, err := analyze.Query(query, s.catalog)
-	if err == nil {
+	if err == nil && plan.IsStream(n) {
+		return follow(query.Pos, n, script)
+	} else if err == nil {
 		n, err = s.prepare(query.Pos, n)
 	}
 	if err != nil {
@@ -148,6 +155,22 @@ func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.
 	return &Result{Schema: expr.Schema(n.Columns()), each: func(f func(*record.Batch) error) error {
 		return script.Locate(s.execute(func(q *exec.Query) error { return q.Each(ctx, n, f) }))
 	}}, nil
+}
+
+func follow(at syntax.Pos, n plan.Node, script syntax.Script) (*Result, error) {
+	o := exec.Output{Pos: at, Name: "query", Plan: optimize.Plan(n)}
+	if err := exec.Check(o); err != nil {
+		return nil, err
+	}
+	return &Result{
+		Schema: expr.Schema(n.Columns()),
+		each:   func(func(*record.Batch) error) error { return script.Locate(errorAt(at, readsStream)) },
+		Follow: func(p *stream.Pipeline, sink stream.Sink) error {
+			o := o
+			o.Sink = sink
+			return script.Locate(exec.Declare(p, []exec.Output{o}))
+		},
+	}, nil
 }
 
 func (s *Session) insert(ctx context.Context, insert *syntax.Insert) error {

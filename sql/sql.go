@@ -32,7 +32,14 @@ type Config struct {
 	Dir string
 	// Stdout is where console tables write.
 	Stdout io.Writer
+	// Offline has Compile declare a pipeline that will not run, so that its state can be
+	// read. No connector is asked for a source or sink, and variables inside OPTIONS need not be set.
+	Offline bool
 }
+
+// Complete reports whether text ends in a semicolon that is in no string or comment, or
+// has a mistake that no more text could mend.
+func Complete(text string) bool { return syntax.Complete(text) }
 
 // Variables returns the names of the ${NAME} variables that a script uses.
 func Variables(text string) []string { return syntax.Variables(text) }
@@ -49,7 +56,11 @@ func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
 }
 
 func outputsOf(script syntax.Script, c *catalog) (outputs []exec.Output, err error) {
-	statements, err := syntax.Parse(script.Text, c.Lookup)
+	parse := syntax.Parse
+	if c.Offline {
+		parse = syntax.ParseOffline
+	}
+	statements, err := parse(script.Text, c.Lookup)
 	if err != nil {
 		return nil, err
 	}

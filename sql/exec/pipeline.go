@@ -85,6 +85,20 @@ func (d *declarer) derive(in *flow, n plan.Node, run func(*stream.Batch) task) *
 }
 
 func (d *declarer) flow(n plan.Node, mode operators.Mode) *flow {
+	return stream.Named(d.unnamed(n, mode), uniquely(expr.Schema(n.Columns())))
+}
+
+// uniquely numbers the columns that have the name of an earlier one.
+func uniquely(s record.Schema) record.Schema {
+	for i, f := range s {
+		for n := 2; s[:i].Index(s[i].Name) >= 0; n++ {
+			s[i].Name = fmt.Sprint(f.Name, "_", n)
+		}
+	}
+	return s
+}
+
+func (d *declarer) unnamed(n plan.Node, mode operators.Mode) *flow {
 	switch n := n.(type) {
 	case *plan.Scan:
 		return stream.Read(d.pipeline, input(n))
@@ -103,7 +117,7 @@ func (d *declarer) flow(n plan.Node, mode operators.Mode) *flow {
 		if d.aggregates[id] == nil {
 			a := newAggregation(n)
 			a.Mode = mode
-			d.aggregates[id] = stream.Stateful(d.flow(n.Input, operators.Append), d.names[id], a, stream.View{Columns: expr.Schema(n.Columns()), Read: a.Scan})
+			d.aggregates[id] = stream.Stateful(d.flow(n.Input, operators.Append), d.names[id], a, stream.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan})
 		}
 		return d.aggregates[id]
 	}

@@ -10,6 +10,13 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
+// Check returns the error that [Declare] would give for an output that cannot run as a stream.
+func Check(o Output) (err error) {
+	defer syntax.Catch(&err)
+	checkOutput(o)
+	return nil
+}
+
 // checkOutput refuses a query that would give wrong answers as a stream, or none.
 func checkOutput(o Output) {
 	if !plan.IsStream(o.Plan) {

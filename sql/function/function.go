@@ -106,8 +106,13 @@ func ClassOf(name string) (Class, error) {
 	if found := overloads(name); found != nil {
 		return found[0].class, nil
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(index)), func(name string) bool { return !unicode.IsLetter(rune(name[0])) })
-	return 0, fmt.Errorf("unknown function %q%s", name, suggest.Hint(name, names))
+	return 0, fmt.Errorf("unknown function %q%s", name, suggest.Hint(name, Names()))
+}
+
+// Names lists the functions, without the operators.
+func Names() []string {
+	overloads("") // builds the index
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(index)), func(name string) bool { return !unicode.IsLetter(rune(name[0])) })
 }
 
 // Apply binds a function or operator to its arguments. For any class but Scalar

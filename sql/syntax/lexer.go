@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -58,10 +59,26 @@ func Variables(text string) []string {
 	return names
 }
 
+// Complete reports whether text ends in a semicolon that is in no string or comment. It is
+// also true of a mistake that no more text could mend.
+func Complete(text string) (complete bool) {
+	l := lexer{text: text, lookup: func(string) (string, bool) { return "0", true }}
+	var err error
+	defer func() { complete = complete || err != nil && !errors.Is(err, errOpen) }()
+	defer Catch(&err)
+	tokens := l.tokens()
+	return len(tokens) > 1 && tokens[len(tokens)-2].is(";")
+}
+
+var errOpen = errors.New("is never closed")
+
 type lexer struct {
 	text   string
 	at     int
 	lookup Lookup
+
+	optionsUnused bool // a variable inside OPTIONS need not be set
+	inOptions     bool
 }
 
 func (l *lexer) rest() string { return l.text[l.at:] }
@@ -73,6 +90,9 @@ func (l *lexer) tokens() []token {
 		start := l.at
 		t := l.token()
 		t.pos, t.end, last = Pos(start), Pos(l.at), l.at
+		if t.is("(") || t.is(")") {
+			l.inOptions = t.is("(") && len(tokens) > 0 && tokens[len(tokens)-1].is("OPTIONS")
+		}
 		tokens = append(tokens, t)
 	}
 	return append(tokens, token{pos: Pos(last), end: Pos(last)})
@@ -98,7 +118,7 @@ func (l *lexer) skipComment() {
 	for depth := 0; ; {
 		switch {
 		case l.at == len(l.text):
-			Failf(start, "this comment is never closed")
+			Failf(start, "this comment %w", errOpen)
 		case strings.HasPrefix(l.rest(), "/*"):
 			depth, l.at = depth+1, l.at+2
 		case strings.HasPrefix(l.rest(), "*/"):
@@ -147,7 +167,7 @@ func (l *lexer) quotedName() token {
 	for strings.HasPrefix(l.rest(), "`") {
 		end := strings.IndexByte(l.rest()[1:], '`')
 		if end < 0 {
-			Failf(Pos(start), "this quoted name is never closed")
+			Failf(Pos(start), "this quoted name %w", errOpen)
 		}
 		l.at += end + 2
 	}
@@ -162,7 +182,7 @@ func (l *lexer) quotedString(raw bool) token {
 	variables := false
 	for l.at++; ; {
 		if l.at == len(l.text) {
-			Failf(start, "this string is never closed")
+			Failf(start, "this string %w", errOpen)
 		}
 		piece := l.rest()[:1]
 		switch c := piece[0]; {
@@ -220,6 +240,9 @@ func (l *lexer) variable() (written, value string) {
 	ok := false
 	if l.lookup != nil {
 		value, ok = l.lookup(match[1])
+	}
+	if !ok && l.inOptions && l.optionsUnused {
+		value, ok = "0", true
 	}
 	if !ok {
 		Failf(Pos(l.at), "%s is not set; pass --set %s=VALUE or set it in the environment", match[0], match[1])

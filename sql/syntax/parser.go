@@ -20,9 +20,19 @@ const (
 
 // Parse returns the statements of a script, with its variables filled in. Its
 // error is an [*Error].
-func Parse(text string, lookup Lookup) (statements []Statement, err error) {
+func Parse(text string, lookup Lookup) ([]Statement, error) {
+	return parse(lexer{text: text, lookup: lookup})
+}
+
+// ParseOffline is Parse for a script whose tables will not be opened, so that a variable
+// inside OPTIONS need not be set.
+func ParseOffline(text string, lookup Lookup) ([]Statement, error) {
+	return parse(lexer{text: text, lookup: lookup, optionsUnused: true})
+}
+
+func parse(l lexer) (statements []Statement, err error) {
 	defer Catch(&err)
-	p := newParser(text, lookup)
+	p := newParser(l)
 	for p.peek().kind != endToken {
 		if p.accept(";") {
 			continue
@@ -38,7 +48,7 @@ func Parse(text string, lookup Lookup) (statements []Statement, err error) {
 // ParseType reads a type, or a list of columns such as "a INT, b STRING" as a struct.
 func ParseType(text string) (t record.Type, err error) {
 	defer Catch(&err)
-	p := newParser(text, nil)
+	p := newParser(lexer{text: text})
 	if second := p.ahead(1); second.kind == wordToken || second.text == ":" {
 		t = record.StructOf(p.fields())
 	} else {
@@ -60,14 +70,14 @@ type parser struct {
 	afterGroup map[int]int // for each "(", the token after its ")"
 }
 
-func newParser(text string, lookup Lookup) *parser {
+func newParser(l lexer) *parser {
+	text := l.text
 	if len(text) > MaxBytes {
 		Failf(0, "the script is larger than the limit of %d MiB", MaxBytes>>20)
 	}
 	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		Failf(0, "this is UTF-16; save the script as UTF-8")
 	}
-	l := lexer{text: text, lookup: lookup}
 	p := &parser{text: text, tokens: l.tokens(), afterGroup: map[int]int{}}
 	var open []int
 	for i, t := range p.tokens {
@@ -170,6 +180,13 @@ func (p *parser) restore(depth int) { p.depth = depth }
 // reservedWords need AS before them to be an alias.
 var reservedWords = strings.Fields(`AND ANTI AS CROSS ELSE EXCEPT FROM FULL GROUP HAVING INNER INTERSECT JOIN LATERAL
 	LEFT LIMIT MINUS NATURAL OFFSET ON OR ORDER RIGHT SELECT SEMI THEN UNION USING WATERMARK WHEN WHERE WINDOW`)
+
+// Keywords returns the words that are worth completing.
+func Keywords() []string {
+	return append(strings.Fields(`ALL ASC BETWEEN BY CACHE CASE CAST CLEAR CREATE CURRENT DELAY DESC DESCRIBE DISTINCT DROP END
+		EXISTS EXPLAIN EXTENDED FALSE FILTER FOLLOWING IN INSERT INTERVAL INTO IS LIKE NOT NULL NULLS OF OPTIONS OUTER OVER PARTITION
+		PRECEDING RANGE REPLACE ROWS SHOW STREAM TABLE TABLES TRUE UNBOUNDED UNCACHE VALUES VIEW WITH`), reservedWords...)
+}
 
 func reserved(t token) bool { return slices.ContainsFunc(reservedWords, t.is) }
 

@@ -1,0 +1,21 @@
+package sql
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// Names returns, sorted, the words that a shell may complete: tables and views, the
+// columns that are known without reading anything, functions and keywords.
+func (s *Session) Names() []string {
+	names := slices.Concat(function.Names(), syntax.Keywords())
+	for _, e := range s.catalog.entries {
+		if names = append(append(names, e.name), e.columns...); e.table != nil {
+			names = append(names, e.table.Columns.Names()...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

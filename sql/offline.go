@@ -1,0 +1,22 @@
+package sql
+
+import (
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+)
+
+// offline returns a connector whose sources and sinks can be declared and closed, and no more.
+func offline(c table.Connector) table.Connector {
+	if c.Source != nil {
+		c.Source = func(table.Spec) (stream.Source, error) { return borrowed{}, nil }
+	}
+	if c.Sink != nil {
+		c.Sink = func(table.Spec) (stream.Sink, error) { return unopened{}, nil }
+	}
+	return c
+}
+
+type unopened struct{ stream.Sink }
+
+func (unopened) Upserts() bool { return true }
+func (unopened) Close() error  { return nil }
