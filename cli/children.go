@@ -31,6 +31,9 @@ func (a *app) startChildren(ctx context.Context, n, slots int, memory int64, dri
 	alive, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	host, _, _ := net.SplitHostPort(driver)
 	args := []string{"worker", "--child", "--join", driver, "--bind", net.JoinHostPort(host, "0"), "--slots", strconv.Itoa(slots), "--memory", fmt.Sprint(memory)}
+	if a.jsonLogs {
+		args = append(args, "--log-json")
+	}
 	var running sync.WaitGroup
 	for range n {
 		running.Go(func() {
@@ -59,7 +62,7 @@ func (a *app) runChild(ctx context.Context, args []string, secret []byte) (pid i
 		return 0, err
 	}
 	child := exec.CommandContext(ctx, self, args...)
-	child.Stderr = a.stderr
+	child.Stderr = os.Stderr
 	lifeline, err := child.StdinPipe()
 	if err != nil {
 		return 0, err

@@ -24,6 +24,8 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/service"
+	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -41,14 +43,17 @@ type Job struct {
 // Main runs the command that the process's arguments name, and exits: with 0 if it is
 // done, 1 if it failed and 2 if it was used wrongly.
 func Main(jobs ...Job) {
-	a := &app{name: filepath.Base(os.Args[0]), jobs: jobs, stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{name: filepath.Base(os.Args[0]), jobs: jobs, connectors: connectors, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(a.main(os.Args[1:]))
 }
 
 type app struct {
 	name           string
 	jobs           []Job
+	connectors     []table.Connector
 	stdout, stderr io.Writer
+	jsonLogs       bool
+	level          slog.Level
 	log            *slog.Logger
 }
 
@@ -65,7 +70,18 @@ var commands = []command{
 	{"demo", "", "Show a pipeline at work, on generated ad clicks and an embedded broker", (*app).demoCommand},
 	{"run", "PIPELINE", "Run a .sql file, or a Go job built into this binary, until stopped", (*app).runCommand},
 	{"worker", "", "Join a cluster and run its tasks", (*app).workerCommand},
-	{"sql", "", "Run batch SQL", (*app).sqlCommand},
+	{"sql", "", "Run batch SQL, or an interactive shell", (*app).sqlCommand},
+	{"check", "PIPELINE", "Validate a pipeline, and say what it does to its checkpoint", (*app).checkCommand},
+	{"replay", "[PIPELINE]", "Compute a past batch again in this process, to look at it", (*app).replayCommand},
+	{"rewind", "[PIPELINE]", "Take state and positions back, to undo a bad deploy", (*app).rewindCommand},
+	{"serve", "", "Run many pipelines, with an API and a web page", (*app).serveCommand},
+	{"submit", "PIPELINE", "Start a pipeline on a server", submitCommand(service.Client.Submit)},
+	{"update", "PIPELINE", "Replace a server's pipeline, and keep its state", submitCommand(service.Client.Update)},
+	{"list", "", "List a server's pipelines", (*app).listCommand},
+	{"pause", "NAME", "Stop a server's pipeline after its batch", tellCommand("pause")},
+	{"resume", "NAME", "Start it again", tellCommand("resume")},
+	{"drain", "NAME", "Process what is there, and close its windows for good", tellCommand("drain")},
+	{"delete", "NAME", "Stop it and forget it; its checkpoint stays", tellCommand("delete")},
 	{"version", "", "Print the version", (*app).versionCommand},
 }
 
@@ -116,6 +132,7 @@ func (a *app) execute(c command, args []string) error {
 	flags.SetOutput(io.Discard)
 	act := c.define(a, flags)
 	verbose := flags.BoolP("verbose", "v", false, "log every batch")
+	flags.BoolVar(&a.jsonLogs, "log-json", false, "log as JSON")
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		usage := strings.Join(strings.Fields(fmt.Sprint(a.name, " ", c.name, " ", c.operands, " [flags]")), " ")
 		fmt.Fprintf(a.stdout, "%s.\n\nUsage: %s\n\nFlags:\n%s", c.summary, usage, flags.FlagUsagesWrapped(100))
@@ -125,7 +142,7 @@ func (a *app) execute(c command, args []string) error {
 	}
 	if want := len(strings.Fields(c.operands)); flags.NArg() > want {
 		return usagef("unexpected argument %q", flags.Arg(want))
-	} else if flags.NArg() < want {
+	} else if flags.NArg() < want && !strings.HasPrefix(c.operands, "[") {
 		return usagef("%s needs a %s", c.name, c.operands)
 	}
 
@@ -142,7 +159,12 @@ func (a *app) execute(c command, args []string) error {
 }
 
 func (a *app) setLog(level slog.Level) {
-	a.log = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: level}))
+	a.level = level
+	if options := (&slog.HandlerOptions{Level: level}); a.jsonLogs {
+		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+	} else {
+		a.log = slog.New(slog.NewTextHandler(a.stderr, options))
+	}
 	slog.SetDefault(a.log)
 }
 

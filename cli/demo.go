@@ -27,6 +27,7 @@ Below is the topic stats, as each window closes. Ctrl-C stops it.
 
 func (a *app) demoCommand(flags *pflag.FlagSet) action {
 	duration := flags.Duration("for", 0, "stop after this long, such as 20s (default: until interrupted)")
+	web := defineHTTP(flags)
 	return func(ctx context.Context, _ []string) error {
 		if *duration < 0 {
 			return usagef("--for cannot be negative")
@@ -38,11 +39,11 @@ func (a *app) demoCommand(flags *pflag.FlagSet) action {
 		if !a.log.Enabled(ctx, slog.LevelDebug) {
 			a.setLog(slog.LevelWarn)
 		}
-		return a.demo(ctx)
+		return a.demo(ctx, web)
 	}
 }
 
-func (a *app) demo(ctx context.Context) error {
+func (a *app) demo(ctx context.Context, web *httpFlags) error {
 	dir, err := os.MkdirTemp("", "streamd-demo-")
 	if err != nil {
 		return err
@@ -55,7 +56,7 @@ func (a *app) demo(ctx context.Context) error {
 	defer world.Close()
 	fmt.Fprintf(a.stderr, demoIntroduction, demo.SQL, a.name)
 
-	f := &runFlags{cluster: &clusterFlags{workers: 2}}
+	f := &runFlags{cluster: &clusterFlags{workers: 2}, web: web, announce: true}
 	f.Interval, f.Vars = 200*time.Millisecond, settings{"BROKERS": world.Broker()}.lookup
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return world.Click(ctx) })

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
@@ -36,6 +38,7 @@ type spec struct {
 	Dir        string // the driver's working folder
 	Checkpoint string // an absolute path, or s3://…
 	Partitions int
+	Queries    bool // the job is a SQL session, whose statements come through the journal
 	DryRun     bool
 	Settings   Settings // of a batch job
 }
@@ -67,30 +70,97 @@ func (a *app) jobNames() (names []string) {
 	return names
 }
 
-// runPipeline is the job function: the driver and every worker call it.
-func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options stream.Options) error {
-	stdout := a.stdout
-	if rc.Driver() == nil {
-		stdout = io.Discard
-	}
-	store, err := storage.Open(s.Checkpoint)
-	if err == nil && rc.Driver() != nil {
-		err = storage.Check(ctx, store)
-	}
-	if err != nil {
-		return err
-	}
-	options.Checkpoint, options.Log = store, a.log
-	if s.DryRun {
-		options.Redirect = func(string) stream.Sink { return console.Sink(stdout) }
-	}
+// program returns the pipeline of a spec. Config lacks what comes from the spec and the pipeline.
+func (a *app) program(s spec, config sql.Config) stream.Program {
 	program := stream.Program{Text: s.Text, Declare: func(p *stream.Pipeline, text string) error {
 		if text == "" && s.Job != "" {
 			return a.jobs[slices.Index(a.jobNames(), s.Job)].Declare(p)
 		}
-		return sql.Compile(p, sql.Config{Connectors: connectors, Lookup: p.Var, Dir: s.Dir, Stdout: stdout}, s.File, text)
+		config.Lookup, config.Dir = p.Var, s.Dir
+		return sql.Compile(p, config, s.File, text)
 	}}
-	return stream.Run(ctx, rc, program, options)
+	if path, err := os.Executable(); err == nil && s.Job != "" {
+		if info, err := os.Stat(path); err == nil {
+			program.Build = fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return program
+}
+
+// runPipeline is the job function: the driver and every worker call it. Only the driver has a monitor.
+func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options stream.Options, monitor *service.Monitor) (err error) {
+	if options.Checkpoint, err = storage.Open(s.Checkpoint); err != nil {
+		return err
+	}
+	stdout := io.Discard
+	if monitor != nil {
+		if err := storage.Check(ctx, options.Checkpoint); err != nil {
+			return err
+		}
+		stdout = a.stdout
+		monitor.Attach(&options, rc.Driver())
+	}
+	if s.DryRun {
+		options.Redirect = func(string) stream.Sink { return console.Sink(stdout) }
+	}
+	return stream.Run(ctx, rc, a.program(s, sql.Config{Connectors: a.connectors, Stdout: stdout}), options)
+}
+
+// pipelineFlags name a pipeline's checkpoint and fill its variables.
+type pipelineFlags struct {
+	checkpoint string
+	set        settings
+}
+
+func definePipeline(flags *pflag.FlagSet) *pipelineFlags {
+	f := &pipelineFlags{}
+	flags.StringVar(&f.checkpoint, "checkpoint", "", "the `folder` or s3://bucket/prefix for the log and the state (default PIPELINE.checkpoint, beside its file)")
+	f.set = defineSettings(flags)
+	return f
+}
+
+func (a *app) locate(f *pipelineFlags, operand string) (spec, error) {
+	s, err := a.resolve(operand)
+	if err == nil {
+		s.Checkpoint, err = absolute(cmp.Or(f.checkpoint, s.Checkpoint))
+	}
+	return s, err
+}
+
+// stored returns the spec of the program that a checkpoint has. A Go job has no stored text,
+// and is taken to be this binary's only pipeline.
+func (a *app) stored(checkpoint string) (s spec, err error) {
+	if s.File = "the checkpoint's program"; len(a.jobs) == 1 && a.jobs[0].Declare != nil {
+		s.Job = a.jobs[0].Name
+	}
+	if s.Dir, err = os.Getwd(); err == nil {
+		s.Checkpoint, err = absolute(checkpoint)
+	}
+	return s, err
+}
+
+// open returns a pipeline for a command that does not run it.
+func (a *app) open(f *pipelineFlags, operands []string) (program stream.Program, options stream.Options, err error) {
+	s, err := a.stored(f.checkpoint)
+	if len(operands) > 0 {
+		s, err = a.locate(f, operands[0])
+	} else if f.checkpoint == "" {
+		err = usagef("name a PIPELINE, or its --checkpoint")
+	}
+	if err == nil && a.batchJob(s.Job) != nil {
+		err = fmt.Errorf("%s is a batch job, and not a pipeline", s.Job)
+	} else if err == nil {
+		options.Checkpoint, err = storage.Open(s.Checkpoint)
+	}
+	options.Vars = f.set.lookup
+	return a.program(s, sql.Config{Connectors: a.connectors, Stdout: io.Discard}), options, err
+}
+
+func absolute(location string) (string, error) {
+	if _, err := storage.Open(location); err != nil || storage.IsS3(location) {
+		return location, err
+	}
+	return filepath.Abs(location)
 }
 
 // settings is the values of --set, in front of the environment.

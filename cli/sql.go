@@ -2,74 +2,202 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/connectors/console"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/render"
 	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
+
+// script is some SQL to run. With no File, there is no more.
+type script struct{ File, Text string }
+
+// A prompter is the driver's side of a SQL session.
+type prompter interface {
+	// next returns the next script, and the context to run it in.
+	next(ctx context.Context, session *sql.Session) (context.Context, script, error)
+	// done takes its outcome, and returns an error if that ends the session.
+	done(err error) error
+}
+
+// queries is what only the driver of a session has.
+type queries struct {
+	prompter
+	format string
+	vars   settings
+}
+
+func defineFormat(flags *pflag.FlagSet) *string {
+	format := render.Formats[0]
+	flags.Func("format", "how to print results: `"+strings.Join(render.Formats, "|")+"` (default "+format+")", func(text string) error {
+		if format = text; !slices.Contains(render.Formats, text) {
+			return errors.New("it must be one of " + strings.Join(render.Formats, ", "))
+		}
+		return nil
+	})
+	return &format
+}
 
 func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 	text := flags.StringP("execute", "e", "", "the SQL `text` to run")
 	file := flags.StringP("file", "f", "", "the `file` of SQL to run")
-	format := flags.String("format", render.Formats[0], "how to print results: "+strings.Join(render.Formats, ", "))
-	checkpoint := flags.String("checkpoint", "", "a pipeline's checkpoint `folder`, to read streamd.rejected and streamd.batches from")
+	format := defineFormat(flags)
+	checkpoint := flags.String("checkpoint", "", "a pipeline's checkpoint `folder`, to read its rejected records, batches and state as tables")
 	vars := defineSettings(flags)
-	var memory memoryFlag
-	memory.define(flags)
+	cluster := defineCluster(flags)
 
-	return func(ctx context.Context, _ []string) error {
-		if flags.Changed("execute") == flags.Changed("file") {
-			return usagef("sql needs either -e or -f")
+	return func(ctx context.Context, _ []string) (err error) {
+		if flags.Changed("execute") && flags.Changed("file") {
+			return usagef("sql takes -e or -f, not both")
+		} else if err := cluster.check(); err != nil {
+			return err
 		}
-		if !slices.Contains(render.Formats, *format) {
-			return usagef("--format must be one of %s", strings.Join(render.Formats, ", "))
+		s := spec{Queries: true}
+		if s.Dir, err = os.Getwd(); err == nil && *checkpoint != "" {
+			s.Checkpoint, err = absolute(*checkpoint)
 		}
-		name := "-e"
-		if flags.Changed("file") {
-			contents, err := os.ReadFile(*file)
-			if err != nil {
-				return err
-			}
-			name, *text = *file, string(contents)
-		}
-		dir, err := os.Getwd()
 		if err != nil {
 			return err
 		}
-		rc := rdd.Local(rdd.WithMemory(memory.apply(1)))
-		defer rc.Close()
-		session := sql.NewSession(rc, sql.Config{Connectors: connectors, Lookup: vars.lookup, Dir: dir, Stdout: a.stdout})
-		if *checkpoint != "" {
-			store, err := storage.Open(*checkpoint)
-			if err != nil {
+		var contents []byte
+		only := script{"-e", *text}
+		switch {
+		case flags.Changed("file"):
+			contents, err = os.ReadFile(*file)
+			only = script{*file, string(contents)}
+		case !flags.Changed("execute") && !isTerminal(os.Stdin):
+			contents, err = io.ReadAll(os.Stdin)
+			only = script{"stdin", string(contents)}
+		}
+		if err != nil {
+			return err
+		}
+		if !flags.Changed("verbose") && !cluster.open() {
+			a.setLog(slog.LevelWarn)
+		}
+		return a.driveOne(ctx, cluster, s, func(rc *rdd.Context) error {
+			q := &queries{&single{script: only}, *format, vars}
+			if only.File == "-e" && !flags.Changed("execute") {
+				shell := a.newShell(rc)
+				defer shell.close()
+				ctx, q.prompter = context.WithoutCancel(ctx), shell
+			}
+			return a.runQueries(ctx, rc, s, q)
+		})
+	}
+}
+
+// single prompts with one script.
+type single struct{ script }
+
+func (s *single) next(ctx context.Context, _ *sql.Session) (context.Context, script, error) {
+	only := s.script
+	s.script = script{}
+	return ctx, only, nil
+}
+
+func (*single) done(err error) error { return err }
+
+// runQueries is the job function of a SQL session. Workers have no queries.
+func (a *app) runQueries(ctx context.Context, rc *rdd.Context, s spec, q *queries) error {
+	config := sql.Config{Connectors: a.connectors, Dir: s.Dir, Stdout: io.Discard}
+	config.Lookup = func(name string) (string, bool) {
+		found, _ := rdd.Outside(rc, func() ([]string, error) { // the next action reports a failure
+			if value, set := q.vars.lookup(name); set {
+				return []string{value}, nil
+			}
+			return nil, nil
+		})
+		return strings.Join(found, ""), len(found) > 0
+	}
+	format := "json"
+	if q != nil {
+		config.Stdout, format = a.stdout, q.format
+	}
+	session := sql.NewSession(rc, config)
+	defer session.Close()
+	if err := a.registerCheckpoint(ctx, session, s, config.Lookup); err != nil {
+		return err
+	}
+	for {
+		running := ctx
+		next, err := rdd.Outside(rc, func() (next script, err error) {
+			running, next, err = q.next(ctx, session)
+			return next, err
+		})
+		if err != nil || next.File == "" {
+			return err
+		}
+		if err := a.runScript(running, rc, session, next, format); q != nil {
+			if err = q.done(err); err != nil {
 				return err
 			}
-			for _, t := range stream.OwnTables(store) {
-				session.Register(t.Name, t.Columns, t.Source)
-			}
 		}
-		for result, err := range session.Run(ctx, name, *text) {
-			if err == nil {
-				err = printResult(a.stdout, *format, result)
-			}
-			if err != nil {
-				return err
-			}
-		}
+	}
+}
+
+func register(session *sql.Session, tables []stream.OwnTable) {
+	for _, t := range tables {
+		session.Register(t.Name, t.Columns, t.Source)
+	}
+}
+
+func (a *app) registerCheckpoint(ctx context.Context, session *sql.Session, s spec, vars func(string) (string, bool)) error {
+	if s.Checkpoint == "" {
 		return nil
 	}
+	store, err := storage.Open(s.Checkpoint)
+	if err != nil {
+		return err
+	}
+	register(session, stream.OwnTables(store))
+	if s, err = a.stored(s.Checkpoint); err != nil {
+		return err
+	}
+	tables, err := stream.StateTables(ctx, a.program(s, sql.Config{Connectors: a.connectors, Offline: true}), stream.Options{Checkpoint: store, Vars: vars})
+	if register(session, tables); err != nil {
+		a.log.Warn("the state cannot be read as tables", "error", err)
+	}
+	return nil
+}
+
+func (a *app) runScript(ctx context.Context, rc *rdd.Context, session *sql.Session, s script, format string) error {
+	out := io.Discard
+	if rc.Driver() != nil {
+		out = a.stdout
+	}
+	for result, err := range session.Run(ctx, s.File, s.Text) {
+		if err == nil && result.Follow != nil {
+			_, err = rdd.Outside(rc, func() (bool, error) { return true, a.followQuery(ctx, result, format) })
+		} else if err == nil {
+			err = printResult(out, format, result)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func printResult(w io.Writer, format string, result *sql.Result) error {
 	printer, err := render.New(w, format, result.Schema)
+	if result.Plan && format == "table" {
+		printer = drawing{printer, w}
+	}
 	if err != nil {
 		return err
 	}
@@ -82,4 +210,34 @@ func printResult(w io.Writer, format string, result *sql.Result) error {
 		}
 	}
 	return printer.Close()
+}
+
+// drawing prints a plan as it is.
+type drawing struct {
+	render.Printer
+	w io.Writer
+}
+
+func (d drawing) Write(b *record.Batch) error {
+	_, err := fmt.Fprintln(d.w, printable(string(b.Columns[0].Data)))
+	return err
+}
+
+func (drawing) Close() error { return nil }
+
+// followQuery runs a query on a stream in this process, until ctx ends. Nothing of it is kept.
+func (a *app) followQuery(ctx context.Context, result *sql.Result, format string) error {
+	folder, err := os.MkdirTemp("", "streamd-follow-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	sink, err := console.Connector.Sink(table.Spec{Options: table.Options{"format": format}, Stdout: a.stdout})
+	if err != nil {
+		return err
+	}
+	rc := rdd.Local()
+	defer rc.Close()
+	program := stream.Program{Declare: func(p *stream.Pipeline, _ string) error { return result.Follow(p, sink) }}
+	return stream.Run(context.WithoutCancel(ctx), rc, program, stream.Options{Checkpoint: storage.Dir(folder), Interval: 250 * time.Millisecond, Stop: ctx.Done()})
 }

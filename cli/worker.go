@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -27,9 +28,12 @@ func (a *app) workerCommand(flags *pflag.FlagSet) action {
 		if *slots < 1 {
 			return usagef("--slots must be positive")
 		}
-		err := f.readSecret()
+		var err error
 		if *child {
 			ctx, f.Secret, err = attach()
+		} else {
+			f.Secret, err = readSecret(f.secretFile)
+			f.Handover = 20 * time.Second
 		}
 		if err != nil {
 			return err
@@ -45,8 +49,12 @@ func (a *app) follow(ctx context.Context, w *scheduler.Worker, job []byte) error
 	if err != nil {
 		return err
 	}
-	if a.batchJob(s.Job) != nil {
-		return a.runBatch(ctx, rdd.OnWorker(w, s.Partitions), s)
+	switch rc := rdd.OnWorker(w, s.Partitions); {
+	case s.Queries:
+		return a.runQueries(ctx, rc, s, nil)
+	case a.batchJob(s.Job) != nil:
+		return a.runBatch(ctx, rc, s)
+	default:
+		return a.runPipeline(ctx, rc, s, stream.Options{}, nil)
 	}
-	return a.runPipeline(ctx, rdd.OnWorker(w, s.Partitions), s, stream.Options{})
 }

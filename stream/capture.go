@@ -113,7 +113,7 @@ func encodeRun(decoded *record.Batch, whole bool) []byte {
 		run.Index = decoded.Origin.Index
 	}
 	for i := 0; whole && i < run.Records; i++ {
-		run.Values, run.Positions = raw.Values, append(run.Positions, raw.Locate(i))
+		run.Values, run.Positions = append(run.Values, raw.Record(i)), append(run.Positions, raw.Locate(i))
 	}
 	return record.AppendBatch(capturedRuns.Append(nil, &run), decoded)
 }
@@ -200,7 +200,7 @@ func (o *originals) fill(raw *record.Raw, n int) error {
 		if !ok {
 			return cmp.Or(o.err, errors.New("the input is shorter than when it was first read"))
 		}
-		raw.Values, raw.Locate = original.Values, original.Locate
+		raw.Values, raw.Locate, raw.Spell = original.Values, original.Locate, original.Spell
 	}
 	return nil
 }

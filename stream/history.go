@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/rdd"
 )
 
 // Checkpoint describes one that is kept.
@@ -117,7 +116,7 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	if err != nil {
 		return to, err
 	}
-	p, err := declare(rdd.Local(), program, program.Text, options)
+	p, _, err := declareStored(ctx, program, options)
 	if err != nil {
 		return to, err
 	}

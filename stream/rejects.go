@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -119,7 +118,7 @@ func streakError(source, example string) error {
 }
 
 func (r *rejects) keep(raw *record.Raw, x record.Rejection) error {
-	kept := rejectedRecord{raw.Locate(x.Index), x.Reason, x.Err.Error(), bytes.Clone(raw.Values[x.Index])}
+	kept := rejectedRecord{raw.Locate(x.Index), x.Reason, x.Err.Error(), raw.Record(x.Index)}
 	if r.Rejected == nil {
 		r.Rejected, r.Example = map[record.Reason]int64{}, kept.Position+": "+kept.Message
 	}

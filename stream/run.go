@@ -68,6 +68,22 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	return p, p.check()
 }
 
+// declareStored declares, in this process alone, the program that wrote the last checkpoint.
+func declareStored(ctx context.Context, program Program, options *Options) (*Pipeline, *checkpoint, error) {
+	h, err := readHistory(ctx, options.Checkpoint)
+	if err != nil {
+		return nil, nil, err
+	} else if h.checkpoint == nil {
+		return nil, nil, fmt.Errorf("%s has no checkpoint", options.Checkpoint.Path(""))
+	}
+	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+h.checkpoint.Program)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := declare(rdd.Local(), program, string(text), options)
+	return p, h.checkpoint, err
+}
+
 // lead has the driver do its work on the pipeline, and the workers follow.
 func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(*loop, context.Context) error) error {
 	defer p.close()

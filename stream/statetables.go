@@ -60,22 +60,14 @@ func StateTables(ctx context.Context, program Program, o Options) (tables []OwnT
 	if err != nil {
 		return nil, err
 	}
-	h, err := readHistory(ctx, options.Checkpoint)
-	if err != nil || h.checkpoint == nil {
-		return nil, err
-	}
-	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+h.checkpoint.Program)
-	if err != nil {
-		return nil, err
-	}
-	p, err := declare(rdd.Local(), program, string(text), options)
+	p, c, err := declareStored(ctx, program, options)
 	if err != nil {
 		return nil, err
 	}
 	for _, op := range p.operators {
-		if _, stored := h.checkpoint.State[op.id]; stored {
+		if _, stored := c.State[op.id]; stored {
 			source := storedTable[statePart]{options.Checkpoint, op.view.Columns, op.parts, op.reader(options.Checkpoint)}
-			tables = append(tables, OwnTable{stateTableName(h.checkpoint, op.id), op.view.Columns, source})
+			tables = append(tables, OwnTable{stateTableName(c, op.id), op.view.Columns, source})
 		}
 	}
 	return tables, nil

@@ -90,6 +90,7 @@ func (n *Node) see(m serf.Member, usable bool) {
 		w.alive, w.fail = context.WithCancelCause(context.Background())
 		w.Member = m
 		n.workers[m.Name] = w
+		n.config.Log.Debug("found a worker", "name", m.Name, "address", m.Addr)
 		for d := range n.drivers {
 			d.hire(w)
 		}

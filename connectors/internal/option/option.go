@@ -81,7 +81,13 @@ func (r *Reader) Path(name string) string {
 	if r.Options[name] == "" {
 		return ""
 	}
-	return storage.Resolve(r.Dir, r.Options[name])
+	path := storage.Resolve(r.Dir, r.Options[name])
+	if r.Allow != nil {
+		if err := r.Allow(path); err != nil {
+			r.Note(Errorf(name, "%v", err))
+		}
+	}
+	return path
 }
 
 // Count reads a positive whole number.

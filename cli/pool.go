@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"runtime"
+
+	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/scheduler/cluster"
+	"github.com/streamd/streamd/state"
+)
+
+// pool is where this process's jobs run their tasks: here, or on a cluster's workers. Each job
+// has as many slots as any other, so the cores are shared fairly among those that have work.
+type pool struct {
+	*clusterFlags
+	memory   *memory.Budget
+	node     *cluster.Node // nil if tasks run here
+	children children
+}
+
+// openPool joins the cluster, if the flags ask for one. As a standby, it returns once the job
+// with this checkpoint needs a driver.
+func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string) (p *pool, err error) {
+	p = &pool{clusterFlags: f, memory: memory.New(f.memory.apply(1 + f.workers))}
+	if f.workers == 0 && !f.open() {
+		return p, nil
+	}
+	config := f.Config
+	if config.Secret, err = readSecret(f.secretFile); err != nil {
+		return nil, err
+	}
+	if config.Log, config.Bind = a.log, cmp.Or(f.Bind, driverAddress); !f.open() {
+		// Only the children can join, and no other user of this machine.
+		config.Bind, config.Secret = anyLoopbackPort, []byte(rand.Text())
+	} else if f.standby {
+		config.Bind = cmp.Or(f.Bind, anyLoopbackPort)
+	}
+	if p.node, err = cluster.Join(config); err != nil {
+		return nil, err
+	}
+	slots := max(1, runtime.GOMAXPROCS(0)/max(1, f.workers))
+	p.children = a.startChildren(ctx, f.workers, slots, p.memory.Limit(), p.node.Address(), config.Secret)
+
+	duty := fmt.Sprintf("%x", sha256.Sum256([]byte(checkpoint)))[:16]
+	if f.standby {
+		a.log.Info("standing by", "join", p.node.Address())
+		err = p.node.StandBy(ctx, duty)
+	}
+	if err = cmp.Or(err, p.node.Lead(duty)); err != nil {
+		return nil, cmp.Or(err, p.close())
+	}
+	if f.open() {
+		a.log.Info("waiting for workers", "join", p.node.Address())
+	}
+	return p, nil
+}
+
+func (p *pool) close() (err error) {
+	if p.node != nil {
+		err = p.node.Close()
+		p.children.stop()
+	}
+	return cmp.Or(err, p.memory.Close()) // last, to sweep up after the children
+}
+
+// drive calls job as the driver, once the workers are there that ctx may wait for.
+func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error) error {
+	cores := runtime.GOMAXPROCS(0)
+	s.Partitions = cmp.Or(p.partitions, min(state.Groups, max(cores, p.workers, cores*(p.minWorkers-p.workers))))
+	tasks := scheduler.New()
+	if p.node == nil {
+		tasks = scheduler.NewLocal(cores)
+	}
+	tasks.SetMemory(p.memory)
+	rc := rdd.OnDriver(tasks, s.Partitions, rdd.WithCheckpoints(s.Checkpoint))
+	if p.node != nil {
+		driver := p.node.Drive(tasks, specs.Encode(s))
+		defer driver.Close()
+		if err := driver.Await(ctx, max(1, p.workers, p.minWorkers)); err != nil {
+			return err
+		}
+	}
+	return job(rc)
+}
+
+// driveOne runs a process's only job.
+func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error) error {
+	p, err := a.openPool(ctx, f, s.Checkpoint)
+	if err != nil {
+		return err
+	}
+	if p.node != nil {
+		ctx = p.children.starting
+	}
+	err = p.drive(ctx, s, func(rc *rdd.Context) error { return cmp.Or(job(rc), rc.Close()) })
+	return cmp.Or(err, p.close())
+}

@@ -1,0 +1,212 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/sql"
+)
+
+// shell prompts a person at a terminal.
+type shell struct {
+	*app
+	rc       *rdd.Context
+	terminal *term.Terminal
+	keys     keys
+	history  *history
+	names    []string
+
+	began  time.Time
+	finish func()
+}
+
+const prompt, continuation = "streamd> ", "      -> "
+
+func (a *app) newShell(rc *rdd.Context) *shell {
+	// Between queries the terminal is raw, and Ctrl-C is a key.
+	signal.Reset(syscall.SIGTERM)
+	s := &shell{app: a, rc: rc, history: loadHistory()}
+	s.terminal = term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{&s.keys, os.Stderr}, prompt)
+	s.terminal.History, s.terminal.AutoCompleteCallback = s.history, s.complete
+	fmt.Fprintln(a.stderr, "End a statement with ; and leave with Ctrl-D. Tab completes, and Ctrl-C cancels a query.")
+	return s
+}
+
+func (s *shell) close() {
+	if err := s.history.save(); err != nil {
+		s.log.Warn("cannot save the history", "error", err)
+	}
+}
+
+// keys reads the keyboard. The line editor would take Ctrl-C for the end of the input, so that
+// becomes the keys that clear the line and enter it.
+type keys struct {
+	pending     []byte
+	interrupted bool
+}
+
+func (k *keys) Read(p []byte) (int, error) {
+	if len(k.pending) == 0 {
+		n, err := os.Stdin.Read(p)
+		if err != nil {
+			return 0, err
+		}
+		k.pending = bytes.ReplaceAll(p[:n], []byte("\x03"), []byte("\x05\x15\r"))
+		k.interrupted = len(k.pending) > n
+	}
+	n := copy(p, k.pending)
+	k.pending = k.pending[n:]
+	return n, nil
+}
+
+func (s *shell) next(ctx context.Context, session *sql.Session) (context.Context, script, error) {
+	s.names = session.Names()
+	text, err := s.read()
+	if word := strings.ToLower(strings.Trim(text, " ;\n")); errors.Is(err, io.EOF) || word == "exit" || word == "quit" {
+		return ctx, script{}, nil
+	} else if err != nil {
+		return ctx, script{}, err
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	s.began = time.Now()
+	hide := s.showLine(func() string {
+		if status := s.rc.Driver().Status(); status.Tasks > 0 {
+			return fmt.Sprintf("%s of %d tasks, %v", bar(int64(status.Done), int64(status.Tasks)), status.Tasks, time.Since(s.began).Round(time.Second))
+		}
+		return ""
+	})
+	s.finish = func() {
+		hide()
+		stop()
+	}
+	return ctx, script{"input", text}, nil
+}
+
+func (s *shell) done(err error) error {
+	switch s.finish(); {
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintln(s.stderr, "Cancelled.")
+	case err != nil:
+		fmt.Fprintln(s.stderr, printable(err.Error()))
+	default:
+		fmt.Fprintf(s.stderr, "(%v)\n", time.Since(s.began).Round(100*time.Microsecond))
+	}
+	return nil
+}
+
+// read returns the next statement.
+func (s *shell) read() (text string, err error) {
+	keyboard := int(os.Stdin.Fd())
+	cooked, err := term.MakeRaw(keyboard)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, term.Restore(keyboard, cooked)) }()
+	for !sql.Complete(text) && text != "exit\n" && text != "quit\n" {
+		if s.terminal.SetPrompt(continuation); strings.TrimSpace(text) == "" {
+			s.terminal.SetPrompt(prompt)
+			text = ""
+		}
+		if width, height, err := term.GetSize(keyboard); err == nil && width > 0 {
+			_ = s.terminal.SetSize(width, height) // it only redraws
+		}
+		line, err := s.terminal.ReadLine()
+		if err != nil {
+			fmt.Fprint(os.Stderr, "\r\n")
+			return "", err
+		}
+		if text += line + "\n"; s.keys.interrupted {
+			text, s.keys.interrupted = "", false
+		}
+	}
+	s.history.remember(text)
+	return text, nil
+}
+
+// complete extends the word before the cursor as far as the names agree, or lists them.
+func (s *shell) complete(line string, cursor int, key rune) (string, int, bool) {
+	start := 1 + strings.LastIndexFunc(line[:cursor], func(r rune) bool {
+		return r <= unicode.MaxASCII && !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_'
+	})
+	if key != '\t' || start == cursor {
+		return "", 0, false
+	}
+	typed := strings.ToLower(line[start:cursor])
+	matches := slices.DeleteFunc(slices.Clone(s.names), func(name string) bool { return !strings.HasPrefix(strings.ToLower(name), typed) })
+	if len(matches) == 0 {
+		return "", 0, false
+	}
+	common := []rune(matches[0])
+	for _, name := range matches {
+		for !strings.HasPrefix(strings.ToLower(name), strings.ToLower(string(common))) {
+			common = common[:len(common)-1]
+		}
+	}
+	if len(string(common)) <= len(typed) && len(matches) > 1 {
+		fmt.Fprintln(s.terminal, printable(strings.Join(matches[:min(len(matches), 40)], "  ")))
+		return "", 0, false
+	}
+	return line[:start] + string(common) + line[cursor:], start + len(string(common)), true
+}
+
+// history is whole statements, each on one line, oldest first.
+type history struct {
+	file       string
+	statements []string
+}
+
+const keptStatements = 1000
+
+func loadHistory() *history {
+	folder, err := os.UserConfigDir()
+	if err != nil {
+		return &history{}
+	}
+	h := &history{file: filepath.Join(folder, "streamd", "history")}
+	text, _ := os.ReadFile(h.file) // there may be none yet
+	h.statements = strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	return h
+}
+
+func (h *history) remember(statement string) {
+	lines := strings.Split(strings.TrimSpace(statement), "\n")
+	// On one line, a comment would swallow the rest.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "--") })
+	if line := strings.Join(lines, " "); h.Len() == 0 || h.At(0) != line {
+		h.statements = append(h.statements[max(0, len(h.statements)+1-keptStatements):], line)
+	}
+}
+
+// save leaves out the statements that may hold a secret.
+func (h *history) save() error {
+	if h.file == "" {
+		return nil
+	}
+	kept := slices.DeleteFunc(h.statements, secretive.MatchString)
+	return errors.Join(os.MkdirAll(filepath.Dir(h.file), 0o700), os.WriteFile(h.file, []byte(strings.Join(kept, "\n")+"\n"), 0o600))
+}
+
+var secretive = regexp.MustCompile(`(?i)password|secret|token|authorization|://[^/]*@`)
+
+// Add is called for each line, and ignores it.
+func (h *history) Add(string)        {}
+func (h *history) Len() int          { return len(h.statements) }
+func (h *history) At(age int) string { return h.statements[len(h.statements)-1-age] }

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/streamd/streamd/service"
+)
+
+// statusLine is a terminal's last line, which is redrawn, and which other output goes above.
+type statusLine struct {
+	mu      sync.Mutex
+	shown   bool
+	midLine bool // other output has not ended its line
+}
+
+func (s *statusLine) clear() {
+	if s.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		s.shown = false
+	}
+}
+
+func (s *statusLine) draw(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	width, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if s.clear(); err == nil && width > 0 && !s.midLine && text != "" {
+		fmt.Fprintf(os.Stderr, "%.*s", width-1, printable(text))
+		s.shown = true
+	}
+}
+
+type above struct {
+	line *statusLine
+	io.Writer
+}
+
+func (w above) Write(p []byte) (int, error) {
+	w.line.mu.Lock()
+	defer w.line.mu.Unlock()
+	if w.line.clear(); len(p) > 0 {
+		w.line.midLine = p[len(p)-1] != '\n'
+	}
+	return w.Writer.Write(p)
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// showLine keeps what text returns on the terminal's last line, until stop is called.
+func (a *app) showLine(text func() string) (stop func()) {
+	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" || a.jsonLogs {
+		return func() {}
+	}
+	line, stdout, stderr := &statusLine{}, a.stdout, a.stderr
+	if a.stderr = (above{line, stderr}); isTerminal(os.Stdout) {
+		a.stdout = above{line, stdout}
+	}
+	a.setLog(a.level)
+	done := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for tick := time.Tick(300 * time.Millisecond); ; {
+			select {
+			case <-tick:
+				line.draw(text())
+			case <-done:
+				line.draw("")
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		drawing.Wait()
+		a.stdout, a.stderr = stdout, stderr
+		a.setLog(a.level)
+	}
+}
+
+func bar(done, all int64) string {
+	const width = 20
+	share := min(1, float64(done)/float64(max(1, all)))
+	return fmt.Sprintf("[%-*s] %3.0f%%", width, strings.Repeat("=", int(share*width)), 100*share)
+}
+
+// showStatus shows a pipeline's pace, with its progress if it has an end.
+func (a *app) showStatus(monitor *service.Monitor, bounded bool) (stop func()) {
+	return a.showLine(func() string {
+		s := monitor.Status()
+		if s.State != service.Running {
+			return string(s.State)
+		}
+		var rejected int64
+		for _, n := range s.Totals.Rejected {
+			rejected += n
+		}
+		text := fmt.Sprintf("batch %d in %v, %s read, %s written, %s rejected, %s behind", s.Batch,
+			time.Duration(s.Took*float64(time.Second)).Round(100*time.Microsecond),
+			humanize.Comma(s.Totals.Read), humanize.Comma(s.Totals.Written), humanize.Comma(rejected), humanize.Comma(s.Lag))
+		if bounded {
+			return bar(s.Totals.Read, s.Totals.Read+s.Lag) + " " + text
+		}
+		return text
+	})
+}

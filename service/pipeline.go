@@ -1,0 +1,173 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream"
+)
+
+// record is what is stored of a pipeline.
+type record struct {
+	Definition
+	Desired State `json:"desired"` // Running, Paused, Draining or Drained
+}
+
+// pipeline keeps one doing what its record says.
+type pipeline struct {
+	service *Service
+	name    string
+	monitor *Monitor
+
+	changing sync.Mutex // held for the whole of a request that changes it
+	gone     bool
+	halt     func() // stops its run, if it has one, and waits
+
+	saving  sync.Mutex // its run edits the record too
+	record  record
+	version int
+}
+
+func (s *Service) newPipeline(name string, version int) *pipeline {
+	return &pipeline{service: s, name: name, monitor: NewMonitor(name), version: version, halt: func() {}}
+}
+
+func (p *pipeline) file() string { return fmt.Sprintf("pipelines/%s@%09d", p.name, p.version) }
+
+func (p *pipeline) save(ctx context.Context, r record) error {
+	return p.edit(ctx, func(old *record) error {
+		*old = r
+		return nil
+	})
+}
+
+func (p *pipeline) edit(ctx context.Context, change func(*record) error) error {
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	r := p.record
+	if err := change(&r); err != nil || r == p.record {
+		return err
+	}
+	p.version++
+	if err := storage.PutJSON(ctx, p.service.store, p.file(), r); err != nil {
+		return err
+	}
+	p.record = r
+	_ = p.removeVersions(ctx, p.file()) // they no longer count, and the next change tries again
+	return nil
+}
+
+// removeVersions goes from the oldest, so that a failure never brings one of them back.
+func (p *pipeline) removeVersions(ctx context.Context, but string) error {
+	files, err := p.service.store.List(ctx, "pipelines")
+	for i := 0; i < len(files) && err == nil; i++ {
+		if file := "pipelines/" + files[i]; strings.HasPrefix(files[i], p.name+"@") && file != but {
+			err = p.service.store.Remove(ctx, file)
+		}
+	}
+	return err
+}
+
+const (
+	firstPause, longestPause = time.Second, time.Minute
+	// patience is how long a batch has to finish when its pipeline is stopped. It is then given
+	// up, as in a crash.
+	patience = 20 * time.Second
+)
+
+func (p *pipeline) start() {
+	r := p.record
+	w, err := p.service.work(p.name, r.Definition)
+	p.monitor.update(func(s *Status) { s.Checkpoint = w.Checkpoint })
+	if p.halt = func() {}; err != nil || r.Desired == Paused || r.Desired == Drained {
+		p.monitor.Set(r.Desired, err)
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	stop, done := make(chan struct{}), make(chan struct{})
+	p.halt = sync.OnceFunc(func() {
+		defer cancel()
+		defer time.AfterFunc(patience, cancel).Stop()
+		close(stop)
+		<-done
+	})
+	w.Options.Stop = stop
+	state := Starting
+	if r.Desired == Draining {
+		w.Options.Until, state = stream.Drained, Draining
+	}
+	p.monitor.Set(state, nil)
+	go func() {
+		defer close(done)
+		p.supervise(ctx, w, state)
+	}()
+}
+
+// supervise starts the pipeline again after each failure, with a growing pause.
+func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
+	// Consent is for the edit that it came with, and ends once that has taken effect.
+	w.Options.OnPlan = func(stream.Standing) {
+		if w.Options.AcceptChanges {
+			w.Options.AcceptChanges = false
+			p.amend(ctx, w, func(r *record) { r.AcceptChanges = false })
+		}
+	}
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		began := time.Now()
+		err := p.run(ctx, w)
+		select {
+		case <-w.Options.Stop:
+			return
+		default:
+		}
+		if err == nil {
+			p.amend(ctx, w, func(r *record) { r.Desired = Drained })
+			p.monitor.Set(Drained, nil)
+			return
+		} else if errors.Is(err, stream.ErrFenced) {
+			w.Options.Log.Error("stopped", "error", err)
+			p.monitor.Set(Fenced, err)
+			return
+		}
+		if time.Since(began) > longestPause {
+			pause = firstPause
+		}
+		w.Options.Log.Error("failed", "error", err, "retry", pause)
+		p.monitor.Set(Failed, err)
+		select {
+		case <-w.Options.Stop:
+			return
+		case <-time.After(pause):
+		}
+		p.monitor.update(func(s *Status) { s.State, s.Restarts = state, s.Restarts+1 })
+	}
+}
+
+// amend edits the record, unless a request has just replaced the definition.
+func (p *pipeline) amend(ctx context.Context, w Work, change func(*record)) {
+	if err := p.edit(ctx, func(r *record) error {
+		if r.SQL == w.SQL && r.Job == w.Job {
+			change(r)
+		}
+		return nil
+	}); err != nil {
+		w.Options.Log.Warn("cannot store the pipeline's record", "error", err)
+	}
+}
+
+// run keeps a panic in one pipeline from ending the others.
+func (p *pipeline) run(ctx context.Context, w Work) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.Options.Log.Error("panic", "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return p.service.runner.Run(ctx, w, p.monitor)
+}

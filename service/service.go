@@ -1,0 +1,279 @@
+// Package service runs many pipelines in one process, and shows any pipeline to its
+// operators: an HTTP API, Prometheus metrics and a web page.
+//
+// A [Service] keeps what each pipeline should be doing in a folder, so that all come back
+// after a restart:
+//
+//	pipelines/NAME@N    the N-th version of its definition; the last counts
+//	checkpoints/NAME/   its checkpoint folder
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream"
+)
+
+// Definition is what a user submits.
+type Definition struct {
+	// One of these two is set.
+	SQL string `json:"sql,omitempty"`
+	Job string `json:"job,omitempty"` // built into the server's binary
+
+	Interval      string `json:"interval,omitempty"` // such as "1s", the default
+	AcceptChanges bool   `json:"accept_changes,omitempty"`
+	ShareSink     bool   `json:"share_sink,omitempty"`
+	KeepGoing     bool   `json:"keep_going,omitempty"`
+}
+
+func (d Definition) options() (stream.Options, error) {
+	o := stream.Options{Interval: time.Second, AcceptChanges: d.AcceptChanges, ShareSink: d.ShareSink, KeepGoing: d.KeepGoing}
+	if (d.SQL == "") == (d.Job == "") {
+		return o, errors.New(`a pipeline needs either "sql" or "job"`)
+	}
+	var err error
+	if d.Interval != "" {
+		o.Interval, err = time.ParseDuration(d.Interval)
+	}
+	if err != nil || o.Interval < stream.MinInterval || o.Interval > stream.MaxInterval {
+		return o, fmt.Errorf(`the interval must be from "10ms" to "15m", not %q`, d.Interval)
+	}
+	return o, nil
+}
+
+// Work is a pipeline for a Runner.
+type Work struct {
+	Name string
+	Definition
+	Checkpoint string // its folder
+	Options    stream.Options
+}
+
+// A Runner knows how to declare and run pipelines.
+type Runner interface {
+	// Check is as stream.Check.
+	Check(ctx context.Context, w Work) (stream.Review, error)
+	// Run is as stream.Run, and attaches the monitor to the run.
+	Run(ctx context.Context, w Work, m *Monitor) error
+}
+
+// Service is a set of pipelines. It is safe for concurrent use.
+type Service struct {
+	location string
+	store    storage.Store
+	runner   Runner
+	log      *slog.Logger
+
+	mu        sync.Mutex
+	pipelines map[string]*pipeline
+	started   bool
+}
+
+// New returns the service that is kept at a location: a folder, or s3://bucket/prefix.
+func New(location string, runner Runner, log *slog.Logger) (*Service, error) {
+	store, err := storage.Open(location)
+	return &Service{location: location, store: store, runner: runner, log: log, pipelines: map[string]*pipeline{}}, err
+}
+
+// Run brings back the stored pipelines, takes requests until ctx ends, and stops them all cleanly.
+func (s *Service) Run(ctx context.Context) error {
+	files, err := s.store.List(ctx, "pipelines")
+	if err != nil {
+		return err
+	}
+	stored := map[string]*pipeline{}
+	for _, file := range files { // sorted, so each name's last version comes last
+		name, version, _ := strings.Cut(file, "@")
+		if n, err := strconv.Atoi(version); err == nil && validName.MatchString(name) {
+			stored[name] = s.newPipeline(name, n)
+		}
+	}
+	for _, p := range stored {
+		if p.record, err = storage.GetJSON[record](ctx, s.store, p.file()); err != nil {
+			p.record.Desired = Paused // one damaged file does not keep the others from running
+			p.monitor.Set(Paused, err)
+		} else {
+			p.start()
+		}
+	}
+	s.mu.Lock()
+	s.pipelines, s.started = stored, true
+	s.mu.Unlock()
+
+	<-ctx.Done()
+	s.mu.Lock()
+	all := slices.Collect(maps.Values(s.pipelines))
+	s.started = false
+	s.mu.Unlock()
+	var stopping sync.WaitGroup
+	for _, p := range all {
+		stopping.Go(func() {
+			p.changing.Lock()
+			defer p.changing.Unlock()
+			p.halt()
+			p.gone = true
+		})
+	}
+	stopping.Wait()
+	return nil
+}
+
+// Monitors returns those of all pipelines, by name.
+func (s *Service) Monitors() (monitors []*Monitor) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.pipelines)) {
+		monitors = append(monitors, s.pipelines[name].monitor)
+	}
+	return monitors
+}
+
+// Ready reports whether the service takes requests.
+func (s *Service) Ready() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.started
+}
+
+// Names are in one letter case, since they become folders.
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+
+func (s *Service) work(name string, d Definition) (Work, error) {
+	if !validName.MatchString(name) {
+		return Work{}, errors.New("a pipeline's name has up to 63 small letters, digits, '-' and '_', and starts with a letter or digit")
+	}
+	options, err := d.options()
+	options.Log = s.log.With("pipeline", name)
+	return Work{name, d, strings.TrimSuffix(s.location, "/") + "/checkpoints/" + name, options}, err
+}
+
+// review says what submitting a definition would do.
+func (s *Service) review(ctx context.Context, name string, d Definition) (stream.Review, error) {
+	w, err := s.work(name, d)
+	if err != nil {
+		return stream.Review{}, problem{http.StatusBadRequest, err}
+	}
+	review, err := s.runner.Check(ctx, w)
+	if err != nil {
+		return review, problem{http.StatusUnprocessableEntity, err}
+	}
+	return review, nil
+}
+
+// submit creates a pipeline or updates one, which runs on as it was if the update is refused.
+func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (stream.Review, error) {
+	review, err := s.review(ctx, name, d)
+	if err != nil {
+		return review, err
+	} else if review.Refusal != nil && !d.AcceptChanges {
+		return review, problem{http.StatusConflict, review.Refusal}
+	}
+	if update {
+		return review, s.change(ctx, name, func(r *record) error {
+			r.Definition = d
+			return nil
+		})
+	}
+
+	p := s.newPipeline(name, 0)
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	s.mu.Lock()
+	_, exists := s.pipelines[name]
+	if !exists && s.started {
+		s.pipelines[name] = p
+	}
+	started := s.started
+	s.mu.Unlock()
+	if !started {
+		return review, errNotReady
+	} else if exists {
+		return review, problem{http.StatusConflict, fmt.Errorf("there is a pipeline %q already; update it, or choose another name", name)}
+	}
+	if err := p.save(ctx, record{d, Running}); err != nil {
+		s.forget(p)
+		return review, err
+	}
+	p.start()
+	return review, nil
+}
+
+var errNotReady = problem{http.StatusServiceUnavailable, errors.New("the service is starting, standing by or stopping")}
+
+// hold returns a pipeline, locked against other changes.
+func (s *Service) hold(name string) (*pipeline, error) {
+	s.mu.Lock()
+	p, started := s.pipelines[name], s.started
+	s.mu.Unlock()
+	if !started {
+		return nil, errNotReady
+	}
+	if p != nil {
+		if p.changing.Lock(); !p.gone {
+			return p, nil
+		}
+		p.changing.Unlock()
+	}
+	return nil, noSuchPipeline(name)
+}
+
+// change stores an edited record, and restarts the pipeline under it.
+func (s *Service) change(ctx context.Context, name string, edit func(*record) error) error {
+	p, err := s.hold(name)
+	if err != nil {
+		return err
+	}
+	defer p.changing.Unlock()
+	if err := p.edit(ctx, edit); err != nil {
+		return err
+	}
+	p.halt()
+	p.start()
+	return nil
+}
+
+// want sets what a pipeline should be doing.
+func (s *Service) want(ctx context.Context, name string, desired State) error {
+	return s.change(ctx, name, func(r *record) error {
+		if r.Desired == Drained && desired != Draining {
+			return problem{http.StatusConflict, errors.New("the pipeline was drained, which is final")}
+		}
+		r.Desired = desired
+		return nil
+	})
+}
+
+// remove stops a pipeline and forgets it. Its checkpoint stays.
+func (s *Service) remove(ctx context.Context, name string) error {
+	p, err := s.hold(name)
+	if err != nil {
+		return err
+	}
+	defer p.changing.Unlock()
+	p.halt()
+	if err := p.removeVersions(ctx, ""); err != nil {
+		p.start()
+		return err
+	}
+	s.forget(p)
+	return nil
+}
+
+func (s *Service) forget(p *pipeline) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.gone = true
+	delete(s.pipelines, p.name)
+}

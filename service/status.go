@@ -1,0 +1,172 @@
+package service
+
+import (
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream"
+)
+
+// These types are the API's answers, which openapi.json describes.
+
+// State is what a pipeline is doing.
+type State string
+
+// The states.
+const (
+	Standby  State = "standby" // waiting for another driver to die
+	Starting State = "starting"
+	Running  State = "running"
+	Failed   State = "failed" // and about to be started again
+	Fenced   State = "fenced" // another driver has its checkpoint; it stays stopped until resumed
+	Paused   State = "paused"
+	Draining State = "draining"
+	Drained  State = "drained"
+)
+
+// Summary is a pipeline in a list.
+type Summary struct {
+	Name       string  `json:"name"`
+	State      State   `json:"state"`
+	Error      string  `json:"error,omitempty"`
+	Restarts   int64   `json:"restarts"`
+	Checkpoint string  `json:"checkpoint"`
+	Interval   float64 `json:"interval_seconds"`
+	Batch      int64   `json:"batch"`
+	Took       float64 `json:"batch_seconds"`
+	Lag        int64   `json:"lag"`
+	Totals     Totals  `json:"totals"`
+}
+
+// Totals counts since the process started.
+type Totals struct {
+	Batches   int64            `json:"batches"`
+	Seconds   float64          `json:"seconds"`
+	Read      int64            `json:"read"`
+	Used      int64            `json:"used"`
+	Filtered  int64            `json:"filtered"`
+	Rejected  map[string]int64 `json:"rejected"`
+	Unmatched int64            `json:"unmatched"`
+	Written   int64            `json:"written"`
+}
+
+// Status is all that is known of a pipeline.
+type Status struct {
+	Summary
+	Points      []Point      `json:"points"`
+	Partitions  []Partition  `json:"partitions"`
+	Waits       []Wait       `json:"waits"`
+	Graph       []Vertex     `json:"graph"`
+	States      []StateSize  `json:"states"`
+	Checkpoints []Checkpoint `json:"checkpoints"`
+	Workers     []Worker     `json:"workers"`
+	Memory      *Memory      `json:"memory"`
+	Results     []Result     `json:"results"`
+}
+
+// Point is one second, for charts.
+type Point struct {
+	Second int64            `json:"second"`
+	Read   int64            `json:"read"`
+	Took   float64          `json:"batch_seconds"` // of its longest batch
+	Lag    map[string]int64 `json:"lag"`           // of the partitions that have any
+}
+
+// Partition is one of a source's.
+type Partition struct {
+	Source  string     `json:"source"`
+	Name    string     `json:"name"`
+	Lag     int64      `json:"lag"`
+	Blocked bool       `json:"blocked"`
+	Latest  *time.Time `json:"event_time"`
+}
+
+// Wait says why an operator's next window has not closed.
+type Wait struct {
+	Operator  string     `json:"operator"`
+	Reason    string     `json:"reason"`
+	Watermark *time.Time `json:"watermark"`
+}
+
+// StateSize is that of one operator's state.
+type StateSize struct {
+	Operator string `json:"operator"`
+	Keys     int64  `json:"keys"`
+	Bytes    int64  `json:"bytes"`
+}
+
+// Checkpoint is one that is kept.
+type Checkpoint struct {
+	Batch  int64     `json:"batch"`
+	Time   time.Time `json:"time"`
+	Bytes  int64     `json:"bytes"`
+	Pinned bool      `json:"pinned"`
+}
+
+// Worker is one that is alive.
+type Worker struct {
+	Name    string `json:"name"`
+	Slots   int    `json:"slots"`
+	Busy    int    `json:"busy"`
+	Leaving bool   `json:"leaving"`
+}
+
+// Memory is the driver process's, in bytes.
+type Memory struct {
+	Limit    int64 `json:"limit"`
+	Held     int64 `json:"state_and_caches"`
+	Shuffles int64 `json:"shuffles"`
+}
+
+// Result is a recent row of an output, as JSON text that may be cut short.
+type Result struct {
+	Batch  int64  `json:"batch"`
+	Output string `json:"output"`
+	Row    string `json:"row"`
+}
+
+// Vertex is an RDD of a recent batch. Its parents come before it.
+type Vertex struct {
+	ID         string   `json:"id"`
+	Name       string   `json:"name"`
+	Partitions int      `json:"partitions"`
+	Parents    []string `json:"parents"`
+	Stage      string   `json:"stage"` // the id of the vertex that ends it; empty for an earlier batch's state
+	// Tasks has, for the vertex that ends a stage, the seconds that each task took, in rising order.
+	Tasks []float64 `json:"tasks"`
+}
+
+func draw(r stream.Report) (graph []Vertex) {
+	tasks := map[scheduler.ID][]float64{}
+	for _, run := range r.Runs {
+		tasks[run.Node] = append(tasks[run.Node], run.Took.Seconds())
+	}
+	seen := map[*scheduler.Node]bool{}
+	var visit func(n, stage *scheduler.Node)
+	visit = func(n, stage *scheduler.Node) {
+		if seen[n] {
+			return
+		}
+		seen[n] = true
+		v := Vertex{ID: n.ID.String(), Name: n.Name, Partitions: n.Partitions, Tasks: slices.Sorted(slices.Values(tasks[n.ID]))}
+		if n.ID.Scope != stage.ID.Scope {
+			v.Name += " of " + n.ID.Scope
+			graph = append(graph, v)
+			return
+		}
+		for _, d := range n.Dependencies() {
+			if v.Parents = append(v.Parents, d.Parent.ID.String()); d.Narrow == nil {
+				visit(d.Parent, d.Parent)
+			} else {
+				visit(d.Parent, stage)
+			}
+		}
+		v.Stage = stage.ID.String()
+		graph = append(graph, v)
+	}
+	for _, action := range r.Actions() {
+		visit(action, action)
+	}
+	return graph
+}
