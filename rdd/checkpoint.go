@@ -223,7 +223,7 @@ func (k *checkpoints) remove(in checkpoint) error {
 	return err
 }
 
-func (k *checkpoints) close() (err error) {
+func (k *checkpoints) close() {
 	for _, s := range k.saves {
 		s.cancel()
 		<-s.done
@@ -232,7 +232,8 @@ func (k *checkpoints) close() (err error) {
 	stored := slices.Collect(maps.Keys(k.stored))
 	k.mu.Unlock()
 	for _, in := range stored {
-		err = errors.Join(err, k.remove(in))
+		if err := k.remove(in); err != nil {
+			slog.Warn("a checkpoint could not be removed", "error", err)
+		}
 	}
-	return err
 }

@@ -64,7 +64,8 @@ func (c *Context) Close() error {
 	if c.driver == nil {
 		return nil
 	}
-	return errors.Join(c.checkpoints.close(), c.Memory().Close())
+	c.checkpoints.close()
+	return c.Memory().Close()
 }
 
 // Partitions returns how many partitions a shuffle has by default.

@@ -1,61 +1,38 @@
 package rdd
 
-// FromSlice spreads rows, which every process must have, over partitions.
-func FromSlice[T any](c *Context, rows []T, partitions int) *RDD[T] {
-	return New(c, "slice", partitions, func(t *Task, p int, emit Emit[T]) error {
-		return emitAll(t, rows[p*len(rows)/partitions:(p+1)*len(rows)/partitions], emit)
-	})
-}
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+)
 
 // Transform computes each partition from the same partition of r.
 func Transform[T, U any](r *RDD[T], name string, f func(t *Task, in Partition[T], emit Emit[U]) error) *RDD[U] {
+	return indexed(r, name, func(t *Task, _ int, in Partition[T], emit Emit[U]) error { return f(t, in, emit) })
+}
+
+// MapPartitions is [Transform] without a name of its own.
+func MapPartitions[T, U any](r *RDD[T], f func(t *Task, in Partition[T], emit Emit[U]) error) *RDD[U] {
+	return Transform(r, "mapPartitions", f)
+}
+
+// MapPartitionsWithIndex also gives f the number of the partition.
+func MapPartitionsWithIndex[T, U any](r *RDD[T], f func(t *Task, partition int, in Partition[T], emit Emit[U]) error) *RDD[U] {
+	return indexed(r, "mapPartitions", f)
+}
+
+func indexed[T, U any](r *RDD[T], name string, f func(t *Task, partition int, in Partition[T], emit Emit[U]) error) *RDD[U] {
 	return New(r.ctx, name, r.Partitions(), func(t *Task, p int, emit Emit[U]) error {
-		return f(t, r.Partition(t, p), emit)
+		return f(t, p, r.Partition(t, p), emit)
 	}, r.OneToOne())
-}
-
-// Zip computes each partition from the same partition of a and of b, which must
-// have equally many. Tasks run beside what a keeps, or else beside what b keeps.
-func Zip[A, B, U any](a *RDD[A], b *RDD[B], name string, f func(t *Task, a Partition[A], b Partition[B], emit Emit[U]) error) *RDD[U] {
-	zipped := New(inner(a.ctx, b.ctx), name, a.Partitions(), func(t *Task, p int, emit Emit[U]) error {
-		return f(t, a.Partition(t, p), b.Partition(t, p), emit)
-	}, a.OneToOne(), b.OneToOne())
-	if a.Partitions() != b.Partitions() {
-		zipped.fail("its parents have %d and %d partitions", a.Partitions(), b.Partitions())
-	}
-	return zipped
-}
-
-// Union has the partitions of first, then those of each of rest.
-func Union[T any](first *RDD[T], rest ...*RDD[T]) *RDD[T] {
-	type source struct {
-		r         *RDD[T]
-		partition int
-	}
-	var sources []source
-	var parents []Parent
-	for _, r := range append([]*RDD[T]{first}, rest...) {
-		from := len(sources)
-		for p := range r.Partitions() {
-			sources = append(sources, source{r, p})
-		}
-		parents = append(parents, r.Narrow(func(p int) []int {
-			if p < from || p >= from+r.Partitions() {
-				return nil
-			}
-			return []int{p - from}
-		}))
-	}
-	return New(first.ctx, "union", len(sources), func(t *Task, p int, emit Emit[T]) error {
-		return sources[p].r.Partition(t, sources[p].partition)(emit)
-	}, parents...)
 }
 
 // Map gives f of each row.
 func Map[T, U any](r *RDD[T], f func(T) U) *RDD[U] {
 	return perChunk(r, "map", func(out []U, chunk []T) []U {
-		for _, row := range chunk {
-			out = append(out, f(row))
+		out = slices.Grow(out, len(chunk))[:len(chunk)]
+		for i, row := range chunk {
+			out[i] = f(row)
 		}
 		return out
 	})
@@ -70,7 +47,7 @@ func Filter[T any](r *RDD[T], keep func(T) bool) *RDD[T] {
 			}
 		}
 		return out
-	})
+	}).partitionedBy(r.partitioner)
 }
 
 // perChunk transforms each chunk into a buffer that the task reuses.
@@ -82,4 +59,102 @@ func perChunk[T, U any](r *RDD[T], name string, f func(out []U, chunk []T) []U) 
 			return emitAll(t, out, emit)
 		})
 	})
+}
+
+// FlatMap gives whatever f emits for each row.
+func FlatMap[T, U any](r *RDD[T], f func(row T, emit func(U))) *RDD[U] {
+	return Transform(r, "flatMap", func(t *Task, in Partition[T], emit Emit[U]) error {
+		return Expand(t, in, emit, f)
+	})
+}
+
+// Expand is FlatMap for one partition: it gathers what f emits into chunks.
+func Expand[T, U any](t *Task, in Partition[T], emit Emit[U], f func(row T, emit func(U))) error {
+	out := chunker[U]{t: t, emit: emit}
+	add := func(row U) {
+		if out.rows = append(out.rows, row); len(out.rows) == chunkRows {
+			out.flush()
+		}
+	}
+	return out.finish(in(func(chunk []T) error {
+		for i := 0; i < len(chunk) && out.err == nil; i++ {
+			f(chunk[i], add)
+		}
+		return out.err
+	}))
+}
+
+// chunker gathers rows into chunks. After an error it drops them.
+type chunker[T any] struct {
+	t    *Task
+	emit Emit[T]
+	rows []T
+	err  error
+}
+
+func (c *chunker[T]) add(row T) {
+	if c.rows = append(c.rows, row); len(c.rows) == chunkRows {
+		c.flush()
+	}
+}
+
+func (c *chunker[T]) flush() {
+	if c.err == nil {
+		c.err = emitAll(c.t, c.rows, c.emit)
+	}
+	c.rows = c.rows[:0]
+}
+
+// finish emits the last rows, unless err says that the input failed.
+func (c *chunker[T]) finish(err error) error {
+	if err != nil {
+		return err
+	}
+	return c.drain()
+}
+
+// drain emits the rows gathered so far, and lets go of them.
+func (c *chunker[T]) drain() error {
+	c.flush()
+	clear(c.rows[:cap(c.rows)])
+	return c.err
+}
+
+// Sample keeps each row with a probability. The same seed gives the same rows.
+func Sample[T any](r *RDD[T], fraction float64, seed uint64) *RDD[T] {
+	return sample(r, fraction, 1, seed, func(random *rand.Rand) int {
+		if random.Float64() < fraction {
+			return 1
+		}
+		return 0
+	})
+}
+
+// SampleWithReplacement gives each row a Poisson-distributed number of times, with this mean.
+func SampleWithReplacement[T any](r *RDD[T], mean float64, seed uint64) *RDD[T] {
+	return sample(r, mean, math.MaxInt32, seed, func(random *rand.Rand) (arrivals int) {
+		for at := random.ExpFloat64(); at < mean; at += random.ExpFloat64() {
+			arrivals++
+		}
+		return arrivals
+	})
+}
+
+func sample[T any](r *RDD[T], fraction, most float64, seed uint64, times func(*rand.Rand) int) *RDD[T] {
+	sampled := indexed(r, "sample", func(t *Task, p int, in Partition[T], emit Emit[T]) error {
+		random := seeded(seed, p)
+		return Expand(t, in, emit, func(row T, emit func(T)) {
+			for range times(random) {
+				emit(row)
+			}
+		})
+	})
+	if valid := fraction >= 0 && fraction <= most; !valid {
+		sampled.fail("%v is not from 0 to %v", fraction, most)
+	}
+	return sampled.partitionedBy(r.partitioner)
+}
+
+func seeded(seed uint64, partition int) *rand.Rand {
+	return rand.New(rand.NewPCG(mix(seed), mix(uint64(partition))))
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -121,18 +122,20 @@ func (s *Scheduler) learn(a *attempt, r Result) (gone bool, err error) {
 			}
 		} else if n := s.graph.Find(k.Node); n != nil && n.Cache() != nil {
 			p := piece{n, k.Partition}
-			if err := p.verify(k.Summary); err != nil {
-				return gone, err
+			if err != nil && p.place().last == "" {
+				// It may have been computed from the wrong rows, and must not pass for right later.
+				p.place().last, p.place().summary.Checksum = a.executor.Name, ^k.Checksum
+			} else if err = cmp.Or(err, p.verify(k.Summary)); err == nil {
+				s.cached(a, p, k.Dropped)
 			}
-			s.cached(a, p, k.Dropped)
 		}
 	}
 	for _, t := range r.Told {
-		if n := s.graph.Find(t.Node); n != nil {
+		if n := s.graph.Find(t.Node); n != nil && err == nil {
 			n.Hear(t.Note)
 		}
 	}
-	return gone, nil
+	return gone, err
 }
 
 func (s *Scheduler) cached(a *attempt, p piece, dropped bool) {

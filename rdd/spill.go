@@ -1,0 +1,132 @@
+package rdd
+
+import (
+	"math"
+	"slices"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/shuffle"
+)
+
+// stepRows is how often an operator looks at what it holds.
+const stepRows = 256
+
+// inSteps passes a partition to add, and calls check after every stepRows rows. So where an
+// operator spills, and with that the order of its output, does not depend on the chunks.
+func inSteps[T any](in Partition[T], add func(rows []T), check func() error) error {
+	left := stepRows
+	return in(func(chunk []T) error {
+		for len(chunk) > 0 {
+			n := min(left, len(chunk))
+			add(chunk[:n])
+			if chunk, left = chunk[n:], left-n; left > 0 {
+				break
+			}
+			left = stepRows
+			if err := check(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// doubled appends to a slice that may grow large, with less copying than append.
+func doubled[T any](to []T, rows ...T) []T { return append(withRoom(to, len(rows)), rows...) }
+
+func withRoom[T any](s []T, more int) []T {
+	if len(s)+more > cap(s) {
+		return append(make([]T, 0, max(len(s)+more, 2*len(s))), s...)
+	}
+	return s
+}
+
+// inRuns calls full with each run of rows that takes so many bytes, and returns the rest.
+func inRuns[T any](in Partition[T], rows codec.Rows[T], bytes int, full func(run []T) error) (rest []T, err error) {
+	weight := 0
+	err = inSteps(in, func(more []T) {
+		rest, weight = doubled(rest, more...), weight+weigh(rows, more)
+	}, func() error {
+		if weight < bytes {
+			return nil
+		}
+		err := full(rest)
+		clear(rest)
+		rest, weight = rest[:0], 0
+		return err
+	})
+	return rest, err
+}
+
+// spilled is rows that a task has put on the disk, in numbered parts.
+type spilled[T any] struct {
+	*scatter[T]
+	t *Task
+}
+
+func newSpilled[T any](t *Task, rows codec.Rows[T], parts int) *spilled[T] {
+	return &spilled[T]{newScatter(t, rows, shuffle.NewOutput(parts, nil, &t.Memory().Scratch)), t}
+}
+
+func (s *spilled[T]) seal() error {
+	s.finish()
+	return s.out.Seal()
+}
+
+func (s *spilled[T]) part(i int) Partition[T] {
+	return func(emit Emit[T]) error { return decodeAll(s.t, s.rows, s.out.Frames(i), emit) }
+}
+
+// Keys that do not fit in memory are split by hash into buckets on the disk, which are
+// taken one at a time, and split again if need be. A single key cannot be split.
+const (
+	bucketCount = 64
+	maxSplits   = 6
+)
+
+// buckets is empty until it is given rows.
+type buckets[K comparable, V any] struct {
+	keyer[K]
+	t      *Task
+	rows   codec.Rows[Pair[K, V]]
+	splits int // that came before this one
+	disk   *spilled[Pair[K, V]]
+}
+
+func (b *buckets[K, V]) used() bool { return b.disk != nil }
+
+func (b *buckets[K, V]) add(chunk []Pair[K, V]) error {
+	if b.disk == nil {
+		b.disk = newSpilled(b.t, b.rows, bucketCount)
+	}
+	for i := range chunk {
+		b.disk.add(scale(mix(b.hash(&chunk[i].Key)+uint64(b.splits)), bucketCount), &chunk[i])
+	}
+	return nil
+}
+
+// seal returns the buckets.
+func (b *buckets[K, V]) seal() ([]Partition[Pair[K, V]], error) {
+	parts := slices.Repeat([]Partition[Pair[K, V]]{func(Emit[Pair[K, V]]) error { return nil }}, bucketCount)
+	if !b.used() {
+		return parts, nil
+	}
+	for i := range parts {
+		parts[i] = b.disk.part(i)
+	}
+	return parts, b.disk.seal()
+}
+
+func (b *buckets[K, V]) free() {
+	if b.used() {
+		b.disk.out.Free()
+	}
+}
+
+// allowanceAfter has no limit for keys that so many splits have not parted.
+func allowanceAfter(t *Task, splits int) int {
+	if splits >= maxSplits {
+		return math.MaxInt
+	}
+	return t.Allowance()
+}
