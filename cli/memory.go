@@ -16,11 +16,7 @@ import (
 // memoryFlag is the bytes that a process may use, or 0 if --memory is not given.
 type memoryFlag int64
 
-const (
-	minMemory = 64 << 20
-	// programBytes is the part of a process that Go's own limit does not cover: its code.
-	programBytes = 24 << 20
-)
+const minMemory = 64 << 20
 
 func (m *memoryFlag) define(flags *pflag.FlagSet) {
 	flags.Var(m, "memory", "what each process may use, such as 2GiB; the rest spills to disk (default from the machine or cgroup)")
@@ -43,7 +39,7 @@ func (*memoryFlag) Type() string   { return "SIZE" }
 func (m memoryFlag) apply(processes int) int64 {
 	bytes := cmp.Or(int64(m), max(minMemory, memory.Available()/int64(processes)))
 	if m != 0 || os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(bytes - programBytes)
+		debug.SetMemoryLimit(memory.HeapLimit(bytes))
 	}
 	return bytes
 }

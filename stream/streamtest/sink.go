@@ -19,6 +19,7 @@ type Sink struct {
 
 	mu      sync.Mutex
 	rows    []string
+	taken   int              // by Take
 	markers map[marker]int64 // the last batch published
 }
 

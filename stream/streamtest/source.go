@@ -1,5 +1,5 @@
-// Package streamtest has a source and a sink in memory, for testing pipelines.
-// Both outlast a run, as a broker would, so a test can stop and start a pipeline.
+// Package streamtest tests pipelines: batches in, rows out, on a manual clock. A [Topic] and a
+// [Sink] in memory stand in for a broker, and a [Harness] runs the pipeline between them.
 package streamtest
 
 import (

@@ -1,0 +1,107 @@
+package streamtest
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/rdd/rddtest"
+	"github.com/streamd/streamd/stream"
+)
+
+// Harness runs a pipeline a step at a time, on a clock that only the test moves. Each step is a
+// whole run from the checkpoint of the step before, so it also tests that the state comes back.
+type Harness struct {
+	// Workers, unless it is 0, has so many workers each declare the pipeline and run its tasks, as
+	// processes would. That finds a job function that does not declare the same everywhere.
+	Workers int
+	// Now is the clock. It starts at the real time.
+	Now time.Time
+	// Vars answers Pipeline.Var.
+	Vars map[string]string
+	// Options has the other settings of each run.
+	Options stream.Options
+
+	t       testing.TB
+	declare func(*stream.Pipeline) error
+}
+
+// New returns a harness for the pipeline that declare declares, as a cli.Job does.
+func New(t testing.TB, declare func(*stream.Pipeline) error) *Harness {
+	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return &Harness{Now: time.Now(), Options: stream.Options{Checkpoint: storage.Dir(t.TempDir()), Log: log}, t: t, declare: declare}
+}
+
+// Try runs the pipeline until it has caught up or is drained, and returns its error.
+func (h *Harness) Try(until stream.Until) error {
+	options := h.Options
+	options.Until, options.Now = until, func() time.Time { return h.Now }
+	options.Vars = func(name string) (string, bool) {
+		value, set := h.Vars[name]
+		return value, set
+	}
+	program := stream.Program{Declare: func(p *stream.Pipeline, _ string) error { return h.declare(p) }}
+	cluster := rddtest.Cluster{Workers: h.Workers, Partitions: 3}
+	return cluster.Run(h.t.Context(), func(ctx context.Context, rc *rdd.Context) error { return stream.Run(ctx, rc, program, options) })
+}
+
+func (h *Harness) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+// Step processes what the topics have got, and closes the windows that the watermark then passes.
+func (h *Harness) Step() {
+	h.t.Helper()
+	h.must(h.Try(stream.CaughtUp))
+}
+
+// Advance moves the clock and takes a Step, in which alarms come due and partitions go idle.
+func (h *Harness) Advance(d time.Duration) {
+	h.t.Helper()
+	h.Now = h.Now.Add(d)
+	h.Step()
+}
+
+// Drain takes a Step and then closes every window, as when the input has ended.
+func (h *Harness) Drain() {
+	h.t.Helper()
+	h.must(h.Try(stream.Drained))
+}
+
+// Rejected returns the last n records that the pipeline could not use, newest first.
+func (h *Harness) Rejected(n int) []stream.Rejection {
+	h.t.Helper()
+	rejected, err := stream.LatestRejections(h.t.Context(), h.Options.Checkpoint, n)
+	h.must(err)
+	return rejected
+}
+
+// Send adds values to the first partition of a topic, as JSON, and takes a Step.
+func Send[T any](h *Harness, topic *Topic, values ...T) {
+	h.t.Helper()
+	for _, v := range values {
+		text, err := json.Marshal(v)
+		h.must(err)
+		topic.Append(0, string(text))
+	}
+	h.Step()
+}
+
+// Take returns the rows that a sink has got since the last Take, read from their JSON.
+func Take[T any](h *Harness, sink *Sink) []T {
+	h.t.Helper()
+	rows := sink.Rows()[sink.taken:]
+	sink.taken += len(rows)
+	values := make([]T, len(rows))
+	for i, row := range rows {
+		h.must(json.Unmarshal([]byte(row), &values[i]))
+	}
+	return values
+}
