@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/analyze"
 	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/infer"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
@@ -51,6 +53,7 @@ type declared struct {
 	online    table.Connector // the same, unless the catalog is offline
 	spec      table.Spec
 	mode      operators.Mode
+	lateness  time.Duration
 }
 
 func newCatalog(rc *rdd.Context, cfg Config) *catalog {
@@ -160,7 +163,10 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 	}
 	known := d.connector.Options
 	if d.connector.Sink != nil {
-		known = append(slices.Clip(known), "mode")
+		known = append(slices.Clip(known), "mode", "lateness")
+	}
+	if d.connector.Source != nil {
+		known = append(slices.Clip(known), "refresh")
 	}
 	for _, o := range s.Options {
 		if !slices.Contains(known, o.Name) && !c.Offline {
@@ -168,13 +174,30 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		}
 		d.spec.Options[o.Name] = o.Value.Text
 	}
-	mode, err := d.spec.Options.OneOf("mode", modes...)
-	if err != nil {
+	t := &plan.Table{Name: s.Name, Columns: s.Columns, Source: d.source}
+	if err := d.takeOwnOptions(t); err != nil && !c.Offline {
 		return d.blame(err)
 	}
-	d.mode = operators.Mode(slices.Index(modes, mode))
-	delete(d.spec.Options, "mode")
-	return c.add(s.Create, &entry{declared: d, table: &plan.Table{Name: s.Name, Columns: s.Columns, Source: d.source}})
+	return c.add(s.Create, &entry{declared: d, table: t})
+}
+
+// takeOwnOptions reads the options that are SQL's and not the connector's.
+func (d *declared) takeOwnOptions(t *plan.Table) error {
+	options := d.spec.Options
+	mode, err := options.OneOf("mode", modes...)
+	d.mode = operators.Mode(max(0, slices.Index(modes, mode)))
+	delete(options, "mode")
+	length := func(name string) time.Duration {
+		text, given := options[name]
+		delete(options, name)
+		length, invalid := function.Length(expr.Text(text))
+		if given && (invalid != nil || length == 0) {
+			err = &table.OptionError{Name: name, Problem: fmt.Sprintf("must be a length of time such as '5 minutes', not %q", text)}
+		}
+		return length
+	}
+	d.lateness, t.Refresh = length("lateness"), length("refresh")
+	return err
 }
 
 func hintOrList(typed string, known []string) string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,4 +56,25 @@ func TestTheFunctionReferenceIsCurrent(t *testing.T) {
 	const path, marker = "../docs/functions.md", "<!-- The rest is made from sql/function/table.go by: go test ./sql -update -->\n"
 	introduction, _, _ := strings.Cut(read(t, path), marker)
 	compareWithFile(t, path, introduction+marker+function.Reference())
+}
+
+func TestComplete(t *testing.T) {
+	for text, want := range map[string]bool{
+		"": false, "SELECT 1": false, "SELECT 1;": true, "SELECT 1; -- done\n": true, "SELECT 1; SELECT": false, "SELECT ${UNSET};": true,
+		"SELECT ';": false, `SELECT '\';`: false, "SELECT `;": false, "SELECT 1 -- ;": false, "SELECT 1 /* ;": false, "SELECT #": true,
+	} {
+		if got := sql.Complete(text); got != want {
+			t.Errorf("Complete(%q) = %v", text, got)
+		}
+	}
+}
+
+func TestNames(t *testing.T) {
+	s := newSession(t)
+	run(t, s, "CREATE VIEW far AS SELECT km AS distance FROM trips")
+	for _, name := range []string{"trips", "rider", "far", "distance", "session_window", "WATERMARK"} {
+		if !slices.Contains(s.Names(), name) {
+			t.Errorf("%s is not among the names", name)
+		}
+	}
 }

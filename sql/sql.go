@@ -93,7 +93,7 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 	if err != nil {
 		return nil, err
 	}
-	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode}
+	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode, Lateness: into.declared.lateness}
 	if !slices.ContainsFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }) {
 		o.Sink, err = into.sink(expr.Schema(n.Columns()))
 	}

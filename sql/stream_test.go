@@ -29,7 +29,9 @@ func newPipeline(t *testing.T) *pipeline {
 	p.tables = strings.ReplaceAll(strings.Replace(read(t, "testdata/data/tables.sql"), "trips.jsonl", "in", 1), "\n", " ") + `
 		CREATE TABLE sink USING json OPTIONS (path 'out/sink'); CREATE TABLE other USING json OPTIONS (path 'out/other');
 		CREATE TABLE early USING json OPTIONS (path 'out/early', mode 'update');
-		CREATE TABLE whole USING json OPTIONS (path 'out/whole', mode 'complete');` + "\n"
+		CREATE TABLE whole USING json OPTIONS (path 'out/whole', mode 'complete'); ` +
+		`CREATE TABLE patient USING json OPTIONS (path 'out/patient', lateness '1 minute'); ` +
+		`CREATE VIEW timed AS SELECT * FROM STREAM trips WATERMARK at DELAY OF INTERVAL 5 SECONDS;` + "\n"
 	p.write("riders.csv", read(t, "testdata/data/riders.csv"))
 	return p
 }

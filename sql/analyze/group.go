@@ -58,7 +58,7 @@ func (b *block) isMeasure(c *expr.Column) bool {
 	return slices.ContainsFunc(b.measures, func(m plan.Measure) bool { return m.Out == c })
 }
 
-// window binds a call of window or session_window, which makes a column of that name.
+// window binds a call of window, day_window or session_window, which makes a column of that name.
 func (b *block) window(c *syntax.Call) expr.Expr {
 	if b.clause != "SELECT" && b.clause != "GROUP BY" && b.timeWindow == nil {
 		syntax.Failf(c.Pos, "%s cannot be used in %s", c.Name, b.clause)
@@ -83,7 +83,7 @@ func (b *block) expandTimeWindow(groupBy []expr.Expr) {
 	if w == nil || slices.Contains(groupBy, expr.Expr(w.Out)) {
 		return
 	}
-	if w.Call.Name != "window" {
+	if w.Call.Name == "session_window" {
 		syntax.Failf(b.used[w.Out], "%s must be a key of GROUP BY", w.Call.Name)
 	}
 	list := b.columns(function.Windows(w.Call))[0]

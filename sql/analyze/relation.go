@@ -167,12 +167,7 @@ func (a analyzer) watermark(w *syntax.Watermark) relation {
 	if eventTime.Type().Kind != record.Timestamp {
 		syntax.Failf(at, "an event time must be a TIMESTAMP, not %s; convert it, as in WATERMARK timestamp_millis(ms) AS ts", eventTime.Type())
 	}
-	micros, err := function.Duration(b.plain(w.Delay, "WATERMARK"))
-	check(w.Delay.Position(), err)
-	delay := time.Duration(micros) * time.Microsecond
-	if delay < 0 || delay.Microseconds() != micros {
-		syntax.Failf(w.Delay.Position(), "a delay must be from zero to 292 years")
-	}
+	delay := b.length(w.Delay, "WATERMARK")
 	column := b.columns(eventTime)[0]
 	if w.Time.Aliases != nil {
 		named := field{table: b.fields[0].table, name: w.Time.Aliases[0].Name, column: column}
@@ -182,6 +177,12 @@ func (a analyzer) watermark(w *syntax.Watermark) relation {
 		b.node = &plan.Watermark{Pos: w.Pos, Input: b.node, Time: column, Delay: delay}
 	}
 	return b.relation
+}
+
+func (b *block) length(e syntax.Expr, clause string) time.Duration {
+	length, err := function.Length(b.plain(e, clause))
+	check(e.Position(), err)
+	return length
 }
 
 func (a analyzer) join(j *syntax.Join) relation {

@@ -33,6 +33,7 @@ type block struct {
 	overs      []*over
 	subqueries map[*expr.Column]*subquery
 	generator  *generator
+	distinctOn []expr.Expr // its keys, then its time if it has one
 
 	grouped *grouping // once the aggregate is on the plan
 }
@@ -82,6 +83,8 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 	for _, o := range orderBy {
 		sortKeys = append(sortKeys, item{Pos: o.Expr.Position(), value: b.key(o.Expr, place{"ORDER BY", true, true, true})})
 	}
+
+	b.bindDistinctOn(s.On)
 
 	b.expandTimeWindow(groupBy)
 	if len(groupBy) > 0 || len(b.measures) > 0 || having != nil {
@@ -242,7 +245,11 @@ func (b *block) output(s *syntax.Select, orderBy []syntax.Order, sortKeys []item
 	for i, key := range sortKeys {
 		sortBy[i] = b.realize(key.value)
 	}
+	for i, key := range b.distinctOn {
+		b.distinctOn[i] = b.realize(key)
+	}
 	b.finishGenerator()
+	b.firstOfEach(s, orderBy, sortBy)
 	r := project(b.node, values, names)
 	p := r.node.(*plan.Project)
 	out := p.Out

@@ -17,9 +17,8 @@ import (
 
 type aggregation = operators.Aggregation[*record.Batch, *record.Batch]
 
-// newAggregation describes n, whose window if any is tumbling, to the keyed
-// operator. Keys are encoded in the order of their meanings, so that state does
-// not depend on the order of GROUP BY.
+// newAggregation describes n to the keyed operator. Keys are encoded in the order of
+// their meanings, so that state does not depend on the order of GROUP BY.
 func newAggregation(n *plan.Aggregate) *aggregation {
 	meanings := plan.MeaningsOf(n.Input)
 	sorted := meanings.Sorted(n.Keys)
@@ -28,8 +27,7 @@ func newAggregation(n *plan.Aggregate) *aggregation {
 		a.Measures = append(a.Measures, meanings.OfMeasure(m))
 	}
 	if n.Window != nil {
-		lengths := function.Lengths(n.Window.Call)
-		a.Window = windows.Tumbling{Size: lengths[0], Offset: (lengths[2] + lengths[0]) % lengths[0]}
+		a.Window = function.KindOf(n.Window.Call)
 	}
 	return a
 }

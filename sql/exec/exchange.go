@@ -18,7 +18,7 @@ import (
 
 // exchange brings together the rows of n that have the same key. With no key that is all of them, in order.
 func (q *Query) exchange(in *Rows, n plan.Node, by []expr.Expr) *Rows {
-	columns, partitions := n.Columns(), q.rc.Partitions()
+	columns, partitions := n.Columns(), q.partitions
 	if len(by) == 0 {
 		if partitions = 1; in.Partitions() == 1 {
 			return in

@@ -129,6 +129,10 @@ func (j *hashJoin) matchesNothing(key []*record.Vector, row int) bool {
 
 // run joins a partition of the left side to the table.
 func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push) error {
+	return j.prober(table, env, next).run(left)
+}
+
+func (j *hashJoin) prober(table *joinTable, env expr.Env, next push) *prober {
 	l, r := j.Left.Columns(), j.Right.Columns()
 	p := &prober{hashJoin: j, table: table, next: next, left: j.keyer(j.leftKeys, l, env)}
 	switch j.Kind {
@@ -144,6 +148,10 @@ func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push
 		read := expr.Columns(j.rest)
 		p.candidates, p.test = newPicker(read, l, r), expr.NewEvaluator([]expr.Expr{j.rest}, read, env)
 	}
+	return p
+}
+
+func (p *prober) run(left partition) error {
 	if err := left.Each(p.probe); err != nil {
 		return err
 	}
@@ -165,6 +173,7 @@ type prober struct {
 	used          []bool           // in a full join, the right rows that have had a match
 	marks         []*record.Vector // set in the joins that ask only whether there is a match
 	out           *picker
+	missed        int64 // left rows that had no match
 }
 
 // An outcome is what has become of a left row so far.
@@ -278,6 +287,11 @@ func (p *prober) pushPairs(b *record.Batch) error {
 
 // conclude passes on the rows that depend on whether a left row had any match.
 func (p *prober) conclude(b *record.Batch) error {
+	for _, o := range p.outcomes {
+		if o == unmatched {
+			p.missed++
+		}
+	}
 	if p.Kind == syntax.Inner {
 		return nil
 	}

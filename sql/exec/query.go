@@ -25,16 +25,17 @@ type Query struct {
 	// BroadcastBytes is DefaultBroadcastBytes at first.
 	BroadcastBytes int
 
-	rc       *rdd.Context
-	env      expr.Env
-	sources  []stream.Source
-	describe bool // nothing may be computed
+	rc         *rdd.Context
+	partitions int // of a shuffle
+	env        expr.Env
+	sources    []stream.Source
+	describe   bool // nothing may be computed
 }
 
 // NewQuery fixes the time and the random seed of a query. It must be closed.
 func NewQuery(rc *rdd.Context) (*Query, error) {
 	env, err := rdd.Outside(rc, func() (expr.Env, error) { return expr.Env{Now: time.Now().UnixMicro(), Seed: rand.Uint64()}, nil })
-	return &Query{BroadcastBytes: DefaultBroadcastBytes, rc: rc, env: env}, err
+	return &Query{BroadcastBytes: DefaultBroadcastBytes, rc: rc, partitions: rc.Partitions(), env: env}, err
 }
 
 // Close releases the query's sources.
@@ -88,26 +89,34 @@ func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
 		return rdd.Union(inputs[0], inputs[1:]...), nil
 	case *plan.Join:
 		return q.join(ctx, n, inputs[0], inputs[1])
+	}
+	return q.apply(n, inputs[0]), nil
+}
+
+// apply returns the rows of a node that has one input.
+func (q *Query) apply(n plan.Node, in *Rows) *Rows {
+	name := plan.Describe(n)
+	switch n := n.(type) {
 	case *plan.Aggregate:
 		if !n.IsGlobal() {
-			return newAggregation(n).Batch(inputs[0], q.rc.Partitions()), nil
+			return newAggregation(n).Batch(in, q.partitions)
 		}
-		return q.transform(newAggregation(n).Batch(inputs[0], 1), name, orEmptyGroup(n)), nil
+		return q.transform(newAggregation(n).Batch(in, 1), name, orEmptyGroup(n))
 	case *plan.Over:
-		return q.transform(q.exchange(inputs[0], n.Input, expr.Of(n.Partition)), name, overTask(n)), nil
+		return q.transform(q.exchange(in, n.Input, expr.Of(n.Partition)), name, overTask(n))
 	case *plan.Sort:
-		if n.Top < plan.Unlimited && inputs[0].Partitions() > 1 {
-			inputs[0] = q.transform(inputs[0], name, sortTask(n))
+		if n.Top < plan.Unlimited && in.Partitions() > 1 {
+			in = q.transform(in, name, sortTask(n))
 		}
-		return q.transform(q.exchange(inputs[0], n.Input, nil), name, sortTask(n)), nil
+		return q.transform(q.exchange(in, n.Input, nil), name, sortTask(n))
 	case *plan.Limit:
-		if inputs[0].Partitions() > 1 {
-			inputs[0] = q.transform(inputs[0], name, limitTask(n.Columns(), 0, n.Offset+n.Count))
+		if in.Partitions() > 1 {
+			in = q.transform(in, name, limitTask(n.Columns(), 0, n.Offset+n.Count))
 		}
-		return q.transform(q.exchange(inputs[0], n.Input, nil), name, limitTask(n.Columns(), n.Offset, n.Count)), nil
+		return q.transform(q.exchange(in, n.Input, nil), name, limitTask(n.Columns(), n.Offset, n.Count))
 	}
 	op, _ := rowwise(n)
-	return q.transform(inputs[0], name, op.task), nil
+	return q.transform(in, name, op.task)
 }
 
 func (q *Query) scan(ctx context.Context, n *plan.Scan) (*Rows, error) {

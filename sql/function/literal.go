@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
@@ -129,4 +130,14 @@ func Duration(e expr.Expr) (int64, error) {
 		return 0, errors.New("this must be a fixed length of time, in weeks or smaller units")
 	}
 	return l.Value.Ints[0], nil
+}
+
+// Length is [Duration] for a length of time that cannot be negative.
+func Length(e expr.Expr) (time.Duration, error) {
+	micros, err := Duration(e)
+	length := time.Duration(micros) * time.Microsecond
+	if length < 0 || length.Microseconds() != micros {
+		return 0, errors.New("this length of time must be from zero to 292 years")
+	}
+	return length, err
 }

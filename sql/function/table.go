@@ -189,7 +189,8 @@ func table() []section {
 			{"current_timestamp now", "-> TIMESTAMP", "The time of the query, or of the stream's batch", rows(now).with(volatile)},
 			{"current_date", "-> DATE", "The day of `current_timestamp`", via("to_date", "current_timestamp")},
 			{"window", "any, any, [any], [any] -> window", "`window(time, size[, slide[, offset]])`: the windows that a time is in, as the column `window`", impl{class: Grouping, bind: bindWindow}},
-			{"session_window", "any, any -> window", "`session_window(time, gap)`: a run of rows less than a gap apart, as the column `session_window`", impl{class: Grouping, bind: bindLengths}},
+			{"day_window", "any, STRING -> window", "`day_window(time, zone)`: the calendar day of a time zone that a time is in, as the column `day_window`", impl{class: Grouping, bind: bindDays}},
+			{"session_window", "any, any -> window", "`session_window(time, gap)`: a run of rows at most a gap apart, as the column `session_window`", impl{class: Grouping, bind: bindLengths}},
 			{"window_time", "struct -> TIMESTAMP", "The last microsecond of a window", rows(windowTime).after(bindWindowTime).with(total)},
 		}},
 		{"Arrays, maps, structs and JSON", []function{

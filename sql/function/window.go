@@ -17,23 +17,51 @@ var WindowType = record.StructOf(record.Schema{{Name: "start", Type: timestamp},
 // maxOverlap is the most windows that one row may belong to.
 const maxOverlap = 10_000
 
-// Lengths returns the size, slide and offset of a call of window, or the gap of session_window.
-func Lengths(c *expr.Call) []time.Duration {
-	lengths := make([]time.Duration, len(c.Args)-1)
-	for i, arg := range c.Args[1:] {
-		lengths[i] = time.Duration(arg.(*expr.Literal).Value.Ints[0]) * time.Microsecond
+// KindOf returns the windows that a call of a [Grouping] function makes.
+func KindOf(c *expr.Call) windows.Kind {
+	switch c.Name {
+	case "session_window":
+		return windows.Sessions{Gap: length(c, 1)}
+	case "day_window":
+		zone, _ := loadZone(string(c.Args[1].(*expr.Literal).Value.Bytes(0))) // bindDays has tried it
+		return windows.Days{Zone: zone}
 	}
-	return lengths
+	size, slide, offset := length(c, 1), length(c, 2), length(c, 3)
+	if offset = (offset + slide) % slide; size == slide {
+		return windows.Tumbling{Size: size, Offset: offset}
+	}
+	return windows.Sliding{Size: size, Slide: slide, Offset: offset}
 }
 
-// bindLengths makes the first argument a timestamp and the rest constant intervals.
-func bindLengths(c *expr.Call) error {
+func length(c *expr.Call, arg int) time.Duration {
+	return time.Duration(c.Args[arg].(*expr.Literal).Value.Ints[0]) * time.Microsecond
+}
+
+// bindTime makes the first argument a timestamp.
+func bindTime(c *expr.Call) error {
 	if c.T = WindowType; c.Args[0].Type().Equal(WindowType) {
 		c.Args[0] = Must("window_time", c.Args[0])
 	}
 	if t := c.Args[0].Type(); !isTime(t) && t.Kind != record.String {
 		return fmt.Errorf("%s takes a TIMESTAMP, not %s; timestamp_millis and timestamp_seconds make one of a number", c.Name, t)
 	}
+	return coerceAll(c.Args[:1], timestamp)
+}
+
+func bindDays(c *expr.Call) error {
+	zone, err := constant(c, 1)
+	if err != nil {
+		return err
+	}
+	if _, err := loadZone(string(zone.Value.Bytes(0))); err != nil {
+		return err
+	}
+	c.Args[1] = zone
+	return bindTime(c)
+}
+
+// bindLengths makes the first argument a timestamp and the rest constant intervals.
+func bindLengths(c *expr.Call) error {
 	for i, arg := range c.Args[1:] {
 		micros, err := Duration(arg)
 		if err != nil {
@@ -44,7 +72,7 @@ func bindLengths(c *expr.Call) error {
 		}
 		c.Args[1+i] = expr.Int(record.Interval, micros)
 	}
-	return coerceAll(c.Args[:1], timestamp)
+	return bindTime(c)
 }
 
 // bindWindow completes the call to (time, size, slide, offset).
@@ -58,25 +86,30 @@ func bindWindow(c *expr.Call) error {
 	if err := bindLengths(c); err != nil {
 		return err
 	}
-	switch l := Lengths(c); {
-	case l[1] > l[0]:
+	switch size, slide := length(c, 1), length(c, 2); {
+	case slide > size:
 		return errors.New("a window cannot slide by more than its size")
-	case l[2].Abs() >= l[1]:
+	case length(c, 3).Abs() >= slide:
 		return errors.New("a window's offset must be less than its slide")
-	case l[0]/l[1] > maxOverlap:
+	case size/slide > maxOverlap:
 		return fmt.Errorf("each row would be in more than the limit of %d windows", maxOverlap)
 	}
-	return nil
+	return KindOf(c).Check()
 }
 
-// Windows returns the array of windows that a call of window puts a row in, earliest first.
+// Windows returns the array of windows that a call of window or day_window puts a row in, earliest first.
 func Windows(c *expr.Call) expr.Expr {
-	l := Lengths(c)
-	size, slide, starts := l[0].Microseconds(), l[1].Microseconds(), windows.Tumbling{Size: l[1], Offset: l[2]}
+	kind := KindOf(c)
 	return &expr.Call{Name: "windows", Args: c.Args, T: record.ArrayOf(WindowType), Traits: expr.Total, Kernel: eachRow(func(f *expr.Frame, row int) error {
 		t, spans := f.Args[0].Ints[row], f.Out.Children[0]
-		for start := starts.Of(t - size).End; start <= t && start > t-size; start += slide {
-			AppendWindow(spans, windows.Span{Start: start, End: start + size})
+		switch w := kind.(type) {
+		case windows.Disjoint:
+			AppendWindow(spans, w.Of(t))
+		case windows.Sliding:
+			pane, _ := w.Pane(t)
+			for n, last := w.Containing(pane); n <= last; n++ {
+				AppendWindow(spans, w.Window(n))
+			}
 		}
 		return endList(f)
 	})}
@@ -91,7 +124,7 @@ func AppendWindow(v *record.Vector, span windows.Span) {
 
 func bindWindowTime(c *expr.Call) error {
 	if !c.Args[0].Type().Equal(WindowType) {
-		return errors.New("window_time takes the column that window or session_window made")
+		return errors.New("window_time takes the column that window, day_window or session_window made")
 	}
 	return nil
 }

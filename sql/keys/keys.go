@@ -32,7 +32,19 @@ const (
 )
 
 // Append appends the key of one row of v.
-func Append(dst []byte, v *record.Vector, row int) []byte {
+func Append(dst []byte, v *record.Vector, row int) []byte { return appendValue(dst, v, row, false) }
+
+// AppendRow appends the key of one row of several columns.
+func AppendRow(dst []byte, columns []*record.Vector, row int) []byte {
+	return appendRow(dst, columns, row, false)
+}
+
+// AppendExact is AppendRow for values that are stored and not compared: it keeps the sign of a zero.
+func AppendExact(dst []byte, columns []*record.Vector, row int) []byte {
+	return appendRow(dst, columns, row, true)
+}
+
+func appendValue(dst []byte, v *record.Vector, row int, exact bool) []byte {
 	if v.IsNull(row) {
 		return append(dst, null)
 	}
@@ -44,24 +56,27 @@ func Append(dst []byte, v *record.Vector, row int) []byte {
 	case record.InBytes:
 		return appendBytes(dst, v.Bytes(row))
 	case record.InFloats:
-		return binary.BigEndian.AppendUint64(dst, uint64(PlaceOf(v.Floats[row]))^sign)
+		place := PlaceOf(v.Floats[row])
+		if exact {
+			place = flipIfNegative(int64(math.Float64bits(v.Floats[row])))
+		}
+		return binary.BigEndian.AppendUint64(dst, uint64(place)^sign)
 	case record.InWide:
 		dst = binary.BigEndian.AppendUint64(dst, uint64(v.Wide[row].Hi)^sign)
 		return binary.BigEndian.AppendUint64(dst, v.Wide[row].Lo)
 	case record.InLists:
 		for i, end := v.Span(row); i < end; i++ {
-			dst = AppendRow(append(dst, present), v.Children, i)
+			dst = appendRow(append(dst, present), v.Children, i, exact)
 		}
 		return append(dst, null)
 	default:
-		return AppendRow(dst, v.Children, row)
+		return appendRow(dst, v.Children, row, exact)
 	}
 }
 
-// AppendRow appends the key of one row of several columns.
-func AppendRow(dst []byte, columns []*record.Vector, row int) []byte {
+func appendRow(dst []byte, columns []*record.Vector, row int, exact bool) []byte {
 	for _, v := range columns {
-		dst = Append(dst, v, row)
+		dst = appendValue(dst, v, row, exact)
 	}
 	return dst
 }

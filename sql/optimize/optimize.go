@@ -12,7 +12,7 @@ import (
 
 // rules are applied once each, in this order.
 var rules = []func(plan.Node) plan.Node{
-	everywhere(expandWindows),
+	everywhere(dropTimeless),
 	everywhere(foldConstants),
 	pushFilters,
 	everywhere(mergeProjections),

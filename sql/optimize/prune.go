@@ -51,6 +51,8 @@ func prune(n plan.Node, wanted []*expr.Column) plan.Node {
 		}
 	case *plan.Filter:
 		n.Keep = kept
+	case *plan.Distinct:
+		n.Keep = kept
 	case *plan.Join:
 		n.Keep = kept
 	case *plan.Generate:

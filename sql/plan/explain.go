@@ -85,6 +85,12 @@ func (d describer) node(n Node) string {
 		return fmt.Sprintf("Join %s on %s%s", n.Kind, d.expr(n.Condition), d.keep(n.Keep))
 	case *Aggregate:
 		return "Aggregate " + each(n.calls(), d.measure) + " by " + each(n.Keys, d.column)
+	case *Distinct:
+		within := ""
+		if n.Time != nil {
+			within = fmt.Sprintf(" within %s of %s", n.Within, d.expr(n.Time))
+		}
+		return "Distinct on " + each(n.Keys, d.column) + within + d.keep(n.Keep)
 	case *Over:
 		framed := func(m Measure) string { return d.measure(m) + d.frame(m.Frame) }
 		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order)

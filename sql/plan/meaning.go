@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/keys"
 )
 
 // Meanings says what each column holds, in terms of the tables that it comes from.
@@ -41,6 +43,12 @@ func MeaningsOf(n Node) Meanings {
 		for _, measure := range n.calls() {
 			m[measure.Out] = brief(m.OfMeasure(measure) + by)
 		}
+	case *Over:
+		d := describer{m.column}
+		over := " over " + each(m.Sorted(n.Partition), m.column) + " in order " + each(n.Order, d.order)
+		for _, measure := range n.Measures {
+			m[measure.Out] = brief(m.OfMeasure(measure) + d.frame(measure.Frame) + over)
+		}
 	case *Generate:
 		for _, c := range n.Made() {
 			m[c] = fmt.Sprintf("part %d of %s", slices.Index(n.Entry, c), m[n.List])
@@ -48,14 +56,23 @@ func MeaningsOf(n Node) Meanings {
 	}
 	for i, c := range n.Columns() {
 		if m[c] == "" {
-			m[c] = fmt.Sprintf("column %d of %016x: %s", i, xxh3.HashString(Fingerprint(n)), c.T)
+			m[c] = fmt.Sprintf("column %d of %016x: %s", i, xxh3.HashString(Fingerprint(n)), c.T) + variables(Reads(n)...)
 		}
 	}
 	return m
 }
 
-// join tells apart two uses of one lookup table by the keys that each is joined on.
+// join tells apart two uses of one stream by their sides, and of one lookup table by
+// the keys that each is joined on.
 func (m Meanings) join(n *Join) {
+	if IsStream(n.Left) && IsStream(n.Right) {
+		if sharesTable(n.Left, n.Right) {
+			for _, c := range n.Right.Columns() {
+				m[c] = brief("the right side's " + m[c])
+			}
+		}
+		return
+	}
 	var on []string
 	for _, key := range JoinKeys(n).Pairs {
 		sides := []string{m.Of(key.Left), m.Of(key.Right)}
@@ -73,6 +90,13 @@ func (m Meanings) join(n *Join) {
 	if n.Matched != nil {
 		m[n.Matched] = brief("exists" + where)
 	}
+}
+
+func sharesTable(a, b Node) bool {
+	others := Scans(b)
+	return slices.ContainsFunc(Scans(a), func(s *Scan) bool {
+		return slices.ContainsFunc(others, func(other *Scan) bool { return other.Table == s.Table })
+	})
 }
 
 func unionMeanings(n *Union) Meanings {
@@ -94,11 +118,27 @@ func unionMeanings(n *Union) Meanings {
 func (m Meanings) column(c *expr.Column) string { return m[c] }
 
 // Of returns the meaning of an expression.
-func (m Meanings) Of(e expr.Expr) string { return brief(expr.Format(e, m.column)) }
+func (m Meanings) Of(e expr.Expr) string { return brief(expr.Format(e, m.column) + variables(e)) }
 
 // OfMeasure returns the meaning of an aggregate.
 func (m Meanings) OfMeasure(measure Measure) string {
-	return brief(describer{m.column}.measure(measure))
+	return brief(describer{m.column}.measure(measure) + variables(measure.Call))
+}
+
+// variables stands for the values that expressions take from variables, which may be
+// secret. Its 32 bits are enough to notice a change, and too few to give a value away.
+func variables(exprs ...expr.Expr) string {
+	var values []byte
+	for _, e := range exprs {
+		expr.Any(e, func(part expr.Expr) bool {
+			if l, ok := part.(*expr.Literal); ok && l.Masked != "" {
+				values = keys.Append(values, l.Value, 0)
+			}
+			return false
+		})
+	}
+	digest := sha256.Sum256(values)
+	return when(values != nil, fmt.Sprintf(" with values %x", digest[:4]))
 }
 
 // Sorted returns columns in the order of their meanings.

@@ -27,6 +27,8 @@ type Table struct {
 	Columns record.Schema
 	// Source returns a way to read it, which its caller closes.
 	Source func() (stream.Source, error)
+	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
+	Refresh time.Duration
 }
 
 // Scan reads some columns of a table, at once or as a stream.
@@ -115,8 +117,19 @@ type Aggregate struct {
 	syntax.Pos
 	Input    Node
 	Keys     []*expr.Column
-	Window   *Measure // a call of window or session_window, or nil
+	Window   *Measure // a call of window, day_window or session_window, or nil
 	Measures []Measure
+}
+
+// Distinct gives the first row to come of each key of a stream. If Time is not nil, the
+// rows of a key are at most Within apart in it.
+type Distinct struct {
+	syntax.Pos
+	Input  Node
+	Keys   []*expr.Column
+	Time   *expr.Column
+	Within time.Duration
+	Keep
 }
 
 // Measure is a call that takes many rows. Its arguments are columns and literals.
@@ -207,6 +220,9 @@ func (n *Watermark) Columns() []*expr.Column { return n.Input.Columns() }
 
 // Columns implements Node.
 func (n *Filter) Columns() []*expr.Column { return n.or(n.Input.Columns) }
+
+// Columns implements Node.
+func (n *Distinct) Columns() []*expr.Column { return n.or(n.Input.Columns) }
 
 // Columns implements Node.
 func (n *Project) Columns() []*expr.Column { return n.Out }

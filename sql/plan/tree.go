@@ -26,6 +26,9 @@ func edit(n Node) (Node, []*Node) {
 	case *Aggregate:
 		n = clone(n)
 		return n, []*Node{&n.Input}
+	case *Distinct:
+		n = clone(n)
+		return n, []*Node{&n.Input}
 	case *Over:
 		n = clone(n)
 		return n, []*Node{&n.Input}
@@ -115,6 +118,11 @@ func Reads(n Node) []expr.Expr {
 		return []expr.Expr{n.Condition}
 	case *Aggregate:
 		return append(expr.Of(n.Keys), measureReads(n.calls())...)
+	case *Distinct:
+		if n.Time != nil {
+			return append(expr.Of(n.Keys), n.Time)
+		}
+		return expr.Of(n.Keys)
 	case *Over:
 		return slices.Concat(expr.Of(n.Partition), orderReads(n.Order), measureReads(n.Measures))
 	case *Sort:

@@ -126,6 +126,7 @@ type (
 	Select struct {
 		Pos
 		Distinct   bool
+		On         *DistinctOn // in place of Distinct
 		Items      []Item
 		From       Relation
 		Where      Expr
@@ -133,6 +134,11 @@ type (
 		GroupByAll bool
 		Having     Expr
 		Windows    map[string]*Window // by lower-case name
+	}
+	// DistinctOn is DISTINCT ON (keys) [WITHIN interval OF time].
+	DistinctOn struct {
+		Keys         []Expr
+		Within, Time Expr
 	}
 	// Item is one entry of a select list. Only a generator has several aliases.
 	Item struct {

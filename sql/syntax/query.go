@@ -111,7 +111,11 @@ func (p *parser) values() Relation {
 func (p *parser) selectBlock() Relation {
 	s := &Select{Pos: p.pos()}
 	p.expect("SELECT")
-	s.Distinct = p.acceptAny("ALL", "DISTINCT") == "DISTINCT"
+	if p.accept("DISTINCT", "ON") {
+		s.On = p.distinctOn()
+	} else {
+		s.Distinct = p.acceptAny("ALL", "DISTINCT") == "DISTINCT"
+	}
 	s.Items = list(p, p.item)
 	if p.accept("FROM") {
 		s.From = p.from()
@@ -137,6 +141,18 @@ func (p *parser) selectBlock() Relation {
 		}
 	}
 	return s
+}
+
+func (p *parser) distinctOn() *DistinctOn {
+	on := &DistinctOn{Keys: enclosed(p, p.expr)}
+	if p.sees("WITHIN", "INTERVAL") {
+		p.next()
+		on.Within = p.primary()
+		p.expect("OF")
+		name := p.dottedName() // an expression would run on into the select list
+		on.Time = &Name{Pos: name.Pos, Parts: strings.Split(name.Name, ".")}
+	}
+	return on
 }
 
 func (p *parser) item() Item {

@@ -21,3 +21,7 @@ SELECT window.start, count(*) FROM trips GROUP BY window(at, '90 seconds', '1 mi
 SELECT rider, session_window.start, session_window.end, count(*) FROM trips GROUP BY rider, session_window(at, '30 seconds') ORDER BY 1, 2;
 SELECT window.start, max(n) FROM (SELECT window, count(*) AS n FROM trips GROUP BY window(at, '30 seconds')) GROUP BY window(window, '2 minutes') ORDER BY 1;
 SELECT window(TIMESTAMP '1969-12-31 23:59:35', '10 seconds') AS w;
+SELECT day_window.start, day_window.end, count(*) AS n FROM VALUES (TIMESTAMP '2026-03-28 22:59:59'), (TIMESTAMP '2026-03-28 23:00:00'), (TIMESTAMP '2026-03-29 21:59:59'), (TIMESTAMP '2026-10-25 22:30:00'), (NULL) AS t(ts) GROUP BY day_window(ts, 'Europe/Oslo') ORDER BY 1;
+SELECT day_window(TIMESTAMP '2026-01-01 20:00:00', '+05:30').start AS day;
+SELECT DISTINCT ON (city) city, id, km FROM trips ORDER BY city, km DESC;
+SELECT DISTINCT ON (1) WITHIN INTERVAL 1 MINUTE OF at rider, id FROM trips ORDER BY id;

@@ -1,0 +1,219 @@
+package sql_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/stream"
+)
+
+// counts writes each window's start, in seconds after the hour, and its count.
+func counts(sink, window string) string {
+	return fmt.Sprintf("INSERT INTO %s SELECT unix_timestamp(window.start) - %d AS s, count(*) AS n FROM sa GROUP BY window(t, %s)", sink, hour.Unix(), window)
+}
+
+func events(seconds ...int) (records []string) {
+	for _, s := range seconds {
+		records = append(records, event(s, "k", 1))
+	}
+	return records
+}
+
+func TestWindowsBefore1970AndOfAWeek(t *testing.T) {
+	const query = "INSERT INTO sink SELECT window.start, window.end FROM sa GROUP BY window(t, '%s')"
+	for size, c := range map[string][3]string{
+		"10 seconds": {"1969-12-31T23:59:35Z", "1969-12-31T23:59:30Z", "1969-12-31T23:59:40Z"},
+		"7 days":     {"2024-01-01T00:00:00Z", "2023-12-28T00:00:00Z", "2024-01-04T00:00:00Z"},
+	} {
+		r := newRig(t, 1)
+		r.topics["a"].Append(0, fmt.Sprintf(`{"t":%q}`, c[0]))
+		r.run(fmt.Sprintf(query, size), stream.Drained)
+		r.expect("sink", fmt.Sprintf(`{"start":%q,"end":%q}`, c[1], c[2]))
+	}
+}
+
+func TestAFastClockMakesNothingLate(t *testing.T) {
+	r := newRig(t, 1)
+	for _, batch := range [][]string{events(1), {`{"t":"2099-01-01T00:00:00Z"}`}, events(2, 3), events(30)} {
+		r.feed(counts("sink", "'10 seconds'"), batch...)
+	}
+	r.expect("sink", `{"s":0,"n":3}`)
+	r.expectRejected("future")
+}
+
+func TestUnevenCatchUpDropsNothing(t *testing.T) {
+	r := newRig(t, 2)
+	for i := range 1000 {
+		r.topics["a"].Append(0, events(i/10)...)
+		r.topics["a"].Append(1, events(i*10)...)
+	}
+	r.options.BatchRecords = 200
+	r.run(counts("sink", "'1 hour'"), stream.Drained)
+	r.expect("sink", `{"s":0,"n":1360}`, `{"s":3600,"n":360}`, `{"s":7200,"n":280}`)
+	r.expectRejected()
+}
+
+func TestQuietPartitionsStopHoldingWindows(t *testing.T) {
+	r, query := newRig(t, 3), counts("sink", "'10 seconds'")
+	r.feed(query, events(1, 30)...)
+	r.expect("sink")
+	r.pass(time.Minute)
+	r.feed(query)
+	r.expect("sink", `{"s":0,"n":1}`)
+}
+
+func TestAClosedWindowDoesNotReopen(t *testing.T) {
+	r := newRig(t, 1)
+	for _, seconds := range []int{6, 100, 7} {
+		r.feed(counts("sink", "'10 seconds', '5 seconds'"), events(seconds)...)
+	}
+	r.expect("sink", `{"s":0,"n":1}`, `{"s":5,"n":1}`)
+	r.feed(counts("sink", "'10 seconds', '5 seconds'"), events(200)...)
+	r.expect("sink", `{"s":95,"n":1}`, `{"s":100,"n":1}`)
+	r.expectRejected("late")
+}
+
+func TestALateRowCorrectsItsWindowForAWhile(t *testing.T) {
+	r, query := newRig(t, 1), counts("patient", "'10 seconds'")
+	r.feed(query, events(1, 30)...)
+	r.expect("patient", `{"s":0,"n":1}`)
+	r.feed(query, events(2)...)
+	r.expect("patient", `{"s":0,"n":2}`)
+	r.feed(query, events(100)...)
+	r.feed(query, events(3)...)
+	r.expect("patient", `{"s":30,"n":1}`)
+	r.expectRejected("late")
+}
+
+func TestASecondAggregateTakesAllOfTheFirst(t *testing.T) {
+	const query = `INSERT INTO sink SELECT sum(n) AS n FROM (SELECT window, count(*) AS n FROM sa GROUP BY window(t, '10 seconds'))
+		GROUP BY window(window_time(window), '1 minute')`
+	r := newRig(t, 1)
+	r.feed(query, events(1, 12, 55)...)
+	r.feed(query, events(130)...)
+	r.expect("sink", `{"n":3}`)
+}
+
+const leftJoin = `INSERT INTO sink SELECT a.k, b.v FROM sa a LEFT JOIN sb b ON a.k = b.k AND b.t BETWEEN a.t AND a.t + INTERVAL 5 SECONDS`
+
+func TestAMatchedRowIsNotAlsoUnmatched(t *testing.T) {
+	r := newRig(t, 1)
+	both := func(seconds int, left, right string) {
+		r.topics["b"].Append(0, event(seconds, right, 7))
+		r.feed(leftJoin, event(seconds, left, 1))
+	}
+	both(10, "same", "same")
+	both(13, "left", "right")
+	r.expect("sink", `{"k":"same","v":7}`)
+	both(40, "p", "q")
+	r.expect("sink", `{"k":"left","v":null}`)
+	both(11, "same", "same")
+	r.expect("sink")
+	r.expectRejected("late", "late")
+	r.expectOwn("SELECT * FROM streamd.state_1 ORDER BY side", "side | event_time | left_k | right_v",
+		"left | 2026-03-28T22:00:40Z | p | null", "right | 2026-03-28T22:00:40Z | null | 7")
+}
+
+func TestDuplicatesAreForgottenOnlyWithinATime(t *testing.T) {
+	const script = `INSERT INTO sink SELECT DISTINCT ON (k) v FROM sa;
+		INSERT INTO other SELECT DISTINCT ON (k) WITHIN INTERVAL 10 SECONDS OF t v FROM sa`
+	r := newRig(t, 1)
+	r.feed(script, event(5, "p", 1), event(4, "p", 2))
+	r.feed(script, event(15, "p", 3), event(30, "q", 4))
+	r.expectOwn("SELECT * FROM streamd.state_1 UNION ALL SELECT upper(k) FROM streamd.state_2 ORDER BY 1", "k", "P", "Q", "q")
+	r.feed(script, event(31, "p", 5), event(0, "old", 6))
+	r.expect("sink", `{"v":1}`, `{"v":4}`, `{"v":6}`)
+	r.expect("other", `{"v":1}`, `{"v":4}`, `{"v":5}`)
+	r.expectRejected("late")
+}
+
+func TestOpenWindowsCanBeQueried(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(`INSERT INTO sink SELECT a.k FROM sa a JOIN names n ON a.k = n.k OR TRUE GROUP BY a.k, n.k, session_window(t, '5 seconds') HAVING sum(v) > 0`)
+	r.expectOwn("DESCRIBE streamd.state_1", "col_name | data_type", "k | STRING", "k_2 | STRING",
+		"session_window | STRUCT<start: TIMESTAMP, end: TIMESTAMP>", "sum(v) | BIGINT")
+	r = newRig(t, 1)
+	r.feed(counts("sink", "'10 seconds', '5 seconds'"), events(6, 7, 12)...)
+	r.expectOwn("SELECT second(window.end) AS e, `count(1)` AS n FROM streamd.state_1 ORDER BY 1", "e | n", "15 | 3", "20 | 1")
+}
+
+func TestALostWorkerChangesNoRandomGroup(t *testing.T) {
+	r := newRig(t, 2)
+	for id := 1; id <= 10_000; id++ {
+		r.topics["a"].Append(id%2, fmt.Sprintf(`{"id":%d}`, id))
+	}
+	r.cluster.Workers, r.options.BatchRecords = 3, 2000
+	lost := 0
+	r.options.OnBatch = func(stream.Report) {
+		if lost++; lost <= 2 {
+			r.cluster.Lose(0)
+		}
+	}
+	r.run("INSERT INTO sink SELECT floor(rand() * 8) AS g, struct(count(*) AS n, sum(id) AS ids) AS value FROM STREAM a GROUP BY g", stream.CaughtUp)
+	var count, total int
+	for _, row := range final(r.take("sink")) {
+		var group, n, ids int
+		if _, err := fmt.Sscanf(row, `{"g":%d,"value":{"n":%d,"ids":%d}}`, &group, &n, &ids); err != nil {
+			t.Fatal(row, err)
+		}
+		count, total = count+n, total+ids
+	}
+	if count != 10_000 || total != 50_005_000 {
+		t.Errorf("the groups have %d rows, whose ids total %d", count, total)
+	}
+}
+
+func TestALookupRefreshesAndCountsWhatItLacks(t *testing.T) {
+	r, unmatched := newRig(t, 1), int64(0)
+	r.topics["a"].Append(0, events(1, 2, 3)...)
+	r.options.BatchRecords = 1
+	r.options.OnBatch = func(report stream.Report) {
+		if unmatched += report.Unmatched; report.Batch == 1 {
+			r.topics["names"].Append(0, `{"k":"k","name":"new"}`)
+		}
+		r.pass(3 * time.Minute)
+	}
+	r.feed(`INSERT INTO sink SELECT second(t) AS s FROM STREAM a JOIN names USING (k);
+		INSERT INTO other SELECT second(t) AS s FROM STREAM a ANTI JOIN names USING (k)`)
+	r.expect("sink", `{"s":3}`)
+	r.expect("other", `{"s":1}`, `{"s":2}`)
+	if unmatched != 2 {
+		t.Errorf("%d rows were counted as unmatched, want 2", unmatched)
+	}
+}
+
+func TestInsertsShareOneRead(t *testing.T) {
+	r, read := newRig(t, 1), int64(0)
+	r.options.OnBatch = func(report stream.Report) { read += report.Read }
+	r.feed(`INSERT INTO sink SELECT v FROM STREAM a; INSERT INTO other SELECT k, count(*) AS n FROM sa GROUP BY k`, event(1, "p", 2), "{")
+	r.expect("sink", `{"v":2}`)
+	r.expect("other", `{"k":"p","n":1}`)
+	r.expectRejected("malformed")
+	if read != 2 {
+		t.Errorf("%d records were read, want 2", read)
+	}
+}
+
+func TestASessionFollowsAStream(t *testing.T) {
+	r := newRig(t, 1)
+	r.topics["a"].Append(0, event(1, "p", 2), event(2, "p", 3))
+	r.options.Until = stream.CaughtUp
+	s := sql.NewSession(rdd.Local(), r.config())
+	for result, err := range s.Run(t.Context(), "shell", rigTables+"SELECT k, sum(v) AS total FROM STREAM a GROUP BY k") {
+		if err == nil {
+			follow := func(p *stream.Pipeline, _ string) error { return result.Follow(p, r.sinks["sink"]) }
+			err = stream.Run(t.Context(), rdd.Local(), stream.Program{Declare: follow}, r.options)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.expect("sink", `{"k":"p","total":5}`)
+	if out := run(t, s, "SELECT k FROM sa ORDER BY k"); !strings.Contains(out, "cannot be sorted") {
+		t.Errorf("a sorted stream gave %q", out)
+	}
+}
