@@ -11,25 +11,33 @@ linters:
     depguard:
       rules:
         # Imports point down this list and never up.
+        service:
+          files: ["${base-path}/service/**", "!$test"]
+          deny:
+            - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
         connectors:
           files: ["${base-path}/connectors/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
         sql:
           files: ["${base-path}/sql/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
         stream:
           files: ["${base-path}/stream/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
         stream-operators:
           files: ["${base-path}/stream/operators/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream$, desc: a higher layer}
@@ -37,6 +45,7 @@ linters:
           files: ["${base-path}/windows/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -44,6 +53,7 @@ linters:
           files: ["${base-path}/state/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -52,6 +62,7 @@ linters:
           files: ["${base-path}/rdd/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -61,6 +72,7 @@ linters:
           files: ["${base-path}/scheduler/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -71,6 +83,7 @@ linters:
           files: ["${base-path}/shuffle/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -82,6 +95,7 @@ linters:
           files: ["${base-path}/record/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -94,6 +108,7 @@ linters:
           files: ["${base-path}/internal/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}

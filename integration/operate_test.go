@@ -184,3 +184,18 @@ func TestRunShowsAStatusLineInATerminal(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestLogMiningInTheManual(t *testing.T) {
+	t.Parallel()
+	_, script, _ := strings.Cut(read(t, "../docs/shell.md"), "```sql\n")
+	script, _, _ = strings.Cut(script, "```")
+	dir := folder(t, "mine.sql", script, "server.log", `2026-01-01 10:05:00 ERROR db query timed out
+2026-01-01 10:06:00 INFO db query timed out
+2026-01-01 11:00:00 ERROR web bad request
+2026-01-01 11:30:00 ERROR db pool is empty
+`)
+	want := "component,errors\ndb,2\nweb,1\nhour,timeouts\n2026-01-01T10:00:00Z,1"
+	if got := start(t, dir, "streamd", "sql", "-f", "mine.sql", "--format", "csv").succeed(); got != want {
+		t.Errorf("got:\n%s", got)
+	}
+}

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -32,6 +31,8 @@ func RangeOf(partition, partitions int) Range {
 
 // Group is the entries of one key group.
 type Group struct {
+	buckets          []int64 // of the tables, apart so that a search touches few of them
+	warmed           byte
 	tables           []*table // by rising bucket
 	version          int64    // the last whose changes it has
 	size             Size
@@ -48,10 +49,10 @@ type Size struct {
 func (s Size) Plus(t Size) Size { return Size{s.Keys + t.Keys, s.Bytes + t.Bytes} }
 
 func (g *Group) search(bucket int64) (int, bool) {
-	if last := len(g.tables) - 1; last >= 0 && g.tables[last].bucket == bucket {
+	if last := len(g.buckets) - 1; last >= 0 && g.buckets[last] == bucket {
 		return last, true
 	}
-	return slices.BinarySearchFunc(g.tables, bucket, func(t *table, b int64) int { return cmp.Compare(t.bucket, b) })
+	return slices.BinarySearch(g.buckets, bucket)
 }
 
 // Get returns the value of a key whose shuffle.Hash is hash.
@@ -65,7 +66,7 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 // Next returns the first bucket from this one on, if there is any.
 func (g *Group) Next(bucket int64) (int64, bool) {
 	if at, _ := g.search(bucket); at < len(g.tables) {
-		return g.tables[at].bucket, true
+		return g.buckets[at], true
 	}
 	return 0, false
 }
@@ -75,7 +76,7 @@ func (g *Group) Next(bucket int64) (int64, bool) {
 func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		at, _ := g.search(first)
-		for ; at < len(g.tables) && g.tables[at].bucket <= last && g.tables[at].scan(yield); at++ {
+		for ; at < len(g.tables) && g.buckets[at] <= last && g.tables[at].scan(yield); at++ {
 		}
 	}
 }
@@ -115,7 +116,7 @@ func (g *Group) apply(frame []byte) error {
 func (g *Group) table(bucket int64) *table {
 	at, ok := g.search(bucket)
 	if !ok {
-		g.tables = slices.Insert(g.tables, at, &table{bucket: bucket})
+		g.tables, g.buckets = slices.Insert(g.tables, at, &table{bucket: bucket}), slices.Insert(g.buckets, at, bucket)
 		g.count(g.tables[at], 1)
 	}
 	g.tables[at].changed = g.version
@@ -130,9 +131,9 @@ func (g *Group) count(t *table, sign int64) {
 func (g *Group) drop(first, last int64) {
 	from, _ := g.search(first)
 	to := from
-	for ; to < len(g.tables) && g.tables[to].bucket <= last; to++ {
+	for ; to < len(g.tables) && g.buckets[to] <= last; to++ {
 		g.count(g.tables[to], -1)
 		g.tables[to].discard()
 	}
-	g.tables = slices.Delete(g.tables, from, to)
+	g.tables, g.buckets = slices.Delete(g.tables, from, to), slices.Delete(g.buckets, from, to)
 }

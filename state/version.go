@@ -70,6 +70,7 @@ func (v *Version) advance(i int) error {
 	if g.version = v.number; v.changes == nil {
 		return nil
 	}
+	g.Warm(v.changes[i])
 	if err := g.apply(v.changes[i]); err != nil {
 		return err
 	}

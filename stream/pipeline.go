@@ -22,6 +22,9 @@ type Pipeline struct {
 	outputs   []*output
 	home      *state.Home
 	err       error
+
+	memos    map[string]string  // for the next program
+	recalled *map[string]string // from the last, once they are read
 }
 
 type namedSource struct {

@@ -83,6 +83,7 @@ type checkpoint struct {
 	Positions map[string]json.RawMessage `json:"positions"`
 	Sources   []string                   `json:"sources"`
 	State     map[string]storedState     `json:"state"` // by operator
+	Memos     map[string]string          `json:"memos,omitempty"`
 }
 
 type storedState struct {

@@ -58,6 +58,7 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 }
 
 func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
+	stored.Warm(frame)
 	for in := state.Read(frame); in.Next(); {
 		slot, added := r.intern(in.Bucket, in.Key)
 		if added {

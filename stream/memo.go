@@ -1,0 +1,33 @@
+package stream
+
+import (
+	"context"
+
+	"github.com/streamd/streamd/rdd"
+)
+
+// Remember leaves a note in the checkpoint once this program runs, in place of all that
+// the one before left. It is for what a declaration works out and must not work out afresh.
+func (p *Pipeline) Remember(key, value string) {
+	if p.memos == nil {
+		p.memos = map[string]string{}
+	}
+	p.memos[key] = value
+}
+
+// Recall returns a note of the program that last ran on the checkpoint.
+func (p *Pipeline) Recall(key string) (value string, ok bool) {
+	if p.recalled == nil {
+		memos, err := rdd.Outside(p.rc, func() (map[string]string, error) {
+			h, err := readHistory(context.Background(), p.options.Checkpoint)
+			if h.checkpoint == nil {
+				return nil, err
+			}
+			return h.checkpoint.Memos, err
+		})
+		p.fail(err)
+		p.recalled = &memos
+	}
+	value, ok = (*p.recalled)[key]
+	return value, ok
+}
