@@ -183,9 +183,12 @@ func (v *Vector) AppendRows(src *Vector, rows []int32) {
 	case InWide:
 		v.Wide = Gather(v.Wide, src.Wide, rows)
 	case InBytes:
+		data, offsets := v.Data, slices.Grow(v.Offsets, len(rows))
 		for _, row := range rows {
-			v.AppendBytes(src.Bytes(int(row)))
+			data = append(data, src.Bytes(int(row))...)
+			offsets = append(offsets, int32(len(data)))
 		}
+		v.Data, v.Offsets = data, offsets
 	case InLists:
 		for _, row := range rows {
 			from, to := src.Span(int(row))

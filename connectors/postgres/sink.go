@@ -127,7 +127,7 @@ func (s *sink) merge(c session, batch int64, receipts [][]byte) error {
 	if _, err := c.CopyFrom(c.ctx, io.MultiReader(parts...), t.copyInto(stage)); err != nil {
 		return classify(err)
 	}
-	return c.exec(t.merge() + "; COMMIT")
+	return c.exec("SET LOCAL work_mem = '64MB'; " + t.merge() + "; COMMIT")
 }
 
 func (*sink) Flush(context.Context) error { return nil }
@@ -162,7 +162,10 @@ func (w *writer) begin() (err error) {
 	w.encoder = newEncoder(w.out.Schema, t.written)
 	if w.sink.Upserts() {
 		w.statement = t.copyInto(stage)
-		return w.conn.makeStage(t)
+		if err := w.conn.makeStage(t); err != nil {
+			return err
+		}
+		return w.conn.exec("BEGIN") // so that the stage is emptied only once
 	}
 	w.statement = t.copyInto(t.name)
 	w.published, err = markers{w.conn, t, w.out}.claim(w.slot, w.batch)
@@ -212,18 +215,14 @@ func (w *writer) flush(origin record.Origin) error {
 
 // try copies rows so that a refusal takes back only them.
 func (w *writer) try(rows []byte) error {
-	if w.sink.Upserts() { // which is in no transaction
-		err := w.copy(rows, w.statement)
-		if err == nil {
-			w.receipt = append(w.receipt, rows...)
-		}
-		return err
-	}
 	err := w.copy(rows, "SAVEPOINT try; "+w.statement+"; RELEASE try")
 	if _, refused := errors.AsType[deliver.Refusal](err); refused {
 		if err := w.conn.exec("ROLLBACK TO try; RELEASE try"); err != nil {
 			return err
 		}
+	}
+	if err == nil && w.sink.Upserts() {
+		w.receipt = append(w.receipt, rows...)
 	}
 	return err
 }

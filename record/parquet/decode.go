@@ -99,7 +99,7 @@ func decodeBytes(v *record.Vector, data encoding.Values, count int) error {
 	if count == 0 {
 		return nil
 	}
-	v.Data = append(v.Data, text[offsets[0]:offsets[count]]...)
+	v.Data = text[offsets[0]:offsets[count]] // lent by the page, which outlasts the values
 	for _, end := range offsets[1 : count+1] {
 		v.Offsets = append(v.Offsets, int32(end-offsets[0]))
 	}

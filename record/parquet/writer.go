@@ -3,7 +3,9 @@ package parquet
 import (
 	"io"
 	"reflect"
+	"slices"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 
@@ -13,7 +15,14 @@ import (
 // Codecs lists the ways to compress a file, the default first.
 var Codecs = []string{"snappy", "zstd", "gzip", "none"}
 
-var codecs = map[string]compress.Codec{"": &parquet.Snappy, "snappy": &parquet.Snappy, "zstd": &parquet.Zstd, "gzip": &parquet.Gzip, "none": &parquet.Uncompressed}
+var codecs = map[string]compress.Codec{"": quickSnappy{&parquet.Snappy}, "snappy": quickSnappy{&parquet.Snappy}, "zstd": &parquet.Zstd, "gzip": &parquet.Gzip, "none": &parquet.Uncompressed}
+
+// quickSnappy compresses at the usual level. parquet-go's takes a slower one.
+type quickSnappy struct{ compress.Codec }
+
+func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
+	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+}
 
 // A row group, which is held in memory until it is whole, ends at either of these.
 const (
@@ -135,8 +144,9 @@ func (c *column) scalar(t record.Type) (node parquet.Node) {
 	return node
 }
 
+const digitsInInt32 = 9
+
 func (c *column) decimal(t record.Type) parquet.Node {
-	const digitsInInt32 = 9
 	switch {
 	case t.Precision <= digitsInInt32:
 		c.value = int32Value
@@ -151,6 +161,40 @@ func (c *column) decimal(t record.Type) parquet.Node {
 		return parquet.FixedLenByteArrayValue(c.text[len(c.text)-len(b):])
 	}
 	return parquet.Decimal(t.Scale, t.Precision, parquet.FixedLenByteArrayType(16))
+}
+
+// addRows makes the entries of a column of the table. It fills in those of the commonest
+// types where they lie, since copying an entry costs more than all the rest.
+func (c *column) addRows(v *record.Vector, rows int) {
+	entries := slices.Grow(c.entries, rows)[:rows]
+	switch t := v.Type; {
+	case t.Kind == record.BigInt || t.Kind == record.Timestamp || t.Kind == record.Decimal && t.Precision > digitsInInt32 && v.Layout == record.InInts:
+		for i := range entries {
+			entries[i] = parquet.Int64Value(v.Ints[i])
+		}
+	case t.Kind == record.Double:
+		for i := range entries {
+			entries[i] = parquet.DoubleValue(v.Floats[i])
+		}
+	case v.Layout == record.InBytes:
+		for i := range entries {
+			entries[i] = parquet.ByteArrayValue(v.Bytes(i))
+		}
+	default:
+		for row := range rows {
+			c.add(v, row, 0)
+		}
+		return
+	}
+	for i := range entries {
+		if v.IsNull(i) {
+			entries[i] = parquet.NullValue()
+		} else {
+			entries[i].SetDefinitionLevel(c.present)
+		}
+		entries[i].SetColumnIndex(c.index)
+	}
+	c.entries = entries
 }
 
 // add makes the entries of one value, whose first has the given repetition level.
@@ -188,9 +232,7 @@ func (c *column) absent(repetition, definition int) {
 // Write adds rows.
 func (w *Writer) Write(b *record.Batch) error {
 	for i, c := range w.columns {
-		for row := range b.Len {
-			c.add(b.Columns[i], row, 0)
-		}
+		c.addRows(b.Columns[i], b.Len)
 		for _, l := range c.leaves {
 			if _, err := w.file.ColumnWriters()[l.index].WriteRowValues(l.entries); err != nil {
 				return err
