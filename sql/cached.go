@@ -43,10 +43,8 @@ func (c *cached) release() {
 // Cache keeps the rows of a table or view once a query has read them,
 // as CACHE LAZY TABLE does.
 func (s *Session) Cache(name string, o cache.Options) error {
-	if o.Rows < 1 || o.Bytes < 1 {
-		return errors.New("a cache's blocks must have at least one row and one byte")
-	}
-	_, err := s.addCache(syntax.Ident{Name: name}, o)
+	id := syntax.Ident{Name: name}
+	_, err := s.addCache(id, &syntax.Table{Ident: id}, o)
 	return err
 }
 
@@ -55,8 +53,16 @@ func (s *Session) Uncache(name string) {
 	s.dropCaches(func(c *cached) bool { return strings.EqualFold(c.name, name) })
 }
 
-// Close frees every cached table, and the connections that they were read through.
-func (s *Session) Close() { s.dropCaches(func(*cached) bool { return true }) }
+// Close frees every cached table, and the connections that they and the RDDs of [ToRDD] read through.
+func (s *Session) Close() {
+	s.clearCache()
+	for _, q := range s.lent {
+		q.Close()
+	}
+	s.lent = nil
+}
+
+func (s *Session) clearCache() { s.dropCaches(func(*cached) bool { return true }) }
 
 func (s *Session) dropCaches(drop func(*cached) bool) {
 	s.caches = slices.DeleteFunc(s.caches, func(c *cached) bool {
@@ -86,8 +92,17 @@ func (s *Session) invalidate(t *plan.Table) {
 	}
 }
 
-func (s *Session) addCache(name syntax.Ident, o cache.Options) (*cached, error) {
-	n, err := analyze.Table(name, s.catalog)
+// holds reports whether c has the rows of n. A fingerprint knows tables only by
+// name, and a DataFrame may read one that has since been replaced.
+func (c *cached) holds(n plan.Node, fingerprint string) bool {
+	return c.fingerprint == fingerprint && slices.EqualFunc(plan.Scans(c.plan), plan.Scans(n), func(a, b *plan.Scan) bool { return a.Table == b.Table })
+}
+
+func (s *Session) addCache(name syntax.Ident, rows syntax.Relation, o cache.Options) (*cached, error) {
+	if o.Rows < 1 || o.Bytes < 1 {
+		return nil, errors.New("a cache's blocks must have at least one row and one byte")
+	}
+	n, err := analyze.Subtree(rows, s.catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +110,7 @@ func (s *Session) addCache(name syntax.Ident, o cache.Options) (*cached, error) 
 		return nil, errorAt(name.Pos, "%s is a stream, and cannot be cached", name.Name)
 	}
 	c := &cached{name: name.Name, plan: n, fingerprint: plan.Fingerprint(n), options: o}
-	if at := slices.IndexFunc(s.caches, func(other *cached) bool { return other.fingerprint == c.fingerprint }); at >= 0 {
+	if at := slices.IndexFunc(s.caches, func(other *cached) bool { return other.holds(n, c.fingerprint) }); at >= 0 {
 		slog.Warn("this is already cached", "table", name.Name, "as", s.caches[at].name)
 		return s.caches[at], nil
 	}
@@ -112,7 +127,7 @@ func (s *Session) cacheTable(ctx context.Context, statement *syntax.Cache) error
 	if err != nil {
 		return err
 	}
-	c, err := s.addCache(statement.Ident, o)
+	c, err := s.addCache(statement.Ident, &syntax.Table{Ident: statement.Ident}, o)
 	if err != nil || statement.Lazy {
 		return err
 	}
@@ -190,7 +205,7 @@ func (s *Session) useCaches(n plan.Node) plan.Node {
 	}
 	fingerprint := plan.Fingerprint(n)
 	for _, c := range s.caches {
-		if c.fingerprint == fingerprint {
+		if c.holds(n, fingerprint) {
 			load := func(ctx context.Context) (*cache.Blocks, error) { return s.load(ctx, c) }
 			return &plan.Cached{Name: c.name, Load: load, All: n.Columns(), Out: n.Columns(), Condition: expr.True}
 		}

@@ -24,6 +24,8 @@ type Session struct {
 	rc      *rdd.Context
 	catalog *catalog
 	caches  []*cached
+	lent    []*exec.Query // whose RDDs the program has
+	rdds    int           // how many it has made into DataFrames
 }
 
 // NewSession returns a session with no tables.
@@ -117,7 +119,7 @@ func (s *Session) run(ctx context.Context, statement syntax.Statement, script sy
 		}
 		s.Uncache(statement.Name)
 	case *syntax.ClearCache:
-		s.Close()
+		s.clearCache()
 	}
 	return nil, nil
 }
@@ -139,7 +141,14 @@ func (s *Session) prepare(at syntax.Pos, n plan.Node) (plan.Node, error) {
 	if plan.IsStream(n) {
 		return nil, errorAt(at, readsStream)
 	}
-	return optimize.Plan(s.useCaches(n)), nil
+	return s.optimize(n), nil
+}
+
+func (s *Session) optimize(n plan.Node) plan.Node {
+	if !plan.IsStream(n) {
+		n = s.useCaches(n)
+	}
+	return optimize.Plan(n)
 }
 
 func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.Script) (*Result, error) {
@@ -205,13 +214,7 @@ func (s *Session) explain(ctx context.Context, explain *syntax.Explain) (*Result
 	if explain.Extended {
 		drawing = "== Analysed plan ==\n" + plan.Explain(analysed) + "\n"
 	}
-	optimised, err := s.prepare(explain.Pos, analysed)
-	if plan.IsStream(analysed) {
-		optimised, err = optimize.Plan(analysed), nil
-	}
-	if err != nil {
-		return nil, err
-	}
+	optimised := s.optimize(analysed)
 	drawing += "== Optimised plan ==\n" + plan.Explain(optimised)
 	if explain.Extended && !plan.IsStream(analysed) {
 		err = s.execute(func(q *exec.Query) error {

@@ -40,12 +40,6 @@ func Query(q syntax.Relation, catalog Catalog) (n plan.Node, err error) {
 	return project(r.node, expr.Of(columns), names).node, nil
 }
 
-// Table returns the plan that stands for a table or view in every query that names it.
-func Table(name syntax.Ident, catalog Catalog) (n plan.Node, err error) {
-	defer syntax.Catch(&err)
-	return analyzer{shared: &shared{catalog: catalog}}.relation(&syntax.Table{Ident: name}).node, nil
-}
-
 // Insert binds the query of an INSERT, and gives it the columns of its table.
 // A table that has none takes the query's.
 func Insert(insert *syntax.Insert, into record.Schema, catalog Catalog) (n plan.Node, err error) {
@@ -102,6 +96,7 @@ type analyzer struct {
 	with  *common // the innermost common table expression
 	outer *block  // the SELECT that this is a subquery of
 	views []string
+	named string // the innermost view or common table expression
 }
 
 type shared struct {
@@ -214,6 +209,7 @@ func (a analyzer) storedView(t *syntax.Table, query syntax.Relation) (r relation
 }
 
 func (a analyzer) view(t *syntax.Table, query syntax.Relation) relation {
+	a.named = strings.ToLower(t.Name)
 	r := a.relation(query)
 	if t.Stream && !plan.IsStream(r.node) {
 		syntax.Failf(t.Pos, "%s is a query, not a table; put STREAM before the table that it reads", t.Name)

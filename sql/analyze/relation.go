@@ -36,6 +36,10 @@ func (a analyzer) relation(from syntax.Relation) (r relation) {
 		r = a.watermark(from)
 	case *syntax.Join:
 		r = a.join(from)
+	case *Step:
+		r = a.step(from)
+	case *Where:
+		r = a.where(from)
 	case *syntax.LateralView:
 		b := a.block(a.relation(from.Of))
 		made := b.generate(from.Call, from.Outer)

@@ -86,7 +86,7 @@ var (
 	index     map[string][]overload
 )
 
-func overloads(name string) []overload {
+func builtIn(name string) []overload {
 	indexOnce.Do(func() {
 		index = map[string][]overload{}
 		for _, section := range table() {
@@ -111,8 +111,12 @@ func ClassOf(name string) (Class, error) {
 
 // Names lists the functions, without the operators.
 func Names() []string {
-	overloads("") // builds the index
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(index)), func(name string) bool { return !unicode.IsLetter(rune(name[0])) })
+	builtIn("") // builds the index
+	defined.RLock()
+	defer defined.RUnlock()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(index)), maps.Keys(defined.byName))
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return !unicode.IsLetter(rune(name[0])) })
 }
 
 // Apply binds a function or operator to its arguments. For any class but Scalar

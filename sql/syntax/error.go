@@ -59,6 +59,9 @@ func (s Script) Locate(err error) error {
 	if !errors.As(err, &e) {
 		return err
 	}
+	if s.Text == "" || int(e.Pos) > len(s.Text) { // the place is in a view's or an earlier step's text
+		return located{fmt.Errorf("%s: %w", s.File, e.Err)}
+	}
 	head, tail := s.Text[:e.Pos], s.Text[e.Pos:]
 	line := 1 + strings.Count(head, "\n")
 	head = strings.TrimPrefix(head[strings.LastIndexByte(head, '\n')+1:], byteOrderMark)

@@ -197,6 +197,8 @@ func (p *parser) primary() Expr {
 	}
 	t := p.peek()
 	switch {
+	case t.is("?"):
+		return p.placed[p.next().pos](t.pos)
 	case p.sees("*"):
 		return p.star(t.pos, nil)
 	case p.seesSubquery():

@@ -79,6 +79,7 @@ type lexer struct {
 
 	optionsUnused bool // a variable inside OPTIONS need not be set
 	inOptions     bool
+	placeholders  bool // ? is a token
 }
 
 func (l *lexer) rest() string { return l.text[l.at:] }
@@ -144,6 +145,9 @@ func (l *lexer) token() token {
 		return l.quotedName()
 	case variablePattern.MatchString(rest):
 		return l.numberVariable()
+	case r == '?' && l.placeholders:
+		l.at++
+		return token{kind: symbolToken, text: "?"}
 	}
 	word := prefixLength(rest, isWordRune)
 	if number := numberPattern.FindString(rest); number != "" && len(number) >= word {

@@ -67,7 +67,8 @@ type parser struct {
 	depth  int
 	tried  []string // the keywords that would have fitted the current token
 
-	afterGroup map[int]int // for each "(", the token after its ")"
+	afterGroup map[int]int   // for each "(", the token after its ")"
+	placed     map[Pos]Value // for each "?"
 }
 
 func newParser(l lexer) *parser {

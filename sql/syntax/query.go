@@ -69,6 +69,10 @@ func (p *parser) orderBy() []Order {
 		return nil
 	}
 	p.expect("BY")
+	return p.sortKeys()
+}
+
+func (p *parser) sortKeys() []Order {
 	return list(p, func() Order {
 		o := Order{Expr: p.expr(), Descending: p.acceptAny("ASC", "DESC") == "DESC"}
 		o.NullsFirst = p.accept("NULLS", "FIRST") || !p.accept("NULLS", "LAST") && !o.Descending

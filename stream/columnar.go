@@ -1,0 +1,56 @@
+package stream
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+)
+
+// EventTimeColumn is the column in which [Rows] gives event times.
+const EventTimeColumn = "event_time"
+
+// Rows returns a stream as batches of the columns that [record.Mapping] describes. If it
+// has event times, they are the last column. Its values must be final, not revised.
+func Rows[T any](s Stream[T]) (_ *Flow[*record.Batch], columns record.Schema, timed bool, err error) {
+	mapping, err := record.MappingOf[T]()
+	if err == nil {
+		err = s.needFinal()
+	}
+	if err != nil {
+		return nil, nil, false, err
+	}
+	if columns = mapping.Schema(); s.timed {
+		if columns.Index(EventTimeColumn) >= 0 {
+			return nil, nil, false, fmt.Errorf("the column %s is for the stream's event times; give the field another name", EventTimeColumn)
+		}
+		columns = append(columns, record.Field{Name: EventTimeColumn, Type: record.Type{Kind: record.Timestamp}})
+	}
+	return Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
+		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
+			fields, times := record.NewBatch(mapping.Schema()), record.NewVector(record.Type{Kind: record.Timestamp})
+			all := append(slices.Clip(fields.Columns), times)[:len(columns)]
+			return in.Each(func(c *chunk[T]) error {
+				if err := mapping.Fill(fields, c.rows); err != nil {
+					return err
+				}
+				times.Ints = c.times
+				return emit.One(&record.Batch{Len: fields.Len, Columns: all, Origin: c.origin})
+			})
+		})
+	}), columns, s.timed, nil
+}
+
+// Values returns batches that have a mapping's columns as a stream with no event times.
+func Values[T any](rows *Flow[*record.Batch], mapping *record.Mapping[T]) Stream[T] {
+	return Stream[T]{Derive(rows, func(_ *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*chunk[T]] {
+		return rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*chunk[T]]) error {
+			var c chunk[T]
+			return in.Each(func(b *record.Batch) error {
+				c.rows, c.origin = mapping.Rows(c.rows[:0], b), b.Origin
+				return emit.One(&c)
+			})
+		})
+	}), false}
+}
