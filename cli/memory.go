@@ -16,16 +16,14 @@ import (
 // memoryFlag is the bytes that a process may use, or 0 if --memory is not given.
 type memoryFlag int64
 
-const minMemory = 64 << 20
-
 func (m *memoryFlag) define(flags *pflag.FlagSet) {
 	flags.Var(m, "memory", "what each process may use, such as 2GiB; the rest spills to disk (default from the machine or cgroup)")
 }
 
 func (m *memoryFlag) Set(text string) error {
 	bytes, err := humanize.ParseBytes(text)
-	if err != nil || bytes < minMemory || bytes > math.MaxInt64 {
-		return errors.New("it must be a size of 64MiB or more, such as 2GiB")
+	if err != nil || bytes < memory.Least || bytes > math.MaxInt64 {
+		return errors.New("it must be a size of 128MiB or more, such as 2GiB")
 	}
 	*m = memoryFlag(bytes)
 	return nil
@@ -37,7 +35,7 @@ func (*memoryFlag) Type() string   { return "SIZE" }
 // apply returns the budget of each of so many processes on this machine, and has the
 // collector keep this one within it.
 func (m memoryFlag) apply(processes int) int64 {
-	bytes := cmp.Or(int64(m), max(minMemory, memory.Available()/int64(processes)))
+	bytes := cmp.Or(int64(m), max(memory.Least, memory.Available()/int64(processes)))
 	if m != 0 || os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memory.HeapLimit(bytes))
 	}

@@ -24,6 +24,7 @@ type Context struct {
 	partitions  int
 	checkpoints *checkpoints
 	lane        *lane
+	deck        *deck // nil unless the job is recorded or replayed
 	observe     func(scheduler.Outcome)
 
 	scope        string
@@ -114,16 +115,25 @@ func Outside[T any](c *Context, f func() (T, error)) (T, error) {
 	if err = errors.Join(err, c.lane.usable()); err != nil {
 		return e.Value, err
 	}
-	if c.driver != nil {
+	playing := c.deck != nil && c.deck.playing
+	if c.driver != nil && !playing {
 		if e.Value, err = f(); err != nil {
 			e.Failure = new(err.Error())
+		}
+		if c.deck != nil {
+			c.deck.record(c.lane.name, entries.Encode(e))
 		}
 		if !c.driver.Local() {
 			c.driver.PublishIn(c.lane.name, entries.Encode(e))
 		}
 		return e.Value, err
 	}
-	encoded, err := c.worker.NextIn(c.lane.name, true)
+	var encoded []byte
+	if playing {
+		encoded, err = c.deck.next(c.lane.name)
+	} else {
+		encoded, err = c.worker.NextIn(c.lane.name, true)
+	}
 	if err == nil {
 		e, err = entries.Decode(encoded)
 	}

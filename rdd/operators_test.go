@@ -221,7 +221,7 @@ func TestMistakesAreErrorsWithTheirLine(t *testing.T) {
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-// This is the job that the RDD paper draws to explain stages.
+// Spark 4.3 runs this job as stages of 3 and 4 tasks, then one of 3, which alone runs the second time.
 func TestStagesAreSparks(t *testing.T) {
 	everywhere(t, 0, func(j *job) {
 		grouped := rdd.GroupByKey(rdd.FromSlice(j.rc, []pair{{1, 1}}, 3), rdd.ByHash[int](3)).Persist(rdd.InMemory)

@@ -88,6 +88,9 @@ func New[T any](c *Context, name string, partitions int, compute Compute[T], par
 	}
 	r.node = c.node(name, partitions, dependencies...)
 	r.compute.Store(&compute)
+	if c.deck != nil && c.deck.playing {
+		remember(c.deck, r)
+	}
 	if partitions < 0 {
 		r.fail("it cannot have %d partitions", partitions)
 	}

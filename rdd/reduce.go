@@ -18,6 +18,7 @@ func compute[T, V, R any](ctx context.Context, r *RDD[T], name string, partition
 	return gather(ctx, NewAction(r, name, f), scheduler.Job{Partitions: partitions, Speculate: true}, finish)
 }
 
+//nolint:unparam // it is a finish function
 func concat[T any](parts [][]T) ([]T, error) { return slices.Concat(parts...), nil }
 
 // Collect returns all rows of r, in order.

@@ -34,7 +34,7 @@ func (w *Worker) Serve(f Fetch, send func(piece []byte) error) error {
 		}
 	}
 	if len(f.Maps) > 0 {
-		return nil
+		return sender.Flush()
 	}
 	cache := n.Cache()
 	if cache == nil || f.Partition < 0 || f.Partition >= n.Partitions {
@@ -48,7 +48,8 @@ func (w *Worker) Serve(f Fetch, send func(piece []byte) error) error {
 			return err
 		}
 	}
-	return sender.End()
+	sender.End()
+	return sender.Flush()
 }
 
 func (t *Task) sources(mapSide *Node) *Sources {
@@ -93,7 +94,7 @@ func (t *Task) read(mapSide *Node, workers []string, holders []int32, first, par
 	}
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
-	receivers := make([]shuffle.Receiver, len(workers))
+	receivers := make([]*shuffle.Receiver, len(workers))
 	for holder := range int32(len(workers)) {
 		var err error
 		if maps[holder] == nil {

@@ -17,7 +17,7 @@ type Links struct {
 	Name   string       // as in the driver's Executor
 	Report func(Result) // to the driver
 	// Fetch gives what the holder's Worker.Serve sends, until ctx ends.
-	Fetch  func(ctx context.Context, holder string, f Fetch) (shuffle.Receiver, error)
+	Fetch  func(ctx context.Context, holder string, f Fetch) (*shuffle.Receiver, error)
 	Memory *memory.Budget
 }
 

@@ -76,13 +76,13 @@ func (o *Output) Add(partition int, data []byte) {
 		f.data, o.reserved = bytes.Clone(data), o.reserved+size
 	} else if o.err == nil {
 		f.at = o.written
-		o.err = o.spill(Block{data}.Pack())
+		o.err = o.spill(data)
 		f.size = o.written - f.at
 	}
 	o.frames = append(o.frames, f)
 }
 
-func (o *Output) spill(packed []byte) error {
+func (o *Output) spill(data []byte) error {
 	if o.file == nil {
 		folder, err := o.scratch.Folder()
 		if err == nil {
@@ -93,6 +93,9 @@ func (o *Output) spill(packed []byte) error {
 		}
 		o.writer = bufio.NewWriterSize(o.file, 16<<10)
 	}
+	p := packers.Get().(*packer)
+	defer packers.Put(p)
+	packed := p.pack(Block{data})
 	o.written += int64(len(packed))
 	_, err := o.writer.Write(packed)
 	return err

@@ -13,6 +13,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
+	"sync"
 
 	"github.com/golang/snappy"
 	"github.com/zeebo/xxh3"
@@ -33,16 +35,25 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 var ErrDamaged = errors.New("the shuffle block is damaged")
 
 // Pack compresses and checksums the block.
-func (b Block) Pack() []byte {
+func (b Block) Pack() []byte { return new(packer).pack(b) }
+
+// packer has the buffers for packing. What it returns is valid until the next call.
+type packer struct{ plain, packed []byte }
+
+var packers = sync.Pool{New: func() any { return new(packer) }}
+
+func (p *packer) pack(b Block) []byte {
 	size := 0
 	for _, frame := range b {
 		size += binary.MaxVarintLen32 + len(frame)
 	}
-	plain := make([]byte, 0, size)
+	plain := slices.Grow(p.plain[:0], size)
 	for _, frame := range b {
 		plain = wire.AppendBytes(plain, frame)
 	}
-	packed := make([]byte, crc32.Size+snappy.MaxEncodedLen(len(plain))+1) // Sender appends a byte
+	size = crc32.Size + snappy.MaxEncodedLen(len(plain))
+	packed := slices.Grow(p.packed[:0], size)[:size]
+	p.plain, p.packed = plain, packed
 	body := snappy.Encode(packed[crc32.Size:], plain)
 	binary.LittleEndian.PutUint32(packed, crc32.Checksum(body, castagnoli))
 	return packed[:crc32.Size+len(body)]

@@ -1,85 +1,124 @@
 package shuffle
 
 import (
+	"encoding/binary"
 	"iter"
 	"slices"
+
+	"github.com/streamd/streamd/internal/wire"
 )
 
-// A block crosses the network in pieces, so that neither side holds all of it. A
-// piece is some packed frames, then a byte that says whether it is the block's last.
-const (
-	pieceBytes = 256 << 10
-	morePieces = 0
-	lastPiece  = 1
-)
+// Blocks cross the network in pieces, so that neither side holds all of a large one, and
+// many small ones take one message. A piece is packed. It is either one frame, as it lay on
+// the disk, or
+//
+//	frames … | ends | an empty frame
+//
+// where ends has a varint for each block that ends in this piece: how many of the frames are
+// its own. Any that are left over start the next block.
+const pieceBytes = 256 << 10
 
 // Sender cuts blocks into pieces.
 type Sender struct {
 	Send    func(piece []byte) error // may keep the piece
 	pending Block
 	bytes   int
+	ends    []byte
+	ended   int // how many of the pending frames are in blocks that have
 }
 
-// Add sends a frame, which must not change.
-func (s *Sender) Add(frame []byte) (err error) {
-	if s.bytes >= pieceBytes {
-		err = s.flush(morePieces)
+// Add adds a frame, which must not change, to the current block.
+func (s *Sender) Add(frame []byte) error {
+	if s.pending, s.bytes = append(s.pending, frame), s.bytes+len(frame); s.bytes >= pieceBytes {
+		return s.Flush()
 	}
-	s.pending, s.bytes = append(s.pending, frame), s.bytes+len(frame)
-	return err
+	return nil
 }
 
-// End ends the block.
-func (s *Sender) End() error { return s.flush(lastPiece) }
+// End ends the current block.
+func (s *Sender) End() {
+	s.ends, s.ended = binary.AppendUvarint(s.ends, uint64(len(s.pending)-s.ended)), len(s.pending)
+}
 
-func (s *Sender) flush(mark byte) error {
-	piece := append(s.pending.Pack(), mark)
-	s.pending, s.bytes = s.pending[:0], 0
+// Flush sends what is pending.
+func (s *Sender) Flush() error {
+	if len(s.pending)+len(s.ends) == 0 {
+		return nil
+	}
+	p := packers.Get().(*packer)
+	piece := slices.Clone(p.pack(append(s.pending, s.ends, nil)))
+	packers.Put(p)
+	s.pending, s.bytes, s.ends, s.ended = s.pending[:0], 0, s.ends[:0], 0
 	return s.Send(piece)
 }
 
-// Block sends a whole block of o. What is on the disk goes as it is.
+// Block adds a whole block of o. What is on the disk goes as it is.
 func (s *Sender) Block(o *Output, partition int) error {
+	defer s.End()
+	if !o.Has(partition) {
+		return nil
+	}
 	for f, err := range o.stored(partition) {
 		if err == nil && f.size == 0 {
 			err = s.Add(f.data)
-		} else if err == nil && len(s.pending) > 0 {
-			err = s.flush(morePieces)
-		}
-		if err == nil && f.size > 0 {
-			err = s.Send(slices.Concat(f.data, []byte{morePieces}))
+		} else if err == nil {
+			if err = s.Flush(); err == nil {
+				err = s.Send(slices.Clone(f.data))
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return s.End()
+	return nil
 }
 
-// Receiver returns the next piece that a Sender sent.
-type Receiver func() ([]byte, error)
+// Receiver puts blocks together from the pieces that a Sender sent.
+type Receiver struct {
+	Next    func() (piece []byte, err error)
+	pending Block
+	ends    []byte
+}
 
 // Frames gives the frames of the next block. They never change.
-func (next Receiver) Frames() iter.Seq2[[]byte, error] {
+func (r *Receiver) Frames() iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		for {
-			piece, err := next()
-			var block Block
-			if err == nil {
-				block, err = Unpack(piece[:max(0, len(piece)-1)])
-			}
-			if err != nil {
+		for ended := false; !ended; {
+			var frames Block
+			var err error
+			if frames, ended, err = r.take(); err != nil {
 				yield(nil, err)
 				return
 			}
-			for _, frame := range block {
+			for _, frame := range frames {
 				if !yield(frame, nil) {
 					return
 				}
 			}
-			if piece[len(piece)-1] == lastPiece {
-				return
-			}
 		}
 	}
+}
+
+// take returns what one piece has of the current block.
+func (r *Receiver) take() (frames Block, ended bool, err error) {
+	if len(r.pending)+len(r.ends) == 0 {
+		piece, err := r.Next()
+		if err == nil {
+			r.pending, err = Unpack(piece)
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		if last := len(r.pending) - 2; last >= 0 {
+			r.pending, r.ends = r.pending[:last], r.pending[last]
+		}
+	}
+	count := uint64(len(r.pending))
+	if ended = len(r.ends) > 0; ended {
+		if count, r.ends, err = wire.Uint(r.ends); err != nil || count > uint64(len(r.pending)) {
+			return nil, false, ErrDamaged
+		}
+	}
+	frames, r.pending = r.pending[:count], r.pending[count:]
+	return frames, ended, nil
 }

@@ -1,5 +1,5 @@
 // Package memory divides a process's memory among its uses, and has the scratch
-// folder for what does not fit. Of the limit,
+// folder for what does not fit. Of the limit, less the program itself,
 //
 //	3/8 may be reserved, for state and cached partitions,
 //	1/8 holds map output,
@@ -30,9 +30,9 @@ var Available = sync.OnceValue(func() int64 {
 // Budget is one process's memory. It is safe for concurrent use.
 type Budget struct {
 	Scratch
-	limit        int64
-	kept, output Pool
-	cache        cache
+	limit, working int64
+	kept, output   Pool
+	cache          cache
 }
 
 // New returns a budget of so many bytes, or of what is [Available] if that is 0.
@@ -40,7 +40,11 @@ func New(limit int64) *Budget {
 	if limit == 0 {
 		limit = Available()
 	}
-	return &Budget{limit: limit, kept: Pool{size: limit / 8 * 3}, output: Pool{size: limit / 8}}
+	heap := limit
+	if limit >= Least {
+		heap = HeapLimit(limit)
+	}
+	return &Budget{limit: limit, working: heap / 4, kept: Pool{size: heap / 8 * 3}, output: Pool{size: heap / 8}}
 }
 
 // Limit returns the bytes that the whole process may use.
@@ -64,7 +68,7 @@ func (b *Budget) Output() *Pool { return &b.output }
 
 // Allowance returns what one operator may hold before it spills, when so many tasks
 // run at once. A task may be reading one shuffle, combining, and writing the next.
-func (b *Budget) Allowance(slots int) int64 { return b.limit / 4 / 3 / int64(slots) }
+func (b *Budget) Allowance(slots int) int64 { return b.working / 3 / int64(slots) }
 
 // Pool counts bytes against a limit. The zero value has room for none.
 type Pool struct {

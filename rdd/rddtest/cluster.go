@@ -110,7 +110,7 @@ func (c *Cluster) find(name string) (*worker, error) {
 }
 
 // fetch passes one piece at a time, and breaks off if the holder is lost.
-func (c *Cluster) fetch(ctx context.Context, holder string, f scheduler.Fetch) (shuffle.Receiver, error) {
+func (c *Cluster) fetch(ctx context.Context, holder string, f scheduler.Fetch) (*shuffle.Receiver, error) {
 	w, err := c.find(holder)
 	if err != nil {
 		return nil, err
@@ -127,12 +127,12 @@ func (c *Cluster) fetch(ctx context.Context, holder string, f scheduler.Fetch) (
 			}
 		})
 	})
-	return func() ([]byte, error) {
+	return &shuffle.Receiver{Next: func() ([]byte, error) {
 		select {
 		case piece := <-pieces:
 			return piece, nil
 		case err := <-ended:
 			return nil, cmp.Or(err, io.ErrUnexpectedEOF)
 		}
-	}, nil
+	}}, nil
 }

@@ -146,7 +146,7 @@ type peers struct {
 	conns    map[string]*grpc.ClientConn
 }
 
-func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) (shuffle.Receiver, error) {
+func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) (*shuffle.Receiver, error) {
 	address, _, _ := strings.Cut(holder, "/")
 	conn, err := p.connect(address)
 	if err != nil {
@@ -156,10 +156,10 @@ func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) (sh
 	if err == nil {
 		err = send(stream, fetch{holder, f})
 	}
-	return func() (piece []byte, err error) {
+	return &shuffle.Receiver{Next: func() (piece []byte, err error) {
 		err = stream.RecvMsg(&piece)
 		return piece, err
-	}, err
+	}}, err
 }
 
 // connect also drops the connections that have lapsed, as to workers that are gone.
