@@ -16,7 +16,6 @@ import (
 	"github.com/streamd/streamd/sql/analyze"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/function"
-	"github.com/streamd/streamd/sql/infer"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
@@ -32,6 +31,8 @@ type catalog struct {
 	// These let a table's columns be inferred when a statement first reads it.
 	rc  *rdd.Context
 	ctx context.Context
+	// pipeline is the one being declared, if any.
+	pipeline *stream.Pipeline
 	// removed is called with each entry that is dropped or replaced.
 	removed func(*entry)
 }
@@ -50,7 +51,6 @@ type declared struct {
 	*syntax.CreateTable
 	script    syntax.Script
 	connector table.Connector
-	online    table.Connector // the same, unless the catalog is offline
 	spec      table.Spec
 	mode      operators.Mode
 	lateness  time.Duration
@@ -82,10 +82,7 @@ func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
 		return nil, nil, fmt.Errorf("%s is a %s table, which can be written but not read", name, e.declared.connector.Name)
 	case e.table != nil && e.table.Columns == nil:
 		d := e.declared
-		columns, err := rdd.Outside(c.rc, func() (record.Schema, error) {
-			columns, err := infer.Columns(c.ctx, d.online, d.spec)
-			return columns, d.blame(err)
-		})
+		columns, err := c.infer(d)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -152,7 +149,7 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 	var connectors []string
 	for _, connector := range c.Connectors {
 		if connectors = append(connectors, connector.Name); strings.EqualFold(connector.Name, s.Using.Name) {
-			d.connector, d.online = connector, connector
+			d.connector = connector
 		}
 	}
 	if d.connector.Name == "" {

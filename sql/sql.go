@@ -48,7 +48,9 @@ func Variables(text string) []string { return syntax.Variables(text) }
 // the tables whose columns it must infer. File names the script in errors.
 func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
 	script := syntax.Script{File: file, Text: text}
-	outputs, err := outputsOf(script, newCatalog(p.Context(), cfg))
+	c := newCatalog(p.Context(), cfg)
+	c.pipeline = p
+	outputs, err := outputsOf(script, c)
 	if err == nil {
 		err = exec.Declare(p, outputs)
 	}

@@ -96,35 +96,6 @@ func TestStreams(t *testing.T) {
 	})
 }
 
-func TestEditsThatKeepState(t *testing.T) {
-	const (
-		before = `INSERT INTO sink SELECT city, rider, min(stops) AS lo, max(stops) AS hi FROM STREAM trips GROUP BY city, rider`
-		first  = `{"city":"Oslo","rider":"ana","stops":2}` + "\n" + `{"city":"Oslo","rider":"ana","stops":9}` + "\n"
-		second = `{"city":"Oslo","rider":"ana","stops":5,"km":1}` + "\n"
-		kept   = `{"lo":2,"hi":9}` + "\n"
-	)
-	for name, c := range map[string]struct{ after, want string }{
-		"reordered": {`INSERT INTO sink SELECT lo, hi FROM (SELECT MAX(T.stops) hi, min(stops) lo FROM STREAM Trips t GROUP BY rider, city)`, kept},
-		"filtered":  {`INSERT INTO sink SELECT min(stops) lo, max(stops) hi FROM STREAM trips WHERE km > 0 GROUP BY city, rider`, kept},
-		"through a view": {`CREATE VIEW v AS SELECT city AS a, rider AS b, stops AS c FROM STREAM trips;
-			INSERT INTO sink SELECT min(c) lo, max(c) hi FROM v GROUP BY a, b`, kept},
-		"a second sink": {`CREATE VIEW v AS SELECT min(stops) lo, max(stops) hi FROM STREAM trips GROUP BY city, rider;
-			INSERT INTO other SELECT hi FROM v; INSERT INTO sink SELECT * FROM v`, `{"hi":9}` + "\n" + kept},
-		"other keys":       {`INSERT INTO sink SELECT min(stops) lo, max(stops) hi FROM STREAM trips GROUP BY city`, ""},
-		"another argument": {`INSERT INTO sink SELECT min(stops) lo, max(stops + 1) hi FROM STREAM trips GROUP BY city, rider`, ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p := newPipeline(t)
-			if _, err := p.run(before, first, stream.CaughtUp); err != nil {
-				t.Fatal(err)
-			}
-			if got, err := p.run(c.after, second, stream.CaughtUp); got != c.want || (err != nil) != (c.want == "") {
-				t.Errorf("got %q and error %v; want %q, or an error if that is empty", got, err, c.want)
-			}
-		})
-	}
-}
-
 func TestSecretsStayOutOfTheCheckpoint(t *testing.T) {
 	p := newPipeline(t)
 	const script = `INSERT INTO sink SELECT count(*) FILTER (WHERE city <> '${SECRET}') AS n, sum(CAST(city || '${SECRET}' AS INT)) AS s

@@ -107,7 +107,7 @@ func (b *block) groupBy(s *syntax.Select) (keys []expr.Expr) {
 }
 
 func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr) {
-	n, g := &plan.Aggregate{Pos: at}, &grouping{}
+	n, g := &plan.Aggregate{Pos: at, View: b.named}, &grouping{}
 	for _, key := range groupBy {
 		// What is computed from the window alone, such as its start, divides no group.
 		if w := b.timeWindow; w == nil || !slices.Contains(expr.Columns(key), w.Out) {

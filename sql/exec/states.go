@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,7 +28,8 @@ type store struct {
 	syntax.Pos
 	computation   string
 	subject, kind string
-	sinks         []string
+	view          string
+	sinks         []string // what it feeds, which breaks a tie
 
 	name string // in the checkpoint, before the kind
 	flow *flow
@@ -46,6 +48,9 @@ func stateful[In any](d *declarer, k keyed, in func() *stream.Flow[In], op opera
 		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, computation: computation, subject: k.subject, kind: traits.Kind})
 	}
 	s := d.stores[at]
+	if a, ok := k.node.(*plan.Aggregate); ok {
+		s.view = cmp.Or(s.view, a.View)
+	}
 	s.sinks = append(s.sinks, k.sink)
 	return func() *flow {
 		if s.flow == nil {
@@ -59,26 +64,59 @@ func (s *store) ties(other *store) bool {
 	return s != other && s.subject == other.subject && s.kind == other.kind
 }
 
-// checkTies refuses states that not even their sinks tell apart.
+// rival returns another state that nothing tells from this one, and the sink that both feed.
+func (d *declarer) rival(s *store) (*store, string) {
+	for _, other := range d.stores {
+		if at := slices.IndexFunc(s.sinks, func(sink string) bool { return slices.Contains(other.sinks, sink) }); at >= 0 && s.ties(other) {
+			return other, s.sinks[at]
+		}
+	}
+	return nil, ""
+}
+
+// checkTies tells apart by their views the states that their sinks do not, or refuses them.
 func (d *declarer) checkTies() {
-	for i, s := range d.stores {
-		for _, other := range d.stores[:i] {
-			if at := slices.IndexFunc(s.sinks, func(sink string) bool { return slices.Contains(other.sinks, sink) }); at >= 0 && s.ties(other) {
-				syntax.Failf(s.Pos, "two operators that feed %s keep the same tables by the same keys, so their state cannot be told apart; "+
-					"make them one, as with FILTER (WHERE ...) on each aggregate, or write them to different tables", s.sinks[at])
-			}
+	tied := slices.DeleteFunc(slices.Clone(d.stores), func(s *store) bool {
+		other, _ := d.rival(s)
+		return other == nil || s.view == ""
+	})
+	for _, s := range tied {
+		for i, sink := range s.sinks {
+			s.sinks[i] = s.view + " in " + sink
+		}
+	}
+	for _, s := range d.stores {
+		if other, sink := d.rival(s); other != nil {
+			syntax.Failf(other.Pos, "two operators that feed %s keep the same tables by the same keys, so their state cannot be told apart; "+
+				"write them to different tables, or if they are aggregates name each with WITH or CREATE VIEW", sink)
 		}
 	}
 }
 
-// nameStates names each state by its subject. Where that leaves a tie, it adds a sink's name.
+// nameStates names each state by its subject, and where that leaves a tie by a sink too.
+// A state keeps the name that it had, so that its look-alikes may come and go.
 func (d *declarer) nameStates() {
+	had := map[*store]string{}
 	for _, s := range d.stores {
-		if s.name = s.subject; slices.ContainsFunc(d.stores, s.ties) {
-			s.name += " for " + slices.Min(s.sinks)
+		slices.Sort(s.sinks)
+		for i := 0; i < len(s.sinks) && had[s] == ""; i++ {
+			had[s], _ = d.pipeline.Recall(s.memo(s.sinks[i]))
+		}
+	}
+	for _, s := range d.stores {
+		name := cmp.Or(had[s], s.subject)
+		// Two that were one state both get new names, so that neither loses it in silence.
+		if slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && (had[o] == had[s] || had[o] == name) }) {
+			name = s.subject + " for " + s.sinks[0]
+		}
+		s.name = name
+		for _, sink := range s.sinks {
+			d.pipeline.Remember(s.memo(sink), name)
 		}
 	}
 }
+
+func (s *store) memo(sink string) string { return "name of " + s.subject + s.kind + " for " + sink }
 
 // tablesOf names the tables that n reads as streams, or else those that it reads at once.
 func tablesOf(n plan.Node, streams bool) (names []string) {

@@ -42,8 +42,8 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 		}
 	}
 	// A row with no time, which comes after the keys, matches nothing either.
-	sides[0].strict = append(strict, len(split.Pairs))
-	sides[1].strict = sides[0].strict
+	strict = append(strict, len(split.Pairs))
+	sides[0].strict, sides[1].strict = strict, strict
 	subject += " at " + meanings[0].Of(b.left) + " and " + meanings[1].Of(b.right)
 
 	op := &joining{

@@ -46,12 +46,37 @@ func push(n plan.Node, conditions []expr.Expr) plan.Node {
 		moved, conditions = split(conditions, n.Input.Columns(), false)
 	case *plan.Over:
 		moved, conditions = split(conditions, n.Partition, true)
+		ranked := *n
+		ranked.Input, ranked.Top = push(n.Input, moved), wantedRanks(n, conditions)
+		return where(&ranked, conditions)
 	case *plan.Aggregate:
 		if len(n.Keys) > 0 && !plan.IsStream(n) {
 			moved, conditions = split(conditions, n.Keys, false)
 		}
 	}
 	return where(plan.MapInputs(n, func(input plan.Node) plan.Node { return push(input, moved) }), conditions)
+}
+
+// maxTop is the most ranks that it pays to keep apart from the rest.
+const maxTop = 1000
+
+// wantedRanks returns the greatest rank that the conditions let through, or 0 if any
+// might, or if a measure looks at the rows after that.
+func wantedRanks(n *plan.Over, conditions []expr.Expr) int {
+	if slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name != "row_number" && m.Call.Name != "rank" }) {
+		return 0
+	}
+	for _, e := range conditions {
+		c, ok := e.(*expr.Call)
+		if !ok || c.Name != "<=" && c.Name != "<" && c.Name != "=" {
+			continue
+		}
+		isRank := slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Out == c.Args[0] })
+		if l, ok := c.Args[1].(*expr.Literal); ok && isRank && l.Masked == "" && !l.Value.IsNull(0) && l.Value.Ints[0] <= maxTop {
+			return max(int(l.Value.Ints[0]), 1)
+		}
+	}
+	return 0
 }
 
 func where(n plan.Node, conditions []expr.Expr) plan.Node {

@@ -93,7 +93,7 @@ func (d describer) node(n Node) string {
 		return "Distinct on " + each(n.Keys, d.column) + within + d.keep(n.Keep)
 	case *Over:
 		framed := func(m Measure) string { return d.measure(m) + d.frame(m.Frame) }
-		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order)
+		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order) + when(n.Top > 0, fmt.Sprint(", top ", n.Top))
 	case *Sort:
 		return "Sort " + each(n.Order, d.order) + when(n.Top < Unlimited, fmt.Sprint(", top ", n.Top))
 	case *Limit:

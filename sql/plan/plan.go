@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/cache"
 	"github.com/streamd/streamd/sql/expr"
@@ -29,6 +30,12 @@ type Table struct {
 	Source func() (stream.Source, error)
 	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
 	Refresh time.Duration
+
+	// A table that a Go program makes has one of these in place of a source.
+	Rows *rdd.RDD[*record.Batch]
+	Flow *stream.Flow[*record.Batch]
+	// Timed says that the flow has a column of event times.
+	Timed bool
 }
 
 // Scan reads some columns of a table, at once or as a stream.
@@ -117,6 +124,7 @@ type Aggregate struct {
 	syntax.Pos
 	Input    Node
 	Keys     []*expr.Column
+	View     string   // the innermost that it is written in, or ""
 	Window   *Measure // a call of window, day_window or session_window, or nil
 	Measures []Measure
 }
@@ -160,6 +168,8 @@ type Over struct {
 	Partition []*expr.Column
 	Order     []Order
 	Measures  []Measure
+	// Top, unless it is 0, lets rows of a rank beyond it be left out.
+	Top int
 }
 
 // Order is one key of a sort.

@@ -7,3 +7,5 @@ SELECT id, sum(id) OVER (ORDER BY stops DESC RANGE BETWEEN 1 PRECEDING AND CURRE
 SELECT city, sum(fare) AS fares, rank() OVER (ORDER BY sum(fare) DESC) AS place, sum(sum(fare)) OVER () AS total FROM trips GROUP BY city ORDER BY place;
 SELECT id, city FROM (SELECT *, row_number() OVER (PARTITION BY city ORDER BY fare DESC, id) AS n FROM trips) WHERE n = 1 AND id > 2 ORDER BY id;
 SELECT id, lag(km) IGNORE NULLS OVER (ORDER BY id) AS a, lead(city, 2) IGNORE NULLS OVER (ORDER BY id) AS b, lead(km, 1, -1) IGNORE NULLS OVER (PARTITION BY rider ORDER BY id) AS c FROM trips ORDER BY id;
+EXPLAIN SELECT id FROM (SELECT id, rank() OVER (PARTITION BY city ORDER BY km DESC) AS r FROM trips) WHERE r <= 2;
+SELECT count(*) FILTER (WHERE r = q) AS same, count(*) AS n FROM (SELECT id, r FROM (SELECT id, rank() OVER (PARTITION BY id % 7 ORDER BY id * 37 % 1009 DESC) AS r FROM range(30000)) WHERE r <= 40) FULL JOIN (SELECT id, q FROM (SELECT id, rank() OVER (PARTITION BY id % 7 ORDER BY id * 37 % 1009 DESC) + 0 AS q FROM range(30000)) WHERE q <= 40) USING (id);

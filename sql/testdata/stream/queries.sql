@@ -11,3 +11,6 @@ INSERT INTO sink SELECT explode(tags) AS tag FROM STREAM trips WHERE id < 4 UNIO
 INSERT INTO sink SELECT id FROM STREAM trips WHERE id = 1; INSERT INTO sink SELECT stops FROM STREAM trips WHERE id = 3;
 INSERT INTO sink SELECT sum(9223372036854775807 - id) AS s FROM STREAM trips;
 INSERT INTO sink SELECT id, (SELECT name FROM riders WHERE plan = if(stops = 0, 'gold', 'basic') AND name IS NOT NULL) AS name FROM STREAM trips WHERE id < 4;
+INSERT INTO sink SELECT * FROM (SELECT window.start, city, rank() OVER (PARTITION BY window ORDER BY sum(km) DESC) AS r FROM timed GROUP BY window(at, '2 minutes', '1 minute'), city) WHERE r = 1;
+INSERT INTO sink SELECT DISTINCT ON (city) city, id, tags FROM STREAM trips;
+INSERT INTO sink SELECT a.id, b.id AS next FROM timed a LEFT JOIN timed b ON a.city = b.city AND b.at > a.at AND b.at <= a.at + INTERVAL 1 MINUTE;

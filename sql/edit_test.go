@@ -1,0 +1,106 @@
+package sql_test
+
+import (
+	"cmp"
+	"strings"
+	"testing"
+
+	"github.com/streamd/streamd/stream"
+)
+
+// TestEdits runs a script on the values 2 and 9, edits it, and drains it with the value 5.
+func TestEdits(t *testing.T) {
+	const (
+		totals   = `INSERT INTO sink SELECT min(v) AS lo, max(v) AS hi FROM sa GROUP BY k, id, window(t, '1 minute')`
+		filtered = `; INSERT INTO other SELECT max(v) AS hi FROM sa WHERE v < 9 GROUP BY k, id, window(t, '1 minute')`
+		kept     = `{"lo":2,"hi":9}`
+		sessions = `INSERT INTO sink SELECT min(v) AS lo, max(v) AS hi FROM sa GROUP BY session_window(t, '1 minute')`
+		sliding  = `INSERT INTO sink SELECT min(v) AS lo, max(v) AS hi FROM sa GROUP BY window(t, '90 seconds', '1 minute')`
+		join     = `INSERT INTO sink SELECT p.v, q.v AS w, p.k FROM sa p JOIN sa q ON p.k = q.k AND p.id <=> q.id AND q.t BETWEEN p.t + INTERVAL 2 SECONDS AND p.t + INTERVAL 9 SECONDS`
+		views    = `WITH p AS (SELECT sum(v) AS s FROM sa WHERE v < 9), q AS (SELECT sum(v) AS s FROM sa) INSERT INTO sink TABLE p UNION ALL TABLE q`
+		pairs    = `INSERT INTO sink SELECT sum(p.v) AS s FROM sa p JOIN sa q ON q.t BETWEEN p.t + INTERVAL 1 SECOND AND p.t + INTERVAL 9 SECONDS`
+	)
+	edit := func(script string, changes ...string) string { return strings.NewReplacer(changes...).Replace(script) }
+	for name, c := range map[string]struct {
+		before, after string
+		set           [2]string // a variable
+		refusal       string    // some of it, unless the edit is safe
+		sink, other   string    // rows, once any refusal is overruled
+	}{
+		"reformatted": {after: "-- again\ninsert into SINK select MIN(e.V) lo,\n max((v)) hi from SA e group by window(t, interval 60 seconds), id, k", sink: kept},
+		"renamed":     {after: edit(totals, "AS lo", "AS least"), sink: `{"least":2,"hi":9}`},
+		"reordered":   {after: edit(totals, "min(v) AS lo, max(v) AS hi", "max(v) AS hi, min(v) AS lo"), sink: `{"hi":9,"lo":2}`},
+		"filtered":    {after: edit(totals, "GROUP", "WHERE x IS NULL GROUP") + " HAVING max(v) > 3", sink: kept},
+		"through a view": {after: `CREATE VIEW w AS SELECT k AS p, id AS q, v AS c, t FROM sa;
+			INSERT INTO sink SELECT min(c) lo, max(c) hi FROM w GROUP BY p, q, window(t, '1 minute')`, sink: kept},
+		"another delay":      {set: [2]string{"DELAY", "30"}, sink: kept},
+		"another sink":       {after: edit(totals, "sink", "other"), other: kept},
+		"a second sink":      {after: edit(totals, "sink", "other") + ";" + totals, sink: kept, other: kept},
+		"a new operator":     {after: totals + "; INSERT INTO other SELECT DISTINCT v FROM sa", sink: kept, other: `{"v":5}`},
+		"an operator less":   {before: totals + "; INSERT INTO other SELECT DISTINCT v FROM sa", after: totals, sink: kept},
+		"an operator above":  {after: edit(totals, "AS hi", "AS hi, rank() OVER (PARTITION BY window ORDER BY max(v)) AS r"), sink: `{"lo":2,"hi":9,"r":1}`},
+		"a look-alike more":  {after: totals + filtered, sink: kept, other: `{"hi":5}`},
+		"a look-alike less":  {before: totals + filtered, after: totals, sink: kept},
+		"the other one less": {before: totals + filtered, after: edit(filtered, "v < 9", "v < 5"), other: `{"hi":2}`},
+		"one state made two": {
+			before: totals + edit(filtered, "max(v) AS hi", "min(v) AS lo, max(v) AS hi", "WHERE v < 9", ""), after: totals + filtered,
+			refusal: "has become", sink: `{"lo":5,"hi":5}`, other: `{"hi":5}`,
+		},
+		"look-alikes swapped":  {before: views, after: edit(views, "TABLE p", "TABLE q", "TABLE q", "SELECT -s FROM p"), sink: `{"s":16} {"s":-7}`},
+		"an aggregate less":    {after: edit(totals, "min(v) AS lo, ", ""), sink: `{"hi":9}`},
+		"an aggregate more":    {after: edit(totals, "AS lo", "AS lo, count(*) AS n"), refusal: "no history for count(", sink: `{"lo":2,"n":1,"hi":9}`},
+		"one more in sessions": {before: sessions, after: edit(sessions, "min(v) AS lo", "avg(v) AS n"), refusal: "no history for avg(", sink: `{"n":5.0,"hi":9}`},
+		"one less in panes":    {before: sliding, after: edit(sliding, ", max(v) AS hi", ""), sink: `{"lo":2} {"lo":2}`},
+		"another argument":     {after: edit(totals, "max(v)", "max(v + 1)"), refusal: "no history for max((a.v: INT + 1", sink: `{"lo":2,"hi":6}`},
+		"other keys":           {after: edit(totals, "k, id", "k"), refusal: "has become", sink: `{"lo":5,"hi":5}`},
+		"another window":       {after: edit(totals, "1 minute", "2 minutes"), refusal: "windows of 2m0s", sink: `{"lo":5,"hi":5}`},
+		"a variable in a key": {
+			before: edit(totals, "k, id", "k || '${TAG}'"), set: [2]string{"TAG", "new"}, refusal: "has become", sink: `{"lo":5,"hi":5}`,
+		},
+		"a variable in a measure": {
+			before: edit(totals, "max(v)", "max(v) FILTER (WHERE k <> '${TAG}')"), set: [2]string{"TAG", "new"}, refusal: "no history", sink: `{"lo":2,"hi":5}`,
+		},
+		"a variable in a filter": {before: edit(totals, "GROUP", "WHERE k <> '${TAG}' GROUP"), set: [2]string{"TAG", "new"}, sink: kept},
+		"a variable in options":  {set: [2]string{"URL", "elsewhere"}, sink: kept},
+		"other columns of a key": {before: "INSERT INTO sink SELECT DISTINCT ON (k, id) v FROM sa", after: "INSERT INTO sink SELECT DISTINCT ON (id, k) t, x FROM sa"},
+		"a join rearranged": {before: join, sink: `{"k":"k","w":5,"v":2}`, after: `INSERT INTO sink SELECT l.k, r.v AS w, l.v FROM sa l, sa r
+			WHERE r.id <=> l.id AND r.k = l.k AND l.x IS NULL AND r.t - l.t BETWEEN INTERVAL 2 SECONDS AND INTERVAL 9 SECONDS`},
+		"a join's columns":    {before: join, after: edit(join, "p.k FROM", "p.x FROM"), refusal: "now needs"},
+		"a join's bound":      {before: join, after: edit(join, "9 SECONDS", "20 SECONDS"), refusal: "2s to 20s"},
+		"a self-join's sides": {before: pairs, after: edit(pairs, "sum(p.v)", "sum(q.v)"), refusal: "no history for sum(the right side's"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, before := newRig(t, 1), cmp.Or(c.before, totals)
+			r.variables["TAG"] = "old"
+			r.feed(before, event(1, "k", 2), event(2, "k", 9))
+			r.take("sink")
+			r.take("other")
+			r.variables[c.set[0]], r.cluster.Partitions = c.set[1], 3
+			r.topics["a"].Append(0, event(3, "k", 5))
+			after := cmp.Or(c.after, before)
+			if c.refusal != "" {
+				if err := r.try(after, stream.Drained); err == nil || !strings.Contains(err.Error(), c.refusal) {
+					t.Fatalf("got %v, want a refusal with %q", err, c.refusal)
+				}
+				r.options.AcceptChanges = true
+			}
+			r.run(after, stream.Drained)
+			r.expect("sink", strings.Fields(c.sink)...)
+			r.expect("other", strings.Fields(c.other)...)
+		})
+	}
+}
+
+func TestInferredColumnsLastAsLongAsTheCheckpoint(t *testing.T) {
+	const script = "INSERT INTO sink SELECT * FROM STREAM loose; INSERT INTO other SELECT DISTINCT n FROM STREAM loose"
+	r := newRig(t, 1)
+	r.topics["loose"].Append(0, "{\"n\":1,\"a `b\":[{\"c:\":1.5}]}")
+	r.feed(script)
+	r.topics["loose"].Append(0, `{"n":2,"more":true}`, `{"n":"three"}`)
+	r.feed(script)
+	r.feed(script)
+	r.expect("sink", "{\"a `b\":[{\"c:\":1.5}],\"n\":1}", "{\"a `b\":null,\"n\":2}")
+	r.expectRejected("malformed")
+	r.expectOwn("SELECT sum(n) AS n FROM streamd.state_1", "n", "3")
+}
