@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -91,6 +92,10 @@ func (a *app) program(s spec, config sql.Config) stream.Program {
 func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options stream.Options, monitor *service.Monitor) (err error) {
 	if options.Checkpoint, err = storage.Open(s.Checkpoint); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// State and shuffles hold no pointers, so collecting often costs little, and saves much memory.
+		debug.SetGCPercent(30)
 	}
 	stdout := io.Discard
 	if monitor != nil {

@@ -70,7 +70,7 @@ func (p *pool) close() (err error) {
 }
 
 // drive calls job as the driver, once the workers are there that ctx may wait for.
-func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error) error {
+func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error, options ...rdd.Option) error {
 	cores := runtime.GOMAXPROCS(0)
 	s.Partitions = cmp.Or(p.partitions, min(state.Groups, max(cores, p.workers, cores*(p.minWorkers-p.workers))))
 	tasks := scheduler.New()
@@ -78,7 +78,7 @@ func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error) 
 		tasks = scheduler.NewLocal(cores)
 	}
 	tasks.SetMemory(p.memory)
-	rc := rdd.OnDriver(tasks, s.Partitions, rdd.WithCheckpoints(s.Checkpoint))
+	rc := rdd.OnDriver(tasks, s.Partitions, append(options, rdd.WithCheckpoints(s.Checkpoint))...)
 	if p.node != nil {
 		driver := p.node.Drive(tasks, specs.Encode(s))
 		defer driver.Close()
@@ -90,7 +90,7 @@ func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error) 
 }
 
 // driveOne runs a process's only job.
-func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error) error {
+func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error, options ...rdd.Option) error {
 	p, err := a.openPool(ctx, f, s.Checkpoint)
 	if err != nil {
 		return err
@@ -98,6 +98,6 @@ func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*r
 	if p.node != nil {
 		ctx = p.children.starting
 	}
-	err = p.drive(ctx, s, func(rc *rdd.Context) error { return cmp.Or(job(rc), rc.Close()) })
+	err = p.drive(ctx, s, func(rc *rdd.Context) error { return cmp.Or(job(rc), rc.Close()) }, options...)
 	return cmp.Or(err, p.close())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/stream"
@@ -58,6 +59,7 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 	flags.BoolVar(&f.KeepGoing, "keep-going", false, "go on even if 1,000 records in a row cannot be used")
 	flags.BoolVar(&f.ShareSink, "share-sink", false, "let a new checkpoint write to a sink that has another pipeline's output")
 	flags.BoolVar(&f.AcceptChanges, "accept-changes", false, "go on although an edit loses state or lacks history, or a replay differs from its first run")
+	record := flags.String("record", "", "write the log of a batch job to this `file`, for replay")
 	profile := flags.String("cpu-profile", "", "write the driver's CPU profile to this `file`")
 
 	return func(ctx context.Context, operands []string) error {
@@ -81,7 +83,13 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 			return usagef("--dry-run is for pipelines, and %s is a batch job", s.Job)
 		}
 		s.Settings = Settings(pipeline.set)
-		return a.driveOne(ctx, f.cluster, s, func(rc *rdd.Context) error { return a.runBatch(ctx, rc, s) })
+		job := func(rc *rdd.Context) error { return a.runBatch(ctx, rc, s) }
+		if *record == "" {
+			return a.driveOne(ctx, f.cluster, s, job)
+		}
+		log := recording{Job: s.Job, Settings: s.Settings}
+		err = a.driveOne(ctx, f.cluster, s, job, rdd.WithTape(&log.Tape))
+		return errors.Join(err, os.WriteFile(*record, storage.Seal(nil, recordings.Encode(log)), 0o600))
 	}
 }
 

@@ -90,7 +90,7 @@ func TestLostCheckpointDoesNotWriteEverythingTwice(t *testing.T) {
 }
 
 // freeAddress returns a loopback address that nothing listens on.
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -42,7 +42,7 @@ const patience = 2 * time.Minute
 
 // process is a running binary. Its log is what it and its children write to stderr.
 type process struct {
-	t      *testing.T
+	t      testing.TB
 	cmd    *exec.Cmd
 	stdout *lines
 	log    *lines
@@ -56,7 +56,7 @@ type lines struct {
 	changed chan struct{}
 }
 
-func collect(t *testing.T) (*lines, *os.File) {
+func collect(t testing.TB) (*lines, *os.File) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
@@ -109,7 +109,7 @@ func (l *lines) find(pattern string) (found []string) {
 	return found
 }
 
-func start(t *testing.T, dir, binary string, args ...string) *process {
+func start(t testing.TB, dir, binary string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(filepath.Join(binaries, binary), args...)}
 	var stdout, stderr *os.File
@@ -190,7 +190,7 @@ func (p *process) fail(status int, words ...string) {
 }
 
 // folder returns a new folder with files, given as name and contents in turn.
-func folder(t *testing.T, files ...string) string {
+func folder(t testing.TB, files ...string) string {
 	dir := t.TempDir()
 	for i := 0; i < len(files); i += 2 {
 		write(t, filepath.Join(dir, files[i]), files[i+1])
@@ -198,7 +198,7 @@ func folder(t *testing.T, files ...string) string {
 	return dir
 }
 
-func write(t *testing.T, path, contents string) {
+func write(t testing.TB, path, contents string) {
 	t.Helper()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(contents), 0o644)); err != nil {
 		t.Fatal(err)
@@ -206,7 +206,7 @@ func write(t *testing.T, path, contents string) {
 }
 
 // read returns the contents of the files that match a pattern, in the order of their names.
-func read(t *testing.T, pattern string) string {
+func read(t testing.TB, pattern string) string {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
 	contents := make([][]byte, len(paths))

@@ -32,13 +32,13 @@ type server struct {
 	client *http.Client
 }
 
-func listening(t *testing.T, dir string, args ...string) server {
+func listening(t testing.TB, dir string, args ...string) server {
 	p := start(t, dir, "streamd", append(args, "-v", "--http", "127.0.0.1:0")...)
 	p.await("msg=serving", 1)
 	return server{p, p.log.find(`msg=serving url=(\S+)`)[0], http.DefaultClient}
 }
 
-func serve(t *testing.T, dir string, flags ...string) server {
+func serve(t testing.TB, dir string, flags ...string) server {
 	s := listening(t, dir, append([]string{"serve", "--allow-path", "data"}, flags...)...)
 	s.eventually("/readyz", "ok")
 	return s

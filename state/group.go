@@ -32,6 +32,7 @@ func RangeOf(partition, partitions int) Range {
 // Group is the entries of one key group.
 type Group struct {
 	buckets          []int64 // of the tables, apart so that a search touches few of them
+	whole            bool    // all of it has been warmed, in this batch
 	warmed           byte
 	tables           []*table // by rising bucket
 	version          int64    // the last whose changes it has

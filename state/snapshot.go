@@ -49,7 +49,7 @@ func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func
 // Beyond these, layers are merged: all of them once they are this many times the
 // live data, and all but the first once there are so many.
 const (
-	maxStoredPerLive = 3
+	maxStoredPerLive = 4
 	slackBytes       = 1 << 20
 	maxLayers        = 32
 )

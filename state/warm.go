@@ -1,17 +1,38 @@
 package state
 
-import "github.com/streamd/streamd/shuffle"
+import (
+	"unsafe"
+
+	"github.com/streamd/streamd/shuffle"
+)
 
 // A lookup in a large table misses the processor's cache four times, each miss waiting for the
 // one before. Warming makes the same reads for many keys a step at a time, so that they overlap.
 const (
 	warmedAtOnce = 64
 	leastWarmed  = 256 // keys in a table
+	// A group that fits in the cache is simply read through, if its changes are this share of it.
+	cacheBytes, denseShare = 1 << 20, 32
 )
+
+// sweep reads a byte of each cache line.
+func sweep[T any](s []T) (sum byte) {
+	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
+	for i := 0; i < len(bytes); i += 64 {
+		sum += bytes[i]
+	}
+	return sum
+}
 
 // Warm readies the group for looking up, or putting, the entries of a frame.
 func (g *Group) Warm(frame []byte) {
-	if g.size.Keys < leastWarmed {
+	if g.size.Keys < leastWarmed || g.whole {
+		return
+	}
+	if g.whole = g.memory < min(cacheBytes, denseShare*int64(len(frame))); g.whole {
+		for _, t := range g.tables {
+			g.warmed += sweep(t.keys.slots) + sweep(t.keys.ends) + sweep(t.keys.keys) + sweep(t.spans) + sweep(t.values)
+		}
 		return
 	}
 	var t *table

@@ -15,7 +15,8 @@ export function table(headings, rows, ifEmpty) {
   return html("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
 }
 
-export const colour = (n) => `hsl(${(217 + n * 137) % 360} 62% 52%)`;
+// Red is kept for what is wrong.
+export const colour = (n) => `hsl(${30 + ((187 + n * 103) % 270)} 62% 48%)`;
 
 // chart draws series of [second, value] pairs, and a limit if there is one.
 export function chart(series, format, limit = 0) {

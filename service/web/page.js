@@ -10,7 +10,7 @@ const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 function bytes(n) {
   const power = Math.min(4, Math.floor(Math.log2(n || 1) / 10));
-  return `${+(n / 1024 ** power).toPrecision(3)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  return `${+(n / 1024 ** power).toPrecision(3)}\u00a0${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 async function get(path) {
@@ -67,7 +67,7 @@ function showPipeline(s, rejected) {
   show("waits", ...(s.waits ?? []).flatMap((w) => [html("p", { class: "quiet" }, w.operator), html("p", {}, w.reason)]));
   list("partitions", s.partitions, ["Source", "Partition", "Event time (UTC)", "Behind"],
     (p) => [p.source, p.name, time(p.event_time), count(p.lag) + (p.blocked ? ", and blocked" : "")], "No source is being read.");
-  list("results", s.results?.slice(-8).reverse(), ["Batch", "Output", "Row"], (r) => [count(r.batch), r.output, code(r.row)], "Nothing has been written yet.");
+  list("results", s.results?.slice(-6).reverse(), ["Batch", "Output", "Row"], (r) => [count(r.batch), r.output, code(r.row)], "Nothing has been written yet.");
   list("states", s.states, ["Operator", "Keys", "Size"], (o) => [o.operator, count(o.keys), bytes(o.bytes)], "No operator has state.");
   list("memory", s.memory ? [s.memory] : [], ["Driver's budget", "State and caches", "Shuffles"],
     (m) => [bytes(m.limit), bytes(m.state_and_caches), bytes(m.shuffles)], "");
