@@ -85,7 +85,9 @@ func (c *column) tryWords(v *record.Vector) bool {
 	if values.size()+sizeOf(words) >= len(v.Data) {
 		return false
 	}
-	c.values, c.words = values, words.Clone()
+	words.Data = append(words.Data, make([]byte, len(chunk{}))...) // so that a chunk can be read at any word
+	c.values, c.words = values, words
+	words.Data, words.Offsets = slices.Clone(words.Data), slices.Clone(words.Offsets)
 	return true
 }
 
@@ -125,9 +127,7 @@ func (c *column) expand(v *record.Vector, values []int64) []int64 {
 			v.Wide[i].Hi = high
 		}
 	case c.words != nil:
-		for _, code := range values {
-			v.AppendBytes(c.words.Bytes(int(code)))
-		}
+		c.spell(v, values)
 	default:
 		end := int32(0)
 		for _, length := range values {
@@ -137,6 +137,30 @@ func (c *column) expand(v *record.Vector, values []int64) []int64 {
 		v.Data = append(v.Data, c.data...)
 	}
 	return values
+}
+
+// chunk is moved in one instruction, where a copy of just a word's bytes would be a call.
+type chunk = [16]byte
+
+// spell fills an empty vector with words.
+func (c *column) spell(v *record.Vector, codes []int64) {
+	words, starts, end := c.words.Data, c.words.Offsets, int32(0)
+	v.Offsets = slices.Grow(v.Offsets, len(codes))[:len(codes)+1]
+	ends := v.Offsets[1:]
+	for i, code := range codes {
+		end += starts[code+1] - starts[code]
+		ends[i] = end
+	}
+	data, at := slices.Grow(v.Data, int(end)+len(chunk{}))[:int(end)+len(chunk{})], int32(0)
+	for i, code := range codes {
+		if word := words[starts[code]:]; ends[i]-at <= int32(len(chunk{})) {
+			*(*chunk)(data[at:]) = chunk(word)
+		} else {
+			copy(data[at:ends[i]], word)
+		}
+		at = ends[i]
+	}
+	v.Data = data[:end]
 }
 
 func (c *column) size() int {

@@ -5,13 +5,11 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/keys"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/state"
 )
 
 // hashJoin holds the right side of a join in a table, and looks up each row of the left.
@@ -49,26 +47,16 @@ type keyer struct {
 	*computer
 	encoded *record.Vector
 	values  []*record.Vector
-	asIs    bool // the key is one string, and is not encoded; whoever uses it must look for nulls
 }
 
 func newKeyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
 	return &keyer{computer: newComputer(exprs, input, env), encoded: record.NewVector(record.Type{Kind: record.Binary})}
 }
 
-func (j *hashJoin) keyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
-	k := newKeyer(exprs, input, env)
-	k.asIs = len(exprs) == 1 && exprs[0].Type().Layout() == record.InBytes && !j.nullsMatch[0]
-	return k
-}
-
 // keys returns the rows of b that have a key, and a binary vector of those.
 func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err error) {
 	if b, k.values, err = k.compute(b); err != nil {
 		return nil, nil, err
-	}
-	if k.asIs {
-		return b, k.values[0], nil
 	}
 	keys.Encode(k.encoded, k.values, b.Len)
 	return b, k.encoded, nil
@@ -77,12 +65,12 @@ func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err er
 // joinTable is the right side of a join. Once built it is only read, by any number of tasks.
 type joinTable struct {
 	rows  *record.Batch // and one more, all null, for what has no match
-	index state.Index
-	first []int32 // for each key, its first row
+	keys  keys.Numbers
+	first []int32 // for each key, its first row, or -1
 	next  []int32 // for each row, the next with its key, or -1
 }
 
-// maxJoinKeys is within what a state.Index holds.
+// maxJoinKeys is within what a keys.Numbers holds.
 const maxJoinKeys = 16_000_000
 
 var errManyKeys = errors.New("one partition of a join's right side has more than the limit of 16 million keys; use more partitions, or put the smaller table on the right")
@@ -91,25 +79,23 @@ func (t *joinTable) nullRow() int32 { return int32(len(t.next)) }
 
 func (j *hashJoin) build(right partition) (*joinTable, error) {
 	columns := j.Right.Columns()
-	t, k := &joinTable{rows: record.NewBatch(expr.Schema(columns))}, j.keyer(j.rightKeys, columns, expr.Env{})
+	t, c := &joinTable{rows: record.NewBatch(expr.Schema(columns))}, newComputer(j.rightKeys, columns, expr.Env{})
 	var last []int32
+	var cursor keys.Cursor
 	err := right.Each(func(b *record.Batch) error {
-		b, encoded, err := k.keys(b)
+		b, key, err := c.compute(b)
 		if err != nil {
 			return err
 		}
-		if t.index.Len()+b.Len > maxJoinKeys {
+		if len(t.first)+b.Len > maxJoinKeys {
 			return errManyKeys
 		}
-		for i := range b.Len {
-			row, key := t.nullRow(), encoded.Bytes(i)
-			if t.next = append(t.next, -1); j.matchesNothing(k.values, i) {
-				continue
-			}
-			if id, added := t.index.Intern(shuffle.Hash(key), key); added {
-				t.first, last = append(t.first, row), append(last, row)
-			} else {
+		for i, id := range t.keys.Add(&cursor, key, b.Len) {
+			row := t.nullRow()
+			if t.next = append(t.next, -1); int(id) < len(t.first) {
 				t.next[last[id]], last[id] = row, row
+			} else if t.first, last = append(t.first, row), append(last, row); j.matchesNothing(key, i) {
+				t.first[id] = -1
 			}
 		}
 		return appendRange(t.rows, b, 0, b.Len)
@@ -134,7 +120,7 @@ func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push
 
 func (j *hashJoin) prober(table *joinTable, env expr.Env, next push) *prober {
 	l, r := j.Left.Columns(), j.Right.Columns()
-	p := &prober{hashJoin: j, table: table, next: next, left: j.keyer(j.leftKeys, l, env)}
+	p := &prober{hashJoin: j, table: table, next: next, left: newComputer(j.leftKeys, l, env)}
 	switch j.Kind {
 	case syntax.Semi, syntax.Anti, plan.Mark:
 		p.out, p.marks = newPicker(j.Columns(), l, []*expr.Column{j.Matched}), []*record.Vector{record.NewVector(expr.True.Type())}
@@ -161,8 +147,10 @@ func (p *prober) run(left partition) error {
 type prober struct {
 	*hashJoin
 	table *joinTable
-	left  *keyer
+	left  *computer
 	next  push
+
+	cursor keys.Cursor
 
 	candidates *picker
 	test       *expr.Evaluator
@@ -188,23 +176,28 @@ const (
 var errManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
 func (p *prober) probe(b *record.Batch) error {
-	b, encoded, err := p.left.keys(b)
+	b, key, err := p.left.compute(b)
 	if err != nil {
 		return err
 	}
 	p.outcomes = append(p.outcomes[:0], make([]outcome, b.Len)...)
 	t, onlyWhether := p.table, p.marks != nil
+	firsts := t.keys.Find(&p.cursor, key, b.Len)
+	for row, id := range firsts { // by itself, so that the misses of the cache overlap
+		if firsts[row] = -1; id >= 0 && int(id) < len(t.first) {
+			firsts[row] = t.first[id]
+		}
+	}
+	unique := len(t.first) == len(t.next) // which saves reading next
 	for row := range int32(b.Len) {
-		key := encoded.Bytes(int(row))
-		id := t.index.Find(shuffle.Hash(key), key)
-		if id < 0 || encoded.IsNull(int(row)) {
+		if firsts[row] < 0 {
 			continue
 		}
 		if onlyWhether && p.test == nil {
 			p.outcomes[row] = matched
 			continue
 		}
-		for other := t.first[id]; other >= 0; other = t.next[other] {
+		for other := firsts[row]; other >= 0; other = t.next[other] {
 			if len(p.lefts) == 2*record.BatchRows {
 				if err := p.settle(b); err != nil {
 					return err
@@ -214,6 +207,9 @@ func (p *prober) probe(b *record.Batch) error {
 				}
 			}
 			p.lefts, p.rights = append(p.lefts, row), append(p.rights, other)
+			if unique {
+				break
+			}
 		}
 	}
 	if err := p.settle(b); err != nil {

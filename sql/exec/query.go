@@ -99,10 +99,13 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 	switch n := n.(type) {
 	case *plan.Aggregate:
 		if !n.IsGlobal() {
-			return newAggregation(n).Batch(in, q.partitions)
+			return q.group(n, in)
 		}
 		return q.transform(newAggregation(n).Batch(in, 1), name, orEmptyGroup(n))
 	case *plan.Over:
+		if n.Top > 0 {
+			in = q.transform(in, name, contenders(n).task)
+		}
 		return q.transform(q.exchange(in, n.Input, expr.Of(n.Partition)), name, overTask(n))
 	case *plan.Sort:
 		if n.Top < plan.Unlimited && in.Partitions() > 1 {
@@ -120,12 +123,26 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 }
 
 func (q *Query) scan(ctx context.Context, n *plan.Scan) (*Rows, error) {
+	if n.Table.Rows != nil {
+		return scanned(n, n.Table.Rows.In(q.rc)), nil
+	}
 	source, err := n.Table.Source()
 	if err != nil {
 		return nil, err
 	}
 	q.sources = append(q.sources, source)
 	return stream.Scan(ctx, q.rc, n.Table.Name, source, expr.Schema(n.Out))
+}
+
+// scanned returns the columns that a scan wants of batches that have all its table's.
+func scanned(n *plan.Scan, all *Rows) *Rows {
+	var at []int32
+	for _, c := range n.Out {
+		at = append(at, int32(n.Table.Columns.Index(c.Name)))
+	}
+	return rdd.Map(all, func(b *record.Batch) *record.Batch {
+		return &record.Batch{Len: b.Len, Columns: record.Gather(nil, b.Columns, at), Origin: b.Origin}
+	})
 }
 
 func valuesTask(n *plan.Values) task {

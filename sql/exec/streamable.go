@@ -57,7 +57,7 @@ func (d *declarer) output(o Output) stage {
 func (d *declarer) stage(n plan.Node, want demand) (s stage) {
 	switch n := n.(type) {
 	case *plan.Scan:
-		s.declare = func() *flow { return stream.Read(d.pipeline, input(n)) }
+		s = d.scan(n)
 	case *plan.Watermark:
 		checkWatermark(n)
 		s.clocks, s.declare = clocks{n.Time: {of: n.Time}}, func() *flow { return d.watermark(n) }

@@ -17,6 +17,7 @@ var rules = []func(plan.Node) plan.Node{
 	pushFilters,
 	everywhere(mergeProjections),
 	everywhere(sortOnlyTop),
+	everywhere(groupDistinctValues),
 	pruneColumns, // last, since the others ignore plan.Keep
 }
 

@@ -1,0 +1,91 @@
+package sql
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/function"
+)
+
+// Define makes f a scalar function of all the SQL that this process runs. Call it before
+// cli.Main, or from init, so that workers have it too. It panics if the name is taken or a
+// type has no column type.
+//
+// A is the one argument, or a struct with a field for each, and [record.Mapping] gives
+// their types. A null is a nil pointer; where the argument is no pointer, f is not
+// called and the result is null. An error or a panic fails the row, as a bad cast does.
+//
+// Tasks call f concurrently, again after a failure, and also for rows whose result is not
+// needed. So it must give the same result for the same argument, and change nothing.
+func Define[A, R any](name string, f func(A) (R, error)) {
+	if err := define(name, f); err != nil {
+		panic(fmt.Errorf("sql.Define(%q): %w", name, err))
+	}
+}
+
+// result keeps a struct whole, where a mapping would make a column of each field.
+type result[R any] struct{ Result R }
+
+type goFunction[A, R any] struct {
+	f        func(A) (R, error)
+	args     *record.Mapping[A]
+	results  *record.Mapping[result[R]]
+	required []int // the arguments that are not pointers
+}
+
+func define[A, R any](name string, f func(A) (R, error)) (err error) {
+	g := &goFunction[A, R]{f: f}
+	if g.args, err = readable[A](); err != nil {
+		return err
+	}
+	if g.results, err = record.MappingOf[result[R]](); err != nil {
+		return err
+	}
+	zero := record.NewBatch(g.args.Schema())
+	if err := g.args.Fill(zero, make([]A, 1)); err != nil {
+		return err
+	}
+	for i, v := range zero.Columns {
+		if !v.IsNull(0) {
+			g.required = append(g.required, i)
+		}
+	}
+	return function.Define(name, g.args.Schema(), signed(g.results.Schema())[0].Type, g.kernel)
+}
+
+func (g *goFunction[A, R]) kernel(f *expr.Frame) {
+	s := expr.State[struct {
+		args   []A
+		result [1]result[R]
+		row    *record.Batch
+	}](f)
+	if s.row == nil {
+		s.row = record.NewBatch(g.results.Schema())
+	}
+	s.args = g.args.Rows(s.args[:0], &record.Batch{Len: f.N, Columns: f.Args})
+	f.EachRow(func(f *expr.Frame, row int) (err error) {
+		if slices.ContainsFunc(g.required, func(arg int) bool { return f.Args[arg].IsNull(row) }) {
+			f.Out.AppendNull()
+			return nil
+		}
+		if s.result[0].Result, err = g.call(s.args[row]); err == nil {
+			err = g.results.Fill(s.row, s.result[:])
+		}
+		if err == nil {
+			f.Out.AppendRange(s.row.Columns[0], 0, 1)
+		}
+		return err
+	})
+}
+
+// call survives a panic, since the row may be one that the query guards the function against.
+func (g *goFunction[A, R]) call(arg A) (_ R, err error) {
+	defer func() {
+		if caught := recover(); caught != nil {
+			err = fmt.Errorf("panic: %v", caught)
+		}
+	}()
+	return g.f(arg)
+}

@@ -1,0 +1,219 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/exec"
+	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream"
+)
+
+// FromRDD returns Go values as rows, with the columns that [record.Mapping] describes.
+func FromRDD[T any](s *Session, values *rdd.RDD[T]) DataFrame {
+	mapping, err := record.MappingOf[T]()
+	if err != nil {
+		return DataFrame{session: s, err: err}
+	}
+	s.rdds++
+	all := signed(mapping.Schema())
+	rows := rdd.Transform(values, "rows", func(_ *rdd.Task, in rdd.Partition[T], emit rdd.Emit[*record.Batch]) error {
+		b := record.NewBatch(all)
+		return in(func(values []T) error {
+			for chunk := range slices.Chunk(values, record.BatchRows) {
+				if err := mapping.Fill(b, chunk); err != nil {
+					return err
+				}
+				if err := emit.One(b); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	return s.frameOf(&plan.Table{Name: fmt.Sprint("rdd", s.rdds), Columns: all, Rows: rows})
+}
+
+// frameOf reads a table that is not in the session's catalog.
+func (s *Session) frameOf(t *plan.Table) DataFrame {
+	t.Source = func() (stream.Source, error) {
+		return nil, fmt.Errorf("%s comes from Go, and takes no WATERMARK; read it with stream.FromTimed", t.Name)
+	}
+	return DataFrame{session: s}.bind(only{t}, syntax.Script{File: t.Name}, func() syntax.Relation {
+		return &syntax.Table{Ident: syntax.Ident{Name: t.Name}, Stream: t.Flow != nil}
+	})
+}
+
+// only is a catalog of one table.
+type only struct{ table *plan.Table }
+
+func (o only) Find(string) (*plan.Table, syntax.Relation, error) { return o.table, nil, nil }
+func (only) Names() []string                                     { return nil }
+
+// ToRDD returns the rows as Go values. Each field of T takes the column of its name, converted
+// as by INSERT; any other T takes the only column. It computes the sides of joins as far as it
+// must to learn whether they are small. The RDD can be used until the session is closed.
+func ToRDD[T any](ctx context.Context, d DataFrame) (*rdd.RDD[T], error) {
+	mapping, n, err := batchOf[T](d)
+	if err != nil {
+		return nil, err
+	}
+	q, err := exec.NewQuery(d.session.rc)
+	if err != nil {
+		return nil, err
+	}
+	d.session.lent = append(d.session.lent, q)
+	rows, err := q.Build(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	return rdd.Transform(rows, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[T]) error {
+		var values []T
+		return in.Each(func(b *record.Batch) error {
+			values = mapping.Rows(values[:0], b)
+			return emit(values)
+		})
+	}), nil
+}
+
+// Collect runs the query and gives every process its rows, in order, converted as by [ToRDD].
+func Collect[T any](ctx context.Context, d DataFrame) (values []T, err error) {
+	mapping, n, err := batchOf[T](d)
+	if err != nil {
+		return nil, err
+	}
+	err = d.session.execute(func(q *exec.Query) error {
+		return q.Each(ctx, n, func(b *record.Batch) error { values = mapping.Rows(values, b); return nil })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+func batchOf[T any](d DataFrame) (*record.Mapping[T], plan.Node, error) {
+	mapping, n, err := conform[T](d)
+	if err == nil {
+		n, err = d.session.prepare(0, n)
+	}
+	return mapping, n, err
+}
+
+// conform returns the frame's plan with the columns of T.
+func conform[T any](d DataFrame) (*record.Mapping[T], plan.Node, error) {
+	if d.err != nil {
+		return nil, nil, d.err
+	}
+	mapping, err := readable[T]()
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &plan.Project{Input: d.plan, Out: expr.NewColumns(mapping.Schema())}
+	for _, field := range p.Out {
+		e, err := columnFor(field, d.plan.Columns(), len(p.Out) == 1)
+		if err != nil {
+			return nil, nil, fmt.Errorf("reading rows as %v: %w", reflect.TypeFor[T](), err)
+		}
+		p.Exprs = append(p.Exprs, e)
+	}
+	return mapping, p, nil
+}
+
+func columnFor(field *expr.Column, columns []*expr.Column, alone bool) (expr.Expr, error) {
+	given := expr.Schema(columns)
+	at := given.Index(field.Name)
+	switch {
+	case alone && field.Name == "value" && len(columns) == 1:
+		at = 0
+	case at < 0:
+		return nil, fmt.Errorf("there is no column %q%s", field.Name, suggest.Hint(field.Name, given.Names()))
+	case given[at+1:].Index(field.Name) >= 0 || given[:at].Index(field.Name) >= 0:
+		return nil, fmt.Errorf("two columns are named %q", field.Name)
+	}
+	from := columns[at]
+	if !function.Assignable(from.T, field.T) {
+		return nil, fmt.Errorf("column %q is %s, which cannot become %s", from.Name, from.T, field.T)
+	}
+	if !inOrder(from.T, field.T) {
+		return nil, fmt.Errorf("column %q is %s, whose fields are in another order than those of %s", from.Name, from.T, field.T)
+	}
+	return function.Coerce(from, field.T)
+}
+
+// inOrder reports whether a cast, which matches the fields of structs by position, would keep their names.
+func inOrder(from, to record.Type) bool {
+	for i, f := range to.Fields[:min(len(from.Fields), len(to.Fields))] {
+		if at := from.Fields.Index(f.Name); at >= 0 && at != i || !inOrder(from.Fields[i].Type, f.Type) {
+			return false
+		}
+	}
+	return true
+}
+
+// readable returns the mapping of a type that can hold whatever SQL puts in its columns.
+func readable[T any]() (*record.Mapping[T], error) {
+	mapping, err := record.MappingOf[T]()
+	if err == nil && hasUnsigned(mapping.Schema()) {
+		return nil, fmt.Errorf("%v has an unsigned integer, which SQL does not; use a signed one", reflect.TypeFor[T]())
+	}
+	return mapping, err
+}
+
+func hasUnsigned(s record.Schema) bool {
+	return slices.ContainsFunc(s, func(f record.Field) bool { return f.Type.Unsigned != 0 || hasUnsigned(f.Type.Fields) })
+}
+
+// signed returns columns that have forgotten which of them came from unsigned integers.
+func signed(s record.Schema) record.Schema {
+	s = slices.Clone(s)
+	for i := range s {
+		s[i].Type.Unsigned, s[i].Type.Fields = 0, signed(s[i].Type.Fields)
+	}
+	return s
+}
+
+// SessionOf returns a session for declaring a pipeline, whose DataFrames may be streams.
+func SessionOf(p *stream.Pipeline, cfg Config) *Session {
+	s := NewSession(p.Context(), cfg)
+	s.catalog.pipeline = p
+	return s
+}
+
+// FromStream returns a stream of Go values as rows. If they have event times, those are one
+// more column, [stream.EventTimeColumn], which follows the stream's watermark. State that
+// descends from the rows is known to the checkpoint by the name.
+func FromStream[T any](s *Session, name string, values stream.Stream[T]) DataFrame {
+	flow, columns, timed, err := stream.Rows(values)
+	if err != nil {
+		return DataFrame{session: s, err: fmt.Errorf("%s: %w", name, err)}
+	}
+	return s.frameOf(&plan.Table{Name: name, Columns: signed(columns), Flow: flow, Timed: timed})
+}
+
+// ToStream declares a frame that reads a stream, and returns its rows converted as by [ToRDD].
+// They are those that INSERT would write, and have no event times. The name identifies the
+// query's state in the checkpoint, as a sink's does. The session must come from [SessionOf].
+func ToStream[T any](d DataFrame, name string) (stream.Stream[T], error) {
+	mapping, n, err := conform[T](d)
+	if err != nil {
+		return stream.Stream[T]{}, err
+	}
+	p := d.session.catalog.pipeline
+	if p == nil {
+		return stream.Stream[T]{}, errors.New("a stream needs a session from sql.SessionOf")
+	}
+	flow, err := exec.Flow(p, exec.Output{Name: name, Plan: d.session.optimize(n)})
+	if err != nil {
+		return stream.Stream[T]{}, err
+	}
+	return stream.Values(flow, mapping), nil
+}
