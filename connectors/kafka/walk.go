@@ -131,18 +131,16 @@ func (w *walker) take(b batch) (err error) {
 	}
 	at := 0
 	for range count {
-		var length, millis, delta, keyLength, valueLength int64
+		var length, delta, keyLength, valueLength int64
 		length, at = varint(data, at)
 		if length < 0 || length > int64(len(data)-at) {
 			return damage{first, "has a record that overruns it"}
 		}
 		end := at + int(length)
-		millis, at = varint(data, at+1)
+		_, at = varint(data, at+1)
 		delta, at = varint(data, at)
-		keyFrom := at
 		keyLength, at = varint(data, at)
-		keyTo := at + int(min(max(keyLength, 0), length))
-		valueLength, at = varint(data, keyTo)
+		valueLength, at = varint(data, at+int(min(max(keyLength, 0), length)))
 		if at > end || valueLength > int64(end-at) {
 			return damage{first, "has a record whose fields overrun it"}
 		}
@@ -150,7 +148,6 @@ func (w *walker) take(b batch) (err error) {
 		if valueLength >= 0 {
 			value = data[at : at+int(valueLength)]
 		}
-		headersFrom := at + len(value)
 		at = end
 
 		offset := first + delta
@@ -164,7 +161,7 @@ func (w *walker) take(b batch) (err error) {
 			continue
 		}
 		if w.wrapped {
-			w.wrap(b, millis, data[keyFrom:keyTo], data[headersFrom:end], value == nil)
+			w.wrap(b, data[end-int(length):end])
 		}
 		w.values, w.offsets = append(w.values, value), append(w.offsets, offset)
 		if w.bytes += len(value); w.bytes >= runBytes || len(w.values) == record.BatchRows {
@@ -179,7 +176,13 @@ func (w *walker) take(b batch) (err error) {
 	return nil
 }
 
-func (w *walker) wrap(b batch, timeDelta int64, key, headers []byte, tombstone bool) {
+// wrap reads a record again, so that take need keep nothing for it.
+func (w *walker) wrap(b batch, data []byte) {
+	timeDelta, at := varint(data, 1)
+	_, keyFrom := varint(data, at)
+	_, keyTo := sized(data, keyFrom)
+	value, headersFrom := sized(data, keyTo)
+	key, headers, tombstone := data[keyFrom:min(keyTo, len(data))], data[min(headersFrom, len(data)):], value == nil
 	millis, start := b.int64(atFirstTime)+timeDelta, len(w.wrapBytes)
 	if b.attributes()&appendTimeBit != 0 {
 		millis = b.int64(atMaxTime)

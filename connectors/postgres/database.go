@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -127,7 +128,8 @@ func classify(err error) error {
 		// The connection, a deadlock, a shutdown, or a server that has become a standby.
 		return deliver.Passing{Err: err}
 	case hasCode(answer, "22", "23", "54000"): // a value, a constraint, or a size
-		return deliver.Refusal{Err: err}
+		// The message may repeat a value, of any length and with any characters.
+		return deliver.Refusal{Err: fmt.Errorf("the server answered %.300q (SQLSTATE %s)", answer.Message, answer.Code)}
 	}
 	return err
 }

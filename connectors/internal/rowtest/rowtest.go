@@ -3,6 +3,7 @@ package rowtest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -129,13 +130,15 @@ func Commit(t testing.TB, sink stream.Sink, out stream.Output, batch int64, part
 	return sink.Commit(t.Context(), batch, receipts)
 }
 
-// Write is a whole run of one batch.
+// Write is a whole run of one batch, by a new pipeline.
 func Write(t testing.TB, sink stream.Sink, schema record.Schema, partitions ...*record.Batch) error {
 	defer sink.Close()
-	if err := sink.Open(t.Context(), Output(schema), stream.Resume{}); err != nil {
+	out := Output(schema)
+	out.Pipeline = fmt.Sprintf("%016x", rand.Uint64()) // or tests that share a server would fence each other
+	if err := sink.Open(t.Context(), out, stream.Resume{}); err != nil {
 		return err
 	}
-	if err := Commit(t, sink, Output(schema), 1, partitions...); err != nil {
+	if err := Commit(t, sink, out, 1, partitions...); err != nil {
 		return err
 	}
 	return sink.Flush(t.Context())
