@@ -134,8 +134,8 @@ func TestDuplicatesAreForgottenOnlyWithinATime(t *testing.T) {
 func TestOpenWindowsCanBeQueried(t *testing.T) {
 	r := newRig(t, 1)
 	r.feed(`INSERT INTO sink SELECT a.k FROM sa a JOIN names n ON a.k = n.k OR TRUE GROUP BY a.k, n.k, session_window(t, '5 seconds') HAVING sum(v) > 0`)
-	r.expectOwn("DESCRIBE streamd.state_1", "col_name | data_type", "k | STRING", "k_2 | STRING",
-		"session_window | STRUCT<start: TIMESTAMP, end: TIMESTAMP>", "sum(v) | BIGINT")
+	r.expectOwn("DESCRIBE streamd.state_1", "col_name | data_type | comment", "k | string | null", "k_2 | string | null",
+		"session_window | struct<start:timestamp,end:timestamp> | null", "sum(v) | bigint | null")
 	r = newRig(t, 1)
 	r.feed(counts("sink", "'10 seconds', '5 seconds'"), events(6, 7, 12)...)
 	r.expectOwn("SELECT second(window.end) AS e, `count(1)` AS n FROM streamd.state_1 ORDER BY 1", "e | n", "15 | 3", "20 | 1")

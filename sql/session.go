@@ -110,7 +110,7 @@ func (s *Session) run(ctx context.Context, statement syntax.Statement, script sy
 	case *syntax.Describe:
 		return s.describe(statement)
 	case *syntax.ShowTables:
-		return s.showTables(), nil
+		return s.showTables()
 	case *syntax.Cache:
 		return nil, s.cacheTable(ctx, statement)
 	case *syntax.Uncache:
@@ -223,48 +223,14 @@ func (s *Session) explain(ctx context.Context, explain *syntax.Explain) (*Result
 			return err
 		})
 	}
-	result := textResult([]string{"plan"}, [][]string{{drawing}})
-	result.Plan = true
-	return result, err
-}
-
-func (s *Session) describe(describe *syntax.Describe) (*Result, error) {
-	n, err := analyze.Query(describe.Of, s.catalog)
 	if err != nil {
 		return nil, err
 	}
-	var rows [][]string
-	for _, c := range n.Columns() {
-		rows = append(rows, []string{c.Name, c.T.String()})
+	result, err := resultOf([]struct {
+		Plan string `json:"plan"`
+	}{{drawing}})
+	if err == nil {
+		result.Plan = true
 	}
-	return textResult([]string{"col_name", "data_type"}, rows), nil
-}
-
-func (s *Session) showTables() *Result {
-	var rows [][]string
-	for _, name := range s.catalog.Names() {
-		kind := "table"
-		if e := s.catalog.entries[strings.ToLower(name)]; e.view != nil {
-			kind = "view"
-		} else if e.declared != nil {
-			kind = e.declared.connector.Name
-		}
-		rows = append(rows, []string{name, kind, s.cacheStatus(name)})
-	}
-	return textResult([]string{"tableName", "kind", "cached"}, rows)
-}
-
-func textResult(names []string, rows [][]string) *Result {
-	r := new(Result)
-	for _, name := range names {
-		r.Schema = append(r.Schema, record.Field{Name: name, Type: record.Type{Kind: record.String}})
-	}
-	b := record.NewBatch(r.Schema)
-	for _, row := range rows {
-		for i, text := range row {
-			b.Columns[i].AppendBytes([]byte(text))
-		}
-	}
-	b.Len, r.each = len(rows), func(f func(*record.Batch) error) error { return f(b) }
-	return r
+	return result, err
 }

@@ -1,0 +1,72 @@
+package sql
+
+import (
+	"strings"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// describe has Spark's columns.
+func (s *Session) describe(describe *syntax.Describe) (*Result, error) {
+	n, err := analyze.Query(describe.Of, s.catalog)
+	if err != nil {
+		return nil, err
+	}
+	type column struct {
+		Name    string  `json:"col_name"`
+		Type    string  `json:"data_type"`
+		Comment *string `json:"comment"`
+	}
+	var rows []column
+	for _, c := range n.Columns() {
+		rows = append(rows, column{Name: c.Name, Type: sparkName(c.T)})
+	}
+	return resultOf(rows)
+}
+
+// sparkName spells a type as Spark's DESCRIBE does.
+func sparkName(t record.Type) string {
+	if len(t.Fields) == 0 {
+		return strings.ToLower(t.String())
+	}
+	parts := make([]string, len(t.Fields))
+	for i, f := range t.Fields {
+		if parts[i] = sparkName(f.Type); t.Kind == record.Struct {
+			parts[i] = f.Name + ":" + parts[i]
+		}
+	}
+	return strings.ToLower(t.Kind.String()) + "<" + strings.Join(parts, ",") + ">"
+}
+
+// showTables has Spark's columns, and then two more. Every name lasts only as long as its session.
+func (s *Session) showTables() (*Result, error) {
+	type table struct {
+		Namespace string `json:"namespace"`
+		Name      string `json:"tableName"`
+		Temporary bool   `json:"isTemporary"`
+		Kind      string `json:"kind"`
+		Cached    string `json:"cached"`
+	}
+	var rows []table
+	for _, name := range s.catalog.Names() {
+		kind := "table"
+		if e := s.catalog.entries[strings.ToLower(name)]; e.view != nil {
+			kind = "view"
+		} else if e.declared != nil {
+			kind = e.declared.connector.Name
+		}
+		rows = append(rows, table{Name: name, Temporary: true, Kind: kind, Cached: s.cacheStatus(name)})
+	}
+	return resultOf(rows)
+}
+
+func resultOf[T any](rows []T) (*Result, error) {
+	mapping, err := record.MappingOf[T]()
+	if err != nil {
+		return nil, err
+	}
+	b := record.NewBatch(mapping.Schema())
+	return &Result{Schema: mapping.Schema(), each: func(f func(*record.Batch) error) error { return f(b) }}, mapping.Fill(b, rows)
+}
