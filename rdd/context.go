@@ -99,8 +99,18 @@ func (c *Context) Scope(name string) *Context {
 func (c *Context) Name() string { return c.scope }
 
 // Observe has the driver call f after every action on an RDD of c, or of a scope that
-// is made from c later, even one that failed. It replaces the function given before.
-func (c *Context) Observe(f func(scheduler.Outcome)) { c.observe = f }
+// is made from c later, even one that failed. It replaces the function given before,
+// and is called for one action at a time.
+func (c *Context) Observe(f func(scheduler.Outcome)) {
+	if c.observe = nil; f != nil {
+		var mu sync.Mutex
+		c.observe = func(o scheduler.Outcome) {
+			mu.Lock()
+			defer mu.Unlock()
+			f(o)
+		}
+	}
+}
 
 // Outside runs f on the driver alone and gives its result to every process. The
 // clock, the environment, files, random seeds and side effects all go through it.
