@@ -30,9 +30,10 @@ func uncompressed(values []int64) ints { return ints{values: slices.Clone(values
 // compress tries each encoding and keeps the smallest. An encoder gives up by returning no list.
 func compress(values []int64) ints {
 	best := uncompressed(values)
-	for _, encode := range []func([]int64) (encoding, []int64, []int64){encodeBits, encodeDeltas, encodeRuns, encodeDictionary} {
+	smallDictionary := func(values []int64) (encoding, []int64, []int64) { return encodeDictionary(values, best.size()) }
+	for _, encode := range []func([]int64) (encoding, []int64, []int64){encodeBits, encodeDeltas, encodeRuns, smallDictionary} {
 		encoding, kept, rest := encode(values)
-		if p, ok := pack(rest); ok && 8*len(kept)+len(p.data) < best.size() {
+		if p, ok := pack(rest, best.size()-8*len(kept)); ok {
 			best = ints{encoding, slices.Clone(kept), p}
 		}
 	}
@@ -95,12 +96,13 @@ func encodeRuns(values []int64) (_ encoding, repeated, lengths []int64) {
 	return runs, repeated, lengths
 }
 
-func encodeDictionary(values []int64) (_ encoding, different, positions []int64) {
+// encodeDictionary gives up once it would take limit bytes.
+func encodeDictionary(values []int64, limit int) (_ encoding, different, positions []int64) {
 	positions, known := make([]int64, len(values)), map[int64]int64{}
 	for i, x := range values {
 		at, found := known[x]
 		if !found {
-			if at = int64(len(known)); hopeless(len(known), i, len(values)) {
+			if at = int64(len(known)); hopeless(len(known), i, len(values)) || 8*len(known)+len(values)*bits.Len(uint(at))/8 >= limit {
 				return dictionary, nil, nil
 			}
 			known[x], different = at, append(different, x)
@@ -122,19 +124,26 @@ type packed struct {
 	data     []byte // with room to read 8 bytes at any value
 }
 
-// pack declines no values, and values so far apart that one might not lie within 8 bytes.
-func pack(values []int64) (p packed, ok bool) {
+// pack declines no values, values that would take limit bytes, and values so far apart
+// that one might not lie within 8 bytes.
+func pack(values []int64, limit int) (p packed, ok bool) {
 	if len(values) == 0 {
 		return p, false
 	}
 	p = packed{least: slices.Min(values), n: len(values)}
-	if p.width = bits.Len64(uint64(slices.Max(values) - p.least)); p.width > 56 {
+	p.width = bits.Len64(uint64(slices.Max(values) - p.least))
+	size := p.n*p.width/8 + 8
+	if p.width > 56 || size >= limit {
 		return p, false
 	}
-	p.data = make([]byte, p.n*p.width/8+8)
-	for i, x := range values {
-		word := p.data[i*p.width/8:]
-		binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|uint64(x-p.least)<<(i*p.width%8))
+	p.data = make([]byte, size)
+	var pending uint64 // the bits from the start of the byte at
+	var at, filled uint
+	for _, x := range values {
+		pending |= uint64(x-p.least) << filled
+		binary.LittleEndian.PutUint64(p.data[at:], pending)
+		filled += uint(p.width)
+		at, pending, filled = at+filled/8, pending>>(filled&^7), filled%8
 	}
 	return p, true
 }
