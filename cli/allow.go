@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -87,13 +88,39 @@ func guarded[T any](a *allowances, open func(table.Spec) (T, error)) func(table.
 	}
 }
 
+// allow checks a path, and where the links below it lead, since reading a folder follows them.
 func (a *allowances) allow(path string) error {
-	path = resolved(path)
+	seen := map[string]bool{}
+	for paths := []string{resolved(path)}; len(paths) > 0; paths = paths[1:] {
+		if seen[paths[0]] {
+			continue
+		}
+		if seen[paths[0]] = true; a.check(paths[0]) != nil || storage.IsS3(path) {
+			return a.check(paths[0])
+		}
+		root := paths[0]
+		if glob := strings.IndexAny(root, globCharacters); glob >= 0 {
+			root = filepath.Dir(root[:glob] + "x")
+		}
+		// What cannot be listed here cannot be read either.
+		_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, _ error) error {
+			if entry != nil && entry.Type()&fs.ModeSymlink != 0 {
+				paths = append(paths, resolved(name))
+			}
+			return nil
+		})
+	}
+	return nil
+}
+
+const globCharacters = "*?[{"
+
+func (a *allowances) check(path string) error {
 	within := func(folder string) bool { return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/") }
-	fixed := path[:strings.IndexAny(path+"*", "*?[{")]
+	fixed := path[:strings.IndexAny(path+"*", globCharacters)]
 	switch {
 	case slices.Contains(strings.Split(path, "/"), "..") || !slices.ContainsFunc(a.paths, within):
-		return errors.New("is outside the paths that the server allows; its operator can add one with --allow-path")
+		return errors.New("leads outside the paths that the server allows; its operator can add one with --allow-path")
 	case within(a.own) || strings.HasPrefix(a.own, path+"/") || fixed != path && strings.HasPrefix(a.own, fixed):
 		return errors.New("takes in the server's own folder")
 	}

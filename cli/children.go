@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/streamd/streamd/scheduler/cluster"
 )
 
 // children are the worker processes of --workers. Each reads the secret from its
@@ -57,7 +59,7 @@ func (a *app) startChildren(ctx context.Context, n, slots int, memory int64, dri
 }
 
 func (a *app) runChild(ctx context.Context, args []string, secret []byte) (pid int, err error) {
-	self, err := os.Executable()
+	self, err := cluster.Executable()
 	if err != nil {
 		return 0, err
 	}

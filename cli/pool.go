@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"path"
 	"runtime"
 
 	"github.com/streamd/streamd/internal/memory"
@@ -47,10 +48,10 @@ func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string) 
 	slots := max(1, runtime.GOMAXPROCS(0)/max(1, f.workers))
 	p.children = a.startChildren(ctx, f.workers, slots, p.memory.Limit(), p.node.Address(), config.Secret)
 
-	duty := fmt.Sprintf("%x", sha256.Sum256([]byte(checkpoint)))[:16]
+	duty := fmt.Sprintf("%x", sha256.Sum256([]byte(path.Clean(checkpoint))))[:16]
 	if f.standby {
 		a.log.Info("standing by", "join", p.node.Address())
-		err = p.node.StandBy(ctx, duty)
+		err = p.node.StandBy(ctx, duty, f.workers)
 	}
 	if err = cmp.Or(err, p.node.Lead(duty)); err != nil {
 		return nil, cmp.Or(err, p.close())

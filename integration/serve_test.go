@@ -157,6 +157,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{submission("a", "data/in", "private"), nil, 422, "--allow-path"},
 		{submission("a", "data/in", "data/../private"), nil, 422, "--allow-path"},
 		{submission("a", "data/in", "data/link"), nil, 422, "--allow-path"},
+		{submission("a", "data/in", "data"), nil, 422, "--allow-path"},
+		{submission("a", "data/in", "data/*/*"), nil, 422, "--allow-path"},
 		{submission("a", "data/out", "streamd.service/pipelines"), nil, 422, "--allow-path"},
 		{submission("a", "data/in", "${HOME}"), nil, 422, "--allow-env"},
 		{`{"name":"a","job":"none"}`, nil, 422, "no pipeline"},

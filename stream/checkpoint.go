@@ -121,10 +121,14 @@ func (l *loop) adopt(ctx context.Context, s saved) error {
 	}
 	l.checkpoint = s.checkpoint
 	l.step(ctx, step{Saved: new(s.checkpoint.snapshots())})
-	result, needed := make(chan error, 1), l.retain(s.name, s.checkpoint)
+	l.beginCleaning(ctx, s.name, s.checkpoint)
+	return nil
+}
+
+func (l *loop) beginCleaning(ctx context.Context, name string, c *checkpoint) {
+	result, needed := make(chan error, 1), l.retain(name, c)
 	l.cleaning = result
 	l.background.Go(func() { result <- l.clean(ctx, needed) })
-	return nil
 }
 
 func (l *loop) awaitCleaning() (err error) {

@@ -13,7 +13,7 @@
 // The checkpoint folder holds write-once files, each with a version and a checksum:
 //
 //	epochs/E          claimed by the E-th driver, which fences off those before
-//	checkpoints/E-N   source positions, event time, and the files that hold the state
+//	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
 //	log/B             the plan of batch B, and how the batch before ended
 //	state/            layers of changes to the state
 //	tables/           the contents of lookup tables, as plans saw them

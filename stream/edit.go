@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
 )
 
 // Effect is what starting a program would do to one thing in its checkpoint.
@@ -105,7 +107,7 @@ func (l *loop) adaptState(ctx context.Context, partitions int) error {
 			layouts[op.id] = stored.Layout
 		default:
 			// Its marks stay, so that no window is written again.
-			mark := l.progress.mark(op)
+			mark := l.joinMarks(op)
 			stored, mark.Batches = storedState{}, 0
 			l.progress.Marks[op.id] = mark
 		}
@@ -128,4 +130,17 @@ func (l *loop) adaptState(ctx context.Context, partitions int) error {
 		}
 	}
 	return nil
+}
+
+// joinMarks returns the mark of an operator that starts empty. It rejects the rows for which those
+// after it have closed, since they could not.
+func (l *loop) joinMarks(op *operator) operators.Mark {
+	mark := l.progress.mark(op)
+	for _, later := range l.operators {
+		if op.Closed != nil && slices.Contains(later.input.operators, op) {
+			mark.Closed = max(mark.Closed, op.Closed(windows.Add(l.progress.mark(later).Closed, op.Lag)))
+			mark.Expired = max(mark.Expired, mark.Closed)
+		}
+	}
+	return mark
 }

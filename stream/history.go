@@ -59,20 +59,22 @@ func Checkpoints(ctx context.Context, store storage.Store) (all []Checkpoint, er
 }
 
 // thin keeps the last checkpoint, the pinned ones, and of the others the first in each stretch
-// of time that is about as long as it is old. So a day has about twenty. A pinned one counts
-// as old as the one after it, since that is when it stopped being the last.
+// of time that is about as long as it is old. So a day has about twenty. The oldest goes once
+// the next one alone reaches back far enough.
 func thin(all []Checkpoint, history time.Duration) (kept []Checkpoint) {
 	pin(all)
 	last := all[len(all)-1]
-	for i, c := range all[:len(all)-1] {
-		age := last.Time.Sub(c.Time)
-		stretch := bits.Len64(uint64(max(0, age/time.Second) / 2))
-		first := len(kept) == 0 || kept[len(kept)-1].Time.Unix()>>stretch != c.Time.Unix()>>stretch
-		if c.Pinned && last.Time.Sub(all[i+1].Time) < history || first && max(0, age) < history {
+	age := func(c Checkpoint) time.Duration { return max(0, last.Time.Sub(c.Time)) }
+	for _, c := range all[:len(all)-1] {
+		stretch := bits.Len64(uint64(age(c) / time.Second / 2))
+		if c.Pinned || len(kept) == 0 || kept[len(kept)-1].Time.Unix()>>stretch != c.Time.Unix()>>stretch {
 			kept = append(kept, c)
 		}
 	}
-	return append(kept, last)
+	for kept = append(kept, last); len(kept) > 1 && age(kept[1]) >= history; {
+		kept = kept[1:]
+	}
+	return kept
 }
 
 // replayable is how many batches back the log goes at most, once checkpoints cover them.
@@ -116,13 +118,13 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	if err != nil {
 		return to, err
 	}
-	p, _, err := declareStored(ctx, program, options)
+	p, latest, err := declareStored(ctx, program, options)
 	if err != nil {
 		return to, err
 	}
 	defer p.close()
 	for _, o := range p.outputs {
-		if u, ok := o.sink.(Upserter); !acceptDuplicates && (!ok || !u.Upserts()) {
+		if !acceptDuplicates && !upserts(o.sink) {
 			return to, fmt.Errorf("%s does not replace rows by key, so it would keep the rows that were written since, beside the new ones; "+
 				"remove them from it, and pass --accept-duplicates", o.name)
 		}
@@ -142,12 +144,13 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	if err != nil {
 		return to, err
 	}
-	h, err := readHistory(ctx, l.store)
+	last, err := l.lastBatch(ctx)
 	if err != nil {
 		return to, err
 	}
-	// The sinks' markers never go back, so neither do the batch numbers.
-	c.Batch, c.Recent, c.Tables, c.RejectedBytes = h.checkpoint.Batch+int64(len(h.plans)), h.checkpoint.Recent, h.checkpoint.Tables, h.checkpoint.RejectedBytes
+	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
+	// that was just fenced off may yet log a plan under it, which must not run.
+	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	c.Build, c.Time = fmt.Sprint("rewound in epoch ", l.epoch), options.Now().UnixMicro()
 	_, err = l.save(ctx, c)
 	return to, err

@@ -3,6 +3,7 @@ package stream_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ func TestHistoryIsThinnedAndKeepsWhatCameBeforeAnEdit(t *testing.T) {
 	r.text = "edited"
 	r.feed(slices.Repeat([]string{at(1, "a", 1)}, 100)...)
 	pinned := slices.ContainsFunc(kept, func(c stream.Checkpoint) bool { return c.Pinned && c.Batch == 101 })
-	if age := r.now.Sub(kept[0].Time); !pinned || len(kept) > 25 || age > 24*time.Hour || age < 12*time.Hour || len(r.files("checkpoints")) != len(kept) {
+	if age := r.now.Sub(kept[0].Time); !pinned || len(kept) > 25 || age < 24*time.Hour || r.now.Sub(kept[1].Time) > 25*time.Hour || len(r.files("checkpoints")) != len(kept) {
 		t.Errorf("%d files, for %+v", len(r.files("checkpoints")), kept)
 	}
 }
@@ -120,5 +121,46 @@ func TestEveryRecordIsUsedFilteredOrRejected(t *testing.T) {
 	r.feed(at(101, "a", 1), at(102, "a", 1), at(103, "b", 1), at(1, "a", 1), "{")
 	if got := r.own("streamd.batches", "read", "used", "filtered", "rejected"); got[len(got)-1] != "5 2 1 2" {
 		t.Errorf("read, used, filtered and rejected: %v", got)
+	}
+}
+
+func TestRewindOfARunningPipelineSkipsNothing(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History, r.options.BatchRecords, r.sink.Keyed, r.latest = time.Hour, 1, true, true
+	r.topic.Append(0, at(1, "a", 1), at(2, "a", 2), at(3, "a", 4))
+	r.options.OnBatch = func(report stream.Report) {
+		if report.Batch == 2 {
+			if _, err := stream.Rewind(t.Context(), r.program(), r.options, func(c stream.Checkpoint) bool { return c.Batch == 0 }, false); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	r.fails("another driver")
+	r.feed()
+	r.want(sum{0, "a", 7})
+}
+
+func TestRewindGetsPastADamagedCheckpoint(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History, r.sink.Keyed, r.latest = time.Hour, true, true
+	r.feed(at(1, "a", 1), at(2, "a", 2))
+	if err := os.Truncate(r.options.Checkpoint.Path("checkpoints/"+slices.Max(r.files("checkpoints"))), 20); err != nil {
+		t.Fatal(err)
+	}
+	r.fails("damaged")
+	if _, err := stream.Rewind(t.Context(), r.program(), r.options, func(stream.Checkpoint) bool { return true }, false); err != nil {
+		t.Fatal(err)
+	}
+	r.feed(at(3, "a", 4))
+	r.want(sum{0, "a", 7})
+}
+
+func TestIdleRestartsLeaveNothingBehind(t *testing.T) {
+	r := newRig(t, 1, 0)
+	for range 4 {
+		r.feed()
+	}
+	if checkpoints := r.files("checkpoints"); len(checkpoints) != 1 {
+		t.Errorf("they left %v", checkpoints)
 	}
 }

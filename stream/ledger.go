@@ -160,8 +160,24 @@ func checkNew(ctx context.Context, store storage.Store) error {
 // all of an earlier driver's, whenever those were written.
 func (l *ledger) save(ctx context.Context, c *checkpoint) (string, error) {
 	l.checkpoints++
-	name := fmt.Sprintf("checkpoints/%012d-%012d", l.epoch, l.checkpoints)
+	name := fmt.Sprintf("checkpoints/%012d-%012d-%012d", l.epoch, l.checkpoints, c.Batch)
 	return name, storage.PutJSON(ctx, l.store, name, c)
+}
+
+// lastBatch returns the last that was planned, from the names of files that may be damaged.
+func (l *ledger) lastBatch(ctx context.Context) (last int64, err error) {
+	// In this order, since a checkpoint is written before the entries that it replaces are removed.
+	for _, folder := range []string{"log", "checkpoints"} {
+		names, err := list(ctx, l.store, folder)
+		if err != nil {
+			return 0, err
+		}
+		for _, name := range names {
+			batch, _ := leadingNumber(name[len(name)-12:])
+			last = max(last, batch)
+		}
+	}
+	return last, nil
 }
 
 // needs is what must stay in the checkpoint folder.

@@ -28,6 +28,7 @@ type loop struct {
 	records     int64  // how many the next batch may read; 0 before the first
 	waits       []Wait // as last logged
 	sampled     time.Time
+	looked      int64 // when the sources last looked for new input
 	lastClosing time.Time
 
 	checkpointer

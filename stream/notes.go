@@ -14,6 +14,7 @@ import (
 
 // note is what a task tells the driver about a partition that it has computed.
 type note struct {
+	Results   *tally // of an operator, if any were rejected
 	Reading   *reading
 	Held      int64 // bytes, until a checkpoint
 	Checksum  uint64
@@ -80,6 +81,7 @@ func (b *Batch) observe(outcome scheduler.Outcome) {
 func (b *Batch) account(done *completion) error {
 	// A split is seen by each stage that needs it. Its records count once.
 	splits := map[string][]tally{}
+	var results []tally
 	done.sizes = map[string]state.Size{}
 	done.Latest, done.Alarm, done.held = map[string]map[string]int64{}, operators.Never, done.held+b.shuffled
 	for _, encoded := range b.notes {
@@ -90,6 +92,9 @@ func (b *Batch) account(done *completion) error {
 		done.held, done.Checksum, done.Unmatched = done.held+n.Held, done.Checksum+n.Checksum, done.Unmatched+n.Unmatched
 		if s := n.State; s != nil {
 			done.Alarm, done.sizes[s.Operator] = min(done.Alarm, s.Alarm), done.sizes[s.Operator].Plus(s.Size)
+		}
+		if n.Results != nil {
+			results = append(results, *n.Results)
 		}
 		if n.Reading == nil {
 			continue
@@ -104,6 +109,10 @@ func (b *Batch) account(done *completion) error {
 		}
 	}
 	done.count(splits, b.plan.Streaks)
+	done.Filtered = max(0, done.Read-done.Used-total(done.Rejected))
+	for _, t := range results {
+		done.reject("", t)
+	}
 	return nil
 }
 
@@ -114,17 +123,21 @@ func (c *completion) count(splits map[string][]tally, streaks map[string]int64) 
 		var read, unusable, longest int64
 		for _, t := range tallies {
 			read, unusable, longest = read+t.Read, unusable+t.Streak, max(longest, t.Streak)
-			c.Used, c.stored = c.Used+t.Used, c.stored+t.Stored
-			for reason, n := range t.Rejected {
-				c.Rejected[reason] += n
-			}
-			c.examples[source] = cmp.Or(c.examples[source], t.Example)
+			c.Used += t.Used
+			c.reject(source, t)
 		}
 		c.Read += read
 		if c.Streaks[source] += unusable; unusable < read {
 			c.Streaks[source] = longest
 		}
 	}
+}
+
+func (c *completion) reject(source string, t tally) {
+	for reason, n := range t.Rejected {
+		c.Rejected[reason] += n
+	}
+	c.stored, c.examples[source] = c.stored+t.Stored, cmp.Or(c.examples[source], t.Example)
 }
 
 // include merges in another stage's reading of the same split.

@@ -325,3 +325,27 @@ func TestPipelineThatWouldGiveWrongAnswersIsRefused(t *testing.T) {
 	}
 	r.fails("FromTimed")
 }
+
+func TestRepeatLongAfterIsNoDuplicateInTheSameBatchEither(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		r.write(sums(stream.DistinctWithin(r.events(p), "once", keyOf, time.Minute), "sums", 0))
+	}
+	r.feed(at(0, "a", 1), at(60, "a", 2), at(3600, "a", 4))
+	r.want(sum{0, "a", 5})
+}
+
+func TestChangedGoJobGetsItsNewTableAndOperatorInTheBatchInDoubt(t *testing.T) {
+	r, known := newRig(t, 1, 10*time.Second), streamtest.NewTopic(1)
+	known.Append(0, at(0, "a", 0))
+	r.feed(at(100, "a", 1))
+	r.topic.Append(0, at(5, "a", 2), at(101, "a", 4))
+	r.crashAfter(3)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		once := stream.Distinct(r.events(p), "once", func(e event) int64 { return e.Value })
+		r.write(sums(stream.SemiJoin(once, stream.NewTable(p, "known", known.Source(), keyOf), keyOf), "sums", 10*time.Second))
+	}
+	r.run(stream.Drained)
+	r.want(sum{100, "a", 5})
+	r.wantRejected("late [0]@1")
+}

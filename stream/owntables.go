@@ -126,7 +126,7 @@ func batchParts(ctx context.Context, store storage.Store) ([][]completion, error
 func batchRows(_ context.Context, _ storage.Store, done []completion, emit func([]batchRow) error) error {
 	rows := make([]batchRow, len(done))
 	for i, c := range done {
-		rows[i] = batchRow{c.Batch, time.UnixMicro(c.Time), float64(c.Took) / 1e6, c.Read, c.Used, c.filtered(), total(c.Rejected), c.Unmatched, c.Written}
+		rows[i] = batchRow{c.Batch, time.UnixMicro(c.Time), float64(c.Took) / 1e6, c.Read, c.Used, c.Filtered, total(c.Rejected), c.Unmatched, c.Written}
 	}
 	return emit(rows)
 }

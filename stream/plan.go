@@ -23,7 +23,10 @@ const (
 // read and no window to close. Known limits it to the input seen before.
 func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool, err error) {
 	l.refreshTables(ctx)
-	offers, err := l.offers(ctx, known)
+	if !known {
+		l.looked = l.options.Now().UnixMicro()
+	}
+	offers, err := l.offers(ctx, known, l.holds())
 	if err != nil {
 		return nil, false, err
 	}
@@ -56,30 +59,66 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool,
 	return p, backlog, nil
 }
 
-func (l *loop) offers(ctx context.Context, known bool) (map[string]Offer, error) {
+func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]Offer, error) {
 	tasks := max(1, l.scheduler.Slots())
 	most := cmp.Or(l.options.BatchRecords, int64(tasks)*mostRecords)
 	want := Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
-	offers, backlog := map[string]Offer{}, map[string][]string{}
+	offers, backlog, offered := map[string]Offer{}, map[string][]string{}, false
 	for _, s := range l.sources {
-		want.Hold = l.clockOf(s).Ahead(l.backlog[s.name], maxLead)
-		offer, err := s.Offer(ctx, want)
-		if err == nil && len(offer.Splits) == 0 && len(want.Hold) > 0 {
-			want.Hold = nil // the slow partitions have nothing to give after all
-			offer, err = s.Offer(ctx, want)
+		if want.Hold, want.Tasks = holds[s.name], tasks; l.keepsOrder(s) {
+			want.Tasks = 1
 		}
+		offer, err := s.Offer(ctx, want)
 		if err != nil {
 			return nil, fmt.Errorf("source %s: %w", s.name, err)
 		}
-		offers[s.name] = offer
+		offers[s.name], offered = offer, offered || len(offer.Splits) > 0
 		for _, partition := range offer.Partitions {
 			if partition.Backlog {
 				backlog[s.name] = append(backlog[s.name], partition.Name)
 			}
 		}
 	}
+	if !offered && len(holds) > 0 {
+		return l.offers(ctx, known, nil) // the slow partitions have nothing to give after all
+	}
 	l.backlog = backlog
 	return offers, nil
+}
+
+// keepsOrder reports whether a source's records go straight to a sink in which the last row of a
+// key wins. Tasks publish in any order, so a partition must then not be cut among several.
+func (l *loop) keepsOrder(s *namedSource) bool {
+	return slices.ContainsFunc(l.outputs, func(o *output) bool {
+		return upserts(o.sink) && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
+	})
+}
+
+// holds returns, by source, the partitions of a backlog that are far ahead of the slowest one that
+// feeds the same operator. Reading them would only add to state that cannot be freed yet.
+func (l *loop) holds() map[string]map[string]bool {
+	holds := map[string]map[string]bool{}
+	for _, op := range l.operators {
+		if op.Closed == nil {
+			continue
+		}
+		slowest := windows.End
+		for _, c := range op.input.clocks {
+			slowest = min(slowest, l.progress.clock(c.clock()).Slowest(l.backlog[c.source.name]))
+		}
+		for _, c := range op.input.clocks {
+			source := c.source.name
+			for _, partition := range l.backlog[source] {
+				if p, known := l.progress.clock(c.clock())[partition]; known && p.Max > windows.Add(slowest, maxLead) {
+					if holds[source] == nil {
+						holds[source] = map[string]bool{}
+					}
+					holds[source][partition] = true
+				}
+			}
+		}
+	}
+	return holds
 }
 
 // clockOf returns the first event time that a source is read by, or nil.

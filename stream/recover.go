@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/operators"
@@ -15,17 +18,29 @@ import (
 // finishEdited replays, with the program that planned them, the batches that an
 // edit must not apply to. If that program fails on the batch in doubt, as when the
 // edit mends it, that batch is left to the new program.
-func (l *loop) finishEdited(ctx context.Context) error {
+func (l *loop) finishEdited(ctx context.Context, edited *Pipeline) error {
 	if err := l.open(ctx); err != nil {
 		return err
 	}
 	err := l.replay(ctx)
-	if len(l.plans) == 1 && ctx.Err() == nil {
+	failure, _ := errors.AsType[*scheduler.Failure](err)
+	if passing := ctx.Err() != nil || failure != nil && failure.Retry; len(l.plans) == 1 && !passing && l.cutsLike(edited) {
 		l.options.Log.Warn("the edited program takes over the last batch, on which the earlier one fails", "error", err)
 	} else if err != nil {
 		return err
 	}
 	return l.finish(ctx)
+}
+
+// cutsLike reports whether the partitions of each output that two programs share have the same
+// records behind them. A sink may already have some partitions of the batch in doubt.
+func (p *Pipeline) cutsLike(other *Pipeline) bool {
+	return !slices.ContainsFunc(p.outputs, func(o *output) bool {
+		return slices.ContainsFunc(other.outputs, func(theirs *output) bool {
+			return theirs.name == o.name && (len(theirs.operators) != len(o.operators) ||
+				!slices.EqualFunc(theirs.direct, o.direct, func(a, b *reader) bool { return a.source.name == b.source.name }))
+		})
+	})
 }
 
 // recover brings the pipeline to where the log ends.
@@ -86,7 +101,7 @@ func (l *loop) open(ctx context.Context) error {
 		return err
 	}
 	l.checkpoint = opened
-	l.retain(name, opened)
+	l.beginCleaning(ctx, name, opened)
 	return l.openSinks(ctx)
 }
 
@@ -140,9 +155,7 @@ func (l *loop) replay(ctx context.Context) error {
 		if len(l.plans) > 1 {
 			logged = l.plans[1].Before
 		}
-		if p.Program != l.program {
-			l.takeOver(p)
-		}
+		l.takeOver(p)
 		if err := l.runBatch(ctx, p, logged); err != nil {
 			return err
 		}
@@ -150,9 +163,14 @@ func (l *loop) replay(ctx context.Context) error {
 	return nil
 }
 
-// takeOver fits a plan to the edited program that is to run it.
+// takeOver fits a plan to the program that is to run it, which may have been edited since. A Go
+// job's plans do not show that.
 func (l *loop) takeOver(p *plan) {
-	p.Program, p.Tables = l.program, l.tables
+	tables := map[string]string{}
+	if maps.Copy(tables, l.tables); p.Program == l.program {
+		maps.Copy(tables, p.Tables)
+	}
+	p.Program, p.Tables = l.program, tables
 	marks := map[string]operators.Marks{}
 	for _, op := range l.operators {
 		m, planned := p.Marks[op.id]

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/zeebo/xxh3"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
@@ -78,11 +79,10 @@ func (r *rejects) watch(raw *record.Raw) {
 
 // collect takes a run of records once the whole task has seen them.
 func (r *rejects) collect(raw *record.Raw) error {
-	r.Read += int64(len(raw.Values))
 	// A record that became several rows may have been rejected for each.
 	slices.SortStableFunc(raw.Rejections, func(a, b record.Rejection) int { return cmp.Compare(a.Index, b.Index) })
-	for _, x := range raw.Rejections {
-		raw.Used[x.Index] = false
+	for i := 0; i < len(raw.Rejections) && raw.Used != nil; i++ {
+		raw.Used[raw.Rejections[i].Index] = false
 	}
 	for i, used := range raw.Used {
 		if raw.Used[i] = false; used {
@@ -108,6 +108,7 @@ func (r *rejects) collect(raw *record.Raw) error {
 	if next < len(raw.Values) {
 		r.Streak, r.carried = 0, 0
 	}
+	r.Read += int64(len(raw.Values))
 	raw.Rejections, raw.Used = raw.Rejections[:0], nil
 	return nil
 }
@@ -134,7 +135,12 @@ func (r *rejects) flush() error {
 	if len(r.pending.Records) == 0 {
 		return nil
 	}
-	err := storage.PutJSON(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d", r.prefix, r.files), r.pending)
+	// A sink may refuse other rows when a task runs again, so the name says which these are.
+	var which uint64
+	for _, kept := range r.pending.Records {
+		which = xxh3.HashStringSeed(kept.Position, which)
+	}
+	err := storage.PutJSON(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which)), r.pending)
 	r.Stored += diskBlock + 2*int64(r.size) // as JSON, with the bytes in base 64
 	r.pending.Records, r.size = r.pending.Records[:0], 0
 	r.files++

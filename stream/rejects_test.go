@@ -3,6 +3,7 @@ package stream_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,4 +88,23 @@ func TestMendedProgramTakesOverTheBatchThatStopped(t *testing.T) {
 	r.feed()
 	r.want(sum{0, "a", 1500})
 	r.wantRejected()
+}
+
+func TestResultThatFailsIsKeptAndTheStreamGoesOn(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.cluster.Partitions = 1
+	r.declare = func(p *stream.Pipeline, _ string) {
+		r.write(stream.TryMap(sums(r.events(p), "sums", 0), func(total stream.Total[string, int64]) (stream.Total[string, int64], error) {
+			if total.Value == 0 {
+				return total, errors.New("division by zero")
+			}
+			return total, nil
+		}))
+	}
+	r.feed(at(1, "a", 0))
+	r.feed(at(2, "a", 2))
+	r.want(sum{0, "a", 2})
+	if got := r.own("streamd.rejected", "reason", "source", "record"); len(got) != 1 || !strings.HasPrefix(got[0], "failed sums {") || !strings.Contains(got[0], `"Key":"a"`) {
+		t.Errorf("rejected %v", got)
+	}
 }

@@ -19,7 +19,7 @@ type Report struct {
 	Time  time.Time
 	Took  time.Duration
 
-	// Each record that was read was used, filtered or rejected.
+	// Each record that was read was used, filtered or rejected. Results can be rejected too.
 	Read, Used, Filtered int64
 	Rejected             map[record.Reason]int64
 	// Unmatched counts the rows that a lookup table had nothing for.
@@ -50,8 +50,6 @@ type Behind struct {
 	Latest int64
 }
 
-func (c *completion) filtered() int64 { return max(0, c.Read-c.Used-total(c.Rejected)) }
-
 func (l *loop) report(b *Batch, done *completion) {
 	log := l.options.Log
 	if len(done.Rejected) > 0 {
@@ -67,7 +65,7 @@ func (l *loop) report(b *Batch, done *completion) {
 	}
 	r := Report{
 		Batch: done.Batch, Time: b.Time(), Took: time.Duration(done.Took) * time.Microsecond,
-		Read: done.Read, Used: done.Used, Filtered: done.filtered(), Rejected: done.Rejected, Unmatched: done.Unmatched, Written: done.Written,
+		Read: done.Read, Used: done.Used, Filtered: done.Filtered, Rejected: done.Rejected, Unmatched: done.Unmatched, Written: done.Written,
 		State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
 	}
 	log.Debug("batch done", "batch", r.Batch, "read", r.Read, "used", r.Used, "filtered", r.Filtered, "written", r.Written, "took", r.Took)

@@ -50,13 +50,21 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 	if unedited != nil {
 		old, err := declare(rc.Scope("before the edit"), program, *unedited, options)
 		if err == nil {
-			err = old.lead(ctx, d, Program{Text: *unedited, Build: program.Build}, (*loop).finishEdited)
+			err = old.lead(ctx, d, Program{Text: *unedited, Build: program.Build}, func(ctx context.Context, l *loop) error {
+				return l.finishEdited(ctx, current)
+			})
 		}
-		if err != nil {
-			return fmt.Errorf("finishing the batches that were planned before the edit: %w", err)
+		if err != nil && d != nil {
+			if !options.AcceptChanges {
+				return fmt.Errorf("finishing the batches that were planned before the edit: %w; if the earlier program can no longer run, "+
+					"--accept-changes has the edited one run them", err)
+			}
+			if d.history, err = readHistory(ctx, d.store); err != nil {
+				return err
+			}
 		}
 	}
-	return current.lead(ctx, d, program, (*loop).serve)
+	return current.lead(ctx, d, program, func(ctx context.Context, l *loop) error { return l.serve(ctx) })
 }
 
 func declare(rc *rdd.Context, program Program, text string, options *Options) (*Pipeline, error) {
@@ -68,24 +76,26 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	return p, p.check()
 }
 
-// declareStored declares, in this process alone, the program that wrote the last checkpoint.
+// declareStored declares, in this process alone, the program that wrote the last checkpoint that can be read.
 func declareStored(ctx context.Context, program Program, options *Options) (*Pipeline, *checkpoint, error) {
-	h, err := readHistory(ctx, options.Checkpoint)
+	last, err := choose(ctx, options.Checkpoint, func(Checkpoint) bool { return true })
 	if err != nil {
 		return nil, nil, err
-	} else if h.checkpoint == nil {
-		return nil, nil, fmt.Errorf("%s has no checkpoint", options.Checkpoint.Path(""))
 	}
-	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+h.checkpoint.Program)
+	c, err := storage.GetJSON[*checkpoint](ctx, options.Checkpoint, last.name)
+	if err != nil {
+		return nil, nil, err
+	}
+	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+c.Program)
 	if err != nil {
 		return nil, nil, err
 	}
 	p, err := declare(rdd.Local(), program, string(text), options)
-	return p, h.checkpoint, err
+	return p, c, err
 }
 
 // lead has the driver do its work on the pipeline, and the workers follow.
-func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(*loop, context.Context) error) error {
+func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(context.Context, *loop) error) error {
 	defer p.close()
 	p.home = state.NewHome(p.rc.Memory())
 	defer p.home.Close()
@@ -96,7 +106,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work fu
 	ctx, cancel := context.WithCancel(ctx)
 	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: digest(program.Text), version: digest(program.Text + program.Build)}
 	l.journal = l.scheduler.Published()
-	err := work(l, ctx)
+	err := work(ctx, l)
 	cancel()
 	l.background.Wait()
 	if l.step(ctx, step{}); !l.scheduler.Local() {

@@ -45,6 +45,11 @@ type Upserter interface {
 	Upserts() bool
 }
 
+func upserts(s Sink) bool {
+	u, ok := s.(Upserter)
+	return ok && u.Upserts()
+}
+
 // A SinkChecker is a Sink that can say, without changing anything, what would keep
 // it from working.
 type SinkChecker interface {

@@ -47,10 +47,11 @@ func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, O
 		p.fail(fmt.Errorf("%s: %w", op.id, err))
 	}
 
-	results := Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
+	var results *Flow[Out]
+	results = Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
 		op.state = o.Step(op.state, input, b.plan.Marks[op.id])
 		b.states[op] = op.state
-		return o.Results(op.witnessed(b.notebook(), op.state))
+		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state)))
 	})
 	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op)}
 	for _, c := range in.clocks {

@@ -39,6 +39,7 @@ type completion struct {
 	Took      int64                       `json:"took"`
 	Read      int64                       `json:"read"`
 	Used      int64                       `json:"used"` // of those read, the records that reached state or a sink
+	Filtered  int64                       `json:"filtered"`
 	Written   int64                       `json:"written"`
 	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
 	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/streamtest"
 )
 
 func TestWindowIsWrittenOnceWhenItCloses(t *testing.T) {
@@ -79,7 +80,8 @@ func TestPartitionWithUnreadRecordsIsNeverIdle(t *testing.T) {
 	r.options.OnBatch = func(stream.Report) { r.now = r.now.Add(time.Hour) }
 	r.topic.Append(0, at(500, "a", 1))
 	r.topic.Append(1, at(1, "a", 1), at(2, "a", 1), at(3, "a", 1), at(4, "a", 1))
-	r.run(stream.CaughtUp)
+	r.feed()
+	r.feed()
 	r.want(sum{0, "a", 4})
 	r.wantRejected()
 }
@@ -114,4 +116,44 @@ func TestDrainIsFinal(t *testing.T) {
 	r.topic.Append(0, at(50, "a", 1))
 	r.fails("drained", "events")
 	r.want(sum{0, "a", 1})
+}
+
+func TestSlowBatchDoesNotMakePartitionsIdle(t *testing.T) {
+	r, stop := newRig(t, 2, 10*time.Second), make(chan struct{})
+	r.topic.Append(0, at(100, "a", 1))
+	r.topic.Append(1, at(1, "a", 2))
+	r.options.Stop = stop
+	r.options.OnBatch = func(report stream.Report) {
+		if report.Batch == 1 { // it took a minute, in which more came
+			r.now = r.now.Add(time.Minute)
+			r.topic.Append(1, at(2, "a", 4))
+		} else if report.Read > 0 {
+			close(stop)
+		}
+	}
+	r.run(stream.Stopped)
+	r.wantRejected()
+}
+
+func TestSourceThatIsFarAheadWaitsForTheOther(t *testing.T) {
+	r, sparse := newRig(t, 1, 0), streamtest.NewTopic(1)
+	r.options.BatchRecords = 10
+	r.declare = func(p *stream.Pipeline, _ string) {
+		other := stream.FromTimed(p, "sparse", sparse.Source(), func(e event) time.Time { return e.Time }, 0)
+		r.write(sums(stream.Union(r.events(p), other), "sums", time.Second))
+	}
+	for i := range 400 {
+		if r.topic.Append(0, at(10*i, "a", 1)); i%4 == 0 {
+			sparse.Append(0, at(10*i, "b", 1))
+		}
+	}
+	var most int64
+	r.options.OnBatch = func(report stream.Report) {
+		for _, size := range report.State {
+			most = max(most, size.Keys)
+		}
+	}
+	if r.run(stream.Drained); most > 60 || len(r.output()) != 500 {
+		t.Errorf("%d windows, of which %d were open at once", len(r.output()), most)
+	}
 }

@@ -161,7 +161,7 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 }
 
 // TryMap is Map with a function that may fail. The value's record is then rejected
-// as failed. After a Fold there is no one record, and the pipeline stops.
+// as failed. After a stateful operator, its result is.
 func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
 		for i := range in.rows {

@@ -43,7 +43,7 @@ func (l *loop) mark(p *plan, offers map[string]Offer) (due bool) {
 		w := Wait{Operator: op.id, Watermark: windows.End, Next: windows.Beginning}
 		for i := 0; i < len(op.input.clocks) && op.Closed != nil && !p.Drain; i++ {
 			c := op.input.clocks[i]
-			if t, partition := l.watermark(c, offers[c.source.name], p.Time); t < w.Watermark {
+			if t, partition := l.watermark(c, offers[c.source.name]); t < w.Watermark {
 				w.Watermark, w.Source, w.Partition = t, c.source.name, partition
 			}
 		}
@@ -75,8 +75,9 @@ func (op *operator) next(closed int64) int64 {
 	return t
 }
 
-// watermark follows from the batches that are done, and from which partitions have more.
-func (l *loop) watermark(c lagged, offer Offer, now int64) (t int64, slowest string) {
+// watermark follows from the batches that are done, and from which partitions have more. One
+// is quiet only up to when the source last looked.
+func (l *loop) watermark(c lagged, offer Offer) (t int64, slowest string) {
 	offered := map[string]bool{}
 	for _, s := range offer.Splits {
 		offered[s.Partition] = true
@@ -85,7 +86,7 @@ func (l *loop) watermark(c lagged, offer Offer, now int64) (t int64, slowest str
 	for i, p := range offer.Partitions {
 		partitions[i] = windows.Partition{Name: p.Name, Pending: offered[p.Name] || p.Backlog || p.Blocked, Held: p.Unordered && p.Backlog}
 	}
-	t, slowest = l.progress.clock(c.clock()).Time(partitions, now, windows.Patience{Idle: l.options.Idle, FollowClock: l.options.FollowClock})
+	t, slowest = l.progress.clock(c.clock()).Time(partitions, l.looked, windows.Patience{Idle: l.options.Idle, FollowClock: l.options.FollowClock})
 	return windows.Add(t, -c.eventTime.Delay-c.lag), slowest
 }
 

@@ -63,20 +63,13 @@ func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int
 	}
 }
 
-// Ahead returns those of the partitions that are more than lead past the slowest.
-// Reading them would only open windows that cannot close yet.
-func (c Clock) Ahead(partitions []string, lead time.Duration) map[string]bool {
+// Slowest returns the least event time among those of the partitions that have had any, or End.
+func (c Clock) Slowest(partitions []string) int64 {
 	slowest := End
 	for _, name := range partitions {
-		if t := c[name].Max; t != Beginning {
-			slowest = min(slowest, t)
+		if p, known := c[name]; known && p.Max != Beginning {
+			slowest = min(slowest, p.Max)
 		}
 	}
-	ahead := map[string]bool{}
-	for _, name := range partitions {
-		if t := c[name].Max; t > slowest && t-slowest > lead.Microseconds() {
-			ahead[name] = true
-		}
-	}
-	return ahead
+	return slowest
 }

@@ -1,7 +1,6 @@
 package windows_test
 
 import (
-	"maps"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -56,13 +55,6 @@ func TestClock(t *testing.T) {
 		if got, _ := clock.Time(c.partitions, c.now, windows.Patience{Idle: idle}); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
-	}
-}
-
-func TestAhead(t *testing.T) {
-	clock := windows.Clock{"none": {Max: windows.Beginning}, "a": {Max: 100}, "b": {Max: 110}, "c": {Max: 111}}
-	if got := clock.Ahead([]string{"none", "a", "b", "c"}, 10*time.Microsecond); !maps.Equal(got, map[string]bool{"c": true}) {
-		t.Errorf("got %v", got)
 	}
 }
 

@@ -99,20 +99,21 @@ func (c Config) gossip(tags map[string]string, events chan<- serf.Event) (*serf.
 
 const rejoinEvery = 250 * time.Millisecond
 
-// keepJoined tries the addresses to join whenever no node of this role is alive,
-// until this node shuts down. So a worker finds a driver that was restarted.
+// keepJoined tries the addresses to join until one answers, and again whenever no node of
+// this role is alive, until this node shuts down. So a worker finds a driver that was restarted.
 func (c Config) keepJoined(node *serf.Serf, role string) {
 	var reported error
+	joined := false
 	for ticker := time.NewTicker(rejoinEvery); len(c.Join) > 0; {
 		alive := slices.ContainsFunc(node.Members(), func(m serf.Member) bool {
 			return m.Status == serf.StatusAlive && m.Tags[roleTag] == role
 		})
-		if !alive {
+		if !alive || !joined {
 			_, err := node.Join(c.Join, true)
-			if err != nil && reported == nil {
+			if err != nil && reported == nil && !alive {
 				c.Log.Warn("cannot join the cluster yet; check the address, and that all nodes have the same secret", "join", strings.Join(c.Join, ","))
 			}
-			reported = err
+			reported, joined = err, joined || err == nil
 		}
 		select {
 		case <-ticker.C:

@@ -104,7 +104,8 @@ func (n *Node) Lead(duty string) error {
 
 // StandBy returns once no node that is alive leads a duty, and this is the first of those that
 // stand by for it. Gossip can be wrong, so whoever takes over must still fence off the other.
-func (n *Node) StandBy(ctx context.Context, duty string) error {
+// Own is how many workers this node started itself, which tell it nothing of the cluster.
+func (n *Node) StandBy(ctx context.Context, duty string, own int) error {
 	if err := n.serf.SetTags(map[string]string{roleTag: driverRole, awaitsTag: duty}); err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (n *Node) StandBy(ctx context.Context, duty string) error {
 			return context.Cause(ctx)
 		}
 		members := n.serf.Members()
-		if vacant++; len(members) == 1 && len(n.config.Join) > 0 {
+		if vacant++; len(members) <= 1+own && len(n.config.Join) > 0 {
 			vacant = 0 // it has not seen the cluster yet
 		}
 		for _, m := range members {

@@ -45,10 +45,22 @@ type fetch struct {
 	scheduler.Fetch
 }
 
+// Executable returns a path of the running binary: on Linux, even once an upgrade has replaced it.
+func Executable() (string, error) {
+	const running = "/proc/self/exe"
+	path, err := os.Executable()
+	if ours, missing := os.Stat(running); missing == nil {
+		if there, missing := os.Stat(path); missing != nil || !os.SameFile(ours, there) {
+			return running, nil
+		}
+	}
+	return path, err
+}
+
 // executable identifies the running binary. It is compared before anything else is
 // sent, because only the same binary builds the same graph and reads the same messages.
 var executable = sync.OnceValues(func() (uint64, error) {
-	path, err := os.Executable()
+	path, err := Executable()
 	if err != nil {
 		return 0, err
 	}

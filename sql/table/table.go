@@ -29,7 +29,7 @@ type Spec struct {
 	Columns record.Schema // for a sink declared without columns, the query's
 	Options Options
 	// Allow, unless it is nil, must pass every path that an option names.
-	Allow func(path string) error
-	Dir     string    // what relative paths start from
-	Stdout  io.Writer // where results for the terminal go; only the driver's is seen
+	Allow  func(path string) error
+	Dir    string    // what relative paths start from
+	Stdout io.Writer // where results for the terminal go; only the driver's is seen
 }

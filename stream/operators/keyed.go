@@ -155,25 +155,33 @@ func (d *Deduplication[C]) Traits() (Traits, error) {
 	return t, nil
 }
 
-var seen = []byte{1}
-
 // Step implements Operator.
 func (d *Deduplication[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
-	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipRepeats), func() reducer {
-		var until []byte
-		return &keyReducer{marks: marks, alarm: Never, handle: func(k *Key) error {
-			if len(k.State) == 0 && len(k.Events) > 0 {
-				first := k.Events[0]
-				k.Emit(first.Time, nil, first.Value)
-				if k.State = seen; d.Expires {
-					until = binary.AppendVarint(until[:0], windows.Add(first.Time, d.Within)+1)
-					k.State = until
+	skipper := skipRepeats
+	if d.Within > 0 {
+		skipper = skipNone // a repeat may be too much later to be a duplicate
+	}
+	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipper), func() reducer {
+		var encoded []byte
+		return &keyReducer{marks: marks, unsorted: true, alarm: Never, handle: func(k *Key) error {
+			// The state is the time from which the key is new again.
+			until, known := windows.Beginning, len(k.State) > 0
+			if known {
+				until, _ = binary.Varint(k.State)
+			}
+			for _, e := range k.Events {
+				if !known || d.Expires && e.Time >= until {
+					k.Emit(e.Time, nil, e.Value)
+					if until, known = 0, true; d.Expires {
+						until = windows.Add(e.Time, d.Within) + 1
+					}
 				}
 			}
-			if d.Expires && len(k.State) > 0 {
-				if k.Timer, _ = binary.Varint(k.State); k.Timer <= marks.After.Closed {
-					k.State = nil
-				}
+			encoded = binary.AppendVarint(encoded[:0], until)
+			if k.State = encoded; !known || d.Expires && until <= marks.After.Closed {
+				k.State = nil
+			} else if d.Expires {
+				k.Timer = until
 			}
 			return nil
 		}}

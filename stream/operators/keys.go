@@ -72,6 +72,7 @@ func (kind timerKind) dropBefore(stored *state.Group, t int64, w *state.Writer) 
 type keyReducer struct {
 	handle   func(*Key) error
 	marks    Marks
+	unsorted bool // events stay as they came
 	everyKey bool // has a turn in every batch, and none is ever forgotten
 
 	keys    state.Index
@@ -153,7 +154,7 @@ func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
 func byTime(a, b Event) int { return cmp.Compare(a.Time, b.Time) }
 
 func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *state.Writer) error {
-	if !slices.IsSortedFunc(events, byTime) {
+	if !r.unsorted && !slices.IsSortedFunc(events, byTime) {
 		slices.SortStableFunc(events, byTime)
 	}
 	k := &r.key
