@@ -64,7 +64,8 @@ func (o *offer) gather(ctx context.Context) error {
 	}
 	for i, e := range o.listing {
 		read, known := o.read[e.Name]
-		if e.Size == read.To && (!known || e.Modified.UnixNano() == read.Modified) {
+		unchanged := read.Missed == 0 && e.Size == read.To && e.Modified.UnixNano() == read.Modified
+		if unchanged || e.Size == 0 && (!known || read.Missed != 0) {
 			continue
 		}
 		if o.room <= 0 {
@@ -127,6 +128,14 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	same, err := f.Holds(read.To, read.Sum)
 	if err != nil {
 		return 0, err
+	}
+	if read.Missed != 0 {
+		if !same { // a new file has the name of one that went
+			delete(o.read, e.Name)
+			return 0, nil
+		}
+		read.Missed = 0
+		o.read[e.Name] = read
 	}
 	if !same || e.Size < read.To || e.Size > read.To && !f.Plain() || o.format == nil && e.Size != read.Size {
 		return 0, errors.New("it has changed since it was read; " + wayOut)

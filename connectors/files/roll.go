@@ -147,12 +147,22 @@ func (j *joiner) plan(segment, folder string) {
 // publish makes those of the manifest's moves that are not yet made.
 func (s *sink) publish(ctx context.Context) error {
 	for _, m := range s.manifest.Moves {
-		if err := s.hidden.Move(ctx, s.hidden.name(segmentFolder, m.Segment), m.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		from := s.hidden.name(segmentFolder, m.Segment)
+		if err := s.hidden.Move(ctx, from, m.Name); err != nil && (!errors.Is(err, fs.ErrNotExist) || !s.gone(ctx, from)) {
 			return err
 		}
 	}
 	s.manifest.Moves = nil
 	return nil
+}
+
+// gone reports whether a segment itself is missing, and not the whole disk that holds it.
+func (s *sink) gone(ctx context.Context, segment string) bool {
+	if _, err := s.hidden.Stat(ctx, s.hidden.manifestName(s.manifest.number)); err != nil {
+		return false
+	}
+	_, err := s.hidden.Stat(ctx, segment)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // sweep removes what is left when nothing is pending: segments that were joined, and

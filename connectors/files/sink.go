@@ -205,6 +205,9 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 	})
 }
 
+// PublishesAtCommit is true: no segment is visible before it.
+func (*sink) PublishesAtCommit() bool { return true }
+
 func (s *sink) rollByAge() {
 	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) {
 		slog.Error("cannot publish committed rows; they are kept for the next start", "error", err)

@@ -201,6 +201,35 @@ func TestADamagedSegmentIsNotPublished(t *testing.T) {
 	equal(t, rows)
 }
 
+// movingBy is a tree with another way to move.
+type movingBy struct {
+	storage.Tree
+	move func() error
+}
+
+func (m movingBy) Move(context.Context, string, string) error { return m.move() }
+
+func TestAFolderThatVanishesUnderAMoveLosesNoRows(t *testing.T) {
+	for _, unmount := range []bool{false, true} {
+		config := files.SinkConfig{Path: filepath.Join(t.TempDir(), "out")}
+		s := files.SinkOn(config, movingBy{storage.Dir(config.Path), func() error {
+			if unmount {
+				must(t, os.Rename(config.Path, config.Path+".real"))
+			}
+			return fs.ErrNotExist
+		}})
+		must(t, s.Open(t.Context(), output(1), stream.Resume{}))
+		must(t, write(t, s, output(1), 1))
+		failsWith(t, s.Flush(t.Context()), "does not exist")
+		if unmount {
+			must(t, os.Rename(config.Path+".real", config.Path))
+		}
+		open(t, config, output(2), stream.Resume{Done: 1, Planned: 1})
+		rows, _ := consume(t, config.Path)
+		equal(t, rows, rowsOf(1)...)
+	}
+}
+
 func TestRowsRollByAgeWhileTheInputIsIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
@@ -85,9 +86,10 @@ type source struct {
 // progress is how much of a file has been read.
 type progress struct {
 	To       int64  `json:"to"`
-	Sum      uint32 `json:"sum"`            // the fingerprint up to To
-	Modified int64  `json:"modified"`       // in nanoseconds, when it was offered
-	Size     int64  `json:"size,omitempty"` // of a Parquet file, which cannot grow
+	Sum      uint32 `json:"sum"`              // the fingerprint up to To
+	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
+	Size     int64  `json:"size,omitempty"`   // of a Parquet file, which cannot grow
+	Missed   int64  `json:"missed,omitempty"` // in seconds, since when it has been absent
 }
 
 // piece is some whole records of a file. A split is a list of pieces.
@@ -156,8 +158,11 @@ func piecesOf(split stream.Split) (pieces []piece, err error) {
 
 func (s *source) Close() error { return nil }
 
-// relist looks at the files again, and forgets those that have gone. While the
-// whole folder is gone it forgets nothing, since that may be an unmounted disk.
+// forgetAfter is how long a file that has gone may come back, as from an unmounted
+// disk, without being read again.
+const forgetAfter = 7 * 24 * time.Hour
+
+// relist looks at the files again, and forgets those that have long been gone.
 func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	listing, err := s.root.List(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -174,7 +179,17 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 			slog.Warn("a file went away before it was read to its end", "file", s.root.Tree.Path(e.Name), "unread_bytes", left)
 		}
 	}
-	maps.DeleteFunc(s.read, func(name string, _ progress) bool { return !present[name] })
+	now := time.Now()
+	for name, read := range s.read {
+		switch {
+		case present[name]:
+		case read.Missed == 0:
+			read.Missed = now.Unix()
+			s.read[name] = read
+		case len(listing) > 0 && now.Sub(time.Unix(read.Missed, 0)) > forgetAfter:
+			delete(s.read, name)
+		}
+	}
 	maps.DeleteFunc(s.held, func(name string, _ heldEnd) bool { return !present[name] })
 	s.listing = slices.Grow(listing, 1) // never nil, which stands for not yet listed
 	return true, nil

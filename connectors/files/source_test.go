@@ -224,17 +224,45 @@ func TestEachNewFileAndLineIsReadOnce(t *testing.T) {
 	must(t, in.restart())
 	equal(t, in.next(streaming), "1 null", `a:4: invalid JSON at byte 1: expected an object, found `)
 
-	must(t, os.Remove(filepath.Join(in.dir, "b")))
-	equal(t, in.next(streaming))
-	if position, _ := in.source.Position(); strings.Count(string(position), `"to"`) != 2 {
-		t.Errorf("position %s", position)
-	}
-
 	must(t, os.Rename(in.dir, in.dir+".away"))
 	equal(t, in.next(streaming))
 	must(t, os.Rename(in.dir+".away", in.dir))
 	must(t, os.Chtimes(filepath.Join(in.dir, "a"), time.Time{}, time.Unix(1, 0)))
 	equal(t, in.next(streaming))
+}
+
+func TestAFileThatComesBackIsNotReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newInput(t, files.CSV, here)
+		in.add("a", "1,a\n")
+		in.add("sub/b", "2,b\n")
+		equal(t, in.next(streaming), "1 a", "2 b")
+		away := func(folder string, d time.Duration) {
+			must(t, os.Rename(folder, in.dir+".real"))
+			must(t, os.Mkdir(folder, 0o777))
+			equal(t, in.next(streaming))
+			time.Sleep(d)
+			must(t, in.restart())
+			equal(t, in.next(streaming))
+			must(t, os.Remove(folder))
+			must(t, os.Rename(in.dir+".real", folder))
+		}
+		const day = 24 * time.Hour
+		away(in.dir, 30*day)
+		equal(t, in.next(streaming))
+		away(filepath.Join(in.dir, "sub"), 6*day)
+		in.add("sub/b", "3,b\n")
+		equal(t, in.next(streaming), "3 b")
+		away(filepath.Join(in.dir, "sub"), 8*day)
+		equal(t, in.next(streaming), "2 b", "3 b")
+
+		for _, text := range []string{"4,a\n", "5,longer\n", "6,a\n"} {
+			must(t, os.Remove(filepath.Join(in.dir, "a")))
+			equal(t, in.next(streaming))
+			in.add("a", text)
+			equal(t, in.next(streaming), strings.Replace(strings.TrimSpace(text), ",", " ", 1))
+		}
+	})
 }
 
 func TestAChangedFileIsAnError(t *testing.T) {
