@@ -160,6 +160,9 @@ func produceError(answer kmsg.ProduceResponseTopicPartition) error {
 	case is(err, kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge):
 		return errors.New("the broker found a record batch too large; raise the topic's max.message.bytes, " +
 			"or allow this user DescribeConfigs on the topic so that rows are fitted to it")
+	case is(err, kafkago.InvalidTimestamp):
+		return fmt.Errorf("the broker found a timestamp beyond the topic's %s or %s; check the clocks, "+
+			"and allow this user DescribeConfigs on the topic so that such rows are rejected", beforeConfig, afterConfig)
 	case answer.ErrorMessage != nil:
 		return fmt.Errorf("%w (%s)", err, *answer.ErrorMessage)
 	default:

@@ -86,6 +86,31 @@ func TestMetadataIsWritten(t *testing.T) {
 	equal(t, rows[2], "refused: its timestamp is before 1970, which Kafka does not allow")
 }
 
+func TestTimestampsThatTheTopicWouldRefuse(t *testing.T) {
+	if !kafkatest.Real() {
+		t.Skip("the embedded broker has no limits on timestamps; run under integration/kafka.sh")
+	}
+	limits := []string{"message.timestamp.before.max.ms=7200000", "message.timestamp.after.max.ms=3600000"}
+	write := func(f fixture) []string {
+		var rows []string
+		for n, d := range []time.Duration{-3 * time.Hour, -90 * time.Minute, 30 * time.Minute, 90 * time.Minute} {
+			rows = append(rows, fmt.Sprintf(`{"n":%d,"_timestamp":%q}`, n, time.Now().Add(d).Format(time.RFC3339)))
+		}
+		rows, err := writeTable(t, f.spec("n INT, _timestamp TIMESTAMP"), append(rows, `{"n":4}`)...)
+		must(t, err)
+		return rows
+	}
+	f := newTopic(t, 1, limits...)
+	rows := write(f)
+	equal(t, f.consumed(), []int64{1, 2, 4})
+	equal(t, rows[0], "refused: its timestamp is too old: the topic's message.timestamp.before.max.ms is 7200000")
+	equal(t, rows[3], "refused: its timestamp is too far ahead: the topic's message.timestamp.after.max.ms is 3600000")
+
+	f = topicOn(t, f.brokers, 1, append(limits, "message.timestamp.type=LogAppendTime")...)
+	write(f)
+	equal(t, f.consumed(), []int64{0, 1, 2, 3, 4})
+}
+
 func TestCSVAndPlainValues(t *testing.T) {
 	for _, c := range []struct{ format, columns, row, value string }{
 		{"csv", "n INT, s STRING, day DATE", `{"n":1,"s":"a,\"b\"","day":null}`, `1,"a,""b""",`},

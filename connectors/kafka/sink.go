@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streamd/streamd/stream"
 )
@@ -164,68 +160,4 @@ func (s *sink) keep(p *producer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.producers[p.id] = p
-}
-
-// rules is what a topic accepts.
-type rules struct {
-	partitions int
-	maxBytes   int // of a record batch; 0 if this user may not know
-	needsKey   bool
-	asOf       time.Time
-}
-
-const rulesAge = 10 * time.Second
-
-func (s *sink) topicRules(ctx context.Context) (rules, error) {
-	s.mu.Lock()
-	r := s.rules
-	s.mu.Unlock()
-	if time.Since(r.asOf) < rulesAge {
-		return r, nil
-	}
-	err := s.client.persist(ctx, func() (err error) {
-		r, err = s.client.rules(ctx, s.config.Topic)
-		return err
-	})
-	if err != nil {
-		return r, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.rules = r
-	return r, nil
-}
-
-func (c *client) rules(ctx context.Context, name string) (rules, error) {
-	t, err := c.topic(ctx, name)
-	if err != nil {
-		return rules{}, err
-	}
-	r := rules{partitions: len(t.leaders), asOf: time.Now()}
-	resp, err := call[*kmsg.DescribeConfigsResponse](ctx, c, anyBroker, &kmsg.DescribeConfigsRequest{
-		Version: 4,
-		Resources: []kmsg.DescribeConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{"max.message.bytes", "cleanup.policy"},
-		}},
-	})
-	if err != nil {
-		return r, err
-	}
-	for _, resource := range resp.Resources {
-		if err := brokerError(resource.ErrorCode); err != nil && !is(err, kafkago.TopicAuthorizationFailed) {
-			return r, err
-		}
-		for _, config := range resource.Configs {
-			switch {
-			case config.Value == nil:
-			case config.Name == "cleanup.policy":
-				r.needsKey = strings.Contains(*config.Value, "compact")
-			case config.Name == "max.message.bytes":
-				if r.maxBytes, err = strconv.Atoi(*config.Value); err != nil {
-					return r, fmt.Errorf("max.message.bytes: %w", err)
-				}
-			}
-		}
-	}
-	return r, nil
 }

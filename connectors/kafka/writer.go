@@ -11,10 +11,7 @@ import (
 	"github.com/streamd/streamd/stream"
 )
 
-var (
-	errNullKey = errors.New("the key is null, and the topic is compacted")
-	errEnded   = errors.New("the attempt to write has ended")
-)
+var errEnded = errors.New("the attempt to write has ended")
 
 // workspace is the memory of one running writer.
 type workspace struct {
@@ -73,11 +70,12 @@ func (w *writer) write(b *record.Batch) error {
 		room = min(room, w.rules.maxBytes-headerBytes)
 	}
 	w.encoder.load(b)
+	now := time.Now().UnixMilli()
 	for i := range b.Len {
 		var r placed
 		row, err := w.encoder.encode(w.row, i, &r)
 		if w.row = row; err == nil {
-			err = w.rules.admit(len(row), r.keyed)
+			err = w.rules.admit(&r, now)
 		}
 		if err != nil {
 			if !b.Origin.Known() {
@@ -99,17 +97,6 @@ func (w *writer) write(b *record.Batch) error {
 			w.dealt++
 		}
 		w.chunks[w.filling].add(partition, row, &r)
-	}
-	return nil
-}
-
-// admit returns why the topic would never accept a row, or nil.
-func (r *rules) admit(bytes int, keyed bool) error {
-	if bytes += headerBytes + recordOverhead; r.maxBytes > 0 && bytes > r.maxBytes {
-		return fmt.Errorf("a row takes %d bytes, and the topic's max.message.bytes is %d", bytes, r.maxBytes)
-	}
-	if r.needsKey && !keyed {
-		return errNullKey
 	}
 	return nil
 }
