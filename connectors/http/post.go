@@ -30,7 +30,9 @@ var formats = [...]struct {
 const (
 	// A conflict may be an earlier try with the same key that is still running, or may be for good.
 	conflictTries = 6
-	longestWait   = time.Hour // whatever Retry-After says
+	// A try that went unanswered is taken to be running for this many timeouts more.
+	runningTimeouts = 10
+	longestWait     = time.Hour // whatever Retry-After says
 )
 
 // post sends rows until the server has taken or refused them.
@@ -39,6 +41,8 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 	// A copy, since the transport may go on reading a body after the answer has come.
 	body := slices.Concat([]byte(format.start), rows[:len(rows)-1], []byte(format.end))
 	conflicts := 0
+	var runningUntil time.Time
+	mayBeRunning := func() { conflicts, runningUntil = 0, time.Now().Add(runningTimeouts*s.config.Timeout) }
 	return deliver.Persist(ctx, s.server, func() error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.config.URL, bytes.NewReader(body))
 		if err != nil {
@@ -49,6 +53,7 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 		request.Header.Set("Idempotency-Key", key)
 		response, err := s.client.Do(request)
 		if err != nil {
+			mayBeRunning()
 			return s.unanswered(err)
 		}
 		defer response.Body.Close()
@@ -56,7 +61,10 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 		if response.StatusCode/100 == 2 {
 			return nil
 		}
-		if response.StatusCode == http.StatusConflict {
+		switch status := response.StatusCode; {
+		case status == http.StatusBadGateway, status == http.StatusGatewayTimeout: // a proxy got no answer
+			mayBeRunning()
+		case status == http.StatusConflict && time.Now().After(runningUntil):
 			conflicts++
 		}
 		return judge(response, conflicts, fmt.Errorf("%s answered %d %s: %.200q",
