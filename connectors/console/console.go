@@ -50,6 +50,8 @@ func (s *sink) Begin(context.Context, stream.Output, int64, int) (stream.Writer,
 	return &writer{}, nil
 }
 
+func (*sink) PublishesAtCommit() bool { return true }
+
 func (s *sink) Commit(_ context.Context, _ int64, receipts [][]byte) (err error) {
 	for _, rows := range receipts {
 		for len(rows) > 0 {

@@ -23,6 +23,7 @@ type sink struct{}
 func (sink) Open(context.Context, stream.Output, stream.Resume) error { return nil }
 func (sink) Commit(context.Context, int64, [][]byte) error            { return nil }
 func (sink) Flush(context.Context) error                              { return nil }
+func (sink) PublishesAtCommit() bool                                  { return true }
 func (sink) Close() error                                             { return nil }
 
 func (sink) Begin(context.Context, stream.Output, int64, int) (stream.Writer, error) {

@@ -35,6 +35,9 @@ type survey struct {
 // Upserts reports whether rows replace those with the same key.
 func (s *sink) Upserts() bool { return len(s.Key) > 0 }
 
+// PublishesAtCommit is true of an upsert, which is one transaction of the driver's.
+func (s *sink) PublishesAtCommit() bool { return s.Upserts() }
+
 // Check names each missing column, index and permission, with the statement that mends it.
 func (s *sink) Check(ctx context.Context, out stream.Output) error {
 	return s.about(s.once(ctx, func(c session) error {

@@ -13,7 +13,6 @@ import (
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
-	"github.com/streamd/streamd/stream"
 )
 
 // exchange brings together the rows of n that have the same key. With no key that is all of them, in order.
@@ -127,42 +126,4 @@ func (q *Query) Each(ctx context.Context, n plan.Node, f func(*record.Batch) err
 		}
 	}
 	return nil
-}
-
-// Write runs an optimised plan into a sink, as the only batch of a pipeline of its own.
-func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink stream.Sink) error {
-	out := stream.Output{Pipeline: fmt.Sprintf("%016x", q.env.Seed), Name: name, Epoch: 1, Schema: expr.Schema(n.Columns())}
-	r, err := q.Build(ctx, n)
-	if err != nil {
-		return err
-	}
-	onDriver := func(f func() error) error {
-		_, err := rdd.Outside(q.rc, func() (bool, error) { return true, f() })
-		return err
-	}
-	if err := onDriver(func() error { return sink.Open(ctx, out, stream.Resume{Share: true}) }); err != nil {
-		return err
-	}
-	receipts, err := rdd.NewAction(r, "write "+name, func(t *rdd.Task, in partition) (receipt []byte, err error) {
-		w, err := sink.Begin(t.Context(), out, 1, t.Partition())
-		if err != nil {
-			return nil, err
-		}
-		if err = in.Each(w.Write); err == nil {
-			receipt, err = w.Finish()
-		}
-		if err != nil {
-			w.Abort()
-		}
-		return receipt, err
-	}).Run(ctx)
-	if err != nil {
-		return err
-	}
-	return onDriver(func() error {
-		if err := sink.Commit(ctx, 1, receipts); err != nil {
-			return err
-		}
-		return sink.Flush(ctx)
-	})
 }
