@@ -47,6 +47,15 @@ func Main(jobs ...Job) {
 	os.Exit(a.main(os.Args[1:]))
 }
 
+// AddConnector lets the SQL of every command name c after USING. Call it before [Main], or
+// from init, so that workers have it too. It panics if the name is taken.
+func AddConnector(c table.Connector) {
+	if slices.ContainsFunc(connectors, func(other table.Connector) bool { return strings.EqualFold(other.Name, c.Name) }) {
+		panic(fmt.Errorf("cli.AddConnector(%q): there is already a connector of that name", c.Name))
+	}
+	connectors = append(connectors, c)
+}
+
 type app struct {
 	name           string
 	jobs           []Job
