@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/connectors/postgres"
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
@@ -94,8 +94,7 @@ func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options 
 		return err
 	}
 	if os.Getenv("GOGC") == "" {
-		// State and shuffles hold no pointers, so collecting often costs little, and saves much memory.
-		debug.SetGCPercent(30)
+		memory.PaceCollector()
 	}
 	stdout := io.Discard
 	if monitor != nil {

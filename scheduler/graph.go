@@ -56,6 +56,7 @@ type Node struct {
 
 	dependencies atomic.Pointer[[]Dependency]
 	cache        atomic.Pointer[Cache]
+	discarded    bool     // Discard has passed it
 	outputs      sync.Map // in a worker: map partition to *shuffle.Output
 	known                 // in the driver, under its lock
 }

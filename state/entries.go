@@ -50,7 +50,12 @@ func (w *Writer) begin(op byte, bucket int64) []byte {
 
 // Put sets a key's value.
 func (w *Writer) Put(bucket int64, key, value []byte) {
-	w.frame = wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value)
+	frame := w.begin(opPut, bucket)
+	if len(key)|len(value) < 0x80 {
+		w.frame = append(append(append(append(frame, byte(len(key))), key...), byte(len(value))), value...)
+	} else {
+		w.frame = wire.AppendBytes(wire.AppendBytes(frame, key), value)
+	}
 }
 
 // Delete removes a key. The order of the entries in its bucket may from then on
@@ -89,8 +94,14 @@ func (r *Reader) Next() bool {
 	if len(r.rest) == 0 {
 		return false
 	}
-	// After a failure nothing is left, so the last read of each change reports it.
 	op, rest := r.rest[0], r.rest[1:]
+	if key, more, ok := wire.Short(rest); ok && op == opPut {
+		if value, more, ok := wire.Short(more); ok {
+			r.op, r.Key, r.Value, r.rest = opPut, key, value, more
+			return true
+		}
+	}
+	// After a failure nothing is left, so the last read of each change reports it.
 	if op&newBucket != 0 {
 		r.Bucket, rest, _ = wire.Int(rest)
 	}

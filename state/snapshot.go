@@ -91,6 +91,10 @@ func (s Snapshot) Save(ctx context.Context, store storage.Store, name string, ve
 	last := versions[len(versions)-1]
 	changed := slices.DeleteFunc(slices.Clone(versions), func(v *Version) bool { return v.changes == nil })
 	saved := Saved{File: &File{Name: name, Range: last.Range}, Kept: s.keep(), Live: last.size}
+	// That size is from before the last changes, which may be most of the state.
+	if recent, _ := last.Changed(); recent > saved.Live.Bytes {
+		saved.Live.Bytes = recent
+	}
 	if len(changed) == 0 && saved.Kept == len(s.Layers) {
 		saved.File = nil
 		return saved, nil

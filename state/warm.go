@@ -24,17 +24,27 @@ func sweep[T any](s []T) (sum byte) {
 	return sum
 }
 
-// Warm readies the group for looking up, or putting, the entries of a frame.
-func (g *Group) Warm(frame []byte) {
+// Warm readies the group for looking up, or putting, the entries of some frames.
+func (g *Group) Warm(frames ...[]byte) {
 	if g.size.Keys < leastWarmed || g.whole {
 		return
 	}
-	if g.whole = g.memory < min(cacheBytes, denseShare*int64(len(frame))); g.whole {
+	var size int64
+	for _, frame := range frames {
+		size += int64(len(frame))
+	}
+	if g.whole = g.memory < min(cacheBytes, denseShare*size); g.whole {
 		for _, t := range g.tables {
 			g.warmed += sweep(t.keys.slots) + sweep(t.keys.ends) + sweep(t.keys.keys) + sweep(t.spans) + sweep(t.values)
 		}
 		return
 	}
+	for _, frame := range frames {
+		g.warmKeys(frame)
+	}
+}
+
+func (g *Group) warmKeys(frame []byte) {
 	var t *table
 	var hashes [warmedAtOnce]uint64
 	n := 0

@@ -31,6 +31,9 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 			return fmt.Errorf("source %s: %w", s.name, l.torn)
 		}
 	}
+	for _, action := range b.actions() {
+		l.scheduler.Discard(action)
+	}
 	l.progress.advance(p, done)
 	l.resize(done)
 	l.held += done.held

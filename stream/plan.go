@@ -14,7 +14,8 @@ import (
 const (
 	// A task reads firstRecords in the first batch. Each later one is up to growth times the
 	// one before, as far as memory and mostRecords allow.
-	firstRecords, growth, mostRecords = 16_000, 8, 500_000
+	firstRecords, growth, mostRecords = 16_000, 16, 2_000_000
+	bytesPerTask                      = 64 << 20
 	// In a backlog, a partition waits once it is this far ahead of the slowest.
 	maxLead = 10 * time.Minute
 )
@@ -141,7 +142,9 @@ func (l *loop) checkEnded(offers map[string]Offer) error {
 }
 
 // batchBytes is how much memory one batch may hold, in shuffles, changes and results.
-func (l *loop) batchBytes() int64 { return l.rc.Memory().Limit() / 16 }
+func (l *loop) batchBytes() int64 {
+	return min(l.rc.Memory().Limit()/16, int64(max(1, l.scheduler.Slots()))*bytesPerTask)
+}
 
 // resize fits the next batch to the memory that a record took in this one.
 func (l *loop) resize(done *completion) {

@@ -1,12 +1,14 @@
 package stream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
+	"unsafe"
 
 	"github.com/dustin/go-humanize"
 	"github.com/zeebo/xxh3"
@@ -84,11 +86,9 @@ func (r *rejects) collect(raw *record.Raw) error {
 	for i := 0; i < len(raw.Rejections) && raw.Used != nil; i++ {
 		raw.Used[raw.Rejections[i].Index] = false
 	}
-	for i, used := range raw.Used {
-		if raw.Used[i] = false; used {
-			r.Used++
-		}
-	}
+	// Counted as bytes, since a branch for each record would often be mispredicted.
+	r.Used += int64(bytes.Count(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(raw.Used))), len(raw.Used)), []byte{1}))
+	clear(raw.Used)
 	next := 0 // the first record that the streak has not seen
 	for _, x := range slices.CompactFunc(raw.Rejections, func(a, b record.Rejection) bool { return a.Index == b.Index }) {
 		if err := r.keep(raw, x); err != nil {

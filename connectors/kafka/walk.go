@@ -19,6 +19,8 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 // responses, and passes on their values in runs. Where a run ends depends on the
 // records alone, and not on how they were batched or fetched.
 type walker struct {
+	touched byte // keeps the reads ahead from being optimised away
+
 	next, end int64
 	emit      func(values [][]byte) error
 	// wrapped asks for wraps, and skipTombstones leaves out the records with no value.
@@ -129,8 +131,13 @@ func (w *walker) take(b batch) (err error) {
 		}
 		data = w.inflated
 	}
-	at := 0
+	at, ahead := 0, 0
 	for range count {
+		// Each record says where the next is, so their cache misses would come one after another.
+		// Reading ahead overlaps them.
+		for limit := min(at+readAhead, len(data)); ahead < limit; ahead += cacheLine {
+			w.touched += data[ahead]
+		}
 		var length, delta, keyLength, valueLength int64
 		length, at = varint(data, at)
 		if length < 0 || length > int64(len(data)-at) {
@@ -205,3 +212,5 @@ func varint(data []byte, at int) (int64, int) {
 	}
 	return 0, len(data) + 1
 }
+
+const readAhead, cacheLine = 2 << 10, 64

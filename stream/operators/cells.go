@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
 )
@@ -40,6 +39,7 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 		r.add(e.Bucket, e.Key, e.Value)
 		r.touched = append(r.touched, false)
 	}
+	stored.Warm(frames...)
 	for _, frame := range frames {
 		r.absorb(stored, frame)
 	}
@@ -58,11 +58,10 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 }
 
 func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
-	stored.Warm(frame)
 	for in := state.Read(frame); in.Next(); {
 		slot, added := r.intern(in.Bucket, in.Key)
 		if added {
-			if old, found := stored.Get(in.Bucket, shuffle.Hash(in.Key), in.Key); found {
+			if old, found := stored.Get(in.Bucket, r.hashOf(in.Key), in.Key); found {
 				r.queue(slot, old, r.len())
 			}
 		} else if int(slot) < len(r.touched) {

@@ -28,7 +28,7 @@ func newRouter(out *shuffle.Output) *router {
 }
 
 // frameBytes is the size at which a frame is passed on.
-const frameBytes = 16 << 10
+const frameBytes = 16<<10 - 256 // so that with its last entry it still fits a size class
 
 func (r *router) put(bucket int64, key, value []byte) {
 	group := state.GroupOf(shuffle.Hash(key))
@@ -109,6 +109,7 @@ func (b *byBucket) all() (frames [][]byte) {
 type slotTable struct {
 	index  state.Index
 	joined []byte
+	hash   uint64
 	// If there are buckets other than Forever, each key in the index ends in its own.
 	bucketed bool
 }
@@ -120,7 +121,16 @@ func (s *slotTable) intern(bucket int64, key []byte) (slot int32, added bool) {
 		s.joined = binary.LittleEndian.AppendUint64(append(s.joined[:0], key...), uint64(bucket))
 		key = s.joined
 	}
-	return s.index.Intern(shuffle.Hash(key), key)
+	s.hash = shuffle.Hash(key)
+	return s.index.Intern(s.hash, key)
+}
+
+// hashOf returns the shuffle.Hash of the key that was interned last.
+func (s *slotTable) hashOf(key []byte) uint64 {
+	if s.bucketed {
+		return shuffle.Hash(key)
+	}
+	return s.hash
 }
 
 func (s *slotTable) at(slot int32) (bucket int64, key []byte) {

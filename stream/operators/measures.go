@@ -57,7 +57,11 @@ func (m *measures) merge(n int) error {
 	for _, a := range m.accumulators {
 		var err error
 		for i := 0; i < len(m.values) && err == nil; i++ {
-			m.partials[i], m.values[i], err = wire.Bytes(m.values[i])
+			partial, rest, short := wire.Short(m.values[i])
+			if !short {
+				partial, rest, err = wire.Bytes(rest)
+			}
+			m.partials[i], m.values[i] = partial, rest
 		}
 		if err == nil && m.err == nil {
 			err = a.Merge(m.slots, m.partials)

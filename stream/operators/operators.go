@@ -98,12 +98,13 @@ type State struct {
 	// Alarm is when, by the clock, the operator next needs a batch even without input.
 	Alarm   int64
 	results [][]byte // frames of the batch's results
+	shared  bool     // those are its changes
 }
 
-// ResultBytes returns how much memory the batch's results take.
+// ResultBytes returns how much memory the batch's results take, beside its changes.
 func (s State) ResultBytes() (n int64) {
-	for _, frame := range s.results {
-		n += int64(len(frame))
+	for i := 0; i < len(s.results) && !s.shared; i++ {
+		n += int64(len(s.results[i]))
 	}
 	return n
 }
@@ -149,6 +150,7 @@ func reduce(before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (a
 		return changes[len(changes)-1], nil
 	})
 	after.results, after.Alarm = r.finish(changes)
+	after.shared = len(changes) > 0 && len(after.results) > 0 && &changes[0] == &after.results[0]
 	return after, err
 }
 
