@@ -146,7 +146,7 @@ func TestMistakesInADataFrame(t *testing.T) {
 	s := newSession(t)
 	d := s.SQL("SELECT id, 'x' AS name FROM range(300)")
 	for want, err := range map[string]error{
-		"Filter:1:12: unknown column \"named\"":  d.Filter("id > 1 AND named = ''").Select("id").Limit(1).Err(),
+		"Filter:1:12: unknown column \"named\"": d.Filter("id > 1 AND named = ''").Select("id").Limit(1).Err(),
 		"Table:1:1: unknown table \"trip\"":     d.Union(s.Table("trip")).Err(),
 		"Union: the queries of this UNION have": d.Union(d.Select("id")).Err(),
 		"GroupBy:1:1: unknown column":           d.GroupBy("nope").Agg("count(*)").Err(),
