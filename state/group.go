@@ -76,8 +76,10 @@ func (g *Group) Next(bucket int64) (int64, bool) {
 // the order in which their keys first came, also after a restore.
 func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		at, _ := g.search(first)
-		for ; at < len(g.tables) && g.buckets[at] <= last && g.tables[at].scan(yield); at++ {
+		for at, _ := g.search(first); at < len(g.tables) && g.buckets[at] <= last; at++ {
+			if !g.tables[at].scan(yield) {
+				return
+			}
 		}
 	}
 }

@@ -132,14 +132,21 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved *Saved, 
 	return saved.File.create(ctx, store, func(group int) ([][]byte, error) {
 		var g Group
 		frames = frames[:0]
-		stored, recent := g.apply, g.apply
-		if !compact {
-			recent = func(frame []byte) error { frames = append(frames, frame); return nil }
-			stored = func(frame []byte) error { return recent(bytes.Clone(frame)) }
+		add := func(frame []byte) error {
+			if compact {
+				return g.apply(frame)
+			}
+			frames = append(frames, frame)
+			return nil
 		}
-		err := merged.frames(group, stored)
+		err := merged.frames(group, func(frame []byte) error {
+			if !compact {
+				frame = bytes.Clone(frame)
+			}
+			return add(frame)
+		})
 		for i := 0; i < len(changed) && err == nil; i++ {
-			err = recent(changed[i].changes[group-changed[i].From])
+			err = add(changed[i].changes[group-changed[i].From])
 		}
 		w.Reset()
 		for e := range g.All() {

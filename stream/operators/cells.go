@@ -19,7 +19,7 @@ type cellReducer struct {
 	results byBucket
 }
 
-func newCellReducer(t totals, mode Mode, marks Marks) *cellReducer {
+func newCellReducer(t totals, mode Mode, marks Marks) reducer {
 	r := &cellReducer{totals: t, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
 	switch {
 	case mode == Complete:
