@@ -135,6 +135,11 @@ func (b *bench) runChecked(ctx context.Context, s session, in *input) (one sampl
 	}
 	defer b.kafka.remove(ctx, j.output)
 
+	if found, err := b.kafka.preread(ctx, in.topic); err != nil {
+		return one, fmt.Errorf("reading the input: %w", err)
+	} else if found != in.spec.Records {
+		return one, fmt.Errorf("%s has %d records, not %d; delete it", in.topic, found, in.spec.Records)
+	}
 	if one.usage, err = s.run(ctx, j); err != nil {
 		return one, err
 	}

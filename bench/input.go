@@ -33,7 +33,7 @@ func (b *bench) load(ctx context.Context, w workloads.Workload, spec workloads.S
 	if in.kept = errors.Is(err, kerr.TopicAlreadyExists); in.kept {
 		log.Printf("reusing %s", in.topic)
 		in.Dataset = w.Generate(spec, func(int, []byte) {})
-		err = b.kafka.expect(ctx, in.topic, spec.Records)
+		err = nil
 	} else if err == nil {
 		log.Printf("loading %s", in.topic)
 		if err = b.kafka.produce(ctx, in.topic, func(emit workloads.Emit) { in.Dataset = w.Generate(spec, emit) }); err != nil {

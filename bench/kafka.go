@@ -112,19 +112,6 @@ func (k *kafka) produce(ctx context.Context, topic string, generate func(workloa
 	return errors.Join(k.client.Flush(ctx), failed.Err())
 }
 
-// expect fails unless a topic has been sent just this many records.
-func (k *kafka) expect(ctx context.Context, topic string, records int) error {
-	ends, err := k.ends(ctx, topic)
-	sent := 0
-	for _, end := range ends {
-		sent += int(end.Offset)
-	}
-	if err == nil && sent != records {
-		return fmt.Errorf("it has %d records, not %d; delete it", sent, records)
-	}
-	return err
-}
-
 // verify passes a topic's committed records to a check, and counts them.
 func (k *kafka) verify(ctx context.Context, topic string, check workloads.Check) (rows int, err error) {
 	unread, err := k.ends(ctx, topic)
