@@ -2,85 +2,89 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"time"
+	"os"
+
+	"github.com/streamd/streamd/bench/workloads"
 )
 
 var engines = []engine{
-	{"streamd", streamd{}},
-	{"streamd-cluster", streamd{flags: []string{"--workers", "2"}}},
-	{"streamd-go", streamd{goJobs: true}},
-	{"spark", peer("spark")},
-	{"flink", peer("flink")},
+	{name: "streamd", dialect: "streamd", program: streamd{}},
+	{name: "streamd-cluster", dialect: "streamd", program: streamd{flags: []string{"--workers", "2"}}},
+	{name: "streamd-go", dialect: "streamd", program: streamd{goJobs: true}},
+	{name: "duckdb", dialect: "duckdb", program: duckDB{}},
+	{name: "spark", dialect: "spark", program: jvm("spark")},
+	{name: "flink", dialect: "flink", program: jvm("flink"), dealtFiles: true},
+	{name: "kafka-streams", dialect: "kafka-streams", program: jvm("kafka-streams"), revisesWindows: true},
 }
 
 type engine struct {
-	name string
+	name    string
+	dialect string // names its folder of settings, and its script in each workload's
 	program
-}
-
-func (e engine) isPeer() bool {
-	_, is := e.program.(peer)
-	return is
+	// dealtFiles is for an engine that reads a folder's files in no order, and would find records
+	// late. It gets one file for each core, each of which spans the whole time, as a partition does.
+	dealtFiles bool
+	// revisesWindows is for one that writes a window's count so far with every commit.
+	revisesWindows bool
 }
 
 type program interface {
-	build(ctx context.Context, b *bench) error
-	start(ctx context.Context, b *bench) (session, error)
+	build(context.Context, *bench) error
+	// start takes options for a JVM.
+	start(ctx context.Context, b *bench, options ...string) (session, error)
 }
 
-// session runs the jobs of one workload, one at a time.
+// session runs jobs, one at a time. After a failure it can only be closed.
 type session interface {
-	run(ctx context.Context, j job) (usage, error)
+	run(context.Context, job) (usage, error)
 	close()
 }
 
-// usage is what a job cost its engine. The broker's share is not in it.
-type usage struct {
-	wall, cpu time.Duration
-	jit       time.Duration // a JVM's compilers' CPU time, which is not in cpu
-	peakRSS   int64         // bytes
+func (e engine) String() string { return e.name }
+
+func (e engine) isPeer() bool { return e.dialect != "streamd" }
+
+func (e engine) onJVM() bool {
+	_, is := e.program.(jvm)
+	return is
 }
 
-// job is one run of a workload.
-type job struct {
-	in      *input
-	brokers string
-	output  string // an empty topic
-	dir     string // an empty folder
-}
-
-func (j job) checkpoint() string { return filepath.Join(j.dir, "checkpoint") }
-
-// vars fills ${NAME} in every engine's SQL.
-func (j job) vars() map[string]string {
-	return map[string]string{"BROKERS": j.brokers, "INPUT": j.in.topic, "OUTPUT": j.output, "TABLES": j.in.tables}
-}
-
-// setFlags is vars for streamd's command line.
-func (j job) setFlags() (flags []string) {
-	vars := j.vars()
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		flags = append(flags, "--set", name+"="+vars[name])
+// batch returns the limit on a batch, given that of the peers.
+func (e engine) batch(peers int) int {
+	if e.isPeer() {
+		return peers
 	}
-	return flags
+	return 0
 }
 
-// script returns the path of a workload's SQL in one engine's dialect.
-func (b *bench) script(workload, dialect string) string {
-	return filepath.Join(b.root, "bench", "workloads", workload, dialect+".sql")
-}
-
-// execute runs a build tool, which is heard only if it fails.
-func execute(ctx context.Context, dir, tool string, args ...string) error {
-	cmd := exec.CommandContext(ctx, tool, args...)
-	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", tool, err, output)
+// runs reports whether the engine has scripts for a workload and for the medium in use.
+func (e engine) runs(b *bench, w workloads.Workload) bool {
+	for _, path := range b.scriptParts(e.dialect, w.Name) {
+		if _, err := os.Stat(path); err != nil {
+			return false
+		}
 	}
-	return nil
+	return true
+}
+
+// running is an engine that has been started.
+type running struct {
+	name string
+	session
+}
+
+func (b *bench) startEngine(ctx context.Context, e engine, options ...string) error {
+	b.stopEngine()
+	s, err := e.start(ctx, b, options...)
+	if err == nil {
+		b.engine = &running{e.name, s}
+	}
+	return err
+}
+
+func (b *bench) stopEngine() {
+	if b.engine != nil {
+		b.engine.close()
+		b.engine = nil
+	}
 }

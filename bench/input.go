@@ -1,75 +1,114 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/streamd/streamd/bench/workloads"
 )
 
-// input is a workload's records in a topic, with its tables and its answer.
+// medium holds inputs and outputs, as topics or as folders. It prints as its name.
+type medium interface {
+	fmt.Stringer
+	// name is what an engine is told, to find an input; outputName is the same for an output.
+	name(input) string
+	outputName(label string) string
+	brokers() string
+
+	// load writes an input, unless it is there already.
+	load(context.Context, input) (found bool, err error)
+	// preread reads all of an input, and does nothing with it.
+	preread(context.Context, input) error
+	create(ctx context.Context, output string, partitions int) error
+	// scan passes on an output's committed rows. Those of one key come in the order written.
+	scan(ctx context.Context, output string, row func([]byte) error) error
+	remove(ctx context.Context, name string)
+	close()
+}
+
+// input is generated records, and how they are cut into files.
 type input struct {
-	workloads.Dataset
+	*workloads.Input
+	workloads.Spec
+	perFile int // records, in files whose names give their order; 0 deals them to a file for each core
+}
+
+const recordsPerFile = 1_000_000
+
+func (t trial) input(batch int) input {
+	in := input{Input: t.workload.Input, Spec: t.spec}
+	if !t.engine.dealtFiles {
+		in.perFile = min(recordsPerFile, cmp.Or(batch, recordsPerFile))
+	}
+	return in
+}
+
+// label differs between inputs that have different records.
+func (in input) label() string {
+	label := fmt.Sprintf("%s-%d-%d-%d-%d", in.Name, in.Records, in.Density, in.Partitions, in.Seed)
+	if in.Hot {
+		label += "-hot"
+	}
+	return label
+}
+
+// load makes sure that an input and its static tables exist.
+func (b *bench) load(ctx context.Context, in input) error {
+	name := b.medium.name(in)
+	if _, done := b.loaded[name]; done {
+		return nil
+	}
+	log.Printf("loading %s", name)
+	found, err := b.medium.load(ctx, in)
+	if err != nil {
+		b.medium.remove(ctx, name)
+		return fmt.Errorf("loading %s: %w", name, err)
+	}
+	b.loaded[name] = found
+	return b.writeTables(in)
+}
+
+func (b *bench) tables(in input) string {
+	return filepath.Join(b.cache(), fmt.Sprintf("tables-%s-%d", in.Name, in.Seed))
+}
+
+func (b *bench) writeTables(in input) (err error) {
+	if in.Tables == nil {
+		return nil
+	}
+	for name, contents := range in.Tables(in.Spec) {
+		err = errors.Join(err, os.MkdirAll(b.tables(in), 0o777), os.WriteFile(filepath.Join(b.tables(in), name), contents, 0o666))
+	}
+	return err
+}
+
+// unload removes the inputs, except those that an earlier --load-only left.
+func (b *bench) unload(ctx context.Context) {
+	for name, found := range b.loaded {
+		if !found {
+			b.medium.remove(ctx, name)
+		}
+	}
+}
+
+type question struct {
 	workload string
 	spec     workloads.Spec
-	topic    string
-	tables   string // the folder of the Dataset's files
-	kept     bool   // by an earlier --load-only
 }
 
-// load fills a topic, unless the brokers have it already.
-func (b *bench) load(ctx context.Context, w workloads.Workload, spec workloads.Spec) (*input, error) {
-	in := &input{workload: w.Name, spec: spec, topic: fmt.Sprintf("bench-%s-%d-%d-%x", w.Name, spec.Records, spec.Partitions, spec.Seed)}
-	in.tables = filepath.Join(b.root, ".cache", "bench", in.topic)
-	err := b.kafka.create(ctx, in.topic, spec.Partitions)
-	if in.kept = errors.Is(err, kerr.TopicAlreadyExists); in.kept {
-		log.Printf("reusing %s", in.topic)
-		in.Dataset = w.Generate(spec, func(int, []byte) {})
-		err = nil
-	} else if err == nil {
-		log.Printf("loading %s", in.topic)
-		if err = b.kafka.produce(ctx, in.topic, func(emit workloads.Emit) { in.Dataset = w.Generate(spec, emit) }); err != nil {
-			b.unload(ctx, in)
-		}
+// answer is worked out once for all the engines.
+func (b *bench) answer(t trial) workloads.Answer {
+	q := question{t.workload.Name, t.spec}
+	answer, known := b.answers[q]
+	if !known {
+		answer = t.workload.Solve(t.spec)
+		b.answers[q] = answer
 	}
-	if err != nil {
-		return nil, fmt.Errorf("loading %s: %w", in.topic, err)
-	}
-	for name, contents := range in.Files {
-		if err := errors.Join(os.MkdirAll(in.tables, 0o777), os.WriteFile(filepath.Join(in.tables, name), contents, 0o666)); err != nil {
-			return nil, err
-		}
-	}
-	return in, nil
-}
-
-func (b *bench) unload(ctx context.Context, in *input) {
-	if !in.kept {
-		b.kafka.remove(ctx, in.topic)
-	}
-}
-
-// keepLoaded is --load-only. Each command that it prints can be run again and again.
-func (b *bench) keepLoaded(ctx context.Context, stdout io.Writer) error {
-	for _, w := range b.workloads {
-		in, err := b.load(ctx, w, b.input)
-		if err != nil {
-			return err
-		}
-		j := job{in: in, brokers: b.brokers, output: in.topic + "-output"}
-		if err := b.kafka.create(ctx, j.output, in.spec.Partitions); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return err
-		}
-		fmt.Fprintf(stdout, "streamd run %s --drain --checkpoint \"$(mktemp -d)\" --share-sink %s\n",
-			b.script(w.Name, "streamd"), strings.Join(j.setFlags(), " "))
-	}
-	return nil
+	answer.Revised = answer.Revised || t.engine.revisesWindows
+	return answer
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -9,74 +8,68 @@ import (
 	"fmt"
 	"log"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/streamd/streamd/bench/workloads"
 )
 
 // patience is how long a broker may keep us waiting.
 const patience = time.Minute
 
-// serveKafka starts Apache Kafka on loopback.
-func serveKafka(ctx context.Context, root string) (brokers string, stop func(), err error) {
-	cmd := exec.Command(filepath.Join(root, "integration", "kafka.sh"), "serve", "0")
-	cmd.Env = append([]string{"STREAMD_KAFKA_HEAP=1g"}, os.Environ()...)
-	// Out of reach of Ctrl-C, so that it is still there while topics are removed.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	stderr, err := cmd.StderrPipe()
-	if err != nil {
-		return "", nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return "", nil, err
-	}
-	interrupt := func() { _ = cmd.Process.Signal(syscall.SIGTERM) } // fails only if it has ended
-	defer context.AfterFunc(ctx, interrupt)()
-	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		if _, brokers, ready := strings.Cut(lines.Text(), "STREAMD_TEST_BROKERS="); ready {
-			return brokers, func() {
-				interrupt()
-				_ = cmd.Wait() // reports the signal
-			}, nil
-		}
-		log.Print(lines.Text())
-	}
-	return "", nil, fmt.Errorf("starting Apache Kafka: %w", cmd.Wait())
-}
-
-// kafka loads and reads topics with franz-go, whose client no engine uses.
+// kafka is the medium of topics. It uses franz-go's client, which no engine does.
 type kafka struct {
-	seeds  kgo.Opt
-	client *kgo.Client
-	admin  *kadm.Client
+	address string
+	client  *kgo.Client
+	admin   *kadm.Client
+	stop    func() // the broker, if it is ours
 }
 
-func dialKafka(brokers string) (*kafka, error) {
-	seeds := kgo.SeedBrokers(strings.Split(brokers, ",")...)
-	client, err := kgo.NewClient(seeds, kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
+// openKafka connects to brokers, or starts one if none is named.
+func openKafka(ctx context.Context, root, brokers string) (k *kafka, err error) {
+	k = &kafka{address: brokers, stop: func() {}}
+	if brokers == "" {
+		log.Print("starting Apache Kafka")
+		if k.address, k.stop, err = serveKafka(ctx, root); err != nil {
+			return nil, err
+		}
+	}
+	k.client, err = k.dial(kgo.MetadataMinAge(10*time.Millisecond), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0),
 		kgo.MaxBufferedRecords(100_000), kgo.RecordDeliveryTimeout(patience))
 	if err != nil {
+		k.stop()
 		return nil, err
 	}
-	return &kafka{seeds, client, kadm.NewClient(client)}, nil
+	k.admin = kadm.NewClient(k.client)
+	// A new broker makes its own topics when it is first asked for these, which no engine should wait for.
+	k.admin.FindGroupCoordinators(ctx, "bench")
+	k.admin.FindTxnCoordinators(ctx, "bench")
+	return k, nil
 }
 
-func (k *kafka) close() { k.client.Close() }
+func (k *kafka) dial(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(k.address, ",")...))...)
+}
+
+func (k *kafka) close() {
+	k.client.Close()
+	k.stop()
+}
+
+func (*kafka) String() string                 { return "kafka" }
+func (k *kafka) brokers() string              { return k.address }
+func (*kafka) name(in input) string           { return "bench-input-" + in.label() }
+func (*kafka) outputName(label string) string { return "bench-output-" + label }
 
 // create returns once the topic is served, so that no engine is timed waiting for it.
 func (k *kafka) create(ctx context.Context, topic string, partitions int) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if _, err := k.admin.CreateTopic(ctx, int32(partitions), -1, nil, topic); err != nil {
+	if _, err := k.admin.CreateTopic(ctx, int32(partitions), -1, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return err
 	}
 	for poll := time.Tick(20 * time.Millisecond); ; <-poll {
@@ -86,11 +79,17 @@ func (k *kafka) create(ctx context.Context, topic string, partitions int) error 
 	}
 }
 
+// remove deletes a topic, and those that Kafka Streams named after it.
 func (k *kafka) remove(ctx context.Context, topic string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	k.client.PurgeTopicsFromClient(topic)
-	if _, err := k.admin.DeleteTopic(ctx, topic); err != nil {
+	all, err := k.admin.ListTopics(ctx)
+	if err == nil {
+		derived := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, topic+".streams-") })
+		_, err = k.admin.DeleteTopics(ctx, append(derived, topic)...)
+	}
+	if err != nil {
 		log.Printf("could not delete %s: %v", topic, err)
 	}
 }
@@ -104,26 +103,36 @@ func (k *kafka) ends(ctx context.Context, topic string) (map[int32]kadm.ListedOf
 	return ends[topic], nil
 }
 
-func (k *kafka) produce(ctx context.Context, topic string, generate func(workloads.Emit)) error {
-	failed := kgo.AbortingFirstErrPromise(k.client)
-	generate(func(partition int, value []byte) {
-		k.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(partition), Value: bytes.Clone(value)}, failed.Promise())
+func (k *kafka) load(ctx context.Context, in input) (found bool, err error) {
+	topic := k.name(in)
+	if err := k.create(ctx, topic, in.Partitions); err != nil {
+		return false, err
+	} else if ends, err := k.ends(ctx, topic); err != nil || ends[0].Offset > 0 {
+		return true, err
+	}
+	failed, n := kgo.AbortingFirstErrPromise(k.client), 0
+	in.Generate(in.Spec, func(record []byte) {
+		k.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(n % in.Partitions), Value: bytes.Clone(record)}, failed.Promise())
+		n++
 	})
-	return errors.Join(k.client.Flush(ctx), failed.Err())
+	return false, errors.Join(k.client.Flush(ctx), failed.Err())
 }
 
-// verify passes a topic's committed records to a check, and counts them.
-func (k *kafka) verify(ctx context.Context, topic string, check workloads.Check) (rows int, err error) {
+// consumer reads a topic's committed records from the start.
+func (k *kafka) consumer(topic string, options ...kgo.Opt) (*kgo.Client, error) {
+	return k.dial(append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))...)
+}
+
+func (k *kafka) scan(ctx context.Context, topic string, row func([]byte) error) error {
 	unread, err := k.ends(ctx, topic)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	maps.DeleteFunc(unread, func(_ int32, end kadm.ListedOffset) bool { return end.Offset == 0 })
 	// A transaction's marker may be a partition's last record.
-	consumer, err := kgo.NewClient(k.seeds, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), kgo.FetchMaxWait(100*time.Millisecond))
+	consumer, err := k.consumer(topic, kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(4<<20))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer consumer.Close()
 
@@ -132,7 +141,7 @@ func (k *kafka) verify(ctx context.Context, topic string, check workloads.Check)
 		fetches := consumer.PollFetches(wait)
 		cancel()
 		if err := fetches.Err(); err != nil {
-			return rows, fmt.Errorf("reading %s, perhaps behind an open transaction: %w", topic, err)
+			return fmt.Errorf("reading %s, perhaps behind an open transaction: %w", topic, err)
 		}
 		for r := range fetches.RecordsAll() {
 			if r.Offset+1 >= unread[r.Partition].Offset {
@@ -141,11 +150,10 @@ func (k *kafka) verify(ctx context.Context, topic string, check workloads.Check)
 			if r.Attrs.IsControl() {
 				continue
 			}
-			rows++
-			if err := check.Add(r.Value); err != nil {
-				return rows, err
+			if err := row(r.Value); err != nil {
+				return err
 			}
 		}
 	}
-	return rows, check.Done()
+	return nil
 }

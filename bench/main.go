@@ -1,8 +1,9 @@
-// Command bench runs streamd beside Spark and Flink on the same Kafka topics, checks
-// every run's output, and prints how fast each was. README.md has the method.
+// Command bench runs streamd beside Spark, Flink, Kafka Streams and DuckDB on the same input,
+// checks every run's output, and prints what each cost. README.md has the method.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,14 @@ import (
 )
 
 type options struct {
+	target    target
 	workloads []workloads.Workload
 	engines   []engine
+	from      []string // the names of media
 	input     workloads.Spec
 	runs      int
 	peerBatch int
-	peerHeap  string
+	save      bool
 	loadOnly  bool
 	brokers   string // of a Kafka that is already running
 }
@@ -50,49 +53,68 @@ func main() {
 
 func parseOptions(args []string) (options, error) {
 	o := options{brokers: os.Getenv("STREAMD_TEST_BROKERS")}
-	workloadName := func(w workloads.Workload) string { return w.Name }
-	engineName := func(e engine) string { return e.name }
-
 	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
 	flags.SortFlags = false
-	chosenWorkloads := flags.StringSlice("workloads", names(workloads.All, workloadName), "the workloads to run")
-	chosenEngines := flags.StringSlice("engines", []string{"streamd", "spark", "flink"}, "some of "+strings.Join(names(engines, engineName), ", "))
-	flags.IntVar(&o.input.Records, "records", 10_000_000, "the records in each input")
+	flags.Usage = func() { printUsage(flags) }
+	chosenWorkloads := flags.StringSlice("workloads", nil, "the workloads to run")
+	chosenEngines := flags.StringSlice("engines", nil, "some of "+strings.Join(names(engines), ", "))
+	chosenMedia := flags.StringSlice("from", nil, "kafka, files or both")
+	flags.IntVar(&o.input.Records, "records", 0, "the records in each input")
 	flags.IntVar(&o.input.Partitions, "partitions", runtime.NumCPU(), "the partitions of each topic")
 	flags.Uint64Var(&o.input.Seed, "seed", 1, "the generator's seed")
-	flags.IntVar(&o.runs, "runs", 3, "the measured runs of each engine on each workload")
+	flags.IntVar(&o.runs, "runs", 3, "the measured runs behind each figure")
 	flags.IntVar(&o.peerBatch, "peer-batch", 0, "the most records in a peer's batch (default no limit)")
-	flags.StringVar(&o.peerHeap, "peer-heap", "", "the `size` of a peer's heap, such as 2g (default as in its jvm.options)")
-	flags.BoolVar(&o.loadOnly, "load-only", false, "load the topics on STREAMD_TEST_BROKERS, keep them, and print the streamd commands")
+	flags.BoolVar(&o.save, "save", false, "put each figure in docs/performance.csv, and the page and chart made from it")
+	flags.BoolVar(&o.loadOnly, "load-only", false, "load the inputs, keep them, and print the streamd commands")
 	if err := flags.Parse(args); err != nil {
 		return o, err
+	} else if flags.NArg() > 1 {
+		return o, fmt.Errorf("%q is not a flag", flags.Arg(1))
 	}
+	chosen, err := choose([]string{cmp.Or(flags.Arg(0), targets[0].name)}, nil, targets)
+	if err != nil {
+		return o, err
+	}
+	o.target = chosen[0]
 
-	var workloadErr, engineErr error
-	o.workloads, workloadErr = choose(*chosenWorkloads, workloads.All, workloadName)
-	o.engines, engineErr = choose(*chosenEngines, engines, engineName)
+	var workloadErr, engineErr, mediumErr error
+	o.workloads, workloadErr = choose(*chosenWorkloads, names(o.target.workloads), o.target.workloads)
+	o.engines, engineErr = choose(*chosenEngines, o.target.engines, engines)
+	o.from, mediumErr = choose(*chosenMedia, o.target.from, []string{"kafka", "files"})
+	o.input.Records = cmp.Or(o.input.Records, o.target.records)
+	o.input.Density = o.input.Records
 	switch {
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("%q is not a flag", flags.Arg(0))
 	case o.runs < 1 || o.input.Partitions < 1 || o.peerBatch < 0:
 		return o, errors.New("--runs, --partitions and --peer-batch must be positive")
-	case o.input.Records < o.input.Partitions:
-		return o, errors.New("--records must be at least --partitions")
-	case o.loadOnly && o.brokers == "":
-		return o, errors.New("--load-only needs STREAMD_TEST_BROKERS; `integration/kafka.sh serve` starts a broker")
+	case o.input.Records < 100*o.input.Partitions:
+		return o, errors.New("--records must be at least 100 for each partition")
+	case o.loadOnly && o.brokers == "" && slices.Contains(o.from, "kafka"):
+		return o, errors.New("--load-only needs --from files, or STREAMD_TEST_BROKERS; `integration/kafka.sh serve` starts a broker")
 	}
-	return o, errors.Join(workloadErr, engineErr)
+	return o, errors.Join(workloadErr, engineErr, mediumErr)
 }
 
-func names[T any](all []T, name func(T) string) (list []string) {
+func printUsage(flags *pflag.FlagSet) {
+	fmt.Fprintln(os.Stderr, "Usage: go run ./bench [TARGET] [flags]\n\nTargets, each with its own workloads, engines, media and size:")
+	for _, t := range targets {
+		fmt.Fprintf(os.Stderr, "  %-12s%s\n", t.name, t.about)
+	}
+	fmt.Fprint(os.Stderr, "\nFlags:\n", flags.FlagUsages())
+}
+
+func names[T any](all []T) (list []string) {
 	for _, item := range all {
-		list = append(list, name(item))
+		list = append(list, fmt.Sprint(item))
 	}
 	return list
 }
 
-func choose[T any](wanted []string, all []T, name func(T) string) (chosen []T, err error) {
-	known := names(all, name)
+// choose finds items by the names that they print as.
+func choose[T any](wanted, usual []string, all []T) (chosen []T, err error) {
+	if len(wanted) == 0 {
+		wanted = usual
+	}
+	known := names(all)
 	for _, w := range wanted {
 		i := slices.Index(known, w)
 		if i < 0 {

@@ -10,15 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A system may drop its page cache while it is idle, and whichever engine ran next would
-// pay for the disk. So the input is read once just before every timed run.
-
-// preread fetches all of a topic, without decoding its records, and returns how many there are.
-func (k *kafka) preread(ctx context.Context, topic string) (records int, err error) {
+// preread fetches all of a topic without decoding its records, and fails unless it has just those of the input.
+func (k *kafka) preread(ctx context.Context, in input) error {
+	topic, records := k.name(in), 0
 	topics, listErr := k.admin.ListTopics(ctx, topic)
 	ends, endsErr := k.ends(ctx, topic)
 	if err := cmp.Or(listErr, endsErr); err != nil {
-		return 0, err
+		return err
 	}
 	for p, end := range ends {
 		leader := k.client.Broker(int(topics[topic].Partitions[p].Leader))
@@ -29,20 +27,23 @@ func (k *kafka) preread(ctx context.Context, topic string) (records int, err err
 			request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: topics[topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 			response, err := request.RequestWith(ctx, leader)
 			if err != nil {
-				return 0, err
+				return err
 			} else if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-				return 0, err
+				return err
 			}
 			got := response.Topics[0].Partitions[0]
 			next := offsetAfter(got.RecordBatches)
 			if next <= part.FetchOffset {
-				return 0, cmp.Or(kerr.ErrorForCode(got.ErrorCode), fmt.Errorf("%s has nothing at offset %d", topic, part.FetchOffset))
+				return cmp.Or(kerr.ErrorForCode(got.ErrorCode), fmt.Errorf("%s has nothing at offset %d", topic, part.FetchOffset))
 			}
 			part.FetchOffset = next
 		}
 		records += int(part.FetchOffset)
 	}
-	return records, nil
+	if records != in.Records {
+		return fmt.Errorf("it has %d records, not %d; delete it", records, in.Records)
+	}
+	return nil
 }
 
 // offsetAfter returns the offset that follows the last whole record batch.

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -25,15 +28,42 @@ func (s streamd) mainPackage() string {
 }
 
 func (s streamd) binary(b *bench) string {
-	return filepath.Join(b.root, ".cache", "bench", path.Base(s.mainPackage()))
+	return filepath.Join(b.cache(), path.Base(s.mainPackage()))
 }
 
 func (s streamd) build(ctx context.Context, b *bench) error {
-	return execute(ctx, b.root, "go", "build", "-o", s.binary(b), s.mainPackage())
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", s.binary(b), s.mainPackage())
+	cmd.Dir = b.root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, output)
+	}
+	return nil
 }
 
-func (s streamd) start(_ context.Context, b *bench) (session, error) {
+func (s streamd) start(_ context.Context, b *bench, _ ...string) (session, error) {
 	return streamdSession{s, b}, nil
+}
+
+// command returns the words of the command that runs a job.
+func (s streamd) command(b *bench, j job) ([]string, error) {
+	words := slices.Concat([]string{s.binary(b), "run", "--checkpoint", j.checkpoint()}, s.flags)
+	if j.interval > 0 {
+		words = append(words, "--interval", j.interval.String(), "--http", "127.0.0.1:0")
+	} else {
+		words = append(words, "--drain")
+	}
+	if j.batch > 0 {
+		words = append(words, "--batch-records", strconv.Itoa(j.batch))
+	}
+	if !s.goJobs {
+		script, err := b.writeScript("streamd", j)
+		return append(words, script), err
+	}
+	places := b.places(j)
+	for _, name := range slices.Sorted(maps.Keys(places)) {
+		words = append(words, "--set", name+"="+places[name])
+	}
+	return append(words, j.workload), nil
 }
 
 type streamdSession struct {
@@ -42,12 +72,13 @@ type streamdSession struct {
 }
 
 func (s streamdSession) run(ctx context.Context, j job) (usage, error) {
-	pipeline := j.in.workload
-	if !s.goJobs {
-		pipeline = s.bench.script(pipeline, "streamd")
+	words, err := s.command(s.bench, j)
+	if err != nil {
+		return usage{}, err
 	}
-	args := slices.Concat([]string{"run", pipeline, "--drain", "--checkpoint", j.checkpoint()}, j.setFlags(), s.flags)
-	return measure(exec.CommandContext(ctx, s.binary(s.bench), args...))
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, patience
+	return measure(cmd)
 }
 
 func (streamdSession) close() {}

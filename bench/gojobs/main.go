@@ -7,20 +7,24 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/cli"
+	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/stream"
 )
 
-func main() { cli.Main(job("ysb", ysb), job("totals", totals)) }
+func main() {
+	cli.Main(job("ysb", ysb), job("totals", totals), job("sliding", sliding), job("sessions", sessions), job("etl", etl))
+}
 
-// places is where a job reads and writes.
+// places is where a job reads and writes: topics if there are brokers, and otherwise folders.
 type places struct{ brokers, input, output, tables string }
 
 func job(name string, declare func(*stream.Pipeline, places)) cli.Job {
 	return cli.Job{Name: name, Declare: func(p *stream.Pipeline) error {
 		var values [4]string
 		for i, name := range [...]string{"BROKERS", "INPUT", "OUTPUT", "TABLES"} {
-			if values[i], _ = p.Var(name); values[i] == "" {
+			var set bool
+			if values[i], set = p.Var(name); !set {
 				return fmt.Errorf("--set %s=... is required", name)
 			}
 		}
@@ -30,9 +34,15 @@ func job(name string, declare func(*stream.Pipeline, places)) cli.Job {
 }
 
 func (at places) source() stream.Source {
+	if at.brokers == "" {
+		return files.JSONSource(files.SourceConfig{Path: at.input, Ordered: true})
+	}
 	return kafka.Source(kafka.SourceConfig{Brokers: strings.Split(at.brokers, ","), Topic: at.input})
 }
 
 func (at places) sink(key string) stream.Sink {
+	if at.brokers == "" {
+		return files.JSONSink(files.SinkConfig{Path: at.output})
+	}
 	return kafka.Sink(kafka.SinkConfig{Brokers: strings.Split(at.brokers, ","), Topic: at.output, Key: []string{key}})
 }

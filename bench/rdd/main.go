@@ -82,10 +82,10 @@ func compare(ctx context.Context) error {
 	defer os.RemoveAll(scratch)
 	var peer *spark
 	if *sparkPartitions > 0 {
-		if peer, err = startSpark(ctx, scratch); err != nil {
+		if peer, err = startSpark(ctx); err != nil {
 			return err
 		}
-		defer peer.close()
+		defer peer.Close()
 	}
 	if *profile != "" {
 		f, err := os.Create(*profile)

@@ -1,19 +1,9 @@
--- Goes before each workload's SQL. ../README.md gives the reasons.
+-- Goes before each workload's SQL. ../tuning.md gives the reasons.
 SET spark.sql.session.timeZone = UTC;
 SET spark.sql.shuffle.partitions = ${CORES};
 SET spark.sql.streaming.checkpoint.fileChecksum.enabled = false;
 SET spark.sql.streaming.checkpointFileManagerClass = org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager;
 
-SET bench.source.kafka.bootstrap.servers = ${BROKERS};
-SET bench.source.subscribe = ${INPUT};
-SET bench.source.startingOffsets = earliest;
-SET bench.source.maxOffsetsPerTrigger = ${BATCH};
-SET bench.source.kafka.max.poll.records = 10000;
-SET bench.source.kafka.receive.buffer.bytes = -1;
-
-SET bench.sink.kafka.bootstrap.servers = ${BROKERS};
-SET bench.sink.topic = ${OUTPUT};
+SET bench.outputMode = append;
 SET bench.sink.checkpointLocation = ${CHECKPOINT};
-SET bench.sink.kafka.batch.size = 524288;
-SET bench.sink.kafka.linger.ms = 50;
-SET bench.sink.kafka.send.buffer.bytes = -1;
+{{if .Live}}SET bench.interval = ${INTERVAL_MS} milliseconds;{{end}}

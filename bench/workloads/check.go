@@ -2,58 +2,127 @@ package workloads
 
 import (
 	"fmt"
-
-	"github.com/go-json-experiment/json"
+	"maps"
+	"slices"
 )
 
+// Answer is the rows that a workload must give, in any order.
+type Answer struct {
+	// Revised says that a key's row may be written again as its counters grow. Then the last one
+	// is compared.
+	Revised       bool
+	key, counters []string // columns
+
+	rows     map[digest]int32 // how often each comes
+	optional []digest         // of windows that only the end of the input closes
+}
+
+func newAnswer() Answer { return Answer{rows: map[digest]int32{}} }
+
+func (a *Answer) add(row digest) { a.rows[row]++ }
+
+func (a *Answer) allow(row digest) { a.optional = append(a.optional, row) }
+
 // Check compares one run's output with the answer.
-type Check interface {
-	// Add takes the next row. Those of one key must come in the order written.
-	Add(row []byte) error
-	// Done says whether the rows added are the whole answer.
-	Done() error
+type Check struct {
+	answer Answer
+	reader rowReader
+	owed   map[digest]int32    // rows that may still come
+	latest map[digest]revision // by key, if rows are revised
 }
 
-// row is a JSON object of an output that has a value for each key.
-type row[K, V comparable] interface{ split() (K, V) }
-
-// answer is the last value that each key must have.
-type answer[R row[K, V], K, V comparable] struct {
-	want map[K]V
-	// revises reports whether a key's next value may follow its last. If it is nil,
-	// each key must be written once.
-	revises func(last, next V) bool
+type revision struct {
+	row      digest
+	counters [3]int64
 }
 
-func (a answer[R, K, V]) newCheck() Check { return check[R, K, V]{a, make(map[K]V, len(a.want))} }
-
-type check[R row[K, V], K, V comparable] struct {
-	answer[R, K, V]
-	got map[K]V
-}
-
-func (c check[R, K, V]) Add(text []byte) error {
-	var r R
-	if err := json.Unmarshal(text, &r, json.RejectUnknownMembers(true)); err != nil {
-		return fmt.Errorf("the row %q: %w", text, err)
+// follows fails for a row that is written twice, or out of order.
+func (r revision) follows(last revision) bool {
+	for i, counter := range r.counters {
+		if counter < last.counters[i] {
+			return false
+		}
 	}
-	key, value := r.split()
-	if last, seen := c.got[key]; seen && (c.revises == nil || !c.revises(last, value)) {
-		return fmt.Errorf("the row %s repeats or undoes an earlier one, %+v", text, last)
-	} else if _, wanted := c.want[key]; !wanted {
-		return fmt.Errorf("the row %s has a key that is not in the answer", text)
+	return r.counters[0] > last.counters[0]
+}
+
+// NewCheck starts checking one run's output.
+func (a Answer) NewCheck() *Check {
+	c := &Check{answer: a, reader: rowReader{names: map[string]string{}}}
+	if a.Revised {
+		c.latest = make(map[digest]revision, len(a.rows))
+	} else {
+		c.owed = a.all()
 	}
-	c.got[key] = value
+	return c
+}
+
+func (a Answer) all() map[digest]int32 {
+	rows := maps.Clone(a.rows)
+	for _, row := range a.optional {
+		rows[row]++
+	}
+	return rows
+}
+
+// Add takes the next row, a JSON object. Those of one key must come in the order written.
+func (c *Check) Add(row []byte) error {
+	fields, err := c.reader.read(row)
+	if err != nil {
+		return fmt.Errorf("the row %q: %w", row, err)
+	}
+	var next revision
+	for _, f := range fields {
+		next.row += f.digest
+	}
+	if !c.answer.Revised {
+		if left, known := c.owed[next.row]; !known {
+			return fmt.Errorf("the row %s is not in the answer", row)
+		} else if left == 0 {
+			return fmt.Errorf("the row %s repeats an earlier one", row)
+		}
+		c.owed[next.row]--
+		return nil
+	}
+
+	var key digest
+	for _, f := range fields {
+		if slices.Contains(c.answer.key, f.name) {
+			key += f.digest
+		} else if i := slices.Index(c.answer.counters, f.name); i >= 0 {
+			next.counters[i] = f.integer
+		}
+	}
+	if last, seen := c.latest[key]; seen && !next.follows(last) {
+		return fmt.Errorf("the row %s repeats or undoes an earlier one", row)
+	}
+	c.latest[key] = next
 	return nil
 }
 
-func (c check[R, K, V]) Done() error {
-	for key, want := range c.want {
-		if got, seen := c.got[key]; !seen {
-			return fmt.Errorf("%d of %d keys have no row, such as %+v", len(c.want)-len(c.got), len(c.want), key)
-		} else if got != want {
-			return fmt.Errorf("%+v ends as %+v, and should be %+v", key, got, want)
+// Done says whether the rows so far are the whole answer.
+func (c *Check) Done() error {
+	owed := c.owed
+	if c.answer.Revised {
+		owed = c.answer.all()
+		wrong := 0
+		for _, last := range c.latest {
+			if owed[last.row]--; owed[last.row] < 0 {
+				wrong++
+			}
 		}
+		if wrong > 0 {
+			return fmt.Errorf("%d keys end with a row that is not in the answer", wrong)
+		}
+	}
+	missing := 0
+	for row, left := range owed {
+		if left > 0 && !slices.Contains(c.answer.optional, row) {
+			missing += int(left)
+		}
+	}
+	if missing > 0 {
+		return fmt.Errorf("%d rows are missing", missing)
 	}
 	return nil
 }

@@ -1,44 +1,81 @@
 package workloads
 
-import "fmt"
+import (
+	"iter"
+
+	"github.com/go-json-experiment/json"
+)
 
 // ordersPerUser is a mean: users are drawn evenly, and a few never come up.
 const ordersPerUser = 5
 
-var countries = []string{"BR", "CN", "DE", "FR", "GB", "IN", "JP", "US"}
+var (
+	countries = []string{"BR", "CN", "DE", "FR", "GB", "IN", "JP", "US"}
 
-type total struct{ orders, spent, largest int64 }
+	ordersInput = &Input{Name: "orders", Generate: generateOrders}
+)
 
-type totalsRow struct {
-	User    string `json:"user_id"`
-	Orders  int64  `json:"orders"`
-	Spent   int64  `json:"spent"`
-	Largest int64  `json:"largest"`
+type order struct {
+	user   int
+	amount int64
 }
 
-func (r totalsRow) split() (string, total) { return r.User, total{r.Orders, r.Spent, r.Largest} }
+func buyers(spec Spec) int { return max(1, spec.Density/ordersPerUser) }
 
-// grows holds for each changed row of a key, and fails for one written twice.
-func grows(last, next total) bool {
-	return next.orders > last.orders && next.spent > last.spent && next.largest >= last.largest
+func orders(spec Spec) iter.Seq2[int, order] {
+	return func(yield func(int, order) bool) {
+		r := spec.random(facts)
+		for n := range spec.Records {
+			if !yield(n, order{r.key(buyers(spec)), 1 + r.Int64N(100_000)}) {
+				return
+			}
+		}
+	}
 }
 
-func generateTotals(spec Spec, emit Emit) Dataset {
-	r := spec.random()
-	users := make([]string, max(1, spec.Records/ordersPerUser))
-	for i := range users {
-		users[i] = fmt.Sprintf("%016x", r.Uint64())
+func generateOrders(spec Spec, emit func([]byte)) {
+	r := spec.random(filler)
+	var o object
+	for n, e := range orders(spec) {
+		o = o.open().uuid("order_id", r).id("user_id", spec.id(e.user)).number("amount", e.amount).
+			text("country", r.pick(countries)).number("order_time", spec.time(n)).close()
+		emit(o)
 	}
+}
 
-	totals := make(map[string]total, len(users))
-	var line []byte
-	for i := range spec.Records {
-		user, amount := r.pick(users), 1+r.Int64N(100_000)
-		t := totals[user]
-		totals[user] = total{t.orders + 1, t.spent + amount, max(t.largest, amount)}
-		line = fmt.Appendf(line[:0], `{"order_id":"%s","user_id":"%s","amount":%d,"country":"%s","order_time":%d}`,
-			r.uuid(), user, amount, r.pick(countries), epoch+int64(i))
-		emit(i%spec.Partitions, line)
+func solveTotals(spec Spec) Answer {
+	totals := make([]struct{ orders, spent, largest int64 }, buyers(spec))
+	for _, e := range orders(spec) {
+		t := &totals[e.user]
+		t.orders, t.spent, t.largest = t.orders+1, t.spent+e.amount, max(t.largest, e.amount)
 	}
-	return Dataset{NewCheck: answer[totalsRow, string, total]{totals, grows}.newCheck}
+	a := newAnswer()
+	a.Revised, a.key, a.counters = true, []string{"user_id"}, []string{"orders", "spent", "largest"}
+	for user, t := range totals {
+		if t.orders > 0 {
+			a.add(id("user_id", spec.id(user)) + number("orders", t.orders) + number("spent", t.spent) + number("largest", t.largest))
+		}
+	}
+	return a
+}
+
+// traceTotals takes a row that counts n orders to show the user's first n.
+func traceTotals(spec Spec) Tracer {
+	placed, shown := map[string][]int{}, map[string]int{}
+	for n, e := range orders(spec) {
+		user := string(appendID(nil, spec.id(e.user)))
+		placed[user] = append(placed[user], n)
+	}
+	return func(text []byte) ([]int, error) {
+		var row struct {
+			User   string `json:"user_id"`
+			Orders int    `json:"orders"`
+		}
+		if err := json.Unmarshal(text, &row); err != nil {
+			return nil, err
+		}
+		records := placed[row.User][shown[row.User]:row.Orders]
+		shown[row.User] = row.Orders
+		return records, nil
+	}
 }

@@ -1,28 +1,46 @@
-// Package workloads is what the benchmark runs: for each workload, a seeded
-// generator of its input and the answer that it must give. The folder named after
-// a workload has each engine's SQL.
+// Package workloads is what the benchmark runs: seeded generators of input, and the answer
+// that each workload must give. The folder named after a workload has each engine's SQL.
 //
 // Nothing here uses streamd, so the answers are independent of every engine.
 package workloads
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"time"
 )
 
-// All lists the workloads.
-var All = []Workload{
-	{"ysb", generateYSB},
-	{"totals", generateTotals},
+// Main lists the workloads that the headline figures come from.
+var Main = []Workload{
+	{Name: "ysb", Input: adEventsInput, Solve: solveYSB},
+	{Name: "totals", Input: ordersInput, Solve: solveTotals, Trace: traceTotals},
+	{Name: "sliding", Input: clicksInput, Solve: solveSliding},
+	{Name: "sessions", Input: clicksInput, Solve: solveSessions},
+	{Name: "etl", Input: clicksInput, Solve: solveETL, Trace: traceETL},
 }
 
 // Workload is one job for every engine.
 type Workload struct {
+	Name  string
+	Input *Input
+	Solve func(Spec) Answer
+	// Trace is nil for a workload whose results wait for a window to close.
+	Trace func(Spec) Tracer
+}
+
+func (w Workload) String() string { return w.Name }
+
+// Tracer takes each row of a checked output in turn, and returns the numbers of the records that
+// it is the first to show.
+type Tracer func(row []byte) (records []int, err error)
+
+// Input is a kind of record, which several workloads may share.
+type Input struct {
 	Name string
-	// Generate passes each record to emit, which must not keep the bytes. The same
-	// Spec gives the same records.
-	Generate func(spec Spec, emit Emit) Dataset
+	// Generate passes each JSON record to emit, which must not keep the bytes. Record n is for
+	// partition n modulo the partitions. The same Spec gives the same records.
+	Generate func(spec Spec, emit func(record []byte))
+	// Tables, unless it is nil, gives static tables by file name.
+	Tables func(Spec) map[string][]byte
 }
 
 // Spec chooses an input.
@@ -30,28 +48,59 @@ type Spec struct {
 	Records    int // at least one for each partition
 	Partitions int
 	Seed       uint64
+	// Density is the records in 1,000 s of event time. The number of keys is in proportion to it,
+	// so with Density equal to Records an input has the same shape at any size.
+	Density int
+	Hot     bool // one key has half the records
 }
 
-// Emit takes one JSON record for a partition.
-type Emit func(partition int, value []byte)
-
-// Dataset is what goes with the records.
-type Dataset struct {
-	Files map[string][]byte // static tables, by file name
-	// NewCheck starts checking one run's output.
-	NewCheck func() Check
-}
+// Times are in milliseconds.
+const (
+	second   = 1_000
+	disorder = 2 * second // less than the jobs' watermark delay, so no record is late
+)
 
 // epoch is the event time of every first record.
 var epoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 
-type random struct{ *rand.Rand }
+// time returns the event time of record n, before any disorder.
+func (s Spec) time(n int) int64 { return epoch + int64(n)*1000*second/int64(s.Density) }
 
-func (s Spec) random() random { return random{rand.New(rand.NewPCG(s.Seed, 0))} }
+// closes reports whether record n is its partition's last. Spark cannot be told that a stream
+// has ended, so such a record comes a minute after the others, and closes their windows.
+func (s Spec) closes(n int) bool { return n >= s.Records-s.Partitions }
+
+const closingDelay = 60 * second
+
+// id returns the identifier of the nth key. No two are the same, and they are in no order.
+func (s Spec) id(n int) uint64 {
+	x := (uint64(n) + s.Seed<<32 + 1) * 0x9e3779b97f4a7c15
+	return x ^ x>>29
+}
+
+// The streams of random numbers. An answer is worked out from the facts alone, which is quicker
+// than making the records again.
+const (
+	facts = iota
+	filler
+	tables
+)
+
+type random struct {
+	*rand.Rand
+	hot bool
+}
+
+func (s Spec) random(stream uint64) random {
+	return random{rand.New(rand.NewPCG(s.Seed, stream)), s.Hot}
+}
 
 func (r random) pick(choices []string) string { return choices[r.IntN(len(choices))] }
 
-func (r random) uuid() string {
-	a, b := r.Uint64(), r.Uint64()
-	return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", a>>32, uint16(a>>16), uint16(a), b>>48, b&(1<<48-1))
+// key draws one of so many keys.
+func (r random) key(keys int) int {
+	if r.hot && r.IntN(2) == 0 {
+		return 0
+	}
+	return r.IntN(keys)
 }

@@ -14,11 +14,13 @@ import (
 	"time"
 )
 
-// generate returns the records of each partition.
-func generate(generator func(Spec, Emit) Dataset, spec Spec) ([][]string, Dataset) {
-	partitions := make([][]string, spec.Partitions)
-	data := generator(spec, func(p int, value []byte) { partitions[p] = append(partitions[p], string(value)) })
-	return partitions, data
+// These tests work each answer out again, in the plainest way and from the records' text alone.
+
+func sized(records int) Spec { return Spec{Records: records, Density: records, Partitions: 3, Seed: 7} }
+
+func generate(in *Input, spec Spec) (records []string) {
+	in.Generate(spec, func(record []byte) { records = append(records, string(record)) })
+	return records
 }
 
 func decode[T any](t *testing.T, text string) (value T) {
@@ -29,8 +31,8 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func verdict(data Dataset, rows []string) error {
-	c := data.NewCheck()
+func verdict(a Answer, rows []string) error {
+	c := a.NewCheck()
 	for _, row := range rows {
 		if err := c.Add([]byte(row)); err != nil {
 			return err
@@ -39,23 +41,23 @@ func verdict(data Dataset, rows []string) error {
 	return c.Done()
 }
 
+func rfc3339(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }
+
 func TestTheSeedDecidesTheInput(t *testing.T) {
-	for _, w := range All {
-		all := func(seed uint64) []string {
-			partitions, _ := generate(w.Generate, Spec{Records: 1001, Partitions: 3, Seed: seed})
-			return slices.Concat(partitions...)
-		}
-		if first := all(1); len(first) != 1001 {
-			t.Errorf("%s has %d records, want 1001", w.Name, len(first))
-		} else if !slices.Equal(first, all(1)) || slices.Equal(first, all(2)) {
-			t.Errorf("%s does not follow its seed", w.Name)
+	for _, w := range Main {
+		spec, other := sized(1001), sized(1001)
+		other.Seed++
+		if first := generate(w.Input, spec); len(first) != 1001 {
+			t.Errorf("%s has %d records, want 1001", w, len(first))
+		} else if !slices.Equal(first, generate(w.Input, spec)) || slices.Equal(first, generate(w.Input, other)) {
+			t.Errorf("%s does not follow its seed", w)
 		}
 	}
 }
 
 func TestEachWorkloadHasEachEnginesSQL(t *testing.T) {
-	for _, w := range All {
-		for _, file := range []string{"streamd.sql", "spark.sql", "flink.sql"} {
+	for _, w := range Main {
+		for _, file := range []string{"streamd.sql", "spark.sql", "flink.sql", "duckdb.sql"} {
 			if _, err := os.Stat(filepath.Join(w.Name, file)); err != nil {
 				t.Error(err)
 			}
@@ -63,11 +65,22 @@ func TestEachWorkloadHasEachEnginesSQL(t *testing.T) {
 	}
 }
 
-// solveYSB works from the records alone, and fails the test if an engine could find
-// one late or be left with a window open.
-func solveYSB(t *testing.T, partitions [][]string, data Dataset) (rows []string) {
-	const delay = 5 * time.Second
-	ads, err := csv.NewReader(bytes.NewReader(data.Files["ads.csv"])).ReadAll()
+// finalWatermark fails the test if an engine could find a record late.
+func finalWatermark(t *testing.T, spec Spec, times []int64) int64 {
+	const delay = 5 * second
+	var watermark int64
+	for _, at := range times[:len(times)-spec.Partitions] {
+		if at < watermark {
+			t.Fatalf("a record at %d is behind the watermark %d", at, watermark)
+		}
+		watermark = max(watermark, at-delay)
+	}
+	return slices.Min(times[len(times)-spec.Partitions:]) - delay
+}
+
+func TestYSB(t *testing.T) {
+	spec := sized(100_000)
+	ads, err := csv.NewReader(bytes.NewReader(adsTable(spec)["ads.csv"])).ReadAll()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,71 +91,66 @@ func solveYSB(t *testing.T, partitions [][]string, data Dataset) (rows []string)
 	if distinct := slices.Compact(slices.Sorted(maps.Values(campaigns))); len(campaigns) != 1000 || len(distinct) != 100 {
 		t.Fatalf("%d ads in %d campaigns", len(campaigns), len(distinct))
 	}
+	records := generate(adEventsInput, spec)
+	if record := records[0]; len(decode[map[string]any](t, record)) != 7 || len(record) < 230 || len(record) > 270 {
+		t.Errorf("want seven fields in about 250 bytes: %s", record)
+	}
 
 	views := map[string]int{}
-	var ends, watermarks []time.Time
-	for _, records := range partitions {
-		var watermark time.Time
-		for _, text := range records {
-			e := decode[struct {
-				Ad   string `json:"ad_id"`
-				Type string `json:"event_type"`
-				Time int64  `json:"event_time"`
-			}](t, text)
-			at := time.UnixMilli(e.Time).UTC()
-			if at.Before(watermark) {
-				t.Fatalf("%s is late", text)
-			} else if at.Add(-delay).After(watermark) {
-				watermark = at.Add(-delay)
-			}
-			if campaign, known := campaigns[e.Ad]; known && e.Type == "view" {
-				start := at.Truncate(10 * time.Second)
-				views[fmt.Sprintf(`"window_start":%q,"campaign_id":%q`, start.Format(time.RFC3339), campaign)]++
-				ends = append(ends, start.Add(10*time.Second))
-			}
+	var times []int64
+	var lastEnd int64
+	for _, text := range records {
+		e := decode[struct {
+			Ad   string `json:"ad_id"`
+			Type string `json:"event_type"`
+			Time int64  `json:"event_time"`
+		}](t, text)
+		times = append(times, e.Time)
+		if campaign, known := campaigns[e.Ad]; known && e.Type == "view" {
+			start := e.Time / 10_000 * 10_000
+			views[fmt.Sprintf(`"window_start":%q,"campaign_id":%q`, rfc3339(start), campaign)]++
+			lastEnd = max(lastEnd, start+10_000)
 		}
-		watermarks = append(watermarks, watermark)
 	}
-	if last := slices.MaxFunc(ends, time.Time.Compare); !slices.MinFunc(watermarks, time.Time.Compare).After(last) {
-		t.Fatalf("the watermarks %v leave open the window that ends at %v", watermarks, last)
+	if watermark := finalWatermark(t, spec, times); watermark <= lastEnd {
+		t.Fatalf("the watermark %d leaves open the window that ends at %d", watermark, lastEnd)
 	}
+	var rows []string
 	for key, n := range views {
 		rows = append(rows, fmt.Sprintf(`{%s,"views":%d}`, key, n))
 	}
-	return rows
-}
-
-func TestYSB(t *testing.T) {
-	partitions, data := generate(generateYSB, Spec{Records: 100_000, Partitions: 3, Seed: 7})
-	if record := partitions[0][0]; len(decode[map[string]any](t, record)) != 7 || len(record) < 230 || len(record) > 270 {
-		t.Errorf("want seven fields in about 250 bytes: %s", record)
-	}
-	rows := solveYSB(t, partitions, data)
-	if err := verdict(data, rows); err != nil || len(rows) != 200 {
+	answer := solveYSB(spec)
+	if err := verdict(answer, rows); err != nil || len(rows) != 200 {
 		t.Fatalf("the answer for two windows has %d rows, and gives %v", len(rows), err)
 	}
 
 	edit := func(from, to string) []string {
 		return append(slices.Clip(rows[1:]), strings.Replace(rows[0], from, to, 1))
 	}
-	rejects(t, data, []wrong{
-		{"no rows", nil, "200 of 200 keys have no row"},
-		{"a lost row", rows[1:], "1 of 200 keys have no row"},
+	if err := verdict(answer, edit("0Z", "0.000+00:00")); err != nil {
+		t.Errorf("another spelling of a time: %v", err)
+	}
+	rejects(t, answer, []wrong{
+		{"no rows", nil, "200 rows are missing"},
+		{"a lost row", rows[1:], "1 rows are missing"},
 		{"a doubled row", append(rows[:1:1], rows...), "repeats"},
-		{"an early result", append(edit(`"views":`, `"views":-`), rows[0]), "repeats"},
-		{"another count", edit(`"views":`, `"views":1`), "should be"},
+		{"an early result", append(edit(`"views":`, `"views":-`), rows[0]), "not in the answer"},
+		{"another count", edit(`"views":`, `"views":1`), "not in the answer"},
 		{"another window", edit("0Z", "1Z"), "not in the answer"},
-		{"another column", edit("{", `{"extra":1,`), "extra"},
+		{"another column", edit("{", `{"extra":null,`), "not in the answer"},
+		{"another name", edit("views", "count"), "not in the answer"},
+		{"two rows in one", edit("}", "}{}"), "follows"},
+		{"a row cut short", edit("}", ""), "the row"},
 		{"a tombstone", append(slices.Clip(rows[1:]), ""), `the row ""`},
 	})
 }
 
 func TestTotals(t *testing.T) {
-	partitions, data := generate(generateTotals, Spec{Records: 10_000, Partitions: 2, Seed: 7})
+	spec := sized(10_000)
 	amounts := map[string][]int{}
 	var changes []string
 	last := map[string]string{}
-	for _, text := range slices.Concat(partitions...) {
+	for _, text := range generate(ordersInput, spec) {
 		o := decode[struct {
 			User   string `json:"user_id"`
 			Amount int    `json:"amount"`
@@ -158,9 +166,9 @@ func TestTotals(t *testing.T) {
 	if len(last) < 1950 || len(last) > 2000 {
 		t.Errorf("%d keys, want about a fifth of the records", len(last))
 	}
-	finals := slices.Collect(maps.Values(last))
+	finals, answer := slices.Collect(maps.Values(last)), solveTotals(spec)
 	for _, rows := range [][]string{changes, finals} {
-		if err := verdict(data, rows); err != nil {
+		if err := verdict(answer, rows); err != nil {
 			t.Fatalf("%d right rows: %v", len(rows), err)
 		}
 	}
@@ -170,16 +178,130 @@ func TestTotals(t *testing.T) {
 	}
 	backwards := slices.Clone(changes)
 	slices.Reverse(backwards)
-	rejects(t, data, []wrong{
-		{"a lost key", finals[1:], "1 of"},
-		{"a lost change", changes[:len(changes)-1], "should be"},
+	rejects(t, answer, []wrong{
+		{"a lost key", finals[1:], "1 rows are missing"},
+		{"a lost change", changes[:len(changes)-1], "1 keys end with"},
 		{"a doubled change", append(changes[:1:1], changes...), "repeats"},
 		{"changes out of order", backwards, "undoes"},
-		{"another count", edit("orders"), "should be"},
-		{"another sum", edit("spent"), "should be"},
-		{"another maximum", edit("largest"), "should be"},
-		{"another key", append(slices.Clip(finals[1:]), `{"user_id":"nobody"}`), "not in the answer"},
+		{"another count", edit("orders"), "1 keys end with"},
+		{"another sum", edit("spent"), "1 keys end with"},
+		{"another maximum", edit("largest"), "1 keys end with"},
+		{"another key", append(slices.Clip(finals), `{"user_id":"nobody"}`), "not in the answer"},
 	})
+
+	trace := traceTotals(spec)
+	for n, row := range changes {
+		if records, err := trace([]byte(row)); err != nil || !slices.Equal(records, []int{n}) {
+			t.Fatalf("the change that record %d made shows %v: %v", n, records, err)
+		}
+	}
+}
+
+type clickRecord struct {
+	ID     int    `json:"click_id"`
+	User   string `json:"user_id"`
+	Page   string `json:"page_id"`
+	Device string `json:"device"`
+	Dwell  int    `json:"dwell_ms"`
+	Time   int64  `json:"click_time"`
+}
+
+func readClicks(t *testing.T, spec Spec) (all []clickRecord, watermark int64) {
+	var times []int64
+	for _, text := range generate(clicksInput, spec) {
+		c := decode[clickRecord](t, text)
+		all, times = append(all, c), append(times, c.Time)
+	}
+	return all, finalWatermark(t, spec, times)
+}
+
+// acceptsWindows takes rows and their windows' ends. Those that the watermark leaves open may be left out.
+func acceptsWindows(t *testing.T, answer Answer, ends map[string]int64, watermark int64, about int) {
+	t.Helper()
+	all := slices.Collect(maps.Keys(ends))
+	closed := slices.DeleteFunc(slices.Clone(all), func(row string) bool { return ends[row] > watermark })
+	if len(closed) == len(all) || len(all) < about*95/100 || len(all) > about*105/100 {
+		t.Errorf("%d of %d windows close; want all but a few of about %d", len(closed), len(all), about)
+	}
+	for _, rows := range [][]string{all, closed} {
+		if err := verdict(answer, rows); err != nil {
+			t.Errorf("%d right rows: %v", len(rows), err)
+		}
+	}
+	rejects(t, answer, []wrong{{"a lost row", closed[1:], "1 rows are missing"}})
+}
+
+func TestSliding(t *testing.T) {
+	type window struct {
+		page  string
+		start int64
+	}
+	spec := sized(20_004)
+	all, watermark := readClicks(t, spec)
+	counts := map[window]int{}
+	for _, c := range all {
+		for start := c.Time / 2000 * 2000; start+10_000 > c.Time; start -= 2000 {
+			counts[window{c.Page, start}]++
+		}
+	}
+	ends := map[string]int64{}
+	for w, n := range counts {
+		ends[fmt.Sprintf(`{"window_start":%q,"page_id":%q,"clicks":%d}`, rfc3339(w.start), w.page, n)] = w.start + 10_000
+	}
+	acceptsWindows(t, solveSliding(spec), ends, watermark, 6000)
+}
+
+func TestSessions(t *testing.T) {
+	type session struct{ start, end, clicks int64 }
+	spec := sized(20_000)
+	all, watermark := readClicks(t, spec)
+	sessions := map[string][]session{}
+	for _, c := range all {
+		merged := session{c.Time, c.Time + 10_000, 1}
+		apart := slices.DeleteFunc(sessions[c.User], func(s session) bool {
+			touches := s.start <= c.Time+10_000 && c.Time <= s.end
+			if touches {
+				merged = session{min(merged.start, s.start), max(merged.end, s.end), merged.clicks + s.clicks}
+			}
+			return touches
+		})
+		sessions[c.User] = append(apart, merged)
+	}
+	ends := map[string]int64{}
+	for user, list := range sessions {
+		for _, s := range list {
+			ends[fmt.Sprintf(`{"user_id":%q,"session_start":%q,"session_end":%q,"clicks":%d}`, user, rfc3339(s.start), rfc3339(s.end), s.clicks)] = s.end
+		}
+	}
+	acceptsWindows(t, solveSessions(spec), ends, watermark, 11_600)
+}
+
+func TestETL(t *testing.T) {
+	spec := sized(2000)
+	all, _ := readClicks(t, spec)
+	var rows []string
+	for _, c := range all {
+		if c.Device == "mobile" {
+			rows = append(rows, fmt.Sprintf(`{"click_time":%d,"click_id":%d,"user_id":%q,"page_id":%q,"dwell_ms":%d}`, c.Time, c.ID, c.User, c.Page, c.Dwell))
+		}
+	}
+	if err := verdict(solveETL(spec), rows); err != nil || len(rows) < 900 || len(rows) > 1100 {
+		t.Errorf("%d rows, which should be about half, give %v", len(rows), err)
+	}
+}
+
+func TestAHotKeyHasHalfTheRecords(t *testing.T) {
+	spec := sized(10_000)
+	spec.Hot = true
+	for in, key := range map[*Input]string{adEventsInput: "ad_id", ordersInput: "user_id", clicksInput: "user_id"} {
+		counts := map[any]int{}
+		for _, text := range generate(in, spec) {
+			counts[decode[map[string]any](t, text)[key]]++
+		}
+		if most := slices.Max(slices.Collect(maps.Values(counts))); most < 4800 || most > 5200 {
+			t.Errorf("the commonest key of %s has %d records", in.Name, most)
+		}
+	}
 }
 
 type wrong struct {
@@ -188,10 +310,10 @@ type wrong struct {
 	message string
 }
 
-func rejects(t *testing.T, data Dataset, outputs []wrong) {
+func rejects(t *testing.T, answer Answer, outputs []wrong) {
 	t.Helper()
 	for _, output := range outputs {
-		if err := verdict(data, output.rows); err == nil || !strings.Contains(err.Error(), output.message) {
+		if err := verdict(answer, output.rows); err == nil || !strings.Contains(err.Error(), output.message) {
 			t.Errorf("%s: got %v, want %q", output.name, err, output.message)
 		}
 	}

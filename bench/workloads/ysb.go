@@ -2,70 +2,94 @@ package workloads
 
 import (
 	"fmt"
-	"time"
+	"iter"
 )
 
-// The Yahoo Streaming Benchmark. Times are in milliseconds.
+// The Yahoo Streaming Benchmark. Its keys and its pace do not follow the density.
 const (
 	ysbAds         = 1000
 	ysbCampaigns   = 100
 	ysbEventsPerMs = 10
-	ysbWindow      = 10_000
-	ysbDisorder    = 2_000 // less than the jobs' watermark delay, so no event is late
+	ysbWindow      = 10 * second
+	unknownAd      = ysbAds
 )
 
 var (
 	adTypes    = []string{"banner", "modal", "sponsored-search", "mail", "mobile"}
 	eventTypes = []string{"view", "click", "purchase"}
+
+	adEventsInput = &Input{Name: "ads", Generate: generateAdEvents, Tables: adsTable}
 )
 
-type campaignWindow struct {
-	campaign string
-	start    int64
+type adEvent struct {
+	ad   int
+	kind string
+	time int64
 }
 
-type ysbRow struct {
-	Start    time.Time `json:"window_start"`
-	Campaign string    `json:"campaign_id"`
-	Views    int64     `json:"views"`
-}
-
-func (r ysbRow) split() (campaignWindow, int64) {
-	return campaignWindow{r.Campaign, r.Start.UnixMilli()}, r.Views
-}
-
-func generateYSB(spec Spec, emit Emit) Dataset {
-	r := spec.random()
-	campaigns, ads := make([]string, ysbCampaigns), make([]string, ysbAds)
-	for i := range campaigns {
-		campaigns[i] = r.uuid()
-	}
-	table := []byte("ad_id,campaign_id\n")
-	for i := range ads {
-		ads[i] = r.uuid()
-		table = fmt.Appendf(table, "%s,%s\n", ads[i], campaigns[i%ysbCampaigns])
-	}
-
-	views := map[campaignWindow]int64{}
-	var line []byte
-	for i := range spec.Records {
-		n, eventType := r.IntN(ysbAds), r.pick(eventTypes)
-		ad, at := ads[n], epoch+int64(i/ysbEventsPerMs+r.IntN(ysbDisorder))
-		if i >= spec.Records-spec.Partitions {
-			// Spark cannot be told that a stream has ended, so each partition's last event
-			// closes every window. It passes the filter, which may run before the
-			// watermark, and its unknown ad keeps it out of the answer.
-			ad, eventType, at = r.uuid(), "view", at+time.Minute.Milliseconds()
-		} else if eventType == "view" {
-			views[campaignWindow{campaigns[n%ysbCampaigns], at - at%ysbWindow}]++
+func adEvents(spec Spec) iter.Seq[adEvent] {
+	return func(yield func(adEvent) bool) {
+		r := spec.random(facts)
+		for n := range spec.Records {
+			e := adEvent{r.key(ysbAds), r.pick(eventTypes), epoch + int64(n/ysbEventsPerMs+r.IntN(disorder))}
+			if spec.closes(n) {
+				// It passes the filter, which may run before the watermark, but not the join.
+				e = adEvent{unknownAd, "view", e.time + closingDelay}
+			}
+			if !yield(e) {
+				return
+			}
 		}
-		line = fmt.Appendf(line[:0],
-			`{"user_id":"%s","page_id":"%s","ad_id":"%s","ad_type":"%s","event_type":"%s","event_time":%d,"ip_address":"10.%d.%d.%d"}`,
-			r.uuid(), r.uuid(), ad, r.pick(adTypes), eventType, at, r.IntN(256), r.IntN(256), r.IntN(256))
-		emit(i%spec.Partitions, line)
 	}
-	return Dataset{
-		Files:    map[string][]byte{"ads.csv": table},
-		NewCheck: answer[ysbRow, campaignWindow, int64]{want: views}.newCheck,
+}
+
+// adNames returns the identifiers of the ads, the unknown one too, and of the campaigns.
+func adNames(spec Spec) (ads, campaigns []string) {
+	r, names := spec.random(tables), make([]string, ysbCampaigns+ysbAds+1)
+	for i := range names {
+		names[i] = string(appendUUID(nil, r))
 	}
+	return names[ysbCampaigns:], names[:ysbCampaigns]
+}
+
+func adsTable(spec Spec) map[string][]byte {
+	ads, campaigns := adNames(spec)
+	table := []byte("ad_id,campaign_id\n")
+	for i, ad := range ads[:ysbAds] {
+		table = fmt.Appendf(table, "%s,%s\n", ad, campaigns[i%ysbCampaigns])
+	}
+	return map[string][]byte{"ads.csv": table}
+}
+
+func generateAdEvents(spec Spec, emit func([]byte)) {
+	ads, _ := adNames(spec)
+	r := spec.random(filler)
+	var o object
+	for e := range adEvents(spec) {
+		o = o.open().uuid("user_id", r).uuid("page_id", r).text("ad_id", ads[e.ad]).text("ad_type", r.pick(adTypes)).
+			text("event_type", e.kind).number("event_time", e.time).address("ip_address", r).close()
+		emit(o)
+	}
+}
+
+// keyWindow is one key's window, by its start.
+type keyWindow struct {
+	key   int
+	start int64
+}
+
+func solveYSB(spec Spec) Answer {
+	views := map[keyWindow]int64{}
+	for e := range adEvents(spec) {
+		if e.kind == "view" && e.ad != unknownAd {
+			views[keyWindow{e.ad % ysbCampaigns, e.time - e.time%ysbWindow}]++
+		}
+	}
+	_, campaigns := adNames(spec)
+	a := newAnswer()
+	a.key, a.counters = []string{"window_start", "campaign_id"}, []string{"views"}
+	for w, n := range views {
+		a.add(instant("window_start", w.start) + text("campaign_id", campaigns[w.key]) + number("views", n))
+	}
+	return a
 }

@@ -2,10 +2,10 @@ CREATE TABLE events (
   ad_id STRING, event_type STRING, event_time BIGINT,
   ts AS TO_TIMESTAMP_LTZ(event_time, 3),
   WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
-) LIKE kafka_input;
+) LIKE input;
 
 CREATE TABLE results (window_start TIMESTAMP_LTZ(3), campaign_id STRING, `views` BIGINT)
-  WITH ('connector' = 'kafka', 'key.fields' = 'campaign_id', 'key.format' = 'raw') LIKE kafka_output;
+  {{template "output" "campaign_id"}};
 
 SET 'pipeline.global-job-parameters' = 'lookup.csv:${TABLES}/ads.csv';
 

@@ -1,12 +1,12 @@
 CREATE TABLE events (
   user_id STRING, page_id STRING, ad_id STRING, ad_type STRING,
   event_type STRING, event_time BIGINT, ip_address STRING
-) USING kafka OPTIONS (brokers '${BROKERS}', topic '${INPUT}');
+) {{template "input"}};
 
 CREATE TABLE ads (ad_id STRING, campaign_id STRING)
   USING csv OPTIONS (path '${TABLES}/ads.csv', header 'true');
 
-CREATE TABLE results USING kafka OPTIONS (brokers '${BROKERS}', topic '${OUTPUT}', key 'campaign_id');
+CREATE TABLE results {{template "output" "campaign_id"}};
 
 INSERT INTO results
 SELECT window.start AS window_start, campaign_id, count(*) AS views

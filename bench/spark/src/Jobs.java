@@ -12,7 +12,7 @@ import org.apache.spark.storage.StorageLevel;
 import scala.Tuple2;
 
 /**
- * The jobs of jobs.go on Spark's RDDs. It reads "JOB SIZE PARTITIONS TEXT" from each line of its
+ * The jobs of ../../rdd/jobs.go on Spark's RDDs. It reads "JOB SIZE PARTITIONS TEXT" from each line of its
  * input, and prints "done WALL CPU RESULT" with the times in nanoseconds.
  */
 public final class Jobs {

@@ -1,0 +1,2 @@
+{{define "input"}}read_ndjson('${INPUT}/*.jsonl', columns = { {{.}} }){{end}}
+SET VARIABLE output = '${OUTPUT}';

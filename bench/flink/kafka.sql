@@ -1,0 +1,28 @@
+CREATE TABLE input WITH (
+  'connector' = 'kafka',
+  'topic' = '${INPUT}',
+  'format' = 'json',
+  'scan.startup.mode' = 'earliest-offset',
+  'scan.bounded.mode' = '{{if .Live}}unbounded{{else}}latest-offset{{end}}',
+  'properties.bootstrap.servers' = '${BROKERS}',
+  'properties.max.poll.records' = '10000',
+  'properties.max.partition.fetch.bytes' = '8388608',
+  'properties.receive.buffer.bytes' = '-1',
+  'properties.fetch.max.wait.ms' = '10'
+);
+
+CREATE TABLE topic WITH (
+  'topic' = '${OUTPUT}',
+  'value.format' = 'json',
+  'value.json.timestamp-format.standard' = 'ISO-8601',
+  'sink.delivery-guarantee' = 'exactly-once',
+  'sink.transactional-id-prefix' = '${OUTPUT}',
+  'properties.bootstrap.servers' = '${BROKERS}',
+  'properties.transaction.timeout.ms' = '600000',
+  'properties.batch.size' = '524288',
+  'properties.linger.ms' = '50',
+  'properties.send.buffer.bytes' = '-1'
+);
+
+{{define "output"}}WITH ('connector' = 'kafka'{{with .}}, 'key.fields' = '{{.}}', 'key.format' = 'raw'{{end}}) LIKE topic{{end}}
+{{define "upserts"}}WITH ('connector' = 'upsert-kafka', 'key.format' = 'raw') LIKE topic{{end}}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// commander is a program that runs each job as a command.
+type commander interface {
+	command(*bench, job) ([]string, error)
+}
+
+// keepLoaded is --load-only. Each command that it prints can be run again and again.
+func (b *bench) keepLoaded(ctx context.Context, stdout io.Writer) error {
+	for _, t := range b.trials() {
+		engine, ok := t.engine.program.(commander)
+		if !ok {
+			continue
+		}
+		in := t.input(0)
+		label := fmt.Sprintf("%s-%s-%s", strings.ReplaceAll(t.workload.Name, "/", "-"), b.medium, in.label())
+		j := job{workload: t.workload.Name, in: in, output: b.medium.outputName(label), dir: filepath.Join(b.cache(), label)}
+		if err := errors.Join(b.load(ctx, in), b.medium.create(ctx, j.output, in.Partitions), os.MkdirAll(j.dir, 0o777)); err != nil {
+			return err
+		}
+		command, err := engine.command(b, j)
+		if err != nil {
+			return err
+		}
+		stale := j.checkpoint()
+		if b.medium.brokers() == "" {
+			stale += " " + j.output
+		}
+		fmt.Fprintf(stdout, "rm -rf %s; %s --share-sink\n", stale, strings.Join(command, " "))
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+// Package peer runs the engines that streamd is compared with. Each is a process that takes a
+// request on each line of its input, and replies on its output.
+package peer
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// Process is a running peer.
+type Process struct {
+	cmd      *exec.Cmd
+	requests io.Writer
+	replies  *bufio.Scanner
+	stderr   bytes.Buffer
+	scratch  string // a folder to remove afterwards, if any
+}
+
+// Start starts a command. What it writes to stderr is heard only if it fails.
+func Start(cmd *exec.Cmd) (*Process, error) {
+	p := &Process{cmd: cmd}
+	cmd.Stderr = &p.stderr
+	requests, inErr := cmd.StdinPipe()
+	replies, outErr := cmd.StdoutPipe()
+	if err := cmp.Or(inErr, outErr, cmd.Start()); err != nil {
+		return nil, err
+	}
+	p.requests, p.replies = requests, bufio.NewScanner(replies)
+	return p, nil
+}
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Ask sends a request. If that fails, Await says why.
+func (p *Process) Ask(request string) { fmt.Fprintln(p.requests, request) }
+
+// Await reads replies until it is given the last.
+func (p *Process) Await(last func(reply string) bool) error {
+	for p.replies.Scan() {
+		if last(p.replies.Text()) {
+			return nil
+		}
+	}
+	err := p.cmd.Wait()
+	return fmt.Errorf("its process ended: %w\n%s", cmp.Or(err, io.ErrUnexpectedEOF), &p.stderr)
+}
+
+// Kill makes the process end, unless it has. It may be called during Await.
+func (p *Process) Kill() { _ = p.cmd.Process.Kill() }
+
+// Close ends the process, and removes its temporary files.
+func (p *Process) Close() {
+	p.Kill()
+	_ = p.cmd.Wait() // reports the signal
+	_ = os.RemoveAll(p.scratch)
+}

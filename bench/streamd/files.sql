@@ -1,0 +1,2 @@
+{{define "input"}}USING json OPTIONS (path '${INPUT}', ordered 'true'){{end}}
+{{define "output"}}USING json OPTIONS (path '${OUTPUT}'){{end}}

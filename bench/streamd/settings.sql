@@ -1,0 +1,1 @@
+-- streamd runs with its default settings.

@@ -1,0 +1,55 @@
+package workloads
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
+)
+
+// object is a JSON object being written. Nothing that goes into one needs escaping.
+type object []byte
+
+func (o object) open() object { return append(o[:0], '{') }
+
+func (o object) close() object { return append(o[:len(o)-1], '}') }
+
+func (o object) name(name string) object {
+	return append(append(append(o, '"'), name...), '"', ':')
+}
+
+func (o object) text(name, value string) object {
+	return append(append(append(o.name(name), '"'), value...), '"', ',')
+}
+
+func (o object) number(name string, value int64) object {
+	return append(strconv.AppendInt(o.name(name), value, 10), ',')
+}
+
+func (o object) id(name string, value uint64) object {
+	return append(appendID(append(o.name(name), '"'), value), '"', ',')
+}
+
+func (o object) uuid(name string, r random) object {
+	return append(appendUUID(append(o.name(name), '"'), r), '"', ',')
+}
+
+func (o object) address(name string, r random) object {
+	o = append(o.name(name), `"10`...)
+	for range 3 {
+		o = strconv.AppendInt(append(o, '.'), r.Int64N(256), 10)
+	}
+	return append(o, '"', ',')
+}
+
+// appendID appends 16 hexadecimal digits.
+func appendID(text []byte, id uint64) []byte {
+	return hex.AppendEncode(text, binary.BigEndian.AppendUint64(make([]byte, 0, 8), id))
+}
+
+func appendUUID(text []byte, r random) []byte {
+	digits := appendID(appendID(make([]byte, 0, 32), r.Uint64()), r.Uint64())
+	for _, size := range [...]int{8, 4, 4, 4} {
+		text, digits = append(append(text, digits[:size]...), '-'), digits[size:]
+	}
+	return append(text, digits...)
+}
