@@ -68,12 +68,13 @@ func (h *holdings) Free() {
 // Partitions returns how many there are.
 func (o *Output) Partitions() int { return o.partitions }
 
-// Add appends a copy of data to a partition's block. Seal reports a failure.
-func (o *Output) Add(partition int, data []byte) {
+// Add appends a frame to a partition's block: a copy of the parts, end to end. Seal reports a failure.
+func (o *Output) Add(partition int, parts ...[]byte) {
+	data := bytes.Join(parts, nil)
 	f, size := frame{partition: partition}, int64(len(data))
 	o.checksum, o.bytes = xxh3.HashSeed(data, o.checksum+uint64(partition)), o.bytes+size
 	if o.pool.Reserve(size) {
-		f.data, o.reserved = bytes.Clone(data), o.reserved+size
+		f.data, o.reserved = data, o.reserved+size
 	} else if o.err == nil {
 		f.at = o.written
 		o.err = o.spill(data)

@@ -61,6 +61,7 @@ type onDisk struct {
 	db         *pebble.DB
 	number     uint64
 	ranks      uint64
+	pending    []change
 	key, value []byte
 }
 
@@ -95,40 +96,59 @@ func (t *onDisk) valueOf(rank uint64, value []byte) []byte {
 	return t.value
 }
 
-func (t *onDisk) find(key []byte) (rank uint64, value []byte, found bool) {
+func (t *onDisk) get(key []byte) ([]byte, bool) {
 	stored, closer, err := t.db.Get(t.keyOf(key))
 	if errors.Is(err, pebble.ErrNotFound) {
-		return 0, nil, false
+		return nil, false
 	}
 	must(err)
 	defer closer.Close()
-	return binary.BigEndian.Uint64(stored), bytes.Clone(stored[8:]), true
+	return bytes.Clone(stored[8:]), true
 }
 
-func (t *onDisk) get(key []byte) ([]byte, bool) {
-	_, value, found := t.find(key)
-	return value, found
+// A change waits for flush. Its bytes must last until then.
+type change struct {
+	key, value []byte
+	rank       uint64 // if its key is new
+	deletes    bool
 }
 
-// put returns by how much the table grew, as does delete.
-func (t *onDisk) put(key, value []byte) Size {
-	rank, old, found := t.find(key)
-	grown := Size{0, int64(len(value) - len(old))}
-	if !found {
-		t.ranks++
-		rank, grown = t.ranks, Size{1, entryBytes(key, value)}
+func (t *onDisk) change(key, value []byte, deletes bool) {
+	t.ranks++
+	t.pending = append(t.pending, change{key, value, t.ranks, deletes})
+}
+
+// flush makes the changes in one pass over the table, and returns by how much it grew.
+func (t *onDisk) flush() (grown Size) {
+	slices.SortFunc(t.pending, func(a, b change) int { return cmp.Or(bytes.Compare(a.key, b.key), cmp.Compare(a.rank, b.rank)) })
+	it, batch := t.iterate(), t.db.NewBatch()
+	var rank uint64 // of the key at hand, or 0 if it has no entry
+	for i, c := range t.pending {
+		if i == 0 || !bytes.Equal(c.key, t.pending[i-1].key) {
+			if rank = 0; it.SeekPrefixGE(t.keyOf(c.key)) {
+				rank, grown = binary.BigEndian.Uint64(it.Value()), grown.Plus(Size{-1, -entryBytes(c.key, it.Value()[8:])})
+			}
+			must(it.Error())
+		}
+		switch rank = cmp.Or(rank, c.rank); {
+		case i+1 < len(t.pending) && bytes.Equal(c.key, t.pending[i+1].key):
+		case c.deletes:
+			must(batch.Delete(t.key, nil))
+		default:
+			grown = grown.Plus(Size{1, entryBytes(c.key, c.value)})
+			must(batch.Set(t.key, t.valueOf(rank, c.value), nil))
+		}
 	}
-	must(t.db.Set(t.keyOf(key), t.valueOf(rank, value), pebble.NoSync))
+	t.pending = nil
+	must(errors.Join(it.Close(), batch.Commit(pebble.NoSync), batch.Close()))
 	return grown
 }
 
-func (t *onDisk) delete(key []byte) Size {
-	_, old, found := t.find(key)
-	if !found {
-		return Size{}
-	}
-	must(t.db.Delete(t.keyOf(key), pebble.NoSync))
-	return Size{-1, -entryBytes(key, old)}
+func (t *onDisk) iterate() *pebble.Iterator {
+	lower, upper := t.bounds()
+	it, err := t.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
+	must(err)
+	return it
 }
 
 func (t *onDisk) bounds() (lower, upper []byte) {
@@ -136,9 +156,7 @@ func (t *onDisk) bounds() (lower, upper []byte) {
 }
 
 func (t *onDisk) scan(bucket int64, yield func(Entry) bool) bool {
-	lower, upper := t.bounds()
-	it, err := t.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
-	must(err)
+	it := t.iterate()
 	var entries []Entry
 	for it.First(); it.Valid(); it.Next() {
 		entries = append(entries, Entry{int64(binary.BigEndian.Uint64(it.Value())), bytes.Clone(it.Key()[8:]), bytes.Clone(it.Value()[8:])})

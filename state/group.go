@@ -93,6 +93,7 @@ func (g *Group) apply(frame []byte) error {
 	r := Read(frame)
 	for r.Next() {
 		if t != nil && (t.bucket != r.Bucket || r.op == opDrop) {
+			t.flush()
 			g.count(t, 1)
 			t = nil
 		}
@@ -111,6 +112,7 @@ func (g *Group) apply(frame []byte) error {
 		}
 	}
 	if t != nil {
+		t.flush()
 		g.count(t, 1)
 	}
 	return r.Err()

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/streamd/streamd/shuffle"
@@ -16,47 +16,64 @@ type table struct {
 	disk *onDisk // if it has been moved there
 }
 
+// inMemory is a hash table in which a search misses the processor's cache twice: for a
+// slot, and for the cell that has both the key and the value.
 type inMemory struct {
-	keys    Index
-	spans   []span // of each key's value in values
-	values  []byte
-	garbage int // bytes of values that are no longer used
+	// A slot is 0, or has a cell's place in the bits of places and part of its key's
+	// hash in the others. Addressing is open.
+	slots  []uint32
+	places uint32
+	filled int // slots
+	arena
 }
-
-type span struct{ start, size uint32 }
-
-// deleted is the span of a key that is still in the index, but not in the table.
-var deleted = span{start: math.MaxUint32}
-
-// room is how many bytes a value is given. The slack lets a counter grow in place.
-func room(size int) int { return (size + 3) &^ 3 }
 
 // entryBytes is about what an entry takes in a frame.
 func entryBytes(key, value []byte) int64 { return int64(3 + len(key) + len(value)) }
 
 func (t *table) memory() int64 {
-	x := &t.keys
-	return int64(int(unsafe.Sizeof(*t)) + 4*cap(x.slots) + 4*cap(x.ends) + cap(x.keys) + 8*cap(t.spans) + cap(t.values))
+	return int64(int(unsafe.Sizeof(*t))+4*cap(t.slots)+24*cap(t.pages)) + t.held
 }
 
-func (m *inMemory) value(s span) []byte { return m.values[s.start : s.start+s.size] }
+// tag uses bits that choose neither the group nor the slot.
+func (m *inMemory) tag(hash uint64) uint32 { return (uint32(hash>>24) | 1<<31) &^ m.places }
+
+// find returns the cell that has a key's value, or nil, and the key's slot.
+func (m *inMemory) find(hash uint64, key []byte) (c cell, value []byte, at uint64) {
+	mask, tag := uint64(len(m.slots)-1), m.tag(hash)
+	for at = hash & mask; m.slots[at] != 0; at = (at + 1) & mask {
+		if p := m.slots[at] ^ tag; p <= m.places {
+			c = m.at(p)
+			if has, value := c.split(); string(has) == string(key) {
+				return c, value, at
+			}
+		}
+	}
+	return nil, nil, at
+}
 
 func (t *table) get(hash uint64, key []byte) ([]byte, bool) {
 	if t.disk != nil {
 		return t.disk.get(key)
+	} else if t.filled == 0 {
+		return nil, false
 	}
-	if id := t.keys.Find(hash, key); id >= 0 && t.spans[id] != deleted {
-		return t.value(t.spans[id]), true
-	}
-	return nil, false
+	c, value, _ := t.find(hash, key)
+	return value, c != nil && c[0]&deleted == 0
 }
 
 func (t *table) scan(yield func(Entry) bool) bool {
 	if t.disk != nil {
 		return t.disk.scan(t.bucket, yield)
 	}
-	for id, s := range t.spans {
-		if s != deleted && !yield(Entry{t.bucket, t.keys.Key(int32(id)), t.value(s)}) {
+	for _, c := range t.cells() {
+		if c[0]&later != 0 {
+			continue
+		}
+		key, value := c.split()
+		if c[0]&moved != 0 {
+			c, value, _ = t.find(shuffle.Hash(key), key)
+		}
+		if c[0]&deleted == 0 && !yield(Entry{t.bucket, key, value}) {
 			return false
 		}
 	}
@@ -65,45 +82,50 @@ func (t *table) scan(yield func(Entry) bool) bool {
 
 func (t *table) put(key, value []byte) {
 	if t.disk != nil {
-		t.size = t.size.Plus(t.disk.put(key, value))
+		t.disk.change(key, value, false)
 		return
 	}
-	id, added := t.keys.Intern(shuffle.Hash(key), key)
-	if added {
-		t.spans = append(t.spans, deleted)
+	if 3*t.filled >= 2*len(t.slots) {
+		t.index(max(minSlots, len(t.slots)*2))
 	}
-	s := &t.spans[id]
-	if *s == deleted {
-		*s, t.size = span{}, t.size.Plus(Size{1, entryBytes(key, nil)})
+	hash := shuffle.Hash(key)
+	c, old, at := t.find(hash, key)
+	if c == nil || c[0]&deleted != 0 {
+		t.size = t.size.Plus(Size{1, entryBytes(key, value)})
+	} else {
+		t.size.Bytes += int64(len(value) - len(old))
 	}
-	t.size.Bytes += int64(len(value)) - int64(s.size)
-	had, needs := room(int(s.size)), room(len(value))
-	if needs <= had {
-		s.size = uint32(copy(t.values[s.start:], value))
-		t.garbage += had - needs
+	switch {
+	case c == nil:
+		t.filled++
+		t.point(at, hash, t.add(0, key, value, len(value)+1)) // so that a counter can grow in place
 		return
+	case len(value) <= cap(old):
+		c[0] &^= deleted
+		c.setLength(copy(old[:cap(old)], value))
+	default:
+		c[0] |= moved
+		t.point(at, hash, t.add(later, key, value, len(value)+len(value)/4))
 	}
-	*s = t.place(value)
-	if t.garbage += had; 2*t.garbage > len(t.values) {
-		t.compact()
-	}
+	t.tidy()
 }
 
 func (t *table) delete(key []byte) {
 	if t.disk != nil {
-		t.size = t.size.Plus(t.disk.delete(key))
-		return
+		t.disk.change(key, nil, true)
+	} else if t.filled > 0 {
+		if c, value, _ := t.find(shuffle.Hash(key), key); c != nil && c[0]&deleted == 0 {
+			c[0] |= deleted
+			t.size = t.size.Plus(Size{-1, -entryBytes(key, value)})
+			t.tidy()
+		}
 	}
-	id := t.keys.Find(shuffle.Hash(key), key)
-	if id < 0 || t.spans[id] == deleted {
-		return
-	}
-	value := t.value(t.spans[id])
-	t.spans[id], t.garbage, t.size = deleted, t.garbage+room(len(value)), t.size.Plus(Size{-1, -entryBytes(key, value)})
-	if 2*t.size.Keys < int64(len(t.spans)) {
-		old := *t
-		t.inMemory, t.size = inMemory{}, Size{}
-		old.scan(func(e Entry) bool { t.put(e.Key, e.Value); return true })
+}
+
+// flush ends a run of changes.
+func (t *table) flush() {
+	if t.disk != nil {
+		t.size = t.size.Plus(t.disk.flush())
 	}
 }
 
@@ -113,21 +135,47 @@ func (t *table) discard() {
 	}
 }
 
-func (m *inMemory) place(value []byte) span {
-	start := len(m.values)
-	if start+room(len(value)) >= math.MaxUint32 {
-		panic("one of the 256 key groups has more than 4 GiB of values")
+// point fills a slot. The tags give up bits as the places come to need them.
+func (m *inMemory) point(at, hash uint64, p place) {
+	if p > m.places {
+		places := uint32(1)<<bits.Len32(p|(pageCells-1)) - 1
+		for i := range m.slots {
+			m.slots[i] &^= places ^ m.places
+		}
+		m.places = places
 	}
-	m.values = append(m.values, make([]byte, room(len(value)))...)
-	return span{uint32(start), uint32(copy(m.values[start:], value))}
+	m.slots[at] = m.tag(hash) | p
 }
 
-func (m *inMemory) compact() {
-	old := *m
-	m.values, m.garbage = make([]byte, 0, len(old.values)-old.garbage), 0
-	for id, s := range m.spans {
-		if s != deleted {
-			m.spans[id] = m.place(old.value(s))
+// index makes so many slots for the cells.
+func (m *inMemory) index(slots int) {
+	m.slots = make([]uint32, slots)
+	mask := uint64(slots - 1)
+	for p, c := range m.cells() {
+		if c[0]&moved == 0 {
+			key, _ := c.split()
+			hash := shuffle.Hash(key)
+			at := hash & mask
+			for m.slots[at] != 0 {
+				at = (at + 1) & mask
+			}
+			m.point(at, hash, p)
 		}
+	}
+}
+
+// tidy builds the table anew once more than half of it is waste.
+func (t *table) tidy() {
+	if t.used > 2*(t.size.Bytes+8*t.size.Keys) {
+		t.rebuild()
+	}
+}
+
+func (t *table) rebuild() {
+	old := *t
+	t.inMemory, t.size = inMemory{}, Size{}
+	if old.size.Keys > 0 {
+		t.index(max(minSlots, 1<<bits.Len64(uint64(old.size.Keys*3/2))))
+		old.scan(func(e Entry) bool { t.put(e.Key, e.Value); return true })
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// A lookup in a large table misses the processor's cache four times, each miss waiting for the
-// one before. Warming makes the same reads for many keys a step at a time, so that they overlap.
+// A lookup in a large table misses the processor's cache twice, the second miss waiting for the
+// first. Warming makes the same reads for many keys a step at a time, so that they overlap.
 const (
 	warmedAtOnce = 64
 	leastWarmed  = 256 // keys in a table
 	// A group that fits in the cache is simply read through, if its changes are this share of it.
-	cacheBytes, denseShare = 1 << 20, 32
+	cacheBytes, denseShare = 1 << 20, 16
 )
 
 // sweep reads a byte of each cache line.
@@ -26,16 +26,19 @@ func sweep[T any](s []T) (sum byte) {
 
 // Warm readies the group for looking up, or putting, the entries of some frames.
 func (g *Group) Warm(frames ...[]byte) {
+	var size int64
+	for _, frame := range frames {
+		size, g.warmed = size+int64(len(frame)), g.warmed+sweep(frame)
+	}
 	if g.size.Keys < leastWarmed || g.whole {
 		return
 	}
-	var size int64
-	for _, frame := range frames {
-		size += int64(len(frame))
-	}
 	if g.whole = g.memory < min(cacheBytes, denseShare*size); g.whole {
 		for _, t := range g.tables {
-			g.warmed += sweep(t.keys.slots) + sweep(t.keys.ends) + sweep(t.keys.keys) + sweep(t.spans) + sweep(t.values)
+			g.warmed += sweep(t.slots)
+			for _, page := range t.pages {
+				g.warmed += sweep(page)
+			}
 		}
 		return
 	}
@@ -51,7 +54,7 @@ func (g *Group) warmKeys(frame []byte) {
 	for r := Read(frame); r.Next(); {
 		if t == nil || t.bucket != r.Bucket || n == len(hashes) {
 			g.warmed += t.warm(hashes[:n])
-			if at, ok := g.search(r.Bucket); ok {
+			if at, ok := g.search(r.Bucket); ok && g.tables[at].filled >= leastWarmed {
 				t, n = g.tables[at], 0
 			} else {
 				t, n = nil, 0
@@ -66,33 +69,27 @@ func (g *Group) warmKeys(frame []byte) {
 
 // warm returns a sum of what it read, or the compiler would drop the reads.
 func (t *table) warm(hashes []uint64) (sum byte) {
-	if t == nil || t.keys.Len() < leastWarmed {
+	if t == nil {
 		return 0
 	}
-	x := &t.keys
-	var slots [warmedAtOnce]uint32
-	var spans [warmedAtOnce]span
-	mask := uint64(len(x.slots) - 1)
-	for i, hash := range hashes {
-		slots[i] = x.slots[hash&mask]
+	mask := uint64(len(t.slots) - 1)
+	for _, hash := range hashes {
+		sum += byte(t.slots[hash&mask])
 	}
+	var found [warmedAtOnce]place
 	n := 0
 	for _, hash := range hashes {
-		at, tag := hash&mask, tagOf(hash)
-		for x.slots[at] != 0 && x.slots[at]&^idMask != tag {
+		at, tag := hash&mask, t.tag(hash)
+		for t.slots[at] != 0 && t.slots[at]^tag > t.places {
 			at = (at + 1) & mask
 		}
-		if slots[n] = x.slots[at] & idMask; slots[n] != 0 {
+		if found[n] = t.slots[at] & t.places; t.slots[at] != 0 {
 			n++
 		}
 	}
-	for i, id := range slots[:n] {
-		slots[i], spans[i] = x.ends[id-1], t.spans[id-1]
-	}
-	for i, end := range slots[:n] {
-		if end > 0 && int(spans[i].start) < len(t.values) {
-			sum += x.keys[end-1] + t.values[spans[i].start]
-		}
+	for _, p := range found[:n] {
+		c := t.at(p)
+		sum += c[0] + c[min(len(c), 32)-1]
 	}
 	return sum
 }

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
 
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
@@ -36,6 +37,21 @@ func (c *cells[T]) Resize(n int) {
 	} else {
 		c.at = append(c.at, make([]T, n-len(c.at))...)
 	}
+}
+
+// appendOnly appends an integer that is a whole partial result, whose length is kept anyway:
+// as few little-endian bytes as hold it with its sign.
+func appendOnly(dst []byte, x int64) []byte {
+	return binary.LittleEndian.AppendUint64(dst, uint64(x))[:len(dst)+bits.Len64(uint64(x^x>>63))/8+1]
+}
+
+// only reverses appendOnly. Its reads overlap, so that it hardly branches on the length.
+func only(partial []byte) int64 {
+	last := len(partial) - 1
+	if last < 3 {
+		return int64(partial[0]) | int64(partial[last/2])<<(last/2*8&63) | int64(int8(partial[last]))<<(last*8&63)
+	}
+	return int64(binary.LittleEndian.Uint32(partial)) | int64(int32(binary.LittleEndian.Uint32(partial[last-3:])))<<((last-3)*8&63)
 }
 
 func appendFloat(dst []byte, x float64) []byte {

@@ -21,11 +21,11 @@ var cases = map[string]struct {
 	in, out record.Type
 	stored  string // the partial result of 1, 3, 3, which checkpoints hold
 }{
-	"count":      {aggregate.Count, text, bigint, "06"},
-	"sum":        {func() aggregate.Accumulator { return aggregate.Sum(bigint) }, bigint, bigint, "0e"},
+	"count":      {aggregate.Count, text, bigint, "03"},
+	"sum":        {func() aggregate.Accumulator { return aggregate.Sum(bigint) }, bigint, bigint, "07"},
 	"float mean": {func() aggregate.Accumulator { return aggregate.Mean(double) }, double, double, "060000000000001c40"},
 	"exact mean": {func() aggregate.Accumulator { return aggregate.Mean(money) }, money, money, "f80a0006"},
-	"least":      {func() aggregate.Accumulator { return aggregate.Extreme(bigint, aggregate.Least) }, bigint, bigint, "02"},
+	"least":      {func() aggregate.Accumulator { return aggregate.Extreme(bigint, aggregate.Least) }, bigint, bigint, "01"},
 	"greatest":   {func() aggregate.Accumulator { return aggregate.Extreme(text, aggregate.Greatest) }, text, text, "0401330000"},
 	"first":      {aggregate.First, bigint, bigint, "028101"},
 	"last":       {aggregate.Last, bigint, bigint, "028103"},
@@ -99,4 +99,21 @@ func results(t *testing.T, a aggregate.Accumulator, typ record.Type, groups int3
 		}
 	}
 	return string(text)
+}
+
+func TestIntegersOfEveryWidthSurviveBeingStored(t *testing.T) {
+	for shift := range 64 {
+		for _, x := range []int64{1 << shift, 1<<shift - 1, -1 << shift, -1<<shift - 1} {
+			in, out := record.NewVector(bigint), record.NewVector(bigint)
+			in.Ints = []int64{x}
+			stored, restored := aggregate.Sum(bigint), aggregate.Sum(bigint)
+			stored.Resize(1)
+			restored.Resize(1)
+			must(t, stored.Add([]int32{0}, []*record.Vector{in}))
+			must(t, restored.Merge([]int32{0}, [][]byte{stored.Append(nil, 0)}))
+			if must(t, restored.Result(out, 0)); out.Ints[0] != x {
+				t.Errorf("%d came back as %d", x, out.Ints[0])
+			}
+		}
+	}
 }

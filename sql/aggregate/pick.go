@@ -2,7 +2,7 @@ package aggregate
 
 import (
 	"bytes"
-	"encoding/binary"
+	"math"
 
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
@@ -38,10 +38,11 @@ type intExtreme struct {
 
 func (e *intExtreme) add(slot int32, x int64) {
 	c := &e.at[slot]
-	if x ^= e.flip; c.set {
-		x = max(x, c.value)
+	old := c.value
+	if !c.set {
+		old = math.MinInt64 // a move and not a jump, which could not be foreseen
 	}
-	*c = optional[int64]{x, true}
+	*c = optional[int64]{max(x^e.flip, old), true}
 }
 
 func (e *intExtreme) Add(slots []int32, args []*record.Vector) error {
@@ -62,17 +63,16 @@ func (e *intExtreme) Append(dst []byte, slot int32) []byte {
 	if !e.at[slot].set {
 		return dst
 	}
-	return binary.AppendVarint(dst, e.at[slot].value^e.flip)
+	return appendOnly(dst, e.at[slot].value^e.flip)
 }
 
 func (e *intExtreme) Merge(slots []int32, partials [][]byte) error {
-	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) {
-			e.add(slot, r.int())
+		if len(partials[i]) > 0 {
+			e.add(slot, only(partials[i]))
 		}
 	}
-	return r.err
+	return nil
 }
 
 func (e *intExtreme) Result(out *record.Vector, slot int32) error {

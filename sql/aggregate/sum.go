@@ -25,16 +25,15 @@ func (c *count) Add(slots []int32, args []*record.Vector) error {
 	return nil
 }
 
-func (c *count) Append(dst []byte, slot int32) []byte { return binary.AppendVarint(dst, c.at[slot]) }
+func (c *count) Append(dst []byte, slot int32) []byte { return appendOnly(dst, c.at[slot]) }
 
 func (c *count) Merge(slots []int32, partials [][]byte) error {
-	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) {
-			c.at[slot] += r.int()
+		if len(partials[i]) > 0 {
+			c.at[slot] += only(partials[i])
 		}
 	}
-	return r.err
+	return nil
 }
 
 func (c *count) Result(out *record.Vector, slot int32) error {
@@ -97,18 +96,15 @@ func (s *intSum) Append(dst []byte, slot int32) []byte {
 	if !s.at[slot].set {
 		return dst
 	}
-	return binary.AppendVarint(dst, s.at[slot].value)
+	return appendOnly(dst, s.at[slot].value)
 }
 
 func (s *intSum) Merge(slots []int32, partials [][]byte) error {
-	r, flags := reader{}, int64(0)
+	var flags int64
 	for i, slot := range slots {
-		if r.open(partials[i]) {
-			flags |= s.add(slot, r.int())
+		if len(partials[i]) > 0 {
+			flags |= s.add(slot, only(partials[i]))
 		}
-	}
-	if r.err != nil {
-		return r.err
 	}
 	return overflowIfNegative(flags)
 }

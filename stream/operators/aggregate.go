@@ -123,7 +123,7 @@ func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RD
 
 func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks) reducer {
 	_, measures := a.start()
-	totals := totals{measures, slotTable{bucketed: a.Window != nil}}
+	totals := totals{measures: measures}
 	switch w := a.Window.(type) {
 	case windows.Sliding:
 		return &paneReducer{totals: totals, blocks: newBlocks(w), mode: mode, marks: marks}
@@ -131,7 +131,7 @@ func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks) reducer {
 		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), complete: mode == Complete}
 		return &keyReducer{handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
 	default:
-		return newCellReducer(totals, mode, marks)
+		return newCellReducer(totals, a.Window != nil, mode, marks)
 	}
 }
 
@@ -143,7 +143,7 @@ func (a *Aggregation[In, Out]) start() (Aggregator[In, Out], *measures) {
 		order[i] = int32(i)
 	}
 	slices.SortStableFunc(order, func(i, j int32) int { return cmp.Compare(a.Measures[i], a.Measures[j]) })
-	return aggregator, &measures{accumulators: record.Gather(nil, aggregator.Accumulators(), order)}
+	return aggregator, newMeasures(record.Gather(nil, aggregator.Accumulators(), order))
 }
 
 // decoder reads results. Each is in the bucket of its window's end.

@@ -19,12 +19,12 @@ type cellReducer struct {
 	results byBucket
 }
 
-func newCellReducer(t totals, mode Mode, marks Marks) reducer {
+func newCellReducer(t totals, windowed bool, mode Mode, marks Marks) reducer {
 	r := &cellReducer{totals: t, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
 	switch {
 	case mode == Complete:
 		r.first, r.last = windows.Beginning, state.Forever
-	case !t.bucketed:
+	case !windowed:
 		r.running = true
 	case mode == Append:
 		r.first, r.last, r.early = marks.Before.Closed+1, marks.After.Closed, marks.After.Closed
@@ -61,7 +61,7 @@ func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
 	for in := state.Read(frame); in.Next(); {
 		slot, added := r.intern(in.Bucket, in.Key)
 		if added {
-			if old, found := stored.Get(in.Bucket, r.hashOf(in.Key), in.Key); found {
+			if old, found := stored.Get(in.Bucket, r.hash(slot), in.Key); found {
 				r.queue(slot, old, r.len())
 			}
 		} else if int(slot) < len(r.touched) {

@@ -22,7 +22,7 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark 
 	return rdd.Shuffle(input, "combine", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		aggregator, measures := a.start()
 		c := combiners.Get().(*combiner)
-		c.measures, c.router, c.bucketed = measures, newRouter(out), a.Window != nil
+		c.measures, c.router = measures, newRouter(out)
 		c.place, c.mark, c.combined, c.passing = placement(a.Window, mark), mark, 0, 0
 		err := in.Each(func(chunk In) error {
 			rows, err := aggregator.Load(chunk)
@@ -88,7 +88,7 @@ type combiner struct {
 	combined int // rows in the table
 	passing  int // rows still to be written as they come
 
-	buckets  []int64
+	placed   []int64 // each row's bucket
 	assigned []int32
 }
 
@@ -101,7 +101,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 	if c.passing > 0 {
 		return c.pass(rows, accumulate)
 	}
-	for i, bucket := range c.buckets {
+	for i, bucket := range c.placed {
 		slot, _ := c.intern(bucket, rows.Keys.Bytes(i))
 		c.assigned = append(c.assigned, slot)
 	}
@@ -118,7 +118,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 }
 
 func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
-	for i := range int32(len(c.buckets)) {
+	for i := range int32(len(c.placed)) {
 		c.assigned = append(c.assigned, i)
 	}
 	c.passing -= len(c.assigned)
@@ -126,8 +126,15 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 	if err := accumulate(c.assigned); err != nil {
 		return err
 	}
-	for i, bucket := range c.buckets {
-		c.write(bucket, rows.Keys.Bytes(i), c.value(int32(i)))
+	// In loops of their own, the writes to many groups wait for memory together.
+	c.encode(0, len(c.assigned))
+	for i := range c.assigned {
+		c.assigned[i] = int32(state.GroupOf(shuffle.Hash(rows.Keys.Bytes(i))))
+	}
+	for i, bucket := range c.placed {
+		if bucket != nowhere {
+			c.router.putIn(int(c.assigned[i]), bucket, rows.Keys.Bytes(i), c.value(i))
+		}
 	}
 	c.resize(0)
 	return nil
@@ -135,10 +142,10 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 
 // assign finds each row's bucket, and rejects the late rows.
 func (c *combiner) assign(rows Rows) error {
-	c.buckets = c.buckets[:0]
+	c.placed = c.placed[:0]
 	if c.place == nil {
 		for range rows.Keys.Len() {
-			c.buckets = append(c.buckets, state.Forever)
+			c.placed = append(c.placed, state.Forever)
 		}
 		return nil
 	}
@@ -153,7 +160,7 @@ func (c *combiner) assign(rows Rows) error {
 				return err
 			}
 		}
-		c.buckets = append(c.buckets, p.bucket)
+		c.placed = append(c.placed, p.bucket)
 	}
 	return nil
 }

@@ -2,8 +2,8 @@ package operators
 
 import (
 	"bytes"
-	"encoding/binary"
 	"maps"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -16,7 +16,6 @@ import (
 type router struct {
 	out    *shuffle.Output
 	groups [state.Groups]state.Writer
-	frame  []byte
 }
 
 var routers = sync.Pool{New: func() any { return new(router) }}
@@ -31,7 +30,10 @@ func newRouter(out *shuffle.Output) *router {
 const frameBytes = 16<<10 - 256 // so that with its last entry it still fits a size class
 
 func (r *router) put(bucket int64, key, value []byte) {
-	group := state.GroupOf(shuffle.Hash(key))
+	r.putIn(state.GroupOf(shuffle.Hash(key)), bucket, key, value)
+}
+
+func (r *router) putIn(group int, bucket int64, key, value []byte) {
 	w := &r.groups[group]
 	if w.Put(bucket, key, value); len(w.Frame()) >= frameBytes {
 		r.flush(group)
@@ -40,8 +42,7 @@ func (r *router) put(bucket int64, key, value []byte) {
 
 func (r *router) flush(group int) {
 	if w := &r.groups[group]; len(w.Frame()) > 0 {
-		r.frame = append(append(r.frame[:0], byte(group)), w.Frame()...)
-		r.out.Add(state.PartitionOf(group, r.out.Partitions()), r.frame)
+		r.out.Add(state.PartitionOf(group, r.out.Partitions()), []byte{byte(group)}, w.Frame())
 		w.Reset()
 	}
 }
@@ -107,37 +108,30 @@ func (b *byBucket) all() (frames [][]byte) {
 
 // slotTable gives a slot to each pair of a bucket and a key.
 type slotTable struct {
-	index  state.Index
-	joined []byte
-	hash   uint64
-	// If there are buckets other than Forever, each key in the index ends in its own.
-	bucketed bool
+	index   state.Index
+	buckets []int64
 }
+
+// salt is what a bucket adds to a key's hash. Each has its own, so the index tells them apart.
+func salt(bucket int64) uint64 { return bits.RotateLeft64(uint64(bucket)*0x9e3779b97f4a7c15, 32) }
 
 func (s *slotTable) len() int { return s.index.Len() }
 
-func (s *slotTable) intern(bucket int64, key []byte) (slot int32, added bool) {
-	if s.bucketed {
-		s.joined = binary.LittleEndian.AppendUint64(append(s.joined[:0], key...), uint64(bucket))
-		key = s.joined
-	}
-	s.hash = shuffle.Hash(key)
-	return s.index.Intern(s.hash, key)
+func (s *slotTable) reset() {
+	s.index.Reset()
+	s.buckets = s.buckets[:0]
 }
 
-// hashOf returns the shuffle.Hash of the key that was interned last.
-func (s *slotTable) hashOf(key []byte) uint64 {
-	if s.bucketed {
-		return shuffle.Hash(key)
+func (s *slotTable) intern(bucket int64, key []byte) (slot int32, added bool) {
+	if slot, added = s.index.Intern(shuffle.Hash(key)^salt(bucket), key); added {
+		s.buckets = append(s.buckets, bucket)
 	}
-	return s.hash
+	return slot, added
 }
+
+// hash returns the shuffle.Hash of a slot's key.
+func (s *slotTable) hash(slot int32) uint64 { return s.index.Hash(slot) ^ salt(s.buckets[slot]) }
 
 func (s *slotTable) at(slot int32) (bucket int64, key []byte) {
-	key = s.index.Key(slot)
-	if !s.bucketed {
-		return state.Forever, key
-	}
-	end := len(key) - 8
-	return int64(binary.LittleEndian.Uint64(key[end:])), key[:end]
+	return s.buckets[slot], s.index.Key(slot)
 }

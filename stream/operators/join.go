@@ -101,7 +101,7 @@ func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, 
 	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func() reducer {
 		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
 		r := &joinReducer{
-			marks: marks, width: max((upper-lower)/2, timerStep), table: slotTable{bucketed: true},
+			marks: marks, width: max((upper-lower)/2, timerStep),
 			sides: [2]side{{0, lower, upper, j.OuterLeft}, {1 << 61, -upper, -lower, j.OuterRight}},
 		}
 		if j.NewCondition != nil {
@@ -118,7 +118,7 @@ func (j *Join[L, R, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
 
 // Scan gives the rows in one group of the state, each with the other side missing.
 func (j *Join[L, R, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
-	r := joinReducer{stored: stored, table: slotTable{bucketed: true}, sides: [2]side{{outer: true}, {outer: true}}}
+	r := joinReducer{stored: stored, sides: [2]side{{outer: true}, {outer: true}}}
 	for e := range stored.Between(byWatermark.bucket(windows.End)+1, state.Forever) {
 		r.open(e.Bucket, e.Key)
 	}

@@ -98,6 +98,7 @@ type timer struct {
 }
 
 func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	stored.Warm(frames...)
 	r.collect(stored, frames)
 	byWatermark.dropBefore(stored, r.marks.After.Closed, w)
 	byClock.dropBefore(stored, r.marks.After.Clock, w)
@@ -159,7 +160,7 @@ func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *stat
 	}
 	k := &r.key
 	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: &r.results}
-	old, found := stored.Get(state.Forever, shuffle.Hash(k.Bytes), k.Bytes)
+	old, found := stored.Get(state.Forever, r.keys.Hash(id), k.Bytes)
 	timer, alarm := Never, Never
 	if found {
 		timer, alarm, k.State = splitTimers(old)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
 )
@@ -33,9 +32,9 @@ type joinReducer struct {
 	rows   []joinRow
 	pairs  [2][]int32
 
-	candidates [2][][]byte
-	value      []byte
-	results    inOrder
+	candidates   [2][][]byte
+	value, timer []byte
+	results      inOrder
 }
 
 type cell struct {
@@ -60,7 +59,7 @@ func (r *joinReducer) open(bucket int64, key []byte) int32 {
 		return slot
 	}
 	r.cells = append(r.cells, cell{first: -1, last: -1})
-	for encoded, _ := r.stored.Get(bucket, shuffle.Hash(key), key); len(encoded) > 0; {
+	for encoded, _ := r.stored.Get(bucket, r.table.hash(slot), key); len(encoded) > 0; {
 		var row joinRow
 		row.Time, encoded, _ = wire.Int(encoded) // stored values have a checksum
 		row.Value, encoded, _ = wire.Bytes(encoded)
@@ -84,7 +83,7 @@ func (r *joinReducer) link(slot int32, row joinRow) int32 {
 
 func (r *joinReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
 	r.stored, r.cells, r.rows = stored, r.cells[:0], r.rows[:0]
-	r.table.index.Reset()
+	r.table.reset()
 	for _, frame := range frames {
 		for in := state.Read(frame); in.Next(); {
 			if err := r.arrive(in.Entry); err != nil {
@@ -188,6 +187,7 @@ func (r *joinReducer) store(w *state.Writer) {
 			continue
 		}
 		s := int(r.rows[c.first].Value[0] & fromRight)
+		bucket, key := r.table.at(int32(slot))
 		r.value = r.value[:0]
 		for id := c.first; id >= 0; id = r.rows[id].next {
 			row := &r.rows[id]
@@ -198,13 +198,14 @@ func (r *joinReducer) store(w *state.Writer) {
 			case until < after && (row.new || until >= before):
 				r.emitAlone(s, row.Event)
 			case row.new && r.sides[s].outer:
-				w.Put(byWatermark.bucket(until), r.table.index.Key(int32(slot)), nil)
+				r.timer = binary.LittleEndian.AppendUint64(append(r.timer[:0], key...), uint64(bucket))
+				w.Put(byWatermark.bucket(until), r.timer, nil)
 			}
 			if c.changed {
 				r.value = wire.AppendBytes(binary.AppendVarint(r.value, stamp), row.Value)
 			}
 		}
-		if bucket, key := r.table.at(int32(slot)); c.changed && bucket >= needed[s] {
+		if c.changed && bucket >= needed[s] {
 			w.Put(bucket, key, r.value)
 		}
 	}

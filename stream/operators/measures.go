@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
-	"github.com/streamd/streamd/record"
 )
 
 // measures moves a group's accumulators to and from one value of state, which is
@@ -14,11 +13,23 @@ import (
 type measures struct {
 	accumulators []Accumulator
 	encoded      []byte
+	ends         []int // of each value in encoded, after a 0
 
 	// Values wait here, to be merged an accumulator at a time.
-	slots            []int32
-	values, partials [][]byte
-	err              error // the first that merging gave
+	slots    []int32
+	partials [][][]byte // by accumulator
+	err      error      // the first that merging gave
+}
+
+// runValues is how many values are merged or encoded at a time. They stay in the first-level cache.
+const runValues = 128
+
+func newMeasures(accumulators []Accumulator) *measures {
+	m := &measures{accumulators: accumulators}
+	for range accumulators {
+		m.partials = append(m.partials, make([][]byte, runValues))
+	}
+	return m
 }
 
 func (m *measures) resize(n int) {
@@ -27,48 +38,51 @@ func (m *measures) resize(n int) {
 	}
 }
 
-// value encodes a slot. The result is valid until the next call.
-func (m *measures) value(slot int32) []byte {
-	value := m.encoded[:0]
-	for _, a := range m.accumulators {
-		at := len(value)
-		value = a.Append(append(value, 0), slot)
-		if size := len(value) - at - 1; size < 0x80 {
-			value[at] = byte(size)
-		} else {
-			value = slices.Replace(value, at, at+1, binary.AppendUvarint(nil, uint64(size))...)
+// encode makes the values of a run of slots, in place of the last run's.
+func (m *measures) encode(from, to int) {
+	encoded, ends := m.encoded[:0], append(m.ends[:0], 0)
+	for slot := from; slot < to; slot++ {
+		for _, a := range m.accumulators {
+			at := len(encoded)
+			encoded = a.Append(append(encoded, 0), int32(slot))
+			if size := len(encoded) - at - 1; size < 0x80 {
+				encoded[at] = byte(size)
+			} else {
+				encoded = slices.Replace(encoded, at, at+1, binary.AppendUvarint(nil, uint64(size))...)
+			}
 		}
+		ends = append(ends, len(encoded))
 	}
-	m.encoded = value
-	return value
+	m.encoded, m.ends = encoded, ends
 }
+
+// value returns one of the run that was encoded.
+func (m *measures) value(i int) []byte { return m.encoded[m.ends[i]:m.ends[i+1]] }
 
 // queue adds a value, which must stay valid until the next merge, to one of n slots.
 func (m *measures) queue(slot int32, value []byte, n int) {
-	if m.slots, m.values = append(m.slots, slot), append(m.values, value); len(m.slots) == record.BatchRows {
+	for _, partials := range m.partials {
+		partial, rest, short := wire.Short(value)
+		if !short {
+			var err error
+			partial, rest, err = wire.Bytes(value)
+			m.err = cmp.Or(m.err, err)
+		}
+		partials[len(m.slots)], value = partial, rest
+	}
+	if m.slots = append(m.slots, slot); len(m.slots) == runValues {
 		_ = m.merge(n) // the next merge reports a failure
 	}
 }
 
 // merge adds the queued values to their slots, of which there are n in all.
 func (m *measures) merge(n int) error {
-	m.resize(n)
-	m.partials = slices.Grow(m.partials[:0], len(m.values))[:len(m.values)]
-	for _, a := range m.accumulators {
-		var err error
-		for i := 0; i < len(m.values) && err == nil; i++ {
-			partial, rest, short := wire.Short(m.values[i])
-			if !short {
-				partial, rest, err = wire.Bytes(rest)
-			}
-			m.partials[i], m.values[i] = partial, rest
+	for i, a := range m.accumulators {
+		if a.Resize(n); m.err == nil {
+			m.err = a.Merge(m.slots, m.partials[i][:len(m.slots)])
 		}
-		if err == nil && m.err == nil {
-			err = a.Merge(m.slots, m.partials)
-		}
-		m.err = cmp.Or(m.err, err)
 	}
-	m.slots, m.values = m.slots[:0], m.values[:0]
+	m.slots = m.slots[:0]
 	return m.err
 }
 
@@ -90,11 +104,6 @@ type totals struct {
 	slotTable
 }
 
-func (t *totals) reset() {
-	t.index.Reset()
-	t.resize(0)
-}
-
 func (t *totals) add(bucket int64, key, value []byte) {
 	slot, _ := t.intern(bucket, key)
 	t.queue(slot, value, t.len())
@@ -103,10 +112,15 @@ func (t *totals) add(bucket int64, key, value []byte) {
 // drain gives each total to put, and empties the table.
 func (t *totals) drain(put func(bucket int64, key, value []byte)) error {
 	err := t.merge(t.len())
-	for slot := int32(0); int(slot) < t.len() && err == nil; slot++ {
-		bucket, key := t.at(slot)
-		put(bucket, key, t.value(slot))
+	for from := 0; from < t.len() && err == nil; from += runValues {
+		to := min(from+runValues, t.len())
+		t.encode(from, to)
+		for slot := from; slot < to; slot++ {
+			bucket, key := t.at(int32(slot))
+			put(bucket, key, t.value(slot-from))
+		}
 	}
 	t.reset()
+	t.resize(0)
 	return err
 }

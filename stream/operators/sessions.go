@@ -87,6 +87,7 @@ func (s *sessions) first(parts []session) (merged session, rest []session, err e
 			s.queue(0, part.value, 1)
 		}
 		err = s.merge(1)
+		s.encode(0, 1)
 		merged.value = s.value(0)
 	}
 	return merged, parts[n:], err

@@ -1,0 +1,132 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"math"
+)
+
+// arena holds a table's cells end to end, in pages, so that growing copies little.
+type arena struct {
+	pages      [][]byte
+	used, held int64 // the pages' lengths and capacities, in all
+}
+
+const (
+	pageBytes = 16 << 10
+	cellAlign = 4
+	pageCells = pageBytes / cellAlign
+)
+
+// A place says where a cell starts: its page, then its offset in units of cellAlign.
+type place = uint32
+
+// cell is the bytes of a page from the start of one key on:
+//
+//	flags | key's length | value's length | room for the value | key | value
+//
+// The first four take a byte each, or four bytes each if the cell is wide.
+type cell []byte
+
+// The flags.
+const (
+	wide    = 1 << iota
+	deleted // the key has no value
+	moved   // the value outgrew its room, and a later cell has it
+	later   // an earlier cell keeps the key's place in the order
+)
+
+// split returns the key, and the value with its room as its capacity.
+func (c cell) split() (key, value []byte) {
+	if c[0]&wide != 0 {
+		return c.splitWide()
+	}
+	end := 4 + int(c[1])
+	return c[4:end], c[end : end+int(c[2]) : end+int(c[3])]
+}
+
+func (c cell) splitWide() (key, value []byte) {
+	field := func(i int) int { return int(binary.LittleEndian.Uint32(c[4*i:])) }
+	end := 16 + field(1)
+	return c[16:end], c[end : end+field(2) : end+field(3)]
+}
+
+func (c cell) setLength(n int) {
+	if c[0]&wide != 0 {
+		binary.LittleEndian.PutUint32(c[8:], uint32(n))
+	} else {
+		c[2] = byte(n)
+	}
+}
+
+func (a *arena) at(p place) cell { return a.pages[p/pageCells][p%pageCells*cellAlign:] }
+
+// add appends a cell with room for a value of at least so many bytes.
+func (a *arena) add(flags byte, key, value []byte, room int) place {
+	header := 4
+	if room += -(len(key) + room) & (cellAlign - 1); len(key)|room > math.MaxUint8 {
+		header = 16
+	}
+	p, c := a.reserve(header + len(key) + room)
+	if header == 4 {
+		c[0], c[1], c[2], c[3] = flags, byte(len(key)), byte(len(value)), byte(room)
+	} else {
+		for i, field := range [...]int{int(flags | wide), len(key), len(value), room} {
+			binary.LittleEndian.PutUint32(c[4*i:], uint32(field))
+		}
+	}
+	copy(c[header+copy(c[header:], key):], value)
+	return p
+}
+
+func (a *arena) reserve(size int) (place, cell) {
+	last := len(a.pages) - 1
+	if last < 0 || len(a.pages[last])+size > min(cap(a.pages[last]), pageBytes) {
+		last = a.grow(size)
+	}
+	start := len(a.pages[last])
+	a.pages[last], a.used = a.pages[last][:start+size], a.used+int64(size)
+	return place(last*pageCells + start/cellAlign), a.pages[last][start:]
+}
+
+// grow returns a page with room for a cell. The first starts small, as most tables stay so.
+func (a *arena) grow(size int) (last int) {
+	switch last = len(a.pages) - 1; {
+	case last < 0:
+		a.pages = [][]byte{nil}
+		a.replace(0, make([]byte, 0, max(size, min(2*size, pageBytes))))
+		return 0
+	case len(a.pages[last])+size <= pageBytes:
+		page := a.pages[last]
+		a.replace(last, append(make([]byte, 0, min(2*(len(page)+size), pageBytes)), page...))
+		return last
+	case len(a.pages) == math.MaxInt32/pageCells || size > math.MaxInt32:
+		panic("one of the 256 key groups has more than 8 GiB of state in memory, or a value of more than 2 GiB")
+	case 4*len(a.pages[last]) < 3*cap(a.pages[last]):
+		a.replace(last, bytes.Clone(a.pages[last]))
+	}
+	a.pages = append(a.pages, nil)
+	a.replace(last+1, make([]byte, 0, max(size, pageBytes)))
+	return last + 1
+}
+
+func (a *arena) replace(i int, page []byte) {
+	a.pages[i], a.held = page, a.held+int64(cap(page)-cap(a.pages[i]))
+}
+
+// cells gives them all, in the order they were added.
+func (a *arena) cells() iter.Seq2[place, cell] {
+	return func(yield func(place, cell) bool) {
+		for i, page := range a.pages {
+			for start := 0; start < len(page); {
+				c := cell(page[start:])
+				if !yield(place(i*pageCells+start/cellAlign), c) {
+					return
+				}
+				key, value := c.split()
+				start += cap(c) - cap(key) + len(key) + cap(value)
+			}
+		}
+	}
+}
