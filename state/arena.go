@@ -9,8 +9,9 @@ import (
 
 // arena holds a table's cells end to end, in pages, so that growing copies little.
 type arena struct {
-	pages      [][]byte
-	used, held int64 // the pages' lengths and capacities, in all
+	full       [][]byte
+	last       []byte // the page being filled; most tables have no other
+	used, held int64  // the pages' lengths and capacities, in all
 }
 
 const (
@@ -60,7 +61,14 @@ func (c cell) setLength(n int) {
 	}
 }
 
-func (a *arena) at(p place) cell { return a.pages[p/pageCells][p%pageCells*cellAlign:] }
+func (a *arena) page(i int) []byte {
+	if i < len(a.full) {
+		return a.full[i]
+	}
+	return a.last
+}
+
+func (a *arena) at(p place) cell { return a.page(int(p / pageCells))[p%pageCells*cellAlign:] }
 
 // add appends a cell with room for a value of at least so many bytes.
 func (a *arena) add(flags byte, key, value []byte, room int) place {
@@ -81,45 +89,36 @@ func (a *arena) add(flags byte, key, value []byte, room int) place {
 }
 
 func (a *arena) reserve(size int) (place, cell) {
-	last := len(a.pages) - 1
-	if last < 0 || len(a.pages[last])+size > min(cap(a.pages[last]), pageBytes) {
-		last = a.grow(size)
+	if len(a.last)+size > cap(a.last) {
+		a.grow(size)
 	}
-	start := len(a.pages[last])
-	a.pages[last], a.used = a.pages[last][:start+size], a.used+int64(size)
-	return place(last*pageCells + start/cellAlign), a.pages[last][start:]
+	start := len(a.last)
+	a.last, a.used = a.last[:start+size], a.used+int64(size)
+	return place(len(a.full)*pageCells + start/cellAlign), a.last[start:]
 }
 
-// grow returns a page with room for a cell. The first starts small, as most tables stay so.
-func (a *arena) grow(size int) (last int) {
-	switch last = len(a.pages) - 1; {
-	case last < 0:
-		a.pages = [][]byte{nil}
-		a.replace(0, make([]byte, 0, max(size, min(2*size, pageBytes))))
-		return 0
-	case len(a.pages[last])+size <= pageBytes:
-		page := a.pages[last]
-		a.replace(last, append(make([]byte, 0, min(2*(len(page)+size), pageBytes)), page...))
-		return last
-	case len(a.pages) == math.MaxInt32/pageCells || size > math.MaxInt32:
+// grow makes room for a cell. The first page starts small, and a cell larger than a page has its own.
+func (a *arena) grow(size int) {
+	old := a.last
+	switch {
+	case len(old) == 0 || len(old)+size <= pageBytes:
+		a.last = append(make([]byte, 0, max(len(old)+size, min(2*len(old), pageBytes))), old...)
+		a.held += int64(cap(a.last) - cap(old))
+		return
+	case len(a.full)+1 == math.MaxInt32/pageCells || size > math.MaxInt32:
 		panic("one of the 256 key groups has more than 8 GiB of state in memory, or a value of more than 2 GiB")
-	case 4*len(a.pages[last]) < 3*cap(a.pages[last]):
-		a.replace(last, bytes.Clone(a.pages[last]))
+	case 4*len(old) < 3*cap(old):
+		old = bytes.Clone(old)
 	}
-	a.pages = append(a.pages, nil)
-	a.replace(last+1, make([]byte, 0, max(size, pageBytes)))
-	return last + 1
-}
-
-func (a *arena) replace(i int, page []byte) {
-	a.pages[i], a.held = page, a.held+int64(cap(page)-cap(a.pages[i]))
+	a.held += int64(cap(old) - cap(a.last) + max(size, pageBytes))
+	a.full, a.last = append(a.full, old), make([]byte, 0, max(size, pageBytes))
 }
 
 // cells gives them all, in the order they were added.
 func (a *arena) cells() iter.Seq2[place, cell] {
 	return func(yield func(place, cell) bool) {
-		for i, page := range a.pages {
-			for start := 0; start < len(page); {
+		for i := range len(a.full) + 1 {
+			for page, start := a.page(i), 0; start < len(page); {
 				c := cell(page[start:])
 				if !yield(place(i*pageCells+start/cellAlign), c) {
 					return

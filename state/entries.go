@@ -95,17 +95,17 @@ func (r *Reader) Next() bool {
 		return false
 	}
 	op, rest := r.rest[0], r.rest[1:]
-	if key, more, ok := wire.Short(rest); ok && op == opPut {
+	// After a failure nothing is left, so the last read of each change reports it.
+	if r.op = op &^ newBucket; op&newBucket != 0 {
+		r.Bucket, rest, _ = wire.Int(rest)
+	}
+	if key, more, ok := wire.Short(rest); ok && r.op == opPut {
 		if value, more, ok := wire.Short(more); ok {
-			r.op, r.Key, r.Value, r.rest = opPut, key, value, more
+			r.Key, r.Value, r.rest = key, value, more
 			return true
 		}
 	}
-	// After a failure nothing is left, so the last read of each change reports it.
-	if op&newBucket != 0 {
-		r.Bucket, rest, _ = wire.Int(rest)
-	}
-	switch r.op = op &^ newBucket; r.op {
+	switch r.op {
 	case opPut:
 		r.Key, rest, _ = wire.Bytes(rest)
 		r.Value, r.rest, r.err = wire.Bytes(rest)

@@ -34,8 +34,9 @@ type Group struct {
 	buckets          []int64 // of the tables, apart so that a search touches few of them
 	whole            bool    // all of it has been warmed, in this batch
 	warmed           byte
-	tables           []*table // by rising bucket
-	version          int64    // the last whose changes it has
+	tables           []*table  // by rising bucket
+	read             []*onDisk // those that keep what was read in this version
+	version          int64     // the last whose changes it has
 	size             Size
 	memory, reserved int64 // bytes that its tables take, and that its home has counted
 }
@@ -58,10 +59,27 @@ func (g *Group) search(bucket int64) (int, bool) {
 
 // Get returns the value of a key whose shuffle.Hash is hash.
 func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found bool) {
-	if at, ok := g.search(bucket); ok {
-		return g.tables[at].get(hash, key)
+	at, ok := g.search(bucket)
+	if !ok {
+		return nil, false
+	} else if t := g.tables[at]; t.disk == nil {
+		return t.get(hash, key)
 	}
-	return nil, false
+	return g.reading(g.tables[at].disk).get(key)
+}
+
+func (g *Group) reading(t *onDisk) *onDisk {
+	if t.read.Len() == 0 {
+		g.read = append(g.read, t)
+	}
+	return t
+}
+
+func (g *Group) forget() {
+	for _, t := range g.read {
+		t.forget()
+	}
+	g.read = nil
 }
 
 // Next returns the first bucket from this one on, if there is any.

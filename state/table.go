@@ -20,10 +20,10 @@ type table struct {
 // slot, and for the cell that has both the key and the value.
 type inMemory struct {
 	// A slot is 0, or has a cell's place in the bits of places and part of its key's
-	// hash in the others. Addressing is open.
+	// hash in the others. Addressing is open. A table of a few cells has no slots.
 	slots  []uint32
 	places uint32
-	filled int // slots
+	filled int32 // how many keys have a cell
 	arena
 }
 
@@ -31,7 +31,7 @@ type inMemory struct {
 func entryBytes(key, value []byte) int64 { return int64(3 + len(key) + len(value)) }
 
 func (t *table) memory() int64 {
-	return int64(int(unsafe.Sizeof(*t))+4*cap(t.slots)+24*cap(t.pages)) + t.held
+	return int64(int(unsafe.Sizeof(*t))+4*cap(t.slots)+24*cap(t.full)) + t.held
 }
 
 // tag uses bits that choose neither the group nor the slot.
@@ -39,6 +39,10 @@ func (m *inMemory) tag(hash uint64) uint32 { return (uint32(hash>>24) | 1<<31) &
 
 // find returns the cell that has a key's value, or nil, and the key's slot.
 func (m *inMemory) find(hash uint64, key []byte) (c cell, value []byte, at uint64) {
+	if m.slots == nil {
+		c, value = m.search(key)
+		return c, value, 0
+	}
 	mask, tag := uint64(len(m.slots)-1), m.tag(hash)
 	for at = hash & mask; m.slots[at] != 0; at = (at + 1) & mask {
 		if p := m.slots[at] ^ tag; p <= m.places {
@@ -51,13 +55,20 @@ func (m *inMemory) find(hash uint64, key []byte) (c cell, value []byte, at uint6
 	return nil, nil, at
 }
 
-func (t *table) get(hash uint64, key []byte) ([]byte, bool) {
-	if t.disk != nil {
-		return t.disk.get(key)
-	} else if t.filled == 0 {
-		return nil, false
+// fewKeys are found by reading them all.
+const fewKeys = 4
+
+func (m *inMemory) search(key []byte) (cell, []byte) {
+	for _, c := range m.cells() {
+		if has, value := c.split(); c[0]&moved == 0 && string(has) == string(key) {
+			return c, value
+		}
 	}
-	c, value, _ := t.find(hash, key)
+	return nil, nil
+}
+
+func (m *inMemory) get(hash uint64, key []byte) ([]byte, bool) {
+	c, value, _ := m.find(hash, key)
 	return value, c != nil && c[0]&deleted == 0
 }
 
@@ -85,8 +96,8 @@ func (t *table) put(key, value []byte) {
 		t.disk.change(key, value, false)
 		return
 	}
-	if 3*t.filled >= 2*len(t.slots) {
-		t.index(max(minSlots, len(t.slots)*2))
+	if t.filled >= fewKeys && 3*int(t.filled) >= 2*len(t.slots) {
+		t.index(int(t.filled))
 	}
 	hash := shuffle.Hash(key)
 	c, old, at := t.find(hash, key)
@@ -113,12 +124,10 @@ func (t *table) put(key, value []byte) {
 func (t *table) delete(key []byte) {
 	if t.disk != nil {
 		t.disk.change(key, nil, true)
-	} else if t.filled > 0 {
-		if c, value, _ := t.find(shuffle.Hash(key), key); c != nil && c[0]&deleted == 0 {
-			c[0] |= deleted
-			t.size = t.size.Plus(Size{-1, -entryBytes(key, value)})
-			t.tidy()
-		}
+	} else if c, value, _ := t.find(shuffle.Hash(key), key); c != nil && c[0]&deleted == 0 {
+		c[0] |= deleted
+		t.size = t.size.Plus(Size{-1, -entryBytes(key, value)})
+		t.tidy()
 	}
 }
 
@@ -137,7 +146,9 @@ func (t *table) discard() {
 
 // point fills a slot. The tags give up bits as the places come to need them.
 func (m *inMemory) point(at, hash uint64, p place) {
-	if p > m.places {
+	if m.slots == nil {
+		return
+	} else if p > m.places {
 		places := uint32(1)<<bits.Len32(p|(pageCells-1)) - 1
 		for i := range m.slots {
 			m.slots[i] &^= places ^ m.places
@@ -147,10 +158,10 @@ func (m *inMemory) point(at, hash uint64, p place) {
 	m.slots[at] = m.tag(hash) | p
 }
 
-// index makes so many slots for the cells.
-func (m *inMemory) index(slots int) {
-	m.slots = make([]uint32, slots)
-	mask := uint64(slots - 1)
+// index makes slots for more than so many keys.
+func (m *inMemory) index(keys int) {
+	m.slots = make([]uint32, max(4*fewKeys, 1<<bits.Len(uint(keys*3/2+1))))
+	mask := uint64(len(m.slots) - 1)
 	for p, c := range m.cells() {
 		if c[0]&moved == 0 {
 			key, _ := c.split()
@@ -174,8 +185,8 @@ func (t *table) tidy() {
 func (t *table) rebuild() {
 	old := *t
 	t.inMemory, t.size = inMemory{}, Size{}
-	if old.size.Keys > 0 {
-		t.index(max(minSlots, 1<<bits.Len64(uint64(old.size.Keys*3/2))))
-		old.scan(func(e Entry) bool { t.put(e.Key, e.Value); return true })
+	if old.size.Keys > fewKeys {
+		t.index(int(old.size.Keys))
 	}
+	old.scan(func(e Entry) bool { t.put(e.Key, e.Value); return true })
 }

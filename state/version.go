@@ -67,6 +67,7 @@ func (v *Version) advance(i int) error {
 	if g.version != v.number-1 {
 		return fmt.Errorf("version %d of the state is needed, but this worker is at version %d", v.number, g.version)
 	}
+	defer g.forget()
 	if g.version, g.whole = v.number, false; v.changes == nil {
 		return nil
 	}

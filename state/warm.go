@@ -8,6 +8,7 @@ import (
 
 // A lookup in a large table misses the processor's cache twice, the second miss waiting for the
 // first. Warming makes the same reads for many keys a step at a time, so that they overlap.
+// For a table on disk, it reads them all in one pass.
 const (
 	warmedAtOnce = 64
 	leastWarmed  = 256 // keys in a table
@@ -33,10 +34,10 @@ func (g *Group) Warm(frames ...[]byte) {
 	if g.size.Keys < leastWarmed || g.whole {
 		return
 	}
-	if g.whole = g.memory < min(cacheBytes, denseShare*size); g.whole {
+	if g.whole = g.size.Bytes <= g.memory && g.memory < min(cacheBytes, denseShare*size); g.whole {
 		for _, t := range g.tables {
-			g.warmed += sweep(t.slots)
-			for _, page := range t.pages {
+			g.warmed += sweep(t.slots) + sweep(t.last)
+			for _, page := range t.full {
 				g.warmed += sweep(page)
 			}
 		}
@@ -44,6 +45,9 @@ func (g *Group) Warm(frames ...[]byte) {
 	}
 	for _, frame := range frames {
 		g.warmKeys(frame)
+	}
+	for _, t := range g.read {
+		t.load()
 	}
 }
 
@@ -54,22 +58,26 @@ func (g *Group) warmKeys(frame []byte) {
 	for r := Read(frame); r.Next(); {
 		if t == nil || t.bucket != r.Bucket || n == len(hashes) {
 			g.warmed += t.warm(hashes[:n])
-			if at, ok := g.search(r.Bucket); ok && g.tables[at].filled >= leastWarmed {
+			if at, ok := g.search(r.Bucket); ok {
 				t, n = g.tables[at], 0
 			} else {
 				t, n = nil, 0
 				continue
 			}
 		}
-		hashes[n] = shuffle.Hash(r.Key)
-		n++
+		if t.disk != nil {
+			g.reading(t.disk).want(r.Key)
+		} else if t.filled >= leastWarmed {
+			hashes[n] = shuffle.Hash(r.Key)
+			n++
+		}
 	}
 	g.warmed += t.warm(hashes[:n])
 }
 
 // warm returns a sum of what it read, or the compiler would drop the reads.
 func (t *table) warm(hashes []uint64) (sum byte) {
-	if t == nil {
+	if len(hashes) == 0 {
 		return 0
 	}
 	mask := uint64(len(t.slots) - 1)

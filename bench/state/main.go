@@ -114,6 +114,7 @@ func (t trial) run() (r result, err error) {
 	defer os.RemoveAll(folder)
 	rc := rdd.Local(rdd.WithMemory(t.Memory))
 	defer rc.Close()
+	memory.PaceCollector()
 	debug.SetMemoryLimit(memory.HeapLimit(rc.Memory().Limit()))
 
 	var read int64

@@ -72,32 +72,45 @@ func (o *inOrder) all() [][]byte { return append(o.frames, o.w.Frame()) }
 
 // byBucket collects entries in a frame for each bucket.
 type byBucket struct {
-	writers map[int64]*state.Writer
-	last    *state.Writer
-	bucket  int64 // of last
+	numbers map[int64]int // of the buckets' writers
+	writers []state.Writer
+	last    int   // the number of the writer that was used last
+	bucket  int64 // and its bucket
+}
+
+// reset keeps the writers' memory.
+func (b *byBucket) reset() {
+	clear(b.numbers)
+	b.writers = b.writers[:0]
 }
 
 func (b *byBucket) put(bucket int64, key, value []byte) {
-	if b.last == nil || bucket != b.bucket {
-		if b.writers == nil {
-			b.writers = map[int64]*state.Writer{}
-		}
-		if b.last, b.bucket = b.writers[bucket], bucket; b.last == nil {
-			b.last = new(state.Writer)
-			b.writers[bucket] = b.last
-		}
+	if len(b.writers) == 0 || bucket != b.bucket {
+		b.last, b.bucket = b.number(bucket), bucket
 	}
-	b.last.Put(bucket, key, value)
+	b.writers[b.last].Put(bucket, key, value)
+}
+
+func (b *byBucket) number(bucket int64) int {
+	n, known := b.numbers[bucket]
+	if !known {
+		if n = len(b.writers); b.numbers == nil {
+			b.numbers = map[int64]int{}
+		}
+		b.numbers[bucket], b.writers = n, slices.Grow(b.writers, 1)[:n+1]
+		b.writers[n].Reset()
+	}
+	return n
 }
 
 func (b *byBucket) frame(bucket int64) []byte {
-	if w := b.writers[bucket]; w != nil {
-		return w.Frame()
+	if n, known := b.numbers[bucket]; known {
+		return b.writers[n].Frame()
 	}
 	return nil
 }
 
-func (b *byBucket) buckets() []int64 { return slices.Sorted(maps.Keys(b.writers)) }
+func (b *byBucket) buckets() []int64 { return slices.Sorted(maps.Keys(b.numbers)) }
 
 func (b *byBucket) all() (frames [][]byte) {
 	for _, bucket := range b.buckets() {

@@ -2,62 +2,12 @@ package operators
 
 import (
 	"errors"
-	"iter"
 	"slices"
 
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
 )
-
-// blocks are the totals that sliding windows are put together from. Those of level 0
-// are the panes, and each of a higher level is the sum of four below it. A window of
-// 3,600 panes is then about 15 blocks. Buckets are in the order of the blocks' starts,
-// which is the order in which they expire.
-type blocks struct {
-	windows.Sliding
-	top int // the highest level
-}
-
-const (
-	levelBits = 4
-	levelMask = 1<<levelBits - 1
-)
-
-func panesIn(level int) int64 { return 1 << (2 * level) }
-
-// blockOf returns the bucket of the block that has a pane.
-func blockOf(pane int64, level int) int64 { return pane&^(panesIn(level)-1)<<levelBits | int64(level) }
-
-func newBlocks(w windows.Sliding) blocks {
-	b := blocks{Sliding: w}
-	for _, panes := w.Panes(0); b.top < levelMask && 3*panesIn(b.top+1) <= panes; {
-		b.top++
-	}
-	return b
-}
-
-// of returns the fewest blocks that make up a window.
-func (b blocks) of(window int64) iter.Seq[int64] {
-	return func(yield func(int64) bool) {
-		for pane, to := b.Panes(window); pane < to; {
-			level := b.top
-			for pane%panesIn(level) != 0 || pane+panesIn(level) > to {
-				level--
-			}
-			if !yield(blockOf(pane, level)) {
-				return
-			}
-			pane += panesIn(level)
-		}
-	}
-}
-
-// from returns the first bucket that a window, or any later one, can need.
-func (b blocks) from(window int64) int64 {
-	pane, _ := b.Panes(window)
-	return blockOf(pane, 0)
-}
 
 // paneReducer is for sliding windows.
 type paneReducer struct {
@@ -68,14 +18,25 @@ type paneReducer struct {
 
 	// Of the group at hand:
 	stored  *state.Group
-	added   byBucket // what the batch adds to each block
-	buckets []int64  // of those blocks, in order
+	added   byBucket            // what the batch adds to each block
+	buckets []int64             // of those blocks, in order
+	cores   [levelMask + 1]core // by level
 
 	results byBucket
 }
 
+// A core is the total of a window's blocks of some level and above, which the next windows share.
+type core struct {
+	run
+	state.Writer
+}
+
 func (r *paneReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
-	r.stored, r.added = stored, byBucket{}
+	r.stored = stored
+	r.added.reset()
+	for level := range r.cores {
+		r.cores[level].run = run{}
+	}
 	err := r.sumBlocks(frames)
 	r.buckets = r.added.buckets()
 
@@ -98,7 +59,8 @@ func (r *paneReducer) sumBlocks(frames [][]byte) (err error) {
 				r.add(blockOf(in.Bucket>>levelBits, level), in.Key, in.Value)
 			}
 		}
-		var sums state.Writer
+		sums := &r.cores[level].Writer // which is not yet in use
+		sums.Reset()
 		err = r.drain(func(bucket int64, key, value []byte) {
 			if r.added.put(bucket, key, value); level < r.top {
 				sums.Put(bucket, key, value)
@@ -169,14 +131,37 @@ func (r *paneReducer) whole(window int64) int64 {
 	if next := r.skipTo(window, bucket); next > window {
 		return next
 	}
-	end := r.Window(window).End
-	for block := range r.of(window) {
-		for e := range r.stored.Between(block, block) {
-			r.add(end, e.Key, e.Value)
-		}
-		r.addNew(end, block)
-	}
+	r.addRun(r.Window(window).End, r.run(window), 0)
 	return window + 1
+}
+
+// addRun adds up a run of some level's blocks under a bucket. The totals must be empty.
+func (r *paneReducer) addRun(under int64, whole run, level int) {
+	inner := r.inner(whole, level)
+	if inner.from == inner.to {
+		r.addBlocks(under, whole, level)
+		return
+	}
+	c := &r.cores[level+1]
+	if c.run != inner {
+		c.run = inner
+		c.Reset()
+		r.addRun(state.Forever, inner, level+1)
+		_ = r.drain(c.Put) // the next drain reports a failure
+	}
+	r.addBlocks(under, run{whole.from, inner.from}, level)
+	r.addAll(under, c.Frame())
+	r.addBlocks(under, run{inner.to, whole.to}, level)
+}
+
+func (r *paneReducer) addBlocks(under int64, blocks run, level int) {
+	for pane := blocks.from; pane < blocks.to; pane += panesIn(level) {
+		block := blockOf(pane, level)
+		for e := range r.stored.Between(block, block) {
+			r.add(under, e.Key, e.Value)
+		}
+		r.addAll(under, r.added.frame(block))
+	}
 }
 
 // touched is the assembly of the keys that the batch added to.
@@ -197,14 +182,14 @@ func (r *paneReducer) touched(window int64) int64 {
 				r.queue(slot, old, r.len())
 			}
 		}
-		r.addNew(end, block)
+		r.addAll(end, r.added.frame(block))
 	}
 	return window + 1
 }
 
-func (r *paneReducer) addNew(end, block int64) {
-	for in := state.Read(r.added.frame(block)); in.Next(); {
-		r.add(end, in.Key, in.Value)
+func (r *paneReducer) addAll(under int64, frame []byte) {
+	for in := state.Read(frame); in.Next(); {
+		r.add(under, in.Key, in.Value)
 	}
 }
 
