@@ -88,7 +88,8 @@ func (t *onDisk) load() {
 		return
 	}
 	ids, it := t.inOrder(len(t.stored)), t.iterate()
-	stored := append(t.stored, make([][]byte, len(ids))...)
+	stored := t.stored
+	stored = append(stored, make([][]byte, len(ids))...)
 	for i := 0; i < len(ids) && it.Error() == nil; i++ {
 		if it.SeekPrefixGE(t.keyOf(t.read.Key(ids[i]))) {
 			stored[ids[i]] = bytes.Clone(it.Value())

@@ -40,7 +40,8 @@ func (m *measures) resize(n int) {
 
 // encode makes the values of a run of slots, in place of the last run's.
 func (m *measures) encode(from, to int) {
-	encoded, ends := m.encoded[:0], append(m.ends[:0], 0)
+	encoded, ends := m.encoded[:0], m.ends[:0]
+	ends = append(ends, 0)
 	for slot := from; slot < to; slot++ {
 		for _, a := range m.accumulators {
 			at := len(encoded)
