@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"cmp"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -28,4 +31,35 @@ func TestAnAddedConnectorReachesSQL(t *testing.T) {
 	}()
 	mine.Name = "Kafka"
 	AddConnector(mine)
+}
+
+func call(jobs []Job, args ...string) (status int, output string) {
+	var out strings.Builder
+	return (&app{name: "streamd", jobs: jobs, stdout: &out, stderr: &out}).main(args), out.String()
+}
+
+func TestEachCommandsHelpHasAnExampleThatParses(t *testing.T) {
+	for _, c := range commands {
+		example := "streamd " + strings.TrimSpace(c.name+" "+c.example)
+		if status, help := call(nil, c.name, "--help"); status != 0 || !strings.Contains(help, example) {
+			t.Errorf("status %d, and the help:\n%s", status, help)
+		}
+		words := regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(c.example, -1)
+		built := (&app{}).build(c)
+		if err := cmp.Or(built.ParseFlags(words), built.ValidateArgs(built.Flags().Args())); err != nil {
+			t.Errorf("%s: %v", example, err)
+		}
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	for typed, want := range map[string]string{"re": "rewind\t", "run --dr": "--dry-run\t", "run bil": "billing\n", "check x": "sql\n"} {
+		if _, got := call([]Job{{Name: "billing"}}, strings.Fields("__complete "+typed)...); !strings.Contains(got, want) {
+			t.Errorf("%q is completed as:\n%s", typed, got)
+		}
+	}
+	_, script := call(nil, "completion", "bash")
+	if out, err := exec.CommandContext(t.Context(), "bash", "-c", script+"\ncomplete -p streamd").CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
 }
