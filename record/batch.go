@@ -39,6 +39,17 @@ func (b *Batch) Take(src *Batch, rows []int32) {
 	}
 }
 
+// Sequence lists the first rows of batches, and keeps the list from one to the next.
+type Sequence []int32
+
+// First returns the numbers from 0 up to n. They must not be changed.
+func (s *Sequence) First(n int) []int32 {
+	for len(*s) < n {
+		*s = append(*s, int32(len(*s)))
+	}
+	return (*s)[:n:n]
+}
+
 // Clone returns a copy that shares no memory with b, and so has no origin.
 func (b *Batch) Clone() *Batch {
 	c := &Batch{Len: b.Len, Columns: make([]*Vector, len(b.Columns))}

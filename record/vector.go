@@ -23,6 +23,12 @@ type Vector struct {
 	Data     []byte
 	Children []*Vector // one for each of Type.Fields
 
+	// Words is set if the vector is coded: it holds nothing itself, and its row i is row
+	// Codes[i] of Words. A coded vector has no nulls, goes only to a reader that has asked
+	// for such, and can only be passed to AppendRows.
+	Words *Vector
+	Codes []int32
+
 	structs int // the length of a struct vector, which may have no fields
 }
 
@@ -132,7 +138,10 @@ func (v *Vector) Truncate(n int) {
 }
 
 // Reset empties the vector and keeps its memory.
-func (v *Vector) Reset() { v.Truncate(0) }
+func (v *Vector) Reset() {
+	v.Truncate(0)
+	v.Words = nil
+}
 
 // AppendRange adds rows from up to to of src, which has the same type.
 func (v *Vector) AppendRange(src *Vector, from, to int) {
@@ -167,6 +176,10 @@ func (v *Vector) AppendRange(src *Vector, from, to int) {
 
 // AppendRows adds the given rows of src, which has the same type.
 func (v *Vector) AppendRows(src *Vector, rows []int32) {
+	if src.Words != nil {
+		v.Codes = Gather(v.Codes[:0], src.Codes, rows)
+		src, rows = src.Words, v.Codes
+	}
 	if len(src.Nulls) > 0 {
 		base := v.Len()
 		for i, row := range rows {
@@ -183,12 +196,7 @@ func (v *Vector) AppendRows(src *Vector, rows []int32) {
 	case InWide:
 		v.Wide = Gather(v.Wide, src.Wide, rows)
 	case InBytes:
-		data, offsets := v.Data, slices.Grow(v.Offsets, len(rows))
-		for _, row := range rows {
-			data = append(data, src.Bytes(int(row))...)
-			offsets = append(offsets, int32(len(data)))
-		}
-		v.Data, v.Offsets = data, offsets
+		v.gatherBytes(src, rows)
 	case InLists:
 		for _, row := range rows {
 			from, to := src.Span(int(row))
@@ -203,6 +211,32 @@ func (v *Vector) AppendRows(src *Vector, rows []int32) {
 		}
 		v.structs += len(rows)
 	}
+}
+
+// chunk is moved in one instruction, where a copy of just a short string's bytes would be a call.
+type chunk = [16]byte
+
+// Padded returns bytes with the spare capacity that lets [Vector.AppendRows] read every short string as a chunk.
+func Padded(data []byte) []byte { return slices.Grow(data, len(chunk{})) }
+
+func (v *Vector) gatherBytes(src *Vector, rows []int32) {
+	const width = len(chunk{})
+	base := len(v.Offsets)
+	v.Offsets = slices.Grow(v.Offsets, len(rows))[:base+len(rows)]
+	ends, starts, text := v.Offsets[base:], src.Offsets, src.Data[:cap(src.Data)]
+	data, at := v.Data[:cap(v.Data)], len(v.Data)
+	for i, row := range rows {
+		from, to := int(starts[row]), int(starts[row+1])
+		if to-from <= width && from+width <= len(text) && at+width <= len(data) {
+			*(*chunk)(data[at : at+width]) = chunk(text[from : from+width])
+		} else {
+			data = Padded(append(data[:at], text[from:to]...))
+			data = data[:cap(data)]
+		}
+		at += to - from
+		ends[i] = int32(at)
+	}
+	v.Data = data[:at]
 }
 
 // Clone returns a copy that shares no memory with v.

@@ -23,7 +23,7 @@ const secret = "hunter2"
 
 func config(dir string) sql.Config {
 	variables := map[string]string{"SECRET": secret, "QUOTES": `'; DROP TABLE trips; --\`, "COUNT": "2"}
-	return sql.Config{Connectors: []table.Connector{files.JSON, files.CSV}, Dir: dir, Lookup: func(name string) (string, bool) {
+	return sql.Config{Connectors: []table.Connector{files.JSON, files.CSV, files.Parquet}, Dir: dir, Lookup: func(name string) (string, bool) {
 		value, ok := variables[name]
 		return value, ok
 	}}

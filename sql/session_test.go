@@ -78,3 +78,27 @@ func TestNames(t *testing.T) {
 		}
 	}
 }
+
+func TestFiltersOnDictionariesKeepTheRowsThatOthersDo(t *testing.T) {
+	s := sql.NewSession(rdd.Local(), config(t.TempDir()))
+	defer s.Close()
+	run(t, s, `CREATE VIEW plain AS SELECT id, concat('w', id * 7 % 13) AS few, concat('a rather longer word ', id % 3000) AS many,
+			CASE WHEN id < 20000 OR id % 5 > 0 THEN concat('g', id DIV 9000 + id % 2) END AS gaps FROM range(40000);
+		CREATE TABLE stored (id BIGINT, few STRING, many STRING, gaps STRING) USING parquet OPTIONS (path '.');
+		INSERT INTO stored SELECT * FROM plain WHERE id < 30000; INSERT INTO stored SELECT * FROM plain WHERE id >= 30000;
+		CACHE TABLE cached AS SELECT * FROM plain`)
+	for _, condition := range []string{
+		"few = 'w3'", "few <> 'absent'", "few LIKE '%1' AND many LIKE '%7' AND id % 3 = 0", "id > 100 AND many > 'a rather longer word 2'",
+		"gaps = 'g2'", "gaps IS NULL", "coalesce(gaps, 'g1') IN ('g1', 'g4') AND few < gaps OR few = 'w1'", "few <> 'w0' AND 100 / CAST(substr(few, 2) AS INT) > 20",
+	} {
+		from := func(table string) string {
+			return run(t, s, "SELECT count(*), sum(id * length(few)), max(many), count(gaps), min(gaps) FROM "+table+" WHERE "+condition)
+		}
+		want := from("plain")
+		for _, table := range []string{"stored", "cached"} {
+			if got := from(table); got != want || strings.Contains(got, "\n0") || strings.HasPrefix(got, "error") {
+				t.Errorf("%s WHERE %s gives\n%s, not\n%s", table, condition, got, want)
+			}
+		}
+	}
+}

@@ -61,6 +61,12 @@ type Compacter interface {
 	Compacted() bool
 }
 
+// A Coder is a Source that holds strings as codes into a dictionary. Once allowed to, it
+// passes them on like that, as coded vectors, so a filter need only look at the dictionary.
+type Coder interface {
+	AllowCodes()
+}
+
 // Want bounds an offer.
 type Want struct {
 	// Records is roughly the most to offer in all, shared among the partitions

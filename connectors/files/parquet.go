@@ -19,6 +19,9 @@ import (
 // ParquetSource returns a source of Parquet files. A piece of one is the row groups that start in it.
 func ParquetSource(c SourceConfig) stream.Source { return &source{config: c} }
 
+// AllowCodes lets a Parquet file's dictionaries through.
+func (s *source) AllowCodes() { s.coded = true }
+
 var errNotParquet = errors.New("it is not a whole Parquet file")
 
 func openParquet(f io.ReaderAt, size int64) (*parquet.File, error) {
@@ -78,6 +81,7 @@ func (r *reader) readRowGroups(ctx context.Context, columns record.Schema) error
 		return fmt.Errorf("%s: %w", r.file.Path, err)
 	}
 	rows := opened.NewReader(r.file.Path, columns, r.config.Notation)
+	rows.Coded = r.coded
 	for _, missing := range rows.Missing {
 		if _, before := r.warned.LoadOrStore(missing, true); !before {
 			slog.Warn(r.file.Path + " " + missing)

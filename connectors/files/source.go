@@ -70,6 +70,7 @@ const partition = "files"
 type source struct {
 	config SourceConfig
 	format format // nil for Parquet
+	coded  bool
 	warned sync.Map
 	lines  lineCounts
 

@@ -60,7 +60,6 @@ func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 		f.Groups = append(f.Groups, next)
 	}
 	for _, c := range opened.Root().Columns() {
-
 		f.fields = append(f.fields, record.Field{Name: c.Name(), Type: shapeOf(c).Type})
 	}
 	return f, nil
@@ -73,6 +72,8 @@ func (f *File) Columns() record.Schema { return f.fields }
 type Reader struct {
 	// Missing has a sentence for each column that the file lacks, and that so is null.
 	Missing []string
+	// Coded lets strings come as coded vectors.
+	Coded bool
 
 	file      *File
 	columns   record.Schema
@@ -84,6 +85,8 @@ type Reader struct {
 	rows, kept  *record.Batch
 	conversions []int // the columns whose types differ
 	raw         record.Raw
+	every       record.Sequence
+	good        []int32
 	first       int64 // the number of the batch's first row
 }
 
@@ -149,7 +152,10 @@ func (r *Reader) load(rows int) (err error) {
 			}
 			continue
 		}
-		s.readRows(v, rows)
+		mayCode := r.Coded && len(r.conversions) == 0 && s.Kind == record.String && v.Type.Kind == record.String
+		if !mayCode || !s.leaves[0].readCodes(v, rows) {
+			s.readRows(v, rows)
+		}
 		for _, l := range s.leaves {
 			if l.err != nil {
 				return &record.FieldError{Field: r.columns[i].Name, Err: l.err}
@@ -162,10 +168,14 @@ func (r *Reader) load(rows int) (err error) {
 func (r *Reader) convert() *record.Batch {
 	b, rows := r.rows, r.stored.Len
 	r.raw.Values, r.raw.Rejections = slices.Grow(r.raw.Values[:0], rows)[:rows], r.raw.Rejections[:0]
-	b.Len, b.Origin = rows, record.Origin{Raw: &r.raw, Index: b.Origin.Index[:0]}
+	b.Len, b.Origin = rows, record.Origin{Raw: &r.raw, Index: r.every.First(rows)}
+	if len(r.conversions) == 0 {
+		return b
+	}
 	for _, i := range r.conversions {
 		b.Columns[i].Reset()
 	}
+	r.good = r.good[:0]
 	for row := range rows {
 		var failure error
 		for _, i := range r.conversions {
@@ -178,14 +188,12 @@ func (r *Reader) convert() *record.Batch {
 		if failure != nil {
 			r.raw.Reject(row, record.Malformed, failure)
 		} else {
-			b.Origin.Index = append(b.Origin.Index, int32(row))
+			r.good = append(r.good, int32(row))
 		}
 	}
 	if len(r.raw.Rejections) == 0 {
 		return b
 	}
-	good := b.Origin.Index
-	r.kept.Take(&record.Batch{Len: rows, Columns: b.Columns}, good)
-	r.kept.Origin = record.Origin{Raw: &r.raw, Index: append(r.kept.Origin.Index[:0], good...)}
+	r.kept.Take(b, r.good)
 	return r.kept
 }

@@ -27,6 +27,7 @@ type leaf struct {
 	dictionary parquet.Dictionary
 	indexes    []int32 // of the page's values in the dictionary
 	taken      int
+	lent       bool // values has been the words of a coded vector
 }
 
 func newLeaf(c *parquet.Column) *leaf {
@@ -70,6 +71,9 @@ func (l *leaf) turn() (err error) {
 	} else {
 		l.dictionary = nil
 	}
+	if l.lent { // and so is known by its address
+		l.values, l.lent = record.NewVector(l.values.Type), false
+	}
 	l.values.Reset()
 	return l.decode(l.values, page.Data(), int(page.NumValues()-page.NumNulls()))
 }
@@ -103,6 +107,16 @@ func (l *leaf) take(v *record.Vector, n int) {
 	if l.at, l.taken = l.at+n, l.taken+n; len(v.Data) > mostBytes {
 		l.fail(errors.New("1,024 of its rows hold more than 1 GiB"))
 	}
+}
+
+// readCodes makes v a coded vector, if the next rows are all in one page's dictionary.
+func (l *leaf) readCodes(v *record.Vector, rows int) bool {
+	if !l.more() || l.dictionary == nil || rows > l.entries-l.at || l.present > 0 && bytes.IndexByte(l.definitions[l.at:l.at+rows], 0) >= 0 {
+		return false
+	}
+	v.Words, v.Codes, l.lent = l.values, l.indexes[l.taken:l.taken+rows], true
+	l.at, l.taken = l.at+rows, l.taken+rows
+	return true
 }
 
 // readRows reads a column that is not nested, in runs between its nulls.

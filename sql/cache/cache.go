@@ -76,11 +76,11 @@ func Store(rows *rdd.RDD[*record.Batch], name string, schema record.Schema, o Op
 }
 
 // Read gives the wanted columns of a table whose columns are all. It leaves out
-// the blocks in which no row can meet the condition.
-func Read(blocks *Blocks, name string, all, wanted []*expr.Column, condition expr.Expr) *rdd.RDD[*record.Batch] {
+// the blocks in which no row can meet the condition. With coded, strings may come as coded vectors.
+func Read(blocks *Blocks, name string, all, wanted []*expr.Column, condition expr.Expr, coded bool) *rdd.RDD[*record.Batch] {
 	return rdd.Transform(blocks, name, func(t *rdd.Task, in rdd.Partition[*Block], emit rdd.Emit[*record.Batch]) error {
 		out := record.NewBatch(expr.Schema(wanted))
-		var scratch []int64
+		var s scratch
 		return in.Each(func(b *Block) error {
 			if err := t.Context().Err(); err != nil || !b.mayMeet(condition, all) {
 				return err
@@ -88,7 +88,9 @@ func Read(blocks *Blocks, name string, all, wanted []*expr.Column, condition exp
 			out.Reset()
 			out.Len = b.rows
 			for i, c := range wanted {
-				scratch = b.columns[slices.Index(all, c)].decode(out.Columns[i], scratch)
+				if stored, v := b.columns[slices.Index(all, c)], out.Columns[i]; !coded || !stored.code(v) {
+					stored.decode(v, &s)
+				}
 			}
 			return emit.One(out)
 		})

@@ -30,7 +30,7 @@ func texts(v *record.Vector) (all []string) {
 
 func read(t *testing.T, blocks *cache.Blocks, column *expr.Column, condition expr.Expr) []string {
 	columns := []*expr.Column{column}
-	parts, err := rdd.NewAction(cache.Read(blocks, "t", columns, columns, condition), "texts", func(_ *rdd.Task, in rdd.Partition[*record.Batch]) (all []string, err error) {
+	parts, err := rdd.NewAction(cache.Read(blocks, "t", columns, columns, condition, false), "texts", func(_ *rdd.Task, in rdd.Partition[*record.Batch]) (all []string, err error) {
 		err = in.Each(func(b *record.Batch) error { all = append(all, texts(b.Columns[0])...); return nil })
 		return all, err
 	}).Run(t.Context())

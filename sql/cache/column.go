@@ -85,82 +85,64 @@ func (c *column) tryWords(v *record.Vector) bool {
 	if values.size()+sizeOf(words) >= len(v.Data) {
 		return false
 	}
-	words.Data = append(words.Data, make([]byte, len(chunk{}))...) // so that a chunk can be read at any word
 	c.values, c.words = values, words
-	words.Data, words.Offsets = slices.Clone(words.Data), slices.Clone(words.Offsets)
+	words.Data, words.Offsets = record.Padded(slices.Clone(words.Data)), slices.Clone(words.Offsets)
 	return true
 }
 
-// decode fills an empty vector. It returns scratch, for use again.
-func (c *column) decode(v *record.Vector, scratch []int64) []int64 {
-	scratch = c.nulls.decode(scratch)
-	for _, null := range scratch {
-		v.Nulls = append(v.Nulls, null != 0)
-	}
-	switch v.Layout {
-	case record.InInts:
-		v.Ints = c.values.decode(v.Ints)
-	case record.InChildren:
-		v.EndStructs(c.rows)
-	default:
-		scratch = c.expand(v, c.values.decode(scratch))
-	}
-	for i, child := range c.children {
-		scratch = child.decode(v.Children[i], scratch)
-	}
-	return scratch
+// scratch is the working memory of decoding.
+type scratch struct {
+	long  []int64
+	short []int32
 }
 
-func (c *column) expand(v *record.Vector, values []int64) []int64 {
+// code makes an empty vector a coded one, if the column is words without nulls.
+func (c *column) code(v *record.Vector) bool {
+	if c.words == nil || c.nulls.size() > 0 {
+		return false
+	}
+	v.Words, v.Codes = c.words, decode(c.values, v.Codes)
+	return true
+}
+
+// decode fills an empty vector.
+func (c *column) decode(v *record.Vector, s *scratch) {
+	s.short = decode(c.nulls, s.short)
+	for _, null := range s.short {
+		v.Nulls = append(v.Nulls, null != 0)
+	}
 	switch {
+	case v.Layout == record.InInts:
+		v.Ints = decode(c.values, v.Ints)
+	case v.Layout == record.InChildren:
+		v.EndStructs(c.rows)
 	case v.Layout == record.InFloats:
-		v.Floats = slices.Grow(v.Floats, c.rows)[:c.rows]
-		for i, x := range values {
-			v.Floats[i] = math.Float64frombits(uint64(x))
+		floats := slices.Grow(v.Floats, c.rows)[:c.rows]
+		for i, x := range c.values.view(&s.long)[:len(floats)] {
+			floats[i] = math.Float64frombits(uint64(x))
 		}
+		v.Floats = floats
 	case v.Layout == record.InWide:
-		for _, low := range values {
+		for _, low := range c.values.view(&s.long) {
 			v.Wide = append(v.Wide, decimal.Int128{Lo: uint64(low)})
 		}
-		values = c.high.decode(values)
-		for i, high := range values {
+		for i, high := range c.high.view(&s.long) {
 			v.Wide[i].Hi = high
 		}
 	case c.words != nil:
-		c.spell(v, values)
+		s.short = decode(c.values, s.short)
+		v.AppendRows(c.words, s.short)
 	default:
 		end := int32(0)
-		for _, length := range values {
+		for _, length := range c.values.view(&s.long) {
 			end += int32(length)
 			v.Offsets = append(v.Offsets, end)
 		}
 		v.Data = append(v.Data, c.data...)
 	}
-	return values
-}
-
-// chunk is moved in one instruction, where a copy of just a word's bytes would be a call.
-type chunk = [16]byte
-
-// spell fills an empty vector with words.
-func (c *column) spell(v *record.Vector, codes []int64) {
-	words, starts, end := c.words.Data, c.words.Offsets, int32(0)
-	v.Offsets = slices.Grow(v.Offsets, len(codes))[:len(codes)+1]
-	ends := v.Offsets[1:]
-	for i, code := range codes {
-		end += starts[code+1] - starts[code]
-		ends[i] = end
+	for i, child := range c.children {
+		child.decode(v.Children[i], s)
 	}
-	data, at := slices.Grow(v.Data, int(end)+len(chunk{}))[:int(end)+len(chunk{})], int32(0)
-	for i, code := range codes {
-		if word := words[starts[code]:]; ends[i]-at <= int32(len(chunk{})) {
-			*(*chunk)(data[at:]) = chunk(word)
-		} else {
-			copy(data[at:ends[i]], word)
-		}
-		at = ends[i]
-	}
-	v.Data = data[:end]
 }
 
 func (c *column) size() int {

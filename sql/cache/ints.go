@@ -42,27 +42,40 @@ func compress(values []int64) ints {
 
 func (c ints) size() int { return 8*len(c.values) + len(c.packed.data) }
 
-// decode returns the list, in the memory of buffer.
-func (c ints) decode(buffer []int64) []int64 {
+// view returns the list, which must not be changed, and uses buffer if it has to.
+func (c ints) view(buffer *[]int64) []int64 {
 	if c.encoding == plain {
-		return append(buffer[:0], c.values...)
+		return c.values
 	}
-	list := c.packed.unpack(buffer)
+	*buffer = decode(c, *buffer)
+	return *buffer
+}
+
+// decode returns a list whose values fit T, in the memory of buffer.
+func decode[T int32 | int64](c ints, buffer []T) []T {
+	if c.encoding == plain {
+		list := slices.Grow(buffer[:0], len(c.values))[:len(c.values)]
+		for i, x := range c.values {
+			list[i] = T(x)
+		}
+		return list
+	}
+	list := unpack(c.packed, buffer)
 	switch c.encoding {
 	case deltas:
-		x := c.values[0]
+		x := T(c.values[0])
 		for i, step := range list {
 			x += step
 			list[i] = x
 		}
 	case dictionary:
 		for i, at := range list {
-			list[i] = c.values[at]
+			list[i] = T(c.values[at])
 		}
 	case runs:
 		for i, x := range c.values {
-			for range list[i] {
-				list = append(list, x)
+			for range int(list[i]) {
+				list = append(list, T(x))
 			}
 		}
 		return slices.Delete(list, 0, len(c.values))
@@ -124,8 +137,10 @@ type packed struct {
 	data     []byte // with room to read 8 bytes at any value
 }
 
-// pack declines no values, values that would take limit bytes, and values so far apart
-// that one might not lie within 8 bytes.
+// mostBits lie within 8 bytes, whichever bit they start at.
+const mostBits = 56
+
+// pack declines no values, values that would take limit bytes, and values wider than mostBits.
 func pack(values []int64, limit int) (p packed, ok bool) {
 	if len(values) == 0 {
 		return p, false
@@ -133,7 +148,7 @@ func pack(values []int64, limit int) (p packed, ok bool) {
 	p = packed{least: slices.Min(values), n: len(values)}
 	p.width = bits.Len64(uint64(slices.Max(values) - p.least))
 	size := p.n*p.width/8 + 8
-	if p.width > 56 || size >= limit {
+	if p.width > mostBits || size >= limit {
 		return p, false
 	}
 	p.data = make([]byte, size)
@@ -148,12 +163,20 @@ func pack(values []int64, limit int) (p packed, ok bool) {
 	return p, true
 }
 
-func (p packed) unpack(buffer []int64) []int64 {
+func unpack[T int32 | int64](p packed, buffer []T) []T {
 	list := slices.Grow(buffer[:0], p.n)[:p.n]
-	mask, bit := uint64(1)<<p.width-1, uint(0)
-	for i := range list {
-		list[i] = p.least + int64(binary.LittleEndian.Uint64(p.data[bit/8:])>>(bit%8)&mask)
-		bit += uint(p.width)
+	data, least, width := p.data, T(p.least), uint(p.width)%64
+	mask, bit, rest := uint64(1)<<width-1, uint(0), list
+	at := func(bit uint) uint64 { return binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8) }
+	for ; 4*width <= mostBits && len(rest) >= 4; rest, bit = rest[4:], bit+4*width { // four to a load
+		x := at(bit)
+		rest[0], x = least+T(x&mask), x>>width
+		rest[1], x = least+T(x&mask), x>>width
+		rest[2], x = least+T(x&mask), x>>width
+		rest[3] = least + T(x&mask)
+	}
+	for i := range rest {
+		rest[i], bit = least+T(at(bit)&mask), bit+width
 	}
 	return list
 }

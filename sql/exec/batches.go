@@ -46,10 +46,16 @@ func (p *picker) take(source int, columns []*record.Vector, rows []int32) {
 	}
 }
 
-// borrow uses a source's columns as they are.
+// borrow uses a source's columns as they are, but spells out the coded ones.
 func (p *picker) borrow(source int, columns []*record.Vector) {
 	for i, at := range p.sources[source] {
-		if at >= 0 {
+		switch {
+		case at < 0:
+		case columns[at].Words != nil:
+			p.own[i].Reset()
+			p.own[i].AppendRows(columns[at].Words, columns[at].Codes)
+			p.out.Columns[i] = p.own[i]
+		default:
 			p.out.Columns[i] = columns[at]
 		}
 	}
@@ -78,11 +84,11 @@ func (p *picker) pick(b *record.Batch, rows []int32) *record.Batch {
 func trueRows(buffer []int32, v *record.Vector) []int32 {
 	rows, n := slices.Grow(buffer[:0], len(v.Ints))[:len(v.Ints)], 0
 	for i, x := range v.Ints {
-		if v.IsNull(i) {
-			x = 0
-		}
 		rows[n] = int32(i)
-		n += int(x)
+		n += int(x & 1) // a null row may hold anything
+	}
+	if len(v.Nulls) > 0 {
+		return slices.DeleteFunc(rows[:n], func(row int32) bool { return v.IsNull(int(row)) })
 	}
 	return rows[:n]
 }

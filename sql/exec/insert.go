@@ -38,7 +38,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink stream
 		if _, err := compute.Run(ctx); err != nil {
 			return err
 		}
-		r = cache.Read(blocks, "result", n.Columns(), n.Columns(), nil)
+		r = cache.Read(blocks, "result", n.Columns(), n.Columns(), nil, false)
 	}
 	receipts, err := rdd.NewAction(r, "write "+name, func(t *rdd.Task, in partition) (receipt []byte, err error) {
 		w, err := sink.Begin(t.Context(), out, 1, t.Partition())

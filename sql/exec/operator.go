@@ -121,22 +121,6 @@ func project(n *plan.Project) operator {
 	}
 }
 
-func filter(n *plan.Filter) operator {
-	input, output := n.Input.Columns(), n.Columns()
-	return func(env expr.Env, next push) push {
-		c, out := newComputer([]expr.Expr{n.Condition}, input, env), newPicker(output, input)
-		var rows []int32
-		return func(b *record.Batch) error {
-			b, values, err := c.compute(b)
-			if err != nil {
-				return err
-			}
-			rows = trueRows(rows, values[0])
-			return next(out.pick(b, rows))
-		}
-	}
-}
-
 func generate(n *plan.Generate) operator {
 	input, output := n.Input.Columns(), n.Columns()
 	list := positions([]*expr.Column{n.List}, input)[0]

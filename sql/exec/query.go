@@ -62,10 +62,14 @@ func (q *Query) transform(in *Rows, name string, run task) *Rows {
 
 // Build returns the rows of an optimised plan. It computes the sides of joins as
 // far as it must to learn whether they are small.
-func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
+func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) { return q.build(ctx, n, false) }
+
+// build may give coded vectors if the rows go straight to a filter.
+func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, error) {
 	var inputs []*Rows
+	_, isFilter := n.(*plan.Filter)
 	for _, input := range plan.Inputs(n) {
-		r, err := q.Build(ctx, input)
+		r, err := q.build(ctx, input, isFilter)
 		if err != nil {
 			return nil, err
 		}
@@ -74,13 +78,13 @@ func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
 	name := plan.Describe(n)
 	switch n := n.(type) {
 	case *plan.Scan:
-		return q.scan(ctx, n)
+		return q.scan(ctx, n, filtered)
 	case *plan.Cached:
 		blocks, err := n.Load(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return cache.Read(blocks, name, n.All, n.Out, n.Condition), nil
+		return cache.Read(blocks, name, n.All, n.Out, n.Condition, filtered), nil
 	case *plan.Values:
 		return q.transform(rdd.FromSlice[*record.Batch](q.rc, nil, 1), name, valuesTask(n)), nil
 	case *plan.Range:
@@ -122,13 +126,16 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 	return q.transform(in, name, op.task)
 }
 
-func (q *Query) scan(ctx context.Context, n *plan.Scan) (*Rows, error) {
+func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, error) {
 	if n.Table.Rows != nil {
 		return scanned(n, n.Table.Rows.In(q.rc)), nil
 	}
 	source, err := n.Table.Source()
 	if err != nil {
 		return nil, err
+	}
+	if coder, ok := source.(stream.Coder); ok && coded {
+		coder.AllowCodes()
 	}
 	q.sources = append(q.sources, source)
 	return stream.Scan(ctx, q.rc, n.Table.Name, source, expr.Schema(n.Out))
