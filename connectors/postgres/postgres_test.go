@@ -122,6 +122,27 @@ func TestRowsThatBreakAConstraintAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnUpsertFindsTheOneDoubtfulRowAmongPlainOnes(t *testing.T) {
+	schema := rowtest.Schema(t, "k INT, v STRING")
+	for columns, row := range map[string]string{
+		"k integer UNIQUE, v text":                  `{"v":"no key"}`,
+		"k integer UNIQUE, v text NOT NULL":         `{"k":2}`,
+		"k integer PRIMARY KEY, v text":             `{"k":2,"v":"\u0000"}`,
+		"k integer UNIQUE, v text CHECK (v <> 'b')": `{"k":2,"v":"b"}`,
+		"k integer UNIQUE, v short":                 `{"k":2,"v":"long"}`,
+		"k smallint UNIQUE, v text":                 `{"k":70000}`,
+	} {
+		db := pgtest.New(t)
+		db.Query("CREATE DOMAIN short AS text CHECK (length(VALUE) < 3); CREATE TABLE t (" + columns + ")")
+		b := rowtest.Batch(t, schema, `{"k":1,"v":"a"}`, row)
+		rowtest.Must(t, rowtest.Write(t, postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"k"}}), schema, b))
+		rowtest.Equal(t, db.Query("SELECT * FROM t"), "1|a")
+		if r := b.Origin.Raw.Rejections; len(r) != 1 {
+			t.Errorf("with %s, it rejected %v", columns, r)
+		}
+	}
+}
+
 func TestCheckGivesTheStatementsThatMendEverything(t *testing.T) {
 	db, schema := pgtest.New(t), rowtest.Schema(t, "k INT, spend DECIMAL(10,2), clicks BIGINT")
 	db.Query("CREATE ROLE " + db.Name + " LOGIN PASSWORD 'p@ss/word'; CREATE TABLE t (k int, spent numeric, other text NOT NULL)")

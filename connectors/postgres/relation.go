@@ -25,6 +25,8 @@ type column struct {
 	typeName string // as format_type spells it, with a domain's base type for the domain
 	required bool   // it is NOT NULL and has no default
 	computed bool   // it is a generated column
+	notNull  bool
+	checked  bool // its type is a domain, or the table has a CHECK constraint
 }
 
 const yes = "t"
@@ -58,11 +60,12 @@ func (s session) describe(table string) (r relation, err error) {
 	}
 	columns, err := s.query(`
 		SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
-			attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL, attgenerated <> ''
+			attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL, attgenerated <> '',
+			attnotnull, typtype = 'd' OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c')
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, r.oid)
 	for _, c := range columns {
-		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes})
+		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes, c[4] == yes, c[5] == yes})
 	}
 	return r, err
 }

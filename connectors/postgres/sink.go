@@ -138,7 +138,7 @@ func (*sink) Flush(context.Context) error { return nil }
 // copyBytes is how much is held back of rows that need no answer each.
 const copyBytes = 1 << 20
 
-// writer copies rows into the target or, for an upsert, into the stage to see which it refuses.
+// writer copies rows into the target or, for an upsert, the doubtful ones into the stage to see which it refuses.
 type writer struct {
 	ctx         context.Context
 	sink        *sink
@@ -146,6 +146,7 @@ type writer struct {
 	batch, slot int64
 
 	conn      session // none before the first row
+	target    target
 	encoder   *encoder
 	statement string
 	published bool // by another attempt
@@ -162,7 +163,7 @@ func (w *writer) begin() (err error) {
 	if err != nil {
 		return err
 	}
-	w.encoder = newEncoder(w.out.Schema, t.written)
+	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
 	if w.sink.Upserts() {
 		w.statement = t.copyInto(stage)
 		if err := w.conn.makeStage(t); err != nil {
@@ -186,8 +187,12 @@ func (w *writer) write(b *record.Batch) error {
 	if w.published {
 		return nil
 	}
+	origin := b.Origin
+	if w.sink.Upserts() && b.Len > 0 && w.target.surelyStages(b) {
+		origin = record.Origin{}
+	}
 	// A row can be rejected only during this call, so rows with an origin wait for no others.
-	if b.Origin.Known() {
+	if origin.Known() {
 		if err := w.flush(record.Origin{}); err != nil {
 			return err
 		}
@@ -196,8 +201,8 @@ func (w *writer) write(b *record.Batch) error {
 		w.rows.Data = w.encoder.appendLine(w.rows.Data, b, row)
 		w.rows.End()
 	}
-	if b.Origin.Known() || len(w.rows.Data) >= copyBytes {
-		return w.flush(b.Origin)
+	if origin.Known() || len(w.rows.Data) >= copyBytes {
+		return w.flush(origin)
 	}
 	return nil
 }

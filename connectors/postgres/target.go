@@ -19,6 +19,7 @@ type target struct {
 	key     []string
 	// nullKeys says that the table's index takes one null for equal to another.
 	nullKeys bool
+	unicode  bool // the database holds any text
 }
 
 // survey changes nothing, and returns all that would keep the output from being written.
@@ -34,6 +35,7 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 	if t.markers, err = s.describe(t.schema + "." + markerTable); err != nil {
 		return t, err
 	}
+	t.unicode = s.ParameterStatus("server_encoding") == "UTF8"
 	var problems []error
 	if t.written, err = t.match(schema); t.oid != "" {
 		problems = append(problems, err)
@@ -130,44 +132,6 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 		statements += fmt.Sprintf("\nCREATE TABLE %s (%s);", t.markers.name, markerColumns)
 	}
 	return statements
-}
-
-// The stage is a session's temporary copy of the target's written columns and their constraints.
-const (
-	stage      = "pg_temp.streamd_stage"
-	stageOrder = "streamd_order"
-)
-
-func (s session) makeStage(t target) error {
-	if exists, err := s.holds("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
-		return err
-	}
-	changes := []string{"ADD " + stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"}
-	for _, c := range t.columns {
-		if !slices.Contains(t.written, c) {
-			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")
-		} else if !t.nullKeys && slices.Contains(t.key, c.name) { // or each such row would be added, and none replaced
-			changes = append(changes, "ALTER "+quote(c.name)+" SET NOT NULL")
-		}
-	}
-	return s.exec(fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING CONSTRAINTS) ON COMMIT DELETE ROWS; ALTER TABLE %[1]s %[3]s",
-		stage, t.name, strings.Join(changes, ", ")))
-}
-
-// merge returns the statement that upserts the last of each key's rows in the stage.
-func (t target) merge() string {
-	var updates []string
-	for _, name := range namesOf(t.written) {
-		if !slices.Contains(t.key, name) {
-			updates = append(updates, quote(name)+" = excluded."+quote(name))
-		}
-	}
-	action := "NOTHING"
-	if updates != nil {
-		action = "UPDATE SET " + strings.Join(updates, ", ")
-	}
-	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
-		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
 }
 
 func (t target) copyInto(table string) string {

@@ -1,0 +1,87 @@
+package postgres
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/streamd/streamd/record"
+)
+
+// The stage is a session's temporary copy of the target's written columns and their constraints.
+const (
+	stage      = "pg_temp.streamd_stage"
+	stageOrder = "streamd_order"
+)
+
+func (s session) makeStage(t target) error {
+	if exists, err := s.holds("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
+		return err
+	}
+	changes := []string{"ADD " + stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"}
+	for _, c := range t.columns {
+		if !slices.Contains(t.written, c) {
+			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")
+		} else if !t.nullKeys && slices.Contains(t.key, c.name) { // or each such row would be added, and none replaced
+			changes = append(changes, "ALTER "+quote(c.name)+" SET NOT NULL")
+		}
+	}
+	return s.exec(fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING CONSTRAINTS) ON COMMIT DELETE ROWS; ALTER TABLE %[1]s %[3]s",
+		stage, t.name, strings.Join(changes, ", ")))
+}
+
+// merge returns the statement that upserts the last of each key's rows in the stage.
+func (t target) merge() string {
+	var updates []string
+	for _, name := range namesOf(t.written) {
+		if !slices.Contains(t.key, name) {
+			updates = append(updates, quote(name)+" = excluded."+quote(name))
+		}
+	}
+	action := "NOTHING"
+	if updates != nil {
+		action = "UPDATE SET " + strings.Join(updates, ", ")
+	}
+	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
+		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
+}
+
+// surelyStages reports that the stage can refuse no row of b, so that none need be tried.
+func (t target) surelyStages(b *record.Batch) bool {
+	for i, v := range b.Columns {
+		c := t.written[i]
+		needsValue := c.notNull || !t.nullKeys && slices.Contains(t.key, c.name)
+		if c.checked || c.typeName != typeName(v.Type) || needsValue && slices.Contains(v.Nulls, true) || !t.holdsAll(v) {
+			return false
+		}
+	}
+	return true
+}
+
+// The times that both sides spell alike.
+var (
+	firstSecond = time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
+	endSecond   = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
+)
+
+// holdsAll reports that the server's twin of a vector's type surely has all its values.
+func (t target) holdsAll(v *record.Vector) bool {
+	within := func(first, end int64) bool {
+		return !slices.ContainsFunc(v.Ints, func(x int64) bool { return x < first || x >= end })
+	}
+	switch v.Type.Kind {
+	case record.Boolean, record.TinyInt, record.SmallInt, record.Int, record.BigInt, record.Float, record.Double, record.Decimal, record.Binary:
+		return true
+	case record.String:
+		splitsRune := func(at int32) bool { return int(at) < len(v.Data) && !utf8.RuneStart(v.Data[at]) }
+		return t.unicode && bytes.IndexByte(v.Data, 0) < 0 && utf8.Valid(v.Data) && !slices.ContainsFunc(v.Offsets, splitsRune)
+	case record.Timestamp:
+		return within(firstSecond*1e6, endSecond*1e6)
+	case record.Date:
+		return within(firstSecond/86400, endSecond/86400)
+	}
+	return false
+}
