@@ -43,7 +43,8 @@ func TestExampleGivesTheSameRowsInGoAndSQL(t *testing.T) {
 			kafkatest.CreateTopic(t, brokers, "clicks", inputPartitions)
 			kafkatest.CreateTopic(t, brokers, "stats", 2)
 			dir := folder(t, "campaigns.csv", campaignsCSV, "clicks.sql", read(t, "../examples/adclicks/clicks.sql"))
-			tr := newTraffic(t, brokers, "clicks")
+			tr := newTraffic(t, brokers)
+			tr.topics["CLICKS"] = "clicks"
 			for _, flags := range [][]string{{"--once", "--workers=2"}, {"--drain", "--partitions=3"}} {
 				tr.produce(3000)
 				start(t, dir, "adclicks", append([]string{"run", pipeline, "--set", "BROKERS=" + brokers[0]}, flags...)...).succeed()

@@ -8,9 +8,10 @@
 set -euo pipefail
 source "$(dirname "$0")/server.sh"
 
-start() {
-	local as=() bin
-	for bin in /usr/lib/postgresql/*/bin; do PATH=$PATH:$bin; done
+for bin in /usr/lib/postgresql/*/bin; do PATH=$PATH:$bin; done
+as=()
+
+initialise() {
 	echo only-for-tests >"$data/password"
 	if ((EUID == 0)); then # which PostgreSQL refuses to run as
 		chown -R postgres "$data"
@@ -18,9 +19,14 @@ start() {
 	fi
 	"${as[@]}" env -C "$data" initdb --no-sync --encoding UTF8 --locale C --username streamd --pwfile password --auth scram-sha-256 db \
 		>"$data/output" 2>&1 || fail "could not make its data folder"
-	"${as[@]}" env -C "$data" postgres -D db -h 127.0.0.1 -p "$port" -k '' >>"$data/output" 2>&1 &
-	pid=$! stop_signal=QUIT address=postgres://streamd:only-for-tests@127.0.0.1:$port/postgres
-	await pg_isready -h 127.0.0.1 -p "$port"
+	echo "host all all samenet scram-sha-256" >>"$data/db/pg_hba.conf"
+}
+
+start() {
+	[[ -d $data/db ]] || initialise
+	"${as[@]}" env -C "$data" postgres -D db -h "$host" -p "$port" -k '' >>"$data/output" 2>&1 &
+	pid=$! stop_signal=QUIT address=postgres://streamd:only-for-tests@$host:$port/postgres
+	await pg_isready -h "$host" -p "$port"
 }
 
 main STREAMD_TEST_POSTGRES 5432 "$@"

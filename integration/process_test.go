@@ -19,9 +19,15 @@ import (
 
 var binaries string // the folder with streamd and the examples
 
+// binariesVariable names that folder for a test that runs itself again.
+const binariesVariable = "STREAMD_TEST_BINARIES"
+
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	if binaries = os.Getenv(binariesVariable); binaries != "" {
+		return m.Run()
+	}
 	var err error
 	if binaries, err = os.MkdirTemp("", "streamd-binaries-"); err != nil {
 		fmt.Println(err)
@@ -101,6 +107,20 @@ func (l *lines) String() string {
 	return strings.Join(l.lines, "\n")
 }
 
+// from returns the lines after the first n, and whether there will be no more.
+func (l *lines) from(n int) ([]string, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lines[n:], l.closed
+}
+
+// tail is the end of a log that may be long.
+func (l *lines) tail() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Join(l.lines[max(0, len(l.lines)-40):], "\n")
+}
+
 // find returns the last group of each match so far.
 func (l *lines) find(pattern string) (found []string) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(l.String(), -1) {
@@ -111,7 +131,12 @@ func (l *lines) find(pattern string) (found []string) {
 
 func start(t testing.TB, dir, binary string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(filepath.Join(binaries, binary), args...)}
+	return launch(t, dir, exec.Command(filepath.Join(binaries, binary), args...))
+}
+
+func launch(t testing.TB, dir string, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{t: t, cmd: cmd}
 	var stdout, stderr *os.File
 	p.stdout, stdout = collect(t)
 	p.log, stderr = collect(t)
@@ -217,4 +242,12 @@ func read(t testing.TB, pattern string) string {
 		t.Fatal(err)
 	}
 	return string(bytes.Join(contents, nil))
+}
+
+// must is for what fails only if the test itself is wrong.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -8,14 +8,16 @@
 set -euo pipefail
 source "$(dirname "$0")/server.sh"
 
+fetched=$here/../.cache/minio
+PATH=$PATH:$fetched/bin
+
+fetch() { command -v minio >/dev/null || micromamba create -q -y -p "$fetched" -c conda-forge minio-server >&2; }
+
 start() {
-	local fetched=$here/../.cache/minio
-	PATH=$PATH:$fetched/bin
-	command -v minio >/dev/null || micromamba create -q -y -p "$fetched" -c conda-forge minio-server >&2
 	MINIO_ROOT_USER=streamd MINIO_ROOT_PASSWORD=only-for-tests MINIO_BROWSER=off MINIO_UPDATE=off \
-		minio server --quiet --certs-dir "$data/certs" --address "127.0.0.1:$port" "$data/buckets" >"$data/output" 2>&1 &
-	pid=$! stop_signal=KILL address=http://streamd:only-for-tests@127.0.0.1:$port
-	await curl --noproxy '*' --fail "http://127.0.0.1:$port/minio/health/cluster"
+		minio server --quiet --certs-dir "$data/certs" --address "$host:$port" "$data/buckets" >"$data/output" 2>&1 &
+	pid=$! address=http://streamd:only-for-tests@$host:$port
+	await curl --noproxy '*' --fail "http://$host:$port/minio/health/cluster"
 }
 
 main STREAMD_TEST_S3 9000 "$@"

@@ -1,9 +1,14 @@
-# What the server scripts share. Each defines start, which sets port, pid and address.
+# What the server scripts share. Each defines start, which sets pid and address, and may define fetch.
+# Servers listen on loopback, or on STREAMD_TEST_HOST. SIGUSR1 to `serve` kills the server and starts
+# it again on the same data. `fetch` only downloads what the server needs.
 # shellcheck shell=bash
 
 here=$(cd "$(dirname "$0")" && pwd)
+host=${STREAMD_TEST_HOST:-127.0.0.1}
 
-listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+fetch() { :; }
+
+listening() { (exec 3<>"/dev/tcp/$host/$1") 2>/dev/null; }
 
 # Prints an unused port, other than those given, below the range that outgoing connections draw from.
 free_port() {
@@ -30,35 +35,42 @@ await() {
 
 stop() {
 	if [[ -n ${pid:-} ]]; then
-		kill "-${stop_signal:-TERM}" "$pid" 2>/dev/null || true
+		kill "-${stop_signal:-KILL}" "$pid" 2>/dev/null || true
 		wait "$pid" 2>/dev/null || true
 	fi
-	rm -rf "$data"
 }
 
 # main VARIABLE DEFAULT_PORT ARGUMENTS... runs a command beside the server, or serves.
 main() {
 	local variable=$1 default_port=$2
 	shift 2
-	if [[ ${1:-} == run && $# -gt 1 ]]; then
+	if [[ ${1:-} == run && $# -gt 1 || $* == fetch ]]; then
 		port=0
 	elif [[ ${1:-} == serve && $# -le 2 ]]; then
 		port=${2:-$default_port}
 	else
-		echo "usage: $0 run COMMAND... | serve [PORT]" >&2
+		echo "usage: $0 run COMMAND... | serve [PORT] | fetch" >&2
 		exit 2
 	fi
 	((port > 0)) || port=$(free_port)
 	data=$(mktemp -d)
-	trap stop EXIT
+	trap 'stop; rm -rf "$data"' EXIT
 	trap 'exit 130' INT
 	trap 'exit 143' TERM HUP
+	fetch
+	[[ $1 != fetch ]] || return 0
 	start
 	if [[ $1 == run ]]; then
 		env "$variable=$address" "${@:2}"
-	else
-		echo "The server is ready: $variable=$address" >&2
-		while kill -0 "$pid" 2>/dev/null; do wait "$pid" || true; done
-		fail "stopped"
+		return
 	fi
+	trap 'again=true' USR1
+	while true; do
+		local again=false
+		echo "The server is ready: $variable=$address" >&2
+		while ! $again && kill -0 "$pid" 2>/dev/null; do wait "$pid" || true; done
+		$again || fail "stopped"
+		stop
+		start
+	done
 }

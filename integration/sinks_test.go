@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/internal/pgtest"
@@ -32,57 +35,96 @@ var killedSinks = map[string]string{
 	"hook":     "http OPTIONS (url '${HOOK}')",
 }
 
-// hook is a server that takes each idempotency key once.
-type hook struct {
-	mu   sync.Mutex
-	rows map[string][]json.RawMessage
+// everySink is a pipeline that copies a table of numbered rows to each kind of sink.
+type everySink struct {
+	t               *testing.T
+	db              pgtest.Schema
+	bucket          string
+	tables, inserts string
+	rows            []string // all that the input has
+
+	mu     sync.Mutex
+	posted map[string][]json.RawMessage // by idempotency key
 }
 
-func (h *hook) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
-	var rows []json.RawMessage
-	if json.NewDecoder(r.Body).Decode(&rows) == nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.rows[r.Header.Get("Idempotency-Key")] = rows
+// newEverySink sets the variables of its SQL. The hook listens on host.
+func newEverySink(t *testing.T, host, input string) *everySink {
+	s := &everySink{t: t, db: pgtest.New(t), bucket: s3test.Environment(t), posted: map[string][]json.RawMessage{}}
+	hook, brokers := &httptest.Server{Listener: must(net.Listen("tcp", host+":0")), Config: &http.Server{Handler: s}}, kafkatest.Brokers(t)
+	hook.Start()
+	t.Cleanup(hook.Close)
+	for name, value := range map[string]string{
+		"BROKERS": strings.Join(brokers, ","), "TOPIC": kafkatest.Topic(t, brokers, 2), "BUCKET": s.bucket, "POSTGRES": s.db.URL, "HOOK": hook.URL,
+	} {
+		t.Setenv(name, value)
 	}
+	s.tables = "CREATE TABLE input (n INT, k INT) USING " + input + `;
+		CREATE TABLE counts USING postgres OPTIONS (url '${POSTGRES}', table 'counts', key 'k');
+		CREATE TABLE latest USING postgres OPTIONS (url '${POSTGRES}', table 'latest', key 'k');`
+	s.inserts = "INSERT INTO counts SELECT k, count(*) AS n FROM STREAM input GROUP BY k; INSERT INTO latest SELECT * FROM STREAM input;"
+	for _, name := range slices.Sorted(maps.Keys(killedSinks)) {
+		s.tables += fmt.Sprintf("CREATE TABLE %s (n INT, k INT) USING %s;\n", name, killedSinks[name])
+		s.inserts += fmt.Sprintf("INSERT INTO %s SELECT * FROM STREAM input;\n", name)
+	}
+	return s
+}
+
+// ServeHTTP takes each idempotency key once.
+func (s *everySink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var rows []json.RawMessage
+	if json.NewDecoder(r.Body).Decode(&rows) != nil {
+		w.WriteHeader(http.StatusRequestTimeout)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := r.Header.Get("Idempotency-Key")
+	if first, again := s.posted[key]; again && !cmp.Equal(first, rows) {
+		s.t.Errorf("the key %s came with %s, and then with %s", key, first, rows)
+	}
+	s.posted[key] = rows
+}
+
+// next returns so many rows for each k, which must then be added to the input.
+func (s *everySink) next(each int) []string {
+	for range 3 * each {
+		s.rows = append(s.rows, fmt.Sprintf(`{"n":%d,"k":%d}`, len(s.rows), len(s.rows)%3))
+	}
+	return s.rows[len(s.rows)-3*each:]
+}
+
+func (s *everySink) check(dir string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range killedSinks {
+		var got []string
+		if name == "hook" {
+			for _, row := range slices.Concat(slices.Collect(maps.Values(s.posted))...) {
+				got = append(got, string(row))
+			}
+		} else {
+			got = strings.Fields(start(s.t, dir, "streamd", "sql", "--format", "json", "-e", s.tables+"SELECT * FROM "+name).succeed())
+		}
+		sameRows(s.t, name, s.rows, got)
+	}
+	n := len(s.rows)
+	sameRows(s.t, "counts", []string{fmt.Sprint("0|", n/3), fmt.Sprint("1|", n/3), fmt.Sprint("2|", n/3)}, s.db.Query("SELECT k, n FROM counts"))
+	sameRows(s.t, "latest", []string{fmt.Sprint("0|", n-3), fmt.Sprint("1|", n-2), fmt.Sprint("2|", n-1)}, s.db.Query("SELECT k, n FROM latest"))
 }
 
 // The input and the checkpoint are on S3 too.
 func TestEverySinkHasEachRowOnceAfterKills(t *testing.T) {
-	db, bucket, brokers := pgtest.New(t), s3test.Environment(t), kafkatest.Brokers(t)
-	received := &hook{rows: map[string][]json.RawMessage{}}
-	server := httptest.NewServer(received)
-	defer server.Close()
-	for name, value := range map[string]string{
-		"BROKERS": strings.Join(brokers, ","), "TOPIC": kafkatest.Topic(t, brokers, 2), "BUCKET": bucket, "POSTGRES": db.URL, "HOOK": server.URL,
-	} {
-		t.Setenv(name, value)
-	}
-	tables := `CREATE TABLE input (n INT, k INT) USING json OPTIONS (path '${BUCKET}/in/');
-		CREATE TABLE totals USING postgres OPTIONS (url '${POSTGRES}', table 'totals', key 'k');
-		CREATE TABLE latest USING postgres OPTIONS (url '${POSTGRES}', table 'latest', key 'k');`
-	inserts := "INSERT INTO totals SELECT k, count(*) AS n FROM STREAM input GROUP BY k; INSERT INTO latest SELECT * FROM STREAM input;"
-	for _, name := range slices.Sorted(maps.Keys(killedSinks)) {
-		tables += fmt.Sprintf("CREATE TABLE %s (n INT, k INT) USING %s;\n", name, killedSinks[name])
-		inserts += fmt.Sprintf("INSERT INTO %s SELECT * FROM STREAM input;\n", name)
-	}
-	dir, random := folder(t, "job.sql", tables+inserts), rand.New(rand.NewPCG(*seed, 2))
-	args := []string{"run", "job.sql", "-v", "--checkpoint", bucket + "/checkpoint", "--workers", "2", "--partitions", "3", "--interval", "10ms"}
+	sinks := newEverySink(t, "127.0.0.1", "json OPTIONS (path '${BUCKET}/in/')")
+	dir, random := folder(t, "job.sql", sinks.tables+sinks.inserts), rand.New(rand.NewPCG(*seed, 2))
+	args := []string{"run", "job.sql", "-v", "--checkpoint", sinks.bucket + "/checkpoint", "--workers", "2", "--partitions", "3", "--interval", "10ms"}
 
-	var want []string
-	input, err := storage.Open(bucket + "/in")
+	input := must(storage.Open(sinks.bucket + "/in"))
 	produce := func() {
-		from := len(want)
-		for range 30 {
-			want = append(want, fmt.Sprintf(`{"n":%d,"k":%d}`, len(want), len(want)%3))
-		}
-		if err == nil {
-			err = input.Create(t.Context(), fmt.Sprintf("%09d", from), func(w io.Writer) error {
-				_, err := io.WriteString(w, strings.Join(want[from:], "\n"))
-				return err
-			})
-		}
-		if err != nil {
+		rows := sinks.next(10)
+		if err := input.Create(t.Context(), fmt.Sprintf("%09d", len(sinks.rows)), func(w io.Writer) error {
+			_, err := io.WriteString(w, strings.Join(rows, "\n"))
+			return err
+		}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -116,20 +158,7 @@ func TestEverySinkHasEachRowOnceAfterKills(t *testing.T) {
 		t.Errorf("the log shows a password:\n%s", last.log)
 	}
 
-	for name := range killedSinks {
-		var got []string
-		if name == "hook" {
-			for _, row := range slices.Concat(slices.Collect(maps.Values(received.rows))...) {
-				got = append(got, string(row))
-			}
-		} else {
-			got = strings.Fields(start(t, dir, "streamd", "sql", "--format", "json", "-e", tables+"SELECT * FROM "+name).succeed())
-		}
-		sameRows(t, name, want, got)
-	}
-	n := len(want)
-	sameRows(t, "totals", []string{fmt.Sprint("0|", n/3), fmt.Sprint("1|", n/3), fmt.Sprint("2|", n/3)}, db.Query("SELECT k, n FROM totals"))
-	sameRows(t, "latest", []string{fmt.Sprint("0|", n-3), fmt.Sprint("1|", n-2), fmt.Sprint("2|", n-1)}, db.Query("SELECT k, n FROM latest"))
+	sinks.check(dir)
 	if _, err := os.Stat(dir + "/job.checkpoint"); err == nil {
 		t.Error("there is a local checkpoint")
 	}

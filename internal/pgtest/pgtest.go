@@ -17,7 +17,6 @@ type Schema struct {
 	Name string
 	URL  string // of a superuser whose search path is the schema
 	t    testing.TB
-	conn *pgconn.PgConn
 }
 
 // New creates a schema, or skips the test.
@@ -29,22 +28,20 @@ func New(t testing.TB) Schema {
 	}
 	s := Schema{Name: "test_" + strings.ToLower(rand.Text()[:12]), t: t}
 	s.URL = server + "?sslmode=disable&options=-csearch_path%3D" + s.Name
-	var err error
-	if s.conn, err = pgconn.Connect(t.Context(), s.URL); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		s.Query("DROP SCHEMA " + s.Name + " CASCADE")
-		_ = s.conn.Close(context.Background())
-	})
-	s.Query("SET TimeZone = 'UTC'; CREATE SCHEMA " + s.Name)
+	s.Query("CREATE SCHEMA " + s.Name)
+	t.Cleanup(func() { s.Query("DROP SCHEMA " + s.Name + " CASCADE") })
 	return s
 }
 
-// Query runs statements, and returns the rows of all with | between their values.
+// Query runs statements in a session of their own, and returns the rows of all with | between their values.
 func (s Schema) Query(statements string) (rows []string) {
 	s.t.Helper()
-	results, err := s.conn.Exec(context.Background(), statements).ReadAll()
+	conn, err := pgconn.Connect(context.Background(), s.URL+"&TimeZone=UTC")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer conn.Close(context.Background())
+	results, err := conn.Exec(context.Background(), statements).ReadAll()
 	if err != nil {
 		s.t.Fatalf("%s: %v", statements, err)
 	}

@@ -1,0 +1,178 @@
+package integration
+
+import (
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+var (
+	faultCount = flag.Int("faults", 0, "how many faults TestFaults injects")
+	faultNames = flag.String("fault", "", "inject only the faults whose names contain this")
+)
+
+// trial is one fault, at a site that was whole.
+type trial struct {
+	*site
+	random        *rand.Rand
+	driver        *node
+	worker, other *node
+	long          bool // an outage outlasts every timeout
+
+	struck   time.Time // the last time that something was broken or mended
+	recovery time.Duration
+}
+
+// A fault's weight is how often it comes, once each has come in this order.
+var faults = []struct {
+	name   string
+	weight int
+	inject func(*trial)
+}{
+	{"worker killed", 10, func(t *trial) { t.kill(t.worker) }},
+	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
+	{"two workers killed in turn", 5, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.other) }},
+	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
+	{"driver killed, then a worker", 2, func(t *trial) { t.kill(t.driver); t.successor(); t.kill(t.worker) }},
+	{"worker cut from the cluster", 2, func(t *trial) { t.partition(t.worker, clusterHosts, t.recover) }},
+	{"driver cut from the cluster", 1, func(t *trial) { t.partition(t.driver, clusterHosts, t.recover) }},
+	{"Kafka restarted", 1, func(t *trial) { t.reboot("kafka") }},
+	{"PostgreSQL restarted", 1, func(t *trial) { t.reboot("postgres") }},
+	{"S3 restarted", 1, func(t *trial) { t.reboot("s3") }},
+	{"driver killed", 3, func(t *trial) { t.kill(t.driver) }},
+	{"driver killed, then its successor", 1, func(t *trial) { t.kill(t.driver); t.kill(t.successor()) }},
+	{"worker killed, then the driver", 1, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.driver) }},
+	{"every process killed", 1, func(t *trial) { t.kill(t.nodes()...) }},
+	{"worker frozen for a while", 3, func(t *trial) { t.freeze(t.worker, t.outage) }},
+	{"driver frozen for a while", 2, func(t *trial) { t.freeze(t.driver, t.outage) }},
+	{"worker cut from everything", 2, func(t *trial) { t.partition(t.worker, append(clusterHosts, hub), t.recover) }},
+	{"driver cut from everything", 1, func(t *trial) { t.partition(t.driver, append(clusterHosts, hub), t.recover) }},
+	{"worker cut from another for a while", 1, func(t *trial) { t.partition(t.worker, []host{t.other.host}, t.outage) }},
+	{"worker cut from the driver for a while", 1, func(t *trial) { t.partition(t.worker, []host{t.driver.host}, t.outage) }},
+	{"worker cut from the servers for a while", 1, func(t *trial) { t.partition(t.worker, []host{hub}, t.outage) }},
+	{"driver cut from the servers for a while", 1, func(t *trial) { t.partition(t.driver, []host{hub}, t.outage) }},
+}
+
+// linger lets up to so many ticks pass, so that what comes next lands anywhere in a batch or a recovery.
+func (t *trial) linger(ticks int) {
+	for range t.random.IntN(ticks + 1) {
+		t.tick()
+	}
+}
+
+// outage lasts for up to 3 s, or for 40 s.
+func (t *trial) outage() {
+	if t.linger(120); t.long {
+		end := t.ticks + 1500
+		t.await("the outage is over", func() bool { return t.ticks >= end })
+	}
+}
+
+// recover waits for output, and times the first wait of a trial.
+func (t *trial) recover() {
+	if t.flow(); t.recovery == 0 {
+		t.recovery = time.Since(t.struck)
+	}
+}
+
+func (t *trial) kill(nodes ...*node) {
+	for _, n := range nodes {
+		if n.process != nil {
+			n.signal(syscall.SIGKILL)
+			n.killed, n.leads, n.restart = true, false, t.ticks+t.random.IntN(12)
+		}
+	}
+	t.struck = time.Now()
+}
+
+func (t *trial) freeze(n *node, meanwhile func()) {
+	frozen := n.process
+	frozen.signal(syscall.SIGSTOP)
+	t.struck = time.Now()
+	meanwhile()
+	if n.process == frozen { // unless it was just ending
+		frozen.signal(syscall.SIGCONT)
+	}
+	t.struck = time.Now()
+}
+
+func (t *trial) partition(n *node, from []host, meanwhile func()) {
+	t.cut(n.host, from...)
+	t.struck = time.Now()
+	meanwhile()
+	t.heal()
+	t.struck = time.Now()
+}
+
+// reboot kills a server, and returns once it is back.
+func (t *trial) reboot(name string) {
+	server := t.servers[name]
+	starts := len(server.log.find("is ready"))
+	server.signal(syscall.SIGUSR1)
+	t.await(name+" is back", func() bool { return len(server.log.find("is ready")) > starts })
+	t.struck = time.Now()
+}
+
+// successor returns the next driver, in the middle of its recovery.
+func (t *trial) successor() *node {
+	at := -1
+	t.await("a driver takes over", func() bool {
+		at = slices.IndexFunc(t.drivers, func(n *node) bool { return n.leads })
+		return at >= 0
+	})
+	t.linger(20)
+	return t.drivers[at]
+}
+
+func TestFaults(t *testing.T) {
+	if *faultCount == 0 {
+		t.Skip("needs -faults N, and starts its own Kafka, PostgreSQL and MinIO")
+	}
+	if !isolated(t, func() {
+		for _, name := range serverNames {
+			launch(t, ".", hub.command("./"+name+".sh", "fetch")).succeed()
+		}
+	}) {
+		return
+	}
+	t.Logf("seed %d", *seed)
+	s, random := newSite(t), rand.New(rand.NewPCG(*seed, 4))
+	var kinds, weighted []int
+	for kind, f := range faults {
+		if strings.Contains(f.name, *faultNames) {
+			kinds, weighted = append(kinds, kind), append(weighted, slices.Repeat([]int{kind}, f.weight)...)
+		}
+	}
+	for len(kinds) < *faultCount {
+		kinds = append(kinds, weighted[random.IntN(len(weighted))])
+	}
+
+	recoveries := make([][]time.Duration, len(faults))
+	for i, kind := range kinds[:*faultCount] {
+		s.settle()
+		s.flow()
+		order := random.Perm(len(s.workers))
+		// Each kind of outage is long the second time.
+		trial := &trial{site: s, random: random, driver: s.settle(), worker: s.workers[order[0]], other: s.workers[order[1]], long: len(recoveries[kind]) == 1}
+		trial.linger(8)
+		began := time.Now()
+		faults[kind].inject(trial)
+		trial.recover()
+		recoveries[kind] = append(recoveries[kind], trial.recovery)
+		t.Logf("%s %3d %s: %.2f s", began.Format("15:04:05.000"), i+1, faults[kind].name, trial.recovery.Seconds())
+	}
+	s.settle()
+	s.check()
+
+	t.Logf("%d faults, %d fenced drivers; %d rows in each sink, %d windows, %d rejected records",
+		*faultCount, s.fenced, len(s.sinks.rows), len(s.traffic.windows), len(s.traffic.malformed))
+	for kind, times := range recoveries {
+		if len(times) > 0 {
+			t.Logf("%-40s %3d times; output resumes after %5.2f s at the median, %5.2f s at most", faults[kind].name, len(times), quantile(times, 0.5).Seconds(), quantile(times, 1).Seconds())
+		}
+	}
+}
