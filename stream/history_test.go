@@ -97,20 +97,6 @@ func TestReplayShowsAnyRDDAndNamesWhatIsNotDeterministic(t *testing.T) {
 	}
 }
 
-func TestRejectedRecordsAreBoundedOnDisk(t *testing.T) {
-	r := newRig(t, 1, 0)
-	r.options.RejectedBytes, r.options.BatchRecords = 40<<10, 1
-	r.topic.Append(0, slices.Repeat([]string{"{"}, 30)...)
-	if r.fails("40 KiB", "--drop-rejected"); len(r.files("rejected")) != 10 {
-		t.Errorf("it stopped at %d files", len(r.files("rejected")))
-	}
-	r.options.DropRejected = true
-	r.feed()
-	if kept := r.own("streamd.rejected", "position"); len(kept) > 10 || kept[len(kept)-1] != "[0]@29" {
-		t.Errorf("it kept %v", kept)
-	}
-}
-
 func TestEveryRecordIsUsedFilteredOrRejected(t *testing.T) {
 	r := newRig(t, 1, 0)
 	r.declare = func(p *stream.Pipeline, _ string) {

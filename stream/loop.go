@@ -71,6 +71,10 @@ func (l *loop) serve(ctx context.Context) error {
 	if err := l.recover(ctx); err != nil {
 		return err
 	}
+	// Or each restart of a pipeline that stopped at the bound would add a batch's worth.
+	if err := l.boundRejected(ctx); err != nil {
+		return err
+	}
 	// Stopping interrupts the waits between batches, and never a batch.
 	waiting, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)

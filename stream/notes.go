@@ -137,7 +137,7 @@ func (c *completion) reject(source string, t tally) {
 	for reason, n := range t.Rejected {
 		c.Rejected[reason] += n
 	}
-	c.stored, c.examples[source] = c.stored+t.Stored, cmp.Or(c.examples[source], t.Example)
+	c.Stored, c.examples[source] = c.Stored+t.Stored, cmp.Or(c.examples[source], t.Example)
 }
 
 // include merges in another stage's reading of the same split.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -140,8 +141,11 @@ func (r *rejects) flush() error {
 	for _, kept := range r.pending.Records {
 		which = xxh3.HashStringSeed(kept.Position, which)
 	}
-	err := storage.PutJSON(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which)), r.pending)
-	r.Stored += diskBlock + 2*int64(r.size) // as JSON, with the bytes in base 64
+	text, err := json.Marshal(r.pending)
+	if err == nil {
+		err = storage.Put(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which)), text)
+	}
+	r.Stored += diskBlock + int64(len(text))
 	r.pending.Records, r.size = r.pending.Records[:0], 0
 	r.files++
 	if errors.Is(err, fs.ErrExist) {

@@ -108,3 +108,45 @@ func TestResultThatFailsIsKeptAndTheStreamGoesOn(t *testing.T) {
 		t.Errorf("rejected %v", got)
 	}
 }
+
+func TestRejectedRecordsAreBoundedOnDisk(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.RejectedBytes, r.options.BatchRecords = 40<<10, 1
+	r.topic.Append(0, slices.Repeat([]string{"{"}, 30)...)
+	for start := range 3 { // as a supervisor would
+		if r.fails("40 KiB", "--drop-rejected"); len(r.files("rejected")) != 10 {
+			t.Errorf("start %d stopped at %d files", start, len(r.files("rejected")))
+		}
+	}
+	r.options.DropRejected = true
+	r.feed()
+	if kept := r.own("streamd.rejected", "position"); len(kept) > 10 || kept[len(kept)-1] != "[0]@29" {
+		t.Errorf("it kept %v", kept)
+	}
+}
+
+func TestBoundOnRejectedRecordsCountsWhatIsStoredThroughCrashes(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) { stream.To(r.events(p), "events", r.sink) }
+	r.options.RejectedBytes, r.options.BatchRecords, r.options.KeepGoing = 1<<20, 500, true
+	r.topic.Append(0, slices.Repeat([]string{"{"}, 20_000)...)
+	r.crashAfter(4)
+	r.crashAfter(8)
+	r.fails("1.0 MiB")
+	var sizes []int64
+	for _, name := range r.files("rejected") {
+		f, err := r.options.Checkpoint.Open(t.Context(), "rejected/"+name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sizes = append(sizes, f.Size())
+		_ = f.Close()
+	}
+	var beforeLast int64
+	for _, size := range sizes[:len(sizes)-1] {
+		beforeLast += size
+	}
+	if beforeLast >= 1<<20 || beforeLast+sizes[len(sizes)-1] < 1<<20 {
+		t.Errorf("it stopped with files of %v bytes", sizes)
+	}
+}

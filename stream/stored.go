@@ -42,6 +42,7 @@ type completion struct {
 	Filtered  int64                       `json:"filtered"`
 	Written   int64                       `json:"written"`
 	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
+	Stored    int64                       `json:"stored,omitempty"`    // bytes of rejected records, at most
 	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for
 	Alarm     int64                       `json:"alarm"`               // when a timer next needs a batch
 	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
@@ -49,7 +50,6 @@ type completion struct {
 	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
 
 	held     int64                 // bytes that it takes until a checkpoint
-	stored   int64                 // bytes of rejected records
 	samples  map[string][]string   // by output
 	sizes    map[string]state.Size // by operator
 	examples map[string]string     // by source, of a rejected record
@@ -120,7 +120,7 @@ func (p *progress) advance(plan *plan, done *completion) {
 	for _, file := range plan.Tables {
 		p.Tables[file] = plan.Batch
 	}
-	p.RejectedBytes += done.stored
+	p.RejectedBytes += done.Stored
 	brief := *done
 	brief.Latest, brief.Streaks, brief.examples, brief.samples, brief.sizes = nil, nil, nil, nil, nil
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
