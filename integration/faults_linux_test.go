@@ -3,8 +3,8 @@ package integration
 import (
 	"flag"
 	"math/rand/v2"
+	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -12,7 +12,8 @@ import (
 
 var (
 	faultCount = flag.Int("faults", 0, "how many faults TestFaults injects")
-	faultNames = flag.String("fault", "", "inject only the faults whose names contain this")
+	faultNames = flag.String("fault", "", "inject only the faults whose names match this regular expression")
+	keys       = flag.Int("keys", 500, "how many keys of state TestFaults has before the first fault")
 )
 
 // trial is one fault, at a site that was whole.
@@ -141,9 +142,12 @@ func TestFaults(t *testing.T) {
 	}
 	t.Logf("seed %d", *seed)
 	s, random := newSite(t), rand.New(rand.NewPCG(*seed, 4))
+	for s.traffic.users = *keys; len(s.traffic.running) < *keys; {
+		s.traffic.produce(min(*keys, 10_000))
+	}
 	var kinds, weighted []int
 	for kind, f := range faults {
-		if strings.Contains(f.name, *faultNames) {
+		if regexp.MustCompile(*faultNames).MatchString(f.name) {
 			kinds, weighted = append(kinds, kind), append(weighted, slices.Repeat([]int{kind}, f.weight)...)
 		}
 	}
@@ -168,8 +172,8 @@ func TestFaults(t *testing.T) {
 	s.settle()
 	s.check()
 
-	t.Logf("%d faults, %d fenced drivers; %d rows in each sink, %d windows, %d rejected records",
-		*faultCount, s.fenced, len(s.sinks.rows), len(s.traffic.windows), len(s.traffic.malformed))
+	t.Logf("%d faults, %d fenced drivers; %d keys, %d rows in each sink, %d windows, %d rejected records",
+		*faultCount, s.fenced, len(s.traffic.running), len(s.sinks.rows), len(s.traffic.windows), len(s.traffic.malformed))
 	for kind, times := range recoveries {
 		if len(times) > 0 {
 			t.Logf("%-40s %3d times; output resumes after %5.2f s at the median, %5.2f s at most", faults[kind].name, len(times), quantile(times, 0.5).Seconds(), quantile(times, 1).Seconds())

@@ -83,7 +83,7 @@ func rowsOf(totals map[keyMinute]int) (rows []string) {
 	return rows
 }
 
-// soak is a driver and three workers, which are given input just as fast as they take it.
+// soak is a driver and two workers, which are given input just as fast as they take it.
 type soak struct {
 	churn
 	t            *testing.T
@@ -112,10 +112,10 @@ func (s *soak) produce(batches int) {
 func (s *soak) launch() time.Duration {
 	s.produce(stepBatches)
 	began := time.Now()
-	s.driver = listening(s.t, s.dir, append(s.args, "--bind", s.address, "--min-workers", "3", "--batch-records", fmt.Sprint(batchRecords))...)
+	s.driver = listening(s.t, s.dir, append(s.args, "--bind", s.address, "--min-workers", "2", "--batch-records", fmt.Sprint(batchRecords))...)
 	s.nodes, s.batches, s.cursor = []*process{s.driver.process}, 0, 0
 	s.driver.await("waiting for workers", 1)
-	for range 3 {
+	for range 2 {
 		s.nodes = append(s.nodes, start(s.t, s.dir, "streamd", "worker", "--join", s.address))
 	}
 	s.driver.await("batch done", 1)
@@ -170,7 +170,7 @@ func (s *soak) restarts(times int) (goroutines int, pause time.Duration) {
 	return goroutines, quantile(pauses, 0.5)
 }
 
-// footprint is of all four processes together.
+// footprint is of all the processes together.
 type footprint struct {
 	memory, files, disk int
 	cpu                 float64
@@ -222,7 +222,7 @@ func TestSoak(t *testing.T) {
 		t:     t, dir: folder(t, "job.sql", soakSQL, "scratch/.keep", ""), address: freeAddress(t),
 		client: kafkatest.Client(t, brokers, kgo.DefaultProduceTopic(events)),
 		args: []string{
-			"run", "job.sql", "--interval", "10ms", "--partitions", "3", "--rejected-limit", fmt.Sprint(rejectedLimit), "--drop-rejected",
+			"run", "job.sql", "--interval", "10ms", "--partitions", "2", "--rejected-limit", fmt.Sprint(rejectedLimit), "--drop-rejected",
 			"--set", "BROKERS=" + strings.Join(brokers, ","), "--set", "EVENTS=" + events, "--set", "SUMS=" + sums,
 		},
 	}

@@ -44,6 +44,7 @@ type traffic struct {
 	client  *kgo.Client
 	topics  map[string]string // by the variable that names each
 	clock   time.Time
+	users   int
 
 	windows   map[string][2]int // by the start of an output row: clicks and cents
 	running   map[string][]int  // by user: cents after each event
@@ -63,7 +64,7 @@ func newTraffic(t *testing.T, brokers []string) *traffic {
 	}
 	return &traffic{
 		t: t, random: rand.New(rand.NewPCG(*seed, 1)), brokers: brokers, client: kafkatest.Client(t, brokers, kgo.ProducerLinger(0)), topics: topics,
-		clock: time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), windows: map[string][2]int{}, running: map[string][]int{},
+		users: 500, clock: time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), windows: map[string][2]int{}, running: map[string][]int{},
 	}
 }
 
@@ -81,7 +82,10 @@ func (tr *traffic) produce(events int) {
 // next returns events that must then be produced.
 func (tr *traffic) next(events int) (records []*kgo.Record) {
 	for range events {
-		user, ad, cents := tr.random.IntN(500), tr.random.IntN(5), tr.random.IntN(500)
+		user, ad, cents := tr.random.IntN(tr.users), tr.random.IntN(5), tr.random.IntN(500)
+		if len(tr.running) < tr.users {
+			user = len(tr.running)
+		}
 		tr.clock = tr.clock.Add(time.Duration(tr.random.IntN(3)) * time.Second)
 		at, kind := tr.clock.Add(-time.Duration(tr.random.IntN(5))*time.Second), []string{"view", "click"}[tr.random.IntN(2)]
 		name, stamp := fmt.Sprint("u", user), at.Format(time.RFC3339)
