@@ -34,9 +34,9 @@ var faults = []struct {
 	weight int
 	inject func(*trial)
 }{
-	{"worker killed", 10, func(t *trial) { t.kill(t.worker) }},
+	{"worker killed", 14, func(t *trial) { t.kill(t.worker) }},
 	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
-	{"two workers killed in turn", 5, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.other) }},
+	{"two workers killed in turn", 8, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.other) }},
 	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
 	{"driver killed, then a worker", 2, func(t *trial) { t.kill(t.driver); t.successor(); t.kill(t.worker) }},
 	{"worker cut from the cluster", 2, func(t *trial) { t.partition(t.worker, clusterHosts, t.recover) }},
@@ -48,7 +48,7 @@ var faults = []struct {
 	{"driver killed, then its successor", 1, func(t *trial) { t.kill(t.driver); t.kill(t.successor()) }},
 	{"worker killed, then the driver", 1, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.driver) }},
 	{"every process killed", 1, func(t *trial) { t.kill(t.nodes()...) }},
-	{"worker frozen for a while", 3, func(t *trial) { t.freeze(t.worker, t.outage) }},
+	{"worker frozen for a while", 4, func(t *trial) { t.freeze(t.worker, t.outage) }},
 	{"driver frozen for a while", 2, func(t *trial) { t.freeze(t.driver, t.outage) }},
 	{"worker cut from everything", 2, func(t *trial) { t.partition(t.worker, append(clusterHosts, hub), t.recover) }},
 	{"driver cut from everything", 1, func(t *trial) { t.partition(t.driver, append(clusterHosts, hub), t.recover) }},
@@ -155,10 +155,9 @@ func TestFaults(t *testing.T) {
 		kinds = append(kinds, weighted[random.IntN(len(weighted))])
 	}
 
+	s.flow()
 	recoveries := make([][]time.Duration, len(faults))
 	for i, kind := range kinds[:*faultCount] {
-		s.settle()
-		s.flow()
 		order := random.Perm(len(s.workers))
 		// Each kind of outage is long the second time.
 		trial := &trial{site: s, random: random, driver: s.settle(), worker: s.workers[order[0]], other: s.workers[order[1]], long: len(recoveries[kind]) == 1}

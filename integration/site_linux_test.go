@@ -149,7 +149,7 @@ func (s *site) tend(n *node) {
 func (s *site) retire(n *node) {
 	n.wait()
 	s.launches++
-	write(s.t, filepath.Join(s.t.ArtifactDir(), fmt.Sprintf("%04d-%s.log", s.launches, n.address())), n.log.String())
+	write(s.t, filepath.Join(s.t.ArtifactDir(), fmt.Sprintf("%04d-%s.log", s.launches, n.address())), n.log.String()+"\n")
 	*n = node{host: n.host, restart: n.restart}
 }
 

@@ -209,13 +209,21 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 func (*sink) PublishesAtCommit() bool { return true }
 
 func (s *sink) rollByAge() {
-	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) {
+	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, errFenced) {
 		slog.Error("cannot publish committed rows; they are kept for the next start", "error", err)
 	}
 }
 
 func (s *sink) Flush(ctx context.Context) error {
-	return s.change(func() error { return s.roll(ctx) })
+	return s.change(func() error {
+		err := s.roll(ctx)
+		if err != nil { // as it does once a later driver has published the same segments
+			if latest, _ := loadManifest(ctx, s.hidden); latest.Epoch > s.manifest.Epoch {
+				return errFenced
+			}
+		}
+		return err
+	})
 }
 
 func (s *sink) Close() error {

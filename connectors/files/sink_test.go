@@ -173,6 +173,14 @@ func TestAnOldDriverIsFenced(t *testing.T) {
 	}
 }
 
+func TestAnOldDriverDoesNotTakePublishedSegmentsForLost(t *testing.T) {
+	c := files.SinkConfig{Path: t.TempDir()}
+	old := open(t, c, output(1), stream.Resume{})
+	must(t, write(t, old, output(1), 1))
+	open(t, c, output(2), stream.Resume{Planned: 1})
+	failsWith(t, old.Flush(t.Context()), "taken over")
+}
+
 func TestOpenRefusesWhatItWouldDoubleOrSkip(t *testing.T) {
 	config := files.SinkConfig{Path: t.TempDir()}
 	first := open(t, config, output(1), stream.Resume{})
