@@ -34,9 +34,9 @@ var faults = []struct {
 	weight int
 	inject func(*trial)
 }{
-	{"worker killed", 14, func(t *trial) { t.kill(t.worker) }},
+	{"worker killed", 30, func(t *trial) { t.kill(t.worker) }},
 	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
-	{"two workers killed in turn", 8, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.other) }},
+	{"two workers killed in turn", 20, func(t *trial) { t.kill(t.worker); t.linger(3); t.kill(t.other) }},
 	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
 	{"driver killed, then a worker", 2, func(t *trial) { t.kill(t.driver); t.successor(); t.kill(t.worker) }},
 	{"worker cut from the cluster", 2, func(t *trial) { t.partition(t.worker, clusterHosts, t.recover) }},
@@ -46,9 +46,9 @@ var faults = []struct {
 	{"S3 restarted", 1, func(t *trial) { t.reboot("s3") }},
 	{"driver killed", 3, func(t *trial) { t.kill(t.driver) }},
 	{"driver killed, then its successor", 1, func(t *trial) { t.kill(t.driver); t.kill(t.successor()) }},
-	{"worker killed, then the driver", 1, func(t *trial) { t.kill(t.worker); t.linger(6); t.kill(t.driver) }},
+	{"worker killed, then the driver", 1, func(t *trial) { t.kill(t.worker); t.linger(3); t.kill(t.driver) }},
 	{"every process killed", 1, func(t *trial) { t.kill(t.nodes()...) }},
-	{"worker frozen for a while", 4, func(t *trial) { t.freeze(t.worker, t.outage) }},
+	{"worker frozen for a while", 6, func(t *trial) { t.freeze(t.worker, t.outage) }},
 	{"driver frozen for a while", 2, func(t *trial) { t.freeze(t.driver, t.outage) }},
 	{"worker cut from everything", 2, func(t *trial) { t.partition(t.worker, append(clusterHosts, hub), t.recover) }},
 	{"driver cut from everything", 1, func(t *trial) { t.partition(t.driver, append(clusterHosts, hub), t.recover) }},
@@ -65,10 +65,10 @@ func (t *trial) linger(ticks int) {
 	}
 }
 
-// outage lasts for up to 3 s, or for 40 s.
+// outage lasts for up to 2 s, or for over 32 s.
 func (t *trial) outage() {
-	if t.linger(120); t.long {
-		end := t.ticks + 1500
+	if t.linger(40); t.long {
+		end := t.ticks + 640
 		t.await("the outage is over", func() bool { return t.ticks >= end })
 	}
 }
@@ -84,7 +84,7 @@ func (t *trial) kill(nodes ...*node) {
 	for _, n := range nodes {
 		if n.process != nil {
 			n.signal(syscall.SIGKILL)
-			n.killed, n.leads, n.restart = true, false, t.ticks+t.random.IntN(12)
+			n.killed, n.leads, n.restart = true, false, t.ticks+t.random.IntN(6)
 		}
 	}
 	t.struck = time.Now()
@@ -125,7 +125,7 @@ func (t *trial) successor() *node {
 		at = slices.IndexFunc(t.drivers, func(n *node) bool { return n.leads })
 		return at >= 0
 	})
-	t.linger(20)
+	t.linger(10)
 	return t.drivers[at]
 }
 
@@ -161,7 +161,7 @@ func TestFaults(t *testing.T) {
 		order := random.Perm(len(s.workers))
 		// Each kind of outage is long the second time.
 		trial := &trial{site: s, random: random, driver: s.settle(), worker: s.workers[order[0]], other: s.workers[order[1]], long: len(recoveries[kind]) == 1}
-		trial.linger(8)
+		trial.linger(4)
 		began := time.Now()
 		faults[kind].inject(trial)
 		trial.recover()

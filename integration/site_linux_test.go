@@ -59,7 +59,7 @@ type node struct {
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{network: newNetwork(t, clusterHosts...), t: t, servers: map[string]*process{}, clock: time.Tick(25 * time.Millisecond), ahead: map[int]bool{}}
+	s := &site{network: newNetwork(t, clusterHosts...), t: t, servers: map[string]*process{}, clock: time.Tick(50 * time.Millisecond), ahead: map[int]bool{}}
 	s.startServers()
 	brokers := kafkatest.Brokers(t)
 	t.Setenv("INPUT", kafkatest.Topic(t, brokers, 3))

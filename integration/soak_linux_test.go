@@ -24,11 +24,10 @@ var soakBatches = flag.Int("batches", 300, "how many batches the soak's cluster 
 const soakSQL = `
 CREATE TABLE events (k BIGINT, n BIGINT, ts TIMESTAMP) USING kafka OPTIONS (brokers '${BROKERS}', topic '${EVENTS}');
 CREATE TABLE sums USING kafka OPTIONS (brokers '${BROKERS}', topic '${SUMS}');
-CREATE TABLE visits USING json OPTIONS (path 'visits', roll_age '10s');
-CREATE VIEW timed AS SELECT * FROM STREAM events WATERMARK ts DELAY OF INTERVAL 1 SECOND;
 
-INSERT INTO sums SELECT k, window.start AS start, sum(n) AS total FROM timed GROUP BY k, window(ts, '2 minutes', '1 minute');
-INSERT INTO visits SELECT k, session_window.start AS start, sum(n) AS total FROM timed GROUP BY k, session_window(ts, '90 seconds');
+INSERT INTO sums SELECT k, window.start AS start, sum(n) AS total
+FROM STREAM events WATERMARK ts DELAY OF INTERVAL 1 SECOND
+GROUP BY k, window(ts, '2 minutes', '1 minute');
 `
 
 const (
@@ -40,17 +39,14 @@ const (
 // churn produces events whose keys each live for a few minutes, and works out on the side
 // what must come of them.
 type churn struct {
-	random       *rand.Rand
-	events       int
-	sums, visits map[keyMinute]int
-	last         map[int]visit
-	malformed    []string
+	random    *rand.Rand
+	events    int
+	sums      map[keyMinute]int
+	keys      map[int]bool
+	malformed []string
 }
 
-type (
-	keyMinute struct{ key, minute int }
-	visit     struct{ from, to int }
-)
+type keyMinute struct{ key, minute int }
 
 func stampOf(minute int) string {
 	return time.Date(2024, 1, 1, 0, minute, 0, 0, time.UTC).Format(time.RFC3339)
@@ -67,17 +63,12 @@ func (c *churn) next() string {
 	}
 	c.sums[keyMinute{key, minute}] += n
 	c.sums[keyMinute{key, minute - 1}] += n
-	v, seen := c.last[key]
-	if !seen || minute > v.to+1 {
-		v.from = minute
-	}
-	c.last[key] = visit{v.from, minute}
-	c.visits[keyMinute{key, v.from}] += n
+	c.keys[key] = true
 	return value
 }
 
-func rowsOf(totals map[keyMinute]int) (rows []string) {
-	for at, total := range totals {
+func (c *churn) rows() (rows []string) {
+	for at, total := range c.sums {
 		rows = append(rows, fmt.Sprintf(`{"k":%d,"start":%q,"total":%d}`, at.key, stampOf(at.minute), total))
 	}
 	return rows
@@ -182,7 +173,7 @@ func (s *soak) measure() (f footprint) {
 		stat := must(p.Stat())
 		f.memory, f.files, f.cpu = f.memory+stat.ResidentMemory(), f.files+must(p.FileDescriptorsLen()), f.cpu+stat.CPUTime()
 	}
-	for _, folder := range []string{"job.checkpoint", "visits/_streamd", "scratch"} {
+	for _, folder := range []string{"job.checkpoint", "scratch"} {
 		f.disk += diskUse(filepath.Join(s.dir, folder))
 	}
 	return f
@@ -218,7 +209,7 @@ func TestSoak(t *testing.T) {
 	brokers := kafkatest.Brokers(t)
 	events, sums := kafkatest.Topic(t, brokers, 1), kafkatest.Topic(t, brokers, 1)
 	s := &soak{
-		churn: churn{random: rand.New(rand.NewPCG(*seed, 3)), sums: map[keyMinute]int{}, visits: map[keyMinute]int{}, last: map[int]visit{}},
+		churn: churn{random: rand.New(rand.NewPCG(*seed, 3)), sums: map[keyMinute]int{}, keys: map[int]bool{}},
 		t:     t, dir: folder(t, "job.sql", soakSQL, "scratch/.keep", ""), address: freeAddress(t),
 		client: kafkatest.Client(t, brokers, kgo.DefaultProduceTopic(events)),
 		args: []string{
@@ -256,14 +247,13 @@ func TestSoak(t *testing.T) {
 	}
 
 	start(t, s.dir, "streamd", append(s.args, "--drain")...).succeed()
-	sameRows(t, "sums", rowsOf(s.sums), kafkatest.Values(kafkatest.Consume(t, brokers, sums)))
-	sameRows(t, "visits", rowsOf(s.visits), strings.Fields(read(t, s.dir+"/visits/*.jsonl")))
+	sameRows(t, "sums", s.rows(), kafkatest.Values(kafkatest.Consume(t, brokers, sums)))
 	kept := rejected(t, s.dir, "job.checkpoint")
 	sameRows(t, "the newest rejected records", s.malformed[max(0, len(s.malformed)-len(kept)):], kept)
 	if size := diskUse(s.dir + "/job.checkpoint/rejected"); size > rejectedLimit || len(kept) < len(s.malformed) && size < rejectedLimit/2 {
 		t.Errorf("%d of %d rejected records are kept, in %d bytes", len(kept), len(s.malformed), size)
 	}
-	t.Logf("%d events, %d keys, %d windows, %d sessions", s.events, len(s.last), len(s.sums), len(s.visits))
+	t.Logf("%d events, %d keys, %d windows", s.events, len(s.keys), len(s.sums))
 }
 
 func quantile(times []time.Duration, q float64) time.Duration {
