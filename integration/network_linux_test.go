@@ -18,7 +18,7 @@ func isolated(t *testing.T, prepare func()) bool {
 	}
 	own := []string{"--net", "--pid", "--mount-proc", "--kill-child"}
 	if output, err := exec.Command("unshare", append(own, "ip", "link", "add", "lan", "type", "bridge")...).CombinedOutput(); err != nil {
-		t.Skipf("needs to make network namespaces, with unshare and ip, as root: %v: %s", err, output)
+		t.Fatalf("needs to make network namespaces, with unshare and ip, as root: %v: %s", err, output)
 	}
 	prepare()
 	again := exec.Command("unshare", slices.Concat(own, os.Args, []string{"-test.run=^" + t.Name() + "$"})...)
