@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -40,7 +40,7 @@ func (a *app) checkCommand(flags *pflag.FlagSet) action {
 		if *accept {
 			return review.Unreachable
 		}
-		return cmp.Or(review.Refusal, review.Unreachable)
+		return errors.Join(review.Refusal, review.Unreachable)
 	}
 }
 

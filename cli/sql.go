@@ -41,6 +41,8 @@ type queries struct {
 	vars   settings
 }
 
+func (q *queries) lookup(name string) (string, bool) { return q.vars.lookup(name) }
+
 func defineFormat(flags *pflag.FlagSet) *string {
 	format := render.Formats[0]
 	flags.Func("format", "how to print results: `"+strings.Join(render.Formats, "|")+"` (default "+format+")", func(text string) error {
@@ -116,13 +118,8 @@ func (*single) done(err error) error { return err }
 func (a *app) runQueries(ctx context.Context, rc *rdd.Context, s spec, q *queries) error {
 	config := sql.Config{Connectors: a.connectors, Dir: s.Dir, Stdout: io.Discard}
 	config.Lookup = func(name string) (string, bool) {
-		found, _ := rdd.Outside(rc, func() ([]string, error) { // the next action reports a failure
-			if value, set := q.vars.lookup(name); set {
-				return []string{value}, nil
-			}
-			return nil, nil
-		})
-		return strings.Join(found, ""), len(found) > 0
+		value, set, _ := rdd.Setting(rc, name, q.lookup) // the next action reports a failure
+		return value, set
 	}
 	format := "json"
 	if q != nil {

@@ -112,6 +112,19 @@ func (c *Context) Observe(f func(scheduler.Outcome)) {
 	}
 }
 
+// Setting looks a name up on the driver, as with os.LookupEnv, and tells every process.
+func Setting(c *Context, name string, lookup func(name string) (string, bool)) (value string, set bool, err error) {
+	type answer struct {
+		Value string
+		Set   bool
+	}
+	a, err := Outside(c, func() (a answer, _ error) {
+		a.Value, a.Set = lookup(name)
+		return a, nil
+	})
+	return a.Value, a.Set, err
+}
+
 // Outside runs f on the driver alone and gives its result to every process. The
 // clock, the environment, files, random seeds and side effects all go through it.
 // f must not build RDDs in c.

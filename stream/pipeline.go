@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/streamd/streamd/rdd"
@@ -41,16 +42,18 @@ func (p *Pipeline) Context() *rdd.Context { return p.rc }
 
 // Var returns a setting from --set or else the driver's environment, if either has it.
 func (p *Pipeline) Var(name string) (value string, set bool) {
-	found, err := rdd.Outside(p.rc, func() (*string, error) {
-		if value, set := p.options.Vars(name); set {
-			return &value, nil
-		}
-		return nil, nil
-	})
-	if p.fail(err); found == nil {
-		return "", false
+	value, set, err := rdd.Setting(p.rc, name, p.options.Vars)
+	p.fail(err)
+	return value, set
+}
+
+// Need is Var for a setting without which the pipeline does not start.
+func (p *Pipeline) Need(name string) string {
+	value, set := p.Var(name)
+	if !set {
+		p.fail(fmt.Errorf("%s is not set; pass --set %[1]s=VALUE or set it in the environment", name))
 	}
-	return *found, true
+	return value
 }
 
 func (p *Pipeline) fail(err error) { p.err = errors.Join(p.err, err) }

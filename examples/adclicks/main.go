@@ -9,7 +9,6 @@
 package main
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -55,11 +54,7 @@ type stat struct {
 }
 
 func adclicks(p *stream.Pipeline) error {
-	list, set := p.Var("BROKERS")
-	if !set {
-		return errors.New("name the brokers with --set BROKERS=host:port")
-	}
-	brokers := strings.Split(list, ",")
+	brokers := strings.Split(p.Need("BROKERS"), ",")
 
 	events := stream.FromTimed(p, "clicks", kafka.Source(kafka.SourceConfig{Brokers: brokers, Topic: "clicks"}),
 		func(e event) time.Time { return e.Time }, 5*time.Second)
