@@ -2,7 +2,7 @@
 // shares no logic with streamd's own.
 //
 // The cluster is an embedded one on loopback, unless STREAMD_TEST_BROKERS names
-// real brokers. Those are shared, so every topic gets a name of its own.
+// real brokers. Those are shared, so no two tests may name the same topic.
 package kafkatest
 
 import (
@@ -85,6 +85,15 @@ func CreateTopic(t testing.TB, brokers []string, name string, partitions int, se
 	Eventually(t, "the new topic is served", func() bool {
 		ends, err := admin.ListEndOffsets(t.Context(), name)
 		return err == nil && ends.Error() == nil && len(ends[name]) == partitions
+	})
+}
+
+// DeleteAtEnd deletes a topic when the test ends, so that its name can be used again.
+func DeleteAtEnd(t testing.TB, brokers []string, name string) {
+	admin := kadm.NewClient(Client(t, brokers))
+	t.Cleanup(func() {
+		_, err := admin.DeleteTopic(context.WithoutCancel(t.Context()), name)
+		must(t, err)
 	})
 }
 
