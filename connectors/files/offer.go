@@ -120,7 +120,7 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 
 // resume checks that what was read of a file is still there, and returns where to go on.
 func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
-	const wayOut = "move it away, or give it a new name to have all of it read again"
+	const wayOut = "move it away, or give it a wholly new name to have all of it read again"
 	read, known := o.read[e.Name]
 	if !known {
 		return 0, nil
@@ -204,10 +204,7 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, 
 
 // addPiece adds to the last split.
 func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err error) {
-	p := piece{e.Name, from, progress{To: to, Modified: e.Modified.UnixNano()}}
-	if o.format == nil {
-		p.Size = e.Size
-	}
+	p := piece{e.Name, from, progress{To: to, Modified: e.Modified.UnixNano(), Size: e.Size}}
 	p.Sum, err = f.Fingerprint(to)
 	last := &o.pieces[len(o.pieces)-1]
 	*last, o.filled = append(*last, p), o.filled+to-from

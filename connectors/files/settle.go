@@ -91,7 +91,7 @@ func (o *offer) touched(e storage.Entry, read progress) error {
 			return nil
 		}
 		return errors.New("it was modified after it was read, and only its size, start and end can be compared, which are the same; " +
-			"give it a new name to have all of it read again or, if it was only copied or touched, set the option touched to 'ignore' for one run")
+			"give it a wholly new name to have all of it read again or, if it was only copied or touched, set the option touched to 'ignore' for one run")
 	}
 	if e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() != read.Modified {
 		slog.Warn("a file has another time than when it was read; its size, start and end are the same, so it is not read again", "file", o.root.Tree.Path(e.Name))

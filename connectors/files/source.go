@@ -89,7 +89,7 @@ type progress struct {
 	To       int64  `json:"to"`
 	Sum      uint32 `json:"sum"`              // the fingerprint up to To
 	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
-	Size     int64  `json:"size,omitempty"`   // of a Parquet file, which cannot grow
+	Size     int64  `json:"size,omitempty"`   // of the file, when it was offered
 	Missed   int64  `json:"missed,omitempty"` // in seconds, since when it has been absent
 }
 
@@ -175,8 +175,12 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	for _, e := range listing {
 		present[e.Name] = true
 	}
+	renamed, err := s.followRenames(ctx, listing, present)
+	if err != nil {
+		return false, err
+	}
 	for _, e := range s.listing {
-		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] {
+		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] && !renamed[e.Name] {
 			slog.Warn("a file went away before it was read to its end", "file", s.root.Tree.Path(e.Name), "unread_bytes", left)
 		}
 	}

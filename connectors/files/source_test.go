@@ -231,6 +231,29 @@ func TestEachNewFileAndLineIsReadOnce(t *testing.T) {
 	equal(t, in.next(streaming))
 }
 
+func TestARenamedFileIsNotReadAgain(t *testing.T) {
+	in := newInput(t, files.JSON, here)
+	rename := func(from, to string) { must(t, os.Rename(filepath.Join(in.dir, from), filepath.Join(in.dir, to))) }
+	in.add("a.json.tmp", "{\"n\":1}\n")
+	in.add("b", "{\"n\":2}\n")
+	must(t, in.restart())
+	equal(t, in.next(streaming), "1 null", "2 null")
+
+	in.add("a.json.tmp", "{\"n\":3}\n")
+	rename("a.json.tmp", "a.json")
+	rename("b", "done")
+	must(t, in.restart())
+	equal(t, in.next(streaming), "3 null")
+	must(t, in.restart())
+	equal(t, in.next(streaming))
+
+	// Another file is new, even with the bytes of one that has gone.
+	must(t, os.Remove(filepath.Join(in.dir, "done")))
+	in.add("done.2", "{\"n\":2}\n")
+	must(t, os.Chtimes(filepath.Join(in.dir, "done.2"), time.Time{}, time.Unix(1, 0)))
+	equal(t, in.next(streaming), "2 null")
+}
+
 func TestAFileThatComesBackIsNotReadAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := newInput(t, files.CSV, here)

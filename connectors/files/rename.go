@@ -1,0 +1,69 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
+)
+
+// followRenames gives a new name the progress of a file that has gone, if it is that file. It
+// returns the old names.
+//
+// The same bytes do not prove that, since two files may have the same records. So the file must
+// also have its old time and size, or else have grown and gained or lost an extension.
+func (s *source) followRenames(ctx context.Context, listing []storage.Entry, present map[string]bool) (renamed map[string]bool, err error) {
+	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool { return s.read[e.Name].To > 0 || e.Size == 0 })
+	if len(listing) == 0 {
+		return nil, nil
+	}
+	type stamp struct{ modified, size int64 }
+	byStamp, byStem := map[stamp][]string{}, map[string][]string{}
+	for name, read := range s.read {
+		if !present[name] {
+			at := stamp{read.Modified, read.Size}
+			byStamp[at], byStem[stem(name)] = append(byStamp[at], name), append(byStem[stem(name)], name)
+		}
+	}
+	renamed = map[string]bool{}
+	for _, e := range listing {
+		kin := slices.Concat(byStem[e.Name], []string{stem(e.Name)})
+		kin = slices.DeleteFunc(kin, func(name string) bool { return present[name] || s.read[name].Size >= e.Size })
+		old, err := s.formerName(ctx, e, append(kin, byStamp[stamp{e.Modified.UnixNano(), e.Size}]...))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%s: %w", s.root.Tree.Path(e.Name), err)
+		} else if old != "" {
+			s.read[e.Name], renamed[old] = s.read[old], true
+			delete(s.read, old)
+		}
+	}
+	return renamed, nil
+}
+
+func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
+
+// formerName returns the first of some names whose bytes, as far as they were read, a file has.
+func (s *source) formerName(ctx context.Context, e storage.Entry, names []string) (string, error) {
+	if names = slices.DeleteFunc(names, func(name string) bool { return s.read[name].To == 0 }); len(names) == 0 {
+		return "", nil
+	}
+	f, err := textfile.Open(ctx, s.root.Tree, e.Name, e.Size, s.config.Encoding)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	for _, name := range names {
+		if same, err := f.Holds(s.read[name].To, s.read[name].Sum); err != nil {
+			return "", err
+		} else if same {
+			return name, nil
+		}
+	}
+	return "", nil
+}
