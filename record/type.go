@@ -77,6 +77,9 @@ func (t Type) Equal(u Type) bool {
 	return t.Kind == u.Kind && t.Precision == u.Precision && t.Scale == u.Scale && t.Unsigned == u.Unsigned && t.Fields.Equal(u.Fields)
 }
 
+// IsNumber reports whether t is an integer, a float or a decimal.
+func (t Type) IsNumber() bool { return TinyInt <= t.Kind && t.Kind <= Decimal }
+
 // String spells the type as SQL does.
 func (t Type) String() string {
 	switch t.Kind {

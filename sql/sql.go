@@ -96,8 +96,11 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		return nil, err
 	}
 	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode, Lateness: into.declared.lateness}
-	if !slices.ContainsFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }) {
-		o.Sink, err = into.sink(expr.Schema(n.Columns()))
+	if at := slices.IndexFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }); at >= 0 {
+		o.Keyed = outputs[at].Keyed
+	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
+		_, unknown := o.Sink.(unopened)
+		o.Keyed = stream.Upserts(o.Sink) && !unknown
 	}
 	return append(outputs, o), err
 }

@@ -45,7 +45,8 @@ type Upserter interface {
 	Upserts() bool
 }
 
-func upserts(s Sink) bool {
+// Upserts reports whether a sink replaces rows by key.
+func Upserts(s Sink) bool {
 	u, ok := s.(Upserter)
 	return ok && u.Upserts()
 }

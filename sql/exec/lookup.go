@@ -28,6 +28,9 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 			"put the stream on the left of an inner, left, semi or anti join")
 	}
 	in := d.stage(n.Left, want)
+	if n.Kind == syntax.Inner || n.Kind == syntax.Semi {
+		in.checkLasts(n.Condition, want)
+	}
 	s := in
 	s.declare = func() *flow {
 		j := newHashJoin(n)

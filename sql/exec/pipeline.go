@@ -22,6 +22,7 @@ type Output struct {
 	// Lateness is how long a closed window still takes rows.
 	Lateness time.Duration
 	Sink     stream.Sink
+	Keyed    bool // the sink replaces rows by key
 }
 
 type flow = stream.Flow[*record.Batch]

@@ -14,10 +14,12 @@ import (
 
 // demand is what the operators above a node, and the sink, ask of its rows.
 type demand struct {
+	at       syntax.Pos // of the INSERT
 	sink     string
 	mode     operators.Mode
 	lateness time.Duration
 	timed    bool // an operator follows their event time
+	mirrored bool // the sink keeps each key's last row as the query's answer
 }
 
 // final is the demand of an operator with state, which can take each row only once.
@@ -29,6 +31,7 @@ type stage struct {
 	declare func() *flow
 
 	clocks    clocks
+	trends    trends
 	revised   bool // a row may replace an earlier one
 	whole     bool // each batch has all the rows so far
 	held      bool // they have been through state, so that none can be rejected any more
@@ -42,7 +45,7 @@ func (d *declarer) output(o Output) stage {
 	if !plan.IsStream(o.Plan) {
 		syntax.Failf(o.Pos, "this INSERT reads no stream; put STREAM before the table to follow, or run it once with streamd sql")
 	}
-	s := d.stage(o.Plan, demand{sink: o.Name, mode: o.Mode, lateness: o.Lateness})
+	s := d.stage(o.Plan, demand{at: o.Pos, sink: o.Name, mode: o.Mode, lateness: o.Lateness, mirrored: o.Keyed && o.Mode == operators.Append})
 	switch {
 	case o.Mode == operators.Complete && !s.whole:
 		syntax.Failf(o.Pos, "mode 'complete' writes the whole result of an aggregate, but this query gives rows that are not aggregated; "+
@@ -104,10 +107,13 @@ func is[T plan.Node](n plan.Node) bool {
 func (d *declarer) rowwise(n plan.Node, want demand) stage {
 	op, from := rowwise(n)
 	in := d.stage(from, want)
+	if f, ok := n.(*plan.Filter); ok {
+		in.checkLasts(f.Condition, want)
+	}
 	s := in
 	s.declare = func() *flow { return d.derive(in.flow(), n, func(*stream.Batch) task { return op.task }) }
 	if p, ok := n.(*plan.Project); ok {
-		s.clocks = clocks{}
+		s.clocks, s.trends = clocks{}, in.trends.through(p.Exprs, p.Out)
 		for i, e := range p.Exprs {
 			if c, ok := in.clocks.of(e); ok {
 				s.clocks[p.Out[i]] = c
@@ -117,8 +123,16 @@ func (d *declarer) rowwise(n plan.Node, want demand) stage {
 	return s
 }
 
+// checkLasts refuses a condition that a total could meet and then fail, which would leave the sink a stale row.
+func (s stage) checkLasts(condition expr.Expr, want demand) {
+	if want.mirrored && s.trends.of(condition)&falls != 0 {
+		syntax.Failf(want.at, "a total may meet %.200s and later not, and the sink would then keep its old row under that key; "+
+			"select the condition as a column and filter when you read, or give the sink mode 'update' if you want each change that meets it", condition)
+	}
+}
+
 func (d *declarer) union(n *plan.Union, want demand) stage {
-	all := stage{clocks: clocks{}, whole: true}
+	all := stage{clocks: clocks{}, trends: trends{}, whole: true}
 	var parts []stage
 	for _, part := range n.Parts {
 		if !plan.IsStream(part) {
@@ -133,6 +147,7 @@ func (d *declarer) union(n *plan.Union, want demand) stage {
 		// Each part may close a window in another batch.
 		merged, everywhere := clock{of: out, window: parts[0].clocks[parts[0].Columns()[i]].window}, true
 		for _, s := range parts {
+			all.trends[out] |= s.trends[s.Columns()[i]]
 			c, ok := s.clocks[s.Columns()[i]]
 			merged.behind, everywhere = max(merged.behind, c.behind), everywhere && ok && sameWindows(c.window, merged.window)
 		}
@@ -177,6 +192,9 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 				return d.derive(from.flow(), timed, func(*stream.Batch) task { return filter(timed).task })
 			}
 		}
+	}
+	if s.revised {
+		s.trends = trendsOf(n.Measures)
 	}
 	view := stream.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan}
 	s.declare = stateful(d, keyed{n.Pos, n, want, name}, in.flow, a, by.behind, view)

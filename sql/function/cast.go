@@ -13,7 +13,7 @@ import (
 // Cast converts e to a type. With try, a value that does not convert becomes null.
 func Cast(e expr.Expr, to record.Type, try bool) (*expr.Call, error) {
 	convert := converter(e.Type(), to)
-	if isNumber(to) && e.Type().Kind == record.Interval {
+	if to.IsNumber() && e.Type().Kind == record.Interval {
 		convert = countUnits(e)
 	}
 	if convert == nil {
@@ -26,7 +26,7 @@ func Cast(e expr.Expr, to record.Type, try bool) (*expr.Call, error) {
 		c.Kernel, c.Traits = func(f *expr.Frame) { f.Out.AppendRange(f.Args[0], 0, f.N) }, expr.Total
 	case isInteger(from) && to.Kind == record.Double:
 		c.Kernel, c.Traits = intsToDoubles, expr.Total
-	case to.Kind == record.String || isNumber(from) && isFloat(to) || isTime(from) && isTime(to):
+	case to.Kind == record.String || from.IsNumber() && isFloat(to) || isTime(from) && isTime(to):
 		c.Traits = expr.Total
 	}
 	if try {
@@ -73,8 +73,8 @@ func converter(from, to record.Type) conversion {
 		return func(out, in *record.Vector, i int) error {
 			return appendInt(out, floorDiv(in.Ints[i], microsPerSecond), true, in, i)
 		}
-	case isNumber(from) && (isNumber(to) || to.Kind == record.Boolean || to.Kind == record.Timestamp),
-		isNumber(to) && (from.Kind == record.Boolean || from.Kind == record.Timestamp):
+	case from.IsNumber() && (to.IsNumber() || to.Kind == record.Boolean || to.Kind == record.Timestamp),
+		to.IsNumber() && (from.Kind == record.Boolean || from.Kind == record.Timestamp):
 		if isFloat(from) {
 			return fromFloat
 		}

@@ -20,7 +20,6 @@ var (
 
 func isInteger(t record.Type) bool { return record.TinyInt <= t.Kind && t.Kind <= record.BigInt }
 func isFloat(t record.Type) bool   { return t.Kind == record.Float || t.Kind == record.Double }
-func isNumber(t record.Type) bool  { return record.TinyInt <= t.Kind && t.Kind <= record.Decimal }
 func isTime(t record.Type) bool    { return t.Kind == record.Date || t.Kind == record.Timestamp }
 func isNested(t record.Type) bool  { return t.Kind >= record.Array }
 
@@ -48,7 +47,7 @@ func common(a, b record.Type) (record.Type, bool) {
 	switch {
 	case a.Equal(b) || a.Kind == record.Null:
 		return b, true
-	case isNumber(a) && b.Kind == record.String:
+	case a.IsNumber() && b.Kind == record.String:
 		if isInteger(a) {
 			return bigint, true
 		}
@@ -59,7 +58,7 @@ func common(a, b record.Type) (record.Type, bool) {
 		return b, b.Kind == record.Binary || isTime(b)
 	case isInteger(a) && isInteger(b), isTime(a) && isTime(b):
 		return b, true
-	case isNumber(a) && isNumber(b):
+	case a.IsNumber() && b.IsNumber():
 		if isFloat(a) || isFloat(b) {
 			return double, true
 		}
@@ -104,7 +103,7 @@ func unify(exprs []*expr.Expr) (t record.Type, err error) {
 // Assignable reports whether a value may be stored in a column of another type without a cast.
 func Assignable(from, to record.Type) bool {
 	switch {
-	case from.Kind == record.Null || isNumber(from) && isNumber(to) || isTime(from) && isTime(to):
+	case from.Kind == record.Null || from.IsNumber() && to.IsNumber() || isTime(from) && isTime(to):
 		return true
 	case to.Kind == record.String:
 		return !isNested(from)

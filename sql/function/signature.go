@@ -25,7 +25,7 @@ type signature struct {
 var families = map[string]func(record.Type) bool{
 	"any":     func(record.Type) bool { return true },
 	"T":       func(record.Type) bool { return true },
-	"number":  isNumber,
+	"number":  record.Type.IsNumber,
 	"integer": isInteger,
 	"array":   func(t record.Type) bool { return t.Kind == record.Array },
 	"map":     func(t record.Type) bool { return t.Kind == record.Map },
@@ -90,7 +90,7 @@ func (s signature) coerce(c *expr.Call) (err error) {
 	var generic []*expr.Expr
 	for i, arg := range c.Args {
 		to, _ := s.target(s.param(i), arg.Type())
-		if s.written == "number, number" && isInteger(c.Args[1-i].Type()) && !isNumber(arg.Type()) {
+		if s.written == "number, number" && isInteger(c.Args[1-i].Type()) && !arg.Type().IsNumber() {
 			to, _ = common(arg.Type(), c.Args[1-i].Type()) // '1' + 1 is an integer
 		}
 		if c.Args[i], err = Coerce(arg, to); err != nil {

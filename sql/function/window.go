@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// WindowType is the type of a window of time.
-var WindowType = record.StructOf(record.Schema{{Name: "start", Type: timestamp}, {Name: "end", Type: timestamp}})
+// windowType is the type of a window of time.
+var windowType = record.StructOf(record.Schema{{Name: "start", Type: timestamp}, {Name: "end", Type: timestamp}})
 
 // maxOverlap is the most windows that one row may belong to.
 const maxOverlap = 10_000
@@ -39,7 +39,7 @@ func length(c *expr.Call, arg int) time.Duration {
 
 // bindTime makes the first argument a timestamp.
 func bindTime(c *expr.Call) error {
-	if c.T = WindowType; c.Args[0].Type().Equal(WindowType) {
+	if c.T = windowType; c.Args[0].Type().Equal(windowType) {
 		c.Args[0] = Must("window_time", c.Args[0])
 	}
 	if t := c.Args[0].Type(); !isTime(t) && t.Kind != record.String {
@@ -100,7 +100,7 @@ func bindWindow(c *expr.Call) error {
 // Windows returns the array of windows that a call of window or day_window puts a row in, earliest first.
 func Windows(c *expr.Call) expr.Expr {
 	kind := KindOf(c)
-	return &expr.Call{Name: "windows", Args: c.Args, T: record.ArrayOf(WindowType), Traits: expr.Total, Kernel: eachRow(func(f *expr.Frame, row int) error {
+	return &expr.Call{Name: "windows", Args: c.Args, T: record.ArrayOf(windowType), Traits: expr.Total, Kernel: eachRow(func(f *expr.Frame, row int) error {
 		t, spans := f.Args[0].Ints[row], f.Out.Children[0]
 		switch w := kind.(type) {
 		case windows.Disjoint:
@@ -115,7 +115,7 @@ func Windows(c *expr.Call) expr.Expr {
 	})}
 }
 
-// AppendWindow adds a row to a vector of WindowType.
+// AppendWindow adds a row to a vector of windowType.
 func AppendWindow(v *record.Vector, span windows.Span) {
 	start, end := v.Children[0], v.Children[1]
 	start.Ints, end.Ints = append(start.Ints, span.Start), append(end.Ints, span.End)
@@ -123,7 +123,7 @@ func AppendWindow(v *record.Vector, span windows.Span) {
 }
 
 func bindWindowTime(c *expr.Call) error {
-	if !c.Args[0].Type().Equal(WindowType) {
+	if !c.Args[0].Type().Equal(windowType) {
 		return errors.New("window_time takes the column that window, day_window or session_window made")
 	}
 	return nil
