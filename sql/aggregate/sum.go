@@ -77,7 +77,7 @@ func (s *intSum) add(slot int32, x int64) int64 {
 
 func overflowIfNegative(flags int64) error {
 	if flags < 0 {
-		return ErrOverflow
+		return errOverflow
 	}
 	return nil
 }
@@ -183,7 +183,7 @@ func (s *decimalSum) Add(slots []int32, args []*record.Vector) error {
 	v := args[0]
 	for i, slot := range slots {
 		if !v.IsNull(i) && !s.add(slot, v.Decimal(i), 1) {
-			return ErrOverflow
+			return errOverflow
 		}
 	}
 	return nil
@@ -198,7 +198,7 @@ func (s *decimalSum) Merge(slots []int32, partials [][]byte) error {
 	var r reader
 	for i, slot := range slots {
 		if r.open(partials[i]) && !s.add(slot, decimal.Int128{Lo: uint64(r.int()), Hi: r.int()}, r.int()) {
-			return ErrOverflow
+			return errOverflow
 		}
 	}
 	return r.err
@@ -214,7 +214,7 @@ func (s *decimalSum) Result(out *record.Vector, slot int32) error {
 		c.sum, ok = decimal.Div(c.sum, decimal.FromInt64(c.n), out.Type.Scale-s.scale)
 	}
 	if !ok || !out.AppendDecimal(c.sum) {
-		return ErrOverflow
+		return errOverflow
 	}
 	return nil
 }

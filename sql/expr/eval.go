@@ -40,13 +40,13 @@ type Frame struct {
 	failures []Failure
 }
 
-// Skips reports whether a null argument makes a row null, whatever the kernel
+// skips reports whether a null argument makes a row null, whatever the kernel
 // puts there. Its other arguments may hold anything.
-func (f *Frame) Skips(row int) bool { return row < len(f.skipped) && f.skipped[row] }
+func (f *Frame) skips(row int) bool { return row < len(f.skipped) && f.skipped[row] }
 
 // Fail makes a row null and notes why. The kernel must still give it a place in Out.
 func (f *Frame) Fail(row int, err error) {
-	if f.Skips(row) {
+	if f.skips(row) {
 		return
 	}
 	f.Out.SetNull(row)
@@ -63,7 +63,7 @@ var errTooLong = errors.New("the results for one batch of rows pass the limit of
 // EachRow builds Out with a function that appends one row's value, or fails.
 func (f *Frame) EachRow(value func(f *Frame, row int) error) {
 	for row := range f.N {
-		if f.Skips(row) {
+		if f.skips(row) {
 			f.Out.AppendNull()
 			continue
 		}
@@ -136,13 +136,13 @@ type callError struct {
 func (e *callError) Error() string { return fmt.Sprintf("%v, in %.200s", e.Unwrap(), e.call) }
 func (e *callError) Unwrap() error { return Redact(e.err, e.call) }
 
-// ErrSecret stands in for an error that might quote a secret.
-var ErrSecret = errors.New("a value is not valid (it is not shown, since it may come from a variable)")
+// errSecret stands in for an error that might quote a secret.
+var errSecret = errors.New("a value is not valid (it is not shown, since it may come from a variable)")
 
 // Redact returns err, unless it is about an expression that holds a secret.
 func Redact(err error, about ...Expr) error {
 	if err != nil && slices.ContainsFunc(about, IsSecret) {
-		return ErrSecret
+		return errSecret
 	}
 	return err
 }
@@ -243,9 +243,9 @@ func (c constant) resize(n int) {
 	v.Truncate(n)
 }
 
-// ErrNotConstant is what [Constant] says of an expression that reads a column,
+// errNotConstant is what [Constant] says of an expression that reads a column,
 // the clock or chance.
-var ErrNotConstant = errors.New("this must be a constant")
+var errNotConstant = errors.New("this must be a constant")
 
 // Constant computes an expression that is the same for all rows.
 func Constant(e Expr) (*Literal, error) {
@@ -253,7 +253,7 @@ func Constant(e Expr) (*Literal, error) {
 		return l, nil
 	}
 	if !Within(e, nil) || IsVolatile(e) {
-		return nil, ErrNotConstant
+		return nil, errNotConstant
 	}
 	values, failures := NewEvaluator([]Expr{e}, nil, Env{}).Eval(&record.Batch{Len: 1})
 	if len(failures) > 0 {

@@ -19,7 +19,7 @@ func JoinKeys(n *Join) Keys {
 	var k Keys
 	left, right := n.Left.Columns(), n.Right.Columns()
 	for _, e := range expr.Conjuncts(n.Condition) {
-		if pair, ok := PairOf(e, left, right); ok {
+		if pair, ok := pairOf(e, left, right); ok {
 			k.Pairs = append(k.Pairs, pair)
 		} else if !expr.Equal(e, expr.True) {
 			k.Rest = append(k.Rest, e)
@@ -28,8 +28,8 @@ func JoinKeys(n *Join) Keys {
 	return k
 }
 
-// PairOf reports whether e equates something of the left columns with something of the right.
-func PairOf(e expr.Expr, left, right []*expr.Column) (KeyPair, bool) {
+// pairOf reports whether e equates something of the left columns with something of the right.
+func pairOf(e expr.Expr, left, right []*expr.Column) (KeyPair, bool) {
 	c, ok := e.(*expr.Call)
 	if !ok || c.Name != "=" && c.Name != "<=>" || expr.IsVolatile(c) {
 		return KeyPair{}, false
