@@ -160,9 +160,14 @@ func scaleInterval(op func(a, b float64) float64) impl {
 }
 
 func fromEpoch(unit int64) impl {
-	return rows(func(f *expr.Frame, i int) error {
-		micros, ok := multiplyInts(f.Args[0].Ints[i], unit)
-		return putChecked(f, micros, ok)
+	return columns(func(f *expr.Frame) {
+		out := f.Ints()
+		for i, x := range f.Args[0].Ints[:len(out)] {
+			var fits bool
+			if out[i], fits = multiplyInts(x, unit); !fits {
+				f.Fail(i, errOverflow)
+			}
+		}
 	})
 }
 
