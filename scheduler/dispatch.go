@@ -111,10 +111,13 @@ func (q *queue) next(e *Executor, onlyBound bool) *attempt {
 }
 
 // dispatch fills the free slots, a task for each worker in turn.
-func (s *Scheduler) dispatch() {
+func (s *Scheduler) dispatch() { s.fill(s.executors...) }
+
+// fill is dispatch for some workers, when nothing has changed for the others.
+func (s *Scheduler) fill(executors ...*Executor) {
 	for progress := true; progress; {
 		progress = false
-		for _, e := range s.executors {
+		for _, e := range executors {
 			if e.busy >= e.Slots {
 				continue
 			}
@@ -153,8 +156,8 @@ func (s *Scheduler) onTick() {
 		if !a.straggles() {
 			continue
 		}
-		if at := slices.IndexFunc(s.executors, func(e *Executor) bool { return e != a.executor && e.busy < e.Slots && e.stalled == 0 }); at >= 0 && a.inputIsHeld() {
-			a.twin = &attempt{piece: a.piece, job: a.job, fingerprint: a.fingerprint, cached: a.cached, shuffles: a.shuffles, twin: a}
+		if at := slices.IndexFunc(s.executors, func(e *Executor) bool { return e != a.executor && e.busy < e.Slots && e.stalled == 0 }); at >= 0 && s.inputIsHeld(a) {
+			a.twin = &attempt{piece: a.piece, job: a.job, fingerprint: a.fingerprint, given: a.given, cached: a.cached, shuffles: a.shuffles, twin: a}
 			s.launch(a.twin, s.executors[at])
 		}
 	}
@@ -174,8 +177,8 @@ func (a *attempt) straggles() bool {
 	return p.done >= a.node.active && time.Since(a.began) >= max(stragglerTime, stragglerFactor*p.took/time.Duration(p.done))
 }
 
-func (a *attempt) inputIsHeld() bool {
-	return !slices.ContainsFunc(a.shuffles, func(n *Node) bool { return slices.Contains(n.sources().Holders, -1) })
+func (s *Scheduler) inputIsHeld(a *attempt) bool {
+	return !slices.ContainsFunc(a.shuffles, func(n *Node) bool { return !s.locate(n).complete })
 }
 
 func (a *attempt) takesSlot() bool { return !a.job.Background && a.chore == noChore }
@@ -191,20 +194,23 @@ func (s *Scheduler) launch(a *attempt, e *Executor) {
 	}
 	l := &Launch{
 		Task: a.id, Lane: a.job.Lane, Stage: a.node.ID, Partition: a.partition, Chore: a.chore, Target: a.job.target,
-		Attempt: a.place().failures, Allowance: s.allowance, Operator: a.node.String(), Fingerprint: a.fingerprint,
+		Attempt: a.place().failures, Allowance: s.allowance, Operator: a.node.String(), Fingerprint: a.fingerprint, Given: a.given,
 	}
 	for _, mapSide := range a.shuffles {
-		l.Shuffles = append(l.Shuffles, mapSide.sources())
+		a.sources = append(a.sources, s.locate(mapSide))
 	}
 	for table := range a.node.demands {
-		l.Shuffles = append(l.Shuffles, table.sources())
+		a.sources = append(a.sources, s.locate(table))
 	}
-	for _, sources := range l.Shuffles {
-		a.peers = append(a.peers, sources.Workers...)
+	for _, at := range a.sources {
+		l.Shuffles = append(l.Shuffles, &at.Sources)
+	}
+	if len(l.Shuffles) > 0 && e.told != s.roster {
+		l.Workers, e.told = s.roster.names, s.roster
 	}
 	for _, p := range a.cached {
 		if holder := p.heldBy(); holder != nil && holder != e && p.place().replica != e {
-			l.Cached, a.peers = append(l.Cached, Holding{p.part(), holder.Name}), append(a.peers, holder.Name)
+			l.Cached, a.peers = append(l.Cached, Holding{p.part(), holder.Name}), append(a.peers, holder)
 		}
 	}
 	e.Send(Message{Launch: l})

@@ -66,7 +66,7 @@ func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) er
 	if sources == nil || slices.Contains(sources.Holders, -1) {
 		return Stale(fmt.Errorf("a partition that was kept is gone, and needs %s", mapSide))
 	}
-	return t.read(mapSide, sources.Workers, sources.Holders, 0, partition, f)
+	return t.read(mapSide, sources.Holders, 0, partition, f)
 }
 
 // Consult calls f with the frames that one map task wrote for partition 0, although the
@@ -75,14 +75,15 @@ func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) er
 func (t *Task) Consult(mapSide *Node, m int, f func(frame []byte) error) error {
 	var err error = &Failure{Message: fmt.Sprintf("partition %d of %s is needed", m, mapSide), Retry: true, Needs: &Part{mapSide.ID, m}}
 	if sources := t.sources(mapSide); sources != nil && sources.Holders[m] >= 0 {
-		err = t.read(mapSide, sources.Workers, sources.Holders[m:m+1], m, 0, f)
+		err = t.read(mapSide, sources.Holders[m:m+1], m, 0, f)
 	}
 	t.doomed = cmp.Or(t.doomed, err)
 	return err
 }
 
 // read asks all the other workers at once, and takes each block as its turn comes.
-func (t *Task) read(mapSide *Node, workers []string, holders []int32, first, partition int, f func([]byte) error) error {
+func (t *Task) read(mapSide *Node, holders []int32, first, partition int, f func([]byte) error) error {
+	workers := t.launch.Workers
 	failed := func(holder int32, err error) error {
 		return &Failure{Message: fmt.Sprintf("fetching %s from %s: %v", mapSide, workers[holder], err), Retry: true, Shuffle: mapSide.ID, Holder: workers[holder]}
 	}

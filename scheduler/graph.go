@@ -46,6 +46,10 @@ type Node struct {
 	// Hosts, if set, names the machines where a partition is best computed.
 	Hosts func(partition int) []string
 
+	// Give, if set, returns on the driver what a task needs to compute a partition, and gets from
+	// Task.Given. Unlike the journal, that goes to no other worker.
+	Give func(partition int) []byte
+
 	// Run is set on the node that ends a stage. On the map side of a shuffle it
 	// calls Task.PutShuffle; in an action its result goes to the driver.
 	Run func(*Task) ([]byte, error)

@@ -145,8 +145,10 @@ func (s *Scheduler) Finish(r Result) {
 		s.replan(s.jobs...)
 	case r.Failure != nil || j.ended || a.node.active == 0:
 		s.replan(s.needing(a.node)...)
+	case a.twin != nil:
+		s.dispatch() // which workers are passed over may have changed
 	default:
-		s.dispatch()
+		s.fill(a.executor)
 	}
 }
 

@@ -29,6 +29,8 @@ type Launch struct {
 	Operator    string // describes the stage, for a worker that lacks it
 	Fingerprint []uint64
 	Shuffles    []*Sources
+	Workers     []string  // that the Shuffles refer to; left out while they are the same as last time
+	Given       []Note    // by the nodes that the task computes
 	Cached      []Holding // what the task needs from the caches of other workers
 }
 
@@ -45,8 +47,7 @@ const (
 // Sources says where the output of a shuffle's map side is.
 type Sources struct {
 	Shuffle ID
-	Workers []string
-	Holders []int32 // for each map partition, an index into Workers or -1
+	Holders []int32 // for each map partition, an index into Launch.Workers or -1
 }
 
 // Holding says which worker has a cached partition.

@@ -10,7 +10,7 @@ import (
 type known struct {
 	places  []place
 	active  int             // how many of its tasks are queued or running
-	located *Sources        // of its map output, until that moves
+	located *location       // of its map output, until that moves
 	demands map[*Node][]int // the map output that its tasks have asked to look into
 }
 
@@ -57,23 +57,6 @@ func (n *Node) forget(partition int, worker string) bool {
 		}
 	}
 	return false
-}
-
-func (n *Node) sources() *Sources {
-	if n.located == nil {
-		s := &Sources{Shuffle: n.ID, Holders: make([]int32, n.Partitions)}
-		for m := range s.Holders {
-			at := -1
-			if e := n.heldBy(m); e != nil {
-				if at = slices.Index(s.Workers, e.Name); at < 0 {
-					at, s.Workers = len(s.Workers), append(s.Workers, e.Name)
-				}
-			}
-			s.Holders[m] = int32(at)
-		}
-		n.located = s
-	}
-	return n.located
 }
 
 // piece is one partition of a node.

@@ -15,6 +15,7 @@ type attempt struct {
 	// What it reads or computes:
 	pinned, cached []piece
 	shuffles       []*Node // map sides
+	given          []Note
 	bound          *Executor
 	preferred      []*Executor
 
@@ -22,8 +23,9 @@ type attempt struct {
 	id        uint64
 	executor  *Executor
 	began     time.Time
-	peers     []string // the workers that it fetches from
-	twin      *attempt // a speculative copy, or the original of one
+	sources   []*location // of the map output that it fetches
+	peers     []*Executor // that it fetches cached partitions from
+	twin      *attempt    // a speculative copy, or the original of one
 	cancelled bool
 	overtaken bool // by its twin, so that it no longer stands for the partition
 }
@@ -171,6 +173,9 @@ func (p *planner) visit(a *attempt, at piece) {
 			a.preferred = slices.DeleteFunc([]*Executor{at.place().holder, at.place().replica}, func(e *Executor) bool { return !e.alive() })
 		}
 		return
+	}
+	if at.node.Give != nil {
+		a.given = append(a.given, Note{at.part(), at.node.Give(at.partition)})
 	}
 	if at.node.Hosts != nil && a.preferred == nil {
 		a.preferred = p.on(at.node.Hosts(at.partition))

@@ -20,8 +20,9 @@ type Executor struct {
 
 	lost    bool
 	busy    int
-	dismiss func() // set once it would like to stop
-	stalled int    // how many of its tasks were overtaken and have not ended
+	dismiss func()  // set once it would like to stop
+	told    *roster // the last that it was sent
+	stalled int     // how many of its tasks were overtaken and have not ended
 }
 
 // Scheduler is the driver's side: it decides what runs where. Every change is an
@@ -34,6 +35,7 @@ type Scheduler struct {
 
 	mu         sync.Mutex
 	executors  []*Executor
+	roster     *roster       // of those, or nil until it is needed
 	departures chan struct{} // nil unless the job wants to hear of them
 	jobs       []*job
 	running    map[uint64]*attempt
@@ -91,7 +93,7 @@ func (s *Scheduler) Add(e *Executor) {
 	for _, entry := range s.journal {
 		e.Send(Message{Entry: entry})
 	}
-	s.executors = append(s.executors, e)
+	s.executors, s.roster = append(s.executors, e), nil
 	s.replan(s.jobs...)
 }
 
@@ -102,7 +104,7 @@ const maxLosses = 6
 func (s *Scheduler) Remove(e *Executor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.lost = true
+	e.lost, s.roster = true, nil
 	s.executors = slices.DeleteFunc(s.executors, func(other *Executor) bool { return other == e })
 	for _, j := range s.jobs {
 		j.queue.clear() // so that nothing planned around e is launched as jobs end
@@ -112,7 +114,7 @@ func (s *Scheduler) Remove(e *Executor) {
 		if a.executor == e {
 			s.retire(a)
 			died = append(died, a)
-		} else if slices.Contains(a.peers, e.Name) {
+		} else if a.fetchesFrom(e) {
 			s.cancel(a) // or it would wait for a worker that is frozen
 		}
 	}

@@ -221,3 +221,33 @@ func TestJobTakesOverAStageFromOneThatFailed(t *testing.T) {
 		r.expect("m0@x m0@x m1@x b0@x done:b")
 	})
 }
+
+func TestATaskIsSentOnlyWhatItsWorkerLacks(t *testing.T) {
+	onRig(t, func(r *rig) {
+		var launches []string
+		add := func(name string) {
+			e := r.worker(name, 1)
+			send := e.Send
+			e.Send = func(m scheduler.Message) {
+				if l := m.Launch; l != nil {
+					text := fmt.Sprint(l.Stage.Scope, l.Partition, l.Workers)
+					for _, given := range l.Given {
+						text += string(given.Value)
+					}
+					launches = append(launches, text)
+				}
+				send(m)
+			}
+		}
+		add("x")
+		maps := r.stage("m", 2)
+		maps.Give = func(p int) []byte { return fmt.Append(nil, "split", p) }
+		r.start(scheduler.Job{Action: r.stage("a", 2, scheduler.Dependency{Parent: maps})})
+		r.succeed("m0@x", "m1@x", "a0@x", "a1@x")
+		add("y")
+		r.start(scheduler.Job{Action: r.stage("b", 1, scheduler.Dependency{Parent: maps})})
+		if got, want := strings.Join(launches, ", "), "m0 []split0, m1 []split1, a0 [x], a1 [], b0 [x y]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+}

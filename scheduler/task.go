@@ -60,6 +60,16 @@ func (t *Task) Compute(n *Node, partition int, f func(*Task) error) error {
 	return err
 }
 
+// Given returns what the node that is being computed gives for its partition.
+func (t *Task) Given() ([]byte, error) {
+	for _, note := range t.launch.Given {
+		if note.About == t.computing {
+			return note.Value, nil
+		}
+	}
+	return nil, Stale(fmt.Errorf("a partition that was kept is gone, and needs partition %d of %s", t.computing.Partition, t.computing.Node))
+}
+
 // Tally is a value that an operator builds up while it computes a partition.
 type Tally interface{ Encode() []byte }
 

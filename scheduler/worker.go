@@ -33,6 +33,7 @@ type Worker struct {
 	lanes   map[string]*lane
 	ended   error // set once the job function has returned
 	tasks   map[uint64]admitted
+	workers []string // as the driver last listed them
 }
 
 type admitted struct {
@@ -71,6 +72,10 @@ func (w *Worker) Deliver(m Message) {
 			l.entries = append(l.entries, m.Entry.Value)
 			l.received++
 		case m.Launch != nil:
+			if len(m.Launch.Workers) > 0 {
+				w.workers = m.Launch.Workers
+			}
+			m.Launch.Workers = w.workers
 			ctx, cancel := context.WithCancel(w.ctx)
 			a := admitted{cancel: cancel}
 			if !w.local && m.Launch.Chore != saveChore {

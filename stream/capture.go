@@ -17,17 +17,17 @@ import (
 // use, and then what was rejected of them to collect.
 type scan struct {
 	parents []rdd.Parent
-	read    func(t *rdd.Task, split int, use func(*record.Batch) error, collect func(*record.Raw) error) error
+	read    func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error
 }
 
 // scan reads straight from the source, unless several stages need its records or it might
 // not give them again. They are then captured, decoded, for all readers.
 func (b *Batch) scan(r *reader) scan {
-	source, splits := r.source, b.plan.Splits[r.source.name]
+	source := r.source
 	kept := slices.Contains(b.plan.Kept, source.name)
 	if !source.shared && !kept {
-		return scan{read: func(t *rdd.Task, split int, use func(*record.Batch) error, collect func(*record.Raw) error) error {
-			return source.Read(t.Context(), splits[split], r.columns, func(decoded *record.Batch) error {
+		return scan{read: func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error {
+			return source.Read(t.Context(), split.Split, r.columns, func(decoded *record.Batch) error {
 				raw := decoded.Origin.Raw
 				if err := use(decoded); err != nil {
 					return err
@@ -40,11 +40,11 @@ func (b *Batch) scan(r *reader) scan {
 		b.captures[source] = b.capture(source, kept)
 	}
 	captured := b.captures[source]
-	return scan{[]rdd.Parent{captured.OneToOne()}, func(t *rdd.Task, split int, use func(*record.Batch) error, collect func(*record.Raw) error) error {
-		originals := originals{ctx: t.Context(), source: source, split: splits[split]}
+	return scan{[]rdd.Parent{captured.OneToOne()}, func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error {
+		originals := originals{ctx: t.Context(), source: source, split: split.Split}
 		defer originals.close()
 		replayer := newReplayer(source.columns, r.columns)
-		return captured.Partition(t, split).Each(func(encoded []byte) error {
+		return captured.Partition(t, split.number).Each(func(encoded []byte) error {
 			decoded, err := replayer.next(encoded)
 			if err == nil {
 				err = use(decoded)
@@ -78,22 +78,22 @@ type malformed struct {
 var capturedRuns = codec.Must[capturedRun]()
 
 func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
-	splits, book := b.plan.Splits[source.name], b.notebook()
-	r := rdd.New(b.rc, "capture "+source.name, len(splits), func(t *rdd.Task, split int, emit rdd.Emit[[]byte]) error {
+	book := b.notebook()
+	r := overSplits(b, "capture", source.name, func(t *rdd.Task, split numberedSplit, emit rdd.Emit[[]byte]) error {
 		var held int64
 		read := func(each func([]byte) error) error {
-			return source.Read(t.Context(), splits[split], source.columns, func(decoded *record.Batch) error {
+			return source.Read(t.Context(), split.Split, source.columns, func(decoded *record.Batch) error {
 				encoded := encodeRun(decoded, kept)
 				held += int64(len(encoded))
 				return each(encoded)
 			})
 		}
 		if kept {
-			name := fmt.Sprintf("input/%012d-%s-%s-%d", b.plan.Batch, b.plan.Program, digest(source.name), split)
+			name := fmt.Sprintf("input/%012d-%s-%s-%d", b.plan.Batch, b.plan.Program, digest(source.name), split.number)
 			return keep(t.Context(), b.store, name, read, emit)
 		}
 		err := read(emit.One)
-		book.write(t, split, note{Held: held})
+		book.write(t, split.number, note{Held: held})
 		return err
 	})
 	if !kept {

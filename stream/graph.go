@@ -20,7 +20,8 @@ import (
 type Batch struct {
 	identity
 	plan      *plan
-	published bool // the sinks already have it
+	splits    map[string]int // as in run
+	published bool           // the sinks already have it
 	store     storage.Store
 	rc        *rdd.Context
 
@@ -78,6 +79,7 @@ type start struct {
 
 type run struct {
 	Plan      *plan
+	Splits    map[string]int // how many each source has, if the Plan is a worker's
 	Published bool
 	Tapped    bool
 	Shown     bool // it is built only to be drawn
@@ -174,7 +176,7 @@ func (g *graph) build(ctx context.Context, r run) {
 		g.batches[len(g.batches)-1].release()
 	}
 	b := &Batch{
-		identity: g.start.identity, plan: r.Plan, published: r.Published, store: g.options.Checkpoint,
+		identity: g.start.identity, plan: r.Plan, splits: r.Splits, published: r.Published, store: g.options.Checkpoint,
 		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped,
 		flows: map[any]any{}, captures: map[*namedSource]*rdd.RDD[[]byte]{},
 		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},

@@ -43,7 +43,7 @@ func (l *loop) step(ctx context.Context, s step) {
 		return
 	}
 	at := l.scheduler.Published()
-	l.scheduler.Publish(steps.Encode(s))
+	l.scheduler.Publish(steps.Encode(s.forWorkers()))
 	if l.take(ctx, s); s.Run != nil {
 		l.batches[len(l.batches)-1].entry = at
 	} else if s.Start != nil || s.Saved != nil {

@@ -56,9 +56,9 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 	return newFlow(p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
 		number, scan, book := len(b.readers), b.scan(r), b.notebook()
 		b.readers = append(b.readers, r)
-		return rdd.New(b.rc, "read "+in.Name, len(b.plan.Splits[in.Name]), func(t *rdd.Task, split int, emit rdd.Emit[C]) error {
+		return overSplits(b, "read", in.Name, func(t *rdd.Task, split numberedSplit, emit rdd.Emit[C]) error {
 			g := &gate{latest: windows.Beginning, limit: b.plan.Future}
-			rejects := newRejects(b, t, in.Name, number, split)
+			rejects := newRejects(b, t, in.Name, number, split.number)
 			convert := in.Convert(b, g.admit)
 			err := scan.read(t, split, func(decoded *record.Batch) error {
 				rejects.watch(decoded.Origin.Raw)
@@ -73,7 +73,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 			}
 			if err == nil {
 				// Each stage may reject other records, so each has a note of its own.
-				book.write(t, t.Stage().N<<32|split, note{Reading: &reading{number, split, g.latest, rejects.tally}})
+				book.write(t, t.Stage().N<<32|split.number, note{Reading: &reading{number, split.number, g.latest, rejects.tally}})
 			}
 			return err
 		}, scan.parents...)
