@@ -20,9 +20,10 @@ type (
 	pairDecoder = func(left, right [][]byte, times []int64) (*record.Batch, error)
 )
 
-// streamJoin joins two streams, whose condition must keep them near in event time.
+// streamJoin joins two streams. Unless it is a lasting join, its condition must keep them near in event time.
 func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
-	left, right := d.stage(n.Left, want.final(true)), d.stage(n.Right, want.final(true))
+	lasting := isLasting(n)
+	left, right := d.stage(n.Left, want.final(!lasting)), d.stage(n.Right, want.final(!lasting))
 	b := checkStreamJoin(n, left, right)
 	split, meanings := plan.JoinKeys(n), [2]plan.Meanings{plan.MeaningsOf(n.Left), plan.MeaningsOf(n.Right)}
 	rest := slices.DeleteFunc(split.Rest, func(e expr.Expr) bool { return slices.Contains(b.conditions, e) })
@@ -33,7 +34,7 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	}
 	slices.SortStableFunc(split.Pairs, func(a, b plan.KeyPair) int { return cmp.Compare(equality(a), equality(b)) })
 	subject, joint := tablesText(n.Left)+" joined to "+tablesText(n.Right), " on "
-	sides := [2]*rowFormat{{input: n.Left.Columns(), time: instant(b.left)}, {input: n.Right.Columns(), time: instant(b.right)}}
+	sides := [2]*rowFormat{{input: n.Left.Columns()}, {input: n.Right.Columns()}}
 	var strict []int
 	for i, p := range split.Pairs {
 		sides[0].keys, sides[1].keys = append(sides[0].keys, p.Left), append(sides[1].keys, p.Right)
@@ -41,15 +42,18 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 			strict = append(strict, i)
 		}
 	}
-	// A row with no time, which comes after the keys, matches nothing either.
-	strict = append(strict, len(split.Pairs))
+	if !lasting {
+		sides[0].time, sides[1].time = instant(b.left), instant(b.right)
+		// A row with no time, which comes after the keys, matches nothing either.
+		strict = append(strict, len(split.Pairs))
+		subject += " at " + meanings[0].Of(b.left) + " and " + meanings[1].Of(b.right)
+	}
 	sides[0].strict, sides[1].strict = strict, strict
-	subject += " at " + meanings[0].Of(b.left) + " and " + meanings[1].Of(b.right)
 
 	op := &joining{
 		Lower: time.Duration(b.lower) * time.Microsecond, Upper: time.Duration(b.upper) * time.Microsecond,
 		OuterLeft: n.Kind != syntax.Inner && n.Kind != syntax.Right, OuterRight: n.Kind == syntax.Right || n.Kind == syntax.Full,
-		NewLeft: sides[0].encoder, NewRight: sides[1].encoder,
+		Lasting: lasting, NewLeft: sides[0].encoder, NewRight: sides[1].encoder,
 	}
 	needed := slices.Concat(n.Columns(), expr.Columns(rest...))
 	for i, side := range sides {
@@ -77,6 +81,12 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 
 var sideNames = [2]string{"left", "right"}
 
+// isLasting reports whether a join keeps every row, as a DISTINCT without event time keeps every key.
+// With a watermark, a missing bound is likelier to be a mistake.
+func isLasting(n *plan.Join) bool {
+	return n.Kind == syntax.Inner && len(plan.JoinKeys(n).Pairs) > 0 && !plan.Any(n, is[*plan.Watermark])
+}
+
 func checkStreamJoin(n *plan.Join, left, right stage) *bound {
 	b := tightestBound(expr.Conjuncts(n.Condition), left.clocks, right.clocks)
 	switch {
@@ -85,13 +95,16 @@ func checkStreamJoin(n *plan.Join, left, right stage) *bound {
 			"and write SELECT DISTINCT if a row must come only once")
 	case left.revised || right.revised:
 		syntax.Failf(n.Pos, "this joins running totals, and would match each again whenever it changed; give the inner query a window")
+	case isLasting(n):
+		b = &bound{}
 	case !plan.Any(n.Left, is[*plan.Watermark]) || !plan.Any(n.Right, is[*plan.Watermark]):
-		syntax.Failf(n.Pos, "a join of two streams needs the event time of both; after each table's name, write WATERMARK ts DELAY OF INTERVAL 10 SECONDS, "+
+		syntax.Failf(n.Pos, "this join of two streams needs the event time of both; after each table's name, write WATERMARK ts DELAY OF INTERVAL 10 SECONDS, "+
 			"or leave out STREAM on one side to look rows up in it")
 	case b == nil:
 		syntax.Failf(n.Pos, "this join would keep every row of both streams for ever; bound their event times from both sides in ON, "+
 			"as in AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTES, or leave out STREAM on one side to look rows up in it")
-	case expr.IsVolatile(n.Condition):
+	}
+	if expr.IsVolatile(n.Condition) {
 		syntax.Failf(n.Pos, "the condition of a join of two streams cannot depend on the clock or on chance; test that in a query above the join")
 	}
 	return b
@@ -153,7 +166,13 @@ func waitingView(op joining, sides [2]*rowFormat) stream.View {
 				}
 				out.Columns[0].AppendBytes([]byte(side))
 			}
-			out.Columns[1].Ints = append(out.Columns[1].Ints, times...)
+			for _, t := range times {
+				if op.Lasting {
+					out.Columns[1].AppendNull()
+				} else {
+					out.Columns[1].Ints = append(out.Columns[1].Ints, t)
+				}
+			}
 			return &record.Batch{Len: len(left), Columns: slices.Concat(out.Columns, decoder.decode(left, right).Columns)}, nil
 		}
 	}

@@ -26,6 +26,9 @@ type Join[L, R, Out any] struct {
 	Lower, Upper time.Duration
 	// OuterLeft also gives the left rows that matched none, and OuterRight the right.
 	OuterLeft, OuterRight bool
+	// Lasting, in place of all those, makes it an inner join of rows that have no event time. Every
+	// row is kept for ever.
+	Lasting bool
 	// Layout says what the encoders store of each side.
 	Layout []string
 
@@ -41,6 +44,9 @@ type Join[L, R, Out any] struct {
 
 // Traits implements Operator.
 func (j *Join[L, R, Out]) Traits() (Traits, error) {
+	if j.Lasting {
+		return Traits{Kind: " for ever", Layout: j.Layout}, nil
+	}
 	t := Traits{Kind: fmt.Sprintf(" within %v to %v", j.Lower, j.Upper), Layout: j.Layout, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
 	if j.OuterLeft {
 		t.Kind += ", keeping left rows"
@@ -106,6 +112,9 @@ func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, 
 		}
 		if j.NewCondition != nil {
 			r.condition = j.NewCondition()
+		}
+		if j.Lasting {
+			return &lastingReducer{joinReducer: r}
 		}
 		return r
 	})

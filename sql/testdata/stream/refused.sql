@@ -7,7 +7,7 @@ INSERT INTO sink SELECT id FROM STREAM trips ORDER BY id;
 INSERT INTO sink SELECT id FROM STREAM trips LIMIT 1;
 INSERT INTO sink SELECT rank() OVER (ORDER BY id) AS r FROM STREAM trips;
 INSERT INTO sink SELECT name FROM riders LEFT JOIN STREAM trips ON rider = name;
-INSERT INTO sink SELECT a.id FROM STREAM trips a JOIN STREAM trips b ON a.id = b.id;
+INSERT INTO sink SELECT a.id FROM STREAM trips a LEFT JOIN STREAM trips b ON a.id = b.id;
 INSERT INTO sink SELECT city FROM STREAM trips UNION ALL SELECT name FROM riders;
 INSERT INTO sink SELECT count(*) AS n FROM STREAM trips GROUP BY window(at, '1 minute');
 INSERT INTO sink SELECT id FROM STREAM trips WATERMARK id DELAY OF INTERVAL 1 SECOND;
