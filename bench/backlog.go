@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/streamd/streamd/bench/results"
@@ -13,22 +12,41 @@ import (
 
 // backlog measures how an engine works off an input that is all there at the start.
 func (b *bench) backlog(ctx context.Context, t trial) ([]results.Row, error) {
-	samples, err := b.sample(ctx, t, t.engine.batch(b.peerBatch))
+	batch := t.engine.batch(b.peerBatch)
+	samples, err := b.sample(ctx, t, batch)
 	if err != nil {
 		return nil, err
 	}
-	return []results.Row{b.row(t, samples)}, nil
+	row := b.row(t, samples)
+	if t.engine.onJVM() {
+		err = b.discount(ctx, t, batch, &row)
+	}
+	return []results.Row{row}, err
+}
+
+// discount takes from a row what its job costs on next to no input, which a job that runs for days
+// would not notice. That is noise if it is most of the row, so at least half is left.
+func (b *bench) discount(ctx context.Context, t trial, batch int, row *results.Row) error {
+	t.spec.Records = leastPerPartition * t.spec.Partitions
+	t.spec.Density = t.spec.Records
+	fixed, err := b.runChecked(ctx, t, batch)
+	if err != nil {
+		return fmt.Errorf("measuring its fixed cost: %w", err)
+	}
+	log.Printf("%s on %s from %s, fixed cost: %v", t.column, t.workload, b.medium, fixed)
+	if fixed.wall.Seconds() > row.Seconds/2 {
+		log.Printf("that is over half of a run: %d records are too few to be fair to %s", row.Records, t.engine)
+	}
+	row.Seconds -= min(fixed.wall.Seconds(), row.Seconds/2)
+	row.CPUSeconds -= min(fixed.cpu.Seconds(), row.CPUSeconds/2)
+	return nil
 }
 
 // throughput is backlog with a table for each medium.
 func (b *bench) throughput(ctx context.Context, t trial) ([]results.Row, error) {
 	rows, err := b.backlog(ctx, t)
 	for i := range rows {
-		suite, name, nested := strings.Cut(t.workload.Name, "/")
-		rows[i].Table, rows[i].Case = b.medium.String(), t.workload.Name
-		if nested {
-			rows[i].Table, rows[i].Case = suite+"-"+b.medium.String(), name
-		}
+		rows[i].Table, rows[i].Case = b.target.name+"-"+b.medium.String(), t.workload.Name
 	}
 	return rows, err
 }
@@ -49,8 +67,8 @@ func (b *bench) sample(ctx context.Context, t trial, batch int) (samples []sampl
 	return samples, nil
 }
 
-// warmUp starts a trial's engine, unless it is running. A JVM then runs the job on other records,
-// three tenths as many: twice if it is new, and once if it has run other jobs.
+// warmUp starts a trial's engine, unless it is running. A JVM then runs the job: twice if it is
+// new, and once if it has run other jobs.
 func (b *bench) warmUp(ctx context.Context, t trial, batch int) error {
 	rounds := 1
 	if b.engine == nil || b.engine.name != t.engine.name {
@@ -59,15 +77,20 @@ func (b *bench) warmUp(ctx context.Context, t trial, batch int) error {
 		}
 		rounds = 2
 	}
-	t.spec.Records, t.spec.Density, t.spec.Seed = t.spec.Records*3/10, t.spec.Density*3/10, t.spec.Seed+1
 	for ; t.engine.onJVM() && rounds > 0; rounds-- {
-		one, err := b.runChecked(ctx, t, batch)
+		one, err := b.runChecked(ctx, t.warming(), batch)
 		if err != nil {
 			return fmt.Errorf("warming up: %w", err)
 		}
 		log.Printf("%s on %s from %s, warm-up: %v", t.column, t.workload, b.medium, one)
 	}
 	return nil
+}
+
+// warming is the trial on other records, three tenths as many.
+func (t trial) warming() trial {
+	t.spec.Records, t.spec.Density, t.spec.Seed = t.spec.Records*3/10, t.spec.Density*3/10, t.spec.Seed+1
+	return t
 }
 
 // runChecked runs a job from nothing, with a new checkpoint and a new output.

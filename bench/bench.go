@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -21,7 +23,7 @@ type bench struct {
 	answers  map[question]workloads.Answer
 
 	medium medium          // the one in use
-	loaded map[string]bool // inputs on it, and whether they were there before
+	loaded map[string]bool // the inputs that are known to be on it
 	engine *running        // the one in use, or nil
 }
 
@@ -31,6 +33,7 @@ type trial struct {
 	spec     workloads.Spec
 	engine   engine
 	column   string
+	size     int // the records before any variant's change, by which its line of the table goes
 }
 
 func run(ctx context.Context, o options, stdout io.Writer) (err error) {
@@ -39,6 +42,14 @@ func run(ctx context.Context, o options, stdout io.Writer) (err error) {
 		return fmt.Errorf("finding the repository: %w", err)
 	}
 	b := &bench{options: o, root: filepath.Dir(string(goMod)), answers: map[question]workloads.Answer{}}
+	if b.cache, err = filepath.Abs(cmp.Or(b.cache, filepath.Join(b.root, ".cache", "bench"))); err != nil {
+		return err
+	}
+	if b.profiles != "" {
+		if err := os.MkdirAll(b.profiles, 0o777); err != nil {
+			return err
+		}
+	}
 	for _, e := range b.engines {
 		if b.loadOnly && e.isPeer() {
 			continue
@@ -58,7 +69,7 @@ func run(ctx context.Context, o options, stdout io.Writer) (err error) {
 // runFrom runs every trial on one medium. A failure does not cost the others their figures.
 func (b *bench) runFrom(ctx context.Context, from string, stdout io.Writer) (err error) {
 	if from == "files" {
-		b.medium = folders{b.cache()}
+		b.medium = folders{b.cache}
 	} else if b.medium, err = openKafka(ctx, b.root, b.brokers); err != nil {
 		return err
 	}
@@ -67,7 +78,6 @@ func (b *bench) runFrom(ctx context.Context, from string, stdout io.Writer) (err
 	if b.loadOnly {
 		return b.keepLoaded(ctx, stdout)
 	}
-	defer b.unload(ctx)
 	defer b.stopEngine()
 
 	for _, t := range b.trials() {
@@ -90,14 +100,16 @@ func (b *bench) runFrom(ctx context.Context, from string, stdout io.Writer) (err
 func (b *bench) trials() (all []trial) {
 	for _, e := range b.engines {
 		for _, w := range b.workloads {
-			if !e.runs(b, w) {
+			if b.scriptParts(e.dialect, w) == nil {
 				continue
 			}
+			spec, size := b.input, cmp.Or(b.sizes[w.Name], b.input.Records)
+			spec.Records, spec.Density = size, size
 			if b.target.variants == nil {
-				all = append(all, trial{w, b.input, e, e.name})
+				all = append(all, trial{w, spec, e, e.name, size})
 			}
 			for _, v := range b.target.variants {
-				t := trial{w, b.input, e, v.name}
+				t := trial{w, spec, e, v.name, size}
 				v.change(&t.spec)
 				all = append(all, t)
 			}
@@ -116,6 +128,3 @@ func (b *bench) record(rows []results.Row) error {
 	}
 	return results.Publish(filepath.Join(b.root, "docs"), rows...)
 }
-
-// cache is the folder of the binaries, the static tables and the input files.
-func (b *bench) cache() string { return filepath.Join(b.root, ".cache", "bench") }

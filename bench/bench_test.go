@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/streamd/streamd/bench/workloads"
 	"github.com/streamd/streamd/internal/kafkatest"
 )
 
@@ -52,7 +53,7 @@ func (h *byHand) run(ctx context.Context, j job) (usage, error) {
 	})
 	wall := time.Second * []time.Duration{1, 9, 2}[h.runs%3]
 	h.runs++
-	return usage{wall: wall, cpu: 2 * wall}, errors.Join(err, h.write(ctx, j.output, rows[h.lose:]))
+	return usage{wall: wall, cpu: 2 * wall, peakRSS: 3 << 20}, errors.Join(err, h.write(ctx, j.output, rows[h.lose:]))
 }
 
 func (h *byHand) write(ctx context.Context, output string, rows []string) (err error) {
@@ -74,7 +75,7 @@ func (h *byHand) write(ctx context.Context, output string, rows []string) (err e
 func parse(t *testing.T, args string) options {
 	t.Helper()
 	t.Setenv("STREAMD_TEST_BROKERS", strings.Join(kafkatest.Embedded(t).ListenAddrs(), ","))
-	o, err := parseOptions(strings.Fields(args))
+	o, err := parseOptions(append(strings.Fields(args), "--cache", t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +99,7 @@ func TestAWrongAnswerGetsNoFigure(t *testing.T) {
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
-	if diff := cmp.Diff([]string{"| etl | 1,000 | 3 | 0.25 | – |", "| etl | 1,000 | 3 | 0.5 | – | – |"}, cells(out.String())); diff != "" {
+	if diff := cmp.Diff([]string{"| etl | 1,000 | 3 | 0.25 | – |", "| etl | 1,000 | 3 | 0.5 | – | – |", "| etl | 1,000 | 3 | 3 |", "| etl | 1,000 | 3 | 3 |"}, cells(out.String())); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -120,7 +121,6 @@ func TestLoadedTopicsAreKeptAndReused(t *testing.T) {
 	if script, err := os.ReadFile(path); err != nil || !strings.Contains(string(script), "topic '"+topic+"'") {
 		t.Fatalf("printed %q, whose script is %q: %v", &out, script, err)
 	}
-	defer os.RemoveAll(filepath.Dir(path))
 
 	o.loadOnly, o.engines[0].program = false, &byHand{t: t}
 	if err := run(t.Context(), o, io.Discard); err != nil {
@@ -145,11 +145,25 @@ func TestStreamdAnswersEveryWorkload(t *testing.T) {
 	}
 }
 
+func TestStreamdAnswersNexmark(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds streamd")
+	}
+	var out strings.Builder
+	if err := run(t.Context(), parse(t, "nexmark --engines streamd --records 20000 --runs 1"), &out); err != nil {
+		t.Fatal(err)
+	}
+	if len(cells(out.String())) != len(workloads.Nexmark) {
+		t.Errorf("want every query, and got\n%s", &out)
+	}
+}
+
 func TestWrongUsage(t *testing.T) {
 	t.Setenv("STREAMD_TEST_BROKERS", "")
 	for args, want := range map[string]string{
 		"--engines streamd,storm":    `"storm" is not one of streamd, `,
 		"--workloads ybs":            `"ybs" is not one of ysb, `,
+		"--sizes q0=5000":            `"q0" is not one of ysb, `,
 		"--from s3":                  `"s3" is not one of kafka, files`,
 		"--runs 0":                   "positive",
 		"--records 1 --partitions 2": "at least",

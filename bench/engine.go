@@ -1,11 +1,6 @@
 package main
 
-import (
-	"context"
-	"os"
-
-	"github.com/streamd/streamd/bench/workloads"
-)
+import "context"
 
 var engines = []engine{
 	{name: "streamd", dialect: "streamd", program: streamd{}},
@@ -55,16 +50,6 @@ func (e engine) batch(peers int) int {
 		return peers
 	}
 	return 0
-}
-
-// runs reports whether the engine has scripts for a workload and for the medium in use.
-func (e engine) runs(b *bench, w workloads.Workload) bool {
-	for _, path := range b.scriptParts(e.dialect, w.Name) {
-		if _, err := os.Stat(path); err != nil {
-			return false
-		}
-	}
-	return true
 }
 
 // running is an engine that has been started.

@@ -28,13 +28,13 @@ func (f folders) name(in input) string {
 
 func (f folders) outputName(label string) string { return filepath.Join(f.root, "output-"+label) }
 
-func (f folders) load(_ context.Context, in input) (found bool, err error) {
+func (f folders) load(_ context.Context, in input) (err error) {
 	if _, err := os.Stat(f.name(in)); err == nil {
-		return true, nil
+		return nil
 	}
 	partial := f.name(in) + ".partial"
 	if err := os.MkdirAll(partial, 0o777); err != nil {
-		return false, err
+		return err
 	}
 	defer os.RemoveAll(partial)
 
@@ -60,9 +60,9 @@ func (f folders) load(_ context.Context, in input) (found bool, err error) {
 		err = cmp.Or(err, writers[i].Flush(), files[i].Close())
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
-	return false, os.Rename(partial, f.name(in))
+	return os.Rename(partial, f.name(in))
 }
 
 func (f folders) preread(_ context.Context, in input) error {

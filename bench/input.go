@@ -21,7 +21,7 @@ type medium interface {
 	brokers() string
 
 	// load writes an input, unless it is there already.
-	load(context.Context, input) (found bool, err error)
+	load(context.Context, input) error
 	// preread reads all of an input, and does nothing with it.
 	preread(context.Context, input) error
 	create(ctx context.Context, output string, partitions int) error
@@ -35,7 +35,8 @@ type medium interface {
 type input struct {
 	*workloads.Input
 	workloads.Spec
-	perFile int // records, in files whose names give their order; 0 deals them to a file for each core
+	tag     string // sets apart a topic that is filled while a job runs
+	perFile int    // records, in files whose names give their order; 0 deals them to a file for each core
 }
 
 const recordsPerFile = 1_000_000
@@ -54,27 +55,26 @@ func (in input) label() string {
 	if in.Hot {
 		label += "-hot"
 	}
-	return label
+	return label + in.tag
 }
 
-// load makes sure that an input and its static tables exist.
+// load makes sure that an input and its static tables exist. They are kept for later commands.
 func (b *bench) load(ctx context.Context, in input) error {
 	name := b.medium.name(in)
-	if _, done := b.loaded[name]; done {
+	if b.loaded[name] {
 		return nil
 	}
 	log.Printf("loading %s", name)
-	found, err := b.medium.load(ctx, in)
-	if err != nil {
+	if err := b.medium.load(ctx, in); err != nil {
 		b.medium.remove(ctx, name)
 		return fmt.Errorf("loading %s: %w", name, err)
 	}
-	b.loaded[name] = found
+	b.loaded[name] = true
 	return b.writeTables(in)
 }
 
 func (b *bench) tables(in input) string {
-	return filepath.Join(b.cache(), fmt.Sprintf("tables-%s-%d", in.Name, in.Seed))
+	return filepath.Join(b.cache, fmt.Sprintf("tables-%s-%d", in.Name, in.Seed))
 }
 
 func (b *bench) writeTables(in input) (err error) {
@@ -85,15 +85,6 @@ func (b *bench) writeTables(in input) (err error) {
 		err = errors.Join(err, os.MkdirAll(b.tables(in), 0o777), os.WriteFile(filepath.Join(b.tables(in), name), contents, 0o666))
 	}
 	return err
-}
-
-// unload removes the inputs, except those that an earlier --load-only left.
-func (b *bench) unload(ctx context.Context) {
-	for name, found := range b.loaded {
-		if !found {
-			b.medium.remove(ctx, name)
-		}
-	}
 }
 
 type question struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,21 +13,27 @@ import (
 	"strings"
 	"text/template"
 	"time"
+
+	"github.com/streamd/streamd/bench/workloads"
 )
 
 // job is one run of a workload.
 type job struct {
-	workload string
+	workload workloads.Workload
 	in       input
 	output   string // an empty topic or folder
 	dir      string // an empty folder
+	profile  string // the file for streamd's CPU profile, if any
 	batch    int    // the most records in a batch, or 0 to leave it to the engine
 	// interval, unless it is 0, makes the job follow its input until it is stopped, and commit this often.
 	interval time.Duration
 }
 
 func (b *bench) newJob(ctx context.Context, t trial, in input) (j job, err error) {
-	j = job{workload: t.workload.Name, in: in, output: b.medium.outputName(strings.ToLower(rand.Text()))}
+	j = job{workload: t.workload, in: in, output: b.medium.outputName(strings.ToLower(rand.Text()))}
+	if b.profiles != "" {
+		j.profile = filepath.Join(b.profiles, fmt.Sprintf("%s-%s-%s-%s.pprof", b.target, t.workload, b.medium, t.column))
+	}
 	if j.dir, err = os.MkdirTemp("", "streamd-bench-"); err != nil {
 		return j, err
 	}
@@ -49,13 +56,23 @@ func (b *bench) places(j job) map[string]string {
 }
 
 // scriptParts returns the files that make up a script: an engine's settings, how it reaches the
-// medium, and the workload in its dialect.
-func (b *bench) scriptParts(dialect, workload string) []string {
-	return []string{
-		filepath.Join(b.root, "bench", dialect, "settings.sql"),
-		filepath.Join(b.root, "bench", dialect, b.medium.String()+".sql"),
-		filepath.Join(b.root, "bench", "workloads", workload, dialect+".sql"),
+// medium, and the workload in its dialect. It returns none if the engine lacks one.
+func (b *bench) scriptParts(dialect string, w workloads.Workload) (paths []string) {
+	for _, part := range [][]string{{dialect, "settings"}, {dialect, b.medium.String()}, {"workloads", cmp.Or(w.Suite, w.Name), dialect}} {
+		path := filepath.Join(b.root, "bench", filepath.Join(part...)+extension(dialect))
+		if _, err := os.Stat(path); err != nil {
+			return nil
+		}
+		paths = append(paths, path)
 	}
+	return paths
+}
+
+func extension(dialect string) string {
+	if dialect == "kafka-streams" {
+		return ".properties"
+	}
+	return ".sql"
 }
 
 // writeScript joins the parts of a job's script, runs them as a text/template, and fills in each ${NAME}.
@@ -65,7 +82,10 @@ func (b *bench) writeScript(dialect string, j job) (path string, err error) {
 		text, readErr := os.ReadFile(part)
 		source, err = append(source, text...), errors.Join(err, readErr)
 	}
-	parsed, parseErr := template.New(j.workload).Parse(string(source))
+	if j.workload.Suite != "" {
+		source = fmt.Appendf(source, "{{template %q .}}", j.workload.Name)
+	}
+	parsed, parseErr := template.New(dialect).Parse(string(source))
 	if err := errors.Join(err, parseErr); err != nil {
 		return "", err
 	}
@@ -87,6 +107,6 @@ func (b *bench) writeScript(dialect string, j job) (path string, err error) {
 	for name, value := range vars {
 		text = strings.ReplaceAll(text, "${"+name+"}", value)
 	}
-	path = filepath.Join(j.dir, "job.sql")
+	path = filepath.Join(j.dir, "job"+extension(dialect))
 	return path, os.WriteFile(path, []byte(text), 0o666)
 }

@@ -37,10 +37,7 @@ func openKafka(ctx context.Context, root, brokers string) (k *kafka, err error) 
 			return nil, err
 		}
 	}
-	k.client, err = k.dial(kgo.MetadataMinAge(10*time.Millisecond), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0),
-		kgo.MaxBufferedRecords(100_000), kgo.RecordDeliveryTimeout(patience))
-	if err != nil {
+	if k.client, err = k.producer(); err != nil {
 		k.stop()
 		return nil, err
 	}
@@ -53,6 +50,11 @@ func openKafka(ctx context.Context, root, brokers string) (k *kafka, err error) 
 
 func (k *kafka) dial(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(k.address, ",")...))...)
+}
+
+func (k *kafka) producer(options ...kgo.Opt) (*kgo.Client, error) {
+	return k.dial(append(options, kgo.MetadataMinAge(10*time.Millisecond), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(100_000), kgo.RecordDeliveryTimeout(patience))...)
 }
 
 func (k *kafka) close() {
@@ -103,19 +105,19 @@ func (k *kafka) ends(ctx context.Context, topic string) (map[int32]kadm.ListedOf
 	return ends[topic], nil
 }
 
-func (k *kafka) load(ctx context.Context, in input) (found bool, err error) {
+func (k *kafka) load(ctx context.Context, in input) error {
 	topic := k.name(in)
 	if err := k.create(ctx, topic, in.Partitions); err != nil {
-		return false, err
+		return err
 	} else if ends, err := k.ends(ctx, topic); err != nil || ends[0].Offset > 0 {
-		return true, err
+		return err
 	}
 	failed, n := kgo.AbortingFirstErrPromise(k.client), 0
 	in.Generate(in.Spec, func(record []byte) {
 		k.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(n % in.Partitions), Value: bytes.Clone(record)}, failed.Promise())
 		n++
 	})
-	return false, errors.Join(k.client.Flush(ctx), failed.Err())
+	return errors.Join(k.client.Flush(ctx), failed.Err())
 }
 
 // consumer reads a topic's committed records from the start.

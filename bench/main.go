@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
@@ -26,12 +27,17 @@ type options struct {
 	engines   []engine
 	from      []string // the names of media
 	input     workloads.Spec
+	sizes     map[string]int // in place of input.Records, by workload
 	runs      int
 	peerBatch int
 	save      bool
 	loadOnly  bool
+	cache     string // the folder of the binaries, the static tables and the input files
+	profiles  string // a folder, if any
 	brokers   string // of a Kafka that is already running
 }
+
+const leastPerPartition = 100 // records
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -60,12 +66,15 @@ func parseOptions(args []string) (options, error) {
 	chosenEngines := flags.StringSlice("engines", nil, "some of "+strings.Join(names(engines), ", "))
 	chosenMedia := flags.StringSlice("from", nil, "kafka, files or both")
 	flags.IntVar(&o.input.Records, "records", 0, "the records in each input")
+	flags.StringToIntVar(&o.sizes, "sizes", nil, "other sizes for some workloads, as in ysb=20000000,sessions=2000000")
 	flags.IntVar(&o.input.Partitions, "partitions", runtime.NumCPU(), "the partitions of each topic")
 	flags.Uint64Var(&o.input.Seed, "seed", 1, "the generator's seed")
 	flags.IntVar(&o.runs, "runs", 3, "the measured runs behind each figure")
 	flags.IntVar(&o.peerBatch, "peer-batch", 0, "the most records in a peer's batch (default no limit)")
 	flags.BoolVar(&o.save, "save", false, "put each figure in docs/performance.csv, and the page and chart made from it")
-	flags.BoolVar(&o.loadOnly, "load-only", false, "load the inputs, keep them, and print the streamd commands")
+	flags.BoolVar(&o.loadOnly, "load-only", false, "load the inputs, and print the streamd commands")
+	flags.StringVar(&o.cache, "cache", "", "the `folder` that keeps the input files (default .cache/bench in the repository)")
+	flags.StringVar(&o.profiles, "cpu-profiles", "", "write a CPU profile of streamd for each case to this `folder`")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	} else if flags.NArg() > 1 {
@@ -82,16 +91,16 @@ func parseOptions(args []string) (options, error) {
 	o.engines, engineErr = choose(*chosenEngines, o.target.engines, engines)
 	o.from, mediumErr = choose(*chosenMedia, o.target.from, []string{"kafka", "files"})
 	o.input.Records = cmp.Or(o.input.Records, o.target.records)
-	o.input.Density = o.input.Records
+	_, sizeErr := choose(slices.Collect(maps.Keys(o.sizes)), nil, o.target.workloads)
 	switch {
 	case o.runs < 1 || o.input.Partitions < 1 || o.peerBatch < 0:
 		return o, errors.New("--runs, --partitions and --peer-batch must be positive")
-	case o.input.Records < 100*o.input.Partitions:
-		return o, errors.New("--records must be at least 100 for each partition")
+	case slices.Min(slices.AppendSeq([]int{o.input.Records}, maps.Values(o.sizes))) < leastPerPartition*o.input.Partitions:
+		return o, errors.New("--records and --sizes must be at least 100 for each partition")
 	case o.loadOnly && o.brokers == "" && slices.Contains(o.from, "kafka"):
 		return o, errors.New("--load-only needs --from files, or STREAMD_TEST_BROKERS; `integration/kafka.sh serve` starts a broker")
 	}
-	return o, errors.Join(workloadErr, engineErr, mediumErr)
+	return o, errors.Join(workloadErr, engineErr, mediumErr, sizeErr)
 }
 
 func printUsage(flags *pflag.FlagSet) {

@@ -1,63 +1,55 @@
 package main
 
 import (
+	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
+	"log"
 	"strings"
 	"time"
+
+	"github.com/streamd/streamd/bench/results"
 )
 
-// Memory comes from Linux's /proc. The peak that wait4 reports will not do: it starts
-// at the parent's, which here holds the answers, and does not add up children.
+// The heaps to try, in MiB, and how long each try may take.
+var heaps = []int{128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192}
 
-// watchMemory follows a process and its children. Peak ends the watch, and returns
-// the sum of their peaks.
-func watchMemory(pid int) (peak func() int64) {
-	stop, sum := make(chan struct{}), make(chan int64)
-	go func() {
-		peaks, total := map[int]int64{}, int64(0)
-		for poll := time.Tick(20 * time.Millisecond); ; {
-			for _, p := range append(children(pid), pid) {
-				// The last reading counts: before its exec, a child shows its parent's memory.
-				if now := peakRSS(p); now > 0 {
-					total += now - peaks[p]
-					peaks[p] = now
-				}
-			}
-			select {
-			case <-poll:
-			case <-stop:
-				sum <- total
-				return
-			}
-		}
-	}()
-	return func() int64 {
-		close(stop)
-		return <-sum
+const (
+	heapPatience = 4 * time.Minute
+	// An unlimited batch is a peer's fastest, but a bounded one needs less memory.
+	frugalBatch = recordsPerFile
+)
+
+// leastMemory gives a JVM ever larger heaps, until it finishes in one. Its peak is that of one cold run.
+func (b *bench) leastMemory(ctx context.Context, t trial) ([]results.Row, error) {
+	if !t.engine.onJVM() {
+		return b.backlog(ctx, t)
 	}
+	var failure error
+	for _, heap := range heaps {
+		var one sample
+		if one, failure = b.runWithin(ctx, t, heap); failure == nil {
+			log.Printf("%s on %s, in a heap of %d MiB: %v", t.column, t.workload, heap, one)
+			return []results.Row{b.row(t, []sample{one})}, nil
+		} else if ctx.Err() != nil {
+			break
+		}
+		cause, _, _ := strings.Cut(failure.Error(), "\n")
+		log.Printf("%s on %s failed in a heap of %d MiB: %s", t.column, t.workload, heap, cause)
+	}
+	return nil, failure
 }
 
-// peakRSS returns the most bytes that a process has had resident, or 0 if it has ended.
-func peakRSS(pid int) int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB int64
-	_, _ = fmt.Sscan(rest, &kiB)
-	return kiB << 10
-}
-
-func children(pid int) (pids []int) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	for _, path := range threads {
-		list, _ := os.ReadFile(path) // the thread may have ended
-		for field := range strings.FieldsSeq(string(list)) {
-			if child, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, child)
-			}
-		}
+func (b *bench) runWithin(ctx context.Context, t trial, heap int) (sample, error) {
+	if err := b.load(ctx, t.input(frugalBatch)); err != nil {
+		return sample{}, err
 	}
-	return pids
+	limited, cancel := context.WithTimeout(ctx, heapPatience)
+	defer cancel()
+	err := b.startEngine(limited, t.engine, "-Xms32m", fmt.Sprintf("-Xmx%dm", heap),
+		"-XX:NewRatio=2", "-XX:-UseTransparentHugePages", "-XX:+ExitOnOutOfMemoryError")
+	if err != nil {
+		return sample{}, err
+	}
+	defer b.stopEngine()
+	return b.runChecked(ctx, t, frugalBatch)
 }

@@ -13,7 +13,7 @@ import (
 
 // A peer reads the path of a script from each line of its input, and runs it between printing
 // "start" and "done". So one process serves the warm-up and the measured runs, and its start is in
-// none of them.
+// none of them. A job that follows its input runs until the next line.
 
 // jvm is a peer in the folder of this name, which is a Maven project with the class Peer.
 type jvm string
@@ -57,12 +57,15 @@ func (s peerSession) run(ctx context.Context, j job) (u usage, err error) {
 		return u, err
 	}
 	pid := s.PID()
-	defer context.AfterFunc(ctx, s.Kill)()
+	forgetPeak(pid)
 	s.Ask(script)
 	if err := s.await("start"); err != nil {
 		return u, err
 	}
 	start, cpu, jit := time.Now(), processCPU(pid), compilerCPU(pid)
+	if j.interval > 0 {
+		defer context.AfterFunc(ctx, func() { s.Ask("stop") })()
+	}
 	if err := s.await("done"); err != nil {
 		return u, err
 	}

@@ -41,7 +41,7 @@ func (b *bench) row(t trial, samples []sample) results.Row {
 	}
 	return results.Row{
 		Table: b.target.name, Case: fmt.Sprintf("%s from %s", t.workload, b.medium), Column: t.column,
-		Runs: len(samples), Records: b.input.Records,
+		Runs: len(samples), Records: t.size,
 		Written:    int(median(func(s sample) float64 { return float64(s.written) })),
 		Seconds:    median(func(s sample) float64 { return s.wall.Seconds() }),
 		CPUSeconds: median(func(s sample) float64 { return s.cpu.Seconds() }),

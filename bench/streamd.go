@@ -28,7 +28,7 @@ func (s streamd) mainPackage() string {
 }
 
 func (s streamd) binary(b *bench) string {
-	return filepath.Join(b.cache(), path.Base(s.mainPackage()))
+	return filepath.Join(b.cache, path.Base(s.mainPackage()))
 }
 
 func (s streamd) build(ctx context.Context, b *bench) error {
@@ -55,6 +55,9 @@ func (s streamd) command(b *bench, j job) ([]string, error) {
 	if j.batch > 0 {
 		words = append(words, "--batch-records", strconv.Itoa(j.batch))
 	}
+	if j.profile != "" {
+		words = append(words, "--cpu-profile", j.profile)
+	}
 	if !s.goJobs {
 		script, err := b.writeScript("streamd", j)
 		return append(words, script), err
@@ -63,7 +66,7 @@ func (s streamd) command(b *bench, j job) ([]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(places)) {
 		words = append(words, "--set", name+"="+places[name])
 	}
-	return append(words, j.workload), nil
+	return append(words, j.workload.Name), nil
 }
 
 type streamdSession struct {

@@ -32,16 +32,22 @@ type variant struct {
 const fullSize = 10_000_000
 
 var (
-	bothMedia = []string{"kafka", "files"}
-	fromFiles = bothMedia[1:]
-	ours      = []string{"streamd"}
-	everyPeer = []string{"streamd", "duckdb", "spark", "flink", "kafka-streams"}
+	bothMedia  = []string{"kafka", "files"}
+	fromKafka  = bothMedia[:1]
+	sqlEngines = []string{"streamd", "spark", "flink"}
+	fromFiles  = bothMedia[1:]
+	ours       = []string{"streamd"}
+	everyPeer  = []string{"streamd", "duckdb", "spark", "flink", "kafka-streams"}
 )
 
 var targets = []target{
 	{
 		name: "throughput", about: "streamd beside its peers on a backlog; the default",
 		workloads: workloads.Main, engines: everyPeer, from: bothMedia, records: fullSize, measure: (*bench).throughput,
+	},
+	{
+		name: "nexmark", about: "the same on the queries of Nexmark",
+		workloads: workloads.Nexmark, engines: sqlEngines, from: fromFiles, records: fullSize / 2, measure: (*bench).throughput,
 	},
 	{
 		name: "api", about: "the Go API against SQL",
@@ -68,6 +74,22 @@ var targets = []target{
 			{"keys", func(s *workloads.Spec) { s.Density *= 10 }},
 			{"both", func(s *workloads.Spec) { s.Records, s.Density = 10*s.Records, 10*s.Density }},
 		},
+	},
+	{
+		name: "batch", about: "the time of a near-empty stateful batch",
+		workloads: only("totals"), engines: []string{"streamd", "spark"}, from: bothMedia, records: 300 * smallBatch, measure: (*bench).smallBatches,
+	},
+	{
+		name: "latency", about: "from Kafka to Kafka, at an interval of 20 ms and 100,000 records a second",
+		workloads: only("totals", "etl"), engines: sqlEngines, from: fromKafka, records: 15 * liveRate, measure: (*bench).latency,
+	},
+	{
+		name: "startup", about: "from the start of a process to its first result",
+		workloads: only("totals"), engines: []string{"streamd", "flink"}, from: fromKafka, records: 1000, measure: (*bench).startup,
+	},
+	{
+		name: "memory", about: "peak memory, with the least heap in which each peer finishes",
+		workloads: only("ysb", "totals", "sessions"), engines: sqlEngines, from: fromFiles, records: fullSize, measure: (*bench).leastMemory,
 	},
 }
 

@@ -16,6 +16,7 @@ CREATE TABLE topic WITH (
   'value.format' = 'json',
   'value.json.timestamp-format.standard' = 'ISO-8601',
   'sink.delivery-guarantee' = 'exactly-once',
+  'sink.transaction-naming-strategy' = 'POOLING',
   'sink.transactional-id-prefix' = '${OUTPUT}',
   'properties.bootstrap.servers' = '${BROKERS}',
   'properties.transaction.timeout.ms' = '600000',
@@ -25,4 +26,4 @@ CREATE TABLE topic WITH (
 );
 
 {{define "output"}}WITH ('connector' = 'kafka'{{with .}}, 'key.fields' = '{{.}}', 'key.format' = 'raw'{{end}}) LIKE topic{{end}}
-{{define "upserts"}}WITH ('connector' = 'upsert-kafka', 'key.format' = 'raw') LIKE topic{{end}}
+{{define "upserts"}}WITH ('connector' = 'upsert-kafka', 'key.format' = '{{or . "raw"}}') LIKE topic{{end}}

@@ -12,6 +12,7 @@ SET 'state.backend.type' = 'hashmap';
 SET 'execution.checkpointing.mode' = 'EXACTLY_ONCE';
 SET 'execution.checkpointing.dir' = 'file://${CHECKPOINT}';
 {{if .Live}}
+SET 'bench.live' = 'true';
 SET 'execution.checkpointing.interval' = '${INTERVAL_MS} ms';
 SET 'execution.buffer-timeout.interval' = '5 ms';
 {{else}}

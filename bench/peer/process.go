@@ -51,12 +51,10 @@ func (p *Process) Await(last func(reply string) bool) error {
 	return fmt.Errorf("its process ended: %w\n%s", cmp.Or(err, io.ErrUnexpectedEOF), &p.stderr)
 }
 
-// Kill makes the process end, unless it has. It may be called during Await.
-func (p *Process) Kill() { _ = p.cmd.Process.Kill() }
-
 // Close ends the process, and removes its temporary files.
 func (p *Process) Close() {
-	p.Kill()
-	_ = p.cmd.Wait() // reports the signal
+	// The first two fail only if it has ended already.
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
 	_ = os.RemoveAll(p.scratch)
 }

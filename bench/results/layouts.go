@@ -45,9 +45,12 @@ var (
 	underBestPeer = cheaper("best peer ÷ streamd", streamingPeers...)
 )
 
+// borrowed names the tables that show the rows of another.
+var borrowed = map[string]string{"peak-kafka": "throughput-kafka", "peak-files": "throughput-files"}
+
 var layouts = []layout{
-	{"kafka", "From Kafka: thousands of records per CPU-second", perCPUSecond, []ratio{overBestPeer}, true},
-	{"files", "From files: thousands of records a second", perSecond, []ratio{overBestPeer, quotient("streamd", "duckdb")}, true},
+	{"throughput-kafka", "From Kafka: thousands of records per CPU-second", perCPUSecond, []ratio{overBestPeer}, true},
+	{"throughput-files", "From files: thousands of records a second", perSecond, []ratio{overBestPeer, quotient("streamd", "duckdb")}, true},
 	{"nexmark-kafka", "From Kafka: thousands of events per CPU-second", perCPUSecond, []ratio{overBestPeer}, false},
 	{"nexmark-files", "From files: thousands of events a second", perSecond, []ratio{overBestPeer}, false},
 	{"api", "CPU-seconds", cpuSeconds, []ratio{quotient("streamd-go", "streamd")}, false},
@@ -58,5 +61,7 @@ var layouts = []layout{
 	{"latency", "Milliseconds", milliseconds, []ratio{underBestPeer}, false},
 	{"startup", "Milliseconds to the first result", milliseconds, []ratio{underBestPeer}, false},
 	{"memory", "Peak MiB", peakMiB, []ratio{underBestPeer}, false},
-	{"driver", "Milliseconds a batch", milliseconds, nil, false},
+	{"peak-kafka", "From Kafka: peak MiB", peakMiB, nil, false},
+	{"peak-files", "From files: peak MiB", peakMiB, nil, false},
+	{"driver", "The driver's CPU-milliseconds", milliseconds, nil, false},
 }

@@ -24,16 +24,16 @@ func TestSittingsAddUp(t *testing.T) {
 	docs := t.TempDir()
 	page := filepath.Join(docs, "performance.md")
 	timed := func(name, engine string, records, runs int, seconds float64) Row {
-		return Row{Table: "files", Case: name, Column: engine, Records: records, Runs: runs, Seconds: seconds}
+		return Row{Table: "throughput-files", Case: name, Column: engine, Records: records, Runs: runs, Seconds: seconds}
 	}
 	err := errors.Join(
-		os.WriteFile(page, []byte("Before\n<!-- files -->\n<!-- /files -->\n<!-- memory -->\nStale\n<!-- /memory -->\nAfter\n"), 0o666),
+		os.WriteFile(page, []byte("Before\n<!-- throughput-files -->\n<!-- /throughput-files -->\n<!-- memory -->\nStale\n<!-- /memory -->\nAfter\n"), 0o666),
 		Publish(docs, timed("ysb", "streamd", 10e6, 3, 9), timed("ysb", "spark", 10e6, 3, 20), timed("etl", "streamd", 10e6, 3, 3)),
 		Publish(docs, timed("ysb", "flink", 10e6, 1, 10), timed("ysb", "duckdb", 10e6, 3, 2), timed("etl", "flink", 1e6, 3, 1)),
 		Publish(docs, timed("ysb", "streamd", 10e6, 3, 0.8)),
 	)
 	want := `Before
-<!-- files -->
+<!-- throughput-files -->
 
 | From files: thousands of records a second | Records | Runs | streamd | spark | flink | duckdb | streamd ÷ best streaming peer | streamd ÷ duckdb |
 |---|--:|--:|--:|--:|--:|--:|--:|--:|
@@ -41,7 +41,7 @@ func TestSittingsAddUp(t *testing.T) {
 | etl | 10,000,000 | 3 | 3,330 | – | – | – | – | – |
 | etl | 1,000,000 | 3 | – | – | 1,000 | – | – | – |
 
-<!-- /files -->
+<!-- /throughput-files -->
 <!-- memory -->
 
 Not measured yet.

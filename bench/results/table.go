@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -28,7 +29,7 @@ type line struct {
 func (s Set) table(l layout) table {
 	t := table{layout: l}
 	for _, r := range s {
-		if r.Table != l.name {
+		if r.Table != cmp.Or(borrowed[l.name], l.name) {
 			continue
 		}
 		if !slices.Contains(t.columns, r.Column) {
@@ -55,7 +56,11 @@ func (s Set) Tables() string {
 }
 
 func (t table) markdown() string {
-	head := slices.Concat([]string{t.unit, "Records", "Runs"}, t.columns)
+	size := "Records"
+	if t.name == "driver" {
+		size = "Tasks"
+	}
+	head := slices.Concat([]string{t.unit, size, "Runs"}, t.columns)
 	for _, r := range t.ratios {
 		head = append(head, r.heading)
 	}

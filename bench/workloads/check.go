@@ -8,8 +8,8 @@ import (
 
 // Answer is the rows that a workload must give, in any order.
 type Answer struct {
-	// Revised says that a key's row may be written again as its counters grow. Then the last one
-	// is compared.
+	// Revised says that a key's row may be written again, as its counters grow if it has any. Then
+	// the last one is compared.
 	Revised       bool
 	key, counters []string // columns
 
@@ -21,7 +21,14 @@ func newAnswer() Answer { return Answer{rows: map[digest]int32{}} }
 
 func (a *Answer) add(row digest) { a.rows[row]++ }
 
-func (a *Answer) allow(row digest) { a.optional = append(a.optional, row) }
+// addWindow adds the row of a window, which is optional if it holds the closing records.
+func (a *Answer) addWindow(spec Spec, end int64, row digest) {
+	if end > spec.time(spec.Records)+closingDelay {
+		a.optional = append(a.optional, row)
+	} else {
+		a.add(row)
+	}
+}
 
 // Check compares one run's output with the answer.
 type Check struct {
@@ -93,7 +100,7 @@ func (c *Check) Add(row []byte) error {
 			next.counters[i] = f.integer
 		}
 	}
-	if last, seen := c.latest[key]; seen && !next.follows(last) {
+	if last, seen := c.latest[key]; seen && c.answer.counters != nil && !next.follows(last) {
 		return fmt.Errorf("the row %s repeats or undoes an earlier one", row)
 	}
 	c.latest[key] = next

@@ -59,15 +59,6 @@ func generateClicks(spec Spec, emit func([]byte)) {
 	}
 }
 
-// addWindow adds the row of a window, which is optional if it holds the closing clicks.
-func (a *Answer) addWindow(spec Spec, end int64, row digest) {
-	if end > spec.time(spec.Records)+closingDelay {
-		a.allow(row)
-	} else {
-		a.add(row)
-	}
-}
-
 // timesBy returns the times of each key's clicks, in order.
 func timesBy(spec Spec, keys int, key func(click) int) [][]int64 {
 	times := make([][]int64, keys)
@@ -96,17 +87,27 @@ func solveSliding(spec Spec) Answer {
 func solveSessions(spec Spec) Answer {
 	a := newAnswer()
 	for user, times := range timesBy(spec, visitors(spec), func(c click) int { return c.user }) {
-		for len(times) > 0 {
-			n := 1
-			for n < len(times) && times[n]-times[n-1] <= sessionGap {
-				n++
-			}
-			end := times[n-1] + sessionGap
-			a.addWindow(spec, end, id("user_id", spec.id(user))+instant("session_start", times[0])+instant("session_end", end)+number("clicks", int64(n)))
-			times = times[n:]
+		for run := range sessions(times) {
+			end := run[len(run)-1] + sessionGap
+			a.addWindow(spec, end, id("user_id", spec.id(user))+instant("session_start", run[0])+instant("session_end", end)+number("clicks", int64(len(run))))
 		}
 	}
 	return a
+}
+
+// sessions cuts sorted times wherever two are more than the gap apart.
+func sessions(times []int64) iter.Seq[[]int64] {
+	return func(yield func([]int64) bool) {
+		from := 0
+		for to := 1; to <= len(times); to++ {
+			if to == len(times) || times[to]-times[to-1] > sessionGap {
+				if !yield(times[from:to]) {
+					return
+				}
+				from = to
+			}
+		}
+	}
 }
 
 func solveETL(spec Spec) Answer {

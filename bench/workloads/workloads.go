@@ -20,7 +20,9 @@ var Main = []Workload{
 
 // Workload is one job for every engine.
 type Workload struct {
-	Name  string
+	Name string
+	// Suite, if it is set, names the folder in place of Name. Each script there defines a template for each workload.
+	Suite string
 	Input *Input
 	Solve func(Spec) Answer
 	// Trace is nil for a workload whose results wait for a window to close.

@@ -44,7 +44,7 @@ func verdict(a Answer, rows []string) error {
 func rfc3339(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }
 
 func TestTheSeedDecidesTheInput(t *testing.T) {
-	for _, w := range Main {
+	for _, w := range append(slices.Clone(Main), Nexmark[0]) {
 		spec, other := sized(1001), sized(1001)
 		other.Seed++
 		if first := generate(w.Input, spec); len(first) != 1001 {

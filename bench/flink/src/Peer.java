@@ -14,12 +14,12 @@ import org.apache.flink.table.api.TableEnvironment;
  * the job, wherever they stand.
  */
 public final class Peer {
+  private static final BufferedReader REQUESTS = new BufferedReader(new InputStreamReader(System.in));
   private static final Pattern SET = Pattern.compile("SET '(.+)' = '(.*)'");
 
   public static void main(String[] args) {
     try {
-      var scripts = new BufferedReader(new InputStreamReader(System.in));
-      for (String path; (path = scripts.readLine()) != null; ) {
+      for (String path; (path = REQUESTS.readLine()) != null; ) {
         run(Files.readString(Path.of(path)).replaceAll("(?m)^--.*", ""));
       }
     } catch (Throwable failure) {
@@ -47,7 +47,14 @@ public final class Peer {
     // The clock starts once the query is planned and a local cluster has accepted the job.
     var job = tables.executeSql(insert).getJobClient().orElseThrow();
     System.out.println("start");
-    job.getJobExecutionResult().get();
+    var result = job.getJobExecutionResult();
+    if (settings.containsKey("bench.live")) REQUESTS.readLine();
+    if (settings.containsKey("bench.live") && !result.isDone()) {
+      job.cancel().get();
+      result.exceptionally(cancelled -> null).get();
+    } else {
+      result.get();
+    }
     System.out.println("done");
   }
 }

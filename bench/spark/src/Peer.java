@@ -30,11 +30,12 @@ import scala.jdk.javaapi.CollectionConverters;
  * {@code bench.source.*} and {@code bench.sink.*}. {@code bench.key} keys the records of a topic.
  */
 public final class Peer {
+  private static final BufferedReader REQUESTS = new BufferedReader(new InputStreamReader(System.in));
+
   public static void main(String[] args) {
     try {
       var spark = SparkSession.builder().getOrCreate();
-      var scripts = new BufferedReader(new InputStreamReader(System.in));
-      for (String path; (path = scripts.readLine()) != null; ) {
+      for (String path; (path = REQUESTS.readLine()) != null; ) {
         var script = Files.readString(Path.of(path)).replaceAll("(?m)^--.*", "");
         new Peer(spark.newSession()).run(List.of(script.strip().split(";\\s*")));
       }
@@ -66,7 +67,12 @@ public final class Peer {
     System.gc();
 
     System.out.println("start");
-    writer.start().awaitTermination();
+    var query = writer.start();
+    if (!interval.isEmpty()) {
+      REQUESTS.readLine();
+      query.stop();
+    }
+    query.awaitTermination();
     System.out.println("done");
   }
 
@@ -84,7 +90,7 @@ public final class Peer {
     if (setting("format").equals("kafka")) {
       var value = to_json(struct(col("*"))).as("value");
       var key = setting("key");
-      return (key.isEmpty() ? rows.select(value) : rows.select(col(key).as("key"), value)).writeStream().format("kafka");
+      return (key.isEmpty() ? rows.select(value) : rows.select(col(key).cast("string").as("key"), value)).writeStream().format("kafka");
     }
     if (setting("outputMode").equals("append")) return rows.writeStream().format("json");
     // The file sink takes no updates, so each batch is written to a folder of its own.

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/streamd/streamd/bench/results"
+)
+
+const (
+	smallBatch = 10 // records
+	// This gives totals 20 keys. A batch of ten records then writes eight rows on average, and one of
+	// twenty only thirteen, so the output shows whether an engine kept to the limit.
+	smallDensity      = 100
+	leastRowsOfABatch = 7.5
+)
+
+// smallBatches measures a run of near-empty batches, back to back, and gives the time of one.
+func (b *bench) smallBatches(ctx context.Context, t trial) ([]results.Row, error) {
+	t.spec.Density = smallDensity
+	samples, err := b.sample(ctx, t, smallBatch)
+	if err != nil {
+		return nil, err
+	}
+	row, batches := b.row(t, samples), float64(t.spec.Records)/smallBatch
+	if float64(row.Written) < leastRowsOfABatch*batches {
+		return nil, fmt.Errorf("%d rows are too few for %.0f batches", row.Written, batches)
+	}
+	row.Seconds, row.CPUSeconds = row.Seconds/batches, row.CPUSeconds/batches
+	return []results.Row{row}, nil
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Memory comes from Linux's /proc. The peak that wait4 reports will not do: it starts
+// at the parent's, which here holds the answers, and does not add up children.
+
+// watchMemory follows a process and its children. Peak ends the watch, and returns
+// the sum of their peaks.
+func watchMemory(pid int) (peak func() int64) {
+	stop, sum := make(chan struct{}), make(chan int64)
+	go func() {
+		peaks, total := map[int]int64{}, int64(0)
+		for poll := time.Tick(20 * time.Millisecond); ; {
+			for _, p := range append(children(pid), pid) {
+				// The last reading counts: before its exec, a child shows its parent's memory.
+				if now := peakRSS(p); now > 0 {
+					total += now - peaks[p]
+					peaks[p] = now
+				}
+			}
+			select {
+			case <-poll:
+			case <-stop:
+				sum <- total
+				return
+			}
+		}
+	}()
+	return func() int64 {
+		close(stop)
+		return <-sum
+	}
+}
+
+// peakRSS returns the most bytes that a process has had resident, or 0 if it has ended.
+func peakRSS(pid int) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kiB int64
+	_, _ = fmt.Sscan(rest, &kiB)
+	return kiB << 10
+}
+
+// forgetPeak makes a process's peak start again from what it has resident now.
+func forgetPeak(pid int) {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) // if not, the peak is only too high
+}
+
+func children(pid int) (pids []int) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, path := range threads {
+		list, _ := os.ReadFile(path) // the thread may have ended
+		for field := range strings.FieldsSeq(string(list)) {
+			if child, err := strconv.Atoi(field); err == nil {
+				pids = append(pids, child)
+			}
+		}
+	}
+	return pids
+}
