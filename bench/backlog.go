@@ -18,7 +18,7 @@ func (b *bench) backlog(ctx context.Context, t trial) ([]results.Row, error) {
 		return nil, err
 	}
 	row := b.row(t, samples)
-	if t.engine.onJVM() {
+	if t.engine.onJVM() && !b.cold {
 		err = b.discount(ctx, t, batch, &row)
 	}
 	return []results.Row{row}, err
@@ -77,7 +77,7 @@ func (b *bench) warmUp(ctx context.Context, t trial, batch int) error {
 		}
 		rounds = 2
 	}
-	for ; t.engine.onJVM() && rounds > 0; rounds-- {
+	for ; t.engine.onJVM() && !b.cold && rounds > 0; rounds-- {
 		one, err := b.runChecked(ctx, t.warming(), batch)
 		if err != nil {
 			return fmt.Errorf("warming up: %w", err)

@@ -164,6 +164,7 @@ func TestWrongUsage(t *testing.T) {
 		"--engines streamd,storm":    `"storm" is not one of streamd, `,
 		"--workloads ybs":            `"ybs" is not one of ysb, `,
 		"--sizes q0=5000":            `"q0" is not one of ysb, `,
+		"--cold --save":              "cannot be saved",
 		"--from s3":                  `"s3" is not one of kafka, files`,
 		"--runs 0":                   "positive",
 		"--records 1 --partitions 2": "at least",

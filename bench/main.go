@@ -32,6 +32,7 @@ type options struct {
 	peerBatch int
 	save      bool
 	loadOnly  bool
+	cold      bool
 	cache     string // the folder of the binaries, the static tables and the input files
 	profiles  string // a folder, if any
 	brokers   string // of a Kafka that is already running
@@ -72,6 +73,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.runs, "runs", 3, "the measured runs behind each figure")
 	flags.IntVar(&o.peerBatch, "peer-batch", 0, "the most records in a peer's batch (default no limit)")
 	flags.BoolVar(&o.save, "save", false, "put each figure in docs/performance.csv, and the page and chart made from it")
+	flags.BoolVar(&o.cold, "cold", false, "do not warm the peers up or take off their fixed cost; for trying a script")
 	flags.BoolVar(&o.loadOnly, "load-only", false, "load the inputs, and print the streamd commands")
 	flags.StringVar(&o.cache, "cache", "", "the `folder` that keeps the input files (default .cache/bench in the repository)")
 	flags.StringVar(&o.profiles, "cpu-profiles", "", "write a CPU profile of streamd for each case to this `folder`")
@@ -97,6 +99,8 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("--runs, --partitions and --peer-batch must be positive")
 	case slices.Min(slices.AppendSeq([]int{o.input.Records}, maps.Values(o.sizes))) < leastPerPartition*o.input.Partitions:
 		return o, errors.New("--records and --sizes must be at least 100 for each partition")
+	case o.cold && o.save:
+		return o, errors.New("the figures of --cold are unfair to the peers, and cannot be saved")
 	case o.loadOnly && o.brokers == "" && slices.Contains(o.from, "kafka"):
 		return o, errors.New("--load-only needs --from files, or STREAMD_TEST_BROKERS; `integration/kafka.sh serve` starts a broker")
 	}
