@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -39,6 +40,7 @@ func (c Config) parse() (*pgconn.Config, error) {
 	}
 	parsed.User, parsed.Password = cmp.Or(c.User, parsed.User), cmp.Or(c.Password, parsed.Password)
 	parsed.ConnectTimeout = cmp.Or(parsed.ConnectTimeout, 4*time.Second)
+	parsed.DialFunc = (&net.Dialer{Timeout: parsed.ConnectTimeout, Control: limitSilence}).DialContext
 	maps.Copy(parsed.RuntimeParams, map[string]string{
 		"application_name": cmp.Or(parsed.RuntimeParams["application_name"], "streamd"),
 		"client_encoding":  "UTF8", "TimeZone": "UTC", "DateStyle": "ISO",
