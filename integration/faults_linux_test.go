@@ -11,12 +11,13 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 0, "how many faults TestFaults injects")
+	faultCount = flag.Int("faults", 0, "how many faults TestFaults injects, at least")
 	faultNames = flag.String("fault", "", "inject only the faults whose names match this regular expression")
 	keys       = flag.Int("keys", 500, "how many keys of state TestFaults has before the first fault")
+	rest       = flag.Int("rest", 0, "how many times output must flow through the whole cluster before each fault, so that a new worker has its share of the state")
 )
 
-// trial is one fault, at a site that was whole.
+// trial is a fault, or a few in quick succession, at a site that was whole.
 type trial struct {
 	*site
 	random        *rand.Rand
@@ -24,6 +25,7 @@ type trial struct {
 	worker, other *node
 	long          bool // an outage outlasts every timeout
 
+	faults   int
 	struck   time.Time // the last time that something was broken or mended
 	recovery time.Duration
 }
@@ -34,15 +36,16 @@ var faults = []struct {
 	weight int
 	inject func(*trial)
 }{
-	{"worker killed", 30, func(t *trial) { t.kill(t.worker) }},
-	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
-	{"two workers killed in turn", 20, func(t *trial) { t.kill(t.worker); t.linger(3); t.kill(t.other) }},
-	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
-	{"driver killed, then a worker", 2, func(t *trial) { t.kill(t.driver); t.successor(); t.kill(t.worker) }},
+	{"worker killed", 15, func(t *trial) { t.kill(t.worker) }},
 	{"worker cut from the cluster", 2, func(t *trial) { t.partition(t.worker, clusterHosts, t.recover) }},
+	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
+	{"PostgreSQL restarted", 1, func(t *trial) { t.reboot("postgres") }},
+	{"driver killed, then a worker", 2, func(t *trial) { t.kill(t.driver); t.successor(); t.kill(t.worker) }},
+	{"two workers killed in turn", 10, func(t *trial) { t.kill(t.worker); t.linger(3); t.kill(t.other) }},
+	{"five workers killed in turn", 30, func(t *trial) { t.harry(5) }},
+	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
 	{"driver cut from the cluster", 1, func(t *trial) { t.partition(t.driver, clusterHosts, t.recover) }},
 	{"Kafka restarted", 1, func(t *trial) { t.reboot("kafka") }},
-	{"PostgreSQL restarted", 1, func(t *trial) { t.reboot("postgres") }},
 	{"S3 restarted", 1, func(t *trial) { t.reboot("s3") }},
 	{"driver killed", 3, func(t *trial) { t.kill(t.driver) }},
 	{"driver killed, then its successor", 1, func(t *trial) { t.kill(t.driver); t.kill(t.successor()) }},
@@ -80,6 +83,8 @@ func (t *trial) recover() {
 	}
 }
 
+func (t *trial) strike() { t.faults, t.struck = t.faults+1, time.Now() }
+
 func (t *trial) kill(nodes ...*node) {
 	for _, n := range nodes {
 		if n.process != nil {
@@ -87,13 +92,22 @@ func (t *trial) kill(nodes ...*node) {
 			n.killed, n.leads, n.restart = true, false, t.ticks+t.random.IntN(6)
 		}
 	}
-	t.struck = time.Now()
+	t.strike()
+}
+
+// harry kills a worker as soon as the last one is back, whether or not output has resumed.
+func (t *trial) harry(times int) {
+	for range times {
+		t.settle()
+		t.linger(3)
+		t.kill(t.workers[t.random.IntN(len(t.workers))])
+	}
 }
 
 func (t *trial) freeze(n *node, meanwhile func()) {
 	frozen := n.process
 	frozen.signal(syscall.SIGSTOP)
-	t.struck = time.Now()
+	t.strike()
 	meanwhile()
 	if n.process == frozen { // unless it was just ending
 		frozen.signal(syscall.SIGCONT)
@@ -103,7 +117,7 @@ func (t *trial) freeze(n *node, meanwhile func()) {
 
 func (t *trial) partition(n *node, from []host, meanwhile func()) {
 	t.cut(n.host, from...)
-	t.struck = time.Now()
+	t.strike()
 	meanwhile()
 	t.heal()
 	t.struck = time.Now()
@@ -115,7 +129,7 @@ func (t *trial) reboot(name string) {
 	starts := len(server.log.find("is ready"))
 	server.signal(syscall.SIGUSR1)
 	t.await(name+" is back", func() bool { return len(server.log.find("is ready")) > starts })
-	t.struck = time.Now()
+	t.strike()
 }
 
 // successor returns the next driver, in the middle of its recovery.
@@ -157,7 +171,17 @@ func TestFaults(t *testing.T) {
 
 	s.flow()
 	recoveries := make([][]time.Duration, len(faults))
-	for i, kind := range kinds[:*faultCount] {
+	injected := 0
+	for i := 0; injected < *faultCount; i++ {
+		if deadline, set := t.Deadline(); set && time.Until(deadline) < patience {
+			t.Errorf("-timeout leaves time only to check the rows after %d faults", injected)
+			break
+		}
+		kind := kinds[i]
+		for range *rest {
+			s.settle()
+			s.flow()
+		}
 		order := random.Perm(len(s.workers))
 		// Each kind of outage is long the second time.
 		trial := &trial{site: s, random: random, driver: s.settle(), worker: s.workers[order[0]], other: s.workers[order[1]], long: len(recoveries[kind]) == 1}
@@ -165,14 +189,14 @@ func TestFaults(t *testing.T) {
 		began := time.Now()
 		faults[kind].inject(trial)
 		trial.recover()
-		recoveries[kind] = append(recoveries[kind], trial.recovery)
-		t.Logf("%s %3d %s: %.2f s", began.Format("15:04:05.000"), i+1, faults[kind].name, trial.recovery.Seconds())
+		recoveries[kind], injected = append(recoveries[kind], trial.recovery), injected+trial.faults
+		t.Logf("%s %3d %s: %.2f s", began.Format("15:04:05.000"), injected, faults[kind].name, trial.recovery.Seconds())
 	}
 	s.settle()
 	s.check()
 
 	t.Logf("%d faults, %d fenced drivers; %d keys, %d rows in each sink, %d windows, %d rejected records",
-		*faultCount, s.fenced, len(s.traffic.running), len(s.sinks.rows), len(s.traffic.windows), len(s.traffic.malformed))
+		injected, s.fenced, len(s.traffic.running), len(s.sinks.rows), len(s.traffic.windows), len(s.traffic.malformed))
 	for kind, times := range recoveries {
 		if len(times) > 0 {
 			t.Logf("%-40s %3d times; output resumes after %5.2f s at the median, %5.2f s at most", faults[kind].name, len(times), quantile(times, 0.5).Seconds(), quantile(times, 1).Seconds())
