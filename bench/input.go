@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/streamd/streamd/bench/workloads"
 )
@@ -44,7 +45,9 @@ const recordsPerFile = 1_000_000
 func (t trial) input(batch int) input {
 	in := input{Input: t.workload.Input, Spec: t.spec}
 	if !t.engine.dealtFiles {
-		in.perFile = min(recordsPerFile, cmp.Or(batch, recordsPerFile))
+		// Spark gives each task whole files where it can, so there are as many for each core.
+		files := runtime.NumCPU() * (1 + (in.Records-1)/(runtime.NumCPU()*recordsPerFile))
+		in.perFile = min(recordsPerFile, cmp.Or(batch, 1+(in.Records-1)/files))
 	}
 	return in
 }
