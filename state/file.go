@@ -79,7 +79,7 @@ func (f File) open(ctx context.Context, store storage.Store) (*openFile, error) 
 	o := &openFile{File: f, path: store.Path(f.Name), starts: []int64{0}}
 	var err error
 	if o.file, err = store.Open(ctx, f.Name); errors.Is(err, fs.ErrNotExist) {
-		return nil, &storage.DamagedError{Path: o.path, Err: errors.New("it is missing")}
+		return nil, storage.Missing(store, f.Name)
 	} else if err != nil {
 		return nil, err
 	}

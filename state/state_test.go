@@ -27,7 +27,7 @@ type key struct {
 // store is all partitions of some state, with its versions since the last snapshot.
 type store struct {
 	t        *testing.T
-	dir      storage.Dir
+	dir      storage.Store
 	snapshot state.Snapshot
 	versions [][]*state.Version // by partition; the first of each is the snapshot's
 	saves    int

@@ -6,14 +6,24 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"syscall"
 	"time"
 )
 
-// Dir is a Store in a folder of a local or shared file system.
-type Dir string
+// Dir returns the store in a folder of a local or shared file system.
+func Dir(path string) Tree { return DirOn(system{}, path) }
+
+// DirOn is Dir on any FileSystem.
+func DirOn(files FileSystem, path string) Tree { return &dir{files: files, root: filepath.Clean(path)} }
+
+type dir struct {
+	files  FileSystem
+	root   string
+	synced sync.Map // the folders whose names are known to be durable
+}
 
 const (
 	tempPrefix = ".tmp-"
@@ -22,23 +32,24 @@ const (
 )
 
 // Path implements Store.
-func (d Dir) Path(name string) string { return filepath.Join(string(d), filepath.FromSlash(name)) }
+func (d *dir) Path(name string) string { return filepath.Join(d.root, filepath.FromSlash(name)) }
 
 // Create implements Store. A link, unlike a rename, fails if the name is taken.
-func (d Dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	path := d.Path(name)
 	folder := filepath.Dir(path)
-	if err := makeFolder(folder); err != nil {
+	if err := d.makeFolder(folder); err != nil {
 		return err
 	}
-	temp, err := os.OpenFile(filepath.Join(folder, tempPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	draft := filepath.Join(folder, tempPrefix+rand.Text())
+	temp, err := d.files.Create(draft)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp.Name())
+	defer func() { _ = d.files.Remove(draft) }() // or List does, later
 	if err = write(temp); err == nil {
 		err = temp.Sync()
 	}
@@ -47,16 +58,16 @@ func (d Dir) Create(ctx context.Context, name string, write func(io.Writer) erro
 	}
 	// The folder is synced even if the name is taken: whoever took it may have
 	// crashed before syncing, and the caller is about to rely on the file.
-	linked := os.Link(temp.Name(), path)
-	if err := SyncFolder(folder); err != nil {
+	linked := d.files.Link(draft, path)
+	if err := d.files.SyncFolder(folder); err != nil {
 		return err
 	}
 	return linked
 }
 
 // Open implements Store.
-func (d Dir) Open(_ context.Context, name string) (File, error) {
-	f, err := os.Open(d.Path(name))
+func (d *dir) Open(_ context.Context, name string) (File, error) {
+	f, err := d.files.Open(d.Path(name))
 	if err != nil {
 		return nil, err
 	}
@@ -64,19 +75,20 @@ func (d Dir) Open(_ context.Context, name string) (File, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return sizedFile{f, info.Size()}, nil
+	return sizedFile{f.(io.ReaderAt), f, info.Size()}, nil
 }
 
 type sizedFile struct {
-	*os.File
+	io.ReaderAt
+	io.Closer
 	size int64
 }
 
 func (f sizedFile) Size() int64 { return f.size }
 
 // List implements Store. It also clears away abandoned temporary files.
-func (d Dir) List(_ context.Context, folder string) ([]string, error) {
-	entries, err := os.ReadDir(d.Path(folder))
+func (d *dir) List(_ context.Context, folder string) ([]string, error) {
+	entries, err := d.files.ReadDir(d.Path(folder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -84,7 +96,7 @@ func (d Dir) List(_ context.Context, folder string) ([]string, error) {
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), tempPrefix) {
 			if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-				_ = os.Remove(filepath.Join(d.Path(folder), e.Name())) // a reader may lack the right
+				_ = d.files.Remove(filepath.Join(d.Path(folder), e.Name())) // a reader may lack the right
 			}
 		} else if !e.IsDir() {
 			names = append(names, e.Name())
@@ -94,33 +106,44 @@ func (d Dir) List(_ context.Context, folder string) ([]string, error) {
 }
 
 // Remove implements Store.
-func (d Dir) Remove(_ context.Context, name string) error {
-	if err := os.Remove(d.Path(name)); !errors.Is(err, fs.ErrNotExist) {
+func (d *dir) Remove(_ context.Context, name string) error {
+	if err := d.files.Remove(d.Path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
 }
 
-// makeFolder is os.MkdirAll, made durable.
-func makeFolder(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+// Sync implements Store.
+func (d *dir) Sync(_ context.Context, folder string) error {
+	if err := d.files.SyncFolder(d.Path(folder)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := filepath.Dir(path)
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return SyncFolder(parent)
+	return nil
 }
 
-// SyncFolder makes the names in a folder durable.
-func SyncFolder(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
+// makeFolder is os.MkdirAll, made durable. Within the store that goes for the folders that it
+// finds as well, since whoever made one may not have synced it yet, or may have crashed first.
+func (d *dir) makeFolder(path string) error {
+	_, err := d.files.Stat(path)
+	found, parent := err == nil, filepath.Dir(path)
+	if !found && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	if _, synced := d.synced.Load(path); found && (synced || len(path) < len(d.root) || parent == path) {
+		return nil
+	}
+	if err := d.makeFolder(parent); err != nil {
+		return err
+	}
+	if !found {
+		if err := d.files.Mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	err = d.files.SyncFolder(parent)
+	if closedToUs := errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL); err == nil || found && closedToUs {
+		d.synced.Store(path, true)
+		return nil
+	}
+	return err
 }

@@ -53,7 +53,7 @@ func Cut(location string) (folder, name string) {
 // Check makes sure that files in a store can be created, and only once, which
 // fencing rests on. Some servers that speak S3 ignore the condition.
 func Check(ctx context.Context, s Store) error {
-	if _, local := s.(Dir); local {
+	if _, local := s.(*dir); local {
 		return nil
 	}
 	name := ".check-" + rand.Text()

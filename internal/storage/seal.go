@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 )
 
 // Format is the version of every stored file that this build writes.
@@ -25,6 +26,9 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// ErrFormat is in the error for a file of a format that this build does not know.
+var ErrFormat = errors.New("it is damaged, or needs a newer streamd")
+
 // DamagedError says that a stored file cannot be trusted.
 type DamagedError struct {
 	Path string
@@ -33,6 +37,11 @@ type DamagedError struct {
 
 func (e *DamagedError) Error() string { return fmt.Sprintf("%s is damaged: %v", e.Path, e.Err) }
 func (e *DamagedError) Unwrap() error { return e.Err }
+
+// Missing is the error for a file that must be there and is not.
+func Missing(s Store, name string) error {
+	return &DamagedError{s.Path(name), errors.New("it is missing")}
+}
 
 // Seal appends payload to dst behind its format version and checksum.
 func Seal(dst, payload []byte) []byte {
@@ -48,7 +57,7 @@ func Unseal(path string, sealed []byte) ([]byte, error) {
 		return nil, &DamagedError{path, errors.New("its header is missing")}
 	}
 	if format := binary.LittleEndian.Uint32(sealed[4:]); format != Format {
-		return nil, fmt.Errorf("%s has format %d and this build reads format %d: it is damaged, or needs a newer streamd", path, format, Format)
+		return nil, fmt.Errorf("%s has format %d and this build reads format %d: %w", path, format, Format, ErrFormat)
 	}
 	payload := sealed[headerSize:]
 	if binary.LittleEndian.Uint32(sealed[8:]) != crc32.Checksum(payload, castagnoli) {
@@ -63,6 +72,25 @@ func Put(ctx context.Context, s Store, name string, payload []byte) error {
 		_, err := w.Write(Seal(nil, payload))
 		return err
 	})
+}
+
+// Ensure is Put for a file whose name says what it holds, so that it may be there already.
+func Ensure(ctx context.Context, s Store, name string, payload []byte) error {
+	if err := Put(ctx, s, name, payload); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// Exists reports whether a file is there.
+func Exists(ctx context.Context, s Store, name string) (bool, error) {
+	f, err := s.Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, f.Close()
 }
 
 // Get reads what Put stored.

@@ -21,6 +21,9 @@ type Store interface {
 	List(ctx context.Context, folder string) ([]string, error)
 	// Remove deletes a file, if it exists.
 	Remove(ctx context.Context, name string) error
+	// Sync makes a folder durable as it is seen. A file can be seen before it is
+	// durable, if its Create is under way or was cut short. Remove is not durable either.
+	Sync(ctx context.Context, folder string) error
 	// Path returns a file's name as a user would look for it.
 	Path(name string) string
 }

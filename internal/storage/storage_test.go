@@ -41,7 +41,7 @@ func TestFailedWriteLeavesNothing(t *testing.T) {
 		_, _ = w.Write([]byte("half"))
 		return full
 	})
-	if left, _ := os.ReadDir(string(dir)); !errors.Is(err, full) || len(left) > 0 {
+	if left, _ := os.ReadDir(dir.Path("")); !errors.Is(err, full) || len(left) > 0 {
 		t.Errorf("got %v, and the folder has %v", err, left)
 	}
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,8 @@ import (
 )
 
 // Stat implements Tree.
-func (d Dir) Stat(_ context.Context, name string) (Entry, error) {
-	info, err := os.Stat(d.Path(name))
+func (d *dir) Stat(_ context.Context, name string) (Entry, error) {
+	info, err := d.files.Stat(d.Path(name))
 	if err != nil {
 		return Entry{}, err
 	}
@@ -24,22 +25,22 @@ func (d Dir) Stat(_ context.Context, name string) (Entry, error) {
 }
 
 // Walk implements Tree. It follows links, except back to a folder above.
-func (d Dir) Walk(_ context.Context, enter func(name string) bool) ([]Entry, error) {
-	if _, err := os.Stat(string(d)); err != nil {
+func (d *dir) Walk(_ context.Context, enter func(name string) bool) ([]Entry, error) {
+	if _, err := d.files.Stat(d.root); err != nil {
 		return nil, err
 	}
 	return d.walk(nil, ".", nil, enter)
 }
 
-func (d Dir) walk(entries []Entry, name string, above []fs.FileInfo, enter func(string) bool) ([]Entry, error) {
-	info, err := os.Stat(d.Path(name))
+func (d *dir) walk(entries []Entry, name string, above []fs.FileInfo, enter func(string) bool) ([]Entry, error) {
+	info, err := d.files.Stat(d.Path(name))
 	var children []fs.DirEntry
 	switch {
 	case err != nil:
 	case info.Mode().IsRegular():
 		return append(entries, Entry{Name: name, Size: info.Size(), Modified: info.ModTime()}), nil
 	case info.IsDir() && !slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
-		children, err = os.ReadDir(d.Path(name))
+		children, err = d.files.ReadDir(d.Path(name))
 	}
 	for _, child := range children {
 		if child := path.Join(name, child.Name()); err == nil && enter(child) {
@@ -53,16 +54,19 @@ func (d Dir) walk(entries []Entry, name string, above []fs.FileInfo, enter func(
 }
 
 // Move implements Tree.
-func (d Dir) Move(_ context.Context, from, to string) error {
+func (d *dir) Move(ctx context.Context, from, to string) error {
+	folder := path.Dir(to)
 	from, to = d.Path(from), d.Path(to)
-	if _, err := os.Stat(from); err != nil {
+	if _, err := d.files.Stat(from); err != nil {
+		// Whoever moved it may have crashed before syncing.
+		return cmp.Or(d.Sync(ctx, folder), err)
+	}
+	// Files are moved to any number of folders, too many to remember.
+	if err := (&dir{files: d.files, root: d.root}).makeFolder(filepath.Dir(to)); err != nil {
 		return err
 	}
-	if err := makeFolder(filepath.Dir(to)); err != nil {
+	if err := d.files.Rename(from, to); err != nil {
 		return err
 	}
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return errors.Join(SyncFolder(filepath.Dir(to)), SyncFolder(filepath.Dir(from)))
+	return errors.Join(d.files.SyncFolder(filepath.Dir(to)), d.files.SyncFolder(filepath.Dir(from)))
 }
