@@ -24,6 +24,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler/cluster"
 	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
@@ -80,9 +81,9 @@ func (a *app) program(s spec, config sql.Config) stream.Program {
 		config.Lookup, config.Dir = p.Var, s.Dir
 		return sql.Compile(p, config, s.File, text)
 	}}
-	if path, err := os.Executable(); err == nil && s.Job != "" {
-		if info, err := os.Stat(path); err == nil {
-			program.Build = fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+	if s.Job != "" {
+		if hash, err := cluster.Build(); err == nil {
+			program.Build = fmt.Sprintf("%016x", hash)
 		}
 	}
 	return program

@@ -89,7 +89,8 @@ func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
 			})
 		}
 		if kept {
-			name := fmt.Sprintf("input/%012d-%s-%s-%d", b.plan.Batch, b.plan.Program, digest(source.name), split.number)
+			// With the time, since a batch whose log entry was lost is planned again, with other ranges.
+			name := fmt.Sprintf("input/%012d-%d-%s-%s-%d", b.plan.Batch, b.plan.Time, b.plan.Program, digest(source.name), split.number)
 			return keep(t.Context(), b.store, name, read, emit)
 		}
 		err := read(emit.One)

@@ -146,7 +146,7 @@ func (l *loop) capture() (c *checkpoint, err error) {
 	}
 	c = &checkpoint{
 		Pipeline: l.checkpoint.Pipeline, Program: l.program, Build: l.version, Time: l.options.Now().UnixMicro(),
-		progress: l.progress.clone(), Sources: l.sourceNames(), Memos: l.memos,
+		progress: l.progress.clone(), Sources: l.sourceNames(), Sinks: l.sinkSources(), Memos: l.memos,
 		Positions: maps.Clone(l.checkpoint.Positions), State: maps.Clone(l.checkpoint.State),
 	}
 	for _, s := range l.sources {

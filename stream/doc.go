@@ -14,6 +14,7 @@
 //
 //	epochs/E          claimed by the E-th driver, which fences off those before
 //	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
+//	edits/            the first checkpoint of each version of the program, which recovery never goes back past
 //	log/B             the plan of batch B, and how the batch before ended
 //	state/            layers of changes to the state
 //	tables/           the contents of lookup tables, as plans saw them

@@ -20,7 +20,7 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 	err := b.err
 	if err == nil && (logged == nil || len(l.operators) > 0) {
 		if done, err = l.execute(ctx, b); err == nil && logged != nil {
-			done.Took, err = logged.Took, l.checkReplay(logged, done)
+			done.Took, err = logged.Took, l.checkReplay(p, logged, done)
 		}
 	}
 	if err != nil {

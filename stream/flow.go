@@ -35,6 +35,7 @@ type ancestry struct {
 	clocks    []lagged  // all its readers, whose watermarks bound its event times
 	direct    []*reader // those that no operator's state stands between, once for each path
 	operators []*operator
+	reshaped  bool // a program's own RDDs may have moved its rows to other partitions
 }
 
 // lagged is a reader whose event times the operators since may have held back.
@@ -44,7 +45,7 @@ type lagged struct {
 }
 
 func (a ancestry) with(b ancestry) ancestry {
-	return ancestry{slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators)}
+	return ancestry{slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators), a.reshaped || b.reshaped}
 }
 
 // Pipeline returns the pipeline that f belongs to.

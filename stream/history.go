@@ -46,7 +46,7 @@ func pin(all []Checkpoint) {
 func Checkpoints(ctx context.Context, store storage.Store) (all []Checkpoint, err error) {
 	names, err := list(ctx, store, "checkpoints")
 	for _, name := range names {
-		c, err := storage.GetJSON[*checkpoint](ctx, store, "checkpoints/"+name)
+		c, err := readCheckpoint(ctx, store, "checkpoints/"+name)
 		if _, damaged := errors.AsType[*storage.DamagedError](err); damaged || errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
@@ -83,7 +83,9 @@ const replayable = 1000
 // retain adds a checkpoint to the history, and returns what the folder must then keep.
 func (l *loop) retain(name string, c *checkpoint) needs {
 	l.kept = thin(append(l.kept, summarise(name, c)), l.options.History)
-	needed := needs{files: map[string]bool{}, log: c.Batch, input: c.Batch}
+	needed := needs{files: map[string]bool{}, log: c.Batch}
+	// A fenced driver may yet log the next plan, with tables of its own.
+	needed.allTables = !l.appended
 	for _, kept := range l.kept {
 		if needed.files[kept.name] = true; kept.Batch >= c.Batch-replayable {
 			needed.log = min(needed.log, kept.Batch)
@@ -92,8 +94,11 @@ func (l *loop) retain(name string, c *checkpoint) needs {
 			needed.files[file] = true
 		}
 	}
+	// From an earlier checkpoint, the log can check the replay of every batch but the last.
+	needed.input = max(needed.log, c.Batch-1)
 	maps.DeleteFunc(l.progress.Tables, func(_ string, lastUse int64) bool { return lastUse <= needed.log })
 	tables := slices.AppendSeq(slices.Collect(maps.Keys(l.progress.Tables)), maps.Values(l.tables))
+	tables = slices.AppendSeq(tables, maps.Values(l.progress.Lent))
 	for _, p := range l.plans {
 		tables = slices.AppendSeq(tables, maps.Values(p.Tables))
 	}
@@ -140,7 +145,7 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	if to, err = choose(ctx, l.store, early); err != nil {
 		return to, err
 	}
-	c, err := storage.GetJSON[*checkpoint](ctx, l.store, to.name)
+	c, err := readCheckpoint(ctx, l.store, to.name)
 	if err != nil {
 		return to, err
 	}
@@ -152,7 +157,10 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	c.Build, c.Time = fmt.Sprint("rewound in epoch ", l.epoch), options.Now().UnixMicro()
-	_, err = l.save(ctx, c)
+	name, err := l.save(ctx, c)
+	if err == nil {
+		err = l.markEdit(ctx, name, c)
+	}
 	return to, err
 }
 

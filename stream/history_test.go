@@ -133,6 +133,9 @@ func TestRewindGetsPastADamagedCheckpoint(t *testing.T) {
 	if err := os.Truncate(r.options.Checkpoint.Path("checkpoints/"+slices.Max(r.files("checkpoints"))), 20); err != nil {
 		t.Fatal(err)
 	}
+	if err := os.RemoveAll(r.options.Checkpoint.Path("log")); err != nil {
+		t.Fatal(err)
+	}
 	r.fails("damaged")
 	if _, err := stream.Rewind(t.Context(), r.program(), r.options, func(stream.Checkpoint) bool { return true }, false); err != nil {
 		t.Fatal(err)

@@ -55,6 +55,12 @@ func claim(ctx context.Context, store storage.Store) (*ledger, error) {
 			last, _ := leadingNumber(names[len(names)-1])
 			l.epoch = max(l.epoch, last)
 		}
+		if len(names) > 0 && folder == "checkpoints" {
+			// A driver that is too old for the folder must not fence off one that is not.
+			if _, err := storage.Get(ctx, store, "checkpoints/"+names[len(names)-1]); errors.Is(err, storage.ErrFormat) {
+				return nil, err
+			}
+		}
 	}
 	for {
 		l.epoch++
@@ -64,15 +70,34 @@ func claim(ctx context.Context, store storage.Store) (*ledger, error) {
 	}
 }
 
+// renew takes another epoch, which fences off this driver's own tasks.
+func (l *ledger) renew(ctx context.Context) error {
+	err := storage.Put(ctx, l.store, epochName(l.epoch+1), nil)
+	if errors.Is(err, fs.ErrExist) {
+		return l.checkEpoch(ctx)
+	} else if err == nil {
+		l.epoch++
+	}
+	return err
+}
+
 // checkEpoch fails once a later driver has claimed its epoch.
 func (l *ledger) checkEpoch(ctx context.Context) error {
-	f, err := l.store.Open(ctx, epochName(l.epoch+1))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+	fenced, err := storage.Exists(ctx, l.store, epochName(l.epoch+1))
+	if fenced {
+		return fmt.Errorf("%w in %s", ErrFenced, l.store.Path(""))
 	}
-	return errors.Join(fmt.Errorf("%w in %s", ErrFenced, l.store.Path("")), f.Close())
+	return err
+}
+
+// cause returns what is behind an error, since a fenced driver fails in many ways.
+func (l *ledger) cause(ctx context.Context, err error) error {
+	if err != nil && !errors.Is(err, ErrFenced) {
+		if fenced := l.checkEpoch(ctx); errors.Is(fenced, ErrFenced) {
+			return fenced
+		}
+	}
+	return err
 }
 
 // append makes a plan durable, and returns the plan to run. That is another if the
@@ -85,75 +110,17 @@ func (l *ledger) append(ctx context.Context, p *plan) (*plan, error) {
 	if !errors.Is(err, fs.ErrExist) {
 		return p, err
 	}
-	theirs, err := storage.GetJSON[*plan](ctx, l.store, logName(p.Batch))
-	if err == nil && (theirs.Program != p.Program || theirs.Partitions != p.Partitions) {
-		err = fmt.Errorf("the driver before this one planned batch %d as it was fenced off; start again to finish that batch", p.Batch)
+	theirs, err := readPlan(ctx, l.store, p.Batch)
+	if err == nil && theirs.Program != p.Program {
+		err = fmt.Errorf("a driver with another program planned batch %d as it was fenced off; start again to finish that batch", p.Batch)
 	}
 	return theirs, err
 }
 
-// history is the last checkpoint, and the plans after it.
-type history struct {
-	checkpoint *checkpoint // nil in a new folder
-	plans      []*plan
-}
-
-// readHistory starts over if a running driver cleans up beneath it.
-func readHistory(ctx context.Context, store storage.Store) (history, error) {
-	for {
-		before, err := list(ctx, store, "checkpoints")
-		if err != nil {
-			return history{}, err
-		}
-		h, err := historyFrom(ctx, store, before)
-		if after, _ := list(ctx, store, "checkpoints"); slices.Equal(before, after) || ctx.Err() != nil {
-			return h, err
-		}
-	}
-}
-
-func historyFrom(ctx context.Context, store storage.Store, checkpoints []string) (h history, err error) {
-	if len(checkpoints) == 0 {
-		return h, checkNew(ctx, store)
-	}
-	if h.checkpoint, err = storage.GetJSON[*checkpoint](ctx, store, "checkpoints/"+slices.Max(checkpoints)); err != nil {
-		return h, err
-	}
-	names, err := list(ctx, store, "log")
-	if err != nil {
-		return h, err
-	}
-	for _, name := range names {
-		batch, _ := leadingNumber(name)
-		if batch <= h.checkpoint.Batch {
-			continue
-		}
-		next := h.checkpoint.Batch + 1 + int64(len(h.plans))
-		if batch != next {
-			return h, &storage.DamagedError{Path: store.Path(logName(next)), Err: errors.New("it is missing")}
-		}
-		p, err := storage.GetJSON[*plan](ctx, store, logName(batch))
-		if err != nil {
-			return h, err
-		}
-		if p.Batch != batch || p.Before == nil && len(h.plans) > 0 {
-			return h, &storage.DamagedError{Path: store.Path(logName(batch)), Err: errors.New("it does not follow from the checkpoint and the entries before it")}
-		}
-		h.plans = append(h.plans, p)
-	}
-	return h, nil
-}
-
-// checkNew tells a new folder from one that has lost its checkpoints.
-func checkNew(ctx context.Context, store storage.Store) error {
-	for _, folder := range []string{"log", "state", "tables", "rejected"} {
-		if names, err := list(ctx, store, folder); err != nil {
-			return err
-		} else if len(names) > 0 {
-			return &storage.DamagedError{Path: store.Path("checkpoints"), Err: fmt.Errorf("it is empty, though %s/ is not", folder)}
-		}
-	}
-	return nil
+// batchOf returns the batch that the name of a log entry or a checkpoint ends with.
+func batchOf(name string) int64 {
+	batch, _ := leadingNumber(name[len(name)-12:])
+	return batch
 }
 
 // save stores a checkpoint, and returns its name. A driver's checkpoints sort after
@@ -162,6 +129,16 @@ func (l *ledger) save(ctx context.Context, c *checkpoint) (string, error) {
 	l.checkpoints++
 	name := fmt.Sprintf("checkpoints/%012d-%012d-%012d", l.epoch, l.checkpoints, c.Batch)
 	return name, storage.PutJSON(ctx, l.store, name, c)
+}
+
+// markEdit notes in edits/ the first checkpoint of each build. The log does not lead
+// to such a checkpoint from an earlier one, so recovery must never go back beyond it.
+func (l *ledger) markEdit(ctx context.Context, name string, c *checkpoint) error {
+	edits, err := list(ctx, l.store, "edits")
+	if build := "." + digest(c.Build); err == nil && (len(edits) == 0 || path.Ext(edits[len(edits)-1]) != build) {
+		return storage.Put(ctx, l.store, "edits/"+path.Base(name)+build, nil)
+	}
+	return err
 }
 
 // lastBatch returns the last that was planned, from the names of files that may be damaged.
@@ -173,8 +150,7 @@ func (l *ledger) lastBatch(ctx context.Context) (last int64, err error) {
 			return 0, err
 		}
 		for _, name := range names {
-			batch, _ := leadingNumber(name[len(name)-12:])
-			last = max(last, batch)
+			last = max(last, batchOf(name))
 		}
 	}
 	return last, nil
@@ -184,6 +160,7 @@ func (l *ledger) lastBatch(ctx context.Context) (last int64, err error) {
 type needs struct {
 	files      map[string]bool
 	log, input int64 // the entries after these batches
+	allTables  bool
 }
 
 // clean removes the rest. It lists before it checks the epoch, so that it never sees a later
@@ -197,7 +174,7 @@ func (l *ledger) clean(ctx context.Context, needed needs) error {
 		}
 		for _, name := range names {
 			n, _ := leadingNumber(name)
-			pending := folder == "log" && n > needed.log || folder == "input" && n > needed.input
+			pending := folder == "log" && n > needed.log || folder == "input" && n > needed.input || folder == "tables" && needed.allTables
 			if name := path.Join(folder, name); !needed.files[name] && !pending {
 				old = append(old, name)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -17,10 +16,11 @@ import (
 )
 
 type lookup struct {
-	name    string
-	load    func(context.Context, *rdd.Context) ([]byte, error)
-	refresh time.Duration // 0 for never
-	loaded  time.Time
+	name     string
+	load     func(context.Context, *rdd.Context) ([]byte, error)
+	refresh  time.Duration // 0 for never
+	loaded   time.Time
+	unstored *[]byte // what was loaded, until it is in the checkpoint folder
 }
 
 func (l *lookup) read(ctx context.Context) ([]byte, error) {
@@ -100,15 +100,26 @@ func (l *loop) loadTable(ctx context.Context, table *lookup) error {
 	if err != nil || file == l.tables[table.name] {
 		return err
 	}
-	// Cleaning would take the file for one that is no longer in use.
-	if err := l.awaitCleaning(); err != nil {
-		return err
-	}
-	if err := storage.Put(ctx, l.store, file, contents); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
 	tables := map[string]string{} // plans share the one before
 	maps.Copy(tables, l.tables)
-	l.tables, tables[table.name] = tables, file
+	l.tables, tables[table.name], table.unstored = tables, file, &contents
+	return nil
+}
+
+// storeTables comes just before a plan that names them, so that a start which gets no further stores none.
+func (l *loop) storeTables(ctx context.Context) error {
+	for _, table := range l.lookups {
+		if table.unstored == nil {
+			continue
+		}
+		// Cleaning would take the file for one that is no longer in use.
+		if err := l.awaitCleaning(); err != nil {
+			return err
+		}
+		if err := storage.Ensure(ctx, l.store, l.tables[table.name], *table.unstored); err != nil {
+			return err
+		}
+		table.unstored = nil
+	}
 	return nil
 }

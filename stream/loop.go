@@ -20,6 +20,7 @@ type loop struct {
 	text, program, version string
 	tables                 map[string]string // each lookup table's file
 
+	appended bool // it has logged a plan
 	progress progress
 	last     *completion         // of the last batch, if this loop ran it
 	torn     error               // set if the sources' positions are between two batches
@@ -90,7 +91,7 @@ func (l *loop) serve(ctx context.Context) error {
 	if errors.Is(err, errStopped) {
 		err = nil
 	}
-	if ctx.Err() != nil || errors.Is(err, ErrFenced) {
+	if err = l.cause(ctx, err); ctx.Err() != nil || errors.Is(err, ErrFenced) {
 		return err
 	}
 	// After a failure too, so that a restart has only the failed batch to run again.
@@ -168,15 +169,20 @@ func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error 
 }
 
 func (l *loop) logAndRun(ctx context.Context, p *plan) error {
-	p, err := l.append(ctx, p)
+	if err := l.storeTables(ctx); err != nil {
+		return err
+	}
+	logged, err := l.append(ctx, p)
 	if err != nil {
 		return err
 	}
-	if err := l.runBatch(ctx, p, nil); err != nil {
-		// A fenced driver's tasks fail in many ways, and this is the cause.
-		if fenced := l.checkEpoch(ctx); errors.Is(fenced, ErrFenced) {
-			return fenced
-		}
+	if l.appended = true; logged == p {
+		err = l.runBatch(ctx, p, nil)
+	} else {
+		l.plans = []*plan{logged}
+		err = l.catchUp(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	// A task sees a streak within its own split. This one runs across several.

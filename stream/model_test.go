@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"testing"
+	"strings"
 	"time"
 
 	"github.com/streamd/streamd/stream"
@@ -25,9 +25,47 @@ func secondOf(t time.Time) int { return int(t.Unix() - hour.Unix()) }
 // A trial is an operator, with what a plain program makes of the same events.
 type trial struct {
 	stream func(stream.Stream[event]) stream.Stream[sum]
+	query  string // the same in SQL, over the view events, unless it is empty
 	model  func([]fact) []sum
 	// If the operator revises its results, only the last for each start and key counts.
 	revises bool
+	repeats bool // it may write a result again that has not changed
+}
+
+var trials = []func(*rand.Rand) trial{copyTrial, totalTrial, chainTrial, slidingTrial, sessionTrial, timerTrial, distinctTrial, joinTrial}
+
+func sumsBy(window, start string) string {
+	return fmt.Sprintf("SELECT unix_timestamp(%s) - %d AS start, k, sum(v) AS sum FROM events GROUP BY k, %s", start, hour.Unix(), window)
+}
+
+func copyTrial(*rand.Rand) trial {
+	return trial{stream: func(s stream.Stream[event]) stream.Stream[sum] {
+		return stream.Map(s, func(e event) sum { return sum{secondOf(e.Time), e.Key, e.Value} })
+	}, query: fmt.Sprintf("SELECT unix_timestamp(t) - %d AS start, k, v AS sum FROM events", hour.Unix()), model: func(facts []fact) (rows []sum) {
+		for _, f := range facts {
+			rows = append(rows, sum{f.second, f.key, f.id})
+		}
+		return rows
+	}}
+}
+
+func totalTrial(*rand.Rand) trial {
+	return trial{
+		stream: folded(summing(nil)), query: "SELECT k, sum(v) AS sum FROM events GROUP BY k", revises: true,
+		model: func(facts []fact) []sum { return addUp(facts, func(int) []int { return []int{0} }) },
+	}
+}
+
+// chainTrial sums the sums of smaller windows.
+func chainTrial(*rand.Rand) trial {
+	return trial{stream: func(s stream.Stream[event]) stream.Stream[sum] {
+		parts := stream.Map(sums(s, "parts", seconds(5)), func(t stream.Total[string, int64]) event { return event{Key: t.Key, Value: t.Value} })
+		return stream.Map(sums(parts, "sums", seconds(20)), asSum)
+	}, query: strings.Replace(sumsBy("window(window_time(w), '20 seconds')", "window.start"), "events",
+		"(SELECT window AS w, k, sum(v) AS v FROM events GROUP BY k, window(t, '5 seconds'))", 1),
+		model: func(facts []fact) []sum {
+			return addUp(facts, func(second int) []int { return []int{second / 20 * 20} })
+		}}
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
@@ -56,8 +94,11 @@ func slidingTrial(r *rand.Rand) trial {
 	if size == slide || r.IntN(4) == 0 {
 		size, f.Window = slide, windows.Tumbling{Size: seconds(slide), Offset: seconds(offset)}
 	}
-	f.Mode = operators.Mode(r.IntN(3))
-	return trial{folded(f), func(facts []fact) []sum {
+	query := sumsBy(fmt.Sprintf("window(t, '%d seconds', '%d seconds', '%d seconds')", size, slide, offset%slide), "window.start")
+	if f.Mode = operators.Mode(r.IntN(3)); f.Mode != operators.Append || slide > size {
+		query = ""
+	}
+	return trial{folded(f), query, func(facts []fact) []sum {
 		return addUp(facts, func(second int) (starts []int) {
 			for start := second; start > second-size; start-- {
 				if (start-offset)%slide == 0 {
@@ -66,7 +107,7 @@ func slidingTrial(r *rand.Rand) trial {
 			}
 			return starts
 		})
-	}, f.Mode != operators.Append}
+	}, f.Mode != operators.Append, f.Mode == operators.Complete}
 }
 
 func inOrder(facts []fact) []fact {
@@ -89,7 +130,10 @@ func sessionsOf(gap int) func([]fact) []sum {
 
 func sessionTrial(r *rand.Rand) trial {
 	gap := 1 + r.IntN(8)
-	return trial{stream: folded(summing(windows.Sessions{Gap: seconds(gap)})), model: sessionsOf(gap)}
+	return trial{
+		stream: folded(summing(windows.Sessions{Gap: seconds(gap)})), model: sessionsOf(gap),
+		query: sumsBy(fmt.Sprintf("session_window(t, '%d seconds')", gap), "session_window.start"),
+	}
 }
 
 // timerTrial makes sessions by hand.
@@ -173,42 +217,4 @@ func joinTrial(r *rand.Rand) trial {
 		}
 		return rows
 	}}
-}
-
-func TestEachOperatorAgreesWithAPlainProgram(t *testing.T) {
-	for name, draw := range map[string]func(*rand.Rand) trial{
-		"windows": slidingTrial, "sessions": sessionTrial, "timers": timerTrial, "distinct": distinctTrial, "join": joinTrial,
-	} {
-		for seed := range uint64(seeds()) {
-			t.Run(fmt.Sprint(name, " ", seed), func(t *testing.T) {
-				t.Parallel()
-				random := rand.New(rand.NewPCG(seed, 2))
-				runTrial(t, random, draw(random))
-			})
-		}
-	}
-}
-
-func runTrial(t *testing.T, random *rand.Rand, trial trial) {
-	const partitions = 2
-	r := newRig(t, partitions, 0)
-	r.delay = seconds(4)
-	r.declare = func(p *stream.Pipeline, _ string) { stream.To(trial.stream(r.events(p)), "out", r.sink) }
-	var facts []fact
-	var clocks [partitions]int
-	for range 4 {
-		for range random.IntN(70) {
-			p := random.IntN(partitions)
-			clocks[p] += []int{0, 0, 1, 2, 15}[random.IntN(5)]
-			f := fact{clocks[p] + random.IntN(5), fmt.Sprint("k", random.IntN(4)), int64(1 + len(facts))}
-			facts = append(facts, f)
-			r.topic.Append(p, at(f.second, f.key, f.id))
-		}
-		r.cluster.Workers, r.cluster.Partitions, r.options.BatchRecords = random.IntN(3), 1+random.IntN(4), 4+random.Int64N(40)
-		r.runOrCrash(1 + random.IntN(8))
-	}
-	r.run(stream.Drained)
-	r.wantRejected()
-	r.latest = trial.revises
-	r.want(trial.model(facts)...)
 }

@@ -35,7 +35,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *plan, backlog bool,
 	p = &plan{
 		Batch: l.progress.Batch + 1, Time: now, Future: now + l.options.MaxFuture.Microseconds(),
 		Program: l.program, Partitions: l.start.Partitions, Tables: l.tables,
-		Splits: map[string][]Split{}, Marks: map[string]operators.Marks{}, Streaks: l.progress.Streaks, Before: l.last,
+		Splits: map[string][]Split{}, Marks: map[string]operators.Marks{}, Streaks: l.progress.Streaks, Before: cmp.Or(l.last, l.progress.ending()),
 	}
 	for _, s := range l.sources {
 		if splits := offers[s.name].Splits; len(splits) > 0 {

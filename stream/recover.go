@@ -7,41 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
-
-// finishEdited replays, with the program that planned them, the batches that an
-// edit must not apply to. If that program fails on the batch in doubt, as when the
-// edit mends it, that batch is left to the new program.
-func (l *loop) finishEdited(ctx context.Context, edited *Pipeline) error {
-	if err := l.open(ctx); err != nil {
-		return err
-	}
-	err := l.replay(ctx)
-	failure, _ := errors.AsType[*scheduler.Failure](err)
-	if passing := ctx.Err() != nil || failure != nil && failure.Retry; len(l.plans) == 1 && !passing && l.cutsLike(edited) {
-		l.options.Log.Warn("the edited program takes over the last batch, on which the earlier one fails", "error", err)
-	} else if err != nil {
-		return err
-	}
-	return l.finish(ctx)
-}
-
-// cutsLike reports whether the partitions of each output that two programs share have the same
-// records behind them. A sink may already have some partitions of the batch in doubt.
-func (p *Pipeline) cutsLike(other *Pipeline) bool {
-	return !slices.ContainsFunc(p.outputs, func(o *output) bool {
-		return slices.ContainsFunc(other.outputs, func(theirs *output) bool {
-			return theirs.name == o.name && (len(theirs.operators) != len(o.operators) ||
-				!slices.EqualFunc(theirs.direct, o.direct, func(a, b *reader) bool { return a.source.name == b.source.name }))
-		})
-	})
-}
 
 // recover brings the pipeline to where the log ends.
 func (l *loop) recover(ctx context.Context) error {
@@ -51,33 +24,69 @@ func (l *loop) recover(ctx context.Context) error {
 	if err := l.loadTables(ctx); err != nil {
 		return err
 	}
-	if len(l.plans) == 0 {
-		return nil
-	}
+	return l.catchUp(ctx)
+}
+
+// catchUp runs the logged plans, and only then changes to the run's own number of partitions.
+func (l *loop) catchUp(ctx context.Context) error {
 	if err := l.replay(ctx); err != nil {
 		return err
 	}
-	if err := l.checkpointNow(ctx); err != nil || l.start.Partitions == l.rc.Partitions() {
+	if err := l.checkpointNow(ctx); err != nil {
 		return err
 	}
-	return l.startFromCheckpoint(ctx, l.rc.Partitions())
+	return l.repartition(ctx, l.rc.Partitions())
 }
 
-// open starts the sources, the state and the sinks from the checkpoint.
-func (l *loop) open(ctx context.Context) error {
-	c := l.checkpoint
-	if c == nil {
-		c = newCheckpoint()
+func (l *loop) repartition(ctx context.Context, partitions int) error {
+	if partitions == l.start.Partitions {
+		return nil
 	}
-	if err := l.compare(c).refusal(); err != nil && !l.options.AcceptChanges {
+	if err := l.checkpointNow(ctx); err != nil {
 		return err
 	}
+	return l.startFromCheckpoint(ctx, partitions)
+}
+
+// open starts the state, the sources and the sinks from the checkpoint.
+func (l *loop) open(ctx context.Context) error {
+	if l.checkpoint == nil {
+		l.checkpoint = newCheckpoint()
+	}
+	if err := l.compare(l.checkpoint).refusal(); err != nil && !l.options.AcceptChanges {
+		return err
+	}
+	for err := l.load(ctx); err != nil; err = l.load(ctx) {
+		if err := l.goBack(ctx, err); err != nil {
+			return err
+		}
+	}
+	if l.passed != nil {
+		l.options.Log.Warn("going on from an earlier checkpoint and the log", "batch", l.checkpoint.Batch, "because", l.passed)
+	}
 	for _, s := range l.sources {
-		if err := s.Open(ctx, c.Positions[s.name]); err != nil {
+		if err := s.Open(ctx, l.checkpoint.Positions[s.name]); err != nil {
 			return fmt.Errorf("source %s: %w", s.name, err)
 		}
 	}
-	l.checkpoint, l.progress = c, c.clone()
+	if err := l.inherit(ctx); err != nil {
+		return err
+	}
+	if l.name == "" { // a new identity is durable before a sink sees it
+		if err := l.saveOpening(ctx); err != nil {
+			return err
+		}
+		return l.openSinks(ctx)
+	}
+	// Until the sinks and the replay have agreed, a file that is lost or damaged can still be restored.
+	if err := l.openSinks(ctx); err != nil || l.passed != nil && len(l.plans) > 0 && l.checkpoint.Build == l.version {
+		return err
+	}
+	return l.saveOpening(ctx)
+}
+
+func (l *loop) load(ctx context.Context) error {
+	l.progress = l.checkpoint.clone()
 	partitions := l.rc.Partitions()
 	if len(l.plans) > 0 {
 		partitions = l.plans[0].Partitions
@@ -85,11 +94,30 @@ func (l *loop) open(ctx context.Context) error {
 	if err := l.adaptState(ctx, partitions); err != nil {
 		return err
 	}
-	if err := l.startFromCheckpoint(ctx, partitions); err != nil {
+	return l.startFromCheckpoint(ctx, partitions)
+}
+
+// goBack changes to an earlier checkpoint, if this one failed to load for a damaged file which that can do without.
+func (l *loop) goBack(ctx context.Context, failure error) error {
+	for _, stored := range l.checkpoint.State {
+		err := stored.Scan(ctx, l.store, state.RangeOf(0, 1), func(*state.Group) error { return nil })
+		damage, found := errors.AsType[*storage.DamagedError](err)
+		if !found || l.checkpoint.Build != l.version {
+			continue
+		}
+		spoilt := func(c Checkpoint) bool {
+			return slices.ContainsFunc(c.files, func(file string) bool { return l.store.Path(file) == damage.Path })
+		}
+		l.passed, l.kept = damage, slices.DeleteFunc(l.kept, spoilt)
+		l.history, err = l.earlier(ctx, l.store, func(c *checkpoint) bool { return !spoilt(summarise("", c)) })
 		return err
 	}
-	// The identity, and where each new source starts, are durable before they are used.
-	if err := l.storeProgram(ctx, l.text); err != nil {
+	return failure
+}
+
+// saveOpening makes the program, and where each new source starts, durable before a batch relies on them.
+func (l *loop) saveOpening(ctx context.Context) error {
+	if err := storage.Ensure(ctx, l.store, "programs/"+l.program, []byte(l.text)); err != nil {
 		return err
 	}
 	opened, err := l.capture()
@@ -97,12 +125,15 @@ func (l *loop) open(ctx context.Context) error {
 		return err
 	}
 	name, err := l.save(ctx, opened)
+	if err == nil {
+		err = l.markEdit(ctx, name, opened)
+	}
 	if err != nil {
 		return err
 	}
 	l.checkpoint = opened
 	l.beginCleaning(ctx, name, opened)
-	return l.openSinks(ctx)
+	return nil
 }
 
 func newCheckpoint() *checkpoint {
@@ -131,18 +162,24 @@ func (l *loop) startFromCheckpoint(ctx context.Context, partitions int) error {
 }
 
 func (l *loop) openSinks(ctx context.Context) error {
-	from := Resume{Done: l.checkpoint.Batch, Planned: l.checkpoint.Batch, Share: l.options.ShareSink}
-	if len(l.plans) > 0 {
-		from.Planned += int64(len(l.plans))
-		from.Done = from.Planned - 1
-	}
+	from := Resume{Done: max(l.checkpoint.Batch, l.planned()-1), Planned: l.planned(), Share: l.options.ShareSink}
 	for _, o := range l.sinks() {
-		if err := l.checkEpoch(ctx); err != nil {
+		if err := l.openSink(ctx, o, from); errors.Is(err, ErrSinkAhead) {
+			return fmt.Errorf("%w. If this is the newest checkpoint, it has lost %s or the last file in %s",
+				err, l.store.Path(logName(from.Planned+1)), l.store.Path("checkpoints"))
+		} else if err != nil {
 			return err
 		}
-		if err := o.sink.Open(ctx, o.describe(l.start.identity), from); err != nil {
-			return fmt.Errorf("sink %s: %w", o.name, err)
-		}
+	}
+	return nil
+}
+
+func (l *loop) openSink(ctx context.Context, o *output, from Resume) error {
+	if err := l.checkEpoch(ctx); err != nil {
+		return err
+	}
+	if err := o.sink.Open(ctx, o.describe(l.start.identity), from); err != nil {
+		return fmt.Errorf("sink %s: %w", o.name, err)
 	}
 	return nil
 }
@@ -156,39 +193,29 @@ func (l *loop) replay(ctx context.Context) error {
 			logged = l.plans[1].Before
 		}
 		l.takeOver(p)
+		// A sink knows the partitions of a batch by their numbers.
+		if err := l.repartition(ctx, p.Partitions); err != nil {
+			return err
+		}
 		if err := l.runBatch(ctx, p, logged); err != nil {
 			return err
 		}
 	}
+	l.progress.Lent, l.passed = nil, nil
 	return nil
 }
 
-// takeOver fits a plan to the program that is to run it, which may have been edited since. A Go
-// job's plans do not show that.
-func (l *loop) takeOver(p *plan) {
-	tables := map[string]string{}
-	if maps.Copy(tables, l.tables); p.Program == l.program {
-		maps.Copy(tables, p.Tables)
-	}
-	p.Program, p.Tables = l.program, tables
-	marks := map[string]operators.Marks{}
-	for _, op := range l.operators {
-		m, planned := p.Marks[op.id]
-		if before := l.progress.mark(op); !planned || m.Before != before {
-			m = op.advance(before, windows.Beginning, p.Time)
-		}
-		marks[op.id] = m
-	}
-	p.Marks = marks
-}
-
 // checkReplay compares the replay of a batch with what the log says of its first run.
-func (l *loop) checkReplay(logged, again *completion) error {
+func (l *loop) checkReplay(p *plan, logged, again *completion) error {
 	if l.options.AcceptChanges || logged.matches(again) {
 		return nil
 	}
-	return fmt.Errorf("its replay differs from its first run (%s): the input, the variables or the program's code have changed since. "+
-		"Start once as before and stop cleanly, or pass --accept-changes to go on from the replay", logged.difference(again))
+	cause := "the input, the variables or the program's code have changed since"
+	if len(p.Kept) > 0 { // whose input is gone only if a checkpoint has covered it
+		cause += fmt.Sprintf(", or the last file in %s is missing", l.store.Path("checkpoints"))
+	}
+	return fmt.Errorf("its replay differs from its first run (%s): %s. "+
+		"Start once as before and stop cleanly, or pass --accept-changes to go on from the replay", logged.difference(again), cause)
 }
 
 func (c *completion) matches(again *completion) bool {

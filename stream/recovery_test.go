@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/storage/storagetest"
 	"github.com/streamd/streamd/stream"
 	"github.com/streamd/streamd/stream/streamtest"
 )
@@ -37,79 +38,6 @@ func randomEvents(r *rig, random *rand.Rand, partitions, n int) (want []sum) {
 		want = append(want, row)
 	}
 	return want
-}
-
-// crashingStore ends the run at its n-th durable write, before or after it.
-type crashingStore struct {
-	storage.Store
-	left  atomic.Int64
-	crash context.CancelFunc
-}
-
-var errCrashed = errors.New("crashed")
-
-func (s *crashingStore) step() error {
-	if s.left.Add(-1) >= 0 {
-		return nil
-	}
-	s.crash()
-	return errCrashed
-}
-
-func (s *crashingStore) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	if err := s.step(); err != nil {
-		return err
-	}
-	return errors.Join(s.Store.Create(ctx, name, write), s.step())
-}
-
-func (s *crashingStore) Remove(ctx context.Context, name string) error {
-	if err := s.step(); err != nil {
-		return err
-	}
-	return s.Store.Remove(ctx, name)
-}
-
-func TestCrashesLostWorkersAndRescalesChangeNothing(t *testing.T) {
-	for seed := range uint64(seeds()) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 0))
-			r := newRig(t, 3, 10*time.Second)
-			want, disk := randomEvents(r, random, 3, 150), r.options.Checkpoint
-			var fuse atomic.Int64
-			r.declare = func(p *stream.Pipeline, _ string) {
-				r.write(sums(stream.Map(r.events(p), func(e event) event {
-					if r.cluster.Workers > 0 && fuse.Add(-1) == 0 {
-						r.cluster.Add()
-						r.cluster.Lose(int(e.Value))
-					}
-					return e
-				}), "sums", 10*time.Second))
-			}
-			r.options.OnBatch = func(report stream.Report) {
-				if report.Batch%4 == 0 {
-					r.now = r.now.Add(10 * time.Second) // brings on a checkpoint
-				}
-			}
-			for runs := 0; ; runs++ {
-				ctx, crash := context.WithCancel(t.Context())
-				store := &crashingStore{Store: disk, crash: crash}
-				store.left.Store(random.Int64N(int64(40 + runs)))
-				fuse.Store(random.Int64N(150))
-				r.options.Checkpoint, r.options.BatchRecords = store, 1+random.Int64N(60)
-				r.cluster.Workers, r.cluster.Partitions = random.IntN(3), 1+random.IntN(5)
-				err := r.try(ctx, stream.Drained)
-				if err != nil && ctx.Err() == nil {
-					t.Fatal(err)
-				}
-				if crash(); err == nil {
-					break
-				}
-			}
-			r.want(want...)
-			r.wantRejected()
-		})
-	}
 }
 
 func TestLineageJoinsThePreviousStateAndStaysBounded(t *testing.T) {
@@ -182,6 +110,87 @@ func TestLosingAWorkerRecomputesOnlyItsPartitions(t *testing.T) {
 	}
 }
 
+// restoring calls a function as a state file is opened.
+type restoring struct {
+	storage.Store
+	call func()
+}
+
+func (s restoring) Open(ctx context.Context, name string) (storage.File, error) {
+	if strings.HasPrefix(name, "state/") {
+		s.call()
+	}
+	return s.Store.Open(ctx, name)
+}
+
+func TestSecondWorkerIsLostWhileTheStateOfTheFirstIsRestored(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.cluster.Workers, r.cluster.Partitions, r.options.BatchRecords, r.latest = 3, 6, 50, true
+	var round []string
+	var want []sum
+	for k := range 50 {
+		round, want = append(round, at(1, fmt.Sprint(k), 1)), append(want, sum{0, fmt.Sprint(k), 4})
+	}
+	r.feed(round...)
+	var lost atomic.Int64
+	r.options.OnBatch = func(stream.Report) {
+		if lost.CompareAndSwap(0, 1) {
+			r.cluster.Lose(0)
+		}
+	}
+	r.options.Checkpoint = restoring{r.options.Checkpoint, func() {
+		if lost.CompareAndSwap(1, 2) {
+			r.cluster.Add()
+			r.cluster.Lose(0)
+		}
+	}}
+	r.feed(slices.Repeat(round, 3)...)
+	r.want(want...)
+	if rows := len(r.sink.Rows()); lost.Load() != 2 || rows != 200 {
+		t.Errorf("%d workers were lost, and %d rows written", lost.Load(), rows)
+	}
+}
+
+// Time is not asserted, but what it comes from: how much a batch or a restart has to go through.
+func TestChainedAggregatesStayFlatOverThousandsOfBatches(t *testing.T) {
+	batches := int64(5000)
+	if testing.Short() {
+		batches = 600
+	}
+	r, disk := newRig(t, 1, 0), storagetest.NewDisk()
+	r.options.Checkpoint = storage.DirOn(disk.Mount(func(storagetest.Call) error { return nil }), "checkpoint")
+	r.options.BatchRecords, r.latest = 1, true
+	r.declare = func(p *stream.Pipeline, _ string) {
+		r.write(sums(stream.Map(sums(r.events(p), "first", seconds(1)), func(w stream.Total[string, int64]) event {
+			return event{Key: w.Key, Value: w.Value}
+		}), "second", 0))
+	}
+	for i := range int(batches) {
+		r.topic.Append(0, at(i, "a", 1))
+	}
+	var lineage, stored int
+	ctx, crash := context.WithCancel(t.Context())
+	defer crash()
+	r.options.OnBatch = func(report stream.Report) {
+		if report.Batch%50 == 0 {
+			lineage = max(lineage, strings.Count(report.Lineage(), "state [batch"))
+			stored = max(stored, len(slices.Concat(slices.Collect(maps.Values(disk.Files()))...)))
+		}
+		if report.Batch == batches {
+			crash()
+		}
+	}
+	if err := r.try(ctx, stream.CaughtUp); ctx.Err() == nil {
+		t.Fatal(err)
+	}
+	if replayed := len(r.files("log")); lineage == 0 || lineage > 2*130 || replayed > 200 || stored > 400<<10 {
+		t.Errorf("the lineage reached %d states and the folder %d bytes, and %d batches are left to replay", lineage, stored, replayed)
+	}
+	r.options.OnBatch = nil
+	r.run(stream.Drained)
+	r.want(sum{0, "a", batches})
+}
+
 func TestSecondDriverFencesTheFirst(t *testing.T) {
 	first := newRig(t, 1, 0)
 	first.options.BatchRecords = 1
@@ -194,59 +203,6 @@ func TestSecondDriverFencesTheFirst(t *testing.T) {
 	}
 	second.feed(at(4, "a", 8))
 	second.want(sum{0, "a", 1}, sum{0, "a", 3}, sum{0, "a", 7}, sum{0, "a", 15})
-}
-
-func TestDamagedFileStopsThePipelineAndIsNamed(t *testing.T) {
-	damages := map[string]func([]byte) []byte{
-		"flipped":   func(b []byte) []byte { b = slices.Clone(b); b[len(b)/2] ^= 1; return b },
-		"truncated": func(b []byte) []byte { return b[:len(b)-1] },
-		"emptied":   func([]byte) []byte { return nil },
-		"newer":     func(b []byte) []byte { b = slices.Clone(b); b[4]++; return b },
-	}
-	for _, folder := range []string{"checkpoints", "log", "state"} {
-		for how, damage := range damages {
-			t.Run(folder+" "+how, func(t *testing.T) {
-				r := newRig(t, 1, 0)
-				r.feed(at(1, "a", 1))
-				r.options.BatchRecords = 1
-				r.topic.Append(0, at(2, "a", 2), at(3, "a", 4), at(4, "a", 8))
-				r.crashAfter(3)
-				path := r.options.Checkpoint.Path(folder + "/" + slices.Max(r.files(folder)))
-				whole, err := os.ReadFile(path)
-				if err := errors.Join(err, os.WriteFile(path, damage(whole), 0o644)); err != nil {
-					t.Fatal(err)
-				}
-				r.fails(path, "damaged")
-				if err := os.WriteFile(path, whole, 0o644); err != nil {
-					t.Fatal(err)
-				}
-				r.feed()
-				r.want(sum{0, "a", 1}, sum{0, "a", 3}, sum{0, "a", 7}, sum{0, "a", 15})
-			})
-		}
-	}
-}
-
-func TestMissingFileStopsThePipeline(t *testing.T) {
-	for _, folder := range []string{"checkpoints", "log", "state"} {
-		t.Run(folder, func(t *testing.T) {
-			r := newRig(t, 1, 0)
-			r.feed(at(1, "a", 1))
-			r.options.BatchRecords = 1
-			r.topic.Append(0, at(2, "a", 2), at(3, "a", 4))
-			r.crashAfter(3)
-			names := r.files(folder)
-			if folder == "log" {
-				names = names[:1]
-			}
-			for _, name := range names {
-				if err := r.options.Checkpoint.Remove(t.Context(), folder+"/"+name); err != nil {
-					t.Fatal(err)
-				}
-			}
-			r.fails(r.options.Checkpoint.Path(folder), "damaged")
-		})
-	}
 }
 
 // scaled multiplies each value by a factor that the program's text chooses.

@@ -154,6 +154,23 @@ func (r *rejects) flush() error {
 	return err
 }
 
+// forgetRejected removes what was rejected of a batch that another program is to run from its start.
+func (l *loop) forgetRejected(ctx context.Context, batch int64) error {
+	names, err := list(ctx, l.store, "rejected")
+	if err == nil {
+		err = l.checkEpoch(ctx)
+	}
+	for _, name := range names {
+		if of, _ := leadingNumber(name); of == batch && err == nil {
+			err = l.store.Remove(ctx, "rejected/"+name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return l.store.Sync(ctx, "rejected")
+}
+
 // boundRejected measures rejected/ once the running estimate says that it may be full.
 func (l *loop) boundRejected(ctx context.Context) error {
 	limit := l.options.RejectedBytes

@@ -71,25 +71,6 @@ func TestThousandBadRecordsInARowStopThePipeline(t *testing.T) {
 	r.fails("--keep-going")
 }
 
-func TestMendedProgramTakesOverTheBatchThatStopped(t *testing.T) {
-	r := newRig(t, 1, 0)
-	r.declare = func(p *stream.Pipeline, text string) {
-		r.write(sums(stream.TryMap(r.events(p), func(e event) (event, error) {
-			if text == "wrong" {
-				return e, errors.New("wrong")
-			}
-			return e, nil
-		}), "sums", 0))
-	}
-	r.text = "wrong"
-	r.topic.Append(0, slices.Repeat([]string{at(1, "a", 1)}, 1500)...)
-	r.fails("--keep-going")
-	r.text = "mended"
-	r.feed()
-	r.want(sum{0, "a", 1500})
-	r.wantRejected()
-}
-
 func TestResultThatFailsIsKeptAndTheStreamGoesOn(t *testing.T) {
 	r := newRig(t, 1, 0)
 	r.cluster.Partitions = 1

@@ -66,11 +66,11 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) (from *checkpoint, plans []*plan, err error) {
 	start, err := choose(ctx, store, func(c Checkpoint) bool { return c.Batch < batch })
 	if err == nil {
-		from, err = storage.GetJSON[*checkpoint](ctx, store, start.name)
+		from, err = readCheckpoint(ctx, store, start.name)
 	}
 	for next := start.Batch + 1; next <= batch && err == nil; next++ {
 		var p *plan
-		if p, err = storage.GetJSON[*plan](ctx, store, logName(next)); errors.Is(err, fs.ErrNotExist) {
+		if p, err = readPlan(ctx, store, next); errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("batch %d is not in the log, which goes back %d batches at most", next, replayable)
 		} else if err == nil && (p.Program != from.Program || len(plans) > 0 && p.Partitions != plans[0].Partitions) {
 			err = fmt.Errorf("the checkpoint from which batch %d ran is no longer kept", next)
@@ -81,7 +81,7 @@ func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) 
 		return nil, nil, err
 	}
 	done, err := batchParts(ctx, store)
-	if next, missing := storage.GetJSON[*plan](ctx, store, logName(batch+1)); missing == nil && next.Before != nil {
+	if next, missing := readPlan(ctx, store, batch+1); missing == nil && next.Before != nil {
 		r.logged = next.Before
 	} else if at := slices.IndexFunc(slices.Concat(done...), func(c completion) bool { return c.Batch == batch }); at >= 0 {
 		r.logged = &done[0][at]

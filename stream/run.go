@@ -2,9 +2,7 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
@@ -44,27 +42,40 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 		}
 		return d.unfinished(ctx, program.Text)
 	})
-	if err != nil {
+	if err == nil && unedited != nil {
+		err = d.runUnedited(ctx, rc, Program{Text: *unedited, Build: program.Build, Declare: program.Declare}, options)
+	}
+	if err == nil {
+		err = current.lead(ctx, d, program, (*loop).serve)
+	}
+	if d == nil {
 		return err
 	}
-	if unedited != nil {
-		old, err := declare(rc.Scope("before the edit"), program, *unedited, options)
-		if err == nil {
-			err = old.lead(ctx, d, Program{Text: *unedited, Build: program.Build}, func(ctx context.Context, l *loop) error {
-				return l.finishEdited(ctx, current)
-			})
-		}
-		if err != nil && d != nil {
-			if !options.AcceptChanges {
-				return fmt.Errorf("finishing the batches that were planned before the edit: %w; if the earlier program can no longer run, "+
-					"--accept-changes has the edited one run them", err)
-			}
-			if d.history, err = readHistory(ctx, d.store); err != nil {
-				return err
-			}
-		}
+	if err != nil && d.passed != nil {
+		err = fmt.Errorf("%w, and going on from an earlier checkpoint failed: %w", d.passed, err)
 	}
-	return current.lead(ctx, d, program, func(ctx context.Context, l *loop) error { return l.serve(ctx) })
+	return d.cause(ctx, err)
+}
+
+// runUnedited has the program from before an edit finish the batches that it planned. On a worker d is nil.
+func (d *driver) runUnedited(ctx context.Context, rc *rdd.Context, program Program, options *Options) error {
+	old, err := declare(rc.Scope("before the edit"), program, program.Text, options)
+	if err == nil {
+		err = old.lead(ctx, d, program, (*loop).finishEdited)
+	}
+	if d == nil || err == nil && len(d.plans) == 0 {
+		return nil
+	}
+	if err != nil && !options.AcceptChanges {
+		return fmt.Errorf("finishing the batches that were planned before the edit: %w; if the earlier program can no longer run, "+
+			"--accept-changes has the edited one run them", err)
+	}
+	// Tasks of the earlier program may still be running, and its state files must not pass for the edited one's.
+	if err := d.renew(ctx); err != nil {
+		return err
+	}
+	d.history, err = readHistory(ctx, d.store)
+	return err
 }
 
 func declare(rc *rdd.Context, program Program, text string, options *Options) (*Pipeline, error) {
@@ -82,7 +93,7 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := storage.GetJSON[*checkpoint](ctx, options.Checkpoint, last.name)
+	c, err := readCheckpoint(ctx, options.Checkpoint, last.name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -95,7 +106,7 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 }
 
 // lead has the driver do its work on the pipeline, and the workers follow.
-func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(context.Context, *loop) error) error {
+func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(*loop, context.Context) error) error {
 	defer p.close()
 	p.home = state.NewHome(p.rc.Memory())
 	defer p.home.Close()
@@ -106,7 +117,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work fu
 	ctx, cancel := context.WithCancel(ctx)
 	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: digest(program.Text), version: digest(program.Text + program.Build)}
 	l.journal = l.scheduler.Published()
-	err := work(ctx, l)
+	err := work(l, ctx)
 	cancel()
 	l.background.Wait()
 	if l.step(ctx, step{}); !l.scheduler.Local() {
@@ -134,25 +145,22 @@ func newDriver(ctx context.Context, options *Options) (*driver, error) {
 		options.Log.Info("starting afresh", "checkpoint", l.store.Path(""))
 	}
 	d := &driver{ledger: l, history: h}
+	if err == nil && len(h.plans) > 0 {
+		// The driver before may have died between writing the last plan and syncing it.
+		err = l.store.Sync(ctx, "log")
+	}
 	if err == nil {
 		d.kept, err = Checkpoints(ctx, l.store)
 	}
 	return d, err
 }
 
-// unfinished returns the program that planned the batches after the checkpoint, if
-// that is not the one with this text, and this one has not taken them over.
+// unfinished returns the program that last had the batches after the checkpoint, if
+// that is not the one with this text.
 func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
-	if len(d.plans) == 0 || d.plans[0].Program == digest(text) || d.checkpoint.Program == digest(text) {
+	if len(d.plans) == 0 || d.checkpoint.Program == digest(text) {
 		return nil, nil
 	}
-	old, err := storage.Get(ctx, d.store, "programs/"+d.plans[0].Program)
+	old, err := storage.Get(ctx, d.store, "programs/"+d.checkpoint.Program)
 	return new(string(old)), err
-}
-
-func (d *driver) storeProgram(ctx context.Context, text string) error {
-	if err := storage.Put(ctx, d.store, "programs/"+digest(text), []byte(text)); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 
 	"github.com/streamd/streamd/record"
 )
@@ -21,7 +22,8 @@ import (
 type Sink interface {
 	// Open checks the sink against the log and fences off earlier drivers. It fails
 	// soon if the sink is missing or unreachable, holds a batch after
-	// from.Planned, or holds another pipeline's output and from.Share is not set.
+	// from.Planned ([ErrSinkAhead]), or holds another pipeline's output and from.Share
+	// is not set. After ErrSinkAhead it may be called again.
 	Open(ctx context.Context, out Output, from Resume) error
 
 	// Begin starts an attempt to write one partition of a batch. Numbering starts
@@ -39,6 +41,9 @@ type Sink interface {
 	// Close releases the sink's connections.
 	Close() error
 }
+
+// ErrSinkAhead is in the error of an Open that finds a batch after from.Planned.
+var ErrSinkAhead = errors.New("it is ahead of the log")
 
 // An Upserter is a Sink that may replace each row by the next with the same key.
 type Upserter interface {

@@ -25,7 +25,7 @@ type plan struct {
 	Marks      map[string]operators.Marks `json:"marks,omitempty"`   // by operator
 	Kept       []string                   `json:"kept,omitempty"`    // the sources whose input is in input/
 	Drain      bool                       `json:"drain,omitempty"`
-	// Before is how the batch before ended, unless a checkpoint has that.
+	// Before is how the batch before ended, if there was one.
 	Before *completion `json:"before,omitempty"`
 
 	KeepGoing bool `json:"-"`
@@ -58,15 +58,17 @@ type completion struct {
 // progress is what the driver carries from batch to batch, beside the sources'
 // positions and the state.
 type progress struct {
-	Batch         int64                     `json:"batch"` // the last that is done
-	Drained       bool                      `json:"drained,omitempty"`
-	Clocks        map[string]windows.Clock  `json:"clocks"`
-	Marks         map[string]operators.Mark `json:"marks"` // by operator
-	Alarm         int64                     `json:"alarm"`
-	Streaks       map[string]int64          `json:"streaks,omitempty"`
-	Tables        map[string]int64          `json:"tables"`         // the last batch that used each file
-	RejectedBytes int64                     `json:"rejected_bytes"` // on disk, at most
-	Recent        []completion              `json:"recent,omitempty"`
+	Batch   int64                     `json:"batch"` // the last that is done
+	Drained bool                      `json:"drained,omitempty"`
+	Clocks  map[string]windows.Clock  `json:"clocks"`
+	Marks   map[string]operators.Mark `json:"marks"` // by operator
+	Alarm   int64                     `json:"alarm"`
+	Streaks map[string]int64          `json:"streaks,omitempty"`
+	Tables  map[string]int64          `json:"tables"` // the last batch that used each file
+	// Lent has each lookup table's file, for the batches that were planned without it.
+	Lent          map[string]string `json:"lent,omitempty"`
+	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
+	Recent        []completion      `json:"recent,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.
@@ -84,7 +86,9 @@ type checkpoint struct {
 	Positions map[string]json.RawMessage `json:"positions"`
 	Sources   []string                   `json:"sources"`
 	State     map[string]storedState     `json:"state"` // by operator
-	Memos     map[string]string          `json:"memos,omitempty"`
+	// Sinks has, for each, the source whose splits are its partitions, or "".
+	Sinks map[string]string `json:"sinks,omitempty"`
+	Memos map[string]string `json:"memos,omitempty"`
 }
 
 type storedState struct {
@@ -104,6 +108,14 @@ func (p *progress) mark(op *operator) operators.Mark {
 		return mark
 	}
 	return operators.Start
+}
+
+// ending returns how the last batch ended, in brief, or nil.
+func (p *progress) ending() *completion {
+	if last := len(p.Recent) - 1; last >= 0 && p.Recent[last].Batch == p.Batch {
+		return new(p.Recent[last])
+	}
+	return nil
 }
 
 // advance moves past a batch.

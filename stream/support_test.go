@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -86,6 +85,7 @@ type rig struct {
 	latest  bool  // only the last row for each start and key counts
 	log     lockedBuffer
 	text    string
+	build   string
 	declare func(p *stream.Pipeline, text string)
 }
 
@@ -120,21 +120,11 @@ func (r *rig) try(ctx context.Context, until stream.Until) error {
 }
 
 func (r *rig) program() stream.Program {
-	return stream.Program{Text: r.text, Declare: func(p *stream.Pipeline, text string) error {
+	return stream.Program{Text: r.text, Build: r.build, Declare: func(p *stream.Pipeline, text string) error {
 		r.declare(p, text)
 		return nil
 	}}
 }
-
-// seeds is how many a property is tried with.
-func seeds() int {
-	if testing.Short() {
-		return 4
-	}
-	return *seedCount
-}
-
-var seedCount = flag.Int("seeds", 20, "how many seeds each property is tried with")
 
 func (r *rig) run(until stream.Until) {
 	r.t.Helper()
@@ -166,22 +156,6 @@ func (r *rig) crashAfter(batch int64) {
 	r.options.OnBatch = nil
 }
 
-// runOrCrash catches up, unless that takes so many batches.
-func (r *rig) runOrCrash(batches int) {
-	r.t.Helper()
-	ctx, crash := context.WithCancel(r.t.Context())
-	defer crash()
-	r.options.OnBatch = func(stream.Report) {
-		if batches--; batches == 0 {
-			crash()
-		}
-	}
-	if err := r.try(ctx, stream.CaughtUp); err != nil && ctx.Err() == nil {
-		r.t.Fatal(err)
-	}
-	r.options.OnBatch = nil
-}
-
 func (r *rig) fails(words ...string) {
 	r.t.Helper()
 	err := r.try(r.t.Context(), stream.CaughtUp)
@@ -192,28 +166,55 @@ func (r *rig) fails(words ...string) {
 	}
 }
 
-func (r *rig) output() (rows []sum) {
-	places := map[sum]int{}
-	for _, text := range r.sink.Rows() {
-		var row sum
-		if err := json.Unmarshal([]byte(text), &row); err != nil {
-			r.t.Fatal(err)
+func parseSums(t *testing.T, lines []string) []sum {
+	rows := make([]sum, len(lines))
+	for i, text := range lines {
+		if err := json.Unmarshal([]byte(text), &rows[i]); err != nil {
+			t.Fatalf("%v in the output %q", err, text)
 		}
-		if at, seen := places[sum{row.Start, row.Key, 0}]; seen && r.latest {
-			rows[at] = row
-			continue
-		}
-		places[sum{row.Start, row.Key, 0}], rows = len(rows), append(rows, row)
 	}
 	return rows
 }
 
+// latest keeps the last row for each start and key.
+func latest(all []sum) (rows []sum) {
+	places := map[sum]int{}
+	for _, row := range all {
+		if at, seen := places[sum{row.Start, row.Key, 0}]; seen {
+			rows[at] = row
+		} else {
+			places[sum{row.Start, row.Key, 0}], rows = len(rows), append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (r *rig) output() []sum {
+	rows := parseSums(r.t, r.sink.Rows())
+	if r.latest {
+		return latest(rows)
+	}
+	return rows
+}
+
+// sameRows compares in any order.
+func sameRows[T any](t *testing.T, what string, want, got []T) {
+	t.Helper()
+	sorted := func(rows []T) (texts []string) {
+		for _, row := range rows {
+			texts = append(texts, fmt.Sprint(row))
+		}
+		slices.Sort(texts)
+		return texts
+	}
+	if want, got := sorted(want), sorted(got); !slices.Equal(want, got) {
+		t.Fatalf("%s (-want +got):\n%s", what, cmp.Diff(want, got))
+	}
+}
+
 func (r *rig) want(want ...sum) {
 	r.t.Helper()
-	order := func(a, b sum) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
-	if diff := cmp.Diff(slices.SortedFunc(slices.Values(want), order), slices.SortedFunc(slices.Values(r.output()), order)); diff != "" {
-		r.t.Fatalf("output (-want +got):\n%s", diff)
-	}
+	sameRows(r.t, "output", want, r.output())
 }
 
 // own returns some columns of one of the pipeline's own tables, a row to a string.

@@ -12,7 +12,7 @@ import (
 // Every process calls f, under the rules of a job function: it may run actions, and takes
 // anything else through rdd.Outside. The rows have no event times.
 func Transform[T, U any](s Stream[T], f func(ctx context.Context, b *Batch, values *rdd.RDD[T]) (*rdd.RDD[U], error)) Stream[U] {
-	return Stream[U]{Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
+	flow := Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
 		values, read := valuesOf(b, r, "transform")
 		b.reads = append(b.reads, read)
 		rows := rdd.New[U](b.rc, "transform", 0, nil, values.OneToOne())
@@ -23,7 +23,9 @@ func Transform[T, U any](s Stream[T], f func(ctx context.Context, b *Batch, valu
 			}
 		}
 		return chunksOf(rows)
-	}), false}
+	})
+	flow.reshaped = true
+	return Stream[U]{flow, false}
 }
 
 func chunksOf[T any](r *rdd.RDD[T]) *rdd.RDD[*chunk[T]] {

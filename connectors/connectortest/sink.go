@@ -337,11 +337,20 @@ func fenced(p *pipeline) {
 func olderCheckpoint(p *pipeline) {
 	driver := p.start(0, 0)
 	p.must(errors.Join(driver.run(1), driver.run(3)))
-	if _, err := p.tryStart(stream.Resume{Done: 1, Planned: 2}); err == nil {
-		p.Fatal("a log that ends at batch 2 was accepted, though the sink holds batch 3")
+	if _, err := p.tryStart(stream.Resume{Done: 1, Planned: 2}); !errors.Is(err, stream.ErrSinkAhead) {
+		p.Fatalf("a log that ends at batch 2 gave %v and not stream.ErrSinkAhead, though the sink holds batch 3", err)
 	}
 	p.must(driver.run(4)) // the refused start has fenced nobody
 	driver.expect(1, 3, 4)
+
+	// So a driver asks whether a sink has any of the batch in doubt.
+	driver = p.start(3, 4)
+	if err := driver.sink.Open(p.Context(), driver.out, stream.Resume{Done: 3, Planned: 3}); !errors.Is(err, stream.ErrSinkAhead) {
+		p.Fatalf("a second Open, with a log that ends one batch early, gave %v", err)
+	}
+	p.must(driver.sink.Open(p.Context(), driver.out, stream.Resume{Done: 3, Planned: 4}))
+	p.must(driver.run(5))
+	driver.expect(1, 3, 4, 5)
 }
 
 func otherPipeline(p *pipeline) {

@@ -28,11 +28,15 @@ type manifest struct {
 
 // move publishes a segment.
 type move struct {
-	Segment string `json:"segment"`
-	Name    string `json:"name"`
+	Segment segment `json:"segment"`
+	Name    string  `json:"name"`
 }
 
-const manifestFolder = "manifests"
+const (
+	manifestFolder = "manifests"
+	// This empty file follows the first manifest. It tells a writer that has lost its manifest from a new one.
+	openedFile = "opened"
+)
 
 func (h hidden) manifestName(number int64) string {
 	return h.name(manifestFolder, fmt.Sprintf("%020d", number))

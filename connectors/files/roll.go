@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -118,8 +119,9 @@ func (j *joiner) join(folder string) (err error) {
 			err = j.hidden.read(j.ctx, p.segment, len(m.Layout.Header), runWriter{file})
 		}
 	}
-	j.plan(w.Name, folder)
-	return w.end(cmp.Or(err, file.close()))
+	err = w.end(cmp.Or(err, file.close()))
+	j.plan(w.segment, folder)
+	return err
 }
 
 // runWriter takes lines, which unlike other runs may be cut anywhere.
@@ -129,7 +131,7 @@ func (w runWriter) Write(lines []byte) (int, error) { return len(lines), w.write
 
 // keep plans to publish a segment as it is.
 func (j *joiner) keep(s segment) error {
-	j.plan(s.Name, s.Folder)
+	j.plan(s, s.Folder)
 	name := j.hidden.name(segmentFolder, s.Name)
 	found, err := j.hidden.Stat(j.ctx, name)
 	if err == nil && found.Size != s.Size {
@@ -138,17 +140,21 @@ func (j *joiner) keep(s segment) error {
 	return err
 }
 
-func (j *joiner) plan(segment, folder string) {
+func (j *joiner) plan(s segment, folder string) {
 	m := &j.manifest
 	m.Stamp = time.UnixMilli(max(time.Now().UnixMilli(), m.Stamp.UnixMilli()+1)).UTC()
-	m.Moves = append(m.Moves, move{segment, folder + m.Stamp.Format("20060102T150405.000Z") + "-" + j.hidden.writer + extensions[m.Layout.Kind]})
+	m.Moves = append(m.Moves, move{s, folder + m.Stamp.Format("20060102T150405.000Z") + "-" + j.hidden.writer + extensions[m.Layout.Kind]})
 }
 
 // publish makes those of the manifest's moves that are not yet made.
 func (s *sink) publish(ctx context.Context) error {
 	for _, m := range s.manifest.Moves {
-		from := s.hidden.name(segmentFolder, m.Segment)
-		if err := s.hidden.Move(ctx, from, m.Name); err != nil && (!errors.Is(err, fs.ErrNotExist) || !s.gone(ctx, from)) {
+		from := s.hidden.name(segmentFolder, m.Segment.Name)
+		err := s.hidden.Move(ctx, from, m.Name)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = s.checkGone(ctx, from, err)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -156,13 +162,30 @@ func (s *sink) publish(ctx context.Context) error {
 	return nil
 }
 
-// gone reports whether a segment itself is missing, and not the whole disk that holds it.
-func (s *sink) gone(ctx context.Context, segment string) bool {
+// checkGone excuses a failed move if the segment itself is missing, and not the whole disk that holds it.
+func (s *sink) checkGone(ctx context.Context, segment string, failure error) error {
 	if _, err := s.hidden.Stat(ctx, s.hidden.manifestName(s.manifest.number)); err != nil {
-		return false
+		return errors.Join(failure, err)
 	}
-	_, err := s.hidden.Stat(ctx, segment)
-	return errors.Is(err, fs.ErrNotExist)
+	if _, err := s.hidden.Stat(ctx, segment); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, failure)
+	}
+	return nil
+}
+
+// verify reads the segments that an earlier run left, since some are published as they are.
+func (s *sink) verify(ctx context.Context) error {
+	for _, m := range s.manifest.Moves {
+		if err := s.hidden.read(ctx, m.Segment, 0, io.Discard); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, pending := range s.manifest.Pending {
+		if err := s.hidden.read(ctx, pending, 0, io.Discard); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sweep removes what is left when nothing is pending: segments that were joined, and

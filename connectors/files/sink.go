@@ -22,6 +22,8 @@ import (
 type SinkConfig struct {
 	Path string   // a folder, which is created if it is missing
 	S3   S3Config // for a Path that starts with s3://
+	// Store, if set, stands in for the folder, as a simulated disk does. It must be this pipeline's alone.
+	Store storage.Tree
 	// PartitionBy names the columns whose values name folders, as in day=2026-01-31/, and are left out of the files.
 	PartitionBy []string
 	// Committed rows become visible once there are RollBytes of them, 128 MiB by
@@ -54,7 +56,12 @@ func TextSink(c SinkConfig) stream.Sink { return newSink(textFiles, c) }
 
 func newSink(k kind, c SinkConfig) *sink {
 	c.RollBytes, c.RollAge = cmp.Or(c.RollBytes, 128<<20), cmp.Or(c.RollAge, time.Minute)
-	return &sink{kind: k, config: c, tree: func() (storage.Tree, error) { return storage.OpenTree(c.Path, c.S3) }}
+	return &sink{kind: k, config: c, tree: sync.OnceValues(func() (storage.Tree, error) {
+		if c.Store != nil {
+			return c.Store, nil
+		}
+		return storage.OpenTree(c.Path, c.S3)
+	})}
 }
 
 const (
@@ -117,6 +124,9 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 		if err := s.claim(ctx, out, from); err != nil {
 			return err
 		}
+		if err := s.verify(ctx); err != nil {
+			return err
+		}
 		if err := s.publish(ctx); err != nil {
 			return err
 		}
@@ -127,15 +137,21 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 }
 
 // claim writes a manifest under this driver's epoch, which fences off the one before.
-func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume) (err error) {
+func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume) error {
+	opened, err := storage.Exists(ctx, s.hidden, s.hidden.name("", openedFile))
+	if err != nil {
+		return err
+	}
 	for err = errFenced; errors.Is(err, errFenced); err = s.manifest.save(ctx, s.hidden) {
 		if s.manifest, err = loadManifest(ctx, s.hidden); err != nil {
 			return err
 		}
 		switch m := &s.manifest; {
+		case m.number == 0 && opened:
+			return &storage.DamagedError{Path: s.hidden.Path(s.hidden.name(manifestFolder, "")), Err: errors.New("its manifest is missing")}
 		case m.Batch > from.Planned:
-			return fmt.Errorf("it holds batch %d of this pipeline, but the checkpoint ends at batch %d; "+
-				"restore the latest checkpoint, or write to another folder", m.Batch, from.Planned)
+			return fmt.Errorf("%w: it holds batch %d of this pipeline, but the checkpoint ends at batch %d; "+
+				"restore the latest checkpoint, or write to another folder", stream.ErrSinkAhead, m.Batch, from.Planned)
 		case m.Epoch > out.Epoch:
 			return fmt.Errorf("%w, or its checkpoint is an old copy; restore the latest checkpoint, or write to another folder", errFenced)
 		case (m.number == 0 || from.Planned == 0) && !from.Share:
@@ -145,7 +161,10 @@ func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume)
 		}
 		s.manifest.Epoch = out.Epoch
 	}
-	return err
+	if err != nil || opened {
+		return err
+	}
+	return storage.Ensure(ctx, s.hidden, s.hidden.name("", openedFile), nil)
 }
 
 func (s *sink) checkAlone(ctx context.Context, pipeline string) error {

@@ -127,7 +127,8 @@ func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
 		run := func(epoch int64, steps int) error {
 			tree := crashing{storage.Dir(config.Path), new(atomic.Int64)}
 			tree.steps.Store(int64(steps))
-			s := files.SinkOn(config, tree)
+			config.Store = tree
+			s := files.JSONSink(config)
 			defer func() {
 				taken, _ := consume(t, config.Path)
 				rows = append(rows, taken...)
@@ -148,7 +149,7 @@ func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
 		_ = run(2, crashAt%7) // and perhaps again, during recovery
 		must(t, run(3, 1000))
 		equal(t, rows, rowsOf(1, 2, 3, 4)...)
-		if left := hiddenFiles(t, config.Path); len(left) != 1 {
+		if left := hiddenFiles(t, config.Path); len(left) != 2 {
 			t.Fatalf("a crash at step %d left %v", crashAt, left)
 		}
 	}
@@ -201,7 +202,7 @@ func TestADamagedSegmentIsNotPublished(t *testing.T) {
 	config := files.SinkConfig{Path: t.TempDir()}
 	s := open(t, config, output(1), stream.Resume{})
 	must(t, write(t, s, output(1), 1))
-	for _, name := range hiddenFiles(t, config.Path)[1:] {
+	for _, name := range hiddenFiles(t, config.Path)[2:] {
 		must(t, os.WriteFile(name, []byte("{\"n\":99}\n"), 0o666))
 	}
 	failsWith(t, s.Flush(t.Context()), "is damaged")
@@ -220,12 +221,12 @@ func (m movingBy) Move(context.Context, string, string) error { return m.move() 
 func TestAFolderThatVanishesUnderAMoveLosesNoRows(t *testing.T) {
 	for _, unmount := range []bool{false, true} {
 		config := files.SinkConfig{Path: filepath.Join(t.TempDir(), "out")}
-		s := files.SinkOn(config, movingBy{storage.Dir(config.Path), func() error {
+		s := files.JSONSink(files.SinkConfig{Path: config.Path, Store: movingBy{storage.Dir(config.Path), func() error {
 			if unmount {
 				must(t, os.Rename(config.Path, config.Path+".real"))
 			}
 			return fs.ErrNotExist
-		}})
+		}}})
 		must(t, s.Open(t.Context(), output(1), stream.Resume{}))
 		must(t, write(t, s, output(1), 1))
 		failsWith(t, s.Flush(t.Context()), "does not exist")

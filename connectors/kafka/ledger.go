@@ -137,8 +137,8 @@ func (l ledger) claim(ctx context.Context, slot int, batch int64) (*producer, er
 }
 
 func errAhead(sink, log int64) error {
-	return fmt.Errorf("it already holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
-		"older copy, or another run is using a copy of it; %s", sink, log, wayOnFromOldCheckpoint)
+	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
+		"older copy, or another run is using a copy of it; %s", stream.ErrSinkAhead, sink, log, wayOnFromOldCheckpoint)
 }
 
 const wayOnFromOldCheckpoint = "use the newest checkpoint, or start a new one and either write to another topic " +

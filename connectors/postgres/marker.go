@@ -36,8 +36,8 @@ type markers struct {
 var errSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
 
 func errAhead(sink, log int64) error {
-	return fmt.Errorf("it already holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an older copy; "+
-		"use the newest checkpoint, or start a new one and either write to another table or pass --share-sink", sink, log)
+	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an older copy; "+
+		"use the newest checkpoint, or start a new one and either write to another table or pass --share-sink", stream.ErrSinkAhead, sink, log)
 }
 
 const ours = "(target, pipeline, output) = ($1, $2, $3)"

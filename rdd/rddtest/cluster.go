@@ -30,6 +30,8 @@ type Cluster struct {
 	Memory int64
 	// Checkpoints is where the checkpoints of RDDs go.
 	Checkpoints string
+	// Network, if set, carries all that passes between the processes.
+	Network Network
 
 	mu        sync.Mutex
 	ctx       context.Context
@@ -38,6 +40,17 @@ type Cluster struct {
 	alive     []*worker
 	started   int
 	running   sync.WaitGroup
+}
+
+// A Network may delay, repeat or spoil what it carries, and may call the Cluster. A context
+// ends when the worker does.
+type Network interface {
+	// Message is called before each of the driver's messages reaches a worker, in their order.
+	Message(ctx context.Context, worker string, m scheduler.Message)
+	// Result has deliver take a task's result to the driver.
+	Result(ctx context.Context, worker string, r scheduler.Result, deliver func(scheduler.Result))
+	// Piece returns what arrives of a piece of a shuffle block or a cached partition.
+	Piece(holder string, piece []byte) ([]byte, error)
 }
 
 type worker struct {
@@ -75,8 +88,18 @@ func (c *Cluster) Add() string {
 	name := fmt.Sprint("worker ", c.started)
 	ctx, stop := context.WithCancel(c.ctx)
 	budget := memory.New(c.Memory)
-	w := scheduler.NewWorker(ctx, scheduler.Links{Name: name, Report: c.scheduler.Finish, Fetch: c.fetch, Memory: budget})
+	links := scheduler.Links{Name: name, Report: c.scheduler.Finish, Fetch: c.fetch, Memory: budget}
+	if finish := links.Report; c.Network != nil {
+		links.Report = func(r scheduler.Result) { c.Network.Result(ctx, name, r, finish) }
+	}
+	w := scheduler.NewWorker(ctx, links)
 	executor := &scheduler.Executor{Name: name, Hosts: []string{name}, Slots: slots, Allowance: budget.Allowance(slots), Send: w.Deliver}
+	if c.Network != nil {
+		executor.Send = inOrder(func(m scheduler.Message) {
+			c.Network.Message(ctx, name, m)
+			w.Deliver(m)
+		})
+	}
 	c.alive = append(c.alive, &worker{w, executor, stop})
 	c.running.Go(func() {
 		w.End(c.job(ctx, rdd.OnWorker(w, c.Partitions)))
@@ -86,6 +109,31 @@ func (c *Cluster) Add() string {
 	})
 	c.scheduler.Add(executor)
 	return name
+}
+
+// inOrder returns a send that does not wait for deliver.
+func inOrder(deliver func(scheduler.Message)) func(scheduler.Message) {
+	last := make(chan struct{})
+	close(last)
+	return func(m scheduler.Message) {
+		before, done := last, make(chan struct{})
+		last = done
+		go func() {
+			<-before
+			deliver(m)
+			close(done)
+		}()
+	}
+}
+
+// Abandon has the driver give up a worker that lives on, and so finishes the tasks that it was sent.
+func (c *Cluster) Abandon(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at := slices.IndexFunc(c.alive, func(w *worker) bool { return w.executor.Name == name }); at >= 0 {
+		c.scheduler.Remove(c.alive[at].executor)
+		c.alive = slices.Delete(c.alive, at, at+1)
+	}
 }
 
 // Lose takes away the n-th living worker, counting round, and returns its name.
@@ -130,6 +178,9 @@ func (c *Cluster) fetch(ctx context.Context, holder string, f scheduler.Fetch) (
 	return &shuffle.Receiver{Next: func() ([]byte, error) {
 		select {
 		case piece := <-pieces:
+			if c.Network != nil {
+				return c.Network.Piece(holder, piece)
+			}
 			return piece, nil
 		case err := <-ended:
 			return nil, cmp.Or(err, io.ErrUnexpectedEOF)

@@ -74,6 +74,9 @@ var executable = sync.OnceValues(func() (uint64, error) {
 	return hash.Sum64(), err
 })
 
+// Build returns the hash of this process's binary, which is the same for every copy of it.
+func Build() (uint64, error) { return executable() }
+
 // rawCodec makes gRPC carry byte slices as they are.
 type rawCodec struct{}
 

@@ -21,6 +21,7 @@ type Sink struct {
 	rows    []string
 	taken   int              // by Take
 	markers map[marker]int64 // the last batch published
+	epochs  map[string]int64 // of the last driver to open each pipeline's output
 }
 
 type marker struct {
@@ -39,20 +40,32 @@ func (s *Sink) Rows() []string {
 func (s *Sink) Upserts() bool { return s.Keyed }
 
 // Open implements stream.Sink.
-func (s *Sink) Open(_ context.Context, _ stream.Output, from stream.Resume) error {
+func (s *Sink) Open(_ context.Context, out stream.Output, from stream.Resume) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, batch := range s.markers {
-		if batch > from.Planned {
-			return fmt.Errorf("it has batch %d, and the log ends at batch %d", batch, from.Planned)
+	for m, batch := range s.markers {
+		if m.output == out.Name && batch > from.Planned {
+			return fmt.Errorf("%w: it holds batch %d, and the log ends at batch %d", stream.ErrSinkAhead, batch, from.Planned)
 		}
 	}
+	return s.admit(out)
+}
+
+// admit fails for a driver that a later one has fenced off.
+func (s *Sink) admit(out stream.Output) error {
+	if s.markers == nil {
+		s.markers, s.epochs = map[marker]int64{}, map[string]int64{}
+	}
+	if s.epochs[out.Pipeline+out.Name] > out.Epoch {
+		return stream.ErrFenced
+	}
+	s.epochs[out.Pipeline+out.Name] = out.Epoch
 	return nil
 }
 
 // Begin implements stream.Sink.
 func (s *Sink) Begin(_ context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
-	return &writer{sink: s, marker: marker{out.Name, partition}, batch: batch, encoder: json.NewEncoder(out.Schema)}, nil
+	return &writer{sink: s, out: out, marker: marker{out.Name, partition}, batch: batch, encoder: json.NewEncoder(out.Schema)}, nil
 }
 
 // Commit implements stream.Sink.
@@ -66,6 +79,7 @@ func (*Sink) Close() error { return nil }
 
 type writer struct {
 	sink    *Sink
+	out     stream.Output
 	marker  marker
 	batch   int64
 	encoder record.Encoder
@@ -83,8 +97,8 @@ func (w *writer) Finish() ([]byte, error) {
 	s := w.sink
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.markers == nil {
-		s.markers = map[marker]int64{}
+	if err := s.admit(w.out); err != nil {
+		return nil, err
 	}
 	if len(w.rows) > 0 && s.markers[w.marker] < w.batch {
 		s.rows, s.markers[w.marker] = append(s.rows, w.rows...), w.batch

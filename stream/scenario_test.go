@@ -1,0 +1,234 @@
+package stream_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/streamd/streamd/connectors/files"
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/storage/storagetest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/streamtest"
+)
+
+// scenario is a simulation's pipeline, its input and its sinks.
+type scenario struct {
+	outputs   []output
+	inSQL     bool
+	looksUp   bool // each event is first joined with a table that keeps changing
+	compacted bool // the topic loses each batch's records once that is done
+	edited    bool // the program's text changes from start to start, though not what it does
+	history   time.Duration
+	rollBytes int64
+
+	disk        *storagetest.Disk
+	topic, keys *streamtest.Topic
+	arrivals    []arrival
+	gone        sync.Map // the ranges that compaction has taken
+}
+
+type output struct {
+	trial
+	name   string
+	memory *streamtest.Sink // publishes each partition by itself, as Kafka does; nil for the file sink
+}
+
+// arrival is a record. A good one has no reason to be rejected; one that is late may yet be used.
+type arrival struct {
+	fact
+	after     time.Duration
+	partition int
+	position  string
+	text      string
+	reason    record.Reason
+}
+
+const (
+	disorder = 4 // seconds
+	keyCount = 4
+)
+
+func drawScenario(r *rand.Rand, records int) *scenario {
+	partitions := 1 + r.IntN(3)
+	s := &scenario{
+		inSQL: r.IntN(2) == 0, looksUp: r.IntN(3) == 0, history: time.Duration(r.IntN(2)) * time.Hour, rollBytes: 100 << r.IntN(6),
+		disk: storagetest.NewDisk(), topic: streamtest.NewTopic(partitions), keys: streamtest.NewTopic(1),
+	}
+	kind := r.IntN(4)
+	s.compacted, s.edited = kind == 0, kind == 1
+	for i, t := range []trial{trials[r.IntN(len(trials))](r), copyTrial(r)}[:1+r.IntN(3)/2] {
+		o := output{trial: t, name: fmt.Sprint("out", i)}
+		if r.IntN(2) == 0 {
+			o.memory = &streamtest.Sink{}
+		}
+		s.outputs, s.inSQL = append(s.outputs, o), s.inSQL && t.query != ""
+	}
+	for k := range keyCount {
+		s.keys.Append(0, at(0, fmt.Sprint("k", k), 0))
+	}
+	clocks, offsets := make([]int, partitions), make([]int, partitions)
+	for id := range int64(records) {
+		p := r.IntN(partitions)
+		clocks[p] += []int{0, 0, 1, 2, 15}[r.IntN(5)]
+		a := arrival{fact: fact{1000 + clocks[p] + r.IntN(disorder+1), fmt.Sprint("k", r.IntN(keyCount)), id + 1}, partition: p}
+		if r.IntN(8) == 0 {
+			a.after = time.Duration(r.Int64N(int64(4 * time.Second)))
+		}
+		switch flaw := r.IntN(60); {
+		case flaw == 0 && offsets[p] > 0:
+			a.second, a.reason = r.IntN(100), record.Late
+		case flaw == 1:
+			a.second, a.reason = 1e9, record.Future
+		case flaw == 2:
+			a.reason = record.Malformed
+		}
+		if a.text = at(a.second, a.key, a.id); a.reason == record.Malformed {
+			a.text = a.text[:1+r.IntN(len(a.text)-1)]
+		}
+		a.position = fmt.Sprintf("[%d]@%d", p, offsets[p])
+		s.arrivals, offsets[p] = append(s.arrivals, a), offsets[p]+1
+	}
+	return s
+}
+
+// produce writes the input, over some seconds.
+func (s *scenario) produce() {
+	for _, a := range s.arrivals {
+		if a.after > 0 {
+			time.Sleep(a.after)
+			s.keys.Append(0, at(0, "unused", a.id))
+		}
+		s.topic.Append(a.partition, a.text)
+	}
+}
+
+// program declares the pipeline in one process.
+func (s *scenario) program(p *process, text string) stream.Program {
+	source := func() stream.Source { return compacting{s.topic.Source(), s} }
+	sink := func(o output) stream.Sink {
+		if o.memory != nil {
+			return remoteSink{o.memory, p}
+		}
+		// It rolls by size alone: the fake clock would wait for ever for a timer that waits for a lock.
+		return files.JSONSink(files.SinkConfig{Path: o.name, Store: p.store(o.name), RollBytes: s.rollBytes, RollAge: 1000 * time.Hour})
+	}
+	return stream.Program{Text: text, Declare: func(p *stream.Pipeline, _ string) error {
+		if s.inSQL {
+			return s.compile(p, source, sink)
+		}
+		events := stream.FromTimed(p, "events", source(), func(e event) time.Time { return e.Time }, seconds(disorder))
+		if s.looksUp {
+			events = stream.SemiJoin(events, stream.NewTable(p, "known", s.keys.Source(), keyOf).RefreshEvery(seconds(3)), keyOf)
+		}
+		for _, o := range s.outputs {
+			stream.To(o.stream(events), o.name, sink(o))
+		}
+		return nil
+	}}
+}
+
+func (s *scenario) compile(p *stream.Pipeline, source func() stream.Source, sink func(output) stream.Sink) error {
+	script := fmt.Sprintf(`CREATE TABLE topic (k STRING, v BIGINT, t TIMESTAMP) USING simulated;
+		CREATE TABLE known (k STRING) USING simulated OPTIONS (refresh '3 seconds');
+		CREATE VIEW events AS SELECT * FROM STREAM topic WATERMARK t DELAY OF INTERVAL %d SECONDS`, disorder)
+	if s.looksUp {
+		script += " SEMI JOIN known USING (k)"
+	}
+	for _, o := range s.outputs {
+		script += fmt.Sprintf("; CREATE TABLE %s USING simulated; INSERT INTO %[1]s %s", o.name, o.query)
+	}
+	return sql.Compile(p, sql.Config{Connectors: []table.Connector{{
+		Name: "simulated",
+		Source: func(t table.Spec) (stream.Source, error) {
+			return map[string]stream.Source{"topic": source(), "known": s.keys.Source()}[t.Name], nil
+		},
+		Sink: func(t table.Spec) (stream.Sink, error) {
+			return sink(s.outputs[slices.IndexFunc(s.outputs, func(o output) bool { return o.name == t.Name })]), nil
+		},
+	}}}, "simulated.sql", script)
+}
+
+type compacting struct {
+	stream.Source
+	*scenario
+}
+
+func (c compacting) Compacted() bool { return c.compacted }
+
+func (c compacting) Advance(splits []stream.Split) error {
+	for _, split := range splits {
+		c.gone.Store(string(split.Range), true)
+	}
+	return c.Source.Advance(splits)
+}
+
+func (c compacting) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+	if _, gone := c.gone.Load(string(split.Range)); gone && c.compacted {
+		return nil
+	}
+	return c.Source.Read(ctx, split, columns, emit)
+}
+
+// remoteSink is a sink as a process reaches it, over a network.
+type remoteSink struct {
+	stream.Sink
+	process *process
+}
+
+func (s remoteSink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+	if err := s.process.step("open sink", true); err != nil {
+		return err
+	}
+	return s.Sink.Open(ctx, out, from)
+}
+
+func (s remoteSink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+	w, err := s.Sink.Begin(ctx, out, batch, partition)
+	return remoteWriter{w, s.process, fmt.Sprint("publish ", out.Name, partition)}, err
+}
+
+type remoteWriter struct {
+	stream.Writer
+	process *process
+	name    string
+}
+
+func (w remoteWriter) Finish() ([]byte, error) {
+	if err := w.process.step(w.name, true); err != nil {
+		return nil, err
+	}
+	receipt, err := w.Writer.Finish()
+	if w.process.strikes(lostAnswer, w.name) {
+		return nil, stream.Retry(errors.New("the sink's answer was lost"))
+	}
+	return receipt, errors.Join(err, w.process.step(w.name, true))
+}
+
+func (s *scenario) store(folder string) storage.Tree {
+	return storage.DirOn(s.disk.Mount(func(storagetest.Call) error { return nil }), folder)
+}
+
+// written returns an output's visible rows, in the order written.
+func (s *scenario) written(o output) (lines []string) {
+	if o.memory != nil {
+		return o.memory.Rows()
+	}
+	stored := s.disk.Files()
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		if path.Dir(name) == o.name {
+			lines = slices.AppendSeq(lines, strings.Lines(string(stored[name])))
+		}
+	}
+	return lines
+}
