@@ -1,12 +1,17 @@
 package sql_test
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/rdd/rddtest"
+	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream"
 )
@@ -141,18 +146,34 @@ func TestOpenWindowsCanBeQueried(t *testing.T) {
 	r.expectOwn("SELECT second(window.end) AS e, `count(1)` AS n FROM streamd.state_1 ORDER BY 1", "e | n", "15 | 3", "20 | 1")
 }
 
+// midShuffle is a network that loses a worker just as a block of its is fetched, twice.
+type midShuffle struct {
+	*rddtest.Cluster
+	pieces atomic.Int64
+}
+
+func (*midShuffle) Message(context.Context, string, scheduler.Message) {}
+
+func (*midShuffle) Result(_ context.Context, _ string, r scheduler.Result, deliver func(scheduler.Result)) {
+	deliver(r)
+}
+
+func (n *midShuffle) Piece(holder string, piece []byte) ([]byte, error) {
+	if at := n.pieces.Add(1); at == 2 || at == 6 {
+		n.Abandon(holder)
+		return nil, io.ErrUnexpectedEOF
+	}
+	return piece, nil
+}
+
 func TestALostWorkerChangesNoRandomGroup(t *testing.T) {
 	r := newRig(t, 2)
 	for id := 1; id <= 10_000; id++ {
 		r.topics["a"].Append(id%2, fmt.Sprintf(`{"id":%d}`, id))
 	}
-	r.cluster.Workers, r.options.BatchRecords = 3, 2000
-	lost := 0
-	r.options.OnBatch = func(stream.Report) {
-		if lost++; lost <= 2 {
-			r.cluster.Lose(0)
-		}
-	}
+	r.options.BatchRecords = 2000
+	network := &midShuffle{Cluster: r.cluster}
+	r.cluster.Network, r.cluster.Partitions, r.cluster.Workers = network, 6, 4
 	r.run("INSERT INTO sink SELECT floor(rand() * 8) AS g, struct(count(*) AS n, sum(id) AS ids) AS value FROM STREAM a GROUP BY g", stream.CaughtUp)
 	var count, total int
 	for _, row := range final(r.take("sink")) {
@@ -162,8 +183,8 @@ func TestALostWorkerChangesNoRandomGroup(t *testing.T) {
 		}
 		count, total = count+n, total+ids
 	}
-	if count != 10_000 || total != 50_005_000 {
-		t.Errorf("the groups have %d rows, whose ids total %d", count, total)
+	if pieces := network.pieces.Load(); count != 10_000 || total != 50_005_000 || pieces < 6 {
+		t.Errorf("the groups have %d rows, whose ids total %d, after %d fetches", count, total, pieces)
 	}
 }
 
