@@ -122,5 +122,5 @@ func readFrame(r *bufio.Reader, path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return snappy.Decode(nil, compressed)
+	return wire.Inflate(compressed)
 }

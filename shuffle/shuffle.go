@@ -64,7 +64,7 @@ func Unpack(packed []byte) (Block, error) {
 	if len(packed) < crc32.Size || binary.LittleEndian.Uint32(packed) != crc32.Checksum(packed[crc32.Size:], castagnoli) {
 		return nil, ErrDamaged
 	}
-	plain, err := snappy.Decode(nil, packed[crc32.Size:])
+	plain, err := wire.Inflate(packed[crc32.Size:])
 	var block Block
 	for len(plain) > 0 && err == nil {
 		var frame []byte

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/fuzztest"
 )
 
 type everything struct {
@@ -88,6 +89,7 @@ func FuzzDecode(f *testing.F) {
 	c := codec.Must[everything]()
 	f.Add(c.Encode(everything{Text: "a", ByName: map[string][]float64{"b": {1}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		fuzztest.Bound(t, len(data))
 		if v, err := c.Decode(data); err == nil {
 			if _, err := c.Decode(c.Encode(v)); err != nil {
 				t.Error(err)

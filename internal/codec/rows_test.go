@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"math"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/fuzztest"
 )
 
 func rowsComeBack[T any](t *rapid.T, want []T) {
@@ -57,5 +59,22 @@ func TestRowsComeBackEqual(t *testing.T) {
 		anyRowsComeBack[[][]padded](t)
 		anyRowsComeBack[struct{}](t)
 		rowsComeBack(t, []nested{{time.Unix(5, 6), []nested{{}, {Children: []nested{{}}}}}})
+	})
+}
+
+func FuzzRows(f *testing.F) {
+	c, err := codec.RowsOf[everything]()
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(c.Append(nil, &everything{Text: "a", ByName: map[string][]float64{"b": {1}}}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fuzztest.Bound(t, len(data))
+		if rows, err := c.Read(nil, data); err == nil {
+			frame, _ := c.Fill(nil, math.MaxInt, rows)
+			if again, err := c.Read(nil, frame); err != nil || len(again) != len(rows) {
+				t.Errorf("%d rows came back as %d: %v", len(rows), len(again), err)
+			}
+		}
 	})
 }

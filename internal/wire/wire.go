@@ -5,6 +5,8 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/golang/snappy"
 )
 
 // ErrTruncated says that encoded data ends in the middle of a value.
@@ -52,4 +54,13 @@ func Int(src []byte) (v int64, rest []byte, err error) {
 		return 0, nil, ErrTruncated
 	}
 	return v, src[n:], nil
+}
+
+// Inflate decodes a snappy block, without believing a length that so few bytes cannot hold.
+func Inflate(src []byte) ([]byte, error) {
+	const bestRatio = 22 // a copy of 64 bytes takes 3
+	if n, _ := snappy.DecodedLen(src); n > bestRatio*len(src) {
+		return nil, ErrTruncated
+	}
+	return snappy.Decode(nil, src)
 }

@@ -1,10 +1,12 @@
 package avro_test
 
 import (
+	"fmt"
 	"testing"
 
 	reference "github.com/twmb/avro"
 
+	"github.com/streamd/streamd/internal/fuzztest"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/avro"
 	"github.com/streamd/streamd/record/json"
@@ -58,10 +60,36 @@ func FuzzReader(f *testing.F) {
 	f.Add([]byte{0, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f})
 	read, oracle := open(f), reference.MustParse(text)
 	f.Fuzz(func(t *testing.T, data []byte) {
+		fuzztest.Bound(t, len(data))
 		row, err := read(data)
 		var value any
 		if rest, wrong := oracle.Decode(data, &value); err == nil && wrong == nil && len(rest) > 0 {
 			t.Errorf("read %s, where the reference leaves %d bytes", row, len(rest))
+		}
+	})
+}
+
+// FuzzSchema reads a record under any schema, as a registry might give it.
+func FuzzSchema(f *testing.F) {
+	f.Add(text, sample)
+	f.Add(`{"type":"array","items":"null"}`, []byte{0xfe, 0xff, 0xff, 0xff, 0x07, 0})
+	f.Add(`{"type":"record","name":"R","fields":[{"name":"d","type":{"type":"fixed","name":"F","size":2,"logicalType":"decimal","precision":4,"scale":1}},
+		{"name":"e","type":["F",{"type":"enum","name":"E","symbols":["A"]}]}]}`, []byte{1, 2, 2, 0})
+	doubling := `{"type":"record","name":"R0","fields":[]}`
+	for i := range 40 {
+		doubling = fmt.Sprintf(`{"type":"record","name":"R%d","fields":[{"name":"a","type":%s},{"name":"b","type":"R%d"}]}`, i+1, doubling, i)
+	}
+	f.Add(doubling, []byte{})
+	f.Fuzz(func(t *testing.T, text string, data []byte) {
+		fuzztest.Bound(t, len(text)+len(data))
+		schema, err := avro.Parse(text)
+		if err != nil {
+			return
+		}
+		columns, _ := schema.Columns() // with none, every field is skipped
+		b := record.NewBatch(columns)
+		if reader, err := schema.NewReader(columns, b.Columns, record.Notation{}); err == nil && reader.Read(data) == nil {
+			json.NewEncoder(columns).Append(nil, b, 0)
 		}
 	})
 }

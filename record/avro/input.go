@@ -124,7 +124,13 @@ func (s *Schema) skipper(n *node) step {
 			if named == nil {
 				named = s.skipper(s.named[n.Type])
 			}
-			named(in)
+			// Types that each name the one before twice hold any number of values in no bytes.
+			before := len(in.data)
+			if named(in); len(in.data) == before {
+				if in.items--; in.items < 0 {
+					in.fail(errCut)
+				}
+			}
 		}
 		in.depth--
 	}

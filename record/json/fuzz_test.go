@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/streamd/streamd/internal/fuzztest"
 	"github.com/streamd/streamd/record"
 )
 
@@ -110,6 +111,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(uint8(i), []byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, seed uint8, line []byte) {
+		fuzztest.Bound(t, len(line))
 		checkAgainstOracle(t, NewDecoder(fuzzSchema), seeds[int(seed)%len(seeds)], line)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamd/streamd/internal/fuzztest"
 	"github.com/streamd/streamd/sql/syntax"
 )
 
@@ -16,6 +17,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("SELECT CASE a WHEN -1.e3 THEN x'00' END::INT, `a``b`.* FROM STREAM t WATERMARK ts DELAY OF INTERVAL '1:2' HOUR TO MINUTE u /* */")
 	f.Add("(SELECT a[1].b >>> 2 NOT IN (SELECT 1) FROM a LEFT JOIN (b, c) USING (k)) EXCEPT ALL TABLE t LIMIT ${V}")
 	f.Fuzz(func(t *testing.T, text string) {
+		fuzztest.Bound(t, len(text))
 		_, err := syntax.Parse(text, func(string) (string, bool) { return "-1", true })
 		if err == nil {
 			return
