@@ -91,6 +91,20 @@ func TestLostCheckpointDoesNotWriteEverythingTwice(t *testing.T) {
 }
 
 // freeAddress returns a loopback address that nothing listens on.
+func TestOlderCopyOfTheCheckpointIsRefused(t *testing.T) {
+	dir, backup := folder(t, "job.sql", totalsSQL, "in/1.jsonl", oneEvent), t.TempDir()
+	start(t, dir, "streamd", "run", "job.sql", "--once").succeed()
+	if err := os.CopyFS(backup, os.DirFS(filepath.Join(dir, "job.checkpoint"))); err != nil {
+		t.Fatal(err)
+	}
+	write(t, filepath.Join(dir, "in/2.jsonl"), oneEvent)
+	start(t, dir, "streamd", "run", "job.sql", "--once").succeed()
+	start(t, dir, "streamd", "run", "job.sql", "--once", "--checkpoint", backup).fail(1, "restore the latest checkpoint")
+	if got := read(t, dir+"/out/*.jsonl"); got != totalsUpTo(2) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func freeAddress(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
