@@ -61,7 +61,9 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 func (d *driver) runUnedited(ctx context.Context, rc *rdd.Context, program Program, options *Options) error {
 	old, err := declare(rc.Scope("before the edit"), program, program.Text, options)
 	if err == nil {
-		err = old.lead(ctx, d, program, (*loop).finishEdited)
+		if err = old.lead(ctx, d, program, (*loop).finishEdited); d == nil {
+			return err // a worker that fell out would take the remaining steps for the edited program's
+		}
 	}
 	if d == nil || err == nil && len(d.plans) == 0 {
 		return nil
