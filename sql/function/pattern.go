@@ -86,11 +86,8 @@ func inOrder(parts [][]byte) matcher {
 }
 
 func compileMatcher(pattern string) (matcher, error) {
-	re, err := regexp.Compile(pattern)
-	if err != nil {
-		return nil, err
-	}
-	return re.Match, nil
+	s, err := compileFinder(pattern)
+	return s.matches, err
 }
 
 func bindRlike(c *expr.Call) error {
@@ -112,10 +109,13 @@ func appendGroup(dst, s []byte, match []int, group int64) []byte {
 	return append(dst, s[match[2*group]:match[2*group+1]]...)
 }
 
-func regexpExtract(re *regexp.Regexp, f *expr.Frame, i int) error {
-	s, group := f.Args[0].Bytes(i), f.Args[2].Ints[i]
-	match := re.FindSubmatchIndex(s)
-	if err := checkGroup(re, group); err != nil && match != nil {
+func regexpExtract(re finder, f *expr.Frame, i int) error {
+	s, may := re.narrow(f.Args[0].Bytes(i))
+	if !may {
+		return putData(f, f.Out.Data)
+	}
+	match, group := re.FindSubmatchIndex(s), f.Args[2].Ints[i]
+	if err := checkGroup(re.Regexp, group); err != nil && match != nil {
 		return err
 	}
 	return putData(f, appendGroup(f.Out.Data, s, match, group))

@@ -144,7 +144,7 @@ func table() []section {
 			{"startswith", "STRING, STRING -> BOOLEAN", "Whether the first starts with the second", testingText(bytes.HasPrefix)},
 			{"endswith", "STRING, STRING -> BOOLEAN", "Whether the first ends with the second", testingText(bytes.HasSuffix)},
 			{"contains", "STRING, STRING -> BOOLEAN", "Whether the second occurs in the first", testingText(bytes.Contains)},
-			{"regexp_extract", "STRING, STRING, [INT] -> STRING", "A group, 1 by default, of the first match, or ''", bound(defaults(2, one, compiling(1, regexp.Compile, regexpExtract)))},
+			{"regexp_extract", "STRING, STRING, [INT] -> STRING", "A group, 1 by default, of the first match, or ''", bound(defaults(2, one, compiling(1, compileFinder, regexpExtract)))},
 			{"regexp_replace", "STRING, STRING, STRING -> STRING", "With each match replaced; `$1` is a group", bound(compiling(1, regexp.Compile, regexpReplace))},
 			{"md5", "BINARY -> STRING", "The MD5 digest, in hexadecimal", rows(md5Hex).with(total)},
 			{"sha2", "BINARY, INT -> STRING", "The SHA-2 digest of 224, 256, 384 or 512 bits, in hexadecimal", rows(sha2Hex).with(total)},
