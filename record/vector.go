@@ -213,8 +213,20 @@ func (v *Vector) AppendRows(src *Vector, rows []int32) {
 	}
 }
 
-// chunk is moved in one instruction, where a copy of just a short string's bytes would be a call.
-type chunk = [16]byte
+// chunk is moved in three instructions, where a copy of just a short string's bytes would be a call.
+type chunk = [48]byte
+
+// AppendPadded is AppendBytes for bytes whose spare capacity may be read too.
+func (v *Vector) AppendPadded(b []byte) {
+	const width = len(chunk{})
+	if at := len(v.Data); len(b) <= width && cap(b) >= width && at+width <= cap(v.Data) {
+		*(*chunk)(v.Data[at : at+width]) = chunk(b[:width])
+		v.Data = v.Data[:at+len(b)]
+	} else {
+		v.Data = append(v.Data, b...)
+	}
+	v.EndBytes()
+}
 
 // Padded returns bytes with the spare capacity that lets [Vector.AppendRows] read every short string as a chunk.
 func Padded(data []byte) []byte { return slices.Grow(data, len(chunk{})) }

@@ -41,6 +41,7 @@ type batch []byte
 func (b batch) int32(at int) int32 { return int32(binary.BigEndian.Uint32(b[at:])) }
 func (b batch) int64(at int) int64 { return int64(binary.BigEndian.Uint64(b[at:])) }
 
+func (b batch) size() int          { return atLeaderEpoch + int(b.int32(atLength)) }
 func (b batch) first() int64       { return b.int64(atBaseOffset) }
 func (b batch) next() int64        { return b.first() + int64(b.int32(atLastDelta)) + 1 }
 func (b batch) attributes() uint16 { return binary.BigEndian.Uint16(b[atAttributes:]) }
@@ -63,7 +64,7 @@ func firstBatch(data []byte) (batch, error) {
 		return nil, nil
 	}
 	b := batch(data)
-	size := atLeaderEpoch + int(b.int32(atLength))
+	size := b.size()
 	switch {
 	case b[atMagic] != magic:
 		return nil, damage{b.first(), fmt.Sprintf("has message format %d, and only format 2 (Kafka 0.11 on) is read", b[atMagic])}
@@ -79,12 +80,16 @@ func firstBatch(data []byte) (batch, error) {
 type extent struct {
 	first, next    int64
 	bytes, largest int
+	following      int // the size of the batch that is cut off, if enough of it came to tell
 }
 
 func measure(data []byte) (e extent, err error) {
 	for {
 		b, err := firstBatch(data[e.bytes:])
 		if b == nil {
+			if cut := batch(data[e.bytes:]); len(cut) > atMagic {
+				e.following = cut.size()
+			}
 			return e, err
 		}
 		if e.bytes == 0 {

@@ -16,6 +16,7 @@ import (
 const (
 	fetchBytes      = 1 << 20 // a task holds two fetches: one to decode, and one on its way
 	firstFetchBytes = 64 << 10
+	largeBatch      = 384 << 10 // half of one costs more to receive than a request does
 	fetchWait       = 500 * time.Millisecond
 	// keptBytes bounds the buffers of an idle reader, which a rare huge record batch would inflate.
 	keptBytes = 16 << 20
@@ -78,9 +79,9 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 // page is the outcome of one fetch of a split.
 type page struct {
 	fetched
-	next    int64 // the offset after its last whole record batch, or after a tolerated loss
-	largest int   // the size of its largest record batch
-	err     error
+	next   int64 // the offset after its last whole record batch, or after a tolerated loss
+	extent extent
+	err    error
 }
 
 // read walks each page while the next is fetched.
@@ -91,12 +92,12 @@ func (s *source) read(ctx context.Context, r *reader, rest span) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	coming := make(chan page, 1)
-	current := s.fetchPage(ctx, rest, 0, &r.buffers[0])
+	current := s.fetchPage(ctx, rest, extent{}, &r.buffers[0])
 	for turn := 1; current.err == nil; turn ^= 1 {
 		r.walker.next, rest.From = rest.From, current.next
 		last := rest.From >= rest.To
 		if !last {
-			go func() { coming <- s.fetchPage(ctx, rest, current.largest, &r.buffers[turn]) }()
+			go func() { coming <- s.fetchPage(ctx, rest, current.extent, &r.buffers[turn]) }()
 		}
 		err := r.walker.walk(current.RecordBatches, current.AbortedTransactions)
 		if _, damaged := errors.AsType[damage](err); damaged {
@@ -119,8 +120,8 @@ func (s *source) read(ctx context.Context, r *reader, rest span) error {
 }
 
 // fetchPage fetches from the start of rest, waiting until it gets further.
-func (s *source) fetchPage(ctx context.Context, rest span, batchBytes int, buffer *[]byte) (pg page) {
-	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), batchBytes)
+func (s *source) fetchPage(ctx context.Context, rest span, before extent, buffer *[]byte) (pg page) {
+	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), before)
 	pg.err = s.client.persist(ctx, func() error {
 		t, err := s.client.topic(ctx, rest.Topic)
 		if err == nil && t.id.differs(rest.ID) { // either may be the newer
@@ -163,7 +164,7 @@ func (s *source) fetchPage(ctx context.Context, rest span, batchBytes int, buffe
 			return nil
 		}
 		s.bytesPerOffset.Store(int64(whole.bytes)/max(1, whole.next-whole.first) + 1)
-		pg.fetched, pg.next, pg.largest = answer, whole.next, whole.largest
+		pg.fetched, pg.next, pg.extent = answer, whole.next, whole
 		return nil
 	})
 	return pg
@@ -171,13 +172,16 @@ func (s *source) fetchPage(ctx context.Context, rest span, batchBytes int, buffe
 
 // fetchSize returns how many bytes to ask for. A broker cuts its answer at that
 // size even within a record batch, and what is cut, or lies past the split, is wasted.
-func fetchSize(offsets, bytesPerOffset int64, batchBytes int) int {
+func fetchSize(offsets, bytesPerOffset int64, before extent) int {
 	if bytesPerOffset == 0 {
 		return firstFetchBytes
 	}
+	if before.following > 0 && max(before.largest, before.following) >= largeBatch {
+		return min(before.following, keptBytes) + headerBytes // which tells the size of the next
+	}
 	limit := fetchBytes
-	if batchBytes > 0 {
-		limit = max(1, limit/batchBytes) * batchBytes
+	if before.largest > 0 {
+		limit = max(1, limit/before.largest)*before.largest + headerBytes
 	}
 	needed := min(offsets, fetchBytes) * bytesPerOffset
 	return int(min(int64(limit), needed+needed/8+16<<10))

@@ -48,7 +48,7 @@ func newColumn(v *record.Vector, depth int) column {
 func stringValue(d *decoder, c *column, p int) int {
 	if d.at(p) == '"' {
 		if end := d.nextMark(p + 1); d.at(end) == '"' {
-			c.AppendBytes(d.text[p+1 : end])
+			c.AppendPadded(d.text[p+1 : end])
 			return end + 1
 		}
 	}
