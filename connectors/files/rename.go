@@ -13,28 +13,39 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 )
 
+// displaced is in no file's name. It marks the progress of one whose name another has taken.
+const displaced = "\x00"
+
+// displace keeps the progress under a name that is starting again. Renames are not logged, so a
+// recovery has yet to find out where that file went.
+func (s *source) displace(name string) {
+	if read := s.read[name]; read.To > 0 {
+		s.read[fmt.Sprint(name, displaced, read.Modified)] = read
+	}
+}
+
 // followRenames gives a new name the progress of a file that has gone, if it is that file. It
 // returns the old names.
 //
 // The same bytes do not prove that, since two files may have the same records. So the file must
 // also have its old time and size, or else have grown and gained or lost an extension.
 func (s *source) followRenames(ctx context.Context, listing []storage.Entry, present map[string]bool) (renamed map[string]bool, err error) {
-	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool { return s.read[e.Name].To > 0 || e.Size == 0 })
+	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool { return e.Size == 0 || s.read[e.Name].To > 0 && s.read[e.Name].Missed == 0 })
 	if len(listing) == 0 {
 		return nil, nil
 	}
 	type stamp struct{ modified, size int64 }
-	byStamp, byStem := map[stamp][]string{}, map[string][]string{}
-	for name, read := range s.read {
-		if !present[name] {
+	byStamp, byName, byStem := map[stamp][]string{}, map[string][]string{}, map[string][]string{}
+	for key, read := range s.read {
+		if name, _, _ := strings.Cut(key, displaced); !present[key] {
 			at := stamp{read.Modified, read.Size}
-			byStamp[at], byStem[stem(name)] = append(byStamp[at], name), append(byStem[stem(name)], name)
+			byStamp[at], byName[name], byStem[stem(name)] = append(byStamp[at], key), append(byName[name], key), append(byStem[stem(name)], key)
 		}
 	}
 	renamed = map[string]bool{}
 	for _, e := range listing {
-		kin := slices.Concat(byStem[e.Name], []string{stem(e.Name)})
-		kin = slices.DeleteFunc(kin, func(name string) bool { return present[name] || s.read[name].Size >= e.Size })
+		kin := slices.Concat(byStem[e.Name], byName[stem(e.Name)])
+		kin = slices.DeleteFunc(kin, func(name string) bool { return s.read[name].Size >= e.Size })
 		old, err := s.formerName(ctx, e, append(kin, byStamp[stamp{e.Modified.UnixNano(), e.Size}]...))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%s: %w", s.root.Tree.Path(e.Name), err)

@@ -144,6 +144,9 @@ func (s *source) Advance(splits []stream.Split) error {
 			return err
 		}
 		for _, p := range pieces {
+			if p.From == 0 {
+				s.displace(p.Name)
+			}
 			s.read[p.Name] = p.progress
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	stdcsv "encoding/csv"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -252,6 +253,28 @@ func TestARenamedFileIsNotReadAgain(t *testing.T) {
 	in.add("done.2", "{\"n\":2}\n")
 	must(t, os.Chtimes(filepath.Join(in.dir, "done.2"), time.Time{}, time.Unix(1, 0)))
 	equal(t, in.next(streaming), "2 null")
+}
+
+func TestARenameOntoAnOldNameOrBeforeACrashIsFollowed(t *testing.T) {
+	in := newInput(t, files.JSON, here)
+	path := func(name string) string { return filepath.Join(in.dir, name) }
+	in.add("a", "{\"n\":1}\n")
+	must(t, in.restart())
+	equal(t, in.next(streaming), "1 null")
+	must(t, os.Remove(path("a")))
+	in.add("a.tmp", "{\"n\":22}\n")
+	equal(t, in.next(streaming), "22 null")
+	must(t, os.Rename(path("a.tmp"), path("a")))
+	equal(t, in.next(streaming))
+
+	checkpoint, err := in.source.Position()
+	must(t, err)
+	must(t, os.Rename(path("a"), path("done")))
+	equal(t, in.next(streaming))
+	in.add("a", "{\"n\":333}\n")
+	equal(t, in.next(streaming), "333 null")
+	must(t, errors.Join(in.source.Open(t.Context(), checkpoint), in.source.Advance(in.last.Splits)))
+	equal(t, in.next(streaming))
 }
 
 func TestAFileThatComesBackIsNotReadAgain(t *testing.T) {
