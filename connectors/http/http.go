@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
@@ -188,7 +190,9 @@ func (w *writer) flush(origin record.Origin) error {
 		return nil
 	}
 	err := deliver.Sift(0, w.rows.Len(), origin, func(from, to int) error {
-		return w.sink.post(w.ctx, fmt.Sprintf("%s-%d-%d", w.stem, w.sent+from, to-from), w.rows.Span(from, to))
+		// With their hash, since an edited program may have other rows in the same place.
+		rows := w.rows.Span(from, to)
+		return w.sink.post(w.ctx, fmt.Sprintf("%s-%d-%d-%x", w.stem, w.sent+from, to-from, xxh3.Hash(rows)), rows)
 	})
 	w.sent += w.rows.Len()
 	w.rows.Reset()
