@@ -75,10 +75,11 @@ func (f *follower) settle(ctx context.Context, start Bound) error {
 		f.at.End, f.at.Ends = f.config.End, ends
 	}
 	rules, err := f.client.rules(ctx, t.name)
-	if f.compacted = f.compacted || rules.needsKey; passing(err) {
+	if passing(err) {
 		return err
 	}
-	return nil // brokers that do not tell are taken not to compact
+	f.compacted = f.compacted || rules.mayCompact || err != nil
+	return nil
 }
 
 // endOf returns the offset at which reading stops, if one is known.

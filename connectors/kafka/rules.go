@@ -18,6 +18,7 @@ type rules struct {
 	partitions int
 	maxBytes   int // of a record batch; 0 if this user may not know
 	needsKey   bool
+	mayCompact bool // it does, or this user may not know
 	// How many milliseconds a timestamp may be from the broker's clock.
 	before, after int64
 	asOf          time.Time
@@ -97,6 +98,7 @@ func (r *rules) adopt(configs map[string]string) (err error) {
 	}
 	r.maxBytes = int(number("max.message.bytes", 0))
 	r.needsKey = strings.Contains(configs["cleanup.policy"], "compact")
+	r.mayCompact = r.needsKey || configs["cleanup.policy"] == ""
 	limit := func(name string) int64 {
 		if configs["message.timestamp.type"] == "LogAppendTime" {
 			return noLimit
