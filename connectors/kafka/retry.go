@@ -2,14 +2,10 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net"
 	"strings"
-	"syscall"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -24,74 +20,6 @@ const (
 	// that has yet to hear of its creation.
 	missingGrace = 2 * time.Second
 )
-
-// unreachable is a failure to get an answer. The request may have taken effect.
-type unreachable struct{ error }
-
-func (u unreachable) Unwrap() error { return u.error }
-
-// connectionError sorts the Transport's errors into those that may pass and those that will not.
-func connectionError(err error) error {
-	if login, ok := errors.AsType[loginError](err); ok {
-		return login
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w; name the brokers' certificate authority in the option tls_ca", err)
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		return fmt.Errorf("the broker refused the TLS connection (%w); check the options tls_cert and tls_key", err)
-	}
-	switch {
-	case errors.Is(err, errUnsupported):
-		return err
-	case is(err, kafkago.SASLAuthenticationFailed):
-		return errors.New("the broker refused the login; check the options sasl, user and password")
-	case is(err, kafkago.UnsupportedSASLMechanism, kafkago.IllegalSASLState):
-		return errors.New("the broker does not offer this SASL mechanism; check the option sasl")
-	case is(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET):
-		return unreachable{errors.New("the broker closed the connection")}
-	case errors.Is(err, context.DeadlineExceeded):
-		return errSilent
-	}
-	return unreachable{err}
-}
-
-// brokerError returns the error for a code in a response, or nil.
-func brokerError(code int16) error {
-	if code == 0 {
-		return nil
-	}
-	err := kafkago.Error(code)
-	if is(err, kafkago.GroupAuthorizationFailed, kafkago.TransactionalIDAuthorizationFailed) {
-		return fmt.Errorf("%w; allow this user the groups and transactional ids that start with the option id_prefix (%q by default)", err, defaultPrefix)
-	}
-	if is(err, kafkago.TopicAuthorizationFailed) {
-		return fmt.Errorf("%w; allow this user to read the topic and, for a sink, to write it", err)
-	}
-	return err
-}
-
-func is(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
-}
-
-func isUnreachable(err error) bool {
-	_, ok := errors.AsType[unreachable](err)
-	return ok
-}
-
-// passing reports whether the same request may succeed later.
-func passing(err error) bool {
-	if code, ok := errors.AsType[kafkago.Error](err); ok && code.Temporary() {
-		return true
-	}
-	return isUnreachable(err) || is(err, errNoProgress, kafkago.ConcurrentTransactions, kafkago.ReplicaNotAvailable)
-}
 
 // persist calls try until it succeeds, fails for good, or ctx ends.
 func (c *client) persist(ctx context.Context, try func() error) error {
