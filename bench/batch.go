@@ -10,9 +10,9 @@ import (
 const (
 	smallBatch = 10 // records
 	// This gives totals 20 keys. A batch of ten records then writes eight rows on average, and one of
-	// twenty only thirteen, so the output shows whether an engine kept to the limit.
+	// twelve 7.7 for each ten records, so the output shows whether an engine kept to the limit.
 	smallDensity      = 100
-	leastRowsOfABatch = 7.5
+	leastRowsOfABatch = 7.8
 )
 
 // smallBatches measures a run of near-empty batches, back to back, and gives the time of one.
@@ -26,6 +26,9 @@ func (b *bench) smallBatches(ctx context.Context, t trial) ([]results.Row, error
 	if float64(row.Written) < leastRowsOfABatch*batches {
 		return nil, fmt.Errorf("%d rows are too few for %.0f batches", row.Written, batches)
 	}
+	if t.engine.onJVM() && !b.cold {
+		err = b.discount(ctx, t, 0, &row)
+	}
 	row.Seconds, row.CPUSeconds = row.Seconds/batches, row.CPUSeconds/batches
-	return []results.Row{row}, nil
+	return []results.Row{row}, err
 }

@@ -1,5 +1,5 @@
 // Command bench runs streamd beside Spark, Flink, Kafka Streams and DuckDB on the same input,
-// checks every run's output, and prints what each cost. README.md has the method.
+// checks every run's output, and prints what each cost. docs/performance.md has the method.
 package main
 
 import (

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // Memory comes from Linux's /proc. The peak that wait4 reports will not do: it starts
@@ -42,11 +44,12 @@ func watchMemory(pid int) (peak func() int64) {
 
 // peakRSS returns the most bytes that a process has had resident, or 0 if it has ended.
 func peakRSS(pid int) int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB int64
-	_, _ = fmt.Sscan(rest, &kiB)
-	return kiB << 10
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0
+	}
+	status, _ := process.NewStatus()
+	return int64(status.VmHWM)
 }
 
 // forgetPeak makes a process's peak start again from what it has resident now.

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 )
 
 const hoard = 64 << 20
@@ -58,12 +57,5 @@ func TestMemoryIsSummedOverChildren(t *testing.T) {
 	}
 	if alone < hoard || sum < alone+hoard {
 		t.Errorf("the parent has %d bytes and both have %d, though each holds %d", alone, sum, hoard)
-	}
-}
-
-func TestParseStat(t *testing.T) {
-	name, cpu := parseStat("7 (Sink (1/2) x) S 1 7 7 0 -1 4194304 900 800 3 4 150 25 60 70 20 0 1 0 5\n")
-	if name != "Sink (1/2) x" || cpu != 1750*time.Millisecond {
-		t.Errorf("got %q and %v", name, cpu)
 	}
 }

@@ -69,10 +69,11 @@ var targets = []target{
 		name: "growth", about: "ten times the input, the keys, and both",
 		workloads: only("totals", "sliding", "sessions"), engines: ours, from: fromFiles, records: fullSize / 10, measure: (*bench).backlog,
 		variants: []variant{
-			{"base", func(*workloads.Spec) {}},
-			{"input", func(s *workloads.Spec) { s.Records *= 10 }},
-			{"keys", func(s *workloads.Spec) { s.Density *= 10 }},
-			{"both", func(s *workloads.Spec) { s.Records, s.Density = 10*s.Records, 10*s.Density }},
+			// The base has a tenth of the usual keys, so that its records reach ten times as many too.
+			{"base", func(s *workloads.Spec) { s.Density /= 10 }},
+			{"input", func(s *workloads.Spec) { s.Records, s.Density = 10*s.Records, s.Density/10 }},
+			{"keys", func(*workloads.Spec) {}},
+			{"both", func(s *workloads.Spec) { s.Records *= 10 }},
 		},
 	},
 	{

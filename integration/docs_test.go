@@ -20,7 +20,7 @@ type block struct {
 var fenced = regexp.MustCompile("(?s)(?:Save this as `(\\S+)`:\n\n)?```(\\w*)\n(.*?)```\n")
 
 func pages(t *testing.T) (all []string) {
-	for _, pattern := range []string{"../*.md", "../docs/*.md", "../bench/*.md"} {
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../bench/*.md", "../bench/*/*.md"} {
 		found, err := filepath.Glob(pattern)
 		if err != nil || len(found) == 0 {
 			t.Fatalf("no pages match %s: %v", pattern, err)

@@ -12,11 +12,11 @@ import (
 	"os"
 	"runtime/pprof"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/bench/peer"
 	"github.com/streamd/streamd/bench/results"
 )
 
@@ -65,13 +65,13 @@ func run(ctx context.Context) error {
 func measure(ctx context.Context, workers int) ([]results.Row, error) {
 	c := newCluster(workers)
 	defer c.close()
-	before := cpuTime()
+	before := peer.OwnCPU()
 	for range *batches {
 		if err := c.runBatch(ctx); err != nil {
 			return nil, err
 		}
 	}
-	mean := (cpuTime() - before) / time.Duration(*batches)
+	mean := (peer.OwnCPU() - before) / time.Duration(*batches)
 	fmt.Fprintf(os.Stderr, "%d workers are sent %d bytes a batch\n", workers, c.sent / *batches)
 
 	batch := results.Row{
@@ -81,10 +81,4 @@ func measure(ctx context.Context, workers int) ([]results.Row, error) {
 	hundred := batch
 	hundred.Column, hundred.Seconds = "100 tasks", 100*batch.Seconds/float64(batch.Records)
 	return []results.Row{batch, hundred}, nil
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"syscall"
+	"time"
 )
 
 // Process is a running peer.
@@ -57,4 +59,11 @@ func (p *Process) Close() {
 	_ = p.cmd.Process.Kill()
 	_ = p.cmd.Wait()
 	_ = os.RemoveAll(p.scratch)
+}
+
+// OwnCPU returns this process's user and system time, to set beside a peer's.
+func OwnCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

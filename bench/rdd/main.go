@@ -18,11 +18,11 @@ import (
 	"runtime/debug"
 	"runtime/pprof"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/bench/peer"
 	"github.com/streamd/streamd/cli"
 	"github.com/streamd/streamd/rdd"
 )
@@ -80,12 +80,12 @@ func compare(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	var peer *spark
+	var jvm *spark
 	if *sparkPartitions > 0 {
-		if peer, err = startSpark(ctx); err != nil {
+		if jvm, err = startSpark(ctx); err != nil {
 			return err
 		}
-		defer peer.Close()
+		defer jvm.Close()
 	}
 	if *profile != "" {
 		f, err := os.Create(*profile)
@@ -101,30 +101,30 @@ func compare(ctx context.Context) error {
 		if !wanted(j.name) {
 			continue
 		}
-		if err := compareOn(ctx, j, input{int(float64(j.size)**scale) / 10 * 10, runtime.NumCPU(), filepath.Join(scratch, "text")}, peer); err != nil {
+		if err := compareOn(ctx, j, input{int(float64(j.size)**scale) / 10 * 10, runtime.NumCPU(), filepath.Join(scratch, "text")}, jvm); err != nil {
 			return fmt.Errorf("%s: %w", j.name, err)
 		}
 	}
 	return nil
 }
 
-func compareOn(ctx context.Context, j job, in input, peer *spark) error {
+func compareOn(ctx context.Context, j job, in input, jvm *spark) error {
 	if j.name == "wordcount" {
 		if err := writeText(in.text, in.size); err != nil {
 			return err
 		}
 	}
 	var theirs measure
-	if peer != nil {
+	if jvm != nil {
 		var err error
-		if theirs, err = median(func() (measure, error) { return peer.run(j, input{in.size, *sparkPartitions, in.text}) }); err != nil {
+		if theirs, err = median(func() (measure, error) { return jvm.run(j, input{in.size, *sparkPartitions, in.text}) }); err != nil {
 			return err
 		}
 	}
 	ours, err := median(func() (measure, error) { return runHere(ctx, j, in) })
 	if err != nil {
 		return err
-	} else if peer != nil && !agree(ours.result, theirs.result) {
+	} else if jvm != nil && !agree(ours.result, theirs.result) {
 		return fmt.Errorf("streamd gave %v and Spark %v", ours.result, theirs.result)
 	}
 	fmt.Printf("| %s | %d %s | %.2f | %.2f | %.2f | %.2f | %.1f |\n", j.name, in.size, j.unit,
@@ -136,15 +136,9 @@ func runHere(ctx context.Context, j job, in input) (measure, error) {
 	rc := rdd.Local()
 	defer rc.Close()
 	runtime.GC()
-	began, before := time.Now(), cpuTime()
+	began, before := time.Now(), peer.OwnCPU()
 	result, err := j.run(ctx, rc, in)
-	return measure{time.Since(began), cpuTime() - before, result}, err
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return measure{time.Since(began), peer.OwnCPU() - before, result}, err
 }
 
 // timeScheduling runs this program again, as the command line does a job.

@@ -46,10 +46,11 @@ var (
 )
 
 // borrowed names the tables that show the rows of another.
-var borrowed = map[string]string{"peak-kafka": "throughput-kafka", "peak-files": "throughput-files"}
+var borrowed = map[string]string{"rate-kafka": "throughput-kafka", "peak-kafka": "throughput-kafka", "peak-files": "throughput-files"}
 
 var layouts = []layout{
 	{"throughput-kafka", "From Kafka: thousands of records per CPU-second", perCPUSecond, []ratio{overBestPeer}, true},
+	{"rate-kafka", "From Kafka: thousands of records a second", perSecond, []ratio{overBestPeer}, false},
 	{"throughput-files", "From files: thousands of records a second", perSecond, []ratio{overBestPeer, quotient("streamd", "duckdb")}, true},
 	{"nexmark-kafka", "From Kafka: thousands of events per CPU-second", perCPUSecond, []ratio{overBestPeer}, false},
 	{"nexmark-files", "From files: thousands of events a second", perSecond, []ratio{overBestPeer}, false},

@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"syscall"
 	"time"
 
+	"github.com/streamd/streamd/bench/peer"
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
@@ -25,11 +25,11 @@ func startStreamd(context.Context, string) (engine, error) {
 }
 
 func (s streamd) run(ctx context.Context, statement string) (o outcome, err error) {
-	began, before := time.Now(), cpuTime()
+	began, before := time.Now(), peer.OwnCPU()
 	if o.values, err = s.values(ctx, statement); err != nil {
 		return o, err
 	}
-	o.wall, o.cpu = time.Since(began), cpuTime()-before
+	o.wall, o.cpu = time.Since(began), peer.OwnCPU()-before
 	listing, err := s.values(ctx, "SHOW TABLES")
 	for _, value := range listing {
 		var size int
@@ -62,10 +62,4 @@ func (s streamd) values(ctx context.Context, statement string) (values []string,
 func (s streamd) close() {
 	s.session.Close()
 	_ = s.rc.Close() // it has only scratch files to remove
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
