@@ -91,7 +91,7 @@ func (a *app) program(s spec, config sql.Config) stream.Program {
 
 // runPipeline is the job function: the driver and every worker call it. Only the driver has a monitor.
 func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options stream.Options, monitor *service.Monitor) (err error) {
-	if options.Checkpoint, err = storage.Open(s.Checkpoint); err != nil {
+	if options.Checkpoint, err = stream.OpenStore(s.Checkpoint); err != nil {
 		return err
 	}
 	if os.Getenv("GOGC") == "" {

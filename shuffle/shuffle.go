@@ -34,9 +34,6 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // ErrDamaged says that a packed block did not arrive as it was sent.
 var ErrDamaged = errors.New("the shuffle block is damaged")
 
-// Pack compresses and checksums the block.
-func (b Block) Pack() []byte { return new(packer).pack(b) }
-
 // packer has the buffers for packing. What it returns is valid until the next call.
 type packer struct{ plain, packed []byte }
 

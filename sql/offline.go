@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
@@ -18,5 +19,5 @@ func offline(c table.Connector) table.Connector {
 
 type unopened struct{ stream.Sink }
 
-func (unopened) Upserts() bool { return true }
-func (unopened) Close() error  { return nil }
+func (unopened) Upserts(record.Schema) bool { return true }
+func (unopened) Close() error               { return nil }

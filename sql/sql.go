@@ -100,7 +100,7 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		o.Keyed = outputs[at].Keyed
 	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
 		_, unknown := o.Sink.(unopened)
-		o.Keyed = stream.Upserts(o.Sink) && !unknown
+		o.Keyed = stream.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
 	}
 	return append(outputs, o), err
 }

@@ -89,8 +89,9 @@ func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
 			})
 		}
 		if kept {
-			// With the time, since a batch whose log entry was lost is planned again, with other ranges.
-			name := fmt.Sprintf("input/%012d-%d-%s-%s-%d", b.plan.Batch, b.plan.Time, b.plan.Program, digest(source.name), split.number)
+			// With the time, since a batch whose log entry was lost is planned again, with other ranges. With
+			// the columns, since another build of a Go job may read others.
+			name := fmt.Sprintf("input/%012d-%d-%s-%s-%d", b.plan.Batch, b.plan.Time, b.plan.Program, digest(source.name+source.columns.String()), split.number)
 			return keep(t.Context(), b.store, name, read, emit)
 		}
 		err := read(emit.One)
@@ -126,7 +127,7 @@ type replayer struct {
 	run       capturedRun
 	raw       record.Raw
 	runs      int
-	identity  []int32
+	every     record.Sequence
 }
 
 func newReplayer(captured, wanted record.Schema) *replayer {
@@ -152,11 +153,8 @@ func (r *replayer) next(encoded []byte) (*record.Batch, error) {
 	for _, m := range r.run.Malformed {
 		r.raw.Reject(m.Index, record.Malformed, errors.New(m.Message))
 	}
-	for len(r.identity) < r.all.Len {
-		r.identity = append(r.identity, int32(len(r.identity)))
-	}
 	if r.run.Index == nil {
-		r.run.Index = r.identity[:r.all.Len]
+		r.run.Index = r.every.First(r.all.Len)
 	}
 	r.some.Len, r.some.Columns = r.all.Len, record.Gather(r.some.Columns[:0], r.all.Columns, r.positions)
 	r.some.Origin = record.Origin{Raw: &r.raw, Index: r.run.Index}

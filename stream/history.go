@@ -129,8 +129,8 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 	}
 	defer p.close()
 	for _, o := range p.outputs {
-		if !acceptDuplicates && !Upserts(o.sink) {
-			return to, fmt.Errorf("%s does not replace rows by key, so it would keep the rows that were written since, beside the new ones; "+
+		if _, keeps := o.sink.(Log); !acceptDuplicates && (keeps || !Upserts(o.sink, o.schema)) {
+			return to, fmt.Errorf("%s does not overwrite rows by key, so it would keep the rows that were written since, beside the new ones; "+
 				"remove them from it, and pass --accept-duplicates", o.name)
 		}
 	}

@@ -30,7 +30,7 @@ const (
 // Checkpoint and Redirect, and get the rest from the driver's plans.
 type Options struct {
 	// Checkpoint holds the log and the state. Every process must see the same files.
-	Checkpoint storage.Store
+	Checkpoint Store
 
 	// Interval is the time from one batch to the next, 1 s by default. A backlog is
 	// worked off without a pause.
@@ -105,3 +105,10 @@ func (o Options) withDefaults() (*Options, error) {
 	}
 	return &o, nil
 }
+
+// Store is a checkpoint folder.
+type Store = storage.Store
+
+// OpenStore returns the store at a folder's path, or at s3://bucket/prefix. It is for a program
+// that calls [Run] itself, in place of cli.Main.
+func OpenStore(location string) (Store, error) { return storage.Open(location) }

@@ -91,7 +91,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 // key wins. Tasks publish in any order, so a partition must then not be cut among several.
 func (l *loop) keepsOrder(s *namedSource) bool {
 	return slices.ContainsFunc(l.outputs, func(o *output) bool {
-		return Upserts(o.sink) && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
+		return Upserts(o.sink, o.schema) && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
 	})
 }
 

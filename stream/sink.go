@@ -47,13 +47,18 @@ var ErrSinkAhead = errors.New("it is ahead of the log")
 
 // An Upserter is a Sink that may replace each row by the next with the same key.
 type Upserter interface {
-	Upserts() bool
+	Upserts(columns record.Schema) bool
+}
+
+// A Log is an Upserter that keeps the rows which are replaced too, so its readers see both.
+type Log interface {
+	KeepsReplaced()
 }
 
 // Upserts reports whether a sink replaces rows by key.
-func Upserts(s Sink) bool {
+func Upserts(s Sink, columns record.Schema) bool {
 	u, ok := s.(Upserter)
-	return ok && u.Upserts()
+	return ok && u.Upserts(columns)
 }
 
 // A SinkChecker is a Sink that can say, without changing anything, what would keep

@@ -33,7 +33,7 @@ func (p *Pipeline) sinks() []*output {
 func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink Sink) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
-	if corrects && !Upserts(sink) {
+	if corrects && !Upserts(sink, schema) {
 		p.fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
 			"so %s must replace rows by key; give it a key of the window and the grouping columns", name))
 	}

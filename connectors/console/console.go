@@ -30,9 +30,6 @@ var Connector = table.Connector{
 // Sink returns a sink that prints one JSON object a line.
 func Sink(w io.Writer) stream.Sink { return &sink{w: w, format: "json"} }
 
-// TableSink returns a sink that prints aligned columns under one header.
-func TableSink(w io.Writer) stream.Sink { return &sink{w: w, format: "table"} }
-
 type sink struct {
 	w       io.Writer
 	format  string

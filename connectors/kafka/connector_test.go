@@ -21,6 +21,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
 )
@@ -82,6 +83,12 @@ func TestWrongOptions(t *testing.T) {
 		_, err := kafka.Connector.Source(table.Spec{Options: with(base, "start", start)})
 		must(t, err)
 	}
+}
+
+func TestAKeyColumnMakesASinkKeyedAsTheOptionDoes(t *testing.T) {
+	plain, keyed := kafka.Sink(kafka.SinkConfig{}), kafka.Sink(kafka.SinkConfig{Key: []string{numbers[0].Name}})
+	withKey := append(record.Schema{{Name: "_key", Type: record.Type{Kind: record.String}}}, numbers...)
+	equal(t, []bool{stream.Upserts(plain, numbers), stream.Upserts(plain, withKey), stream.Upserts(keyed, numbers)}, []bool{false, true, true})
 }
 
 func TestWrongConfigFailsOpen(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -79,7 +80,13 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 var errNeedsKey = optionError("key", "is required, because the topic is compacted")
 
 // Upserts reports whether records have a key, by which a later one replaces an earlier.
-func (s *sink) Upserts() bool { return len(s.config.Key) > 0 }
+func (s *sink) Upserts(columns record.Schema) bool {
+	l, _ := s.config.layoutOf(columns) // Open reports a failure
+	return len(s.config.Key)+len(l.key) > 0
+}
+
+// KeepsReplaced is true of a topic even if it is compacted, for those who have read it.
+func (*sink) KeepsReplaced() {}
 
 func (s *sink) encoding(ctx context.Context, out stream.Output) (*encoding, error) {
 	if e := s.encoded.Load(); e != nil && e.epoch == out.Epoch && e.schema.Equal(out.Schema) {

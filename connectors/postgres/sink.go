@@ -33,10 +33,12 @@ type survey struct {
 }
 
 // Upserts reports whether rows replace those with the same key.
-func (s *sink) Upserts() bool { return len(s.Key) > 0 }
+func (s *sink) Upserts(record.Schema) bool { return s.keyed() }
+
+func (s *sink) keyed() bool { return len(s.Key) > 0 }
 
 // PublishesAtCommit is true of an upsert, which is one transaction of the driver's.
-func (s *sink) PublishesAtCommit() bool { return s.Upserts() }
+func (s *sink) PublishesAtCommit() bool { return s.keyed() }
 
 // Check names each missing column, index and permission, with the statement that mends it.
 func (s *sink) Check(ctx context.Context, out stream.Output) error {
@@ -164,7 +166,7 @@ func (w *writer) begin() (err error) {
 		return err
 	}
 	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
-	if w.sink.Upserts() {
+	if w.sink.keyed() {
 		w.statement = t.copyInto(stage)
 		if err := w.conn.makeStage(t); err != nil {
 			return err
@@ -188,7 +190,7 @@ func (w *writer) write(b *record.Batch) error {
 		return nil
 	}
 	origin := b.Origin
-	if w.sink.Upserts() && b.Len > 0 && w.target.surelyStages(b) {
+	if w.sink.keyed() && b.Len > 0 && w.target.surelyStages(b) {
 		origin = record.Origin{}
 	}
 	// A row can be rejected only during this call, so rows with an origin wait for no others.
@@ -214,7 +216,7 @@ func (w *writer) flush(origin record.Origin) error {
 		return nil
 	case origin.Known():
 		return deliver.Sift(0, w.rows.Len(), origin, func(from, to int) error { return w.try(w.rows.Span(from, to)) })
-	case w.sink.Upserts():
+	case w.sink.keyed():
 		w.receipt = append(w.receipt, w.rows.Data...)
 		return nil
 	}
@@ -229,7 +231,7 @@ func (w *writer) try(rows []byte) error {
 			return err
 		}
 	}
-	if err == nil && w.sink.Upserts() {
+	if err == nil && w.sink.keyed() {
 		w.receipt = append(w.receipt, rows...)
 	}
 	return err

@@ -96,9 +96,10 @@ func (l *leaf) fail(err error) {
 	}
 }
 
+const mostBytes = 1 << 30 // well within a vector's offsets
+
 // take appends the next entries of the page, which all have values.
 func (l *leaf) take(v *record.Vector, n int) {
-	const mostBytes = 1 << 30 // well within a vector's offsets
 	if l.dictionary != nil {
 		v.AppendRows(l.values, l.indexes[l.taken:l.taken+n])
 	} else {
@@ -111,7 +112,9 @@ func (l *leaf) take(v *record.Vector, n int) {
 
 // readCodes makes v a coded vector, if the next rows are all in one page's dictionary.
 func (l *leaf) readCodes(v *record.Vector, rows int) bool {
-	if !l.more() || l.dictionary == nil || rows > l.entries-l.at || l.present > 0 && bytes.IndexByte(l.definitions[l.at:l.at+rows], 0) >= 0 {
+	if !l.more() || l.dictionary == nil || rows > l.entries-l.at || rows*len(l.values.Data) > mostBytes {
+		return false
+	} else if l.present > 0 && bytes.IndexByte(l.definitions[l.at:l.at+rows], 0) >= 0 {
 		return false
 	}
 	v.Words, v.Codes, l.lent = l.values, l.indexes[l.taken:l.taken+rows], true

@@ -3,6 +3,8 @@ package exec
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream"
@@ -28,10 +31,19 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 			"put the stream on the left of an inner, left, semi or anti join")
 	}
 	in := d.stage(n.Left, want)
-	if n.Kind == syntax.Inner || n.Kind == syntax.Semi {
-		in.checkLasts(n.Condition, want)
-	}
 	s := in
+	switch {
+	case in.trends.of(n.Condition) == 0:
+	case n.Kind == syntax.Inner || n.Kind == syntax.Semi:
+		in.checkLasts(n.Condition, want)
+	case n.Kind == syntax.Anti:
+		in.checkLasts(function.Must("not", n.Condition), want)
+	default: // what a row finds in the table changes with its totals
+		s.trends = maps.Clone(in.trends)
+		for _, c := range append(slices.Clone(n.Right.Columns()), n.Matched) {
+			s.trends[c] = wanders
+		}
+	}
 	s.declare = func() *flow {
 		j := newHashJoin(n)
 		lookup := d.lookup(j)

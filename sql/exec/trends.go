@@ -47,6 +47,8 @@ func (ts trends) of(e expr.Expr) trend {
 			return ts.of(e.Args[0]) | ts.of(e.Args[1]).reversed()
 		case e.Name == "<" || e.Name == "<=":
 			return ts.of(e.Args[0]).reversed() | ts.of(e.Args[1])
+		case e.Name == "not":
+			return ts.of(e.Args[0]).reversed()
 		case e.Name == "and" || e.Name == "or":
 			return ts.of(e.Args[0]) | ts.of(e.Args[1])
 		case e.Has(expr.Implicit) && e.Args[0].Type().IsNumber() && e.T.IsNumber():

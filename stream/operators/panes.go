@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -49,7 +50,7 @@ func (r *paneReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	case Append:
 		err = errors.Join(err, r.emit(open, closing, r.touched), r.emit(closing+1, closed, r.whole))
 	}
-	return errors.Join(err, r.store(w))
+	return cmp.Or(errors.Join(err, r.store(w)), r.err)
 }
 
 func (r *paneReducer) sumBlocks(frames [][]byte) (err error) {
@@ -147,7 +148,7 @@ func (r *paneReducer) addRun(under int64, whole run, level int) {
 		c.run = inner
 		c.Reset()
 		r.addRun(state.Forever, inner, level+1)
-		_ = r.drain(c.Put) // the next drain reports a failure
+		_ = r.drain(c.Put) // group reports a failure
 	}
 	r.addBlocks(under, run{whole.from, inner.from}, level)
 	r.addAll(under, c.Frame())

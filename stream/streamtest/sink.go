@@ -37,7 +37,7 @@ func (s *Sink) Rows() []string {
 }
 
 // Upserts implements stream.Upserter.
-func (s *Sink) Upserts() bool { return s.Keyed }
+func (s *Sink) Upserts(record.Schema) bool { return s.Keyed }
 
 // Open implements stream.Sink.
 func (s *Sink) Open(_ context.Context, out stream.Output, from stream.Resume) error {

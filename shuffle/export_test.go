@@ -1,0 +1,3 @@
+package shuffle
+
+func (b Block) Pack() []byte { return new(packer).pack(b) }
