@@ -47,7 +47,10 @@ func TestExampleGivesTheSameRowsInGoAndSQL(t *testing.T) {
 			tr.topics["CLICKS"] = "clicks"
 			for _, flags := range [][]string{{"--once", "--workers=2"}, {"--drain", "--partitions=3"}} {
 				tr.produce(3000)
-				start(t, dir, "adclicks", append([]string{"run", pipeline, "--set", "BROKERS=" + brokers[0]}, flags...)...).succeed()
+				run := start(t, dir, "adclicks", append([]string{"run", pipeline, "--set", "BROKERS=" + brokers[0]}, flags...)...)
+				if run.succeed(); (len(run.log.find("windows stay open")) == 1) != (flags[0] == "--once") {
+					t.Errorf("with %s it logged:\n%s", flags[0], run.log)
+				}
 			}
 			tr.checkWindows(kafkatest.Values(kafkatest.Consume(t, brokers, "stats")))
 		})

@@ -27,7 +27,8 @@ type loop struct {
 	backlog  map[string][]string // by source, the partitions that had one at the last offer
 
 	records     int64  // how many the next batch may read; 0 before the first
-	waits       []Wait // as last logged
+	waits       []Wait // of the last plan
+	logged      []Wait
 	sampled     time.Time
 	looked      int64 // when the sources last looked for new input
 	lastClosing time.Time
@@ -90,6 +91,8 @@ func (l *loop) serve(ctx context.Context) error {
 	err := l.repeat(ctx, waiting)
 	if errors.Is(err, errStopped) {
 		err = nil
+	} else if err == nil && l.options.Until == CaughtUp {
+		l.logOpenWindows()
 	}
 	if err = l.cause(ctx, err); ctx.Err() != nil || errors.Is(err, ErrFenced) {
 		return err

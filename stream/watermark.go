@@ -55,7 +55,7 @@ func (l *loop) mark(p *plan, offers map[string]Offer) (due bool) {
 		}
 	}
 	l.tell(offers, waits)
-	l.logWaits(waits, due)
+	l.noteWaits(waits, due)
 	return due || l.progress.Alarm <= p.Time && !l.progress.Drained
 }
 
@@ -93,13 +93,22 @@ func (l *loop) watermark(c lagged, offer Offer) (t int64, slowest string) {
 // stallNotice is how long nothing may close before the log says why.
 const stallNotice = time.Minute
 
-func (l *loop) logWaits(waits []Wait, closing bool) {
+func (l *loop) noteWaits(waits []Wait, closing bool) {
+	l.waits = waits
 	if now := l.options.Now(); closing || l.lastClosing.IsZero() {
 		l.lastClosing = now
-	} else if now.Sub(l.lastClosing) >= stallNotice && !slices.Equal(waits, l.waits) {
-		l.lastClosing, l.waits = now, waits
+	} else if now.Sub(l.lastClosing) >= stallNotice && !slices.Equal(waits, l.logged) {
+		l.lastClosing, l.logged = now, waits
 		for _, w := range waits {
 			l.options.Log.Info("waiting", "operator", w.Operator, "status", w.String())
 		}
+	}
+}
+
+// logOpenWindows tells the user of a run that has caught up why some results are missing.
+func (l *loop) logOpenWindows() {
+	for _, w := range l.waits {
+		l.options.Log.Info("later windows stay open until more input comes, or --drain closes them",
+			"operator", w.Operator, "watermark", windows.Text(w.Watermark))
 	}
 }
