@@ -89,7 +89,8 @@ func TestBadDeployIsCheckedReplayedAndRewound(t *testing.T) {
 
 	write(t, filepath.Join(dir, "job.sql"), good)
 	streamd("rewind", "job.sql", "--to", "2001-01-01T00:00:00Z").fail(1, "no checkpoint that early")
-	expect(streamd("rewind", "job.sql", "--to", "1").succeed(), "batch 1")
+	streamd("rewind", "job.sql", "--to", "1").fail(1, "--accept-duplicates")
+	expect(streamd("rewind", "job.sql", "--to", "1", "--accept-duplicates").succeed(), "batch 1")
 	streamd("run", "job.sql", "--once").succeed()
 	if got := kafkatest.Values(kafkatest.Consume(t, brokers, topic)); len(got) != 3 || got[2] != `{"user":"ada","total":12}` {
 		t.Errorf("got %v", got)

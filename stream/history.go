@@ -128,14 +128,14 @@ func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoi
 		return to, err
 	}
 	defer p.close()
+	if _, err := choose(ctx, options.Checkpoint, early); err != nil {
+		return to, err // before a running driver is fenced off for nothing
+	}
 	for _, o := range p.outputs {
 		if _, keeps := o.sink.(Log); !acceptDuplicates && (keeps || !Upserts(o.sink, o.schema)) {
 			return to, fmt.Errorf("%s does not overwrite rows by key, so it would keep the rows that were written since, beside the new ones; "+
 				"remove them from it, and pass --accept-duplicates", o.name)
 		}
-	}
-	if _, err := choose(ctx, options.Checkpoint, early); err != nil {
-		return to, err // before a running driver is fenced off for nothing
 	}
 
 	l, err := claim(ctx, options.Checkpoint)
