@@ -169,11 +169,13 @@ func TestChainedAggregatesStayFlatOverThousandsOfBatches(t *testing.T) {
 		r.topic.Append(0, at(i, "a", 1))
 	}
 	var lineage, stored int
+	states := regexp.MustCompile(`state \[batch \d+#\d+`)
 	ctx, crash := context.WithCancel(t.Context())
 	defer crash()
 	r.options.OnBatch = func(report stream.Report) {
 		if report.Batch%50 == 0 {
-			lineage = max(lineage, strings.Count(report.Lineage(), "state [batch"))
+			drawn := states.FindAllString(report.Lineage(), -1) // one that two RDDs read is drawn twice
+			lineage = max(lineage, len(slices.Compact(slices.Sorted(slices.Values(drawn)))))
 			stored = max(stored, len(slices.Concat(slices.Collect(maps.Values(disk.Files()))...)))
 		}
 		if report.Batch == batches {
