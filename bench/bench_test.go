@@ -99,7 +99,12 @@ func TestAWrongAnswerGetsNoFigure(t *testing.T) {
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
-	if diff := cmp.Diff([]string{"| etl | 1,000 | 3 | 0.25 | – |", "| etl | 1,000 | 3 | 0.5 | – | – |", "| etl | 1,000 | 3 | 3 |", "| etl | 1,000 | 3 | 3 |"}, cells(out.String())); diff != "" {
+	if diff := cmp.Diff([]string{
+		"| etl | 1,000 | 3 | 0.25 | – |",    // per CPU-second from Kafka
+		"| etl | 1,000 | 3 | 0.5 | – |",     // per second from Kafka
+		"| etl | 1,000 | 3 | 0.5 | – | – |", // per second from files
+		"| etl | 1,000 | 3 | 3 |", "| etl | 1,000 | 3 | 3 |",
+	}, cells(out.String())); diff != "" {
 		t.Error(diff)
 	}
 }
