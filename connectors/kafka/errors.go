@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"syscall"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -29,15 +30,13 @@ func connectionError(err error) error {
 		return fmt.Errorf("the broker refused the TLS connection (%w); check the options tls_cert and tls_key", err)
 	}
 	switch {
-	case errors.Is(err, errUnsupported):
-		return err
 	case is(err, kafkago.SASLAuthenticationFailed):
 		return errors.New("the broker refused the login; check the options sasl, user and password")
 	case is(err, kafkago.UnsupportedSASLMechanism, kafkago.IllegalSASLState):
 		return errors.New("the broker does not offer this SASL mechanism; check the option sasl")
 	case is(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET):
 		return unreachable{errors.New("the broker closed the connection")}
-	case errors.Is(err, context.DeadlineExceeded):
+	case is(err, context.DeadlineExceeded, os.ErrDeadlineExceeded):
 		return errSilent
 	}
 	return unreachable{err}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	fetchBytes      = 1 << 20 // a task holds two fetches: one to decode, and one on its way
+	fetchBytes      = 1 << 20
 	firstFetchBytes = 64 << 10
 	largeBatch      = 384 << 10 // half of one costs more to receive than a request does
 	fetchWait       = 500 * time.Millisecond
@@ -24,8 +24,8 @@ const (
 
 // reader is the memory of one running Read.
 type reader struct {
-	buffers [2][]byte
-	walker  walker
+	buffer []byte
+	walker walker
 }
 
 func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
@@ -35,7 +35,7 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	}
 	r := s.readers.Get().(*reader)
 	defer func() {
-		if cap(r.buffers[0])+cap(r.buffers[1])+cap(r.walker.inflated) <= keptBytes {
+		if cap(r.buffer)+cap(r.walker.inflated) <= keptBytes {
 			s.readers.Put(r)
 		}
 	}()
@@ -79,49 +79,41 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 // page is the outcome of one fetch of a split.
 type page struct {
 	fetched
+	topic  *topic
 	next   int64 // the offset after its last whole record batch, or after a tolerated loss
 	extent extent
 	err    error
 }
 
-// read walks each page while the next is fetched.
+// read asks for each page before it walks the one before. The answer waits in the socket meanwhile.
 func (s *source) read(ctx context.Context, r *reader, rest span) error {
-	if rest.From == rest.To {
-		return nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	coming := make(chan page, 1)
-	current := s.fetchPage(ctx, rest, extent{}, &r.buffers[0])
-	for turn := 1; current.err == nil; turn ^= 1 {
-		r.walker.next, rest.From = rest.From, current.next
-		last := rest.From >= rest.To
-		if !last {
-			go func() { coming <- s.fetchPage(ctx, rest, current.extent, &r.buffers[turn]) }()
-		}
-		err := r.walker.walk(current.RecordBatches, current.AbortedTransactions)
-		if _, damaged := errors.AsType[damage](err); damaged {
-			err = fmt.Errorf("partition %d: %w", rest.Partition, err)
-		}
-		switch {
-		case last && err == nil:
-			return r.walker.flush()
-		case last:
-			return err
-		case err != nil:
-			cancel()
-			<-coming
-			return err
-		}
+	f := &fetcher{client: s.client}
+	defer f.close()
+	for pg := (page{}); rest.From < rest.To; {
 		r.walker.detach()
-		current = <-coming
+		if pg = s.fetchPage(ctx, f, rest, pg.extent, &r.buffer); pg.err != nil {
+			return pg.err
+		}
+		if r.walker.next, rest.From = rest.From, pg.next; rest.From < rest.To {
+			_ = s.ask(ctx, f, pg.topic, rest, pg.extent) // after a failure, fetchPage asks again
+		}
+		err := r.walker.walk(pg.RecordBatches, pg.AbortedTransactions)
+		if _, damaged := errors.AsType[damage](err); damaged {
+			return fmt.Errorf("partition %d: %w", rest.Partition, err)
+		} else if err != nil {
+			return err
+		}
 	}
-	return current.err
+	return r.walker.flush()
+}
+
+func (s *source) ask(ctx context.Context, f *fetcher, t *topic, rest span, before extent) error {
+	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), before)
+	return f.ask(ctx, t, []cursor{{rest.Partition, rest.From}}, size, fetchWait)
 }
 
 // fetchPage fetches from the start of rest, waiting until it gets further.
-func (s *source) fetchPage(ctx context.Context, rest span, before extent, buffer *[]byte) (pg page) {
-	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), before)
+func (s *source) fetchPage(ctx context.Context, f *fetcher, rest span, before extent, buffer *[]byte) (pg page) {
 	pg.err = s.client.persist(ctx, func() error {
 		t, err := s.client.topic(ctx, rest.Topic)
 		if err == nil && t.id.differs(rest.ID) { // either may be the newer
@@ -134,7 +126,12 @@ func (s *source) fetchPage(ctx context.Context, rest span, before extent, buffer
 			pg.next = rest.To
 			return s.tolerate(errRecreated)
 		}
-		answers, err := s.client.fetch(ctx, t, []cursor{{rest.Partition, rest.From}}, size, fetchWait, buffer)
+		if pg.topic = t; !f.waiting() {
+			if err := s.ask(ctx, f, t, rest, before); err != nil {
+				return err
+			}
+		}
+		answers, err := f.answers(buffer)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,184 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	maxResponse    = 256 << 20
+)
+
+// link is a connection that the Transport has lent. It carries one request at a time, and the
+// borrower's own goroutine writes and reads it, so an answer lands in the cache of the core that
+// will decode it. After an error it is only to be given back.
+type link struct {
+	loan
+	conn    net.Conn
+	spoken  *kmsg.ApiVersionsResponse
+	watched func() bool // stops watching the borrower's context, and says if the connection is still open
+
+	asked kmsg.Request // nil unless an answer is due
+	id    int32
+}
+
+// loan is a request in the form that makes the Transport hand over a connection.
+type loan struct {
+	broker int32
+	lent   chan net.Conn
+	back   chan error // anything but nil has the connection closed
+	ended  chan error
+}
+
+var _ interface {
+	protocol.RawExchanger
+	protocol.BrokerMessage
+} = (*loan)(nil)
+
+func (l *loan) ApiKey() protocol.ApiKey { return protocol.ApiVersions } //nolint:revive // kafka-go's name
+
+func (l *loan) Required(map[protocol.ApiKey]int16) bool { return true }
+
+func (l *loan) Broker(protocol.Cluster) (protocol.Broker, error) {
+	return protocol.Broker{ID: l.broker}, nil
+}
+
+func (l *loan) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
+	l.lent <- conn.(net.Conn)
+	return l, <-l.back
+}
+
+// borrow returns a link to a broker, which works until ctx ends.
+func (c *client) borrow(ctx context.Context, broker int32) (*link, error) {
+	transport, err := c.transport()
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	addr, spoken := c.addr, c.versions[broker]
+	c.mu.Unlock()
+
+	l := &link{loan: loan{broker, make(chan net.Conn, 1), make(chan error, 1), make(chan error, 1)}, spoken: spoken}
+	lending, cancel := context.WithCancelCause(ctx)
+	defer time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) }).Stop()
+	go func() {
+		defer cancel(nil)
+		_, err := transport.RoundTrip(lending, addr, &l.loan)
+		if lending.Err() != nil && ctx.Err() == nil {
+			err = context.Cause(lending)
+		}
+		l.ended <- err
+	}()
+	select {
+	case l.conn = <-l.lent:
+	case err := <-l.ended:
+		l.back <- nil // in case a connection comes after all
+		return nil, connectionError(err)
+	}
+	l.watched = context.AfterFunc(ctx, func() { l.conn.Close() })
+	if l.spoken == nil {
+		if err := c.learnVersions(l); err != nil {
+			l.giveBack()
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// learnVersions asks again what the Transport has asked, since that tells only the versions that kafka-go knows.
+func (c *client) learnVersions(l *link) (err error) {
+	var buffer []byte
+	if err := l.write(kmsg.NewPtrApiVersionsRequest(), &buffer); err != nil {
+		return err
+	}
+	if l.spoken, err = receive[*kmsg.ApiVersionsResponse](l, &buffer); err == nil {
+		c.mu.Lock()
+		c.versions[l.broker] = l.spoken
+		c.mu.Unlock()
+	}
+	return err
+}
+
+// giveBack ends the loan. A connection that has failed, or has an answer unread, is closed.
+func (l *link) giveBack() {
+	if open := l.watched(); open && l.asked == nil {
+		l.back <- l.conn.SetDeadline(time.Time{})
+	} else {
+		l.back <- net.ErrClosed
+	}
+	<-l.ended // or the next request would find no idle connection, and dial
+}
+
+// leastVersion holds the versions below which a request would silently lose a
+// field that matters: not creating topics, isolation, or stable offsets.
+var leastVersion = map[kmsg.Key]int16{kmsg.Metadata: 4, kmsg.Fetch: 5, kmsg.ListOffsets: 2, kmsg.OffsetFetch: 7}
+
+var (
+	formatter   = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+	correlation atomic.Int32
+)
+
+// send lowers a request's version to what the broker speaks, and writes it through buffer.
+func (l *link) send(req kmsg.Request, buffer *[]byte) error {
+	key := kmsg.Key(req.Key())
+	for _, api := range l.spoken.ApiKeys {
+		version := min(req.GetVersion(), api.MaxVersion)
+		if api.ApiKey == key.Int16() && version >= max(api.MinVersion, leastVersion[key]) {
+			req.SetVersion(version)
+			return l.write(req, buffer)
+		}
+	}
+	return fmt.Errorf("the broker speaks no usable version of %s; streamd needs brokers compatible with Kafka 3.0 or later", key.Name())
+}
+
+func (l *link) write(req kmsg.Request, buffer *[]byte) error {
+	l.asked, l.id = req, correlation.Add(1)
+	*buffer = formatter.AppendRequest((*buffer)[:0], req, l.id)
+	_ = l.conn.SetWriteDeadline(time.Now().Add(requestTimeout)) // if this fails, so does the write
+	if _, err := l.conn.Write(*buffer); err != nil {
+		return connectionError(err)
+	}
+	return nil
+}
+
+// receive reads the answer that is due into buffer, which its bytes point into.
+func receive[Response kmsg.Response](l *link, buffer *[]byte) (none Response, err error) {
+	resp := l.asked.ResponseKind()
+	if err := l.read(resp, buffer); err != nil {
+		return none, connectionError(err)
+	}
+	l.asked = nil
+	return resp.(Response), nil
+}
+
+func (l *link) read(resp kmsg.Response, buffer *[]byte) error {
+	_ = l.conn.SetReadDeadline(time.Now().Add(requestTimeout)) // if this fails, so does the read
+	var header [8]byte
+	if _, err := io.ReadFull(l.conn, header[:]); err != nil {
+		return err
+	}
+	size := int(int32(binary.BigEndian.Uint32(header[:]))) - 4
+	if size < 1 || size > maxResponse || int32(binary.BigEndian.Uint32(header[4:])) != l.id {
+		return errors.New("the answer is not a Kafka response")
+	}
+	*buffer = slices.Grow((*buffer)[:0], size)[:size]
+	body := *buffer
+	if _, err := io.ReadFull(l.conn, body); err != nil {
+		return err
+	}
+	if resp.IsFlexible() {
+		body = body[1:] // the count of the header's tagged fields, of which Kafka defines none
+	}
+	return resp.ReadFrom(body)
+}
