@@ -1,21 +1,34 @@
 package memory
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"time"
 )
 
 // PaceCollector lets garbage grow to a fifth of the live heap, or to 32 MiB if that is more. Go's
 // default would double a large heap, though state holds no pointers and costs little to collect.
-var PaceCollector = sync.OnceFunc(pace)
+var PaceCollector = sync.OnceFunc(func() { pace(goal{}) })
+
+// A goal is the size of heap at which to collect. It falls only slowly, since the next batch
+// would need again the pages that the last one freed.
+type goal struct {
+	bytes float64
+	at    time.Time
+}
+
+const halfLife = 30 // seconds
 
 // pace sets the percentage, and has itself called again after the next collection.
-func pace() {
+func pace(last goal) {
 	const leastGarbage = 32 << 20
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(max(20, int(100*leastGarbage/max(live[0].Value.Uint64(), leastGarbage/4))))
-	runtime.AddCleanup(new(*byte), func(struct{}) { pace() }, struct{}{})
+	size := float64(max(live[0].Value.Uint64(), leastGarbage/4))
+	next := goal{max(size+leastGarbage, size*1.2, last.bytes*math.Exp2(-time.Since(last.at).Seconds()/halfLife)), time.Now()}
+	debug.SetGCPercent(int(100*next.bytes/size) - 100)
+	runtime.AddCleanup(new(*byte), pace, next)
 }
