@@ -50,12 +50,17 @@ func (w *Writer) begin(op byte, bucket int64) []byte {
 
 // Put sets a key's value.
 func (w *Writer) Put(bucket int64, key, value []byte) {
-	frame := w.begin(opPut, bucket)
-	if len(key)|len(value) < 0x80 {
-		w.frame = append(append(append(append(frame, byte(len(key))), key...), byte(len(value))), value...)
-	} else {
-		w.frame = wire.AppendBytes(wire.AppendBytes(frame, key), value)
+	start := len(w.frame)
+	end := start + 3 + len(key) + len(value)
+	if bucket^Forever != w.bucket || len(key)|len(value) >= 0x80 || end > cap(w.frame) {
+		w.frame = wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value)
+		return
 	}
+	w.frame = w.frame[:end]
+	put := w.frame[start:]
+	put[0], put[1], put[2+len(key)] = opPut, byte(len(key)), byte(len(value))
+	copy(put[2:], key)
+	copy(put[3+len(key):], value)
 }
 
 // Delete removes a key. The order of the entries in its bucket may from then on
@@ -91,19 +96,23 @@ func Read(frame []byte) Reader { return Reader{Entry: Entry{Bucket: Forever}, re
 
 // Next moves to the next entry, and reports whether there is one.
 func (r *Reader) Next() bool {
-	if len(r.rest) == 0 {
-		return false
+	// Most are short puts in the bucket of the one before.
+	if rest := r.rest; len(rest) > 2 && rest[0] == opPut && rest[1] < 0x80 {
+		if at := 2 + int(rest[1]); at < len(rest) && rest[at] < 0x80 {
+			if end := at + 1 + int(rest[at]); end <= len(rest) {
+				r.op, r.Key, r.Value, r.rest = opPut, rest[2:at:at], rest[at+1:end:end], rest[end:]
+				return true
+			}
+		}
 	}
+	return len(r.rest) > 0 && r.anyChange()
+}
+
+func (r *Reader) anyChange() bool {
 	op, rest := r.rest[0], r.rest[1:]
 	// After a failure nothing is left, so the last read of each change reports it.
 	if r.op = op &^ newBucket; op&newBucket != 0 {
 		r.Bucket, rest, _ = wire.Int(rest)
-	}
-	if key, more, ok := wire.Short(rest); ok && r.op == opPut {
-		if value, more, ok := wire.Short(more); ok {
-			r.Key, r.Value, r.rest = key, value, more
-			return true
-		}
 	}
 	switch r.op {
 	case opPut:

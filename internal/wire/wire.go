@@ -17,19 +17,11 @@ func AppendBytes[B []byte | string](dst []byte, b B) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 
-// Short is Bytes for a string of under 128 bytes, and declines any other. It is small enough to be inlined.
-func Short(src []byte) (b, rest []byte, ok bool) {
-	if len(src) == 0 || int(src[0]) >= min(len(src), 0x80) {
-		return nil, src, false
-	}
-	end := 1 + int(src[0])
-	return src[1:end:end], src[end:], true
-}
-
 // Bytes splits what AppendBytes wrote off the front of src, without copying.
 func Bytes(src []byte) (b, rest []byte, err error) {
-	if b, rest, ok := Short(src); ok {
-		return b, rest, nil
+	if len(src) > 0 && int(src[0]) < min(len(src), 0x80) {
+		end := 1 + int(src[0])
+		return src[1:end:end], src[end:], nil
 	}
 	n, rest, err := Uint(src)
 	if err != nil || n > uint64(len(rest)) {

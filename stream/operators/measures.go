@@ -17,19 +17,15 @@ type measures struct {
 
 	// Values wait here, to be merged an accumulator at a time.
 	slots    []int32
-	partials [][][]byte // by accumulator
-	err      error      // the first that merging gave
+	partials [][runValues][]byte // by accumulator
+	err      error               // the first that merging gave
 }
 
 // runValues is how many values are merged or encoded at a time. They stay in the first-level cache.
 const runValues = 128
 
 func newMeasures(accumulators []Accumulator) *measures {
-	m := &measures{accumulators: accumulators}
-	for range accumulators {
-		m.partials = append(m.partials, make([][]byte, runValues))
-	}
-	return m
+	return &measures{accumulators: accumulators, partials: make([][runValues][]byte, len(accumulators))}
 }
 
 func (m *measures) resize(n int) {
@@ -62,18 +58,36 @@ func (m *measures) value(i int) []byte { return m.encoded[m.ends[i]:m.ends[i+1]]
 
 // queue adds a value, which must stay valid until the next merge, to one of n slots.
 func (m *measures) queue(slot int32, value []byte, n int) {
-	for _, partials := range m.partials {
-		partial, rest, short := wire.Short(value)
-		if !short {
-			var err error
-			partial, rest, err = wire.Bytes(value)
-			m.err = cmp.Or(m.err, err)
-		}
-		partials[len(m.slots)], value = partial, rest
+	if !m.splitShort(value) {
+		m.split(value)
 	}
 	if m.slots = append(m.slots, slot); len(m.slots) == runValues {
 		_ = m.merge(n) // the next merge reports a failure
 	}
+}
+
+func (m *measures) split(value []byte) {
+	for i := range m.partials {
+		var err error
+		m.partials[i][len(m.slots)], value, err = wire.Bytes(value)
+		m.err = cmp.Or(m.err, err)
+	}
+}
+
+// splitShort is split for partial results of under 128 bytes, in a loop that calls nothing.
+func (m *measures) splitShort(value []byte) bool {
+	partials, queued, at := m.partials, uint(len(m.slots))%runValues, 0
+	for i := range partials {
+		if at >= len(value) || value[at] >= 0x80 {
+			return false
+		}
+		from := at + 1
+		if at = from + int(value[at]); at > len(value) {
+			return false
+		}
+		partials[i][queued] = value[from:at]
+	}
+	return true
 }
 
 // merge adds the queued values to their slots, of which there are n in all.
