@@ -76,7 +76,7 @@ func (d *decoders) get(ctx context.Context, columns record.Schema) (decode decod
 		if c.Columns != nil {
 			table = c.MetadataPrefix.valueColumns(c.Columns)
 		}
-		layout, err := csv.Options{Header: csv.NoHeader, Separator: c.Separator, Null: c.Null, Notation: c.Notation}.Layout(nil, '\n', table)
+		layout, err := csv.Options{Header: csv.NoHeader, Separator: c.Separator, Null: c.Null, Notation: c.Notation, Messages: true}.Layout(nil, '\n', table)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -184,7 +184,7 @@ func (c *SinkConfig) encoderOf(ctx context.Context, columns record.Schema, dry b
 		var e record.Encoder
 		switch c.Format {
 		case CSV:
-			e = csv.NewEncoder(columns)
+			e = csv.NewMessageEncoder(columns)
 		case Text, Bytes:
 			e = plain.Encoder{}
 		default:

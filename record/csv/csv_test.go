@@ -70,6 +70,33 @@ func TestWhatIsWrittenReadsBackHereAndInTheStandardLibrary(t *testing.T) {
 	}
 }
 
+func TestFormulasAreGuardedInFilesAndReadBackAsTheyWere(t *testing.T) {
+	for _, c := range []struct{ text, inFile, inMessage string }{
+		{"@ada", `"'@ada"`, "@ada"},
+		{"+47 22", `"'+47 22"`, "+47 22"},
+		{"'=a,b", `"''=a,b"`, `"'=a,b"`},
+		{"'a,b", `"'a,b"`, `"'a,b"`},
+		{"-5", "-5", "-5"},
+	} {
+		b := record.NewBatch(schema[:1])
+		b.Columns[0].AppendBytes([]byte(c.text))
+		b.Len = 1
+		check := func(e record.Encoder, o csv.Options, want string) {
+			line, d := e.Append(nil, b, 0), csv.NewDecoder(schema[:1])
+			layout, err := o.Layout(nil, '\n', schema[:1])
+			if err != nil {
+				t.Fatal(err)
+			}
+			d.Use(layout)
+			if back := d.Decode(&record.Raw{Values: [][]byte{line}}).Columns[0].Bytes(0); string(line) != want || string(back) != c.text {
+				t.Errorf("%s is written as %s, and read as %s", c.text, line, back)
+			}
+		}
+		check(csv.NewEncoder(schema[:1]), csv.Options{}, c.inFile)
+		check(csv.NewMessageEncoder(schema[:1]), csv.Options{Messages: true}, c.inMessage)
+	}
+}
+
 func TestRecordsOfAnyTextDoNotDependOnHowItArrives(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	for range 5000 {

@@ -57,6 +57,9 @@ func (d *Decoder) record(line []byte) (err error) {
 	for i, v := range d.batch.Columns {
 		f := d.fields[d.positions[i]]
 		text := f.text(line, &d.scratch)
+		if !l.options.Messages {
+			text = f.unguard(text)
+		}
 		if len(text) == 0 && (!f.quoted || v.Layout != record.InBytes) || !f.quoted && string(text) == l.options.Null {
 			v.AppendNull()
 		} else if err := v.AppendField(text, l.options.Notation); err != nil {

@@ -13,12 +13,19 @@ import (
 type encoder struct {
 	values []func(dst []byte, v *record.Vector, row int) []byte
 	text   []byte
+	bare   bool // formulas get no apostrophe
 }
 
 // NewEncoder returns an encoder that separates fields with commas. A null is an
-// empty field, an empty string is "", and a nested value is JSON.
-func NewEncoder(schema record.Schema) record.Encoder {
-	e := &encoder{}
+// empty field, an empty string is "", and a nested value is JSON. Text that a spreadsheet
+// would run gets an apostrophe in front, which a [Decoder] takes off again.
+func NewEncoder(schema record.Schema) record.Encoder { return newEncoder(schema, false) }
+
+// NewMessageEncoder is NewEncoder for rows that only programs read, whose text it leaves as it is.
+func NewMessageEncoder(schema record.Schema) record.Encoder { return newEncoder(schema, true) }
+
+func newEncoder(schema record.Schema, bare bool) *encoder {
+	e := &encoder{bare: bare}
 	for _, f := range schema {
 		if len(f.Type.Fields) > 0 {
 			e.values = append(e.values, json.NewValueEncoder(f.Type))
@@ -40,7 +47,7 @@ func (e *encoder) Append(dst []byte, b *record.Batch, row int) []byte {
 			dst = record.AppendText(dst, v, row)
 		default:
 			e.text = e.values[i](e.text[:0], v, row)
-			dst = appendField(dst, e.text)
+			dst = appendField(dst, e.text, !e.bare && isFormula(e.text))
 		}
 	}
 	return dst
@@ -52,13 +59,12 @@ func AppendHeader(dst []byte, schema record.Schema) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendField(dst, []byte(f.Name))
+		dst = appendField(dst, []byte(f.Name), isFormula([]byte(f.Name)))
 	}
 	return dst
 }
 
-func appendField(dst, text []byte) []byte {
-	formula := isFormula(text)
+func appendField(dst, text []byte, formula bool) []byte {
 	if !formula && len(text) > 0 && text[0] != ' ' && text[len(text)-1] != ' ' && !bytes.ContainsAny(text, "\"\r\n"+separators) {
 		return append(dst, text...)
 	}
@@ -74,8 +80,9 @@ func appendField(dst, text []byte) []byte {
 }
 
 // isFormula reports whether a spreadsheet would run text, quoted or not, unless an apostrophe came first.
+// It is also true of such text that has apostrophes already, so that one can always be taken off.
 func isFormula(text []byte) bool {
-	text = bytes.TrimLeft(text, " \t\r\n")
+	text = bytes.TrimLeft(bytes.TrimLeft(text, "'"), " \t\r\n")
 	if len(text) == 0 || strings.IndexByte("=+-@", text[0]) < 0 {
 		return false
 	}

@@ -81,3 +81,11 @@ func used(fields []field) int {
 	}
 	return n
 }
+
+// unguard takes off the apostrophe that keeps a spreadsheet from running a field's text.
+func (f field) unguard(text []byte) []byte {
+	if f.quoted && len(text) > 1 && text[0] == '\'' && isFormula(text) {
+		return text[1:]
+	}
+	return text
+}

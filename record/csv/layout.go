@@ -32,6 +32,7 @@ type Options struct {
 	Separator byte   // 0 for whichever of comma, semicolon, tab and bar fits the columns
 	Null      string // an unquoted field with this text is null, as an empty one is
 	Notation  record.Notation
+	Messages  bool // rows are as [NewMessageEncoder] writes them
 }
 
 // Layout is how one file holds a table.
@@ -103,7 +104,7 @@ func bestRow(rows []row, separators string, score func(row) int) (best row, high
 func (r row) names() []string {
 	names := make([]string, len(r.fields))
 	for i, f := range r.fields {
-		names[i] = strings.TrimSpace(string(f.text(r.line, new([]byte))))
+		names[i] = strings.TrimSpace(string(f.unguard(f.text(r.line, new([]byte)))))
 	}
 	return names
 }
