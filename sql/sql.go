@@ -51,10 +51,14 @@ func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
 	c := newCatalog(p.Context(), cfg)
 	c.pipeline = p
 	outputs, err := outputsOf(script, c)
-	if err == nil {
-		err = exec.Declare(p, outputs)
+	if err != nil {
+		return script.Locate(err)
 	}
-	return script.Locate(err)
+	for _, name := range syntax.QueryVariables(text) {
+		value, _ := c.Lookup(name)
+		p.DependOn(value)
+	}
+	return script.Locate(exec.Declare(p, outputs))
 }
 
 func outputsOf(script syntax.Script, c *catalog) (outputs []exec.Output, err error) {

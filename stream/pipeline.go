@@ -22,6 +22,7 @@ type Pipeline struct {
 	operators []*operator
 	outputs   []*output
 	home      *state.Home
+	settings  string // a digest of the values that it depends on
 	err       error
 
 	memos    map[string]string  // for the next program
@@ -55,6 +56,11 @@ func (p *Pipeline) Need(name string) string {
 	}
 	return value
 }
+
+// DependOn says that results depend on a value from outside the program, so that a change
+// to it counts as an edit. The value is not stored, but one that is easy to guess can be
+// told from the checkpoint, so leave passwords out.
+func (p *Pipeline) DependOn(value string) { p.settings = digest(p.settings + " " + value)[:8] }
 
 func (p *Pipeline) fail(err error) { p.err = errors.Join(p.err, err) }
 

@@ -117,7 +117,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work fu
 		return g.follow(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: digest(program.Text), version: digest(program.Text + program.Build)}
+	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: digest(program.Text), version: digest(program.Text + program.Build + p.settings)}
 	l.journal = l.scheduler.Published()
 	err := work(l, ctx)
 	cancel()

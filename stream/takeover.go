@@ -58,7 +58,7 @@ func (l *loop) inherit(ctx context.Context) error {
 func (l *loop) checkUnpublished(ctx context.Context) error {
 	batch, before, now := l.planned(), l.checkpoint.Sinks, l.sinkSources()
 	refuse := func(why, otherwise string) error {
-		return fmt.Errorf("the program has changed while batch %d is unfinished, and %s. Run the earlier program once and stop it cleanly, "+
+		return fmt.Errorf("the program or its variables have changed while batch %d is unfinished, and %s. Run the earlier program once and stop it cleanly, "+
 			"with --keep-going if bad records stop it; or pass --accept-changes %s", batch, why, otherwise)
 	}
 	// Markers go by name, so under another a sink would not know its own rows.

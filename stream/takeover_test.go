@@ -43,7 +43,9 @@ func halfPublished(t *testing.T, results func(stream.Stream[event]) stream.Strea
 	published := make(chan struct{})
 	sink := afterFinish{r.sink, sync.OnceFunc(func() { close(published) })}
 	r.declare = func(p *stream.Pipeline, text string) {
-		wrong := text+r.build == "wrong"
+		factor, _ := p.Var("FACTOR")
+		p.DependOn(factor)
+		wrong := text+r.build+factor == "wrong"
 		stream.To(stream.Map(results(r.events(p)), func(row sum) sum {
 			if !wrong {
 				row.Sum *= 10
@@ -82,6 +84,9 @@ func TestEditIsRefusedABatchThatIsHalfPublished(t *testing.T) {
 	for name, change := range map[string]func(r *rig, to string){
 		"text":   func(r *rig, to string) { r.text = to },
 		"binary": func(r *rig, to string) { r.text, r.build = "", to },
+		"variable": func(r *rig, to string) {
+			r.text, r.options.Vars = "", func(string) (string, bool) { return to, true }
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := halfPublished(t, folded(summing(nil)))

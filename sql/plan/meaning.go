@@ -126,7 +126,7 @@ func (m Meanings) OfMeasure(measure Measure) string {
 }
 
 // variables stands for the values that expressions take from variables, which may be
-// secret. Its 32 bits are enough to notice a change, and too few to give a value away.
+// secret. Its 32 bits are enough to notice a change, and give away only a value that can be guessed.
 func variables(exprs ...expr.Expr) string {
 	var values []byte
 	for _, e := range exprs {

@@ -38,6 +38,13 @@ func TestVariables(t *testing.T) {
 	}
 }
 
+func TestQueryVariablesLeaveOutOptions(t *testing.T) {
+	got := syntax.QueryVariables("CREATE TABLE t USING x OPTIONS (password '${A}', topic '${B}'); SELECT f('${C}') FROM t WHERE n > ${B}")
+	if want := []string{"C", "B"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestErrorsInFilesAsEditorsSaveThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"\ufeffSELECT\t?":                 "f:1:8: unexpected character '?'\n  SELECT ?\n         ^",

@@ -43,14 +43,19 @@ var (
 type Lookup func(name string) (value string, ok bool)
 
 // Variables returns the variables that a script uses, in the order of their first use.
-func Variables(text string) []string {
-	var names []string
-	l := lexer{text: text, lookup: func(name string) (string, bool) {
-		if !slices.Contains(names, name) {
+func Variables(text string) []string { return variables(text, true) }
+
+// QueryVariables is Variables without those that are used only in OPTIONS.
+func QueryVariables(text string) []string { return variables(text, false) }
+
+func variables(text string, options bool) (names []string) {
+	l := lexer{text: text}
+	l.lookup = func(name string) (string, bool) {
+		if (options || !l.inOptions) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		return "0", true
-	}}
+	}
 	func() {
 		var reportedByParse error
 		defer Catch(&reportedByParse)
