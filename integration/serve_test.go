@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -188,6 +189,22 @@ func TestBadRequestsAreRefused(t *testing.T) {
 			if _, answer := s.request(strings.ToUpper(method), strings.Replace(path, "{name}", "none", 1), ""); !json.Valid([]byte(answer)) {
 				t.Errorf("%s %s is described, and answers %s", method, path, answer)
 			}
+		}
+	}
+}
+
+func TestWithoutATokenOtherUsersGetOnlyMetrics(t *testing.T) {
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		t.Skip("it takes root on Linux to act as another user")
+	}
+	t.Parallel()
+	s := serve(t, t.TempDir())
+	const get = `exec 3<>/dev/tcp/127.0.0.1/${0##*:}; printf 'GET %s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$1" >&3; head -1 <&3`
+	for path, want := range map[string]string{"/": "403", "/api/pipelines": "403", "/metrics": "200", "/healthz": "200"} {
+		client := exec.CommandContext(t.Context(), "bash", "-c", get, s.url, path)
+		client.Dir, client.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+		if answer, err := client.Output(); err != nil || !strings.Contains(string(answer), want) {
+			t.Errorf("%s: got %q, %v", path, answer, err)
 		}
 	}
 }

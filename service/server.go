@@ -144,6 +144,9 @@ func (c ServerConfig) admit(r *http.Request) *problem {
 		if host := (&url.URL{Host: r.Host}).Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			return &problem{http.StatusForbidden, fmt.Errorf("without a token this server answers only as localhost, not as %q", host)}
 		}
+		if r.URL.Path != "/metrics" && !fromOwner(r) {
+			return &problem{http.StatusForbidden, errors.New("without a token this server answers only its own user; start it with --token-file to admit others")}
+		}
 		return nil
 	}
 	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
