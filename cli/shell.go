@@ -204,7 +204,7 @@ func (h *history) save() error {
 	return errors.Join(os.MkdirAll(filepath.Dir(h.file), 0o700), os.WriteFile(h.file, []byte(strings.Join(kept, "\n")+"\n"), 0o600))
 }
 
-var secretive = regexp.MustCompile(`(?i)password|secret|token|authorization|://[^/]*@`)
+var secretive = regexp.MustCompile(`(?i)password|secret|token|authorization|\bheaders\b|https?://|://[^/]*@`)
 
 // Add is called for each line, and ignores it.
 func (h *history) Add(string)        {}
