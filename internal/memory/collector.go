@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// PaceCollector lets garbage grow to a fifth of the live heap, or to 32 MiB if that is more. Go's
-// default would double a large heap, though state holds no pointers and costs little to collect.
+// PaceCollector lets the heap grow past its recent live peak by a fifth, or by 32 MiB if that is more.
+// Go's default would double a large heap, though state holds no pointers and costs little to collect.
 var PaceCollector = sync.OnceFunc(func() { pace(goal{}) })
 
 // A goal is the size of heap at which to collect. It falls only slowly, since the next batch
@@ -29,6 +29,6 @@ func pace(last goal) {
 	metrics.Read(live)
 	size := float64(max(live[0].Value.Uint64(), leastGarbage/4))
 	next := goal{max(size+leastGarbage, size*1.2, last.bytes*math.Exp2(-time.Since(last.at).Seconds()/halfLife)), time.Now()}
-	debug.SetGCPercent(int(100*next.bytes/size) - 100)
+	debug.SetGCPercent(min(400, int(100*next.bytes/size)-100)) // it also applies to the next live heap, until this runs again
 	runtime.AddCleanup(new(*byte), pace, next)
 }
