@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/big"
@@ -15,6 +14,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -67,7 +67,7 @@ func (h *head) observe(slot int, batch int64) {
 	}
 }
 
-var errSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
+const sinkPlace deliver.Place = "topic"
 
 func (l ledger) stem() string {
 	return l.config.IDPrefix + ":" + l.out.Pipeline + ":" + url.QueryEscape(l.out.Name) + ":"
@@ -107,7 +107,7 @@ func (l ledger) published(ctx context.Context, slot int, when reading) (int64, e
 		return 0, err
 	}
 	if h.Epoch > l.out.Epoch {
-		return 0, errSuperseded
+		return 0, deliver.ErrSuperseded
 	}
 	marker, err := l.client.readNote(ctx, l.slotID(slot), l.config.Topic, when)
 	if h.Slots.Bit(slot) == 1 {
@@ -131,18 +131,10 @@ func (l ledger) claim(ctx context.Context, slot int, batch int64) (*producer, er
 		}
 	}
 	if err == nil && last > batch {
-		err = errAhead(last, batch)
+		err = sinkPlace.Ahead(last, batch)
 	}
 	return nil, err
 }
-
-func errAhead(sink, log int64) error {
-	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
-		"older copy, or another run is using a copy of it; %s", stream.ErrSinkAhead, sink, log, wayOnFromOldCheckpoint)
-}
-
-const wayOnFromOldCheckpoint = "use the newest checkpoint, or start a new one and either write to another topic " +
-	"or pass --share-sink to append to this one"
 
 // survey returns the head with the slots' present markers taken in.
 func (l ledger) survey(ctx context.Context, headWhen, markersWhen reading) (head, error) {
@@ -191,7 +183,7 @@ func (l ledger) tryRenew(ctx context.Context, check func(head) error) error {
 		return err
 	}
 	if h.Epoch > l.out.Epoch {
-		return errSuperseded
+		return deliver.ErrSuperseded
 	}
 	h.Renewed = time.Now().UTC()
 	text, err := json.Marshal(h)
@@ -217,8 +209,7 @@ func (l ledger) takeOver(ctx context.Context, from stream.Resume) error {
 			return err
 		}
 		if owner.exists() && owner.text != l.out.Pipeline {
-			return fmt.Errorf("it holds the output of another pipeline (%q), and this one has a new checkpoint, so it might write "+
-				"the same rows again; use that pipeline's checkpoint, write to another topic, or pass --share-sink to append to this one", owner.text)
+			return sinkPlace.Taken(owner.text)
 		}
 	}
 	check := func(h head) error { return l.agrees(h, from) }
@@ -258,9 +249,9 @@ func (l ledger) takeOver(ctx context.Context, from stream.Resume) error {
 func (l ledger) agrees(h head, from stream.Resume) error {
 	switch {
 	case h.Batch > from.Planned:
-		return errAhead(h.Batch, from.Planned)
+		return sinkPlace.Ahead(h.Batch, from.Planned)
 	case h.Epoch > l.out.Epoch:
-		return fmt.Errorf("%w; if none is running, the checkpoint is an older copy: %s", errSuperseded, wayOnFromOldCheckpoint)
+		return sinkPlace.Superseded()
 	case time.Since(h.Renewed) < headTrust || from.Planned == from.Done:
 		return nil
 	case l.config.ContinueOnDataLoss:

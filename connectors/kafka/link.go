@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -25,6 +26,7 @@ const (
 // will decode it. After an error it is only to be given back.
 type link struct {
 	loan
+	ctx     context.Context
 	conn    net.Conn
 	spoken  *kmsg.ApiVersionsResponse
 	watched func() bool // stops watching the borrower's context, and says if the connection is still open
@@ -69,7 +71,7 @@ func (c *client) borrow(ctx context.Context, broker int32) (*link, error) {
 	addr, spoken := c.addr, c.versions[broker]
 	c.mu.Unlock()
 
-	l := &link{loan: loan{broker, make(chan net.Conn, 1), make(chan error, 1), make(chan error, 1)}, spoken: spoken}
+	l := &link{loan: loan{broker, make(chan net.Conn, 1), make(chan error, 1), make(chan error, 1)}, ctx: ctx, spoken: spoken}
 	lending, cancel := context.WithCancelCause(ctx)
 	defer time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	go func() {
@@ -147,16 +149,19 @@ func (l *link) write(req kmsg.Request, buffer *[]byte) error {
 	*buffer = formatter.AppendRequest((*buffer)[:0], req, l.id)
 	_ = l.conn.SetWriteDeadline(time.Now().Add(requestTimeout)) // if this fails, so does the write
 	if _, err := l.conn.Write(*buffer); err != nil {
-		return connectionError(err)
+		return l.explain(err)
 	}
 	return nil
 }
+
+// explain blames the end of the context for the closing of the connection.
+func (l *link) explain(err error) error { return connectionError(cmp.Or(l.ctx.Err(), err)) }
 
 // receive reads the answer that is due into buffer, which its bytes point into.
 func receive[Response kmsg.Response](l *link, buffer *[]byte) (none Response, err error) {
 	resp := l.asked.ResponseKind()
 	if err := l.read(resp, buffer); err != nil {
-		return none, connectionError(err)
+		return none, l.explain(err)
 	}
 	l.asked = nil
 	return resp.(Response), nil

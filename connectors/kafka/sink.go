@@ -11,6 +11,7 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
+	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
@@ -112,7 +113,7 @@ func (s *sink) keepRenewing(ctx context.Context) {
 		case <-time.After(renewEvery):
 		}
 		err := s.ledger.renew(ctx, nil)
-		if errors.Is(err, errSuperseded) {
+		if errors.Is(err, deliver.ErrSuperseded) {
 			return
 		}
 		if err != nil && ctx.Err() == nil {

@@ -33,12 +33,7 @@ type markers struct {
 	out stream.Output
 }
 
-var errSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
-
-func errAhead(sink, log int64) error {
-	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an older copy; "+
-		"use the newest checkpoint, or start a new one and either write to another table or pass --share-sink", stream.ErrSinkAhead, sink, log)
-}
+const place deliver.Place = "table"
 
 const ours = "(target, pipeline, output) = ($1, $2, $3)"
 
@@ -60,7 +55,7 @@ func (m markers) last(from, to int64) (int64, error) {
 	epoch, _ := strconv.ParseInt(rows[0][0], 10, 64) // 0 if there is none
 	batch, _ := strconv.ParseInt(rows[0][1], 10, 64)
 	if epoch > m.out.Epoch {
-		return batch, errSuperseded
+		return batch, deliver.ErrSuperseded
 	}
 	return batch, nil
 }
@@ -101,7 +96,7 @@ func (m markers) claim(slot, batch int64) (published bool, err error) {
 	case err != nil:
 		return false, err
 	case last > batch:
-		return false, errAhead(last, batch)
+		return false, place.Ahead(last, batch)
 	case last == batch:
 		return true, m.exec("ROLLBACK")
 	case !locked:
@@ -121,7 +116,7 @@ func (m markers) takeOver(from stream.Resume) error {
 	agrees := func() error {
 		last, err := m.last(0, allSlots)
 		if last > from.Planned {
-			return errAhead(last, from.Planned)
+			return place.Ahead(last, from.Planned)
 		}
 		return err
 	}
@@ -131,8 +126,7 @@ func (m markers) takeOver(from stream.Resume) error {
 			return err
 		}
 		if len(others) > 0 {
-			return fmt.Errorf("it holds the output of another pipeline (%q), and this one has a new checkpoint, so it might write the same "+
-				"rows again; use that pipeline's checkpoint, write to another table, or pass --share-sink to add to this one", others[0][0])
+			return place.Taken(others[0][0])
 		}
 	}
 	if err := agrees(); err != nil {

@@ -1,0 +1,35 @@
+package deliver
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/streamd/streamd/stream"
+)
+
+// ErrSuperseded is what a sink tells a driver, or its tasks, once a later one has opened it.
+var ErrSuperseded = errors.New("a later start of this pipeline has taken over the sink, so this one must stop")
+
+// Place is what a sink writes to, such as "topic".
+type Place string
+
+// Ahead is the error of a sink that has a later batch than the log.
+func (p Place) Ahead(sink, log int64) error {
+	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
+		"older copy, or another run is using a copy of it; use the newest checkpoint, or start a new one and %s", stream.ErrSinkAhead, sink, log, p.wayOn())
+}
+
+// Superseded is ErrSuperseded at start-up, when no later driver need be running.
+func (p Place) Superseded() error {
+	return fmt.Errorf("%w; if none is running, the checkpoint is an older copy: use the newest checkpoint, or start a new one and %s", ErrSuperseded, p.wayOn())
+}
+
+// Taken is the error of a new checkpoint that finds another pipeline's output.
+func (p Place) Taken(by string) error {
+	return fmt.Errorf("it holds the output of another pipeline (%q), and this one has a new checkpoint, so it might write "+
+		"the same rows again; use that pipeline's checkpoint, or %s", by, p.wayOn())
+}
+
+func (p Place) wayOn() string {
+	return fmt.Sprintf("either write to another %s or pass --share-sink to add to this one", p)
+}
