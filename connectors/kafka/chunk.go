@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
-	"time"
+	"math/bits"
 
 	"github.com/segmentio/kafka-go/compress"
 )
@@ -17,128 +16,105 @@ const (
 	recordOverhead = 4*binary.MaxVarintLen32 + binary.MaxVarintLen64 + 1
 )
 
-// chunk is encoded rows that are to be sent together. It holds them in one
-// buffer, so its memory does not depend on how they fall among the partitions.
+// chunk is the record batches that are to be sent together.
 type chunk struct {
-	data []byte
-	rows [][]placed // by partition
-	size int        // the most that the rows take as records
+	drafts     []draft // by partition
+	size       int     // the most that their records take
+	compressed bytes.Buffer
 }
 
-// placed is a row in a chunk's data: its key, its value, and its headers as a record holds them.
-type placed struct {
+// draft is a record batch whose header has yet to be filled in.
+type draft struct {
+	data          []byte
+	count         int
+	first, latest int64 // timestamps
+}
+
+// shape describes an encoded row: its key, its value, and its headers as a record holds them.
+type shape struct {
 	millis           int64 // negative for the time of writing
-	start, size      int32
-	key, value       int32 // their sizes
+	key, value, size int
 	keyed, tombstone bool
 }
 
+// reset keeps the drafts' memory, unless keys that move among the partitions have left much of it.
 func (c *chunk) reset(partitions int) {
-	c.data, c.size = c.data[:0], 0
-	c.rows = slices.Grow(c.rows[:0], partitions)[:partitions]
-	for p := range c.rows {
-		c.rows[p] = c.rows[p][:0]
+	held := 0
+	for i, d := range c.drafts {
+		c.drafts[i], held = draft{data: d.data[:0]}, held+cap(d.data)
+	}
+	if c.size = 0; held > 4*chunkBytes || len(c.drafts) != partitions {
+		c.drafts = make([]draft, partitions)
 	}
 }
 
-func (c *chunk) add(partition int, row []byte, r *placed) {
-	r.start = int32(len(c.data))
-	c.data, c.rows[partition] = append(c.data, row...), append(c.rows[partition], *r)
-	c.size += len(row) + recordOverhead
+// add writes a row in the form that walker.take reads.
+func (c *chunk) add(partition int, row []byte, s *shape) {
+	d := &c.drafts[partition]
+	if d.count == 0 {
+		d.data, d.first = append(d.data, make([]byte, headerBytes)...), s.millis
+	}
+	keyLength, valueLength, delay, delta := int64(s.key), int64(s.value), s.millis-d.first, int64(d.count)
+	if !s.keyed {
+		keyLength = -1
+	}
+	if s.tombstone {
+		valueLength = -1
+	}
+	length := 1 + varintSize(delay) + varintSize(delta) + varintSize(keyLength) + varintSize(valueLength) + len(row)
+	data := append(binary.AppendVarint(d.data, int64(length)), 0) // no attributes
+	data = binary.AppendVarint(binary.AppendVarint(data, delay), delta)
+	data = append(binary.AppendVarint(data, keyLength), row[:s.key]...)
+	d.data = append(binary.AppendVarint(data, valueLength), row[s.key:]...)
+	d.count, d.latest, c.size = d.count+1, max(d.latest, s.millis), c.size+len(row)+recordOverhead
 }
+
+func varintSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
 
 // partitions lists those that have rows.
 func (c *chunk) partitions() (used []int32) {
-	for p, rows := range c.rows {
-		if len(rows) > 0 {
+	for p, d := range c.drafts {
+		if d.count > 0 {
 			used = append(used, int32(p))
 		}
 	}
 	return used
 }
 
-// packer turns chunks into record batches.
-type packer struct {
-	batches    []byte
-	compressed bytes.Buffer
-}
-
-// pack returns a batch for each partition with rows, valid until the next call.
-func (k *packer) pack(c *chunk, p *producer, compression compress.Compression) map[int32]batch {
+// seal finishes the batch of each partition with rows, in place.
+func (c *chunk) seal(p *producer, compression compress.Compression) map[int32]batch {
 	batches := map[int32]batch{}
-	now := time.Now().UnixMilli()
-	k.batches = k.batches[:0]
 	for _, partition := range c.partitions() {
-		rows, start, codec := c.rows[partition], len(k.batches), compress.None
-		first, latest := stamp(rows, now)
-		k.batches = appendRecords(append(k.batches, make([]byte, headerBytes)...), c.data, rows)
-		if body := start + headerBytes; k.shrink(k.batches[body:], compression) {
-			k.batches, codec = append(k.batches[:body], k.compressed.Bytes()...), compression
+		d := &c.drafts[partition]
+		b, codec, be := batch(d.data), compress.None, binary.BigEndian
+		if c.shrink(b[headerBytes:], compression) {
+			b, codec = append(b[:headerBytes], c.compressed.Bytes()...), compression
 		}
-		b, be := batch(k.batches[start:]), binary.BigEndian
 		be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
 		be.PutUint32(b[atLeaderEpoch:], ^uint32(0))
 		b[atMagic] = magic
 		be.PutUint16(b[atAttributes:], transactionalBit|uint16(codec))
-		be.PutUint32(b[atLastDelta:], uint32(len(rows)-1))
-		be.PutUint64(b[atFirstTime:], uint64(first))
-		be.PutUint64(b[atMaxTime:], uint64(latest))
+		be.PutUint32(b[atLastDelta:], uint32(d.count-1))
+		be.PutUint64(b[atFirstTime:], uint64(d.first))
+		be.PutUint64(b[atMaxTime:], uint64(d.latest))
 		be.PutUint64(b[atProducerID:], uint64(p.pid))
 		be.PutUint16(b[atProducerEpoch:], uint16(p.epoch))
-		be.PutUint32(b[atSequence:], uint32(p.sequence(partition, len(rows))))
-		be.PutUint32(b[atCount:], uint32(len(rows)))
+		be.PutUint32(b[atSequence:], uint32(p.sequence(partition, d.count)))
+		be.PutUint32(b[atCount:], uint32(d.count))
 		be.PutUint32(b[atCRC:], b.checksum())
 		batches[partition] = b
 	}
 	return batches
 }
 
-// shrink reports whether it has put a smaller form of records in k.compressed.
+// shrink reports whether it has put a smaller form of records in c.compressed.
 // One that is larger could pass the topic's limit.
-func (k *packer) shrink(records []byte, compression compress.Compression) bool {
+func (c *chunk) shrink(records []byte, compression compress.Compression) bool {
 	if compression == compress.None {
 		return false
 	}
-	k.compressed.Reset()
-	w := compression.Codec().NewWriter(&k.compressed)
+	c.compressed.Reset()
+	w := compression.Codec().NewWriter(&c.compressed)
 	_, err := w.Write(records)
-	return errors.Join(err, w.Close()) == nil && k.compressed.Len() < len(records)
-}
-
-// stamp gives the rows that have no time the present one.
-func stamp(rows []placed, now int64) (first, latest int64) {
-	for i := range rows {
-		if rows[i].millis < 0 {
-			rows[i].millis = now
-		}
-		latest = max(latest, rows[i].millis)
-	}
-	return rows[0].millis, latest
-}
-
-// appendRecords writes rows in the form that walker.take reads.
-func appendRecords(dst, data []byte, rows []placed) []byte {
-	for i := range rows {
-		row := &rows[i]
-		keyLength, valueLength, delay := int64(row.key), int64(row.value), row.millis-rows[0].millis
-		if !row.keyed {
-			keyLength = -1
-		}
-		if row.tombstone {
-			valueLength = -1
-		}
-		length := 1 + varintSize(delay) + varintSize(int64(i)) + varintSize(keyLength) + varintSize(valueLength) + int64(row.size)
-		dst = append(binary.AppendVarint(dst, length), 0) // no attributes
-		dst = binary.AppendVarint(binary.AppendVarint(dst, delay), int64(i))
-		dst = append(binary.AppendVarint(dst, keyLength), data[row.start:row.start+row.key]...)
-		dst = append(binary.AppendVarint(dst, valueLength), data[row.start+row.key:row.start+row.size]...)
-	}
-	return dst
-}
-
-func varintSize(n int64) (size int64) {
-	for n, size = n^n>>63, 1; n >= 64; n >>= 7 {
-		size++
-	}
-	return size
+	return errors.Join(err, w.Close()) == nil && c.compressed.Len() < len(records)
 }

@@ -102,20 +102,20 @@ func (e *rowEncoder) part(p part, row int) *record.Vector {
 var errAncient = errors.New("its timestamp is before 1970, which Kafka does not allow")
 
 // encode overwrites dst with a row's record, which it describes in r.
-func (e *rowEncoder) encode(dst []byte, row int, r *placed) (_ []byte, err error) {
-	dst, *r = dst[:0], placed{millis: -1}
+func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error) {
+	dst, *r = dst[:0], shape{millis: -1}
 	switch key := e.keyRows.Columns; {
 	case len(key) > 1:
 		dst, r.keyed = e.keys.Append(dst, &e.keyRows, row), true
 	case len(key) == 1 && !key[0].IsNull(row):
 		dst, r.keyed = plain.Append(dst, key[0], row), true
 	}
-	r.key = int32(len(dst))
+	r.key = len(dst)
 	deleted := e.part(tombstonePart, row)
 	if r.tombstone = deleted != nil && deleted.Ints[row] != 0 || e.plain && e.valueRows.Columns[0].IsNull(row); !r.tombstone {
 		dst, err = e.values(dst, &e.valueRows, row)
 	}
-	r.value = int32(len(dst)) - r.key
+	r.value = len(dst) - r.key
 	if v := e.part(timestampPart, row); v != nil {
 		if r.millis = v.Ints[row] / 1000; v.Ints[row] < 0 {
 			err = errAncient
@@ -126,7 +126,7 @@ func (e *rowEncoder) encode(dst []byte, row int, r *placed) (_ []byte, err error
 	} else {
 		dst = append(dst, 0)
 	}
-	r.size = int32(len(dst))
+	r.size = len(dst)
 	return dst, err
 }
 

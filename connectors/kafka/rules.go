@@ -115,10 +115,10 @@ func (r *rules) adopt(configs map[string]string) (err error) {
 var errNullKey = errors.New("the key is null, and the topic is compacted")
 
 // admit returns why the topic would not accept a record at a time in milliseconds, or nil.
-func (r *rules) admit(p *placed, now int64) error {
+func (r *rules) admit(p *shape, now int64) error {
 	// A record ages on its way to the broker.
 	const longestWay = 60_000
-	switch bytes := int(p.size) + headerBytes + recordOverhead; {
+	switch bytes := p.size + headerBytes + recordOverhead; {
 	case r.maxBytes > 0 && bytes > r.maxBytes:
 		return fmt.Errorf("a row takes %d bytes, and the topic's max.message.bytes is %d", bytes, r.maxBytes)
 	case r.needsKey && !p.keyed:

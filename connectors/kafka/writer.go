@@ -19,7 +19,6 @@ type workspace struct {
 	row        []byte
 	partitions []int    // 0, 1, 2, …
 	chunks     [2]chunk // one to fill, and one on its way
-	packer     packer
 	request    []byte
 }
 
@@ -72,7 +71,7 @@ func (w *writer) write(b *record.Batch) error {
 	w.encoder.load(b)
 	now := time.Now().UnixMilli()
 	for i := range b.Len {
-		var r placed
+		var r shape
 		row, err := w.encoder.encode(w.row, i, &r)
 		if w.row = row; err == nil {
 			err = w.rules.admit(&r, now)
@@ -88,6 +87,9 @@ func (w *writer) write(b *record.Batch) error {
 			if err := w.sendInBackground(); err != nil {
 				return err
 			}
+		}
+		if r.millis < 0 {
+			r.millis = now
 		}
 		var partition int
 		if r.keyed {
@@ -155,7 +157,7 @@ func (w *writer) send(c *chunk) error {
 	if err := w.producer.enlist(w.ctx, partitions); err != nil {
 		return err
 	}
-	return w.producer.produce(w.ctx, w.packer.pack(c, w.producer, codecs[w.sink.config.Compression]), &w.request)
+	return w.producer.produce(w.ctx, c.seal(w.producer, codecs[w.sink.config.Compression]), &w.request)
 }
 
 // begin finds the producer, and leaves it nil if the partition is already published.

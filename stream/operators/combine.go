@@ -14,7 +14,7 @@ import (
 // next passRows rows are written as they come.
 const (
 	maxSlots = 1 << 16
-	passRows = 16 * maxSlots
+	passRows = 64 * maxSlots
 )
 
 // combine is the map side of an aggregation.
