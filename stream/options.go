@@ -41,9 +41,9 @@ type Options struct {
 	Stop <-chan struct{}
 
 	// BatchRecords is about the most that a batch reads from a source. By default it
-	// is 2,000,000 for each task that can run at once. More saves writing the same key's
+	// is 3,000,000 for each task that can run at once. More saves writing the same key's
 	// total again. A batch reads fewer if it would otherwise hold over
-	// 64 MiB for each task, or a sixteenth of the memory.
+	// 128 MiB for each task, or a sixteenth of the memory.
 	BatchRecords int64
 	// Idle is how long a fully read partition may be quiet before it stops holding
 	// the watermark back, 30 s by default.

@@ -14,8 +14,8 @@ import (
 const (
 	// A task reads firstRecords in the first batch. Each later one is up to growth times the
 	// one before, as far as memory and mostRecords allow.
-	firstRecords, growth, mostRecords = 16_000, 16, 2_000_000
-	bytesPerTask                      = 64 << 20
+	firstRecords, growth, mostRecords = 16_000, 16, 3_000_000
+	bytesPerTask                      = 128 << 20
 	// In a backlog, a partition waits once it is this far ahead of the slowest.
 	maxLead = 10 * time.Minute
 )

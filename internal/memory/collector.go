@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// PaceCollector lets the heap grow past its recent live peak by a fifth, or by 32 MiB if that is more.
+// PaceCollector lets the heap grow past its recent live peak by a tenth, or by 32 MiB if that is more.
 // Go's default would double a large heap, though state holds no pointers and costs little to collect.
 var PaceCollector = sync.OnceFunc(func() { pace(goal{}) })
 
@@ -28,7 +28,7 @@ func pace(last goal) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	size := float64(max(live[0].Value.Uint64(), leastGarbage/4))
-	next := goal{max(size+leastGarbage, size*1.2, last.bytes*math.Exp2(-time.Since(last.at).Seconds()/halfLife)), time.Now()}
+	next := goal{max(size+leastGarbage, size*1.1, last.bytes*math.Exp2(-time.Since(last.at).Seconds()/halfLife)), time.Now()}
 	debug.SetGCPercent(min(400, int(100*next.bytes/size)-100)) // it also applies to the next live heap, until this runs again
 	runtime.AddCleanup(new(*byte), pace, next)
 }
