@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
-	"math/bits"
 	"reflect"
 	"slices"
 	"unsafe"
+
+	"github.com/streamd/streamd/internal/radix"
 )
 
 // order is how rows are sorted.
@@ -74,26 +75,20 @@ func textDigit(s string, depth int) uint64 {
 	return binary.BigEndian.Uint64(word[:]) | uint64(len(s))
 }
 
-// rank stands for a row while it is sorted.
-type rank struct {
-	digit uint64
-	row   int
-}
-
 // sorter keeps its buffers from one run to the next.
 type sorter[T any] struct {
 	order[T]
-	ranks, spare []rank
+	ranks, spare []radix.Rank
 }
 
 // sort gives rows in order, and equal ones as they came.
 func (s *sorter[T]) sort(t *Task, rows []T) Partition[T] {
 	s.ranks = slices.Grow(s.ranks[:0], len(rows))[:len(rows)]
 	for i := range s.ranks {
-		s.ranks[i].row = i
+		s.ranks[i].Row = i
 	}
 	if s.digit == nil {
-		slices.SortFunc(s.ranks, func(a, b rank) int { return cmp.Or(s.compare(&rows[a.row], &rows[b.row]), a.row-b.row) })
+		slices.SortFunc(s.ranks, func(a, b radix.Rank) int { return cmp.Or(s.compare(&rows[a.Row], &rows[b.Row]), a.Row-b.Row) })
 	} else {
 		s.spare = slices.Grow(s.spare[:0], len(rows))[:len(rows)]
 		s.byDigits(rows, s.ranks, 0)
@@ -102,7 +97,7 @@ func (s *sorter[T]) sort(t *Task, rows []T) Partition[T] {
 		chunk := make([]T, min(chunkRows, len(rows)))
 		for ranks := range slices.Chunk(s.ranks, chunkRows) {
 			for i, r := range ranks {
-				chunk[i] = rows[r.row]
+				chunk[i] = rows[r.Row]
 			}
 			if err := emitAll(t, chunk[:len(ranks)], emit); err != nil {
 				return err
@@ -112,72 +107,19 @@ func (s *sorter[T]) sort(t *Task, rows []T) Partition[T] {
 	}
 }
 
-func (s *sorter[T]) byDigits(rows []T, ranks []rank, depth int) {
+func (s *sorter[T]) byDigits(rows []T, ranks []radix.Rank, depth int) {
 	for i := range ranks {
-		ranks[i].digit = s.digit(&rows[ranks[i].row], depth)
+		ranks[i].Digit = s.digit(&rows[ranks[i].Row], depth)
 	}
-	radixSort(ranks, s.spare[:len(ranks)], false)
+	radix.Sort(ranks, s.spare)
 	for s.text && len(ranks) > 0 {
 		tied := 1
-		for tied < len(ranks) && ranks[tied].digit == ranks[0].digit {
+		for tied < len(ranks) && ranks[tied].Digit == ranks[0].Digit {
 			tied++
 		}
-		if tied > 1 && uint8(ranks[0].digit) == moreText {
+		if tied > 1 && uint8(ranks[0].Digit) == moreText {
 			s.byDigits(rows, ranks[:tied], depth+1)
 		}
 		ranks = ranks[tied:]
-	}
-}
-
-// radixSort is stable. It starts from the highest bit in which the digits differ, and
-// leaves the result in ranks or, with move, in spare.
-func radixSort(ranks, spare []rank, move bool) {
-	const fewRanks, mostBits = 24, 10
-	var differing uint64
-	for i := 1; i < len(ranks) && len(ranks) > fewRanks; i++ {
-		differing |= ranks[i].digit ^ ranks[0].digit
-	}
-	if differing == 0 {
-		if !move {
-			spare = ranks
-		}
-		insertionSort(spare, ranks)
-		return
-	}
-	distribute(ranks, spare, move, bits.Len64(differing), min(mostBits, bits.Len(uint(len(ranks)))-1))
-}
-
-// distribute sorts by so many bits below the top one, and then each bucket.
-func distribute(ranks, spare []rank, move bool, top, width int) {
-	var counts [1 << 10]int
-	shift, mask := uint(max(0, top-width))&63, uint64(1<<width-1)&uint64(len(counts)-1)
-	for i := range ranks {
-		counts[ranks[i].digit>>shift&mask]++
-	}
-	start := 0
-	for bucket, count := range counts[:mask+1] {
-		counts[bucket], start = start, start+count
-	}
-	for _, r := range ranks {
-		at := &counts[r.digit>>shift&mask]
-		spare[*at] = r
-		*at++
-	}
-	start = 0
-	for _, end := range counts[:mask+1] {
-		if end > start {
-			radixSort(spare[start:end], ranks[start:end], !move)
-		}
-		start = end
-	}
-}
-
-// insertionSort may sort in place.
-func insertionSort(to, from []rank) {
-	for i, r := range from {
-		for ; i > 0 && to[i-1].digit > r.digit; i-- {
-			to[i] = to[i-1]
-		}
-		to[i] = r
 	}
 }

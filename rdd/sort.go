@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/radix"
 )
 
 // SortByKey sorts the rows by key into at most so many partitions, and has [ByRange] for a
@@ -54,7 +55,7 @@ func sortEach[T any](r *RDD[T], o order[T]) *RDD[T] {
 		s, disk := &sorter[T]{order: o}, &runs[T]{t: t, rows: rows, compare: o.compare}
 		defer disk.free()
 		size := int(unsafe.Sizeof(*new(T))) + 1
-		bytes := t.Allowance() / (size + int(unsafe.Sizeof(rank{}))) * size
+		bytes := t.Allowance() / (size + int(unsafe.Sizeof(radix.Rank{}))) * size
 		rest, err := inRuns(in, rows, bytes, func(run []T) error { return disk.add(s.sort(t, run)) })
 		if err != nil {
 			return err

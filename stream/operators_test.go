@@ -3,6 +3,7 @@ package stream_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -60,6 +61,19 @@ func TestRowBetweenTwoSessionsJoinsThem(t *testing.T) {
 	r.feed(at(30, "a", 8))
 	r.want(sum{0, "a", 7})
 	r.wantRejected("late [0]@4")
+}
+
+func TestAHotKeysRowsFindTheirSessionsInAnyOrder(t *testing.T) {
+	r := newRig(t, 1, 0).folds(summing(windows.Sessions{Gap: seconds(10)}))
+	r.delay = time.Hour
+	var rows []string
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(1200) {
+		rows = append(rows, at(i+i/400*20, "a", 1))
+	}
+	r.feed(rows[:20]...)
+	r.feed(rows[20:]...)
+	r.run(stream.Drained)
+	r.want(sum{0, "a", 400}, sum{420, "a", 400}, sum{840, "a", 400})
 }
 
 func TestMatchedRowDoesNotAlsoComeOutUnmatched(t *testing.T) {

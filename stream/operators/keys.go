@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/internal/radix"
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -154,9 +155,27 @@ func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
 
 func byTime(a, b Event) int { return cmp.Compare(a.Time, b.Time) }
 
+// sorted returns events by time. A hot key can have most of a batch's, which are too many to compare.
+func sorted(events []Event) []Event {
+	const fewEvents = 256
+	if len(events) <= fewEvents {
+		slices.SortStableFunc(events, byTime)
+		return events
+	}
+	ranks, inOrder := make([]radix.Rank, len(events)), make([]Event, len(events))
+	for i, e := range events {
+		ranks[i] = radix.Rank{Digit: uint64(e.Time) ^ 1<<63, Row: i}
+	}
+	radix.Sort(ranks, make([]radix.Rank, len(events)))
+	for i, r := range ranks {
+		inOrder[i] = events[r.Row]
+	}
+	return inOrder
+}
+
 func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *state.Writer) error {
 	if !r.unsorted && !slices.IsSortedFunc(events, byTime) {
-		slices.SortStableFunc(events, byTime)
+		events = sorted(events)
 	}
 	k := &r.key
 	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: &r.results}

@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -39,20 +38,23 @@ type sessions struct {
 	gap      int64
 	complete bool // every session is a result, in every batch
 
-	parts        []session
-	open, result []byte
+	stored, parts []session
+	open, result  []byte
 }
 
 func (s *sessions) handle(k *Key) (err error) {
-	if s.parts, err = readSessions(s.parts[:0], k.State); err != nil {
+	if s.stored, err = readSessions(s.stored[:0], k.State); err != nil {
 		return err
 	}
+	stored := s.stored
+	s.parts = slices.Grow(s.parts[:0], len(stored)+len(k.Events))
 	for _, e := range k.Events {
+		for ; len(stored) > 0 && stored[0].Start <= e.Time; stored = stored[1:] {
+			s.parts = append(s.parts, stored[0])
+		}
 		s.parts = append(s.parts, session{windows.Span{Start: e.Time, End: e.Time + s.gap}, e.Value})
 	}
-	if len(k.State) > 0 && len(k.Events) > 0 {
-		slices.SortStableFunc(s.parts, func(a, b session) int { return cmp.Compare(a.Start, b.Start) })
-	}
+	s.parts = append(s.parts, stored...)
 	s.open = s.open[:0]
 	for parts := s.parts; len(parts) > 0; {
 		var merged session

@@ -1,0 +1,67 @@
+// Package radix sorts rows by a number, without comparing them.
+package radix
+
+import "math/bits"
+
+// Rank stands for a row while it is sorted.
+type Rank struct {
+	Digit uint64
+	Row   int
+}
+
+// Sort puts ranks in the order of their digits, and equal ones as they came. It
+// overwrites spare, which must be at least as long.
+func Sort(ranks, spare []Rank) { sortInto(ranks, spare[:len(ranks)], false) }
+
+// sortInto starts from the highest bit in which the digits differ, and
+// leaves the result in ranks or, with move, in spare.
+func sortInto(ranks, spare []Rank, move bool) {
+	const fewRanks, mostBits = 24, 10
+	var differing uint64
+	for i := 1; i < len(ranks) && len(ranks) > fewRanks; i++ {
+		differing |= ranks[i].Digit ^ ranks[0].Digit
+	}
+	if differing == 0 {
+		if !move {
+			spare = ranks
+		}
+		insertionSort(spare, ranks)
+		return
+	}
+	distribute(ranks, spare, move, bits.Len64(differing), min(mostBits, bits.Len(uint(len(ranks)))-1))
+}
+
+// distribute sorts by so many bits below the top one, and then each bucket.
+func distribute(ranks, spare []Rank, move bool, top, width int) {
+	var counts [1 << 10]int
+	shift, mask := uint(max(0, top-width))&63, uint64(1<<width-1)&uint64(len(counts)-1)
+	for i := range ranks {
+		counts[ranks[i].Digit>>shift&mask]++
+	}
+	start := 0
+	for bucket, count := range counts[:mask+1] {
+		counts[bucket], start = start, start+count
+	}
+	for _, r := range ranks {
+		at := &counts[r.Digit>>shift&mask]
+		spare[*at] = r
+		*at++
+	}
+	start = 0
+	for _, end := range counts[:mask+1] {
+		if end > start {
+			sortInto(spare[start:end], ranks[start:end], !move)
+		}
+		start = end
+	}
+}
+
+// insertionSort may sort in place.
+func insertionSort(to, from []Rank) {
+	for i, r := range from {
+		for ; i > 0 && to[i-1].Digit > r.Digit; i-- {
+			to[i] = to[i-1]
+		}
+		to[i] = r
+	}
+}
