@@ -33,8 +33,31 @@ type Draft interface {
 type system struct{}
 
 func (system) Create(path string) (Draft, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return &eager{file: f}, nil
 }
+
+// eager has the disk start on a large file while it is written, so that Sync has little to wait for.
+type eager struct {
+	file             *os.File
+	written, started int64
+}
+
+func (e *eager) Write(p []byte) (int, error) {
+	const stride = 4 << 20
+	n, err := e.file.Write(p)
+	if e.written += int64(n); e.written >= e.started+stride {
+		startWriting(e.file, e.started, stride)
+		e.started += stride
+	}
+	return n, err
+}
+
+func (e *eager) Sync() error  { return e.file.Sync() }
+func (e *eager) Close() error { return e.file.Close() }
 
 func (system) Open(path string) (fs.File, error)          { return os.Open(path) }
 func (system) Stat(path string) (fs.FileInfo, error)      { return os.Stat(path) }
