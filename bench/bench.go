@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/streamd/streamd/bench/results"
 	"github.com/streamd/streamd/bench/workloads"
@@ -114,6 +115,13 @@ func (b *bench) trials() (all []trial) {
 				all = append(all, t)
 			}
 		}
+	}
+	// With no JVM, the runs that are compared go together, since a machine's speed drifts.
+	if !slices.ContainsFunc(b.engines, engine.isPeer) {
+		place := func(t trial) int {
+			return slices.IndexFunc(b.workloads, func(w workloads.Workload) bool { return w.Name == t.workload.Name })
+		}
+		slices.SortStableFunc(all, func(a, b trial) int { return place(a) - place(b) })
 	}
 	return all
 }
