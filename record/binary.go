@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/streamd/streamd/record/decimal"
 )
@@ -53,9 +54,18 @@ type fixed interface {
 	bool | int32 | int64 | float64
 }
 
+// appendFixed is binary.Append, without its call through an interface for each value.
 func appendFixed[T fixed](dst []byte, values []T) []byte {
-	if len(values) > 0 {
-		dst, _ = binary.Append(dst, binary.LittleEndian, values) // cannot fail for these types
+	dst = slices.Grow(dst, len(values)*int(unsafe.Sizeof(values[0])))
+	for i := range values {
+		switch value := unsafe.Pointer(&values[i]); unsafe.Sizeof(values[i]) {
+		case 1:
+			dst = append(dst, *(*byte)(value))
+		case 4:
+			dst = binary.LittleEndian.AppendUint32(dst, *(*uint32)(value))
+		default:
+			dst = binary.LittleEndian.AppendUint64(dst, *(*uint64)(value))
+		}
 	}
 	return dst
 }
@@ -101,23 +111,31 @@ func (r *batchReader) take(n, size int) (taken []byte) {
 	return taken
 }
 
-func readFixed[T fixed](r *batchReader, dst []T, n, size int) []T {
+func readFixed[T fixed](r *batchReader, dst []T, n int) []T {
+	size := int(unsafe.Sizeof(dst[0]))
 	src, base := r.take(n, size), len(dst)
-	if len(src) > 0 {
-		dst = slices.Grow(dst, n)[:base+n]
-		_, _ = binary.Decode(src, binary.LittleEndian, dst[base:]) // src has the right length
+	dst = slices.Grow(dst, len(src)/size)[:base+len(src)/size]
+	for i := range dst[base:] {
+		switch value := unsafe.Pointer(&dst[base+i]); size {
+		case 1:
+			*(*bool)(value) = src[i] != 0
+		case 4:
+			*(*uint32)(value) = binary.LittleEndian.Uint32(src[4*i:])
+		default:
+			*(*uint64)(value) = binary.LittleEndian.Uint64(src[8*i:])
+		}
 	}
 	return dst
 }
 
 func (r *batchReader) vector(v *Vector, n int) {
-	v.Nulls = readFixed(r, v.Nulls, r.count(), 1)
+	v.Nulls = readFixed(r, v.Nulls, r.count())
 	r.damaged = r.damaged || len(v.Nulls) > n
 	switch v.Layout {
 	case InInts:
-		v.Ints = readFixed(r, v.Ints, n, 8)
+		v.Ints = readFixed(r, v.Ints, n)
 	case InFloats:
-		v.Floats = readFixed(r, v.Floats, n, 8)
+		v.Floats = readFixed(r, v.Floats, n)
 	case InWide:
 		for x := range slices.Chunk(r.take(n, 16), 16) {
 			v.Wide = append(v.Wide, decimal.Int128{Lo: binary.LittleEndian.Uint64(x), Hi: int64(binary.LittleEndian.Uint64(x[8:]))})
@@ -125,7 +143,7 @@ func (r *batchReader) vector(v *Vector, n int) {
 	case InChildren:
 		v.structs = n
 	default:
-		v.Offsets = readFixed(r, v.Offsets, n, 4)
+		v.Offsets = readFixed(r, v.Offsets, n)
 		r.damaged = r.damaged || !slices.IsSorted(v.Offsets)
 		if n = int(v.Offsets[len(v.Offsets)-1]); v.Layout == InBytes {
 			v.Data = append(v.Data, r.take(n, 1)...)
