@@ -14,7 +14,7 @@ archives=()
 for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do
 	name=streamd-$version-${platform/\//-}
 	mkdir "$stage/$name"
-	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -ldflags=-s -o "$stage/$name" ./cmd/streamd
+	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -buildvcs=true -trimpath -ldflags=-s -o "$stage/$name" ./cmd/streamd
 	cp -R README.md CHANGELOG.md LICENSE docs "$stage/$name"
 	tar -C "$stage" -czf "$out/$name.tar.gz" "$name"
 	archives+=("$name.tar.gz")
