@@ -5,12 +5,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"runtime/pprof"
 	"slices"
 	"time"
 
@@ -39,14 +37,11 @@ func run(ctx context.Context) error {
 	if *batches < 1 || len(*sizes) == 0 || slices.Min(*sizes) < 1 {
 		return errors.New("--workers and --batches must be positive")
 	}
-	if *profile != "" {
-		f, err := os.Create(*profile)
-		if err = cmp.Or(err, pprof.StartCPUProfile(f)); err != nil {
-			return err
-		}
-		defer f.Close()
-		defer pprof.StopCPUProfile()
+	stopProfile, err := peer.Profile(*profile)
+	if err != nil {
+		return err
 	}
+	defer stopProfile()
 	var measured results.Set
 	for _, workers := range *sizes {
 		rows, err := measure(ctx, workers)

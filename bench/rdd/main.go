@@ -16,7 +16,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"runtime/pprof"
 	"slices"
 	"time"
 
@@ -87,14 +86,11 @@ func compare(ctx context.Context) error {
 		}
 		defer jvm.Close()
 	}
-	if *profile != "" {
-		f, err := os.Create(*profile)
-		if err = cmp.Or(err, pprof.StartCPUProfile(f)); err != nil {
-			return err
-		}
-		defer f.Close()
-		defer pprof.StopCPUProfile()
+	stopProfile, err := peer.Profile(*profile)
+	if err != nil {
+		return err
 	}
+	defer stopProfile()
 	debug.SetGCPercent(400) // as `run` does for a batch job
 	fmt.Println("| Job | Input | streamd s | CPU s | Spark s | CPU s | Times as fast |\n|---|---|--:|--:|--:|--:|--:|")
 	for _, j := range jobs {

@@ -5,19 +5,19 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"os"
 	"os/signal"
-	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/streamd/streamd/bench/peer"
 )
 
 var (
@@ -73,14 +73,11 @@ func compare(ctx context.Context) error {
 	if err := writeTables(ctx, dir); err != nil {
 		return fmt.Errorf("writing the tables with DuckDB (pip install duckdb): %w", err)
 	}
-	if *profile != "" {
-		f, err := os.Create(*profile)
-		if err = cmp.Or(err, pprof.StartCPUProfile(f)); err != nil {
-			return err
-		}
-		defer f.Close()
-		defer pprof.StopCPUProfile()
+	stopProfile, err := peer.Profile(*profile)
+	if err != nil {
+		return err
 	}
+	defer stopProfile()
 	results := make([][]outcome, len(*names))
 	for i, name := range *names {
 		began := time.Now()
