@@ -51,7 +51,7 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 	f.cluster = defineCluster(flags)
 	f.cluster.defineStandby(flags)
 	f.web = defineHTTP(flags)
-	flags.Int64Var(&f.BatchRecords, "batch-records", 0, "about the most records that a batch reads from a source (default 2000000 for each core)")
+	flags.Int64Var(&f.BatchRecords, "batch-records", 0, "about the most records that a batch reads from a source (default 3000000 for each core)")
 	flags.DurationVar(&f.Idle, "idle", 30*time.Second, "how long a quiet partition holds the watermark back")
 	flags.BoolVar(&f.FollowClock, "follow-clock", false, "let the clock close windows while the whole input is quiet")
 	flags.DurationVar(&f.MaxFuture, "max-future", time.Hour, "how far past the clock an event time may be")

@@ -16,6 +16,9 @@ type binding struct {
 	load  func(v *Vector, to values) // every row, null or not; there is at least one
 	zero  func(p unsafe.Pointer)
 	write func(v *Vector, from values) error // appends
+
+	nullable bool
+	parts    fieldBindings // one for each child of the vector
 }
 
 func (b binding) read(v *Vector, to values) {
@@ -68,14 +71,14 @@ func gather[V, C number](column []C, from values) []C {
 }
 
 func bindInt[V number](t Type) binding {
-	return binding{t, func(v *Vector, to values) { scatter[V](v.Ints, to) }, zero[V], func(v *Vector, from values) error {
+	return binding{typ: t, load: func(v *Vector, to values) { scatter[V](v.Ints, to) }, zero: zero[V], write: func(v *Vector, from values) error {
 		v.Ints = gather[V](v.Ints, from)
 		return nil
 	}}
 }
 
 func bindFloat[V number](k Kind) binding {
-	return binding{Type{Kind: k}, func(v *Vector, to values) { scatter[V](v.Floats, to) }, zero[V], func(v *Vector, from values) error {
+	return binding{typ: Type{Kind: k}, load: func(v *Vector, to values) { scatter[V](v.Floats, to) }, zero: zero[V], write: func(v *Vector, from values) error {
 		v.Floats = gather[V](v.Floats, from)
 		return nil
 	}}
@@ -88,7 +91,7 @@ func bindEach[V any](t Type, get func(v *Vector, row int) V, add func(v *Vector,
 			*at[V](to, i) = get(v, i)
 		}
 	}
-	return binding{t, load, zero[V], func(v *Vector, from values) error {
+	return binding{typ: t, load: load, zero: zero[V], write: func(v *Vector, from values) error {
 		for i := range from.n {
 			if err := add(v, at[V](from, i)); err != nil {
 				return err
@@ -145,7 +148,7 @@ func bindString() binding {
 			*at[string](to, i), from = all[from:end], end
 		}
 	}
-	return binding{Type{Kind: String}, load, zero[string], writeBytes[string]}
+	return binding{typ: Type{Kind: String}, load: load, zero: zero[string], write: writeBytes[string]}
 }
 
 func bindBytes() binding {
@@ -155,7 +158,7 @@ func bindBytes() binding {
 			*at[[]byte](to, i), from = all[from:end:end], end
 		}
 	}
-	return binding{Type{Kind: Binary}, load, zero[[]byte], writeBytes[[]byte]}
+	return binding{typ: Type{Kind: Binary}, load: load, zero: zero[[]byte], write: writeBytes[[]byte]}
 }
 
 func writeBytes[V string | []byte](v *Vector, from values) error {
@@ -174,6 +177,7 @@ func bindPointer(t reflect.Type, target binding) binding {
 		}
 		return target.write(v, values{base: *p, n: 1})
 	})
+	b.parts = target.parts
 	b.load = func(v *Vector, to values) {
 		targets := newValues(t, to.n)
 		target.load(v, targets)
@@ -199,6 +203,7 @@ func bindSlice(t reflect.Type, element binding) binding {
 		v.EndList()
 		return err
 	})
+	b.parts = fieldBindings{{binding: element}}
 	b.load = func(v *Vector, to values) {
 		elements := newValues(t, v.Children[0].Len())
 		element.read(v.Children[0], elements)
@@ -249,8 +254,9 @@ func (fs fieldBindings) write(columns []*Vector, from values) error {
 
 func bindStruct(fields fieldBindings) binding {
 	return binding{
-		typ:  StructOf(fields.schema()),
-		load: func(v *Vector, to values) { fields.read(v.Children, to) },
+		typ:   StructOf(fields.schema()),
+		parts: fields,
+		load:  func(v *Vector, to values) { fields.read(v.Children, to) },
 		zero: func(p unsafe.Pointer) {
 			for i := range fields {
 				fields[i].zero(unsafe.Add(p, fields[i].offset))

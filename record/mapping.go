@@ -29,7 +29,8 @@ import (
 //	decimal.Decimal              DECIMAL(10,2), given the tag `decimal:"10,2"`
 //	slices, structs              ARRAY, STRUCT
 //
-// A null is a nil pointer, or the zero value of any other type.
+// A null, or a field that a record lacks, is a nil pointer or slice. Any other field
+// takes it as its zero value only if its json tag says omitempty or omitzero.
 type Mapping[T any] struct {
 	fields fieldBindings
 }
@@ -54,7 +55,34 @@ func (m *Mapping[T]) Schema() Schema { return m.fields.schema() }
 // Rows appends the rows of b, which has the mapping's schema, to dst. They share no
 // memory with b. Those of one call share an allocation for each column, so clone a
 // string that is to outlive most of the others.
-func (m *Mapping[T]) Rows(dst []T, b *Batch) []T {
+//
+// A row with a null that T cannot hold is rejected for the given reason and left
+// out of the origin that is returned. If b has no origin, it is an error.
+func (m *Mapping[T]) Rows(dst []T, b *Batch, reason Reason) ([]T, Origin, error) {
+	if !m.fields.mayRefuse(b.Columns) {
+		return m.Lenient(dst, b), b.Origin, nil
+	}
+	keep := make([]int32, 0, b.Len)
+	for row := range b.Len {
+		switch err := m.fields.refusal(b.Columns, row); {
+		case err == nil:
+			keep = append(keep, int32(row))
+		case b.Origin.Known():
+			b.Origin.Reject(row, reason, err)
+		default:
+			return dst, Origin{}, err
+		}
+	}
+	kept := NewBatch(m.Schema())
+	kept.Take(b, keep)
+	return m.Lenient(dst, kept), kept.Origin, nil
+}
+
+// Refusal returns why T cannot hold a row of b, or nil.
+func (m *Mapping[T]) Refusal(b *Batch, row int) error { return m.fields.refusal(b.Columns, row) }
+
+// Lenient is Rows with a zero value for every null, for a caller that asks for each Refusal itself.
+func (m *Mapping[T]) Lenient(dst []T, b *Batch) []T {
 	if b.Len == 0 {
 		return dst
 	}
@@ -85,7 +113,7 @@ type compiler []reflect.Type
 
 // field returns the columns of one struct field: none, one, or those embedded in it.
 func (c compiler) field(f reflect.StructField) (fields fieldBindings, err error) {
-	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 	switch {
 	case f.Tag.Get("json") == "-":
 		return nil, nil
@@ -103,6 +131,9 @@ func (c compiler) field(f reflect.StructField) (fields fieldBindings, err error)
 	b, err := c.bind(f.Type, f.Tag)
 	if err != nil {
 		return nil, &FieldError{f.Name, err}
+	}
+	for option := range strings.SplitSeq(options, ",") {
+		b.nullable = b.nullable || option == "omitempty" || option == "omitzero"
 	}
 	return fieldBindings{{b, cmp.Or(name, f.Name), f.Offset}}, nil
 }
@@ -159,13 +190,13 @@ func (c compiler) bind(t reflect.Type, tag reflect.StructTag) (binding, error) {
 		}
 		return bindStruct(fields), err
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return bindBytes(), nil
+		return bindBytes().orNil(), nil
 	case kind == reflect.Slice:
 		element, err := c.bind(t.Elem(), tag)
-		return bindSlice(t.Elem(), element), err
+		return bindSlice(t.Elem(), element).orNil(), err
 	case kind == reflect.Pointer:
 		target, err := c.bind(t.Elem(), tag)
-		return bindPointer(t.Elem(), target), err
+		return bindPointer(t.Elem(), target).orNil(), err
 	}
 	if b, ok := scalarBindings[t.Kind()]; ok {
 		return b, nil

@@ -108,7 +108,7 @@ func TestRowsSurviveEncodingAndSelection(t *testing.T) {
 			rows, orders = append(rows, int32(row)), append(orders, orders[row])
 		}
 		taken.Take(decoded, rows)
-		if diff := cmp.Diff(orders, m.Rows(m.Rows(nil, decoded), taken), cmpopts.EquateEmpty()); diff != "" {
+		if diff := cmp.Diff(orders, m.Lenient(m.Lenient(nil, decoded), taken), cmpopts.EquateEmpty()); diff != "" {
 			t.Fatal(diff)
 		}
 	}
@@ -123,7 +123,7 @@ func TestDamagedBatchIsRefusedOrStillWellFormed(t *testing.T) {
 		}
 		for _, flip := range []byte{1, 0x10, 0x80} {
 			good[i] ^= flip
-			if _, err := record.DecodeBatch(b, good); err == nil && len(m.Rows(nil, b.Clone())) != b.Len {
+			if _, err := record.DecodeBatch(b, good); err == nil && len(m.Lenient(nil, b.Clone())) != b.Len {
 				t.Fatalf("lost rows after a flip in byte %d", i)
 			}
 			good[i] ^= flip
@@ -142,9 +142,43 @@ func TestNullsAndUnsignedRanges(t *testing.T) {
 		raw.Values = append(raw.Values, []byte(line))
 	}
 	stale := []row{{1, 1, Stamp{Wait: 1}}, {1, 1, Stamp{Wait: 1}}}
-	got := m.Rows(stale[:0], json.NewDecoder(m.Schema()).Decode(raw))
+	got := m.Lenient(stale[:0], json.NewDecoder(m.Schema()).Decode(raw))
 	if diff := cmp.Diff([]row{{Small: 255, Large: math.MaxUint64}, {}}, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestANullBecomesAZeroOnlyWhereTheTypeSaysSo(t *testing.T) {
+	type line struct{ Count int }
+	type row struct {
+		Cost  int
+		Note  string `json:"note,omitempty"`
+		Tip   *int
+		Lines []line
+		Gift  *line
+	}
+	m, raw := mappingOf[row](t), &record.Raw{}
+	for _, line := range []string{
+		`{"cost":1}`, `{"note":"a"}`, `{"cost":null}`, `{"cost":2,"lines":[{"count":3},{}]}`, `{"cost":4,"lines":[null]}`,
+		`{"cost":5,"gift":{}}`, `{"cost":0,"note":null,"gift":{"count":6}}`,
+	} {
+		raw.Values = append(raw.Values, []byte(line))
+	}
+	b := json.NewDecoder(m.Schema()).Decode(raw)
+	got, origin, err := m.Rows(nil, b, record.Malformed)
+	if diff := cmp.Diff([]row{{Cost: 1}, {Gift: &line{6}}}, got) + cmp.Diff([]int32{0, 6}, origin.Index); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+	var blamed []string
+	for _, r := range raw.Rejections {
+		field, _, _ := strings.Cut(r.Err.Error(), ": it is null")
+		blamed = append(blamed, field)
+	}
+	if diff := cmp.Diff([]string{"field Cost", "field Cost", "field Lines: field Count", "field Lines", "field Gift: field Count"}, blamed); diff != "" {
+		t.Error(diff)
+	}
+	if _, _, err := m.Rows(nil, b.Clone(), record.Malformed); err == nil {
+		t.Error("rows with no origin were dropped without an error")
 	}
 }
 
@@ -192,7 +226,7 @@ func BenchmarkMapping(b *testing.B) {
 		run  func()
 	}{
 		{"Fill", func() { _ = m.Fill(batch, clicks) }},
-		{"Rows", func() { clicks = m.Rows(clicks[:0], batch) }},
+		{"Rows", func() { clicks, _, _ = m.Rows(clicks[:0], batch, record.Malformed) }},
 		{"AppendBatch", func() { encoded = record.AppendBatch(encoded[:0], batch) }},
 		{"DecodeBatch", func() { _, _ = record.DecodeBatch(batch, encoded) }},
 	} {

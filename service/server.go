@@ -58,7 +58,7 @@ func Listen(c ServerConfig, board Board) (*Server, error) {
 		s.URL = "https://" + listener.Addr().String()
 	}
 	s.server = &http.Server{
-		Handler: c.handler(board), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute,
+		Handler: c.handler(board), ConnContext: withOwner, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	go func() { s.done <- s.server.Serve(listener) }()

@@ -64,11 +64,15 @@ func (g *goFunction[A, R]) kernel(f *expr.Frame) {
 	if s.row == nil {
 		s.row = record.NewBatch(g.results.Schema())
 	}
-	s.args = g.args.Rows(s.args[:0], &record.Batch{Len: f.N, Columns: f.Args})
+	args := &record.Batch{Len: f.N, Columns: f.Args}
+	s.args = g.args.Lenient(s.args[:0], args)
 	f.EachRow(func(f *expr.Frame, row int) (err error) {
 		if slices.ContainsFunc(g.required, func(arg int) bool { return f.Args[arg].IsNull(row) }) {
 			f.Out.AppendNull()
 			return nil
+		}
+		if err := g.args.Refusal(args, row); err != nil {
+			return err
 		}
 		if s.result[0].Result, err = g.call(s.args[row]); err == nil {
 			err = g.results.Fill(s.row, s.result[:])

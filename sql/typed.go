@@ -78,8 +78,10 @@ func ToRDD[T any](ctx context.Context, d DataFrame) (*rdd.RDD[T], error) {
 	}
 	return rdd.Transform(rows, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[T]) error {
 		var values []T
-		return in.Each(func(b *record.Batch) error {
-			values = mapping.Rows(values[:0], b)
+		return in.Each(func(b *record.Batch) (err error) {
+			if values, _, err = mapping.Rows(values[:0], b, record.Failed); err != nil {
+				return err
+			}
 			return emit(values)
 		})
 	}), nil
@@ -92,7 +94,10 @@ func Collect[T any](ctx context.Context, d DataFrame) (values []T, err error) {
 		return nil, err
 	}
 	err = d.session.execute(func(q *exec.Query) error {
-		return q.Each(ctx, n, func(b *record.Batch) error { values = mapping.Rows(values, b); return nil })
+		return q.Each(ctx, n, func(b *record.Batch) (err error) {
+			values, _, err = mapping.Rows(values, b, record.Failed)
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err

@@ -47,8 +47,10 @@ func Values[T any](rows *Flow[*record.Batch], mapping *record.Mapping[T]) Stream
 	return Stream[T]{Derive(rows, func(_ *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*chunk[T]] {
 		return rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*chunk[T]]) error {
 			var c chunk[T]
-			return in.Each(func(b *record.Batch) error {
-				c.rows, c.origin = mapping.Rows(c.rows[:0], b), b.Origin
+			return in.Each(func(b *record.Batch) (err error) {
+				if c.rows, c.origin, err = mapping.Rows(c.rows[:0], b, record.Failed); err != nil {
+					return err
+				}
 				return emit.One(&c)
 			})
 		})

@@ -2,9 +2,11 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
 )
 
@@ -20,7 +22,7 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 	err := b.err
 	if err == nil && (logged == nil || len(l.operators) > 0) {
 		if done, err = l.execute(ctx, b); err == nil && logged != nil {
-			done.Took, err = logged.Took, l.checkReplay(p, logged, done)
+			done.Took, done.Outputs, err = logged.Took, logged.Outputs, l.checkReplay(p, logged, done)
 		}
 	}
 	if err != nil {
@@ -53,36 +55,65 @@ func (l *loop) runBatch(ctx context.Context, p *plan, logged *completion) error 
 // execute runs each output's job and commits it.
 func (l *loop) execute(ctx context.Context, b *Batch) (*completion, error) {
 	began := time.Now()
-	done := &completion{Batch: b.plan.Batch, Time: b.plan.Time, samples: map[string][]string{}}
+	done := &completion{Batch: b.plan.Batch, Time: b.plan.Time, Outputs: map[string]string{}, samples: map[string][]string{}}
 	for _, read := range b.reads {
 		if _, _, err := read.Submit(ctx, scheduler.Job{}); err != nil {
 			return nil, err
 		}
 	}
 	for i, o := range l.outputs {
-		partitions, outcome, err := b.writes[i].Submit(ctx, scheduler.Job{})
+		partitions, err := l.publish(ctx, b, o, b.writes[i])
 		if err != nil {
 			return nil, err
 		}
-		if len(outcome.Recomputed) > 0 {
-			l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
-		}
-		receipts := make([][]byte, len(partitions))
-		for p, w := range partitions {
-			receipts[p] = w.Receipt
+		for _, w := range partitions {
 			if len(done.samples[o.name]) < sampleRows && w.Sample != nil {
 				done.samples[o.name], l.sampled = append(done.samples[o.name], w.Sample...), l.options.Now()
 			}
 			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
-		if b.published || o.sink == nil {
-			continue
-		}
-		if err := o.sink.Commit(ctx, b.plan.Batch, receipts); err != nil {
-			return nil, fmt.Errorf("sink %s: %w", o.name, err)
+		if p, ok := o.sink.(Positioner); ok && !b.published {
+			done.Outputs[o.name] = p.Position()
 		}
 	}
 	err := b.account(done)
 	done.Took = time.Since(began).Microseconds()
 	return done, err
+}
+
+// maxRewrites is how often a batch is written again for a sink that has lost a part of it.
+const maxRewrites = 3
+
+// publish writes each partition of an output, and commits them.
+func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Action[written]) ([]written, error) {
+	for rewrites := 0; ; rewrites++ {
+		partitions, outcome, err := write.Submit(ctx, scheduler.Job{})
+		if len(outcome.Recomputed) > 0 {
+			l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
+		}
+		if err != nil || b.published || o.sink == nil {
+			return partitions, err
+		}
+		if err = l.commit(ctx, o.sink, b.plan.Batch, partitions); err == nil {
+			return partitions, nil
+		}
+		if _, again := errors.AsType[retryable](err); !again || rewrites == maxRewrites {
+			return nil, fmt.Errorf("sink %s: %w", o.name, err)
+		}
+		l.options.Log.Warn("writing a batch again", "sink", o.name, "because", err)
+	}
+}
+
+func (l *loop) commit(ctx context.Context, sink Sink, batch int64, partitions []written) error {
+	if u, ok := sink.(Undoer); ok {
+		if err := l.undo(ctx, u); err != nil {
+			return err
+		}
+		u.Edited(edits(l.kept))
+	}
+	receipts := make([][]byte, len(partitions))
+	for p, w := range partitions {
+		receipts[p] = w.Receipt
+	}
+	return sink.Commit(ctx, batch, receipts)
 }

@@ -42,6 +42,16 @@ func pin(all []Checkpoint) {
 	}
 }
 
+// edits returns the batches after which the program changed or was rewound.
+func edits(all []Checkpoint) (after []int64) {
+	for i := 1; i < len(all); i++ {
+		if all[i-1].build != all[i].build {
+			after = append(after, all[i].Batch)
+		}
+	}
+	return after
+}
+
 // Checkpoints returns those in a folder that can be read, oldest first.
 func Checkpoints(ctx context.Context, store storage.Store) (all []Checkpoint, err error) {
 	names, err := list(ctx, store, "checkpoints")
@@ -112,56 +122,6 @@ func (l *loop) retain(name string, c *checkpoint) needs {
 		l.options.OnCheckpoint(slices.Clone(l.kept))
 	}
 	return needed
-}
-
-// Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
-// that is early enough, and returns that. The next run processes the input again from there, under
-// new batch numbers. A sink that replaces rows by key is so corrected; any other gets those rows
-// a second time, which needs acceptDuplicates. A driver that is running is fenced off.
-func Rewind(ctx context.Context, program Program, o Options, early func(Checkpoint) bool, acceptDuplicates bool) (to Checkpoint, err error) {
-	options, err := o.withDefaults()
-	if err != nil {
-		return to, err
-	}
-	p, latest, err := declareStored(ctx, program, options)
-	if err != nil {
-		return to, err
-	}
-	defer p.close()
-	if _, err := choose(ctx, options.Checkpoint, early); err != nil {
-		return to, err // before a running driver is fenced off for nothing
-	}
-	for _, o := range p.outputs {
-		if _, keeps := o.sink.(Log); !acceptDuplicates && (keeps || !Upserts(o.sink, o.schema)) {
-			return to, fmt.Errorf("%s does not overwrite rows by key, so it would keep the rows that were written since, beside the new ones; "+
-				"remove them from it, and pass --accept-duplicates", o.name)
-		}
-	}
-
-	l, err := claim(ctx, options.Checkpoint)
-	if err != nil {
-		return to, err
-	}
-	if to, err = choose(ctx, l.store, early); err != nil {
-		return to, err
-	}
-	c, err := readCheckpoint(ctx, l.store, to.name)
-	if err != nil {
-		return to, err
-	}
-	last, err := l.lastBatch(ctx)
-	if err != nil {
-		return to, err
-	}
-	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
-	// that was just fenced off may yet log a plan under it, which must not run.
-	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
-	c.Build, c.Time = fmt.Sprint("rewound in epoch ", l.epoch), options.Now().UnixMicro()
-	name, err := l.save(ctx, c)
-	if err == nil {
-		err = l.markEdit(ctx, name, c)
-	}
-	return to, err
 }
 
 func choose(ctx context.Context, store storage.Store, early func(Checkpoint) bool) (Checkpoint, error) {

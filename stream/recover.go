@@ -163,7 +163,12 @@ func (l *loop) startFromCheckpoint(ctx context.Context, partitions int) error {
 
 func (l *loop) openSinks(ctx context.Context) error {
 	from := Resume{Done: max(l.checkpoint.Batch, l.planned()-1), Planned: l.planned(), Share: l.options.ShareSink}
+	positions := l.checkpoint.Outputs
+	if len(l.plans) > 1 {
+		positions = l.plans[len(l.plans)-1].Before.Outputs
+	}
 	for _, o := range l.sinks() {
+		from.Position = positions[o.name]
 		if err := l.openSink(ctx, o, from); errors.Is(err, ErrSinkAhead) {
 			return fmt.Errorf("%w. If this is the newest checkpoint, it has lost %s or the last file in %s",
 				err, l.store.Path(logName(from.Planned+1)), l.store.Path("checkpoints"))

@@ -260,10 +260,10 @@ func TestReplaySeesTheLookupTableThatTheBatchSaw(t *testing.T) {
 			return e
 		}), "sums", 0))
 	}
-	rates.Append(0, `{"k":"a","v":1}`)
+	rates.Append(0, at(0, "a", 1))
 	r.topic.Append(0, at(1, "a", 1), at(2, "a", 1), at(3, "a", 1), at(4, "b", 1))
 	r.crashAfter(2)
-	rates.Append(0, `{"k":"a","v":100}`)
+	rates.Append(0, at(0, "a", 100))
 	r.feed()
 	r.want(sum{0, "a", 1}, sum{0, "a", 2}, sum{0, "a", 103})
 	if tables := r.files("tables"); len(tables) != 1 {
@@ -281,4 +281,31 @@ func TestStopFinishesTheBatchAndCheckpoints(t *testing.T) {
 	if log := r.files("log"); len(log) > 0 {
 		t.Errorf("left to replay: %v", log)
 	}
+}
+
+// forgetful is a sink whose Commit says so many times that it has lost what the tasks wrote.
+type forgetful struct {
+	*streamtest.Sink
+	losses int
+}
+
+func (f *forgetful) Commit(context.Context, int64, [][]byte) error {
+	if f.losses == 0 {
+		return nil
+	}
+	f.Sink, f.losses = &streamtest.Sink{}, f.losses-1
+	return stream.Retry(errors.New("it failed over"))
+}
+
+func TestABatchThatASinkLosesIsWrittenAgain(t *testing.T) {
+	r, sink := newRig(t, 1, 0), &forgetful{&streamtest.Sink{}, 5}
+	r.declare = func(p *stream.Pipeline, _ string) {
+		stream.To(stream.Map(sums(r.events(p), "sums", 0), asSum), "out", sink)
+	}
+	r.topic.Append(0, at(1, "a", 1), at(2, "a", 2), "{")
+	r.fails("it failed over")
+	r.feed()
+	r.sink = sink.Sink
+	r.want(sum{0, "a", 3})
+	r.wantRejected("malformed [0]@2")
 }

@@ -32,7 +32,8 @@ type Sink interface {
 	Begin(ctx context.Context, out Output, batch int64, partition int) (Writer, error)
 
 	// Commit follows once every partition of the batch has been written, with the
-	// receipt of one attempt at each. When it returns the batch is durable.
+	// receipt of one attempt at each. When it returns the batch is durable. After
+	// an error marked with [Retry], the partitions are written again.
 	Commit(ctx context.Context, batch int64, receipts [][]byte) error
 
 	// Flush makes all that is committed visible. Every clean exit calls it.
@@ -53,6 +54,23 @@ type Upserter interface {
 // A Log is an Upserter that keeps the rows which are replaced too, so its readers see both.
 type Log interface {
 	KeepsReplaced()
+}
+
+// An Undoer is an Upserter that can take back what an edited program wrote, for a rewind. Rows are
+// otherwise only overwritten, which leaves the keys that the next program does not write.
+type Undoer interface {
+	// Edited comes before each Commit. It lists the batches after which the program
+	// changed, as far back as a rewind can go.
+	Edited(after []int64)
+	// Undo puts the rows back as they were at the first edit that came after a batch in the range
+	// from up to to. It comes before the first Commit after a rewind, and may come again.
+	Undo(ctx context.Context, from, to int64) error
+}
+
+// A Positioner is a Sink whose server may lose what it has acknowledged, as in a failover. Its
+// position after each Commit is logged, and comes back in [Resume] for Open to compare.
+type Positioner interface {
+	Position() string
 }
 
 // Upserts reports whether a sink replaces rows by key.
@@ -80,6 +98,8 @@ type Resume struct {
 	Done    int64 // batches up to this one were committed; 0 if none
 	Planned int64 // the last batch in the log: Done, or Done+1 if that is in doubt
 	Share   bool  // the user lets this pipeline write beside another's output
+	// Position is what a [Positioner] said after batch Done, or empty.
+	Position string
 }
 
 // A Writer is one attempt at one partition of a batch.

@@ -48,6 +48,7 @@ type completion struct {
 	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
 	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
 	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
+	Outputs   map[string]string           `json:"outputs,omitempty"`   // the position of each sink that has one
 
 	held     int64                 // bytes that it takes until a checkpoint
 	samples  map[string][]string   // by output
@@ -69,6 +70,9 @@ type progress struct {
 	Lent          map[string]string `json:"lent,omitempty"`
 	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
 	Recent        []completion      `json:"recent,omitempty"`
+	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
+	// Rewound is the batch that a rewind went back to, until the next is done.
+	Rewound *int64 `json:"rewound,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.
@@ -113,7 +117,9 @@ func (p *progress) mark(op *operator) operators.Mark {
 // ending returns how the last batch ended, in brief, or nil.
 func (p *progress) ending() *completion {
 	if last := len(p.Recent) - 1; last >= 0 && p.Recent[last].Batch == p.Batch {
-		return new(p.Recent[last])
+		c := p.Recent[last]
+		c.Outputs = p.Outputs
+		return &c
 	}
 	return nil
 }
@@ -121,6 +127,7 @@ func (p *progress) ending() *completion {
 // advance moves past a batch.
 func (p *progress) advance(plan *plan, done *completion) {
 	p.Batch, p.Drained, p.Streaks, p.Alarm = plan.Batch, p.Drained || plan.Drain, done.Streaks, done.Alarm
+	p.Outputs, p.Rewound = done.Outputs, nil
 	for id, marks := range plan.Marks {
 		p.Marks[id] = marks.After
 	}
@@ -134,6 +141,6 @@ func (p *progress) advance(plan *plan, done *completion) {
 	}
 	p.RejectedBytes += done.Stored
 	brief := *done
-	brief.Latest, brief.Streaks, brief.examples, brief.samples, brief.sizes = nil, nil, nil, nil, nil
+	brief.Latest, brief.Streaks, brief.Outputs, brief.examples, brief.samples, brief.sizes = nil, nil, nil, nil, nil, nil
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,7 +23,17 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key 
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := rdd.Collect(ctx, rdd.Map(batches, func(b *record.Batch) []byte { return record.AppendBatch(nil, b) }))
+		encoded, err := rdd.Collect(ctx, rdd.Transform(batches, "encode", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[[]byte]) error {
+			return in.Each(func(b *record.Batch) error {
+				// Contents that are logged must build, or no replay could get past them.
+				for row := range b.Len {
+					if err := mapping.Refusal(b, row); err != nil {
+						return fmt.Errorf("table %s: %w", name, err)
+					}
+				}
+				return emit.One(record.AppendBatch(nil, b))
+			})
+		}))
 		return slices.Concat(encoded...), err
 	}
 	build := func(contents []byte) (byKey map[K][]V, err error) {
@@ -31,7 +42,7 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key 
 			if contents, err = record.DecodeBatch(b, contents); err != nil {
 				return nil, err
 			}
-			for _, row := range mapping.Rows(nil, b) {
+			for _, row := range mapping.Lenient(nil, b) {
 				k := key(row)
 				byKey[k] = append(byKey[k], row)
 			}

@@ -78,10 +78,9 @@ func from[T any](p *Pipeline, name string, source Source, timing *EventTime, eve
 		Convert: func(_ *Batch, admit Admit) func(*record.Batch) (*chunk[T], error) {
 			var all, admitted chunk[T]
 			times := record.NewVector(record.Type{Kind: record.Timestamp})
-			return func(b *record.Batch) (*chunk[T], error) {
-				all.rows, all.origin = mapping.Rows(all.rows[:0], b), b.Origin
-				if eventTime == nil {
-					return &all, nil
+			return func(b *record.Batch) (_ *chunk[T], err error) {
+				if all.rows, all.origin, err = mapping.Rows(all.rows[:0], b, record.Malformed); err != nil || eventTime == nil {
+					return &all, err
 				}
 				times.Reset()
 				for _, row := range all.rows {

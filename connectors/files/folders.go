@@ -42,7 +42,7 @@ func folderValues(file string) iter.Seq2[string, []byte] {
 		for folder := range strings.SplitSeq(path.Dir(file), "/") {
 			name, text, ok := strings.Cut(folder, "=")
 			var value []byte
-			if text != nullFolder && text != "" {
+			if text != nullFolder {
 				value = []byte(unescape(text))
 			}
 			if ok && !yield(unescape(name), value) {
@@ -67,7 +67,7 @@ func withFolders(file string, columns record.Schema, notation record.Notation, e
 	values := make([]*record.Vector, len(columns))
 	for name, text := range folderValues(file) {
 		if i := columns.Index(name); i >= 0 {
-			if values[i] = record.NewVector(columns[i].Type); text == nil {
+			if values[i] = record.NewVector(columns[i].Type); text == nil || len(text) == 0 && values[i].Layout != record.InBytes {
 				values[i].AppendNull()
 			} else if err := values[i].AppendField(text, notation); err != nil {
 				return nil, fmt.Errorf("the name of its folder: %w", &record.FieldError{Field: name, Err: err})

@@ -241,12 +241,14 @@ func TestPartitionedOutputIsReadBack(t *testing.T) {
 	for _, c := range []table.Connector{files.JSON, files.CSV, files.Parquet, files.Text} {
 		p := local(t, c, nil).as("day DATE, n BIGINT, k STRING").with("partition_by", "day, K")
 		rows := []string{
-			`{"day":"2026-01-01","n":1,"k":"../a=b%2F é"}`, `{"day":"2026-01-02","n":2,"k":"x"}`, `{"day":"2026-01-02","n":3,"k":"x"}`, `{"day":null,"n":4,"k":"x"}`,
+			`{"day":"2026-01-01","n":1,"k":"../a=b%2F é"}`, `{"day":"2026-01-02","n":2,"k":"x"}`, `{"day":"2026-01-02","n":3,"k":"x"}`, `{"day":null,"n":4,"k":""}`,
+			`{"day":null,"n":5,"k":"__HIVE_DEFAULT_PARTITION__"}`,
 		}
-		b := p.write(append(rows, `{"n":5,"k":"`+strings.Repeat("/", 100)+`"}`)...)
-		equal(t, p.folders(), "day=2026-01-01/k=..%2Fa%3Db%252F%20é", "day=2026-01-02/k=x", "day=__HIVE_DEFAULT_PARTITION__/k=x")
-		equal(t, p.read(), rows...)
-		equal(t, rowtest.Text(p.Columns, b)[4:], "refused: its k would make a folder's name of more than 255 bytes")
+		b := p.write(append(rows, `{"n":6,"k":"`+strings.Repeat("/", 100)+`"}`)...)
+		equal(t, p.folders(), "day=2026-01-01/k=..%2Fa%3Db%252F%20é", "day=2026-01-02/k=x",
+			"day=__HIVE_DEFAULT_PARTITION__/k=", "day=__HIVE_DEFAULT_PARTITION__/k=%5F_HIVE_DEFAULT_PARTITION__")
+		equal(t, slices.Sorted(slices.Values(p.read())), rows...)
+		equal(t, rowtest.Text(p.Columns, b)[5:], "refused: its k would make a folder's name of more than 255 bytes")
 		p.Columns = nil
 		inferred, err := p.connector.Infer(t.Context(), p.spec())
 		must(t, err)

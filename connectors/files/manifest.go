@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/internal/storage"
 )
 
@@ -42,8 +43,6 @@ func (h hidden) manifestName(number int64) string {
 	return h.name(manifestFolder, fmt.Sprintf("%020d", number))
 }
 
-var errFenced = errors.New("another driver of this pipeline has taken over")
-
 // loadManifest returns the latest manifest, or an empty one.
 func loadManifest(ctx context.Context, store hidden) (manifest, error) {
 	for tried := int64(-1); ; {
@@ -74,7 +73,7 @@ func manifestNumbers(ctx context.Context, store hidden) (numbers []int64, err er
 func (m *manifest) save(ctx context.Context, store hidden) error {
 	m.number++
 	if err := storage.PutJSON(ctx, store, store.manifestName(m.number), m); errors.Is(err, fs.ErrExist) {
-		return errFenced
+		return deliver.ErrSuperseded
 	} else if err != nil {
 		return err
 	}
@@ -84,7 +83,7 @@ func (m *manifest) save(ctx context.Context, store hidden) error {
 		return err
 	}
 	if len(numbers) == 0 || numbers[len(numbers)-1] != m.number {
-		return errFenced
+		return deliver.ErrSuperseded
 	}
 	for _, n := range numbers[:len(numbers)-1] {
 		if err := store.Remove(ctx, store.manifestName(n)); err != nil {

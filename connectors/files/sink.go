@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream"
 )
@@ -65,6 +66,8 @@ func newSink(k kind, c SinkConfig) *sink {
 }
 
 const (
+	place deliver.Place = "folder"
+
 	hiddenFolder  = "_streamd"
 	segmentFolder = "segments"
 	// maxPending bounds the manifest, which is written whole for every batch.
@@ -142,7 +145,7 @@ func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume)
 	if err != nil {
 		return err
 	}
-	for err = errFenced; errors.Is(err, errFenced); err = s.manifest.save(ctx, s.hidden) {
+	for err = deliver.ErrSuperseded; errors.Is(err, deliver.ErrSuperseded); err = s.manifest.save(ctx, s.hidden) {
 		if s.manifest, err = loadManifest(ctx, s.hidden); err != nil {
 			return err
 		}
@@ -150,10 +153,9 @@ func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume)
 		case m.number == 0 && opened:
 			return &storage.DamagedError{Path: s.hidden.Path(s.hidden.name(manifestFolder, "")), Err: errors.New("its manifest is missing")}
 		case m.Batch > from.Planned:
-			return fmt.Errorf("%w: it holds batch %d of this pipeline, but the checkpoint ends at batch %d; "+
-				"restore the latest checkpoint, or write to another folder", stream.ErrSinkAhead, m.Batch, from.Planned)
+			return place.Ahead(m.Batch, from.Planned)
 		case m.Epoch > out.Epoch:
-			return fmt.Errorf("%w, or its checkpoint is an old copy; restore the latest checkpoint, or write to another folder", errFenced)
+			return place.Superseded()
 		case (m.number == 0 || from.Planned == 0) && !from.Share:
 			if err := s.checkAlone(ctx, out.Pipeline); err != nil {
 				return err
@@ -184,8 +186,7 @@ func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
 		if m, err := loadManifest(ctx, hidden{s.hidden.Tree, writer}); err != nil {
 			return err
 		} else if other, _, _ := strings.Cut(writer, "-"); m.Batch > 0 {
-			return fmt.Errorf("it holds the output of another pipeline (%s), or of this one before it lost its checkpoint; "+
-				"use that checkpoint, write to another folder, or add to this one with --share-sink", other)
+			return place.Taken(other)
 		}
 	}
 	return err
@@ -228,7 +229,7 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 func (*sink) PublishesAtCommit() bool { return true }
 
 func (s *sink) rollByAge() {
-	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, errFenced) {
+	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, deliver.ErrSuperseded) {
 		slog.Error("cannot publish committed rows; they are kept for the next start", "error", err)
 	}
 }
@@ -238,7 +239,7 @@ func (s *sink) Flush(ctx context.Context) error {
 		err := s.roll(ctx)
 		if err != nil { // as it does once a later driver has published the same segments
 			if latest, _ := loadManifest(ctx, s.hidden); latest.Epoch > s.manifest.Epoch {
-				return errFenced
+				return deliver.ErrSuperseded
 			}
 		}
 		return err

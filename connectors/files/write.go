@@ -111,9 +111,12 @@ func (w *rowWriter) nameFolder(b *record.Batch, row int) error {
 	for _, i := range w.inFolders {
 		start, v := len(w.name), b.Columns[i]
 		w.name = append(appendEscaped(w.name, []byte(w.out.Schema[i].Name)), '=')
-		if w.text = record.AppendText(w.text[:0], v, row); v.IsNull(row) || len(w.text) == 0 {
+		switch w.text = record.AppendText(w.text[:0], v, row); {
+		case v.IsNull(row):
 			w.name = append(w.name, nullFolder...)
-		} else {
+		case string(w.text) == nullFolder:
+			w.name = append(w.name, "%5F"+nullFolder[1:]...)
+		default:
 			w.name = appendEscaped(w.name, w.text)
 		}
 		if len(w.name)-start > longestFolder {

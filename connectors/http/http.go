@@ -21,6 +21,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/sql/table"
@@ -102,7 +103,7 @@ func Sink(c Config) stream.Sink {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if u, err := url.Parse(c.URL); err == nil {
-		s.server = u.Scheme + "://" + u.Host
+		s.server.Name = u.Scheme + "://" + u.Host
 	}
 	return s
 }
@@ -110,7 +111,7 @@ func Sink(c Config) stream.Sink {
 type sink struct {
 	config Config
 	client *http.Client
-	server string // the part of the URL that may be shown
+	server retry.Server // named by the part of the URL that may be shown
 }
 
 func (s *sink) Open(ctx context.Context, out stream.Output, _ stream.Resume) error {
@@ -129,7 +130,7 @@ func (s *sink) Check(ctx context.Context, _ stream.Output) error {
 	dialer := net.Dialer{Timeout: 4 * time.Second}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)))
 	if err != nil {
-		return fmt.Errorf("cannot reach %s: %w; check the option url", s.server, err)
+		return fmt.Errorf("cannot reach %s: %w; check the option url", s.server.Name, err)
 	}
 	return conn.Close()
 }

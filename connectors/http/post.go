@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/internal/retry"
 )
 
 var formats = [...]struct {
@@ -43,7 +44,7 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 	conflicts := 0
 	var runningUntil time.Time
 	mayBeRunning := func() { conflicts, runningUntil = 0, time.Now().Add(runningTimeouts*s.config.Timeout) }
-	return deliver.Persist(ctx, s.server, func() error {
+	return s.server.Persist(ctx, func() error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.config.URL, bytes.NewReader(body))
 		if err != nil {
 			return s.config.check()
@@ -68,7 +69,7 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 			conflicts++
 		}
 		return judge(response, conflicts, fmt.Errorf("%s answered %d %s: %.200q",
-			s.server, response.StatusCode, http.StatusText(response.StatusCode), s.withoutSecrets(request, string(text))))
+			s.server.Name, response.StatusCode, http.StatusText(response.StatusCode), s.withoutSecrets(request, string(text))))
 	})
 }
 
@@ -79,7 +80,7 @@ func judge(response *http.Response, conflicts int, err error) error {
 		return deliver.Refusal{Err: err}
 	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooEarly, status == http.StatusTooManyRequests,
 		status >= 500 && status != http.StatusNotImplemented && status != http.StatusHTTPVersionNotSupported:
-		return deliver.Passing{Err: err, After: retryAfter(response.Header.Get("Retry-After"))}
+		return retry.Passing{Err: err, After: retryAfter(response.Header.Get("Retry-After"))}
 	case status/100 == 3:
 		return fmt.Errorf("%w; redirects are not followed, so put the final address in the option url", err)
 	}
@@ -98,11 +99,11 @@ func (s *sink) unanswered(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	err = fmt.Errorf("%s: %w", s.server, err)
+	err = fmt.Errorf("%s: %w", s.server.Name, err)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		return err
 	}
-	return deliver.Passing{Err: err}
+	return retry.Passing{Err: err}
 }
 
 // withoutSecrets takes out of an answer what it repeats of the URL and the headers.

@@ -72,7 +72,25 @@ func newRegistry(t *testing.T) *registry {
 		})
 	}
 	handle("GET /schemas/ids/{id}", func(req *http.Request, _, s registered) bool { return req.PathValue("id") == strconv.Itoa(s.ID) })
-	handle("GET /subjects/{subject}/versions/{version}", func(_ *http.Request, asked, s registered) bool { return asked.Subject == s.Subject })
+	// A schema's id serves as its version.
+	handle("GET /subjects/{subject}/versions/{version}", func(req *http.Request, asked, s registered) bool {
+		return asked.Subject == s.Subject && slices.Contains([]string{"latest", strconv.Itoa(s.ID)}, req.PathValue("version"))
+	})
+	mux.HandleFunc("GET /subjects/{subject}/versions", func(w http.ResponseWriter, req *http.Request) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		var versions []int
+		for _, s := range r.schemas {
+			if s.Subject == req.PathValue("subject") {
+				versions = append(versions, s.ID)
+			}
+		}
+		if versions == nil {
+			http.Error(w, `{"error_code":40401,"message":"Subject not found"}`, http.StatusNotFound)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(versions)
+	})
 	handle("POST /subjects/{subject}", func(_ *http.Request, asked, s registered) bool {
 		return asked.Subject == s.Subject && asked.Schema == s.Schema
 	})
@@ -143,6 +161,31 @@ func TestAvroSchemasEvolve(t *testing.T) {
 		"malformed: 1 bytes follow the record's last field",
 		"malformed: it does not start with a zero byte and a schema's id, as Avro from a registry's serializer does",
 		`malformed: schema 9: the schema registry answered 404 Not Found: "Schema not found"`, old,
+	})
+}
+
+func TestOlderAvroRecordsTakeTheDefaultsOfLaterVersions(t *testing.T) {
+	version := func(fields, ofLine string) string {
+		return fmt.Sprintf(`{"type":"record","name":"E","fields":[{"name":"lines","type":["null",{"type":"array","items":
+			{"type":"record","name":"Line","fields":[{"name":"sku","type":"string"}%s]}}]},%s]}`, ofLine, fields)
+	}
+	const (
+		quantity = `,{"name":"quantity","type":"int","default":1}`
+		added    = `{"name":"count","aliases":["n"],"type":"int","default":-1},{"name":"note","type":["null","string"],"default":null},
+			{"name":"day","type":{"type":"int","logicalType":"date"},"default":1},{"name":"country","type":["string","null"],"default":"%s"}`
+	)
+	f, r := newTopic(t, 1), newRegistry(t)
+	v1, v2 := version(`{"name":"n","type":"int"}`, ""), version(fmt.Sprintf(added, "NO"), quantity)
+	for _, schema := range []string{v1, v2, version(fmt.Sprintf(added, "changed"), quantity)} {
+		r.add(registered{Subject: f.topic + "-value", Schema: schema})
+	}
+	kafkatest.Produce(t, f.brokers, f.topic, 0,
+		framed(t, 1, v1, object{"n": 7, "lines": []object{{"sku": "a"}, {"sku": "b"}}}),
+		framed(t, 2, v2, object{"count": 8, "country": nil, "lines": []object{{"sku": "c", "quantity": 3}}}))
+	spec := r.spec(f, "count INT, note STRING, day DATE, country STRING, lines ARRAY<STRUCT<sku: STRING, quantity: BIGINT>>")
+	equal(t, readTable(t, spec, spec.Columns), []string{
+		`{"count":7,"note":null,"day":"1970-01-02","country":"NO","lines":[{"sku":"a","quantity":1},{"sku":"b","quantity":1}]}`,
+		`{"count":8,"note":null,"day":"1970-01-02","country":null,"lines":[{"sku":"c","quantity":3}]}`,
 	})
 }
 

@@ -82,9 +82,9 @@ func (c *chunk) partitions() (used []int32) {
 }
 
 // seal finishes the batch of each partition with rows, in place.
-func (c *chunk) seal(p *producer, compression compress.Compression) map[int32]batch {
+func (c *chunk) seal(partitions []int32, p *producer, compression compress.Compression) map[int32]batch {
 	batches := map[int32]batch{}
-	for _, partition := range c.partitions() {
+	for _, partition := range partitions {
 		d := &c.drafts[partition]
 		b, codec, be := batch(d.data), compress.None, binary.BigEndian
 		if c.shrink(b[headerBytes:], compression) {

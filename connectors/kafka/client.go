@@ -4,12 +4,14 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streamd/streamd/internal/retry"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 type client struct {
 	seeds     []string
 	transport func() (*kafkago.Transport, error)
-	warned    atomic.Bool // an outage has been logged and is not over
+	server    retry.Server
 
 	mu           sync.Mutex
 	addr         net.Addr // where to ask for metadata
@@ -38,8 +40,9 @@ type client struct {
 
 func newClient(brokers []string, security Security) *client {
 	return &client{
-		seeds: brokers,
-		addr:  kafkago.TCP(brokers...),
+		seeds:  brokers,
+		server: retry.Server{Name: "Kafka at " + strings.Join(brokers, ","), First: time.Millisecond, Longest: longestPause},
+		addr:   kafkago.TCP(brokers...),
 		transport: sync.OnceValues(func() (*kafkago.Transport, error) {
 			t := &kafkago.Transport{ClientID: clientID, DialTimeout: dialTimeout, MetadataTopics: []string{}}
 			return t, security.apply(t)

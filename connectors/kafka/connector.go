@@ -44,7 +44,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Start: bound(o.Options["start"]), End: bound(o.Options["end"]), MaxRate: o.Count("max_rate"),
 		Group: o.Options["group"], IDPrefix: o.Options["id_prefix"], MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
 		Format: Format(o.OneOf("format", formats...)), Notation: o.Notation(), Separator: o.Separator(), Null: o.Options["nullvalue"],
-		Columns: spec.Columns, Registry: registryOf(o), ContinueOnDataLoss: continues(o), Security: securityOf(o),
+		Columns: spec.Columns, Registry: registryOf(o), Subject: o.Options["subject"], ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
 	o.Note(c.check())
 	return c, o.Err
@@ -56,7 +56,7 @@ func tableSink(spec table.Spec) (stream.Sink, error) {
 		Brokers: o.List("brokers"), Topic: o.Options["topic"], Key: o.List("key"), MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
 		Compression: strings.ToLower(o.Options["compression"]), IDPrefix: o.Options["id_prefix"], TransactionTimeout: o.Duration("transaction_timeout"),
 		Format: Format(o.OneOf("format", formats...)), Registry: registryOf(o), Subject: o.Options["subject"],
-		LatestSchema: o.OneOf("schema", "register", "latest") == "latest", ContinueOnDataLoss: continues(o), Security: securityOf(o),
+		LatestSchema: o.OneOf("schema", "register", "latest") == "latest", ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
 	if separator := o.Separator(); separator != 0 && separator != ',' {
 		o.Note(optionError("sep", "is only for reading: CSV is written with commas"))
@@ -66,10 +66,6 @@ func tableSink(spec table.Spec) (stream.Sink, error) {
 	o.Note(c.check())
 	o.Note(err)
 	return Sink(c), o.Err
-}
-
-func continues(o *option.Reader) bool {
-	return o.OneOf("on_data_loss", "fail", "continue") == "continue"
 }
 
 func securityOf(o *option.Reader) Security {
@@ -111,11 +107,11 @@ func infer(ctx context.Context, spec table.Spec) (record.Schema, error) {
 	case c.Format == CSV:
 		return nil, optionError("format", "'csv' has no header to name the columns; list them")
 	}
-	subject := spec.Options["subject"]
+	subject := c.Subject
 	if topics := c.topics(); subject == "" && len(topics) == 0 {
 		return nil, optionError("subject", "is required to infer the columns of a pattern's topics")
 	} else if subject == "" {
-		subject = topics[0] + "-value"
+		subject = subjectOf(subject, topics[0])
 	}
 	_, schema, err := newRegistry(c.Registry).latest(ctx, subject)
 	if err != nil {

@@ -41,7 +41,7 @@ func (s *source) Read(ctx context.Context, split stream.Split, columns record.Sc
 	}()
 	prefix := s.config.MetadataPrefix
 	values := prefix.valueColumns(columns)
-	decode, release, err := s.decoders.get(ctx, values)
+	decode, release, err := s.decoders.get(ctx, sp.Topic, values)
 	if err := cmp.Or(err, prefix.check(columns)); err != nil {
 		return about(sp.Topic, err)
 	}

@@ -11,10 +11,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
-	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record/avro"
 )
 
@@ -41,11 +42,12 @@ func (r Registry) check() error {
 type registry struct {
 	Registry
 	client  func() (*http.Client, error)
-	schemas sync.Map // id to *avro.Schema
+	server  retry.Server
+	schemas sync.Map // path to *avro.Schema
 }
 
 func newRegistry(r Registry) *registry {
-	return &registry{Registry: r, client: sync.OnceValues(func() (*http.Client, error) {
+	return &registry{Registry: r, server: retry.Server{Name: "the schema registry"}, client: sync.OnceValues(func() (*http.Client, error) {
 		config, err := tlsConfig("registry", r.CAFile, r.CertFile, r.KeyFile)
 		return &http.Client{
 			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}, Timeout: openTimeout,
@@ -55,6 +57,12 @@ func newRegistry(r Registry) *registry {
 
 // unusable is a schema that the registry lacks, or that cannot be read.
 type unusable struct{ error }
+
+// answered reports whether the registry has given a schema, or said that it has none to use.
+func answered(err error) bool {
+	_, none := errors.AsType[unusable](err)
+	return err == nil || none
+}
 
 // stored is a schema as the API spells it.
 type stored struct {
@@ -95,11 +103,11 @@ func (r *registry) call(ctx context.Context, path string, body *stored, answer a
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			return fmt.Errorf("%w; name the schema registry's certificate authority in the option registry_ca", errors.Unwrap(err))
 		}
-		return deliver.Passing{Err: fmt.Errorf("cannot reach the schema registry: %w", errors.Unwrap(err))} // without its URL
+		return retry.Passing{Err: fmt.Errorf("cannot reach the schema registry: %w", errors.Unwrap(err))} // without its URL
 	}
 	defer response.Body.Close()
 	if text, err = io.ReadAll(io.LimitReader(response.Body, maxResponse)); err != nil {
-		return deliver.Passing{Err: err}
+		return retry.Passing{Err: err}
 	}
 	if response.StatusCode != http.StatusOK {
 		return registryError(response.StatusCode, text)
@@ -125,33 +133,55 @@ func registryError(status int, body []byte) error {
 	case status == http.StatusConflict:
 		return fmt.Errorf("%w; set the option schema to 'latest' to write under the subject's schema, or name another subject", err)
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
-		return deliver.Passing{Err: err}
+		return retry.Passing{Err: err}
 	}
 	return err
 }
 
 // ping checks the address and the login, with an id that no schema has.
 func (r *registry) ping(ctx context.Context) error {
-	err := r.call(ctx, "/schemas/ids/0", nil, new(stored))
-	if _, answered := errors.AsType[unusable](err); answered {
-		return nil
+	if err := r.call(ctx, "/schemas/ids/0", nil, new(stored)); !answered(err) {
+		return err
 	}
-	return err
+	return nil
 }
 
-// byID returns the schema of a record, and waits for a registry that is away.
-func (r *registry) byID(ctx context.Context, id uint32) (schema *avro.Schema, err error) {
-	if known, ok := r.schemas.Load(id); ok {
+// at returns the schema at a path whose answer never changes, and waits for a registry that is away.
+func (r *registry) at(ctx context.Context, path string) (schema *avro.Schema, err error) {
+	if known, ok := r.schemas.Load(path); ok {
 		return known.(*avro.Schema), nil
 	}
-	err = deliver.Persist(ctx, "the schema registry", func() (err error) {
-		_, schema, err = r.fetch(ctx, fmt.Sprint("/schemas/ids/", id))
+	err = r.server.Persist(ctx, func() (err error) {
+		_, schema, err = r.fetch(ctx, path)
 		return err
 	})
 	if err == nil {
-		r.schemas.Store(id, schema)
+		r.schemas.Store(path, schema)
 	}
 	return schema, err
+}
+
+func (r *registry) byID(ctx context.Context, id uint32) (*avro.Schema, error) {
+	return r.at(ctx, fmt.Sprint("/schemas/ids/", id))
+}
+
+// withDefaults gives a schema the fields that it lacks. Each has the default of the subject's
+// first version to give it one, so that no later version changes what a replay reads.
+func (r *registry) withDefaults(ctx context.Context, schema *avro.Schema, subject string) (*avro.Schema, error) {
+	var versions []int
+	err := r.server.Persist(ctx, func() error { return r.call(ctx, versionsOf(subject), nil, &versions) })
+	if !answered(err) {
+		return nil, err
+	}
+	slices.Sort(versions)
+	for _, version := range versions {
+		if other, err := r.at(ctx, fmt.Sprint(versionsOf(subject), "/", version)); err == nil {
+			schema = schema.WithDefaults(other)
+		} else if !answered(err) {
+			return nil, err
+		}
+	}
+	return schema, nil
 }
 
 func versionsOf(subject string) string { return "/subjects/" + url.PathEscape(subject) + "/versions" }

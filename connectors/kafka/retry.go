@@ -1,20 +1,21 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/streamd/streamd/internal/retry"
 )
 
 const (
 	contactTimeout = 4 * time.Second  // for the first answer, at Open
 	openTimeout    = 20 * time.Second // for the rest of Open: a new cluster first creates its internal topics
-	quietWait      = time.Second      // a shorter wait is routine and not logged
 	longestPause   = time.Second
 	// missingGrace is how long a topic may seem not to exist, as it does to a broker
 	// that has yet to hear of its creation.
@@ -24,46 +25,29 @@ const (
 // persist calls try until it succeeds, fails for good, or ctx ends.
 func (c *client) persist(ctx context.Context, try func() error) error {
 	var (
-		start        = time.Now()
 		missingSince time.Time
 		last         error
-		logged       bool
 	)
-	for pause := time.Millisecond; ; pause = min(pause+pause/2, longestPause) {
+	err := c.server.Persist(ctx, func() error {
 		err := try()
+		missing := errors.Is(err, errMissingTopic)
+		if missing && missingSince.IsZero() {
+			missingSince = time.Now()
+		}
 		switch {
-		case err == nil:
-			if logged && c.warned.CompareAndSwap(true, false) {
-				slog.Info("Kafka is back", "brokers", c.String())
-			}
-			return nil
-		case ctx.Err() != nil:
-			if last == nil {
-				last = err
-			}
-			return gaveUp(ctx, last)
-		case errors.Is(err, errMissingTopic):
-			if missingSince.IsZero() {
-				missingSince = time.Now()
-			} else if time.Since(missingSince) > missingGrace {
-				return err
-			}
-		case !passing(err):
+		case err == nil || ctx.Err() != nil:
 			return err
-		case time.Since(start) > quietWait && ctx.Value(opening{}) == nil:
-			logged = true
-			if c.warned.CompareAndSwap(false, true) {
-				slog.Warn("waiting for Kafka", "brokers", c.String(), "cause", err)
-			}
+		case missing && time.Since(missingSince) > missingGrace, !missing && !passing(err):
+			return err
 		}
 		last = err
 		c.forget(err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return gaveUp(ctx, err)
-		}
+		return retry.Passing{Err: err, Quiet: missing || ctx.Value(opening{}) != nil}
+	})
+	if err != nil && ctx.Err() != nil {
+		return gaveUp(ctx, cmp.Or(last, err))
 	}
+	return err
 }
 
 // forget drops what a failure shows may be out of date.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
@@ -113,7 +113,7 @@ func (w *writer) prepare() (err error) {
 		w.partitions = append(w.partitions, p)
 	}
 	w.chunks[w.filling].reset(len(w.partitions))
-	return deliver.Persist(w.ctx, "the schema registry", func() error {
+	return (&retry.Server{Name: "the schema registry"}).Persist(w.ctx, func() error {
 		e, err := w.sink.encoding(w.ctx, w.ledger.out)
 		if err == nil && (w.encoder == nil || w.encoder.encoding != e) {
 			w.encoder = newRowEncoder(e)
@@ -157,7 +157,7 @@ func (w *writer) send(c *chunk) error {
 	if err := w.producer.enlist(w.ctx, partitions); err != nil {
 		return err
 	}
-	return w.producer.produce(w.ctx, c.seal(w.producer, codecs[w.sink.config.Compression]), &w.request)
+	return w.producer.produce(w.ctx, c.seal(partitions, w.producer, codecs[w.sink.config.Compression]), &w.request)
 }
 
 // begin finds the producer, and leaves it nil if the partition is already published.

@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,33 +23,42 @@ type Config struct {
 	Table string
 	// Key names the columns by which a sink replaces rows. Without it, it appends.
 	Key []string
+	// ContinueOnDataLoss goes on, and warns, when the table has lost rows that a sink had
+	// committed. By default that is an error.
+	ContinueOnDataLoss bool
 }
 
 // Connector is USING postgres.
 var Connector = table.Connector{
 	Name:    "postgres",
-	Options: []string{"url", "user", "password", "table", "key"},
+	Options: []string{"url", "user", "password", "table", "key", "on_data_loss"},
 	Source: func(spec table.Spec) (stream.Source, error) {
-		config := configOf(spec)
-		return &source{database: newDatabase(config), declared: spec.Columns}, config.check()
+		config, err := configOf(spec)
+		return &source{database: newDatabase(config), declared: spec.Columns}, err
 	},
 	Sink: func(spec table.Spec) (stream.Sink, error) {
-		config := configOf(spec)
-		if _, err := option.Columns("key", config.Key, spec.Columns); err != nil {
-			return nil, err
-		}
-		return Sink(config), config.check()
+		config, err := configOf(spec)
+		_, keyErr := option.Columns("key", config.Key, spec.Columns)
+		return Sink(config), cmp.Or(keyErr, err)
 	},
 	Infer: func(ctx context.Context, spec table.Spec) (record.Schema, error) {
-		s := source{database: newDatabase(configOf(spec))}
+		config, err := configOf(spec)
+		if err != nil {
+			return nil, err
+		}
+		s := source{database: newDatabase(config)}
 		defer s.Close()
 		return s.infer(ctx)
 	},
 }
 
-func configOf(spec table.Spec) Config {
+func configOf(spec table.Spec) (Config, error) {
 	o := option.Reader{Spec: spec}
-	return Config{URL: o.Options["url"], User: o.Options["user"], Password: o.Options["password"], Table: o.Options["table"], Key: o.List("key")}
+	c := Config{
+		URL: o.Options["url"], User: o.Options["user"], Password: o.Options["password"], Table: o.Options["table"],
+		Key: o.List("key"), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
+	}
+	return c, cmp.Or(o.Err, c.check())
 }
 
 func (c Config) check() error {

@@ -16,18 +16,22 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/retry"
 )
 
 // database lends connections. It connects when first used.
 type database struct {
 	Config
 	parsed func() (*pgconn.Config, error)
+	server retry.Server
 
 	mu   sync.Mutex
 	idle []*pgconn.PgConn
 }
 
-func newDatabase(c Config) *database { return &database{Config: c, parsed: sync.OnceValues(c.parse)} }
+func newDatabase(c Config) *database {
+	return &database{Config: c, parsed: sync.OnceValues(c.parse), server: retry.Server{Name: "PostgreSQL, for " + c.Table}}
+}
 
 func (c Config) parse() (*pgconn.Config, error) {
 	if err := c.check(); err != nil {
@@ -100,9 +104,9 @@ func (d *database) once(ctx context.Context, f func(session) error) error {
 
 // persist calls try until it succeeds or fails for good.
 func (d *database) persist(ctx context.Context, try func() error) error {
-	return deliver.Persist(ctx, "PostgreSQL, for "+d.Table, func() error {
+	return d.server.Persist(ctx, func() error {
 		err := try()
-		if _, passing := errors.AsType[deliver.Passing](err); passing {
+		if _, passing := errors.AsType[retry.Passing](err); passing {
 			_ = d.Close() // the idle connections are likely to be broken too
 		}
 		return err
@@ -128,7 +132,7 @@ func classify(err error) error {
 	switch {
 	case !answered, hasCode(answer, "08", "40", "53300", "55P03", "57P", "25006", "25P03"):
 		// The connection, a deadlock, a shutdown, or a server that has become a standby.
-		return deliver.Passing{Err: err}
+		return retry.Passing{Err: err}
 	case hasCode(answer, "22", "23", "54000"): // a value, a constraint, or a size
 		// The message may repeat a value, of any length and with any characters.
 		return deliver.Refusal{Err: fmt.Errorf("the server answered %.300q (SQLSTATE %s)", answer.Message, answer.Code)}

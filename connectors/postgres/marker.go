@@ -1,12 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"strconv"
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/stream"
 )
 
@@ -14,11 +16,13 @@ const (
 	markerTable   = "streamd_markers"
 	markerColumns = "target text, pipeline text, output text, slot integer, number bigint NOT NULL, PRIMARY KEY (target, pipeline, output, slot)"
 	headSlot      = -1
+	driverSlot    = 1<<31 - 1
 )
 
 // markers is what the database remembers of one output, as rows of streamd_markers.
-// The number of slot n is the last batch whose partition n was published, and that of
-// the head is the newest driver's epoch.
+// The number of slot n is the last batch whose partition n was published, that of the
+// driver's slot the last batch that was published whole, and that of the head the newest
+// driver's epoch.
 //
 // Rows commit with their marker, in a transaction that holds the slot's advisory lock
 // and read the marker and the head after taking it. So of all attempts at a partition
@@ -43,17 +47,22 @@ func (m markers) about(statement string, numbers ...int64) ([][]string, error) {
 	for _, n := range numbers {
 		arguments = append(arguments, strconv.FormatInt(n, 10))
 	}
-	return m.query(fmt.Sprintf(statement, m.markers.name), arguments...)
+	return m.query(statement, arguments...)
+}
+
+// number reads one from an answer, in which a null is 0.
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
 }
 
 // last returns the highest batch that a range of slots has published, unless this driver is out of date.
 func (m markers) last(from, to int64) (int64, error) {
-	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE slot BETWEEN $4 AND $5) FROM %s WHERE "+ours, from, to)
+	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE slot BETWEEN $4 AND $5) FROM "+m.markers.name+" WHERE "+ours, from, to)
 	if err != nil {
 		return 0, err
 	}
-	epoch, _ := strconv.ParseInt(rows[0][0], 10, 64) // 0 if there is none
-	batch, _ := strconv.ParseInt(rows[0][1], 10, 64)
+	epoch, batch := number(rows[0][0]), number(rows[0][1])
 	if epoch > m.out.Epoch {
 		return batch, deliver.ErrSuperseded
 	}
@@ -62,7 +71,7 @@ func (m markers) last(from, to int64) (int64, error) {
 
 // raise sets a marker, unless it is higher already.
 func (m markers) raise(slot, number int64) error {
-	_, err := m.about(`INSERT INTO %s AS m VALUES ($1, $2, $3, $4, $5)
+	_, err := m.about("INSERT INTO "+m.markers.name+` AS m VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (target, pipeline, output, slot) DO UPDATE SET number = greatest(m.number, excluded.number)`, slot, number)
 	return err
 }
@@ -72,7 +81,7 @@ func (m markers) lockClass() string {
 	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(m.name+" "+m.out.Pipeline+" "+m.out.Name)) >> 1))
 }
 
-var errEvicting = deliver.Passing{Err: errors.New("an earlier attempt to write is being ended")}
+var errEvicting = retry.Passing{Err: errors.New("an earlier attempt to write is being ended")}
 
 // evict ends the sessions that hold the locks of a range of slots, and reports whether there were any.
 func (m markers) evict(from, to int64) (bool, error) {
@@ -82,39 +91,35 @@ func (m markers) evict(from, to int64) (bool, error) {
 	return len(ended) > 0, err
 }
 
-// claim begins the one transaction that may publish a batch in a slot, unless it is published.
-func (m markers) claim(slot, batch int64) (published bool, err error) {
+// claim returns the last batch in a slot. If that is before this one, it has begun the one transaction that may publish it.
+func (m markers) claim(slot, batch int64) (last int64, err error) {
 	if err := m.exec("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
-		return false, err
+		return 0, err
 	}
 	locked, err := m.holds("pg_try_advisory_xact_lock($1, $2)", m.lockClass(), fmt.Sprint(slot))
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	// An attempt that is out of date finds so here, without ending a live one.
-	switch last, err := m.last(slot, slot); {
+	switch last, err = m.last(slot, slot); {
 	case err != nil:
-		return false, err
+		return 0, err
 	case last > batch:
-		return false, place.Ahead(last, batch)
+		return 0, place.Ahead(last, batch)
 	case last == batch:
-		return true, m.exec("ROLLBACK")
+		return last, m.exec("ROLLBACK")
 	case !locked:
-		if _, err := m.evict(slot, slot); err != nil {
-			return false, err
-		}
-		return false, errEvicting
+		_, err := m.evict(slot, slot)
+		return 0, cmp.Or[error](err, errEvicting)
 	}
-	return false, m.raise(slot, batch)
+	return last, m.raise(slot, batch)
 }
-
-const allSlots = 1<<31 - 1
 
 // takeOver checks the markers against the log and fences off earlier drivers. A start
 // that is refused disturbs no running one.
 func (m markers) takeOver(from stream.Resume) error {
 	agrees := func() error {
-		last, err := m.last(0, allSlots)
+		last, err := m.last(0, driverSlot)
 		if last > from.Planned {
 			return place.Ahead(last, from.Planned)
 		}
@@ -135,7 +140,7 @@ func (m markers) takeOver(from stream.Resume) error {
 	if err := m.raise(headSlot, m.out.Epoch); err != nil {
 		return err
 	}
-	if evicted, err := m.evict(0, allSlots); err != nil {
+	if evicted, err := m.evict(0, driverSlot); err != nil {
 		return err
 	} else if evicted {
 		return errEvicting

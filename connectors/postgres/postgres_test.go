@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -180,6 +181,44 @@ func TestBrokenConnectionsAreMadeAgain(t *testing.T) {
 		}
 		rowtest.Must(t, sink.Close())
 		rowtest.Equal(t, db.Query("SELECT * FROM t"), "0", "1")
+	}
+}
+
+func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "k INT")
+	config, out := postgres.Config{URL: db.URL, Table: "t"}, rowtest.Output(schema)
+	sink := postgres.Sink(config)
+	defer sink.Close()
+	rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+	commit := func(batch int64) error {
+		return rowtest.Commit(t, sink, out, batch, rowtest.Batch(t, schema, fmt.Sprintf(`{"k":%d}`, batch)))
+	}
+	loseAfter := func(batch int) {
+		db.Query(fmt.Sprintf("DELETE FROM t WHERE k > %d; UPDATE streamd_markers SET number = least(number, %[1]d) WHERE slot >= 0", batch))
+	}
+	rowtest.Must(t, commit(1))
+
+	// Within a batch, the rows are at hand.
+	w, err := sink.Begin(t.Context(), out, 2, 0)
+	rowtest.Must(t, err)
+	rowtest.Must(t, w.Write(rowtest.Batch(t, schema, `{"k":2}`)))
+	receipt, err := w.Finish()
+	rowtest.Must(t, err)
+	loseAfter(1)
+	var again interface{ Retryable() bool }
+	if err := sink.Commit(t.Context(), 2, [][]byte{receipt}); !errors.As(err, &again) {
+		t.Fatalf("a lost partition gave %v", err)
+	}
+	rowtest.Must(t, commit(2))
+	rowtest.Equal(t, db.Query("SELECT * FROM t ORDER BY k"), "1", "2")
+
+	from := stream.Resume{Done: 2, Planned: 3, Position: sink.(stream.Positioner).Position()}
+	loseAfter(1)
+	rowtest.Fails(t, commit(3), "has lost rows", "rewind --to 1")
+	rowtest.Fails(t, sink.Open(t.Context(), out, from), "has lost rows")
+	for _, config := range []postgres.Config{{URL: db.URL, Table: "t", ContinueOnDataLoss: true}, {URL: db.URL, Table: "another"}} {
+		sink := postgres.Sink(config)
+		rowtest.Must(t, errors.Join(sink.Open(t.Context(), out, from), sink.Close()))
 	}
 }
 

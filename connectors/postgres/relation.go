@@ -107,7 +107,8 @@ func (s session) permitted(r relation, columns []column, privileges ...string) e
 	var lacking []string
 	for _, privilege := range privileges {
 		denied, err := s.query(`SELECT attname FROM pg_attribute
-			WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND NOT has_column_privilege(attrelid, attnum, $2)`, r.oid, privilege)
+			WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+				AND NOT CASE $2 WHEN 'DELETE' THEN has_table_privilege(attrelid, $2) ELSE has_column_privilege(attrelid, attnum, $2) END`, r.oid, privilege)
 		if err != nil {
 			return err
 		}

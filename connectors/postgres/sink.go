@@ -3,12 +3,10 @@ package postgres
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"sync/atomic"
 
-	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 )
@@ -22,8 +20,13 @@ func Sink(c Config) stream.Sink { return &sink{database: newDatabase(c)} }
 
 type sink struct {
 	*database
-	out     stream.Output // of the driver
 	surveys atomic.Pointer[survey]
+
+	// On the driver:
+	out    stream.Output
+	sealed int64   // the last batch that the table had whole
+	edits  []int64 // that can be undone
+	tidied int64   // the oldest of them when older notes were last dropped
 }
 
 // survey is the target as a process found it under one driver.
@@ -60,7 +63,14 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 			if err != nil {
 				return err
 			}
-			return markers{c, t, out}.takeOver(from)
+			m := markers{c, t, out}
+			if err := m.takeOver(from); err != nil {
+				return err
+			}
+			if s.sealed, err = m.last(driverSlot, driverSlot); err != nil {
+				return err
+			}
+			return s.checkSealed(s.sealed, sealedAt(from.Position, t))
 		})
 	}))
 }
@@ -104,156 +114,61 @@ func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, partit
 	return &writer{ctx: ctx, sink: s, out: out, batch: batch, slot: int64(partition)}, nil
 }
 
-// Commit merges an upsert's rows. Appended ones were published by their tasks.
+// Commit merges an upsert's rows, or makes sure of those that tasks have appended, and marks the batch as whole.
 func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error {
 	if !slices.ContainsFunc(receipts, func(rows []byte) bool { return len(rows) > 0 }) {
 		return nil
 	}
-	return s.about(s.persist(ctx, func() error {
-		return s.once(ctx, func(c session) error { return s.merge(c, batch, receipts) })
-	}))
+	err := s.persist(ctx, func() error {
+		return s.once(ctx, func(c session) error { return s.seal(c, batch, receipts) })
+	})
+	if err == nil {
+		s.sealed = batch
+	}
+	return s.about(err)
 }
 
-func (s *sink) merge(c session, batch int64, receipts [][]byte) error {
+func (s *sink) seal(c session, batch int64, receipts [][]byte) error {
 	t, err := s.target(c, s.out)
-	if err == nil {
+	if err == nil && s.keyed() {
 		err = c.makeStage(t)
 	}
 	if err != nil {
 		return err
 	}
-	if published, err := (markers{c, t, s.out}).claim(0, batch); err != nil || published {
+	m := markers{c, t, s.out}
+	last, err := m.claim(driverSlot, batch)
+	if err != nil || last == batch {
 		return err
 	}
+	if err := s.checkSealed(last, s.sealed); err != nil {
+		return err
+	}
+	if s.keyed() {
+		return s.merge(m, receipts)
+	}
+	if err := m.checkAppended(batch, receipts); err != nil {
+		return err
+	}
+	return c.exec("COMMIT")
+}
+
+func (s *sink) merge(m markers, receipts [][]byte) error {
 	parts := make([]io.Reader, len(receipts))
 	for i, rows := range receipts {
 		parts[i] = bytes.NewReader(rows)
 	}
-	if _, err := c.CopyFrom(c.ctx, io.MultiReader(parts...), t.copyInto(stage)); err != nil {
+	if _, err := m.CopyFrom(m.ctx, io.MultiReader(parts...), m.copyInto(stage)); err != nil {
 		return classify(err)
 	}
-	return c.exec("SET LOCAL work_mem = '64MB'; " + t.merge() + "; COMMIT")
-}
-
-func (*sink) Flush(context.Context) error { return nil }
-
-// copyBytes is how much is held back of rows that need no answer each.
-const copyBytes = 1 << 20
-
-// writer copies rows into the target or, for an upsert, the doubtful ones into the stage to see which it refuses.
-type writer struct {
-	ctx         context.Context
-	sink        *sink
-	out         stream.Output
-	batch, slot int64
-
-	conn      session // none before the first row
-	target    target
-	encoder   *encoder
-	statement string
-	published bool // by another attempt
-	rows      deliver.Rows
-	receipt   []byte
-}
-
-func (w *writer) begin() (err error) {
-	w.Abort()
-	if w.conn, err = w.sink.acquire(w.ctx); err != nil {
+	if err := s.remember(m); err != nil {
 		return err
 	}
-	t, err := w.sink.target(w.conn, w.out)
-	if err != nil {
+	if err := m.exec("SET LOCAL work_mem = '64MB'; " + m.merge() + "; COMMIT"); err != nil {
 		return err
 	}
-	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
-	if w.sink.keyed() {
-		w.statement = t.copyInto(stage)
-		if err := w.conn.makeStage(t); err != nil {
-			return err
-		}
-		return w.conn.exec("BEGIN") // so that the stage is emptied only once
-	}
-	w.statement = t.copyInto(t.name)
-	w.published, err = markers{w.conn, t, w.out}.claim(w.slot, w.batch)
-	return err
-}
-
-func (w *writer) Write(b *record.Batch) error { return w.sink.about(w.write(b)) }
-
-func (w *writer) write(b *record.Batch) error {
-	if w.conn.PgConn == nil && b.Len > 0 {
-		if err := w.sink.persist(w.ctx, w.begin); err != nil {
-			return err
-		}
-	}
-	if w.published {
-		return nil
-	}
-	origin := b.Origin
-	if w.sink.keyed() && b.Len > 0 && w.target.surelyStages(b) {
-		origin = record.Origin{}
-	}
-	// A row can be rejected only during this call, so rows with an origin wait for no others.
-	if origin.Known() {
-		if err := w.flush(record.Origin{}); err != nil {
-			return err
-		}
-	}
-	for row := range b.Len {
-		w.rows.Data = w.encoder.appendLine(w.rows.Data, b, row)
-		w.rows.End()
-	}
-	if origin.Known() || len(w.rows.Data) >= copyBytes {
-		return w.flush(origin)
-	}
+	s.tidied = s.oldestEdit()
 	return nil
 }
 
-func (w *writer) flush(origin record.Origin) error {
-	defer w.rows.Reset()
-	switch {
-	case w.rows.Len() == 0:
-		return nil
-	case origin.Known():
-		return deliver.Sift(0, w.rows.Len(), origin, func(from, to int) error { return w.try(w.rows.Span(from, to)) })
-	case w.sink.keyed():
-		w.receipt = append(w.receipt, w.rows.Data...)
-		return nil
-	}
-	return w.copy(w.rows.Data, w.statement)
-}
-
-// try copies rows so that a refusal takes back only them.
-func (w *writer) try(rows []byte) error {
-	err := w.copy(rows, "SAVEPOINT try; "+w.statement+"; RELEASE try")
-	if _, refused := errors.AsType[deliver.Refusal](err); refused {
-		if err := w.conn.exec("ROLLBACK TO try; RELEASE try"); err != nil {
-			return err
-		}
-	}
-	if err == nil && w.sink.keyed() {
-		w.receipt = append(w.receipt, rows...)
-	}
-	return err
-}
-
-func (w *writer) copy(rows []byte, statement string) error {
-	_, err := w.conn.CopyFrom(w.ctx, bytes.NewReader(rows), statement)
-	return classify(err)
-}
-
-func (w *writer) Finish() ([]byte, error) {
-	defer w.Abort()
-	err := w.flush(record.Origin{})
-	if err == nil && w.conn.PgConn != nil && w.conn.TxStatus() != 'I' {
-		err = w.conn.exec("COMMIT")
-	}
-	return w.receipt, w.sink.about(err)
-}
-
-func (w *writer) Abort() {
-	if w.conn.PgConn != nil {
-		w.sink.release(w.conn)
-		w.conn.PgConn = nil
-	}
-}
+func (*sink) Flush(context.Context) error { return nil }

@@ -15,6 +15,7 @@ import (
 type target struct {
 	relation
 	markers relation
+	undo    relation // only for an upsert
 	written []column // one for each of the output's
 	key     []string
 	// nullKeys says that the table's index takes one null for equal to another.
@@ -35,6 +36,11 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 	if t.markers, err = s.describe(t.schema + "." + markerTable); err != nil {
 		return t, err
 	}
+	if len(key) > 0 {
+		if t.undo, err = s.describe(t.schema + "." + undoTable); err != nil {
+			return t, err
+		}
+	}
 	t.unicode = s.ParameterStatus("server_encoding") == "UTF8"
 	var problems []error
 	if t.written, err = t.match(schema); t.oid != "" {
@@ -49,9 +55,15 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 	if t.markers.oid != "" {
 		problems = append(problems, s.permitted(t.markers, t.markers.columns, "SELECT", "INSERT", "UPDATE"))
 	}
+	if t.undo.oid != "" {
+		problems = append(problems, s.permitted(t.undo, t.undo.columns, "SELECT", "INSERT", "DELETE"))
+	}
 	if missing := t.definitions(s, schema); missing != "" {
 		may, err := s.holds("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
 		if err == nil && !may {
+			if t.key != nil {
+				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, DELETE ON %s TO %s;", t.undo.name, t.role)
+			}
 			err = mend("a table is missing, and this user may not create it", "%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
 		}
 		problems = append(problems, err)
@@ -130,6 +142,9 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 	}
 	if t.markers.oid == "" {
 		statements += fmt.Sprintf("\nCREATE TABLE %s (%s);", t.markers.name, markerColumns)
+	}
+	if t.key != nil && t.undo.oid == "" {
+		statements += fmt.Sprintf("\nCREATE TABLE %s (%s);", t.undo.name, undoColumns)
 	}
 	return statements
 }

@@ -149,15 +149,3 @@ func (b bucket) Remove(ctx context.Context, name string) error {
 
 // Sync has nothing to do: an object is durable before it is seen.
 func (bucket) Sync(context.Context, string) error { return nil }
-
-func (b bucket) Move(ctx context.Context, from, to string) error {
-	const usualFile = 128 << 20
-	err := b.do(ctx, "move", from, usualFile, func(ctx context.Context, s3 *minio.Core) error {
-		_, err := s3.Client.CopyObject(ctx, minio.CopyDestOptions{Bucket: b.name, Object: b.key(to)}, minio.CopySrcOptions{Bucket: b.name, Object: b.key(from)})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return b.Remove(ctx, from)
-}

@@ -3,8 +3,10 @@ package storage_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -120,6 +122,52 @@ func TestALostAnswerIsNotTakenForAnotherWriter(t *testing.T) {
 	if err := storage.Put(t.Context(), tree, "epoch", nil); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("a second writer of the same bytes got %v", err)
 	}
+}
+
+func TestAMoveThatIsCutShortNeverShowsItsFileTwice(t *testing.T) {
+	var left atomic.Int64
+	tree := behind(t, func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		if left.Add(-1) < 0 {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		s3.ServeHTTP(w, r)
+	})
+	for requests, cut := int64(0), true; cut; requests++ {
+		from, taken := fmt.Sprint("hidden/", requests), 0
+		take := func() {
+			left.Store(math.MaxInt64)
+			if rows, err := storage.Get(t.Context(), tree, "visible"); err == nil && string(rows) == "rows" {
+				taken++
+			}
+			must(t, tree.Remove(t.Context(), "visible"))
+		}
+		take()
+		must(t, storage.Put(t.Context(), tree, from, []byte("rows")))
+		left.Store(requests)
+		cut = tree.Move(t.Context(), from, "visible") != nil
+		take()
+		if err := tree.Move(t.Context(), from, "visible"); !errors.Is(err, fs.ErrNotExist) {
+			must(t, err)
+		}
+		if take(); taken != 1 {
+			t.Errorf("after a crash at request %d, a reader took the file %d times", requests, taken)
+		}
+	}
+}
+
+func TestAnUploadThatMayHaveExpiredIsNotTakenForDone(t *testing.T) {
+	location, config := s3test.Bucket(t)
+	tree, err := storage.OpenTree(location, config)
+	must(t, err)
+	must(t, storage.Put(t.Context(), tree, "hidden", []byte("rows")))
+	must(t, storage.PutJSON(t.Context(), tree, "hidden.upload", map[string]string{"id": "gone", "etag": "e", "begun": "2020-01-01T00:00:00Z"}))
+	if err := tree.Move(t.Context(), "hidden", "visible"); err == nil || !strings.HasSuffix(err.Error(), "if not, delete "+tree.Path("hidden.upload")) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, errors.Join(tree.Remove(t.Context(), "hidden.upload"), tree.Move(t.Context(), "hidden", "visible")))
+	_, err = storage.Get(t.Context(), tree, "visible")
+	must(t, err)
 }
 
 func TestAServerThatOverwritesIsRefused(t *testing.T) {

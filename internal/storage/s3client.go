@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/streamd/streamd/internal/retry"
 )
 
 // S3Config says how to reach S3. What it leaves empty comes from the environment
@@ -31,6 +32,7 @@ type S3Config struct {
 const (
 	// firstContact is how long a server that has never answered is waited for.
 	firstContact = 4 * time.Second
+	longestPause = time.Second
 	// stallTimeout ends a request, and stallRate adds the time for its bytes.
 	stallTimeout = 30 * time.Second
 	stallRate    = 256 << 10 // bytes a second
@@ -39,6 +41,7 @@ const (
 // s3Client is shared by all stores with the same settings.
 type s3Client struct {
 	core     func() (*minio.Core, error)
+	server   *retry.Server
 	answered atomic.Bool
 }
 
@@ -54,7 +57,8 @@ func clientFor(c S3Config) (*s3Client, error) {
 	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || len(endpoint.Path) > 1 {
 		return nil, errors.New("the S3 endpoint must be http://HOST:PORT or https://HOST, with no login or path")
 	}
-	client, _ := s3Clients.LoadOrStore(c, &s3Client{core: sync.OnceValues(func() (*minio.Core, error) {
+	server := &retry.Server{Name: "S3 at " + c.Endpoint, First: 10 * time.Millisecond, Longest: longestPause}
+	client, _ := s3Clients.LoadOrStore(c, &s3Client{server: server, core: sync.OnceValues(func() (*minio.Core, error) {
 		login, err := c.login()
 		if err != nil {
 			return nil, err
@@ -93,30 +97,22 @@ func (c *s3Client) persist(ctx context.Context, bytes int64, request func(contex
 	if err != nil {
 		return err
 	}
-	start, warned := time.Now(), false
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	start := time.Now()
+	return c.server.Persist(ctx, func() error {
 		attempt, cancel := context.WithTimeout(ctx, stallTimeout+time.Duration(bytes/stallRate)*time.Second)
-		err := request(attempt, core)
-		cancel()
-		switch {
+		defer cancel()
+		switch err := request(attempt, core); {
 		case err != nil && ctx.Err() != nil:
 			return ctx.Err()
 		case !passing(err):
 			c.answered.Store(true)
 			return explain(err)
-		case time.Since(start)+pause < firstContact:
-		case !c.answered.Load():
+		case !c.answered.Load() && time.Since(start)+longestPause > firstContact:
 			return unanswered{fmt.Errorf("cannot reach S3 at %s: %w", core.EndpointURL(), err)}
-		case !warned:
-			warned = true
-			slog.Warn("waiting for S3", "endpoint", core.EndpointURL().String(), "cause", err)
+		default:
+			return retry.Passing{Err: err, Quiet: !c.answered.Load()}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+	})
 }
 
 func passing(err error) bool {

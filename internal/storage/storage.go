@@ -43,8 +43,9 @@ type Tree interface {
 	// Walk returns all files, in no order, but for those that enter is false of, or
 	// of a folder above them. If the tree itself is gone the error is fs.ErrNotExist.
 	Walk(ctx context.Context, enter func(name string) bool) ([]Entry, error)
-	// Move renames a file durably, and the new name appears whole. If there is no
-	// such file the error is fs.ErrNotExist. On S3 a crash can leave both names.
+	// Move renames a file durably, and the new name appears whole. If there is no such
+	// file the error is fs.ErrNotExist. A crash can leave both names; the same Move then
+	// finishes the job, and does not make the new name appear a second time.
 	Move(ctx context.Context, from, to string) error
 }
 

@@ -88,6 +88,9 @@ type step func(*input)
 
 // skipper returns a step that passes a value by.
 func (s *Schema) skipper(n *node) step {
+	if _, constant := constantOf(n); constant {
+		return func(*input) {}
+	}
 	var parts []step
 	for i := range n.Fields {
 		parts = append(parts, s.skipper(&n.Fields[i].Type))

@@ -70,7 +70,9 @@ type compiler struct{ record.Converter }
 // into returns the step that appends a value to a vector of any type.
 func (c *compiler) into(v *record.Vector, n *node) step {
 	own, _ := typeOf(n)
-	switch {
+	switch data, constant := constantOf(n); {
+	case constant:
+		return c.constant(v, *n, data)
 	case n.Type == "null":
 		return func(*input) { v.AppendNull() }
 	case n.Branches != nil && (own.Kind != record.Struct || v.Type.Holds(own) || len(n.Branches) <= 2 && nullBranch(n) >= 0):
@@ -86,6 +88,18 @@ func (c *compiler) into(v *record.Vector, n *node) step {
 			if err := c.Append(v, scratch, 0); err != nil {
 				in.fail(err)
 			}
+		}
+	}
+}
+
+// constant is into for a node whose value is always that in data.
+func (c *compiler) constant(v *record.Vector, n node, data []byte) step {
+	n.Props = nil
+	read, own := c.into(v, &n), new(input)
+	return func(in *input) {
+		*own = input{data: data, items: math.MaxInt64}
+		if read(own); own.err != nil {
+			in.fail(own.err)
 		}
 	}
 }

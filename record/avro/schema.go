@@ -2,8 +2,8 @@
 // to columns. A schema is compiled once, against the columns in use, into closures.
 //
 // Columns are found among a record's fields by name, so data written under any
-// version of a schema can be read: a field that it lacks is null, and one whose type
-// differs is converted.
+// version of a schema can be read: a field that it lacks is null, unless [Schema.WithDefaults]
+// gives it a value, and one whose type differs is converted.
 package avro
 
 import (

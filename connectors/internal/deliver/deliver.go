@@ -1,13 +1,9 @@
 // Package deliver is what sinks share that send rows to a server in runs: holding
-// encoded rows, finding the ones that it refuses, and waiting for it.
+// encoded rows, finding the ones that it refuses, and wording what its markers say.
 package deliver
 
 import (
-	"context"
 	"errors"
-	"log/slog"
-	"math/rand/v2"
-	"time"
 
 	"github.com/streamd/streamd/record"
 )
@@ -59,47 +55,4 @@ func Sift(from, to int, origin record.Origin, send func(from, to int) error) err
 	}
 	origin.Reject(from, record.Refused, err)
 	return nil
-}
-
-// Passing says that another try may succeed, perhaps only after some time.
-type Passing struct {
-	Err   error
-	After time.Duration
-}
-
-func (p Passing) Error() string { return p.Err.Error() }
-func (p Passing) Unwrap() error { return p.Err }
-
-// Retryable lets the task run again, if the error gets that far.
-func (Passing) Retryable() bool { return true }
-
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = 10 * time.Second
-	quietWait    = time.Second // a shorter wait is routine and not logged
-)
-
-// Persist calls try, ever less often, until its error is not Passing or ctx ends.
-func Persist(ctx context.Context, server string, try func() error) error {
-	start, warned := time.Now(), false
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := try()
-		passing, again := errors.AsType[Passing](err)
-		if !again {
-			if warned && err == nil {
-				slog.Info("the server is back", "server", server)
-			}
-			return err
-		}
-		wait := max(passing.After, pause/2+rand.N(pause/2))
-		if !warned && time.Since(start)+wait > quietWait && ctx.Err() == nil {
-			warned = true
-			slog.Warn("waiting for a server", "server", server, "cause", err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
-		}
-	}
 }

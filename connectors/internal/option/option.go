@@ -66,6 +66,9 @@ func (r *Reader) Choice(name string, choices ...string) int {
 // Bool reads 'true' or 'false'.
 func (r *Reader) Bool(name string) bool { return r.Choice(name, "false", "true") == 1 }
 
+// ContinuesOnDataLoss reads the option on_data_loss.
+func (r *Reader) ContinuesOnDataLoss() bool { return r.Choice("on_data_loss", "fail", "continue") == 1 }
+
 // List splits an option at its commas.
 func (r *Reader) List(name string) (items []string) {
 	for item := range strings.SplitSeq(r.Options[name], ",") {

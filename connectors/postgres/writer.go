@@ -1,0 +1,133 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/streamd/streamd/connectors/internal/deliver"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream"
+)
+
+// copyBytes is how much is held back of rows that need no answer each.
+const copyBytes = 1 << 20
+
+// writer copies rows into the target or, for an upsert, the doubtful ones into the stage to see which it refuses.
+type writer struct {
+	ctx         context.Context
+	sink        *sink
+	out         stream.Output
+	batch, slot int64
+
+	conn      session // none before the first row
+	target    target
+	encoder   *encoder
+	statement string
+	published bool // by another attempt
+	rows      deliver.Rows
+	receipt   []byte
+}
+
+func (w *writer) begin() (err error) {
+	w.Abort()
+	if w.conn, err = w.sink.acquire(w.ctx); err != nil {
+		return err
+	}
+	t, err := w.sink.target(w.conn, w.out)
+	if err != nil {
+		return err
+	}
+	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
+	if w.sink.keyed() {
+		w.statement = t.copyInto(stage)
+		if err := w.conn.makeStage(t); err != nil {
+			return err
+		}
+		return w.conn.exec("BEGIN") // so that the stage is emptied only once
+	}
+	w.statement = t.copyInto(t.name)
+	last, err := markers{w.conn, t, w.out}.claim(w.slot, w.batch)
+	w.published, w.receipt = last == w.batch, []byte("appended")
+	return err
+}
+
+func (w *writer) Write(b *record.Batch) error { return w.sink.about(w.write(b)) }
+
+func (w *writer) write(b *record.Batch) error {
+	if w.conn.PgConn == nil && b.Len > 0 {
+		if err := w.sink.persist(w.ctx, w.begin); err != nil {
+			return err
+		}
+	}
+	if w.published {
+		return nil
+	}
+	origin := b.Origin
+	if w.sink.keyed() && b.Len > 0 && w.target.surelyStages(b) {
+		origin = record.Origin{}
+	}
+	// A row can be rejected only during this call, so rows with an origin wait for no others.
+	if origin.Known() {
+		if err := w.flush(record.Origin{}); err != nil {
+			return err
+		}
+	}
+	for row := range b.Len {
+		w.rows.Data = w.encoder.appendLine(w.rows.Data, b, row)
+		w.rows.End()
+	}
+	if origin.Known() || len(w.rows.Data) >= copyBytes {
+		return w.flush(origin)
+	}
+	return nil
+}
+
+func (w *writer) flush(origin record.Origin) error {
+	defer w.rows.Reset()
+	switch {
+	case w.rows.Len() == 0:
+		return nil
+	case origin.Known():
+		return deliver.Sift(0, w.rows.Len(), origin, func(from, to int) error { return w.try(w.rows.Span(from, to)) })
+	case w.sink.keyed():
+		w.receipt = append(w.receipt, w.rows.Data...)
+		return nil
+	}
+	return w.copy(w.rows.Data, w.statement)
+}
+
+// try copies rows so that a refusal takes back only them.
+func (w *writer) try(rows []byte) error {
+	err := w.copy(rows, "SAVEPOINT try; "+w.statement+"; RELEASE try")
+	if _, refused := errors.AsType[deliver.Refusal](err); refused {
+		if err := w.conn.exec("ROLLBACK TO try; RELEASE try"); err != nil {
+			return err
+		}
+	}
+	if err == nil && w.sink.keyed() {
+		w.receipt = append(w.receipt, rows...)
+	}
+	return err
+}
+
+func (w *writer) copy(rows []byte, statement string) error {
+	_, err := w.conn.CopyFrom(w.ctx, bytes.NewReader(rows), statement)
+	return classify(err)
+}
+
+func (w *writer) Finish() ([]byte, error) {
+	defer w.Abort()
+	err := w.flush(record.Origin{})
+	if err == nil && w.conn.PgConn != nil && w.conn.TxStatus() != 'I' {
+		err = w.conn.exec("COMMIT")
+	}
+	return w.receipt, w.sink.about(err)
+}
+
+func (w *writer) Abort() {
+	if w.conn.PgConn != nil {
+		w.sink.release(w.conn)
+		w.conn.PgConn = nil
+	}
+}

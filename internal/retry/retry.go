@@ -1,0 +1,62 @@
+// Package retry waits for a server that is away, and says so once.
+package retry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+// Passing says that another try may succeed.
+type Passing struct {
+	Err   error
+	After time.Duration // the least to wait, if the server has said
+	Quiet bool          // the caller gives up soon, with an error of its own
+}
+
+func (p Passing) Error() string { return p.Err.Error() }
+func (p Passing) Unwrap() error { return p.Err }
+
+// Retryable lets the task run again, if the error gets that far.
+func (Passing) Retryable() bool { return true }
+
+// Server is one that requests wait for. It is safe for concurrent use.
+type Server struct {
+	Name string // for the log, so it holds no secret
+	// The pauses between tries double from First, 50 ms by default, to Longest, 10 s by default.
+	First, Longest time.Duration
+
+	away atomic.Bool // an outage has been logged and is not over
+}
+
+const routineWait = time.Second // a shorter one is not logged
+
+// Persist calls try, ever less often, until its error is not Passing or ctx ends.
+func (s *Server) Persist(ctx context.Context, try func() error) error {
+	start, outage := time.Now(), false
+	for pause := cmp.Or(s.First, 50*time.Millisecond); ; pause = min(2*pause, cmp.Or(s.Longest, 10*time.Second)) {
+		err := try()
+		passing, again := errors.AsType[Passing](err)
+		if !again {
+			if outage && err == nil && s.away.CompareAndSwap(true, false) {
+				slog.Info("the server is back", "server", s.Name)
+			}
+			return err
+		}
+		wait := max(passing.After, pause/2+rand.N(pause/2))
+		if !passing.Quiet && time.Since(start)+wait > routineWait && ctx.Err() == nil {
+			if outage = true; s.away.CompareAndSwap(false, true) {
+				slog.Warn("waiting for a server", "server", s.Name, "cause", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}

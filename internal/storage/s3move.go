@@ -1,0 +1,96 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+)
+
+// upload is a copy of a file that is not visible yet.
+type upload struct {
+	ID    string    `json:"id"`
+	ETag  string    `json:"etag"` // of its one part
+	Begun time.Time `json:"begun"`
+}
+
+const (
+	uploadSuffix = ".upload"
+	// uploadLife is how long an upload surely waits. MinIO drops it after a day, and no rule of Amazon's can do so sooner.
+	uploadLife = 23 * time.Hour
+	usualFile  = 128 << 20
+)
+
+// Move stands in for the rename that S3 lacks. A plain copy would be made again after a crash, though
+// a reader may have taken the first away. So the copy is an upload in parts, noted beside the file:
+// that appears when it is completed, and can be completed only once.
+func (b bucket) Move(ctx context.Context, from, to string) error {
+	u, err := b.uploadOf(ctx, from, to)
+	if err != nil {
+		return err
+	}
+	// The file goes before its note, so if it is still there, the note is the only one that it has had.
+	if _, err := b.Stat(ctx, from); err != nil {
+		return err
+	}
+	err = b.do(ctx, "move", from, usualFile, func(ctx context.Context, s3 *minio.Core) error {
+		_, err := s3.CompleteMultipartUpload(ctx, b.name, b.key(to), u.ID, []minio.CompletePart{{PartNumber: 1, ETag: u.ETag}}, minio.PutObjectOptions{})
+		return err
+	})
+	if answer, _ := errors.AsType[minio.ErrorResponse](err); answer.Code == minio.NoSuchUpload {
+		err = b.checkCompleted(ctx, u, from, to)
+	}
+	if err == nil {
+		err = b.Remove(ctx, from)
+	}
+	if err != nil {
+		return err
+	}
+	return b.Remove(ctx, from+uploadSuffix)
+}
+
+// uploadOf returns the upload that was noted for a file, and begins one if there is none.
+func (b bucket) uploadOf(ctx context.Context, from, to string) (upload, error) {
+	note := from + uploadSuffix
+	if noted, err := Exists(ctx, b, note); err != nil {
+		return upload{}, err
+	} else if noted {
+		return GetJSON[upload](ctx, b, note)
+	}
+	if _, err := b.Stat(ctx, from); err != nil {
+		return upload{}, err
+	}
+	u := upload{Begun: time.Now()}
+	err := b.do(ctx, "move", from, usualFile, func(ctx context.Context, s3 *minio.Core) (err error) {
+		if u.ID == "" {
+			if u.ID, err = s3.NewMultipartUpload(ctx, b.name, b.key(to), minio.PutObjectOptions{}); err != nil {
+				return err
+			}
+		}
+		part, err := s3.CopyObjectPart(ctx, b.name, b.key(from), b.name, b.key(to), u.ID, 1, 0, -1, nil)
+		u.ETag = part.ETag
+		return err
+	})
+	if err == nil {
+		err = PutJSON(ctx, b, note, u)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return GetJSON[upload](ctx, b, note)
+	}
+	return u, err
+}
+
+// checkCompleted fails if an upload that is gone may have been dropped by the server instead.
+func (b bucket) checkCompleted(ctx context.Context, u upload, from, to string) error {
+	if time.Since(u.Begun) < uploadLife {
+		return nil
+	}
+	if visible, err := Exists(ctx, b, to); visible || err != nil {
+		return err
+	}
+	return fmt.Errorf("%s was being published at %s, too long ago to tell whether it appeared and a reader took it away. "+
+		"If one did, delete %s; if not, delete %s", b.Path(to), u.Begun.UTC().Format(time.RFC3339), b.Path(from), b.Path(from+uploadSuffix))
+}
