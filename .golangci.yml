@@ -33,14 +33,21 @@ linters:
             - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
-        stream-operators:
-          files: ["${base-path}/stream/operators/**", "!$test"]
+        stream-engine:
+          files: ["${base-path}/stream/engine/**"]
           deny:
-            - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream$, desc: a higher layer}
+        stream-ledger:
+          files: ["${base-path}/stream/ledger/**"]
+          deny:
+            - {pkg: github.com/streamd/streamd/stream$, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/stream/engine, desc: a higher layer}
+        stream-below:
+          files: ["${base-path}/stream/connector/**", "${base-path}/stream/operators/**", "!$test"]
+          deny:
+            - {pkg: github.com/streamd/streamd/stream$, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/stream/engine, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/stream/ledger, desc: a higher layer}
         windows:
           files: ["${base-path}/windows/**", "!$test"]
           deny:

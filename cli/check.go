@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 func (a *app) checkCommand(flags *pflag.FlagSet) action {
@@ -21,7 +22,7 @@ func (a *app) checkCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		review, err := stream.Check(ctx, program, options, *connect)
+		review, err := engine.Check(ctx, program, options, *connect)
 		if err != nil {
 			return err
 		}
@@ -57,7 +58,7 @@ func (a *app) rewindCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		c, err := stream.Rewind(ctx, program, options, early, *duplicates)
+		c, err := engine.Rewind(ctx, program, options, early, *duplicates)
 		if err == nil {
 			_, err = fmt.Fprintf(a.stdout, "Rewound to the checkpoint of batch %d, taken at %s. The next run processes the input from there.\n", c.Batch, c.Time.Format(time.RFC3339))
 		}
@@ -65,9 +66,9 @@ func (a *app) rewindCommand(flags *pflag.FlagSet) action {
 	}
 }
 
-func earlyEnough(to string) (func(stream.Checkpoint) bool, error) {
+func earlyEnough(to string) (func(ledger.Summary) bool, error) {
 	if batch, err := strconv.ParseInt(to, 10, 64); err == nil {
-		return func(c stream.Checkpoint) bool { return c.Batch <= batch }, nil
+		return func(c ledger.Summary) bool { return c.Batch <= batch }, nil
 	}
 	latest, err := time.Parse(time.RFC3339Nano, to)
 	if age, notAnAge := time.ParseDuration(to); notAnAge == nil && age >= 0 {
@@ -75,5 +76,5 @@ func earlyEnough(to string) (func(stream.Checkpoint) bool, error) {
 	} else if err != nil {
 		return nil, usagef("--to must be a batch number, a time such as 2026-01-01T12:00:00Z, or an age such as 90m")
 	}
-	return func(c stream.Checkpoint) bool { return !c.Time.After(latest) }, nil
+	return func(c ledger.Summary) bool { return !c.Time.After(latest) }, nil
 }

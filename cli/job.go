@@ -29,6 +29,8 @@ import (
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 var connectors = []table.Connector{kafka.Connector, files.JSON, files.CSV, files.Parquet, files.Text, postgres.Connector, http.Connector, console.Connector, discard.Connector}
@@ -73,8 +75,8 @@ func (a *app) jobNames() (names []string) {
 }
 
 // program returns the pipeline of a spec. Config lacks what comes from the spec and the pipeline.
-func (a *app) program(s spec, config sql.Config) stream.Program {
-	program := stream.Program{Text: s.Text, Declare: func(p *stream.Pipeline, text string) error {
+func (a *app) program(s spec, config sql.Config) engine.Program {
+	program := engine.Program{Text: s.Text, Declare: func(p *stream.Pipeline, text string) error {
 		if text == "" && s.Job != "" {
 			return a.jobs[slices.Index(a.jobNames(), s.Job)].Declare(p)
 		}
@@ -90,8 +92,8 @@ func (a *app) program(s spec, config sql.Config) stream.Program {
 }
 
 // runPipeline is the job function: the driver and every worker call it. Only the driver has a monitor.
-func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options stream.Options, monitor *service.Monitor) (err error) {
-	if options.Checkpoint, err = stream.OpenStore(s.Checkpoint); err != nil {
+func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options engine.Options, monitor *service.Monitor) (err error) {
+	if options.Checkpoint, err = engine.OpenStore(s.Checkpoint); err != nil {
 		return err
 	}
 	if os.Getenv("GOGC") == "" {
@@ -106,9 +108,9 @@ func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options 
 		monitor.Attach(&options, rc.Driver())
 	}
 	if s.DryRun {
-		options.Redirect = func(string) stream.Sink { return console.Sink(stdout) }
+		options.Redirect = func(string) connector.Sink { return console.Sink(stdout) }
 	}
-	return stream.Run(ctx, rc, a.program(s, sql.Config{Connectors: a.connectors, Stdout: stdout}), options)
+	return engine.Run(ctx, rc, a.program(s, sql.Config{Connectors: a.connectors, Stdout: stdout}), options)
 }
 
 // pipelineFlags name a pipeline's checkpoint and fill its variables.
@@ -145,7 +147,7 @@ func (a *app) stored(checkpoint string) (s spec, err error) {
 }
 
 // open returns a pipeline for a command that does not run it.
-func (a *app) open(f *pipelineFlags, operands []string) (program stream.Program, options stream.Options, err error) {
+func (a *app) open(f *pipelineFlags, operands []string) (program engine.Program, options engine.Options, err error) {
 	s, err := a.stored(f.checkpoint)
 	if len(operands) > 0 {
 		s, err = a.locate(f, operands[0])

@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 func (a *app) replayCommand(flags *pflag.FlagSet) action {
@@ -37,7 +37,7 @@ func (a *app) replayCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		replay, err := stream.OpenReplay(ctx, program, options, *batch)
+		replay, err := engine.OpenReplay(ctx, program, options, *batch)
 		if err != nil {
 			return err
 		}

@@ -17,11 +17,11 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/service"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 type runFlags struct {
-	stream.Options
+	engine.Options
 	once, drain, dryRun bool
 	cluster             *clusterFlags
 	web                 *httpFlags
@@ -29,7 +29,7 @@ type runFlags struct {
 }
 
 // defineKeeping has the flags that say what a checkpoint folder keeps.
-func defineKeeping(flags *pflag.FlagSet, o *stream.Options) {
+func defineKeeping(flags *pflag.FlagSet, o *engine.Options) {
 	flags.DurationVar(&o.History, "history", 24*time.Hour, "how long earlier checkpoints are kept, for rewind and replay")
 	flags.Func("rejected-limit", "the `size` at which rejected records stop the pipeline (default 10GiB)", func(text string) error {
 		bytes, err := humanize.ParseBytes(text)
@@ -95,14 +95,14 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 
 func (f *runFlags) check() error {
 	switch {
-	case f.Interval < stream.MinInterval || f.Interval > stream.MaxInterval:
+	case f.Interval < engine.MinInterval || f.Interval > engine.MaxInterval:
 		return usagef("--interval must be from 10ms to 15m")
 	case f.BatchRecords < 0 || f.Idle <= 0 || f.MaxFuture <= 0 || f.History < 0:
 		return usagef("--batch-records, --idle, --max-future and --history must be positive")
 	case f.drain:
-		f.Until = stream.Drained
+		f.Until = engine.Drained
 	case f.once:
-		f.Until = stream.CaughtUp
+		f.Until = engine.CaughtUp
 	}
 	return f.cluster.check()
 }
@@ -121,7 +121,7 @@ func (a *app) run(ctx context.Context, s spec, f *runFlags) (err error) {
 	if f.cluster.standby {
 		monitor.Set(service.Standby, nil)
 	}
-	if f.Until == stream.Stopped || f.web.Address != "" {
+	if f.Until == engine.Stopped || f.web.Address != "" {
 		server, err := a.listen(f.web, monitor)
 		if err != nil {
 			return err
@@ -131,7 +131,7 @@ func (a *app) run(ctx context.Context, s spec, f *runFlags) (err error) {
 			fmt.Fprintf(a.stderr, "Its web page is at %s\n\n", server.URL)
 		}
 	}
-	defer a.showStatus(monitor, f.Until != stream.Stopped)()
+	defer a.showStatus(monitor, f.Until != engine.Stopped)()
 	f.Stop = ctx.Done()
 	err = a.driveOne(ctx, f.cluster, s, func(rc *rdd.Context) error {
 		monitor.Set(service.Starting, nil)

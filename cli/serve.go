@@ -16,7 +16,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/sql"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // httpFlags say how the page, the metrics and the API are served.
@@ -94,10 +94,10 @@ type runner struct {
 	pool    *pool
 	dir     string
 	allowed allowances
-	keeping stream.Options
+	keeping engine.Options
 }
 
-func (r *runner) prepare(w service.Work) (spec, stream.Options, error) {
+func (r *runner) prepare(w service.Work) (spec, engine.Options, error) {
 	o := w.Options
 	o.Vars, o.History, o.RejectedBytes, o.DropRejected = r.allowed.lookup, r.keeping.History, r.keeping.RejectedBytes, r.keeping.DropRejected
 	s := spec{Job: w.Job, File: w.Name + ".sql", Text: w.SQL, Dir: r.dir, Checkpoint: w.Checkpoint}
@@ -112,15 +112,15 @@ func (r *runner) prepare(w service.Work) (spec, stream.Options, error) {
 	return s, o, nil
 }
 
-func (r *runner) Check(ctx context.Context, w service.Work) (stream.Review, error) {
+func (r *runner) Check(ctx context.Context, w service.Work) (engine.Review, error) {
 	s, options, err := r.prepare(w)
 	if err == nil {
 		options.Checkpoint, err = storage.Open(s.Checkpoint)
 	}
 	if err != nil {
-		return stream.Review{}, err
+		return engine.Review{}, err
 	}
-	return stream.Check(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options, false)
+	return engine.Check(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options, false)
 }
 
 func (r *runner) Run(ctx context.Context, w service.Work, monitor *service.Monitor) error {

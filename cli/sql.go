@@ -21,6 +21,7 @@ import (
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // script is some SQL to run. With no File, there is no more.
@@ -147,7 +148,7 @@ func (a *app) runQueries(ctx context.Context, rc *rdd.Context, s spec, q *querie
 	}
 }
 
-func register(session *sql.Session, tables []stream.OwnTable) {
+func register(session *sql.Session, tables []engine.OwnTable) {
 	for _, t := range tables {
 		session.Register(t.Name, t.Columns, t.Source)
 	}
@@ -161,11 +162,11 @@ func (a *app) registerCheckpoint(ctx context.Context, session *sql.Session, s sp
 	if err != nil {
 		return err
 	}
-	register(session, stream.OwnTables(store))
+	register(session, engine.OwnTables(store))
 	if s, err = a.stored(s.Checkpoint); err != nil {
 		return err
 	}
-	tables, err := stream.StateTables(ctx, a.program(s, sql.Config{Connectors: a.connectors, Offline: true}), stream.Options{Checkpoint: store, Vars: vars})
+	tables, err := engine.StateTables(ctx, a.program(s, sql.Config{Connectors: a.connectors, Offline: true}), engine.Options{Checkpoint: store, Vars: vars})
 	if register(session, tables); err != nil {
 		a.log.Warn("the state cannot be read as tables", "error", err)
 	}
@@ -235,6 +236,6 @@ func (a *app) followQuery(ctx context.Context, result *sql.Result, format string
 	}
 	rc := rdd.Local()
 	defer rc.Close()
-	program := stream.Program{Declare: func(p *stream.Pipeline, _ string) error { return result.Follow(p, sink) }}
-	return stream.Run(context.WithoutCancel(ctx), rc, program, stream.Options{Checkpoint: storage.Dir(folder), Interval: 250 * time.Millisecond, Stop: ctx.Done()})
+	program := engine.Program{Declare: func(p *stream.Pipeline, _ string) error { return result.Follow(p, sink) }}
+	return engine.Run(context.WithoutCancel(ctx), rc, program, engine.Options{Checkpoint: storage.Dir(folder), Interval: 250 * time.Millisecond, Stop: ctx.Done()})
 }

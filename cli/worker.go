@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/scheduler/cluster"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 func (a *app) workerCommand(flags *pflag.FlagSet) action {
@@ -55,6 +55,6 @@ func (a *app) follow(ctx context.Context, w *scheduler.Worker, job []byte) error
 	case a.batchJob(s.Job) != nil:
 		return a.runBatch(ctx, rc, s)
 	default:
-		return a.runPipeline(ctx, rc, s, stream.Options{}, nil)
+		return a.runPipeline(ctx, rc, s, engine.Options{}, nil)
 	}
 }

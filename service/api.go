@@ -10,7 +10,8 @@ import (
 	"net/http"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 // problem is an error that is the request's fault, or that has a status of its own.
@@ -86,7 +87,7 @@ type Review struct {
 	Refusal string   `json:"refusal,omitempty"`
 }
 
-func reviewed(r stream.Review, err error) (Review, error) {
+func reviewed(r engine.Review, err error) (Review, error) {
 	review := Review{Plan: r.Lineage, Effects: []string{}}
 	for _, e := range r.Effects {
 		review.Effects = append(review.Effects, e.Text)
@@ -135,7 +136,7 @@ func addReading(mux *http.ServeMux, board Board) {
 		}
 		return m.Status(), nil
 	}))
-	mux.Handle("GET /api/pipelines/{name}/rejected", endpoint(http.StatusOK, func(r *http.Request) ([]stream.Rejection, error) {
+	mux.Handle("GET /api/pipelines/{name}/rejected", endpoint(http.StatusOK, func(r *http.Request) ([]ledger.Rejection, error) {
 		m, err := find(board, r)
 		if err != nil {
 			return nil, err
@@ -144,17 +145,17 @@ func addReading(mux *http.ServeMux, board Board) {
 	}))
 }
 
-func (m *Monitor) rejections(ctx context.Context) ([]stream.Rejection, error) {
+func (m *Monitor) rejections(ctx context.Context) ([]ledger.Rejection, error) {
 	location := m.Status().Checkpoint
 	if location == "" {
-		return []stream.Rejection{}, nil
+		return []ledger.Rejection{}, nil
 	}
 	store, err := storage.Open(location)
 	if err != nil {
 		return nil, err
 	}
-	latest, err := stream.LatestRejections(ctx, store, shownRejections)
-	return append([]stream.Rejection{}, latest...), err
+	latest, err := ledger.LatestRejections(ctx, store, shownRejections)
+	return append([]ledger.Rejection{}, latest...), err
 }
 
 func (s *Service) addChanging(mux *http.ServeMux) {
@@ -167,7 +168,7 @@ func (s *Service) addChanging(mux *http.ServeMux) {
 		}
 		return reviewed(s.submit(detached(r), submission.Name, submission.Definition, false))
 	}))
-	withDefinition := func(f func(r *http.Request, d Definition) (stream.Review, error)) http.Handler {
+	withDefinition := func(f func(r *http.Request, d Definition) (engine.Review, error)) http.Handler {
 		return endpoint(http.StatusOK, func(r *http.Request) (Review, error) {
 			d, err := decode[Definition](r)
 			if err != nil {
@@ -176,10 +177,10 @@ func (s *Service) addChanging(mux *http.ServeMux) {
 			return reviewed(f(r, d))
 		})
 	}
-	mux.Handle("PUT /api/pipelines/{name}", withDefinition(func(r *http.Request, d Definition) (stream.Review, error) {
+	mux.Handle("PUT /api/pipelines/{name}", withDefinition(func(r *http.Request, d Definition) (engine.Review, error) {
 		return s.submit(detached(r), r.PathValue("name"), d, true)
 	}))
-	mux.Handle("POST /api/pipelines/{name}/check", withDefinition(func(r *http.Request, d Definition) (stream.Review, error) {
+	mux.Handle("POST /api/pipelines/{name}/check", withDefinition(func(r *http.Request, d Definition) (engine.Review, error) {
 		return s.review(r.Context(), r.PathValue("name"), d)
 	}))
 	summarised := func(f func(ctx context.Context, name string) error) http.Handler {

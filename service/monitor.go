@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -43,14 +44,14 @@ func (m *Monitor) Set(state State, err error) {
 }
 
 // Attach has a run report to the monitor, after the hooks that its options have.
-func (m *Monitor) Attach(o *stream.Options, s *scheduler.Scheduler) {
+func (m *Monitor) Attach(o *engine.Options, s *scheduler.Scheduler) {
 	m.update(func(status *Status) {
 		m.scheduler = s
 		status.Checkpoint, status.Interval = o.Checkpoint.Path(""), o.Interval.Seconds()
 	})
 	o.Sample, o.OnBatch, o.OnCheckpoint = true, m.batch, m.checkpoints
 	before := o.OnPlan
-	o.OnPlan = func(standing stream.Standing) {
+	o.OnPlan = func(standing engine.Standing) {
 		if before != nil {
 			before(standing)
 		}
@@ -69,7 +70,7 @@ func (s *Status) point() *Point {
 	return &s.Points[len(s.Points)-1]
 }
 
-func (m *Monitor) batch(r stream.Report) {
+func (m *Monitor) batch(r engine.Report) {
 	m.update(func(s *Status) {
 		t, point := &s.Totals, s.point()
 		t.Batches, t.Seconds = t.Batches+1, t.Seconds+r.Took.Seconds()
@@ -106,7 +107,7 @@ func eventTime(t int64) *time.Time {
 	return new(time.UnixMicro(t).UTC())
 }
 
-func (m *Monitor) plan(standing stream.Standing) {
+func (m *Monitor) plan(standing engine.Standing) {
 	m.update(func(s *Status) {
 		if s.State == Starting {
 			s.State, s.Error = Running, ""
@@ -128,7 +129,7 @@ func (m *Monitor) plan(standing stream.Standing) {
 
 const chartedPartitions = 32
 
-func (m *Monitor) checkpoints(kept []stream.Checkpoint) {
+func (m *Monitor) checkpoints(kept []ledger.Summary) {
 	m.update(func(s *Status) {
 		s.Checkpoints = nil
 		for _, c := range slices.Backward(kept) {

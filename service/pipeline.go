@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 // record is what is stored of a pipeline.
@@ -100,7 +101,7 @@ func (p *pipeline) start() {
 	w.Options.Stop = stop
 	state := Starting
 	if r.Desired == Draining {
-		w.Options.Until, state = stream.Drained, Draining
+		w.Options.Until, state = engine.Drained, Draining
 	}
 	p.monitor.Set(state, nil)
 	go func() {
@@ -112,7 +113,7 @@ func (p *pipeline) start() {
 // supervise starts the pipeline again after each failure, with a growing pause.
 func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 	// Consent is for the edit that it came with, and ends once that has taken effect.
-	w.Options.OnPlan = func(stream.Standing) {
+	w.Options.OnPlan = func(engine.Standing) {
 		if w.Options.AcceptChanges {
 			w.Options.AcceptChanges = false
 			p.amend(ctx, w, func(r *record) { r.AcceptChanges = false })
@@ -130,7 +131,7 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 			p.amend(ctx, w, func(r *record) { r.Desired = Drained })
 			p.monitor.Set(Drained, nil)
 			return
-		} else if errors.Is(err, stream.ErrFenced) {
+		} else if errors.Is(err, ledger.ErrFenced) {
 			w.Options.Log.Error("stopped", "error", err)
 			p.monitor.Set(Fenced, err)
 			return

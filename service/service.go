@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Definition is what a user submits.
@@ -38,8 +38,8 @@ type Definition struct {
 	KeepGoing     bool   `json:"keep_going,omitempty"`
 }
 
-func (d Definition) options() (stream.Options, error) {
-	o := stream.Options{Interval: time.Second, AcceptChanges: d.AcceptChanges, ShareSink: d.ShareSink, KeepGoing: d.KeepGoing}
+func (d Definition) options() (engine.Options, error) {
+	o := engine.Options{Interval: time.Second, AcceptChanges: d.AcceptChanges, ShareSink: d.ShareSink, KeepGoing: d.KeepGoing}
 	if (d.SQL == "") == (d.Job == "") {
 		return o, errors.New(`a pipeline needs either "sql" or "job"`)
 	}
@@ -47,7 +47,7 @@ func (d Definition) options() (stream.Options, error) {
 	if d.Interval != "" {
 		o.Interval, err = time.ParseDuration(d.Interval)
 	}
-	if err != nil || o.Interval < stream.MinInterval || o.Interval > stream.MaxInterval {
+	if err != nil || o.Interval < engine.MinInterval || o.Interval > engine.MaxInterval {
 		return o, fmt.Errorf(`the interval must be from "10ms" to "15m", not %q`, d.Interval)
 	}
 	return o, nil
@@ -58,14 +58,14 @@ type Work struct {
 	Name string
 	Definition
 	Checkpoint string // its folder
-	Options    stream.Options
+	Options    engine.Options
 }
 
 // A Runner knows how to declare and run pipelines.
 type Runner interface {
-	// Check is as stream.Check.
-	Check(ctx context.Context, w Work) (stream.Review, error)
-	// Run is as stream.Run, and attaches the monitor to the run.
+	// Check is as engine.Check.
+	Check(ctx context.Context, w Work) (engine.Review, error)
+	// Run is as engine.Run, and attaches the monitor to the run.
 	Run(ctx context.Context, w Work, m *Monitor) error
 }
 
@@ -160,10 +160,10 @@ func (s *Service) work(name string, d Definition) (Work, error) {
 }
 
 // review says what submitting a definition would do.
-func (s *Service) review(ctx context.Context, name string, d Definition) (stream.Review, error) {
+func (s *Service) review(ctx context.Context, name string, d Definition) (engine.Review, error) {
 	w, err := s.work(name, d)
 	if err != nil {
-		return stream.Review{}, problem{http.StatusBadRequest, err}
+		return engine.Review{}, problem{http.StatusBadRequest, err}
 	}
 	review, err := s.runner.Check(ctx, w)
 	if err != nil {
@@ -173,7 +173,7 @@ func (s *Service) review(ctx context.Context, name string, d Definition) (stream
 }
 
 // submit creates a pipeline or updates one, which runs on as it was if the update is refused.
-func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (stream.Review, error) {
+func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (engine.Review, error) {
 	review, err := s.review(ctx, name, d)
 	if err != nil {
 		return review, err

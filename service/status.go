@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // These types are the API's answers, which openapi.json describes.
@@ -137,7 +137,7 @@ type Vertex struct {
 	Tasks []float64 `json:"tasks"`
 }
 
-func draw(r stream.Report) (graph []Vertex) {
+func draw(r engine.Report) (graph []Vertex) {
 	tasks := map[scheduler.ID][]float64{}
 	for _, run := range r.Runs {
 		tasks[run.Node] = append(tasks[run.Node], run.Took.Seconds())

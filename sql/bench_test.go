@@ -13,12 +13,12 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // decoded is a source whose rows are already in columns, so that a benchmark times only SQL.
 type decoded struct {
-	stream.Source
+	connector.Source
 	schema  record.Schema
 	batches []*record.Batch
 	rounds  int
@@ -26,11 +26,11 @@ type decoded struct {
 
 func (*decoded) Open(context.Context, json.RawMessage) error { return nil }
 
-func (*decoded) Offer(context.Context, stream.Want) (stream.Offer, error) {
-	return stream.Offer{Splits: make([]stream.Split, 1)}, nil
+func (*decoded) Offer(context.Context, connector.Want) (connector.Offer, error) {
+	return connector.Offer{Splits: make([]connector.Split, 1)}, nil
 }
 
-func (d *decoded) Read(_ context.Context, _ stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (d *decoded) Read(_ context.Context, _ connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	out := &record.Batch{Columns: make([]*record.Vector, len(columns))}
 	for i := range d.rounds * len(d.batches) {
 		b := d.batches[i%len(d.batches)]

@@ -20,6 +20,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -204,13 +205,13 @@ func hintOrList(typed string, known []string) string {
 	return "; the choices are " + strings.Join(known, ", ")
 }
 
-func (d *declared) source() (stream.Source, error) {
+func (d *declared) source() (connector.Source, error) {
 	source, err := d.connector.Source(d.spec)
 	return source, d.blame(err)
 }
 
 // sink gives a table that has no columns those that are first written to it, which later INSERTs must fit.
-func (e *entry) sink(columns record.Schema) (stream.Sink, error) {
+func (e *entry) sink(columns record.Schema) (connector.Sink, error) {
 	d := e.declared
 	e.table.Columns, d.spec.Columns = columns, columns
 	sink, err := d.connector.Sink(d.spec)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // TestEdits runs a script on the values 2 and 9, edits it, and drains it with the value 5.
@@ -80,12 +80,12 @@ func TestEdits(t *testing.T) {
 			r.topics["a"].Append(0, event(3, "k", 5))
 			after := cmp.Or(c.after, before)
 			if c.refusal != "" {
-				if err := r.try(after, stream.Drained); err == nil || !strings.Contains(err.Error(), c.refusal) {
+				if err := r.try(after, engine.Drained); err == nil || !strings.Contains(err.Error(), c.refusal) {
 					t.Fatalf("got %v, want a refusal with %q", err, c.refusal)
 				}
 				r.options.AcceptChanges = true
 			}
-			r.run(after, stream.Drained)
+			r.run(after, engine.Drained)
 			r.expect("sink", strings.Fields(c.sink)...)
 			r.expect("other", strings.Fields(c.other)...)
 		})

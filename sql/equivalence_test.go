@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/rdd/rddtest"
 	"github.com/streamd/streamd/sql"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 var seeds = flag.Int("seeds", 2, "how many inputs each streaming query is tried with")
@@ -70,9 +70,9 @@ func compareWithBatch(t *testing.T, random *rand.Rand, sink, query string) {
 	r.variables["DELAY"] = fmt.Sprint(disorder)
 	r.topics["names"].Append(0, `{"k":"k0","name":"zero"}`, `{"k":"k1","name":"one"}`, `{"k":"k1","name":"uno"}`, `{"name":"none"}`)
 	unsent := [][]string{randomEvents(random, 90), randomEvents(random, 90)}
-	for until := stream.CaughtUp; until != stream.Drained; {
+	for until := engine.CaughtUp; until != engine.Drained; {
 		if random.IntN(4) == 0 && len(unsent[0]) < 45 || len(unsent[0]) == 0 {
-			until = stream.Drained
+			until = engine.Drained
 		}
 		for i, name := range []string{"a", "b"} {
 			n := min(len(unsent[i]), random.IntN(60))

@@ -14,6 +14,7 @@ import (
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // counts writes each window's start, in seconds after the hour, and its count.
@@ -36,7 +37,7 @@ func TestWindowsBefore1970AndOfAWeek(t *testing.T) {
 	} {
 		r := newRig(t, 1)
 		r.topics["a"].Append(0, fmt.Sprintf(`{"t":%q}`, c[0]))
-		r.run(fmt.Sprintf(query, size), stream.Drained)
+		r.run(fmt.Sprintf(query, size), engine.Drained)
 		r.expect("sink", fmt.Sprintf(`{"start":%q,"end":%q}`, c[1], c[2]))
 	}
 }
@@ -57,7 +58,7 @@ func TestUnevenCatchUpDropsNothing(t *testing.T) {
 		r.topics["a"].Append(1, events(i*10)...)
 	}
 	r.options.BatchRecords = 200
-	r.run(counts("sink", "'1 hour'"), stream.Drained)
+	r.run(counts("sink", "'1 hour'"), engine.Drained)
 	r.expect("sink", `{"s":0,"n":1360}`, `{"s":3600,"n":360}`, `{"s":7200,"n":280}`)
 	r.expectRejected()
 }
@@ -174,7 +175,7 @@ func TestALostWorkerChangesNoRandomGroup(t *testing.T) {
 	r.options.BatchRecords = 2000
 	network := &midShuffle{Cluster: r.cluster}
 	r.cluster.Network, r.cluster.Partitions, r.cluster.Workers = network, 6, 4
-	r.run("INSERT INTO sink SELECT floor(rand() * 8) AS g, struct(count(*) AS n, sum(id) AS ids) AS value FROM STREAM a GROUP BY g", stream.CaughtUp)
+	r.run("INSERT INTO sink SELECT floor(rand() * 8) AS g, struct(count(*) AS n, sum(id) AS ids) AS value FROM STREAM a GROUP BY g", engine.CaughtUp)
 	var count, total int
 	for _, row := range final(r.take("sink")) {
 		var group, n, ids int
@@ -192,7 +193,7 @@ func TestALookupRefreshesAndCountsWhatItLacks(t *testing.T) {
 	r, unmatched := newRig(t, 1), int64(0)
 	r.topics["a"].Append(0, events(1, 2, 3)...)
 	r.options.BatchRecords = 1
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if unmatched += report.Unmatched; report.Batch == 1 {
 			r.topics["names"].Append(0, `{"k":"k","name":"new"}`)
 		}
@@ -209,7 +210,7 @@ func TestALookupRefreshesAndCountsWhatItLacks(t *testing.T) {
 
 func TestInsertsShareOneRead(t *testing.T) {
 	r, read := newRig(t, 1), int64(0)
-	r.options.OnBatch = func(report stream.Report) { read += report.Read }
+	r.options.OnBatch = func(report engine.Report) { read += report.Read }
 	r.feed(`INSERT INTO sink SELECT v FROM STREAM a; INSERT INTO other SELECT k, count(*) AS n FROM sa GROUP BY k`, event(1, "p", 2), "{")
 	r.expect("sink", `{"v":2}`)
 	r.expect("other", `{"k":"p","n":1}`)
@@ -222,12 +223,12 @@ func TestInsertsShareOneRead(t *testing.T) {
 func TestASessionFollowsAStream(t *testing.T) {
 	r := newRig(t, 1)
 	r.topics["a"].Append(0, event(1, "p", 2), event(2, "p", 3))
-	r.options.Until = stream.CaughtUp
+	r.options.Until = engine.CaughtUp
 	s := sql.NewSession(rdd.Local(), r.config())
 	for result, err := range s.Run(t.Context(), "shell", rigTables+"SELECT k, sum(v) AS total FROM STREAM a GROUP BY k") {
 		if err == nil {
 			follow := func(p *stream.Pipeline, _ string) error { return result.Follow(p, r.sinks["sink"]) }
-			err = stream.Run(t.Context(), rdd.Local(), stream.Program{Declare: follow}, r.options)
+			err = engine.Run(t.Context(), rdd.Local(), engine.Program{Declare: follow}, r.options)
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -252,7 +253,7 @@ func TestAKeyedSinkRefusesAFilterThatWouldLeaveStaleRows(t *testing.T) {
 		"INSERT INTO early " + totals + " HAVING sum(v) > 9":                                                              false,
 		"INSERT INTO sink SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                           false,
 	} {
-		if err := newRig(t, 1).try(script, stream.CaughtUp); (err != nil) != refused || refused && !strings.Contains(err.Error(), "keep its old row") {
+		if err := newRig(t, 1).try(script, engine.CaughtUp); (err != nil) != refused || refused && !strings.Contains(err.Error(), "keep its old row") {
 			t.Errorf("%s: got %v", script, err)
 		}
 	}

@@ -3,21 +3,21 @@ package sql
 import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // offline returns a connector whose sources and sinks can be declared and closed, and no more.
 func offline(c table.Connector) table.Connector {
 	if c.Source != nil {
-		c.Source = func(table.Spec) (stream.Source, error) { return borrowed{}, nil }
+		c.Source = func(table.Spec) (connector.Source, error) { return borrowed{}, nil }
 	}
 	if c.Sink != nil {
-		c.Sink = func(table.Spec) (stream.Sink, error) { return unopened{}, nil }
+		c.Sink = func(table.Spec) (connector.Sink, error) { return unopened{}, nil }
 	}
 	return c
 }
 
-type unopened struct{ stream.Sink }
+type unopened struct{ connector.Sink }
 
 func (unopened) Upserts(record.Schema) bool { return true }
 func (unopened) Close() error               { return nil }

@@ -18,6 +18,8 @@ import (
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -50,7 +52,7 @@ type rig struct {
 	taken     map[string]int
 	variables map[string]string
 	cluster   *rddtest.Cluster
-	options   stream.Options
+	options   engine.Options
 
 	mu  sync.Mutex
 	now time.Time
@@ -67,7 +69,7 @@ func newRig(t *testing.T, partitions int) *rig {
 	for _, name := range []string{"sink", "other", "early", "whole", "patient"} {
 		r.sinks[name] = &streamtest.Sink{Keyed: true}
 	}
-	r.options = stream.Options{Checkpoint: storage.Dir(t.TempDir()), Now: func() time.Time { return r.pass(0) }, Log: slog.New(slog.DiscardHandler)}
+	r.options = engine.Options{Checkpoint: storage.Dir(t.TempDir()), Now: func() time.Time { return r.pass(0) }, Log: slog.New(slog.DiscardHandler)}
 	return r
 }
 
@@ -83,8 +85,8 @@ func (r *rig) config() sql.Config {
 	return sql.Config{
 		Connectors: []table.Connector{{
 			Name: "memory", Options: []string{"url"},
-			Source: func(s table.Spec) (stream.Source, error) { return r.topics[s.Name].Source(), nil },
-			Sink:   func(s table.Spec) (stream.Sink, error) { return r.sinks[s.Name], nil },
+			Source: func(s table.Spec) (connector.Source, error) { return r.topics[s.Name].Source(), nil },
+			Sink:   func(s table.Spec) (connector.Sink, error) { return r.sinks[s.Name], nil },
 		}},
 		Lookup: func(name string) (string, bool) {
 			value, ok := r.variables[name]
@@ -93,21 +95,21 @@ func (r *rig) config() sql.Config {
 	}
 }
 
-func program(cfg sql.Config, script string) stream.Program {
-	return stream.Program{Text: rigTables + script, Declare: func(p *stream.Pipeline, text string) error {
+func program(cfg sql.Config, script string) engine.Program {
+	return engine.Program{Text: rigTables + script, Declare: func(p *stream.Pipeline, text string) error {
 		return sql.Compile(p, cfg, "pipeline.sql", text)
 	}}
 }
 
-func (r *rig) try(script string, until stream.Until) error {
+func (r *rig) try(script string, until engine.Until) error {
 	options := r.options
 	options.Until = until
 	return r.cluster.Run(r.Context(), func(ctx context.Context, rc *rdd.Context) error {
-		return stream.Run(ctx, rc, program(r.config(), script), options)
+		return engine.Run(ctx, rc, program(r.config(), script), options)
 	})
 }
 
-func (r *rig) run(script string, until stream.Until) {
+func (r *rig) run(script string, until engine.Until) {
 	r.Helper()
 	if err := r.try(script, until); err != nil {
 		r.Fatal(err)
@@ -118,7 +120,7 @@ func (r *rig) run(script string, until stream.Until) {
 func (r *rig) feed(script string, records ...string) {
 	r.Helper()
 	r.topics["a"].Append(0, records...)
-	r.run(script, stream.CaughtUp)
+	r.run(script, engine.CaughtUp)
 }
 
 // take returns the rows that a sink has been given since the last call.
@@ -141,15 +143,15 @@ func (r *rig) expectOwn(query string, want ...string) {
 	offline := sql.Config{Offline: true, Lookup: func(name string) (string, bool) { return r.variables[name], name != "URL" }}
 	offline.Connectors = []table.Connector{{
 		Name:   "memory",
-		Source: func(table.Spec) (stream.Source, error) { panic("a source was opened") },
-		Sink:   func(table.Spec) (stream.Sink, error) { panic("a sink was opened") },
+		Source: func(table.Spec) (connector.Source, error) { panic("a source was opened") },
+		Sink:   func(table.Spec) (connector.Sink, error) { panic("a sink was opened") },
 	}}
-	tables, err := stream.StateTables(r.Context(), program(offline, ""), r.options)
+	tables, err := engine.StateTables(r.Context(), program(offline, ""), r.options)
 	if err != nil {
 		r.Fatal(err)
 	}
 	s := sql.NewSession(rdd.Local(), sql.Config{})
-	for _, t := range append(tables, stream.OwnTables(r.options.Checkpoint)...) {
+	for _, t := range append(tables, engine.OwnTables(r.options.Checkpoint)...) {
 		s.Register(t.Name, t.Columns, t.Source)
 	}
 	if diff := cmp.Diff(strings.Join(want, "\n")+"\n", run(r, s, query)); diff != "" {

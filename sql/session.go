@@ -15,6 +15,7 @@ import (
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Session runs batch SQL, and keeps its tables and views from one script to the
@@ -36,13 +37,13 @@ func NewSession(rc *rdd.Context, cfg Config) *Session {
 }
 
 // Register makes a source readable as a table. Each query opens it afresh, and none closes it.
-func (s *Session) Register(name string, columns record.Schema, source stream.Source) {
-	open := func() (stream.Source, error) { return borrowed{source}, nil }
+func (s *Session) Register(name string, columns record.Schema, source connector.Source) {
+	open := func() (connector.Source, error) { return borrowed{source}, nil }
 	s.catalog.remove(name)
 	s.catalog.entries[strings.ToLower(name)] = &entry{name: name, table: &plan.Table{Name: name, Columns: columns, Source: open}}
 }
 
-type borrowed struct{ stream.Source }
+type borrowed struct{ connector.Source }
 
 func (borrowed) Close() error { return nil }
 
@@ -53,7 +54,7 @@ type Result struct {
 	Plan bool
 	// Follow is set for a query that reads a STREAM, which has no batches of its own. It
 	// declares the query as a pipeline into a sink.
-	Follow func(p *stream.Pipeline, sink stream.Sink) error
+	Follow func(p *stream.Pipeline, sink connector.Sink) error
 
 	each func(func(*record.Batch) error) error
 }
@@ -174,7 +175,7 @@ func follow(at syntax.Pos, n plan.Node, script syntax.Script) (*Result, error) {
 	return &Result{
 		Schema: expr.Schema(n.Columns()),
 		each:   func(func(*record.Batch) error) error { return script.Locate(errorAt(at, readsStream)) },
-		Follow: func(p *stream.Pipeline, sink stream.Sink) error {
+		Follow: func(p *stream.Pipeline, sink connector.Sink) error {
 			o := o
 			o.Sink = sink
 			return script.Locate(exec.Declare(p, []exec.Output{o}))

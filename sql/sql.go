@@ -19,7 +19,8 @@ import (
 	"github.com/streamd/streamd/sql/optimize"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Config is what a script can reach.
@@ -46,7 +47,7 @@ func Variables(text string) []string { return syntax.Variables(text) }
 
 // Compile declares the INSERTs of a script on a pipeline. It reads nothing but
 // the tables whose columns it must infer. File names the script in errors.
-func Compile(p *stream.Pipeline, cfg Config, file, text string) error {
+func Compile(p *engine.Pipeline, cfg Config, file, text string) error {
 	script := syntax.Script{File: file, Text: text}
 	c := newCatalog(p.Context(), cfg)
 	c.pipeline = p
@@ -104,7 +105,7 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		o.Keyed = outputs[at].Keyed
 	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
 		_, unknown := o.Sink.(unopened)
-		o.Keyed = stream.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
+		o.Keyed = connector.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
 	}
 	return append(outputs, o), err
 }

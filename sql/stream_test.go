@@ -14,6 +14,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // pipeline is a folder with the input, output and checkpoint of a stream over the tables of testdata/data.
@@ -45,13 +46,13 @@ func (p *pipeline) write(name, text string) {
 
 // run adds a file of input and starts the pipeline afresh, with another number of
 // partitions. It returns the rows that were written, sorted, or the error.
-func (p *pipeline) run(script, input string, until stream.Until) (string, error) {
+func (p *pipeline) run(script, input string, until engine.Until) (string, error) {
 	p.runs++
 	p.write(fmt.Sprintf("in/%d.jsonl", p.runs), input)
-	program := stream.Program{Text: p.tables + script, Declare: func(pipeline *stream.Pipeline, text string) error {
+	program := engine.Program{Text: p.tables + script, Declare: func(pipeline *stream.Pipeline, text string) error {
 		return sql.Compile(pipeline, config(p.dir), "pipeline.sql", text)
 	}}
-	err := stream.Run(p.Context(), local(1+p.runs%3), program, stream.Options{Checkpoint: p.checkpoint(), Until: until, Log: slog.New(slog.DiscardHandler)})
+	err := engine.Run(p.Context(), local(1+p.runs%3), program, engine.Options{Checkpoint: p.checkpoint(), Until: until, Log: slog.New(slog.DiscardHandler)})
 	var rows []string
 	files, _ := filepath.Glob(filepath.Join(p.dir, "out/*/*.jsonl"))
 	for _, file := range files {
@@ -69,7 +70,7 @@ func (p *pipeline) checkpoint() storage.Store { return storage.Dir(filepath.Join
 
 func (p *pipeline) rejected() string {
 	s := sql.NewSession(rdd.Local(), config(p.dir))
-	for _, t := range stream.OwnTables(p.checkpoint()) {
+	for _, t := range engine.OwnTables(p.checkpoint()) {
 		s.Register(t.Name, t.Columns, t.Source)
 	}
 	return run(p, s, "SELECT get_json_object(record, '$.id') AS rejected, reason, message FROM streamd.rejected ORDER BY 1")
@@ -81,9 +82,9 @@ func TestStreams(t *testing.T) {
 		return func(script string) (out string) {
 			p := newPipeline(t)
 			for i, input := range [][]string{trips[:2], trips[2:5], trips[5:], nil} {
-				until := stream.CaughtUp
+				until := engine.CaughtUp
 				if input == nil {
-					until = stream.Drained
+					until = engine.Drained
 				}
 				rows, err := p.run(script, strings.Join(input, ""), until)
 				if err != nil {
@@ -100,7 +101,7 @@ func TestSecretsStayOutOfTheCheckpoint(t *testing.T) {
 	p := newPipeline(t)
 	const script = `INSERT INTO sink SELECT count(*) FILTER (WHERE city <> '${SECRET}') AS n, sum(CAST(city || '${SECRET}' AS INT)) AS s
 		FROM STREAM trips JOIN riders ON rider = name AND plan <> '${SECRET}' GROUP BY md5(rider || '${SECRET}')`
-	if rows, err := p.run(script, `{"rider":"ana"}`+"\n"+`{"rider":"bo","city":"Oslo"}`+"\n", stream.CaughtUp); err != nil || rows == "" {
+	if rows, err := p.run(script, `{"rider":"ana"}`+"\n"+`{"rider":"bo","city":"Oslo"}`+"\n", engine.CaughtUp); err != nil || rows == "" {
 		t.Fatal(rows, err)
 	}
 	err := filepath.WalkDir(filepath.Join(p.dir, "checkpoint"), func(path string, entry os.DirEntry, err error) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // FromRDD returns Go values as rows, with the columns that [record.Mapping] describes.
@@ -45,7 +46,7 @@ func FromRDD[T any](s *Session, values *rdd.RDD[T]) DataFrame {
 
 // frameOf reads a table that is not in the session's catalog.
 func (s *Session) frameOf(t *plan.Table) DataFrame {
-	t.Source = func() (stream.Source, error) {
+	t.Source = func() (connector.Source, error) {
 		return nil, fmt.Errorf("%s comes from Go, and takes no WATERMARK; read it with stream.FromTimed", t.Name)
 	}
 	return DataFrame{session: s}.bind(only{t}, syntax.Script{File: t.Name}, func() syntax.Relation {
@@ -220,5 +221,5 @@ func ToStream[T any](d DataFrame, name string) (stream.Stream[T], error) {
 	if err != nil {
 		return stream.Stream[T]{}, err
 	}
-	return stream.Values(flow, mapping), nil
+	return stream.FromRows(flow, mapping), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -22,8 +23,8 @@ type part[A any] struct {
 
 // foldBatches adds up each batch alone, and keeps the totals of the last few.
 func foldBatches[T, K, A any](s Stream[T], name string, f Folder[T, K, A], a *operators.Aggregation[*chunk[T], *chunk[Total[K, A]]]) Stream[Total[K, A]] {
-	each := Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[Total[K, A]]] {
-		return a.Batch(r, b.plan.Partitions)
+	each := engine.Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[Total[K, A]]] {
+		return a.Batch(r, b.Partitions())
 	})
 	// Fold has reported types that cannot be encoded.
 	rows, _ := newKeyedRows(func(t Total[K, A]) K { return t.Key })
@@ -35,7 +36,7 @@ func foldBatches[T, K, A any](s Stream[T], name string, f Folder[T, K, A], a *op
 			return (&sliding[T, K, A]{Folder: f, rows: rows, states: states}).handle
 		},
 	}
-	return Stream[Total[K, A]]{Stateful(each, name, op, keyedView(rows.keys, func(encoded []byte) (string, error) {
+	return Stream[Total[K, A]]{engine.Stateful(each, name, op, keyedView(rows.keys, func(encoded []byte) (string, error) {
 		r, err := states.Decode(encoded)
 		return asText(r.Sum), err
 	})), false}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // EventTimeColumn is the column in which [Rows] gives event times.
@@ -13,7 +14,7 @@ const EventTimeColumn = "event_time"
 
 // Rows returns a stream as batches of the columns that [record.Mapping] describes. If it
 // has event times, they are the last column. Its values must be final, not revised.
-func Rows[T any](s Stream[T]) (_ *Flow[*record.Batch], columns record.Schema, timed bool, err error) {
+func Rows[T any](s Stream[T]) (_ *engine.Flow[*record.Batch], columns record.Schema, timed bool, err error) {
 	mapping, err := record.MappingOf[T]()
 	if err == nil {
 		err = s.needFinal()
@@ -27,7 +28,7 @@ func Rows[T any](s Stream[T]) (_ *Flow[*record.Batch], columns record.Schema, ti
 		}
 		columns = append(columns, record.Field{Name: EventTimeColumn, Type: record.Type{Kind: record.Timestamp}})
 	}
-	return Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
+	return engine.Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
 		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
 			fields, times := record.NewBatch(mapping.Schema()), record.NewVector(record.Type{Kind: record.Timestamp})
 			all := append(slices.Clip(fields.Columns), times)[:len(columns)]
@@ -42,9 +43,9 @@ func Rows[T any](s Stream[T]) (_ *Flow[*record.Batch], columns record.Schema, ti
 	}), columns, s.timed, nil
 }
 
-// Values returns batches that have a mapping's columns as a stream with no event times.
-func Values[T any](rows *Flow[*record.Batch], mapping *record.Mapping[T]) Stream[T] {
-	return Stream[T]{Derive(rows, func(_ *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*chunk[T]] {
+// FromRows returns batches that have a mapping's columns as a stream with no event times.
+func FromRows[T any](rows *engine.Flow[*record.Batch], mapping *record.Mapping[T]) Stream[T] {
+	return Stream[T]{engine.Derive(rows, func(_ *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*chunk[T]] {
 		return rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*chunk[T]]) error {
 			var c chunk[T]
 			return in.Each(func(b *record.Batch) (err error) {

@@ -18,6 +18,8 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -101,7 +103,7 @@ func (s *simulation) damage(name, how string) (outcome string) {
 	err := s.drain()
 	if err == nil && kind == "rejected" {
 		// Only queries read these. A batch that runs again writes its own anew if they are gone.
-		if _, err = stream.LatestRejections(s.t.Context(), s.store("checkpoint"), 1000); err == nil {
+		if _, err = ledger.LatestRejections(s.t.Context(), s.store("checkpoint"), 1000); err == nil {
 			s.t.Fatal("a query did not notice")
 		}
 	}
@@ -246,7 +248,7 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 		if err := os.CopyFS(r.options.Checkpoint.Path(""), os.DirFS(folder(format))); err != nil {
 			t.Fatal(err)
 		}
-		r.run(stream.Drained)
+		r.run(engine.Drained)
 		r.wantRejected("malformed [0]@2")
 		r.want(
 			sum{0, "a", 37}, sum{0, "b", 18}, sum{0, "b", 82}, sum{0, "a", 421}, // totals, from the batch in doubt on

@@ -1,24 +1,18 @@
-// Package stream runs pipelines as a series of small batches, exactly once.
+// Package stream declares pipelines in Go, as typed streams of values.
 //
-// A program declares a [Pipeline]: in Go with [From], [Map], [Fold], [To] and the
-// rest, or in SQL, which compiles to the [Flow]s beneath those. [Run] then repeats:
+// A job function reads sources with [From] or [FromTimed], passes the values through operators such
+// as [Map], [Join], [Fold] and [Process], and writes them to sinks with [To]. Give the function to
+// cli.Main, or to [engine.Run], which runs it in small batches, exactly once.
 //
-//	plan     ask the sources what is new, and log it
-//	run      build the batch's RDDs, whose lineage joins the state of the batch before
-//	commit   the sinks publish
-//
-// Now and then it checkpoints the state in the background, and cuts the lineage.
-// After a crash it starts from the last checkpoint and replays the log.
-//
-// The checkpoint folder holds write-once files, each with a version and a checksum:
-//
-//	epochs/E          claimed by the E-th driver, which fences off those before
-//	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
-//	edits/            the first checkpoint of each version of the program, which recovery never goes back past
-//	log/B             the plan of batch B, and how the batch before ended
-//	state/            layers of changes to the state
-//	tables/           the contents of lookup tables, as plans saw them
-//	input/            what batches read from compacted topics, which they could not read again
-//	programs/         each version of the SQL, to replay its batches after an edit
-//	rejected/         the records that could not be used
+// Every process calls the job function, so it must declare the same pipeline everywhere. The names
+// that it gives to sources, stateful operators and outputs find their positions, state and markers
+// after a restart.
 package stream
+
+import "github.com/streamd/streamd/stream/engine"
+
+// Pipeline is what a job function declares its streams on. It has the job's settings.
+type Pipeline = engine.Pipeline
+
+// Batch tells the functions of [Transform] and [ForEachRDD] which batch they are in.
+type Batch = engine.Batch

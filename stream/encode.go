@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
-	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -98,20 +98,9 @@ func asText[T any](v T) string {
 	return fmt.Sprintf("%+v", v) // which also shows unexported fields
 }
 
-func stateView(read func(stored *state.Group, mark operators.Mark, add func(stateRow)) error) View {
-	columns, batches := batchesOf[stateRow]()
-	return View{columns, func(stored *state.Group, mark operators.Mark, emit rdd.Emit[*record.Batch]) error {
-		var rows []stateRow
-		if err := read(stored, mark, func(row stateRow) { rows = append(rows, row) }); err != nil {
-			return err
-		}
-		return batches(rows, emit)
-	}}
-}
-
 // keyedView shows each key that has state, with the text of that.
-func keyedView[K any](keys codec.Codec[K], text func(state []byte) (string, error)) View {
-	return stateView(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
+func keyedView[K any](keys codec.Codec[K], text func(state []byte) (string, error)) engine.View {
+	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
 		for encoded, kept := range operators.Keys(stored) {
 			key, keyErr := keys.Decode(encoded)
 			value, err := text(kept)

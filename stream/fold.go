@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
@@ -57,7 +58,7 @@ func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total
 	if f.Batches > 0 {
 		return foldBatches(s, name, f, a)
 	}
-	view := stateView(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
+	view := engine.ViewOf(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
 		return a.Scan(stored, mark, func(chunks []*chunk[Total[K, A]]) error {
 			for _, t := range chunks[0].rows {
 				row := stateRow{Key: asText(t.Key), Value: asText(t.Value)}
@@ -69,7 +70,7 @@ func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total
 			return nil
 		})
 	})
-	return Stream[Total[K, A]]{Stateful(s.flow, name, whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
+	return Stream[Total[K, A]]{engine.Stateful(s.flow, name, whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
 }
 
 // whole is an operator whose state cannot be converted: its one measure holds the type of the keys too.

@@ -11,7 +11,8 @@ import (
 	"github.com/streamd/streamd/internal/fuzztest"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/storage/storagetest"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 // FuzzCheckpointFolder replaces one stored file, with a right checksum if it has just one, and starts the pipeline.
@@ -44,8 +45,8 @@ func FuzzCheckpointFolder(f *testing.F) {
 		disk.Replace(names[int(which)%len(names)], data)
 		r := specimen(t, 12)
 		r.options.Checkpoint = storage.DirOn(system, ".")
-		_, _ = stream.LatestRejections(t.Context(), r.options.Checkpoint, 10)
-		if err := r.try(t.Context(), stream.CaughtUp); err != nil && strings.Contains(err.Error(), "runtime error") {
+		_, _ = ledger.LatestRejections(t.Context(), r.options.Checkpoint, 10)
+		if err := r.try(t.Context(), engine.CaughtUp); err != nil && strings.Contains(err.Error(), "runtime error") {
 			t.Error(err)
 		}
 	})

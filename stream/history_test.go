@@ -10,18 +10,20 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 func TestHistoryIsThinnedAndKeepsWhatCameBeforeAnEdit(t *testing.T) {
 	r := newRig(t, 1, 0)
 	r.options.History, r.options.BatchRecords = 24*time.Hour, 1
-	r.options.OnBatch = func(stream.Report) { r.now = r.now.Add(10 * time.Minute) }
-	var kept []stream.Checkpoint
-	r.options.OnCheckpoint = func(all []stream.Checkpoint) { kept = all }
+	r.options.OnBatch = func(engine.Report) { r.now = r.now.Add(10 * time.Minute) }
+	var kept []ledger.Summary
+	r.options.OnCheckpoint = func(all []ledger.Summary) { kept = all }
 	r.feed(slices.Repeat([]string{at(1, "a", 1)}, 101)...)
 	r.text = "edited"
 	r.feed(slices.Repeat([]string{at(1, "a", 1)}, 100)...)
-	pinned := slices.ContainsFunc(kept, func(c stream.Checkpoint) bool { return c.Pinned && c.Batch == 101 })
+	pinned := slices.ContainsFunc(kept, func(c ledger.Summary) bool { return c.Pinned && c.Batch == 101 })
 	if age := r.now.Sub(kept[0].Time); !pinned || len(kept) > 25 || age < 24*time.Hour || r.now.Sub(kept[1].Time) > 25*time.Hour || len(r.files("checkpoints")) != len(kept) {
 		t.Errorf("%d files, for %+v", len(r.files("checkpoints")), kept)
 	}
@@ -39,8 +41,8 @@ func TestRewindUndoesABadDeploy(t *testing.T) {
 	r.want(sum{0, "a", 19})
 
 	r.text, r.now = "y", r.now.Add(time.Minute)
-	rewind := func(before time.Time) (stream.Checkpoint, error) {
-		return stream.Rewind(t.Context(), r.program(), r.options, func(c stream.Checkpoint) bool { return c.Time.Before(before) }, false)
+	rewind := func(before time.Time) (ledger.Summary, error) {
+		return engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Time.Before(before) }, false)
 	}
 	if _, err := rewind(deployed); err == nil || !strings.Contains(err.Error(), "--accept-duplicates") {
 		t.Fatalf("a sink that appends gave %v", err)
@@ -66,7 +68,7 @@ func TestReplayShowsAnyRDDAndNamesWhatIsNotDeterministic(t *testing.T) {
 	r.feed(at(1, "a", 1), at(2, "a", 2), at(3, "a", 4), "{", at(5, "a", 8))
 	files, rows := fmt.Sprint(r.files("rejected"), r.files("state"), r.files("epochs")), len(r.sink.Rows())
 	replay := func() error {
-		replay, err := stream.OpenReplay(t.Context(), r.program(), r.options, 2)
+		replay, err := engine.OpenReplay(t.Context(), r.program(), r.options, 2)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -114,9 +116,9 @@ func TestRewindOfARunningPipelineSkipsNothing(t *testing.T) {
 	r := newRig(t, 1, 0)
 	r.options.History, r.options.BatchRecords, r.sink.Keyed, r.latest = time.Hour, 1, true, true
 	r.topic.Append(0, at(1, "a", 1), at(2, "a", 2), at(3, "a", 4))
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch == 2 {
-			if _, err := stream.Rewind(t.Context(), r.program(), r.options, func(c stream.Checkpoint) bool { return c.Batch == 0 }, false); err != nil {
+			if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Batch == 0 }, false); err != nil {
 				t.Error(err)
 			}
 		}
@@ -137,7 +139,7 @@ func TestRewindGetsPastADamagedCheckpoint(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.fails("damaged")
-	if _, err := stream.Rewind(t.Context(), r.program(), r.options, func(stream.Checkpoint) bool { return true }, false); err != nil {
+	if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(ledger.Summary) bool { return true }, false); err != nil {
 		t.Fatal(err)
 	}
 	r.feed(at(3, "a", 4))

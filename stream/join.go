@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -50,7 +51,7 @@ func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Jo
 	if left.check(name, leftErr, rightErr, left.needTimes(), right.needTimes(), left.needFinal(), right.needFinal()) {
 		op.Layout = []string{"left " + lefts.values.Shape(), "right " + rights.values.Shape(), "by " + lefts.keys.Shape()}
 	}
-	view := stateView(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
+	view := engine.ViewOf(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
 		return op.Scan(stored, mark, func(chunks []*chunk[Joined[L, R]]) error {
 			for i, row := range chunks[0].rows {
 				if t := new(time.UnixMicro(chunks[0].times[i])); row.HasLeft {
@@ -62,7 +63,7 @@ func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Jo
 			return nil
 		})
 	})
-	return Stream[Joined[L, R]]{Stateful(Both(left.flow, right.flow), name, op, view), true}
+	return Stream[Joined[L, R]]{engine.Stateful(engine.Both(left.flow, right.flow), name, op, view), true}
 }
 
 // pairing decodes pairs of values, for one task.

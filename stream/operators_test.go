@@ -15,6 +15,8 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/stream/streamtest"
 	"github.com/streamd/streamd/windows"
@@ -72,7 +74,7 @@ func TestAHotKeysRowsFindTheirSessionsInAnyOrder(t *testing.T) {
 	}
 	r.feed(rows[:20]...)
 	r.feed(rows[20:]...)
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{0, "a", 400}, sum{420, "a", 400}, sum{840, "a", 400})
 }
 
@@ -183,13 +185,13 @@ func TestProgramsRunActionsOnEachBatchAlsoWithLateWorkers(t *testing.T) {
 		r.topic.Append(1, at(0, "a", 10*batch+1), at(0, "a", 10*batch+2))
 		want = append(want, fmt.Sprintf("%d [{0 a %d}]", batch+1, 3*(batch+1)))
 	}
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if r.now = r.now.Add(seconds(6)); report.Batch%2 == 0 {
 			r.cluster.Add()
 			r.cluster.Lose(0)
 		}
 	}
-	r.run(stream.CaughtUp)
+	r.run(engine.CaughtUp)
 	if diff := cmp.Diff(want, seen); diff != "" || len(r.own("streamd.rejected", "reason")) != 8 {
 		t.Errorf("rejected %v; batches (-want +got):\n%s", r.own("streamd.rejected", "reason"), diff)
 	}
@@ -207,7 +209,7 @@ func TestLookupTableRefreshesAndCountsWhatItLacks(t *testing.T) {
 			return sum{secondOf(e.Time), e.Key, match.Value}
 		}), "out", r.sink)
 	}
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if r.now = r.now.Add(seconds(30)); report.Batch == 1 {
 			known.Append(0, at(0, "a", 7))
 		}
@@ -233,12 +235,12 @@ func TestSemiAndAntiJoinsAndUnion(t *testing.T) {
 
 // watched counts the reads of a source, and may say that it is compacted.
 type watched struct {
-	stream.Source
+	connector.Source
 	reads     *atomic.Int64
 	compacted bool
 }
 
-func (w watched) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (w watched) Read(ctx context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	w.reads.Add(1)
 	return w.Source.Read(ctx, split, columns, emit)
 }
@@ -283,7 +285,7 @@ func TestReplayDoesNotReadACompactedSourceAgain(t *testing.T) {
 func TestStatusNamesWhatAWindowWaitsForAndTheClockCanEndThat(t *testing.T) {
 	r := newRig(t, 2, seconds(10))
 	var status string
-	r.options.OnPlan = func(s stream.Standing) { status = s.Waits[0].String() }
+	r.options.OnPlan = func(s engine.Standing) { status = s.Waits[0].String() }
 	expect := func(words string) {
 		t.Helper()
 		if !strings.Contains(status, words) {
@@ -311,9 +313,9 @@ func TestBatchesShrinkToFitInMemory(t *testing.T) {
 		r.topic.Append(0, at(0, fmt.Sprintf("%01000d", i), 1))
 	}
 	var sizes []int64
-	r.options.OnBatch = func(report stream.Report) { sizes = append(sizes, report.Read) }
+	r.options.OnBatch = func(report engine.Report) { sizes = append(sizes, report.Read) }
 	r.memory = 8 << 20
-	r.run(stream.CaughtUp)
+	r.run(engine.CaughtUp)
 	if len(r.output()) != 3000 || slices.Max(sizes[1:]) > 300 {
 		t.Errorf("%d rows, from batches of %v", len(r.output()), sizes)
 	}
@@ -359,7 +361,7 @@ func TestChangedGoJobGetsItsNewTableAndOperatorInTheBatchInDoubt(t *testing.T) {
 		once := stream.Distinct(r.events(p), "once", func(e event) int64 { return e.Value })
 		r.write(sums(stream.SemiJoin(once, stream.NewTable(p, "known", known.Source(), keyOf), keyOf), "sums", 10*time.Second))
 	}
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{100, "a", 5})
 	r.wantRejected("late [0]@1")
 }

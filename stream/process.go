@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -62,13 +63,12 @@ func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) 
 			op.Layout = append(op.Layout, "waiting "+values.values.Shape())
 		}
 	}
-	initial := &Flow[*chunk[Seed[K, S]]]{pipeline: s.flow.pipeline, build: func(b *Batch) *rdd.RDD[*chunk[Seed[K, S]]] {
-		if p.Initial == nil || b.shown || b.plan.Marks[name].Before.Batches > 0 {
-			return rdd.New[*chunk[Seed[K, S]]](b.rc, "no initial state", 0, nil)
-		}
-		return chunksOf(p.Initial(b.rc))
-	}}
-	return Stream[U]{Stateful(Both(s.flow, initial), name, op, keyedView(values.keys, func(encoded []byte) (string, error) {
+	var seeded func(*rdd.Context) *rdd.RDD[*chunk[Seed[K, S]]]
+	if p.Initial != nil {
+		seeded = func(rc *rdd.Context) *rdd.RDD[*chunk[Seed[K, S]]] { return chunksOf(p.Initial(rc)) }
+	}
+	initial := engine.Initial(s.flow.Pipeline(), name, seeded)
+	return Stream[U]{engine.Stateful(engine.Both(s.flow, initial), name, op, keyedView(values.keys, func(encoded []byte) (string, error) {
 		kept, err := states.Decode(encoded)
 		return asText(kept.State), err
 	})), s.timed}

@@ -18,6 +18,9 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/storage/storagetest"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -47,7 +50,7 @@ func TestLineageJoinsThePreviousStateAndStaysBounded(t *testing.T) {
 	r.topic.Append(0, slices.Repeat([]string{at(1, "a", 1)}, batches)...)
 	states := regexp.MustCompile(`state \[batch (\d+)#`)
 	var longest, cuts, last, mostFiles int
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		lineage := report.Lineage()
 		chain := states.FindAllStringSubmatch(lineage, -1)
 		for i, state := range chain {
@@ -67,7 +70,7 @@ func TestLineageJoinsThePreviousStateAndStaysBounded(t *testing.T) {
 		longest, last = max(longest, len(chain)), len(chain)
 		mostFiles = max(mostFiles, len(r.files("log"))+len(r.files("state"))+len(r.files("checkpoints")))
 	}
-	r.run(stream.CaughtUp)
+	r.run(engine.CaughtUp)
 	if longest > 130 || cuts < batches/130 || mostFiles > 300 {
 		t.Errorf("the lineage reached %d batches and was cut %d times, with up to %d files", longest, cuts, mostFiles)
 	}
@@ -97,12 +100,12 @@ func TestLosingAWorkerRecomputesOnlyItsPartitions(t *testing.T) {
 	r.cluster.Workers, r.cluster.Partitions, r.options.BatchRecords = 2, 4, 40
 	want := randomEvents(r, rand.New(rand.NewPCG(1, 0)), 4, 100)
 	var lost string
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch == 5 {
 			lost = r.cluster.Lose(1)
 		}
 	}
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(want...)
 	recomputed := regexp.MustCompile(`"partitions":\{(.*?)\}`).FindAllStringSubmatch(r.log.String(), -1)
 	if len(recomputed) != 1 || !regexp.MustCompile(`^"`+lost+`":\d+$`).MatchString(recomputed[0][1]) {
@@ -133,7 +136,7 @@ func TestSecondWorkerIsLostWhileTheStateOfTheFirstIsRestored(t *testing.T) {
 	}
 	r.feed(round...)
 	var lost atomic.Int64
-	r.options.OnBatch = func(stream.Report) {
+	r.options.OnBatch = func(engine.Report) {
 		if lost.CompareAndSwap(0, 1) {
 			r.cluster.Lose(0)
 		}
@@ -172,7 +175,7 @@ func TestChainedAggregatesStayFlatOverThousandsOfBatches(t *testing.T) {
 	states := regexp.MustCompile(`state \[batch \d+#\d+`)
 	ctx, crash := context.WithCancel(t.Context())
 	defer crash()
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch%50 == 0 {
 			drawn := states.FindAllString(report.Lineage(), -1) // one that two RDDs read is drawn twice
 			lineage = max(lineage, len(slices.Compact(slices.Sorted(slices.Values(drawn)))))
@@ -182,14 +185,14 @@ func TestChainedAggregatesStayFlatOverThousandsOfBatches(t *testing.T) {
 			crash()
 		}
 	}
-	if err := r.try(ctx, stream.CaughtUp); ctx.Err() == nil {
+	if err := r.try(ctx, engine.CaughtUp); ctx.Err() == nil {
 		t.Fatal(err)
 	}
 	if replayed := len(r.files("log")); lineage == 0 || lineage > 2*130 || replayed > 200 || stored > 400<<10 {
 		t.Errorf("the lineage reached %d states and the folder %d bytes, and %d batches are left to replay", lineage, stored, replayed)
 	}
 	r.options.OnBatch = nil
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{0, "a", batches})
 }
 
@@ -199,8 +202,8 @@ func TestSecondDriverFencesTheFirst(t *testing.T) {
 	first.topic.Append(0, at(1, "a", 1), at(2, "a", 2), at(3, "a", 4))
 	second := newRig(t, 1, 0)
 	second.topic, second.sink, second.options = first.topic, first.sink, first.options
-	first.options.OnBatch = func(stream.Report) { second.run(stream.CaughtUp) }
-	if err := first.try(t.Context(), stream.CaughtUp); !errors.Is(err, stream.ErrFenced) {
+	first.options.OnBatch = func(engine.Report) { second.run(engine.CaughtUp) }
+	if err := first.try(t.Context(), engine.CaughtUp); !errors.Is(err, ledger.ErrFenced) {
 		t.Fatalf("the first driver ended with %v", err)
 	}
 	second.feed(at(4, "a", 8))
@@ -246,7 +249,7 @@ func TestEditThatWouldLoseStateNeedsConsent(t *testing.T) {
 	r.topic.Append(0, at(2, "a", 2))
 	r.fails("windows of 1m0s", "windows of 1h0m0s", "--accept-changes")
 	r.options.AcceptChanges = true
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{0, "a", 2})
 }
 
@@ -274,9 +277,9 @@ func TestReplaySeesTheLookupTableThatTheBatchSaw(t *testing.T) {
 func TestStopFinishesTheBatchAndCheckpoints(t *testing.T) {
 	r, stop := newRig(t, 1, 0), make(chan struct{})
 	r.options.Stop, r.options.BatchRecords = stop, 1
-	r.options.OnBatch = func(stream.Report) { close(stop) }
+	r.options.OnBatch = func(engine.Report) { close(stop) }
 	r.topic.Append(0, at(1, "a", 1), at(2, "a", 1))
-	r.run(stream.Stopped)
+	r.run(engine.Stopped)
 	r.want(sum{0, "a", 1})
 	if log := r.files("log"); len(log) > 0 {
 		t.Errorf("left to replay: %v", log)
@@ -294,7 +297,7 @@ func (f *forgetful) Commit(context.Context, int64, [][]byte) error {
 		return nil
 	}
 	f.Sink, f.losses = &streamtest.Sink{}, f.losses-1
-	return stream.Retry(errors.New("it failed over"))
+	return connector.Retry(errors.New("it failed over"))
 }
 
 func TestABatchThatASinkLosesIsWrittenAgain(t *testing.T) {

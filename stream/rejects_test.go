@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 func TestBadRecordsAreKeptAndTheStreamGoesOn(t *testing.T) {
@@ -42,7 +43,7 @@ func TestRecordIsRejectedOnceThoughReplayedAndReadTwice(t *testing.T) {
 	}
 	r.topic.Append(0, at(1, "a", 1), "{")
 	r.crashAfter(1)
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.wantRejected("malformed [0]@1")
 	if got := r.own("streamd.batches", "read", "rejected")[0]; got != "2 1" {
 		t.Errorf("read and rejected: %s", got)

@@ -18,7 +18,7 @@ var sabotage = flag.Bool("sabotage", false, "break each safeguard in turn, and e
 // A safeguard is broken by replacing some text in a file. In the new text, BROKEN is true
 // only when that safeguard's turn has come, so that one build serves for all.
 var safeguards = map[string]struct{ file, sound, breakable string }{
-	"epoch":            {"ledger.go", "if fenced {", "if fenced && !BROKEN {"},
+	"epoch":            {"ledger/ledger.go", "if fenced {", "if fenced && !BROKEN {"},
 	"file sink marker": {"../connectors/files/sink.go", "if batch <= m.Batch {", "if batch <= m.Batch && !BROKEN {"},
 	"partition marker": {"streamtest/sink.go", "s.markers[w.marker] < w.batch", "(s.markers[w.marker] < w.batch || BROKEN)"},
 	"sync of a file":   {"../internal/storage/dir.go", "err = temp.Sync()", "if !BROKEN { err = temp.Sync() }"},

@@ -19,6 +19,8 @@ import (
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -114,16 +116,16 @@ func (s *scenario) produce() {
 }
 
 // program declares the pipeline in one process.
-func (s *scenario) program(p *process, text string) stream.Program {
-	source := func() stream.Source { return compacting{s.topic.Source(), s} }
-	sink := func(o output) stream.Sink {
+func (s *scenario) program(p *process, text string) engine.Program {
+	source := func() connector.Source { return compacting{s.topic.Source(), s} }
+	sink := func(o output) connector.Sink {
 		if o.memory != nil {
 			return remoteSink{o.memory, p}
 		}
 		// It rolls by size alone: the fake clock would wait for ever for a timer that waits for a lock.
 		return files.JSONSink(files.SinkConfig{Path: o.name, Store: p.store(o.name), RollBytes: s.rollBytes, RollAge: 1000 * time.Hour})
 	}
-	return stream.Program{Text: text, Declare: func(p *stream.Pipeline, _ string) error {
+	return engine.Program{Text: text, Declare: func(p *stream.Pipeline, _ string) error {
 		if s.inSQL {
 			return s.compile(p, source, sink)
 		}
@@ -138,7 +140,7 @@ func (s *scenario) program(p *process, text string) stream.Program {
 	}}
 }
 
-func (s *scenario) compile(p *stream.Pipeline, source func() stream.Source, sink func(output) stream.Sink) error {
+func (s *scenario) compile(p *stream.Pipeline, source func() connector.Source, sink func(output) connector.Sink) error {
 	script := fmt.Sprintf(`CREATE TABLE topic (k STRING, v BIGINT, t TIMESTAMP) USING simulated;
 		CREATE TABLE known (k STRING) USING simulated OPTIONS (refresh '3 seconds');
 		CREATE VIEW events AS SELECT * FROM STREAM topic WATERMARK t DELAY OF INTERVAL %d SECONDS`, disorder)
@@ -150,30 +152,30 @@ func (s *scenario) compile(p *stream.Pipeline, source func() stream.Source, sink
 	}
 	return sql.Compile(p, sql.Config{Connectors: []table.Connector{{
 		Name: "simulated",
-		Source: func(t table.Spec) (stream.Source, error) {
-			return map[string]stream.Source{"topic": source(), "known": s.keys.Source()}[t.Name], nil
+		Source: func(t table.Spec) (connector.Source, error) {
+			return map[string]connector.Source{"topic": source(), "known": s.keys.Source()}[t.Name], nil
 		},
-		Sink: func(t table.Spec) (stream.Sink, error) {
+		Sink: func(t table.Spec) (connector.Sink, error) {
 			return sink(s.outputs[slices.IndexFunc(s.outputs, func(o output) bool { return o.name == t.Name })]), nil
 		},
 	}}}, "simulated.sql", script)
 }
 
 type compacting struct {
-	stream.Source
+	connector.Source
 	*scenario
 }
 
 func (c compacting) Compacted() bool { return c.compacted }
 
-func (c compacting) Advance(splits []stream.Split) error {
+func (c compacting) Advance(splits []connector.Split) error {
 	for _, split := range splits {
 		c.gone.Store(string(split.Range), true)
 	}
 	return c.Source.Advance(splits)
 }
 
-func (c compacting) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (c compacting) Read(ctx context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	if _, gone := c.gone.Load(string(split.Range)); gone && c.compacted {
 		return nil
 	}
@@ -182,24 +184,24 @@ func (c compacting) Read(ctx context.Context, split stream.Split, columns record
 
 // remoteSink is a sink as a process reaches it, over a network.
 type remoteSink struct {
-	stream.Sink
+	connector.Sink
 	process *process
 }
 
-func (s remoteSink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+func (s remoteSink) Open(ctx context.Context, out connector.Output, from connector.Resume) error {
 	if err := s.process.step("open sink", true); err != nil {
 		return err
 	}
 	return s.Sink.Open(ctx, out, from)
 }
 
-func (s remoteSink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+func (s remoteSink) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	w, err := s.Sink.Begin(ctx, out, batch, partition)
 	return remoteWriter{w, s.process, fmt.Sprint("publish ", out.Name, partition)}, err
 }
 
 type remoteWriter struct {
-	stream.Writer
+	connector.Writer
 	process *process
 	name    string
 }
@@ -210,7 +212,7 @@ func (w remoteWriter) Finish() ([]byte, error) {
 	}
 	receipt, err := w.Writer.Finish()
 	if w.process.strikes(lostAnswer, w.name) {
-		return nil, stream.Retry(errors.New("the sink's answer was lost"))
+		return nil, connector.Retry(errors.New("the sink's answer was lost"))
 	}
 	return receipt, errors.Join(err, w.process.step(w.name, true))
 }

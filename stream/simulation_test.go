@@ -21,7 +21,8 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 var (
@@ -183,9 +184,9 @@ func (s *simulation) run() {
 		produced.Store(true)
 	})
 	for !drained.Load() && !s.halted.Load() && !s.t.Failed() {
-		until := []stream.Until{stream.Stopped, stream.Stopped, stream.Stopped, stream.CaughtUp}[s.random.IntN(4)]
+		until := []engine.Until{engine.Stopped, engine.Stopped, engine.Stopped, engine.CaughtUp}[s.random.IntN(4)]
 		if produced.Load() {
-			until = stream.Drained
+			until = engine.Drained
 		}
 		over := make(chan struct{})
 		l, drive := s.start(until)
@@ -194,8 +195,8 @@ func (s *simulation) run() {
 			defer l.over()
 			switch err := drive(); {
 			case err == nil:
-				drained.CompareAndSwap(false, until == stream.Drained)
-			case errors.Is(err, errKilled), errors.Is(err, stream.ErrFenced):
+				drained.CompareAndSwap(false, until == engine.Drained)
+			case errors.Is(err, errKilled), errors.Is(err, ledger.ErrFenced):
 			case s.excuses(l, err.Error()):
 			default:
 				s.t.Errorf("%s failed: %v", l.name, err)
@@ -223,15 +224,15 @@ func (s *simulation) excuses(l *life, message string) bool {
 var errKilled = errors.New("killed")
 
 // start draws the settings of the next driver, and returns the function that runs it.
-func (s *simulation) start(until stream.Until) (*life, func() error) {
+func (s *simulation) start(until engine.Until) (*life, func() error) {
 	r, stop := s.random, make(chan struct{})
 	l := &life{simulation: s, name: fmt.Sprint("driver ", len(s.lives)+1), over: func() {}}
 	l.ctx, l.kill = context.WithCancel(context.Background())
 	l.cluster.Workers, l.cluster.Partitions, l.cluster.Network = r.IntN(4), 1+r.IntN(5), l
-	options := stream.Options{
+	options := engine.Options{
 		Until: until, Stop: stop, Interval: 500 * time.Millisecond << r.IntN(4), BatchRecords: 4 + r.Int64N(40), History: s.history,
 		Idle: math.MaxInt64 / 2, Log: slog.New(slog.NewTextHandler(&s.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})), Now: func() time.Time { return hour.Add(24*time.Hour + time.Since(s.began)) },
-		OnBatch: func(b stream.Report) { s.tell("%s has done batch %d", l.name, b.Batch) },
+		OnBatch: func(b engine.Report) { s.tell("%s has done batch %d", l.name, b.Batch) },
 	}
 	text, lifetime := "", time.Duration(r.Int64N(int64(40*time.Second)))
 	if s.edited {
@@ -243,7 +244,7 @@ func (s *simulation) start(until stream.Until) (*life, func() error) {
 	s.tell("%s starts with %d workers and %d partitions, until %d %s", l.name, l.cluster.Workers, l.cluster.Partitions, until, text)
 	return l, func() error {
 		defer l.kill()
-		if until == stream.Stopped {
+		if until == engine.Stopped {
 			defer time.AfterFunc(lifetime, func() { close(stop) }).Stop()
 		}
 		defer time.AfterFunc(10*time.Minute, func() {
@@ -253,7 +254,7 @@ func (s *simulation) start(until stream.Until) (*life, func() error) {
 		err := l.cluster.Run(l.ctx, func(ctx context.Context, rc *rdd.Context) error {
 			p, options := &process{l, ctx, rc.Driver() != nil}, options
 			options.Checkpoint = p.store("checkpoint")
-			return stream.Run(ctx, rc, s.program(p, text), options)
+			return engine.Run(ctx, rc, s.program(p, text), options)
 		})
 		if l.ctx.Err() != nil {
 			err = errKilled
@@ -268,7 +269,7 @@ func (s *simulation) drain() error {
 	clear(s.odds)
 	s.fuse.Store(0)
 	s.fullUntil.Store(0)
-	_, drive := s.start(stream.Drained)
+	_, drive := s.start(engine.Drained)
 	return drive()
 }
 
@@ -285,7 +286,7 @@ func (s *simulation) finish() {
 }
 
 func (s *simulation) compare() {
-	r := rig{t: s.t, options: stream.Options{Checkpoint: s.store("checkpoint")}}
+	r := rig{t: s.t, options: engine.Options{Checkpoint: s.store("checkpoint")}}
 	rejected := r.own("streamd.rejected", "reason", "position", "record")
 	var unusable []string
 	var usable, used []fact

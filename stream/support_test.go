@@ -21,6 +21,7 @@ import (
 	"github.com/streamd/streamd/rdd/rddtest"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 	"github.com/streamd/streamd/windows"
 )
@@ -78,7 +79,7 @@ type rig struct {
 	topic   *streamtest.Topic
 	sink    *streamtest.Sink
 	cluster rddtest.Cluster
-	options stream.Options
+	options engine.Options
 	now     time.Time
 	delay   time.Duration
 	memory  int64 // of a local run, unless it is 0
@@ -93,7 +94,7 @@ type rig struct {
 func newRig(t *testing.T, partitions int, window time.Duration) *rig {
 	r := &rig{t: t, topic: streamtest.NewTopic(partitions), sink: &streamtest.Sink{}, now: hour.Add(24 * time.Hour)}
 	r.cluster.Partitions, r.delay = 2, time.Second
-	r.options = stream.Options{
+	r.options = engine.Options{
 		Checkpoint: storage.Dir(t.TempDir()), Now: func() time.Time { return r.now },
 		Log: slog.New(slog.NewJSONHandler(&r.log, nil)),
 	}
@@ -109,24 +110,24 @@ func (r *rig) write(totals stream.Stream[stream.Total[string, int64]]) {
 	stream.To(stream.Map(totals, asSum), "out", r.sink)
 }
 
-func (r *rig) try(ctx context.Context, until stream.Until) error {
+func (r *rig) try(ctx context.Context, until engine.Until) error {
 	options := r.options
 	options.Until = until
 	if r.memory == 0 {
-		return r.cluster.Run(ctx, func(ctx context.Context, rc *rdd.Context) error { return stream.Run(ctx, rc, r.program(), options) })
+		return r.cluster.Run(ctx, func(ctx context.Context, rc *rdd.Context) error { return engine.Run(ctx, rc, r.program(), options) })
 	}
 	rc := rdd.Local(rdd.WithMemory(r.memory))
-	return errors.Join(stream.Run(ctx, rc, r.program(), options), rc.Close())
+	return errors.Join(engine.Run(ctx, rc, r.program(), options), rc.Close())
 }
 
-func (r *rig) program() stream.Program {
-	return stream.Program{Text: r.text, Build: r.build, Declare: func(p *stream.Pipeline, text string) error {
+func (r *rig) program() engine.Program {
+	return engine.Program{Text: r.text, Build: r.build, Declare: func(p *stream.Pipeline, text string) error {
 		r.declare(p, text)
 		return nil
 	}}
 }
 
-func (r *rig) run(until stream.Until) {
+func (r *rig) run(until engine.Until) {
 	r.t.Helper()
 	if err := r.try(r.t.Context(), until); err != nil {
 		r.t.Fatal(err)
@@ -137,7 +138,7 @@ func (r *rig) run(until stream.Until) {
 func (r *rig) feed(records ...string) {
 	r.t.Helper()
 	r.topic.Append(0, records...)
-	r.run(stream.CaughtUp)
+	r.run(engine.CaughtUp)
 }
 
 // crashAfter runs the pipeline until it has done a batch, and gives it no clean end.
@@ -145,12 +146,12 @@ func (r *rig) crashAfter(batch int64) {
 	r.t.Helper()
 	ctx, crash := context.WithCancel(r.t.Context())
 	defer crash()
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch == batch {
 			crash()
 		}
 	}
-	if err := r.try(ctx, stream.CaughtUp); ctx.Err() == nil {
+	if err := r.try(ctx, engine.CaughtUp); ctx.Err() == nil {
 		r.t.Fatalf("the run ended before batch %d: %v", batch, err)
 	}
 	r.options.OnBatch = nil
@@ -158,7 +159,7 @@ func (r *rig) crashAfter(batch int64) {
 
 func (r *rig) fails(words ...string) {
 	r.t.Helper()
-	err := r.try(r.t.Context(), stream.CaughtUp)
+	err := r.try(r.t.Context(), engine.CaughtUp)
 	for _, word := range words {
 		if err == nil || !strings.Contains(err.Error(), word) {
 			r.t.Fatalf("got error %v, want one with %q", err, word)
@@ -220,27 +221,27 @@ func (r *rig) want(want ...sum) {
 // own returns some columns of one of the pipeline's own tables, a row to a string.
 func (r *rig) own(name string, columns ...string) []string {
 	r.t.Helper()
-	return r.rows(stream.OwnTables(r.options.Checkpoint), name, columns)
+	return r.rows(engine.OwnTables(r.options.Checkpoint), name, columns)
 }
 
 // state returns some columns of an operator's state, sorted.
 func (r *rig) state(operator int, columns ...string) []string {
 	r.t.Helper()
-	tables, err := stream.StateTables(r.t.Context(), r.program(), r.options)
+	tables, err := engine.StateTables(r.t.Context(), r.program(), r.options)
 	if err != nil {
 		r.t.Fatal(err)
 	}
 	return slices.Sorted(slices.Values(r.rows(tables, fmt.Sprint("streamd.state_", operator), columns)))
 }
 
-func (r *rig) rows(tables []stream.OwnTable, name string, columns []string) []string {
+func (r *rig) rows(tables []engine.OwnTable, name string, columns []string) []string {
 	r.t.Helper()
-	table := tables[slices.IndexFunc(tables, func(t stream.OwnTable) bool { return t.Name == name })]
+	table := tables[slices.IndexFunc(tables, func(t engine.OwnTable) bool { return t.Name == name })]
 	var schema record.Schema
 	for _, c := range columns {
 		schema = append(schema, table.Columns[table.Columns.Index(c)])
 	}
-	batches, err := stream.Scan(r.t.Context(), rdd.Local(), name, table.Source, schema)
+	batches, err := engine.Scan(r.t.Context(), rdd.Local(), name, table.Source, schema)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -8,18 +8,23 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Table is rows of type V that are looked up by a key of type K. It is read at
 // each start of the pipeline, and every process holds it in memory.
-type Table[K comparable, V any] struct{ lookup *Lookup[map[K][]V] }
+type Table[K comparable, V any] struct {
+	name   string
+	lookup *engine.Lookup[map[K][]V]
+}
 
 // NewTable declares a table with all that a source has, decoded as by [From].
-func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key func(V) K) Table[K, V] {
+func NewTable[K comparable, V any](p *Pipeline, name string, source connector.Source, key func(V) K) Table[K, V] {
 	mapping, columns := mappingOf[V](p)
 	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
 		defer source.Close()
-		batches, err := Scan(ctx, rc, name, source, columns)
+		batches, err := engine.Scan(ctx, rc, name, source, columns)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +54,7 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source Source, key 
 		}
 		return byKey, nil
 	}
-	return Table[K, V]{NewLookup(p, name, load, build)}
+	return Table[K, V]{name, engine.NewLookup(p, name, load, build)}
 }
 
 // RefreshEvery has the table read again at this interval, and returns it.
@@ -60,7 +65,7 @@ func (t Table[K, V]) RefreshEvery(interval time.Duration) Table[K, V] {
 
 // probe calls f with each value and its matches, and counts the values that have none.
 func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, f func(out *derived[U], i int, value *T, matches []V)) Stream[U] {
-	return derive(s, "join "+table.lookup.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
+	return derive(s, "join "+table.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
 		byKey, err := table.lookup.At(t, b)
 		return func(in *chunk[T], out *derived[U]) error {
 			for i := range in.rows {

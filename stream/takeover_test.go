@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -61,17 +62,17 @@ func halfPublished(t *testing.T, results func(stream.Stream[event]) stream.Strea
 
 // afterFinish calls a function once a partition is published.
 type afterFinish struct {
-	stream.Sink
+	connector.Sink
 	call func()
 }
 
-func (s afterFinish) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+func (s afterFinish) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	w, err := s.Sink.Begin(ctx, out, batch, partition)
 	return finishing{w, s.call}, err
 }
 
 type finishing struct {
-	stream.Writer
+	connector.Writer
 	call func()
 }
 

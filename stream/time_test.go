@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -14,7 +15,7 @@ func TestWindowIsWrittenOnceWhenItCloses(t *testing.T) {
 	r.want()
 	r.feed(at(3, "a", 8), at(11, "b", 16))
 	r.want(sum{0, "a", 11})
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{0, "a", 11}, sum{10, "b", 20})
 }
 
@@ -22,7 +23,7 @@ func TestRunningTotalWritesTheKeysOfEachBatch(t *testing.T) {
 	r := newRig(t, 1, 0)
 	r.feed(at(1, "a", 1), at(2, "b", 2), at(3, "a", 4))
 	r.feed(at(4, "b", 8))
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(sum{0, "a", 5}, sum{0, "b", 2}, sum{0, "b", 10})
 }
 
@@ -58,7 +59,7 @@ func TestUnevenCatchUpDropsNothing(t *testing.T) {
 	for i := range 10 {
 		want[i].Sum += 100
 	}
-	r.run(stream.Drained)
+	r.run(engine.Drained)
 	r.want(want...)
 	r.wantRejected()
 }
@@ -77,7 +78,7 @@ func TestQuietPartitionsStopHoldingTheWatermark(t *testing.T) {
 func TestPartitionWithUnreadRecordsIsNeverIdle(t *testing.T) {
 	r := newRig(t, 2, 10*time.Second)
 	r.options.BatchRecords = 2
-	r.options.OnBatch = func(stream.Report) { r.now = r.now.Add(time.Hour) }
+	r.options.OnBatch = func(engine.Report) { r.now = r.now.Add(time.Hour) }
 	r.topic.Append(0, at(500, "a", 1))
 	r.topic.Append(1, at(1, "a", 1), at(2, "a", 1), at(3, "a", 1), at(4, "a", 1))
 	r.feed()
@@ -111,8 +112,8 @@ func TestSecondFoldSeesTheWindowsOfTheFirst(t *testing.T) {
 func TestDrainIsFinal(t *testing.T) {
 	r := newRig(t, 1, 10*time.Second)
 	r.topic.Append(0, at(1, "a", 1))
-	r.run(stream.Drained)
-	r.run(stream.Drained)
+	r.run(engine.Drained)
+	r.run(engine.Drained)
 	r.topic.Append(0, at(50, "a", 1))
 	r.fails("drained", "events")
 	r.want(sum{0, "a", 1})
@@ -123,7 +124,7 @@ func TestSlowBatchDoesNotMakePartitionsIdle(t *testing.T) {
 	r.topic.Append(0, at(100, "a", 1))
 	r.topic.Append(1, at(1, "a", 2))
 	r.options.Stop = stop
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch == 1 { // it took a minute, in which more came
 			r.now = r.now.Add(time.Minute)
 			r.topic.Append(1, at(2, "a", 4))
@@ -131,7 +132,7 @@ func TestSlowBatchDoesNotMakePartitionsIdle(t *testing.T) {
 			close(stop)
 		}
 	}
-	r.run(stream.Stopped)
+	r.run(engine.Stopped)
 	r.wantRejected()
 }
 
@@ -148,12 +149,12 @@ func TestSourceThatIsFarAheadWaitsForTheOther(t *testing.T) {
 		}
 	}
 	var most int64
-	r.options.OnBatch = func(report stream.Report) {
+	r.options.OnBatch = func(report engine.Report) {
 		for _, size := range report.State {
 			most = max(most, size.Keys)
 		}
 	}
-	if r.run(stream.Drained); most > 60 || len(r.output()) != 500 {
+	if r.run(engine.Drained); most > 60 || len(r.output()) != 500 {
 		t.Errorf("%d windows, of which %d were open at once", len(r.output()), most)
 	}
 }

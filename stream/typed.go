@@ -3,18 +3,19 @@ package stream
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Stream is an endless series of Go values. The functions given to its operators
 // run concurrently, on any process, and again after a failure: they must give the
 // same result each time, and change nothing outside their arguments.
 type Stream[T any] struct {
-	flow  *Flow[*chunk[T]]
+	flow  *engine.Flow[*chunk[T]]
 	timed bool // its values have event times
 }
 
@@ -22,7 +23,7 @@ type Stream[T any] struct {
 func (s Stream[T]) check(name string, mistakes ...error) bool {
 	err := errors.Join(mistakes...)
 	if err != nil {
-		s.flow.pipeline.fail(fmt.Errorf("%s: %w", name, err))
+		s.flow.Pipeline().Fail(fmt.Errorf("%s: %w", name, err))
 	}
 	return err == nil
 }
@@ -35,7 +36,7 @@ func (s Stream[T]) needTimes() error {
 }
 
 func (s Stream[T]) needFinal() error {
-	if slices.ContainsFunc(s.flow.operators, func(op *operator) bool { return op.Revises }) {
+	if s.flow.Revises() {
 		return errors.New("it would take every revision of an earlier Fold's totals for a new value; give that Fold windows, and write each once")
 	}
 	return nil
@@ -48,6 +49,12 @@ type chunk[T any] struct {
 	origin record.Origin
 }
 
+// These make a chunk an [engine.Values].
+
+func (c *chunk[T]) Len() int                  { return len(c.rows) }
+func (c *chunk[T]) Text(row int) string       { return asText(c.rows[row]) }
+func (c *chunk[T]) SetOrigin(o record.Origin) { c.origin = o }
+
 // inherit gives the chunk's rows the times and origins of the given rows of another.
 func inherit[U, T any](c *chunk[U], from *chunk[T], rows []int32) {
 	c.origin.Take(from.origin, rows)
@@ -58,24 +65,24 @@ func inherit[U, T any](c *chunk[U], from *chunk[T], rows []int32) {
 
 // From returns the records of a source, decoded as [record.Mapping] describes.
 // The name identifies the source's position in the checkpoint.
-func From[T any](p *Pipeline, name string, source Source) Stream[T] {
+func From[T any](p *Pipeline, name string, source connector.Source) Stream[T] {
 	return from[T](p, name, source, nil, nil)
 }
 
 // FromTimed is From for records with an event time, which windows need. The
 // watermark stays delay behind it. A record with the zero time is malformed.
-func FromTimed[T any](p *Pipeline, name string, source Source, eventTime func(T) time.Time, delay time.Duration) Stream[T] {
-	return from(p, name, source, &EventTime{"event time", delay}, eventTime)
+func FromTimed[T any](p *Pipeline, name string, source connector.Source, eventTime func(T) time.Time, delay time.Duration) Stream[T] {
+	return from(p, name, source, &engine.EventTime{Name: "event time", Delay: delay}, eventTime)
 }
 
-func from[T any](p *Pipeline, name string, source Source, timing *EventTime, eventTime func(T) time.Time) Stream[T] {
-	if p.hasSource(name) {
-		p.fail(fmt.Errorf("two sources are named %q", name))
+func from[T any](p *Pipeline, name string, source connector.Source, timing *engine.EventTime, eventTime func(T) time.Time) Stream[T] {
+	if p.HasSource(name) {
+		p.Fail(fmt.Errorf("two sources are named %q", name))
 	}
 	mapping, columns := mappingOf[T](p)
-	return Stream[T]{Read(p, Input[*chunk[T]]{
+	return Stream[T]{engine.Read(p, engine.Input[*chunk[T]]{
 		Name: name, Source: source, Columns: columns, EventTime: timing,
-		Convert: func(_ *Batch, admit Admit) func(*record.Batch) (*chunk[T], error) {
+		Convert: func(_ *Batch, admit engine.Admit) func(*record.Batch) (*chunk[T], error) {
 			var all, admitted chunk[T]
 			times := record.NewVector(record.Type{Kind: record.Timestamp})
 			return func(b *record.Batch) (_ *chunk[T], err error) {
@@ -105,7 +112,7 @@ func from[T any](p *Pipeline, name string, source Source, timing *EventTime, eve
 
 func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
 	mapping, err := record.MappingOf[T]()
-	if p.fail(err); err != nil {
+	if p.Fail(err); err != nil {
 		return nil, nil
 	}
 	return mapping, mapping.Schema()
@@ -114,7 +121,7 @@ func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
 // derive is the shape of every stateless operator. Start returns one task's function,
 // which appends rows to out, and for each the number of the row of in that it came from.
 func derive[T, U any](s Stream[T], name string, start func(*rdd.Task, *Batch) (expand[T, U], error)) Stream[U] {
-	return Stream[U]{Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
+	return Stream[U]{engine.Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
 		unmatched := b.Unmatched()
 		return rdd.Transform(r, name, func(t *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*chunk[U]]) error {
 			f, err := start(t, b)
@@ -191,11 +198,11 @@ func FlatMap[T, U any](s Stream[T], f func(value T, emit func(U))) Stream[U] {
 
 // Union gives the values of all the streams. Its watermark is the least of theirs.
 func Union[T any](first Stream[T], rest ...Stream[T]) Stream[T] {
-	flows := make([]*Flow[*chunk[T]], len(rest))
+	flows := make([]*engine.Flow[*chunk[T]], len(rest))
 	for i, s := range rest {
 		flows[i], first.timed = s.flow, first.timed && s.timed
 	}
-	return Stream[T]{Concat(first.flow, flows...), first.timed}
+	return Stream[T]{engine.Concat(first.flow, flows...), first.timed}
 }
 
 // Filter gives the values for which keep is true.
@@ -212,9 +219,9 @@ func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 
 // To writes a stream to a sink, as the rows that [record.Mapping] describes. The
 // name identifies the output's markers in the sink.
-func To[T any](s Stream[T], name string, sink Sink) {
-	mapping, columns := mappingOf[T](s.flow.pipeline)
-	Write(Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
+func To[T any](s Stream[T], name string, sink connector.Sink) {
+	mapping, columns := mappingOf[T](s.flow.Pipeline())
+	engine.Write(engine.Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
 		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
 			columnar := record.NewBatch(columns)
 			return in.Each(func(c *chunk[T]) error {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 var (
 	messages    = codec.Must[scheduler.Message]()
 	taskResults = codec.Must[scheduler.Result]()
-	splits      = codec.Must[stream.Split]()
+	splits      = codec.Must[connector.Split]()
 )
 
 // cluster runs batches in the shape of an aggregate's: a map task for each slot, and a reduce task
@@ -26,7 +26,7 @@ var (
 type cluster struct {
 	*scheduler.Scheduler
 	maps, reduces int
-	splits        []stream.Split
+	splits        []connector.Split
 	state         *scheduler.Node
 	batch         int
 	launched      chan *scheduler.Launch
@@ -42,7 +42,7 @@ func newCluster(workers int) *cluster {
 	}
 	for p := range c.maps {
 		offsets := fmt.Appendf(nil, `{"topic":"clicks","id":"c3RyZWFtZC10ZXN0LWthZg","partition":%d,"from":1000000000,"to":1000100000}`, p)
-		c.splits = append(c.splits, stream.Split{Partition: fmt.Sprint("clicks/", p), Range: offsets})
+		c.splits = append(c.splits, connector.Split{Partition: fmt.Sprint("clicks/", p), Range: offsets})
 	}
 	go c.work()
 	return c

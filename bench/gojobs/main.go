@@ -10,6 +10,7 @@ import (
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 func main() {
@@ -33,14 +34,14 @@ func job(name string, declare func(*stream.Pipeline, places)) cli.Job {
 	}}
 }
 
-func (at places) source() stream.Source {
+func (at places) source() connector.Source {
 	if at.brokers == "" {
 		return files.JSONSource(files.SourceConfig{Path: at.input, Ordered: true})
 	}
 	return kafka.Source(kafka.SourceConfig{Brokers: strings.Split(at.brokers, ","), Topic: at.input})
 }
 
-func (at places) sink(key string) stream.Sink {
+func (at places) sink(key string) connector.Sink {
 	if at.brokers == "" {
 		return files.JSONSink(files.SinkConfig{Path: at.output})
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // record returns the n-th. Each key comes once, and then keys at random, 4,000 to a second.
@@ -51,22 +51,22 @@ func (g *generator) Position() (json.RawMessage, error) {
 }
 func (g *generator) Close() error { return nil }
 
-func (g *generator) Offer(_ context.Context, want stream.Want) (offer stream.Offer, err error) {
+func (g *generator) Offer(_ context.Context, want connector.Want) (offer connector.Offer, err error) {
 	end := g.Keys + g.Batches*g.Touched
 	to := min(g.next+min(want.Records, g.Touched), end)
 	if g.next < g.Keys {
 		to = min(g.next+want.Records, g.Keys)
 	}
-	offer.Partitions = []stream.Partition{{Name: "0", Backlog: to < end}}
+	offer.Partitions = []connector.Partition{{Name: "0", Backlog: to < end}}
 	for i, n := int64(0), int64(want.Tasks); i < n && to > g.next && err == nil; i++ {
 		var span []byte
 		span, err = json.Marshal([2]int64{g.next + (to-g.next)*i/n, g.next + (to-g.next)*(i+1)/n})
-		offer.Splits = append(offer.Splits, stream.Split{Partition: "0", Range: span})
+		offer.Splits = append(offer.Splits, connector.Split{Partition: "0", Range: span})
 	}
 	return offer, err
 }
 
-func (g *generator) Advance(splits []stream.Split) (err error) {
+func (g *generator) Advance(splits []connector.Split) (err error) {
 	var span [2]int64
 	if len(splits) > 0 {
 		err = json.Unmarshal(splits[len(splits)-1].Range, &span)
@@ -75,7 +75,7 @@ func (g *generator) Advance(splits []stream.Split) (err error) {
 	return err
 }
 
-func (g *generator) Read(_ context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (g *generator) Read(_ context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	var span [2]int64
 	err := json.Unmarshal(split.Range, &span)
 	b, blank := record.NewBatch(columns), make([][]byte, record.BatchRows)

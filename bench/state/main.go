@@ -24,6 +24,8 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -120,7 +122,7 @@ func (t trial) run() (r result, err error) {
 	var read int64
 	var times []time.Duration
 	began := time.Now()
-	options := stream.Options{Checkpoint: storage.Dir(folder), Until: stream.CaughtUp, Log: slog.New(slog.DiscardHandler), OnBatch: func(report stream.Report) {
+	options := engine.Options{Checkpoint: storage.Dir(folder), Until: engine.CaughtUp, Log: slog.New(slog.DiscardHandler), OnBatch: func(report engine.Report) {
 		if t.Slide > 0 || read >= t.Keys && report.Read > 0 {
 			took := time.Since(began) // with the log, and any wait for a checkpoint
 			times, r.All = append(times, took), r.All+took
@@ -130,7 +132,7 @@ func (t trial) run() (r result, err error) {
 			r.StateBytes = size.Bytes
 		}
 	}}
-	err = stream.Run(context.Background(), rc, stream.Program{Declare: t.declare}, options)
+	err = engine.Run(context.Background(), rc, engine.Program{Declare: t.declare}, options)
 	if want := t.Keys + t.Batches*t.Touched; err == nil && read != want {
 		err = fmt.Errorf("read %d records of %d", read, want)
 	} else if err == nil {
@@ -152,7 +154,7 @@ func (t trial) declare(p *stream.Pipeline, _ string) error {
 	} else if t.Slide > 0 {
 		f.Window = windows.Sliding{Size: time.Hour, Slide: t.Slide}
 	}
-	var source stream.Source = &generator{trial: t}
+	var source connector.Source = &generator{trial: t}
 	if t.Folder != "" {
 		source = files.JSONSource(files.SourceConfig{Path: t.Folder, Ordered: true})
 	}

@@ -1,11 +1,11 @@
 // Package connectortest checks that a source or a sink keeps the contracts of
-// package stream. streamd's own connectors run it, and so can yours:
+// package connector. streamd's own connectors run it, and so can yours:
 //
 //	func TestContract(t *testing.T) {
 //		connectortest.Sink(t, func(t *testing.T) connectortest.Target {
 //			queue := newQueue(t)
 //			return connectortest.Target{
-//				New:  func() stream.Sink { return myqueue.Sink(queue.URL) },
+//				New:  func() connector.Sink { return myqueue.Sink(queue.URL) },
 //				Read: func() []int64 { return numbersIn(queue) },
 //			}
 //		})
@@ -24,7 +24,7 @@ import (
 	"testing"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Schema is that of every row in these tests: one BIGINT, named n.
@@ -33,7 +33,7 @@ var Schema = record.Schema{{Name: "n", Type: record.Type{Kind: record.BigInt}}}
 // Target is a place that nothing has written to.
 type Target struct {
 	// New returns a sink that writes there.
-	New func() stream.Sink
+	New func() connector.Sink
 	// Read returns the n of each row that a reader sees there, in any order.
 	Read func() []int64
 	// AtLeastOnce says that the sink keeps no markers: it may publish a row early or
@@ -77,8 +77,8 @@ type pipeline struct {
 // process is one process's sink, under one driver.
 type process struct {
 	*pipeline
-	sink stream.Sink
-	out  stream.Output
+	sink connector.Sink
+	out  connector.Output
 }
 
 func (p *pipeline) must(err error) {
@@ -92,10 +92,10 @@ func (p *pipeline) must(err error) {
 func (p *pipeline) worker() process {
 	sink := p.New()
 	p.Cleanup(func() { _ = sink.Close() })
-	return process{p, sink, stream.Output{Pipeline: p.id, Name: "out", Epoch: p.epoch, Schema: Schema}}
+	return process{p, sink, connector.Output{Pipeline: p.id, Name: "out", Epoch: p.epoch, Schema: Schema}}
 }
 
-func (p *pipeline) tryStart(from stream.Resume) (process, error) {
+func (p *pipeline) tryStart(from connector.Resume) (process, error) {
 	p.epoch++
 	driver := p.worker()
 	return driver, driver.sink.Open(p.Context(), driver.out, from)
@@ -103,7 +103,7 @@ func (p *pipeline) tryStart(from stream.Resume) (process, error) {
 
 func (p *pipeline) start(done, planned int64) process {
 	p.Helper()
-	driver, err := p.tryStart(stream.Resume{Done: done, Planned: planned})
+	driver, err := p.tryStart(connector.Resume{Done: done, Planned: planned})
 	p.must(err)
 	return driver
 }
@@ -124,7 +124,7 @@ func rowsOf(batch int64, partition int) (ns []int64) {
 func partitionsOf(batch int64) int { return 3 + int(batch%2) }
 
 // write begins an attempt and gives it all its rows, with an origin in every other partition.
-func (p process) write(batch int64, partition int) (stream.Writer, error) {
+func (p process) write(batch int64, partition int) (connector.Writer, error) {
 	w, err := p.sink.Begin(p.Context(), p.out, batch, partition)
 	if err != nil {
 		return nil, err
@@ -150,7 +150,7 @@ func (p process) write(batch int64, partition int) (stream.Writer, error) {
 
 // attempt calls Abort when the engine would: once, and not after a Finish that succeeded.
 type attempt struct {
-	stream.Writer
+	connector.Writer
 	ended bool
 }
 
@@ -169,10 +169,10 @@ func (a *attempt) Abort() {
 	}
 }
 
-// task writes a partition, again while the error is marked with stream.Retry.
+// task writes a partition, again while the error is marked with connector.Retry.
 func (p process) task(batch int64, partition int) (receipt []byte, err error) {
 	for range 20 {
-		var w stream.Writer
+		var w connector.Writer
 		if w, err = p.write(batch, partition); err == nil {
 			receipt, err = w.Finish()
 		}
@@ -249,7 +249,7 @@ func crash(p *pipeline, step int) {
 	driver := p.start(0, 0)
 	p.must(driver.run(1))
 	for range 2 {
-		var w stream.Writer
+		var w connector.Writer
 		receipts := make([][]byte, 1)
 		steps := []func() (err error){
 			func() (err error) { w, err = driver.write(2, 0); return err },
@@ -327,7 +327,7 @@ func fenced(p *pipeline) {
 	if old.run(3) == nil {
 		p.Error("the older driver wrote another batch")
 	}
-	if old.sink.Open(p.Context(), old.out, stream.Resume{Done: 1, Planned: 1}) == nil {
+	if old.sink.Open(p.Context(), old.out, connector.Resume{Done: 1, Planned: 1}) == nil {
 		p.Error("the older driver opened the sink again")
 	}
 	p.must(driver.run(4))
@@ -337,18 +337,18 @@ func fenced(p *pipeline) {
 func olderCheckpoint(p *pipeline) {
 	driver := p.start(0, 0)
 	p.must(errors.Join(driver.run(1), driver.run(3)))
-	if _, err := p.tryStart(stream.Resume{Done: 1, Planned: 2}); !errors.Is(err, stream.ErrSinkAhead) {
-		p.Fatalf("a log that ends at batch 2 gave %v and not stream.ErrSinkAhead, though the sink holds batch 3", err)
+	if _, err := p.tryStart(connector.Resume{Done: 1, Planned: 2}); !errors.Is(err, connector.ErrSinkAhead) {
+		p.Fatalf("a log that ends at batch 2 gave %v and not connector.ErrSinkAhead, though the sink holds batch 3", err)
 	}
 	p.must(driver.run(4)) // the refused start has fenced nobody
 	driver.expect(1, 3, 4)
 
 	// So a driver asks whether a sink has any of the batch in doubt.
 	driver = p.start(3, 4)
-	if err := driver.sink.Open(p.Context(), driver.out, stream.Resume{Done: 3, Planned: 3}); !errors.Is(err, stream.ErrSinkAhead) {
+	if err := driver.sink.Open(p.Context(), driver.out, connector.Resume{Done: 3, Planned: 3}); !errors.Is(err, connector.ErrSinkAhead) {
 		p.Fatalf("a second Open, with a log that ends one batch early, gave %v", err)
 	}
-	p.must(driver.sink.Open(p.Context(), driver.out, stream.Resume{Done: 3, Planned: 4}))
+	p.must(driver.sink.Open(p.Context(), driver.out, connector.Resume{Done: 3, Planned: 4}))
 	p.must(driver.run(5))
 	driver.expect(1, 3, 4, 5)
 }
@@ -358,10 +358,10 @@ func otherPipeline(p *pipeline) {
 	p.must(first.run(3))
 	first.expect(3)
 	other := &pipeline{T: p.T, Target: p.Target, id: newID()}
-	if _, err := other.tryStart(stream.Resume{}); err == nil {
+	if _, err := other.tryStart(connector.Resume{}); err == nil {
 		p.Fatal("a new pipeline was accepted, though the sink holds another's output")
 	}
-	second, err := other.tryStart(stream.Resume{Share: true})
+	second, err := other.tryStart(connector.Resume{Share: true})
 	p.must(err)
 	p.must(second.run(1))
 	second.expect(1, 3)
@@ -371,7 +371,7 @@ func twoOutputs(p *pipeline) {
 	first := p.start(0, 0)
 	second := p.worker()
 	second.out.Name = "another/'name"
-	p.must(second.sink.Open(p.Context(), second.out, stream.Resume{}))
+	p.must(second.sink.Open(p.Context(), second.out, connector.Resume{}))
 	p.must(errors.Join(first.run(3), first.sink.Flush(p.Context()), second.run(1)))
 	second.expect(1, 3)
 }

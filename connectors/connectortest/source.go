@@ -8,13 +8,13 @@ import (
 	"testing"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Input is a place that holds no records yet.
 type Input struct {
 	// New returns a source that reads it from its beginning.
-	New func() stream.Source
+	New func() connector.Source
 	// Add puts records there, with these values of n, and returns once they can be read.
 	Add func(ns []int64)
 	// BatchOnly says that the source serves batch queries and lookup tables, and no streams.
@@ -62,20 +62,20 @@ func (r *reading) add(count int64) {
 	r.added += count
 }
 
-func (r *reading) worker() stream.Source {
+func (r *reading) worker() connector.Source {
 	source := r.New()
 	r.Cleanup(func() { _ = source.Close() })
 	return source
 }
 
-func (r *reading) open(position json.RawMessage) stream.Source {
+func (r *reading) open(position json.RawMessage) connector.Source {
 	r.Helper()
 	source := r.worker()
 	r.must(source.Open(r.Context(), position))
 	return source
 }
 
-func (r *reading) offer(source stream.Source, want stream.Want) stream.Offer {
+func (r *reading) offer(source connector.Source, want connector.Want) connector.Offer {
 	r.Helper()
 	offer, err := source.Offer(r.Context(), want)
 	r.must(err)
@@ -83,7 +83,7 @@ func (r *reading) offer(source stream.Source, want stream.Want) stream.Offer {
 }
 
 // read returns the rows of splits, and the size and place of each run of them, from a source that was never opened.
-func (r *reading) read(splits []stream.Split) (ns []int64, runs []string) {
+func (r *reading) read(splits []connector.Split) (ns []int64, runs []string) {
 	r.Helper()
 	source, places := r.worker(), map[string]bool{}
 	for _, split := range splits {
@@ -114,7 +114,7 @@ func (r *reading) expectAll(got []int64) {
 }
 
 func whole(r *reading) {
-	splits := r.offer(r.open(nil), stream.Want{Tasks: 3}).Splits
+	splits := r.offer(r.open(nil), connector.Want{Tasks: 3}).Splits
 	ns, _ := r.read(splits)
 	r.expectAll(ns)
 	count := 0
@@ -128,7 +128,7 @@ func whole(r *reading) {
 
 func emitFails(r *reading) {
 	source, stop, calls := r.open(nil), errors.New("stop"), 0
-	split := r.offer(source, stream.Want{Tasks: 1}).Splits[0]
+	split := r.offer(source, connector.Want{Tasks: 1}).Splits[0]
 	if err := source.Read(r.Context(), split, Schema, func(*record.Batch) error { calls++; return stop }); !errors.Is(err, stop) || calls != 1 {
 		r.Errorf("after %d calls, the read gave %v", calls, err)
 	}
@@ -138,7 +138,7 @@ func emitFails(r *reading) {
 func restarts(r *reading) {
 	var (
 		all  []int64
-		log  [][]stream.Split
+		log  [][]connector.Split
 		runs [][]string
 	)
 	checkpoint, err := r.open(nil).Position()
@@ -151,8 +151,8 @@ func restarts(r *reading) {
 			}
 			r.must(source.Advance(splits))
 		}
-		r.offer(source, stream.Want{Records: 10, Tasks: 1}) // which must leave the position alone
-		splits := r.offer(source, stream.Want{Records: 700, Tasks: 2}).Splits
+		r.offer(source, connector.Want{Records: 10, Tasks: 1}) // which must leave the position alone
+		splits := r.offer(source, connector.Want{Records: 700, Tasks: 2}).Splits
 		if len(splits) == 0 {
 			break
 		}
@@ -172,11 +172,11 @@ func restarts(r *reading) {
 
 func held(r *reading) {
 	source, hold := r.open(nil), map[string]bool{}
-	for _, p := range r.offer(source, stream.Want{Records: 100}).Partitions {
+	for _, p := range r.offer(source, connector.Want{Records: 100}).Partitions {
 		hold[p.Name] = true
 	}
-	offer := r.offer(source, stream.Want{Records: 100, Hold: hold})
-	if len(offer.Splits) > 0 || !slices.ContainsFunc(offer.Partitions, func(p stream.Partition) bool { return p.Backlog && p.Lag > 0 }) {
+	offer := r.offer(source, connector.Want{Records: 100, Hold: hold})
+	if len(offer.Splits) > 0 || !slices.ContainsFunc(offer.Partitions, func(p connector.Partition) bool { return p.Backlog && p.Lag > 0 }) {
 		r.Errorf("with every partition held and records unread, the offer is %+v", offer)
 	}
 }

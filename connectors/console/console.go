@@ -14,21 +14,21 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/render"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Connector is USING console.
 var Connector = table.Connector{
 	Name:    "console",
 	Options: []string{"format"},
-	Sink: func(spec table.Spec) (stream.Sink, error) {
+	Sink: func(spec table.Spec) (connector.Sink, error) {
 		format, err := spec.Options.OneOf("format", "json", "table", "csv")
 		return &sink{w: cmp.Or[io.Writer](spec.Stdout, os.Stdout), format: format}, err
 	},
 }
 
 // Sink returns a sink that prints one JSON object a line.
-func Sink(w io.Writer) stream.Sink { return &sink{w: w, format: "json"} }
+func Sink(w io.Writer) connector.Sink { return &sink{w: w, format: "json"} }
 
 type sink struct {
 	w       io.Writer
@@ -37,13 +37,13 @@ type sink struct {
 	batch   *record.Batch
 }
 
-func (s *sink) Open(_ context.Context, out stream.Output, _ stream.Resume) (err error) {
+func (s *sink) Open(_ context.Context, out connector.Output, _ connector.Resume) (err error) {
 	s.batch = record.NewBatch(out.Schema)
 	s.printer, err = render.New(s.w, s.format, out.Schema)
 	return err
 }
 
-func (s *sink) Begin(context.Context, stream.Output, int64, int) (stream.Writer, error) {
+func (s *sink) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	return &writer{}, nil
 }
 

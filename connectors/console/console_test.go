@@ -8,15 +8,15 @@ import (
 	"github.com/streamd/streamd/connectors/console"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 func TestRowsArePrintedByCommitAlone(t *testing.T) {
-	out := stream.Output{Schema: record.Schema{{Name: "n", Type: record.Type{Kind: record.Int}}}}
+	out := connector.Output{Schema: record.Schema{{Name: "n", Type: record.Type{Kind: record.Int}}}}
 	for format, want := range map[string]string{"json": "{\"n\":1}\n{\"n\":1}\n{\"n\":2}\n{\"n\":2}\n", "table": "n\n-\n1\n1\n2\n2\n"} {
 		var printed strings.Builder
 		sink, err := console.Connector.Sink(table.Spec{Options: table.Options{"format": format}, Stdout: &printed})
-		if err := errors.Join(err, sink.Open(t.Context(), out, stream.Resume{})); err != nil {
+		if err := errors.Join(err, sink.Open(t.Context(), out, connector.Resume{})); err != nil {
 			t.Fatal(err)
 		}
 		for batch := int64(1); batch <= 2; batch++ {

@@ -6,27 +6,27 @@ import (
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Connector is USING discard.
 var Connector = table.Connector{
 	Name: "discard",
-	Sink: func(table.Spec) (stream.Sink, error) { return Sink(), nil },
+	Sink: func(table.Spec) (connector.Sink, error) { return Sink(), nil },
 }
 
 // Sink returns a sink that accepts every row.
-func Sink() stream.Sink { return sink{} }
+func Sink() connector.Sink { return sink{} }
 
 type sink struct{}
 
-func (sink) Open(context.Context, stream.Output, stream.Resume) error { return nil }
-func (sink) Commit(context.Context, int64, [][]byte) error            { return nil }
-func (sink) Flush(context.Context) error                              { return nil }
-func (sink) PublishesAtCommit() bool                                  { return true }
-func (sink) Close() error                                             { return nil }
+func (sink) Open(context.Context, connector.Output, connector.Resume) error { return nil }
+func (sink) Commit(context.Context, int64, [][]byte) error                  { return nil }
+func (sink) Flush(context.Context) error                                    { return nil }
+func (sink) PublishesAtCommit() bool                                        { return true }
+func (sink) Close() error                                                   { return nil }
 
-func (sink) Begin(context.Context, stream.Output, int64, int) (stream.Writer, error) {
+func (sink) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	return writer{}, nil
 }
 

@@ -15,15 +15,15 @@ import (
 	"github.com/streamd/streamd/record/parquet"
 	"github.com/streamd/streamd/record/plain"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // What USING can name.
 var (
-	JSON    = connector(jsonFiles, JSONSource, "encoding")
-	CSV     = connector(csvFiles, CSVSource, "encoding", "decimal", "header", "sep", "delimiter", "nullvalue")
-	Parquet = connector(parquetFiles, ParquetSource, "compression")
-	Text    = connector(textFiles, TextSource, "encoding")
+	JSON    = connectorOf(jsonFiles, JSONSource, "encoding")
+	CSV     = connectorOf(csvFiles, CSVSource, "encoding", "decimal", "header", "sep", "delimiter", "nullvalue")
+	Parquet = connectorOf(parquetFiles, ParquetSource, "compression")
+	Text    = connectorOf(textFiles, TextSource, "encoding")
 )
 
 // kind is a format of files, by its name in USING.
@@ -36,16 +36,16 @@ const (
 	textFiles    kind = "text"
 )
 
-func connector(k kind, newSource func(SourceConfig) stream.Source, options ...string) table.Connector {
+func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options ...string) table.Connector {
 	c := table.Connector{
 		Name: string(k),
 		Options: append(options, "path", "ordered", "touched", "epoch", "dates", "partition_by", "roll_size", "roll_age",
 			"endpoint", "region", "access_key", "secret_key", "session_token"),
-		Source: func(spec table.Spec) (stream.Source, error) {
+		Source: func(spec table.Spec) (connector.Source, error) {
 			config, err := sourceConfig(spec)
 			return newSource(config), err
 		},
-		Sink: func(spec table.Spec) (stream.Sink, error) {
+		Sink: func(spec table.Spec) (connector.Sink, error) {
 			config, err := sinkConfig(spec)
 			if err == nil {
 				_, err = config.layoutOf(k, spec.Columns)

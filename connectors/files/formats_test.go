@@ -21,7 +21,7 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/parquet"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // place is a table of files.
@@ -58,13 +58,13 @@ func (p place) as(columns string) place {
 	return p
 }
 
-func (p place) source() stream.Source {
+func (p place) source() connector.Source {
 	source, err := p.connector.Source(p.spec())
 	must(p, err)
 	return source
 }
 
-func (p place) sink() stream.Sink {
+func (p place) sink() connector.Sink {
 	sink, err := p.connector.Sink(p.spec())
 	must(p, err)
 	return sink
@@ -121,7 +121,7 @@ func TestSinkContract(t *testing.T) {
 			return connectortest.Target{New: p.sink, Read: func() (ns []int64) {
 				source := p.source()
 				must(t, source.Open(t.Context(), nil))
-				offer, err := source.Offer(t.Context(), stream.Want{Tasks: 2})
+				offer, err := source.Offer(t.Context(), connector.Want{Tasks: 2})
 				must(t, err)
 				for _, split := range offer.Splits {
 					must(t, source.Read(t.Context(), split, p.Columns, func(b *record.Batch) error {
@@ -197,7 +197,7 @@ func TestLargeParquetFilesAreCutAtRowGroups(t *testing.T) {
 	var got []int64
 	var sizes []string
 	for range 3 {
-		offer, err := source.Offer(t.Context(), stream.Want{Records: 1 << 19, Tasks: 2})
+		offer, err := source.Offer(t.Context(), connector.Want{Records: 1 << 19, Tasks: 2})
 		must(t, errors.Join(err, source.Advance(offer.Splits)))
 		for _, split := range offer.Splits {
 			must(t, source.Read(t.Context(), split, p.Columns, func(b *record.Batch) error { got = append(got, b.Columns[0].Ints...); return nil }))
@@ -222,7 +222,7 @@ func TestDamagedParquetIsAnError(t *testing.T) {
 
 	source := p.source() // a stream waits for the rest
 	must(t, source.Open(t.Context(), nil))
-	if offer, err := source.Offer(t.Context(), stream.Want{Records: 10}); err != nil || len(offer.Splits) > 0 || !offer.Partitions[0].Blocked {
+	if offer, err := source.Offer(t.Context(), connector.Want{Records: 10}); err != nil || len(offer.Splits) > 0 || !offer.Partitions[0].Blocked {
 		t.Errorf("offered %+v, %v", offer, err)
 	}
 	failures := 0
@@ -262,7 +262,7 @@ func TestEachFolderKeepsItsOrderInFewFiles(t *testing.T) {
 		for size, mostFiles := range map[string]int{"128MB": 20, "64KB": 200} {
 			p := local(t, c, nil).as("k INT, n INT").with("partition_by", "k", "roll_size", size)
 			sink, out := p.sink(), rowtest.Output(p.Columns)
-			must(t, sink.Open(t.Context(), out, stream.Resume{}))
+			must(t, sink.Open(t.Context(), out, connector.Resume{}))
 			const batches, rows = 5, 20_000
 			for batch := range int64(batches) {
 				w, err := sink.Begin(t.Context(), out, batch+1, 0)
@@ -298,14 +298,14 @@ func TestRowsCommittedBeforeAnEditKeepTheirColumns(t *testing.T) {
 	for _, c := range []table.Connector{files.CSV, files.Parquet} {
 		before := local(t, c, nil).as("a STRING, b INT")
 		crashed, out := before.sink(), rowtest.Output(before.Columns)
-		must(t, crashed.Open(t.Context(), out, stream.Resume{}))
+		must(t, crashed.Open(t.Context(), out, connector.Resume{}))
 		old := rowtest.Batch(t, before.Columns, `{"a":"x","b":1}`)
 		must(t, errors.Join(rowtest.Commit(t, crashed, out, 1, old, old), crashed.Close()))
 
 		after := before.as("b INT, a STRING")
 		sink := after.sink()
 		out.Epoch, out.Schema = 2, after.Columns
-		must(t, sink.Open(t.Context(), out, stream.Resume{Done: 1, Planned: 1}))
+		must(t, sink.Open(t.Context(), out, connector.Resume{Done: 1, Planned: 1}))
 		must(t, errors.Join(rowtest.Commit(t, sink, out, 2, rowtest.Batch(t, after.Columns, `{"a":"y","b":2}`)), sink.Flush(t.Context()), sink.Close()))
 		equal(t, before.read(), `{"a":"x","b":1}`, `{"a":"x","b":1}`, `{"a":"y","b":2}`)
 	}
@@ -330,16 +330,16 @@ func TestAnEditInTheMiddleOfAFileIsAnError(t *testing.T) {
 	save("old\n", time.Hour)
 	source := p.source()
 	must(t, source.Open(t.Context(), nil))
-	offer, err := source.Offer(t.Context(), stream.Want{Records: 1e6})
+	offer, err := source.Offer(t.Context(), connector.Want{Records: 1e6})
 	must(t, errors.Join(err, source.Advance(offer.Splits)))
 	save("new\n", time.Minute)
-	_, err = source.Offer(t.Context(), stream.Want{Records: 1e6})
+	_, err = source.Offer(t.Context(), connector.Want{Records: 1e6})
 	failsWith(t, err, "option touched")
 
 	position, err := source.Position()
 	source = p.with("touched", "ignore").source()
 	must(t, errors.Join(err, source.Open(t.Context(), position)))
-	if offer, err := source.Offer(t.Context(), stream.Want{Records: 1e6}); err != nil || len(offer.Splits) > 0 {
+	if offer, err := source.Offer(t.Context(), connector.Want{Records: 1e6}); err != nil || len(offer.Splits) > 0 {
 		t.Errorf("offered %+v, %v", offer, err)
 	}
 }

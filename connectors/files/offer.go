@@ -13,7 +13,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // The bounds of a split, in bytes.
@@ -22,8 +22,8 @@ const (
 	maxSplit = 256 << 20
 )
 
-func (s *source) Offer(ctx context.Context, want stream.Want) (stream.Offer, error) {
-	o := offer{source: s, want: want, room: want.Records, partition: stream.Partition{Name: partition, Unordered: !s.config.Ordered}}
+func (s *source) Offer(ctx context.Context, want connector.Want) (connector.Offer, error) {
+	o := offer{source: s, want: want, room: want.Records, partition: connector.Partition{Name: partition, Unordered: !s.config.Ordered}}
 	if want.Records == 0 {
 		o.room = math.MaxInt64
 	}
@@ -31,21 +31,21 @@ func (s *source) Offer(ctx context.Context, want stream.Want) (stream.Offer, err
 		o.room = 0
 	}
 	if err := o.gather(ctx); err != nil {
-		return stream.Offer{}, err
+		return connector.Offer{}, err
 	}
 	if o.partition.Backlog {
 		o.partition.Lag = o.lag()
 	}
 	splits, err := o.splits()
-	return stream.Offer{Splits: splits, Partitions: []stream.Partition{o.partition}}, err
+	return connector.Offer{Splits: splits, Partitions: []connector.Partition{o.partition}}, err
 }
 
 // offer is an Offer being put together.
 type offer struct {
 	*source
-	want      stream.Want
+	want      connector.Want
 	room      int64 // in records
-	partition stream.Partition
+	partition connector.Partition
 
 	splitBytes int64
 	pieces     [][]piece
@@ -232,10 +232,10 @@ func (o *offer) lag() int64 {
 	return max(1, left/cmp.Or(o.recordBytes, 100))
 }
 
-func (o *offer) splits() (splits []stream.Split, err error) {
+func (o *offer) splits() (splits []connector.Split, err error) {
 	for _, pieces := range o.pieces {
 		if len(pieces) > 0 {
-			split := stream.Split{Partition: partition}
+			split := connector.Split{Partition: partition}
 			if split.Range, err = stdjson.Marshal(pieces); err != nil {
 				return nil, err
 			}

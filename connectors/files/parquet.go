@@ -13,11 +13,11 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/parquet"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // ParquetSource returns a source of Parquet files. A piece of one is the row groups that start in it.
-func ParquetSource(c SourceConfig) stream.Source { return &source{config: c} }
+func ParquetSource(c SourceConfig) connector.Source { return &source{config: c} }
 
 // AllowCodes lets a Parquet file's dictionaries through.
 func (s *source) AllowCodes() { s.coded = true }

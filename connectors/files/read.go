@@ -10,13 +10,13 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // keptOfLarge is how much of a record that is too large is kept with its rejection.
 const keptOfLarge = 1 << 10
 
-func (s *source) Read(ctx context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (s *source) Read(ctx context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	root, err := s.locate(ctx)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // SinkConfig says where to write. Only Path is required.
@@ -44,16 +44,16 @@ type SinkConfig struct {
 //	_streamd/WRITER/manifests/…         which segments are committed
 //
 // where WRITER stands for one output of one pipeline.
-func JSONSink(c SinkConfig) stream.Sink { return newSink(jsonFiles, c) }
+func JSONSink(c SinkConfig) connector.Sink { return newSink(jsonFiles, c) }
 
 // CSVSink is like JSONSink, and writes *.csv.
-func CSVSink(c SinkConfig) stream.Sink { return newSink(csvFiles, c) }
+func CSVSink(c SinkConfig) connector.Sink { return newSink(csvFiles, c) }
 
 // ParquetSink is like JSONSink, and writes *.parquet.
-func ParquetSink(c SinkConfig) stream.Sink { return newSink(parquetFiles, c) }
+func ParquetSink(c SinkConfig) connector.Sink { return newSink(parquetFiles, c) }
 
 // TextSink is like JSONSink, and writes each row's one column as a line of *.txt.
-func TextSink(c SinkConfig) stream.Sink { return newSink(textFiles, c) }
+func TextSink(c SinkConfig) connector.Sink { return newSink(textFiles, c) }
 
 func newSink(k kind, c SinkConfig) *sink {
 	c.RollBytes, c.RollAge = cmp.Or(c.RollBytes, 128<<20), cmp.Or(c.RollAge, time.Minute)
@@ -86,14 +86,14 @@ type sink struct {
 	err      error // once set, only a new Open can tell what is on disk
 }
 
-func (s *sink) locate(out stream.Output) (hidden, layout, error) {
+func (s *sink) locate(out connector.Output) (hidden, layout, error) {
 	tree, err := s.tree()
 	l, wrong := s.config.layoutOf(s.kind, out.Schema)
 	return hidden{tree, fmt.Sprintf("%s-%08x", out.Pipeline, crc32.Checksum([]byte(out.Name), castagnoli))}, l, cmp.Or(err, wrong)
 }
 
 // Check finds out whether the folder can be reached. Only writing would show whether it can be written.
-func (s *sink) Check(ctx context.Context, out stream.Output) error {
+func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	h, _, err := s.locate(out)
 	if err == nil {
 		_, err = loadManifest(ctx, h)
@@ -113,7 +113,7 @@ func (s *sink) change(step func() error) error {
 	return s.err
 }
 
-func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Resume) error {
 	s.stop(nil)
 	return s.change(func() error {
 		h, l, err := s.locate(out)
@@ -140,7 +140,7 @@ func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) 
 }
 
 // claim writes a manifest under this driver's epoch, which fences off the one before.
-func (s *sink) claim(ctx context.Context, out stream.Output, from stream.Resume) error {
+func (s *sink) claim(ctx context.Context, out connector.Output, from connector.Resume) error {
 	opened, err := storage.Exists(ctx, s.hidden, s.hidden.name("", openedFile))
 	if err != nil {
 		return err

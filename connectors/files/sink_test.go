@@ -18,14 +18,14 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
-func output(epoch int64) stream.Output {
-	return stream.Output{Pipeline: "0123456789abcdef", Name: "../out", Epoch: epoch, Schema: schema[:1]}
+func output(epoch int64) connector.Output {
+	return connector.Output{Pipeline: "0123456789abcdef", Name: "../out", Epoch: epoch, Schema: schema[:1]}
 }
 
-func open(t *testing.T, c files.SinkConfig, out stream.Output, from stream.Resume) stream.Sink {
+func open(t *testing.T, c files.SinkConfig, out connector.Output, from connector.Resume) connector.Sink {
 	t.Helper()
 	s := files.JSONSink(c)
 	t.Cleanup(func() { _ = s.Close() })
@@ -35,7 +35,7 @@ func open(t *testing.T, c files.SinkConfig, out stream.Output, from stream.Resum
 
 // write commits the rows 10*batch and 10*batch+1 from two partitions, beside an
 // empty partition and an attempt that is lost.
-func write(t *testing.T, s stream.Sink, out stream.Output, batch int64) error {
+func write(t *testing.T, s connector.Sink, out connector.Output, batch int64) error {
 	var receipts [][]byte
 	for partition, rows := range [][]int64{{-1}, {10 * batch}, {}, {10*batch + 1}} {
 		w, err := s.Begin(t.Context(), out, batch, partition)
@@ -121,7 +121,7 @@ func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
 	for crashAt, crashed := 0, true; crashed; crashAt++ {
 		config := files.SinkConfig{Path: filepath.Join(t.TempDir(), "out"), RollBytes: 50 + 200*int64(crashAt%2)}
 		var (
-			from stream.Resume
+			from connector.Resume
 			rows []string
 		)
 		run := func(epoch int64, steps int) error {
@@ -158,16 +158,16 @@ func TestACrashAtAnyStepLeavesEachRowOnce(t *testing.T) {
 func TestAnOldDriverIsFenced(t *testing.T) {
 	for _, laterBatches := range []int{0, 3} {
 		config := files.SinkConfig{Path: t.TempDir()}
-		old := open(t, config, output(1), stream.Resume{})
+		old := open(t, config, output(1), connector.Resume{})
 		must(t, write(t, old, output(1), 1))
-		current, batches := open(t, config, output(2), stream.Resume{Done: 1, Planned: 2}), []int{1}
+		current, batches := open(t, config, output(2), connector.Resume{Done: 1, Planned: 2}), []int{1}
 		for batch := 2; batch < 2+laterBatches; batch++ {
 			must(t, write(t, current, output(2), int64(batch)))
 			batches = append(batches, batch)
 		}
 		failsWith(t, write(t, old, output(1), 2), "taken over")
 		failsWith(t, old.Flush(t.Context()), "taken over")
-		failsWith(t, old.Open(t.Context(), output(1), stream.Resume{Planned: 9}), "taken over")
+		failsWith(t, old.Open(t.Context(), output(1), connector.Resume{Planned: 9}), "taken over")
 		must(t, current.Flush(t.Context()))
 		rows, _ := consume(t, config.Path)
 		equal(t, rows, rowsOf(batches...)...)
@@ -176,31 +176,31 @@ func TestAnOldDriverIsFenced(t *testing.T) {
 
 func TestAnOldDriverDoesNotTakePublishedSegmentsForLost(t *testing.T) {
 	c := files.SinkConfig{Path: t.TempDir()}
-	old := open(t, c, output(1), stream.Resume{})
+	old := open(t, c, output(1), connector.Resume{})
 	must(t, write(t, old, output(1), 1))
-	open(t, c, output(2), stream.Resume{Planned: 1})
+	open(t, c, output(2), connector.Resume{Planned: 1})
 	failsWith(t, old.Flush(t.Context()), "taken over")
 }
 
 func TestOpenRefusesWhatItWouldDoubleOrSkip(t *testing.T) {
 	config := files.SinkConfig{Path: t.TempDir()}
-	first := open(t, config, output(1), stream.Resume{})
+	first := open(t, config, output(1), connector.Resume{})
 	must(t, errors.Join(write(t, first, output(1), 1), write(t, first, output(1), 2), first.Flush(t.Context())))
-	failsWith(t, files.JSONSink(config).Open(t.Context(), output(2), stream.Resume{Done: 1, Planned: 1}), "holds batch 2")
+	failsWith(t, files.JSONSink(config).Open(t.Context(), output(2), connector.Resume{Done: 1, Planned: 1}), "holds batch 2")
 
 	other := output(1)
 	other.Pipeline = "fedcba9876543210"
-	failsWith(t, files.JSONSink(config).Open(t.Context(), other, stream.Resume{}), "--share-sink")
-	must(t, write(t, open(t, config, other, stream.Resume{Share: true}), other, 1))
+	failsWith(t, files.JSONSink(config).Open(t.Context(), other, connector.Resume{}), "--share-sink")
+	must(t, write(t, open(t, config, other, connector.Resume{Share: true}), other, 1))
 	other.Epoch++
-	open(t, config, other, stream.Resume{Done: 1, Planned: 1})
+	open(t, config, other, connector.Resume{Done: 1, Planned: 1})
 	rows, _ := consume(t, config.Path)
 	equal(t, rows, rowsOf(1, 2, 1)...)
 }
 
 func TestADamagedSegmentIsNotPublished(t *testing.T) {
 	config := files.SinkConfig{Path: t.TempDir()}
-	s := open(t, config, output(1), stream.Resume{})
+	s := open(t, config, output(1), connector.Resume{})
 	must(t, write(t, s, output(1), 1))
 	for _, name := range hiddenFiles(t, config.Path)[2:] {
 		must(t, os.WriteFile(name, []byte("{\"n\":99}\n"), 0o666))
@@ -227,13 +227,13 @@ func TestAFolderThatVanishesUnderAMoveLosesNoRows(t *testing.T) {
 			}
 			return fs.ErrNotExist
 		}}})
-		must(t, s.Open(t.Context(), output(1), stream.Resume{}))
+		must(t, s.Open(t.Context(), output(1), connector.Resume{}))
 		must(t, write(t, s, output(1), 1))
 		failsWith(t, s.Flush(t.Context()), "does not exist")
 		if unmount {
 			must(t, os.Rename(config.Path+".real", config.Path))
 		}
-		open(t, config, output(2), stream.Resume{Done: 1, Planned: 1})
+		open(t, config, output(2), connector.Resume{Done: 1, Planned: 1})
 		rows, _ := consume(t, config.Path)
 		equal(t, rows, rowsOf(1)...)
 	}
@@ -245,7 +245,7 @@ func TestRowsRollByAgeWhileTheInputIsIdle(t *testing.T) {
 		s, err := files.JSON.Sink(table.Spec{Dir: dir, Options: table.Options{"path": ".", "roll_age": "10s", "roll_size": "1 MB"}})
 		must(t, err)
 		defer s.Close()
-		must(t, s.Open(t.Context(), output(1), stream.Resume{}))
+		must(t, s.Open(t.Context(), output(1), connector.Resume{}))
 		for batch := range int64(3) {
 			must(t, write(t, s, output(1), batch+1))
 			time.Sleep(3 * time.Second)

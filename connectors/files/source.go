@@ -17,7 +17,7 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/csv"
 	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // S3Config says how to reach S3. What it leaves empty comes from the AWS environment variables.
@@ -49,18 +49,18 @@ type SourceConfig struct {
 }
 
 // JSONSource returns a source of files that have one JSON object a line.
-func JSONSource(c SourceConfig) stream.Source {
+func JSONSource(c SourceConfig) connector.Source {
 	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}}}
 }
 
 // CSVSource returns a source of CSV files.
-func CSVSource(c SourceConfig) stream.Source {
+func CSVSource(c SourceConfig) connector.Source {
 	options := csv.Options{Header: c.Header, Separator: c.Separator, Null: c.Null, Notation: c.Notation}
 	return &source{config: c, format: csvFormat{options, c.Columns}}
 }
 
 // TextSource returns a source of files in which each line, blank or not, is the one value of a row.
-func TextSource(c SourceConfig) stream.Source {
+func TextSource(c SourceConfig) connector.Source {
 	return &source{config: c, format: textFormat{c.Notation}}
 }
 
@@ -131,13 +131,13 @@ func (s *source) Check(ctx context.Context) error {
 	if err := trial.Open(ctx, nil); err != nil {
 		return err
 	}
-	_, err := trial.Offer(ctx, stream.Want{Records: 1})
+	_, err := trial.Offer(ctx, connector.Want{Records: 1})
 	return err
 }
 
 func (s *source) Position() (stdjson.RawMessage, error) { return stdjson.Marshal(s.read) }
 
-func (s *source) Advance(splits []stream.Split) error {
+func (s *source) Advance(splits []connector.Split) error {
 	for _, split := range splits {
 		pieces, err := piecesOf(split)
 		if err != nil {
@@ -153,7 +153,7 @@ func (s *source) Advance(splits []stream.Split) error {
 	return nil
 }
 
-func piecesOf(split stream.Split) (pieces []piece, err error) {
+func piecesOf(split connector.Split) (pieces []piece, err error) {
 	if err := stdjson.Unmarshal(split.Range, &pieces); err != nil {
 		return nil, fmt.Errorf("the logged input is not a list of files: %w", err)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 var schema = record.Schema{{Name: "n", Type: record.Type{Kind: record.Int}}, {Name: "s", Type: record.Type{Kind: record.String}}}
@@ -58,15 +58,15 @@ func gzipped(text string) string {
 type input struct {
 	*testing.T
 	dir       string
-	newSource func() (stream.Source, error)
-	source    stream.Source
-	last      stream.Offer
+	newSource func() (connector.Source, error)
+	source    connector.Source
+	last      connector.Offer
 }
 
 func newInput(t *testing.T, c table.Connector, options table.Options) *input {
 	in := &input{T: t, dir: filepath.Join(t.TempDir(), "in [1]")}
 	must(t, os.Mkdir(in.dir, 0o777))
-	in.newSource = func() (stream.Source, error) {
+	in.newSource = func() (connector.Source, error) {
 		return c.Source(table.Spec{Columns: schema, Options: options, Dir: in.dir})
 	}
 	return in
@@ -98,7 +98,7 @@ func (in *input) restart() (err error) {
 }
 
 // read returns rows as "n s" and rejections as "file:line: why", using a source that was never opened.
-func (in *input) read(splits []stream.Split) (rows []string, err error) {
+func (in *input) read(splits []connector.Split) (rows []string, err error) {
 	worker, _ := in.newSource()
 	for _, split := range splits {
 		err := worker.Read(in.Context(), split, schema, func(b *record.Batch) error {
@@ -120,7 +120,7 @@ func (in *input) read(splits []stream.Split) (rows []string, err error) {
 	return rows, nil
 }
 
-func (in *input) try(want stream.Want) (rows []string, err error) {
+func (in *input) try(want connector.Want) (rows []string, err error) {
 	if in.source == nil {
 		if err := in.restart(); err != nil {
 			return nil, err
@@ -133,7 +133,7 @@ func (in *input) try(want stream.Want) (rows []string, err error) {
 	return in.read(in.last.Splits)
 }
 
-func (in *input) next(want stream.Want) []string {
+func (in *input) next(want connector.Want) []string {
 	in.Helper()
 	rows, err := in.try(want)
 	must(in, err)
@@ -141,8 +141,8 @@ func (in *input) next(want stream.Want) []string {
 }
 
 var (
-	batchQuery = stream.Want{Tasks: 2}
-	streaming  = stream.Want{Tasks: 2, Records: 1000}
+	batchQuery = connector.Want{Tasks: 2}
+	streaming  = connector.Want{Tasks: 2, Records: 1000}
 	here       = table.Options{"path": "."}
 )
 
@@ -221,7 +221,7 @@ func TestEachNewFileAndLineIsReadOnce(t *testing.T) {
 		t.Errorf("offered %+v", in.last)
 	}
 	in.add("a", "\n{\"n\":1}\nbad\n")
-	equal(t, in.next(stream.Want{Records: 10, Known: true}))
+	equal(t, in.next(connector.Want{Records: 10, Known: true}))
 	must(t, in.restart())
 	equal(t, in.next(streaming), "1 null", `a:4: invalid JSON at byte 1: expected an object, found `)
 
@@ -362,7 +362,7 @@ func TestALastLineWithNoEndIsReadOnceTheFileIsLeftAlone(t *testing.T) {
 
 		in.add("b", "3,c\n4,d")
 		equal(t, in.next(streaming), "3 c")
-		equal(t, in.next(stream.Want{Records: 10, Known: true}), "4 d")
+		equal(t, in.next(connector.Want{Records: 10, Known: true}), "4 d")
 
 		in.add("a", "ee\n")
 		_, err := in.try(streaming)
@@ -395,15 +395,15 @@ func TestLargeFilesAreCutBetweenRecords(t *testing.T) {
 	}{{files.JSON, jsonText.String(), jsonRows}, {files.CSV, csvText.String(), csvRows}} {
 		in := newInput(t, c.Connector, here)
 		in.add("a", c.text)
-		equal(t, in.next(stream.Want{Tasks: 3}), c.rows...)
+		equal(t, in.next(connector.Want{Tasks: 3}), c.rows...)
 		if len(in.last.Splits) != 3 {
 			t.Errorf("%s: %d splits for 3 tasks", c.Name, len(in.last.Splits))
 		}
 
 		in.source = nil
-		rows := in.next(stream.Want{Records: 1})
+		rows := in.next(connector.Want{Records: 1})
 		for in.last.Partitions[0].Backlog {
-			batch := in.next(stream.Want{Records: 4000, Tasks: 2})
+			batch := in.next(connector.Want{Records: 4000, Tasks: 2})
 			if len(batch) > 5000 {
 				t.Errorf("%s: %d records in a batch of 4000", c.Name, len(batch))
 			}
@@ -419,7 +419,7 @@ func TestOversizedAndDamagedInputIsRejected(t *testing.T) {
 	in.add("a", "{\"n\":1,\"long\":\""+long+"\"}\n"+strings.Repeat(long, 17)+"\n{\"n\":2}\n")
 	whole := gzipped("{\"n\":3}\n")
 	in.add("b", whole[:len(whole)-4])
-	equal(t, in.next(stream.Want{Tasks: 1}),
+	equal(t, in.next(connector.Want{Tasks: 1}),
 		"1 null", "a:2: the record is larger than 16 MiB", "2 null", "3 null", "b:2: the gzip data is damaged or cut short, at or befor")
 }
 

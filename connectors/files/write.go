@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // What a task may have under way, whatever the number of folders.
@@ -22,7 +22,7 @@ type rowWriter struct {
 	ctx    context.Context
 	hidden hidden
 	layout
-	out       stream.Output
+	out       connector.Output
 	batch     int64
 	rollBytes int64
 	encode    func([]byte, *record.Batch) []byte
@@ -47,7 +47,7 @@ type folder struct {
 	file    fileWriter
 }
 
-func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, _ int) (stream.Writer, error) {
+func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, _ int) (connector.Writer, error) {
 	h, l, err := s.locate(out)
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Config says where to post. Only URL is required.
@@ -53,7 +53,7 @@ const (
 var Connector = table.Connector{
 	Name:    "http",
 	Options: []string{"url", "headers", "authorization", "format", "batch_rows", "timeout"},
-	Sink: func(spec table.Spec) (stream.Sink, error) {
+	Sink: func(spec table.Spec) (connector.Sink, error) {
 		o := option.Reader{Spec: spec}
 		config := Config{
 			URL: o.Options["url"], Header: http.Header{}, Format: Format(o.Choice("format", "json", "jsonl", "object")),
@@ -90,7 +90,7 @@ func (c Config) check() error {
 }
 
 // Sink returns a sink that posts to a URL. A wrong setting is reported by its Open.
-func Sink(c Config) stream.Sink {
+func Sink(c Config) connector.Sink {
 	c.BatchRows, c.Timeout = cmp.Or(max(0, c.BatchRows), record.BatchRows), cmp.Or(c.Timeout, 30*time.Second)
 	if c.Format == Object {
 		c.BatchRows = 1
@@ -114,12 +114,12 @@ type sink struct {
 	server retry.Server // named by the part of the URL that may be shown
 }
 
-func (s *sink) Open(ctx context.Context, out stream.Output, _ stream.Resume) error {
+func (s *sink) Open(ctx context.Context, out connector.Output, _ connector.Resume) error {
 	return s.Check(ctx, out)
 }
 
 // Check only connects, since any request might be taken for data.
-func (s *sink) Check(ctx context.Context, _ stream.Output) error {
+func (s *sink) Check(ctx context.Context, _ connector.Output) error {
 	if err := s.config.check(); err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (s *sink) Check(ctx context.Context, _ stream.Output) error {
 	return conn.Close()
 }
 
-func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	name := sha256.Sum256([]byte(out.Name))
 	return &writer{
 		ctx: ctx, sink: s, encoder: json.NewEncoder(out.Schema),

@@ -14,7 +14,7 @@ import (
 	sink "github.com/streamd/streamd/connectors/http"
 	"github.com/streamd/streamd/connectors/internal/rowtest"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 var schema = connectortest.Schema
@@ -32,7 +32,7 @@ func serve(t *testing.T, handle func(w http.ResponseWriter, r *http.Request, bod
 	return server.URL
 }
 
-func declare(options table.Options) (stream.Sink, error) {
+func declare(options table.Options) (connector.Sink, error) {
 	return sink.Connector.Sink(table.Spec{Columns: schema, Options: options})
 }
 
@@ -53,7 +53,7 @@ func TestContract(t *testing.T) {
 				ns, keys[row.N], bodies[key] = append(ns, row.N), key, body
 			}
 		})
-		return connectortest.Target{AtLeastOnce: true, New: func() stream.Sink { return sink.Sink(sink.Config{URL: url}) }, Read: func() []int64 { return ns }}
+		return connectortest.Target{AtLeastOnce: true, New: func() connector.Sink { return sink.Sink(sink.Config{URL: url}) }, Read: func() []int64 { return ns }}
 	})
 }
 

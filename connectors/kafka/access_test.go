@@ -19,7 +19,7 @@ import (
 	"github.com/streamd/streamd/connectors/internal/rowtest"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // guarded returns a topic, and the same topic behind the listener that wants a login.
@@ -89,7 +89,7 @@ func TestCheckGivesTheACLsThatMendEverything(t *testing.T) {
 	source, sink, out := f.source(kafka.SourceConfig{Security: login}), f.sink(kafka.SinkConfig{Security: login, IDPrefix: user}), newOutput(numbers)
 	check := func() error {
 		return errors.Join(source.(interface{ Check(context.Context) error }).Check(t.Context()), sink.(interface {
-			Check(context.Context, stream.Output) error
+			Check(context.Context, connector.Output) error
 		}).Check(t.Context(), out))
 	}
 	err := check()

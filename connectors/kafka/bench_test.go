@@ -13,7 +13,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // measure runs a benchmark and reports this process's CPU time for each unit of
@@ -50,7 +50,7 @@ func BenchmarkRead(b *testing.B) {
 			}
 			f.produceRecords(records, kgo.ProducerBatchCompression(codecs[codec]), kgo.MaxBufferedRecords(count))
 			source := f.openSource(kafka.SourceConfig{}, nil)
-			split := offer(b, source, stream.Want{}).Splits[0]
+			split := offer(b, source, connector.Want{}).Splits[0]
 			measure(b, count, "record", func() {
 				rows := 0
 				must(b, source.Read(b.Context(), split, numbers, func(batch *record.Batch) error { rows += batch.Len; return nil }))
@@ -62,7 +62,7 @@ func BenchmarkRead(b *testing.B) {
 
 func BenchmarkIdleOffer(b *testing.B) {
 	source := topicOn(b, kafkatest.Brokers(b), 8).openSource(kafka.SourceConfig{}, nil)
-	measure(b, 1, "offer", func() { offer(b, source, stream.Want{Records: 1000}) })
+	measure(b, 1, "offer", func() { offer(b, source, connector.Want{Records: 1000}) })
 }
 
 func BenchmarkWrite(b *testing.B) {

@@ -9,7 +9,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Check names each missing topic and permission, with the command that mends it.
@@ -29,7 +29,7 @@ func (s *source) Check(ctx context.Context) error {
 }
 
 // Check names each missing topic and permission, with the command that mends it.
-func (s *sink) Check(ctx context.Context, out stream.Output) error {
+func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	c := &s.config
 	l, err := c.layoutOf(out.Schema)
 	if err := cmp.Or(c.check(), err); err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Connector is USING kafka.
@@ -29,7 +29,7 @@ var Connector = table.Connector{
 		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password", "token", "token_file", "token_url", "scope",
 		"registry", "registry_user", "registry_password", "registry_token", "registry_ca", "registry_cert", "registry_key", "subject", "schema",
 	},
-	Source: func(spec table.Spec) (stream.Source, error) {
+	Source: func(spec table.Spec) (connector.Source, error) {
 		config, err := sourceConfig(spec)
 		return Source(config), err
 	},
@@ -50,7 +50,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	return c, o.Err
 }
 
-func tableSink(spec table.Spec) (stream.Sink, error) {
+func tableSink(spec table.Spec) (connector.Sink, error) {
 	o := &option.Reader{Spec: spec}
 	c := SinkConfig{
 		Brokers: o.List("brokers"), Topic: o.Options["topic"], Key: o.List("key"), MetadataPrefix: Prefix(o.Options["metadata_prefix"]),

@@ -23,7 +23,7 @@ import (
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 const secret = "hunter2"
@@ -88,13 +88,13 @@ func TestWrongOptions(t *testing.T) {
 func TestAKeyColumnMakesASinkKeyedAsTheOptionDoes(t *testing.T) {
 	plain, keyed := kafka.Sink(kafka.SinkConfig{}), kafka.Sink(kafka.SinkConfig{Key: []string{numbers[0].Name}})
 	withKey := append(record.Schema{{Name: "_key", Type: record.Type{Kind: record.String}}}, numbers...)
-	equal(t, []bool{stream.Upserts(plain, numbers), stream.Upserts(plain, withKey), stream.Upserts(keyed, numbers)}, []bool{false, true, true})
+	equal(t, []bool{connector.Upserts(plain, numbers), connector.Upserts(plain, withKey), connector.Upserts(keyed, numbers)}, []bool{false, true, true})
 }
 
 func TestWrongConfigFailsOpen(t *testing.T) {
 	failsWith(t, kafka.Source(kafka.SourceConfig{Topic: "t"}).Open(t.Context(), nil), "'brokers' is required")
 	sink := kafka.Sink(kafka.SinkConfig{Brokers: []string{"127.0.0.1:1"}, Topic: "t", Key: []string{"kk"}})
-	failsWith(t, sink.Open(t.Context(), newOutput(texts), stream.Resume{}), `"kk"`, "not a column")
+	failsWith(t, sink.Open(t.Context(), newOutput(texts), connector.Resume{}), `"kk"`, "not a column")
 }
 
 // selfSigned writes cert.pem and key.pem, which serve as authority, broker and client.
@@ -132,7 +132,7 @@ func TestMutualTLSAndSASL(t *testing.T) {
 				"brokers": strings.Join(cluster.ListenAddrs(), ","), "topic": "t", "key": "n",
 				"tls_ca": "cert.pem", "tls_cert": "cert.pem", "tls_key": "key.pem", "sasl": mechanism, "user": "me", "password": secret,
 			}
-			open := func(options table.Options) (stream.Source, error) {
+			open := func(options table.Options) (connector.Source, error) {
 				source, err := kafka.Connector.Source(table.Spec{Options: options, Dir: dir})
 				must(t, err)
 				t.Cleanup(func() { source.Close() })

@@ -5,13 +5,13 @@ import (
 
 	"github.com/streamd/streamd/connectors/connectortest"
 	"github.com/streamd/streamd/connectors/kafka"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 func TestSinkContract(t *testing.T) {
 	connectortest.Sink(t, func(t *testing.T) connectortest.Target {
 		f := newTopic(t, 2)
-		return connectortest.Target{New: func() stream.Sink { return f.sink(kafka.SinkConfig{}) }, Read: f.consumed}
+		return connectortest.Target{New: func() connector.Sink { return f.sink(kafka.SinkConfig{}) }, Read: f.consumed}
 	})
 }
 
@@ -21,7 +21,7 @@ func TestSourceContract(t *testing.T) {
 		b := topicOn(t, a.brokers, 1)
 		both := fixture{t, a.brokers, a.topic + ", " + b.topic}
 		return connectortest.Input{
-			New: func() stream.Source { return both.source(kafka.SourceConfig{}) },
+			New: func() connector.Source { return both.source(kafka.SourceConfig{}) },
 			Add: func(ns []int64) {
 				a.produce(1, ns[:len(ns)/2]...)
 				b.produce(0, ns[len(ns)/2:]...)

@@ -27,7 +27,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // cable stands between embedded brokers and their clients, and can be pulled.
@@ -145,7 +145,7 @@ func TestBrokerRestartIsWaitedFor(t *testing.T) {
 	}
 	f.produce(0, upTo(-5, 0)...)
 	source := f.openSource(kafka.SourceConfig{}, nil)
-	split := offer(t, source, stream.Want{}).Splits[0]
+	split := offer(t, source, connector.Want{}).Splits[0]
 	writer := f.start(kafka.SinkConfig{}, numbers).stall(1, 0)
 
 	warned := countWarnings(t)
@@ -153,7 +153,7 @@ func TestBrokerRestartIsWaitedFor(t *testing.T) {
 	var waiting errgroup.Group
 	var rows int
 	waiting.Go(func() error { _, err := writer.Finish(); return err })
-	waiting.Go(func() error { _, err := source.Offer(t.Context(), stream.Want{Records: 1}); return err })
+	waiting.Go(func() error { _, err := source.Offer(t.Context(), connector.Want{Records: 1}); return err })
 	waiting.Go(func() error {
 		return source.Read(t.Context(), split, numbers, func(b *record.Batch) error { rows += b.Len; return nil })
 	})
@@ -170,7 +170,7 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 	f, cluster, _ := embedded(t, 1)
 	f.produce(0, 1)
 	source := f.openSource(kafka.SourceConfig{}, nil)
-	splits := offer(t, source, stream.Want{}).Splits
+	splits := offer(t, source, connector.Want{}).Splits
 	ctx, cancel := context.WithCancel(t.Context())
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		cancel()
@@ -197,7 +197,7 @@ func TestLeadersAndCoordinatorsMove(t *testing.T) {
 	_, err := w.Finish()
 	must(t, err)
 	move()
-	splits := offer(t, source, stream.Want{}).Splits
+	splits := offer(t, source, connector.Want{}).Splits
 	move()
 	equal(t, slices.Sorted(slices.Values(read(t, source, splits))), upTo(0, many))
 }
@@ -212,12 +212,12 @@ func TestUnreachableLeaderBlocksOnlyItsPartitions(t *testing.T) {
 	f.produce(1, 2)
 
 	c.pull(f.brokers[1], true)
-	var o stream.Offer
+	var o connector.Offer
 	kafkatest.Eventually(t, "the other leader is read", func() bool {
-		o = offer(t, source, stream.Want{Records: 10})
+		o = offer(t, source, connector.Want{Records: 10})
 		return len(o.Splits) > 0
 	})
-	equal(t, o.Partitions, []stream.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
+	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
 	equal(t, read(t, source, o.Splits), []int64{1})
 
 	c.pull(f.brokers[1], false)
@@ -287,7 +287,7 @@ func TestDeniedRequestsSayWhatToAllow(t *testing.T) {
 	t.Parallel()
 	f, cluster, _ := embedded(t, 2)
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.TransactionalIDAuthorizationFailed})
-	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(numbers), stream.Resume{}), "id_prefix")
+	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(numbers), connector.Resume{}), "id_prefix")
 
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	r := f.start(kafka.SinkConfig{}, numbers)
@@ -306,7 +306,7 @@ func TestOlderBrokers(t *testing.T) {
 	f, _, _ = embedded(t, 1, kfake.MaxVersions(kversion.V2_4_0()))
 	f.produce(0, 1)
 	equal(t, drain(t, f.openSource(kafka.SourceConfig{}, nil), 0), []int64{1})
-	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(numbers), stream.Resume{}), "Kafka 3.0")
+	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(numbers), connector.Resume{}), "Kafka 3.0")
 }
 
 // bothFailToOpen checks a source and a sink at once, since each takes seconds to give up.
@@ -315,7 +315,7 @@ func bothFailToOpen(f fixture, phrases ...string) {
 	source, sink := f.source(kafka.SourceConfig{}), f.sink(kafka.SinkConfig{})
 	sourceErr := make(chan error)
 	go func() { sourceErr <- source.Open(f.t.Context(), nil) }()
-	sinkErr := sink.Open(f.t.Context(), newOutput(numbers), stream.Resume{})
+	sinkErr := sink.Open(f.t.Context(), newOutput(numbers), connector.Resume{})
 	failsWith(f.t, <-sourceErr, phrases...)
 	failsWith(f.t, sinkErr, phrases...)
 }

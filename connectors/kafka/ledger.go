@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // ledger is what the brokers remember of one output, as notes in consumer groups:
@@ -39,7 +39,7 @@ import (
 type ledger struct {
 	client *client
 	config *SinkConfig
-	out    stream.Output
+	out    connector.Output
 }
 
 const (
@@ -202,7 +202,7 @@ func (l ledger) tryRenew(ctx context.Context, check func(head) error) error {
 
 // takeOver checks the ledger against the log and fences off earlier drivers. A
 // start that is refused disturbs no running one.
-func (l ledger) takeOver(ctx context.Context, from stream.Resume) error {
+func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 	if from.Planned == 0 && !from.Share {
 		owner, err := l.client.readNote(ctx, l.ownerID(), l.config.Topic, atOnce)
 		if err != nil {
@@ -246,7 +246,7 @@ func (l ledger) takeOver(ctx context.Context, from stream.Resume) error {
 }
 
 // agrees returns an error if going on from the log could lose or double rows.
-func (l ledger) agrees(h head, from stream.Resume) error {
+func (l ledger) agrees(h head, from connector.Resume) error {
 	switch {
 	case h.Batch > from.Planned:
 		return sinkPlace.Ahead(h.Batch, from.Planned)

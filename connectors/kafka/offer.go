@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	topicsAtOnce = 8
 )
 
-func (s *source) Offer(ctx context.Context, want stream.Want) (offer stream.Offer, err error) {
+func (s *source) Offer(ctx context.Context, want connector.Want) (offer connector.Offer, err error) {
 	limit := want.Records
 	if s.config.MaxRate > 0 && limit > 0 {
 		if limit, err = s.throttle.allow(ctx, s.config.MaxRate, limit); err != nil {
@@ -43,7 +43,7 @@ func (s *source) Offer(ctx context.Context, want stream.Want) (offer stream.Offe
 			if want.Hold[name] {
 				count = 0
 			}
-			offer.Partitions, counts = append(offer.Partitions, stream.Partition{Name: name}), append(counts, count)
+			offer.Partitions, counts = append(offer.Partitions, connector.Partition{Name: name}), append(counts, count)
 		}
 	}
 	total := share(counts, limit)
@@ -59,9 +59,9 @@ func (s *source) Offer(ctx context.Context, want stream.Want) (offer stream.Offe
 			for piece := range pieces {
 				text, err := json.Marshal(span{f.at.Topic, f.at.ID, p, from + count*piece/pieces, from + count*(piece+1)/pieces})
 				if err != nil {
-					return stream.Offer{}, err
+					return connector.Offer{}, err
 				}
-				offer.Splits = append(offer.Splits, stream.Split{Partition: partition.Name, Range: text})
+				offer.Splits = append(offer.Splits, connector.Split{Partition: partition.Name, Range: text})
 			}
 			i++
 		}
@@ -69,7 +69,7 @@ func (s *source) Offer(ctx context.Context, want stream.Want) (offer stream.Offe
 	return offer, nil
 }
 
-func (s *source) lookAtAll(ctx context.Context, want stream.Want) error {
+func (s *source) lookAtAll(ctx context.Context, want connector.Want) error {
 	if fixedEnd := s.config.End != "" && !s.end.isTime(); s.config.Pattern != "" && !want.Known && !fixedEnd && time.Since(s.searched) > searchEvery {
 		if err := s.followNewTopics(ctx); err != nil {
 			return err

@@ -13,12 +13,12 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Sink returns a sink that writes a topic in transactions. A wrong setting is
 // reported by its Open.
-func Sink(config SinkConfig) stream.Sink {
+func Sink(config SinkConfig) connector.Sink {
 	config.IDPrefix = cmp.Or(config.IDPrefix, defaultPrefix)
 	config.TransactionTimeout = cmp.Or(config.TransactionTimeout, defaultTransactionTimeout)
 	return &sink{
@@ -45,7 +45,7 @@ type sink struct {
 	encoded   atomic.Pointer[encoding]
 }
 
-func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Resume) error {
 	if err := s.config.check(); err != nil {
 		return about(s.config.Topic, err)
 	}
@@ -89,7 +89,7 @@ func (s *sink) Upserts(columns record.Schema) bool {
 // KeepsReplaced is true of a topic even if it is compacted, for those who have read it.
 func (*sink) KeepsReplaced() {}
 
-func (s *sink) encoding(ctx context.Context, out stream.Output) (*encoding, error) {
+func (s *sink) encoding(ctx context.Context, out connector.Output) (*encoding, error) {
 	if e := s.encoded.Load(); e != nil && e.epoch == out.Epoch && e.schema.Equal(out.Schema) {
 		return e, nil
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 var texts = record.Schema{{Name: "k", Type: record.Type{Kind: record.String}}, numbers[0]}
@@ -238,12 +238,12 @@ func TestSinkAheadOfTheLogIsRefused(t *testing.T) {
 	must(t, first.Flush(t.Context()))
 	restored := f.next(first, kafka.SinkConfig{})
 	failsWith(t, restored.open(3, 4), "holds batch 5", "ends at batch 4", "newest checkpoint")
-	failsWith(t, restored.Open(t.Context(), restored.out, stream.Resume{Share: true}), "holds batch 5")
+	failsWith(t, restored.Open(t.Context(), restored.out, connector.Resume{Share: true}), "holds batch 5")
 	failsWith(t, restored.publish(3, 1, rowsOf(0)), "holds batch 5")
 
 	fresh := run{t, f.sink(kafka.SinkConfig{}), newOutput(numbers)}
 	failsWith(t, fresh.open(0, 0), f.topic, first.out.Pipeline, "--share-sink")
-	must(t, fresh.Open(t.Context(), fresh.out, stream.Resume{Share: true}))
+	must(t, fresh.Open(t.Context(), fresh.out, connector.Resume{Share: true}))
 	must(t, fresh.publish(1, 0, rowsOf(6)))
 
 	must(t, first.publish(6, 0, rowsOf(7)))
@@ -320,7 +320,7 @@ func TestExpiredMarkers(t *testing.T) {
 
 func TestRowsThatTheTopicWouldRefuse(t *testing.T) {
 	f := newTopic(t, 2, "max.message.bytes=2000", "cleanup.policy=compact")
-	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(texts), stream.Resume{}), "'key' is required", "compacted")
+	failsWith(t, f.sink(kafka.SinkConfig{}).Open(t.Context(), newOutput(texts), connector.Resume{}), "'key' is required", "compacted")
 
 	r := f.start(kafka.SinkConfig{Key: []string{"k"}}, texts)
 	wide := func(c string) string { return strings.Repeat(c, 900) }

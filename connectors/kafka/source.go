@@ -15,12 +15,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Source returns a source of topics' committed records. A wrong setting is
 // reported by its Open.
-func Source(config SourceConfig) stream.Source {
+func Source(config SourceConfig) connector.Source {
 	s := &source{config: config, client: newClient(config.Brokers, config.Security), readers: sync.Pool{New: func() any { return new(reader) }}}
 	s.decoders = newDecoders(&s.config)
 	s.pattern, _ = regexp.Compile("^(?:" + config.Pattern + ")$")
@@ -60,7 +60,7 @@ type span struct {
 	To        int64   `json:"to"`
 }
 
-func spanOf(split stream.Split) (sp span, err error) {
+func spanOf(split connector.Split) (sp span, err error) {
 	if json.Unmarshal(split.Range, &sp) != nil || sp.Topic == "" || sp.Partition < 0 || sp.From < 0 || sp.To < sp.From {
 		return sp, fmt.Errorf("the log's range for %s is not a range of Kafka offsets: %s", split.Partition, split.Range)
 	}
@@ -204,7 +204,7 @@ func (s *source) Position() (json.RawMessage, error) {
 	return json.Marshal(p)
 }
 
-func (s *source) Advance(splits []stream.Split) error {
+func (s *source) Advance(splits []connector.Split) error {
 	for _, split := range splits {
 		sp, err := spanOf(split)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // codecNames is in the order of Kafka's numbers for them.
@@ -43,8 +43,8 @@ func TestEveryCodecAndBatchSizeReadsAlike(t *testing.T) {
 			f.produceRecords(padded(upTo(0, 1500)), kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(16<<10))
 			f.produceRecords(padded(upTo(1500, 9000)), kgo.ProducerBatchCompression(codec))
 			source := f.openSource(kafka.SourceConfig{}, nil)
-			must(t, source.Advance(offer(t, source, stream.Want{Records: 7}).Splits))
-			split := offer(t, source, stream.Want{Records: 8900}).Splits[0]
+			must(t, source.Advance(offer(t, source, connector.Want{Records: 7}).Splits))
+			split := offer(t, source, connector.Want{Records: 8900}).Splits[0]
 
 			// The first read sizes its fetches blindly, and the second from the first.
 			worker := f.source(kafka.SourceConfig{})
@@ -100,13 +100,13 @@ func TestOpenTransactionBlocksItsPartition(t *testing.T) {
 	f.produce(0, 3)
 	source, late := f.openSource(kafka.SourceConfig{}, nil), f.openSource(kafka.SourceConfig{Start: kafka.Latest}, nil)
 	equal(t, drain(t, source, 0), []int64{1})
-	equal(t, offer(t, source, stream.Want{}).Partitions, []stream.Partition{{Name: f.topic + "[0]", Blocked: true}, {Name: f.topic + "[1]"}})
+	equal(t, offer(t, source, connector.Want{}).Partitions, []connector.Partition{{Name: f.topic + "[0]", Blocked: true}, {Name: f.topic + "[1]"}})
 
 	end(kgo.TryCommit)
 	equal(t, f.consumed(), upTo(1, 4))
 	equal(t, drain(t, source, 0), []int64{2, 3})
 	equal(t, drain(t, late, 0), []int64{2, 3})
-	equal(t, offer(t, source, stream.Want{}).Partitions[0].Blocked, false)
+	equal(t, offer(t, source, connector.Want{}).Partitions[0].Blocked, false)
 }
 
 func TestCompactedTopic(t *testing.T) {
@@ -168,7 +168,7 @@ func TestStartAndEnd(t *testing.T) {
 	cases := []struct {
 		start, end kafka.Bound
 		want       []int64
-		source     stream.Source
+		source     connector.Source
 	}{
 		{start: kafka.At(second(3)), end: kafka.At(second(7)), want: upTo(3, 7)},
 		{start: kafka.At(second(9)), want: upTo(9, 20)},
@@ -186,7 +186,7 @@ func TestStartAndEnd(t *testing.T) {
 	}
 
 	failsWith(t, f.source(kafka.SourceConfig{Start: kafka.Offsets(1)}).Open(t.Context(), nil), "'start'", "partitions 0 to 1")
-	_, err := f.openSource(kafka.SourceConfig{Start: kafka.Offsets(0, 50)}, nil).Offer(t.Context(), stream.Want{})
+	_, err := f.openSource(kafka.SourceConfig{Start: kafka.Offsets(0, 50)}, nil).Offer(t.Context(), connector.Want{})
 	failsWith(t, err, "partition 1 ends at offset 10")
 }
 
@@ -196,31 +196,31 @@ func TestOfferSharesRecordsAmongPartitions(t *testing.T) {
 	f.produce(1, upTo(100, 104)...)
 	f.produce(2, upTo(200, 300)...)
 	source := f.openSource(kafka.SourceConfig{}, nil)
-	backlogs := func(o stream.Offer) (b []bool) {
+	backlogs := func(o connector.Offer) (b []bool) {
 		for _, p := range o.Partitions {
 			b = append(b, p.Backlog)
 		}
 		return b
 	}
 
-	o := offer(t, source, stream.Want{Records: 24})
+	o := offer(t, source, connector.Want{Records: 24})
 	equal(t, read(t, source, o.Splits), slices.Concat(upTo(0, 10), upTo(100, 104), upTo(200, 210)))
 	equal(t, backlogs(o), []bool{true, false, true, false})
 
-	o = offer(t, source, stream.Want{Records: 24, Hold: map[string]bool{f.topic + "[0]": true, f.topic + "[1]": true}})
+	o = offer(t, source, connector.Want{Records: 24, Hold: map[string]bool{f.topic + "[0]": true, f.topic + "[1]": true}})
 	equal(t, read(t, source, o.Splits), upTo(200, 224))
 	equal(t, backlogs(o), []bool{true, true, true, false})
 
 	f.produce(3, 999)
-	equal(t, len(read(t, source, offer(t, source, stream.Want{Known: true}).Splits)), 204)
-	equal(t, len(read(t, source, offer(t, source, stream.Want{}).Splits)), 205)
+	equal(t, len(read(t, source, offer(t, source, connector.Want{Known: true}).Splits)), 204)
+	equal(t, len(read(t, source, offer(t, source, connector.Want{}).Splits)), 205)
 }
 
 func TestLargeRangeIsCutForTasks(t *testing.T) {
 	f := newTopic(t, 1)
 	f.produce(0, upTo(0, 50_000)...)
 	source := f.openSource(kafka.SourceConfig{}, nil)
-	splits := offer(t, source, stream.Want{Tasks: 3}).Splits
+	splits := offer(t, source, connector.Want{Tasks: 3}).Splits
 	equal(t, len(splits), 3)
 	equal(t, read(t, source, splits), upTo(0, 50_000))
 
@@ -237,12 +237,12 @@ func TestAddedPartitionIsReadFromItsBeginning(t *testing.T) {
 	running := f.openSource(config, nil)
 	position := positionOf(t, running)
 	f.produce(0, 1, 2)
-	logged := offer(t, running, stream.Want{}).Splits
+	logged := offer(t, running, connector.Want{}).Splits
 
 	added, err := f.admin().CreatePartitions(t.Context(), 1, f.topic)
 	must(t, errors.Join(err, added.Error()))
 	kafkatest.Eventually(t, "the running source sees the partition", func() bool {
-		return len(offer(t, running, stream.Want{}).Partitions) == 2
+		return len(offer(t, running, connector.Want{}).Partitions) == 2
 	})
 	f.produce(1, 3, 4)
 	equal(t, drain(t, running, 0), upTo(1, 5))
@@ -257,7 +257,7 @@ func TestRecreatedTopic(t *testing.T) {
 	f := newTopic(t, 1)
 	f.produce(0, upTo(0, 10)...)
 	running := f.openSource(kafka.SourceConfig{}, nil)
-	old := offer(t, running, stream.Want{}).Splits
+	old := offer(t, running, connector.Want{}).Splits
 	must(t, running.Advance(old))
 	position := positionOf(t, running)
 
@@ -268,7 +268,7 @@ func TestRecreatedTopic(t *testing.T) {
 
 	phrases := []string{f.topic, "created again", "on_data_loss 'continue'"}
 	failsWith(t, running.Read(t.Context(), old[0], numbers, nil), phrases...)
-	_, err = running.Offer(t.Context(), stream.Want{})
+	_, err = running.Offer(t.Context(), connector.Want{})
 	failsWith(t, err, phrases...)
 	failsWith(t, f.source(kafka.SourceConfig{}).Open(t.Context(), position), phrases...)
 
@@ -283,8 +283,8 @@ func TestOffsetsLostToRetention(t *testing.T) {
 	f := newTopic(t, 1)
 	f.produce(0, upTo(0, 10)...)
 	source := f.openSource(kafka.SourceConfig{}, nil)
-	must(t, source.Advance(offer(t, source, stream.Want{Records: 2}).Splits))
-	planned := offer(t, source, stream.Want{}).Splits
+	must(t, source.Advance(offer(t, source, connector.Want{Records: 2}).Splits))
+	planned := offer(t, source, connector.Want{}).Splits
 
 	var before kadm.Offsets
 	before.AddOffset(f.topic, 0, 6, -1)
@@ -292,7 +292,7 @@ func TestOffsetsLostToRetention(t *testing.T) {
 	must(t, errors.Join(err, deleted.Error()))
 
 	phrases := []string{f.topic, "offsets 2 to 5 of partition 0", "on_data_loss 'continue'"}
-	_, err = source.Offer(t.Context(), stream.Want{})
+	_, err = source.Offer(t.Context(), connector.Want{})
 	failsWith(t, err, phrases...)
 	failsWith(t, source.Read(t.Context(), planned[0], numbers, nil), phrases...)
 
@@ -311,7 +311,7 @@ func TestBadRecordsAreRejectedAndTombstonesSkipped(t *testing.T) {
 	f.produceRecords(append(records, &kgo.Record{Key: []byte("gone")}))
 	source := f.openSource(kafka.SourceConfig{}, nil)
 	var rejected []string
-	must(t, source.Read(t.Context(), offer(t, source, stream.Want{}).Splits[0], numbers, func(b *record.Batch) error {
+	must(t, source.Read(t.Context(), offer(t, source, connector.Want{}).Splits[0], numbers, func(b *record.Batch) error {
 		equal(t, b.Columns[0].Ints, []int64{1, 3, 5})
 		raw := b.Origin.Raw
 		for _, r := range raw.Rejections {

@@ -19,7 +19,7 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 var numbers = record.Schema{{Name: "n", Type: record.Type{Kind: record.BigInt}}}
@@ -127,35 +127,35 @@ func (f fixture) consumed() (ns []int64) {
 	return ns
 }
 
-func (f fixture) source(config kafka.SourceConfig) stream.Source {
+func (f fixture) source(config kafka.SourceConfig) connector.Source {
 	config.Brokers, config.Topic = f.brokers, f.topic
 	source := kafka.Source(config)
 	f.t.Cleanup(func() { source.Close() })
 	return source
 }
 
-func (f fixture) openSource(config kafka.SourceConfig, position json.RawMessage) stream.Source {
+func (f fixture) openSource(config kafka.SourceConfig, position json.RawMessage) connector.Source {
 	f.t.Helper()
 	source := f.source(config)
 	must(f.t, source.Open(f.t.Context(), position))
 	return source
 }
 
-func positionOf(t testing.TB, source stream.Source) json.RawMessage {
+func positionOf(t testing.TB, source connector.Source) json.RawMessage {
 	t.Helper()
 	position, err := source.Position()
 	must(t, err)
 	return position
 }
 
-func offer(t testing.TB, source stream.Source, want stream.Want) stream.Offer {
+func offer(t testing.TB, source connector.Source, want connector.Want) connector.Offer {
 	t.Helper()
 	o, err := source.Offer(t.Context(), want)
 	must(t, err)
 	return o
 }
 
-func read(t testing.TB, source stream.Source, splits []stream.Split) (ns []int64) {
+func read(t testing.TB, source connector.Source, splits []connector.Split) (ns []int64) {
 	t.Helper()
 	for _, split := range splits {
 		must(t, source.Read(t.Context(), split, numbers, func(b *record.Batch) error {
@@ -167,10 +167,10 @@ func read(t testing.TB, source stream.Source, splits []stream.Split) (ns []int64
 }
 
 // drain reads all there is, so many records to a batch.
-func drain(t testing.TB, source stream.Source, records int64) (ns []int64) {
+func drain(t testing.TB, source connector.Source, records int64) (ns []int64) {
 	t.Helper()
 	for {
-		splits := offer(t, source, stream.Want{Records: records}).Splits
+		splits := offer(t, source, connector.Want{Records: records}).Splits
 		if len(splits) == 0 {
 			return ns
 		}
@@ -180,22 +180,22 @@ func drain(t testing.TB, source stream.Source, records int64) (ns []int64) {
 }
 
 // sink returns the sink of one more process.
-func (f fixture) sink(config kafka.SinkConfig) stream.Sink {
+func (f fixture) sink(config kafka.SinkConfig) connector.Sink {
 	config.Brokers, config.Topic = f.brokers, f.topic
 	sink := kafka.Sink(config)
 	f.t.Cleanup(func() { sink.Close() })
 	return sink
 }
 
-func newOutput(schema record.Schema) stream.Output {
-	return stream.Output{Pipeline: hex.EncodeToString([]byte(rand.Text()[:8])), Name: "out", Epoch: 1, Schema: schema}
+func newOutput(schema record.Schema) connector.Output {
+	return connector.Output{Pipeline: hex.EncodeToString([]byte(rand.Text()[:8])), Name: "out", Epoch: 1, Schema: schema}
 }
 
 // run is one process's part in one start of a pipeline.
 type run struct {
 	t testing.TB
-	stream.Sink
-	out stream.Output
+	connector.Sink
+	out connector.Output
 }
 
 func (f fixture) start(config kafka.SinkConfig, schema record.Schema) run {
@@ -214,10 +214,10 @@ func (f fixture) next(after run, config kafka.SinkConfig) run {
 }
 
 func (r run) open(done, planned int64) error {
-	return r.Open(r.t.Context(), r.out, stream.Resume{Done: done, Planned: planned})
+	return r.Open(r.t.Context(), r.out, connector.Resume{Done: done, Planned: planned})
 }
 
-func (r run) begin(batch int64, partition int) stream.Writer {
+func (r run) begin(batch int64, partition int) connector.Writer {
 	r.t.Helper()
 	w, err := r.Begin(r.t.Context(), r.out, batch, partition)
 	must(r.t, err)
@@ -240,7 +240,7 @@ func (r run) publish(batch int64, partition int, rows *record.Batch) error {
 const many = 70_000
 
 // stall writes rows 0 to many, and leaves their transaction open.
-func (r run) stall(batch int64, partition int) stream.Writer {
+func (r run) stall(batch int64, partition int) connector.Writer {
 	r.t.Helper()
 	w := r.begin(batch, partition)
 	must(r.t, w.Write(rowsOf(upTo(0, many)...)))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 func TestTopicsThatMatchAPatternComeAndGo(t *testing.T) {
@@ -23,9 +23,9 @@ func TestTopicsThatMatchAPatternComeAndGo(t *testing.T) {
 		kafkatest.CreateTopic(t, first.brokers, first.topic+suffix, 2)
 		fixture{t, first.brokers, first.topic + suffix}.produce(1, n)
 	}
-	var splits []stream.Split
+	var splits []connector.Split
 	kafkatest.Eventually(t, "the new topic is read", func() bool {
-		splits = offer(t, source, stream.Want{Records: 10}).Splits
+		splits = offer(t, source, connector.Want{Records: 10}).Splits
 		return len(splits) > 0
 	})
 	equal(t, read(t, source, splits), []int64{2})
@@ -36,7 +36,7 @@ func TestTopicsThatMatchAPatternComeAndGo(t *testing.T) {
 	_, err := first.admin().DeleteTopic(t.Context(), first.topic+"-x")
 	must(t, err)
 	kafkatest.Eventually(t, "the deletion is noticed", func() bool {
-		_, err = source.Offer(t.Context(), stream.Want{Records: 10})
+		_, err = source.Offer(t.Context(), connector.Want{Records: 10})
 		return err != nil
 	})
 	failsWith(t, err, first.topic+"-x", "deleted", "on_data_loss")
@@ -87,11 +87,11 @@ func TestSilentLeaderBlocksOnlyItsPartitions(t *testing.T) {
 		}
 		return nil, nil, false
 	})
-	o := offer(t, source, stream.Want{Records: 10})
+	o := offer(t, source, connector.Want{Records: 10})
 	close(awake)
-	equal(t, o.Partitions, []stream.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
+	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
 	equal(t, read(t, source, o.Splits), []int64{1})
 	kafkatest.Eventually(t, "the late answer is used", func() bool {
-		return slices.Equal(read(t, source, offer(t, source, stream.Want{Records: 10}).Splits), []int64{1, 2})
+		return slices.Equal(read(t, source, offer(t, source, connector.Want{Records: 10}).Splits), []int64{1, 2})
 	})
 }

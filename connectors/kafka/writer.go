@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 var errEnded = errors.New("the attempt to write has ended")
@@ -43,7 +43,7 @@ type writer struct {
 	began    time.Time // zero before the first chunk
 }
 
-func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	return &writer{
 		ctx: ctx, cancel: cancel, sink: s, ledger: ledger{s.client, &s.config, out},
@@ -230,5 +230,5 @@ func (w *writer) explain(err error) error {
 	if timeout := w.sink.config.TransactionTimeout; !w.began.IsZero() && time.Since(w.began) > timeout {
 		cause = fmt.Sprintf("it outlasted the option transaction_timeout (%v)", timeout)
 	}
-	return stream.Retry(about(w.sink.config.Topic, fmt.Errorf("the transaction of batch %d ended because %s: %w", w.batch, cause, err)))
+	return connector.Retry(about(w.sink.config.Topic, fmt.Errorf("the transaction of batch %d ended because %s: %w", w.batch, cause, err)))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Config names a table.
@@ -32,11 +32,11 @@ type Config struct {
 var Connector = table.Connector{
 	Name:    "postgres",
 	Options: []string{"url", "user", "password", "table", "key", "on_data_loss"},
-	Source: func(spec table.Spec) (stream.Source, error) {
+	Source: func(spec table.Spec) (connector.Source, error) {
 		config, err := configOf(spec)
 		return &source{database: newDatabase(config), declared: spec.Columns}, err
 	},
-	Sink: func(spec table.Spec) (stream.Sink, error) {
+	Sink: func(spec table.Spec) (connector.Sink, error) {
 		config, err := configOf(spec)
 		_, keyErr := option.Columns("key", config.Key, spec.Columns)
 		return Sink(config), cmp.Or(keyErr, err)

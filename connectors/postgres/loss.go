@@ -5,14 +5,14 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // A server that fails over to a replica, or is restored from a backup, loses its latest commits and
 // keeps all before them. The driver's marker commits after every row of its batch, so while that is
 // where the driver left it, nothing is missing.
 
-// Position implements stream.Positioner.
+// Position implements connector.Positioner.
 func (s *sink) Position() string { return fmt.Sprint(s.sealed, " ", s.surveys.Load().name) }
 
 // sealedAt returns the batch in a position, unless that is of another table.
@@ -45,7 +45,7 @@ func (m markers) checkAppended(batch int64, receipts [][]byte) error {
 	}
 	for slot := 0; slot < len(receipts) && err == nil; slot++ {
 		if len(receipts[slot]) > 0 && !published[int64(slot)] {
-			return stream.Retry(fmt.Errorf("it has lost partition %d of batch %d, which it had committed", slot, batch))
+			return connector.Retry(fmt.Errorf("it has lost partition %d of batch %d, which it had committed", slot, batch))
 		}
 	}
 	return err

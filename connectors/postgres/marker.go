@@ -9,7 +9,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/internal/retry"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 type markers struct {
 	session
 	target
-	out stream.Output
+	out connector.Output
 }
 
 const place deliver.Place = "table"
@@ -117,7 +117,7 @@ func (m markers) claim(slot, batch int64) (last int64, err error) {
 
 // takeOver checks the markers against the log and fences off earlier drivers. A start
 // that is refused disturbs no running one.
-func (m markers) takeOver(from stream.Resume) error {
+func (m markers) takeOver(from connector.Resume) error {
 	agrees := func() error {
 		last, err := m.last(0, driverSlot)
 		if last > from.Planned {

@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/connectors/postgres"
 	"github.com/streamd/streamd/internal/pgtest"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 func TestSinkContract(t *testing.T) {
@@ -30,7 +30,7 @@ func TestSinkContract(t *testing.T) {
 					db.Query("ALTER TABLE t ADD PRIMARY KEY (n); CREATE TRIGGER again BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.n % 1000 = 0) EXECUTE FUNCTION again()")
 				}
 				return connectortest.Target{
-					New: func() stream.Sink { return postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: key}) },
+					New: func() connector.Sink { return postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: key}) },
 					Read: func() (ns []int64) {
 						for _, row := range db.Query("SELECT n FROM t, generate_series(1, times)") {
 							n, _ := strconv.ParseInt(row, 10, 64)
@@ -50,7 +50,7 @@ func TestSourceContract(t *testing.T) {
 		db.Query("CREATE TABLE t (n bigint)")
 		return connectortest.Input{
 			BatchOnly: true,
-			New:       func() stream.Source { return postgres.Source(postgres.Config{URL: db.URL, Table: "t"}) },
+			New:       func() connector.Source { return postgres.Source(postgres.Config{URL: db.URL, Table: "t"}) },
 			Add: func(ns []int64) {
 				db.Query(fmt.Sprintf("INSERT INTO t SELECT generate_series(%d, %d)", ns[0], ns[len(ns)-1]))
 			},
@@ -91,7 +91,7 @@ func TestOrdinaryRowsDoNotJamAnUpsert(t *testing.T) {
 
 	sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"K"}}), rowtest.Output(schema)
 	defer sink.Close()
-	rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+	rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
 	first := rowtest.Batch(t, schema, `{"k":"a","v":1}`, `{"k":"b","v":9}`, `{"k":"\u0000","v":3}`, `{"k":"b","v":4}`, `{"v":5}`)
 	rowtest.Must(t, rowtest.Commit(t, sink, out, 1, first, rowtest.Batch(t, schema, `{"k":"a","v":0}`).Clone()))
 	rowtest.Must(t, rowtest.Commit(t, sink, out, 2, rowtest.Batch(t, schema, `{"v":6}`).Clone()))
@@ -109,7 +109,7 @@ func TestRowsThatBreakAConstraintAreRefused(t *testing.T) {
 			db.Query(`CREATE TABLE t (id serial, "K" smallint UNIQUE CHECK ("K" > 0), v varchar(2) NOT NULL)`)
 			sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: key}), rowtest.Output(schema)
 			defer sink.Close()
-			rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+			rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
 			b := rowtest.Batch(t, schema, `{"k":1,"v":"a"}`, `{"k":0,"v":"b"}`, `{"k":2}`, `{"k":3,"v":"c"}`, `{"k":4,"v":"long"}`, `{"k":70000,"v":"d"}`)
 			rowtest.Must(t, rowtest.Commit(t, sink, out, 1, b))
 			rowtest.Equal(t, db.Query(`SELECT "K", v FROM t ORDER BY 1`), "1|a", "3|c")
@@ -151,7 +151,7 @@ func TestCheckGivesTheStatementsThatMendEverything(t *testing.T) {
 	sink := postgres.Sink(postgres.Config{URL: db.URL, User: db.Name, Password: "p@ss/word", Table: db.Name + ".t", Key: []string{"k"}})
 	check := func() error {
 		return sink.(interface {
-			Check(context.Context, stream.Output) error
+			Check(context.Context, connector.Output) error
 		}).Check(t.Context(), rowtest.Output(schema))
 	}
 	for _, phrases := range [][]string{
@@ -174,7 +174,7 @@ func TestBrokenConnectionsAreMadeAgain(t *testing.T) {
 	for _, key := range [][]string{nil, {"k"}} {
 		db := pgtest.New(t)
 		sink, out := postgres.Sink(postgres.Config{URL: db.URL + "&application_name=" + db.Name, Table: "t", Key: key}), rowtest.Output(schema)
-		rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+		rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
 		for batch := range int64(2) {
 			rowtest.Equal(t, db.Query("SELECT bool_and(pg_terminate_backend(pid, 60000)) FROM pg_stat_activity WHERE application_name = '"+db.Name+"'"), "t")
 			rowtest.Must(t, rowtest.Commit(t, sink, out, batch+1, rowtest.Batch(t, schema, fmt.Sprintf(`{"k":%d}`, batch))))
@@ -189,7 +189,7 @@ func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
 	config, out := postgres.Config{URL: db.URL, Table: "t"}, rowtest.Output(schema)
 	sink := postgres.Sink(config)
 	defer sink.Close()
-	rowtest.Must(t, sink.Open(t.Context(), out, stream.Resume{}))
+	rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
 	commit := func(batch int64) error {
 		return rowtest.Commit(t, sink, out, batch, rowtest.Batch(t, schema, fmt.Sprintf(`{"k":%d}`, batch)))
 	}
@@ -212,7 +212,7 @@ func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
 	rowtest.Must(t, commit(2))
 	rowtest.Equal(t, db.Query("SELECT * FROM t ORDER BY k"), "1", "2")
 
-	from := stream.Resume{Done: 2, Planned: 3, Position: sink.(stream.Positioner).Position()}
+	from := connector.Resume{Done: 2, Planned: 3, Position: sink.(connector.Positioner).Position()}
 	loseAfter(1)
 	rowtest.Fails(t, commit(3), "has lost rows", "rewind --to 1")
 	rowtest.Fails(t, sink.Open(t.Context(), out, from), "has lost rows")

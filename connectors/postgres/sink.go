@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Sink returns a sink that writes a table with COPY, and creates it if it is missing.
@@ -16,14 +16,14 @@ import (
 // Without a key, each task appends its partition in a transaction of its own. With
 // one, the last row of a key must win wherever it is in the batch, so tasks hand their
 // rows to the driver, which merges them in the order of the partitions.
-func Sink(c Config) stream.Sink { return &sink{database: newDatabase(c)} }
+func Sink(c Config) connector.Sink { return &sink{database: newDatabase(c)} }
 
 type sink struct {
 	*database
 	surveys atomic.Pointer[survey]
 
 	// On the driver:
-	out    stream.Output
+	out    connector.Output
 	sealed int64   // the last batch that the table had whole
 	edits  []int64 // that can be undone
 	tidied int64   // the oldest of them when older notes were last dropped
@@ -44,14 +44,14 @@ func (s *sink) keyed() bool { return len(s.Key) > 0 }
 func (s *sink) PublishesAtCommit() bool { return s.keyed() }
 
 // Check names each missing column, index and permission, with the statement that mends it.
-func (s *sink) Check(ctx context.Context, out stream.Output) error {
+func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return s.about(s.once(ctx, func(c session) error {
 		_, err := c.survey(s.Config, out.Schema)
 		return err
 	}))
 }
 
-func (s *sink) Open(ctx context.Context, out stream.Output, from stream.Resume) error {
+func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Resume) error {
 	s.out = out
 	s.surveys.Store(nil)
 	if err := s.once(ctx, s.create); err != nil {
@@ -99,7 +99,7 @@ func (s *sink) create(c session) error {
 	return c.exec("COMMIT")
 }
 
-func (s *sink) target(c session, out stream.Output) (target, error) {
+func (s *sink) target(c session, out connector.Output) (target, error) {
 	if known := s.surveys.Load(); known != nil && known.epoch == out.Epoch {
 		return known.target, nil
 	}
@@ -110,7 +110,7 @@ func (s *sink) target(c session, out stream.Output) (target, error) {
 	return t, err
 }
 
-func (s *sink) Begin(ctx context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	return &writer{ctx: ctx, sink: s, out: out, batch: batch, slot: int64(partition)}, nil
 }
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Source returns a source of a table or a view as it is when it is read, for a batch
 // query or a lookup table. One task reads it, so its rows are of one moment.
-func Source(c Config) stream.Source { return &source{database: newDatabase(c)} }
+func Source(c Config) connector.Source { return &source{database: newDatabase(c)} }
 
 type source struct {
 	*database
@@ -60,17 +60,17 @@ func (s *source) Open(ctx context.Context, _ stdjson.RawMessage) error {
 }
 
 func (*source) Position() (stdjson.RawMessage, error) { return stdjson.RawMessage("{}"), nil }
-func (*source) Advance([]stream.Split) error          { return nil }
+func (*source) Advance([]connector.Split) error       { return nil }
 
-func (s *source) Offer(_ context.Context, want stream.Want) (stream.Offer, error) {
+func (s *source) Offer(_ context.Context, want connector.Want) (connector.Offer, error) {
 	if want.Records > 0 {
-		return stream.Offer{}, s.about(errors.New("it can be queried or joined to a stream, but not read as one"))
+		return connector.Offer{}, s.about(errors.New("it can be queried or joined to a stream, but not read as one"))
 	}
 	const whole = "table"
-	return stream.Offer{Splits: []stream.Split{{Partition: whole, Range: stdjson.RawMessage("{}")}}, Partitions: []stream.Partition{{Name: whole}}}, nil
+	return connector.Offer{Splits: []connector.Split{{Partition: whole, Range: stdjson.RawMessage("{}")}}, Partitions: []connector.Partition{{Name: whole}}}, nil
 }
 
-func (s *source) Read(ctx context.Context, _ stream.Split, fields record.Schema, emit func(*record.Batch) error) error {
+func (s *source) Read(ctx context.Context, _ connector.Split, fields record.Schema, emit func(*record.Batch) error) error {
 	var statement string
 	err := s.persist(ctx, func() error {
 		return s.once(ctx, func(c session) error {

@@ -15,7 +15,7 @@ const (
 	undoColumns = "target text, pipeline text, output text, edit bigint, key jsonb, before jsonb, PRIMARY KEY (target, pipeline, output, edit, key)"
 )
 
-// Edited implements stream.Undoer.
+// Edited implements connector.Undoer.
 func (s *sink) Edited(after []int64) { s.edits = after }
 
 // remember notes the keys in the stage, before they are merged, and drops the notes of edits that are too old to undo.
@@ -52,7 +52,7 @@ func matches(key []string) [2]string {
 	}
 }
 
-// Undo implements stream.Undoer.
+// Undo implements connector.Undoer.
 func (s *sink) Undo(ctx context.Context, from, to int64) error {
 	if !s.keyed() {
 		return nil

@@ -7,7 +7,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // copyBytes is how much is held back of rows that need no answer each.
@@ -17,7 +17,7 @@ const copyBytes = 1 << 20
 type writer struct {
 	ctx         context.Context
 	sink        *sink
-	out         stream.Output
+	out         connector.Output
 	batch, slot int64
 
 	conn      session // none before the first row

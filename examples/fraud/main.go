@@ -14,6 +14,7 @@ import (
 	"github.com/streamd/streamd/connectors/http"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 type payment struct {
@@ -58,7 +59,7 @@ func onTimer(t *turn, timer stream.Timer) {
 }
 
 // detect is the whole pipeline but for its two ends, which the test replaces.
-func detect(p *stream.Pipeline, from stream.Source, to stream.Sink) {
+func detect(p *stream.Pipeline, from connector.Source, to connector.Sink) {
 	payments := stream.FromTimed(p, "payments", from, func(p payment) time.Time { return p.Time }, disorder)
 	alerts := stream.Process(payments, "probes", stream.Processor[payment, string, []time.Time, alert]{
 		Key:     func(p payment) string { return p.Card },

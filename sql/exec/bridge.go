@@ -5,12 +5,13 @@ import (
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Flow is [Declare] for one output that has no sink: it returns the rows.
-func Flow(p *stream.Pipeline, o Output) (_ *stream.Flow[*record.Batch], err error) {
+func Flow(p *engine.Pipeline, o Output) (_ *engine.Flow[*record.Batch], err error) {
 	defer syntax.Catch(&err)
-	d := &declarer{pipeline: p, lookups: map[string]*stream.Lookup[*joinTable]{}}
+	d := &declarer{pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{}}
 	s := d.output(o)
 	d.checkTies()
 	d.nameStates()
@@ -21,7 +22,7 @@ func Flow(p *stream.Pipeline, o Output) (_ *stream.Flow[*record.Batch], err erro
 func (d *declarer) scan(n *plan.Scan) (s stage) {
 	t := n.Table
 	if t.Flow == nil {
-		return stage{declare: func() *flow { return stream.Read(d.pipeline, input(n)) }}
+		return stage{declare: func() *flow { return engine.Read(d.pipeline, input(n)) }}
 	}
 	for _, c := range n.Out {
 		if t.Timed && c.Name == stream.EventTimeColumn {
@@ -29,7 +30,7 @@ func (d *declarer) scan(n *plan.Scan) (s stage) {
 		}
 	}
 	s.declare = func() *flow {
-		return stream.Derive(t.Flow, func(_ *stream.Batch, all *Rows) *Rows { return scanned(n, all) })
+		return engine.Derive(t.Flow, func(_ *engine.Batch, all *Rows) *Rows { return scanned(n, all) })
 	}
 	return s
 }

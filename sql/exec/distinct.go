@@ -7,7 +7,7 @@ import (
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/state"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -46,8 +46,8 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 }
 
 // keysView shows the keys that have been seen.
-func keysView(keys, encoded []*expr.Column) stream.View {
-	return stream.View{Columns: uniquely(expr.Schema(keys)), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
+func keysView(keys, encoded []*expr.Column) engine.View {
+	return engine.View{Columns: uniquely(expr.Schema(keys)), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
 		decoder, next := newRowDecoder(keys, encoded), pushTo(emit)
 		var rows [][]byte
 		for key := range operators.Keys(stored) {

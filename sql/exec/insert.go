@@ -9,12 +9,12 @@ import (
 	"github.com/streamd/streamd/sql/cache"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Write runs an optimised plan into a sink, as the only batch of a pipeline of its own.
-func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink stream.Sink) error {
-	out := stream.Output{Pipeline: fmt.Sprintf("%016x", q.env.Seed), Name: name, Epoch: 1, Schema: expr.Schema(n.Columns())}
+func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connector.Sink) error {
+	out := connector.Output{Pipeline: fmt.Sprintf("%016x", q.env.Seed), Name: name, Epoch: 1, Schema: expr.Schema(n.Columns())}
 	r, err := q.Build(ctx, n)
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink stream
 		_, err := rdd.Outside(q.rc, func() (bool, error) { return true, f() })
 		return err
 	}
-	if err := onDriver(func() error { return sink.Open(ctx, out, stream.Resume{Share: true}) }); err != nil {
+	if err := onDriver(func() error { return sink.Open(ctx, out, connector.Resume{Share: true}) }); err != nil {
 		return err
 	}
 	early := !publishesAtCommit(sink)
@@ -66,7 +66,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink stream
 	}))
 }
 
-func publishesAtCommit(sink stream.Sink) bool {
+func publishesAtCommit(sink connector.Sink) bool {
 	s, ok := sink.(interface{ PublishesAtCommit() bool })
 	return ok && s.PublishesAtCommit()
 }

@@ -11,16 +11,16 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // unwritable is a sink that would publish each partition by itself, and fails to.
 type unwritable struct {
-	stream.Sink
+	connector.Sink
 	begun atomic.Bool
 }
 
-func (s *unwritable) Begin(context.Context, stream.Output, int64, int) (stream.Writer, error) {
+func (s *unwritable) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	s.begun.Store(true)
 	return nil, errors.New("no room")
 }
@@ -29,7 +29,7 @@ func TestAnInsertPublishesNothingUntilItsQueryHasSucceeded(t *testing.T) {
 	for last, sound := range map[string]bool{"'1'": true, "'one'": false} {
 		sink := &unwritable{Sink: discard.Sink()}
 		s := sql.NewSession(rdd.Local(), sql.Config{Connectors: []table.Connector{
-			{Name: "mine", Sink: func(table.Spec) (stream.Sink, error) { return sink, nil }},
+			{Name: "mine", Sink: func(table.Spec) (connector.Sink, error) { return sink, nil }},
 		}})
 		var failure error
 		for _, err := range s.Run(t.Context(), "test", `CREATE TABLE t USING mine;

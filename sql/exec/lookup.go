@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // maxLookupBytes bounds a table that a stream is joined to, which every process holds.
@@ -47,7 +47,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 	s.declare = func() *flow {
 		j := newHashJoin(n)
 		lookup := d.lookup(j)
-		return d.derive(in.flow(), n, func(b *stream.Batch) task {
+		return d.derive(in.flow(), n, func(b *engine.Batch) task {
 			report := b.Unmatched()
 			return func(t *rdd.Task, env expr.Env, in partition, next push) error {
 				table, err := lookup.At(t, b)
@@ -67,12 +67,12 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 }
 
 // lookup returns the right side of a join, which all joins that key it alike share.
-func (d *declarer) lookup(j *hashJoin) *stream.Lookup[*joinTable] {
+func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	keyed, keys := plan.Extend(j.Right, j.rightKeys...)
 	identity := fmt.Sprint(plan.Fingerprint(keyed), positions(keys, keyed.Columns()), j.nullsMatch)
 	name := fmt.Sprintf("%s-%016x", strings.Join(tablesOf(j.Right, false), "-"), xxh3.HashString(identity))
 	if d.lookups[name] == nil {
-		d.lookups[name] = stream.NewLookup(d.pipeline, name,
+		d.lookups[name] = engine.NewLookup(d.pipeline, name,
 			func(ctx context.Context, rc *rdd.Context) ([]byte, error) { return load(ctx, rc, j.Right) },
 			func(encoded []byte) (*joinTable, error) { return j.build(decoding(j.Right.Columns(), encoded)) })
 		d.lookups[name].RefreshEvery(refreshOf(j.Right))

@@ -9,7 +9,8 @@ import (
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -21,17 +22,17 @@ type Output struct {
 	Mode operators.Mode
 	// Lateness is how long a closed window still takes rows.
 	Lateness time.Duration
-	Sink     stream.Sink
+	Sink     connector.Sink
 	Keyed    bool // the sink replaces rows by key
 }
 
-type flow = stream.Flow[*record.Batch]
+type flow = engine.Flow[*record.Batch]
 
 // Declare adds outputs to a pipeline. If one cannot run as a stream, a
 // [*syntax.Error] says why. Those of one name share the first one's sink.
-func Declare(p *stream.Pipeline, outputs []Output) (err error) {
+func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	defer syntax.Catch(&err)
-	d := &declarer{pipeline: p, lookups: map[string]*stream.Lookup[*joinTable]{}}
+	d := &declarer{pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{}}
 	stages := map[string][]stage{}
 	for _, o := range outputs {
 		stages[o.Name] = append(stages[o.Name], d.output(o))
@@ -40,7 +41,7 @@ func Declare(p *stream.Pipeline, outputs []Output) (err error) {
 	d.nameStates()
 	for _, o := range outputs {
 		if all := stages[o.Name]; all != nil {
-			stream.Write(concat(all), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+			engine.Write(concat(all), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
 			delete(stages, o.Name)
 		}
 	}
@@ -58,9 +59,9 @@ func Check(o Output) (err error) {
 
 // declarer first makes a stage of each node, which touches no pipeline, and then their flows.
 type declarer struct {
-	pipeline  *stream.Pipeline
+	pipeline  *engine.Pipeline
 	stores    []*store
-	lookups   map[string]*stream.Lookup[*joinTable]
+	lookups   map[string]*engine.Lookup[*joinTable]
 	operators uint64
 }
 
@@ -72,32 +73,32 @@ func concat(stages []stage) *flow {
 	if len(flows) == 1 {
 		return flows[0]
 	}
-	return stream.Concat(flows[0], flows[1:]...)
+	return engine.Concat(flows[0], flows[1:]...)
 }
 
 // environment returns what a new operator's expressions see in each batch. It all comes from the logged plan.
-func (d *declarer) environment() func(*stream.Batch) expr.Env {
+func (d *declarer) environment() func(*engine.Batch) expr.Env {
 	d.operators++
 	operator := d.operators
-	return func(b *stream.Batch) expr.Env {
+	return func(b *engine.Batch) expr.Env {
 		now := b.Time().UnixMicro()
 		return expr.Env{Now: now, Seed: uint64(now)<<12 ^ operator, Batch: b.Number()}
 	}
 }
 
-func (d *declarer) derive(in *flow, n plan.Node, run func(*stream.Batch) task) *flow {
+func (d *declarer) derive(in *flow, n plan.Node, run func(*engine.Batch) task) *flow {
 	name, env := plan.Describe(n), d.environment()
-	return stream.Derive(in, func(b *stream.Batch, r *Rows) *Rows { return transform(r, name, env(b), run(b)) })
+	return engine.Derive(in, func(b *engine.Batch, r *Rows) *Rows { return transform(r, name, env(b), run(b)) })
 }
 
-func input(n *plan.Scan) stream.Input[*record.Batch] {
+func input(n *plan.Scan) engine.Input[*record.Batch] {
 	source, err := n.Table.Source()
 	if err != nil {
 		syntax.Failf(n.Pos, "%w", err)
 	}
-	return stream.Input[*record.Batch]{
+	return engine.Input[*record.Batch]{
 		Name: strings.ToLower(n.Table.Name), Source: source, Columns: expr.Schema(n.Out),
-		Convert: func(*stream.Batch, stream.Admit) func(*record.Batch) (*record.Batch, error) {
+		Convert: func(*engine.Batch, engine.Admit) func(*record.Batch) (*record.Batch, error) {
 			return func(b *record.Batch) (*record.Batch, error) { return b, nil }
 		},
 	}
@@ -111,8 +112,8 @@ func (d *declarer) watermark(n *plan.Watermark) *flow {
 		projections, beneath = append(projections, project(p)), p.Input
 	}
 	in, environment, at := input(beneath.(*plan.Scan)), d.environment(), slices.Index(columns, n.Time)
-	in.EventTime = &stream.EventTime{Name: plan.MeaningsOf(n)[n.Time], Delay: n.Delay}
-	in.Convert = func(batch *stream.Batch, admit stream.Admit) func(*record.Batch) (*record.Batch, error) {
+	in.EventTime = &engine.EventTime{Name: plan.MeaningsOf(n)[n.Time], Delay: n.Delay}
+	in.Convert = func(batch *engine.Batch, admit engine.Admit) func(*record.Batch) (*record.Batch, error) {
 		var out *record.Batch
 		admitted := newPicker(columns, columns)
 		first := func(b *record.Batch) error { //nolint:unparam // it is a push
@@ -130,5 +131,5 @@ func (d *declarer) watermark(n *plan.Watermark) *flow {
 			return out, err
 		}
 	}
-	return stream.Read(d.pipeline, in)
+	return engine.Read(d.pipeline, in)
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // DefaultBroadcastBytes is how large a side of a join may be for every task to get all of it.
@@ -28,7 +29,7 @@ type Query struct {
 	rc         *rdd.Context
 	partitions int // of a shuffle
 	env        expr.Env
-	sources    []stream.Source
+	sources    []connector.Source
 	describe   bool // nothing may be computed
 }
 
@@ -134,11 +135,11 @@ func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, erro
 	if err != nil {
 		return nil, err
 	}
-	if coder, ok := source.(stream.Coder); ok && coded {
+	if coder, ok := source.(connector.Coder); ok && coded {
 		coder.AllowCodes()
 	}
 	q.sources = append(q.sources, source)
-	return stream.Scan(ctx, q.rc, n.Table.Name, source, expr.Schema(n.Out))
+	return engine.Scan(ctx, q.rc, n.Table.Name, source, expr.Schema(n.Out))
 }
 
 // scanned returns the columns that a scan wants of batches that have all its table's.

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -36,7 +36,7 @@ type store struct {
 }
 
 // stateful returns the function that declares an operator, once the states have their names.
-func stateful[In any](d *declarer, k keyed, in func() *stream.Flow[In], op operators.Operator[In, *record.Batch], behind time.Duration, view stream.View) func() *flow {
+func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], behind time.Duration, view engine.View) func() *flow {
 	op = lagging[In]{op, behind}
 	traits, err := op.Traits()
 	if err != nil {
@@ -54,7 +54,7 @@ func stateful[In any](d *declarer, k keyed, in func() *stream.Flow[In], op opera
 	s.sinks = append(s.sinks, k.sink)
 	return func() *flow {
 		if s.flow == nil {
-			s.flow = stream.Stateful(in(), s.name, op, view)
+			s.flow = engine.Stateful(in(), s.name, op, view)
 		}
 		return s.flow
 	}

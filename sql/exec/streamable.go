@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -38,7 +38,7 @@ type stage struct {
 	corrected bool // late rows correct their windows
 }
 
-func (s stage) flow() *flow { return stream.Named(s.declare(), uniquely(expr.Schema(s.Columns()))) }
+func (s stage) flow() *flow { return engine.Named(s.declare(), uniquely(expr.Schema(s.Columns()))) }
 
 // output refuses a query that would give wrong answers as a stream, or none.
 func (d *declarer) output(o Output) stage {
@@ -111,7 +111,7 @@ func (d *declarer) rowwise(n plan.Node, want demand) stage {
 		in.checkLasts(f.Condition, want)
 	}
 	s := in
-	s.declare = func() *flow { return d.derive(in.flow(), n, func(*stream.Batch) task { return op.task }) }
+	s.declare = func() *flow { return d.derive(in.flow(), n, func(*engine.Batch) task { return op.task }) }
 	if p, ok := n.(*plan.Project); ok {
 		s.clocks, s.trends = clocks{}, in.trends.through(p.Exprs, p.Out)
 		for i, e := range p.Exprs {
@@ -189,14 +189,14 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 			from := in
 			in.declare = func() *flow {
 				timed := &plan.Filter{Input: n.Input, Condition: function.Must("isnotnull", at)}
-				return d.derive(from.flow(), timed, func(*stream.Batch) task { return filter(timed).task })
+				return d.derive(from.flow(), timed, func(*engine.Batch) task { return filter(timed).task })
 			}
 		}
 	}
 	if s.revised {
 		s.trends = trendsOf(n.Measures)
 	}
-	view := stream.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan}
+	view := engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan}
 	s.declare = stateful(d, keyed{n.Pos, n, want, name}, in.flow, a, by.behind, view)
 	return s
 }
@@ -243,7 +243,7 @@ func (d *declarer) eachBatch(n plan.Node, in stage) stage {
 	s := in
 	s.declare = func() *flow {
 		env := d.environment()
-		return stream.Derive(in.flow(), func(b *stream.Batch, r *Rows) *Rows {
+		return engine.Derive(in.flow(), func(b *engine.Batch, r *Rows) *Rows {
 			// A batch that is run again must have the partitions that it had.
 			return (&Query{rc: r.Context(), env: env(b), partitions: max(r.Partitions(), 1)}).apply(n, r)
 		})

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/function"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -70,8 +70,8 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	r, _ := right.clocks.of(b.right)
 	// The pairs of two closed windows all come in the batch that closes the second.
 	closed := n.Kind == syntax.Inner && l.closed && r.closed && b.lower == b.upper
-	both := func() *stream.Flow[operators.Either[*record.Batch, *record.Batch]] {
-		return stream.Both(left.flow(), right.flow())
+	both := func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
+		return engine.Both(left.flow(), right.flow())
 	}
 	return stage{
 		held: true, clocks: right.clocks.heldBy(r, closed, left.clocks.heldBy(l, closed, clocks{})),
@@ -147,7 +147,7 @@ func pairsTest(condition expr.Expr, sides [2]*rowFormat) func() func(left, right
 }
 
 // waitingView shows the rows that a join holds: the side, the event time, and the columns of each side.
-func waitingView(op joining, sides [2]*rowFormat) stream.View {
+func waitingView(op joining, sides [2]*rowFormat) engine.View {
 	own := record.Schema{{Name: "side", Type: record.Type{Kind: record.String}}, {Name: "event_time", Type: record.Type{Kind: record.Timestamp}}}
 	schema := slices.Clone(own)
 	for i, side := range sides {
@@ -176,5 +176,5 @@ func waitingView(op joining, sides [2]*rowFormat) stream.View {
 			return &record.Batch{Len: len(left), Columns: slices.Concat(out.Columns, decoder.decode(left, right).Columns)}, nil
 		}
 	}
-	return stream.View{Columns: uniquely(schema), Read: op.Scan}
+	return engine.View{Columns: uniquely(schema), Read: op.Scan}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // The limits of inference.
@@ -51,7 +51,7 @@ func sample(ctx context.Context, c table.Connector, spec table.Spec, columns rec
 	if err := source.Open(ctx, nil); err != nil {
 		return err
 	}
-	offer, err := source.Offer(ctx, stream.Want{Tasks: 1})
+	offer, err := source.Offer(ctx, connector.Want{Tasks: 1})
 	for i, seen := 0, 0; i < len(offer.Splits) && err == nil; i++ {
 		err = source.Read(ctx, offer.Splits[i], columns, func(b *record.Batch) error {
 			if seen >= SampleRecords {

@@ -13,7 +13,8 @@ import (
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/keys"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Node is one operator. Those that a stream may refuse carry their place in the script.
@@ -27,13 +28,13 @@ type Table struct {
 	Name    string
 	Columns record.Schema
 	// Source returns a way to read it, which its caller closes.
-	Source func() (stream.Source, error)
+	Source func() (connector.Source, error)
 	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
 	Refresh time.Duration
 
 	// A table that a Go program makes has one of these in place of a source.
 	Rows *rdd.RDD[*record.Batch]
-	Flow *stream.Flow[*record.Batch]
+	Flow *engine.Flow[*record.Batch]
 	// Timed says that the flow has a column of event times.
 	Timed bool
 }

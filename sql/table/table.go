@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Connector is what USING names. Its functions check the options and do no I/O.
@@ -16,8 +16,8 @@ type Connector struct {
 	// Options lists the options that it knows. SQL refuses any other.
 	Options []string
 	// Source is nil if the table cannot be read, and Sink if it cannot be written.
-	Source func(Spec) (stream.Source, error)
-	Sink   func(Spec) (stream.Sink, error)
+	Source func(Spec) (connector.Source, error)
+	Sink   func(Spec) (connector.Sink, error)
 	// Infer, which does I/O, returns the columns of a table that was declared without
 	// any. If it is nil or returns none, they are worked out from the first records.
 	Infer func(context.Context, Spec) (record.Schema, error)

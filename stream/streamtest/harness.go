@@ -11,6 +11,8 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/rdd/rddtest"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 // Harness runs a pipeline a step at a time, on a clock that only the test moves. Each step is a
@@ -24,7 +26,7 @@ type Harness struct {
 	// Vars answers Pipeline.Var.
 	Vars map[string]string
 	// Options has the other settings of each run.
-	Options stream.Options
+	Options engine.Options
 
 	t       testing.TB
 	declare func(*stream.Pipeline) error
@@ -33,20 +35,20 @@ type Harness struct {
 // New returns a harness for the pipeline that declare declares, as a cli.Job does.
 func New(t testing.TB, declare func(*stream.Pipeline) error) *Harness {
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	return &Harness{Now: time.Now(), Options: stream.Options{Checkpoint: storage.Dir(t.TempDir()), Log: log}, t: t, declare: declare}
+	return &Harness{Now: time.Now(), Options: engine.Options{Checkpoint: storage.Dir(t.TempDir()), Log: log}, t: t, declare: declare}
 }
 
 // Try runs the pipeline until it has caught up or is drained, and returns its error.
-func (h *Harness) Try(until stream.Until) error {
+func (h *Harness) Try(until engine.Until) error {
 	options := h.Options
 	options.Until, options.Now = until, func() time.Time { return h.Now }
 	options.Vars = func(name string) (string, bool) {
 		value, set := h.Vars[name]
 		return value, set
 	}
-	program := stream.Program{Declare: func(p *stream.Pipeline, _ string) error { return h.declare(p) }}
+	program := engine.Program{Declare: func(p *stream.Pipeline, _ string) error { return h.declare(p) }}
 	cluster := rddtest.Cluster{Workers: h.Workers, Partitions: 3}
-	return cluster.Run(h.t.Context(), func(ctx context.Context, rc *rdd.Context) error { return stream.Run(ctx, rc, program, options) })
+	return cluster.Run(h.t.Context(), func(ctx context.Context, rc *rdd.Context) error { return engine.Run(ctx, rc, program, options) })
 }
 
 func (h *Harness) must(err error) {
@@ -59,7 +61,7 @@ func (h *Harness) must(err error) {
 // Step processes what the topics have got, and closes the windows that the watermark then passes.
 func (h *Harness) Step() {
 	h.t.Helper()
-	h.must(h.Try(stream.CaughtUp))
+	h.must(h.Try(engine.CaughtUp))
 }
 
 // Advance moves the clock and takes a Step, in which alarms come due and partitions go idle.
@@ -72,13 +74,13 @@ func (h *Harness) Advance(d time.Duration) {
 // Drain takes a Step and then closes every window, as when the input has ended.
 func (h *Harness) Drain() {
 	h.t.Helper()
-	h.must(h.Try(stream.Drained))
+	h.must(h.Try(engine.Drained))
 }
 
 // Rejected returns the last n records that the pipeline could not use, newest first.
-func (h *Harness) Rejected(n int) []stream.Rejection {
+func (h *Harness) Rejected(n int) []ledger.Rejection {
 	h.t.Helper()
-	rejected, err := stream.LatestRejections(h.t.Context(), h.Options.Checkpoint, n)
+	rejected, err := ledger.LatestRejections(h.t.Context(), h.Options.Checkpoint, n)
 	h.must(err)
 	return rejected
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -16,7 +18,7 @@ type beat struct {
 }
 
 // silences reports each host that has sent nothing for a minute.
-func silences(p *stream.Pipeline, beats stream.Source, alerts stream.Sink) {
+func silences(p *stream.Pipeline, beats connector.Source, alerts connector.Sink) {
 	type turn = stream.Turn[string, time.Time, beat]
 	stream.To(stream.Process(stream.From[beat](p, "beats", beats), "silences", stream.Processor[beat, string, time.Time, beat]{
 		Key: func(b beat) string { return b.Host },
@@ -61,7 +63,7 @@ func TestWorkersFindAJobThatDeclaresDifferently(t *testing.T) {
 		return nil
 	})
 	h.Workers = 1
-	if err := h.Try(stream.CaughtUp); err == nil || !strings.Contains(err.Error(), "differs from the driver's") {
+	if err := h.Try(engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "differs from the driver's") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
 )
 
 // Sink collects rows as JSON. Like a Kafka sink it publishes each partition as its
@@ -36,50 +37,50 @@ func (s *Sink) Rows() []string {
 	return slices.Clone(s.rows)
 }
 
-// Upserts implements stream.Upserter.
+// Upserts implements connector.Upserter.
 func (s *Sink) Upserts(record.Schema) bool { return s.Keyed }
 
-// Open implements stream.Sink.
-func (s *Sink) Open(_ context.Context, out stream.Output, from stream.Resume) error {
+// Open implements connector.Sink.
+func (s *Sink) Open(_ context.Context, out connector.Output, from connector.Resume) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for m, batch := range s.markers {
 		if m.output == out.Name && batch > from.Planned {
-			return fmt.Errorf("%w: it holds batch %d, and the log ends at batch %d", stream.ErrSinkAhead, batch, from.Planned)
+			return fmt.Errorf("%w: it holds batch %d, and the log ends at batch %d", connector.ErrSinkAhead, batch, from.Planned)
 		}
 	}
 	return s.admit(out)
 }
 
 // admit fails for a driver that a later one has fenced off.
-func (s *Sink) admit(out stream.Output) error {
+func (s *Sink) admit(out connector.Output) error {
 	if s.markers == nil {
 		s.markers, s.epochs = map[marker]int64{}, map[string]int64{}
 	}
 	if s.epochs[out.Pipeline+out.Name] > out.Epoch {
-		return stream.ErrFenced
+		return ledger.ErrFenced
 	}
 	s.epochs[out.Pipeline+out.Name] = out.Epoch
 	return nil
 }
 
-// Begin implements stream.Sink.
-func (s *Sink) Begin(_ context.Context, out stream.Output, batch int64, partition int) (stream.Writer, error) {
+// Begin implements connector.Sink.
+func (s *Sink) Begin(_ context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
 	return &writer{sink: s, out: out, marker: marker{out.Name, partition}, batch: batch, encoder: json.NewEncoder(out.Schema)}, nil
 }
 
-// Commit implements stream.Sink.
+// Commit implements connector.Sink.
 func (*Sink) Commit(context.Context, int64, [][]byte) error { return nil }
 
-// Flush implements stream.Sink.
+// Flush implements connector.Sink.
 func (*Sink) Flush(context.Context) error { return nil }
 
-// Close implements stream.Sink.
+// Close implements connector.Sink.
 func (*Sink) Close() error { return nil }
 
 type writer struct {
 	sink    *Sink
-	out     stream.Output
+	out     connector.Output
 	marker  marker
 	batch   int64
 	encoder record.Encoder

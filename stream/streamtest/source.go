@@ -12,7 +12,7 @@ import (
 
 	"github.com/streamd/streamd/record"
 	jsonformat "github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // Topic is partitions of JSON records. It is safe for concurrent use.
@@ -40,7 +40,7 @@ func (t *Topic) contents() [][][]byte {
 }
 
 // Source returns a new reader of the topic.
-func (t *Topic) Source() stream.Source { return &source{topic: t} }
+func (t *Topic) Source() connector.Source { return &source{topic: t} }
 
 type source struct {
 	topic *Topic
@@ -59,7 +59,7 @@ func (s *source) Open(_ context.Context, position json.RawMessage) error {
 
 func (s *source) Position() (json.RawMessage, error) { return json.Marshal(s.next) }
 
-func (s *source) Offer(_ context.Context, want stream.Want) (offer stream.Offer, err error) {
+func (s *source) Offer(_ context.Context, want connector.Want) (offer connector.Offer, err error) {
 	if !want.Known {
 		s.seen = s.topic.contents()
 	}
@@ -70,19 +70,19 @@ func (s *source) Offer(_ context.Context, want stream.Want) (offer stream.Offer,
 		} else if want.Records > 0 {
 			to = min(to, s.next[p]+max(1, int(want.Records)/len(s.seen)))
 		}
-		offer.Partitions = append(offer.Partitions, stream.Partition{Name: name, Backlog: to < len(records)})
+		offer.Partitions = append(offer.Partitions, connector.Partition{Name: name, Backlog: to < len(records)})
 		if to > s.next[p] {
 			encoded, err := json.Marshal(span{p, s.next[p], to})
 			if err != nil {
 				return offer, err
 			}
-			offer.Splits = append(offer.Splits, stream.Split{Partition: name, Range: encoded})
+			offer.Splits = append(offer.Splits, connector.Split{Partition: name, Range: encoded})
 		}
 	}
 	return offer, nil
 }
 
-func (s *source) Advance(splits []stream.Split) error {
+func (s *source) Advance(splits []connector.Split) error {
 	for _, split := range splits {
 		var r span
 		if err := json.Unmarshal(split.Range, &r); err != nil {
@@ -93,7 +93,7 @@ func (s *source) Advance(splits []stream.Split) error {
 	return nil
 }
 
-func (s *source) Read(_ context.Context, split stream.Split, columns record.Schema, emit func(*record.Batch) error) error {
+func (s *source) Read(_ context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
 	var r span
 	err := json.Unmarshal(split.Range, &r)
 	decoder, records := jsonformat.NewDecoder(columns), s.topic.contents()[r.Partition]

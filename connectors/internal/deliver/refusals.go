@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // ErrSuperseded is what a sink tells a driver, or its tasks, once a later one has opened it.
@@ -16,7 +16,7 @@ type Place string
 // Ahead is the error of a sink that has a later batch than the log.
 func (p Place) Ahead(sink, log int64) error {
 	return fmt.Errorf("%w: it holds batch %d of this pipeline, whose checkpoint ends at batch %d: the checkpoint is an "+
-		"older copy, or another run is using a copy of it; use the newest checkpoint, or start a new one and %s", stream.ErrSinkAhead, sink, log, p.wayOn())
+		"older copy, or another run is using a copy of it; use the newest checkpoint, or start a new one and %s", connector.ErrSinkAhead, sink, log, p.wayOn())
 }
 
 // Superseded is ErrSuperseded at start-up, when no later driver need be running.

@@ -12,7 +12,7 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // AllColumns has every type that a format can hold, and AllRows are awkward values of them.
@@ -91,12 +91,12 @@ func Text(schema record.Schema, b *record.Batch) []string {
 }
 
 // Read reads a source as a batch query does, and closes it.
-func Read(t testing.TB, source stream.Source, schema record.Schema) (rows []string, err error) {
+func Read(t testing.TB, source connector.Source, schema record.Schema) (rows []string, err error) {
 	defer source.Close()
 	if err := source.Open(t.Context(), nil); err != nil {
 		return nil, err
 	}
-	offer, err := source.Offer(t.Context(), stream.Want{Tasks: 2})
+	offer, err := source.Offer(t.Context(), connector.Want{Tasks: 2})
 	for i := 0; i < len(offer.Splits) && err == nil; i++ {
 		err = source.Read(t.Context(), offer.Splits[i], schema, func(b *record.Batch) error {
 			rows = append(rows, Text(schema, b)...)
@@ -107,12 +107,12 @@ func Read(t testing.TB, source stream.Source, schema record.Schema) (rows []stri
 }
 
 // Output describes a pipeline's first run.
-func Output(schema record.Schema) stream.Output {
-	return stream.Output{Pipeline: "0123456789abcdef", Name: "out", Epoch: 1, Schema: schema}
+func Output(schema record.Schema) connector.Output {
+	return connector.Output{Pipeline: "0123456789abcdef", Name: "out", Epoch: 1, Schema: schema}
 }
 
 // Commit writes one batch to an open sink, last partition first.
-func Commit(t testing.TB, sink stream.Sink, out stream.Output, batch int64, partitions ...*record.Batch) error {
+func Commit(t testing.TB, sink connector.Sink, out connector.Output, batch int64, partitions ...*record.Batch) error {
 	receipts := make([][]byte, len(partitions))
 	for p := len(partitions) - 1; p >= 0; p-- {
 		w, err := sink.Begin(t.Context(), out, batch, p)
@@ -131,11 +131,11 @@ func Commit(t testing.TB, sink stream.Sink, out stream.Output, batch int64, part
 }
 
 // Write is a whole run of one batch, by a new pipeline.
-func Write(t testing.TB, sink stream.Sink, schema record.Schema, partitions ...*record.Batch) error {
+func Write(t testing.TB, sink connector.Sink, schema record.Schema, partitions ...*record.Batch) error {
 	defer sink.Close()
 	out := Output(schema)
 	out.Pipeline = fmt.Sprintf("%016x", rand.Uint64()) // or tests that share a server would fence each other
-	if err := sink.Open(t.Context(), out, stream.Resume{}); err != nil {
+	if err := sink.Open(t.Context(), out, connector.Resume{}); err != nil {
 		return err
 	}
 	if err := Commit(t, sink, out, 1, partitions...); err != nil {

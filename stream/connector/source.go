@@ -1,0 +1,112 @@
+package connector
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/streamd/streamd/record"
+)
+
+// A Source is input that can be cut into splits and read again.
+//
+// Every process builds the same Source, so building one does no I/O. The driver
+// calls Open, Offer, Advance and Position from one goroutine. Read runs in
+// tasks, concurrently, on any process, with or without Open.
+//
+// A batch query reads a source too: it opens it afresh and reads one offer
+// without a limit.
+type Source interface {
+	// Open continues from what Position returned, or, given nil, settles where a
+	// new pipeline starts. It fails soon if the input is missing or unreachable.
+	Open(ctx context.Context, position json.RawMessage) error
+
+	// Position returns all that Open needs to continue after the last Advance.
+	// It is stored, so it holds no secrets.
+	Position() (json.RawMessage, error)
+
+	// Offer proposes the next splits and leaves the position alone. It waits for
+	// input that has become unreachable, until ctx ends.
+	Offer(ctx context.Context, want Want) (Offer, error)
+
+	// Advance moves the position past splits that were offered, perhaps by an
+	// earlier run: recovery calls it with the splits in the log.
+	Advance(splits []Split) error
+
+	// Read decodes the given columns of a split's records and passes them to emit
+	// in order, about record.BatchRows records at a time. Each batch has an Origin,
+	// whose Raw holds every record of the run, with the malformed ones rejected;
+	// a batch may thus be empty. Every read of a split gives the same records, cut
+	// into the same batches, or an error. It waits like Offer.
+	Read(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error
+
+	// Close releases the source's connections.
+	Close() error
+}
+
+// A SourceChecker is a Source that can say, without changing anything, what would keep
+// it from working.
+type SourceChecker interface {
+	Check(ctx context.Context) error
+}
+
+// A Committer is a Source that publishes its position for monitors. The driver tells it
+// after Advance, when a batch is done. It must not delay the next.
+type Committer interface {
+	Committed(ctx context.Context, pipeline string)
+}
+
+// A Compacter is a Source that may lose records after they were read. It knows once it is
+// open. The driver then has tasks keep what they read, until a checkpoint covers it.
+type Compacter interface {
+	Compacted() bool
+}
+
+// A Coder is a Source that holds strings as codes into a dictionary. Once allowed to, it
+// passes them on like that, as coded vectors, so a filter need only look at the dictionary.
+type Coder interface {
+	AllowCodes()
+}
+
+// Want bounds an offer.
+type Want struct {
+	// Records is roughly the most to offer in all, shared among the partitions
+	// that have any. Zero means no limit.
+	Records int64
+	// Tasks is how many splits can be read at once. A source cuts large ranges to
+	// keep that many busy.
+	Tasks int
+	// Hold names the partitions to offer nothing from, because they are far ahead
+	// of the others in event time.
+	Hold map[string]bool
+	// Known limits the offer to the input that earlier offers already saw.
+	Known bool
+}
+
+// Offer is the input of one batch.
+type Offer struct {
+	Splits []Split
+	// Partitions lists every partition of the source, offered from or not.
+	Partitions []Partition
+}
+
+// Partition is a part of a source whose records come in roughly the order of
+// their event times. The watermark is the least over all partitions.
+type Partition struct {
+	Name string
+	// Backlog says that records beyond the offered ones can be read now.
+	Backlog bool
+	// Lag is about how many such records there are.
+	Lag int64
+	// Blocked says that there may be records that cannot be read yet, as behind an
+	// open transaction or an unreachable leader. The partition is then not idle.
+	Blocked bool
+	// Unordered says that the backlog may be older than what was offered, so the
+	// watermark waits until the backlog is gone.
+	Unordered bool
+}
+
+// Split is the input of one task. It is stored in the log.
+type Split struct {
+	Partition string          `json:"partition"`
+	Range     json.RawMessage `json:"range"` // in the source's own terms
+}

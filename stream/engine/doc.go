@@ -1,0 +1,14 @@
+// Package engine runs a pipeline as a series of small batches, exactly once.
+//
+// SQL and package stream are two fronts on it. Each declares a [Pipeline] as [Flow]s, with
+// [Read], [Derive], [Stateful] and [Write]. [Run] then repeats:
+//
+//	plan     ask the sources what is new, and log it (plan.go)
+//	build    make the batch's RDDs, whose lineage joins the state of the batch before (graph.go)
+//	publish  run them, and have the sinks commit (execute.go)
+//
+// Now and then it checkpoints the state in the background, and cuts the lineage. After a crash it
+// starts from the last checkpoint and replays the log, both of which package ledger keeps.
+//
+// [Check], [Rewind], [OpenReplay] and [OwnTables] work on a pipeline's checkpoint without running it.
+package engine

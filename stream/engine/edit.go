@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+// Effect is what starting a program would do to one thing in its checkpoint.
+type Effect struct {
+	Text string
+	// Risky effects lose state, or give results that lack history. They need
+	// Options.AcceptChanges.
+	Risky bool
+}
+
+type effects []Effect
+
+// compare says what the pipeline does to a checkpoint. Adding or removing a source or an
+// operator is safe; both at once is likelier to be a change to one.
+func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
+	if c.Batch == 0 {
+		return nil
+	}
+	add := func(risky bool, format string, args ...any) {
+		all = append(all, Effect{fmt.Sprintf(format, args...), risky})
+	}
+	membership := func(what string, before, after []string, removal, addition string) {
+		gone, added := without(before, after), without(after, before)
+		for ; len(gone) > 0 && len(added) > 0; gone, added = gone[1:], added[1:] {
+			add(true, "the %s %q has become %q, which %s", what, gone[0], added[0], addition)
+		}
+		for _, name := range gone {
+			add(false, "the %s %q is gone, and %s", what, name, removal)
+		}
+		for _, name := range added {
+			add(false, "the %s %q is new, and %s", what, name, addition)
+		}
+	}
+	membership("source", c.Sources, p.sourceNames(), "keeps its position", "has a position of its own")
+
+	var ids []string
+	for _, op := range p.operators {
+		stored, ok := c.State[op.id]
+		gone, added := without(stored.Layout, op.Layout), without(op.Layout, stored.Layout)
+		switch ids = append(ids, op.id); {
+		case !ok:
+		case slices.Equal(stored.Layout, op.Layout):
+			add(false, "the state %q is kept", op.id)
+		case op.Convert == nil:
+			add(true, "the state %q held %s and now needs %s, so it starts empty", op.id, listed(stored.Layout), listed(op.Layout))
+		case len(added) > 0:
+			add(true, "the state %q has no history for %s, which starts empty; %s", op.id, listed(added), rest(stored.Layout, gone))
+		default:
+			add(false, "the state %q is kept; %s", op.id, rest(stored.Layout, gone))
+		}
+	}
+	membership("state", slices.Sorted(maps.Keys(c.State)), ids, "is dropped", "starts empty")
+	return all
+}
+
+func rest(layout, gone []string) string {
+	if len(gone) == 0 {
+		return "it keeps " + listed(layout)
+	}
+	return fmt.Sprintf("it drops %s and keeps %s", listed(gone), listed(without(layout, gone)))
+}
+
+func listed(items []string) string {
+	if len(items) == 0 {
+		return "nothing"
+	}
+	return strings.Join(items, ", ")
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+}
+
+func (all effects) refusal() error {
+	var risks []string
+	for _, e := range all {
+		if e.Risky {
+			risks = append(risks, e.Text)
+		}
+	}
+	if risks == nil {
+		return nil
+	}
+	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the edit, or pass --accept-changes to go on like that", strings.Join(risks, "; "))
+}
+
+// adaptState gives each operator its stored state, converted if its measures have changed.
+func (l *loop) adaptState(ctx context.Context, partitions int) error {
+	adapted, layouts := map[string]ledger.State{}, map[string][]string{}
+	for _, op := range l.operators {
+		stored, ok := l.Checkpoint.State[op.id]
+		switch {
+		case ok && slices.Equal(stored.Layout, op.Layout):
+		case ok && op.Convert != nil:
+			layouts[op.id] = stored.Layout
+		default:
+			// Its marks stay, so that no window is written again.
+			mark := l.joinMarks(op)
+			stored, mark.Batches = ledger.State{}, 0
+			l.progress.Marks[op.id] = mark
+		}
+		adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: stored.Snapshot}
+	}
+	if l.Checkpoint.State = adapted; len(layouts) == 0 {
+		return nil
+	}
+
+	s := l.startOf(partitions)
+	s.Layouts = layouts
+	l.step(ctx, step{Start: s})
+	for i, op := range l.operators {
+		if _, converted := layouts[op.id]; converted {
+			saved, _, err := l.saves[i].Submit(ctx, scheduler.Job{})
+			if err != nil {
+				return err
+			}
+			adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: adapted[op.id].Next(saved)}
+		}
+	}
+	return nil
+}
+
+// joinMarks returns the mark of an operator that starts empty. It rejects the rows for which those
+// after it have closed, since they could not.
+func (l *loop) joinMarks(op *operator) operators.Mark {
+	mark := l.progress.Mark(op.id)
+	for _, later := range l.operators {
+		if op.Closed != nil && slices.Contains(later.input.operators, op) {
+			mark.Closed = max(mark.Closed, op.Closed(windows.Add(l.progress.Mark(later.id).Closed, op.Lag)))
+			mark.Expired = max(mark.Expired, mark.Closed)
+		}
+	}
+	return mark
+}

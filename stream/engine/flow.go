@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Flow is a stream of chunks of type C: for each batch, an RDD of them.
+type Flow[C any] struct {
+	pipeline *Pipeline
+	ancestry
+	build func(*Batch) *rdd.RDD[C]
+
+	// For looking at a batch that is replayed:
+	site    string // the line of the program that declared it
+	columns record.Schema
+}
+
+func newFlow[C any](p *Pipeline, a ancestry, build func(*Batch) *rdd.RDD[C]) *Flow[C] {
+	return &Flow[C]{pipeline: p, ancestry: a, build: build, site: programSite()}
+}
+
+// Values is a chunk of a program's own values. Like a *record.Batch, its rows can be shown
+// in a replay, and rejected one by one after an operator.
+type Values interface {
+	Len() int
+	Text(row int) string
+	SetOrigin(record.Origin)
+}
+
+// Named says which columns a flow of batches has, so that a replay can print it.
+func Named(f *Flow[*record.Batch], columns record.Schema) *Flow[*record.Batch] {
+	f.columns = columns
+	return f
+}
+
+// ancestry is what a flow descends from.
+type ancestry struct {
+	clocks    []lagged  // all its readers, whose watermarks bound its event times
+	direct    []*reader // those that no operator's state stands between, once for each path
+	operators []*operator
+	reshaped  bool // a program's own RDDs may have moved its rows to other partitions
+}
+
+// lagged is a reader whose event times the operators since may have held back.
+type lagged struct {
+	*reader
+	lag time.Duration
+}
+
+func (a ancestry) with(b ancestry) ancestry {
+	return ancestry{slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators), a.reshaped || b.reshaped}
+}
+
+// Pipeline returns the pipeline that f belongs to.
+func (f *Flow[C]) Pipeline() *Pipeline { return f.pipeline }
+
+// Revises reports whether a row of f may correct an earlier one.
+func (f *Flow[C]) Revises() bool {
+	return slices.ContainsFunc(f.operators, func(op *operator) bool { return op.Revises })
+}
+
+// at returns the flow's RDD in a batch, the same for each of its consumers.
+func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
+	if built, ok := b.flows[f]; ok {
+		return built.(*rdd.RDD[C])
+	}
+	r := f.build(b)
+	if b.flows[f] = r; b.tapped {
+		b.taps = append(b.taps, tapOf(f, r))
+	}
+	return r
+}
+
+// Derive returns the flow whose RDD in each batch is f of in's. Every process
+// calls f, which builds RDDs and runs no action.
+func Derive[A, B any](in *Flow[A], f func(*Batch, *rdd.RDD[A]) *rdd.RDD[B]) *Flow[B] {
+	return newFlow(in.pipeline, in.ancestry, func(b *Batch) *rdd.RDD[B] { return f(b, in.at(b)) })
+}
+
+// Concat returns the flow with the chunks of all the given ones.
+func Concat[C any](first *Flow[C], rest ...*Flow[C]) *Flow[C] {
+	all := newFlow(first.pipeline, first.ancestry, func(b *Batch) *rdd.RDD[C] {
+		r := first.at(b)
+		others := make([]*rdd.RDD[C], len(rest))
+		for i, f := range rest {
+			others[i] = f.at(b)
+		}
+		return rdd.Union(r, others...)
+	})
+	for _, f := range rest {
+		all.ancestry = all.with(f.ancestry)
+	}
+	return all
+}
+
+// Both returns the input of a join: the chunks of two flows, each marked with its side.
+func Both[L, R any](left *Flow[L], right *Flow[R]) *Flow[operators.Either[L, R]] {
+	type either = operators.Either[L, R]
+	return Concat(
+		Derive(left, func(_ *Batch, r *rdd.RDD[L]) *rdd.RDD[either] {
+			return rdd.Map(r, func(chunk L) either { return either{Left: chunk} })
+		}),
+		Derive(right, func(_ *Batch, r *rdd.RDD[R]) *rdd.RDD[either] {
+			return rdd.Map(r, func(chunk R) either { return either{Right: chunk, IsRight: true} })
+		}))
+}

@@ -1,0 +1,244 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Batch is one step of a pipeline. What it tells is the same in every process and
+// in every replay.
+type Batch struct {
+	identity
+	plan      *ledger.Plan
+	splits    map[string]int // as in run
+	published bool           // the sinks already have it
+	store     storage.Store
+	rc        *rdd.Context
+
+	entry int // where its step is in the driver's journal
+
+	// While it is built:
+	ctx      context.Context
+	tapped   bool
+	shown    bool
+	flows    map[any]any // *Flow[C] to *rdd.RDD[C]
+	captures map[*namedSource]*rdd.RDD[[]byte]
+	noted    int
+	err      error
+
+	observing sync.Mutex
+	notes     map[scheduler.Part][]byte // from all its actions, on the driver
+	runs      []scheduler.Run
+	shuffled  int64
+	transient []func()  // each frees what only this batch's own tasks need
+	readers   []*reader // in the order in which they were built
+	states    map[*operator]*rdd.RDD[operators.State]
+	taps      []tap                  // in the order in which they were built, if the batch is replayed to be looked at
+	reads     []*rdd.Action[written] // of the input that a program was given, and may not have read
+	writes    []*rdd.Action[written] // for each output
+}
+
+// Number counts the pipeline's batches from 1.
+func (b *Batch) Number() int64 { return b.plan.Batch }
+
+// Time is the driver's clock when it planned the batch.
+func (b *Batch) Time() time.Time { return time.UnixMicro(b.plan.Time).UTC() }
+
+// Partitions is how many the batch's shuffles and state have.
+func (b *Batch) Partitions() int { return b.plan.Partitions }
+
+// identity is one driver's run of one pipeline.
+type identity struct {
+	Pipeline string
+	Epoch    int64
+}
+
+// A step changes the graph. The driver takes each and publishes it, and workers
+// take the same. One field is set, or none once the pipeline has ended.
+type step struct {
+	Start *start       // from a checkpoint
+	Run   *run         // a batch
+	Save  *int64       // prepare a checkpoint of this batch
+	Saved *checkpoints // it is durable: cut the lineage
+}
+
+type start struct {
+	identity
+	checkpoints
+	Partitions int
+	// Layouts has, for each operator whose state must be converted first, what it holds.
+	Layouts map[string][]string
+}
+
+type run struct {
+	Plan      *ledger.Plan
+	Splits    map[string]int // how many each source has, if the Plan is a worker's
+	Published bool
+	Tapped    bool
+	Shown     bool // it is built only to be drawn
+}
+
+// checkpoints is the state of every operator after a batch.
+type checkpoints struct {
+	Batch int64
+	State map[string]state.Snapshot
+}
+
+var steps = codec.Must[step]()
+
+// graph is the RDDs of the batches since the last checkpoint, in any process.
+type graph struct {
+	*Pipeline
+	start   start // moves up with each checkpoint
+	batches []*Batch
+	loads   []*rdd.Action[bool]        // for each operator, restores its state
+	saves   []*rdd.Action[state.Saved] // for each operator, writes its next snapshot
+}
+
+func (g *graph) take(ctx context.Context, s step) {
+	switch {
+	case s.Start != nil:
+		g.restore(*s.Start)
+	case s.Run != nil:
+		g.build(ctx, *s.Run)
+	// A late worker starts from a checkpoint, and then sees the steps that made it.
+	case s.Save != nil && *s.Save > g.start.Batch:
+		g.prepareSave(*s.Save)
+	case s.Saved != nil && s.Saved.Batch > g.start.Batch:
+		g.truncate(*s.Saved)
+	}
+}
+
+// follow is all that a worker does, while its tasks run.
+func (g *graph) follow(ctx context.Context) error {
+	for {
+		entry, err := g.rc.Worker().Next(false)
+		if err != nil {
+			return err
+		}
+		s, err := steps.Decode(entry)
+		if err != nil || s == (step{}) {
+			return err
+		}
+		if s.Start != nil {
+			if _, err := storage.Get(ctx, g.options.Checkpoint, ledger.EpochName(s.Start.Epoch)); err != nil {
+				return fmt.Errorf("the checkpoint folder must be on a file system that all workers share: %w", err)
+			}
+		}
+		g.take(ctx, s)
+	}
+}
+
+func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
+	snapshot, partitions := g.start.State[op.id], g.start.Partitions
+	return func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
+		v, err := snapshot.Restore(t.Context(), g.options.Checkpoint, g.home, state.RangeOf(p, partitions))
+		if err != nil {
+			return err
+		}
+		return emit.One(operators.State{Version: v})
+	}
+}
+
+func (g *graph) restore(s start) {
+	g.start, g.batches, g.loads, g.saves = s, nil, nil, nil
+	rc := g.rc.Scope(fmt.Sprintf("checkpoint %d in %d", s.Batch, s.Partitions))
+	if len(s.Layouts) > 0 {
+		rc = rc.Scope("before conversion")
+	}
+	for _, op := range g.operators {
+		op.state = rdd.New(rc, "state", s.Partitions, g.restorer(op)).Pin()
+		g.loads = append(g.loads, rdd.NewAction(op.state, "load", func(_ *rdd.Task, in rdd.Partition[operators.State]) (bool, error) {
+			_, err := in.Rows()
+			return true, err
+		}))
+		from, before, prefix := s.Layouts[op.id], s.State[op.id], g.stateFile(op, s.Batch)+"-converted"
+		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
+			return before.Rewrite(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
+				func(w *state.Writer, e state.Entry) error { return op.Convert(from, w, e) })
+		}))
+	}
+}
+
+func (g *graph) stateFile(op *operator, batch int64) string {
+	return fmt.Sprintf("state/%012d-%d-%s", batch, g.start.Epoch, ledger.Digest(op.id))
+}
+
+func (g *graph) build(ctx context.Context, r run) {
+	if len(g.batches) > 0 {
+		g.batches[len(g.batches)-1].release()
+	}
+	b := &Batch{
+		identity: g.start.identity, plan: r.Plan, splits: r.Splits, published: r.Published, store: g.options.Checkpoint,
+		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped,
+		flows: map[any]any{}, captures: map[*namedSource]*rdd.RDD[[]byte]{},
+		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
+	}
+	b.rc.Observe(b.observe)
+	for _, o := range g.outputs {
+		b.writes = append(b.writes, o.action(b))
+	}
+	b.ctx, b.flows, b.captures = nil, nil, nil
+	g.batches, g.loads = append(g.batches, b), nil
+}
+
+// release frees the input of a batch that is done. Recovery reads it again.
+func (b *Batch) release() {
+	for _, free := range b.transient {
+		free()
+	}
+	b.transient = nil
+}
+
+// through returns the batches from the last checkpoint up to this one.
+func (g *graph) through(batch int64) []*Batch { return g.batches[:batch-g.start.Batch] }
+
+func (g *graph) prepareSave(batch int64) {
+	rc := g.rc.Scope(fmt.Sprintf("save %d", batch))
+	g.saves = nil
+	for _, op := range g.operators {
+		var states []*rdd.RDD[operators.State]
+		var parents []rdd.Parent
+		for _, b := range g.through(batch) {
+			states, parents = append(states, b.states[op]), append(parents, b.states[op].OneToOne())
+		}
+		slices.Reverse(parents) // so that the task runs beside the newest
+		versions := rdd.New(rc, "versions", g.start.Partitions, func(t *rdd.Task, p int, emit rdd.Emit[*state.Version]) error {
+			for _, r := range states {
+				if err := r.Partition(t, p).Each(func(s operators.State) error { return emit.One(s.Version) }); err != nil {
+					return err
+				}
+			}
+			return nil
+		}, parents...)
+		before, prefix := g.start.State[op.id], g.stateFile(op, batch)
+		g.saves = append(g.saves, rdd.NewAction(versions, "save", func(t *rdd.Task, in rdd.Partition[*state.Version]) (state.Saved, error) {
+			versions, err := in.Rows()
+			if err != nil {
+				return state.Saved{}, err
+			}
+			return before.Save(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), versions)
+		}))
+	}
+}
+
+func (g *graph) truncate(c checkpoints) {
+	covered := g.through(c.Batch)
+	g.start.checkpoints, g.saves = c, nil
+	covered[len(covered)-1].release()
+	for op, r := range covered[len(covered)-1].states {
+		r.Truncate(g.restorer(op))
+	}
+	g.batches = slices.Clone(g.batches[len(covered):])
+}

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+type lookup struct {
+	name     string
+	load     func(context.Context, *rdd.Context) ([]byte, error)
+	refresh  time.Duration // 0 for never
+	loaded   time.Time
+	unstored *[]byte // what was loaded, until it is in the checkpoint folder
+}
+
+func (l *lookup) read(ctx context.Context) ([]byte, error) {
+	rc := rdd.Local()
+	contents, err := l.load(ctx, rc)
+	return contents, errors.Join(err, rc.Close())
+}
+
+// Lookup is a table that every task has in memory, in the form T. The driver
+// reads it at each start and stores it in the checkpoint folder, so that a batch
+// that is run again sees the contents that it saw first.
+type Lookup[T any] struct {
+	*lookup
+	build func([]byte) (T, error)
+
+	mu    sync.Mutex
+	file  string // that table was built from
+	table T
+}
+
+// NewLookup declares a lookup table, under a name that is unique in the pipeline.
+// Load runs on the driver alone, with a local context, and encodes the contents.
+// Build runs in each process, and its result is shared by concurrent tasks.
+func NewLookup[T any](p *Pipeline, name string, load func(context.Context, *rdd.Context) ([]byte, error), build func([]byte) (T, error)) *Lookup[T] {
+	if slices.ContainsFunc(p.lookups, func(l *lookup) bool { return l.name == name }) {
+		p.Fail(fmt.Errorf("two lookup tables are named %q", name))
+	}
+	l := &lookup{name: name, load: load}
+	p.lookups = append(p.lookups, l)
+	return &Lookup[T]{lookup: l, build: build}
+}
+
+// RefreshEvery has the driver read the table again, between batches, at this interval.
+// If that fails it warns, and goes on with the contents that it has.
+func (l *Lookup[T]) RefreshEvery(interval time.Duration) { l.refresh = interval }
+
+// At returns the table as a batch's plan pinned it.
+func (l *Lookup[T]) At(t *rdd.Task, b *Batch) (table T, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if file := b.plan.Tables[l.name]; file != l.file {
+		contents, err := storage.Get(t.Context(), b.store, file)
+		if err != nil {
+			return table, err
+		}
+		if table, err = l.build(contents); err != nil {
+			return table, fmt.Errorf("lookup table %s: %w", l.name, err)
+		}
+		l.file, l.table = file, table
+	}
+	return l.table, nil
+}
+
+func (l *loop) loadTables(ctx context.Context) error {
+	for _, table := range l.lookups {
+		if err := l.loadTable(ctx, table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) refreshTables(ctx context.Context) {
+	for _, table := range l.lookups {
+		if table.refresh > 0 && l.options.Now().Sub(table.loaded) >= table.refresh {
+			if err := l.loadTable(ctx, table); err != nil && ctx.Err() == nil {
+				l.options.Log.Warn("cannot refresh a lookup table, so it stays as it was", "table", table.name, "error", err)
+			}
+		}
+	}
+}
+
+func (l *loop) loadTable(ctx context.Context, table *lookup) error {
+	table.loaded = l.options.Now()
+	contents, err := table.read(ctx)
+	file := fmt.Sprintf("tables/%012d-%s-%016x", l.Epoch, ledger.Digest(table.name), xxh3.Hash(contents))
+	if err != nil || file == l.tables[table.name] {
+		return err
+	}
+	tables := map[string]string{} // plans share the one before
+	maps.Copy(tables, l.tables)
+	l.tables, tables[table.name], table.unstored = tables, file, &contents
+	return nil
+}
+
+// storeTables comes just before a plan that names them, so that a start which gets no further stores none.
+func (l *loop) storeTables(ctx context.Context) error {
+	for _, table := range l.lookups {
+		if table.unstored == nil {
+			continue
+		}
+		// Cleaning would take the file for one that is no longer in use.
+		if err := l.awaitCleaning(); err != nil {
+			return err
+		}
+		if err := storage.Ensure(ctx, l.Store, l.tables[table.name], *table.unstored); err != nil {
+			return err
+		}
+		table.unstored = nil
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// Remember leaves a note in the checkpoint once this program runs, in place of all that
+// the one before left. It is for what a declaration works out and must not work out afresh.
+func (p *Pipeline) Remember(key, value string) {
+	if p.memos == nil {
+		p.memos = map[string]string{}
+	}
+	p.memos[key] = value
+}
+
+// Recall returns a note of the program that last ran on the checkpoint.
+func (p *Pipeline) Recall(key string) (value string, ok bool) {
+	if p.recalled == nil {
+		memos, err := rdd.Outside(p.rc, func() (map[string]string, error) {
+			h, err := ledger.ReadHistory(context.Background(), p.options.Checkpoint)
+			if h.Checkpoint == nil {
+				return nil, err
+			}
+			return h.Checkpoint.Memos, err
+		})
+		p.Fail(err)
+		p.recalled = &memos
+	}
+	value, ok = (*p.recalled)[key]
+	return value, ok
+}

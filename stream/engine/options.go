@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// Until says when a run ends, if it is not stopped first.
+type Until uint8
+
+// The ways to end.
+const (
+	Stopped  Until = iota // never
+	CaughtUp              // after the input that is there now; open windows stay open
+	Drained               // as CaughtUp, and then every window is closed for good
+)
+
+// The bounds of Options.Interval.
+const (
+	MinInterval = 10 * time.Millisecond
+	MaxInterval = 15 * time.Minute
+)
+
+// Options are the settings of a run. Only Checkpoint is required. Workers use
+// Checkpoint and Redirect, and get the rest from the driver's plans.
+type Options struct {
+	// Checkpoint holds the log and the state. Every process must see the same files.
+	Checkpoint Store
+
+	// Interval is the time from one batch to the next, 1 s by default. A backlog is
+	// worked off without a pause.
+	Interval time.Duration
+	Until    Until
+	// Stop, once closed, ends the run cleanly: the batch finishes and is checkpointed.
+	// Ending the run's context is like a crash.
+	Stop <-chan struct{}
+
+	// BatchRecords is about the most that a batch reads from a source. By default it
+	// is 3,000,000 for each task that can run at once. More saves writing the same key's
+	// total again. A batch reads fewer if it would otherwise hold over
+	// 128 MiB for each task, or a sixteenth of the memory.
+	BatchRecords int64
+	// Idle is how long a fully read partition may be quiet before it stops holding
+	// the watermark back, 30 s by default.
+	Idle time.Duration
+	// FollowClock lets event time pass with the clock while every partition is idle, so
+	// that the last windows close. Records for them that come after all are late.
+	FollowClock bool
+	// MaxFuture is how far past the clock an event time may be, an hour by default.
+	MaxFuture time.Duration
+
+	// History is how long earlier checkpoints are kept, to rewind to and to replay from.
+	// They are thinned as they age. With 0, only the last is kept.
+	History time.Duration
+	// RejectedBytes bounds the rejected records on disk, 10 GiB by default. At the bound
+	// the pipeline stops, unless DropRejected has it remove the oldest.
+	RejectedBytes int64
+	DropRejected  bool
+
+	// KeepGoing goes on however many records in a row cannot be used.
+	KeepGoing bool
+	// ShareSink lets a new checkpoint write to a sink that has another's output.
+	ShareSink bool
+	// AcceptChanges goes on when an edit loses state or adds a measure, or when a replay gives other
+	// results than the log has.
+	AcceptChanges bool
+
+	// Redirect, if set, gives the sink to use in place of each declared one.
+	Redirect func(output string) connector.Sink
+	// Vars answers Pipeline.Var. The default is the environment.
+	Vars func(name string) (value string, set bool)
+	// Now is the clock, time.Now by default.
+	Now func() time.Time
+	// Log is slog.Default() by default.
+	Log *slog.Logger
+	// OnBatch is called after each batch, before the next is planned.
+	OnBatch func(Report)
+	// OnPlan is called in each interval, once the sources have said what is new.
+	OnPlan func(Standing)
+	// OnCheckpoint is called with the checkpoints that are kept, when they change.
+	OnCheckpoint func([]ledger.Summary)
+	// Sample has a Report show a few rows of each output, twice a second at most.
+	Sample bool
+}
+
+func (o Options) withDefaults() (*Options, error) {
+	o.Interval = cmp.Or(o.Interval, time.Second)
+	o.Idle = cmp.Or(o.Idle, 30*time.Second)
+	o.MaxFuture = cmp.Or(o.MaxFuture, time.Hour)
+	o.RejectedBytes = cmp.Or(o.RejectedBytes, 10<<30)
+	o.Log = cmp.Or(o.Log, slog.Default())
+	if o.Vars == nil {
+		o.Vars = os.LookupEnv
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Interval < MinInterval || o.Interval > MaxInterval {
+		return nil, fmt.Errorf("the interval must be from %v to %v, not %v", MinInterval, MaxInterval, o.Interval)
+	}
+	return &o, nil
+}
+
+// Store is a checkpoint folder.
+type Store = storage.Store
+
+// OpenStore returns the store at a folder's path, or at s3://bucket/prefix. It is for a program
+// that calls [Run] itself, in place of cli.Main.
+func OpenStore(location string) (Store, error) { return storage.Open(location) }

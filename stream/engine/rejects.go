@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"unsafe"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// maxStreak is how many unusable records in a row mean that the schema or the
+// query is wrong, and not the records.
+const maxStreak = 1000
+
+// tally counts the records of a split.
+type tally struct {
+	Read, Used int64
+	Stored     int64 // bytes
+	Rejected   map[record.Reason]int64
+	Streak     int64  // how many of the last were unusable
+	Example    string // the position of one rejected record, and what was wrong
+}
+
+// rejects stores the records that one task rejects from one split.
+type rejects struct {
+	tally
+	batch   *Batch
+	task    *rdd.Task
+	prefix  string
+	carried int64 // the streak from earlier batches, until a good record ends it
+
+	used    []bool
+	pending ledger.RejectedFile
+	size    int
+	files   int
+}
+
+const rejectedFileBytes = 4 << 20
+
+func newRejects(b *Batch, t *rdd.Task, source string, reader, split int) *rejects {
+	return &rejects{
+		batch: b, task: t, carried: b.plan.Streaks[source],
+		prefix:  fmt.Sprintf("rejected/%012d-%s-%d-%d-%06d", b.plan.Batch, b.plan.Program, t.Stage().N, reader, split),
+		pending: ledger.RejectedFile{Batch: b.plan.Batch, Time: b.plan.Time, Source: source},
+	}
+}
+
+// watch takes a run of records before the task sees them.
+func (r *rejects) watch(raw *record.Raw) {
+	r.used = append(r.used, make([]bool, max(0, len(raw.Values)-len(r.used)))...)
+	raw.Used = r.used[:len(raw.Values)]
+}
+
+// collect takes a run of records once the whole task has seen them.
+func (r *rejects) collect(raw *record.Raw) error {
+	// A record that became several rows may have been rejected for each.
+	slices.SortStableFunc(raw.Rejections, func(a, b record.Rejection) int { return cmp.Compare(a.Index, b.Index) })
+	for i := 0; i < len(raw.Rejections) && raw.Used != nil; i++ {
+		raw.Used[raw.Rejections[i].Index] = false
+	}
+	// Counted as bytes, since a branch for each record would often be mispredicted.
+	r.Used += int64(bytes.Count(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(raw.Used))), len(raw.Used)), []byte{1}))
+	clear(raw.Used)
+	next := 0 // the first record that the streak has not seen
+	for _, x := range slices.CompactFunc(raw.Rejections, func(a, b record.Rejection) bool { return a.Index == b.Index }) {
+		if err := r.keep(raw, x); err != nil {
+			return err
+		}
+		if x.Reason == record.Late || x.Reason == record.Future {
+			continue
+		}
+		if x.Index > next {
+			r.Streak, r.carried = 0, 0
+		}
+		next = x.Index + 1
+		if r.Streak++; r.carried+r.Streak >= maxStreak && !r.batch.plan.KeepGoing {
+			return streakError(r.pending.Source, fmt.Sprintf("%s: %v", raw.Locate(x.Index), x.Err))
+		}
+	}
+	if next < len(raw.Values) {
+		r.Streak, r.carried = 0, 0
+	}
+	r.Read += int64(len(raw.Values))
+	raw.Rejections, raw.Used = raw.Rejections[:0], nil
+	return nil
+}
+
+func streakError(source, example string) error {
+	return fmt.Errorf("none of the last %d records of %s could be used, so its columns or the query are probably wrong (%s); "+
+		"mend them, or pass --keep-going to reject such records and go on", maxStreak, source, example)
+}
+
+func (r *rejects) keep(raw *record.Raw, x record.Rejection) error {
+	kept := ledger.RejectedRecord{Position: raw.Locate(x.Index), Reason: x.Reason, Message: x.Err.Error(), Bytes: raw.Record(x.Index)}
+	if r.Rejected == nil {
+		r.Rejected, r.Example = map[record.Reason]int64{}, kept.Position+": "+kept.Message
+	}
+	r.Rejected[x.Reason]++
+	r.pending.Records = append(r.pending.Records, kept)
+	if r.size += len(kept.Position) + len(kept.Message) + len(kept.Bytes); r.size >= rejectedFileBytes {
+		return r.flush()
+	}
+	return nil
+}
+
+func (r *rejects) flush() error {
+	if len(r.pending.Records) == 0 {
+		return nil
+	}
+	// A sink may refuse other rows when a task runs again, so the name says which these are.
+	var which uint64
+	for _, kept := range r.pending.Records {
+		which = xxh3.HashStringSeed(kept.Position, which)
+	}
+	text, err := json.Marshal(r.pending)
+	if err == nil {
+		err = storage.Put(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which)), text)
+	}
+	r.Stored += ledger.DiskBlock + int64(len(text))
+	r.pending.Records, r.size = r.pending.Records[:0], 0
+	r.files++
+	if errors.Is(err, fs.ErrExist) {
+		return nil // from an earlier attempt at this task
+	}
+	return err
+}
+
+// boundRejected measures rejected/ once the running estimate says that it may be full.
+func (l *loop) boundRejected(ctx context.Context) error {
+	if l.progress.RejectedBytes < l.options.RejectedBytes {
+		return nil
+	}
+	kept, err := l.BoundRejected(ctx, l.options.RejectedBytes, l.options.DropRejected)
+	if err == nil {
+		l.progress.RejectedBytes = kept
+	}
+	return err
+}

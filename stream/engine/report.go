@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/json"
+	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/windows"
+)
+
+// Report describes a batch that is done.
+type Report struct {
+	Batch int64
+	Time  time.Time
+	Took  time.Duration
+
+	// Each record that was read was used, filtered or rejected. Results can be rejected too.
+	Read, Used, Filtered int64
+	Rejected             map[record.Reason]int64
+	// Unmatched counts the rows that a lookup table had nothing for.
+	Unmatched int64
+	Written   int64
+
+	State   map[string]state.Size // by operator, as the batch found it
+	Samples map[string][]string   // by output, as JSON, if Options.Sample asks for them
+	Runs    []scheduler.Run
+
+	// These work only during the callback. Lineage draws the RDDs behind each output, and
+	// Actions returns the nodes in which they end.
+	Lineage func() string
+	Actions func() []*scheduler.Node
+}
+
+// Standing is how far a pipeline is behind its input.
+type Standing struct {
+	Partitions []Behind
+	Waits      []Wait
+}
+
+// Behind is one partition of a source, before the next batch.
+type Behind struct {
+	Source string
+	connector.Partition
+	// Latest is the greatest event time read from it, or windows.Beginning.
+	Latest int64
+}
+
+func (l *loop) report(b *Batch, done *outcome) {
+	log := l.options.Log
+	if len(done.Rejected) > 0 {
+		attrs := []any{"batch", done.Batch}
+		for _, reason := range slices.Sorted(maps.Keys(done.Rejected)) {
+			attrs = append(attrs, string(reason), done.Rejected[reason])
+		}
+		log.Warn("kept rejected records in streamd.rejected", append(attrs, "example", slices.Max(slices.Collect(maps.Values(done.examples))))...)
+	}
+	earlier := l.progress.Recent[:len(l.progress.Recent)-1]
+	if done.Unmatched > 0 && !slices.ContainsFunc(earlier, func(c ledger.Completion) bool { return c.Unmatched > 0 }) {
+		log.Warn("rows found no match in a lookup table; streamd.batches counts them", "batch", done.Batch, "rows", done.Unmatched)
+	}
+	r := Report{
+		Batch: done.Batch, Time: b.Time(), Took: time.Duration(done.Took) * time.Microsecond,
+		Read: done.Read, Used: done.Used, Filtered: done.Filtered, Rejected: done.Rejected, Unmatched: done.Unmatched, Written: done.Written,
+		State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
+	}
+	log.Debug("batch done", "batch", r.Batch, "read", r.Read, "used", r.Used, "filtered", r.Filtered, "written", r.Written, "took", r.Took)
+	if l.options.OnBatch != nil {
+		l.options.OnBatch(r)
+	}
+}
+
+func (b *Batch) lineage() (text string) {
+	for _, w := range b.writes {
+		text += w.Lineage()
+	}
+	return text
+}
+
+func (b *Batch) actions() (nodes []*scheduler.Node) {
+	for _, w := range b.writes {
+		nodes = append(nodes, w.Node())
+	}
+	return nodes
+}
+
+func (l *loop) tell(offers map[string]connector.Offer, waits []Wait) {
+	if l.options.OnPlan == nil {
+		return
+	}
+	standing := Standing{Waits: waits}
+	for _, s := range l.sources {
+		clock := l.clockOf(s)
+		for _, p := range offers[s.name].Partitions {
+			behind := Behind{s.name, p, windows.Beginning}
+			if progress, known := clock[p.Name]; known {
+				behind.Latest = progress.Max
+			}
+			standing.Partitions = append(standing.Partitions, behind)
+		}
+	}
+	l.options.OnPlan(standing)
+}
+
+const (
+	sampleEvery = 500 * time.Millisecond
+	sampleRows  = 5
+	sampleBytes = 1000
+)
+
+func sample(schema record.Schema, b *record.Batch) (rows []string) {
+	encoder := json.NewEncoder(schema)
+	for row := range min(b.Len, sampleRows) {
+		text := encoder.Append(nil, b, row)
+		rows = append(rows, strings.ToValidUTF8(string(text[:min(len(text), sampleBytes)]), ""))
+	}
+	return rows
+}

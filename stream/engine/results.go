@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/json"
+)
+
+// tracedBatch is a batch as Values.
+type tracedBatch struct {
+	rows    *record.Batch
+	columns record.Schema
+}
+
+func (b tracedBatch) Len() int                  { return b.rows.Len }
+func (b tracedBatch) SetOrigin(o record.Origin) { b.rows.Origin = o }
+func (b tracedBatch) Text(row int) string {
+	return string(json.NewEncoder(b.columns).Append(nil, b.rows, row))
+}
+
+// rejectable lets later operators and sinks reject single results of an operator, as they do
+// records, so that one bad key does not stop the pipeline.
+func rejectable[C any](b *Batch, op *operator, columns record.Schema, r *rdd.RDD[C]) *rdd.RDD[C] {
+	book := b.notebook()
+	return rdd.New(r.Context(), "trace", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[C]) error {
+		rejects := newRejects(b, t, op.id, -book.N, p)
+		raw := record.Raw{Locate: func(i int) string { return fmt.Sprintf("result %d of partition %d", rejects.Read+int64(i)+1, p) }}
+		var every record.Sequence
+		var index []int32 // a copy, since the operator may reuse its chunk's
+		err := r.Partition(t, p).Each(func(c C) error {
+			rows, ok := any(c).(Values)
+			if batch, isBatch := any(c).(*record.Batch); isBatch && columns != nil {
+				rows = tracedBatch{batch, columns}
+			} else if !ok {
+				return emit.One(c)
+			}
+			raw.Values, raw.Spell = blank(rows.Len()), func(i int) []byte { return []byte(rows.Text(i)) }
+			index = append(index[:0], every.First(rows.Len())...)
+			rows.SetOrigin(record.Origin{Raw: &raw, Index: index})
+			if err := emit.One(c); err != nil {
+				return err
+			}
+			return rejects.collect(&raw)
+		})
+		if err == nil {
+			err = rejects.flush()
+		}
+		if err == nil && rejects.Rejected != nil {
+			book.write(t, t.Stage().N<<32|p, note{Results: &rejects.tally})
+		}
+		return err
+	}, r.OneToOne())
+}

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Review is what can be known of a program without running it.
+type Review struct {
+	// Lineage draws the RDDs of its first batch.
+	Lineage string
+	// Batch is the last in the checkpoint, and Pending how many after it are to be
+	// finished first, by the program that planned them.
+	Batch, Pending int64
+	Effects        []Effect
+	// Refusal is why Run would not start, unless Options.AcceptChanges is set.
+	Refusal error
+	// Unreachable is what is wrong with the sources and sinks, if they were tried.
+	Unreachable error
+}
+
+// Check declares a program, and compares it with its checkpoint. With connect, it also
+// tries each source, table and sink. It changes nothing, so the pipeline may be running.
+func Check(ctx context.Context, program Program, o Options, connect bool) (Review, error) {
+	var review Review
+	options, err := o.withDefaults()
+	if err != nil {
+		return review, err
+	}
+	p, err := declare(rdd.Local(), program, program.Text, options)
+	if err != nil {
+		return review, err
+	}
+	defer p.close()
+	h, err := ledger.ReadHistory(ctx, options.Checkpoint)
+	if err != nil {
+		return review, err
+	}
+	if h.Checkpoint == nil {
+		h.Checkpoint = ledger.NewCheckpoint()
+	}
+	review.Batch, review.Pending = h.Checkpoint.Batch, int64(len(h.Plans))
+	h.Checkpoint.Batch += review.Pending
+	effects := p.compare(h.Checkpoint)
+	review.Effects, review.Refusal = effects, effects.refusal()
+
+	g := &graph{Pipeline: p}
+	g.restore(start{Partitions: p.rc.Partitions()})
+	g.build(ctx, run{Plan: &ledger.Plan{Batch: 1, Marks: map[string]operators.Marks{}}, Shown: true})
+	if review.Lineage = g.batches[0].lineage(); connect {
+		review.Unreachable = p.connect(ctx, h.Checkpoint)
+	}
+	return review, nil
+}
+
+func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error) {
+	try := func(what, name string, err error) {
+		if err != nil {
+			all = errors.Join(all, fmt.Errorf("%s %s: %w", what, name, err))
+		}
+	}
+	for _, s := range p.sources {
+		if checker, ok := s.Source.(connector.SourceChecker); ok {
+			try("source", s.name, checker.Check(ctx))
+		} else {
+			try("source", s.name, s.Open(ctx, c.Positions[s.name]))
+		}
+	}
+	for _, table := range p.lookups {
+		_, err := table.read(ctx)
+		try("lookup table", table.name, err)
+	}
+	for _, o := range p.sinks() {
+		if checker, ok := o.sink.(connector.SinkChecker); ok {
+			try("sink", o.name, checker.Check(ctx, o.describe(identity{Pipeline: c.Pipeline})))
+		}
+	}
+	return all
+}

@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+// operator is a stateful operator, as the batch loop sees it.
+type operator struct {
+	id string // what it computes, which finds its state in a checkpoint
+	operators.Traits
+	input ancestry
+	view  View
+
+	state *rdd.RDD[operators.State] // as of the last batch that was built
+}
+
+// View shows an operator's state as a table.
+type View struct {
+	Columns record.Schema
+	// Read gives the rows of one key group. The mark is the operator's.
+	Read func(stored *state.Group, mark operators.Mark, emit rdd.Emit[*record.Batch]) error
+}
+
+// ViewOf returns the view whose rows are the values that read adds, as [record.Mapping] describes them.
+func ViewOf[T any](read func(stored *state.Group, mark operators.Mark, add func(T)) error) View {
+	columns, batches := batchesOf[T]()
+	return View{columns, func(stored *state.Group, mark operators.Mark, emit rdd.Emit[*record.Batch]) error {
+		var rows []T
+		if err := read(stored, mark, func(row T) { rows = append(rows, row) }); err != nil {
+			return err
+		}
+		return batches(rows, emit)
+	}}
+}
+
+// Stateful returns the results of an operator whose state lasts from batch to batch.
+// The name says which rows it takes and by what key. With the operator's kind, it finds
+// the state after a restart or an edit, and is unique in the pipeline.
+func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, Out], view View) *Flow[Out] {
+	p := in.pipeline
+	traits, err := o.Traits()
+	op := &operator{id: name + traits.Kind, Traits: traits, input: in.ancestry, view: view}
+	if at := slices.IndexFunc(in.clocks, func(c lagged) bool { return c.eventTime == nil }); at >= 0 && op.Closed != nil {
+		err = fmt.Errorf("it would wait for ever, since %s has no watermark", in.clocks[at].source.name)
+	} else if slices.ContainsFunc(p.operators, func(other *operator) bool { return other.id == op.id }) {
+		err = errors.New("another operator has the same name, so their state cannot be told apart")
+	}
+	if p.operators = append(p.operators, op); err != nil {
+		p.Fail(fmt.Errorf("%s: %w", op.id, err))
+	}
+
+	var results *Flow[Out]
+	results = Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
+		op.state = o.Step(op.state, input, b.plan.Marks[op.id])
+		b.states[op] = op.state
+		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state)))
+	})
+	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op)}
+	for _, c := range in.clocks {
+		results.clocks = append(results.clocks, lagged{c.reader, c.lag + op.Lag})
+	}
+	return results
+}
+
+// advance returns the marks of a batch that has this watermark and this time.
+func (op *operator) advance(before operators.Mark, watermark, now int64) operators.Marks {
+	after := before
+	if after.Clock, after.Batches = max(before.Clock, now), before.Batches+1; op.Closed != nil {
+		after.Closed = max(before.Closed, op.Closed(watermark))
+		after.Expired = max(before.Expired, windows.Add(after.Closed, -op.Lateness))
+	}
+	return operators.Marks{Before: before, After: after}
+}
+
+// witnessed tells the driver about each partition of state. A replay is compared with
+// the first run by the checksum of the changes.
+func (op *operator) witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.RDD[operators.State] {
+	return rdd.New(r.Context(), "checksum", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
+		return r.Partition(t, p).Each(func(s operators.State) error {
+			changed, checksum := s.Changed()
+			book.write(t, p, note{Held: changed + s.ResultBytes(), Checksum: checksum, State: &stateNote{op.id, s.Alarm, s.Size()}})
+			return emit.One(s)
+		})
+	}, r.OneToOne())
+}
+
+// Initial returns a flow that has the chunks of an RDD in the first batch of the operator with this id, and then none.
+func Initial[C any](p *Pipeline, id string, chunks func(*rdd.Context) *rdd.RDD[C]) *Flow[C] {
+	return &Flow[C]{pipeline: p, build: func(b *Batch) *rdd.RDD[C] {
+		if chunks == nil || b.shown || b.plan.Marks[id].Before.Batches > 0 {
+			return rdd.New[C](b.rc, "no initial state", 0, nil)
+		}
+		return chunks(b.rc)
+	}}
+}

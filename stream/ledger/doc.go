@@ -1,0 +1,17 @@
+// Package ledger is a pipeline's checkpoint folder: what is in it, which driver may write to it,
+// where a start goes on from, and what may be removed.
+//
+// The folder holds write-once files, each with a version and a checksum:
+//
+//	epochs/E          claimed by the E-th driver, which fences off those before
+//	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
+//	edits/            the first checkpoint of each version of the program, which recovery never goes back past
+//	log/B             the plan of batch B, and how the batch before ended
+//	state/            layers of changes to the state
+//	tables/           the contents of lookup tables, as plans saw them
+//	input/            what batches read from compacted topics, which they could not read again
+//	programs/         each version of the SQL, to replay its batches after an edit
+//	rejected/         the records that could not be used
+//
+// A driver writes through the [Ledger] that it claims. Anyone may read, also while a driver runs.
+package ledger

@@ -1,0 +1,196 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/streamd/streamd/internal/storage"
+)
+
+// Ledger is one driver's hold on the checkpoint folder.
+type Ledger struct {
+	Store       storage.Store
+	Epoch       int64
+	checkpoints int // how many this driver has written
+}
+
+// ErrFenced says that another driver has taken over the checkpoint folder.
+var ErrFenced = errors.New("another driver has taken over the checkpoint")
+
+// EpochName names the file by which a driver claims an epoch.
+func EpochName(epoch int64) string { return fmt.Sprintf("epochs/%012d", epoch) }
+
+// LogName names a batch's plan.
+func LogName(batch int64) string { return fmt.Sprintf("log/%012d", batch) }
+
+// leadingNumber returns the epoch or batch that a stored file's name starts with.
+func leadingNumber(name string) (int64, bool) {
+	digits, _, _ := strings.Cut(name, "-")
+	n, err := strconv.ParseInt(digits, 10, 64)
+	return n, err == nil && len(digits) == 12
+}
+
+// list leaves out files that are not ours, such as a file manager's.
+func list(ctx context.Context, store storage.Store, folder string) ([]string, error) {
+	names, err := store.List(ctx, folder)
+	return slices.DeleteFunc(names, func(name string) bool {
+		_, ours := leadingNumber(name)
+		return !ours
+	}), err
+}
+
+// Claim takes the next epoch, which fences off every earlier driver.
+func Claim(ctx context.Context, store storage.Store) (*Ledger, error) {
+	l := &Ledger{Store: store}
+	// Checkpoints are ordered by epoch, so the next must pass theirs even if epochs/ was lost.
+	for _, folder := range []string{"epochs", "checkpoints"} {
+		names, err := list(ctx, store, folder)
+		if err != nil {
+			return nil, err
+		}
+		if len(names) > 0 {
+			last, _ := leadingNumber(names[len(names)-1])
+			l.Epoch = max(l.Epoch, last)
+		}
+		if len(names) > 0 && folder == "checkpoints" {
+			// A driver that is too old for the folder must not fence off one that is not.
+			if _, err := storage.Get(ctx, store, "checkpoints/"+names[len(names)-1]); errors.Is(err, storage.ErrFormat) {
+				return nil, err
+			}
+		}
+	}
+	for {
+		l.Epoch++
+		if err := storage.Put(ctx, store, EpochName(l.Epoch), nil); !errors.Is(err, fs.ErrExist) {
+			return l, err
+		}
+	}
+}
+
+// Renew takes another epoch, which fences off this driver's own tasks.
+func (l *Ledger) Renew(ctx context.Context) error {
+	err := storage.Put(ctx, l.Store, EpochName(l.Epoch+1), nil)
+	if errors.Is(err, fs.ErrExist) {
+		return l.CheckEpoch(ctx)
+	} else if err == nil {
+		l.Epoch++
+	}
+	return err
+}
+
+// CheckEpoch fails once a later driver has claimed its epoch.
+func (l *Ledger) CheckEpoch(ctx context.Context) error {
+	fenced, err := storage.Exists(ctx, l.Store, EpochName(l.Epoch+1))
+	if fenced {
+		return fmt.Errorf("%w in %s", ErrFenced, l.Store.Path(""))
+	}
+	return err
+}
+
+// Cause returns what is behind an error, since a fenced driver fails in many ways.
+func (l *Ledger) Cause(ctx context.Context, err error) error {
+	if err != nil && !errors.Is(err, ErrFenced) {
+		if fenced := l.CheckEpoch(ctx); errors.Is(fenced, ErrFenced) {
+			return fenced
+		}
+	}
+	return err
+}
+
+// Append makes a plan durable, and returns the plan to run. That is another if the
+// driver before got its own in just as it was fenced, and so never ran it.
+func (l *Ledger) Append(ctx context.Context, p *Plan) (*Plan, error) {
+	err := storage.PutJSON(ctx, l.Store, LogName(p.Batch), p)
+	if fenced := l.CheckEpoch(ctx); fenced != nil {
+		return nil, fenced
+	}
+	if !errors.Is(err, fs.ErrExist) {
+		return p, err
+	}
+	theirs, err := ReadPlan(ctx, l.Store, p.Batch)
+	if err == nil && theirs.Program != p.Program {
+		err = fmt.Errorf("a driver with another program planned batch %d as it was fenced off; start again to finish that batch", p.Batch)
+	}
+	return theirs, err
+}
+
+// batchOf returns the batch that the name of a log entry or a checkpoint ends with.
+func batchOf(name string) int64 {
+	batch, _ := leadingNumber(name[len(name)-12:])
+	return batch
+}
+
+// Save stores a checkpoint, and returns its name. A driver's checkpoints sort after
+// all of an earlier driver's, whenever those were written.
+func (l *Ledger) Save(ctx context.Context, c *Checkpoint) (string, error) {
+	l.checkpoints++
+	name := fmt.Sprintf("checkpoints/%012d-%012d-%012d", l.Epoch, l.checkpoints, c.Batch)
+	return name, storage.PutJSON(ctx, l.Store, name, c)
+}
+
+// MarkEdit notes in edits/ the first checkpoint of each build. The log does not lead
+// to such a checkpoint from an earlier one, so recovery must never go back beyond it.
+func (l *Ledger) MarkEdit(ctx context.Context, name string, c *Checkpoint) error {
+	edits, err := list(ctx, l.Store, "edits")
+	if build := "." + Digest(c.Build); err == nil && (len(edits) == 0 || path.Ext(edits[len(edits)-1]) != build) {
+		return storage.Put(ctx, l.Store, "edits/"+path.Base(name)+build, nil)
+	}
+	return err
+}
+
+// LastBatch returns the last that was planned, from the names of files that may be damaged.
+func (l *Ledger) LastBatch(ctx context.Context) (last int64, err error) {
+	// In this order, since a checkpoint is written before the entries that it replaces are removed.
+	for _, folder := range []string{"log", "checkpoints"} {
+		names, err := list(ctx, l.Store, folder)
+		if err != nil {
+			return 0, err
+		}
+		for _, name := range names {
+			last = max(last, batchOf(name))
+		}
+	}
+	return last, nil
+}
+
+// Needs is what must stay in the checkpoint folder.
+type Needs struct {
+	Files      map[string]bool
+	Log, Input int64 // the entries after these batches
+	AllTables  bool
+}
+
+// Clean removes the rest. It lists before it checks the epoch, so that it never sees a later
+// driver's files.
+func (l *Ledger) Clean(ctx context.Context, needed Needs) error {
+	var old []string
+	for _, folder := range []string{"checkpoints", "log", "input", "state", "tables"} {
+		names, err := list(ctx, l.Store, folder)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			n, _ := leadingNumber(name)
+			pending := folder == "log" && n > needed.Log || folder == "input" && n > needed.Input || folder == "tables" && needed.AllTables
+			if name := path.Join(folder, name); !needed.Files[name] && !pending {
+				old = append(old, name)
+			}
+		}
+	}
+	err := l.CheckEpoch(ctx)
+	for i := 0; i < len(old) && err == nil; i++ {
+		err = l.Store.Remove(ctx, old[i])
+	}
+	return err
+}
+
+// Digest is a short name for some text, fit for a file name.
+func Digest(text string) string { return fmt.Sprintf("%016x", xxh3.HashString(text)) }

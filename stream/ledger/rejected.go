@@ -1,0 +1,142 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+)
+
+// RejectedFile is one file in rejected/: some of what one task could not use.
+type RejectedFile struct {
+	Batch   int64            `json:"batch"`
+	Time    int64            `json:"time"`
+	Source  string           `json:"source"`
+	Records []RejectedRecord `json:"records"`
+}
+
+// RejectedRecord is one of them.
+type RejectedRecord struct {
+	Position string        `json:"position"`
+	Reason   record.Reason `json:"reason"`
+	Message  string        `json:"message"`
+	Bytes    []byte        `json:"bytes"`
+}
+
+// DiskBlock is what even the smallest file takes.
+const DiskBlock = 4 << 10
+
+// Rejection is a row of streamd.rejected.
+type Rejection struct {
+	Batch    int64     `json:"batch"`
+	Time     time.Time `json:"time"`
+	Source   string    `json:"source"`
+	Position string    `json:"position"`
+	Reason   string    `json:"reason"`
+	Message  string    `json:"message"`
+	Record   string    `json:"record"`
+	Bytes    []byte    `json:"bytes"`
+}
+
+// LatestRejections returns up to n of the records that were rejected last, newest first.
+func LatestRejections(ctx context.Context, store storage.Store, n int) (latest []Rejection, err error) {
+	names, err := list(ctx, store, "rejected")
+	for ; len(names) > 0 && len(latest) < n && err == nil; names = names[:len(names)-1] {
+		err = RejectedRows(ctx, store, []string{"rejected/" + names[len(names)-1]}, func(rows []Rejection) error {
+			for _, r := range slices.Backward(rows) {
+				if len(latest) < n && !slices.ContainsFunc(latest, func(l Rejection) bool { return l.Source == r.Source && l.Position == r.Position }) {
+					latest = append(latest, r)
+				}
+			}
+			return nil
+		})
+	}
+	return latest, err
+}
+
+// RejectedParts groups the files of rejected records by batch.
+func RejectedParts(ctx context.Context, store storage.Store) (parts [][]string, err error) {
+	names, err := list(ctx, store, "rejected")
+	for i, name := range names {
+		if i == 0 || name[:12] != names[i-1][:12] {
+			parts = append(parts, nil)
+		}
+		parts[len(parts)-1] = append(parts[len(parts)-1], "rejected/"+name)
+	}
+	return parts, err
+}
+
+// RejectedRows reads one such group. It gives a record once, though each query that read it kept it.
+func RejectedRows(ctx context.Context, store storage.Store, names []string, emit func([]Rejection) error) error {
+	seen := map[[3]string]bool{}
+	for _, name := range names {
+		file, err := storage.GetJSON[RejectedFile](ctx, store, name)
+		if err != nil {
+			return err
+		}
+		var rows []Rejection
+		for _, r := range file.Records {
+			if key := [3]string{file.Source, r.Position, string(r.Reason)}; !seen[key] {
+				seen[key] = true
+				rows = append(rows, Rejection{
+					file.Batch, time.UnixMicro(file.Time), file.Source, r.Position, string(r.Reason), r.Message,
+					strings.ToValidUTF8(string(r.Bytes), "\uFFFD"), r.Bytes,
+				})
+			}
+		}
+		if err := emit(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ForgetRejected removes what was rejected of a batch that another program is to run from its start.
+func (l *Ledger) ForgetRejected(ctx context.Context, batch int64) error {
+	names, err := list(ctx, l.Store, "rejected")
+	if err == nil {
+		err = l.CheckEpoch(ctx)
+	}
+	for _, name := range names {
+		if of, _ := leadingNumber(name); of == batch && err == nil {
+			err = l.Store.Remove(ctx, "rejected/"+name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return l.Store.Sync(ctx, "rejected")
+}
+
+// BoundRejected returns how many bytes of rejected records are kept. At the limit it fails, or with drop removes the oldest.
+func (l *Ledger) BoundRejected(ctx context.Context, limit int64, drop bool) (kept int64, err error) {
+	names, err := list(ctx, l.Store, "rejected")
+	if err == nil {
+		err = l.CheckEpoch(ctx)
+	}
+	if drop {
+		limit -= limit / 4
+	}
+	var size int64
+	for i := len(names) - 1; i >= 0 && err == nil; i-- {
+		var f storage.File
+		if f, err = l.Store.Open(ctx, "rejected/"+names[i]); err != nil {
+			break
+		}
+		if size, err = size+max(DiskBlock, f.Size()), f.Close(); size < limit {
+			kept = size
+		} else if drop {
+			err = l.Store.Remove(ctx, "rejected/"+names[i])
+		} else {
+			return 0, fmt.Errorf("the rejected records in %s have reached their limit of %s; look at them and move those files away, "+
+				"raise --rejected-limit, or pass --drop-rejected to lose the oldest", l.Store.Path("rejected"), humanize.IBytes(uint64(limit)))
+		}
+	}
+	return kept, err
+}

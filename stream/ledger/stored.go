@@ -1,0 +1,181 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+// These types are stored as JSON, so their tags are part of the format. Times are
+// microseconds since 1970.
+
+// Plan is an entry of the log: all that a batch needs to give the same results again.
+type Plan struct {
+	Batch      int64                        `json:"batch"`
+	Time       int64                        `json:"time"`
+	Future     int64                        `json:"future"` // later event times are rejected
+	Program    string                       `json:"program"`
+	Partitions int                          `json:"partitions"`
+	Splits     map[string][]connector.Split `json:"splits,omitempty"`  // by source
+	Streaks    map[string]int64             `json:"streaks,omitempty"` // by source
+	Tables     map[string]string            `json:"tables,omitempty"`  // each lookup table's file
+	Marks      map[string]operators.Marks   `json:"marks,omitempty"`   // by operator
+	Kept       []string                     `json:"kept,omitempty"`    // the sources whose input is in input/
+	Drain      bool                         `json:"drain,omitempty"`
+	// Before is how the batch before ended, if there was one.
+	Before *Completion `json:"before,omitempty"`
+
+	KeepGoing bool `json:"-"`
+	Sample    bool `json:"-"`
+}
+
+// Completion is how a batch ended.
+type Completion struct {
+	Batch     int64                       `json:"batch"`
+	Time      int64                       `json:"time"`
+	Took      int64                       `json:"took"`
+	Read      int64                       `json:"read"`
+	Used      int64                       `json:"used"` // of those read, the records that reached state or a sink
+	Filtered  int64                       `json:"filtered"`
+	Written   int64                       `json:"written"`
+	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
+	Stored    int64                       `json:"stored,omitempty"`    // bytes of rejected records, at most
+	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for
+	Alarm     int64                       `json:"alarm"`               // when a timer next needs a batch
+	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
+	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
+	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
+	Outputs   map[string]string           `json:"outputs,omitempty"`   // the position of each sink that has one
+}
+
+// Progress is what the driver carries from batch to batch, beside the sources'
+// positions and the state.
+type Progress struct {
+	Batch   int64                     `json:"batch"` // the last that is done
+	Drained bool                      `json:"drained,omitempty"`
+	Clocks  map[string]windows.Clock  `json:"clocks"`
+	Marks   map[string]operators.Mark `json:"marks"` // by operator
+	Alarm   int64                     `json:"alarm"`
+	Streaks map[string]int64          `json:"streaks,omitempty"`
+	Tables  map[string]int64          `json:"tables"` // the last batch that used each file
+	// Lent has each lookup table's file, for the batches that were planned without it.
+	Lent          map[string]string `json:"lent,omitempty"`
+	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
+	Recent        []Completion      `json:"recent,omitempty"`
+	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
+	// Rewound is the batch that a rewind went back to, until the next is done.
+	Rewound *int64 `json:"rewound,omitempty"`
+}
+
+// recentBatches is how many completions a checkpoint keeps, for streamd.batches.
+const recentBatches = 100
+
+// Checkpoint is all that is needed to go on after a batch.
+type Checkpoint struct {
+	Pipeline string `json:"pipeline"`
+	Program  string `json:"program"`
+	// Build differs from that of the checkpoint before after an edit or a rewind.
+	Build string `json:"build"`
+	Time  int64  `json:"time"`
+	Progress
+	// Positions also keeps those of sources that the program no longer reads.
+	Positions map[string]json.RawMessage `json:"positions"`
+	Sources   []string                   `json:"sources"`
+	State     map[string]State           `json:"state"` // by operator
+	// Sinks has, for each, the source whose splits are its partitions, or "".
+	Sinks map[string]string `json:"sinks,omitempty"`
+	Memos map[string]string `json:"memos,omitempty"`
+}
+
+// State is the files that hold an operator's state, and what is in them.
+type State struct {
+	Layout []string `json:"layout"`
+	state.Snapshot
+}
+
+// Clock returns the event times of one reading of a source.
+func (p *Progress) Clock(name string) windows.Clock {
+	if p.Clocks[name] == nil {
+		p.Clocks[name] = windows.Clock{}
+	}
+	return p.Clocks[name]
+}
+
+// Mark returns how far an operator has come.
+func (p *Progress) Mark(id string) operators.Mark {
+	if mark, ok := p.Marks[id]; ok {
+		return mark
+	}
+	return operators.Start
+}
+
+// Ending returns how the last batch ended, in brief, or nil.
+func (p *Progress) Ending() *Completion {
+	if last := len(p.Recent) - 1; last >= 0 && p.Recent[last].Batch == p.Batch {
+		c := p.Recent[last]
+		c.Outputs = p.Outputs
+		return &c
+	}
+	return nil
+}
+
+// Advance moves past a batch.
+func (p *Progress) Advance(plan *Plan, done *Completion) {
+	p.Batch, p.Drained, p.Streaks, p.Alarm = plan.Batch, p.Drained || plan.Drain, done.Streaks, done.Alarm
+	p.Outputs, p.Rewound = done.Outputs, nil
+	for id, marks := range plan.Marks {
+		p.Marks[id] = marks.After
+	}
+	for clock, partitions := range done.Latest {
+		for partition, latest := range partitions {
+			p.Clock(clock).Observe(partition, latest, plan.Time)
+		}
+	}
+	for _, file := range plan.Tables {
+		p.Tables[file] = plan.Batch
+	}
+	p.RejectedBytes += done.Stored
+	brief := *done
+	brief.Latest, brief.Streaks, brief.Outputs = nil, nil, nil
+	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
+}
+
+// Matches reports whether a replay of a batch came out as its first run did.
+func (c *Completion) Matches(again *Completion) bool {
+	return c.Read == again.Read && c.Written == again.Written && c.Checksum == again.Checksum
+}
+
+// Difference says how it did not.
+func (c *Completion) Difference(again *Completion) string {
+	return fmt.Sprintf("read %d, was %d; wrote %d, was %d; state %x, was %x", again.Read, c.Read, again.Written, c.Written, again.Checksum, c.Checksum)
+}
+
+// NewCheckpoint returns that of a new pipeline, with a new identity.
+func NewCheckpoint() *Checkpoint {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return &Checkpoint{
+		Pipeline: hex.EncodeToString(id[:]), Positions: map[string]json.RawMessage{},
+		Progress: Progress{Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Tables: map[string]int64{}, Alarm: operators.Never},
+	}
+}
+
+// Clone returns a copy that later batches leave alone.
+func (p *Progress) Clone() Progress {
+	c := *p
+	c.Marks, c.Recent, c.Clocks = maps.Clone(p.Marks), slices.Clone(p.Recent), map[string]windows.Clock{}
+	c.Tables = maps.Clone(p.Tables)
+	for name, clock := range p.Clocks {
+		c.Clocks[name] = maps.Clone(clock)
+	}
+	return c
+}
