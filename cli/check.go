@@ -26,7 +26,7 @@ func (a *app) checkCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintln(a.stdout, printable(review.Lineage))
+		fmt.Fprintln(a.stdout, printable(review.Plan))
 		if folder := options.Checkpoint.Path(""); review.Batch+review.Pending == 0 {
 			fmt.Fprintf(a.stdout, "It starts afresh, in %s.\n", folder)
 		} else {

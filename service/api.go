@@ -88,7 +88,7 @@ type Review struct {
 }
 
 func reviewed(r engine.Review, err error) (Review, error) {
-	review := Review{Plan: r.Lineage, Effects: []string{}}
+	review := Review{Plan: r.Plan, Effects: []string{}}
 	for _, e := range r.Effects {
 		review.Effects = append(review.Effects, e.Text)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/streamd/streamd/sql/exec"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/optimize"
+	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
@@ -54,6 +55,9 @@ func Compile(p *engine.Pipeline, cfg Config, file, text string) error {
 	outputs, err := outputsOf(script, c)
 	if err != nil {
 		return script.Locate(err)
+	}
+	for _, o := range outputs {
+		p.Explain("== Into " + o.Name + " ==\n" + plan.Explain(o.Plan))
 	}
 	for _, name := range syntax.QueryVariables(text) {
 		value, _ := c.Lookup(name)

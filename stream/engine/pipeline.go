@@ -25,6 +25,7 @@ type Pipeline struct {
 	outputs   []*output
 	home      *state.Home
 	settings  string // a digest of the values that it depends on
+	explained string
 	err       error
 
 	memos    map[string]string  // for the next program

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,8 @@ import (
 
 // Review is what can be known of a program without running it.
 type Review struct {
-	// Lineage draws the RDDs of its first batch.
-	Lineage string
+	// Plan is what the program has said that it does, or else a drawing of the RDDs of its first batch.
+	Plan string
 	// Batch is the last in the checkpoint, and Pending how many after it are to be
 	// finished first, by the program that planned them.
 	Batch, Pending int64
@@ -24,6 +25,9 @@ type Review struct {
 	// Unreachable is what is wrong with the sources and sinks, if they were tried.
 	Unreachable error
 }
+
+// Explain adds to the plan that [Check] gives.
+func (p *Pipeline) Explain(plan string) { p.explained += plan }
 
 // Check declares a program, and compares it with its checkpoint. With connect, it also
 // tries each source, table and sink. It changes nothing, so the pipeline may be running.
@@ -53,7 +57,7 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	g := &graph{Pipeline: p}
 	g.restore(start{Partitions: p.rc.Partitions()})
 	g.build(ctx, run{Plan: &ledger.Plan{Batch: 1, Marks: map[string]operators.Marks{}}, Shown: true})
-	if review.Lineage = g.batches[0].lineage(); connect {
+	if review.Plan = cmp.Or(p.explained, g.batches[0].lineage()); connect {
 		review.Unreachable = p.connect(ctx, h.Checkpoint)
 	}
 	return review, nil
