@@ -74,7 +74,7 @@ func TestBadDeployIsCheckedReplayedAndRewound(t *testing.T) {
 			}
 		}
 	}
-	expect(streamd("check", "job.sql", "--connect").succeed(), "Scan stream events", "starts afresh", "in order")
+	expect(streamd("check", "job.sql", "--connect").succeed(), "Scan STREAM events", "starts afresh", "in order")
 	streamd("run", "job.sql", "--once").succeed()
 	streamd("check", "rekeyed.sql", "--checkpoint", "job.checkpoint").fail(1, "has become", "--accept-changes")
 
