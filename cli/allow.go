@@ -20,13 +20,13 @@ import (
 
 // allowances are all of the server's machine that a submitted pipeline may use.
 type allowances struct {
-	set         settings
+	set         setFlag
 	paths, envs []string
 	own         string // the service's folder
 }
 
 func (a *allowances) define(flags *pflag.FlagSet) {
-	a.set = settings{}
+	a.set = setFlag{}
 	flags.Var(a.set, "set", "fill ${NAME} in the pipelines' SQL")
 	flags.StringArrayVar(&a.envs, "allow-env", nil, "let pipelines use the environment variable of this `name`; may be repeated")
 	flags.StringArrayVar(&a.paths, "allow-path", nil, "let pipelines read and write below this `folder` or s3://bucket/prefix; may be repeated")

@@ -7,31 +7,10 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/streamd/streamd/rdd"
 )
-
-// Settings holds the values of --set, the same in every process.
-type Settings map[string]string
-
-// Get returns a setting, or a default.
-func (s Settings) Get(name, otherwise string) string {
-	if value, ok := s[name]; ok {
-		return value
-	}
-	return otherwise
-}
-
-// Count returns a setting that must be a positive integer, or a default.
-func (s Settings) Count(name string, otherwise int) (int, error) {
-	n, err := strconv.Atoi(s.Get(name, strconv.Itoa(otherwise)))
-	if err != nil || n < 1 {
-		return 0, usagef("--set %s must be a positive integer, not %q", name, s[name])
-	}
-	return n, nil
-}
 
 // batchJob returns the batch job of this name, or nil.
 func (a *app) batchJob(name string) *Job {

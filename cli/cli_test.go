@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,7 +54,7 @@ func TestEachCommandsHelpHasAnExampleThatParses(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	for typed, want := range map[string]string{"re": "rewind\t", "run --dr": "--dry-run\t", "run bil": "billing\n", "check x": "sql\n"} {
+	for typed, want := range map[string]string{"re": "rewind\t", "run --dr": "--dry-run\t", "sql --format j": "json\n", "run bil": "billing\n", "check x": "sql\n"} {
 		if _, got := call([]Job{{Name: "billing"}}, strings.Fields("__complete "+typed)...); !strings.Contains(got, want) {
 			t.Errorf("%q is completed as:\n%s", typed, got)
 		}
@@ -61,5 +62,15 @@ func TestCompletion(t *testing.T) {
 	_, script := call(nil, "completion", "bash")
 	if out, err := exec.CommandContext(t.Context(), "bash", "-c", script+"\ncomplete -p streamd").CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestHistoryRecallsWhatAStatementMeant(t *testing.T) {
+	var h history
+	for _, typed := range []string{"-- why\nSELECT a--b\n  FROM t /* c */\nWHERE s = '-- ${X}'; -- end\n", "SELECT 'two\nlines';", "SELECT ? 1;"} {
+		h.remember(typed)
+	}
+	if want := []string{"SELECT a FROM t WHERE s = '-- ${X}';", "SELECT ? 1;"}; !slices.Equal(h.statements, want) {
+		t.Errorf("got %q", h.statements)
 	}
 }

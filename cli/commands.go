@@ -18,6 +18,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record/render"
 	"github.com/streamd/streamd/service"
 )
 
@@ -103,6 +104,9 @@ func (a *app) build(c command) *cobra.Command {
 	act := c.define(a, flags)
 	verbose := flags.BoolP("verbose", "v", false, "log every batch")
 	flags.BoolVar(&a.jsonLogs, "log-json", false, "log as JSON")
+	if flags.Lookup("format") != nil {
+		cobra.CheckErr(built.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(render.Formats, cobra.ShellCompDirectiveNoFileComp)))
+	}
 	built.RunE = func(_ *cobra.Command, operands []string) error {
 		if a.setLog(slog.LevelInfo); *verbose {
 			a.setLog(slog.LevelDebug)

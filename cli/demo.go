@@ -57,7 +57,7 @@ func (a *app) demo(ctx context.Context, web *httpFlags) error {
 	fmt.Fprintf(a.stderr, demoIntroduction, demo.SQL, a.name)
 
 	f := &runFlags{cluster: &clusterFlags{workers: 2}, web: web, announce: true}
-	f.Interval, f.Vars = 200*time.Millisecond, settings{"BROKERS": world.Broker()}.lookup
+	f.Interval, f.Vars = 200*time.Millisecond, setFlag{"BROKERS": world.Broker()}.lookup
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return world.Click(ctx) })
 	group.Go(func() error { return world.Show(ctx, a.stdout) })

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -116,7 +115,7 @@ func (a *app) runPipeline(ctx context.Context, rc *rdd.Context, s spec, options 
 // pipelineFlags name a pipeline's checkpoint and fill its variables.
 type pipelineFlags struct {
 	checkpoint string
-	set        settings
+	set        setFlag
 }
 
 func definePipeline(flags *pflag.FlagSet) *pipelineFlags {
@@ -168,32 +167,4 @@ func absolute(location string) (string, error) {
 		return location, err
 	}
 	return filepath.Abs(location)
-}
-
-// settings is the values of --set, in front of the environment.
-type settings map[string]string
-
-func (s settings) Set(assignment string) error {
-	name, value, ok := strings.Cut(assignment, "=")
-	if !ok || name == "" {
-		return errors.New("it must be NAME=VALUE")
-	}
-	s[name] = value
-	return nil
-}
-
-func (settings) String() string { return "" }
-func (settings) Type() string   { return "NAME=VALUE" }
-
-func (s settings) lookup(name string) (string, bool) {
-	if value, ok := s[name]; ok {
-		return value, true
-	}
-	return os.LookupEnv(name)
-}
-
-func defineSettings(flags *pflag.FlagSet) settings {
-	s := settings{}
-	flags.Var(s, "set", "fill ${NAME} in the SQL; otherwise the environment does")
-	return s
 }

@@ -53,7 +53,10 @@ func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string) 
 		a.log.Info("standing by", "join", p.node.Address())
 		err = p.node.StandBy(ctx, duty, f.workers)
 	}
-	if err = cmp.Or(err, p.node.Lead(duty)); err != nil {
+	if err == nil {
+		err = p.node.Lead(duty)
+	}
+	if err != nil {
 		return nil, cmp.Or(err, p.close())
 	}
 	if f.open() {
@@ -92,7 +95,11 @@ func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error, 
 
 // driveOne runs a process's only job.
 func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error, options ...rdd.Option) error {
-	p, err := a.openPool(ctx, f, s.Checkpoint)
+	driven := s.Checkpoint
+	if s.Queries { // which only read it, and must not pass for its driver with a standby
+		driven = ""
+	}
+	p, err := a.openPool(ctx, f, driven)
 	if err != nil {
 		return err
 	}

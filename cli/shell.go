@@ -8,8 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,6 +35,14 @@ type shell struct {
 
 const prompt, continuation = "streamd> ", "      -> "
 
+const (
+	greeting = "End a statement with ; and leave with Ctrl-D. Tab completes, and Ctrl-C cancels a query.\n"
+	examples = `  CREATE TABLE t USING json OPTIONS (path 'in');   -- or csv, parquet, text, kafka, postgres
+  SHOW TABLES;  DESCRIBE t;  CACHE TABLE t;  EXPLAIN SELECT ...;
+  SELECT * FROM t LIMIT 10;  SELECT * FROM STREAM t;
+`
+)
+
 func (a *app) newShell(rc *rdd.Context) *shell {
 	// Between queries the terminal is raw, and Ctrl-C is a key.
 	signal.Reset(syscall.SIGTERM)
@@ -46,7 +52,7 @@ func (a *app) newShell(rc *rdd.Context) *shell {
 		io.Writer
 	}{&s.keys, os.Stderr}, prompt)
 	s.terminal.History, s.terminal.AutoCompleteCallback = s.history, s.complete
-	fmt.Fprintln(a.stderr, "End a statement with ; and leave with Ctrl-D. Tab completes, and Ctrl-C cancels a query.")
+	fmt.Fprint(a.stderr, greeting)
 	return s
 }
 
@@ -80,10 +86,14 @@ func (k *keys) Read(p []byte) (int, error) {
 func (s *shell) next(ctx context.Context, session *sql.Session) (context.Context, script, error) {
 	s.names = session.Names()
 	text, err := s.read()
-	if word := strings.ToLower(strings.Trim(text, " ;\n")); errors.Is(err, io.EOF) || word == "exit" || word == "quit" {
+	switch word := strings.ToLower(strings.Trim(text, " ;\n")); {
+	case errors.Is(err, io.EOF) || word == "exit" || word == "quit":
 		return ctx, script{}, nil
-	} else if err != nil {
+	case err != nil:
 		return ctx, script{}, err
+	case word == "help":
+		fmt.Fprint(s.stderr, greeting, examples)
+		return s.next(ctx, session)
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	s.began = time.Now()
@@ -120,7 +130,7 @@ func (s *shell) read() (text string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, term.Restore(keyboard, cooked)) }()
-	for !sql.Complete(text) && text != "exit\n" && text != "quit\n" {
+	for !sql.Complete(text) && !slices.Contains([]string{"exit\n", "quit\n", "help\n"}, text) {
 		if s.terminal.SetPrompt(continuation); strings.TrimSpace(text) == "" {
 			s.terminal.SetPrompt(prompt)
 			text = ""
@@ -166,47 +176,3 @@ func (s *shell) complete(line string, cursor int, key rune) (string, int, bool) 
 	}
 	return line[:start] + string(common) + line[cursor:], start + len(string(common)), true
 }
-
-// history is whole statements, each on one line, oldest first.
-type history struct {
-	file       string
-	statements []string
-}
-
-const keptStatements = 1000
-
-func loadHistory() *history {
-	folder, err := os.UserConfigDir()
-	if err != nil {
-		return &history{}
-	}
-	h := &history{file: filepath.Join(folder, "streamd", "history")}
-	text, _ := os.ReadFile(h.file) // there may be none yet
-	h.statements = strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	return h
-}
-
-func (h *history) remember(statement string) {
-	lines := strings.Split(strings.TrimSpace(statement), "\n")
-	// On one line, a comment would swallow the rest.
-	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "--") })
-	if line := strings.Join(lines, " "); h.Len() == 0 || h.At(0) != line {
-		h.statements = append(h.statements[max(0, len(h.statements)+1-keptStatements):], line)
-	}
-}
-
-// save leaves out the statements that may hold a secret.
-func (h *history) save() error {
-	if h.file == "" {
-		return nil
-	}
-	kept := slices.DeleteFunc(h.statements, secretive.MatchString)
-	return errors.Join(os.MkdirAll(filepath.Dir(h.file), 0o700), os.WriteFile(h.file, []byte(strings.Join(kept, "\n")+"\n"), 0o600))
-}
-
-var secretive = regexp.MustCompile(`(?i)password|secret|token|authorization|\bheaders\b|https?://|://[^/]*@`)
-
-// Add is called for each line, and ignores it.
-func (h *history) Add(string)        {}
-func (h *history) Len() int          { return len(h.statements) }
-func (h *history) At(age int) string { return h.statements[len(h.statements)-1-age] }

@@ -39,7 +39,7 @@ type prompter interface {
 type queries struct {
 	prompter
 	format string
-	vars   settings
+	vars   setFlag
 }
 
 func (q *queries) lookup(name string) (string, bool) { return q.vars.lookup(name) }

@@ -14,16 +14,17 @@ type ledgerJob struct {
 	*testing.T
 	db           pgtest.Schema
 	dir, options string
+	name         string // of the sink, in the SQL
 	files        int
 }
 
 func newLedgerJob(t *testing.T, options string) *ledgerJob {
-	return &ledgerJob{T: t, db: pgtest.New(t), dir: folder(t), options: options}
+	return &ledgerJob{T: t, db: pgtest.New(t), dir: folder(t), options: options, name: "t"}
 }
 
 func (j *ledgerJob) deploy(query string) {
 	write(j.T, filepath.Join(j.dir, "job.sql"), `CREATE TABLE sales (shop STRING, k STRING, n INT) USING json OPTIONS (path 'in');
-		CREATE TABLE t USING postgres OPTIONS (url '${URL}', table 't'`+j.options+`); INSERT INTO t `+query)
+		CREATE TABLE `+j.name+` USING postgres OPTIONS (url '${URL}', table 't'`+j.options+`); INSERT INTO `+j.name+" "+query)
 }
 
 func (j *ledgerJob) streamd(command string, flags ...string) *process {
@@ -50,12 +51,15 @@ func TestRewindTakesBackWhatABadDeployUpserted(t *testing.T) {
 
 	j.deploy(strings.Replace(good, "n > 0", "true", 1))
 	j.feed(`{"shop":"s","k":"kept","n":10}`, `{"shop":"s","k":"spoilt","n":-1}`, `{"shop":"s","k":"added","n":-5}`, `{"shop":"s","n":-1}`).succeed()
+	j.name = "renamed"
 	j.deploy(strings.Replace(good, "n > 0", "n <> 0", 1))
 	j.feed(`{"shop":"s","k":"spoilt","n":-7}`, `{"k":"added","n":-5}`).succeed()
 	j.db.Query("INSERT INTO t VALUES ('other', 'writer', 9)")
 	j.expect("other|writer|9", "s|added|-5", "s|kept|11", "s|spoilt|-6", "s||2", "|added|-5")
 
+	j.name = "t"
 	j.deploy(good)
+	j.streamd("rewind").fail(2, "batch 1 at", "after which the program changed")
 	j.streamd("rewind", "--to", "1").succeed()
 	j.streamd("run", "--once").succeed()
 	j.expect("other|writer|9", "s|kept|11", "s|spoilt|2", "s||3")
@@ -68,6 +72,20 @@ func TestRewindTakesBackWhatABadDeployUpserted(t *testing.T) {
 	j.feed(`{"shop":"s","k":"kept","n":100}`).succeed()
 	j.expect("other|writer|9", "s|kept|111", "s|spoilt|2", "s||3")
 	expect(t, j.db.Query("SELECT count(*) FROM streamd_undo")[0], "0")
+}
+
+func TestARewindThatCanTakeNothingBackAsksBeforeAnEdit(t *testing.T) {
+	t.Parallel()
+	j := newLedgerJob(t, ", key 'k'")
+	j.deploy("SELECT k, n FROM STREAM sales")
+	j.feed(`{"k":"a","n":1}`, `{"k":"b","n":-1}`).succeed()
+	j.streamd("rewind", "--to", "0").succeed()
+	j.streamd("rewind", "--to", "0").succeed()
+	j.streamd("check").succeed()
+	j.deploy("SELECT k, n * 2 AS n FROM STREAM sales WHERE n > 0")
+	j.streamd("run", "--once").fail(1, "went past no edit", "--accept-changes")
+	j.streamd("run", "--once", "--accept-changes").succeed()
+	j.expect("a|2", "b|-1")
 }
 
 func TestRowsThatPostgreSQLLosesAreMissedAndWrittenAgain(t *testing.T) {

@@ -1,11 +1,8 @@
 package rdd
 
 import (
-	"bufio"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/golang/snappy"
@@ -16,11 +13,7 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// checkpoint names an RDD's files. Each is a partition, as
-//
-//	length | sealed( snappy( frame ) ) | … | 0
-//
-// where each length is a varint.
+// checkpoint names an RDD's files. Each is a partition, as frames that snappy has compressed.
 type checkpoint struct {
 	Location, Name string
 	Partitions     int
@@ -34,10 +27,15 @@ func (in checkpoint) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return checkShared(ctx, store, in.Location, in.Partitions, in.file)
+}
+
+// checkShared fails unless the driver sees the file that a worker wrote for each partition.
+func checkShared(ctx context.Context, store storage.Store, location string, partitions int, name func(int) string) error {
 	names, err := store.List(ctx, "")
-	for p := 0; p < in.Partitions && err == nil; p++ {
-		if _, found := slices.BinarySearch(names, in.file(p)); !found {
-			return fmt.Errorf("%s must be on a file system that all workers share", in.Location)
+	for p := 0; p < partitions && err == nil; p++ {
+		if _, found := slices.BinarySearch(names, name(p)); !found {
+			return fmt.Errorf("%s must be on a file system that all workers share", location)
 		}
 	}
 	return err
@@ -66,18 +64,8 @@ func (c *cache[T]) Save(t *Task, target []byte) error {
 	if err != nil {
 		return err
 	}
-	return store.Create(t.Context(), in.file(t.Partition()), func(w io.Writer) error {
-		err := each(c.framesOf(t, t.Partition(), b), func(frame []byte) error {
-			if err := t.Context().Err(); err != nil {
-				return err
-			}
-			_, err := w.Write(wire.AppendBytes(nil, storage.Seal(nil, snappy.Encode(nil, frame))))
-			return err
-		})
-		if err == nil {
-			_, err = w.Write([]byte{0})
-		}
-		return err
+	return storage.PutFrames(t.Context(), store, in.file(t.Partition()), func(put func([]byte) error) error {
+		return each(c.framesOf(t, t.Partition(), b), func(frame []byte) error { return put(snappy.Encode(nil, frame)) })
 	})
 }
 
@@ -87,40 +75,13 @@ func restorer[T any](in checkpoint, rows codec.Rows[T]) Compute[T] {
 		if err != nil {
 			return err
 		}
-		f, err := store.Open(t.Context(), in.file(p))
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		r, decode := bufio.NewReaderSize(io.NewSectionReader(f, 0, f.Size()), 1<<20), decoder(t, rows, emit)
-		for {
-			frame, err := readFrame(r, store.Path(in.file(p)), f.Size())
-			if err != nil || frame == nil {
+		decode := decoder(t, rows, emit)
+		return storage.GetFrames(t.Context(), store, in.file(p), func(compressed []byte) error {
+			frame, err := wire.Inflate(compressed)
+			if err != nil {
 				return err
 			}
-			if err := decode(frame); err != nil {
-				return err
-			}
-		}
+			return decode(frame)
+		})
 	}
-}
-
-// readFrame returns nil at the end.
-func readFrame(r *bufio.Reader, path string, limit int64) ([]byte, error) {
-	size, err := binary.ReadUvarint(r)
-	if err == nil && size == 0 {
-		return nil, nil
-	}
-	sealed := make([]byte, min(size, uint64(limit)))
-	if err == nil {
-		_, err = io.ReadFull(r, sealed)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the checkpoint %s: %w", path, err)
-	}
-	compressed, err := storage.Unseal(path, sealed)
-	if err != nil {
-		return nil, err
-	}
-	return wire.Inflate(compressed)
 }

@@ -1,8 +1,9 @@
 package rdd
 
 import (
-	"bufio"
-	"bytes"
+	"encoding/binary"
+	"os"
+	"slices"
 	"testing"
 
 	"github.com/golang/snappy"
@@ -14,15 +15,20 @@ import (
 
 // FuzzCheckpointFile has a frame with a right checksum, and then anything.
 func FuzzCheckpointFile(f *testing.F) {
-	f.Add(snappy.Encode(nil, make([]byte, 100)), []byte{0})
-	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 0x07, 0}, []byte{0}) // claims 2 GiB
+	end := make([]byte, 4)
+	f.Add(snappy.Encode(nil, make([]byte, 100)), end)
+	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 0x07, 0}, end) // claims 2 GiB
+	f.Add(snappy.Encode(nil, nil), []byte{0xff, 0xff, 0xff, 0x7f})
 	f.Fuzz(func(t *testing.T, compressed, rest []byte) {
-		file := append(wire.AppendBytes(nil, storage.Seal(nil, compressed)), rest...)
-		fuzztest.Bound(t, len(file))
-		for r := bufio.NewReader(bytes.NewReader(file)); ; {
-			if frame, err := readFrame(r, "f", int64(len(file))); frame == nil || err != nil {
-				return
-			}
+		sealed, store := storage.Seal(nil, compressed), storage.Dir(t.TempDir())
+		file := slices.Concat(binary.LittleEndian.AppendUint32(nil, uint32(len(sealed))), sealed, rest)
+		if err := os.WriteFile(store.Path("f"), file, 0o600); err != nil {
+			t.Fatal(err)
 		}
+		fuzztest.Bound(t, len(file))
+		_ = storage.GetFrames(t.Context(), store, "f", func(frame []byte) error { // it need only come to an end
+			_, err := wire.Inflate(frame)
+			return err
+		})
 	})
 }

@@ -116,7 +116,7 @@ func TestCheckpointCutsTheLineage(t *testing.T) {
 
 		r.Unpersist()
 		onDriver(j, func() bool { return os.Truncate(must(filepath.Glob(c.Checkpoints + "/*"))[0], 20) == nil })
-		mentions(errorOf(rdd.Collect(j.ctx, r)), "reading the checkpoint", c.Checkpoints)
+		mentions(errorOf(rdd.Collect(j.ctx, r)), "is damaged", c.Checkpoints)
 	})
 	if left := must(os.ReadDir(c.Checkpoints)); computed.Load() != 1000 || len(left) > 0 {
 		t.Errorf("%d rows were computed, and %v are left", computed.Load(), left)

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/streamd/streamd/internal/storage"
@@ -59,15 +58,12 @@ func savePart(t *Task, folder, name string, in Partition[string]) error {
 			return lines.WriteByte('\n')
 		}), lines.Flush())
 	})
-	if errors.Is(err, fs.ErrExist) && written(t, store, name) {
-		return nil // by an attempt whose worker was lost
+	if errors.Is(err, fs.ErrExist) {
+		if written, _ := storage.Exists(t.Context(), store, name); written {
+			return nil // by an attempt whose worker was lost
+		}
 	}
 	return err
-}
-
-func written(t *Task, store storage.Store, name string) bool {
-	f, err := store.Open(t.Context(), name)
-	return err == nil && f.Close() == nil
 }
 
 // saving is the driver's part in Save.
@@ -103,12 +99,7 @@ func (s *saving) begin(ctx context.Context, location string, partitions int) (er
 }
 
 func (s *saving) commit(ctx context.Context) error {
-	names, err := s.store.List(ctx, "")
-	for p := 0; p < s.partitions && err == nil; p++ {
-		if _, found := slices.BinarySearch(names, partName(p, s.partitions)); !found {
-			err = fmt.Errorf("%s must be on a file system that all workers share", s.final)
-		}
-	}
+	err := checkShared(ctx, s.store, s.final, s.partitions, func(p int) string { return partName(p, s.partitions) })
 	if err == nil {
 		err = s.store.Create(ctx, successMark, empty)
 	}
@@ -118,7 +109,10 @@ func (s *saving) commit(ctx context.Context) error {
 	if err != nil || s.draft == s.final {
 		return err
 	}
-	if err := cmp.Or(storage.SyncFolder(s.draft), os.Rename(s.draft, s.final)); err != nil {
+	if err := storage.SyncFolder(s.draft); err != nil {
+		return err
+	}
+	if err := os.Rename(s.draft, s.final); err != nil {
 		return err
 	}
 	return storage.SyncFolder(filepath.Dir(s.final))

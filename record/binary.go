@@ -88,6 +88,16 @@ func DecodeBatch(b *Batch, src []byte) (rest []byte, err error) {
 	return r.src, nil
 }
 
+// EachBatch decodes each of a run of encoded batches into b, and calls f with it.
+func EachBatch(b *Batch, run []byte, f func(*Batch) error) (err error) {
+	for len(run) > 0 && err == nil {
+		if run, err = DecodeBatch(b, run); err == nil {
+			err = f(b)
+		}
+	}
+	return err
+}
+
 type batchReader struct {
 	src     []byte
 	damaged bool

@@ -64,12 +64,9 @@ func (m *Mapping[T]) Rows(dst []T, b *Batch, reason Reason) ([]T, Origin, error)
 	}
 	keep := make([]int32, 0, b.Len)
 	for row := range b.Len {
-		switch err := m.fields.refusal(b.Columns, row); {
-		case err == nil:
+		if err := m.Refusal(b, row); err == nil {
 			keep = append(keep, int32(row))
-		case b.Origin.Known():
-			b.Origin.Reject(row, reason, err)
-		default:
+		} else if err := b.Origin.RejectOrFail(row, reason, err); err != nil {
 			return dst, Origin{}, err
 		}
 	}

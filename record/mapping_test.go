@@ -174,7 +174,7 @@ func TestANullBecomesAZeroOnlyWhereTheTypeSaysSo(t *testing.T) {
 		field, _, _ := strings.Cut(r.Err.Error(), ": it is null")
 		blamed = append(blamed, field)
 	}
-	if diff := cmp.Diff([]string{"field Cost", "field Cost", "field Lines: field Count", "field Lines", "field Gift: field Count"}, blamed); diff != "" {
+	if diff := cmp.Diff([]string{"field Cost", "field Cost", "field Lines: an element: field Count", "field Lines: an element", "field Gift: field Count"}, blamed); diff != "" {
 		t.Error(diff)
 	}
 	if _, _, err := m.Rows(nil, b.Clone(), record.Malformed); err == nil {

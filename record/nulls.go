@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -42,7 +43,9 @@ func (b *binding) refusal(v *Vector, row int) (err error) {
 		return b.parts.refusal(v.Children, row)
 	}
 	for i, end := v.Span(row); i < end && err == nil; i++ {
-		err = b.parts[0].refusal(v.Children[0], i)
+		if err = b.parts[0].refusal(v.Children[0], i); err != nil {
+			err = fmt.Errorf("an element: %w", err)
+		}
 	}
 	return err
 }

@@ -14,6 +14,9 @@ const (
 	Refused   Reason = "refused"   // the sink rejected it for good
 )
 
+// Reasons lists them all.
+var Reasons = []Reason{Malformed, Late, Future, Failed, Refused}
+
 // Raw is a run of records as their source holds them. Decoders and operators
 // note here the ones that they cannot use, and whoever reads the source decides
 // what that means: a stream keeps them, and a batch query fails.
@@ -65,6 +68,15 @@ func (o Origin) Known() bool { return o.Raw != nil }
 // Reject notes that a row's record was not used. The origin must be known.
 func (o Origin) Reject(row int, reason Reason, err error) {
 	o.Raw.Reject(int(o.Index[row]), reason, err)
+}
+
+// RejectOrFail rejects a row's record. If the origin is not known, nothing could be kept in the row's place, so it returns err.
+func (o Origin) RejectOrFail(row int, reason Reason, err error) error {
+	if !o.Known() {
+		return err
+	}
+	o.Reject(row, reason, err)
+	return nil
 }
 
 // MarkUsed notes that the rows have reached state or a sink.

@@ -32,7 +32,7 @@ func AppendText(dst []byte, v *Vector, row int) []byte {
 	case Binary:
 		return base64.StdEncoding.AppendEncode(dst, v.Bytes(row))
 	case Date:
-		return AppendDate(dst, v.Ints[row])
+		return appendDate(dst, v.Ints[row])
 	case Timestamp:
 		return AppendTimestamp(dst, v.Ints[row])
 	case Interval, MonthInterval:
@@ -131,8 +131,8 @@ func appendTwo(dst []byte, before byte, n uint64) []byte {
 	return append(dst, before, '0'+byte(n/10), '0'+byte(n%10))
 }
 
-// AppendDate appends a date as YYYY-MM-DD.
-func AppendDate(dst []byte, days int64) []byte {
+// appendDate appends a date as YYYY-MM-DD.
+func appendDate(dst []byte, days int64) []byte {
 	year, month, day := CivilFromDays(days)
 	switch {
 	case year < 0:
@@ -155,7 +155,7 @@ func AppendTimestamp(dst []byte, micros int64) []byte {
 	if rest < 0 {
 		days, rest = days-1, rest+microsPerDay
 	}
-	return append(appendClock(AppendDate(dst, days), 'T', uint64(rest)), 'Z')
+	return append(appendClock(appendDate(dst, days), 'T', uint64(rest)), 'Z')
 }
 
 func appendClock(dst []byte, before byte, micros uint64) []byte {

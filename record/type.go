@@ -142,6 +142,15 @@ func (s Schema) Index(name string) int {
 	return slices.IndexFunc(s, func(f Field) bool { return strings.EqualFold(f.Name, name) })
 }
 
+// Positions returns where in s each of the wanted columns is.
+func (s Schema) Positions(wanted Schema) []int32 {
+	positions := make([]int32, len(wanted))
+	for i, column := range wanted {
+		positions[i] = int32(s.Index(column.Name))
+	}
+	return positions
+}
+
 // Names returns the name of each field.
 func (s Schema) Names() []string {
 	names := make([]string, len(s))

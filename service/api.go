@@ -24,8 +24,8 @@ func noSuchPipeline(name string) error {
 	return problem{http.StatusNotFound, fmt.Errorf("there is no pipeline %q", name)}
 }
 
-// Failure is the answer to a request that failed.
-type Failure struct {
+// failureBody is the answer to a request that failed.
+type failureBody struct {
 	Error string `json:"error"`
 }
 
@@ -40,7 +40,7 @@ func refuse(w http.ResponseWriter, err error) {
 	if p, ok := errors.AsType[problem](err); ok {
 		status = p.status
 	}
-	respond(w, status, Failure{err.Error()})
+	respond(w, status, failureBody{err.Error()})
 }
 
 func endpoint[T any](success int, answer func(*http.Request) (T, error)) http.HandlerFunc {

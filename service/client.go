@@ -63,7 +63,7 @@ func call[T any](ctx context.Context, c Client, method, path string, body io.Rea
 		err = json.NewDecoder(response.Body).Decode(&answer)
 		return answer, err
 	}
-	var failure Failure
+	var failure failureBody
 	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Error == "" {
 		return answer, fmt.Errorf("%s answered %s; only `streamd serve` takes such requests", c.URL, response.Status)
 	}

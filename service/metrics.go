@@ -6,6 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/streamd/streamd/record"
 )
 
 // metrics turns the monitors' statuses into Prometheus metrics at each scrape.
@@ -44,8 +46,8 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		counter("records_read_total", "Records read: the sum of those used, filtered and rejected.", float64(t.Read))
 		counter("records_used_total", "Records that reached state or a sink.", float64(t.Used))
 		counter("records_filtered_total", "Records that a filter or a join left out.", float64(t.Filtered))
-		for _, reason := range []string{"malformed", "late", "future", "failed", "refused"} {
-			counter("records_rejected_total", "Records kept as rejected.", float64(t.Rejected[reason]), "reason", reason)
+		for _, reason := range record.Reasons {
+			counter("records_rejected_total", "Records kept as rejected.", float64(t.Rejected[string(reason)]), "reason", string(reason))
 		}
 		counter("rows_unmatched_total", "Rows that a lookup table had nothing for.", float64(t.Unmatched))
 		counter("rows_written_total", "Rows given to sinks.", float64(t.Written))

@@ -43,7 +43,7 @@ func (m *Monitor) Set(state State, err error) {
 	})
 }
 
-// Attach has a run report to the monitor, after the hooks that its options have.
+// Attach has a run report to the monitor. It takes OnBatch and OnCheckpoint, and follows any OnPlan.
 func (m *Monitor) Attach(o *engine.Options, s *scheduler.Scheduler) {
 	m.update(func(status *Status) {
 		m.scheduler = s

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// record is what is stored of a pipeline.
-type record struct {
+// entry is the record that is stored of a pipeline.
+type entry struct {
 	Definition
 	Desired State `json:"desired"` // Running, Paused, Draining or Drained
 }
@@ -31,7 +32,7 @@ type pipeline struct {
 	halt     func() // stops its run, if it has one, and waits
 
 	saving  sync.Mutex // its run edits the record too
-	record  record
+	record  entry
 	version int
 }
 
@@ -41,14 +42,14 @@ func (s *Service) newPipeline(name string, version int) *pipeline {
 
 func (p *pipeline) file() string { return fmt.Sprintf("pipelines/%s@%09d", p.name, p.version) }
 
-func (p *pipeline) save(ctx context.Context, r record) error {
-	return p.edit(ctx, func(old *record) error {
+func (p *pipeline) save(ctx context.Context, r entry) error {
+	return p.edit(ctx, func(old *entry) error {
 		*old = r
 		return nil
 	})
 }
 
-func (p *pipeline) edit(ctx context.Context, change func(*record) error) error {
+func (p *pipeline) edit(ctx context.Context, change func(*entry) error) error {
 	p.saving.Lock()
 	defer p.saving.Unlock()
 	r := p.record
@@ -116,7 +117,7 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 	w.Options.OnPlan = func(engine.Standing) {
 		if w.Options.AcceptChanges {
 			w.Options.AcceptChanges = false
-			p.amend(ctx, w, func(r *record) { r.AcceptChanges = false })
+			p.amend(ctx, w, func(r *entry) { r.AcceptChanges = false })
 		}
 	}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
@@ -128,7 +129,7 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 		default:
 		}
 		if err == nil {
-			p.amend(ctx, w, func(r *record) { r.Desired = Drained })
+			p.amend(ctx, w, func(r *entry) { r.Desired = Drained })
 			p.monitor.Set(Drained, nil)
 			return
 		} else if errors.Is(err, ledger.ErrFenced) {
@@ -151,8 +152,8 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 }
 
 // amend edits the record, unless a request has just replaced the definition.
-func (p *pipeline) amend(ctx context.Context, w Work, change func(*record)) {
-	if err := p.edit(ctx, func(r *record) error {
+func (p *pipeline) amend(ctx context.Context, w Work, change func(*entry)) {
+	if err := p.edit(ctx, func(r *entry) error {
 		if r.SQL == w.SQL && r.Job == w.Job {
 			change(r)
 		}
@@ -167,7 +168,7 @@ func (p *pipeline) run(ctx context.Context, w Work) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			w.Options.Log.Error("panic", "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", cause)
+			err = scheduler.Panicked(cause)
 		}
 	}()
 	return p.service.runner.Run(ctx, w, p.monitor)

@@ -101,7 +101,7 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 	}
 	for _, p := range stored {
-		if p.record, err = storage.GetJSON[record](ctx, s.store, p.file()); err != nil {
+		if p.record, err = storage.GetJSON[entry](ctx, s.store, p.file()); err != nil {
 			p.record.Desired = Paused // one damaged file does not keep the others from running
 			p.monitor.Set(Paused, err)
 		} else {
@@ -181,7 +181,7 @@ func (s *Service) submit(ctx context.Context, name string, d Definition, update 
 		return review, problem{http.StatusConflict, review.Refusal}
 	}
 	if update {
-		return review, s.change(ctx, name, func(r *record) error {
+		return review, s.change(ctx, name, func(r *entry) error {
 			r.Definition = d
 			return nil
 		})
@@ -202,7 +202,7 @@ func (s *Service) submit(ctx context.Context, name string, d Definition, update 
 	} else if exists {
 		return review, problem{http.StatusConflict, fmt.Errorf("there is a pipeline %q already; update it, or choose another name", name)}
 	}
-	if err := p.save(ctx, record{d, Running}); err != nil {
+	if err := p.save(ctx, entry{d, Running}); err != nil {
 		s.forget(p)
 		return review, err
 	}
@@ -230,7 +230,7 @@ func (s *Service) hold(name string) (*pipeline, error) {
 }
 
 // change stores an edited record, and restarts the pipeline under it.
-func (s *Service) change(ctx context.Context, name string, edit func(*record) error) error {
+func (s *Service) change(ctx context.Context, name string, edit func(*entry) error) error {
 	p, err := s.hold(name)
 	if err != nil {
 		return err
@@ -246,7 +246,7 @@ func (s *Service) change(ctx context.Context, name string, edit func(*record) er
 
 // want sets what a pipeline should be doing.
 func (s *Service) want(ctx context.Context, name string, desired State) error {
-	return s.change(ctx, name, func(r *record) error {
+	return s.change(ctx, name, func(r *entry) error {
 		if r.Desired == Drained && desired != Draining {
 			return problem{http.StatusConflict, errors.New("the pipeline was drained, which is final")}
 		}

@@ -1,11 +1,7 @@
 package service
 
 import (
-	"slices"
 	"time"
-
-	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/stream/engine"
 )
 
 // These types are the API's answers, which openapi.json describes.
@@ -135,38 +131,4 @@ type Vertex struct {
 	Stage      string   `json:"stage"` // the id of the vertex that ends it; empty for an earlier batch's state
 	// Tasks has, for the vertex that ends a stage, the seconds that each task took, in rising order.
 	Tasks []float64 `json:"tasks"`
-}
-
-func draw(r engine.Report) (graph []Vertex) {
-	tasks := map[scheduler.ID][]float64{}
-	for _, run := range r.Runs {
-		tasks[run.Node] = append(tasks[run.Node], run.Took.Seconds())
-	}
-	seen := map[*scheduler.Node]bool{}
-	var visit func(n, stage *scheduler.Node)
-	visit = func(n, stage *scheduler.Node) {
-		if seen[n] {
-			return
-		}
-		seen[n] = true
-		v := Vertex{ID: n.ID.String(), Name: n.Name, Partitions: n.Partitions, Tasks: slices.Sorted(slices.Values(tasks[n.ID]))}
-		if n.ID.Scope != stage.ID.Scope {
-			v.Name += " of " + n.ID.Scope
-			graph = append(graph, v)
-			return
-		}
-		for _, d := range n.Dependencies() {
-			if v.Parents = append(v.Parents, d.Parent.ID.String()); d.Narrow == nil {
-				visit(d.Parent, d.Parent)
-			} else {
-				visit(d.Parent, stage)
-			}
-		}
-		v.Stage = stage.ID.String()
-		graph = append(graph, v)
-	}
-	for _, action := range r.Actions() {
-		visit(action, action)
-	}
-	return graph
 }

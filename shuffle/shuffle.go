@@ -56,7 +56,7 @@ func (p *packer) pack(b Block) []byte {
 	return packed[:crc32.Size+len(body)]
 }
 
-// Unpack reverses Pack.
+// Unpack reverses what a packer does.
 func Unpack(packed []byte) (Block, error) {
 	if len(packed) < crc32.Size || binary.LittleEndian.Uint32(packed) != crc32.Checksum(packed[crc32.Size:], castagnoli) {
 		return nil, ErrDamaged

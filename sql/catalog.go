@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,7 @@ type declared struct {
 	spec      table.Spec
 	mode      operators.Mode
 	lateness  time.Duration
+	replaces  bool // groups may share a key of the sink
 }
 
 func newCatalog(rc *rdd.Context, cfg Config) *catalog {
@@ -163,6 +165,9 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 	if d.connector.Sink != nil {
 		known = append(slices.Clip(known), "mode", "lateness")
 	}
+	if slices.Contains(known, "key") {
+		known = append(slices.Clip(known), "on_conflict")
+	}
 	if d.connector.Source != nil {
 		known = append(slices.Clip(known), "refresh")
 	}
@@ -184,7 +189,10 @@ func (d *declared) takeOwnOptions(t *plan.Table) error {
 	options := d.spec.Options
 	mode, err := options.OneOf("mode", modes...)
 	d.mode = operators.Mode(max(0, slices.Index(modes, mode)))
+	onConflict, wrong := options.OneOf("on_conflict", "refuse", "replace")
+	d.replaces, err = onConflict == "replace", cmp.Or(err, wrong)
 	delete(options, "mode")
+	delete(options, "on_conflict")
 	length := func(name string) time.Duration {
 		text, given := options[name]
 		delete(options, name)

@@ -258,3 +258,26 @@ func TestAKeyedSinkRefusesAFilterThatWouldLeaveStaleRows(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
+	const (
+		windowed = "SELECT window.start, upper(k) AS k, sum(v) AS total FROM sa GROUP BY window(t, '1 minute'), k HAVING count(*) > 0"
+		named    = "SELECT name, id, total FROM (SELECT k, id, sum(v) AS total FROM sa GROUP BY k, id) JOIN names USING (k)"
+	)
+	for _, c := range []struct{ options, query, lacks string }{
+		{"key 'start, K'", windowed, ""},
+		{"key 'start'", windowed, "k"},
+		{"key 'k'", windowed, "window"},
+		{"key 'k', on_conflict 'replace'", windowed, ""},
+		{"key 'name, id'", named, ""},
+		{"key 'name'", named, "id"},
+		{"key 'k'", "SELECT k, v FROM sa", ""},
+	} {
+		r := newRig(t, 1)
+		r.sinks["keyed"] = r.sinks["sink"]
+		err := r.try("CREATE TABLE keyed USING memory OPTIONS ("+c.options+"); INSERT INTO keyed "+c.query, engine.CaughtUp)
+		if (err == nil) != (c.lacks == "") || err != nil && !strings.Contains(err.Error(), "leaves out "+c.lacks+",") {
+			t.Errorf("%s with %s gave %v", c.query, c.options, err)
+		}
+	}
+}

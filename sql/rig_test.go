@@ -84,7 +84,7 @@ func (r *rig) pass(d time.Duration) time.Time {
 func (r *rig) config() sql.Config {
 	return sql.Config{
 		Connectors: []table.Connector{{
-			Name: "memory", Options: []string{"url"},
+			Name: "memory", Options: []string{"url", "key"},
 			Source: func(s table.Spec) (connector.Source, error) { return r.topics[s.Name].Source(), nil },
 			Sink:   func(s table.Spec) (connector.Sink, error) { return r.sinks[s.Name], nil },
 		}},

@@ -43,6 +43,9 @@ type Config struct {
 // has a mistake that no more text could mend.
 func Complete(text string) bool { return syntax.Complete(text) }
 
+// OneLine returns a statement without its comments and line breaks, but for those inside strings.
+func OneLine(text string) string { return syntax.OneLine(text) }
+
 // Variables returns the names of the ${NAME} variables that a script uses.
 func Variables(text string) []string { return syntax.Variables(text) }
 
@@ -106,10 +109,17 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 	}
 	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode, Lateness: into.declared.lateness}
 	if at := slices.IndexFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }); at >= 0 {
-		o.Keyed = outputs[at].Keyed
+		o.Keyed, o.Sink = outputs[at].Keyed, outputs[at].Sink
 	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
 		_, unknown := o.Sink.(unopened)
 		o.Keyed = connector.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
+	}
+	if _, keeps := o.Sink.(connector.Log); o.Keyed && !keeps && !into.declared.replaces {
+		for name := range strings.SplitSeq(into.declared.spec.Options["key"], ",") {
+			if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {
+				o.Key = append(o.Key, o.Plan.Columns()[at])
+			}
+		}
 	}
 	return append(outputs, o), err
 }

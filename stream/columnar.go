@@ -28,19 +28,27 @@ func Rows[T any](s Stream[T]) (_ *engine.Flow[*record.Batch], columns record.Sch
 		}
 		columns = append(columns, record.Field{Name: EventTimeColumn, Type: record.Type{Kind: record.Timestamp}})
 	}
+	return batchesOf(s, mapping, s.timed), columns, s.timed, nil
+}
+
+// batchesOf gives the values as rows, and if it is asked, their event times as one more column.
+func batchesOf[T any](s Stream[T], mapping *record.Mapping[T], timed bool) *engine.Flow[*record.Batch] {
 	return engine.Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
 		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
 			fields, times := record.NewBatch(mapping.Schema()), record.NewVector(record.Type{Kind: record.Timestamp})
-			all := append(slices.Clip(fields.Columns), times)[:len(columns)]
+			columns := slices.Clip(fields.Columns)
+			if timed {
+				columns = append(columns, times)
+			}
 			return in.Each(func(c *chunk[T]) error {
 				if err := mapping.Fill(fields, c.rows); err != nil {
 					return err
 				}
 				times.Ints = c.times
-				return emit.One(&record.Batch{Len: fields.Len, Columns: all, Origin: c.origin})
+				return emit.One(&record.Batch{Len: fields.Len, Columns: columns, Origin: c.origin})
 			})
 		})
-	}), columns, s.timed, nil
+	})
 }
 
 // FromRows returns batches that have a mapping's columns as a stream with no event times.

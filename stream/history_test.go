@@ -12,6 +12,7 @@ import (
 	"github.com/streamd/streamd/stream"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/streamtest"
 )
 
 func TestHistoryIsThinnedAndKeepsWhatCameBeforeAnEdit(t *testing.T) {
@@ -56,6 +57,30 @@ func TestRewindUndoesABadDeploy(t *testing.T) {
 	}
 	r.feed()
 	r.want(sum{0, "a", 5})
+}
+
+func TestRewindToTheBatchOfAnEditGoesBeforeIt(t *testing.T) {
+	r, added := newRig(t, 1, 0), streamtest.NewTopic(1)
+	r.options.History, r.sink.Keyed, r.latest = time.Hour, true, true
+	good := r.declare
+	r.feed(at(1, "a", 1))
+	r.text, r.declare = "with no state", func(p *stream.Pipeline, _ string) {
+		all := stream.Union(r.events(p), stream.From[event](p, "added", added.Source()))
+		stream.To(stream.Map(all, func(e event) sum { return sum{0, e.Key, e.Value} }), "out", r.sink)
+	}
+	r.feed()
+	r.now = r.now.Add(90 * time.Minute) // the edit is as old as a rewind can go
+	r.feed(at(2, "a", 2), "{")
+	if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Batch <= 1 }, false); err != nil {
+		t.Fatal(err)
+	}
+	if h, err := ledger.ReadHistory(t.Context(), r.options.Checkpoint); err != nil || h.Checkpoint.Positions["added"] == nil {
+		t.Errorf("the added source has lost its start: %v", err)
+	}
+	r.text, r.declare = "", good
+	r.feed()
+	r.want(sum{0, "a", 3})
+	r.wantRejected("malformed [0]@2")
 }
 
 func TestReplayShowsAnyRDDAndNamesWhatIsNotDeterministic(t *testing.T) {

@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -9,8 +10,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/streamtest"
 )
 
 func TestBadRecordsAreKeptAndTheStreamGoesOn(t *testing.T) {
@@ -131,4 +135,27 @@ func TestBoundOnRejectedRecordsCountsWhatIsStoredThroughCrashes(t *testing.T) {
 	if beforeLast >= 1<<20 || beforeLast+sizes[len(sizes)-1] < 1<<20 {
 		t.Errorf("it stopped with files of %v bytes", sizes)
 	}
+}
+
+// recut is a source that cuts its runs by how many columns are read, as Kafka's may.
+type recut struct{ connector.Source }
+
+func (r recut) Read(ctx context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
+	if len(columns) == 0 {
+		if err := emit(&record.Batch{Origin: record.Origin{Raw: &record.Raw{}}}); err != nil {
+			return err
+		}
+	}
+	return r.Source.Read(ctx, split, columns, emit)
+}
+
+func TestASharedSourceKeepsTheRecordThatWasRejected(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		events := stream.From[event](p, "events", recut{r.topic.Source()})
+		r.write(sums(events, "sums", 0))
+		stream.To(events, "copy", &streamtest.Sink{})
+	}
+	r.feed(at(1, "a", 1), "{")
+	sameRows(t, "rejected", []string{"[0]@1 {"}, r.own("streamd.rejected", "position", "record"))
 }

@@ -41,18 +41,15 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 		}))
 		return slices.Concat(encoded...), err
 	}
-	build := func(contents []byte) (byKey map[K][]V, err error) {
-		byKey = map[K][]V{}
-		for b := record.NewBatch(columns); len(contents) > 0; {
-			if contents, err = record.DecodeBatch(b, contents); err != nil {
-				return nil, err
-			}
+	build := func(contents []byte) (map[K][]V, error) {
+		byKey := map[K][]V{}
+		return byKey, record.EachBatch(record.NewBatch(columns), contents, func(b *record.Batch) error {
 			for _, row := range mapping.Lenient(nil, b) {
 				k := key(row)
 				byKey[k] = append(byKey[k], row)
 			}
-		}
-		return byKey, nil
+			return nil
+		})
 	}
 	return Table[K, V]{name, engine.NewLookup(p, name, load, build)}
 }

@@ -171,12 +171,9 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
 		for i := range in.rows {
-			switch row, err := f(in.rows[i]); {
-			case err == nil:
+			if row, err := f(in.rows[i]); err == nil {
 				out.add(i, row)
-			case in.origin.Known():
-				in.origin.Reject(i, record.Failed, err)
-			default:
+			} else if err := in.origin.RejectOrFail(i, record.Failed, err); err != nil {
 				return err
 			}
 		}
@@ -221,15 +218,5 @@ func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 // name identifies the output's markers in the sink.
 func To[T any](s Stream[T], name string, sink connector.Sink) {
 	mapping, columns := mappingOf[T](s.flow.Pipeline())
-	engine.Write(engine.Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
-		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {
-			columnar := record.NewBatch(columns)
-			return in.Each(func(c *chunk[T]) error {
-				if err := mapping.Fill(columnar, c.rows); err != nil {
-					return err
-				}
-				return emit.One(&record.Batch{Len: columnar.Len, Columns: columnar.Columns, Origin: c.origin})
-			})
-		})
-	}), name, columns, sink)
+	engine.Write(batchesOf(s, mapping, false), name, columns, sink)
 }

@@ -49,15 +49,10 @@ func (s *sink) Begin(context.Context, connector.Output, int64, int) (connector.W
 
 func (*sink) PublishesAtCommit() bool { return true }
 
-func (s *sink) Commit(_ context.Context, _ int64, receipts [][]byte) (err error) {
+func (s *sink) Commit(_ context.Context, _ int64, receipts [][]byte) error {
 	for _, rows := range receipts {
-		for len(rows) > 0 {
-			if rows, err = record.DecodeBatch(s.batch, rows); err != nil {
-				return err
-			}
-			if err := s.printer.Write(s.batch); err != nil {
-				return err
-			}
+		if err := record.EachBatch(s.batch, rows, s.printer.Write); err != nil {
+			return err
 		}
 	}
 	return s.printer.Flush()

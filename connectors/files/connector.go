@@ -81,14 +81,7 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 		NoHeader: o.OneOf("header", "auto", "true", "false") == "false", Compression: o.OneOf("compression", parquet.Codecs...),
 	}
 	c.Path, c.S3 = location(o)
-	if separator := o.Separator(); separator != 0 && separator != ',' {
-		o.Note(option.Errorf("sep", "is only for reading: CSV is written with commas"))
-	}
-	for _, name := range []string{"encoding", "decimal", "nullvalue"} {
-		if _, given := o.Options[name]; given {
-			o.Note(option.Errorf(name, "is only for reading"))
-		}
-	}
+	o.OnlyForReading("encoding", "decimal", "nullvalue")
 	return c, o.Err
 }
 

@@ -79,7 +79,7 @@ func folderColumns(entries []storage.Entry) (columns record.Schema) {
 	for _, e := range entries {
 		for name, value := range folderValues(e.Name) {
 			kind := record.Null
-			if len(value) > 0 {
+			if value != nil {
 				kind = record.String
 			}
 			for k, form := range folderKinds {

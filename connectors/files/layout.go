@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -153,16 +152,7 @@ type parquetFile struct {
 	decoded *record.Batch
 }
 
-func (f parquetFile) writeRun(run []byte) (err error) {
-	for len(run) > 0 && err == nil {
-		if run, err = record.DecodeBatch(f.decoded, run); err != nil {
-			return fmt.Errorf("a segment does not hold the output's columns: %w", err)
-		}
-		err = f.Write(f.decoded)
-	}
-	return err
-}
-
+func (f parquetFile) writeRun(run []byte) error       { return record.EachBatch(f.decoded, run, f.Write) }
 func (f parquetFile) writeRows(b *record.Batch) error { return f.Write(b) }
 func (f parquetFile) size() int64                     { return f.Size() }
 func (f parquetFile) close() error                    { return f.Close() }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
+	"github.com/streamd/streamd/internal/wire"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -82,7 +83,7 @@ func (w *segmentWriter) end(failure error) error {
 }
 
 func (w *segmentWriter) writeRun(folder string, run []byte) error {
-	head := append(binary.AppendUvarint(nil, uint64(len(folder))), folder...)
+	head := wire.AppendBytes(nil, folder)
 	_, err := w.Write(binary.AppendUvarint(head, uint64(len(run))))
 	if err == nil {
 		_, err = w.Write(run)
@@ -92,10 +93,9 @@ func (w *segmentWriter) writeRun(folder string, run []byte) error {
 
 // nextRun splits the first run off a mixed segment whose checksum has been found right.
 func nextRun(data []byte) (folder string, run, rest []byte) {
-	size, n := binary.Uvarint(data)
-	folder, data = string(data[n:][:size]), data[n:][size:]
-	size, n = binary.Uvarint(data)
-	return folder, data[n:][:size], data[n:][size:]
+	name, data, _ := wire.Bytes(data)
+	run, rest, _ = wire.Bytes(data)
+	return string(name), run, rest
 }
 
 // read copies a segment to w, but for its first bytes, and checks it.

@@ -91,10 +91,9 @@ func (w *rowWriter) sort(b *record.Batch) error {
 	w.picked = w.picked[:0]
 	for row := range b.Len {
 		if err := cmp.Or(w.nameFolder(b, row), w.admit(b.Columns[w.inFiles[0]], row)); err != nil {
-			if !b.Origin.Known() {
+			if err := b.Origin.RejectOrFail(row, record.Refused, err); err != nil {
 				return err
 			}
-			b.Origin.Reject(row, record.Refused, err)
 			continue
 		}
 		f := w.folder()

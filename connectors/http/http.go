@@ -76,10 +76,10 @@ var Connector = table.Connector{
 
 // check quotes nothing, since both the URL and the headers may be secret.
 func (c Config) check() error {
-	if u, err := url.Parse(c.URL); c.URL == "" {
+	if c.URL == "" {
 		return option.Errorf("url", "is required")
-	} else if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return option.Errorf("url", "must be a URL that starts with http:// or https://")
+	} else if err := option.CheckURL("url", c.URL); err != nil {
+		return err
 	}
 	for name, values := range c.Header {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.Join(values, "")) {

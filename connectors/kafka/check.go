@@ -45,7 +45,7 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	}
 	id := ledger{config: c, out: out}.headID()
 	prefixed := fmt.Sprintf("%q --resource-pattern-type prefixed", c.IDPrefix)
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), openTimeout, errImpatient)
+	ctx, cancel := impatient(ctx, openTimeout)
 	defer cancel()
 	err = s.client.persist(ctx, func() error { return s.client.mayUseGroup(ctx, id) })
 	if is(err, kafkago.GroupAuthorizationFailed) {

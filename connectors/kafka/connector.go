@@ -58,9 +58,7 @@ func tableSink(spec table.Spec) (connector.Sink, error) {
 		Format: Format(o.OneOf("format", formats...)), Registry: registryOf(o), Subject: o.Options["subject"],
 		LatestSchema: o.OneOf("schema", "register", "latest") == "latest", ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
-	if separator := o.Separator(); separator != 0 && separator != ',' {
-		o.Note(optionError("sep", "is only for reading: CSV is written with commas"))
-	}
+	o.OnlyForReading("decimal", "nullvalue")
 	l, err := c.layoutOf(spec.Columns)
 	c.Key = l.columns(l.key).Names()
 	o.Note(c.check())

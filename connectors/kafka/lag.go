@@ -65,7 +65,7 @@ func (r *reporter) run(ctx context.Context) {
 
 // commit reports whether to try again later.
 func (r *reporter) commit(ctx context.Context, req *kmsg.OffsetCommitRequest) (again bool) {
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), reportEvery, errImpatient)
+	ctx, cancel := impatient(ctx, reportEvery)
 	defer cancel()
 	err := r.client.persist(ctx, func() error {
 		resp, err := callCoordinator[*kmsg.OffsetCommitResponse](ctx, r.client, group(req.Group), req)

@@ -141,38 +141,3 @@ func share(counts []int64, limit int64) (total int64) {
 	}
 	return total
 }
-
-// throttle keeps offers to a number of records a second.
-type throttle struct {
-	paid    time.Time // the records offered so far are within the rate at this time
-	limited bool      // the last offer took all that it was allowed
-}
-
-// allow returns how many records an offer may have. While the rate holds the source
-// back it waits, so that a backlog does not come in ever smaller batches.
-func (t *throttle) allow(ctx context.Context, rate int, most int64) (int64, error) {
-	if t.paid.IsZero() {
-		t.paid = time.Now().Add(-time.Second)
-	}
-	least := time.Second / time.Duration(rate)
-	if t.limited {
-		least = max(least, time.Second/4)
-	}
-	select {
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	case <-time.After(time.Until(t.paid.Add(least))):
-	}
-	return max(1, min(most, int64(time.Since(t.paid).Seconds()*float64(rate)))), nil
-}
-
-// spend notes an offer. What it left of its allowance is not saved up for a burst.
-func (t *throttle) spend(records, allowed int64, rate int) {
-	if rate > 0 {
-		t.limited = records > allowed/2
-		t.paid = t.paid.Add(time.Duration(float64(records) / float64(rate) * float64(time.Second)))
-		if saved := time.Now().Add(-time.Second); t.paid.Before(saved) {
-			t.paid = saved
-		}
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record/avro"
 )
@@ -32,10 +33,7 @@ func (r Registry) check() error {
 	if r.URL == "" {
 		return optionError("registry", "is required with format 'avro'")
 	}
-	if u, err := url.Parse(r.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		return optionError("registry", "must be a URL that starts with http:// or https://")
-	}
-	return nil
+	return option.CheckURL("registry", r.URL)
 }
 
 // registry is a client, which keeps the schemas that it has fetched. It is safe for concurrent use.
@@ -168,14 +166,15 @@ func (r *registry) byID(ctx context.Context, id uint32) (*avro.Schema, error) {
 // withDefaults gives a schema the fields that it lacks. Each has the default of the subject's
 // first version to give it one, so that no later version changes what a replay reads.
 func (r *registry) withDefaults(ctx context.Context, schema *avro.Schema, subject string) (*avro.Schema, error) {
+	const withDeleted = "?deleted=true"
 	var versions []int
-	err := r.server.Persist(ctx, func() error { return r.call(ctx, versionsOf(subject), nil, &versions) })
+	err := r.server.Persist(ctx, func() error { return r.call(ctx, versionsOf(subject)+withDeleted, nil, &versions) })
 	if !answered(err) {
 		return nil, err
 	}
 	slices.Sort(versions)
 	for _, version := range versions {
-		if other, err := r.at(ctx, fmt.Sprint(versionsOf(subject), "/", version)); err == nil {
+		if other, err := r.at(ctx, fmt.Sprint(versionsOf(subject), "/", version, withDeleted)); err == nil {
 			schema = schema.WithDefaults(other)
 		} else if !answered(err) {
 			return nil, err

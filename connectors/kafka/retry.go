@@ -42,7 +42,7 @@ func (c *client) persist(ctx context.Context, try func() error) error {
 		}
 		last = err
 		c.forget(err)
-		return retry.Passing{Err: err, Quiet: missing || ctx.Value(opening{}) != nil}
+		return retry.Passing{Err: err, Quiet: missing || ctx.Value(impatience{}) != nil}
 	})
 	if err != nil && ctx.Err() != nil {
 		return gaveUp(ctx, cmp.Or(last, err))
@@ -64,8 +64,12 @@ func (c *client) forget(err error) {
 	}
 }
 
-// opening marks the context of an Open, which fails where later calls would wait.
-type opening struct{}
+type impatience struct{}
+
+// impatient returns a context under which persist gives up after a time, with the last error and no warning.
+func impatient(ctx context.Context, after time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(context.WithValue(ctx, impatience{}, true), after, errImpatient)
+}
 
 var errImpatient = errors.New("out of time")
 
@@ -79,7 +83,7 @@ func gaveUp(ctx context.Context, last error) error {
 
 // contact makes the first request of an Open, which fails soon if no broker answers.
 func (c *client) contact(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), contactTimeout, errImpatient)
+	ctx, cancel := impatient(ctx, contactTimeout)
 	defer cancel()
 	err := c.persist(ctx, func() error { return try(ctx) })
 	if isUnreachable(err) {
@@ -99,7 +103,7 @@ func (c *client) open(ctx context.Context, name string, create bool, rest func(c
 		return err
 	}
 
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, opening{}, true), openTimeout, errImpatient)
+	ctx, cancel := impatient(ctx, openTimeout)
 	defer cancel()
 	switch err := rest(ctx, t); {
 	case isUnreachable(err):

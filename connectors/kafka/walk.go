@@ -214,3 +214,16 @@ func varint(data []byte, at int) (int64, int) {
 }
 
 const readAhead, cacheLine = 2 << 10, 64
+
+// sized returns the bytes that follow their length at data[at], which are nil for a
+// null, and where they end, which is past the end of data if they overrun it.
+func sized(data []byte, at int) ([]byte, int) {
+	length, at := varint(data, at)
+	switch {
+	case length < 0:
+		return nil, at
+	case length > int64(len(data)-at):
+		return nil, len(data) + 1
+	}
+	return data[at : at+int(length)], at + int(length)
+}

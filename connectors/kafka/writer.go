@@ -77,10 +77,9 @@ func (w *writer) write(b *record.Batch) error {
 			err = w.rules.admit(&r, now)
 		}
 		if err != nil {
-			if !b.Origin.Known() {
+			if err := b.Origin.RejectOrFail(i, record.Refused, err); err != nil {
 				return err
 			}
-			b.Origin.Reject(i, record.Refused, err)
 			continue
 		}
 		if size := w.chunks[w.filling].size; size > 0 && size+len(row)+recordOverhead > room {

@@ -91,8 +91,8 @@ func (m markers) evict(from, to int64) (bool, error) {
 	return len(ended) > 0, err
 }
 
-// claim returns the last batch in a slot. If that is before this one, it has begun the one transaction that may publish it.
-func (m markers) claim(slot, batch int64) (last int64, err error) {
+// lock begins a transaction, and returns the last batch in a slot. If that is before the given one, it has the slot's lock.
+func (m markers) lock(slot, batch int64) (last int64, err error) {
 	if err := m.exec("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 		return 0, err
 	}
@@ -101,16 +101,22 @@ func (m markers) claim(slot, batch int64) (last int64, err error) {
 		return 0, err
 	}
 	// An attempt that is out of date finds so here, without ending a live one.
-	switch last, err = m.last(slot, slot); {
+	if last, err = m.last(slot, slot); err != nil || locked || last >= batch {
+		return last, err
+	}
+	_, err = m.evict(slot, slot)
+	return 0, cmp.Or[error](err, errEvicting)
+}
+
+// claim returns the last batch in a slot. If that is before this one, it has begun the one transaction that may publish it.
+func (m markers) claim(slot, batch int64) (last int64, err error) {
+	switch last, err = m.lock(slot, batch); {
 	case err != nil:
 		return 0, err
 	case last > batch:
 		return 0, place.Ahead(last, batch)
 	case last == batch:
 		return last, m.exec("ROLLBACK")
-	case !locked:
-		_, err := m.evict(slot, slot)
-		return 0, cmp.Or[error](err, errEvicting)
 	}
 	return last, m.raise(slot, batch)
 }

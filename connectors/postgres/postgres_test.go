@@ -222,6 +222,50 @@ func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
 	}
 }
 
+func TestUndoRestoresEveryTypeAndSparesOtherColumns(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "id BIGINT, "+rowtest.AllColumns+", raw STRING")
+	sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"id"}}), rowtest.Output(schema)
+	defer sink.Close()
+	rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
+	var rows, blanks []string
+	for id, row := range rowtest.AllRows {
+		rows, blanks = append(rows, fmt.Sprintf(`{"id":%d,"raw":"null",%s`, id, row[1:])), append(blanks, fmt.Sprintf(`{"id":%d}`, id))
+	}
+	rowtest.Must(t, rowtest.Commit(t, sink, out, 1, rowtest.Batch(t, schema, rows...)))
+	db.Query(`ALTER TABLE t ALTER id SET NOT NULL, ALTER id ADD GENERATED ALWAYS AS IDENTITY, ALTER raw TYPE jsonb USING raw::jsonb, ADD theirs int DEFAULT 1`)
+	want := db.Query("SELECT * FROM t ORDER BY id")
+
+	out.Epoch++
+	rowtest.Must(t, sink.Close())
+	rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{Done: 1, Planned: 1}))
+	undoer := sink.(connector.Undoer)
+	undoer.Edited([]int64{1})
+	db.Query("UPDATE t SET theirs = 0")
+	for batch := int64(2); batch < 4; batch++ {
+		rowtest.Must(t, rowtest.Commit(t, sink, out, batch, rowtest.Batch(t, schema, append(blanks, `{"id":99}`)...)))
+	}
+	db.Query("UPDATE t SET theirs = 1")
+	rowtest.Must(t, errors.Join(undoer.Undo(t.Context(), 1, 4), undoer.Undo(t.Context(), 1, 4), undoer.Settle(t.Context())))
+	rowtest.Equal(t, db.Query("SELECT * FROM t ORDER BY id"), want...)
+}
+
+func TestUndoSparesANewRowThatIsWrittenAgain(t *testing.T) {
+	db, schema := pgtest.New(t), rowtest.Schema(t, "k STRING")
+	db.Query("CREATE TABLE t (id serial PRIMARY KEY, k text UNIQUE); CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE)")
+	sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"k"}}), rowtest.Output(schema)
+	defer sink.Close()
+	undoer := sink.(connector.Undoer)
+	rowtest.Must(t, errors.Join(sink.Open(t.Context(), out, connector.Resume{}), undoer.Settle(t.Context())))
+	undoer.Edited([]int64{0})
+	rowtest.Must(t, rowtest.Commit(t, sink, out, 1, rowtest.Batch(t, schema, `{"k":"right"}`, `{"k":"wrong"}`)))
+	db.Query("INSERT INTO child SELECT id FROM t WHERE k = 'right'")
+	rowtest.Must(t, undoer.Undo(t.Context(), 0, 2))
+	undoer.Edited(nil)
+	rowtest.Must(t, rowtest.Commit(t, sink, out, 3, rowtest.Batch(t, schema, `{"k":"right"}`)))
+	rowtest.Must(t, undoer.Settle(t.Context()))
+	rowtest.Equal(t, db.Query("SELECT k, count(child.id) FROM t LEFT JOIN child USING (id) GROUP BY k"), "right|1")
+}
+
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	db, schema := pgtest.New(t), rowtest.Schema(t, "n INT")
 	db.Query("CREATE TABLE t AS SELECT 'x' AS n; CREATE TABLE u (m int)")

@@ -23,10 +23,11 @@ type sink struct {
 	surveys atomic.Pointer[survey]
 
 	// On the driver:
-	out    connector.Output
-	sealed int64   // the last batch that the table had whole
-	edits  []int64 // that can be undone
-	tidied int64   // the oldest of them when older notes were last dropped
+	out     connector.Output
+	sealed  int64   // the last batch that the table had whole
+	edits   []int64 // that can be undone
+	settled bool    // no row is doomed
+	tidied  int64   // the oldest of them when older notes were last dropped
 }
 
 // survey is the target as a process found it under one driver.
@@ -57,22 +58,18 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 	if err := s.once(ctx, s.create); err != nil {
 		return s.about(err)
 	}
-	return s.about(s.persist(ctx, func() error {
-		return s.once(ctx, func(c session) error {
-			t, err := s.target(c, out)
-			if err != nil {
-				return err
-			}
-			m := markers{c, t, out}
-			if err := m.takeOver(from); err != nil {
-				return err
-			}
-			if s.sealed, err = m.last(driverSlot, driverSlot); err != nil {
-				return err
-			}
-			return s.checkSealed(s.sealed, sealedAt(from.Position, t))
-		})
-	}))
+	return s.transact(ctx, func(m markers) (err error) {
+		if err := m.takeOver(from); err != nil {
+			return err
+		}
+		if s.sealed, err = m.last(driverSlot, driverSlot); err != nil {
+			return err
+		}
+		if s.settled, err = m.settled(); err != nil {
+			return err
+		}
+		return s.checkSealed(s.sealed, sealedAt(from.Position, m.target))
+	})
 }
 
 // create makes the tables that are missing. The lock keeps two pipelines from both trying.
@@ -119,41 +116,56 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 	if !slices.ContainsFunc(receipts, func(rows []byte) bool { return len(rows) > 0 }) {
 		return nil
 	}
-	err := s.persist(ctx, func() error {
-		return s.once(ctx, func(c session) error { return s.seal(c, batch, receipts) })
+	err := s.seal(ctx, batch, func(m markers) error {
+		if s.keyed() {
+			return s.merge(m, receipts)
+		}
+		return m.checkAppended(batch, receipts)
+	})
+	if err == nil {
+		s.tidied = s.oldestEdit()
+	}
+	return err
+}
+
+// seal does the driver's work on a batch, unless that is done, in one transaction with its marker.
+func (s *sink) seal(ctx context.Context, batch int64, work func(markers) error) error {
+	err := s.transact(ctx, func(m markers) error {
+		last, err := m.claim(driverSlot, batch)
+		if err != nil || last == batch {
+			return err
+		}
+		if err := s.checkSealed(last, s.sealed); err != nil {
+			return err
+		}
+		if err := work(m); err != nil {
+			return err
+		}
+		return m.exec("COMMIT")
 	})
 	if err == nil {
 		s.sealed = batch
 	}
-	return s.about(err)
+	return err
 }
 
-func (s *sink) seal(c session, batch int64, receipts [][]byte) error {
-	t, err := s.target(c, s.out)
-	if err == nil && s.keyed() {
-		err = c.makeStage(t)
-	}
-	if err != nil {
-		return err
-	}
-	m := markers{c, t, s.out}
-	last, err := m.claim(driverSlot, batch)
-	if err != nil || last == batch {
-		return err
-	}
-	if err := s.checkSealed(last, s.sealed); err != nil {
-		return err
-	}
-	if s.keyed() {
-		return s.merge(m, receipts)
-	}
-	if err := m.checkAppended(batch, receipts); err != nil {
-		return err
-	}
-	return c.exec("COMMIT")
+// transact runs a transaction of the driver's, again until it succeeds or fails for good.
+func (s *sink) transact(ctx context.Context, transaction func(markers) error) error {
+	return s.about(s.persist(ctx, func() error {
+		return s.once(ctx, func(c session) error {
+			t, err := s.target(c, s.out)
+			if err != nil {
+				return err
+			}
+			return transaction(markers{c, t, s.out})
+		})
+	}))
 }
 
 func (s *sink) merge(m markers, receipts [][]byte) error {
+	if err := m.makeStage(m.target); err != nil {
+		return err
+	}
 	parts := make([]io.Reader, len(receipts))
 	for i, rows := range receipts {
 		parts[i] = bytes.NewReader(rows)
@@ -164,11 +176,7 @@ func (s *sink) merge(m markers, receipts [][]byte) error {
 	if err := s.remember(m); err != nil {
 		return err
 	}
-	if err := m.exec("SET LOCAL work_mem = '64MB'; " + m.merge() + "; COMMIT"); err != nil {
-		return err
-	}
-	s.tidied = s.oldestEdit()
-	return nil
+	return m.exec("SET LOCAL work_mem = '64MB'; " + m.merge(!s.settled))
 }
 
 func (*sink) Flush(context.Context) error { return nil }

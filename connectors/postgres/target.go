@@ -56,13 +56,13 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 		problems = append(problems, s.permitted(t.markers, t.markers.columns, "SELECT", "INSERT", "UPDATE"))
 	}
 	if t.undo.oid != "" {
-		problems = append(problems, s.permitted(t.undo, t.undo.columns, "SELECT", "INSERT", "DELETE"))
+		problems = append(problems, s.permitted(t.undo, t.undo.columns, "SELECT", "INSERT", "UPDATE", "DELETE"))
 	}
 	if missing := t.definitions(s, schema); missing != "" {
 		may, err := s.holds("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
 		if err == nil && !may {
 			if t.key != nil {
-				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, DELETE ON %s TO %s;", t.undo.name, t.role)
+				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s;", t.undo.name, t.role)
 			}
 			err = mend("a table is missing, and this user may not create it", "%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
 		}

@@ -5,137 +5,122 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 )
 
-// streamd_undo has a row for each key that an upsert has written since an edit of its pipeline: the
-// batch that the edit came after, the key, and what the row held before, which is null if it is new.
-const (
-	undoTable   = "streamd_undo"
-	undoColumns = "target text, pipeline text, output text, edit bigint, key jsonb, before jsonb, PRIMARY KEY (target, pipeline, output, edit, key)"
-)
-
-// Edited implements connector.Undoer.
-func (s *sink) Edited(after []int64) { s.edits = after }
-
-// remember notes the keys in the stage, before they are merged, and drops the notes of edits that are too old to undo.
-func (s *sink) remember(m markers) error {
-	if oldest := s.oldestEdit(); oldest != s.tidied {
-		if _, err := m.about("DELETE FROM "+m.undo.name+" WHERE "+ours+" AND edit < $4", oldest); err != nil {
-			return err
-		}
-	}
-	if len(s.edits) == 0 {
+// Undo implements connector.Undoer. It commits as batch to, which no plan has.
+func (s *sink) Undo(ctx context.Context, from, to int64) error {
+	if s.sealed >= to {
 		return nil
 	}
-	var before []string
-	for _, match := range matches(m.key) {
-		before = append(before, fmt.Sprintf("(SELECT to_jsonb(b.*) FROM (SELECT %s FROM %s AS t WHERE %s) AS b)", quoteAll(namesOf(m.written)), m.name, match))
+	s.settled = false
+	return s.seal(ctx, to, func(m markers) error {
+		sets, err := m.noteSets(fmt.Sprintf("edit >= %d AND edit < %d", from, to))
+		for i := 0; i < len(sets) && err == nil; i++ {
+			if n := sets[i]; n.added {
+				err = n.forEachRow(func(rows, matches string) string {
+					return fmt.Sprintf("INSERT INTO %s SELECT $1, $2, %d, u.output, u.key, NULL, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING", m.undo.name, to, m.name, rows, matches)
+				})
+			} else if len(n.written) > 0 {
+				err = n.forEachRow(func(rows, matches string) string {
+					return fmt.Sprintf("UPDATE %s AS t SET %s FROM %s, jsonb_to_record(u.before) AS b(%s) WHERE %s",
+						m.name, eachColumn(n.written, ", ", "%[1]s = b.%[1]s::%[2]s"), rows, eachColumn(n.written, ", ", "%[1]s text"), matches)
+				})
+			}
+			if err == nil {
+				_, err = sets[i].about("DELETE FROM " + m.undo.name + " WHERE " + sets[i].which)
+			}
+		}
+		return m.undoing(err)
+	})
+}
+
+// Settle implements connector.Undoer.
+func (s *sink) Settle(ctx context.Context) error {
+	if s.settled {
+		return nil
 	}
-	_, err := m.about(fmt.Sprintf("INSERT INTO %s SELECT $1, $2, $3, $4, to_jsonb(k.*), coalesce(%s) FROM (SELECT DISTINCT %s FROM %s) AS k ON CONFLICT DO NOTHING",
-		m.undo.name, strings.Join(before, ", "), quoteAll(m.key), stage), slices.Max(s.edits))
+	err := s.transact(ctx, func(m markers) error {
+		if _, err := m.lock(driverSlot, math.MaxInt64); err != nil {
+			return err
+		}
+		sets, err := m.noteSets("doomed IS NOT NULL")
+		if len(sets) > 0 {
+			err = m.permitted(m.relation, m.written, "DELETE")
+		}
+		for i := 0; i < len(sets) && err == nil; i++ {
+			err = sets[i].forEachRow(func(rows, matches string) string {
+				return fmt.Sprintf("DELETE FROM %s AS t USING %s WHERE %s AND t.xmin = u.doomed", m.name, rows, matches)
+			})
+			if err == nil {
+				_, err = sets[i].about("UPDATE " + m.undo.name + " SET doomed = NULL WHERE " + sets[i].which)
+			}
+		}
+		if err != nil {
+			return m.undoing(err)
+		}
+		return m.exec("COMMIT")
+	})
+	s.settled = err == nil
 	return err
 }
 
-func (s *sink) oldestEdit() int64 { return slices.Min(append([]int64{math.MaxInt64}, s.edits...)) }
-
-// matches returns the conditions under which row t has key k: one for keys without a null, which can use the index, and one for the rest.
-func matches(key []string) [2]string {
-	t, k := make([]string, len(key)), make([]string, len(key))
-	for i, name := range key {
-		t[i], k[i] = "t."+quote(name), "k."+quote(name)
+// settled reports whether no row is doomed.
+func (m markers) settled() (bool, error) {
+	if m.key == nil {
+		return true, nil
 	}
-	row, keys := strings.Join(t, ", "), strings.Join(k, ", ")
-	return [2]string{
-		fmt.Sprintf("(%s) = (%s)", row, keys),
-		fmt.Sprintf("num_nulls(%s) > 0 AND (%s) IS NOT DISTINCT FROM (%[1]s) AND num_nulls(%[2]s) > 0", keys, row),
-	}
+	doomed, err := m.about("SELECT 1 FROM " + m.undo.name + " WHERE " + ourTable + " AND doomed IS NOT NULL LIMIT 1")
+	return len(doomed) == 0, err
 }
 
-// Undo implements connector.Undoer.
-func (s *sink) Undo(ctx context.Context, from, to int64) error {
-	if !s.keyed() {
+func (m markers) undoing(err error) error {
+	if err == nil {
 		return nil
 	}
-	err := s.persist(ctx, func() error {
-		return s.once(ctx, func(c session) error {
-			t, err := s.target(c, s.out)
-			if err != nil {
-				return err
+	return fmt.Errorf("taking back what was written since the edit: %w. To leave those rows as they are instead: DELETE FROM %s WHERE pipeline = '%s';", err, m.undo.name, m.out.Pipeline)
+}
+
+// noteSet is the notes of one output after one edit, on either the rows that it added or those that it changed.
+type noteSet struct {
+	markers
+	which        string // the condition on streamd_undo
+	added        bool
+	key, written []column // as they were then, but for those that are gone
+}
+
+// noteSets returns those that meet a condition, the latest edit's first. Of one edit, the added rows come
+// last, since another output may have changed them after the first added them.
+func (m markers) noteSets(condition string) (sets []noteSet, err error) {
+	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output FROM " + m.undo.name + " WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 3")
+	for _, row := range found {
+		n := noteSet{markers: m, added: row[1] == yes}
+		n.out.Name, n.which = row[2], fmt.Sprintf("%s AND %s AND edit = %s AND (before IS NULL) = %t", ours, condition, row[0], n.added)
+		names, err := n.about(fmt.Sprintf("SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, key)) AS name", m.undo.name, n.which))
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			switch i, inKey := slices.Index(namesOf(m.columns), name[0]), name[1] == yes; {
+			case i < 0 && inKey:
+				return nil, fmt.Errorf("its column %q, which was in the key, is gone", name[0])
+			case inKey:
+				n.key = append(n.key, m.columns[i])
+			case i >= 0:
+				n.written = append(n.written, m.columns[i])
 			}
-			return markers{c, t, s.out}.undoEdits(from, to)
-		})
-	})
-	if err != nil {
-		return s.about(fmt.Errorf("taking back what was written since the edit: %w; mend that, or to leave those rows as they are, empty %s", err, undoTable))
-	}
-	return nil
-}
-
-func (m markers) undoEdits(from, to int64) error {
-	if err := m.exec("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"); err != nil {
-		return err
-	}
-	if _, err := m.last(driverSlot, driverSlot); err != nil {
-		return err
-	}
-	edits, err := m.about("SELECT DISTINCT edit FROM "+m.undo.name+" WHERE "+ours+" AND edit >= $4 AND edit < $5 ORDER BY 1 DESC", from, to)
-	for i := 0; i < len(edits) && err == nil; i++ {
-		err = m.undoEdit(number(edits[i][0]))
-	}
-	if err != nil {
-		return err
-	}
-	return m.exec("COMMIT")
-}
-
-func (m markers) undoEdit(edit int64) error {
-	notes := m.undo.name + " WHERE " + ours + " AND edit = $4"
-	key, err := m.notedColumns("key", notes, edit)
-	if err != nil {
-		return err
-	}
-	written, err := m.notedColumns("before", notes, edit)
-	if err != nil {
-		return err
-	}
-	var statements, updates []string
-	for _, c := range written {
-		updates = append(updates, quote(c.name)+" = b."+quote(c.name))
-	}
-	keys := fmt.Sprintf("(SELECT key, before FROM %s) AS u, jsonb_to_record(u.key) AS k(%s)", notes, definitionsOf(key))
-	for _, match := range matches(namesOf(key)) {
-		statements = append(statements, fmt.Sprintf("DELETE FROM %s AS t USING %s WHERE u.before IS NULL AND %s", m.name, keys, match))
-		if written != nil {
-			statements = append(statements, fmt.Sprintf("UPDATE %s AS t SET %s FROM %s, jsonb_to_record(u.before) AS b(%s) WHERE u.before IS NOT NULL AND %s",
-				m.name, strings.Join(updates, ", "), keys, definitionsOf(written), match))
 		}
+		sets = append(sets, n)
 	}
-	for _, statement := range append(statements, "DELETE FROM "+notes) {
-		if _, err := m.about(statement, edit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return sets, err
 }
 
-// notedColumns returns those of the table's columns that an edit's notes have in a field. The program has changed since, so it may write others.
-func (m markers) notedColumns(field, notes string, edit int64) (columns []column, err error) {
-	names, err := m.about(fmt.Sprintf("SELECT jsonb_object_keys((SELECT %s FROM %s AND %[1]s IS NOT NULL LIMIT 1))", field, notes), edit)
-	for _, name := range names {
-		if i := slices.Index(namesOf(m.columns), name[0]); i >= 0 {
-			columns = append(columns, m.columns[i])
-		} else if field == "key" {
-			return nil, fmt.Errorf("its column %q, which was in the key, is gone", name[0])
-		}
+// forEachRow runs a statement on the rows t of the notes u. It is given what to select those from, and the condition that pairs them.
+func (n noteSet) forEachRow(statement func(rows, matches string) string) error {
+	rows := fmt.Sprintf("(SELECT * FROM %s WHERE %s) AS u, jsonb_to_record(u.key) AS k(%s)", n.undo.name, n.which, eachColumn(n.key, ", ", "%[1]s text"))
+	nulls, err := n.about("SELECT DISTINCT " + eachColumn(n.key, ", ", "k.%[1]s IS NULL") + " FROM " + rows)
+	for i := 0; i < len(nulls) && err == nil; i++ {
+		has, matches := conditions(n.key, nulls[i])
+		_, err = n.about(statement(rows, has+" AND "+matches))
 	}
-	return columns, err
-}
-
-func definitionsOf(columns []column) string {
-	definitions := make([]string, len(columns))
-	for i, c := range columns {
-		definitions[i] = quote(c.name) + " " + c.typeName
-	}
-	return strings.Join(definitions, ", ")
+	return err
 }

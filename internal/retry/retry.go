@@ -42,7 +42,7 @@ func (s *Server) Persist(ctx context.Context, try func() error) error {
 		err := try()
 		passing, again := errors.AsType[Passing](err)
 		if !again {
-			if outage && err == nil && s.away.CompareAndSwap(true, false) {
+			if outage && ctx.Err() == nil && s.away.CompareAndSwap(true, false) {
 				slog.Info("the server is back", "server", s.Name)
 			}
 			return err

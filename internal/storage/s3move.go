@@ -71,7 +71,9 @@ func (b bucket) uploadOf(ctx context.Context, from, to string) (upload, error) {
 			}
 		}
 		part, err := s3.CopyObjectPart(ctx, b.name, b.key(from), b.name, b.key(to), u.ID, 1, 0, -1, nil)
-		u.ETag = part.ETag
+		if u.ETag = part.ETag; err == nil && u.ETag == "" {
+			return errCutOff // a copy that fails midway has answered 200 already
+		}
 		return err
 	})
 	if err == nil {

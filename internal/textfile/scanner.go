@@ -13,7 +13,7 @@ const BufferBytes = 256 << 10
 // Buffers holds idle buffers.
 var Buffers = sync.Pool{New: func() any { return new([BufferBytes]byte) }}
 
-// MaxRecordBytes bounds what a Scanner holds.
+// MaxRecordBytes bounds what a Scanner holds. It equals the formats' limit, under which it is reported.
 const MaxRecordBytes = 16 << 20
 
 // ErrTooLarge is a record beyond MaxRecordBytes.

@@ -74,7 +74,7 @@ func addField(n *node, f *avro.SchemaField) {
 			return
 		}
 	}
-	if _, err := typeOf(&f.Type); err != nil || f.Default == nil {
+	if _, err := typeOf(&f.Type); err != nil || !f.HasDefault {
 		return
 	}
 	if data, err := defaultOf(*f); err == nil {

@@ -1,6 +1,9 @@
 package decimal
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
 // Decimal is an exact number of up to 38 digits, such as an amount of money. The
 // zero value is 0. Compare with Cmp: 1.5 and 1.50 differ under ==.
@@ -64,6 +67,14 @@ func (d Decimal) String() string { return string(Append(nil, d.Unscaled, d.Scale
 
 // MarshalText implements encoding.TextMarshaler.
 func (d Decimal) MarshalText() ([]byte, error) { return Append(nil, d.Unscaled, d.Scale), nil }
+
+// UnmarshalJSON takes a number, as streamd writes a decimal, or a string, as encoding/json does.
+func (d *Decimal) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return nil
+	}
+	return d.UnmarshalText(bytes.Trim(text, `"`))
+}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Decimal) UnmarshalText(text []byte) error {

@@ -17,11 +17,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A record beyond these limits is malformed.
-const (
-	MaxRecordBytes = record.MaxRecordBytes
-	MaxDepth       = 128
-)
+// maxDepth is how deep a record may nest.
+const maxDepth = 128
 
 type decoder struct {
 	scanner
@@ -60,7 +57,7 @@ func (d *decoder) Decode(raw *record.Raw) *record.Batch {
 // record decodes the next record of the loaded group.
 func (d *decoder) record(size int) int {
 	p := d.end + 1
-	if size > MaxRecordBytes {
+	if size > record.MaxRecordBytes {
 		d.end = p
 		return d.fail(record.ErrTooLarge)
 	}

@@ -82,7 +82,7 @@ func oracleValue(value jsontext.Value, v *record.Vector) bool {
 
 // checkAgainstOracle decodes line twice between good records, to try both wrong and right guesses.
 func checkAgainstOracle(t *testing.T, d record.Decoder, seed string, line []byte) {
-	if bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > MaxDepth {
+	if bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > maxDepth {
 		return
 	}
 	raw := &record.Raw{Values: [][]byte{[]byte(seed), line, line, []byte(seed)}}

@@ -58,7 +58,7 @@ func TestDecode(t *testing.T) {
 		{`{"n":1}{"n":2}`, `malformed: invalid JSON at byte 8: expected the end of the record, found "{"`},
 		{``, `malformed: the record is empty`},
 		{`{"x":` + strings.Repeat("[", 1e6), `malformed: the record is nested more than 128 deep`},
-		{`{"x":"` + strings.Repeat("a", json.MaxRecordBytes) + `"}`, `malformed: the record is larger than 16 MiB`},
+		{`{"x":"` + strings.Repeat("a", record.MaxRecordBytes) + `"}`, `malformed: the record is larger than 16 MiB`},
 		{`{}`, `{"n":null,"s":null}`},
 	}
 	var lines, want []string

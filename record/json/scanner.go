@@ -9,6 +9,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/streamd/streamd/record"
 )
 
 const (
@@ -38,7 +40,7 @@ type scanner struct {
 func (s *scanner) load(values [][]byte) (n int) {
 	text := s.text[:0]
 	for ; n < len(values) && len(text) < groupBytes; n++ {
-		if len(values[n]) <= MaxRecordBytes {
+		if len(values[n]) <= record.MaxRecordBytes {
 			text = append(text, values[n]...)
 		}
 		text = append(text, 0)
@@ -107,8 +109,8 @@ func (s *scanner) skip(p, depth int) int {
 	case 'n':
 		return s.skipWord(p, "null")
 	case '{', '[':
-		if depth >= MaxDepth {
-			return s.fail(fmt.Errorf("the record is nested more than %d deep", MaxDepth))
+		if depth >= maxDepth {
+			return s.fail(fmt.Errorf("the record is nested more than %d deep", maxDepth))
 		}
 		more := false
 		for p, more = s.first(p); more; p, more = s.following(p, c) {

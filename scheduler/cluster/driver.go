@@ -154,7 +154,7 @@ func (d *Driver) greet(stream duplex, name string) (welcome, error) {
 	if err != nil {
 		return welcome{}, err
 	}
-	if ours, _ := executable(); theirs != ours {
+	if ours, _ := binaryHash(); theirs != ours {
 		return welcome{}, errOtherBinary
 	}
 	if err := send(stream, hello{name, d.job}); err != nil {

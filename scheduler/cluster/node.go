@@ -37,7 +37,7 @@ func Join(c Config) (*Node, error) {
 	n := &Node{config: c, workers: map[string]member{}, drivers: map[*Driver]bool{}}
 	events := make(chan serf.Event, 64)
 	var err error
-	if _, err = executable(); err != nil {
+	if _, err = binaryHash(); err != nil {
 		return nil, err
 	}
 	if n.security, err = transport(c.Secret); err != nil {

@@ -33,7 +33,7 @@ func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
 	if err != nil {
 		return err
 	}
-	if h.executable, err = executable(); err != nil {
+	if h.executable, err = binaryHash(); err != nil {
 		return err
 	}
 	if h.security, err = transport(c.Secret); err != nil {

@@ -41,7 +41,7 @@ func (c *count) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// Sum adds up BIGINTs, DOUBLEs or decimals.
+// Sum adds up BIGINTs, DOUBLEs, decimals or intervals.
 func Sum(of record.Type) Accumulator {
 	switch of.Kind {
 	case record.Double:
@@ -53,9 +53,9 @@ func Sum(of record.Type) Accumulator {
 	}
 }
 
-// Mean averages DOUBLEs or decimals.
+// Mean averages DOUBLEs, decimals or intervals.
 func Mean(of record.Type) Accumulator {
-	if of.Kind == record.Decimal {
+	if of.Kind != record.Double {
 		return &decimalSum{scale: of.Scale, mean: true}
 	}
 	return &floatSum{mean: true}
@@ -213,7 +213,9 @@ func (s *decimalSum) Result(out *record.Vector, slot int32) error {
 	if s.mean {
 		c.sum, ok = decimal.Div(c.sum, decimal.FromInt64(c.n), out.Type.Scale-s.scale)
 	}
-	if !ok || !out.AppendDecimal(c.sum) {
+	if micros, _ := c.sum.Int64(); out.Type.Kind == record.Interval { // the mean of some that fit
+		out.Ints = append(out.Ints, micros)
+	} else if !ok || !out.AppendDecimal(c.sum) {
 		return errOverflow
 	}
 	return nil

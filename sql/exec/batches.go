@@ -147,14 +147,7 @@ func pushRows(all *record.Batch, columns []*expr.Column, rows []int32, next push
 // decoder returns a function that passes on each of a run of encoded batches.
 func decoder(columns []*expr.Column, next push) func(run []byte) error {
 	b := record.NewBatch(expr.Schema(columns))
-	return func(run []byte) (err error) {
-		for len(run) > 0 && err == nil {
-			if run, err = record.DecodeBatch(b, run); err == nil {
-				err = next(b)
-			}
-		}
-		return err
-	}
+	return func(run []byte) error { return record.EachBatch(b, run, next) }
 }
 
 // decoding returns the partition that a run of encoded batches holds.

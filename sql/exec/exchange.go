@@ -81,11 +81,7 @@ func fetch(ctx context.Context, r *Rows, limit int) iter.Seq2[[]byte, error] {
 			}
 			return encoded, err
 		})
-		all := make([]int, r.Partitions())
-		for p := range all {
-			all[p] = p
-		}
-		for wave := range slices.Chunk(all, r.Context().Partitions()) {
+		for wave := range slices.Chunk(r.Node().AllPartitions(), r.Context().Partitions()) {
 			parts, err := action.Run(ctx, wave...)
 			if err != nil {
 				yield(nil, err)

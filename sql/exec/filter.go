@@ -66,7 +66,7 @@ func (s *sieve) sift(b *record.Batch, rows []int32) ([]int32, error) {
 	}
 	values, failures := s.condition.Eval(s.operands.pick(&record.Batch{Len: b.Len, Columns: b.Columns}, rows))
 	for _, f := range failures {
-		if err := fail(b, int(rows[f.Row]), f.Err); err != nil {
+		if err := b.Origin.RejectOrFail(int(rows[f.Row]), record.Failed, f.Err); err != nil {
 			return nil, err
 		}
 	}

@@ -67,7 +67,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connec
 }
 
 func publishesAtCommit(sink connector.Sink) bool {
-	s, ok := sink.(interface{ PublishesAtCommit() bool })
+	s, ok := sink.(connector.CommitPublisher)
 	return ok && s.PublishesAtCommit()
 }
 

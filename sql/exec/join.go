@@ -263,7 +263,7 @@ func (p *prober) reject(b *record.Batch, row int32, err error) error {
 		return nil
 	}
 	p.outcomes[row] = rejected
-	return fail(b, int(row), err)
+	return b.Origin.RejectOrFail(int(row), record.Failed, err)
 }
 
 func (p *prober) pairs(into *picker, b *record.Batch) *record.Batch {

@@ -60,15 +60,6 @@ func rowwise(n plan.Node) (operator, plan.Node) {
 	return nil, nil
 }
 
-// fail rejects the record behind a row. A row that no record is behind fails the query.
-func fail(b *record.Batch, row int, err error) error {
-	if !b.Origin.Known() {
-		return err
-	}
-	b.Origin.Reject(row, record.Failed, err)
-	return nil
-}
-
 // computer evaluates expressions, and drops the rows on which they fail.
 type computer struct {
 	*expr.Evaluator
@@ -94,7 +85,7 @@ func (c *computer) compute(b *record.Batch) (*record.Batch, []*record.Vector, er
 				c.rows = append(c.rows, int32(row))
 				continue
 			}
-			if err := fail(b, row, failures[0].Err); err != nil {
+			if err := b.Origin.RejectOrFail(row, record.Failed, failures[0].Err); err != nil {
 				return nil, nil, err
 			}
 			failures = failures[1:]

@@ -24,6 +24,8 @@ type Output struct {
 	Lateness time.Duration
 	Sink     connector.Sink
 	Keyed    bool // the sink replaces rows by key
+	// Key has the columns of that key, if no two groups of an aggregate may share one.
+	Key []*expr.Column
 }
 
 type flow = engine.Flow[*record.Batch]

@@ -144,10 +144,7 @@ func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, erro
 
 // scanned returns the columns that a scan wants of batches that have all its table's.
 func scanned(n *plan.Scan, all *Rows) *Rows {
-	var at []int32
-	for _, c := range n.Out {
-		at = append(at, int32(n.Table.Columns.Index(c.Name)))
-	}
+	at := n.Table.Columns.Positions(expr.Schema(n.Out))
 	return rdd.Map(all, func(b *record.Batch) *record.Batch {
 		return &record.Batch{Len: b.Len, Columns: record.Gather(nil, b.Columns, at), Origin: b.Origin}
 	})

@@ -117,8 +117,8 @@ func parseInterval(text string) (*expr.Literal, error) {
 	return expr.Int(kind, n), nil
 }
 
-// Duration returns the microseconds in a constant interval, or in a string that spells one.
-func Duration(e expr.Expr) (int64, error) {
+// duration returns the microseconds in a constant interval, or in a string that spells one.
+func duration(e expr.Expr) (int64, error) {
 	l, err := expr.Constant(e)
 	if err == nil && l.Type().Kind == record.String {
 		l, err = parseInterval(string(l.Value.Bytes(0)))
@@ -134,7 +134,7 @@ func Duration(e expr.Expr) (int64, error) {
 
 // Length is [Duration] for a length of time that cannot be negative.
 func Length(e expr.Expr) (time.Duration, error) {
-	micros, err := Duration(e)
+	micros, err := duration(e)
 	length := time.Duration(micros) * time.Microsecond
 	if length < 0 || length.Microseconds() != micros {
 		return 0, errors.New("this length of time must be from zero to 292 years")

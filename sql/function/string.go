@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/cases"
@@ -194,18 +193,22 @@ var errIndexZero = errors.New("positions count from 1, or back from -1, so there
 
 func splitPart(f *expr.Frame, i int) error {
 	s, separator, n := f.Args[0].Bytes(i), f.Args[1].Bytes(i), f.Args[2].Ints[i]
-	parts := expr.State[[][]byte](f)
-	if *parts = append((*parts)[:0], s); len(separator) > 0 {
-		*parts = slices.AppendSeq((*parts)[:0], bytes.SplitSeq(s, separator))
+	if n == 0 {
+		return errIndexZero
 	}
-	at, err := position(n, len(*parts))
-	if err != nil {
-		if n == 0 {
-			return err
+	if n < 0 {
+		n += 2 + int64(bytes.Count(s, separator)*min(1, len(separator)))
+	}
+	if len(separator) > 0 {
+		for ; n > 1 && s != nil; n-- {
+			_, s, _ = bytes.Cut(s, separator)
 		}
-		return putBytes(f, nil)
+		s, _, _ = bytes.Cut(s, separator)
 	}
-	return putBytes(f, (*parts)[at])
+	if n != 1 {
+		s = nil
+	}
+	return putBytes(f, s)
 }
 
 // position turns a place counted from 1, or back from -1, into an index.

@@ -227,6 +227,8 @@ func table() []section {
 			{"count_if", "BOOLEAN -> BIGINT", "The rows where it is true", always(aggregate.Count).after(bindCountIf)},
 			{"sum", "number -> BIGINT, DOUBLE or DECIMAL", "The total. Overflow is an error", byType(aggregate.Sum).after(bindSum)},
 			{"avg mean", "number -> DOUBLE or DECIMAL", "The mean", byType(aggregate.Mean).after(bindMean)},
+			{"sum", "INTERVAL -> INTERVAL", "The total", byType(aggregate.Sum)},
+			{"avg mean", "INTERVAL -> INTERVAL", "The mean, to the microsecond", byType(aggregate.Mean)},
 			{"min", "T -> T", "The least", extremeOf(aggregate.Least)},
 			{"max", "T -> T", "The greatest", extremeOf(aggregate.Greatest)},
 			{"min_by", "T, any -> T", "The first, from the row where the second is least", pickedBy(aggregate.Least)},

@@ -134,7 +134,7 @@ func daysBetween(a, b int64) (int64, bool) { return multiplyInts(a-b, microsPerD
 
 // shiftDate adds an interval to a date. The result is a date if the interval is a constant of whole days.
 func shiftDate(args []expr.Expr) (expr.Expr, error) {
-	if micros, err := Duration(args[1]); err == nil && micros%microsPerDay == 0 && !expr.IsSecret(args[1]) {
+	if micros, err := duration(args[1]); err == nil && micros%microsPerDay == 0 && !expr.IsSecret(args[1]) {
 		return Apply("date_add", args[0], expr.Int(record.Int, micros/microsPerDay))
 	}
 	start, err := Coerce(args[0], timestamp)

@@ -2,6 +2,7 @@ package function
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 type timePattern struct {
 	written string
 	parts   []timePart
+	unit    int64 // the microseconds for which its text stays the same
 }
 
 // A timePart is a run of one letter, or else text.
@@ -28,8 +30,12 @@ type timePart struct {
 
 const patternLetters = "yMLdDQEaHhmsSXxZz"
 
+var clockUnits = map[byte]int64{
+	'a': 3600 * microsPerSecond, 'H': 3600 * microsPerSecond, 'h': 3600 * microsPerSecond, 'm': 60 * microsPerSecond, 's': microsPerSecond, 'S': 1,
+}
+
 func compileTimePattern(written string) (timePattern, error) {
-	p := timePattern{written: written}
+	p := timePattern{written: written, unit: microsPerDay}
 	for rest := written; rest != ""; {
 		part, size := timePart{text: rest[:1]}, 1
 		switch c := rest[0]; {
@@ -48,6 +54,7 @@ func compileTimePattern(written string) (timePattern, error) {
 			}
 		}
 		p.parts, rest = append(p.parts, part), rest[size:]
+		p.unit = min(p.unit, cmp.Or(clockUnits[part.letter], microsPerDay))
 	}
 	return p, nil
 }
@@ -64,6 +71,11 @@ func (part timePart) abbreviate(name string) string {
 }
 
 func formatTime(p timePattern, f *expr.Frame, i int) error {
+	// A stream's rows come in about the order of their times, so most repeat the text of the one before.
+	if times := f.Args[0]; i > 0 && !f.Out.IsNull(i-1) && times.Ints[i] >= 0 && times.Ints[i-1] >= 0 &&
+		times.Ints[i]/p.unit == times.Ints[i-1]/p.unit && string(f.Args[1].Bytes(i-1)) == p.written {
+		return putBytes(f, f.Out.Bytes(i-1))
+	}
 	t, data := time.UnixMicro(f.Args[0].Ints[i]).UTC(), f.Out.Data
 	for _, part := range p.parts {
 		if text := part.word(t); text != "" || part.letter == 0 {

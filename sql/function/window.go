@@ -63,7 +63,7 @@ func bindDays(c *expr.Call) error {
 // bindLengths makes the first argument a timestamp and the rest constant intervals.
 func bindLengths(c *expr.Call) error {
 	for i, arg := range c.Args[1:] {
-		micros, err := Duration(arg)
+		micros, err := duration(arg)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func fromCSV(ctx context.Context, c table.Connector, spec table.Spec) (record.Sc
 			spec.Columns = append(spec.Columns, record.Field{Name: name, Type: scalar(record.String)})
 		}
 	}
-	if len(spec.Columns) > MaxColumns {
+	if len(spec.Columns) > maxColumns {
 		return nil, errManyColumns
 	}
 	kinds, times := make([]record.Kind, len(spec.Columns)), record.NewVector(scalar(record.Timestamp))

@@ -15,11 +15,11 @@ import (
 
 // The limits of inference.
 const (
-	SampleRecords = 100_000
-	MaxColumns    = 1000 // nested fields included
+	sampleRecords = 100_000
+	maxColumns    = 1000 // nested fields included
 )
 
-var errManyColumns = fmt.Errorf("its records have more than %d different fields; list its columns, with a MAP where the names vary", MaxColumns)
+var errManyColumns = fmt.Errorf("its records have more than %d different fields; list its columns, with a MAP where the names vary", maxColumns)
 
 // Columns returns the columns that a table's connector knows, or else samples it as CSV or JSON.
 func Columns(ctx context.Context, c table.Connector, spec table.Spec) (columns record.Schema, err error) {
@@ -41,7 +41,7 @@ func Columns(ctx context.Context, c table.Connector, spec table.Spec) (columns r
 
 var errEnough = errors.New("enough records")
 
-// sample calls f with about the first SampleRecords of a table, or until it returns errEnough.
+// sample calls f with about the first sampleRecords of a table, or until it returns errEnough.
 func sample(ctx context.Context, c table.Connector, spec table.Spec, columns record.Schema, f func(*record.Batch) error) error {
 	source, err := c.Source(spec)
 	if err != nil {
@@ -54,7 +54,7 @@ func sample(ctx context.Context, c table.Connector, spec table.Spec, columns rec
 	offer, err := source.Offer(ctx, connector.Want{Tasks: 1})
 	for i, seen := 0, 0; i < len(offer.Splits) && err == nil; i++ {
 		err = source.Read(ctx, offer.Splits[i], columns, func(b *record.Batch) error {
-			if seen >= SampleRecords {
+			if seen >= sampleRecords {
 				return errEnough
 			}
 			seen += len(b.Origin.Raw.Values)

@@ -80,7 +80,7 @@ func (w *walker) entries(s *shape, kind record.Kind, end jsontext.Kind) error {
 		}
 		key := strings.ToLower(name)
 		if s.parts[key] == nil {
-			if s.parts[key], w.shapes = (&shape{name: name}), w.shapes+1; w.shapes > MaxColumns {
+			if s.parts[key], w.shapes = (&shape{name: name}), w.shapes+1; w.shapes > maxColumns {
 				return errManyColumns
 			}
 		}

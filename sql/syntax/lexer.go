@@ -274,3 +274,21 @@ func isQuote(r rune) bool    { return r == '\'' || r == '"' }
 func isWordRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 func prefixLength(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }
+
+// OneLine returns a statement without its comments, and with a space wherever it had any between two tokens.
+// From a mistake on, the text is left as it is.
+func OneLine(text string) (line string) {
+	l, done := lexer{text: text, lookup: func(string) (string, bool) { return "0", true }}, 0
+	var err error
+	defer func() { line = strings.TrimSpace(line + text[done:]) }()
+	defer Catch(&err)
+	for l.skipSpace(); l.at < len(text); l.skipSpace() {
+		start := l.at
+		if l.token(); start > done {
+			line += " "
+		}
+		line, done = line+text[start:l.at], l.at
+	}
+	done = len(text)
+	return line
+}

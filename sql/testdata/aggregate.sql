@@ -25,3 +25,4 @@ SELECT day_window.start, day_window.end, count(*) AS n FROM VALUES (TIMESTAMP '2
 SELECT day_window(TIMESTAMP '2026-01-01 20:00:00', '+05:30').start AS day;
 SELECT DISTINCT ON (city) city, id, km FROM trips ORDER BY city, km DESC;
 SELECT DISTINCT ON (1) WITHIN INTERVAL 1 MINUTE OF at rider, id FROM trips ORDER BY id;
+SELECT sum(d), avg(d), avg(d) FILTER (WHERE false) FROM VALUES (INTERVAL 1 MINUTE), (INTERVAL 31 SECONDS), (NULL) AS t(d);

@@ -30,3 +30,5 @@ SELECT from_json('{"a": "x", "b": 2}', 'a INT, b INT') AS partial, get_json_obje
 SELECT nvl2(city, 1, 2), isnan(km), log(2, 8), last_day(at), int('7'), rider LIKE ANY ('x%', 'a%'), rider NOT LIKE ALL ('x%', 'a%'), CAST(at - TIMESTAMP '2025-03-01 08:00:00' AS BIGINT) AS seconds FROM trips WHERE id = 1;
 SELECT id, rider = 'ana' AS a, rider || 'x' <> 'çelikx' AS b, city || ' and more' = 'Oslo and more' AS c, stops IN (0, 1, 11, 12, 13, 14, 15, 16, 17) AS d FROM trips;
 SELECT CAST(9223372036854775807 AS DECIMAL(20,0)) + 1 AS a, 99999999999.99 * -99999999999.99 AS b, 1.5 - 0.25 AS c;
+SELECT s, date_format(timestamp_seconds(s), 'dd HH:mm'), date_format(timestamp_seconds(s), p) FROM VALUES (-1, 'd'), (0, 'd'), (59, 'd'), (60, 'M'), (NULL, 'M'), (1, 'a'), (43200, 'a') AS t(s, p);
+SELECT n, split_part('a//b/', '/', n), split_part('a/b', '', n) FROM VALUES (-5), (-4), (-2), (-1), (1), (2), (3), (4), (5) AS t(n);

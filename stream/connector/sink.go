@@ -62,9 +62,18 @@ type Undoer interface {
 	// Edited comes before each Commit. It lists the batches after which the program
 	// changed, as far back as a rewind can go.
 	Edited(after []int64)
-	// Undo puts the rows back as they were at the first edit that came after a batch in the range
-	// from up to to. It comes before the first Commit after a rewind, and may come again.
+	// Undo takes back what was written since the first edit that came after a batch in the range from
+	// up to to, a number that no batch has. It comes before the first Commit after a rewind, and may come again.
 	Undo(ctx context.Context, from, to int64) error
+	// Settle comes once a run has caught up with its input. It removes the rows that an Undo, perhaps
+	// of an earlier run, found to be new and that have not been written since.
+	Settle(ctx context.Context) error
+}
+
+// A CommitPublisher is a Sink that may show nothing before Commit. A batch INSERT then need not
+// compute its whole result first.
+type CommitPublisher interface {
+	PublishesAtCommit() bool
 }
 
 // A Positioner is a Sink whose server may lose what it has acknowledged, as in a failover. Its

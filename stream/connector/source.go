@@ -35,7 +35,7 @@ type Source interface {
 	// Read decodes the given columns of a split's records and passes them to emit
 	// in order, about record.BatchRows records at a time. Each batch has an Origin,
 	// whose Raw holds every record of the run, with the malformed ones rejected;
-	// a batch may thus be empty. Every read of a split gives the same records, cut
+	// a batch may thus be empty. Every read of the same columns of a split gives the same records, cut
 	// into the same batches, or an error. It waits like Offer.
 	Read(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
-	"github.com/streamd/streamd/stream/ledger"
 )
 
 // scan is how a reader gets at the splits of a batch. Read passes each run of records to
@@ -91,9 +89,7 @@ func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
 			})
 		}
 		if kept {
-			// With the time, since a batch whose log entry was lost is planned again, with other ranges. With
-			// the columns, since another build of a Go job may read others.
-			name := fmt.Sprintf("input/%012d-%d-%s-%s-%d", b.plan.Batch, b.plan.Time, b.plan.Program, ledger.Digest(source.name+source.columns.String()), split.number)
+			name := b.plan.InputName(source.name, source.columns, split.number)
 			return keep(t.Context(), b.store, name, read, emit)
 		}
 		err := read(emit.One)
@@ -133,11 +129,7 @@ type replayer struct {
 }
 
 func newReplayer(captured, wanted record.Schema) *replayer {
-	r := &replayer{all: record.NewBatch(captured), some: &record.Batch{}}
-	for _, column := range wanted {
-		r.positions = append(r.positions, int32(captured.Index(column.Name)))
-	}
-	return r
+	return &replayer{all: record.NewBatch(captured), some: &record.Batch{}, positions: captured.Positions(wanted)}
 }
 
 func (r *replayer) next(encoded []byte) (*record.Batch, error) {
@@ -173,10 +165,11 @@ func blank(n int) [][]byte {
 	return make([][]byte, n)
 }
 
-// originals reads a split again, only as far as its rejected records need.
+// originals reads a split again, only as far as its rejected records need. It reads the same
+// columns, since a source may cut its runs by them.
 type originals struct {
 	ctx    context.Context
-	source connector.Source
+	source *namedSource
 	split  connector.Split
 	runs   int
 	next   func() (*record.Raw, bool)
@@ -188,7 +181,7 @@ type originals struct {
 func (o *originals) fill(raw *record.Raw, n int) error {
 	if o.next == nil {
 		o.next, o.stop = iter.Pull(func(yield func(*record.Raw) bool) {
-			o.err = o.source.Read(o.ctx, o.split, nil, func(b *record.Batch) error {
+			o.err = o.source.Read(o.ctx, o.split, o.source.columns, func(b *record.Batch) error {
 				if !yield(b.Origin.Raw) {
 					return context.Canceled
 				}

@@ -157,13 +157,6 @@ func (l *loop) capture() (c *ledger.Checkpoint, err error) {
 	return c, nil
 }
 
-func (p *Pipeline) sourceNames() (names []string) {
-	for _, s := range p.sources {
-		names = append(names, s.name)
-	}
-	return names
-}
-
 func snapshotsOf(c *ledger.Checkpoint) checkpoints {
 	snapshots := map[string]state.Snapshot{}
 	for id, s := range c.State {

@@ -1,16 +1,12 @@
 package engine
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/ledger"
-	"github.com/streamd/streamd/stream/operators"
-	"github.com/streamd/streamd/windows"
 )
 
 // Effect is what starting a program would do to one thing in its checkpoint.
@@ -25,7 +21,7 @@ type effects []Effect
 
 // compare says what the pipeline does to a checkpoint. Adding or removing a source or an
 // operator is safe; both at once is likelier to be a change to one.
-func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
+func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	if c.Batch == 0 {
 		return nil
 	}
@@ -45,6 +41,14 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
 		}
 	}
 	membership("source", c.Sources, p.sourceNames(), "keeps its position", "has a position of its own")
+
+	// Without notes, a sink is right only if the same keys are written again.
+	if r := c.Rewound; r != nil && r.Then == r.Last && (r.Last != version || len(p.lookups) > 0) {
+		for _, o := range p.undoers() {
+			add(true, "the rewind went past no edit, so the sink %q cannot take back its rows, and keeps any whose keys are not written again "+
+				"now that the program or a lookup table may differ; remove those that were written since", o.name)
+		}
+	}
 
 	var ids []string
 	for _, op := range p.operators {
@@ -95,53 +99,4 @@ func (all effects) refusal() error {
 		return nil
 	}
 	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the edit, or pass --accept-changes to go on like that", strings.Join(risks, "; "))
-}
-
-// adaptState gives each operator its stored state, converted if its measures have changed.
-func (l *loop) adaptState(ctx context.Context, partitions int) error {
-	adapted, layouts := map[string]ledger.State{}, map[string][]string{}
-	for _, op := range l.operators {
-		stored, ok := l.Checkpoint.State[op.id]
-		switch {
-		case ok && slices.Equal(stored.Layout, op.Layout):
-		case ok && op.Convert != nil:
-			layouts[op.id] = stored.Layout
-		default:
-			// Its marks stay, so that no window is written again.
-			mark := l.joinMarks(op)
-			stored, mark.Batches = ledger.State{}, 0
-			l.progress.Marks[op.id] = mark
-		}
-		adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: stored.Snapshot}
-	}
-	if l.Checkpoint.State = adapted; len(layouts) == 0 {
-		return nil
-	}
-
-	s := l.startOf(partitions)
-	s.Layouts = layouts
-	l.step(ctx, step{Start: s})
-	for i, op := range l.operators {
-		if _, converted := layouts[op.id]; converted {
-			saved, _, err := l.saves[i].Submit(ctx, scheduler.Job{})
-			if err != nil {
-				return err
-			}
-			adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: adapted[op.id].Next(saved)}
-		}
-	}
-	return nil
-}
-
-// joinMarks returns the mark of an operator that starts empty. It rejects the rows for which those
-// after it have closed, since they could not.
-func (l *loop) joinMarks(op *operator) operators.Mark {
-	mark := l.progress.Mark(op.id)
-	for _, later := range l.operators {
-		if op.Closed != nil && slices.Contains(later.input.operators, op) {
-			mark.Closed = max(mark.Closed, op.Closed(windows.Add(l.progress.Mark(later.id).Closed, op.Lag)))
-			mark.Expired = max(mark.Expired, mark.Closed)
-		}
-	}
-	return mark
 }

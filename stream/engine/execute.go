@@ -95,6 +95,9 @@ func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Acti
 		if len(outcome.Recomputed) > 0 {
 			l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
 		}
+		if err == nil && !b.published {
+			err = l.abandon(ctx)
+		}
 		if err != nil || b.published || o.sink == nil {
 			return partitions, err
 		}
@@ -110,9 +113,6 @@ func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Acti
 
 func (l *loop) commit(ctx context.Context, sink connector.Sink, batch int64, partitions []written) error {
 	if u, ok := sink.(connector.Undoer); ok {
-		if err := l.undo(ctx, u); err != nil {
-			return err
-		}
 		u.Edited(ledger.Edits(l.kept))
 	}
 	receipts := make([][]byte, len(partitions))

@@ -163,16 +163,12 @@ func (g *graph) restore(s start) {
 			_, err := in.Rows()
 			return true, err
 		}))
-		from, before, prefix := s.Layouts[op.id], s.State[op.id], g.stateFile(op, s.Batch)+"-converted"
+		from, before, prefix := s.Layouts[op.id], s.State[op.id], ledger.StateName(s.Batch, s.Epoch, op.id)+"-converted"
 		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
 			return before.Rewrite(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
 				func(w *state.Writer, e state.Entry) error { return op.Convert(from, w, e) })
 		}))
 	}
-}
-
-func (g *graph) stateFile(op *operator, batch int64) string {
-	return fmt.Sprintf("state/%012d-%d-%s", batch, g.start.Epoch, ledger.Digest(op.id))
 }
 
 func (g *graph) build(ctx context.Context, r run) {
@@ -222,7 +218,7 @@ func (g *graph) prepareSave(batch int64) {
 			}
 			return nil
 		}, parents...)
-		before, prefix := g.start.State[op.id], g.stateFile(op, batch)
+		before, prefix := g.start.State[op.id], ledger.StateName(batch, g.start.Epoch, op.id)
 		g.saves = append(g.saves, rdd.NewAction(versions, "save", func(t *rdd.Task, in rdd.Partition[*state.Version]) (state.Saved, error) {
 			versions, err := in.Rows()
 			if err != nil {

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream/ledger"
@@ -97,7 +95,7 @@ func (l *loop) refreshTables(ctx context.Context) {
 func (l *loop) loadTable(ctx context.Context, table *lookup) error {
 	table.loaded = l.options.Now()
 	contents, err := table.read(ctx)
-	file := fmt.Sprintf("tables/%012d-%s-%016x", l.Epoch, ledger.Digest(table.name), xxh3.Hash(contents))
+	file := ledger.TableName(l.Epoch, table.name, contents)
 	if err != nil || file == l.tables[table.name] {
 		return err
 	}

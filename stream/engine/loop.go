@@ -22,6 +22,7 @@ type loop struct {
 	tables                 map[string]string // each lookup table's file
 
 	appended bool // it has logged a plan
+	settled  bool // the sinks know that it has caught up
 	progress ledger.Progress
 	last     *outcome            // of the last batch, if this loop ran it
 	torn     error               // set if the sources' positions are between two batches
@@ -84,6 +85,7 @@ func (l *loop) serve(ctx context.Context) error {
 	go func() {
 		select {
 		case <-l.options.Stop:
+			l.options.Log.Info("stopping once the batch at hand is published")
 			interrupt(errStopped)
 		case <-waiting.Done():
 		}
@@ -109,7 +111,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 	ticker := time.NewTicker(l.options.Interval)
 	defer ticker.Stop()
 	bounded := l.options.Until != Stopped
-	for known := false; ; {
+	for known, behind := false, true; ; {
 		p, backlog, err := l.nextPlan(waiting, known)
 		if l.stopping() {
 			return errStopped
@@ -123,6 +125,11 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 			err = l.maintain(ctx)
 		}
 		read := p != nil && len(p.Splits) > 0
+		// The windows that a batch completes are written by the next.
+		if err == nil && !backlog && (!read || !behind) {
+			err = l.settleSinks(ctx)
+		}
+		behind = backlog
 		switch {
 		case err != nil || bounded && !read:
 			return err

@@ -119,10 +119,7 @@ func (t storedTable[P]) Read(ctx context.Context, split connector.Split, columns
 	if err := json.Unmarshal(split.Range, &part); err != nil {
 		return err
 	}
-	positions := make([]int32, len(columns))
-	for i, c := range columns {
-		positions[i] = int32(t.schema.Index(c.Name))
-	}
+	positions := t.schema.Positions(columns)
 	return t.read(ctx, part, func(batches []*record.Batch) (err error) {
 		for i := 0; i < len(batches) && err == nil; i++ {
 			err = emit(&record.Batch{Len: batches[i].Len, Columns: record.Gather(nil, batches[i].Columns, positions)})

@@ -121,3 +121,10 @@ func (p *Pipeline) close() {
 		_ = o.sink.Close()
 	}
 }
+
+func (p *Pipeline) sourceNames() (names []string) {
+	for _, s := range p.sources {
+		names = append(names, s.name)
+	}
+	return names
+}

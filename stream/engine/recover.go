@@ -50,8 +50,10 @@ func (l *loop) open(ctx context.Context) error {
 	if l.Checkpoint == nil {
 		l.Checkpoint = ledger.NewCheckpoint()
 	}
-	if err := l.compare(l.Checkpoint).refusal(); err != nil && !l.options.AcceptChanges {
+	if err := l.compare(l.Checkpoint, l.version).refusal(); err != nil && !l.options.AcceptChanges {
 		return err
+	} else if r := l.Checkpoint.Rewound; err != nil && r != nil {
+		r.Then = "" // so that the next start does not ask again
 	}
 	for err := l.load(ctx); err != nil; err = l.load(ctx) {
 		if err := l.goBack(ctx, err); err != nil {
@@ -114,8 +116,11 @@ func (l *loop) goBack(ctx context.Context, failure error) error {
 
 // saveOpening makes the program, and where each new source starts, durable before a batch relies on them.
 func (l *loop) saveOpening(ctx context.Context) error {
-	if err := storage.Ensure(ctx, l.Store, "programs/"+l.program, []byte(l.text)); err != nil {
+	if err := storage.Ensure(ctx, l.Store, ledger.ProgramName(l.program), []byte(l.text)); err != nil {
 		return err
+	}
+	if c := l.Checkpoint; c.Batch > 0 && c.Build != l.version && c.Rewound == nil {
+		l.options.Log.Info("the program has changed", "after_batch", c.Batch)
 	}
 	opened, err := l.capture()
 	if err != nil {

@@ -51,7 +51,7 @@ const rejectedFileBytes = 4 << 20
 func newRejects(b *Batch, t *rdd.Task, source string, reader, split int) *rejects {
 	return &rejects{
 		batch: b, task: t, carried: b.plan.Streaks[source],
-		prefix:  fmt.Sprintf("rejected/%012d-%s-%d-%d-%06d", b.plan.Batch, b.plan.Program, t.Stage().N, reader, split),
+		prefix:  b.plan.RejectedName(t.Stage().N, reader, split),
 		pending: ledger.RejectedFile{Batch: b.plan.Batch, Time: b.plan.Time, Source: source},
 	}
 }

@@ -38,7 +38,7 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 	if err != nil {
 		return nil, err
 	}
-	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+from.Program)
+	text, err := storage.Get(ctx, options.Checkpoint, ledger.ProgramName(from.Program))
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	}
 	review.Batch, review.Pending = h.Checkpoint.Batch, int64(len(h.Plans))
 	h.Checkpoint.Batch += review.Pending
-	effects := p.compare(h.Checkpoint)
+	effects := p.compare(h.Checkpoint, p.version(program))
 	review.Effects, review.Refusal = effects, effects.refusal()
 
 	g := &graph{Pipeline: p}

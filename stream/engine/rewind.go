@@ -38,10 +38,7 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	if err != nil {
 		return to, err
 	}
-	if to, err = ledger.Choose(ctx, l.Store, early); err != nil {
-		return to, err
-	}
-	c, err := ledger.ReadCheckpoint(ctx, l.Store, to.Name)
+	to, c, err := l.Revisit(ctx, early)
 	if err != nil {
 		return to, err
 	}
@@ -49,7 +46,12 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	if err != nil {
 		return to, err
 	}
-	c.Rewound = cmp.Or(c.Rewound, new(c.Batch))
+	// What an earlier rewind abandoned stays so, if no batch has run since.
+	rewound := *cmp.Or(c.Rewound, &ledger.Rewind{To: c.Batch, Then: c.Build})
+	if rewound.Last = latest.Build; latest.Rewound != nil {
+		rewound.Last = latest.Rewound.Last
+	}
+	c.Rewound = &rewound
 	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
@@ -61,27 +63,43 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	return to, err
 }
 
-// undo has a sink take back the edits that a rewind went past. That waits for the first batch after it to be
-// computed, so that a rewind to input which is gone costs nothing, and can be replaced by one to a later checkpoint.
-func (l *loop) undo(ctx context.Context, sink connector.Undoer) error {
+// undoers returns the outputs whose sinks can take back what an edit wrote.
+func (p *Pipeline) undoers() []*output {
+	return slices.DeleteFunc(p.sinks(), func(o *output) bool {
+		_, undoes := o.sink.(connector.Undoer)
+		return !undoes || !connector.Upserts(o.sink, o.schema)
+	})
+}
+
+// abandon takes back the batches that a rewind went past. That waits until the first batch after it is computed,
+// so that a rewind to input which is gone costs nothing, and can be replaced by one to a later checkpoint.
+func (l *loop) abandon(ctx context.Context) (err error) {
 	if l.progress.Rewound == nil {
 		return nil
 	}
-	from, to := *l.progress.Rewound, l.progress.Batch
-	// The checkpoints between count on the rows that are about to go.
-	between := func(c ledger.Summary) bool { return c.Batch > from && c.Batch < to }
-	err := l.CheckEpoch(ctx)
-	for _, c := range l.kept {
-		if between(c) && err == nil {
-			err = l.Store.Remove(ctx, c.Name)
-		}
-	}
-	if err == nil {
-		err = l.Store.Sync(ctx, "checkpoints")
-	}
-	if err != nil {
+	from, to := l.progress.Rewound.To, l.progress.Batch
+	if l.kept, err = l.Abandon(ctx, l.kept, from, to); err != nil {
 		return err
 	}
-	l.kept = slices.DeleteFunc(l.kept, between)
-	return sink.Undo(ctx, from, to)
+	for _, o := range l.undoers() {
+		if err := o.sink.(connector.Undoer).Undo(ctx, from, to); err != nil {
+			return fmt.Errorf("sink %s: %w", o.name, err)
+		}
+	}
+	l.progress.Rewound, l.settled = nil, false
+	return nil
+}
+
+// settleSinks tells the sinks, once, that the pipeline has caught up.
+func (l *loop) settleSinks(ctx context.Context) error {
+	if l.settled {
+		return nil
+	}
+	for _, o := range l.undoers() {
+		if err := o.sink.(connector.Undoer).Settle(ctx); err != nil {
+			return fmt.Errorf("sink %s: %w", o.name, err)
+		}
+	}
+	l.settled = true
+	return nil
 }

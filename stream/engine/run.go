@@ -100,12 +100,17 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 	if err != nil {
 		return nil, nil, err
 	}
-	text, err := storage.Get(ctx, options.Checkpoint, "programs/"+c.Program)
+	text, err := storage.Get(ctx, options.Checkpoint, ledger.ProgramName(c.Program))
 	if err != nil {
 		return nil, nil, err
 	}
 	p, err := declare(rdd.Local(), program, string(text), options)
 	return p, c, err
+}
+
+// version changes with anything that may change the results.
+func (p *Pipeline) version(program Program) string {
+	return ledger.Digest(program.Text + program.Build + p.settings)
 }
 
 // lead has the driver do its work on the pipeline, and the workers follow.
@@ -118,7 +123,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work fu
 		return g.follow(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: ledger.Digest(program.Text), version: ledger.Digest(program.Text + program.Build + p.settings)}
+	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: ledger.Digest(program.Text), version: p.version(program)}
 	l.journal = l.scheduler.Published()
 	err := work(l, ctx)
 	cancel()
@@ -164,6 +169,6 @@ func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
 	if len(d.Plans) == 0 || d.Checkpoint.Program == ledger.Digest(text) {
 		return nil, nil
 	}
-	old, err := storage.Get(ctx, d.Store, "programs/"+d.Checkpoint.Program)
+	old, err := storage.Get(ctx, d.Store, ledger.ProgramName(d.Checkpoint.Program))
 	return new(string(old)), err
 }

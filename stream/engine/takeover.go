@@ -88,7 +88,7 @@ func (l *loop) checkUnpublished(ctx context.Context) error {
 	if !untouched {
 		return nil
 	}
-	return l.ForgetRejected(ctx, batch)
+	return l.ForgetRejected(ctx, batch, batch+1)
 }
 
 // sinkSources returns, for each sink, the source whose splits are its partitions, or "".

@@ -103,12 +103,10 @@ func (t tap) table(store storage.Store, only int) OwnTable {
 	}
 	read := func(ctx context.Context, partition int, emit rdd.Emit[*record.Batch]) error {
 		values, _, err := action.Submit(ctx, scheduler.Job{Partitions: []int{partition}})
-		for b := record.NewBatch(t.columns); err == nil && len(values[0]) > 0; {
-			if values[0], err = record.DecodeBatch(b, values[0]); err == nil {
-				err = emit.One(b)
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		return record.EachBatch(record.NewBatch(t.columns), values[0], emit.One)
 	}
 	return OwnTable{fmt.Sprint("rdd_", t.node.ID.N), t.columns, storedTable[int]{store, t.columns, parts, read}}
 }

@@ -4,104 +4,161 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"math/bits"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/state"
 )
 
-// Summary describes one that is kept.
-type Summary struct {
-	Batch int64
-	Time  time.Time
-	Bytes int64 // of its state files, which it may share with others
-	// Pinned ones come just before or after an edit or a rewind, and are not thinned out.
-	Pinned bool
+// History is the checkpoint to go on from, and the plans after it.
+type History struct {
+	Checkpoint *Checkpoint // nil in a new folder
+	Plans      []*Plan
 
-	Name  string
-	Files []string // of its state
-	build string
+	Name   string // of the checkpoint, as it was read
+	Passed error  // what is wrong with a later one, until the log has led past that
 }
 
-// Summarise describes the checkpoint that is stored under a name.
-func Summarise(name string, c *Checkpoint) Summary {
-	summary := Summary{Batch: c.Batch, Time: time.UnixMicro(c.Time).UTC(), Name: name, build: c.Build}
-	for _, s := range c.State {
-		for _, f := range slices.Concat(s.Layers...) {
-			summary.Files, summary.Bytes = append(summary.Files, f.Name), summary.Bytes+f.Size
+// ReadHistory returns what a folder would go on from. It starts over if a running driver cleans up beneath it.
+func ReadHistory(ctx context.Context, store storage.Store) (History, error) {
+	for {
+		before, err := list(ctx, store, "checkpoints")
+		if err != nil {
+			return History{}, err
+		}
+		h, err := latestHistory(ctx, store, before)
+		if after, failure := list(ctx, store, "checkpoints"); failure != nil {
+			return History{}, failure
+		} else if slices.Equal(before, after) {
+			return h, err
 		}
 	}
-	return summary
 }
 
-func pin(all []Summary) {
-	for i := range all {
-		all[i].Pinned = i > 0 && all[i-1].build != all[i].build || i+1 < len(all) && all[i+1].build != all[i].build
+func latestHistory(ctx context.Context, store storage.Store, checkpoints []string) (History, error) {
+	since, err := lastEdit(ctx, store)
+	switch {
+	case err != nil:
+		return History{}, err
+	case len(checkpoints) == 0 && since == "":
+		return History{}, checkNew(ctx, store)
+	case len(checkpoints) == 0 || slices.Max(checkpoints) < since:
+		return History{}, &storage.DamagedError{Path: store.Path("checkpoints"), Err: fmt.Errorf("its last file is missing, which is %s or a later one", since)}
 	}
-}
-
-// Edits returns the batches after which the program changed or was rewound.
-func Edits(all []Summary) (after []int64) {
-	for i := 1; i < len(all); i++ {
-		if all[i-1].build != all[i].build {
-			after = append(after, all[i].Batch)
-		}
+	h, err := historyAt(ctx, store, slices.Max(checkpoints))
+	if _, damaged := errors.AsType[*storage.DamagedError](err); damaged && h.Checkpoint == nil {
+		h.Passed = err
+		return h.Earlier(ctx, store, func(*Checkpoint) bool { return true })
 	}
-	return after
+	return h, err
 }
 
-// Summaries returns those in a folder that can be read, oldest first.
-func Summaries(ctx context.Context, store storage.Store) (all []Summary, err error) {
-	names, err := list(ctx, store, "checkpoints")
-	for _, name := range names {
-		c, err := ReadCheckpoint(ctx, store, "checkpoints/"+name)
-		if _, damaged := errors.AsType[*storage.DamagedError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+// lastEdit returns the name of the earliest checkpoint that recovery may use, if there ever was one.
+func lastEdit(ctx context.Context, store storage.Store) (string, error) {
+	edits, err := list(ctx, store, "edits")
+	if len(edits) == 0 {
+		return "", err
+	}
+	name, _, _ := strings.Cut(slices.Max(edits), ".")
+	return name, err
+}
+
+// Earlier returns the latest history before h whose checkpoint is usable, and whose plans
+// lead at least as far as h's checkpoint. If there is none, the error is h.Passed.
+func (h History) Earlier(ctx context.Context, store storage.Store, usable func(*Checkpoint) bool) (History, error) {
+	since, err := lastEdit(ctx, store)
+	names, failure := list(ctx, store, "checkpoints")
+	if err := errors.Join(err, failure); err != nil {
+		return History{}, errors.Join(h.Passed, err)
+	}
+	for _, name := range slices.Backward(names) {
+		if name < since || name >= h.Name {
 			continue
-		} else if err != nil {
-			return nil, err
 		}
-		all = append(all, Summarise("checkpoints/"+name, c))
-	}
-	pin(all)
-	return all, err
-}
-
-// Thin keeps the last checkpoint, the pinned ones, and of the others the first in each stretch
-// of time that is about as long as it is old. So a day has about twenty. The oldest goes once
-// the next one alone reaches back far enough.
-func Thin(all []Summary, history time.Duration) (kept []Summary) {
-	pin(all)
-	last := all[len(all)-1]
-	age := func(c Summary) time.Duration { return max(0, last.Time.Sub(c.Time)) }
-	for _, c := range all[:len(all)-1] {
-		stretch := bits.Len64(uint64(age(c) / time.Second / 2))
-		if c.Pinned || len(kept) == 0 || kept[len(kept)-1].Time.Unix()>>stretch != c.Time.Unix()>>stretch {
-			kept = append(kept, c)
+		other, err := historyAt(ctx, store, name)
+		if other.Passed = h.Passed; err == nil && usable(other.Checkpoint) && other.Planned() >= batchOf(h.Name) {
+			return other, nil
 		}
 	}
-	for kept = append(kept, last); len(kept) > 1 && age(kept[1]) >= history; {
-		kept = kept[1:]
-	}
-	return kept
+	return History{}, h.Passed
 }
 
-// Choose returns the last checkpoint that is early enough.
-func Choose(ctx context.Context, store storage.Store, early func(Summary) bool) (Summary, error) {
-	all, err := Summaries(ctx, store)
+// Planned returns the last batch in the log.
+func (h History) Planned() int64 { return h.Checkpoint.Batch + int64(len(h.Plans)) }
+
+func historyAt(ctx context.Context, store storage.Store, checkpoint string) (h History, err error) {
+	h.Name = checkpoint
+	if h.Checkpoint, err = ReadCheckpoint(ctx, store, "checkpoints/"+checkpoint); err != nil {
+		return h, err
+	}
+	names, err := list(ctx, store, "log")
 	if err != nil {
-		return Summary{}, err
-	} else if len(all) == 0 {
-		return Summary{}, fmt.Errorf("%s has no checkpoint", store.Path(""))
+		return h, err
 	}
-	var kept []string
-	for _, c := range slices.Backward(all) {
-		if early(c) {
-			return c, nil
+	for _, name := range names {
+		batch, _ := leadingNumber(name)
+		if batch <= h.Checkpoint.Batch {
+			continue
 		}
-		kept = append(kept, fmt.Sprintf("batch %d at %s", c.Batch, c.Time.Format(time.RFC3339)))
+		if next := h.Planned() + 1; batch != next {
+			return h, fmt.Errorf("%w, or else a later file in %s is", storage.Missing(store, LogName(next)), store.Path("checkpoints"))
+		}
+		p, err := ReadPlan(ctx, store, batch)
+		if err != nil {
+			return h, err
+		}
+		if p.Before == nil && len(h.Plans) > 0 {
+			return h, &storage.DamagedError{Path: store.Path(LogName(batch)), Err: errors.New("it does not follow from the checkpoint and the entries before it")}
+		}
+		h.Plans = append(h.Plans, p)
 	}
-	return Summary{}, fmt.Errorf("no checkpoint that early is kept; there are: %s", strings.Join(kept, ", "))
+	return h, nil
+}
+
+var errMisfit = errors.New("it does not hold what its name says")
+
+// ReadPlan reads an entry of the log.
+func ReadPlan(ctx context.Context, store storage.Store, batch int64) (*Plan, error) {
+	p, err := storage.GetJSON[Plan](ctx, store, LogName(batch))
+	if err != nil {
+		return nil, err
+	}
+	if p.Batch != batch || p.Partitions < 1 || p.Partitions > state.Groups {
+		return nil, &storage.DamagedError{Path: store.Path(LogName(batch)), Err: errMisfit}
+	}
+	return &p, nil
+}
+
+// ReadCheckpoint reads the checkpoint that is stored under a name.
+func ReadCheckpoint(ctx context.Context, store storage.Store, name string) (*Checkpoint, error) {
+	c, err := storage.GetJSON[Checkpoint](ctx, store, name)
+	if err != nil {
+		return nil, err
+	}
+	if c.Batch != batchOf(name) || c.Positions == nil || c.Marks == nil || c.Tables == nil {
+		return nil, &storage.DamagedError{Path: store.Path(name), Err: errMisfit}
+	}
+	return &c, nil
+}
+
+// CheckExists fails for a folder that no driver has used.
+func CheckExists(ctx context.Context, store storage.Store) error {
+	epochs, err := list(ctx, store, "epochs")
+	if err == nil && len(epochs) == 0 {
+		return fmt.Errorf("%s is not a checkpoint folder", store.Path(""))
+	}
+	return err
+}
+
+// checkNew tells a new folder from one that has lost its checkpoints.
+func checkNew(ctx context.Context, store storage.Store) error {
+	for _, folder := range []string{"log", "state", "tables", "rejected"} {
+		if names, err := list(ctx, store, folder); err != nil {
+			return err
+		} else if len(names) > 0 {
+			return &storage.DamagedError{Path: store.Path("checkpoints"), Err: fmt.Errorf("it is empty, though %s/ is not", folder)}
+		}
+	}
+	return nil
 }

@@ -6,11 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/streamd/streamd/internal/storage"
 )
@@ -24,28 +19,6 @@ type Ledger struct {
 
 // ErrFenced says that another driver has taken over the checkpoint folder.
 var ErrFenced = errors.New("another driver has taken over the checkpoint")
-
-// EpochName names the file by which a driver claims an epoch.
-func EpochName(epoch int64) string { return fmt.Sprintf("epochs/%012d", epoch) }
-
-// LogName names a batch's plan.
-func LogName(batch int64) string { return fmt.Sprintf("log/%012d", batch) }
-
-// leadingNumber returns the epoch or batch that a stored file's name starts with.
-func leadingNumber(name string) (int64, bool) {
-	digits, _, _ := strings.Cut(name, "-")
-	n, err := strconv.ParseInt(digits, 10, 64)
-	return n, err == nil && len(digits) == 12
-}
-
-// list leaves out files that are not ours, such as a file manager's.
-func list(ctx context.Context, store storage.Store, folder string) ([]string, error) {
-	names, err := store.List(ctx, folder)
-	return slices.DeleteFunc(names, func(name string) bool {
-		_, ours := leadingNumber(name)
-		return !ours
-	}), err
-}
 
 // Claim takes the next epoch, which fences off every earlier driver.
 func Claim(ctx context.Context, store storage.Store) (*Ledger, error) {
@@ -122,12 +95,6 @@ func (l *Ledger) Append(ctx context.Context, p *Plan) (*Plan, error) {
 	return theirs, err
 }
 
-// batchOf returns the batch that the name of a log entry or a checkpoint ends with.
-func batchOf(name string) int64 {
-	batch, _ := leadingNumber(name[len(name)-12:])
-	return batch
-}
-
 // Save stores a checkpoint, and returns its name. A driver's checkpoints sort after
 // all of an earlier driver's, whenever those were written.
 func (l *Ledger) Save(ctx context.Context, c *Checkpoint) (string, error) {
@@ -191,6 +158,3 @@ func (l *Ledger) Clean(ctx context.Context, needed Needs) error {
 	}
 	return err
 }
-
-// Digest is a short name for some text, fit for a file name.
-func Digest(text string) string { return fmt.Sprintf("%016x", xxh3.HashString(text)) }

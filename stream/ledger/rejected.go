@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -77,7 +79,9 @@ func RejectedRows(ctx context.Context, store storage.Store, names []string, emit
 	seen := map[[3]string]bool{}
 	for _, name := range names {
 		file, err := storage.GetJSON[RejectedFile](ctx, store, name)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // the driver has just dropped it
+		} else if err != nil {
 			return err
 		}
 		var rows []Rejection
@@ -97,14 +101,14 @@ func RejectedRows(ctx context.Context, store storage.Store, names []string, emit
 	return nil
 }
 
-// ForgetRejected removes what was rejected of a batch that another program is to run from its start.
-func (l *Ledger) ForgetRejected(ctx context.Context, batch int64) error {
+// ForgetRejected removes what was rejected in the batches from up to to, whose input is to be run again.
+func (l *Ledger) ForgetRejected(ctx context.Context, from, to int64) error {
 	names, err := list(ctx, l.Store, "rejected")
 	if err == nil {
 		err = l.CheckEpoch(ctx)
 	}
 	for _, name := range names {
-		if of, _ := leadingNumber(name); of == batch && err == nil {
+		if of, _ := leadingNumber(name); from <= of && of < to && err == nil {
 			err = l.Store.Remove(ctx, "rejected/"+name)
 		}
 	}

@@ -72,8 +72,16 @@ type Progress struct {
 	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
 	Recent        []Completion      `json:"recent,omitempty"`
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
-	// Rewound is the batch that a rewind went back to, until the next is done.
-	Rewound *int64 `json:"rewound,omitempty"`
+	// Rewound is set from a rewind until the next batch is done.
+	Rewound *Rewind `json:"rewound,omitempty"`
+}
+
+// Rewind says which batches were abandoned.
+type Rewind struct {
+	To int64 `json:"to"` // the batch that it went back to
+	// The builds of the program at that batch, and at the last that was abandoned.
+	Then string `json:"then"`
+	Last string `json:"last"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.

@@ -75,12 +75,7 @@ type Rows struct {
 }
 
 func (r Rows) rejectLate(row int, watermark int64) error {
-	late := lateError{r.Times[row], watermark}
-	if !r.Origin.Known() {
-		return late
-	}
-	r.Origin.Reject(row, record.Late, late)
-	return nil
+	return r.Origin.RejectOrFail(row, record.Late, lateError{r.Times[row], watermark})
 }
 
 type lateError struct{ time, watermark int64 }

@@ -50,9 +50,5 @@ func Sift(from, to int, origin record.Origin, send func(from, to int) error) err
 		}
 		return Sift(middle, to, origin, send)
 	}
-	if !origin.Known() {
-		return err
-	}
-	origin.Reject(from, record.Refused, err)
-	return nil
+	return origin.RejectOrFail(from, record.Refused, err)
 }

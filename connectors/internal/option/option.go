@@ -3,10 +3,13 @@ package option
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
@@ -116,14 +119,11 @@ func (r *Reader) Duration(name string) time.Duration {
 // Size reads a positive number of bytes.
 func (r *Reader) Size(name string) int64 {
 	value, given := r.Options[name]
-	value = strings.ToLower(value)
-	digits := strings.TrimRight(value, "kmgib ")
-	shift, known := map[string]int{"": 0, "kb": 10, "kib": 10, "mb": 20, "mib": 20, "gb": 30, "gib": 30}[strings.TrimSpace(value[len(digits):])]
-	n, err := strconv.ParseInt(digits, 10, 32)
-	if given && (err != nil || !known || n <= 0) {
-		r.Wrong(name, "a size such as '64MB'")
+	n, err := humanize.ParseBytes(value)
+	if given && (err != nil || int64(n) <= 0) {
+		r.Wrong(name, "a size such as '64MiB'")
 	}
-	return n << shift
+	return int64(n)
 }
 
 // Notation reads the options epoch, dates and decimal.
@@ -148,4 +148,24 @@ func (r *Reader) Separator() byte {
 		}
 	}
 	return 0
+}
+
+// OnlyForReading refuses, in a sink, a separator other than the comma and each of the named options.
+func (r *Reader) OnlyForReading(names ...string) {
+	if separator := r.Separator(); separator != 0 && separator != ',' {
+		r.Note(Errorf("sep", "is only for reading: CSV is written with commas"))
+	}
+	for _, name := range names {
+		if _, given := r.Options[name]; given {
+			r.Note(Errorf(name, "is only for reading"))
+		}
+	}
+}
+
+// CheckURL fails unless an option is the URL of a web server. It quotes nothing, since that may be secret.
+func CheckURL(name, value string) error {
+	if u, err := url.Parse(value); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return Errorf(name, "must be a URL that starts with http:// or https://")
+	}
+	return nil
 }

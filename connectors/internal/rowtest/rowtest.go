@@ -1,4 +1,4 @@
-// Package rowtest writes the rows of connectors' and formats' tests as JSON.
+// Package rowtest writes the rows of connectors' tests as JSON.
 package rowtest
 
 import (

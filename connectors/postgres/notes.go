@@ -1,0 +1,78 @@
+package postgres
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// streamd_undo has a note for each key that an upsert has written since an edit of its pipeline: the
+// batch that the edit came after, the key, and what the row held before, which is null if it is new.
+// Both are objects with the text of each column, which any type survives.
+//
+// A rewind restores the changed rows at once. Most new ones will be written again, and others may have
+// added to them or refer to them, so they are only doomed: their notes get the row's version, and the
+// rows that still have that once the pipeline has caught up are deleted.
+const (
+	undoTable   = "streamd_undo"
+	undoColumns = "target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, doomed xid, PRIMARY KEY (target, pipeline, edit, output, key)"
+	// An edit may rename an output, so each tends the notes that any has on its table.
+	ourTable = "(target, pipeline) = ($1, $2) AND $3::text IS NOT NULL"
+)
+
+// Edited implements connector.Undoer.
+func (s *sink) Edited(after []int64) { s.edits = after }
+
+func (s *sink) oldestEdit() int64 { return slices.Min(append([]int64{math.MaxInt64}, s.edits...)) }
+
+// remember notes the keys in the stage, before they are merged, and drops the notes of edits that are too old to undo.
+func (s *sink) remember(m markers) error {
+	if oldest := s.oldestEdit(); oldest != s.tidied {
+		if _, err := m.about("DELETE FROM "+m.undo.name+" WHERE "+ourTable+" AND edit < $4 AND doomed IS NULL", oldest); err != nil {
+			return err
+		}
+	}
+	if len(s.edits) == 0 {
+		return nil
+	}
+	key := slices.DeleteFunc(slices.Clone(m.written), func(c column) bool { return !slices.Contains(m.key, c.name) })
+	nulls, err := m.query("SELECT DISTINCT " + eachColumn(key, ", ", "k.%[1]s IS NULL") + " FROM " + stage + " AS k")
+	for i := 0; i < len(nulls) && err == nil; i++ {
+		// The table's own spelling of a key comes first, since its type may take others for equal.
+		has, matches := conditions(key, nulls[i])
+		_, err = m.about(fmt.Sprintf(`INSERT INTO %s SELECT $1, $2, $4, $3, coalesce(found.key, %s), found.before
+			FROM (SELECT DISTINCT %s FROM %s AS k WHERE %s) AS k
+			LEFT JOIN LATERAL (SELECT %s AS key, %s AS before FROM %s AS t WHERE %s LIMIT 1) AS found ON true
+			ON CONFLICT DO NOTHING`,
+			m.undo.name, asObject("k", key), quoteAll(m.key), stage, has, asObject("t", key), asObject("t", m.written), m.name, matches), slices.Max(s.edits))
+	}
+	return err
+}
+
+// eachColumn fills a format with the name and the type of each column.
+func eachColumn(columns []column, separator, format string) string {
+	parts := make([]string, len(columns))
+	for i, c := range columns {
+		parts[i] = fmt.Sprintf(format, quote(c.name), c.typeName)
+	}
+	return strings.Join(parts, separator)
+}
+
+func asObject(row string, columns []column) string {
+	return "(SELECT to_jsonb(o.*) FROM (SELECT " + eachColumn(columns, ", ", row+".%[1]s::text") + ") AS o)"
+}
+
+// conditions returns two: that key k has its nulls in the given columns, and that row t then has that key.
+// The table's index serves those, as it would not serve IS NOT DISTINCT FROM.
+func conditions(key []column, nulls []string) (has, matches string) {
+	var ofKey, ofRow []string
+	for i := range key {
+		own, row := "k.%[1]s IS NOT NULL", "t.%[1]s = k.%[1]s::%[2]s"
+		if nulls[i] == yes {
+			own, row = "k.%[1]s IS NULL", "t.%[1]s IS NULL"
+		}
+		ofKey, ofRow = append(ofKey, eachColumn(key[i:i+1], "", own)), append(ofRow, eachColumn(key[i:i+1], "", row))
+	}
+	return strings.Join(ofKey, " AND "), strings.Join(ofRow, " AND ")
+}
