@@ -83,9 +83,26 @@ func TestARewindThatCanTakeNothingBackAsksBeforeAnEdit(t *testing.T) {
 	j.streamd("rewind", "--to", "0").succeed()
 	j.streamd("check").succeed()
 	j.deploy("SELECT k, n * 2 AS n FROM STREAM sales WHERE n > 0")
-	j.streamd("run", "--once").fail(1, "went past no edit", "--accept-changes")
+	j.streamd("run", "--once").fail(1, "none came after batch 0", "--accept-changes")
 	j.streamd("run", "--once", "--accept-changes").succeed()
 	j.expect("a|2", "b|-1")
+}
+
+func TestARewindDeletesNoWindowThatIsStillToBeWrittenAgain(t *testing.T) {
+	t.Parallel()
+	const query = `SELECT unix_seconds(window.start) AS start, count(*) AS n FROM STREAM sales
+		WATERMARK timestamp_seconds(n) AS ts DELAY OF INTERVAL %d SECONDS %s GROUP BY window(ts, '10 seconds')`
+	j := newLedgerJob(t, ", key 'start'")
+	j.deploy(fmt.Sprintf(query, 1, "WHERE k IS NULL"))
+	j.feed(`{"n":1}`).succeed()
+	j.deploy(fmt.Sprintf(query, 1, ""))
+	j.feed(`{"n":11,"k":"test"}`, `{"n":21}`, `{"n":35}`).succeed()
+	j.streamd("rewind", "--to", "2").succeed()
+	j.deploy(fmt.Sprintf(query, 20, "WHERE k IS NULL"))
+	j.streamd("run", "--once").succeed()
+	j.expect("0|1", "10|1", "20|1")
+	j.feed(`{"n":55}`).succeed()
+	j.expect("0|1", "20|1")
 }
 
 func TestRowsThatPostgreSQLLosesAreMissedAndWrittenAgain(t *testing.T) {

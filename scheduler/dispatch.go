@@ -219,6 +219,7 @@ func (s *Scheduler) launch(a *attempt, e *Executor) {
 // retire takes a task off its worker. Its twin, if it has one, carries on alone.
 func (s *Scheduler) retire(a *attempt) {
 	delete(s.running, a.id)
+	s.tellIdle()
 	if a.job.running--; a.takesSlot() {
 		a.executor.busy--
 	}
@@ -229,6 +230,22 @@ func (s *Scheduler) retire(a *attempt) {
 		a.twin.twin = nil
 	case a.chore == noChore:
 		a.setActive(false)
+	}
+}
+
+// Idle returns a channel that is closed once no task runs. Those of a job that has failed may outlast it on other processes.
+func (s *Scheduler) Idle() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	idle := make(chan struct{})
+	s.idle = append(s.idle, idle)
+	s.tellIdle()
+	return idle
+}
+
+func (s *Scheduler) tellIdle() {
+	for ; len(s.running) == 0 && len(s.idle) > 0; s.idle = s.idle[1:] {
+		close(s.idle[0])
 	}
 }
 

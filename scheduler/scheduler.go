@@ -35,8 +35,9 @@ type Scheduler struct {
 
 	mu         sync.Mutex
 	executors  []*Executor
-	roster     *roster       // of those, or nil until it is needed
-	departures chan struct{} // nil unless the job wants to hear of them
+	roster     *roster         // of those, or nil until it is needed
+	departures chan struct{}   // nil unless the job wants to hear of them
+	idle       []chan struct{} // to close once no task runs
 	jobs       []*job
 	running    map[uint64]*attempt
 	launched   uint64

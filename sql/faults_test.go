@@ -262,15 +262,17 @@ func TestAKeyedSinkRefusesAFilterThatWouldLeaveStaleRows(t *testing.T) {
 func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 	const (
 		windowed = "SELECT window.start, upper(k) AS k, sum(v) AS total FROM sa GROUP BY window(t, '1 minute'), k HAVING count(*) > 0"
-		named    = "SELECT name, id, total FROM (SELECT k, id, sum(v) AS total FROM sa GROUP BY k, id) JOIN names USING (k)"
+		named    = "SELECT names.k, name, id, total FROM names JOIN (SELECT k, id, sum(v) AS total FROM sa GROUP BY k, id) USING (k)"
 	)
 	for _, c := range []struct{ options, query, lacks string }{
 		{"key 'start, K'", windowed, ""},
 		{"key 'start'", windowed, "k"},
 		{"key 'k'", windowed, "window"},
 		{"key 'k', on_conflict 'replace'", windowed, ""},
-		{"key 'name, id'", named, ""},
-		{"key 'name'", named, "id"},
+		{"key 'k, id'", named, ""},
+		{"key 'name, id'", named, "k"},
+		{"key 'k'", named, "id"},
+		{"key 'k'", "SELECT k, v FROM sb UNION ALL SELECT k, sum(v) FROM sa GROUP BY k, id", "id"},
 		{"key 'k'", "SELECT k, v FROM sa", ""},
 	} {
 		r := newRig(t, 1)

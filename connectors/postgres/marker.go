@@ -39,7 +39,11 @@ type markers struct {
 
 const place deliver.Place = "table"
 
-const ours = "(target, pipeline, output) = ($1, $2, $3)"
+const (
+	ours = "(target, pipeline, output) = ($1, $2, $3)"
+	// An edit may rename an output, so fencing and undoing take in all that the pipeline has on the table.
+	ourTable = "(target, pipeline) = ($1, $2) AND $3::text IS NOT NULL"
+)
 
 // about runs a statement whose first three arguments name the output.
 func (m markers) about(statement string, numbers ...int64) ([][]string, error) {
@@ -58,7 +62,7 @@ func number(text string) int64 {
 
 // last returns the highest batch that a range of slots has published, unless this driver is out of date.
 func (m markers) last(from, to int64) (int64, error) {
-	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE slot BETWEEN $4 AND $5) FROM "+m.markers.name+" WHERE "+ours, from, to)
+	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE output = $3 AND slot BETWEEN $4 AND $5) FROM "+m.markers.name+" WHERE "+ourTable, from, to)
 	if err != nil {
 		return 0, err
 	}
@@ -76,9 +80,9 @@ func (m markers) raise(slot, number int64) error {
 	return err
 }
 
-// lockClass is the first half of the key of the output's advisory locks; the slot is the second.
+// lockClass is the first half of the key of the pipeline's advisory locks on the table; the slot is the second.
 func (m markers) lockClass() string {
-	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(m.name+" "+m.out.Pipeline+" "+m.out.Name)) >> 1))
+	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(m.name+" "+m.out.Pipeline)) >> 1))
 }
 
 var errEvicting = retry.Passing{Err: errors.New("an earlier attempt to write is being ended")}

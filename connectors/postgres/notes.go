@@ -12,13 +12,11 @@ import (
 // Both are objects with the text of each column, which any type survives.
 //
 // A rewind restores the changed rows at once. Most new ones will be written again, and others may have
-// added to them or refer to them, so they are only doomed: their notes get the row's version, and the
-// rows that still have that once the pipeline has caught up are deleted.
+// added to them or refer to them, so they are only doomed: their notes get the row's version. Those
+// that nobody has written by the time the pipeline has caught up are deleted.
 const (
 	undoTable   = "streamd_undo"
 	undoColumns = "target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, doomed xid, PRIMARY KEY (target, pipeline, edit, output, key)"
-	// An edit may rename an output, so each tends the notes that any has on its table.
-	ourTable = "(target, pipeline) = ($1, $2) AND $3::text IS NOT NULL"
 )
 
 // Edited implements connector.Undoer.
@@ -33,19 +31,25 @@ func (s *sink) remember(m markers) error {
 			return err
 		}
 	}
-	if len(s.edits) == 0 {
+	if len(s.edits) == 0 && s.settled {
 		return nil
 	}
 	key := slices.DeleteFunc(slices.Clone(m.written), func(c column) bool { return !slices.Contains(m.key, c.name) })
 	nulls, err := m.query("SELECT DISTINCT " + eachColumn(key, ", ", "k.%[1]s IS NULL") + " FROM " + stage + " AS k")
 	for i := 0; i < len(nulls) && err == nil; i++ {
-		// The table's own spelling of a key comes first, since its type may take others for equal.
+		// The table's own spelling of a key comes first, since its type may take others for equal. A doomed row
+		// is spared here, as a trigger may skip its update, and is noted as new.
 		has, matches := conditions(key, nulls[i])
-		_, err = m.about(fmt.Sprintf(`INSERT INTO %s SELECT $1, $2, $4, $3, coalesce(found.key, %s), found.before
-			FROM (SELECT DISTINCT %s FROM %s AS k WHERE %s) AS k
-			LEFT JOIN LATERAL (SELECT %s AS key, %s AS before FROM %s AS t WHERE %s LIMIT 1) AS found ON true
-			ON CONFLICT DO NOTHING`,
-			m.undo.name, asObject("k", key), quoteAll(m.key), stage, has, asObject("t", key), asObject("t", m.written), m.name, matches), slices.Max(s.edits))
+		_, err = m.about(fmt.Sprintf(`
+			WITH staged AS (
+				SELECT coalesce(found.key, %s) AS key, found.before FROM (SELECT DISTINCT %s FROM %s AS k WHERE %s) AS k
+				LEFT JOIN LATERAL (SELECT %s AS key, %s AS before FROM %s AS t WHERE %s LIMIT 1) AS found ON true),
+			spared AS (
+				UPDATE %s SET doomed = NULL WHERE %t AND %s AND doomed IS NOT NULL AND key IN (SELECT key FROM staged) RETURNING key)
+			INSERT INTO %[9]s SELECT $1, $2, $4, $3, staged.key, CASE WHEN spared.key IS NULL THEN before END
+			FROM staged LEFT JOIN spared USING (key) WHERE $4::bigint >= 0 ON CONFLICT DO NOTHING`,
+			asObject("k", key), quoteAll(m.key), stage, has, asObject("t", key), asObject("t", m.written), m.name, matches,
+			m.undo.name, !s.settled, ourTable), slices.Max(append([]int64{-1}, s.edits...)))
 	}
 	return err
 }

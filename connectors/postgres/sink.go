@@ -176,7 +176,7 @@ func (s *sink) merge(m markers, receipts [][]byte) error {
 	if err := s.remember(m); err != nil {
 		return err
 	}
-	return m.exec("SET LOCAL work_mem = '64MB'; " + m.merge(!s.settled))
+	return m.exec("SET LOCAL work_mem = '64MB'; " + m.merge())
 }
 
 func (*sink) Flush(context.Context) error { return nil }

@@ -33,12 +33,11 @@ func (s session) makeStage(t target) error {
 		stage, t.name, strings.Join(changes, ", ")))
 }
 
-// merge returns the statement that upserts the last of each key's rows in the stage. With touch, a row
-// that has nothing but its key gets a new version too.
-func (t target) merge(touch bool) string {
+// merge returns the statement that upserts the last of each key's rows in the stage.
+func (t target) merge() string {
 	var updates []string
 	for _, name := range namesOf(t.written) {
-		if !slices.Contains(t.key, name) || touch && len(t.key) == len(t.written) {
+		if !slices.Contains(t.key, name) {
 			updates = append(updates, quote(name)+" = excluded."+quote(name))
 		}
 	}

@@ -60,38 +60,6 @@ func (d *declarer) output(o Output) stage {
 	return s
 }
 
-// checkKey refuses a sink's key, given as the columns of n that it comes from, under which the groups of an aggregate would overwrite each other.
-func (o Output) checkKey(n plan.Node, key []*expr.Column) {
-	switch n := n.(type) {
-	case *plan.Filter:
-		o.checkKey(n.Input, key)
-	case *plan.Project:
-		var sources []expr.Expr
-		for i, c := range n.Out {
-			if slices.Contains(key, c) {
-				sources = append(sources, n.Exprs[i])
-			}
-		}
-		o.checkKey(n.Input, expr.Columns(sources...))
-	case *plan.Join:
-		if plan.IsStream(n.Left) && !plan.IsStream(n.Right) {
-			o.checkKey(n.Left, slices.Concat(key, expr.Columns(n.Condition)))
-		}
-	case *plan.Aggregate:
-		if len(n.Measures) == 0 || slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return slices.Contains(key, m.Out) }) {
-			return
-		}
-		groups := slices.Clip(n.Keys)
-		if n.Window != nil {
-			groups = append(groups, n.Window.Out)
-		}
-		if at := slices.IndexFunc(groups, func(c *expr.Column) bool { return !slices.Contains(key, c) }); at >= 0 {
-			syntax.Failf(o.Pos, "the sink's key leaves out %s, which the query groups by, so one group's totals would overwrite another's; "+
-				"add it to the option 'key', or give the sink on_conflict 'replace' if each key is to have just the last", groups[at].Name)
-		}
-	}
-}
-
 func (d *declarer) stage(n plan.Node, want demand) (s stage) {
 	switch n := n.(type) {
 	case *plan.Scan:

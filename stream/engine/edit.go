@@ -43,10 +43,10 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	membership("source", c.Sources, p.sourceNames(), "keeps its position", "has a position of its own")
 
 	// Without notes, a sink is right only if the same keys are written again.
-	if r := c.Rewound; r != nil && r.Then == r.Last && (r.Last != version || len(p.lookups) > 0) {
+	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
 		for _, o := range p.undoers() {
-			add(true, "the rewind went past no edit, so the sink %q cannot take back its rows, and keeps any whose keys are not written again "+
-				"now that the program or a lookup table may differ; remove those that were written since", o.name)
+			add(true, "the sink %q can take rows back only as far as an edit, and none came after batch %d; it keeps those whose keys are not "+
+				"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
 		}
 	}
 

@@ -27,6 +27,7 @@ type loop struct {
 	last     *outcome            // of the last batch, if this loop ran it
 	torn     error               // set if the sources' positions are between two batches
 	backlog  map[string][]string // by source, the partitions that had one at the last offer
+	blocked  bool                // one of them may have input that it could not offer
 
 	records     int64  // how many the next batch may read; 0 before the first
 	waits       []Wait // of the last plan

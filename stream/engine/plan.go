@@ -69,7 +69,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 	tasks := max(1, l.scheduler.Slots())
 	most := cmp.Or(l.options.BatchRecords, int64(tasks)*mostRecords)
 	want := connector.Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
-	offers, backlog, offered := map[string]connector.Offer{}, map[string][]string{}, false
+	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
 	for _, s := range l.sources {
 		if want.Hold, want.Tasks = holds[s.name], tasks; l.keepsOrder(s) {
 			want.Tasks = 1
@@ -80,7 +80,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 		}
 		offers[s.name], offered = offer, offered || len(offer.Splits) > 0
 		for _, partition := range offer.Partitions {
-			if partition.Backlog {
+			if blocked = blocked || partition.Blocked; partition.Backlog {
 				backlog[s.name] = append(backlog[s.name], partition.Name)
 			}
 		}
@@ -88,7 +88,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 	if !offered && len(holds) > 0 {
 		return l.offers(ctx, known, nil) // the slow partitions have nothing to give after all
 	}
-	l.backlog = backlog
+	l.backlog, l.blocked = backlog, blocked
 	return offers, nil
 }
 

@@ -53,7 +53,7 @@ func (l *loop) open(ctx context.Context) error {
 	if err := l.compare(l.Checkpoint, l.version).refusal(); err != nil && !l.options.AcceptChanges {
 		return err
 	} else if r := l.Checkpoint.Rewound; err != nil && r != nil {
-		r.Then = "" // so that the next start does not ask again
+		r.Unnoted = "" // so that the next start does not ask again
 	}
 	for err := l.load(ctx); err != nil; err = l.load(ctx) {
 		if err := l.goBack(ctx, err); err != nil {

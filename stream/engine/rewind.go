@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/windows"
 )
 
 // Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
@@ -46,12 +48,12 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	if err != nil {
 		return to, err
 	}
-	// What an earlier rewind abandoned stays so, if no batch has run since.
-	rewound := *cmp.Or(c.Rewound, &ledger.Rewind{To: c.Batch, Then: c.Build})
-	if rewound.Last = latest.Build; latest.Rewound != nil {
-		rewound.Last = latest.Rewound.Last
+	c.Reached = map[string]int64{}
+	for id := range latest.State {
+		if closed := max(latest.Mark(id).Closed, cmp.Or(latest.Reached[id], windows.Beginning)); closed != windows.Beginning {
+			c.Reached[id] = closed
+		}
 	}
-	c.Rewound = &rewound
 	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
@@ -90,9 +92,9 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 	return nil
 }
 
-// settleSinks tells the sinks, once, that the pipeline has caught up.
+// settleSinks follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
 func (l *loop) settleSinks(ctx context.Context) error {
-	if l.settled {
+	if l.settled || l.blocked || slices.ContainsFunc(l.operators, l.hasYetToClose) {
 		return nil
 	}
 	for _, o := range l.undoers() {
@@ -100,6 +102,18 @@ func (l *loop) settleSinks(ctx context.Context) error {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	l.settled = true
+	l.settled, l.progress.Reached = true, nil
 	return nil
+}
+
+// hasYetToClose reports whether windows that were written before a rewind are still open, as when a quiet partition holds them.
+func (l *loop) hasYetToClose(op *operator) bool {
+	if op.Closed == nil || len(l.progress.Reached) == 0 {
+		return false
+	}
+	reached, same := l.progress.Reached[op.id]
+	if !same {
+		reached = op.Closed(slices.Min(slices.Collect(maps.Values(l.progress.Reached))))
+	}
+	return l.progress.Mark(op.id).Closed < reached
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/connector"
@@ -13,6 +14,8 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
+
+const stragglerWait = 5 * time.Second
 
 // finishEdited replays, with the program that planned them, the batches that an
 // edit must not apply to. If that program fails on the batch in doubt, as when the
@@ -25,6 +28,11 @@ func (l *loop) finishEdited(ctx context.Context) error {
 	failure, _ := errors.AsType[*scheduler.Failure](err)
 	if passing := ctx.Err() != nil || failure != nil && failure.Retry; len(l.Plans) == 1 && !passing {
 		l.options.Log.Warn("the earlier program fails on its last batch, which is left to the edited one", "error", err)
+		// What its other tasks reject is about to be forgotten. A frozen worker is not waited for.
+		select {
+		case <-l.scheduler.Idle():
+		case <-time.After(stragglerWait):
+		}
 	} else if err != nil {
 		return err
 	}

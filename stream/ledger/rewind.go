@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// Revisit returns the checkpoint that a rewind goes on from: the last that is early enough, as it was before
+// Revisit returns the checkpoint that a rewind goes on from, marked as rewound: the last that is early enough, as it was before
 // any edit that came after its batch. A source that was added later is where it first started.
 func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary, *Checkpoint, error) {
 	to, err := Choose(ctx, l.Store, early)
@@ -35,7 +35,12 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		}
 	}
 	if c == nil {
-		err = cmp.Or(err, storage.Missing(l.Store, to.Name))
+		return to, nil, cmp.Or(err, storage.Missing(l.Store, to.Name))
+	}
+	if c.Rewound == nil { // or else no batch has run since an earlier rewind, which still holds
+		if c.Rewound = (&Rewind{To: c.Batch}); !slices.Contains(Edits(all), c.Batch) {
+			c.Rewound.Unnoted = c.Build
+		}
 	}
 	return to, c, err
 }

@@ -74,14 +74,15 @@ type Progress struct {
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
 	// Rewound is set from a rewind until the next batch is done.
 	Rewound *Rewind `json:"rewound,omitempty"`
+	// Reached has, until the pipeline has caught up after a rewind, how far each operator had closed before that.
+	Reached map[string]int64 `json:"reached,omitempty"`
 }
 
 // Rewind says which batches were abandoned.
 type Rewind struct {
 	To int64 `json:"to"` // the batch that it went back to
-	// The builds of the program at that batch, and at the last that was abandoned.
-	Then string `json:"then"`
-	Last string `json:"last"`
+	// Unnoted is the build that ran the batches after that one, unless an edit came there, from which on sinks took notes.
+	Unnoted string `json:"unnoted,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.
