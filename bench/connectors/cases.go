@@ -22,7 +22,7 @@ func generate() string {
 			['view', 'click', 'purchase'][(hash(id + 2) %% 3)::INT + 1] AS kind, (hash(id + 3) %% 10000 / 100)::DECIMAL(10,2) AS cost,
 			hash(id + 4) %% 1000000 / 1000 AS score, TIMESTAMP '2026-01-01' + to_milliseconds(id * 37) AS ts FROM range(%d) AS r(id);
 		COPY t TO 'in.jsonl' (FORMAT json); COPY t TO 'in.csv'; COPY t TO 'in.parquet';
-		COPY (FROM t LIMIT %d) TO 'few.csv'; COPY (FROM t LIMIT %[2]d) TO 'few.jsonl.gz' (FORMAT json)`, *rows, *rows/4)
+		COPY (FROM t LIMIT 0) TO 'none.csv'; COPY (FROM t LIMIT %d) TO 'few.csv'; COPY (FROM t LIMIT %[2]d) TO 'few.jsonl.gz' (FORMAT json)`, *rows, *rows/4)
 }
 
 func printed(output string) (string, error) { return output, nil }
@@ -154,7 +154,7 @@ func postgresCases(s *servers) []benchCase {
 	}
 	create := func(key string, more ...string) func() error {
 		return func() error {
-			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()
+			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()
 			return err
 		}
 	}
@@ -169,6 +169,9 @@ func postgresCases(s *servers) []benchCase {
 			ours: pipeline(file("csv", "few.csv"), using+", key 'id')"), reference: `psql \copy, then upsert`,
 			theirs: psql("CREATE TEMP TABLE new (LIKE bench)", `\copy new FROM few.csv CSV HEADER`, "INSERT INTO bench TABLE new ON CONFLICT (id) DO UPDATE SET "+
 				"(visitor, page, kind, cost, score, ts) = (excluded.visitor, excluded.page, excluded.kind, excluded.cost, excluded.score, excluded.ts)"),
+		}, {
+			name: "PostgreSQL, upsert after an edit", rows: *rows / 4, prepare: create("PRIMARY KEY"), count: count,
+			ours: pipeline(file("csv", "few.csv"), using+", key 'id')", file("csv", "none.csv")),
 		}, {
 			name: "PostgreSQL, read", rows: *rows / 4, prepare: sync.OnceValue(create("", load, "VACUUM bench")), count: printed,
 			ours: scan(columns + " USING " + using + ")"), reference: `psql \copy`, theirs: psql(`\copy bench TO /dev/null`, `\echo :ROW_COUNT`),

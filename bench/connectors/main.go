@@ -167,13 +167,18 @@ func query(text string) trial {
 	}
 }
 
-// pipeline times a copy from one table to another, with a new checkpoint.
-func pipeline(from, to string) trial {
-	return func() (cost, error) {
-		text := fmt.Sprintf("CREATE TABLE t %s; CREATE TABLE sink USING %s; INSERT INTO sink SELECT * FROM STREAM t;", from, to)
-		if err := errors.Join(os.RemoveAll("job.checkpoint"), os.WriteFile("job.sql", []byte(text), 0o666)); err != nil {
-			return cost{}, err
+// pipeline times a copy from one table to another, with a new checkpoint. Any tables in
+// before are copied first, untimed, so that the one that counts is an edit.
+func pipeline(from, to string, before ...string) trial {
+	return func() (last cost, err error) {
+		from := append(before, from)
+		err = os.RemoveAll("job.checkpoint")
+		for i := 0; i < len(from) && err == nil; i++ {
+			text := fmt.Sprintf("CREATE TABLE t %s; CREATE TABLE sink USING %s; INSERT INTO sink SELECT * FROM STREAM t;", from[i], to)
+			if err = os.WriteFile("job.sql", []byte(text), 0o666); err == nil {
+				last, err = command(*binary, "run", "job.sql", "--once")()
+			}
 		}
-		return command(*binary, "run", "job.sql", "--once")()
+		return last, err
 	}
 }

@@ -16,8 +16,14 @@ import (
 // that nobody has written by the time the pipeline has caught up are deleted.
 const (
 	undoTable   = "streamd_undo"
-	undoColumns = "target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, doomed xid, PRIMARY KEY (target, pipeline, edit, output, key)"
+	undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, doomed xid"
 )
+
+// noteOf returns the first values of a note, up to its key. The id is a hash of the others, whose own index would take twice as long.
+func noteOf(edit, output, key string) string {
+	values := fmt.Sprintf("$1::text, $2::text, %s, %s, %s", edit, output, key)
+	return "substr(sha256(convert_to(concat_ws(' ', " + values + "), 'UTF8')), 1, 16), " + values
+}
 
 // Edited implements connector.Undoer.
 func (s *sink) Edited(after []int64) { s.edits = after }
@@ -46,10 +52,10 @@ func (s *sink) remember(m markers) error {
 				LEFT JOIN LATERAL (SELECT %s AS key, %s AS before FROM %s AS t WHERE %s LIMIT 1) AS found ON true),
 			spared AS (
 				UPDATE %s SET doomed = NULL WHERE %t AND %s AND doomed IS NOT NULL AND key IN (SELECT key FROM staged) RETURNING key)
-			INSERT INTO %[9]s SELECT $1, $2, $4, $3, staged.key, CASE WHEN spared.key IS NULL THEN before END
-			FROM staged LEFT JOIN spared USING (key) WHERE $4::bigint >= 0 ON CONFLICT DO NOTHING`,
+			INSERT INTO %[9]s SELECT %[12]s, CASE WHEN spared.key IS NULL THEN before END
+			FROM staged LEFT JOIN spared USING (key) WHERE $4 >= 0 ON CONFLICT DO NOTHING`,
 			asObject("k", key), quoteAll(m.key), stage, has, asObject("t", key), asObject("t", m.written), m.name, matches,
-			m.undo.name, !s.settled, ourTable), slices.Max(append([]int64{-1}, s.edits...)))
+			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key")), slices.Max(append([]int64{-1}, s.edits...)))
 	}
 	return err
 }

@@ -173,10 +173,14 @@ func (s *sink) merge(m markers, receipts [][]byte) error {
 	if _, err := m.CopyFrom(m.ctx, io.MultiReader(parts...), m.copyInto(stage)); err != nil {
 		return classify(err)
 	}
+	// The stage has no statistics, and from a guess the server would spend longer compiling than it saves.
+	if err := m.exec("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"); err != nil {
+		return err
+	}
 	if err := s.remember(m); err != nil {
 		return err
 	}
-	return m.exec("SET LOCAL work_mem = '64MB'; " + m.merge())
+	return m.exec(m.merge())
 }
 
 func (*sink) Flush(context.Context) error { return nil }

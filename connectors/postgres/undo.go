@@ -18,7 +18,8 @@ func (s *sink) Undo(ctx context.Context, from, to int64) error {
 		for i := 0; i < len(sets) && err == nil; i++ {
 			if n := sets[i]; n.added {
 				err = n.forEachRow(func(rows, matches string) string {
-					return fmt.Sprintf("INSERT INTO %s SELECT $1, $2, %d, u.output, u.key, NULL, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING", m.undo.name, to, m.name, rows, matches)
+					return fmt.Sprintf("INSERT INTO %s SELECT %s, NULL, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING",
+						m.undo.name, noteOf(fmt.Sprint(to), "u.output", "u.key"), m.name, rows, matches)
 				})
 			} else if len(n.written) > 0 {
 				err = n.forEachRow(func(rows, matches string) string {
