@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -103,6 +104,29 @@ func TestARewindDeletesNoWindowThatIsStillToBeWrittenAgain(t *testing.T) {
 	j.expect("0|1", "10|1", "20|1")
 	j.feed(`{"n":55}`).succeed()
 	j.expect("0|1", "20|1")
+}
+
+func TestARewindToInputThatIsGoneDeletesNothing(t *testing.T) {
+	t.Parallel()
+	j := newLedgerJob(t, ", key 'k'")
+	j.deploy("SELECT k, n FROM STREAM sales")
+	j.feed(`{"k":"a","n":1}`).succeed()
+	j.deploy("SELECT k, -n AS n FROM STREAM sales")
+	j.feed(`{"k":"b","n":2}`).succeed()
+	j.feed(`{"k":"c","n":3}`).succeed()
+	move := func(from, to string) {
+		if err := os.Rename(filepath.Join(j.dir, from), filepath.Join(j.dir, to)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	move("in/2.jsonl", "archived")
+	j.deploy("SELECT k, n FROM STREAM sales")
+	j.streamd("rewind", "--to", "1").succeed()
+	j.streamd("run", "--once").fail(1, "1 records fewer")
+	j.expect("a|1", "b|-2", "c|3")
+	move("archived", "in/2.jsonl")
+	j.streamd("run", "--once").succeed()
+	j.expect("a|1", "b|2", "c|3")
 }
 
 func TestRowsThatPostgreSQLLosesAreMissedAndWrittenAgain(t *testing.T) {

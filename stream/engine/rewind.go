@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
-	"github.com/streamd/streamd/windows"
 )
 
 // Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
@@ -48,12 +46,7 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	if err != nil {
 		return to, err
 	}
-	c.Reached = map[string]int64{}
-	for id := range latest.State {
-		if closed := max(latest.Mark(id).Closed, cmp.Or(latest.Reached[id], windows.Beginning)); closed != windows.Beginning {
-			c.Reached[id] = closed
-		}
-	}
+	c.Reached = latest.Reach()
 	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
@@ -94,26 +87,42 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 
 // settleSinks follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
 func (l *loop) settleSinks(ctx context.Context) error {
-	if l.settled || l.blocked || slices.ContainsFunc(l.operators, l.hasYetToClose) {
+	if l.settled || l.blocked {
 		return nil
+	}
+	if err := l.checkReadAgain(); err != nil || slices.ContainsFunc(l.operators, l.hasYetToClose) {
+		return err
 	}
 	for _, o := range l.undoers() {
 		if err := o.sink.(connector.Undoer).Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	l.settled, l.progress.Reached = true, nil
+	l.settled, l.progress.Reached = true, ledger.Reach{}
+	return nil
+}
+
+// checkReadAgain fails if input that was read before a rewind is gone, as files are that were moved away.
+func (l *loop) checkReadAgain() error {
+	for _, s := range l.sources {
+		c, compacts := s.Source.(connector.Compacter)
+		if missing := l.progress.Reached.Read[s.name] - l.progress.Read[s.name]; missing > 0 && !l.options.AcceptChanges && (!compacts || !c.Compacted()) {
+			return fmt.Errorf("source %s has given %d records fewer than before the rewind, so the results lack them; "+
+				"put that input back, or pass --accept-changes to go on without it", s.name, missing)
+		}
+	}
+	l.progress.Reached.Read = nil
 	return nil
 }
 
 // hasYetToClose reports whether windows that were written before a rewind are still open, as when a quiet partition holds them.
 func (l *loop) hasYetToClose(op *operator) bool {
-	if op.Closed == nil || len(l.progress.Reached) == 0 {
+	if op.Closed == nil || len(l.progress.Reached.Closed) == 0 {
 		return false
 	}
-	reached, same := l.progress.Reached[op.id]
+	reached, same := l.progress.Reached.Closed[op.id]
 	if !same {
-		reached = op.Closed(slices.Min(slices.Collect(maps.Values(l.progress.Reached))))
+		reached = op.Closed(slices.Min(slices.Collect(maps.Values(l.progress.Reached.Closed))))
 	}
 	return l.progress.Mark(op.id).Closed < reached
 }
