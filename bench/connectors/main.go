@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -171,7 +172,7 @@ func query(text string) trial {
 // before are copied first, untimed, so that the one that counts is an edit.
 func pipeline(from, to string, before ...string) trial {
 	return func() (last cost, err error) {
-		from := append(before, from)
+		from := slices.Concat(before, []string{from})
 		err = os.RemoveAll("job.checkpoint")
 		for i := 0; i < len(from) && err == nil; i++ {
 			text := fmt.Sprintf("CREATE TABLE t %s; CREATE TABLE sink USING %s; INSERT INTO sink SELECT * FROM STREAM t;", from[i], to)
