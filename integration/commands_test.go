@@ -102,7 +102,7 @@ func TestOlderCopyOfTheCheckpointIsRefused(t *testing.T) {
 	}
 	write(t, filepath.Join(dir, "in/2.jsonl"), oneEvent)
 	start(t, dir, "streamd", "run", "job.sql", "--once").succeed()
-	start(t, dir, "streamd", "run", "job.sql", "--once", "--checkpoint", backup).fail(1, "restore the latest checkpoint")
+	start(t, dir, "streamd", "run", "job.sql", "--once", "--checkpoint", backup).fail(1, "use the newest checkpoint")
 	if got := read(t, dir+"/out/*.jsonl"); got != totalsUpTo(2) {
 		t.Errorf("got %q", got)
 	}
