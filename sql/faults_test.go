@@ -261,24 +261,45 @@ func TestAKeyedSinkRefusesAFilterThatWouldLeaveStaleRows(t *testing.T) {
 
 func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 	const (
-		windowed = "SELECT window.start, upper(k) AS k, sum(v) AS total FROM sa GROUP BY window(t, '1 minute'), k HAVING count(*) > 0"
+		windowed = "SELECT window.start, k, sum(v) AS total FROM sa GROUP BY window(t, '1 minute'), k HAVING count(*) > 0"
 		named    = "SELECT names.k, name, id, total FROM names JOIN (SELECT k, id, sum(v) AS total FROM sa GROUP BY k, id) USING (k)"
 	)
-	for _, c := range []struct{ options, query, lacks string }{
+	keyed := func(key, groups string) string {
+		return "SELECT " + key + " AS c, sum(v) AS total FROM sa GROUP BY " + groups
+	}
+	for _, c := range []struct{ options, query, problem string }{
 		{"key 'start, K'", windowed, ""},
-		{"key 'start'", windowed, "k"},
-		{"key 'k'", windowed, "window"},
+		{"key 'start'", windowed, "leaves out k"},
+		{"key 'k'", windowed, "leaves out window"},
 		{"key 'k', on_conflict 'replace'", windowed, ""},
 		{"key 'k, id'", named, ""},
-		{"key 'name, id'", named, "k"},
-		{"key 'k'", named, "id"},
-		{"key 'k'", "SELECT k, v FROM sb UNION ALL SELECT k, sum(v) FROM sa GROUP BY k, id", "id"},
+		{"key 'name, id'", named, "leaves out k"},
+		{"key 'k'", named, "leaves out id"},
+		{"key 'k'", "SELECT k, v FROM sb UNION ALL SELECT k, sum(v) FROM sa GROUP BY k, id", "leaves out id"},
 		{"key 'k'", "SELECT k, v FROM sa", ""},
+		{"key 'c'", keyed("upper(k)", "k"), "more than one k"},
+		{"key 'c'", keyed("upper(k)", "upper(k)"), ""},
+		{"key 'c'", keyed("id % 10", "id"), "more than one id"},
+		{"key 'c'", keyed("CAST(x AS INT)", "x"), "more than one x"},
+		{"key 'c'", keyed("CAST(t AS DATE)", "t"), "more than one t"},
+		{"key 'c'", keyed("CAST(id AS BIGINT)", "id"), ""},
+		{"key 'c'", keyed("md5(coalesce(k, '?') || '/' || id)", "k, id"), ""},
+		{"key 'c'", keyed("to_date(window.start)", "window(t, '1 hour')"), "more than one window"},
+		{"key 'c'", keyed("to_date(window.start)", "window(t, '1 day')"), ""},
+		{"key 'c'", keyed("to_date(window.end)", "window(t, '7 days', '1 day')"), ""},
+		{"key 'c'", keyed("to_date(window.end)", "window(t, '1 day', '1 hour')"), "more than one window"},
+		{"key 'c'", keyed("date_format(window.start, 'HH:mm:ss')", "window(t, '7 seconds')"), "more than one window"},
+		{"key 'c'", keyed("dayofyear(window.start)", "window(t, '1 day')"), "more than one window"},
+		{"key 'c'", keyed("concat_ws('/', k, unix_seconds(window.start))", "window(t, '1 second'), k"), ""},
+		{"key 'c'", keyed("to_date(from_utc_timestamp(day_window.start, 'Europe/London'))", "day_window(t, 'Europe/London')"), ""},
+		{"key 'c'", keyed("to_date(day_window.start)", "day_window(t, 'Europe/London')"), "more than one day_window"},
+		{"key 'c'", keyed("session_window.start", "session_window(t, '5 minutes')"), ""},
+		{"key 'c'", keyed("to_date(session_window.start)", "session_window(t, '5 minutes')"), "more than one session_window"},
 	} {
 		r := newRig(t, 1)
 		r.sinks["keyed"] = r.sinks["sink"]
 		err := r.try("CREATE TABLE keyed USING memory OPTIONS ("+c.options+"); INSERT INTO keyed "+c.query, engine.CaughtUp)
-		if (err == nil) != (c.lacks == "") || err != nil && !strings.Contains(err.Error(), "leaves out "+c.lacks+",") {
+		if (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem+",") {
 			t.Errorf("%s with %s gave %v", c.query, c.options, err)
 		}
 	}

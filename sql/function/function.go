@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/aggregate"
 	"github.com/streamd/streamd/sql/expr"
 )
@@ -292,4 +293,18 @@ func bit(b bool) int64 {
 		return 1
 	}
 	return 0
+}
+
+// KeepsApart reports whether a call is one of those that keys are built with, whose result
+// tells what its arguments were.
+func KeepsApart(c *expr.Call) bool {
+	switch c.Name {
+	case "concat", "concat_ws", "coalesce", "array", "named_struct", "to_json", "md5", "sha2":
+		return true
+	case "cast":
+		from := c.Args[0].Type()
+		wider, _ := common(from, c.T)
+		return wider.Equal(c.T) && from.Kind != record.String || c.T.Layout() == record.InBytes || isInteger(c.T) && (isInteger(from) || from.Kind == record.String)
+	}
+	return false
 }
