@@ -65,7 +65,7 @@ func (c *blocks[T]) build(write func(add func([]byte) error) error) (*block[T], 
 			b.frames = append(b.frames, bytes.Clone(frame))
 		} else {
 			// Decoded rows lie together, and keep nothing else reachable.
-			if !c.rows.Fixed() {
+			if c.rows.Borrows() {
 				frame = bytes.Clone(frame)
 			}
 			if decoded, err = c.rows.Read(decoded[:0], frame); err != nil {

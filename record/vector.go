@@ -65,8 +65,8 @@ func (v *Vector) IsNull(i int) bool { return i < len(v.Nulls) && v.Nulls[i] }
 
 // SetNull marks row i as null.
 func (v *Vector) SetNull(i int) {
-	if i >= len(v.Nulls) {
-		v.Nulls = append(v.Nulls, make([]bool, i+1-len(v.Nulls))...)
+	for len(v.Nulls) <= i {
+		v.Nulls = append(v.Nulls, false)
 	}
 	v.Nulls[i] = true
 }

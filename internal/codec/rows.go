@@ -34,6 +34,13 @@ var layouts sync.Map // reflect.Type to *layout
 // Fixed reports whether a T refers to no other memory.
 func (r Rows[T]) Fixed() bool { return r.fixed }
 
+// Borrows reports whether the rows that Read gives may refer to its src.
+func (r Rows[T]) Borrows() bool {
+	return slices.ContainsFunc(r.steps, func(s step) bool {
+		return s.kind == stringStep || s.kind == otherStep || s.kind == sliceStep && !s.elem.fixed
+	})
+}
+
 // Append appends the encoding of *v to dst.
 func (r Rows[T]) Append(dst []byte, v *T) []byte {
 	if r.flat {

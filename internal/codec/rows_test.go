@@ -22,7 +22,9 @@ func rowsComeBack[T any](t *rapid.T, want []T) {
 		var frame []byte
 		frame, rest = c.Fill(nil, size, rest)
 		got, err = c.Read(got, frame)
-		whole = append(whole, frame...)
+		if whole = append(whole, frame...); !c.Borrows() {
+			clear(frame)
+		}
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		t.Fatal(err, diff)
@@ -57,6 +59,8 @@ func TestRowsComeBackEqual(t *testing.T) {
 		anyRowsComeBack[[3]int32](t)
 		anyRowsComeBack[padded](t)
 		anyRowsComeBack[[][]padded](t)
+		anyRowsComeBack[[]byte](t)
+		anyRowsComeBack[[]string](t)
 		anyRowsComeBack[struct{}](t)
 		rowsComeBack(t, []nested{{time.Unix(5, 6), []nested{{}, {Children: []nested{{}}}}}})
 	})

@@ -18,23 +18,38 @@ import (
 	"github.com/streamd/streamd/sql/expr"
 )
 
-// changeCase maps ASCII itself, and leaves the rest, where ß becomes SS, to a Caser.
+// changeCase maps a column of ASCII in one pass, and leaves other text, where ß becomes SS, to a Caser.
 func changeCase(first byte, newCaser func(language.Tag, ...cases.Option) cases.Caser) impl {
-	return rows(func(f *expr.Frame, i int) error {
-		s, data := f.Args[0].Bytes(i), f.Out.Data
-		for _, c := range s {
-			if c >= utf8.RuneSelf {
-				if f.State == nil {
-					f.State = newCaser(language.Und)
-				}
-				return putBytes(f, f.State.(cases.Caser).Bytes(s))
-			}
-			if c-first < 26 {
-				c ^= 'a' - 'A'
-			}
-			data = append(data, c)
+	var changed [256]byte
+	for c := range changed {
+		if changed[c] = byte(c); byte(c)-first < 26 {
+			changed[c] ^= 'a' - 'A'
 		}
-		return putData(f, data)
+	}
+	appendChanged := func(dst, s []byte) (_ []byte, ascii bool) {
+		dst = append(dst, s...)
+		tail, all := dst[len(dst)-len(s):], byte(0)
+		for i, c := range tail {
+			tail[i], all = changed[c], all|c
+		}
+		return dst, all < utf8.RuneSelf
+	}
+	rowByRow := eachRow(func(f *expr.Frame, i int) error {
+		s := f.Args[0].Bytes(i)
+		if data, ascii := appendChanged(f.Out.Data, s); ascii {
+			return putData(f, data)
+		} else if f.State == nil {
+			f.State = newCaser(language.Und)
+		}
+		return putBytes(f, f.State.(cases.Caser).Bytes(s))
+	})
+	return columns(func(f *expr.Frame) {
+		in := f.Args[0]
+		if data, ascii := appendChanged(f.Out.Data, in.Data[:in.Offsets[f.N]]); ascii {
+			f.Out.Data, f.Out.Offsets = data, append(f.Out.Offsets, in.Offsets[1:f.N+1]...)
+		} else {
+			rowByRow(f)
+		}
 	}).with(expr.Total)
 }
 

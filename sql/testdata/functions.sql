@@ -6,6 +6,7 @@ SELECT sqrt(16), pow(2, 10), exp(0), ln(1), ln(0), log10(1000), sign(-3), try_di
 SELECT CAST(' 12 ' AS INT), CAST(-12.9 AS INT), CAST(12.9d AS INT), CAST(1 AS BOOLEAN), CAST(true AS INT), '1.255'::DECIMAL(5,2), try_cast('x' AS INT), try_cast(300 AS TINYINT), CAST(1e10 AS STRING);
 SELECT CAST(at AS STRING), CAST(at AS DATE), CAST(at AS BIGINT), CAST(at AS DOUBLE), CAST(1.5 AS TIMESTAMP), CAST(car AS STRING), CAST(array('1', NULL) AS ARRAY<INT>) FROM trips WHERE id = 2;
 SELECT upper('straße é'), lower('ÀB'), length('çé陈'), substring('héllo', 2, 3), substr('hello', -3), substring('hello', -7, 3), substring('hello' FROM 0 FOR 2), left('héllo', 2), right('héllo', 9);
+SELECT upper(plain), lower(plain), upper(mixed) FROM (VALUES ('@AZ[`az{', 'a'), (NULL, 'ßa'), ('', NULL), ('b', 'c')) AS t(plain, mixed);
 SELECT concat('a', 1, 'b'), 'a' || NULL, concat_ws('-', 'a', NULL, array('b', NULL, 'c')), trim('  a '), trim(LEADING 'xy' FROM 'xyaxy'), rtrim(' a '), lpad('7', 4, 'ab'), rpad('abcd', 2), repeat('ab', 2);
 SELECT replace('aXbX', 'X', '--'), replace('aXb', 'X'), instr('héllo', 'l'), position('z' IN 'a'), reverse('hé陈'), startswith('abc', 'ab'), endswith('abc', 'b'), contains('abc', '');
 SELECT split('a,b,,c,', ','), split('a1b22c', '[0-9]+', 2), split('abc', ''), split('a.b', '\\.'), split_part('a/b/c', '/', -1), split_part('a', '/', 2);

@@ -81,9 +81,10 @@ func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
 	book := b.notebook()
 	r := overSplits(b, "capture", source.name, func(t *rdd.Task, split numberedSplit, emit rdd.Emit[[]byte]) error {
 		var held int64
+		var encoded []byte // reused, since both the cache and the store copy what they are given
 		read := func(each func([]byte) error) error {
 			return source.Read(t.Context(), split.Split, source.columns, func(decoded *record.Batch) error {
-				encoded := encodeRun(decoded, kept)
+				encoded = appendRun(encoded[:0], decoded, kept)
 				held += int64(len(encoded))
 				return each(encoded)
 			})
@@ -103,7 +104,7 @@ func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
 	return r
 }
 
-func encodeRun(decoded *record.Batch, whole bool) []byte {
+func appendRun(dst []byte, decoded *record.Batch, whole bool) []byte {
 	raw := decoded.Origin.Raw
 	run := capturedRun{Records: len(raw.Values)}
 	for _, x := range raw.Rejections {
@@ -115,7 +116,7 @@ func encodeRun(decoded *record.Batch, whole bool) []byte {
 	for i := 0; whole && i < run.Records; i++ {
 		run.Values, run.Positions = append(run.Values, raw.Record(i)), append(run.Positions, raw.Locate(i))
 	}
-	return record.AppendBatch(capturedRuns.Append(nil, &run), decoded)
+	return record.AppendBatch(capturedRuns.Append(dst, &run), decoded)
 }
 
 // replayer turns captured runs back into batches of some of their columns.
