@@ -28,13 +28,13 @@ func (b *block) aggregateCall(c *syntax.Call, inside place) plan.Measure {
 		call, err = function.IgnoringNulls(call)
 		check(c.Pos, err)
 	}
-	title := expr.Title(&expr.Call{Name: c.Name, Args: args})
+	title := b.title(&expr.Call{Name: c.Name, Args: args})
 	if c.Distinct {
 		title = strings.Replace(title, "(", "(DISTINCT ", 1)
 	}
 	if c.Filter != nil {
 		condition := asCondition(c.Filter.Position(), b.bind(c.Filter))
-		call, title = function.Filtered(call, condition), title+" FILTER (WHERE "+expr.Title(condition)+")"
+		call, title = function.Filtered(call, condition), title+" FILTER (WHERE "+b.title(condition)+")"
 	}
 	return plan.Measure{Out: &expr.Column{Name: title, T: call.T}, Call: call, Distinct: c.Distinct}
 }

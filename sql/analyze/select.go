@@ -129,8 +129,18 @@ func (b *block) item(written syntax.Item) {
 	case isName:
 		b.items = append(b.items, item{at, name.Parts[len(name.Parts)-1], value})
 	default:
-		b.items = append(b.items, item{at, expr.Title(value), value})
+		b.items = append(b.items, item{at, b.title(value), value})
 	}
+}
+
+// title names an expression that has no alias, and calls its columns what the FROM clause does.
+func (b *block) title(e expr.Expr) string {
+	return expr.Title(expr.Replace(e, func(part expr.Expr) expr.Expr {
+		if at := slices.IndexFunc(b.fields, func(f field) bool { return f.column == part }); at >= 0 {
+			return &expr.Column{Name: b.fields[at].name, T: part.Type()}
+		}
+		return nil
+	}))
 }
 
 func (b *block) star(s *syntax.Star) (items []item) {
