@@ -62,3 +62,26 @@ func TestReplacedDriverJoinsAsTheStandbyAndTakesOverInTurn(t *testing.T) {
 		t.Errorf("got %q; the log:\n%s", got, driver.log)
 	}
 }
+
+func TestStandbyTakesOverWhileAQueryHasTheCheckpointOpen(t *testing.T) {
+	t.Parallel()
+	dir, first := folder(t, "job.sql", totalsSQL, "in/.keep", "", "secret", rand.Text()), freeAddress(t)
+	shared := []string{"-v", "--checkpoint", "job.checkpoint", "--workers", "1", "--secret-file", "secret"}
+	driver := start(t, dir, "streamd", append([]string{"run", "job.sql", "--interval", "10ms", "--bind", first}, shared...)...)
+	feed(driver, 1)
+	const follow = "CREATE TABLE t USING json OPTIONS (path 'in'); SELECT * FROM STREAM t"
+	query := start(t, dir, "streamd", append([]string{"sql", "-e", follow, "--bind", freeAddress(t), "--join", first}, shared...)...)
+	query.await(`msg="batch done"`, 1)
+	standby := start(t, dir, "streamd", append([]string{"run", "job.sql", "--interval", "10ms", "--standby", "--bind", freeAddress(t), "--join", first}, shared...)...)
+	standby.await("standing by", 1)
+	standby.await("found a worker", 3)
+	driver.signal(syscall.SIGKILL)
+	driver.wait()
+	feed(standby, 2)
+	query.await(`msg="batch done"`, 2)
+	standby.signal(syscall.SIGTERM)
+	standby.succeed()
+	if got := read(t, dir+"/out/*.jsonl"); got != totalsUpTo(2) {
+		t.Errorf("got %q; the log:\n%s", got, standby.log)
+	}
+}
