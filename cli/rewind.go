@@ -18,7 +18,7 @@ func (a *app) rewindCommand(flags *pflag.FlagSet) action {
 	to := flags.String("to", "", "the `TIME|BATCH` to go back to, or before: a batch number, a time such as 2026-01-01T12:00:00Z, or an age such as 90m")
 	duplicates := flags.Bool("accept-duplicates", false, "go on although a sink that appends will get rows a second time")
 	return func(ctx context.Context, operands []string) error {
-		program, options, err := a.open(pipeline, operands)
+		_, options, err := a.open(pipeline, operands)
 		if err != nil {
 			return err
 		}
@@ -30,7 +30,7 @@ func (a *app) rewindCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		c, err := engine.Rewind(ctx, program, options, early, *duplicates)
+		c, err := engine.Rewind(ctx, options, early, *duplicates)
 		if err == nil {
 			_, err = fmt.Fprintf(a.stdout, "Rewound to the checkpoint of batch %d, taken at %s. The next run processes the input from there.\n", c.Batch, c.Time.Format(time.RFC3339))
 		}

@@ -32,7 +32,7 @@ func TestHistoryIsThinnedAndKeepsWhatCameBeforeAnEdit(t *testing.T) {
 
 func TestRewindUndoesABadDeploy(t *testing.T) {
 	r := newRig(t, 1, 0)
-	r.options.History, r.latest = time.Hour, true
+	r.options.History, r.sink.Keyed, r.latest = time.Hour, true, true
 	scaled(r, func(text string) int64 { return int64(len(text)) })
 	r.text = "x"
 	r.feed()
@@ -43,12 +43,8 @@ func TestRewindUndoesABadDeploy(t *testing.T) {
 
 	r.text, r.now = "y", r.now.Add(time.Minute)
 	rewind := func(before time.Time) (ledger.Summary, error) {
-		return engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Time.Before(before) }, false)
+		return engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Time.Before(before) }, false)
 	}
-	if _, err := rewind(deployed); err == nil || !strings.Contains(err.Error(), "--accept-duplicates") {
-		t.Fatalf("a sink that appends gave %v", err)
-	}
-	r.sink.Keyed = true
 	if _, err := rewind(hour); err == nil || !strings.Contains(err.Error(), "batch 3 at") {
 		t.Fatalf("too early a time gave %v", err)
 	}
@@ -57,6 +53,25 @@ func TestRewindUndoesABadDeploy(t *testing.T) {
 	}
 	r.feed()
 	r.want(sum{0, "a", 5})
+}
+
+func TestRewindAsksAboutASinkThatAppendedSinceEvenIfItIsGone(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.options.History = time.Hour
+	r.feed(at(1, "a", 1))
+	r.feed(at(2, "a", 2))
+	r.text, r.sink.Keyed = "by key", true
+	r.feed(at(3, "a", 4))
+	rewind := func(to int64) error {
+		_, err := engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Batch <= to }, false)
+		return err
+	}
+	if err := rewind(1); err == nil || !strings.Contains(err.Error(), "--accept-duplicates") {
+		t.Errorf("a sink that appended gave %v", err)
+	}
+	if err := rewind(2); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestRewindToTheBatchOfAnEditGoesBeforeIt(t *testing.T) {
@@ -71,7 +86,7 @@ func TestRewindToTheBatchOfAnEditGoesBeforeIt(t *testing.T) {
 	r.feed()
 	r.now = r.now.Add(90 * time.Minute) // the edit is as old as a rewind can go
 	r.feed(at(2, "a", 2), "{")
-	if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Batch <= 1 }, false); err != nil {
+	if _, err := engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Batch <= 1 }, false); err != nil {
 		t.Fatal(err)
 	}
 	if h, err := ledger.ReadHistory(t.Context(), r.options.Checkpoint); err != nil || h.Checkpoint.Positions["added"] == nil {
@@ -143,7 +158,7 @@ func TestRewindOfARunningPipelineSkipsNothing(t *testing.T) {
 	r.topic.Append(0, at(1, "a", 1), at(2, "a", 2), at(3, "a", 4))
 	r.options.OnBatch = func(report engine.Report) {
 		if report.Batch == 2 {
-			if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(c ledger.Summary) bool { return c.Batch == 0 }, false); err != nil {
+			if _, err := engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Batch == 0 }, false); err != nil {
 				t.Error(err)
 			}
 		}
@@ -164,7 +179,7 @@ func TestRewindGetsPastADamagedCheckpoint(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.fails("damaged")
-	if _, err := engine.Rewind(t.Context(), r.program(), r.options, func(ledger.Summary) bool { return true }, false); err != nil {
+	if _, err := engine.Rewind(t.Context(), r.options, func(ledger.Summary) bool { return true }, false); err != nil {
 		t.Fatal(err)
 	}
 	r.feed(at(3, "a", 4))

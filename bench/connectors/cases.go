@@ -154,7 +154,7 @@ func postgresCases(s *servers) []benchCase {
 	}
 	create := func(key string, more ...string) func() error {
 		return func() error {
-			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()
+			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo_bench; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()
 			return err
 		}
 	}

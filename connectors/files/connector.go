@@ -39,7 +39,7 @@ const (
 func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options ...string) table.Connector {
 	c := table.Connector{
 		Name: string(k),
-		Options: append(options, "path", "ordered", "touched", "epoch", "dates", "partition_by", "roll_size", "roll_age",
+		Options: append(options, "path", "ordered", "touched", "on_data_loss", "epoch", "dates", "partition_by", "roll_size", "roll_age",
 			"endpoint", "region", "access_key", "secret_key", "session_token"),
 		Source: func(spec table.Spec) (connector.Source, error) {
 			config, err := sourceConfig(spec)
@@ -64,7 +64,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	o := &option.Reader{Spec: spec}
 	c := SourceConfig{
 		Columns: o.Columns, Ordered: o.Bool("ordered"), IgnoreTouched: o.OneOf("touched", "fail", "ignore") == "ignore",
-		Encoding: o.Options["encoding"], Notation: o.Notation(),
+		Encoding: o.Options["encoding"], Notation: o.Notation(), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
 		Header: csv.Header(o.Choice("header", "auto", "true", "false")), Separator: o.Separator(), Null: o.Options["nullvalue"],
 	}
 	c.Path, c.S3 = location(o)

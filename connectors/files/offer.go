@@ -131,6 +131,7 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	}
 	if read.Missed != 0 {
 		if !same { // a new file has the name of one that went
+			o.displace(e.Name)
 			delete(o.read, e.Name)
 			return 0, nil
 		}

@@ -35,6 +35,8 @@ type SourceConfig struct {
 	// IgnoreTouched takes a file that was modified after it was read for unchanged, if its
 	// size, start and end are. By default that is an error, since its middle may differ.
 	IgnoreTouched bool
+	// ContinueOnDataLoss goes on, and warns, if a file is gone that a rewind has to read again.
+	ContinueOnDataLoss bool
 	// Encoding is the character set, such as "windows-1252". The default is UTF-8,
 	// or UTF-16 after a byte-order mark.
 	Encoding string
@@ -79,6 +81,8 @@ type source struct {
 
 	// Only the driver uses these.
 	read        map[string]progress // the position
+	turns       int64               // how many pieces that has come through
+	debts       []debt
 	listing     []storage.Entry
 	held        map[string]heldEnd
 	recordBytes int64 // an estimate
@@ -91,6 +95,7 @@ type progress struct {
 	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
 	Size     int64  `json:"size,omitempty"`   // of the file, when it was offered
 	Missed   int64  `json:"missed,omitempty"` // in seconds, since when it has been absent
+	Turn     int64  `json:"turn,omitempty"`   // which of all the source's pieces its last one was
 }
 
 // piece is some whole records of a file. A split is a list of pieces.
@@ -115,14 +120,24 @@ func (s *source) locate(ctx context.Context) (textfile.Root, error) {
 }
 
 func (s *source) Open(ctx context.Context, position stdjson.RawMessage) error {
-	s.read, s.listing, s.held = map[string]progress{}, nil, map[string]heldEnd{}
-	if position != nil {
+	s.listing, s.held, s.debts = nil, map[string]heldEnd{}, nil
+	if err := s.restore(position); err != nil {
+		return err
+	}
+	_, err := s.locate(ctx)
+	return err
+}
+
+func (s *source) restore(position stdjson.RawMessage) error {
+	if s.read, s.turns = map[string]progress{}, 0; position != nil {
 		if err := stdjson.Unmarshal(position, &s.read); err != nil {
 			return fmt.Errorf("the saved position in %s: %w", s.config.Path, err)
 		}
 	}
-	_, err := s.locate(ctx)
-	return err
+	for _, read := range s.read {
+		s.turns = max(s.turns, read.Turn)
+	}
+	return nil
 }
 
 // Check finds the files, and looks at the start of the first.
@@ -147,6 +162,8 @@ func (s *source) Advance(splits []connector.Split) error {
 			if p.From == 0 {
 				s.displace(p.Name)
 			}
+			s.turns++
+			p.Turn = s.turns
 			s.read[p.Name] = p.progress
 		}
 	}
@@ -179,6 +196,9 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 		present[e.Name] = true
 	}
 	renamed, err := s.followRenames(ctx, listing, present)
+	if err == nil {
+		err = s.checkDebts(ctx, listing, present)
+	}
 	if err != nil {
 		return false, err
 	}

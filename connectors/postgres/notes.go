@@ -1,28 +1,34 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 )
 
-// streamd_undo has a note for each key that an upsert has written since an edit of its pipeline: the
-// batch that the edit came after, the key, and what the row held before, which is null if it is new.
-// Both are objects with the text of each column, which any type survives.
+// The undo table has a note for each key that an upsert has written since an edit of its pipeline: the
+// batch that the edit came after, the key, and either what the row held before or, if it is new, which
+// columns were added. These are objects with the text of each column, which any type survives. Each
+// target has an undo table of its own, so that a user who may write one sees no other's rows.
 //
 // A rewind restores the changed rows at once. Most new ones will be written again, and others may have
 // added to them or refer to them, so they are only doomed: their notes get the row's version. Those
 // that nobody has written by the time the pipeline has caught up are deleted.
 const (
-	undoTable   = "streamd_undo"
-	undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, doomed xid"
+	undoPrefix  = "streamd_undo_"
+	undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, added jsonb, doomed xid"
 )
 
-// noteOf returns the first values of a note, up to its key. The id is a hash of the others, whose own index would take twice as long.
+// noteOf returns the first values of a note, up to its key.
 func noteOf(edit, output, key string) string {
-	values := fmt.Sprintf("$1::text, $2::text, %s, %s, %s", edit, output, key)
-	return "substr(sha256(convert_to(concat_ws(' ', " + values + "), 'UTF8')), 1, 16), " + values
+	return fmt.Sprintf("%s, $1::text, $2::text, %s, %s, %s", noteID(edit, output, key), edit, output, key)
+}
+
+// noteID is a hash of those values, whose own index would take twice as long.
+func noteID(edit, output, key string) string {
+	return fmt.Sprintf("substr(sha256(convert_to(concat_ws(' ', $1::text, $2::text, %s, %s, %s), 'UTF8')), 1, 16)", edit, output, key)
 }
 
 // Edited implements connector.Undoer.
@@ -42,6 +48,11 @@ func (s *sink) remember(m markers) error {
 	}
 	key := slices.DeleteFunc(slices.Clone(m.written), func(c column) bool { return !slices.Contains(m.key, c.name) })
 	nulls, err := m.query("SELECT DISTINCT " + eachColumn(key, ", ", "k.%[1]s IS NULL") + " FROM " + stage + " AS k")
+	if err == nil && !s.settled {
+		err = m.resetUnwritten(key, nulls)
+	}
+	// The planner knows neither how many rows are staged nor how many are doomed, and would pair each with each.
+	err = cmp.Or(err, m.exec("SET LOCAL enable_nestloop = off"))
 	for i := 0; i < len(nulls) && err == nil; i++ {
 		// The table's own spelling of a key comes first, since its type may take others for equal. A doomed row
 		// is spared here, as a trigger may skip its update, and is noted as new.
@@ -52,10 +63,25 @@ func (s *sink) remember(m markers) error {
 				LEFT JOIN LATERAL (SELECT %s AS key, %s AS before FROM %s AS t WHERE %s LIMIT 1) AS found ON true),
 			spared AS (
 				UPDATE %s SET doomed = NULL WHERE %t AND %s AND doomed IS NOT NULL AND key IN (SELECT key FROM staged) RETURNING key)
-			INSERT INTO %[9]s SELECT %[12]s, CASE WHEN spared.key IS NULL THEN before END
+			INSERT INTO %[9]s SELECT %[12]s, CASE WHEN spared.key IS NULL THEN before END, CASE WHEN spared.key IS NOT NULL OR before IS NULL THEN %s END
 			FROM staged LEFT JOIN spared USING (key) WHERE $4 >= 0 ON CONFLICT DO NOTHING`,
-			asObject("k", key), quoteAll(m.key), stage, has, asObject("t", key), asObject("t", m.written), m.name, matches,
-			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key")), slices.Max(append([]int64{-1}, s.edits...)))
+			asObject("k.%[1]s", key), quoteAll(m.key), stage, has, asObject("t.%[1]s", key), asObject("t.%[1]s", m.written), m.name, matches,
+			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key"), asObject("NULL", m.written)), slices.Max(append([]int64{-1}, s.edits...)))
+	}
+	return cmp.Or(err, m.exec("SET LOCAL enable_nestloop = DEFAULT"))
+}
+
+// resetUnwritten takes from the doomed rows that are about to be spared the columns which they were
+// added with and this output does not write. Another that does write them comes after.
+func (m markers) resetUnwritten(key []column, nulls [][]string) error {
+	sets, err := m.noteSets("doomed IS NOT NULL")
+	for _, n := range sets {
+		stale := slices.DeleteFunc(n.written, func(c column) bool { return slices.Contains(m.written, c) })
+		for i := 0; i < len(nulls) && len(stale) > 0 && err == nil; i++ {
+			has, matches := conditions(key, nulls[i])
+			_, err = n.about(fmt.Sprintf("UPDATE %s AS t SET %s FROM %s AS k WHERE %s AND %s AND (SELECT %s FROM %s WHERE id = %s)",
+				m.name, eachColumn(stale, ", ", "%[1]s = DEFAULT"), stage, has, matches, n.which, m.undo.name, noteID(n.edit, "$3::text", asObject("t.%[1]s", key))))
+		}
 	}
 	return err
 }
@@ -69,8 +95,9 @@ func eachColumn(columns []column, separator, format string) string {
 	return strings.Join(parts, separator)
 }
 
-func asObject(row string, columns []column) string {
-	return "(SELECT to_jsonb(o.*) FROM (SELECT " + eachColumn(columns, ", ", row+".%[1]s::text") + ") AS o)"
+// asObject returns an object with the text of a value for each column, which is a format of its name.
+func asObject(value string, columns []column) string {
+	return "(SELECT to_jsonb(o.*) FROM (SELECT " + eachColumn(columns, ", ", value+"::text AS %[1]s") + ") AS o)"
 }
 
 // conditions returns two: that key k has its nulls in the given columns, and that row t then has that key.

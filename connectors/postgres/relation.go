@@ -15,6 +15,7 @@ import (
 // relation is what the catalog says of a table or a view.
 type relation struct {
 	schema, name string // quoted; the name includes the schema
+	bare         string // the name alone, unquoted
 	role         string // the user, quoted
 	oid          string // empty if there is no such table
 	columns      []column
@@ -35,7 +36,7 @@ const yes = "t"
 func (s session) describe(table string) (r relation, err error) {
 	found, err := s.query(`
 		SELECT quote_ident(ns), quote_ident(ns) || '.' || quote_ident(rel), quote_ident(current_user), n.oid,
-			(SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name), has_schema_privilege(n.oid, 'USAGE')
+			(SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name), has_schema_privilege(n.oid, 'USAGE'), rel
 		FROM parse_ident($1) AS parts,
 			LATERAL (SELECT parts[cardinality(parts)] AS rel) AS r,
 			LATERAL (SELECT coalesce(parts[cardinality(parts) - 1],
@@ -49,7 +50,7 @@ func (s session) describe(table string) (r relation, err error) {
 		return r, err
 	}
 	row := found[0]
-	r = relation{schema: row[0], name: row[1], role: row[2], oid: row[4]}
+	r = relation{schema: row[0], name: row[1], bare: row[6], role: row[2], oid: row[4]}
 	switch {
 	case row[3] == "":
 		return r, mend("the schema "+r.schema+" does not exist", "CREATE SCHEMA %s AUTHORIZATION %s", r.schema, r.role)

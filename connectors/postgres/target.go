@@ -37,7 +37,7 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 		return t, err
 	}
 	if len(key) > 0 {
-		if t.undo, err = s.describe(t.schema + "." + undoTable); err != nil {
+		if t.undo, err = s.describe(t.schema + "." + quote(undoPrefix+t.bare)); err != nil {
 			return t, err
 		}
 	}
@@ -113,7 +113,7 @@ func (s session) writable(t *target) error {
 			AND names @> $2::text[] AND names <@ $2::text[]
 		ORDER BY 1 DESC`, t.oid, string(arraySpeller(record.AppendText)(nil, names, 0)))
 	if err == nil && len(indexes) == 0 {
-		err = mend("its key has no unique index", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
+		err = mend("its key has no unique index, which needs any rows that share a key removed first", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
 	}
 	t.nullKeys = err == nil && indexes[0][0] == "true"
 	return errors.Join(denied, err)

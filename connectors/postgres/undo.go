@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 )
@@ -13,26 +14,33 @@ func (s *sink) Undo(ctx context.Context, from, to int64) error {
 		return nil
 	}
 	s.settled = false
-	return s.seal(ctx, to, func(m markers) error {
+	var restored int64
+	err := s.seal(ctx, to, func(m markers) error {
 		sets, err := m.noteSets(fmt.Sprintf("edit >= %d AND edit < %d", from, to))
+		restored = 0
 		for i := 0; i < len(sets) && err == nil; i++ {
+			var count int64
 			if n := sets[i]; n.added {
-				err = n.forEachRow(func(rows, matches string) string {
-					return fmt.Sprintf("INSERT INTO %s SELECT %s, NULL, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING",
+				_, err = n.forEachRow(func(rows, matches string) string {
+					return fmt.Sprintf("INSERT INTO %s SELECT %s, NULL, u.added, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING",
 						m.undo.name, noteOf(fmt.Sprint(to), "u.output", "u.key"), m.name, rows, matches)
 				})
 			} else if len(n.written) > 0 {
-				err = n.forEachRow(func(rows, matches string) string {
+				count, err = n.forEachRow(func(rows, matches string) string {
 					return fmt.Sprintf("UPDATE %s AS t SET %s FROM %s, jsonb_to_record(u.before) AS b(%s) WHERE %s",
 						m.name, eachColumn(n.written, ", ", "%[1]s = b.%[1]s::%[2]s"), rows, eachColumn(n.written, ", ", "%[1]s text"), matches)
 				})
 			}
-			if err == nil {
-				_, err = sets[i].about("DELETE FROM " + m.undo.name + " WHERE " + sets[i].which)
+			if restored += count; err == nil {
+				err = sets[i].drop()
 			}
 		}
 		return m.undoing(err)
 	})
+	if err == nil && restored > 0 {
+		slog.Info("gave rows their values from before the edit", "table", s.Table, "rows", restored)
+	}
+	return err
 }
 
 // Settle implements connector.Undoer.
@@ -40,20 +48,22 @@ func (s *sink) Settle(ctx context.Context) error {
 	if s.settled {
 		return nil
 	}
+	var deleted int64
 	err := s.transact(ctx, func(m markers) error {
 		if _, err := m.lock(driverSlot, math.MaxInt64); err != nil {
 			return err
 		}
 		sets, err := m.noteSets("doomed IS NOT NULL")
-		if len(sets) > 0 {
+		if deleted = 0; len(sets) > 0 && err == nil {
 			err = m.permitted(m.relation, m.written, "DELETE")
 		}
 		for i := 0; i < len(sets) && err == nil; i++ {
-			err = sets[i].forEachRow(func(rows, matches string) string {
+			var count int64
+			count, err = sets[i].forEachRow(func(rows, matches string) string {
 				return fmt.Sprintf("DELETE FROM %s AS t USING %s WHERE %s AND t.xmin = u.doomed", m.name, rows, matches)
 			})
-			if err == nil {
-				_, err = sets[i].about("UPDATE " + m.undo.name + " SET doomed = NULL WHERE " + sets[i].which)
+			if deleted += count; err == nil {
+				err = sets[i].drop()
 			}
 		}
 		if err != nil {
@@ -61,7 +71,9 @@ func (s *sink) Settle(ctx context.Context) error {
 		}
 		return m.exec("COMMIT")
 	})
-	s.settled = err == nil
+	if s.settled = err == nil; s.settled && deleted > 0 {
+		slog.Info("deleted rows that were not written again after the rewind", "table", s.Table, "rows", deleted)
+	}
 	return err
 }
 
@@ -84,7 +96,8 @@ func (m markers) undoing(err error) error {
 // noteSet is the notes of one output after one edit, on either the rows that it added or those that it changed.
 type noteSet struct {
 	markers
-	which        string // the condition on streamd_undo
+	which        string // the condition on the undo table
+	edit         string
 	added        bool
 	key, written []column // as they were then, but for those that are gone
 }
@@ -92,11 +105,11 @@ type noteSet struct {
 // noteSets returns those that meet a condition, the latest edit's first. Of one edit, the added rows come
 // last, since another output may have changed them after the first added them.
 func (m markers) noteSets(condition string) (sets []noteSet, err error) {
-	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output FROM " + m.undo.name + " WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 3")
+	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output, md5(added::text) FROM " + m.undo.name + " WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 3")
 	for _, row := range found {
-		n := noteSet{markers: m, added: row[1] == yes}
-		n.out.Name, n.which = row[2], fmt.Sprintf("%s AND %s AND edit = %s AND (before IS NULL) = %t", ours, condition, row[0], n.added)
-		names, err := n.about(fmt.Sprintf("SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, key)) AS name", m.undo.name, n.which))
+		n := noteSet{markers: m, edit: row[0], added: row[1] == yes}
+		n.out.Name, n.which = row[2], fmt.Sprintf("%s AND %s AND edit = %s AND coalesce(md5(added::text), '') = '%s'", ours, condition, n.edit, row[3])
+		names, err := n.about(fmt.Sprintf("SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, added)) AS name", m.undo.name, n.which))
 		if err != nil {
 			return nil, err
 		}
@@ -115,13 +128,23 @@ func (m markers) noteSets(condition string) (sets []noteSet, err error) {
 	return sets, err
 }
 
-// forEachRow runs a statement on the rows t of the notes u. It is given what to select those from, and the condition that pairs them.
-func (n noteSet) forEachRow(statement func(rows, matches string) string) error {
+// forEachRow runs a statement on the rows t of the notes u, and returns how many it changed. It is given what to select
+// those from, and the condition that pairs them.
+func (n noteSet) forEachRow(statement func(rows, matches string) string) (changed int64, err error) {
 	rows := fmt.Sprintf("(SELECT * FROM %s WHERE %s) AS u, jsonb_to_record(u.key) AS k(%s)", n.undo.name, n.which, eachColumn(n.key, ", ", "%[1]s text"))
 	nulls, err := n.about("SELECT DISTINCT " + eachColumn(n.key, ", ", "k.%[1]s IS NULL") + " FROM " + rows)
-	for i := 0; i < len(nulls) && err == nil; i++ {
-		has, matches := conditions(n.key, nulls[i])
-		_, err = n.about(statement(rows, has+" AND "+matches))
+	for _, pattern := range nulls {
+		has, matches := conditions(n.key, pattern)
+		count, err := n.about("WITH changed AS (" + statement(rows, has+" AND "+matches) + " RETURNING 1) SELECT count(*) FROM changed")
+		if err != nil {
+			return 0, err
+		}
+		changed += number(count[0][0])
 	}
+	return changed, err
+}
+
+func (n noteSet) drop() error {
+	_, err := n.about("DELETE FROM " + n.undo.name + " WHERE " + n.which)
 	return err
 }

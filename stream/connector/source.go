@@ -61,6 +61,13 @@ type Compacter interface {
 	Compacted() bool
 }
 
+// A Rereader is a Source that would not otherwise miss input which has gone since a rewind went past
+// it. After Open it is told how far it had come: to a position, and then through some splits. Offer
+// then fails if it cannot give all of that again.
+type Rereader interface {
+	Reread(position json.RawMessage, splits []Split) error
+}
+
 // A Coder is a Source that holds strings as codes into a dictionary. Once allowed to, it
 // passes them on like that, as coded vectors, so a filter need only look at the dictionary.
 type Coder interface {

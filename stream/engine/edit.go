@@ -42,6 +42,9 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	}
 	membership("source", c.Sources, p.sourceNames(), "keeps its position", "has a position of its own")
 
+	if c.Rewound != nil {
+		add(false, "the input since batch %d is read again, after a rewind", c.Rewound.To)
+	}
 	// Without notes, a sink is right only if the same keys are written again.
 	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
 		for _, o := range p.undoers() {

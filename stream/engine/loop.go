@@ -21,13 +21,14 @@ type loop struct {
 	text, program, version string
 	tables                 map[string]string // each lookup table's file
 
-	appended bool // it has logged a plan
-	settled  bool // the sinks know that it has caught up
-	progress ledger.Progress
-	last     *outcome            // of the last batch, if this loop ran it
-	torn     error               // set if the sources' positions are between two batches
-	backlog  map[string][]string // by source, the partitions that had one at the last offer
-	blocked  bool                // one of them may have input that it could not offer
+	appended  bool   // it has logged a plan
+	settled   bool   // the sinks know that it has caught up
+	unsettled string // why they do not, as last logged
+	progress  ledger.Progress
+	last      *outcome            // of the last batch, if this loop ran it
+	torn      error               // set if the sources' positions are between two batches
+	backlog   map[string][]string // by source, the partitions that had one at the last offer
+	blocked   bool                // one of them may have input that it could not offer
 
 	records     int64  // how many the next batch may read; 0 before the first
 	waits       []Wait // of the last plan

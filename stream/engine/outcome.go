@@ -60,7 +60,6 @@ func (b *Batch) account(done *outcome) error {
 
 func (c *outcome) count(splits map[string][]tally, streaks map[string]int64) {
 	c.Rejected, c.Streaks, c.examples = map[record.Reason]int64{}, map[string]int64{}, map[string]string{}
-	c.Sources = map[string]int64{}
 	maps.Copy(c.Streaks, streaks)
 	for source, tallies := range splits {
 		var read, unusable, longest int64
@@ -69,7 +68,7 @@ func (c *outcome) count(splits map[string][]tally, streaks map[string]int64) {
 			c.Used += t.Used
 			c.reject(source, t)
 		}
-		c.Read, c.Sources[source] = c.Read+read, read
+		c.Read += read
 		if c.Streaks[source] += unusable; unusable < read {
 			c.Streaks[source] = longest
 		}

@@ -59,7 +59,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlo
 			return nil, false, err
 		}
 	}
-	if due := l.mark(p, offers); !due && !p.Drain && len(p.Splits) == 0 {
+	if due := l.mark(p, offers); !due && !p.Drain && len(p.Splits) == 0 && !l.owesBatch() {
 		return nil, false, nil
 	}
 	return p, backlog, nil

@@ -64,7 +64,7 @@ func (l *loop) open(ctx context.Context) error {
 		l.options.Log.Warn("going on from an earlier checkpoint and the log", "batch", l.Checkpoint.Batch, "because", l.Passed)
 	}
 	for _, s := range l.sources {
-		if err := s.Open(ctx, l.Checkpoint.Positions[s.name]); err != nil {
+		if err := l.openSource(ctx, s); err != nil {
 			return fmt.Errorf("source %s: %w", s.name, err)
 		}
 	}

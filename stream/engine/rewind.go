@@ -8,29 +8,30 @@ import (
 
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/windows"
 )
 
 // Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
 // that is early enough, and returns that. The next run processes the input again from there, under
 // new batch numbers. A sink that replaces rows by key is so corrected; any other gets those rows
 // a second time, which needs acceptDuplicates. A driver that is running is fenced off.
-func Rewind(ctx context.Context, program Program, o Options, early func(ledger.Summary) bool, acceptDuplicates bool) (to ledger.Summary, err error) {
+func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acceptDuplicates bool) (to ledger.Summary, err error) {
 	options, err := o.withDefaults()
 	if err != nil {
 		return to, err
 	}
-	p, latest, err := declareStored(ctx, program, options)
+	// These come before a running driver is fenced off for nothing.
+	if to, err = ledger.Choose(ctx, options.Checkpoint, early); err != nil {
+		return to, err
+	}
+	kept, err := ledger.Summaries(ctx, options.Checkpoint)
 	if err != nil {
 		return to, err
 	}
-	defer p.close()
-	if _, err := ledger.Choose(ctx, options.Checkpoint, early); err != nil {
-		return to, err // before a running driver is fenced off for nothing
-	}
-	for _, o := range p.outputs {
-		if _, keeps := o.sink.(connector.Log); !acceptDuplicates && (keeps || !connector.Upserts(o.sink, o.schema)) {
+	for i, c := range kept {
+		if ranSince := c.Batch > to.Batch || i == len(kept)-1; ranSince && len(c.Appending) > 0 && !acceptDuplicates {
 			return to, fmt.Errorf("%s does not overwrite rows by key, so it would keep the rows that were written since, beside the new ones; "+
-				"remove them from it, and pass --accept-duplicates", o.name)
+				"remove them from it, and pass --accept-duplicates", c.Appending[0])
 		}
 	}
 
@@ -42,14 +43,6 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	if err != nil {
 		return to, err
 	}
-	last, err := l.LastBatch(ctx)
-	if err != nil {
-		return to, err
-	}
-	c.Reached = latest.Reach()
-	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
-	// that was just fenced off may yet log a plan under it, which must not run.
-	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	c.Build, c.Time = fmt.Sprint("rewound in epoch ", l.Epoch), options.Now().UnixMicro()
 	name, err := l.Save(ctx, c)
 	if err == nil {
@@ -58,12 +51,39 @@ func Rewind(ctx context.Context, program Program, o Options, early func(ledger.S
 	return to, err
 }
 
+// appending names the sinks whose readers would see a row twice if it were written again.
+func (p *Pipeline) appending() (names []string) {
+	for _, o := range p.sinks() {
+		if _, keeps := o.sink.(connector.Log); keeps || !connector.Upserts(o.sink, o.schema) {
+			names = append(names, o.name)
+		}
+	}
+	return names
+}
+
 // undoers returns the outputs whose sinks can take back what an edit wrote.
 func (p *Pipeline) undoers() []*output {
 	return slices.DeleteFunc(p.sinks(), func(o *output) bool {
 		_, undoes := o.sink.(connector.Undoer)
 		return !undoes || !connector.Upserts(o.sink, o.schema)
 	})
+}
+
+// openSource also tells a source how far it had come, while the pipeline catches up after a rewind.
+func (l *loop) openSource(ctx context.Context, s *namedSource) error {
+	err := s.Open(ctx, l.Checkpoint.Positions[s.name])
+	for _, reached := range l.Checkpoint.Reached.Input[s.name] {
+		if r, ok := s.Source.(connector.Rereader); ok && err == nil {
+			err = r.Reread(reached.Position, reached.Splits)
+		}
+	}
+	return err
+}
+
+// owesBatch reports whether the run needs a batch even if there is no input. Sinks take rows back
+// in the first after a rewind, and only a batch gets a checkpoint to record that it has caught up.
+func (l *loop) owesBatch() bool {
+	return !l.appended && !l.blocked && (l.progress.Rewound != nil || l.progress.Reached.Input != nil)
 }
 
 // abandon takes back the batches that a rewind went past. That waits until the first batch after it is computed,
@@ -87,42 +107,57 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 
 // settleSinks follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
 func (l *loop) settleSinks(ctx context.Context) error {
-	if l.settled || l.blocked {
+	if l.settled {
+		return nil
+	} else if l.blocked {
+		l.logUnsettled("some input is still being written, or cannot be reached")
 		return nil
 	}
-	if err := l.checkReadAgain(); err != nil || slices.ContainsFunc(l.operators, l.hasYetToClose) {
-		return err
+	if l.progress.Reached = (ledger.Reach{Closed: l.yetToClose()}); l.progress.Reached.Closed != nil {
+		l.logUnsettled("some windows that were written before it have yet to close again")
+		return nil
 	}
 	for _, o := range l.undoers() {
 		if err := o.sink.(connector.Undoer).Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	l.settled, l.progress.Reached = true, ledger.Reach{}
+	l.settled = true
 	return nil
 }
 
-// checkReadAgain fails if input that was read before a rewind is gone, as files are that were moved away.
-func (l *loop) checkReadAgain() error {
-	for _, s := range l.sources {
-		c, compacts := s.Source.(connector.Compacter)
-		if missing := l.progress.Reached.Read[s.name] - l.progress.Read[s.name]; missing > 0 && !l.options.AcceptChanges && (!compacts || !c.Compacted()) {
-			return fmt.Errorf("source %s has given %d records fewer than before the rewind, so the results lack them; "+
-				"put that input back, or pass --accept-changes to go on without it", s.name, missing)
+func (l *loop) logUnsettled(why string) {
+	if r := l.progress.Reached; (r.Input != nil || r.Closed != nil) && len(l.undoers()) > 0 && why != l.unsettled {
+		l.unsettled = why
+		l.options.Log.Warn("rows that the rewind is to delete stay for now", "because", why)
+	}
+}
+
+// yetToClose returns the watermark that each operator must reach to have closed the windows that were
+// written before a rewind, if it has not, as when a quiet partition holds it back. The input has been
+// read again, so windows beyond it, which a drain or a wrong event time closed, are not waited for.
+func (l *loop) yetToClose() map[string]int64 {
+	closed, open := l.progress.Reached.Closed, map[string]int64{}
+	for _, op := range l.operators {
+		if op.Closed == nil || len(closed) == 0 {
+			continue
+		}
+		reached, same := closed[op.id]
+		if !same {
+			reached = op.Closed(slices.Min(slices.Collect(maps.Values(closed))))
+		}
+		greatest := windows.Beginning
+		for _, c := range op.input.clocks {
+			for _, partition := range l.progress.Clock(c.clock()) {
+				greatest = max(greatest, partition.Max)
+			}
+		}
+		open[op.id] = min(reached, op.Closed(greatest))
+	}
+	for id, reached := range open {
+		if l.progress.Mark(id).Closed < reached {
+			return open
 		}
 	}
-	l.progress.Reached.Read = nil
 	return nil
-}
-
-// hasYetToClose reports whether windows that were written before a rewind are still open, as when a quiet partition holds them.
-func (l *loop) hasYetToClose(op *operator) bool {
-	if op.Closed == nil || len(l.progress.Reached.Closed) == 0 {
-		return false
-	}
-	reached, same := l.progress.Reached.Closed[op.id]
-	if !same {
-		reached = op.Closed(slices.Min(slices.Collect(maps.Values(l.progress.Reached.Closed))))
-	}
-	return l.progress.Mark(op.id).Closed < reached
 }

@@ -3,9 +3,13 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
 )
 
 // Revisit returns the checkpoint that a rewind goes on from, marked as rewound: the last that is early enough, as it was before
@@ -16,19 +20,18 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		return to, nil, err
 	}
 	all, err := Summaries(ctx, l.Store)
-	var c *Checkpoint
+	var c, latest *Checkpoint
 	for _, s := range all {
 		if s.Batch < to.Batch {
 			continue
 		}
-		later, err := ReadCheckpoint(ctx, l.Store, s.Name)
-		if err != nil {
+		if latest, err = ReadCheckpoint(ctx, l.Store, s.Name); err != nil {
 			return to, nil, err
 		}
 		if c == nil {
-			to, c = s, later
+			to, c = s, latest
 		}
-		for source, position := range later.Positions {
+		for source, position := range latest.Positions {
 			if _, known := c.Positions[source]; !known {
 				c.Positions[source] = position
 			}
@@ -42,7 +45,46 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 			c.Rewound.Unnoted = c.Build
 		}
 	}
+	last, err := l.LastBatch(ctx)
+	if err == nil {
+		c.Reached, err = l.reach(ctx, latest, last)
+	}
+	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
+	// that was just fenced off may yet log a plan under it, which must not run.
+	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	return to, c, err
+}
+
+// reach returns the furthest that the pipeline has been, by its latest checkpoint and what can be read of the log up to a batch.
+func (l *Ledger) reach(ctx context.Context, latest *Checkpoint, last int64) (Reach, error) {
+	r, splits := Reach{map[string][]Input{}, map[string]int64{}}, map[string][]connector.Split{}
+	maps.Copy(r.Closed, latest.Reached.Closed)
+	note := func(id string, mark operators.Mark) {
+		if mark.Closed > cmp.Or(r.Closed[id], windows.Beginning) {
+			r.Closed[id] = mark.Closed
+		}
+	}
+	for id := range latest.State {
+		note(id, latest.Mark(id))
+	}
+	for batch := latest.Batch + 1; batch <= last; batch++ {
+		p, err := ReadPlan(ctx, l.Store, batch)
+		if unreadable(err) {
+			continue
+		} else if err != nil {
+			return r, err
+		}
+		for source, more := range p.Splits {
+			splits[source] = append(splits[source], more...)
+		}
+		for id, marks := range p.Marks {
+			note(id, marks.After)
+		}
+	}
+	for source, position := range latest.Positions {
+		r.Input[source] = append(slices.Clip(latest.Reached.Input[source]), Input{position, splits[source]})
+	}
+	return r, nil
 }
 
 // Abandon removes the checkpoints and the rejected records of the batches between two, and returns the

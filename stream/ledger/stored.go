@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
@@ -55,7 +54,6 @@ type Completion struct {
 	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
 	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
 	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
-	Sources   map[string]int64            `json:"sources,omitempty"`   // how many of those read each gave
 	Outputs   map[string]string           `json:"outputs,omitempty"`   // the position of each sink that has one
 }
 
@@ -76,30 +74,20 @@ type Progress struct {
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
 	// Rewound is set from a rewind until the next batch is done.
 	Rewound *Rewind `json:"rewound,omitempty"`
-	// Read counts the records of each source, from the start.
-	Read map[string]int64 `json:"sources_read,omitempty"`
 	// Reached is how far the pipeline had come before a rewind, until it has caught up.
 	Reached Reach `json:"reached,omitzero"`
 }
 
 // Reach is how far a pipeline has come.
 type Reach struct {
-	Read   map[string]int64 `json:"read"`   // by source
-	Closed map[string]int64 `json:"closed"` // by operator
+	Input  map[string][]Input `json:"input,omitempty"`  // by source, one for each rewind
+	Closed map[string]int64   `json:"closed,omitempty"` // by operator
 }
 
-// Reach returns the furthest that the pipeline has been, in all that it still has.
-func (c *Checkpoint) Reach() Reach {
-	r := Reach{map[string]int64{}, map[string]int64{}}
-	for _, source := range c.Sources {
-		r.Read[source] = max(c.Read[source], c.Reached.Read[source])
-	}
-	for id := range c.State {
-		if closed := max(c.Mark(id).Closed, cmp.Or(c.Reached.Closed[id], windows.Beginning)); closed != windows.Beginning {
-			r.Closed[id] = closed
-		}
-	}
-	return r
+// Input is how far a source has come: to a position, and then through some splits.
+type Input struct {
+	Position json.RawMessage   `json:"position"`
+	Splits   []connector.Split `json:"splits,omitempty"`
 }
 
 // Rewind says which batches were abandoned.
@@ -126,7 +114,9 @@ type Checkpoint struct {
 	State     map[string]State           `json:"state"` // by operator
 	// Sinks has, for each, the source whose splits are its partitions, or "".
 	Sinks map[string]string `json:"sinks,omitempty"`
-	Memos map[string]string `json:"memos,omitempty"`
+	// Appending has the sinks that would hold a row twice if it were written again.
+	Appending []string          `json:"appending,omitempty"`
+	Memos     map[string]string `json:"memos,omitempty"`
 }
 
 // State is the files that hold an operator's state, and what is in them.
@@ -165,12 +155,6 @@ func (p *Progress) Ending() *Completion {
 func (p *Progress) Advance(plan *Plan, done *Completion) {
 	p.Batch, p.Drained, p.Streaks, p.Alarm = plan.Batch, p.Drained || plan.Drain, done.Streaks, done.Alarm
 	p.Outputs, p.Rewound = done.Outputs, nil
-	read := map[string]int64{} // clones share the one before
-	maps.Copy(read, p.Read)
-	for source, n := range done.Sources {
-		read[source] += n
-	}
-	p.Read = read
 	for id, marks := range plan.Marks {
 		p.Marks[id] = marks.After
 	}
@@ -184,7 +168,7 @@ func (p *Progress) Advance(plan *Plan, done *Completion) {
 	}
 	p.RejectedBytes += done.Stored
 	brief := *done
-	brief.Latest, brief.Streaks, brief.Sources, brief.Outputs = nil, nil, nil, nil
+	brief.Latest, brief.Streaks, brief.Outputs = nil, nil, nil
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
 }
 

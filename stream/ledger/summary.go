@@ -21,14 +21,15 @@ type Summary struct {
 	// Pinned ones come just before or after an edit or a rewind, and are not thinned out.
 	Pinned bool
 
-	Name  string
-	Files []string // of its state
-	build string
+	Name      string
+	Files     []string // of its state
+	Appending []string // as in the checkpoint
+	build     string
 }
 
 // Summarise describes the checkpoint that is stored under a name.
 func Summarise(name string, c *Checkpoint) Summary {
-	summary := Summary{Batch: c.Batch, Time: time.UnixMicro(c.Time).UTC(), Name: name, build: c.Build}
+	summary := Summary{Batch: c.Batch, Time: time.UnixMicro(c.Time).UTC(), Name: name, Appending: c.Appending, build: c.Build}
 	for _, s := range c.State {
 		for _, f := range slices.Concat(s.Layers...) {
 			summary.Files, summary.Bytes = append(summary.Files, f.Name), summary.Bytes+f.Size
@@ -58,7 +59,7 @@ func Summaries(ctx context.Context, store storage.Store) (all []Summary, err err
 	names, err := list(ctx, store, "checkpoints")
 	for _, name := range names {
 		c, err := ReadCheckpoint(ctx, store, "checkpoints/"+name)
-		if _, damaged := errors.AsType[*storage.DamagedError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+		if unreadable(err) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -67,6 +68,12 @@ func Summaries(ctx context.Context, store storage.Store) (all []Summary, err err
 	}
 	pin(all)
 	return all, err
+}
+
+// unreadable reports whether a file is damaged or gone, which a rewind must get past.
+func unreadable(err error) bool {
+	_, damaged := errors.AsType[*storage.DamagedError](err)
+	return damaged || errors.Is(err, fs.ErrNotExist)
 }
 
 // Thin keeps the last checkpoint, the pinned ones, and of the others the first in each stretch

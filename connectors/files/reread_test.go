@@ -1,0 +1,76 @@
+package files_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/streamd/streamd/connectors/files"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
+	move := func(in *input, from, to string) {
+		must(in, os.Rename(filepath.Join(in.dir, from), filepath.Join(in.dir, to)))
+	}
+	// "early" is read before the point that the rewind goes to, and then "9", "10" and the end of "early" in turn.
+	all := []string{"9 a", "10 a", "2 a"}
+	for name, c := range map[string]struct {
+		before, after func(*input) // the last offer before the rewind
+		want          []string
+		gone          string
+	}{
+		"untouched":     {want: all},
+		"new input":     {after: func(in *input) { in.add("0", `{"n":0,"s":"new"}`+"\n") }, want: append(all[:3:3], "0 new")},
+		"renamed":       {after: func(in *input) { move(in, "9", "nine") }, want: all},
+		"moved away":    {after: func(in *input) { move(in, "9", ".9") }, gone: "9"},
+		"moved earlier": {before: func(in *input) { move(in, "10", ".10") }, gone: "10"},
+		"its end gone":  {after: func(in *input) { move(in, "early", ".early") }, gone: "early"},
+		"replaced": {after: func(in *input) {
+			move(in, "9", ".9")
+			in.add("9", `{"n":8,"s":"a"}`+"\n")
+		}, gone: "9"},
+		"its name used again": {before: func(in *input) {
+			move(in, "9", ".9")
+			in.next(streaming)
+			in.add("9", `{"n":8,"s":"a"}`+"\n")
+		}, gone: "9"},
+		"an old one renamed and moved away": {
+			before: func(in *input) { move(in, "old", "older") },
+			after:  func(in *input) { move(in, "older", ".older") }, want: all,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := newInput(t, files.JSON, here)
+			in.add("old", `{"n":1,"s":"old"}`+"\n")
+			in.add("early", `{"n":1,"s":"a"}`+"\n")
+			in.next(streaming)
+			to, err := in.source.Position()
+			must(t, err)
+			for _, file := range [][2]string{{"9", "9"}, {"10", "10"}, {"early", "2"}} {
+				in.add(file[0], `{"n":`+file[1]+`,"s":"a"}`+"\n")
+				in.next(streaming)
+			}
+			if c.before != nil {
+				c.before(in)
+			}
+			in.next(streaming)
+			reached, err := in.source.Position()
+			if must(t, err); c.after != nil {
+				c.after(in)
+			}
+
+			must(t, in.source.Open(t.Context(), to))
+			must(t, in.source.(connector.Rereader).Reread(reached, nil))
+			rows, err := in.try(streaming)
+			if c.gone != "" {
+				failsWith(t, err, "/"+c.gone+" was read before the rewind")
+				return
+			}
+			must(t, err)
+			equal(t, rows, c.want...)
+			move(in, "10", ".10") // now that it has been read again
+			equal(t, in.next(streaming))
+		})
+	}
+}
