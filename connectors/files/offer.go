@@ -23,7 +23,7 @@ const (
 )
 
 func (s *source) Offer(ctx context.Context, want connector.Want) (connector.Offer, error) {
-	o := offer{source: s, want: want, room: want.Records, partition: connector.Partition{Name: partition, Unordered: !s.config.Ordered}}
+	o := offer{source: s, want: want, room: want.Records, numbers: map[string]int64{}, partition: connector.Partition{Name: partition, Unordered: !s.config.Ordered}}
 	if want.Records == 0 {
 		o.room = math.MaxInt64
 	}
@@ -49,7 +49,8 @@ type offer struct {
 
 	splitBytes int64
 	pieces     [][]piece
-	filled     int64 // bytes in the last split
+	filled     int64            // bytes in the last split
+	numbers    map[string]int64 // of the files that are new
 }
 
 func (o *offer) gather(ctx context.Context) error {
@@ -132,7 +133,6 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	if read.Missed != 0 {
 		if !same { // a new file has the name of one that went
 			o.displace(e.Name)
-			delete(o.read, e.Name)
 			return 0, nil
 		}
 		read.Missed = 0
@@ -205,11 +205,21 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, 
 
 // addPiece adds to the last split.
 func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err error) {
-	p := piece{e.Name, from, progress{To: to, Modified: e.Modified.UnixNano(), Size: e.Size}}
+	p := piece{e.Name, from, progress{Number: o.number(e.Name), To: to, Modified: e.Modified.UnixNano(), Size: e.Size}}
 	p.Sum, err = f.Fingerprint(to)
 	last := &o.pieces[len(o.pieces)-1]
 	*last, o.filled = append(*last, p), o.filled+to-from
 	return err
+}
+
+// number returns the one that a file has or had, or else the next.
+func (o *offer) number(name string) int64 {
+	number := cmp.Or(o.read[name].Number, o.owed(name), o.numbers[name])
+	if number == 0 {
+		number = o.numbered + int64(len(o.numbers)) + 1
+		o.numbers[name] = number
+	}
+	return number
 }
 
 // cut returns the first end of a record from target on, or else the last one before it.

@@ -16,12 +16,13 @@ import (
 // displaced is in no file's name. It marks the progress of one whose name another has taken.
 const displaced = "\x00"
 
-// displace keeps the progress under a name that is starting again. Renames are not logged, so a
-// recovery has yet to find out where that file went.
+// displace frees a name for another file, and keeps the progress of the one that had it. That may
+// have been renamed, and a rewind may need it.
 func (s *source) displace(name string) {
 	if read := s.read[name]; read.To > 0 {
-		s.read[fmt.Sprint(name, displaced, read.Modified)] = read
+		s.read[fmt.Sprint(name, displaced, read.Number)] = read
 	}
+	delete(s.read, name)
 }
 
 // followRenames gives a new name the progress of a file that has gone, if it is that file. It
@@ -50,8 +51,10 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%s: %w", s.root.Tree.Path(e.Name), err)
 		} else if old != "" {
-			s.read[e.Name], renamed[old] = s.read[old], true
+			read := s.read[old]
 			delete(s.read, old)
+			s.displace(e.Name)
+			s.read[e.Name], renamed[old] = read, true
 		}
 	}
 	return renamed, nil

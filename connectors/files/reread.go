@@ -31,35 +31,30 @@ func (s *source) Reread(position stdjson.RawMessage, splits []connector.Split) e
 	if err := errors.Join(past.restore(position), past.Advance(splits)); err != nil {
 		return err
 	}
-	// A file may have been renamed since the position that the rewind went to.
-	type version struct {
-		to, modified int64
-		sum          uint32
-	}
-	had := map[version]bool{}
-	for _, read := range s.read {
-		had[version{read.To, read.Modified, read.Sum}] = true
-	}
-	maps.DeleteFunc(past.read, func(_ string, was progress) bool {
-		return was.Turn <= s.turns && had[version{was.To, was.Modified, was.Sum}]
-	})
-	s.debts = append(s.debts, debt{past, map[string]storage.Entry{}})
+	s.debts, s.numbered = append(s.debts, debt{past, map[string]storage.Entry{}}), max(s.numbered, past.numbered)
 	return nil
 }
 
-// covers reports whether all that was read of a file is among what has been.
-func (p progress) covers(was progress) bool {
-	return p.To == was.To && p.Sum == was.Sum || p.To > was.To && p.Modified >= was.Modified
+// owed returns the number that a file had before a rewind, if it has yet to be read again, or 0.
+func (s *source) owed(name string) (number int64) {
+	for _, d := range s.debts {
+		number = cmp.Or(number, d.read[name].Number)
+	}
+	return number
 }
 
 // checkDebts fails if a file that has yet to be read again is gone. It puts the others first in
 // the listing, in the order in which they came, since the last row of a key may win.
 func (s *source) checkDebts(ctx context.Context, listing []storage.Entry, present map[string]bool) error {
 	for _, d := range s.debts {
+		readTo := map[int64]int64{}
+		for _, read := range s.read {
+			readTo[read.Number] = read.To
+		}
+		maps.DeleteFunc(d.read, func(_ string, was progress) bool { return readTo[was.Number] >= was.To })
 		if _, err := d.followRenames(ctx, listing, present); err != nil {
 			return err
 		}
-		maps.DeleteFunc(d.read, func(name string, was progress) bool { return s.read[name].covers(was) })
 		gone, err := d.gone(ctx, listing)
 		if err == nil && len(gone) > 0 {
 			err = d.forgive(gone)
@@ -67,13 +62,31 @@ func (s *source) checkDebts(ctx context.Context, listing []storage.Entry, presen
 		if err != nil {
 			return err
 		}
-		if !s.config.Ordered {
-			turn := func(e storage.Entry) int64 { return cmp.Or(d.read[e.Name].Turn, math.MaxInt64) }
-			slices.SortStableFunc(listing, func(a, b storage.Entry) int { return cmp.Compare(turn(a), turn(b)) })
+		s.takeNames(d.read)
+	}
+	if s.debts = slices.DeleteFunc(s.debts, func(d debt) bool { return len(d.read) == 0 }); len(s.debts) > 0 && !s.config.Ordered {
+		place := func(e storage.Entry) int64 { return cmp.Or(s.owed(e.Name), math.MaxInt64) }
+		slices.SortStableFunc(listing, func(a, b storage.Entry) int { return cmp.Compare(place(a), place(b)) })
+	}
+	return nil
+}
+
+// takeNames has the position call files what a later one does.
+func (s *source) takeNames(later map[string]progress) {
+	names, moved := map[int64]string{}, map[string]progress{}
+	for name, read := range later {
+		names[read.Number] = name
+	}
+	for name, read := range s.read {
+		if now, owed := names[read.Number]; owed {
+			moved[now] = read
+			delete(s.read, name)
 		}
 	}
-	s.debts = slices.DeleteFunc(s.debts, func(d debt) bool { return len(d.read) == 0 })
-	return nil
+	for name := range later {
+		s.displace(name)
+	}
+	maps.Copy(s.read, moved)
 }
 
 // gone returns the names of the files that are missing, or no longer hold what was read of them.
@@ -106,15 +119,15 @@ func (d debt) holds(ctx context.Context, e storage.Entry, was progress) (bool, e
 // forgive goes on without some files, if the user has said to.
 func (d debt) forgive(gone []string) error {
 	first, _, _ := strings.Cut(gone[0], displaced)
-	what := d.root.Tree.Path(first)
+	what := first
 	if len(gone) > 1 {
 		what += fmt.Sprintf(", like %d more,", len(gone)-1)
 	}
 	if !d.config.ContinueOnDataLoss {
-		return fmt.Errorf("%s was read before the rewind and is now gone or changed, so the results would lack its records; put it back, rewind to a later batch, "+
-			"or set the option on_data_loss 'continue' (ContinueOnDataLoss in Go) until the pipeline has caught up", what)
+		return fmt.Errorf("the file %s was read before the rewind, and has changed or is not among those of %s now; if the results need its records, put it back or rewind "+
+			"to a later batch, and if not, set the option on_data_loss 'continue' (ContinueOnDataLoss in Go) until the pipeline has caught up", what, d.config.Path)
 	}
-	slog.Warn("going on without files that were read before the rewind", "files", len(gone), "first", d.root.Tree.Path(first))
+	slog.Warn("going on without files that were read before the rewind", "path", d.config.Path, "files", len(gone), "first", first)
 	for _, name := range gone {
 		delete(d.read, name)
 	}

@@ -14,7 +14,7 @@ func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
 		must(in, os.Rename(filepath.Join(in.dir, from), filepath.Join(in.dir, to)))
 	}
 	// "early" is read before the point that the rewind goes to, and then "9", "10" and the end of "early" in turn.
-	all := []string{"9 a", "10 a", "2 a"}
+	all := []string{"2 a", "9 a", "10 a"}
 	for name, c := range map[string]struct {
 		before, after func(*input) // the last offer before the rewind
 		want          []string
@@ -35,6 +35,18 @@ func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
 			in.next(streaming)
 			in.add("9", `{"n":8,"s":"a"}`+"\n")
 		}, gone: "9"},
+		"grown and rotated":        {before: func(in *input) { move(in, "early", "monday") }, want: all},
+		"grown, and rotated later": {after: func(in *input) { move(in, "early", "monday") }, want: all},
+		"rotated, and its name used again": {before: func(in *input) {
+			move(in, "early", "monday")
+			in.next(streaming)
+			in.add("early", `{"n":3,"s":"a"}`+"\n")
+		}, want: append(all[:3:3], "3 a")},
+		"an old one's name used again": {before: func(in *input) {
+			move(in, "old", ".old")
+			in.next(streaming)
+			in.add("old", `{"n":3,"s":"a"}`+"\n")
+		}, want: append(all[:3:3], "3 a")},
 		"an old one renamed and moved away": {
 			before: func(in *input) { move(in, "old", "older") },
 			after:  func(in *input) { move(in, "older", ".older") }, want: all,
@@ -64,7 +76,7 @@ func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
 			must(t, in.source.(connector.Rereader).Reread(reached, nil))
 			rows, err := in.try(streaming)
 			if c.gone != "" {
-				failsWith(t, err, "/"+c.gone+" was read before the rewind")
+				failsWith(t, err, "the file "+c.gone+" was read before the rewind")
 				return
 			}
 			must(t, err)
@@ -73,4 +85,18 @@ func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
 			equal(t, in.next(streaming))
 		})
 	}
+}
+
+func TestARewindFollowsARenameThatOnlyTheLogShows(t *testing.T) {
+	in := newInput(t, files.JSON, here)
+	in.add("a.json.tmp", `{"n":1,"s":"a"}`+"\n")
+	in.next(streaming)
+	logged := in.last.Splits
+	in.add("a.json.tmp", `{"n":2,"s":"a"}`+"\n")
+	must(t, os.Rename(filepath.Join(in.dir, "a.json.tmp"), filepath.Join(in.dir, "a.json")))
+	in.next(streaming)
+
+	must(t, in.source.Open(t.Context(), nil))
+	must(t, in.source.(connector.Rereader).Reread(nil, append(logged, in.last.Splits...)))
+	equal(t, in.next(streaming), "1 a", "2 a")
 }

@@ -81,7 +81,7 @@ type source struct {
 
 	// Only the driver uses these.
 	read        map[string]progress // the position
-	turns       int64               // how many pieces that has come through
+	numbered    int64               // the greatest number that a file has had
 	debts       []debt
 	listing     []storage.Entry
 	held        map[string]heldEnd
@@ -90,12 +90,13 @@ type source struct {
 
 // progress is how much of a file has been read.
 type progress struct {
+	// Number counts files in the order in which they were first read, and stays with one that is renamed.
+	Number   int64  `json:"number"`
 	To       int64  `json:"to"`
 	Sum      uint32 `json:"sum"`              // the fingerprint up to To
 	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
 	Size     int64  `json:"size,omitempty"`   // of the file, when it was offered
 	Missed   int64  `json:"missed,omitempty"` // in seconds, since when it has been absent
-	Turn     int64  `json:"turn,omitempty"`   // which of all the source's pieces its last one was
 }
 
 // piece is some whole records of a file. A split is a list of pieces.
@@ -129,13 +130,13 @@ func (s *source) Open(ctx context.Context, position stdjson.RawMessage) error {
 }
 
 func (s *source) restore(position stdjson.RawMessage) error {
-	if s.read, s.turns = map[string]progress{}, 0; position != nil {
+	if s.read, s.numbered = map[string]progress{}, 0; position != nil {
 		if err := stdjson.Unmarshal(position, &s.read); err != nil {
 			return fmt.Errorf("the saved position in %s: %w", s.config.Path, err)
 		}
 	}
 	for _, read := range s.read {
-		s.turns = max(s.turns, read.Turn)
+		s.numbered = max(s.numbered, read.Number)
 	}
 	return nil
 }
@@ -159,12 +160,12 @@ func (s *source) Advance(splits []connector.Split) error {
 			return err
 		}
 		for _, p := range pieces {
-			if p.From == 0 {
-				s.displace(p.Name)
+			if s.read[p.Name].Number != p.Number {
+				if s.displace(p.Name); p.From > 0 { // renames are not logged
+					maps.DeleteFunc(s.read, func(_ string, read progress) bool { return read.Number == p.Number })
+				}
 			}
-			s.turns++
-			p.Turn = s.turns
-			s.read[p.Name] = p.progress
+			s.read[p.Name], s.numbered = p.progress, max(s.numbered, p.Number)
 		}
 	}
 	return nil
@@ -195,10 +196,10 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	for _, e := range listing {
 		present[e.Name] = true
 	}
-	renamed, err := s.followRenames(ctx, listing, present)
-	if err == nil {
-		err = s.checkDebts(ctx, listing, present)
+	if err := s.checkDebts(ctx, listing, present); err != nil {
+		return false, err
 	}
+	renamed, err := s.followRenames(ctx, listing, present)
 	if err != nil {
 		return false, err
 	}

@@ -15,17 +15,19 @@ import (
 // follower is the driver's knowledge of one topic.
 type follower struct {
 	*source
-	at      progress
-	topic   *topic            // as last described
-	seen    []sighting        // by partition; nil before the first offer
-	flights map[int32]*flight // by leader
+	at       progress
+	topic    *topic            // as last described
+	seen     []sighting        // by partition; nil before the first offer
+	flights  map[int32]*flight // by leader
+	compacts bool              // its settings say so
 }
 
 // progress is how far one topic has been read.
 type progress struct {
 	Topic string          `json:"topic"`
 	ID    topicID         `json:"id"`
-	Next  map[int32]int64 `json:"next"` // a partition added since is absent, and so starts at 0
+	Next  map[int32]int64 `json:"next"`            // a partition added since is absent, and so starts at 0
+	First map[int32]int64 `json:"first,omitempty"` // where reading began
 	// Ends holds the offsets that End has been found to mean.
 	End  Bound           `json:"end,omitempty"`
 	Ends map[int32]int64 `json:"ends,omitempty"`
@@ -33,7 +35,7 @@ type progress struct {
 
 // restart moves to the beginning of a recreated topic.
 func (p *progress) restart(id topicID) {
-	p.ID, p.Next, p.Ends = id, map[int32]int64{}, nil
+	p.ID, p.Next, p.First, p.Ends = id, map[int32]int64{}, map[int32]int64{}, nil
 }
 
 // sighting is what was last seen of a partition.
@@ -63,7 +65,7 @@ func (f *follower) settle(ctx context.Context, start Bound) error {
 			return err
 		}
 		maps.Copy(latest, next) // a partition with no record as late as the start begins at its end
-		f.at = progress{Topic: t.name, ID: t.id, Next: latest}
+		f.at = progress{Topic: t.name, ID: t.id, Next: latest, First: maps.Clone(latest)}
 	}
 	if f.at.End != f.config.End {
 		var ends map[int32]int64
@@ -78,7 +80,8 @@ func (f *follower) settle(ctx context.Context, start Bound) error {
 	if passing(err) {
 		return err
 	}
-	f.compacted = f.compacted || rules.mayCompact || err != nil
+	f.compacts = err == nil && rules.mayCompact
+	f.compacted = f.compacted || f.compacts || err != nil
 	return nil
 }
 

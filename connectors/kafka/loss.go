@@ -13,7 +13,7 @@ const errRecreated dataLoss = "the topic was deleted and created again (or these
 
 func (d dataLoss) Error() string {
 	return string(d) + "; to go on with the records that remain, set the option on_data_loss 'continue' " +
-		"(ContinueOnDataLoss in Go) for one run, or use a new checkpoint"
+		"(ContinueOnDataLoss in Go) for one run, or use a new checkpoint. After a rewind, you can also rewind to a later batch"
 }
 
 // tolerate returns a loss as an error, unless the user has chosen to go on.

@@ -217,6 +217,9 @@ func (s *source) Advance(splits []connector.Split) error {
 		if at.Next == nil || sp.ID.differs(at.ID) {
 			at.restart(sp.ID)
 		}
+		if _, begun := at.Next[sp.Partition]; !begun && at.First != nil {
+			at.First[sp.Partition] = sp.From
+		}
 		at.Next[sp.Partition] = sp.To
 	}
 	return nil

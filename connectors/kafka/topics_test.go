@@ -3,8 +3,13 @@ package kafka_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -94,4 +99,50 @@ func TestSilentLeaderBlocksOnlyItsPartitions(t *testing.T) {
 	kafkatest.Eventually(t, "the late answer is used", func() bool {
 		return slices.Equal(read(t, source, offer(t, source, connector.Want{Records: 10}).Splits), []int64{1, 2})
 	})
+}
+
+func TestARewindMissesWhatItCannotReadAgain(t *testing.T) {
+	t.Parallel()
+	brokers := kafkatest.Brokers(t)
+	for loss, c := range map[string]struct {
+		setting string
+		lose    func(fixture) error
+	}{
+		"":          {"cleanup.policy=delete", func(fixture) error { return nil }},
+		"compacted": {"cleanup.policy=compact", func(fixture) error { return nil }},
+		"has been deleted": {"cleanup.policy=delete", func(f fixture) error {
+			_, err := f.admin().DeleteTopic(t.Context(), f.topic)
+			return err
+		}},
+		"offsets 0 to 0 of partition 0": {"cleanup.policy=delete", func(f fixture) error {
+			var before kadm.Offsets
+			before.AddOffset(f.topic, 0, 1, -1)
+			deleted, err := f.admin().DeleteRecords(t.Context(), before)
+			return errors.Join(err, deleted.Error())
+		}},
+	} {
+		first := topicOn(t, brokers, 1)
+		config, all := kafka.SourceConfig{Pattern: first.topic + "(-x)?"}, fixture{t, first.brokers, ""}
+		to := positionOf(t, all.openSource(config, nil))
+		added := fixture{t, first.brokers, first.topic + "-x"}
+		kafkatest.CreateTopic(t, added.brokers, added.topic, 1, c.setting)
+		added.produceRecords([]*kgo.Record{kgo.KeyStringRecord("a", `{"n":1}`), kgo.KeyStringRecord("b", `{"n":2}`)})
+		running := all.openSource(config, to)
+		logged := offer(t, running, connector.Want{}).Splits
+		must(t, running.Advance(logged))
+		reached := positionOf(t, running)
+		must(t, c.lose(added))
+
+		kafkatest.Eventually(t, "the rewind finds "+loss, func() bool {
+			source := all.source(config)
+			if source.Open(t.Context(), to) != nil {
+				return false
+			}
+			byCheckpoint, byLog := source.(connector.Rereader).Reread(reached, nil), source.(connector.Rereader).Reread(to, logged)
+			if loss == "" {
+				return byCheckpoint == nil && byLog == nil
+			}
+			return strings.Contains(fmt.Sprint(byCheckpoint), loss) && strings.Contains(fmt.Sprint(byLog), loss)
+		})
+	}
 }

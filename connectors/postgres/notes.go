@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/zeebo/xxh3"
 )
 
 // The undo table has a note for each key that an upsert has written since an edit of its pipeline: the
@@ -16,10 +18,15 @@ import (
 // A rewind restores the changed rows at once. Most new ones will be written again, and others may have
 // added to them or refer to them, so they are only doomed: their notes get the row's version. Those
 // that nobody has written by the time the pipeline has caught up are deleted.
-const (
-	undoPrefix  = "streamd_undo_"
-	undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, added jsonb, doomed xid"
-)
+const undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, added jsonb, doomed xid"
+
+func undoName(table string) string {
+	const prefix, longest = "streamd_undo_", 63 // the server cuts a name there
+	if len(prefix+table) > longest {
+		return fmt.Sprintf("%s%016x", prefix, xxh3.HashString(table))
+	}
+	return prefix + table
+}
 
 // noteOf returns the first values of a note, up to its key.
 func noteOf(edit, output, key string) string {

@@ -68,7 +68,12 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 		if s.settled, err = m.settled(); err != nil {
 			return err
 		}
-		return s.checkSealed(s.sealed, sealedAt(from.Position, m.target))
+		committed := sealedAt(from.Position, m.target)
+		if err := s.checkSealed(s.sealed, committed); err != nil || s.sealed >= committed {
+			return err
+		}
+		s.sealed = committed // so that a loss which is accepted once is not missed again
+		return m.raise(driverSlot, committed)
 	})
 }
 

@@ -37,7 +37,7 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 		return t, err
 	}
 	if len(key) > 0 {
-		if t.undo, err = s.describe(t.schema + "." + quote(undoPrefix+t.bare)); err != nil {
+		if t.undo, err = s.describe(t.schema + "." + quote(undoName(t.bare))); err != nil {
 			return t, err
 		}
 	}
