@@ -31,7 +31,7 @@ func submitCommand(send func(service.Client, context.Context, service.Submission
 		var s service.Submission
 		connect := defineClient(flags)
 		flags.StringVar(&s.Name, "name", "", "the pipeline's `name` on the server (default that of its file)")
-		flags.StringVar(&s.Interval, "interval", "1s", "the `time` between batches, from 10ms to 15m")
+		flags.StringVar(&s.Interval, "interval", "", "the `time` between batches, from 10ms to 15m (default 1s, or in an update the one that it has)")
 		flags.BoolVar(&s.KeepGoing, "keep-going", false, "go on even if 1,000 records in a row cannot be used")
 		flags.BoolVar(&s.ShareSink, "share-sink", false, "let it write to a sink that has another pipeline's output")
 		flags.BoolVar(&s.AcceptChanges, "accept-changes", false, "go on although this edit loses state or lacks history")

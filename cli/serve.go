@@ -112,7 +112,7 @@ func (r *runner) prepare(w service.Work) (spec, engine.Options, error) {
 	return s, o, nil
 }
 
-func (r *runner) Check(ctx context.Context, w service.Work) (engine.Review, error) {
+func (r *runner) Check(ctx context.Context, w service.Work, connect bool) (engine.Review, error) {
 	s, options, err := r.prepare(w)
 	if err == nil {
 		options.Checkpoint, err = storage.Open(s.Checkpoint)
@@ -120,7 +120,7 @@ func (r *runner) Check(ctx context.Context, w service.Work) (engine.Review, erro
 	if err != nil {
 		return engine.Review{}, err
 	}
-	return engine.Check(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options, false)
+	return engine.Check(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options, connect)
 }
 
 func (r *runner) Run(ctx context.Context, w service.Work, monitor *service.Monitor) error {

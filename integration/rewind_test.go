@@ -50,7 +50,7 @@ func TestARewindThatCanTakeNothingBackAsksBeforeAnEdit(t *testing.T) {
 	j.streamd("rewind", "--to", "0").succeed()
 	j.streamd("check").succeed()
 	j.deploy("SELECT k, n * 2 AS n FROM STREAM sales WHERE n > 0")
-	j.streamd("run", "--once").fail(1, "none came after batch 0", "--accept-changes")
+	j.streamd("run", "--once").fail(1, "batch 0 is not where one was made", "--accept-changes")
 	j.streamd("run", "--once", "--accept-changes").succeed()
 	j.expect("a|2", "b|-1")
 }

@@ -104,7 +104,10 @@ func TestServiceRunsPipelinesThroughEditsFailuresAndARestart(t *testing.T) {
 	s.command("pause", "b").succeed()
 	write(t, filepath.Join(dir, "a.sql"), strings.Replace(totalsOf("a"), "sum(n) AS total", "sum(n) AS total, count(*) AS events", 1))
 	s.command("update", "a.sql").fail(1, "no history for count", "--accept-changes")
-	s.command("update", "a.sql", "--accept-changes", "--interval", "20ms").succeed()
+	write(t, filepath.Join(dir, "mistyped.sql"), strings.Replace(totalsOf("a"), "data/in", "data/ni", 1))
+	s.command("update", "mistyped.sql", "--name", "a").fail(1, "data/ni")
+	s.command("update", "a.sql", "--accept-changes").succeed()
+	s.eventually("/api/pipelines/a", `"interval_seconds":0.02`)
 	write(t, filepath.Join(dir, "data/in/2.jsonl"), oneEvent)
 	s.eventually("/metrics", `streamd_rows_written_total{pipeline="a"} 2`)
 
@@ -117,6 +120,7 @@ func TestServiceRunsPipelinesThroughEditsFailuresAndARestart(t *testing.T) {
 	}
 	s.command("drain", "b").succeed()
 	s.eventually("/api/pipelines/b", `"state":"drained"`)
+	s.command("update", "b.sql").fail(1, "drained")
 	s.command("resume", "b").fail(1, "final")
 	s.signal(syscall.SIGTERM)
 	s.succeed()

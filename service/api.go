@@ -181,7 +181,7 @@ func (s *Service) addChanging(mux *http.ServeMux) {
 		return s.submit(detached(r), r.PathValue("name"), d, true)
 	}))
 	mux.Handle("POST /api/pipelines/{name}/check", withDefinition(func(r *http.Request, d Definition) (engine.Review, error) {
-		return s.review(r.Context(), r.PathValue("name"), d)
+		return s.review(r.Context(), r.PathValue("name"), d, false)
 	}))
 	summarised := func(f func(ctx context.Context, name string) error) http.Handler {
 		return endpoint(http.StatusOK, func(r *http.Request) (Summary, error) {

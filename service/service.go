@@ -9,6 +9,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ type Work struct {
 // A Runner knows how to declare and run pipelines.
 type Runner interface {
 	// Check is as engine.Check.
-	Check(ctx context.Context, w Work) (engine.Review, error)
+	Check(ctx context.Context, w Work, connect bool) (engine.Review, error)
 	// Run is as engine.Run, and attaches the monitor to the run.
 	Run(ctx context.Context, w Work, m *Monitor) error
 }
@@ -160,12 +161,12 @@ func (s *Service) work(name string, d Definition) (Work, error) {
 }
 
 // review says what submitting a definition would do.
-func (s *Service) review(ctx context.Context, name string, d Definition) (engine.Review, error) {
+func (s *Service) review(ctx context.Context, name string, d Definition, connect bool) (engine.Review, error) {
 	w, err := s.work(name, d)
 	if err != nil {
 		return engine.Review{}, problem{http.StatusBadRequest, err}
 	}
-	review, err := s.runner.Check(ctx, w)
+	review, err := s.runner.Check(ctx, w, connect)
 	if err != nil {
 		return review, problem{http.StatusUnprocessableEntity, err}
 	}
@@ -174,14 +175,20 @@ func (s *Service) review(ctx context.Context, name string, d Definition) (engine
 
 // submit creates a pipeline or updates one, which runs on as it was if the update is refused.
 func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (engine.Review, error) {
-	review, err := s.review(ctx, name, d)
+	review, err := s.review(ctx, name, d, update)
 	if err != nil {
 		return review, err
 	} else if review.Refusal != nil && !d.AcceptChanges {
 		return review, problem{http.StatusConflict, review.Refusal}
+	} else if review.Unreachable != nil {
+		return review, problem{http.StatusUnprocessableEntity, review.Unreachable}
 	}
 	if update {
 		return review, s.change(ctx, name, func(r *entry) error {
+			if r.Desired == Drained {
+				return errDrained
+			}
+			d.Interval = cmp.Or(d.Interval, r.Interval)
 			r.Definition = d
 			return nil
 		})
@@ -210,7 +217,10 @@ func (s *Service) submit(ctx context.Context, name string, d Definition, update 
 	return review, nil
 }
 
-var errNotReady = problem{http.StatusServiceUnavailable, errors.New("the service is starting, standing by or stopping")}
+var (
+	errNotReady = problem{http.StatusServiceUnavailable, errors.New("the service is starting, standing by or stopping")}
+	errDrained  = problem{http.StatusConflict, errors.New("the pipeline was drained, which is final")}
+)
 
 // hold returns a pipeline, locked against other changes.
 func (s *Service) hold(name string) (*pipeline, error) {
@@ -248,7 +258,7 @@ func (s *Service) change(ctx context.Context, name string, edit func(*entry) err
 func (s *Service) want(ctx context.Context, name string, desired State) error {
 	return s.change(ctx, name, func(r *entry) error {
 		if r.Desired == Drained && desired != Draining {
-			return problem{http.StatusConflict, errors.New("the pipeline was drained, which is final")}
+			return errDrained
 		}
 		r.Desired = desired
 		return nil

@@ -2,6 +2,7 @@ package sql_test
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -19,6 +20,13 @@ func TestEdits(t *testing.T) {
 		join     = `INSERT INTO sink SELECT p.v, q.v AS w, p.k FROM sa p JOIN sa q ON p.k = q.k AND p.id <=> q.id AND q.t BETWEEN p.t + INTERVAL 2 SECONDS AND p.t + INTERVAL 9 SECONDS`
 		views    = `WITH p AS (SELECT sum(v) AS s FROM sa WHERE v < 9), q AS (SELECT sum(v) AS s FROM sa) INSERT INTO sink TABLE p UNION ALL TABLE q`
 		pairs    = `INSERT INTO sink SELECT sum(p.v) AS s FROM sa p JOIN sa q ON q.t BETWEEN p.t + INTERVAL 1 SECOND AND p.t + INTERVAL 9 SECONDS`
+		flags    = `INSERT INTO sink SELECT sum(p) AS p, sum(q) AS q FROM (SELECT 1 AS p, 0 AS q FROM sa WHERE v < 3 UNION ALL SELECT 0, 1 FROM sa)`
+		mirror   = `INSERT INTO sink SELECT p, q, count(*) AS n FROM (SELECT v * 0 AS p, v * 0 + 1 AS q FROM sa UNION ALL SELECT v * 0 + 1, v * 0 FROM sa WHERE v > 3) GROUP BY p, q`
+		unpaid   = `INSERT INTO sink SELECT v FROM sa WHERE NOT EXISTS (SELECT 1 FROM sb WHERE sb.k = sa.k AND sb.t BETWEEN sa.t AND sa.t + INTERVAL 1 HOUR)`
+		both     = `INSERT INTO sink SELECT p.v, q.v AS w FROM (SELECT * FROM sa WHERE v = 2) p JOIN (SELECT * FROM sa WHERE v = 5) q ON q.t BETWEEN p.t - INTERVAL 9 SECONDS AND p.t + INTERVAL 9 SECONDS`
+		within   = `INSERT INTO sink SELECT DISTINCT ON (k) WITHIN INTERVAL 1 SECOND OF t v FROM sa`
+		updating = `CREATE TABLE out USING memory OPTIONS (mode '%s');`
+		open     = updating + `INSERT INTO out SELECT v, count(*) AS n FROM sa GROUP BY v, window(t, '1 minute')`
 	)
 	edit := func(script string, changes ...string) string { return strings.NewReplacer(changes...).Replace(script) }
 	for name, c := range map[string]struct {
@@ -65,14 +73,28 @@ func TestEdits(t *testing.T) {
 		"other columns of a key": {before: "INSERT INTO sink SELECT DISTINCT ON (k, id) v FROM sa", after: "INSERT INTO sink SELECT DISTINCT ON (id, k) t, x FROM sa"},
 		"a join rearranged": {before: join, sink: `{"k":"k","w":5,"v":2}`, after: `INSERT INTO sink SELECT l.k, r.v AS w, l.v FROM sa l, sa r
 			WHERE r.id <=> l.id AND r.k = l.k AND l.x IS NULL AND r.t - l.t BETWEEN INTERVAL 2 SECONDS AND INTERVAL 9 SECONDS`},
-		"a join's columns":    {before: join, after: edit(join, "p.k FROM", "p.x FROM"), refusal: "now needs"},
-		"a join's bound":      {before: join, after: edit(join, "9 SECONDS", "20 SECONDS"), refusal: "2s to 20s"},
-		"a self-join's sides": {before: pairs, after: edit(pairs, "sum(p.v)", "sum(q.v)"), refusal: "no history for sum(the right side's"},
+		"a union's sums swapped": {before: flags, after: edit(flags, "sum(p) AS p, sum(q) AS q", "sum(q) AS q, sum(p) AS p"), sink: `{"q":3,"p":1}`},
+		"a union's sum less":     {before: flags, after: edit(flags, "sum(p) AS p, ", ""), sink: `{"q":3}`},
+		"a union's other sum":    {before: edit(flags, ", sum(q) AS q", ""), after: flags, refusal: "no history", sink: `{"p":1,"q":1}`},
+		"a union's keys swapped": {before: mirror, after: edit(mirror, "BY p, q", "BY q, p"), sink: `{"p":0,"q":1,"n":3} {"p":1,"q":0,"n":2}`},
+		"another query and sink": {after: edit(totals, "sink", "other", "GROUP", "WHERE v > 3 GROUP"), refusal: "has become", other: `{"lo":5,"hi":5}`},
+		"another WITHIN":         {before: within, after: edit(within, "1 SECOND", "1 HOUR"), refusal: "within 1h0m0s", sink: `{"v":5}`},
+		"a join less":            {before: unpaid, after: "INSERT INTO sink SELECT v FROM sa", refusal: "never gets", sink: `{"v":5}`},
+		"a join more":            {before: "INSERT INTO sink SELECT v FROM sa", after: unpaid, refusal: "read before", sink: `{"v":5}`},
+		"early results":          {before: fmt.Sprintf(open, "append"), after: fmt.Sprintf(open, "update"), sink: `{"v":2,"n":1} {"v":5,"n":1} {"v":9,"n":1}`},
+		"early results in panes": {
+			before: edit(open, "%s", "append", "'1 minute'", "'2 minutes', '1 minute'"), after: edit(open, "%s", "update", "'1 minute'", "'2 minutes', '1 minute'"),
+			sink: strings.Repeat(`{"v":2,"n":1} {"v":5,"n":1} {"v":9,"n":1} `, 2),
+		},
+		"a join's sides swapped": {before: both, after: edit(both, "v = 2", "v = 5", "v = 5", "v = 2"), refusal: "changed sides"},
+		"a join's columns":       {before: join, after: edit(join, "p.k FROM", "p.x FROM"), refusal: "now needs"},
+		"a join's bound":         {before: join, after: edit(join, "9 SECONDS", "20 SECONDS"), refusal: "2s to 20s"},
+		"a self-join's sides":    {before: pairs, after: edit(pairs, "sum(p.v)", "sum(q.v)"), refusal: "no history for sum(the right side's"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, before := newRig(t, 1), cmp.Or(c.before, totals)
-			r.variables["TAG"] = "old"
+			r.variables["TAG"], r.sinks["out"] = "old", r.sinks["sink"]
 			r.feed(before, event(1, "k", 2), event(2, "k", 9))
 			r.take("sink")
 			r.take("other")
@@ -103,4 +125,14 @@ func TestInferredColumnsLastAsLongAsTheCheckpoint(t *testing.T) {
 	r.expect("sink", "{\"a `b\":[{\"c:\":1.5}],\"n\":1}", "{\"a `b\":null,\"n\":2}")
 	r.expectRejected("malformed")
 	r.expectOwn("SELECT sum(n) AS n FROM streamd.state_1", "n", "3")
+}
+
+func TestTwoUsesOfALookupTableKeepTheirOwnTotals(t *testing.T) {
+	const query = `INSERT INTO sink SELECT %s FROM sa JOIN names p ON sa.k = p.k AND p.name LIKE 'a%%' JOIN names q ON sa.k = q.k AND q.name LIKE 'b%%'`
+	r := newRig(t, 1)
+	r.topics["names"].Append(0, `{"k":"k","name":"a"}`, `{"k":"k","name":"bbbbbbbbbb"}`)
+	r.feed(fmt.Sprintf(query, "sum(length(p.name)) AS p, sum(length(q.name)) AS q"), event(1, "k", 1))
+	r.take("sink")
+	r.feed(fmt.Sprintf(query, "sum(length(q.name)) AS q, sum(length(p.name)) AS p"), event(2, "k", 1))
+	r.expect("sink", `{"q":20,"p":2}`)
 }

@@ -263,7 +263,13 @@ func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 	const (
 		windowed = "SELECT window.start, k, sum(v) AS total FROM sa GROUP BY window(t, '1 minute'), k HAVING count(*) > 0"
 		named    = "SELECT names.k, name, id, total FROM names JOIN (SELECT k, id, sum(v) AS total FROM sa GROUP BY k, id) USING (k)"
+		ranked   = `SELECT * FROM (SELECT window.start, k, row_number() OVER (PARTITION BY window ORDER BY sum(v)) AS place
+			FROM sa GROUP BY window(t, '1 minute'), k) WHERE `
 	)
+	paired := func(join string) string {
+		return "SELECT k, window.start, n, m FROM (SELECT window, k, count(*) AS n FROM sa GROUP BY window(t, '1 minute'), k) " +
+			join + " (SELECT window, k, count(*) AS m FROM sb GROUP BY window(t, '1 minute'), k) USING (window, k)"
+	}
 	keyed := func(key, groups string) string {
 		return "SELECT " + key + " AS c, sum(v) AS total FROM sa GROUP BY " + groups
 	}
@@ -283,14 +289,30 @@ func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 		{"key 'c'", keyed("CAST(x AS INT)", "x"), "more than one x"},
 		{"key 'c'", keyed("CAST(t AS DATE)", "t"), "more than one t"},
 		{"key 'c'", keyed("CAST(id AS BIGINT)", "id"), ""},
-		{"key 'c'", keyed("md5(coalesce(k, '?') || '/' || id)", "k, id"), ""},
+		{"key 'c'", keyed("md5('x/' || coalesce(k, '?'))", "k"), ""},
+		{"key 'c'", keyed("to_json(struct(k, id))", "k, id"), ""},
+		{"key 'c'", keyed("concat(id, v)", "id, v"), "more than one id"},
+		{"key 'c'", keyed("CAST(k AS INT)", "k"), "more than one k"},
+		{"key 'c'", keyed("k", "k, upper(k), 'web'"), ""},
+		{"key 'start, total'", windowed, "leaves out k"},
+		{"key 'start, place'", ranked + "place <= 3", ""},
+		{"key 'start, k'", ranked + "place <= 3", ""},
+		{"key 'start'", ranked + "place <= 3", "leaves out k"},
+		{"key 'start'", ranked + "place = 1", ""},
+		{"key 'place'", ranked + "place = 1", "leaves out window"},
+		{"key 'k'", "SELECT names.k, total FROM (SELECT k, sum(v) AS total FROM sa GROUP BY k) t LEFT JOIN names ON t.k = names.k", "leaves out k"},
+		{"key 'k'", paired("JOIN"), "leaves out window"},
+		{"key 'k, start'", paired("JOIN"), ""},
+		{"key 'k, start'", paired("FULL JOIN"), ""},
+		{"key 'c'", keyed("from_utc_timestamp(window.start, 'Europe/Oslo')", "window(t, '1 hour')"), "more than one window"},
+		{"key 'c'", keyed("date_format(window.start, 'yyyy-MM-dd hh:mm')", "window(t, '5 minutes')"), "more than one window"},
 		{"key 'c'", keyed("to_date(window.start)", "window(t, '1 hour')"), "more than one window"},
 		{"key 'c'", keyed("to_date(window.start)", "window(t, '1 day')"), ""},
 		{"key 'c'", keyed("to_date(window.end)", "window(t, '7 days', '1 day')"), ""},
 		{"key 'c'", keyed("to_date(window.end)", "window(t, '1 day', '1 hour')"), "more than one window"},
 		{"key 'c'", keyed("date_format(window.start, 'HH:mm:ss')", "window(t, '7 seconds')"), "more than one window"},
 		{"key 'c'", keyed("dayofyear(window.start)", "window(t, '1 day')"), "more than one window"},
-		{"key 'c'", keyed("concat_ws('/', k, unix_seconds(window.start))", "window(t, '1 second'), k"), ""},
+		{"key 'c'", keyed("unix_seconds(window.start)", "window(t, '1 second')"), ""},
 		{"key 'c'", keyed("to_date(from_utc_timestamp(day_window.start, 'Europe/London'))", "day_window(t, 'Europe/London')"), ""},
 		{"key 'c'", keyed("to_date(day_window.start)", "day_window(t, 'Europe/London')"), "more than one day_window"},
 		{"key 'c'", keyed("session_window.start", "session_window(t, '5 minutes')"), ""},

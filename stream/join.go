@@ -2,6 +2,7 @@ package stream
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
@@ -38,7 +39,7 @@ func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Jo
 	rights, rightErr := newKeyedRows(j.RightKey)
 	op := &operators.Join[*chunk[L], *chunk[R], *chunk[Joined[L, R]]]{
 		Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight,
-		NewLeft: lefts.encoder, NewRight: rights.encoder,
+		Sides: [2]string{fmt.Sprint(left.flow.Sources()), fmt.Sprint(right.flow.Sources())}, NewLeft: lefts.encoder, NewRight: rights.encoder,
 		NewDecoder: func() func([][]byte, [][]byte, []int64) (*chunk[Joined[L, R]], error) {
 			return (&pairing[L, R]{lefts: lefts.values, rights: rights.values}).decode
 		},

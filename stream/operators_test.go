@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,8 +14,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/decimal"
 	"github.com/streamd/streamd/stream"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
@@ -143,6 +147,67 @@ func TestAlarmsTimeToLiveAndInitialState(t *testing.T) {
 	after(time.Hour, at(0, "a", 1), at(0, "b", 1))
 	after(time.Minute)
 	r.want(sum{0, "a", 101}, sum{0, "a", 102}, sum{0, "a", 1}, sum{0, "b", 1})
+}
+
+func TestAnAlarmOutlastsAPauseBeyondTheTimeToLiveAndADrain(t *testing.T) {
+	type turn = stream.Turn[string, int64, sum]
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		stream.To(stream.Process(stream.From[event](p, "events", r.topic.Source()), "buffer", stream.Processor[event, string, int64, sum]{
+			Key: keyOf, TTL: time.Hour,
+			OnValue: func(t *turn, e event) {
+				t.State += e.Value
+				t.SetAlarm(t.Now().Add(time.Minute))
+				t.SetAlarm(t.Now().Add(90 * time.Minute)) // which the key does not live to see
+			},
+			OnTimer: func(t *turn, _ stream.Timer) {
+				t.Emit(sum{0, t.Key, t.State})
+				t.SetAlarm(t.Now().Add(time.Minute))
+			},
+		}), "out", r.sink)
+	}
+	r.feed(at(0, "a", 1))
+	r.now = r.now.Add(2 * time.Hour)
+	r.feed(at(0, "b", 2))
+	r.want(sum{0, "a", 1})
+	r.run(engine.Drained)
+	r.want(sum{0, "a", 1}, sum{0, "b", 2})
+}
+
+func TestALookupFindsKeysThatAreEqualInValue(t *testing.T) {
+	type key struct {
+		Name  *string
+		Price decimal.Decimal
+	}
+	r, known := newRig(t, 1, 0), streamtest.NewTopic(1)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		table := stream.NewTable(p, "known", known.Source(), func(e event) key { return key{&e.Key, decimal.New(e.Value*100, 4)} })
+		found := stream.SemiJoin(r.events(p), table, func(e event) key { return key{&e.Key, decimal.New(e.Value, 2)} })
+		stream.To(stream.Map(found, func(e event) sum { return sum{0, e.Key, e.Value} }), "out", r.sink)
+	}
+	known.Append(0, at(0, "a", 150), at(0, "b", 0))
+	r.feed(at(1, "a", 150), at(1, "a", 15), at(1, "b", 0), at(1, "c", 0))
+	r.want(sum{0, "a", 150}, sum{0, "b", 0})
+}
+
+func TestATableThatIsEmptyForAMomentKeepsItsRows(t *testing.T) {
+	r, path := newRig(t, 1, 0), filepath.Join(t.TempDir(), "known.json")
+	save := func(text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.declare = func(p *stream.Pipeline, _ string) {
+		table := stream.NewTable(p, "known", files.JSONSource(files.SourceConfig{Path: path}), keyOf).RefreshEvery(time.Minute)
+		stream.To(stream.Map(stream.SemiJoin(r.events(p), table, keyOf), func(e event) sum { return sum{0, e.Key, e.Value} }), "out", r.sink)
+	}
+	r.options.BatchRecords, r.options.OnBatch = 1, func(engine.Report) {
+		r.now = r.now.Add(time.Minute)
+		save("")
+	}
+	save(at(0, "a", 0))
+	r.feed(at(1, "a", 1), at(2, "a", 2), at(3, "a", 3))
+	r.want(sum{0, "a", 1}, sum{0, "a", 2})
 }
 
 func TestTotalsOverTheLastBatches(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
@@ -16,12 +17,15 @@ import (
 // each start of the pipeline, and every process holds it in memory.
 type Table[K comparable, V any] struct {
 	name   string
-	lookup *engine.Lookup[map[K][]V]
+	keys   codec.Codec[K]
+	lookup *engine.Lookup[map[string][]V] // by encoded key, so that keys are equal as they are in state
 }
 
 // NewTable declares a table with all that a source has, decoded as by [From].
 func NewTable[K comparable, V any](p *Pipeline, name string, source connector.Source, key func(V) K) Table[K, V] {
 	mapping, columns := mappingOf[V](p)
+	keys, err := codec.ForKey[K]()
+	p.Fail(err)
 	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
 		defer source.Close()
 		batches, err := engine.Scan(ctx, rc, name, source, columns)
@@ -41,17 +45,17 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 		}))
 		return slices.Concat(encoded...), err
 	}
-	build := func(contents []byte) (map[K][]V, error) {
-		byKey := map[K][]V{}
+	build := func(contents []byte) (map[string][]V, error) {
+		byKey := map[string][]V{}
 		return byKey, record.EachBatch(record.NewBatch(columns), contents, func(b *record.Batch) error {
 			for _, row := range mapping.Lenient(nil, b) {
-				k := key(row)
+				k := string(keys.Encode(key(row)))
 				byKey[k] = append(byKey[k], row)
 			}
 			return nil
 		})
 	}
-	return Table[K, V]{name, engine.NewLookup(p, name, load, build)}
+	return Table[K, V]{name, keys, engine.NewLookup(p, name, load, build)}
 }
 
 // RefreshEvery has the table read again at this interval, and returns it.
@@ -64,9 +68,13 @@ func (t Table[K, V]) RefreshEvery(interval time.Duration) Table[K, V] {
 func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, f func(out *derived[U], i int, value *T, matches []V)) Stream[U] {
 	return derive(s, "join "+table.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
 		byKey, err := table.lookup.At(t, b)
+		var k K
+		var encoded []byte
 		return func(in *chunk[T], out *derived[U]) error {
 			for i := range in.rows {
-				matches := byKey[key(in.rows[i])]
+				k = key(in.rows[i])
+				encoded = table.keys.Append(encoded[:0], &k)
+				matches := byKey[string(encoded)]
 				if f(out, i, &in.rows[i], matches); len(matches) == 0 {
 					out.unmatched++
 				}

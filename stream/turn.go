@@ -54,9 +54,12 @@ func (t *Turn[K, S, U]) SetTimer(at time.Time) {
 	}
 }
 
-// SetAlarm is SetTimer by the clock. The call comes in a later batch, even without input.
+// SetAlarm is SetTimer by the clock. The call comes in a later batch, even without input, and at the
+// latest when the pipeline is drained. One that is set then is dropped.
 func (t *Turn[K, S, U]) SetAlarm(at time.Time) {
-	t.alarms = withTime(t.alarms, max(at.UnixMicro(), t.key.Marks.After.Clock+1))
+	if now := t.key.Marks.After; !now.Ended {
+		t.alarms = withTime(t.alarms, max(at.UnixMicro(), now.Clock+1))
+	}
 }
 
 // Cancel removes the key's timer and its alarm for a time, if it has them.
@@ -130,12 +133,7 @@ func (p *processing[T, K, S, U]) handle(k *operators.Key) error {
 		p.OnValue(t, p.value)
 	}
 	p.fireTimers(now.Closed)
-	for earliestOf(t.alarms) <= now.Clock {
-		alarm := Timer{time.UnixMicro(t.alarms[0]).UTC(), true}
-		t.time, t.alarms = p.kept.Latest, t.alarms[1:]
-		p.fire(alarm)
-		p.fireTimers(now.Closed)
-	}
+	p.fireAlarms(min(now.Alarms(), p.expiry()), now.Closed)
 	p.end(k)
 	return nil
 }
@@ -148,7 +146,8 @@ func (p *processing[T, K, S, U]) begin(k *operators.Key) error {
 		_, err = p.states.Read(k.State, &p.kept)
 	}
 	t.key, t.State, t.timers, t.alarms, t.cleared = k, p.kept.State, p.kept.Timers, p.kept.Alarms, len(k.State) == 0
-	if p.expiry() <= now {
+	if p.expiry() <= now && err == nil {
+		p.fireAlarms(p.expiry(), k.Marks.Before.Closed) // which a pause has kept from firing
 		t.Clear()
 	}
 	waited := len(p.kept.Waiting)
@@ -183,10 +182,21 @@ func (p *processing[T, K, S, U]) fireTimers(through int64) {
 	t.firing = false
 }
 
-func (p *processing[T, K, S, U]) fire(timer Timer) {
-	if p.OnTimer != nil {
-		p.OnTimer(&p.turn, timer)
+// fireAlarms also fires the timers that those set, up to a watermark.
+func (p *processing[T, K, S, U]) fireAlarms(through, watermark int64) {
+	for t := &p.turn; earliestOf(t.alarms) <= through; {
+		alarm := Timer{time.UnixMicro(t.alarms[0]).UTC(), true}
+		t.time, t.alarms = p.kept.Latest, t.alarms[1:]
+		p.fire(alarm)
+		p.fireTimers(watermark)
 	}
+}
+
+func (p *processing[T, K, S, U]) fire(timer Timer) {
+	if p.OnTimer == nil {
+		panic("a timer or an alarm is due, and the Processor has no OnTimer")
+	}
+	p.OnTimer(&p.turn, timer)
 }
 
 func (p *processing[T, K, S, U]) end(k *operators.Key) {

@@ -3,7 +3,7 @@
 // value needs no reflection, except inside maps and types that marshal themselves.
 //
 // Equal values have equal encodings: a map's entries are sorted, and a time is
-// its instant, which is read back in UTC. Unexported fields are included.
+// its instant and its zone. Unexported fields are included.
 package codec
 
 import (
@@ -19,8 +19,8 @@ type Codec[T any] struct{ *coder }
 // For returns the codec of T, or says which part of T cannot be encoded.
 func For[T any]() (Codec[T], error) { return cached[T](false) }
 
-// ForKey is For with one encoding for every NaN and one for both zeros, so that
-// keys can be compared and hashed as bytes.
+// ForKey is For with one encoding for every NaN, for both zeros, for an instant in any zone, and
+// for the values that a NormalizeKey method makes the same. Keys can so be compared and hashed as bytes.
 func ForKey[T any]() (Codec[T], error) { return cached[T](true) }
 
 // Must is For for the project's own types.

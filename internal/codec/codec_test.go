@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"net/netip"
 	"strings"
@@ -59,6 +60,33 @@ func TestRecursiveUnexportedAndSelfMarshalingTypes(t *testing.T) {
 	if err != nil || !got.Equal(want.Time) || got.address != want.address || got.children[0] != nil || !got.children[1].IsZero() {
 		t.Errorf("got %+v, %v", got, err)
 	}
+}
+
+func TestATimeKeepsItsZone(t *testing.T) {
+	oslo, err := time.LoadLocation("Europe/Oslo")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := codec.Must[time.Time]()
+	for _, zone := range []*time.Location{time.UTC, time.Local, oslo, time.FixedZone("", -3600), time.FixedZone("ship", 5400)} {
+		want := time.Date(2026, 1, 1, 0, 30, 0, 999_999_999, zone)
+		got, err := c.Decode(c.Encode(want))
+		if summer := 180 * 24 * time.Hour; err != nil || got.String() != want.String() || got.Add(summer).String() != want.Add(summer).String() {
+			t.Errorf("%v came back as %v, %v", want, got, err)
+		}
+	}
+}
+
+func TestACycleFailsInPlaceOfTheProcess(t *testing.T) {
+	type node struct{ Before, After *node }
+	ring := node{}
+	ring.After = &node{Before: &ring}
+	defer func() {
+		if failure := fmt.Sprint(recover()); !strings.Contains(failure, "points back to itself") {
+			t.Error(failure)
+		}
+	}()
+	codec.Must[node]().Encode(ring)
 }
 
 func TestEqualKeysHaveEqualBytes(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -15,20 +16,59 @@ import (
 )
 
 type compiler struct {
-	key  bool
-	seen map[reflect.Type]*coder
+	key   bool
+	depth int // how many times a recursive type has contained itself
+	seen  map[reflect.Type]*coder
 }
 
-// compile hands out a type's coder before filling it in, so types may be recursive.
 func (c *compiler) compile(t reflect.Type) (*coder, error) {
 	if known, ok := c.seen[t]; ok {
 		return known, nil
 	}
-	result := &coder{shape: "recursive"}
-	c.seen[t] = result
+	c.seen[t] = c.nested(t)
 	built, err := c.build(t)
-	*result = built
-	return result, err
+	if c.key && reflect.PointerTo(t).Implements(reflect.TypeFor[normalizer]()) {
+		built = normalized(t, built)
+	}
+	c.seen[t] = &built
+	return &built, err
+}
+
+// maxDepth ends a cycle of pointers before it overflows the stack, which would end the process.
+const maxDepth = 10_000
+
+// nested returns the coder of a type within itself. Each level is compiled when a value first reaches it.
+func (c *compiler) nested(t reflect.Type) *coder {
+	tooDeep := func() error { return fmt.Errorf("a %s is nested over %d deep, or points back to itself", t, maxDepth) }
+	level := sync.OnceValue(func() *coder {
+		next, _ := (&compiler{c.key, c.depth + 1, map[reflect.Type]*coder{}}).compile(t) // as this level was
+		return next
+	})
+	return &coder{"recursive",
+		func(dst []byte, p unsafe.Pointer) []byte {
+			if c.depth == maxDepth {
+				panic(tooDeep()) // fails the task
+			}
+			return level().put(dst, p)
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			if c.depth == maxDepth {
+				return nil, tooDeep()
+			}
+			return level().get(src, p)
+		}}
+}
+
+type normalizer interface{ NormalizeKey() }
+
+// normalized encodes a copy of each value, after its NormalizeKey.
+func normalized(t reflect.Type, plain coder) coder {
+	return coder{plain.shape, func(dst []byte, p unsafe.Pointer) []byte {
+		key := reflect.New(t)
+		key.Elem().Set(reflect.NewAt(t, p).Elem())
+		key.Interface().(normalizer).NormalizeKey()
+		return plain.put(dst, key.UnsafePointer())
+	}, plain.get}
 }
 
 type marshaler interface {
@@ -39,7 +79,7 @@ type marshaler interface {
 func (c *compiler) build(t reflect.Type) (coder, error) {
 	switch {
 	case t == reflect.TypeFor[time.Time]():
-		return instant, nil
+		return timeCoder(c.key), nil
 	case marshalsItself(t):
 		return marshaled(t), nil
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"reflect"
-	"time"
 	"unsafe"
 
 	"github.com/streamd/streamd/internal/wire"
@@ -100,19 +99,4 @@ var byteSlice = coder{"bytes",
 		b, rest, err := wire.Bytes(src)
 		*(*[]byte)(p) = append([]byte(nil), b...)
 		return rest, err
-	}}
-
-var instant = coder{"time",
-	func(dst []byte, p unsafe.Pointer) []byte {
-		t := (*time.Time)(p)
-		return binary.AppendUvarint(binary.AppendVarint(dst, t.Unix()), uint64(t.Nanosecond()))
-	},
-	func(src []byte, p unsafe.Pointer) ([]byte, error) {
-		seconds, src, err := wire.Int(src)
-		if err != nil {
-			return nil, err
-		}
-		nanos, src, err := wire.Uint(src)
-		*(*time.Time)(p) = time.Unix(seconds, int64(nanos)).UTC()
-		return src, err
 	}}

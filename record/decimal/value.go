@@ -57,6 +57,17 @@ func exact(x Int128, scale int, ok bool) Decimal {
 	return Decimal{x, scale}
 }
 
+// NormalizeKey drops the zeros at the end of the fraction. Operators call it, so that 1.5 and 1.50 are one key.
+func (d *Decimal) NormalizeKey() {
+	for d.Scale > 0 {
+		shorter := d.Round(d.Scale - 1)
+		if shorter.Cmp(*d) != 0 {
+			return
+		}
+		*d = shorter
+	}
+}
+
 // Cmp returns -1, 0 or +1 as d is less than, equal to or greater than e.
 func (d Decimal) Cmp(e Decimal) int { return CmpScaled(d.Unscaled, d.Scale, e.Unscaled, e.Scale) }
 

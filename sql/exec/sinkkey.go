@@ -47,24 +47,51 @@ func (k sinkKey) beneath(columns []*expr.Column, exprs []expr.Expr) (lower sinkK
 	return lower
 }
 
-// withEquals adds what a condition equates with the key's values.
-func (k sinkKey) withEquals(condition expr.Expr) sinkKey {
-	for _, part := range expr.Conjuncts(condition) {
-		if c, ok := part.(*expr.Call); ok && c.Name == "=" {
-			for i, side := range c.Args {
-				if len(k.with(side)) == len(k) {
-					k = k.with(c.Args[1-i])
-				}
+// across adds what a join equates with the key's values: each side's, where the key has their coalesce,
+// and that of a side which has a row only where the condition holds.
+func (k sinkKey) across(n *plan.Join) sinkKey {
+	matched := [2]bool{n.Kind == syntax.Inner || n.Kind == syntax.Right, n.Kind == syntax.Inner || n.Kind == syntax.Left}
+	for _, pair := range plan.JoinKeys(n).Pairs {
+		sides := [2]expr.Expr{pair.Left, pair.Right}
+		for i, side := range sides {
+			other := sides[1-i]
+			if matched[i] && len(k.with(other)) == len(k) {
+				k = k.with(side)
+			}
+			for _, part := range k { // such as a window's start
+				k = k.with(expr.Replace(part, func(e expr.Expr) expr.Expr {
+					c, ok := e.(*expr.Call)
+					if either := ok && c.Name == "coalesce" && sinkKey(c.Args).has(side) && sinkKey(c.Args).has(other); either || matched[i] && expr.Equal(e, other) {
+						return side
+					}
+					return nil
+				}))
 			}
 		}
 	}
 	return k
 }
 
+// fixes reports whether rows of n with one key have one value in a column.
+func (k sinkKey) fixes(c *expr.Column, n plan.Node) bool {
+	p, computed := n.(*plan.Project)
+	if !computed || k.has(c) {
+		return k.has(c)
+	}
+	lower := k.beneath(p.Out, p.Exprs)
+	return !slices.ContainsFunc(expr.Columns(expr.Substitute(c, p.Out, p.Exprs)), func(from *expr.Column) bool { return !lower.has(from) })
+}
+
 // separates reports whether the key differs for each of a sample of windows. So a day will do for
 // windows of a day, and not for windows of an hour.
 func (k sinkKey) separates(window *plan.Measure) bool {
 	input := []*expr.Column{window.Out}
+	if slices.ContainsFunc(k, func(e expr.Expr) bool {
+		c, ok := e.(*expr.Call)
+		return e == window.Out || ok && c.Name == "." && c.Args[0] == window.Out
+	}) {
+		return true
+	}
 	parts := slices.DeleteFunc(slices.Clone(k), func(e expr.Expr) bool { return !expr.Within(e, input) })
 	sample := record.NewBatch(expr.Schema(input))
 	for _, span := range sampleWindows(function.KindOf(window.Call)) {
@@ -79,7 +106,7 @@ func (k sinkKey) separates(window *plan.Measure) bool {
 	return len(seen) == sample.Len
 }
 
-// sampleWindows returns a hundred that start as close together as one group's can, and then one a day for over a year.
+// sampleWindows returns a hundred that start as close together as one group's can, and then one an hour for over a year.
 func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 	var closest windows.Disjoint
 	switch w := kind.(type) {
@@ -91,51 +118,76 @@ func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 		closest = windows.Tumbling{Size: w.Gap}
 	}
 	from := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	for t, end := from.UnixMicro(), from.AddDate(10, 0, 0).UnixMicro(); len(spans) < 500 && t < end; {
+	for t, end := from.UnixMicro(), from.AddDate(10, 0, 0).UnixMicro(); len(spans) < 10_000 && t < end; {
 		span := closest.Of(t)
 		if spans, t = append(spans, span), span.End; len(spans) > 100 {
-			t = max(t, windows.Add(span.Start, 24*time.Hour))
+			t = max(t, windows.Add(span.Start, time.Hour))
 		}
 	}
 	return spans
 }
 
-// checkKey refuses a key under which the groups of an aggregate in n would overwrite each other.
-func (o Output) checkKey(n plan.Node, key sinkKey) {
+// keyCheck refuses a sink's key under which the groups of an aggregate could overwrite each other.
+type keyCheck struct {
+	syntax.Pos
+	key sinkKey
+	// Where the key has a row's number within a partition, it need only tell the partitions apart.
+	numbered  bool
+	partition sinkKey
+}
+
+func (c keyCheck) beneath(columns []*expr.Column, exprs []expr.Expr) keyCheck {
+	c.key, c.partition = c.key.beneath(columns, exprs), c.partition.beneath(columns, exprs)
+	return c
+}
+
+func (c keyCheck) check(n plan.Node) {
 	switch n := n.(type) {
 	case *plan.Filter:
-		o.checkKey(n.Input, key)
+		c.check(n.Input)
 	case *plan.Project:
-		o.checkKey(n.Input, key.beneath(n.Out, n.Exprs))
+		c.beneath(n.Out, n.Exprs).check(n.Input)
 	case *plan.Union:
 		for _, part := range n.Parts {
-			o.checkKey(part, key.beneath(n.Out, expr.Of(part.Columns())))
+			c.beneath(n.Out, expr.Of(part.Columns())).check(part)
 		}
+	case *plan.Over:
+		if !c.numbered && slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name == "row_number" && (n.Top == 1 || c.key.has(m.Out)) }) {
+			c.numbered, c.partition = true, expr.Of(n.Partition)
+		}
+		c.check(n.Input)
 	case *plan.Join:
+		// Totals that are joined to a stream's own rows are repeated by design.
 		streams := slices.DeleteFunc([]plan.Node{n.Left, n.Right}, func(side plan.Node) bool { return !plan.IsStream(side) })
-		if len(streams) == 1 {
-			o.checkKey(streams[0], key.withEquals(n.Condition))
-		}
-	case *plan.Aggregate:
-		if len(n.Measures) == 0 || slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return key.reads(m.Out) }) {
-			return
-		}
-		for _, c := range n.Keys {
-			if !key.has(c) {
-				o.refuseKey(key, c, "group by that value instead")
+		if c.key = c.key.across(n); !slices.ContainsFunc(streams, func(side plan.Node) bool { return !plan.Any(side, is[*plan.Aggregate]) }) {
+			for _, side := range streams {
+				c.check(side)
 			}
 		}
-		if n.Window != nil && !key.separates(n.Window) {
-			o.refuseKey(key, n.Window.Out, "use windows of that length, put the window's start in the option 'key'")
+	case *plan.Aggregate:
+		if len(n.Measures) > 0 {
+			c.checkGroups(n)
 		}
 	}
 }
 
-func (o Output) refuseKey(key sinkKey, group *expr.Column, remedy string) {
-	problem := "has a value that can be the same for more than one %s"
-	if !key.reads(group) {
-		problem, remedy = "leaves out %s", "add it to the option 'key'"
+func (c keyCheck) checkGroups(n *plan.Aggregate) {
+	needed := func(group *expr.Column) bool { return !c.numbered || c.partition.reads(group) }
+	for _, group := range n.Keys {
+		if needed(group) && !c.key.fixes(group, n.Input) {
+			c.refuse(group)
+		}
 	}
-	syntax.Failf(o.Pos, "the sink's key "+problem+", which the query groups by, so one group's totals would overwrite another's; "+
-		"%s, or give the sink on_conflict 'replace' if each key is to have just the last", group.Name, remedy)
+	if n.Window != nil && needed(n.Window.Out) && !c.key.separates(n.Window) {
+		c.refuse(n.Window.Out)
+	}
+}
+
+func (c keyCheck) refuse(group *expr.Column) {
+	problem := "has only a value that may be the same for more than one"
+	if !c.key.reads(group) {
+		problem = "leaves out"
+	}
+	syntax.Failf(c.Pos, "the sink's key %s %s, which the query groups by, so one group's totals could overwrite another's; select that as it is, or a window's "+
+		"start, and add its column to the option 'key'. If the key is right, or is to have just its last group, give the sink on_conflict 'replace'", problem, group.Name)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
@@ -26,10 +28,10 @@ type keyed struct {
 // A store is the state of one operator, which all the nodes that compute the same share.
 type store struct {
 	syntax.Pos
-	computation   string
-	subject, kind string
-	view          string
-	sinks         []string // what it feeds, which breaks a tie
+	query, computation string // the second has the sink's options too
+	subject, kind      string
+	view               string
+	sinks              []string // what it feeds, which breaks a tie
 
 	name string // in the checkpoint, before the kind
 	flow *flow
@@ -42,10 +44,11 @@ func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op opera
 	if err != nil {
 		syntax.Failf(k.Pos, "%w", err)
 	}
-	computation := fmt.Sprint(k.mode, k.lateness, traits.Closed != nil, plan.Fingerprint(k.node))
+	query := plan.Fingerprint(k.node)
+	computation := fmt.Sprint(k.mode, k.lateness, traits.Closed != nil, query)
 	at := slices.IndexFunc(d.stores, func(s *store) bool { return s.computation == computation })
 	if at < 0 {
-		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, computation: computation, subject: k.subject, kind: traits.Kind})
+		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, query: query, computation: computation, subject: k.subject, kind: traits.Kind})
 	}
 	s := d.stores[at]
 	if a, ok := k.node.(*plan.Aggregate); ok {
@@ -105,16 +108,22 @@ func (d *declarer) nameStates() {
 	}
 	for _, s := range d.stores {
 		name := cmp.Or(had[s], s.subject)
+		// A state whose sinks and query have both changed is another one's.
+		computed, taken := d.pipeline.Recall("query of " + name + s.kind)
+		replaced := had[s] == "" && taken && computed != s.digest()
 		// Two that were one state both get new names, so that neither loses it in silence.
-		if slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && (had[o] == had[s] || had[o] == name) }) {
+		if replaced || slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && (had[o] == had[s] || had[o] == name) }) {
 			name = s.subject + " for " + s.sinks[0]
 		}
 		s.name = name
+		d.pipeline.Remember("query of "+name+s.kind, s.digest())
 		for _, sink := range s.sinks {
 			d.pipeline.Remember(s.memo(sink), name)
 		}
 	}
 }
+
+func (s *store) digest() string { return fmt.Sprintf("%08x", uint32(xxh3.HashString(s.query))) }
 
 func (s *store) memo(sink string) string { return "name of " + s.subject + s.kind + " for " + sink }
 

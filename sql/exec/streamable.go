@@ -55,7 +55,7 @@ func (d *declarer) output(o Output) stage {
 			"leave it out, and lengthen the WATERMARK's delay if records come late")
 	}
 	if o.Key != nil {
-		o.checkKey(o.Plan, expr.Of(o.Key))
+		keyCheck{Pos: o.Pos, key: expr.Of(o.Key)}.check(o.Plan)
 	}
 	return s
 }

@@ -53,7 +53,7 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	op := &joining{
 		Lower: time.Duration(b.lower) * time.Microsecond, Upper: time.Duration(b.upper) * time.Microsecond,
 		OuterLeft: n.Kind != syntax.Inner && n.Kind != syntax.Right, OuterRight: n.Kind == syntax.Right || n.Kind == syntax.Full,
-		Lasting: lasting, NewLeft: sides[0].encoder, NewRight: sides[1].encoder,
+		Sides: [2]string{tablesText(n.Left) + plan.RowsOf(n.Left), tablesText(n.Right) + plan.RowsOf(n.Right)}, Lasting: lasting, NewLeft: sides[0].encoder, NewRight: sides[1].encoder,
 	}
 	needed := slices.Concat(n.Columns(), expr.Columns(rest...))
 	for i, side := range sides {

@@ -295,16 +295,18 @@ func bit(b bool) int64 {
 	return 0
 }
 
-// KeepsApart reports whether a call is one of those that keys are built with, whose result
-// tells what its arguments were.
+// KeepsApart reports whether a call is one of those that keys are built with, whose result tells
+// what its arguments were. Two values that are run together may not: one null makes them all null.
 func KeepsApart(c *expr.Call) bool {
 	switch c.Name {
-	case "concat", "concat_ws", "coalesce", "array", "named_struct", "to_json", "md5", "sha2":
+	case "array", "named_struct", "to_json", "md5", "sha2":
 		return true
+	case "concat", "concat_ws", "coalesce":
+		return len(slices.DeleteFunc(slices.Clone(c.Args), func(arg expr.Expr) bool { return expr.Within(arg, nil) })) == 1
 	case "cast":
 		from := c.Args[0].Type()
 		wider, _ := common(from, c.T)
-		return wider.Equal(c.T) && from.Kind != record.String || c.T.Layout() == record.InBytes || isInteger(c.T) && (isInteger(from) || from.Kind == record.String)
+		return wider.Equal(c.T) && from.Kind != record.String || c.T.Layout() == record.InBytes || isInteger(c.T) && isInteger(from)
 	}
 	return false
 }

@@ -14,18 +14,49 @@ import (
 )
 
 // Meanings says what each column holds, in terms of the tables that it comes from.
-// Aliases, filters and the order of columns make no difference to a meaning.
+// Aliases and the order of columns make no difference to a meaning. Nor do filters, but
+// for those that tell apart two uses of one table in a union, or of one lookup table.
 // Checkpoints name state by meanings, so their spelling must not change.
 type Meanings map[*expr.Column]string
 
 // MeaningsOf returns the meanings of the columns of n.
-func MeaningsOf(n Node) Meanings {
-	if u, ok := n.(*Union); ok {
-		return unionMeanings(u)
+func MeaningsOf(n Node) Meanings { return read(n).Meanings }
+
+// RowsOf tells apart two uses of one table, if they take different rows.
+func RowsOf(n Node) string { return read(n).chosen() }
+
+func read(n Node) reading {
+	uses := map[*Table]int{}
+	for _, s := range Scans(n) {
+		if !s.Stream {
+			uses[s.Table]++
+		}
 	}
+	return reader{uses}.read(n)
+}
+
+// reader works out the meanings beneath one node.
+type reader struct{ lookups map[*Table]int } // how often each is read
+
+// reading is the meanings of a node's columns, and what its rows were chosen by.
+type reading struct {
+	Meanings
+	choices []string
+}
+
+// chosen returns a mark that is the same for two uses of a table only if they take the same rows.
+func (r reading) chosen() string {
+	return when(r.choices != nil, fmt.Sprintf(" chosen by %08x", uint32(xxh3.HashString(strings.Join(slices.Sorted(slices.Values(r.choices)), "\n")))))
+}
+
+func (r reader) read(n Node) reading {
+	var inputs []reading
+	var choices []string
 	m := Meanings{}
 	for _, input := range Inputs(n) {
-		maps.Copy(m, MeaningsOf(input))
+		in := r.read(input)
+		inputs, choices = append(inputs, in), append(choices, in.choices...)
+		maps.Copy(m, in.Meanings)
 	}
 	switch n := n.(type) {
 	case *Scan:
@@ -36,8 +67,15 @@ func MeaningsOf(n Node) Meanings {
 		for i, c := range n.Out {
 			m[c] = m.Of(n.Exprs[i])
 		}
+	case *Filter:
+		choices = append(choices, m.ofEach(expr.Conjuncts(n.Condition))...)
+	case *Sort, *Limit:
+		choices = append(choices, describer{m.column}.node(n))
+	case *Union:
+		m.union(n, inputs)
 	case *Join:
-		m.join(n)
+		r.join(m, n, inputs)
+		choices = append(choices, m.ofEach(JoinKeys(n).Rest)...)
 	case *Aggregate:
 		by := " by " + each(m.Sorted(n.Keys), m.column)
 		for _, measure := range n.calls() {
@@ -59,12 +97,12 @@ func MeaningsOf(n Node) Meanings {
 			m[c] = fmt.Sprintf("column %d of %016x: %s", i, xxh3.HashString(Fingerprint(n)), c.T) + variables(Reads(n)...)
 		}
 	}
-	return m
+	return reading{m, choices}
 }
 
 // join tells apart two uses of one stream by their sides, and of one lookup table by
-// the keys that each is joined on.
-func (m Meanings) join(n *Join) {
+// the keys that each is joined on and the rows that it takes.
+func (r reader) join(m Meanings, n *Join, sides []reading) {
 	if IsStream(n.Left) && IsStream(n.Right) {
 		if sharesTable(n.Left, n.Right) {
 			for _, c := range n.Right.Columns() {
@@ -80,11 +118,15 @@ func (m Meanings) join(n *Join) {
 	}
 	slices.Sort(on)
 	where := " where " + strings.Join(on, " and ")
-	for _, side := range Inputs(n) {
-		if !IsStream(side) {
-			for _, c := range side.Columns() {
-				m[c] = brief(m[c] + where)
-			}
+	for i, side := range Inputs(n) {
+		if IsStream(side) {
+			continue
+		}
+		if slices.ContainsFunc(Scans(side), func(s *Scan) bool { return r.lookups[s.Table] > 1 }) {
+			where += reading{choices: slices.Concat(sides[i].choices, m.ofEach(JoinKeys(n).Rest))}.chosen()
+		}
+		for _, c := range side.Columns() {
+			m[c] = brief(m[c] + where)
 		}
 	}
 	if n.Matched != nil {
@@ -99,20 +141,43 @@ func sharesTable(a, b Node) bool {
 	})
 }
 
-func unionMeanings(n *Union) Meanings {
-	choices := make([][]string, len(n.Out))
-	for _, part := range n.Parts {
-		m := MeaningsOf(part)
-		for i, c := range part.Columns() {
-			choices[i] = append(choices[i], m[c])
+// union says which part gives a column which value, unless all give the same.
+func (m Meanings) union(n *Union, parts []reading) {
+	tables := make([]string, len(parts))
+	for i, part := range n.Parts {
+		var names []string
+		for _, s := range Scans(part) {
+			names = append(names, strings.ToLower(s.Table.Name))
 		}
+		slices.Sort(names)
+		tables[i] = " in " + each(slices.Compact(names), strings.Clone)
 	}
-	m := Meanings{}
-	for i, c := range n.Out {
-		slices.Sort(choices[i])
-		m[c] = brief(strings.Join(slices.Compact(choices[i]), " or "))
+	labels, seen := slices.Clone(tables), map[string]int{}
+	for i := range parts {
+		if slices.Contains(tables[:i], tables[i]) || slices.Contains(tables[i+1:], tables[i]) {
+			labels[i] += parts[i].chosen()
+		}
+		seen[labels[i]]++
+		labels[i] += when(seen[labels[i]] > 1, fmt.Sprint(" #", seen[labels[i]]))
 	}
-	return m
+	for at, c := range n.Out {
+		var values, labelled []string
+		for i, part := range n.Parts {
+			value := parts[i].Meanings[part.Columns()[at]]
+			values, labelled = append(values, value), append(labelled, value+labels[i])
+		}
+		if slices.Sort(labelled); len(slices.Compact(values)) == 1 {
+			labelled = values[:1]
+		}
+		m[c] = brief(strings.Join(labelled, " or "))
+	}
+}
+
+func (m Meanings) ofEach(exprs []expr.Expr) (all []string) {
+	for _, e := range exprs {
+		all = append(all, m.Of(e))
+	}
+	return all
 }
 
 func (m Meanings) column(c *expr.Column) string { return m[c] }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/windows"
 )
 
 // Effect is what starting a program would do to one thing in its checkpoint.
@@ -20,7 +21,7 @@ type Effect struct {
 type effects []Effect
 
 // compare says what the pipeline does to a checkpoint. Adding or removing a source or an
-// operator is safe; both at once is likelier to be a change to one.
+// operator is safe, but for what rearranged finds; both at once is likelier to be a change to one.
 func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	if c.Batch == 0 {
 		return nil
@@ -48,7 +49,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	// Without notes, a sink is right only if the same keys are written again.
 	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
 		for _, o := range p.undoers() {
-			add(true, "the sink %q can take rows back only as far as an edit, and none came after batch %d; it keeps those whose keys are not "+
+			add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; it keeps those whose keys are not "+
 				"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
 		}
 	}
@@ -70,7 +71,69 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		}
 	}
 	membership("state", slices.Sorted(maps.Keys(c.State)), ids, "is dropped", "starts empty")
+	for _, risk := range p.rearranged(c) {
+		add(true, "%s", risk)
+	}
 	return all
+}
+
+func (p *Pipeline) places() map[string]ledger.Place {
+	places := map[string]ledger.Place{}
+	for _, op := range p.operators {
+		place := ledger.Place{Sides: op.Sides}
+		for _, other := range p.operators {
+			if slices.Contains(op.input.operators, other) {
+				place.After = append(place.After, other.id)
+			}
+		}
+		for _, o := range p.sinks() {
+			if slices.Contains(o.operators, op) {
+				place.Sinks = append(place.Sinks, o.name)
+			}
+		}
+		places[op.id] = place
+	}
+	return places
+}
+
+// rearranged returns the ways in which a sink that stays would get wrong rows, or lack some,
+// because the operators before it have changed places, come or gone.
+func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
+	now, sinks := p.places(), p.sinkSources()
+	stays := func(names []string) string {
+		for _, name := range names {
+			_, was := c.Sinks[name]
+			if _, is := sinks[name]; was && is {
+				return name
+			}
+		}
+		return ""
+	}
+	was, is := slices.Sorted(maps.Keys(c.Places)), slices.Sorted(maps.Keys(now))
+	gone, added := without(was, is), without(is, was)
+	for _, id := range gone {
+		if sink := stays(c.Places[id].Sinks); sink != "" && c.Mark(id).Withheld && len(added) == 0 {
+			risks = append(risks, fmt.Sprintf("the sink %q never gets what the state %q still holds for it", sink, id))
+		}
+	}
+	for _, op := range p.operators {
+		_, known := c.State[op.id]
+		if sink := stays(now[op.id].Sinks); !known && sink != "" && op.Withholds && len(gone) == 0 {
+			risks = append(risks, fmt.Sprintf("the first rows that the sink %q gets from the state %q lack the input that was read before", sink, op.id))
+		}
+		if known && op.Withholds && op.Closed == nil && c.Mark(op.id).Closed != windows.Beginning {
+			risks = append(risks, fmt.Sprintf("the state %q no longer has event times, so its timers never fire", op.id))
+		}
+		if left, right := op.Sides[0], op.Sides[1]; left != right && c.Places[op.id].Sides == [2]string{right, left} {
+			risks = append(risks, fmt.Sprintf("the inputs of the state %q have changed sides, so the rows that it holds are paired with their own", op.id))
+		}
+		for _, earlier := range now[op.id].After {
+			if slices.Contains(c.Places[earlier].After, op.id) {
+				risks = append(risks, fmt.Sprintf("the states %q and %q have changed places, so a row that one holds may pass the other twice, or not at all", op.id, earlier))
+			}
+		}
+	}
+	return risks
 }
 
 func rest(layout, gone []string) string {
@@ -101,5 +164,5 @@ func (all effects) refusal() error {
 	if risks == nil {
 		return nil
 	}
-	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the edit, or pass --accept-changes to go on like that", strings.Join(risks, "; "))
+	return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the change, or pass --accept-changes to go on like that", strings.Join(risks, "; "))
 }

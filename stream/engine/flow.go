@@ -59,6 +59,15 @@ func (a ancestry) with(b ancestry) ancestry {
 // Pipeline returns the pipeline that f belongs to.
 func (f *Flow[C]) Pipeline() *Pipeline { return f.pipeline }
 
+// Sources returns the names of those that f comes from, sorted.
+func (f *Flow[C]) Sources() (names []string) {
+	for _, c := range f.clocks {
+		names = append(names, c.source.name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Revises reports whether a row of f may correct an earlier one.
 func (f *Flow[C]) Revises() bool {
 	return slices.ContainsFunc(f.operators, func(op *operator) bool { return op.Revises })

@@ -19,6 +19,7 @@ type lookup struct {
 	load     func(context.Context, *rdd.Context) ([]byte, error)
 	refresh  time.Duration // 0 for never
 	loaded   time.Time
+	filled   bool    // it had rows when it was last read
 	unstored *[]byte // what was loaded, until it is in the checkpoint folder
 }
 
@@ -95,6 +96,12 @@ func (l *loop) refreshTables(ctx context.Context) {
 func (l *loop) loadTable(ctx context.Context, table *lookup) error {
 	table.loaded = l.options.Now()
 	contents, err := table.read(ctx)
+	if err == nil {
+		emptied := table.filled && len(contents) == 0
+		if table.filled = len(contents) > 0; emptied {
+			return errors.New("it has no rows, as when it is being written anew; that is believed if the next refresh finds none either")
+		}
+	}
 	file := ledger.TableName(l.Epoch, table.name, contents)
 	if err != nil || file == l.tables[table.name] {
 		return err

@@ -50,10 +50,16 @@ func (l *loop) open(ctx context.Context) error {
 	if l.Checkpoint == nil {
 		l.Checkpoint = ledger.NewCheckpoint()
 	}
-	if err := l.compare(l.Checkpoint, l.version).refusal(); err != nil && !l.options.AcceptChanges {
+	effects := l.compare(l.Checkpoint, l.version)
+	if err := effects.refusal(); err != nil && !l.options.AcceptChanges {
 		return err
 	} else if r := l.Checkpoint.Rewound; err != nil && r != nil {
 		r.Unnoted = "" // so that the next start does not ask again
+	}
+	if l.Checkpoint.Build != l.version {
+		for _, e := range effects {
+			l.options.Log.Info(e.Text)
+		}
 	}
 	for err := l.load(ctx); err != nil; err = l.load(ctx) {
 		if err := l.goBack(ctx, err); err != nil {

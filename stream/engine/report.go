@@ -63,8 +63,8 @@ func (l *loop) report(b *Batch, done *outcome) {
 	}
 	earlier := l.progress.Recent[:len(l.progress.Recent)-1]
 	if done.Unmatched > 0 && !slices.ContainsFunc(earlier, func(c ledger.Completion) bool { return c.Unmatched > 0 }) {
-		log.Warn("rows found no match in a lookup table, which is read only at start unless it has the option refresh; "+
-			"streamd.batches counts them, and a LEFT JOIN would keep them", "batch", done.Batch, "rows", done.Unmatched)
+		log.Warn("rows found no match in a lookup table, so an inner join drops them; streamd.batches counts them. "+
+			"A table is read only at start, unless it has the option refresh (RefreshEvery in Go)", "batch", done.Batch, "rows", done.Unmatched)
 	}
 	r := Report{
 		Batch: done.Batch, Time: b.Time(), Took: time.Duration(done.Took) * time.Microsecond,

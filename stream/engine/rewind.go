@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
@@ -30,8 +31,8 @@ func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acc
 	}
 	for i, c := range kept {
 		if ranSince := c.Batch > to.Batch || i == len(kept)-1; ranSince && len(c.Appending) > 0 && !acceptDuplicates {
-			return to, fmt.Errorf("%s does not overwrite rows by key, so it would keep the rows that were written since, beside the new ones; "+
-				"remove them from it, and pass --accept-duplicates", c.Appending[0])
+			return to, fmt.Errorf("this goes back to the checkpoint of batch %d, taken at %s. %s does not overwrite rows by key, so it would get a second time "+
+				"all that was written since then; remove those rows from it, and pass --accept-duplicates", to.Batch, to.Time.Format(time.RFC3339), c.Appending[0])
 		}
 	}
 

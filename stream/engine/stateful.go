@@ -8,6 +8,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
@@ -71,9 +72,10 @@ func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, O
 }
 
 // advance returns the marks of a batch that has this watermark and this time.
-func (op *operator) advance(before operators.Mark, watermark, now int64) operators.Marks {
+func (op *operator) advance(before operators.Mark, watermark int64, p *ledger.Plan) operators.Marks {
 	after := before
-	if after.Clock, after.Batches = max(before.Clock, now), before.Batches+1; op.Closed != nil {
+	after.Withheld, after.Ended = op.Withholds, p.Drain
+	if after.Clock, after.Batches = max(before.Clock, p.Time), before.Batches+1; op.Closed != nil {
 		after.Closed = max(before.Closed, op.Closed(watermark))
 		after.Expired = max(before.Expired, windows.Add(after.Closed, -op.Lateness))
 	}

@@ -122,7 +122,7 @@ func (l *loop) takeOver(p *ledger.Plan) {
 	for _, op := range l.operators {
 		m, planned := p.Marks[op.id]
 		if before := l.progress.Mark(op.id); !planned || m.Before != before {
-			m = op.advance(before, windows.Beginning, p.Time)
+			m = op.advance(before, windows.Beginning, p)
 		}
 		marks[op.id] = m
 	}

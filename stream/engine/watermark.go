@@ -49,7 +49,7 @@ func (l *loop) mark(p *ledger.Plan, offers map[string]connector.Offer) (due bool
 				w.Watermark, w.Source, w.Partition = t, c.source.name, partition
 			}
 		}
-		marks := op.advance(l.progress.Mark(op.id), w.Watermark, p.Time)
+		marks := op.advance(l.progress.Mark(op.id), w.Watermark, p)
 		p.Marks[op.id], due = marks, due || marks.After.Closed > marks.Before.Closed
 		if w.Source != "" {
 			w.Next = op.next(marks.After.Closed)

@@ -116,6 +116,7 @@ type Checkpoint struct {
 	Sinks map[string]string `json:"sinks,omitempty"`
 	// Appending has the sinks that would hold a row twice if it were written again.
 	Appending []string          `json:"appending,omitempty"`
+	Places    map[string]Place  `json:"places,omitempty"` // by operator
 	Memos     map[string]string `json:"memos,omitempty"`
 }
 
@@ -123,6 +124,13 @@ type Checkpoint struct {
 type State struct {
 	Layout []string `json:"layout"`
 	state.Snapshot
+}
+
+// Place is where an operator stands in its pipeline.
+type Place struct {
+	After []string  `json:"after,omitempty"` // the operators that its rows have been through
+	Sinks []string  `json:"sinks,omitempty"` // that it feeds
+	Sides [2]string `json:"sides,omitzero"`  // of a join
 }
 
 // Clock returns the event times of one reading of a source.

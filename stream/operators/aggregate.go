@@ -68,6 +68,7 @@ type Accumulator interface {
 func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	layout := slices.Sorted(slices.Values(a.Measures))
 	t := Traits{Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
+	t.Withholds = a.Window != nil && a.Mode == Append
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
 		value, err := relayOut(nil, e.Value, from, layout)
 		w.Put(e.Bucket, e.Key, value)

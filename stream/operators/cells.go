@@ -28,6 +28,8 @@ func newCellReducer(t totals, windowed bool, mode Mode, marks Marks) reducer {
 		r.running = true
 	case mode == Append:
 		r.first, r.last, r.early = marks.Before.Closed+1, marks.After.Closed, marks.After.Closed
+	case marks.Before.Withheld: // the mode has changed, and the open windows have yet to be written
+		r.first, r.last = marks.Before.Closed+1, state.Forever
 	}
 	return r
 }

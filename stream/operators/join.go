@@ -31,6 +31,8 @@ type Join[L, R, Out any] struct {
 	Lasting bool
 	// Layout says what the encoders store of each side.
 	Layout []string
+	// Sides tells the two inputs apart, so that an edit which swaps them is noticed.
+	Sides [2]string
 
 	NewLeft  func() Encoder[L]
 	NewRight func() Encoder[R]
@@ -45,9 +47,9 @@ type Join[L, R, Out any] struct {
 // Traits implements Operator.
 func (j *Join[L, R, Out]) Traits() (Traits, error) {
 	if j.Lasting {
-		return Traits{Kind: " for ever", Layout: j.Layout}, nil
+		return Traits{Kind: " for ever", Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
 	}
-	t := Traits{Kind: fmt.Sprintf(" within %v to %v", j.Lower, j.Upper), Layout: j.Layout, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
+	t := Traits{Kind: fmt.Sprintf(" within %v to %v", j.Lower, j.Upper), Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
 	if j.OuterLeft {
 		t.Kind += ", keeping left rows"
 	}

@@ -3,8 +3,8 @@ package operators
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"iter"
-
 	"time"
 
 	"github.com/streamd/streamd/rdd"
@@ -87,7 +87,7 @@ type Keyed[In, Out any] struct {
 
 // Traits implements Operator.
 func (k *Keyed[In, Out]) Traits() (Traits, error) {
-	t := Traits{Layout: k.Layout, Revises: k.EveryBatch}
+	t := Traits{Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
 	if k.Timed {
 		t.Closed = exactly
 	}
@@ -102,6 +102,7 @@ func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks 
 	}
 	if k.EveryBatch {
 		marks.Before.Clock, marks.After.Clock = marks.Before.Batches*timerStep, marks.After.Batches*timerStep
+		marks.After.Ended = false // its alarms are not by the clock
 	}
 	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func() reducer {
 		r := &keyReducer{handle: k.NewHandler(), marks: marks, alarm: Never}
@@ -146,7 +147,9 @@ func (d *Deduplication[C]) Traits() (Traits, error) {
 	if d.Timed {
 		t.Closed = exactly
 	}
-	if d.Expires {
+	if d.Expires && d.Within > 0 {
+		t.Kind += fmt.Sprint(" within ", d.Within)
+	} else if d.Expires {
 		t.Kind += " within the watermark"
 	}
 	if d.Within < 0 || d.Expires && !d.Timed {

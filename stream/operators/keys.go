@@ -129,7 +129,7 @@ func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
 		}
 	}
 	byWatermark.due(stored, r.marks.Before.Closed, r.marks.After.Closed, intern)
-	byClock.due(stored, r.marks.Before.Clock, r.marks.After.Clock, intern)
+	byClock.due(stored, r.marks.Before.Clock, r.marks.After.Alarms(), intern)
 	r.arrived = r.arrived[:0]
 	for _, frame := range frames {
 		for in := state.Read(frame); in.Next(); {

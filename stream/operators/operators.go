@@ -34,16 +34,18 @@ type Traits struct {
 	Kind string
 	// Layout says what the state holds for each key.
 	Layout []string
+	Sides  [2]string // of a join
 	// Convert rewrites an entry that was stored with another layout. It is nil if the
 	// parts of the layout cannot be told apart.
 	Convert func(from []string, w *state.Writer, e state.Entry) error
 
 	// Closed gives the least watermark that has the same effect as this one. It is nil if
 	// the operator does not follow the watermark.
-	Closed   func(watermark int64) int64
-	Lateness time.Duration // how long a closed window still takes rows
-	Lag      time.Duration // how far the event times of its results may be behind the watermark
-	Revises  bool          // a result may replace an earlier one
+	Closed    func(watermark int64) int64
+	Lateness  time.Duration // how long a closed window still takes rows
+	Lag       time.Duration // how far the event times of its results may be behind the watermark
+	Revises   bool          // a result may replace an earlier one
+	Withholds bool          // its state may hold rows, or totals, that no result has shown yet
 }
 
 func exactly(watermark int64) int64 { return watermark }
@@ -56,10 +58,20 @@ type Marks struct {
 
 // Mark is how far an operator has come, between two batches.
 type Mark struct {
-	Closed  int64 `json:"closed"`  // the watermark: windows that end by it are closed
-	Expired int64 `json:"expired"` // windows that end by this take no more rows
-	Clock   int64 `json:"clock"`   // the driver's
-	Batches int64 `json:"batches"` // how many the operator has run
+	Closed   int64 `json:"closed"`             // the watermark: windows that end by it are closed
+	Expired  int64 `json:"expired"`            // windows that end by this take no more rows
+	Clock    int64 `json:"clock"`              // the driver's
+	Batches  int64 `json:"batches"`            // how many the operator has run
+	Withheld bool  `json:"withheld,omitempty"` // it last ran with Traits.Withholds
+	Ended    bool  `json:"ended,omitempty"`    // so has the input, for good
+}
+
+// Alarms returns the time up to which they are due. When the input ends all are, as timers are.
+func (m Mark) Alarms() int64 {
+	if m.Ended {
+		return windows.End
+	}
+	return m.Clock
 }
 
 // Start is the mark of a new operator.

@@ -42,13 +42,15 @@ func (r *paneReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	r.buckets = r.added.buckets()
 
 	open, closing, closed := r.EndedBy(r.marks.Before.Expired)+1, r.EndedBy(r.marks.Before.Closed), r.EndedBy(r.marks.After.Closed)
-	switch last := r.EndedBy(windows.End); r.mode {
-	case Complete:
+	switch last := r.EndedBy(windows.End); {
+	case r.mode == Complete:
 		err = errors.Join(err, r.emit(open, last, r.whole))
-	case Update:
-		err = errors.Join(err, r.emit(open, last, r.touched))
-	case Append:
+	case r.mode == Append:
 		err = errors.Join(err, r.emit(open, closing, r.touched), r.emit(closing+1, closed, r.whole))
+	case r.marks.Before.Withheld: // the mode has changed, and the open windows have yet to be written
+		err = errors.Join(err, r.emit(open, closing, r.touched), r.emit(closing+1, last, r.whole))
+	default:
+		err = errors.Join(err, r.emit(open, last, r.touched))
 	}
 	return cmp.Or(errors.Join(err, r.store(w)), r.err)
 }
