@@ -176,11 +176,12 @@ func (s *Service) review(ctx context.Context, name string, d Definition, connect
 // submit creates a pipeline or updates one, which runs on as it was if the update is refused.
 func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (engine.Review, error) {
 	review, err := s.review(ctx, name, d, update)
-	if err != nil {
+	switch {
+	case err != nil:
 		return review, err
-	} else if review.Refusal != nil && !d.AcceptChanges {
+	case review.Refusal != nil && !d.AcceptChanges:
 		return review, problem{http.StatusConflict, review.Refusal}
-	} else if review.Unreachable != nil {
+	case review.Unreachable != nil:
 		return review, problem{http.StatusUnprocessableEntity, review.Unreachable}
 	}
 	if update {
