@@ -19,6 +19,8 @@ func TestRewindTakesBackWhatABadDeployUpserted(t *testing.T) {
 	j.deploy(strings.Replace(good, "n > 0", "true", 1))
 	j.feed(`{"shop":"s","k":"kept","n":10}`, `{"shop":"s","k":"spoilt","n":-1}`, `{"shop":"s","k":"added","n":-5}`, `{"shop":"s","n":-1}`).succeed()
 	j.name = "renamed"
+	j.deploy(strings.Replace(good, "n > 0", "true", 1))
+	j.streamd("run", "--once").succeed()
 	j.deploy(strings.Replace(good, "n > 0", "n <> 0", 1))
 	j.feed(`{"shop":"s","k":"spoilt","n":-7}`, `{"k":"added","n":-5}`).succeed()
 	j.db.Query("INSERT INTO t VALUES ('other', 'writer', 9)")

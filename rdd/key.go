@@ -60,6 +60,9 @@ func newKeyer[K comparable]() (k keyer[K], err error) {
 }
 
 func plain(t reflect.Type) bool {
+	if codec.Normalizes(t) {
+		return false
+	}
 	switch t.Kind() {
 	case reflect.Array:
 		return plain(t.Elem())

@@ -121,12 +121,14 @@ func Foreach[T any](ctx context.Context, r *RDD[T], f func(t *Task, row T) error
 	return err
 }
 
-// CountByKey returns how many rows have each key.
+// CountByKey returns how many rows have each key. A key that is a time is in UTC.
 func CountByKey[K comparable, V any](ctx context.Context, r *RDD[Pair[K, V]]) (map[K]int, error) {
 	rows, err := Collect(ctx, ReduceByKey(MapValues(r, func(V) int { return 1 }), func(a, b int) int { return a + b }))
 	counts := make(map[K]int, len(rows))
+	keys, _ := codec.ForKey[K]() // there are no rows if K cannot be encoded
 	for _, row := range rows {
-		counts[row.Key] = row.Value
+		key, _ := keys.Decode(keys.Encode(row.Key))
+		counts[key] = row.Value
 	}
 	return counts, err
 }

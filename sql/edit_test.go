@@ -77,7 +77,12 @@ func TestEdits(t *testing.T) {
 		"a union's sum less":     {before: flags, after: edit(flags, "sum(p) AS p, ", ""), sink: `{"q":3}`},
 		"a union's other sum":    {before: edit(flags, ", sum(q) AS q", ""), after: flags, refusal: "no history", sink: `{"p":1,"q":1}`},
 		"a union's keys swapped": {before: mirror, after: edit(mirror, "BY p, q", "BY q, p"), sink: `{"p":0,"q":1,"n":3} {"p":1,"q":0,"n":2}`},
-		"another query and sink": {after: edit(totals, "sink", "other", "GROUP", "WHERE v > 3 GROUP"), refusal: "has become", other: `{"lo":5,"hi":5}`},
+		"a union's filter":       {before: flags, after: edit(flags, "v < 3", "v < 6"), sink: `{"p":2,"q":3}`},
+		"a union's parts swapped": {
+			before: flags, after: edit(flags, "1 AS p, 0 AS q FROM sa WHERE v < 3", "0 AS p, 1 AS q FROM sa", "0, 1 FROM sa", "1, 0 FROM sa WHERE v < 3"),
+			refusal: "another order", sink: `{"p":0,"q":1}`,
+		},
+		"another query and sink": {after: edit(totals, "sink", "other", "GROUP", "WHERE v > 3 GROUP"), refusal: "an edit of its own", other: `{"lo":5,"hi":5}`},
 		"another WITHIN":         {before: within, after: edit(within, "1 SECOND", "1 HOUR"), refusal: "within 1h0m0s", sink: `{"v":5}`},
 		"a join less":            {before: unpaid, after: "INSERT INTO sink SELECT v FROM sa", refusal: "never gets", sink: `{"v":5}`},
 		"a join more":            {before: "INSERT INTO sink SELECT v FROM sa", after: unpaid, refusal: "read before", sink: `{"v":5}`},

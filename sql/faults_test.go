@@ -312,7 +312,7 @@ func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 		{"key 'c'", keyed("to_date(window.end)", "window(t, '1 day', '1 hour')"), "more than one window"},
 		{"key 'c'", keyed("date_format(window.start, 'HH:mm:ss')", "window(t, '7 seconds')"), "more than one window"},
 		{"key 'c'", keyed("dayofyear(window.start)", "window(t, '1 day')"), "more than one window"},
-		{"key 'c'", keyed("unix_seconds(window.start)", "window(t, '1 second')"), ""},
+		{"key 'c'", keyed("md5(concat_ws('/', k, unix_seconds(window.start)))", "window(t, '1 second'), k"), ""},
 		{"key 'c'", keyed("to_date(from_utc_timestamp(day_window.start, 'Europe/London'))", "day_window(t, 'Europe/London')"), ""},
 		{"key 'c'", keyed("to_date(day_window.start)", "day_window(t, 'Europe/London')"), "more than one day_window"},
 		{"key 'c'", keyed("session_window.start", "session_window(t, '5 minutes')"), ""},

@@ -174,6 +174,24 @@ func TestAnAlarmOutlastsAPauseBeyondTheTimeToLiveAndADrain(t *testing.T) {
 	r.want(sum{0, "a", 1}, sum{0, "b", 2})
 }
 
+func TestAValueThatADrainReleasesCanSetAnAlarm(t *testing.T) {
+	type turn = stream.Turn[string, int64, sum]
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		stream.To(stream.Process(r.events(p), "buffer", stream.Processor[event, string, int64, sum]{
+			Key: keyOf, InOrder: true,
+			OnValue: func(t *turn, e event) {
+				t.State += e.Value
+				t.SetAlarm(t.Now().Add(time.Hour))
+			},
+			OnTimer: func(t *turn, _ stream.Timer) { t.Emit(sum{0, t.Key, t.State}) },
+		}), "out", r.sink)
+	}
+	r.feed(at(1, "a", 3))
+	r.run(engine.Drained)
+	r.want(sum{0, "a", 3})
+}
+
 func TestALookupFindsKeysThatAreEqualInValue(t *testing.T) {
 	type key struct {
 		Name  *string

@@ -44,6 +44,8 @@ func TestRearrangingOperatorsThatHoldRowsNeedsConsent(t *testing.T) {
 			if version, r.text = 1, "edited"; refusal != "" {
 				r.fails(refusal, "--accept-changes")
 				r.options.AcceptChanges = true
+				r.feed()
+				r.options.AcceptChanges = false
 			}
 			r.run(engine.Drained)
 		})

@@ -21,7 +21,8 @@ type Turn[K, S, U any] struct {
 	timers, alarms []int64 // in order
 	cleared        bool
 	time           int64 // the event time of what is being handled
-	firing         bool
+	firing         bool  // a timer
+	alarmed        bool  // an alarm, or a timer that one set
 	timed          bool
 	results        codec.Codec[U]
 	result         U // the codec takes a pointer, and this is on the heap already
@@ -55,9 +56,9 @@ func (t *Turn[K, S, U]) SetTimer(at time.Time) {
 }
 
 // SetAlarm is SetTimer by the clock. The call comes in a later batch, even without input, and at the
-// latest when the pipeline is drained. One that is set then is dropped.
+// latest when the pipeline is drained. One that another sets then is dropped.
 func (t *Turn[K, S, U]) SetAlarm(at time.Time) {
-	if now := t.key.Marks.After; !now.Ended {
+	if now := t.key.Marks.After; !now.Ended || !t.alarmed {
 		t.alarms = withTime(t.alarms, max(at.UnixMicro(), now.Clock+1))
 	}
 }
@@ -184,12 +185,14 @@ func (p *processing[T, K, S, U]) fireTimers(through int64) {
 
 // fireAlarms also fires the timers that those set, up to a watermark.
 func (p *processing[T, K, S, U]) fireAlarms(through, watermark int64) {
-	for t := &p.turn; earliestOf(t.alarms) <= through; {
+	t := &p.turn
+	for t.alarmed = true; earliestOf(t.alarms) <= through; {
 		alarm := Timer{time.UnixMicro(t.alarms[0]).UTC(), true}
 		t.time, t.alarms = p.kept.Latest, t.alarms[1:]
 		p.fire(alarm)
 		p.fireTimers(watermark)
 	}
+	t.alarmed = false
 }
 
 func (p *processing[T, K, S, U]) fire(timer Timer) {

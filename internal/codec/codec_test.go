@@ -77,6 +77,14 @@ func TestATimeKeepsItsZone(t *testing.T) {
 	}
 }
 
+func TestATimeThatIsAMapsKeyIsAnInstant(t *testing.T) {
+	c, at := codec.Must[map[time.Time]time.Time](), time.Unix(5, 0).In(time.FixedZone("ship", 5400))
+	got, err := c.Decode(c.Encode(map[time.Time]time.Time{at: at}))
+	if err != nil || got[at.UTC()].String() != at.String() {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestACycleFailsInPlaceOfTheProcess(t *testing.T) {
 	type node struct{ Before, After *node }
 	ring := node{}

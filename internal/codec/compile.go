@@ -16,9 +16,13 @@ import (
 )
 
 type compiler struct {
-	key   bool
-	depth int // how many times a recursive type has contained itself
-	seen  map[reflect.Type]*coder
+	key      bool
+	instants bool // times lose their zones
+	seen     map[reflect.Type]*coder
+
+	depth  int // how many times a recursive type has contained itself
+	mu     sync.Mutex
+	deeper *compiler
 }
 
 func (c *compiler) compile(t reflect.Type) (*coder, error) {
@@ -27,7 +31,7 @@ func (c *compiler) compile(t reflect.Type) (*coder, error) {
 	}
 	c.seen[t] = c.nested(t)
 	built, err := c.build(t)
-	if c.key && reflect.PointerTo(t).Implements(reflect.TypeFor[normalizer]()) {
+	if c.key && Normalizes(t) {
 		built = normalized(t, built)
 	}
 	c.seen[t] = &built
@@ -35,13 +39,18 @@ func (c *compiler) compile(t reflect.Type) (*coder, error) {
 }
 
 // maxDepth ends a cycle of pointers before it overflows the stack, which would end the process.
-const maxDepth = 10_000
+const maxDepth = 100_000
 
 // nested returns the coder of a type within itself. Each level is compiled when a value first reaches it.
 func (c *compiler) nested(t reflect.Type) *coder {
 	tooDeep := func() error { return fmt.Errorf("a %s is nested over %d deep, or points back to itself", t, maxDepth) }
 	level := sync.OnceValue(func() *coder {
-		next, _ := (&compiler{c.key, c.depth + 1, map[reflect.Type]*coder{}}).compile(t) // as this level was
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.deeper == nil {
+			c.deeper = &compiler{key: c.key, instants: c.instants, seen: map[reflect.Type]*coder{}, depth: c.depth + 1}
+		}
+		next, _ := c.deeper.compile(t) // as this level was
 		return next
 	})
 	return &coder{"recursive",
@@ -61,6 +70,11 @@ func (c *compiler) nested(t reflect.Type) *coder {
 
 type normalizer interface{ NormalizeKey() }
 
+// Normalizes reports whether a type says itself which of its values are one key.
+func Normalizes(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[normalizer]())
+}
+
 // normalized encodes a copy of each value, after its NormalizeKey.
 func normalized(t reflect.Type, plain coder) coder {
 	return coder{plain.shape, func(dst []byte, p unsafe.Pointer) []byte {
@@ -79,7 +93,7 @@ type marshaler interface {
 func (c *compiler) build(t reflect.Type) (coder, error) {
 	switch {
 	case t == reflect.TypeFor[time.Time]():
-		return timeCoder(c.key), nil
+		return timeCoder(c.key || c.instants), nil
 	case marshalsItself(t):
 		return marshaled(t), nil
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
@@ -107,7 +121,12 @@ func (c *compiler) build(t reflect.Type) (coder, error) {
 	case reflect.Pointer:
 		return pointerTo(t, elem), nil
 	default:
-		key, err := c.compile(t.Key())
+		// Go compares a time's zone by its address, so one that is read back would be another key.
+		keys := &compiler{key: c.key, instants: true, seen: map[reflect.Type]*coder{}, depth: c.depth}
+		if c.instants {
+			keys = c
+		}
+		key, err := keys.compile(t.Key())
 		return mapOf(t, key, elem), err
 	}
 }

@@ -24,7 +24,7 @@ func RowsOf[T any]() (Rows[T], error) {
 	if _, err := For[T](); err != nil {
 		return Rows[T]{}, err
 	}
-	l := (&planner{compiler{seen: map[reflect.Type]*coder{}}, map[reflect.Type]*layout{}}).plan(t)
+	l := (&planner{&compiler{seen: map[reflect.Type]*coder{}}, map[reflect.Type]*layout{}}).plan(t)
 	layouts.Store(t, l)
 	return Rows[T]{l}, nil
 }
@@ -118,7 +118,7 @@ const (
 )
 
 type planner struct {
-	compiler
+	*compiler
 	layouts map[reflect.Type]*layout
 }
 

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"sync"
 	"time"
@@ -12,12 +13,12 @@ import (
 // zoned is added to the nanoseconds of a time that is followed by its zone's name and offset.
 const zoned = 1 << 30
 
-// timeCoder leaves the zone out of a key, which is read back in UTC.
-func timeCoder(key bool) coder {
+// timeCoder leaves the zone out of an instant, which is read back in UTC.
+func timeCoder(instant bool) coder {
 	return coder{"time",
 		func(dst []byte, p unsafe.Pointer) []byte {
 			t := (*time.Time)(p)
-			if dst = binary.AppendVarint(dst, t.Unix()); key || t.Location() == time.UTC {
+			if dst = binary.AppendVarint(dst, t.Unix()); instant || t.Location() == time.UTC {
 				return binary.AppendUvarint(dst, uint64(t.Nanosecond()))
 			}
 			_, offset := t.Zone()
@@ -44,21 +45,24 @@ func timeCoder(key bool) coder {
 		}}
 }
 
-var zones sync.Map // a name to its *time.Location, or to UTC if it has none
+type zoneKey struct {
+	name   string
+	offset int
+}
+
+var zones sync.Map // a zoneKey to the zone of that name, and the fixed one
 
 // inZone uses the rules of the named zone if they give this offset.
 func inZone(t time.Time, name string, offset int) time.Time {
-	zone, known := zones.Load(name)
-	if !known {
-		loaded, err := time.LoadLocation(name)
-		if err != nil {
-			loaded = time.UTC
-		}
-		zone, _ = zones.LoadOrStore(name, loaded)
+	known, ok := zones.Load(zoneKey{name, offset})
+	if !ok {
+		fixed := time.FixedZone(name, offset)
+		named, _ := time.LoadLocation(name) // nil if there is none
+		known, _ = zones.LoadOrStore(zoneKey{name, offset}, [2]*time.Location{cmp.Or(named, fixed), fixed})
 	}
-	t = t.In(zone.(*time.Location))
-	if _, found := t.Zone(); found == offset {
-		return t
+	both := known.([2]*time.Location)
+	if _, found := t.In(both[0]).Zone(); found == offset {
+		return t.In(both[0])
 	}
-	return t.In(time.FixedZone(name, offset))
+	return t.In(both[1])
 }

@@ -31,6 +31,7 @@ type store struct {
 	query, computation string // the second has the sink's options too
 	subject, kind      string
 	view               string
+	parts              []string // of the unions beneath it
 	sinks              []string // what it feeds, which breaks a tie
 
 	name string // in the checkpoint, before the kind
@@ -48,7 +49,7 @@ func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op opera
 	computation := fmt.Sprint(k.mode, k.lateness, traits.Closed != nil, query)
 	at := slices.IndexFunc(d.stores, func(s *store) bool { return s.computation == computation })
 	if at < 0 {
-		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, query: query, computation: computation, subject: k.subject, kind: traits.Kind})
+		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, query: query, computation: computation, subject: k.subject, kind: traits.Kind, parts: plan.PartsOf(k.node)})
 	}
 	s := d.stores[at]
 	if a, ok := k.node.(*plan.Aggregate); ok {
@@ -111,11 +112,18 @@ func (d *declarer) nameStates() {
 		// A state whose sinks and query have both changed is another one's.
 		computed, taken := d.pipeline.Recall("query of " + name + s.kind)
 		replaced := had[s] == "" && taken && computed != s.digest()
+		if replaced && !slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && had[o] == name }) {
+			d.pipeline.Caution(fmt.Sprintf("both the query of %s and its sink are new; if it is the earlier one, rename the sink in an edit of its own to keep the state", s.sinks[0]))
+		}
 		// Two that were one state both get new names, so that neither loses it in silence.
 		if replaced || slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && (had[o] == had[s] || had[o] == name) }) {
 			name = s.subject + " for " + s.sinks[0]
 		}
+		if before, _ := d.pipeline.Recall("parts of " + name + s.kind); reordered(strings.Split(before, ","), s.parts) {
+			name += " with a union in another order"
+		}
 		s.name = name
+		d.pipeline.Remember("parts of "+name+s.kind, strings.Join(s.parts, ","))
 		d.pipeline.Remember("query of "+name+s.kind, s.digest())
 		for _, sink := range s.sinks {
 			d.pipeline.Remember(s.memo(sink), name)
@@ -123,22 +131,15 @@ func (d *declarer) nameStates() {
 	}
 }
 
+func reordered(before, now []string) bool {
+	return !slices.Equal(before, now) && slices.Equal(slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(now)))
+}
+
 func (s *store) digest() string { return fmt.Sprintf("%08x", uint32(xxh3.HashString(s.query))) }
 
 func (s *store) memo(sink string) string { return "name of " + s.subject + s.kind + " for " + sink }
 
-// tablesOf names the tables that n reads as streams, or else those that it reads at once.
-func tablesOf(n plan.Node, streams bool) (names []string) {
-	for _, s := range plan.Scans(n) {
-		if s.Stream == streams {
-			names = append(names, strings.ToLower(s.Table.Name))
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func tablesText(n plan.Node) string { return strings.Join(tablesOf(n, true), " and ") }
+func tablesText(n plan.Node) string { return strings.Join(plan.TablesOf(n, true), " and ") }
 
 func meaningsOf(meanings plan.Meanings, exprs []expr.Expr) (all []string) {
 	for _, e := range exprs {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -15,7 +16,7 @@ import (
 
 // Meanings says what each column holds, in terms of the tables that it comes from.
 // Aliases and the order of columns make no difference to a meaning. Nor do filters, but
-// for those that tell apart two uses of one table in a union, or of one lookup table.
+// for those that tell apart two uses of one lookup table by the same keys.
 // Checkpoints name state by meanings, so their spelling must not change.
 type Meanings map[*expr.Column]string
 
@@ -25,23 +26,33 @@ func MeaningsOf(n Node) Meanings { return read(n).Meanings }
 // RowsOf tells apart two uses of one table, if they take different rows.
 func RowsOf(n Node) string { return read(n).chosen() }
 
+// PartsOf tells apart, in order, the parts of each union in n whose values the meanings know only by position.
+func PartsOf(n Node) []string { return read(n).parts }
+
+// read goes through n twice, first to find the lookups that are alike.
 func read(n Node) reading {
-	uses := map[*Table]int{}
-	for _, s := range Scans(n) {
-		if !s.Stream {
-			uses[s.Table]++
-		}
+	r := reader{lookups: map[*Join]string{}, uses: map[string]int{}}
+	first := r.read(n)
+	for _, use := range r.lookups {
+		r.uses[use]++
 	}
-	return reader{uses}.read(n)
+	if len(r.uses) == len(r.lookups) {
+		return first
+	}
+	return r.read(n)
 }
 
 // reader works out the meanings beneath one node.
-type reader struct{ lookups map[*Table]int } // how often each is read
+type reader struct {
+	lookups map[*Join]string // the tables and keys of each
+	uses    map[string]int   // of each of those
+}
 
 // reading is the meanings of a node's columns, and what its rows were chosen by.
 type reading struct {
 	Meanings
 	choices []string
+	parts   []string
 }
 
 // chosen returns a mark that is the same for two uses of a table only if they take the same rows.
@@ -51,11 +62,11 @@ func (r reading) chosen() string {
 
 func (r reader) read(n Node) reading {
 	var inputs []reading
-	var choices []string
+	var choices, parts []string
 	m := Meanings{}
 	for _, input := range Inputs(n) {
 		in := r.read(input)
-		inputs, choices = append(inputs, in), append(choices, in.choices...)
+		inputs, choices, parts = append(inputs, in), append(choices, in.choices...), append(parts, in.parts...)
 		maps.Copy(m, in.Meanings)
 	}
 	switch n := n.(type) {
@@ -72,7 +83,7 @@ func (r reader) read(n Node) reading {
 	case *Sort, *Limit:
 		choices = append(choices, describer{m.column}.node(n))
 	case *Union:
-		m.union(n, inputs)
+		parts = append(parts, m.union(n, inputs)...)
 	case *Join:
 		r.join(m, n, inputs)
 		choices = append(choices, m.ofEach(JoinKeys(n).Rest)...)
@@ -97,7 +108,7 @@ func (r reader) read(n Node) reading {
 			m[c] = fmt.Sprintf("column %d of %016x: %s", i, xxh3.HashString(Fingerprint(n)), c.T) + variables(Reads(n)...)
 		}
 	}
-	return reading{m, choices}
+	return reading{m, choices, parts}
 }
 
 // join tells apart two uses of one stream by their sides, and of one lookup table by
@@ -122,7 +133,7 @@ func (r reader) join(m Meanings, n *Join, sides []reading) {
 		if IsStream(side) {
 			continue
 		}
-		if slices.ContainsFunc(Scans(side), func(s *Scan) bool { return r.lookups[s.Table] > 1 }) {
+		if r.lookups[n] = cmp.Or(r.lookups[n], each(TablesOf(side, false), strings.Clone)+where); r.uses[r.lookups[n]] > 1 {
 			where += reading{choices: slices.Concat(sides[i].choices, m.ofEach(JoinKeys(n).Rest))}.chosen()
 		}
 		for _, c := range side.Columns() {
@@ -141,25 +152,16 @@ func sharesTable(a, b Node) bool {
 	})
 }
 
-// union says which part gives a column which value, unless all give the same.
-func (m Meanings) union(n *Union, parts []reading) {
-	tables := make([]string, len(parts))
+// union says which part gives a column which value, unless all give the same. Parts are known by their
+// streams, and those with the same by position. It returns what tells those apart, if that matters.
+func (m Meanings) union(n *Union, parts []reading) (order []string) {
+	labels, seen := make([]string, len(parts)), map[string]int{}
 	for i, part := range n.Parts {
-		var names []string
-		for _, s := range Scans(part) {
-			names = append(names, strings.ToLower(s.Table.Name))
-		}
-		slices.Sort(names)
-		tables[i] = " in " + each(slices.Compact(names), strings.Clone)
+		label := " in " + each(TablesOf(part, IsStream(part)), strings.Clone)
+		seen[label]++
+		labels[i] = label + when(seen[label] > 1, fmt.Sprint(" #", seen[label]))
 	}
-	labels, seen := slices.Clone(tables), map[string]int{}
-	for i := range parts {
-		if slices.Contains(tables[:i], tables[i]) || slices.Contains(tables[i+1:], tables[i]) {
-			labels[i] += parts[i].chosen()
-		}
-		seen[labels[i]]++
-		labels[i] += when(seen[labels[i]] > 1, fmt.Sprint(" #", seen[labels[i]]))
-	}
+	positional := false
 	for at, c := range n.Out {
 		var values, labelled []string
 		for i, part := range n.Parts {
@@ -169,8 +171,12 @@ func (m Meanings) union(n *Union, parts []reading) {
 		if slices.Sort(labelled); len(slices.Compact(values)) == 1 {
 			labelled = values[:1]
 		}
-		m[c] = brief(strings.Join(labelled, " or "))
+		m[c], positional = brief(strings.Join(labelled, " or ")), positional || len(labelled) > 1 && len(seen) < len(parts)
 	}
+	for i := 0; positional && i < len(parts); i++ {
+		order = append(order, parts[i].chosen())
+	}
+	return order
 }
 
 func (m Meanings) ofEach(exprs []expr.Expr) (all []string) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/streamd/streamd/sql/expr"
 )
@@ -185,4 +186,15 @@ func Where(n Node, condition expr.Expr) Node {
 		return n
 	}
 	return &Filter{Input: n, Condition: condition}
+}
+
+// TablesOf names the tables that n reads as streams, or else those that it reads at once.
+func TablesOf(n Node, streams bool) (names []string) {
+	for _, s := range Scans(n) {
+		if s.Stream == streams {
+			names = append(names, strings.ToLower(s.Table.Name))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/stream/ledger"
-	"github.com/streamd/streamd/windows"
 )
 
 // Effect is what starting a program would do to one thing in its checkpoint.
@@ -19,6 +18,9 @@ type Effect struct {
 }
 
 type effects []Effect
+
+// Caution adds a risky effect that only the program's declaration can tell.
+func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) }
 
 // compare says what the pipeline does to a checkpoint. Adding or removing a source or an
 // operator is safe, but for what rearranged finds; both at once is likelier to be a change to one.
@@ -71,7 +73,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		}
 	}
 	membership("state", slices.Sorted(maps.Keys(c.State)), ids, "is dropped", "starts empty")
-	for _, risk := range p.rearranged(c) {
+	for _, risk := range append(p.rearranged(c), p.cautions...) {
 		add(true, "%s", risk)
 	}
 	return all
@@ -80,7 +82,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 func (p *Pipeline) places() map[string]ledger.Place {
 	places := map[string]ledger.Place{}
 	for _, op := range p.operators {
-		place := ledger.Place{Sides: op.Sides}
+		place := ledger.Place{Sides: op.Sides, Timed: op.Closed != nil}
 		for _, other := range p.operators {
 			if slices.Contains(op.input.operators, other) {
 				place.After = append(place.After, other.id)
@@ -121,7 +123,7 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 		if sink := stays(now[op.id].Sinks); !known && sink != "" && op.Withholds && len(gone) == 0 {
 			risks = append(risks, fmt.Sprintf("the first rows that the sink %q gets from the state %q lack the input that was read before", sink, op.id))
 		}
-		if known && op.Withholds && op.Closed == nil && c.Mark(op.id).Closed != windows.Beginning {
+		if op.Withholds && c.Places[op.id].Timed && !now[op.id].Timed {
 			risks = append(risks, fmt.Sprintf("the state %q no longer has event times, so its timers never fire", op.id))
 		}
 		if left, right := op.Sides[0], op.Sides[1]; left != right && c.Places[op.id].Sides == [2]string{right, left} {

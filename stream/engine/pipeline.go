@@ -26,6 +26,7 @@ type Pipeline struct {
 	home      *state.Home
 	settings  string // a digest of the values that it depends on
 	explained string
+	cautions  []string
 	err       error
 
 	memos    map[string]string  // for the next program

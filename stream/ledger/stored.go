@@ -131,6 +131,7 @@ type Place struct {
 	After []string  `json:"after,omitempty"` // the operators that its rows have been through
 	Sinks []string  `json:"sinks,omitempty"` // that it feeds
 	Sides [2]string `json:"sides,omitzero"`  // of a join
+	Timed bool      `json:"timed,omitempty"` // it follows the watermark
 }
 
 // Clock returns the event times of one reading of a source.
