@@ -45,7 +45,7 @@ func newKeyer[K comparable]() (k keyer[K], err error) {
 		k.canonical, err = codec.ForKey[K]()
 	}
 	switch t := reflect.TypeFor[K](); {
-	case !plain(t):
+	case !codec.Plain(t):
 		k.kind = canonicalKey
 	case t.Kind() == reflect.String:
 		k.kind = stringKey
@@ -57,24 +57,6 @@ func newKeyer[K comparable]() (k keyer[K], err error) {
 		k.kind = plainKey
 	}
 	return k, err
-}
-
-func plain(t reflect.Type) bool {
-	if codec.Normalizes(t) {
-		return false
-	}
-	switch t.Kind() {
-	case reflect.Array:
-		return plain(t.Elem())
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if !plain(f.Type) {
-				return false
-			}
-		}
-		return true
-	}
-	return t.Kind() <= reflect.Uint64 || t.Kind() == reflect.String
 }
 
 // mix makes every bit of the result depend on every bit of x.

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -17,8 +18,30 @@ import (
 // each start of the pipeline, and every process holds it in memory.
 type Table[K comparable, V any] struct {
 	name   string
-	keys   codec.Codec[K]
-	lookup *engine.Lookup[map[string][]V] // by encoded key, so that keys are equal as they are in state
+	lookup *engine.Lookup[index[K, V]]
+}
+
+// index finds rows by keys that are equal as they are in state. Where == cannot tell that, it goes by their encoding.
+type index[K comparable, V any] struct {
+	plain   map[K][]V
+	keys    codec.Codec[K]
+	encoded map[string][]V
+}
+
+func (x index[K, V]) add(key K, row V) {
+	if x.plain != nil {
+		x.plain[key] = append(x.plain[key], row)
+		return
+	}
+	encoded := string(x.keys.Encode(key))
+	x.encoded[encoded] = append(x.encoded[encoded], row)
+}
+
+func (x *index[K, V]) find(key K) []V {
+	if x.plain != nil {
+		return x.plain[key]
+	}
+	return x.encoded[string(x.keys.Encode(key))]
 }
 
 // NewTable declares a table with all that a source has, decoded as by [From].
@@ -45,17 +68,19 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 		}))
 		return slices.Concat(encoded...), err
 	}
-	build := func(contents []byte) (map[string][]V, error) {
-		byKey := map[string][]V{}
+	build := func(contents []byte) (index[K, V], error) {
+		byKey := index[K, V]{keys: keys, encoded: map[string][]V{}}
+		if codec.Plain(reflect.TypeFor[K]()) {
+			byKey.plain = map[K][]V{}
+		}
 		return byKey, record.EachBatch(record.NewBatch(columns), contents, func(b *record.Batch) error {
 			for _, row := range mapping.Lenient(nil, b) {
-				k := string(keys.Encode(key(row)))
-				byKey[k] = append(byKey[k], row)
+				byKey.add(key(row), row)
 			}
 			return nil
 		})
 	}
-	return Table[K, V]{name, keys, engine.NewLookup(p, name, load, build)}
+	return Table[K, V]{name, engine.NewLookup(p, name, load, build)}
 }
 
 // RefreshEvery has the table read again at this interval, and returns it.
@@ -68,13 +93,9 @@ func (t Table[K, V]) RefreshEvery(interval time.Duration) Table[K, V] {
 func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, f func(out *derived[U], i int, value *T, matches []V)) Stream[U] {
 	return derive(s, "join "+table.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
 		byKey, err := table.lookup.At(t, b)
-		var k K
-		var encoded []byte
 		return func(in *chunk[T], out *derived[U]) error {
 			for i := range in.rows {
-				k = key(in.rows[i])
-				encoded = table.keys.Append(encoded[:0], &k)
-				matches := byKey[string(encoded)]
+				matches := byKey.find(key(in.rows[i]))
 				if f(out, i, &in.rows[i], matches); len(matches) == 0 {
 					out.unmatched++
 				}

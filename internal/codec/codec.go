@@ -23,6 +23,24 @@ func For[T any]() (Codec[T], error) { return cached[T](false) }
 // for the values that a NormalizeKey method makes the same. Keys can so be compared and hashed as bytes.
 func ForKey[T any]() (Codec[T], error) { return cached[T](true) }
 
+// Plain reports whether == finds two values of a type equal just when [ForKey] does.
+func Plain(t reflect.Type) bool {
+	switch {
+	case normalizes(t):
+		return false
+	case t.Kind() == reflect.Array:
+		return Plain(t.Elem())
+	case t.Kind() == reflect.Struct:
+		for f := range t.Fields() {
+			if !Plain(f.Type) {
+				return false
+			}
+		}
+		return true
+	}
+	return t.Kind() <= reflect.Uint64 || t.Kind() == reflect.String
+}
+
 // Must is For for the project's own types.
 func Must[T any]() Codec[T] {
 	c, err := For[T]()

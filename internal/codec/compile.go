@@ -31,7 +31,7 @@ func (c *compiler) compile(t reflect.Type) (*coder, error) {
 	}
 	c.seen[t] = c.nested(t)
 	built, err := c.build(t)
-	if c.key && Normalizes(t) {
+	if c.key && normalizes(t) {
 		built = normalized(t, built)
 	}
 	c.seen[t] = &built
@@ -70,8 +70,7 @@ func (c *compiler) nested(t reflect.Type) *coder {
 
 type normalizer interface{ NormalizeKey() }
 
-// Normalizes reports whether a type says itself which of its values are one key.
-func Normalizes(t reflect.Type) bool {
+func normalizes(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[normalizer]())
 }
 
