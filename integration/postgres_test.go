@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -40,6 +41,12 @@ func (j *ledgerJob) add(records ...string) {
 func (j *ledgerJob) feed(records ...string) *process {
 	j.add(records...)
 	return j.streamd("run", "--once")
+}
+
+func (j *ledgerJob) move(from, to string) {
+	if err := os.Rename(filepath.Join(j.dir, from), filepath.Join(j.dir, to)); err != nil {
+		j.Fatal(err)
+	}
 }
 
 func (j *ledgerJob) expect(rows ...string) {

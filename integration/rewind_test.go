@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -109,9 +108,7 @@ func TestARewindToInputThatIsGoneChangesNothing(t *testing.T) {
 	bad.signal(syscall.SIGKILL)
 	bad.wait()
 
-	if err := os.Rename(filepath.Join(j.dir, "in/2.jsonl"), filepath.Join(j.dir, "archived")); err != nil {
-		t.Fatal(err)
-	}
+	j.move("in/2.jsonl", "archived")
 	j.deploy(good)
 	j.streamd("rewind", "--to", "1").succeed()
 	j.feed(`{"k":"d","n":4}`, `{"k":"e","n":5}`).fail(1, "2.jsonl was read before the rewind")
@@ -126,6 +123,24 @@ func TestARewindToInputThatIsGoneChangesNothing(t *testing.T) {
 	j.deploy(good)
 	j.streamd("run", "--once").succeed()
 	j.expect("a|1", "c|3", "d|4", "e|5")
+}
+
+func TestARewindGoesOnOnceItsInputIsPutBack(t *testing.T) {
+	t.Parallel()
+	j := newLedgerJob(t, ", key 'k'")
+	j.deploy("SELECT k, n FROM STREAM sales")
+	j.feed(`{"k":"a","n":1}`).succeed()
+	j.deploy("SELECT k, -n AS n FROM STREAM sales")
+	j.feed(`{"k":"b","n":2}`).succeed()
+	j.feed(`{"k":"c","n":3}`).succeed()
+	j.move("in/2.jsonl", "archived")
+	j.deploy("SELECT k, n FROM STREAM sales")
+	j.streamd("rewind", "--to", "1").succeed()
+	j.streamd("run", "--once").fail(1, "2.jsonl was read before the rewind")
+	j.expect("a|1", "b|-2", "c|-3")
+	j.move("archived", "in/2.jsonl")
+	j.streamd("run", "--once").succeed()
+	j.expect("a|1", "b|2", "c|3")
 }
 
 func TestARewindWithNoInputToReadAgainTakesRowsBack(t *testing.T) {

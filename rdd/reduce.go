@@ -3,6 +3,7 @@ package rdd
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/streamd/streamd/internal/codec"
@@ -126,9 +127,12 @@ func CountByKey[K comparable, V any](ctx context.Context, r *RDD[Pair[K, V]]) (m
 	rows, err := Collect(ctx, ReduceByKey(MapValues(r, func(V) int { return 1 }), func(a, b int) int { return a + b }))
 	counts := make(map[K]int, len(rows))
 	keys, _ := codec.ForKey[K]() // there are no rows if K cannot be encoded
+	plain := codec.Plain(reflect.TypeFor[K]())
 	for _, row := range rows {
-		key, _ := keys.Decode(keys.Encode(row.Key))
-		counts[key] = row.Value
+		if !plain {
+			row.Key, _ = keys.Decode(keys.Encode(row.Key))
+		}
+		counts[row.Key] = row.Value
 	}
 	return counts, err
 }

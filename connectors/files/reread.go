@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/stream/connector"
 )
 
@@ -93,11 +92,10 @@ func (s *source) takeNames(later map[string]progress) {
 func (d debt) gone(ctx context.Context, listing []storage.Entry) ([]string, error) {
 	missing := maps.Clone(d.read)
 	for _, e := range listing {
-		was, owed := missing[e.Name]
-		if owed && d.found[e.Name] != e {
-			if same, err := d.holds(ctx, e, was); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if _, owed := missing[e.Name]; owed && d.found[e.Name] != e {
+			if held, err := d.formerName(ctx, e, []string{e.Name}); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, fmt.Errorf("%s: %w", d.root.Tree.Path(e.Name), err)
-			} else if !same {
+			} else if held == "" {
 				continue
 			}
 			d.found[e.Name] = e
@@ -105,15 +103,6 @@ func (d debt) gone(ctx context.Context, listing []storage.Entry) ([]string, erro
 		delete(missing, e.Name)
 	}
 	return slices.Sorted(maps.Keys(missing)), nil
-}
-
-func (d debt) holds(ctx context.Context, e storage.Entry, was progress) (bool, error) {
-	f, err := textfile.Open(ctx, d.root.Tree, e.Name, e.Size, d.config.Encoding)
-	if err != nil {
-		return false, err
-	}
-	defer f.Close()
-	return f.Holds(was.To, was.Sum)
 }
 
 // forgive goes on without some files, if the user has said to.

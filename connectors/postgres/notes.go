@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -55,11 +54,26 @@ func (s *sink) remember(m markers) error {
 	}
 	key := slices.DeleteFunc(slices.Clone(m.written), func(c column) bool { return !slices.Contains(m.key, c.name) })
 	nulls, err := m.query("SELECT DISTINCT " + eachColumn(key, ", ", "k.%[1]s IS NULL") + " FROM " + stage + " AS k")
-	if err == nil && !s.settled {
-		err = m.resetUnwritten(key, nulls)
+	if err != nil {
+		return err
+	} else if s.settled {
+		return s.note(m, key, nulls)
+	}
+	if err := m.resetUnwritten(key, nulls); err != nil {
+		return err
 	}
 	// The planner knows neither how many rows are staged nor how many are doomed, and would pair each with each.
-	err = cmp.Or(err, m.exec("SET LOCAL enable_nestloop = off"))
+	if err := m.exec("SET LOCAL enable_nestloop = off"); err != nil {
+		return err
+	}
+	if err := s.note(m, key, nulls); err != nil {
+		return err
+	}
+	return m.exec("SET LOCAL enable_nestloop = DEFAULT")
+}
+
+// note has a statement for each pattern of nulls in the staged keys.
+func (s *sink) note(m markers, key []column, nulls [][]string) (err error) {
 	for i := 0; i < len(nulls) && err == nil; i++ {
 		// The table's own spelling of a key comes first, since its type may take others for equal. A doomed row
 		// is spared here, as a trigger may skip its update, and is noted as new.
@@ -75,7 +89,7 @@ func (s *sink) remember(m markers) error {
 			asObject("k.%[1]s", key), quoteAll(m.key), stage, has, asObject("t.%[1]s", key), asObject("t.%[1]s", m.written), m.name, matches,
 			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key"), asObject("NULL", m.written)), slices.Max(append([]int64{-1}, s.edits...)))
 	}
-	return cmp.Or(err, m.exec("SET LOCAL enable_nestloop = DEFAULT"))
+	return err
 }
 
 // resetUnwritten takes from the doomed rows that are about to be spared the columns which they were

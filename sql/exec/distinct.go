@@ -21,7 +21,7 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	sorted, columns := meanings.Sorted(n.Keys), n.Columns()
 	format := &rowFormat{input: n.Input.Columns(), keys: expr.Of(sorted), values: columns}
 	op := &operators.Deduplication[*record.Batch]{
-		Layout: meaningsOf(meanings, format.keys), Within: n.Within, NewEncoder: format.encoder,
+		Layout: meanings.OfEach(format.keys), Within: n.Within, NewEncoder: format.encoder,
 		NewDecoder: func() operators.Decoder[*record.Batch] {
 			decoder := newRowDecoder(columns, columns)
 			return func(rows [][]byte, _ []int64) (*record.Batch, error) { return decoder.decode(rows), nil }

@@ -141,19 +141,11 @@ func (s *store) memo(sink string) string { return "name of " + s.subject + s.kin
 
 func tablesText(n plan.Node) string { return strings.Join(plan.TablesOf(n, true), " and ") }
 
-func meaningsOf(meanings plan.Meanings, exprs []expr.Expr) (all []string) {
-	for _, e := range exprs {
-		all = append(all, meanings.Of(e))
-	}
-	slices.Sort(all)
-	return all
-}
-
 func keysText(meanings plan.Meanings, keys []expr.Expr) string {
 	if len(keys) == 0 {
 		return ""
 	}
-	return " by " + strings.Join(meaningsOf(meanings, keys), ", ")
+	return " by " + strings.Join(meanings.OfEach(keys), ", ")
 }
 
 // uniquely numbers the columns that have the name of an earlier one.

@@ -298,13 +298,19 @@ func bit(b bool) int64 {
 // KeepsApart reports whether a call is one of those that keys are built with, whose result tells
 // what its arguments were. Two values that are run together may not: one null makes them all null.
 func KeepsApart(c *expr.Call) bool {
-	switch name := c.Name; name {
+	switch c.Name {
 	case "array", "named_struct", "to_json", "md5", "sha2":
 		return true
 	case "concat", "concat_ws", "coalesce":
 		// With a separator, a window's bounds can be told from the rest.
-		fixed := func(c *expr.Column) bool { return name == "concat_ws" && c.T.Equal(windowType) }
-		return len(slices.DeleteFunc(slices.Clone(c.Args), func(arg expr.Expr) bool { return len(slices.DeleteFunc(expr.Columns(arg), fixed)) == 0 })) <= 1
+		varies := func(column *expr.Column) bool { return c.Name != "concat_ws" || !column.T.Equal(windowType) }
+		varying := 0
+		for _, arg := range c.Args {
+			if slices.ContainsFunc(expr.Columns(arg), varies) {
+				varying++
+			}
+		}
+		return varying <= 1
 	case "cast":
 		from := c.Args[0].Type()
 		wider, _ := common(from, c.T)

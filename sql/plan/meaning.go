@@ -79,14 +79,14 @@ func (r reader) read(n Node) reading {
 			m[c] = m.Of(n.Exprs[i])
 		}
 	case *Filter:
-		choices = append(choices, m.ofEach(expr.Conjuncts(n.Condition))...)
+		choices = append(choices, m.OfEach(expr.Conjuncts(n.Condition))...)
 	case *Sort, *Limit:
 		choices = append(choices, describer{m.column}.node(n))
 	case *Union:
 		parts = append(parts, m.union(n, inputs)...)
 	case *Join:
 		r.join(m, n, inputs)
-		choices = append(choices, m.ofEach(JoinKeys(n).Rest)...)
+		choices = append(choices, m.OfEach(JoinKeys(n).Rest)...)
 	case *Aggregate:
 		by := " by " + each(m.Sorted(n.Keys), m.column)
 		for _, measure := range n.calls() {
@@ -134,7 +134,7 @@ func (r reader) join(m Meanings, n *Join, sides []reading) {
 			continue
 		}
 		if r.lookups[n] = cmp.Or(r.lookups[n], each(TablesOf(side, false), strings.Clone)+where); r.uses[r.lookups[n]] > 1 {
-			where += reading{choices: slices.Concat(sides[i].choices, m.ofEach(JoinKeys(n).Rest))}.chosen()
+			where += reading{choices: slices.Concat(sides[i].choices, m.OfEach(JoinKeys(n).Rest))}.chosen()
 		}
 		for _, c := range side.Columns() {
 			m[c] = brief(m[c] + where)
@@ -179,10 +179,12 @@ func (m Meanings) union(n *Union, parts []reading) (order []string) {
 	return order
 }
 
-func (m Meanings) ofEach(exprs []expr.Expr) (all []string) {
+// OfEach returns the meanings of expressions, sorted.
+func (m Meanings) OfEach(exprs []expr.Expr) (all []string) {
 	for _, e := range exprs {
 		all = append(all, m.Of(e))
 	}
+	slices.Sort(all)
 	return all
 }
 

@@ -62,8 +62,8 @@ type Compacter interface {
 }
 
 // A Rereader is a Source that would not otherwise miss input which has gone since a rewind went past
-// it. After Open it is told how far it had come: to a position, and then through some splits. Offer
-// then fails if it cannot give all of that again.
+// it. After Open it is told how far it had come: to a position, and then through some splits. Reread, or
+// a later Offer, fails if it cannot give all of that again.
 type Rereader interface {
 	Reread(position json.RawMessage, splits []Split) error
 }

@@ -65,7 +65,7 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 
 // readLog returns the last checkpoint before a batch, and the plans from there.
 func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) (from *ledger.Checkpoint, plans []*ledger.Plan, err error) {
-	start, err := ledger.Choose(ctx, store, func(c ledger.Summary) bool { return c.Batch < batch })
+	start, _, err := ledger.Choose(ctx, store, func(c ledger.Summary) bool { return c.Batch < batch })
 	if err == nil {
 		from, err = ledger.ReadCheckpoint(ctx, store, start.Name)
 	}

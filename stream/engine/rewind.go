@@ -22,10 +22,7 @@ func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acc
 		return to, err
 	}
 	// These come before a running driver is fenced off for nothing.
-	if to, err = ledger.Choose(ctx, options.Checkpoint, early); err != nil {
-		return to, err
-	}
-	kept, err := ledger.Summaries(ctx, options.Checkpoint)
+	to, kept, err := ledger.Choose(ctx, options.Checkpoint, early)
 	if err != nil {
 		return to, err
 	}

@@ -92,7 +92,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 
 // declareStored declares, in this process alone, the program that wrote the last checkpoint that can be read.
 func declareStored(ctx context.Context, program Program, options *Options) (*Pipeline, *ledger.Checkpoint, error) {
-	last, err := ledger.Choose(ctx, options.Checkpoint, func(ledger.Summary) bool { return true })
+	last, _, err := ledger.Choose(ctx, options.Checkpoint, func(ledger.Summary) bool { return true })
 	if err != nil {
 		return nil, nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -15,11 +14,10 @@ import (
 // Revisit returns the checkpoint that a rewind goes on from, marked as rewound: the last that is early enough, as it was before
 // any edit that came after its batch. A source that was added later is where it first started.
 func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary, *Checkpoint, error) {
-	to, err := Choose(ctx, l.Store, early)
+	to, all, err := Choose(ctx, l.Store, early)
 	if err != nil {
 		return to, nil, err
 	}
-	all, err := Summaries(ctx, l.Store)
 	var c, latest *Checkpoint
 	for _, s := range all {
 		if s.Batch < to.Batch {
@@ -36,9 +34,6 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 				c.Positions[source] = position
 			}
 		}
-	}
-	if c == nil {
-		return to, nil, cmp.Or(err, storage.Missing(l.Store, to.Name))
 	}
 	if c.Rewound == nil { // or else no batch has run since an earlier rewind, which still holds
 		if c.Rewound = (&Rewind{To: c.Batch}); !slices.Contains(Edits(all), c.Batch) {

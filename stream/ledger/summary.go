@@ -100,20 +100,19 @@ func Thin(all []Summary, history time.Duration) (kept []Summary) {
 	return kept[first:]
 }
 
-// Choose returns the last checkpoint that is early enough.
-func Choose(ctx context.Context, store storage.Store, early func(Summary) bool) (Summary, error) {
-	all, err := Summaries(ctx, store)
-	if err != nil {
-		return Summary{}, err
+// Choose returns the last checkpoint that is early enough, and all that it was chosen from.
+func Choose(ctx context.Context, store storage.Store, early func(Summary) bool) (chosen Summary, all []Summary, err error) {
+	if all, err = Summaries(ctx, store); err != nil {
+		return chosen, nil, err
 	} else if len(all) == 0 {
-		return Summary{}, fmt.Errorf("%s has no checkpoint", store.Path(""))
+		return chosen, nil, fmt.Errorf("%s has no checkpoint", store.Path(""))
 	}
 	for _, c := range slices.Backward(all) {
 		if early(c) {
-			return c, nil
+			return c, all, nil
 		}
 	}
-	return Summary{}, fmt.Errorf("no checkpoint that early is kept; there are:\n%s", Describe(all))
+	return chosen, nil, fmt.Errorf("no checkpoint that early is kept; there are:\n%s", Describe(all))
 }
 
 // Describe lists, a line each, the batches that a rewind can go back to.
