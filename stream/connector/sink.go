@@ -126,6 +126,15 @@ type Writer interface {
 	Abort()
 }
 
+// A Deleter is a Writer that can remove rows by key. The Writers of an [Upserter] should be Deleters,
+// so that a row which leaves a query's result leaves the sink too.
+type Deleter interface {
+	// Delete removes the rows that have the keys of the given ones, which were written by an earlier batch
+	// and have the output's schema. It is no error if the sink lacks them. No batch both writes and
+	// deletes one key. Deletions are published with the attempt's other rows.
+	Delete(b *record.Batch) error
+}
+
 // Retry marks an error of a task as passing, so that the task is run again from
 // its start. Any other error stops the pipeline.
 func Retry(err error) error { return retryable{err} }

@@ -74,6 +74,17 @@ type Coder interface {
 	AllowCodes()
 }
 
+// A GroupReader is a Source that reads many small splits faster together than one by one, as with
+// one request for all of them.
+type GroupReader interface {
+	// Group is given the splits of one task. The task calls read for each of them, in this order and from one
+	// goroutine, and then done. It may stop early. Each split gives what [Source.Read] gives.
+	Group(splits []Split) (read ReadFunc, done func())
+}
+
+// ReadFunc reads a split, as [Source.Read] does.
+type ReadFunc func(ctx context.Context, split Split, columns record.Schema, emit func(*record.Batch) error) error
+
 // Want bounds an offer.
 type Want struct {
 	// Records is roughly the most to offer in all, shared among the partitions
@@ -112,8 +123,10 @@ type Partition struct {
 	Unordered bool
 }
 
-// Split is the input of one task. It is stored in the log.
+// Split is a range of one partition. It is stored in the log. A task reads one split, or several small ones in order.
 type Split struct {
 	Partition string          `json:"partition"`
 	Range     json.RawMessage `json:"range"` // in the source's own terms
+	// Records is about how many the range holds, or 0 if the source cannot tell. It balances the tasks, and is not stored.
+	Records int64 `json:"-"`
 }
