@@ -101,8 +101,8 @@ func (e *rowEncoder) part(p part, row int) *record.Vector {
 
 var errAncient = errors.New("its timestamp is before 1970, which Kafka does not allow")
 
-// encode overwrites dst with a row's record, which it describes in r.
-func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error) {
+// encodeKey overwrites dst with a row's key, and starts r afresh.
+func (e *rowEncoder) encodeKey(dst []byte, row int, r *shape) []byte {
 	dst, *r = dst[:0], shape{millis: -1}
 	switch key := e.keyRows.Columns; {
 	case len(key) > 1:
@@ -111,6 +111,19 @@ func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error)
 		dst, r.keyed = plain.Append(dst, key[0], row), true
 	}
 	r.key = len(dst)
+	return dst
+}
+
+// encodeTombstone overwrites dst with the record that deletes a row, which it describes in r.
+func (e *rowEncoder) encodeTombstone(dst []byte, row int, r *shape) []byte {
+	dst = append(e.encodeKey(dst, row, r), 0) // no headers
+	r.tombstone, r.size = true, len(dst)
+	return dst
+}
+
+// encode overwrites dst with a row's record, which it describes in r.
+func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error) {
+	dst = e.encodeKey(dst, row, r)
 	deleted := e.part(tombstonePart, row)
 	if r.tombstone = deleted != nil && deleted.Ints[row] != 0 || e.plain && e.valueRows.Columns[0].IsNull(row); !r.tombstone {
 		dst, err = e.values(dst, &e.valueRows, row)

@@ -112,6 +112,14 @@ func (r *rules) adopt(configs map[string]string) (err error) {
 	return err
 }
 
+// chunkRoom returns how many bytes of records may be sent together.
+func (r *rules) chunkRoom() int {
+	if r.maxBytes == 0 {
+		return chunkBytes
+	}
+	return min(chunkBytes, r.maxBytes-headerBytes)
+}
+
 var errNullKey = errors.New("the key is null, and the topic is compacted")
 
 // admit returns why the topic would not accept a record at a time in milliseconds, or nil.

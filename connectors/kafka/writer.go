@@ -22,6 +22,8 @@ type workspace struct {
 	request    []byte
 }
 
+var _ connector.Deleter = (*writer)(nil)
+
 // writer fills one chunk while a goroutine sends the one before.
 type writer struct {
 	ctx    context.Context
@@ -51,54 +53,74 @@ func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, par
 	}, nil
 }
 
-func (w *writer) Write(b *record.Batch) error {
-	if w.err == nil && b.Len > 0 {
-		w.err = w.explain(w.write(b))
+func (w *writer) Write(b *record.Batch) error { return w.eachRow(b, w.writeRow) }
+
+// Delete writes a tombstone with the key of each row.
+func (w *writer) Delete(b *record.Batch) error { return w.eachRow(b, w.deleteRow) }
+
+// eachRow loads b into the encoder, and calls do with each row's index and the time in milliseconds.
+func (w *writer) eachRow(b *record.Batch, do func(row int, now int64) error) error {
+	if w.err != nil || b.Len == 0 {
+		return w.err
 	}
+	var err error
+	if w.workspace == nil {
+		err = w.prepare()
+	}
+	if err == nil {
+		w.encoder.load(b)
+	}
+	now := time.Now().UnixMilli()
+	for row := 0; row < b.Len && err == nil; row++ {
+		err = do(row, now)
+	}
+	w.err = w.explain(err)
 	return w.err
 }
 
-func (w *writer) write(b *record.Batch) error {
-	if w.workspace == nil {
-		if err := w.prepare(); err != nil {
+func (w *writer) writeRow(row int, now int64) (err error) {
+	var r shape
+	w.row, err = w.encoder.encode(w.row, row, &r)
+	if err == nil {
+		err = w.rules.admit(&r, now)
+	}
+	if err != nil {
+		return w.encoder.rows.Origin.RejectOrFail(row, record.Refused, err)
+	}
+	return w.add(&r, now)
+}
+
+func (w *writer) deleteRow(row int, now int64) error {
+	var r shape
+	w.row = w.encoder.encodeTombstone(w.row, row, &r)
+	// A record with no key cannot be deleted, and the topic holds no row with a key that it refuses.
+	writable := r.keyed && w.rules.admit(&r, now) == nil
+	if !writable {
+		return nil
+	}
+	return w.add(&r, now)
+}
+
+// add puts the record in w.row into the chunk that is being filled.
+func (w *writer) add(r *shape, now int64) error {
+	size := w.chunks[w.filling].size
+	if size > 0 && size+r.size+recordOverhead > w.rules.chunkRoom() {
+		err := w.sendInBackground()
+		if err != nil {
 			return err
 		}
 	}
-	room := chunkBytes
-	if w.rules.maxBytes > 0 {
-		room = min(room, w.rules.maxBytes-headerBytes)
+	if r.millis < 0 {
+		r.millis = now
 	}
-	w.encoder.load(b)
-	now := time.Now().UnixMilli()
-	for i := range b.Len {
-		var r shape
-		row, err := w.encoder.encode(w.row, i, &r)
-		if w.row = row; err == nil {
-			err = w.rules.admit(&r, now)
-		}
-		if err != nil {
-			if err := b.Origin.RejectOrFail(i, record.Refused, err); err != nil {
-				return err
-			}
-			continue
-		}
-		if size := w.chunks[w.filling].size; size > 0 && size+len(row)+recordOverhead > room {
-			if err := w.sendInBackground(); err != nil {
-				return err
-			}
-		}
-		if r.millis < 0 {
-			r.millis = now
-		}
-		var partition int
-		if r.keyed {
-			partition = partitionOf(row[:r.key], w.partitions)
-		} else {
-			partition = w.dealt % len(w.partitions)
-			w.dealt++
-		}
-		w.chunks[w.filling].add(partition, row, &r)
+	var partition int
+	if r.keyed {
+		partition = partitionOf(w.row[:r.key], w.partitions)
+	} else {
+		partition = w.dealt % len(w.partitions)
+		w.dealt++
 	}
+	w.chunks[w.filling].add(partition, w.row, r)
 	return nil
 }
 

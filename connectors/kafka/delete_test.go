@@ -1,0 +1,45 @@
+package kafka_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/streamd/streamd/connectors/kafka"
+	"github.com/streamd/streamd/internal/kafkatest"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+func TestDeleteWritesTombstonesWhereTheRowsWent(t *testing.T) {
+	t.Parallel()
+	for key, want := range map[string][]string{"k": {"a", "b", "c"}, "n k": {`{"n":0,"k":"a"}`, `{"n":1,"k":"b"}`, `{"n":2,"k":"c"}`, `{"n":3,"k":null}`}} {
+		t.Run(key, func(t *testing.T) {
+			f := newTopic(t, 7)
+			r := f.start(kafka.SinkConfig{Key: strings.Fields(key)}, texts)
+			must(t, r.publish(1, 0, textRows("a", "b", "c", "null", "stays")))
+			deleting := func() connector.Writer {
+				w := r.begin(2, 0)
+				must(t, w.(connector.Deleter).Delete(textRows("a", "b", "c", "null")))
+				return w
+			}
+			deleting().Abort()
+			for range 2 { // the second attempt finds the marker
+				_, err := deleting().Finish()
+				must(t, err)
+			}
+
+			written, tombstones := map[string]int32{}, map[string][]int32{}
+			for _, record := range kafkatest.Consume(t, f.brokers, f.topic) {
+				if record.Value == nil {
+					tombstones[string(record.Key)] = append(tombstones[string(record.Key)], record.Partition)
+				} else {
+					written[string(record.Key)] = record.Partition
+				}
+			}
+			wanted := map[string][]int32{}
+			for _, k := range want {
+				wanted[k] = []int32{written[k]}
+			}
+			equal(t, tombstones, wanted)
+		})
+	}
+}
