@@ -34,7 +34,8 @@ var Schema = record.Schema{{Name: "n", Type: record.Type{Kind: record.BigInt}}}
 type Target struct {
 	// New returns a sink that writes there.
 	New func() connector.Sink
-	// Read returns the n of each row that a reader sees there, in any order.
+	// Read returns the n of each row that a reader sees there, in any order. If the sink's Writers are
+	// Deleters, n must be its key, and Read leaves out the rows that have been deleted.
 	Read func() []int64
 	// AtLeastOnce says that the sink keeps no markers: it may publish a row early or
 	// again, and cannot fence a driver or refuse a checkpoint.
@@ -63,6 +64,8 @@ func Sink(t *testing.T, fresh func(*testing.T) Target) {
 	run("an older checkpoint is refused", true, olderCheckpoint)
 	run("another pipeline is refused", true, otherPipeline)
 	run("outputs keep their own markers", false, twoOutputs)
+	run("rows are deleted by key", true, deleted)
+	run("a deletion is published once", true, deletedOnce)
 }
 
 func newID() string { return hex.EncodeToString([]byte(rand.Text()[:8])) }

@@ -14,7 +14,10 @@ import (
 // columns were added. These are objects with the text of each column, which any type survives. Each
 // target has an undo table of its own, so that a user who may write one sees no other's rows.
 //
-// A rewind restores the changed rows at once. Most new ones will be written again, and others may have
+// A row that was there before the edit and is deleted gets a second note, with both: before holds the
+// whole row, including the columns that others write, and added names those columns.
+//
+// A rewind restores the deleted and the changed rows at once. Most new ones will be written again, and others may have
 // added to them or refer to them, so they are only doomed: their notes get the row's version. Those
 // that nobody has written by the time the pipeline has caught up are deleted.
 const undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, added jsonb, doomed xid"
@@ -42,6 +45,9 @@ func (s *sink) Edited(after []int64) { s.edits = after }
 
 func (s *sink) oldestEdit() int64 { return slices.Min(append([]int64{math.MaxInt64}, s.edits...)) }
 
+// newestEdit returns -1 if there is none.
+func (s *sink) newestEdit() int64 { return slices.Max(append([]int64{-1}, s.edits...)) }
+
 // remember notes the keys in the stage, before they are merged, and drops the notes of edits that are too old to undo.
 func (s *sink) remember(m markers) error {
 	if oldest := s.oldestEdit(); oldest != s.tidied {
@@ -52,7 +58,7 @@ func (s *sink) remember(m markers) error {
 	if len(s.edits) == 0 && s.settled {
 		return nil
 	}
-	key := slices.DeleteFunc(slices.Clone(m.written), func(c column) bool { return !slices.Contains(m.key, c.name) })
+	key := m.keyColumns()
 	nulls, err := m.query("SELECT DISTINCT " + eachColumn(key, ", ", "k.%[1]s IS NULL") + " FROM " + stage + " AS k")
 	if err != nil {
 		return err
@@ -87,7 +93,7 @@ func (s *sink) note(m markers, key []column, nulls [][]string) (err error) {
 			INSERT INTO %[9]s SELECT %[12]s, CASE WHEN spared.key IS NULL THEN before END, CASE WHEN spared.key IS NOT NULL OR before IS NULL THEN %s END
 			FROM staged LEFT JOIN spared USING (key) WHERE $4 >= 0 ON CONFLICT DO NOTHING`,
 			asObject("k.%[1]s", key), quoteAll(m.key), stage, has, asObject("t.%[1]s", key), asObject("t.%[1]s", m.written), m.name, matches,
-			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key"), asObject("NULL", m.written)), slices.Max(append([]int64{-1}, s.edits...)))
+			m.undo.name, !s.settled, ourTable, noteOf("$4::bigint", "$3::text", "staged.key"), asObject("NULL", m.written)), s.newestEdit())
 	}
 	return err
 }

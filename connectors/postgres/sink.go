@@ -1,9 +1,8 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
-	"io"
+	"net"
 	"slices"
 	"sync/atomic"
 
@@ -47,7 +46,7 @@ func (s *sink) PublishesAtCommit() bool { return s.keyed() }
 // Check names each missing column, index and permission, with the statement that mends it.
 func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return s.about(s.once(ctx, func(c session) error {
-		_, err := c.survey(s.Config, out.Schema)
+		_, err := c.survey(s.Config, out)
 		return err
 	}))
 }
@@ -79,7 +78,7 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 
 // create makes the tables that are missing. The lock keeps two pipelines from both trying.
 func (s *sink) create(c session) error {
-	t, err := c.survey(s.Config, s.out.Schema)
+	t, err := c.survey(s.Config, s.out)
 	if err != nil || t.definitions(c, s.out.Schema) == "" {
 		return err
 	}
@@ -87,7 +86,7 @@ func (s *sink) create(c session) error {
 		"SELECT pg_advisory_xact_lock(hashtext('" + markerTable + "'))"); err != nil {
 		return err
 	}
-	if t, err = c.survey(s.Config, s.out.Schema); err != nil {
+	if t, err = c.survey(s.Config, s.out); err != nil {
 		return err
 	}
 	if err := c.exec(t.definitions(c, s.out.Schema)); err != nil {
@@ -105,7 +104,7 @@ func (s *sink) target(c session, out connector.Output) (target, error) {
 	if known := s.surveys.Load(); known != nil && known.epoch == out.Epoch {
 		return known.target, nil
 	}
-	t, err := c.survey(s.Config, out.Schema)
+	t, err := c.survey(s.Config, out)
 	if err == nil {
 		s.surveys.Store(&survey{t, out.Epoch})
 	}
@@ -113,7 +112,11 @@ func (s *sink) target(c session, out connector.Output) (target, error) {
 }
 
 func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
-	return &writer{ctx: ctx, sink: s, out: out, batch: batch, slot: int64(partition)}, nil
+	w := &writer{ctx: ctx, sink: s, out: out, batch: batch, slot: int64(partition)}
+	if s.keyed() {
+		return &upserter{writer: w}, nil
+	}
+	return w, nil
 }
 
 // Commit merges an upsert's rows, or makes sure of those that tasks have appended, and marks the batch as whole.
@@ -167,20 +170,31 @@ func (s *sink) transact(ctx context.Context, transaction func(markers) error) er
 	}))
 }
 
+// merge applies the changes in the receipts of an upsert. Deletions come first, because the table may
+// take a deleted key and a written one for equal, as it does with a case-insensitive type.
 func (s *sink) merge(m markers, receipts [][]byte) error {
-	if err := m.makeStage(m.target); err != nil {
-		return err
-	}
-	parts := make([]io.Reader, len(receipts))
-	for i, rows := range receipts {
-		parts[i] = bytes.NewReader(rows)
-	}
-	if _, err := m.CopyFrom(m.ctx, io.MultiReader(parts...), m.copyInto(stage)); err != nil {
-		return classify(err)
+	var rows, keys net.Buffers
+	for _, receipt := range receipts {
+		written, deleted := splitReceipt(receipt)
+		rows = append(rows, written)
+		if len(deleted) > 0 {
+			keys = append(keys, deleted)
+		}
 	}
 	// The stage has no statistics, and from a guess the server would spend longer compiling than it saves.
 	if err := m.exec("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"); err != nil {
 		return err
+	}
+	if len(keys) > 0 {
+		if err := s.deleteRows(m, &keys); err != nil {
+			return err
+		}
+	}
+	if err := m.makeStage(m.target); err != nil {
+		return err
+	}
+	if _, err := m.CopyFrom(m.ctx, &rows, m.copyInto(stage)); err != nil {
+		return classify(err)
 	}
 	if err := s.remember(m); err != nil {
 		return err

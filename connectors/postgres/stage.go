@@ -49,10 +49,10 @@ func (t target) merge() string {
 		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
 }
 
-// surelyStages reports that the stage can refuse no row of b, so that none need be tried.
-func (t target) surelyStages(b *record.Batch) bool {
+// surelyStages reports that the stage can refuse no row of b, which has the given columns, so that none need be tried.
+func (t target) surelyStages(b *record.Batch, columns []column) bool {
 	for i, v := range b.Columns {
-		c := t.written[i]
+		c := columns[i]
 		needsValue := c.notNull || !t.nullKeys && slices.Contains(t.key, c.name)
 		if c.checked || c.typeName != typeName(v.Type) || needsValue && slices.Contains(v.Nulls, true) || !t.holdsAll(v) {
 			return false

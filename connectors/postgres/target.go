@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // target is the table of a sink, and how an output's columns fit it.
@@ -20,12 +21,15 @@ type target struct {
 	key     []string
 	// nullKeys says that the table's index takes one null for equal to another.
 	nullKeys bool
+	deletes  bool // the output is known to delete rows
 	unicode  bool // the database holds any text
 }
 
 // survey changes nothing, and returns all that would keep the output from being written.
 // A table that is missing is no problem if the user may create it.
-func (s session) survey(c Config, schema record.Schema) (t target, err error) {
+func (s session) survey(c Config, out connector.Output) (t target, err error) {
+	schema := out.Schema
+	t.deletes = out.Deletes
 	key, err := option.Columns("key", c.Key, schema)
 	if err != nil {
 		return t, err
@@ -62,7 +66,7 @@ func (s session) survey(c Config, schema record.Schema) (t target, err error) {
 		may, err := s.holds("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
 		if err == nil && !may {
 			if t.key != nil {
-				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s;", t.undo.name, t.role)
+				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s, %s TO %s;", t.name, t.undo.name, t.role)
 			}
 			err = mend("a table is missing, and this user may not create it", "%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
 		}
@@ -85,12 +89,25 @@ func (t target) fits() (err error) {
 	return err
 }
 
+// privileges returns those that an upsert needs on the table.
+func (t target) privileges() []string {
+	if t.deletes {
+		return []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
+	}
+	return []string{"SELECT", "INSERT", "UPDATE"}
+}
+
+// keyColumns returns the columns of the key, in the order of the output.
+func (t target) keyColumns() []column {
+	return slices.DeleteFunc(slices.Clone(t.written), func(c column) bool { return !slices.Contains(t.key, c.name) })
+}
+
 // writable checks the user's privileges and, for an upsert, that the key has a unique index.
 func (s session) writable(t *target) error {
 	if t.key == nil {
 		return s.permitted(t.relation, t.written, "INSERT")
 	}
-	denied := s.permitted(t.relation, t.written, "SELECT", "INSERT", "UPDATE")
+	denied := s.permitted(t.relation, t.written, t.privileges()...)
 	if may, err := s.holds("has_database_privilege(current_database(), 'TEMPORARY')"); err != nil {
 		return err
 	} else if !may {

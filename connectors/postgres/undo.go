@@ -20,12 +20,15 @@ func (s *sink) Undo(ctx context.Context, from, to int64) error {
 		restored = 0
 		for i := 0; i < len(sets) && err == nil; i++ {
 			var count int64
-			if n := sets[i]; n.added {
+			switch n := sets[i]; {
+			case n.deleted:
+				count, err = n.insertAgain()
+			case n.added:
 				_, err = n.forEachRow(func(rows, matches string) string {
 					return fmt.Sprintf("INSERT INTO %s SELECT %s, NULL, u.added, t.xmin FROM %s AS t, %s WHERE %s ON CONFLICT DO NOTHING",
 						m.undo.name, noteOf(fmt.Sprint(to), "u.output", "u.key"), m.name, rows, matches)
 				})
-			} else if len(n.written) > 0 {
+			case len(n.written) > 0:
 				count, err = n.forEachRow(func(rows, matches string) string {
 					return fmt.Sprintf("UPDATE %s AS t SET %s FROM %s, jsonb_to_record(u.before) AS b(%s) WHERE %s",
 						m.name, eachColumn(n.written, ", ", "%[1]s = b.%[1]s::%[2]s"), rows, eachColumn(n.written, ", ", "%[1]s text"), matches)
@@ -93,22 +96,26 @@ func (m markers) undoing(err error) error {
 	return fmt.Errorf("taking back what was written since the edit: %w. To leave those rows as they are instead: DELETE FROM %s WHERE pipeline = '%s';", err, m.undo.name, m.out.Pipeline)
 }
 
-// noteSet is the notes of one output after one edit, on either the rows that it added or those that it changed.
+// noteSet is the notes of one output after one edit, on the rows that it added, changed or deleted.
 type noteSet struct {
 	markers
 	which        string // the condition on the undo table
 	edit         string
 	added        bool
+	deleted      bool
 	key, written []column // as they were then, but for those that are gone
 }
 
-// noteSets returns those that meet a condition, the latest edit's first. Of one edit, the added rows come
-// last, since another output may have changed them after the first added them.
+// noteSets returns those that meet a condition, the latest edit's first. Of one edit, the deleted rows come
+// first, since they may have been changed before that. The added rows come last, since another output may have
+// changed them after the first added them.
 func (m markers) noteSets(condition string) (sets []noteSet, err error) {
-	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output, md5(added::text) FROM " + m.undo.name + " WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 3")
+	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output, md5(added::text), added IS NULL FROM " + m.undo.name +
+		" WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 5, 3")
 	for _, row := range found {
-		n := noteSet{markers: m, edit: row[0], added: row[1] == yes}
-		n.out.Name, n.which = row[2], fmt.Sprintf("%s AND %s AND edit = %s AND coalesce(md5(added::text), '') = '%s'", ours, condition, n.edit, row[3])
+		n := noteSet{markers: m, edit: row[0], added: row[1] == yes, deleted: row[1] != yes && row[4] != yes}
+		n.out.Name = row[2]
+		n.which = fmt.Sprintf("%s AND %s AND edit = %s AND (before IS NULL) = %t AND coalesce(md5(added::text), '') = '%s'", ours, condition, n.edit, n.added, row[3])
 		names, err := n.about(fmt.Sprintf("SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, added)) AS name", m.undo.name, n.which))
 		if err != nil {
 			return nil, err
@@ -142,6 +149,24 @@ func (n noteSet) forEachRow(statement func(rows, matches string) string) (change
 		changed += number(count[0][0])
 	}
 	return changed, err
+}
+
+// insertAgain brings back deleted rows, and returns how many. A key that a later edit added again is no longer doomed.
+func (n noteSet) insertAgain() (int64, error) {
+	columns := slices.Concat(n.key, slices.DeleteFunc(n.written, func(c column) bool { return c.computed }))
+	count, err := n.about(fmt.Sprintf(`
+		WITH notes AS (SELECT * FROM %[1]s WHERE %[2]s),
+		spared AS (DELETE FROM %[1]s WHERE %[3]s AND doomed IS NOT NULL AND key IN (SELECT key FROM notes)),
+		inserted AS (
+			INSERT INTO %[4]s (%[5]s) OVERRIDING SYSTEM VALUE SELECT %[6]s FROM notes, jsonb_to_record(notes.before) AS b(%[7]s)
+			ON CONFLICT (%[8]s) DO NOTHING RETURNING 1)
+		SELECT count(*) FROM inserted`,
+		n.undo.name, n.which, ourTable, n.name, quoteAll(namesOf(columns)), eachColumn(columns, ", ", "b.%[1]s::%[2]s"),
+		eachColumn(columns, ", ", "%[1]s text"), quoteAll(namesOf(n.key))))
+	if err != nil {
+		return 0, err
+	}
+	return number(count[0][0]), nil
 }
 
 func (n noteSet) drop() error {

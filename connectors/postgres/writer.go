@@ -54,17 +54,24 @@ func (w *writer) begin() (err error) {
 
 func (w *writer) Write(b *record.Batch) error { return w.sink.about(w.write(b)) }
 
-func (w *writer) write(b *record.Batch) error {
-	if w.conn.PgConn == nil && b.Len > 0 {
-		if err := w.sink.persist(w.ctx, w.begin); err != nil {
-			return err
-		}
-	}
-	if w.published {
+// connect begins the attempt on the server, unless that is done.
+func (w *writer) connect() error {
+	if w.conn.PgConn != nil {
 		return nil
 	}
+	return w.sink.persist(w.ctx, w.begin)
+}
+
+func (w *writer) write(b *record.Batch) error {
+	if b.Len == 0 {
+		return nil
+	}
+	err := w.connect()
+	if err != nil || w.published {
+		return err
+	}
 	origin := b.Origin
-	if w.sink.keyed() && b.Len > 0 && w.target.surelyStages(b) {
+	if w.sink.keyed() && w.target.surelyStages(b, w.target.written) {
 		origin = record.Origin{}
 	}
 	// A row can be rejected only during this call, so rows with an origin wait for no others.
@@ -99,14 +106,19 @@ func (w *writer) flush(origin record.Origin) error {
 
 // try copies rows so that a refusal takes back only them.
 func (w *writer) try(rows []byte) error {
-	err := w.copy(rows, "SAVEPOINT try; "+w.statement+"; RELEASE try")
+	err := w.tryCopy(rows, w.statement)
+	if err == nil && w.sink.keyed() {
+		w.receipt = append(w.receipt, rows...)
+	}
+	return err
+}
+
+func (w *writer) tryCopy(rows []byte, statement string) error {
+	err := w.copy(rows, "SAVEPOINT try; "+statement+"; RELEASE try")
 	if _, refused := errors.AsType[deliver.Refusal](err); refused {
 		if err := w.conn.exec("ROLLBACK TO try; RELEASE try"); err != nil {
 			return err
 		}
-	}
-	if err == nil && w.sink.keyed() {
-		w.receipt = append(w.receipt, rows...)
 	}
 	return err
 }

@@ -100,6 +100,7 @@ type Output struct {
 	Name     string // tells apart the outputs of one pipeline
 	Epoch    int64  // grows with each start of a driver
 	Schema   record.Schema
+	Deletes  bool // the output may call [Deleter.Delete], so a check should include that
 }
 
 // Resume is what the log knows when a sink is opened.
