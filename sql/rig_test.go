@@ -53,6 +53,7 @@ type rig struct {
 	variables map[string]string
 	cluster   *rddtest.Cluster
 	options   engine.Options
+	wrap      func(connector.Source) connector.Source // applied to each source
 
 	mu  sync.Mutex
 	now time.Time
@@ -62,6 +63,7 @@ func newRig(t *testing.T, partitions int) *rig {
 	r := &rig{
 		T: t, topics: map[string]*streamtest.Topic{}, sinks: map[string]*streamtest.Sink{}, taken: map[string]int{},
 		variables: map[string]string{"DELAY": "1", "URL": "anywhere"}, cluster: &rddtest.Cluster{Partitions: 2}, now: hour.Add(72 * time.Hour),
+		wrap: func(s connector.Source) connector.Source { return s },
 	}
 	for _, name := range []string{"a", "b", "names", "loose"} {
 		r.topics[name] = streamtest.NewTopic(partitions)
@@ -85,7 +87,7 @@ func (r *rig) config() sql.Config {
 	return sql.Config{
 		Connectors: []table.Connector{{
 			Name: "memory", Options: []string{"url", "key"},
-			Source: func(s table.Spec) (connector.Source, error) { return r.topics[s.Name].Source(), nil },
+			Source: func(s table.Spec) (connector.Source, error) { return r.wrap(r.topics[s.Name].Source()), nil },
 			Sink:   func(s table.Spec) (connector.Sink, error) { return r.sinks[s.Name], nil },
 		}},
 		Lookup: func(name string) (string, bool) {

@@ -3,6 +3,7 @@ package stream_test
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -158,4 +159,37 @@ func TestASharedSourceKeepsTheRecordThatWasRejected(t *testing.T) {
 	}
 	r.feed(at(1, "a", 1), "{")
 	sameRows(t, "rejected", []string{"[0]@1 {"}, r.own("streamd.rejected", "position", "record"))
+}
+
+func TestOneBatchCannotFillTheDiskWithRejectedRecords(t *testing.T) {
+	const limit = 2 << 20
+	r := newRig(t, 1, 0)
+	r.options.RejectedBytes, r.options.KeepGoing = limit, true
+	r.topic.Append(0, slices.Repeat([]string{strings.Repeat("x", 2000)}, 10_000)...)
+	r.topic.Append(0, at(1, "a", 1))
+	checkSize := func() {
+		t.Helper()
+		var size int64
+		for _, name := range r.files("rejected") {
+			info, err := os.Stat(r.options.Checkpoint.Path("rejected/" + name))
+			if err != nil {
+				t.Fatal(err)
+			}
+			size += info.Size()
+		}
+		if size > 2*limit {
+			t.Fatalf("the rejected records take %d bytes", size)
+		}
+	}
+	for range 3 { // as a supervisor would
+		r.fails("--rejected-limit", "--drop-rejected")
+		checkSize()
+	}
+	r.want()
+
+	r.options.DropRejected = true
+	r.feed()
+	checkSize()
+	r.want(sum{0, "a", 1})
+	sameRows(t, "counts", []string{"10001 10000"}, r.own("streamd.batches", "read", "rejected"))
 }

@@ -11,8 +11,8 @@ import (
 	"io/fs"
 )
 
-// Format is the version of every stored file that this build writes.
-const Format = 1
+// Format is the version of every stored file that this build writes. It reads the earlier ones too.
+const Format = 2
 
 // Sealed bytes are laid out as
 //
@@ -56,8 +56,8 @@ func Unseal(path string, sealed []byte) ([]byte, error) {
 	if len(sealed) < headerSize || string(sealed[:len(magic)]) != magic {
 		return nil, &DamagedError{path, errors.New("its header is missing")}
 	}
-	if format := binary.LittleEndian.Uint32(sealed[4:]); format != Format {
-		return nil, fmt.Errorf("%s has format %d and this build reads format %d: %w", path, format, Format, ErrFormat)
+	if format := binary.LittleEndian.Uint32(sealed[4:]); format < 1 || format > Format {
+		return nil, fmt.Errorf("%s has format %d and this build reads formats up to %d: %w", path, format, Format, ErrFormat)
 	}
 	payload := sealed[headerSize:]
 	if binary.LittleEndian.Uint32(sealed[8:]) != crc32.Checksum(payload, castagnoli) {

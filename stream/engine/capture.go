@@ -13,51 +13,111 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// scan is how a reader gets at the splits of a batch. Read passes each run of records to
-// use, and then what was rejected of them to collect.
-type scan struct {
-	parents []rdd.Parent
-	read    func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error
-}
+// A scan passes the records of one task's splits to it.
+type scan func(r *readTask, partition int, input taskSplits) error
+
+// captureKey identifies one decoding of a source's records.
+type captureKey struct{ source, columns string }
 
 // scan reads straight from the source, unless several stages need its records or it might
 // not give them again. They are then captured, decoded, for all readers.
-func (b *Batch) scan(r *reader) scan {
+func (b *Batch) scan(r *reader) (scan, []rdd.Parent) {
 	source := r.source
 	kept := slices.Contains(b.plan.Kept, source.name)
 	if !source.shared && !kept {
-		return scan{read: func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error {
-			return source.Read(t.Context(), split.Split, r.columns, func(decoded *record.Batch) error {
-				raw := decoded.Origin.Raw
-				if err := use(decoded); err != nil {
-					return err
-				}
-				return collect(raw)
-			})
-		}}
+		return (*readTask).readSource, nil
 	}
-	if b.captures[source] == nil {
-		b.captures[source] = b.capture(source, kept)
+	columns := source.columns
+	if kept && b.plan.Format > 1 {
+		// A record that is malformed only for another reader could not be read again.
+		columns = r.columns
 	}
-	captured := b.captures[source]
-	return scan{[]rdd.Parent{captured.OneToOne()}, func(t *rdd.Task, split numberedSplit, use func(*record.Batch) error, collect func(*record.Raw) error) error {
-		originals := originals{ctx: t.Context(), source: source, split: split.Split}
-		defer originals.close()
-		replayer := newReplayer(source.columns, r.columns)
-		return captured.Partition(t, split.number).Each(func(encoded []byte) error {
-			decoded, err := replayer.next(encoded)
-			if err == nil {
-				err = use(decoded)
-			}
-			if raw := &replayer.raw; err == nil && len(raw.Rejections) > 0 && raw.Locate == nil {
-				err = originals.fill(raw, replayer.runs)
-			}
-			if err != nil {
-				return err
-			}
-			return collect(&replayer.raw)
-		})
-	}}
+	key := captureKey{source.name, columns.String()}
+	if b.captures[key] == nil {
+		b.captures[key] = b.capture(source, columns, kept)
+	}
+	captured := b.captures[key]
+	return func(task *readTask, partition int, input taskSplits) error {
+		rereads := !kept && len(r.columns) < len(columns)
+		return task.readCaptured(captured.Partition(task.task, partition), newReplayer(columns, r.columns), input, rereads)
+	}, []rdd.Parent{captured.OneToOne()}
+}
+
+// readCaptured reads the runs that were captured from some splits. A record may be malformed only in a column that
+// this reader does not use, so with rereads it takes the rest of such a split from the source, with its own columns.
+func (r *readTask) readCaptured(runs rdd.Partition[[]byte], replayer *replayer, input taskSplits, rereads bool) error {
+	var (
+		source    = r.reader.source
+		current   int  // which of the splits
+		begun     bool // it has been begun
+		reread    bool // the rest of it has been taken from the source
+		originals originals
+	)
+	defer originals.close()
+	return runs.Each(func(encoded []byte) error {
+		if !begun {
+			r.begin(input.First + current)
+			originals.reset(r.task.Context(), source, input.Splits[current])
+			begun, reread = true, false
+		}
+		if len(encoded) == 0 {
+			current, begun = current+1, false
+			return r.end()
+		}
+		if reread {
+			return nil
+		}
+		decoded, err := replayer.next(encoded)
+		if err != nil {
+			return err
+		}
+		if rereads && len(replayer.raw.Rejections) > 0 {
+			reread = true
+			return r.readRest(input.Splits[current])
+		}
+		originals.wanted++
+		return r.take(decoded, originals.fill)
+	})
+}
+
+// readRest reads from the source the records of a split that come after those already taken.
+func (r *readTask) readRest(split connector.Split) error {
+	skip := int(r.rejects.Read)
+	return r.reader.source.Read(r.task.Context(), split, r.reader.columns, func(decoded *record.Batch) error {
+		records := len(decoded.Origin.Raw.Values)
+		if skip >= records {
+			skip -= records
+			decoded.Origin.Raw.Rejections = decoded.Origin.Raw.Rejections[:0]
+			return nil
+		}
+		if skip > 0 {
+			decoded, skip = withoutRecords(decoded, r.reader.columns, skip), 0
+		}
+		return r.take(decoded, nil)
+	})
+}
+
+// withoutRecords returns a copy of a decoded run that lacks its first n records, none of which is malformed.
+func withoutRecords(b *record.Batch, columns record.Schema, n int) *record.Batch {
+	raw := b.Origin.Raw
+	rest := record.NewBatch(columns)
+	rest.Len = b.Len - n
+	for i, column := range rest.Columns {
+		column.AppendRange(b.Columns[i], n, b.Len)
+	}
+	rest.Origin.Raw = &record.Raw{
+		Values: raw.Values[n:],
+		Locate: func(i int) string { return raw.Locate(n + i) },
+		Spell:  func(i int) []byte { return raw.Record(n + i) },
+	}
+	for _, index := range b.Origin.Index[n:] {
+		rest.Origin.Index = append(rest.Origin.Index, index-int32(n))
+	}
+	for _, x := range raw.Rejections {
+		rest.Origin.Raw.Reject(x.Index-n, x.Reason, x.Err)
+	}
+	raw.Rejections = raw.Rejections[:0]
+	return rest
 }
 
 // capturedRun is the head of one run of records. Its columns follow. Without Values it
@@ -77,24 +137,33 @@ type malformed struct {
 
 var capturedRuns = codec.Must[capturedRun]()
 
-func (b *Batch) capture(source *namedSource, kept bool) *rdd.RDD[[]byte] {
+// capture returns the runs of a source's records. An empty element ends each split.
+func (b *Batch) capture(source *namedSource, columns record.Schema, kept bool) *rdd.RDD[[]byte] {
 	book := b.notebook()
-	r := overSplits(b, "capture", source.name, func(t *rdd.Task, split numberedSplit, emit rdd.Emit[[]byte]) error {
+	r := overSplits(b, "capture", source.name, func(t *rdd.Task, partition int, input taskSplits, emit rdd.Emit[[]byte]) error {
 		var held int64
 		var encoded []byte // reused, since both the cache and the store copy what they are given
-		read := func(each func([]byte) error) error {
-			return source.Read(t.Context(), split.Split, source.columns, func(decoded *record.Batch) error {
-				encoded = appendRun(encoded[:0], decoded, kept)
-				held += int64(len(encoded))
-				return each(encoded)
-			})
+		err := input.each(source.Source, !kept, func(read connector.ReadFunc, split connector.Split, number int) (err error) {
+			runs := func(each func([]byte) error) error {
+				return read(t.Context(), split, columns, func(decoded *record.Batch) error {
+					encoded = appendRun(encoded[:0], decoded, kept)
+					held += int64(len(encoded))
+					return each(encoded)
+				})
+			}
+			if kept {
+				err = keep(t.Context(), b.store, b.plan.InputName(source.name, columns, number), runs, emit)
+			} else {
+				err = runs(emit.One)
+			}
+			if err != nil {
+				return err
+			}
+			return emit.One(nil)
+		})
+		if !kept {
+			book.write(t, partition, note{Held: held})
 		}
-		if kept {
-			name := b.plan.InputName(source.name, source.columns, split.number)
-			return keep(t.Context(), b.store, name, read, emit)
-		}
-		err := read(emit.One)
-		book.write(t, split.number, note{Held: held})
 		return err
 	})
 	if !kept {
@@ -125,7 +194,6 @@ type replayer struct {
 	positions []int32
 	run       capturedRun
 	raw       record.Raw
-	runs      int
 	every     record.Sequence
 }
 
@@ -138,7 +206,6 @@ func (r *replayer) next(encoded []byte) (*record.Batch, error) {
 	if err == nil {
 		_, err = record.DecodeBatch(r.all, columns)
 	}
-	r.runs++
 	r.raw = record.Raw{Values: r.run.Values, Rejections: r.raw.Rejections[:0]}
 	if positions := r.run.Positions; positions != nil {
 		r.raw.Locate = func(i int) string { return positions[i] }
@@ -169,28 +236,32 @@ func blank(n int) [][]byte {
 // originals reads a split again, only as far as its rejected records need. It reads the same
 // columns, since a source may cut its runs by them.
 type originals struct {
-	ctx    context.Context
-	source *namedSource
-	split  connector.Split
-	runs   int
+	wanted int // the number of the run at hand, from 1
+	read   int
+	runs   iter.Seq[*record.Raw]
 	next   func() (*record.Raw, bool)
 	stop   func()
 	err    error
 }
 
-// fill gives raw the values and positions of the n-th run.
-func (o *originals) fill(raw *record.Raw, n int) error {
-	if o.next == nil {
-		o.next, o.stop = iter.Pull(func(yield func(*record.Raw) bool) {
-			o.err = o.source.Read(o.ctx, o.split, o.source.columns, func(b *record.Batch) error {
-				if !yield(b.Origin.Raw) {
-					return context.Canceled
-				}
-				return nil
-			})
+func (o *originals) reset(ctx context.Context, source *namedSource, split connector.Split) {
+	o.close()
+	*o = originals{runs: func(yield func(*record.Raw) bool) {
+		o.err = source.Read(ctx, split, source.columns, func(b *record.Batch) error {
+			if !yield(b.Origin.Raw) {
+				return context.Canceled
+			}
+			return nil
 		})
+	}}
+}
+
+// fill gives raw the values and positions of the run at hand.
+func (o *originals) fill(raw *record.Raw) error {
+	if o.next == nil {
+		o.next, o.stop = iter.Pull(o.runs)
 	}
-	for ; o.runs < n; o.runs++ {
+	for ; o.read < o.wanted; o.read++ {
 		original, ok := o.next()
 		if !ok {
 			return cmp.Or(o.err, errors.New("the input is shorter than when it was first read"))

@@ -42,7 +42,7 @@ func (l *loop) maintain(ctx context.Context) error {
 		}
 		l.scheduler.Dismiss(leaving)
 	}
-	if err := l.boundRejected(ctx); err != nil {
+	if err := l.boundRejected(ctx, l.options.RejectedBytes); err != nil {
 		return err
 	}
 	for _, op := range l.operators {

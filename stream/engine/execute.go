@@ -15,6 +15,7 @@ import (
 // the sinks have it already, and it runs only to rebuild the state.
 func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Completion) error {
 	p.KeepGoing = l.options.KeepGoing || logged != nil
+	l.allowRejects(p, logged != nil)
 	if now := l.options.Now(); l.options.Sample && now.Sub(l.sampled) >= sampleEvery {
 		p.Sample = true
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
@@ -21,19 +22,24 @@ import (
 type Batch struct {
 	identity
 	plan      *ledger.Plan
-	splits    map[string]int // as in run
+	tasks     map[string]int // as in run
 	published bool           // the sinks already have it
 	store     storage.Store
 	rc        *rdd.Context
 
 	entry int // where its step is in the driver's journal
 
+	outputs       []*output
+	built         atomic.Bool  // writes is complete
+	rejectedFiles sync.Map     // the names of those that this process's tasks have stored
+	rejectedBytes atomic.Int64 // and their size
+
 	// While it is built:
 	ctx      context.Context
 	tapped   bool
 	shown    bool
 	flows    map[any]any // *Flow[C] to *rdd.RDD[C]
-	captures map[*namedSource]*rdd.RDD[[]byte]
+	captures map[captureKey]*rdd.RDD[[]byte]
 	noted    int
 	err      error
 
@@ -83,7 +89,7 @@ type start struct {
 
 type run struct {
 	Plan      *ledger.Plan
-	Splits    map[string]int // how many each source has, if the Plan is a worker's
+	Tasks     map[string]int // how many each source has, if the Plan is a worker's
 	Published bool
 	Tapped    bool
 	Shown     bool // it is built only to be drawn
@@ -176,9 +182,9 @@ func (g *graph) build(ctx context.Context, r run) {
 		g.batches[len(g.batches)-1].release()
 	}
 	b := &Batch{
-		identity: g.start.identity, plan: r.Plan, splits: r.Splits, published: r.Published, store: g.options.Checkpoint,
-		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped,
-		flows: map[any]any{}, captures: map[*namedSource]*rdd.RDD[[]byte]{},
+		identity: g.start.identity, plan: r.Plan, tasks: r.Tasks, published: r.Published, store: g.options.Checkpoint,
+		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped, outputs: g.outputs,
+		flows: map[any]any{}, captures: map[captureKey]*rdd.RDD[[]byte]{},
 		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
 	}
 	b.rc.Observe(b.observe)
@@ -186,6 +192,7 @@ func (g *graph) build(ctx context.Context, r run) {
 		b.writes = append(b.writes, o.action(b))
 	}
 	b.ctx, b.flows, b.captures = nil, nil, nil
+	b.built.Store(true)
 	g.batches, g.loads = append(g.batches, b), nil
 }
 

@@ -78,7 +78,7 @@ func (l *loop) serve(ctx context.Context) error {
 		return err
 	}
 	// Or each restart of a pipeline that stopped at the bound would add a batch's worth.
-	if err := l.boundRejected(ctx); err != nil {
+	if err := l.boundRejected(ctx, l.options.RejectedBytes); err != nil {
 		return err
 	}
 	// Stopping interrupts the waits between batches, and never a batch.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
@@ -35,16 +36,18 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlo
 	}
 	now := l.options.Now().UnixMicro()
 	p = &ledger.Plan{
-		Batch: l.progress.Batch + 1, Time: now, Future: now + l.options.MaxFuture.Microseconds(),
+		Format: storage.Format, Batch: l.progress.Batch + 1, Time: now, Future: now + l.options.MaxFuture.Microseconds(),
 		Program: l.program, Partitions: l.start.Partitions, Tables: l.tables,
-		Splits: map[string][]connector.Split{}, Marks: map[string]operators.Marks{}, Streaks: l.progress.Streaks, Before: l.progress.Ending(),
+		Splits: map[string][]connector.Split{}, Tasks: map[string][]int{},
+		Marks: map[string]operators.Marks{}, Streaks: l.progress.Streaks, Before: l.progress.Ending(),
 	}
 	if l.last != nil {
 		p.Before = &l.last.Completion
 	}
 	for _, s := range l.sources {
 		if splits := offers[s.name].Splits; len(splits) > 0 {
-			if p.Splits[s.name] = splits; l.progress.Drained {
+			p.Splits[s.name], p.Tasks[s.name] = splits, packTasks(splits, max(1, l.scheduler.Slots()), l.keepsOrder(s))
+			if l.progress.Drained {
 				return nil, false, fmt.Errorf("%s has new input, but this pipeline was drained and its windows are closed for good; "+
 					"use a new checkpoint folder to process the input again", s.name)
 			}

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/streamd/streamd/rdd"
@@ -55,29 +56,81 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 		p.Fail(fmt.Errorf("the watermark delay of %s is negative", in.Name))
 	}
 	return newFlow(p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
-		number, scan, book := len(b.readers), b.scan(r), b.notebook()
+		number, book := len(b.readers), b.notebook()
 		b.readers = append(b.readers, r)
-		return overSplits(b, "read", in.Name, func(t *rdd.Task, split numberedSplit, emit rdd.Emit[C]) error {
-			g := &gate{latest: windows.Beginning, limit: b.plan.Future}
-			rejects := newRejects(b, t, in.Name, number, split.number)
-			convert := in.Convert(b, g.admit)
-			err := scan.read(t, split, func(decoded *record.Batch) error {
-				rejects.watch(decoded.Origin.Raw)
+		scan, parents := b.scan(r)
+		return overSplits(b, "read", in.Name, func(t *rdd.Task, partition int, splits taskSplits, emit rdd.Emit[C]) error {
+			task := &readTask{batch: b, task: t, reader: r, number: number, book: book, gate: gate{limit: b.plan.Future}}
+			convert := in.Convert(b, task.gate.admit)
+			task.pass = func(decoded *record.Batch) error {
 				chunk, err := convert(decoded)
 				if err != nil {
 					return err
 				}
 				return emit.One(chunk)
-			}, rejects.collect)
-			if err == nil {
-				err = rejects.flush()
 			}
-			if err == nil {
-				// Each stage may reject other records, so each has a note of its own.
-				book.write(t, t.Stage().N<<32|split.number, note{Reading: &reading{number, split.number, g.latest, rejects.tally}})
-			}
+			return scan(task, partition, splits)
+		}, parents...)
+	})
+}
+
+// readTask is one task's reading of some splits, one after the other.
+type readTask struct {
+	batch  *Batch
+	task   *rdd.Task
+	reader *reader
+	number int // of the reader, in the batch
+	book   notebook
+	pass   func(*record.Batch) error // to the rest of the task
+
+	split   int // the number of the one at hand
+	gate    gate
+	rejects *rejects
+}
+
+// begin starts on the split with this number.
+func (r *readTask) begin(split int) {
+	r.split, r.gate.latest = split, windows.Beginning
+	r.rejects = newRejects(r.batch, r.task, r.reader.source.name, r.number, split, func(o *output) bool {
+		return slices.ContainsFunc(o.clocks, func(c lagged) bool { return c.reader == r.reader })
+	})
+}
+
+// end stores what was rejected of the split, and tells the driver what became of its records.
+func (r *readTask) end() error {
+	if err := r.rejects.flush(); err != nil {
+		return err
+	}
+	// Each stage may reject other records, so each has a note of its own.
+	r.book.write(r.task, r.task.Stage().N<<32|r.split, note{Reading: &reading{r.number, r.split, r.gate.latest, r.rejects.tally}})
+	return nil
+}
+
+// take passes on a run of records, and keeps those that the task rejects. If their bytes are
+// not at hand, describe is called for them.
+func (r *readTask) take(decoded *record.Batch, describe func(*record.Raw) error) error {
+	raw := decoded.Origin.Raw
+	r.rejects.watch(raw)
+	if err := r.pass(decoded); err != nil {
+		return err
+	}
+	if len(raw.Rejections) > 0 && raw.Locate == nil {
+		if err := describe(raw); err != nil {
 			return err
-		}, scan.parents...)
+		}
+	}
+	return r.rejects.collect(raw)
+}
+
+// readSource reads the splits straight from the source.
+func (r *readTask) readSource(_ int, input taskSplits) error {
+	take := func(decoded *record.Batch) error { return r.take(decoded, nil) }
+	return input.each(r.reader.source.Source, true, func(read connector.ReadFunc, split connector.Split, number int) error {
+		r.begin(number)
+		if err := read(r.task.Context(), split, r.reader.columns, take); err != nil {
+			return err
+		}
+		return r.end()
 	})
 }
 

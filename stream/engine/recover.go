@@ -196,6 +196,12 @@ func (l *loop) replay(ctx context.Context) error {
 		if len(l.Plans) > 1 {
 			logged = l.Plans[1].Before
 		}
+		// The batch may have failed for lack of room in rejected/, and files may have been moved away since.
+		if logged == nil {
+			if err := l.boundRejected(ctx, l.options.RejectedBytes/4); err != nil {
+				return err
+			}
+		}
 		l.takeOver(p)
 		// A sink knows the partitions of a batch by their numbers.
 		if err := l.repartition(ctx, p.Partitions); err != nil {
@@ -212,6 +218,10 @@ func (l *loop) replay(ctx context.Context) error {
 // checkReplay compares the replay of a batch with what the log says of its first run.
 func (l *loop) checkReplay(p *ledger.Plan, logged, again *ledger.Completion) error {
 	if l.options.AcceptChanges || logged.Matches(again) {
+		return nil
+	}
+	// The release that wrote format 1 dropped some rows wrongly. Its SQL is stored, so only the input can have changed.
+	if p.Format == 0 && l.text != "" && logged.Read == again.Read {
 		return nil
 	}
 	cause := "the input, the variables or the program's code have changed since"

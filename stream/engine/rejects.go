@@ -16,6 +16,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -38,7 +39,8 @@ type rejects struct {
 	batch   *Batch
 	task    *rdd.Task
 	prefix  string
-	carried int64 // the streak from earlier batches, until a good record ends it
+	feeds   func(*output) bool // whether the records are meant for an output
+	carried int64              // the streak from earlier batches, until a good record ends it
 
 	used    []bool
 	pending ledger.RejectedFile
@@ -46,11 +48,12 @@ type rejects struct {
 	files   int
 }
 
-const rejectedFileBytes = 4 << 20
+// A file is written once it has about rejectedFileBytes, of which each record's field names take rejectedOverhead.
+const rejectedFileBytes, rejectedOverhead = 1 << 20, 64
 
-func newRejects(b *Batch, t *rdd.Task, source string, reader, split int) *rejects {
+func newRejects(b *Batch, t *rdd.Task, source string, reader, split int, feeds func(*output) bool) *rejects {
 	return &rejects{
-		batch: b, task: t, carried: b.plan.Streaks[source],
+		batch: b, task: t, feeds: feeds, carried: b.plan.Streaks[source],
 		prefix:  b.plan.RejectedName(t.Stage().N, reader, split),
 		pending: ledger.RejectedFile{Batch: b.plan.Batch, Time: b.plan.Time, Source: source},
 	}
@@ -102,32 +105,52 @@ func streakError(source, example string) error {
 }
 
 func (r *rejects) keep(raw *record.Raw, x record.Rejection) error {
-	kept := ledger.RejectedRecord{Position: raw.Locate(x.Index), Reason: x.Reason, Message: x.Err.Error(), Bytes: raw.Record(x.Index)}
 	if r.Rejected == nil {
-		r.Rejected, r.Example = map[record.Reason]int64{}, kept.Position+": "+kept.Message
+		r.Rejected, r.Example = map[record.Reason]int64{}, raw.Locate(x.Index)+": "+x.Err.Error()
 	}
 	r.Rejected[x.Reason]++
+	if r.batch.plan.DropRejected && r.batch.rejectedFull() {
+		return nil
+	}
+	kept := ledger.RejectedRecord{Position: raw.Locate(x.Index), Reason: x.Reason, Message: x.Err.Error(), Bytes: raw.Record(x.Index)}
 	r.pending.Records = append(r.pending.Records, kept)
-	if r.size += len(kept.Position) + len(kept.Message) + len(kept.Bytes); r.size >= rejectedFileBytes {
+	r.size += rejectedOverhead + len(kept.Position) + len(kept.Message) + len(kept.Bytes)
+	if r.size >= rejectedFileBytes {
 		return r.flush()
 	}
 	return nil
 }
 
+func (b *Batch) rejectedFull() bool { return b.rejectedBytes.Load() >= b.plan.RejectedRoom }
+
+var errRejectedFull = errors.New("the records that it rejects would take rejected/ past its limit; mend the columns or the query, " +
+	"move earlier files away from that folder, raise --rejected-limit, or pass --drop-rejected to lose some")
+
 func (r *rejects) flush() error {
 	if len(r.pending.Records) == 0 {
 		return nil
+	}
+	if !r.batch.plan.DropRejected && r.batch.rejectedFull() {
+		return errRejectedFull
+	}
+	if r.pending.Outputs == nil {
+		r.pending.Outputs = r.batch.outputsOf(r.task.Stage(), r.feeds)
 	}
 	// A sink may refuse other rows when a task runs again, so the name says which these are.
 	var which uint64
 	for _, kept := range r.pending.Records {
 		which = xxh3.HashStringSeed(kept.Position, which)
 	}
+	name := fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which))
 	text, err := json.Marshal(r.pending)
 	if err == nil {
-		err = storage.Put(r.task.Context(), r.batch.store, fmt.Sprintf("%s-%04d-%08x", r.prefix, r.files, uint32(which)), text)
+		err = storage.Put(r.task.Context(), r.batch.store, name, text)
 	}
-	r.Stored += ledger.DiskBlock + int64(len(text))
+	size := ledger.DiskBlock + int64(len(text))
+	r.Stored += size
+	if _, again := r.batch.rejectedFiles.LoadOrStore(name, true); !again {
+		r.batch.rejectedBytes.Add(size)
+	}
 	r.pending.Records, r.size = r.pending.Records[:0], 0
 	r.files++
 	if errors.Is(err, fs.ErrExist) {
@@ -136,14 +159,51 @@ func (r *rejects) flush() error {
 	return err
 }
 
-// boundRejected measures rejected/ once the running estimate says that it may be full.
-func (l *loop) boundRejected(ctx context.Context) error {
-	if l.progress.RejectedBytes < l.options.RejectedBytes {
+// outputsOf names the outputs that lack the records which a stage rejects: those computed from the stage.
+// A program's own actions are not in the outputs' lineage, and are taken to serve all that the records are meant for.
+func (b *Batch) outputsOf(stage scheduler.ID, meantFor func(*output) bool) []string {
+	var meant, computed []string
+	for i, o := range b.outputs {
+		if !meantFor(o) {
+			continue
+		}
+		meant = append(meant, o.name)
+		if b.built.Load() && descends(b.writes[i].Node(), stage, map[*scheduler.Node]bool{}) {
+			computed = append(computed, o.name)
+		}
+	}
+	if computed == nil {
+		computed = meant
+	}
+	slices.Sort(computed)
+	return computed
+}
+
+// descends reports whether a node is computed from another of its batch, or is that one.
+func descends(n *scheduler.Node, from scheduler.ID, seen map[*scheduler.Node]bool) bool {
+	if seen[n] || n.ID.Scope != from.Scope {
+		return false
+	}
+	seen[n] = true
+	return n.ID == from || slices.ContainsFunc(n.Dependencies(), func(d scheduler.Dependency) bool { return descends(d.Parent, from, seen) })
+}
+
+// boundRejected measures rejected/ once the running estimate has reached so many bytes.
+func (l *loop) boundRejected(ctx context.Context, estimate int64) error {
+	if l.progress.RejectedBytes < estimate {
 		return nil
 	}
-	kept, err := l.BoundRejected(ctx, l.options.RejectedBytes, l.options.DropRejected)
+	kept, err := l.BoundRejected(ctx, l.progress.Batch, l.options.RejectedBytes, l.options.DropRejected)
 	if err == nil {
 		l.progress.RejectedBytes = kept
 	}
 	return err
+}
+
+// allowRejects says how much a batch may add to rejected/. It may go a quarter past the limit, so that
+// a folder that is nearly full stops the pipeline between two batches.
+func (l *loop) allowRejects(p *ledger.Plan, published bool) {
+	limit := l.options.RejectedBytes
+	p.RejectedRoom = max(limit-l.progress.RejectedBytes, limit/4, 1)
+	p.DropRejected = l.options.DropRejected || published
 }

@@ -54,7 +54,7 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 	r.loop = &loop{graph: &graph{Pipeline: p}}
 	r.loop.restore(start{checkpoints: snapshotsOf(from), Partitions: plans[0].Partitions})
 	for _, plan := range plans {
-		plan.KeepGoing = true
+		plan.KeepGoing, plan.DropRejected = true, true
 		r.loop.build(ctx, run{Plan: plan, Published: true, Tapped: plan.Batch == batch})
 		if r.batch = r.loop.batches[len(r.loop.batches)-1]; r.batch.err != nil {
 			return nil, errors.Join(r.batch.err, r.Close())

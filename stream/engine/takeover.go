@@ -85,7 +85,7 @@ func (l *loop) checkUnpublished(ctx context.Context) error {
 		case err == nil:
 		case !errors.Is(err, connector.ErrSinkAhead):
 			return err
-		// Where each partition is one split, each record is wholly the one program's or the other's.
+		// Where each partition is the same splits, each record is wholly the one program's or the other's.
 		case now[o.name] != "" && now[o.name] == before[o.name] || l.options.AcceptChanges:
 			untouched = false
 		default:

@@ -124,7 +124,7 @@ func ReadPlan(ctx context.Context, store storage.Store, batch int64) (*Plan, err
 	if err != nil {
 		return nil, err
 	}
-	if p.Batch != batch || p.Partitions < 1 || p.Partitions > state.Groups {
+	if p.Batch != batch || p.Partitions < 1 || p.Partitions > state.Groups || !p.fitTasks() {
 		return nil, &storage.DamagedError{Path: store.Path(LogName(batch)), Err: errMisfit}
 	}
 	return &p, nil

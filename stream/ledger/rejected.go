@@ -20,6 +20,7 @@ type RejectedFile struct {
 	Batch   int64            `json:"batch"`
 	Time    int64            `json:"time"`
 	Source  string           `json:"source"`
+	Outputs []string         `json:"outputs,omitempty"` // that lack the records; format 1 did not name them
 	Records []RejectedRecord `json:"records"`
 }
 
@@ -44,20 +45,24 @@ type Rejection struct {
 	Message  string    `json:"message"`
 	Record   string    `json:"record"`
 	Bytes    []byte    `json:"bytes"`
+	Outputs  []string  `json:"outputs"` // that lack the record
 }
 
 // LatestRejections returns up to n of the records that were rejected last, newest first.
 func LatestRejections(ctx context.Context, store storage.Store, n int) (latest []Rejection, err error) {
-	names, err := list(ctx, store, "rejected")
-	for ; len(names) > 0 && len(latest) < n && err == nil; names = names[:len(names)-1] {
-		err = RejectedRows(ctx, store, []string{"rejected/" + names[len(names)-1]}, func(rows []Rejection) error {
-			for _, r := range slices.Backward(rows) {
-				if len(latest) < n && !slices.ContainsFunc(latest, func(l Rejection) bool { return l.Source == r.Source && l.Position == r.Position }) {
-					latest = append(latest, r)
-				}
-			}
+	parts, err := RejectedParts(ctx, store)
+	for ; len(parts) > 0 && len(latest) < n && err == nil; parts = parts[:len(parts)-1] {
+		// One batch may have rejected gigabytes.
+		const mostFiles = 16
+		names := parts[len(parts)-1]
+		var rows []Rejection
+		err = RejectedRows(ctx, store, names[max(0, len(names)-mostFiles):], func(more []Rejection) error {
+			rows = append(rows, more...)
+			rows = rows[max(0, len(rows)-(n-len(latest))):]
 			return nil
 		})
+		slices.Reverse(rows)
+		latest = append(latest, rows...)
 	}
 	return latest, err
 }
@@ -74,27 +79,54 @@ func RejectedParts(ctx context.Context, store storage.Store) (parts [][]string, 
 	return parts, err
 }
 
-// RejectedRows reads one such group. It gives a record once, though each query that read it kept it.
+// RejectedRows reads one such group. Each query that rejected a record has stored it, so the
+// copies become one row that names all their outputs.
 func RejectedRows(ctx context.Context, store storage.Store, names []string, emit func([]Rejection) error) error {
-	seen := map[[3]string]bool{}
+	type identity struct {
+		source, position string
+		reason           record.Reason
+	}
+	outputs := map[identity][]string{}
+	err := eachRejectedFile(ctx, store, names, func(file RejectedFile) error {
+		for _, r := range file.Records {
+			id := identity{file.Source, r.Position, r.Reason}
+			if earlier, seen := outputs[id]; seen {
+				outputs[id] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(earlier, file.Outputs))))
+			} else {
+				outputs[id] = file.Outputs
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return eachRejectedFile(ctx, store, names, func(file RejectedFile) error {
+		var rows []Rejection
+		for _, r := range file.Records {
+			id := identity{file.Source, r.Position, r.Reason}
+			if lacking, first := outputs[id]; first {
+				delete(outputs, id)
+				rows = append(rows, Rejection{
+					file.Batch, time.UnixMicro(file.Time), file.Source, r.Position, string(r.Reason), r.Message,
+					strings.ToValidUTF8(string(r.Bytes), "\uFFFD"), r.Bytes, lacking,
+				})
+			}
+		}
+		return emit(rows)
+	})
+}
+
+func eachRejectedFile(ctx context.Context, store storage.Store, names []string, use func(RejectedFile) error) error {
 	for _, name := range names {
 		file, err := storage.GetJSON[RejectedFile](ctx, store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // the driver has just dropped it
-		} else if err != nil {
-			return err
 		}
-		var rows []Rejection
-		for _, r := range file.Records {
-			if key := [3]string{file.Source, r.Position, string(r.Reason)}; !seen[key] {
-				seen[key] = true
-				rows = append(rows, Rejection{
-					file.Batch, time.UnixMicro(file.Time), file.Source, r.Position, string(r.Reason), r.Message,
-					strings.ToValidUTF8(string(r.Bytes), "\uFFFD"), r.Bytes,
-				})
-			}
+		if err == nil {
+			err = use(file)
 		}
-		if err := emit(rows); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -118,9 +150,14 @@ func (l *Ledger) ForgetRejected(ctx context.Context, from, to int64) error {
 	return l.Store.Sync(ctx, "rejected")
 }
 
-// BoundRejected returns how many bytes of rejected records are kept. At the limit it fails, or with drop removes the oldest.
-func (l *Ledger) BoundRejected(ctx context.Context, limit int64, drop bool) (kept int64, err error) {
+// BoundRejected returns how many bytes of rejected records are kept from the batches up to done. At the limit
+// it fails, or with drop removes the oldest.
+func (l *Ledger) BoundRejected(ctx context.Context, done, limit int64, drop bool) (kept int64, err error) {
 	names, err := list(ctx, l.Store, "rejected")
+	names = slices.DeleteFunc(names, func(name string) bool {
+		batch, _ := leadingNumber(name)
+		return batch > done
+	})
 	if err == nil {
 		err = l.CheckEpoch(ctx)
 	}

@@ -20,12 +20,14 @@ import (
 
 // Plan is an entry of the log: all that a batch needs to give the same results again.
 type Plan struct {
+	Format     int                          `json:"format,omitempty"` // absent in format 1
 	Batch      int64                        `json:"batch"`
 	Time       int64                        `json:"time"`
 	Future     int64                        `json:"future"` // later event times are rejected
 	Program    string                       `json:"program"`
 	Partitions int                          `json:"partitions"`
 	Splits     map[string][]connector.Split `json:"splits,omitempty"`  // by source
+	Tasks      map[string][]int             `json:"tasks,omitempty"`   // by source, the first split of each task
 	Streaks    map[string]int64             `json:"streaks,omitempty"` // by source
 	Tables     map[string]string            `json:"tables,omitempty"`  // each lookup table's file
 	Marks      map[string]operators.Marks   `json:"marks,omitempty"`   // by operator
@@ -36,6 +38,30 @@ type Plan struct {
 
 	KeepGoing bool `json:"-"`
 	Sample    bool `json:"-"`
+	// RejectedRoom is how many bytes of rejected records each process may store for the batch. Beyond
+	// that the batch fails, or with DropRejected stores no more.
+	RejectedRoom int64 `json:"-"`
+	DropRejected bool  `json:"-"`
+}
+
+// fitTasks gives each split of a format 1 plan a task of its own, as it had when it first ran. It
+// reports whether every source's tasks cover its splits.
+func (p *Plan) fitTasks() bool {
+	if p.Format == 0 {
+		p.Tasks = map[string][]int{}
+		for source, splits := range p.Splits {
+			for i := range splits {
+				p.Tasks[source] = append(p.Tasks[source], i)
+			}
+		}
+	}
+	for source, splits := range p.Splits {
+		firsts := p.Tasks[source]
+		if len(firsts) == 0 || firsts[0] != 0 || !slices.IsSorted(firsts) || firsts[len(firsts)-1] >= len(splits) {
+			return false
+		}
+	}
+	return len(p.Tasks) == len(p.Splits)
 }
 
 // Completion is how a batch ended.

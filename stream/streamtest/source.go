@@ -76,7 +76,7 @@ func (s *source) Offer(_ context.Context, want connector.Want) (offer connector.
 			if err != nil {
 				return offer, err
 			}
-			offer.Splits = append(offer.Splits, connector.Split{Partition: name, Range: encoded})
+			offer.Splits = append(offer.Splits, connector.Split{Partition: name, Range: encoded, Records: int64(to - s.next[p])})
 		}
 	}
 	return offer, nil
