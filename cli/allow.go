@@ -3,12 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -22,7 +19,6 @@ import (
 type allowances struct {
 	set         setFlag
 	paths, envs []string
-	own         string // the service's folder
 }
 
 func (a *allowances) define(flags *pflag.FlagSet) {
@@ -37,8 +33,8 @@ func (a *allowances) lookup(name string) (string, bool) {
 	return value, set
 }
 
-// confine returns connectors that reach only what is allowed, and never the service's own folder.
-func (a *allowances) confine(connectors []table.Connector, own string) (confined []table.Connector, err error) {
+// settle reads the allowed variables, and returns the files that pipelines may reach, which never take in the service's own folder.
+func (a *allowances) settle(own string) (c storage.Confinement, err error) {
 	for _, name := range a.envs {
 		if value, set := a.set.lookup(name); set {
 			a.set[name] = value
@@ -51,27 +47,31 @@ func (a *allowances) confine(connectors []table.Connector, own string) (confined
 		}
 	}
 	err = errors.Join(err, os.Setenv("PGPASSFILE", os.DevNull))
-	for i, path := range a.paths {
+	for _, path := range a.paths {
 		path, failure := absolute(path)
-		a.paths[i], err = resolved(path), errors.Join(err, failure)
+		c.Allowed, err = append(c.Allowed, storage.FollowLinks(path)), errors.Join(err, failure)
 	}
-	a.own = resolved(own)
+	c.Own = storage.FollowLinks(own)
+	return c, err
+}
 
+// confine returns connectors that reach only what is allowed.
+func confine(connectors []table.Connector, to *storage.Confinement) (confined []table.Connector) {
 	for _, c := range connectors {
-		c.Source, c.Sink = guarded(a, c.Source), guarded(a, c.Sink)
+		c.Source, c.Sink = guarded(to, c.Source), guarded(to, c.Sink)
 		if infer := c.Infer; infer != nil {
 			c.Infer = func(ctx context.Context, spec table.Spec) (record.Schema, error) {
-				return guarded(a, func(spec table.Spec) (record.Schema, error) { return infer(ctx, spec) })(spec)
+				return guarded(to, func(spec table.Spec) (record.Schema, error) { return infer(ctx, spec) })(spec)
 			}
 		}
 		confined = append(confined, c)
 	}
-	return confined, err
+	return confined
 }
 
 var fileParameter = regexp.MustCompile(`(?i)\b(ssl(root)?cert|sslkey|passfile|service(file)?)\s*=`)
 
-func guarded[T any](a *allowances, open func(table.Spec) (T, error)) func(table.Spec) (T, error) {
+func guarded[T any](to *storage.Confinement, open func(table.Spec) (T, error)) func(table.Spec) (T, error) {
 	if open == nil {
 		return nil
 	}
@@ -83,59 +83,7 @@ func guarded[T any](a *allowances, open func(table.Spec) (T, error)) func(table.
 		if spec.Options["endpoint"] != "" && spec.Options["access_key"] == "" {
 			return none, &table.OptionError{Name: "endpoint", Problem: "needs access_key, or it would be sent the server's own"}
 		}
-		spec.Allow = a.allow
+		spec.Allow, spec.Confinement = to.Allow, to
 		return open(spec)
 	}
-}
-
-// allow checks a path, and where the links below it lead, since reading a folder follows them.
-func (a *allowances) allow(path string) error {
-	seen := map[string]bool{}
-	for paths := []string{resolved(path)}; len(paths) > 0; paths = paths[1:] {
-		if seen[paths[0]] {
-			continue
-		}
-		if seen[paths[0]] = true; a.check(paths[0]) != nil || storage.IsS3(path) {
-			return a.check(paths[0])
-		}
-		root := paths[0]
-		if glob := strings.IndexAny(root, globCharacters); glob >= 0 {
-			root = filepath.Dir(root[:glob] + "x")
-		}
-		// What cannot be listed here cannot be read either.
-		_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, _ error) error {
-			if entry != nil && entry.Type()&fs.ModeSymlink != 0 {
-				paths = append(paths, resolved(name))
-			}
-			return nil
-		})
-	}
-	return nil
-}
-
-const globCharacters = "*?[{"
-
-func (a *allowances) check(path string) error {
-	within := func(folder string) bool { return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/") }
-	fixed := path[:strings.IndexAny(path+"*", globCharacters)]
-	switch {
-	case slices.Contains(strings.Split(path, "/"), "..") || !slices.ContainsFunc(a.paths, within):
-		return errors.New("leads outside the paths that the server allows; its operator can add one with --allow-path")
-	case within(a.own) || strings.HasPrefix(a.own, path+"/") || fixed != path && strings.HasPrefix(a.own, fixed):
-		return errors.New("takes in the server's own folder")
-	}
-	return nil
-}
-
-// resolved follows the links in as much of a path as exists.
-func resolved(path string) string {
-	if storage.IsS3(path) || slices.Contains(strings.Split(path, "/"), "..") {
-		return path
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	} else if path = filepath.Clean(path); filepath.Dir(path) == path {
-		return path
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
 }

@@ -44,6 +44,8 @@ type spec struct {
 	Queries    bool // the job is a SQL session, whose statements come through the journal
 	DryRun     bool
 	Settings   Settings // of a batch job
+
+	Confinement storage.Confinement // of a service's pipeline, and otherwise zero
 }
 
 var specs = codec.Must[spec]()
@@ -58,11 +60,11 @@ func (a *app) resolve(operand string) (s spec, err error) {
 		s.Job = operand
 		return s, nil
 	}
-	text, err := os.ReadFile(operand)
+	text, err := readScriptFile(operand)
 	if os.IsNotExist(err) && filepath.Ext(operand) == "" {
 		return s, fmt.Errorf("%q is neither a file nor a job in this binary%s", operand, suggest.Hint(operand, a.jobNames()))
 	}
-	s.File, s.Text = operand, string(text)
+	s.File, s.Text = operand, text
 	return s, err
 }
 
@@ -75,6 +77,9 @@ func (a *app) jobNames() (names []string) {
 
 // program returns the pipeline of a spec. Config lacks what comes from the spec and the pipeline.
 func (a *app) program(s spec, config sql.Config) engine.Program {
+	if s.Confinement.Own != "" {
+		config.Connectors = confine(config.Connectors, &s.Confinement)
+	}
 	program := engine.Program{Text: s.Text, Declare: func(p *stream.Pipeline, text string) error {
 		if text == "" && s.Job != "" {
 			return a.jobs[slices.Index(a.jobNames(), s.Job)].Declare(p)

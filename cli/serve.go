@@ -67,7 +67,7 @@ func (a *app) serveCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		if a.connectors, err = r.allowed.confine(a.connectors, location); err != nil {
+		if r.confinement, err = r.allowed.settle(location); err != nil {
 			return err
 		}
 		pipelines, err := service.New(location, r, a.log)
@@ -95,12 +95,14 @@ type runner struct {
 	dir     string
 	allowed allowances
 	keeping engine.Options
+
+	confinement storage.Confinement
 }
 
 func (r *runner) prepare(w service.Work) (spec, engine.Options, error) {
 	o := w.Options
 	o.Vars, o.History, o.RejectedBytes, o.DropRejected = r.allowed.lookup, r.keeping.History, r.keeping.RejectedBytes, r.keeping.DropRejected
-	s := spec{Job: w.Job, File: w.Name + ".sql", Text: w.SQL, Dir: r.dir, Checkpoint: w.Checkpoint}
+	s := spec{Job: w.Job, File: w.Name + ".sql", Text: w.SQL, Dir: r.dir, Checkpoint: w.Checkpoint, Confinement: r.confinement}
 	if s.Job != "" && (!slices.Contains(r.jobNames(), s.Job) || r.batchJob(s.Job) != nil) {
 		return s, o, fmt.Errorf("the server's binary has no pipeline %q%s", s.Job, suggest.Hint(s.Job, r.jobNames()))
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/sql/syntax"
 )
 
 // shell prompts a person at a terminal.
@@ -130,10 +131,11 @@ func (s *shell) read() (text string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, term.Restore(keyboard, cooked)) }()
-	for !sql.Complete(text) && !slices.Contains([]string{"exit\n", "quit\n", "help\n"}, text) {
-		if s.terminal.SetPrompt(continuation); strings.TrimSpace(text) == "" {
-			s.terminal.SetPrompt(prompt)
-			text = ""
+	var statement typed
+	for !statement.complete {
+		s.terminal.SetPrompt(prompt)
+		if statement.text.Len() > 0 {
+			s.terminal.SetPrompt(continuation)
 		}
 		if width, height, err := term.GetSize(keyboard); err == nil && width > 0 {
 			_ = s.terminal.SetSize(width, height) // it only redraws
@@ -143,11 +145,15 @@ func (s *shell) read() (text string, err error) {
 			fmt.Fprint(os.Stderr, "\r\n")
 			return "", err
 		}
-		if text += line + "\n"; s.keys.interrupted {
-			text, s.keys.interrupted = "", false
+		statement.add(line)
+		if s.keys.interrupted {
+			statement, s.keys.interrupted = typed{}, false
 		}
 	}
-	s.history.remember(text)
+	text = statement.text.String()
+	if len(text) <= syntax.MaxBytes {
+		s.history.remember(text)
+	}
 	return text, nil
 }
 

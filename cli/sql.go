@@ -76,15 +76,14 @@ func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		var contents []byte
 		only := script{"-e", *text}
 		switch {
 		case flags.Changed("file"):
-			contents, err = os.ReadFile(*file)
-			only = script{*file, string(contents)}
+			only.File = *file
+			only.Text, err = readScriptFile(*file)
 		case !flags.Changed("execute") && !isTerminal(os.Stdin):
-			contents, err = io.ReadAll(os.Stdin)
-			only = script{"stdin", string(contents)}
+			only.File = "stdin"
+			only.Text, err = readScript(only.File, os.Stdin)
 		}
 		if err != nil {
 			return err

@@ -44,7 +44,7 @@ func partName(partition, partitions int) string {
 }
 
 func savePart(t *Task, folder, name string, in Partition[string]) error {
-	store, err := storage.Open(folder)
+	store, err := storage.OpenTree(folder, storage.S3Config{})
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (s *saving) begin(ctx context.Context, location string, partitions int) (er
 		return err
 	}
 	s.draft, s.partitions = s.final, partitions
-	if s.store, err = storage.Open(s.final); err != nil {
+	if s.store, err = storage.OpenTree(s.final, storage.S3Config{}); err != nil {
 		return err
 	}
 	taken := fmt.Errorf("%s exists already; remove it, or save to another folder", location)

@@ -90,6 +90,7 @@ func New(location string, runner Runner, log *slog.Logger) (*Service, error) {
 
 // Run brings back the stored pipelines, takes requests until ctx ends, and stops them all cleanly.
 func (s *Service) Run(ctx context.Context) error {
+	storage.MakePrivate(s.store, "pipelines", "checkpoints")
 	files, err := s.store.List(ctx, "pipelines")
 	if err != nil {
 		return err

@@ -148,7 +148,7 @@ var modes = []string{operators.Append: "append", operators.Update: "update", ope
 
 func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error {
 	d := &declared{CreateTable: s, script: script}
-	d.spec = table.Spec{Name: s.Name, Columns: s.Columns, Options: table.Options{}, Dir: c.Dir, Stdout: c.Stdout}
+	d.spec = table.Spec{Name: s.Name, Columns: s.Columns, Options: table.Options{}, Variables: map[string][]string{}, Dir: c.Dir, Stdout: c.Stdout}
 	var connectors []string
 	for _, connector := range c.Connectors {
 		if connectors = append(connectors, connector.Name); strings.EqualFold(connector.Name, s.Using.Name) {
@@ -175,7 +175,7 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		if !slices.Contains(known, o.Name) && !c.Offline {
 			return errorAt(o.Pos, "a %s table has no option '%s'%s", d.connector.Name, o.Name, hintOrList(o.Name, known))
 		}
-		d.spec.Options[o.Name] = o.Value.Text
+		d.spec.Options[o.Name], d.spec.Variables[o.Name] = o.Value.Text, o.Value.Variables(c.Lookup)
 	}
 	t := &plan.Table{Name: s.Name, Columns: s.Columns, Source: d.source}
 	if err := d.takeOwnOptions(t); err != nil && !c.Offline {

@@ -68,6 +68,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Header: csv.Header(o.Choice("header", "auto", "true", "false")), Separator: o.Separator(), Null: o.Options["nullvalue"],
 	}
 	c.Path, c.S3 = location(o)
+	c.confinement = spec.Confinement
 	if _, err := htmlindex.Get(c.Encoding); err != nil && c.Encoding != "" {
 		o.Wrong("encoding", "a character set such as 'windows-1252'")
 	}
@@ -81,6 +82,7 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 		NoHeader: o.OneOf("header", "auto", "true", "false") == "false", Compression: o.OneOf("compression", parquet.Codecs...),
 	}
 	c.Path, c.S3 = location(o)
+	c.confinement = spec.Confinement
 	o.OnlyForReading("encoding", "decimal", "nullvalue")
 	return c, o.Err
 }

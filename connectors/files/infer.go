@@ -21,7 +21,7 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 	if err != nil {
 		return nil, err
 	}
-	root, err := textfile.Find(ctx, config.Path, config.S3)
+	root, err := textfile.Find(ctx, config.Path, config.S3, config.confinement)
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,8 @@ type SinkConfig struct {
 
 	NoHeader    bool   // for CSV
 	Compression string // for Parquet: "snappy" by default, "zstd", "gzip" or "none"
+
+	confinement *storage.Confinement
 }
 
 // JSONSink returns a sink that writes one JSON object a line. Its folder holds
@@ -61,7 +63,7 @@ func newSink(k kind, c SinkConfig) *sink {
 		if c.Store != nil {
 			return c.Store, nil
 		}
-		return storage.OpenTree(c.Path, c.S3)
+		return c.confinement.OpenTree(c.Path, c.S3)
 	})}
 }
 
@@ -170,7 +172,7 @@ func (s *sink) claim(ctx context.Context, out connector.Output, from connector.R
 }
 
 func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
-	tree, err := storage.OpenTree(s.hidden.Path(hiddenFolder), s.config.S3)
+	tree, err := s.config.confinement.OpenTree(s.hidden.Path(hiddenFolder), s.config.S3)
 	if err != nil {
 		return err
 	}

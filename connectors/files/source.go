@@ -48,6 +48,8 @@ type SourceConfig struct {
 	Null      string
 	// Columns lists the whole table, if a query may read only a part of it.
 	Columns record.Schema
+
+	confinement *storage.Confinement
 }
 
 // JSONSource returns a source of files that have one JSON object a line.
@@ -111,7 +113,7 @@ func (s *source) locate(ctx context.Context) (textfile.Root, error) {
 	s.rootMu.Lock()
 	defer s.rootMu.Unlock()
 	if s.root == nil {
-		r, err := textfile.Find(ctx, s.config.Path, s.config.S3)
+		r, err := textfile.Find(ctx, s.config.Path, s.config.S3, s.config.confinement)
 		if err != nil {
 			return r, err
 		}

@@ -59,7 +59,7 @@ var Connector = table.Connector{
 			URL: o.Options["url"], Header: http.Header{}, Format: Format(o.Choice("format", "json", "jsonl", "object")),
 			BatchRows: o.Count("batch_rows"), Timeout: o.Duration("timeout"),
 		}
-		for line := range strings.Lines(o.Options["headers"]) {
+		for line := range o.Lines("headers") {
 			if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
 				config.Header.Add(name, strings.TrimSpace(value))
 			} else if name != "" {

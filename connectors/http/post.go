@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -114,7 +115,9 @@ func (s *sink) withoutSecrets(request *http.Request, text string) string {
 	for _, values := range s.config.Header {
 		secrets = append(secrets, strings.Fields(strings.Join(values, " "))...)
 	}
-	for _, secret := range append(secrets, password) {
+	user := request.URL.User.Username() // which may be a token
+	basic := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+	for _, secret := range append(secrets, basic, password, user) {
 		if len(secret) >= shortestSecret {
 			text = strings.ReplaceAll(text, secret, "…")
 		}

@@ -70,7 +70,7 @@ func securityOf(o *option.Reader) Security {
 	s := Security{
 		TLS: o.Bool("tls"), CAFile: o.Path("tls_ca"), CertFile: o.Path("tls_cert"), KeyFile: o.Path("tls_key"),
 		SASL: Mechanism(strings.ToLower(o.Options["sasl"])), User: o.Options["user"], Password: o.Options["password"],
-		TokenFile: o.Path("token_file"), TokenURL: o.Options["token_url"], Scope: o.Options["scope"],
+		TokenFile: o.Path("token_file"), TokenURL: o.Options["token_url"], Scope: o.Options["scope"], confinement: o.Confinement,
 	}
 	if token := o.Options["token"]; token != "" {
 		s.Token = func(context.Context) (string, error) { return token, nil }
@@ -81,7 +81,7 @@ func securityOf(o *option.Reader) Security {
 func registryOf(o *option.Reader) Registry {
 	return Registry{
 		URL: o.Options["registry"], User: o.Options["registry_user"], Password: o.Options["registry_password"], Token: o.Options["registry_token"],
-		CAFile: o.Path("registry_ca"), CertFile: o.Path("registry_cert"), KeyFile: o.Path("registry_key"),
+		CAFile: o.Path("registry_ca"), CertFile: o.Path("registry_cert"), KeyFile: o.Path("registry_key"), confinement: o.Confinement,
 	}
 }
 

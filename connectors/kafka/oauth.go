@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
+	"net/url"
 	"strings"
 
 	"github.com/segmentio/kafka-go/sasl"
@@ -26,7 +26,7 @@ func (s Security) bearer() bearer {
 		return s.Token
 	case s.TokenFile != "":
 		return func(context.Context) (string, error) {
-			token, err := os.ReadFile(s.TokenFile)
+			token, err := s.confinement.ReadFile(s.TokenFile)
 			if err != nil {
 				return "", loginError{optionError("token_file", "must name a file: %v", withoutPath(err))}
 			}
@@ -34,7 +34,9 @@ func (s Security) bearer() bearer {
 		}
 	}
 	grant := clientcredentials.Config{ClientID: s.User, ClientSecret: s.Password, TokenURL: s.TokenURL, Scopes: strings.Fields(s.Scope)}
-	tokens := grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: dialTimeout}))
+	// A redirect would hand the client's secret to another server.
+	client := &http.Client{Timeout: dialTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	tokens := grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, client))
 	return func(context.Context) (string, error) {
 		token, err := tokens.Token()
 		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
@@ -42,6 +44,9 @@ func (s Security) bearer() bearer {
 			if status := refusal.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests {
 				err = loginError{fmt.Errorf("%w; check the options token_url, user, password and scope", err)}
 			}
+		}
+		if withURL, ok := errors.AsType[*url.Error](err); ok { // the URL may hold a secret
+			err = fmt.Errorf("cannot reach the token server: %w", withURL.Err)
 		}
 		if err != nil {
 			return "", err

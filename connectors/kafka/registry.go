@@ -17,6 +17,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/internal/retry"
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record/avro"
 )
 
@@ -27,6 +28,8 @@ type Registry struct {
 	Token          string // a bearer token, in their place
 	// The files are as in Security.
 	CAFile, CertFile, KeyFile string
+
+	confinement *storage.Confinement
 }
 
 func (r Registry) check() error {
@@ -46,7 +49,7 @@ type registry struct {
 
 func newRegistry(r Registry) *registry {
 	return &registry{Registry: r, server: retry.Server{Name: "the schema registry"}, client: sync.OnceValues(func() (*http.Client, error) {
-		config, err := tlsConfig("registry", r.CAFile, r.CertFile, r.KeyFile)
+		config, err := tlsConfig(r.confinement, "registry", r.CAFile, r.CertFile, r.KeyFile)
 		return &http.Client{
 			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}, Timeout: openTimeout,
 		}, err

@@ -1,17 +1,20 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
+
+	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/storage"
 )
 
 // Security says how to connect. The zero value is plain text with no login.
@@ -33,6 +36,8 @@ type Security struct {
 	Token           func(context.Context) (string, error)
 	TokenFile       string
 	TokenURL, Scope string
+
+	confinement *storage.Confinement
 }
 
 // Mechanism is a way to log in.
@@ -62,6 +67,8 @@ func (s Security) check() error {
 		return optionError("user", "is required with sasl")
 	case s.Password == "":
 		return optionError("password", "is required with sasl")
+	case s.TokenURL != "":
+		return option.CheckURL("token_url", s.TokenURL)
 	}
 	return nil
 }
@@ -81,16 +88,16 @@ func (s Security) apply(t *kafkago.Transport) (err error) {
 		return errors.New("the user or the password has a character that SCRAM does not allow")
 	}
 	if s.TLS || s.CAFile != "" || s.CertFile != "" {
-		t.TLS, err = tlsConfig("tls", s.CAFile, s.CertFile, s.KeyFile)
+		t.TLS, err = tlsConfig(s.confinement, "tls", s.CAFile, s.CertFile, s.KeyFile)
 	}
 	return err
 }
 
 // tlsConfig reads the files of the options that start with prefix.
-func tlsConfig(prefix, caFile, certFile, keyFile string) (*tls.Config, error) {
+func tlsConfig(files *storage.Confinement, prefix, caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := &tls.Config{}
 	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
+		pem, err := files.ReadFile(caFile)
 		if err != nil {
 			return nil, optionError(prefix+"_ca", "must name a PEM file: %v", withoutPath(err))
 		}
@@ -100,7 +107,10 @@ func tlsConfig(prefix, caFile, certFile, keyFile string) (*tls.Config, error) {
 		}
 	}
 	if certFile != "" {
-		identity, err := tls.LoadX509KeyPair(certFile, keyFile)
+		cert, certErr := files.ReadFile(certFile)
+		key, keyErr := files.ReadFile(keyFile)
+		identity, err := tls.X509KeyPair(cert, key)
+		err = cmp.Or(certErr, keyErr, err)
 		if err != nil {
 			return nil, fmt.Errorf("options '%s_cert' and '%[1]s_key' must name the PEM files of a certificate and its key: %w", prefix, withoutPath(err))
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
@@ -26,6 +27,8 @@ type Config struct {
 	// ContinueOnDataLoss goes on, and warns, when the table has lost rows that a sink had
 	// committed. By default that is an error.
 	ContinueOnDataLoss bool
+
+	confinement *storage.Confinement
 }
 
 // Connector is USING postgres.
@@ -56,7 +59,7 @@ func configOf(spec table.Spec) (Config, error) {
 	o := option.Reader{Spec: spec}
 	c := Config{
 		URL: o.Options["url"], User: o.Options["user"], Password: o.Options["password"], Table: o.Options["table"],
-		Key: o.List("key"), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
+		Key: o.List("key"), ContinueOnDataLoss: o.ContinuesOnDataLoss(), confinement: spec.Confinement,
 	}
 	return c, cmp.Or(o.Err, c.check())
 }

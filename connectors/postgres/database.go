@@ -68,6 +68,9 @@ func (d *database) acquire(ctx context.Context) (session, error) {
 	}
 	d.mu.Unlock()
 	parsed, err := d.parsed()
+	if err == nil {
+		err = d.checkSockets(parsed)
+	}
 	if err != nil {
 		return session{}, err
 	}

@@ -33,7 +33,12 @@ type Draft interface {
 type system struct{}
 
 func (system) Create(path string) (Draft, error) {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return draftOf(os.OpenFile(path, createFlags, 0o666))
+}
+
+const createFlags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+
+func draftOf(f *os.File, err error) (Draft, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +74,9 @@ func (system) Remove(path string) error                   { return os.Remove(pat
 func (system) SyncFolder(path string) error               { return SyncFolder(path) }
 
 // SyncFolder makes the names in a folder durable.
-func SyncFolder(path string) error {
-	f, err := os.Open(path)
+func SyncFolder(path string) error { return syncOpened(os.Open(path)) }
+
+func syncOpened(f *os.File, err error) error {
 	if err != nil {
 		return err
 	}

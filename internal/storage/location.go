@@ -16,11 +16,17 @@ const s3Scheme = "s3://"
 // IsS3 reports whether a location is s3://bucket/prefix, and not a local path.
 func IsS3(location string) bool { return strings.HasPrefix(location, s3Scheme) }
 
-// Open returns the store at a folder or at s3://bucket/prefix, whose settings come
-// from the environment. It does no I/O.
-func Open(location string) (Store, error) { return OpenTree(location, S3Config{}) }
+// Open returns the store for streamd's own files at a folder or at s3://bucket/prefix, whose
+// settings come from the environment. In a folder, what it creates is closed to other users. It does no I/O.
+func Open(location string) (Store, error) {
+	if strings.Contains(location, "://") {
+		return OpenTree(location, S3Config{})
+	}
+	return privateDir(location), nil
+}
 
-// OpenTree is Open, with settings for S3 in front of the environment's.
+// OpenTree returns the tree of a user's files at a location. What it creates follows the umask.
+// The settings for S3 go in front of the environment's.
 func OpenTree(location string, config S3Config) (Tree, error) {
 	if IsS3(location) {
 		return openS3(location, config)

@@ -24,7 +24,8 @@ type bucket struct {
 
 func openS3(location string, config S3Config) (Tree, error) {
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(location, s3Scheme), "/")
-	if s3utils.CheckValidBucketName(name) != nil { // which may be a login, so it is not quoted
+	// The name may be a login, or the part of one before a slash in its secret, so it is not quoted.
+	if s3utils.CheckValidBucketName(name) != nil || strings.Contains(name, ":") && strings.Contains(prefix, "@") {
 		return nil, errors.New("s3:// must be followed by the name of a bucket, with no login or host")
 	}
 	client, err := clientFor(config)

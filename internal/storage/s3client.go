@@ -54,7 +54,7 @@ func clientFor(c S3Config) (*s3Client, error) {
 		c.AccessKey, c.SecretKey, c.SessionToken = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
 	}
 	endpoint, err := url.Parse(c.Endpoint)
-	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || len(endpoint.Path) > 1 {
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || len(endpoint.Path) > 1 || strings.ContainsAny(c.Endpoint, "@?#") {
 		return nil, errors.New("the S3 endpoint must be http://HOST:PORT or https://HOST, with no login or path")
 	}
 	server := &retry.Server{Name: "S3 at " + c.Endpoint, First: 10 * time.Millisecond, Longest: longestPause}

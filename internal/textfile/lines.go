@@ -29,7 +29,7 @@ type Piece struct {
 // Splits cuts the files that a path names into about so many splits, in order. A
 // file that is gzip, or is not UTF-8, is not cut. S3's settings come from the environment.
 func Splits(ctx context.Context, location string, count int) ([]Split, error) {
-	root, err := Find(ctx, location, storage.S3Config{})
+	root, err := Find(ctx, location, storage.S3Config{}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -21,10 +21,10 @@ type Root struct {
 	name    string   // of a single file
 }
 
-// Find settles what a local or S3 path names.
-func Find(ctx context.Context, location string, config storage.S3Config) (r Root, err error) {
+// Find settles what a local or S3 path names. The confinement may be nil.
+func Find(ctx context.Context, location string, config storage.S3Config, confinement *storage.Confinement) (r Root, err error) {
 	const wildcards = "*?["
-	if r.Tree, err = storage.OpenTree(location, config); err != nil {
+	if r.Tree, err = confinement.OpenTree(location, config); err != nil {
 		return r, err
 	}
 	folder, name := storage.Cut(location)
@@ -32,7 +32,7 @@ func Find(ctx context.Context, location string, config storage.S3Config) (r Root
 	case err == nil && found.Folder:
 		return r, nil
 	case err == nil:
-		tree, err := storage.OpenTree(folder, config)
+		tree, err := confinement.OpenTree(folder, config)
 		return Root{Tree: tree, name: name}, err
 	case !errors.Is(err, fs.ErrNotExist):
 		return r, err
@@ -41,7 +41,7 @@ func Find(ctx context.Context, location string, config storage.S3Config) (r Root
 		if storage.IsS3(folder) && !strings.ContainsAny(folder, wildcards) {
 			folder += "/" // which may hold nothing yet
 		}
-		if r, err = Find(ctx, folder, config); err != nil {
+		if r, err = Find(ctx, folder, config, confinement); err != nil {
 			return r, err
 		}
 	}

@@ -69,7 +69,8 @@ func (s Script) Locate(err error) error {
 		tail = tail[:end]
 	}
 	column := 1 + utf8.RuneCountInString(head)
-	before, after := []rune(head), []rune(tail)
+	const mostBytes = (excerptReach + 2) * utf8.UTFMax // a line may be far too long to copy
+	before, after := []rune(head[max(0, len(head)-mostBytes):]), []rune(tail[:min(len(tail), mostBytes)])
 	if len(before) > excerptReach {
 		before = append([]rune("..."), before[len(before)-excerptReach:]...)
 	}

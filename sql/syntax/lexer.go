@@ -49,10 +49,10 @@ func Variables(text string) []string { return variables(text, true) }
 func QueryVariables(text string) []string { return variables(text, false) }
 
 func variables(text string, options bool) (names []string) {
-	l := lexer{text: text}
+	l, seen := lexer{text: text}, map[string]bool{}
 	l.lookup = func(name string) (string, bool) {
-		if (options || !l.inOptions) && !slices.Contains(names, name) {
-			names = append(names, name)
+		if (options || !l.inOptions) && !seen[name] {
+			names, seen[name] = append(names, name), true
 		}
 		return "0", true
 	}
@@ -62,6 +62,18 @@ func variables(text string, options bool) (names []string) {
 		l.tokens()
 	}()
 	return names
+}
+
+// Variables returns the values of the variables that a literal was filled from.
+func (l Literal) Variables(lookup Lookup) (values []string) {
+	for _, after := range strings.Split(l.Masked, "$")[1:] {
+		match := variablePattern.FindStringSubmatch("$" + after)
+		if match != nil && lookup != nil {
+			value, _ := lookup(match[1])
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // Complete reports whether text ends in a semicolon that is in no string or comment. It is
@@ -81,6 +93,7 @@ type lexer struct {
 	text   string
 	at     int
 	lookup Lookup
+	filled int // bytes that variables have given
 
 	optionsUnused bool // a variable inside OPTIONS need not be set
 	inOptions     bool
@@ -90,6 +103,9 @@ type lexer struct {
 func (l *lexer) rest() string { return l.text[l.at:] }
 
 func (l *lexer) tokens() []token {
+	if len(l.text) > MaxBytes {
+		Failf(0, "%w", ErrTooLarge)
+	}
 	var tokens []token
 	last := 0
 	for l.skipSpace(); l.at < len(l.text); l.skipSpace() {
@@ -256,6 +272,10 @@ func (l *lexer) variable() (written, value string) {
 	if !ok {
 		Failf(Pos(l.at), "%s is not set; pass --set %s=VALUE or set it in the environment", match[0], match[1])
 	}
+	l.filled += len(value)
+	if l.filled > MaxBytes {
+		Failf(Pos(l.at), "with its variables filled in, %w", ErrTooLarge)
+	}
 	l.at += len(match[0])
 	return match[0], value
 }
@@ -279,15 +299,17 @@ func prefixLength(s string, in func(rune) bool) int { return len(s) - len(string
 // From a mistake on, the text is left as it is.
 func OneLine(text string) (line string) {
 	l, done := lexer{text: text, lookup: func(string) (string, bool) { return "0", true }}, 0
+	var joined strings.Builder
 	var err error
-	defer func() { line = strings.TrimSpace(line + text[done:]) }()
+	defer func() { line = strings.TrimSpace(joined.String() + text[done:]) }()
 	defer Catch(&err)
 	for l.skipSpace(); l.at < len(text); l.skipSpace() {
 		start := l.at
 		if l.token(); start > done {
-			line += " "
+			joined.WriteByte(' ')
 		}
-		line, done = line+text[start:l.at], l.at
+		joined.WriteString(text[start:l.at])
+		done = l.at
 	}
 	done = len(text)
 	return line

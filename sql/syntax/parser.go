@@ -18,6 +18,9 @@ const (
 	MaxDepth = 1000
 )
 
+// ErrTooLarge refuses a script of more than MaxBytes.
+var ErrTooLarge = fmt.Errorf("the script is larger than the limit of %d MiB", MaxBytes>>20)
+
 // Parse returns the statements of a script, with its variables filled in. Its
 // error is an [*Error].
 func Parse(text string, lookup Lookup) ([]Statement, error) {
@@ -73,9 +76,6 @@ type parser struct {
 
 func newParser(l lexer) *parser {
 	text := l.text
-	if len(text) > MaxBytes {
-		Failf(0, "the script is larger than the limit of %d MiB", MaxBytes>>20)
-	}
 	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		Failf(0, "this is UTF-16; save the script as UTF-8")
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
 )
@@ -28,8 +29,13 @@ type Spec struct {
 	Name    string
 	Columns record.Schema // for a sink declared without columns, the query's
 	Options Options
+	// Variables holds, for each option, the values of the variables that were filled into it.
+	Variables map[string][]string
 	// Allow, unless it is nil, must pass every path that an option names.
-	Allow  func(path string) error
+	Allow func(path string) error
+	// Confinement, which may be nil, opens those paths. Its ReadFile checks the path again, since links can change.
+	Confinement *storage.Confinement
+
 	Dir    string    // what relative paths start from
 	Stdout io.Writer // where results for the terminal go; only the driver's is seen
 }

@@ -3,6 +3,7 @@ package option
 
 import (
 	"fmt"
+	"iter"
 	"net/url"
 	"slices"
 	"strconv"
@@ -164,8 +165,30 @@ func (r *Reader) OnlyForReading(names ...string) {
 
 // CheckURL fails unless an option is the URL of a web server. It quotes nothing, since that may be secret.
 func CheckURL(name, value string) error {
-	if u, err := url.Parse(value); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return Errorf(name, "must be a URL that starts with http:// or https://")
+	u, err := url.Parse(value)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return Errorf(name, "must be a URL that starts with http:// or https://, with any special characters in its login percent-encoded")
+	}
+	// In https://me:12/34@host the password's slash ends the host, so me:12 would be connected to, and printed.
+	_, afterScheme, _ := strings.Cut(value, "://")
+	afterHost := afterScheme[strings.IndexAny(afterScheme+"/", "/?#"):]
+	plainDomain := u.User == nil && strings.Contains(u.Host, ".") && !strings.Contains(u.Host, ":")
+	if strings.Contains(afterHost, "@") && !plainDomain {
+		return Errorf(name, "has an @ after its host; write it as %%40 or, if it ends a login, write that login's / ? and # as %%2F, %%3F and %%23")
 	}
 	return nil
+}
+
+// Lines returns the lines of an option. A variable's value stays text, and so may not add a line,
+// unless the variable is the whole option.
+func (r *Reader) Lines(name string) iter.Seq[string] {
+	text := r.Options[name]
+	for _, value := range r.Variables[name] {
+		breaks := strings.Contains(value, "\n")
+		onlyEndsLine := !strings.Contains(strings.TrimRight(value, "\r\n"), "\n") && strings.Count(text+"\n", value+"\n") == strings.Count(text, value)
+		if breaks && !onlyEndsLine && value != text {
+			r.Note(Errorf(name, "has a variable with a line break in its value"))
+		}
+	}
+	return strings.Lines(text)
 }
