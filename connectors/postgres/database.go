@@ -3,18 +3,16 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/internal/retry"
 )
@@ -38,7 +36,7 @@ func (c Config) parse() (*pgconn.Config, error) {
 		return nil, err
 	}
 	parsed, err := pgconn.ParseConfig(c.URL)
-	if err != nil { // which may quote the password
+	if err != nil || isMisread(c.URL, parsed) { // The error may quote the password.
 		return nil, option.Errorf("url", "must be like postgres://user:password@host:5432/database, with special characters "+
 			"percent-encoded, and any files that it names must be readable")
 	}
@@ -49,7 +47,30 @@ func (c Config) parse() (*pgconn.Config, error) {
 		"application_name": cmp.Or(parsed.RuntimeParams["application_name"], "streamd"),
 		"client_encoding":  "UTF8", "TimeZone": "UTC", "DateStyle": "ISO",
 	})
+	// A pooler would refuse these at start-up. The server's own settings may round floats, or take NULL in an array for text.
+	parsed.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		return conn.Exec(ctx, "SET extra_float_digits = 3; SET array_nulls = on").Close()
+	}
 	return parsed, nil
+}
+
+var (
+	// afterHost matches a URL, and captures what follows its host.
+	afterHost = regexp.MustCompile(`(?s)^postgres(?:ql)?://[^/?#]*(.*)`)
+	// freeText matches the parameters whose values may hold an @.
+	freeText = regexp.MustCompile(`[?&](user|password|dbname|host|options|application_name|passfile|ssl[a-z]+)=[^&]*`)
+)
+
+// isMisread reports that part of a password has been taken for something that errors quote. An unescaped
+// slash makes its end the database's name, and an unknown scheme makes the whole URL the name of a setting.
+func isMisread(url string, parsed *pgconn.Config) bool {
+	for name := range parsed.RuntimeParams {
+		if strings.ContainsAny(name, ":/@") {
+			return true
+		}
+	}
+	match := afterHost.FindStringSubmatch(url)
+	return match != nil && strings.Contains(freeText.ReplaceAllString(match[1], ""), "@")
 }
 
 // session is a connection, for the length of one context.
@@ -124,32 +145,6 @@ func (d *database) Close() error {
 	}
 	d.idle = nil
 	return nil
-}
-
-// classify marks the errors that may pass, and those that a row is to blame for.
-func classify(err error) error {
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); err == nil || untrusted {
-		return err
-	}
-	answer, answered := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case !answered, hasCode(answer, "08", "40", "53300", "55P03", "57P", "25006", "25P03"):
-		// The connection, a deadlock, a shutdown, or a server that has become a standby.
-		return retry.Passing{Err: err}
-	case hasCode(answer, "22", "23", "54000"): // a value, a constraint, or a size
-		// The message may repeat a value, of any length and with any characters.
-		return deliver.Refusal{Err: fmt.Errorf("the server answered %.300q (SQLSTATE %s)", answer.Message, answer.Code)}
-	}
-	return err
-}
-
-func hasCode(answer *pgconn.PgError, prefixes ...string) bool {
-	for _, prefix := range prefixes {
-		if strings.HasPrefix(answer.Code, prefix) {
-			return true
-		}
-	}
-	return false
 }
 
 // exec runs statements that hold no value of a user's but quoted names.

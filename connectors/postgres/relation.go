@@ -18,8 +18,11 @@ type relation struct {
 	bare         string // the name alone, unquoted
 	role         string // the user, quoted
 	oid          string // empty if there is no such table
+	kind         string // as in pg_class.relkind
 	columns      []column
 }
+
+const view = "v"
 
 type column struct {
 	name     string
@@ -37,7 +40,8 @@ const yes = "t"
 func (s session) describe(table string) (r relation, err error) {
 	found, err := s.query(`
 		SELECT quote_ident(ns), quote_ident(ns) || '.' || quote_ident(rel), quote_ident(current_user), n.oid,
-			(SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name), has_schema_privilege(n.oid, 'USAGE'), rel
+			(SELECT oid FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name), has_schema_privilege(n.oid, 'USAGE'), rel,
+			(SELECT relkind FROM pg_class WHERE relnamespace = n.oid AND relname = rel::name)
 		FROM parse_ident($1) AS parts,
 			LATERAL (SELECT parts[cardinality(parts)] AS rel) AS r,
 			LATERAL (SELECT coalesce(parts[cardinality(parts) - 1],
@@ -51,7 +55,7 @@ func (s session) describe(table string) (r relation, err error) {
 		return r, err
 	}
 	row := found[0]
-	r = relation{schema: row[0], name: row[1], bare: row[6], role: row[2], oid: row[4]}
+	r = relation{schema: row[0], name: row[1], bare: row[6], role: row[2], oid: row[4], kind: row[7]}
 	switch {
 	case row[3] == "":
 		return r, mend("the schema "+r.schema+" does not exist", "CREATE SCHEMA %s AUTHORIZATION %s", r.schema, r.role)
@@ -122,7 +126,26 @@ func (s session) permitted(r relation, columns []column, privileges ...string) e
 	if list := strings.Join(lacking, ", "); list != "" {
 		return mend("this user lacks "+list+" on "+r.name, "GRANT %s ON %s TO %s", list, r.name, r.role)
 	}
-	return nil
+	return s.admitted(r, privileges)
+}
+
+// admitted names the statements for which row-level security has no policy that lets the user at any row.
+func (s session) admitted(r relation, statements []string) error {
+	barred, err := s.query(`
+		SELECT statement FROM (VALUES ('SELECT', 'r'), ('INSERT', 'a'), ('UPDATE', 'w'), ('DELETE', 'd')) AS kinds (statement, letter)
+		WHERE statement = ANY ($2::text[]) AND row_security_active($1::oid) AND NOT EXISTS (
+			SELECT FROM pg_policy, unnest(polroles) AS role
+			WHERE polrelid = $1::oid AND polpermissive AND polcmd::text IN (letter, '*') AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END)`,
+		r.oid, textArray(statements))
+	for _, statement := range slices.Concat(barred...) {
+		condition := "USING (true)"
+		if statement == "INSERT" {
+			condition = "WITH CHECK (true)"
+		}
+		err = errors.Join(err, mend("row-level security on "+r.name+" lets this user "+statement+" no row",
+			"CREATE POLICY streamd_%s ON %s FOR %s TO %s %s", strings.ToLower(statement), r.name, statement, r.role, condition))
+	}
+	return err
 }
 
 // holds returns the truth of a condition.

@@ -125,9 +125,32 @@ func selection(r relation, columns []column, fields record.Schema) string {
 		case t.Kind == record.String && c.typeName == "boolean":
 			form = "%s::text"
 		}
-		list[i] = fmt.Sprintf(form, quote(c.name))
+		list[i] = fmt.Sprintf(form, valueOf(c, fields[i].Type))
 	}
 	return "SELECT " + strings.Join(list, ", ") + " FROM " + r.name
+}
+
+// valueOf returns the expression for a column that is read as a type. It leaves out the padding of
+// char(n), which PostgreSQL itself ignores, and gives the first and the last time for the infinite ones.
+func valueOf(c column, t record.Type) string {
+	const first, last = "'0001-01-01'", "'9999-12-31 23:59:59.999999'"
+	name, isArray := quote(c.name), strings.HasSuffix(c.typeName, "[]")
+	if isArray && t.Kind == record.Array {
+		t = t.Fields[0].Type
+	}
+	isPadded := strings.HasPrefix(c.typeName, "character(") || strings.HasPrefix(c.typeName, "bpchar")
+	isTime := (t.Kind == record.Date || t.Kind == record.Timestamp) && (strings.TrimSuffix(c.typeName, "[]") == "date" || strings.HasPrefix(c.typeName, "timestamp"))
+	switch {
+	case isPadded && isArray:
+		return name + "::text[]"
+	case isPadded:
+		return name + "::text"
+	case isTime && isArray:
+		return fmt.Sprintf("array_replace(array_replace(%s, '-infinity', %s), 'infinity', %s)", name, first, last)
+	case isTime:
+		return fmt.Sprintf("CASE %s WHEN '-infinity' THEN %s WHEN 'infinity' THEN %s ELSE %[1]s END", name, first, last)
+	}
+	return name
 }
 
 type decoder struct {

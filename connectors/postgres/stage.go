@@ -21,7 +21,11 @@ func (s session) makeStage(t target) error {
 	if exists, err := s.holds("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
 		return err
 	}
-	changes := []string{"ADD " + stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"}
+	const order = stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
+	if t.key == nil { // The table itself checks an append, whose user may lack the SELECT privilege that LIKE needs.
+		return s.exec(fmt.Sprintf("CREATE TABLE %s (%s, %s)", stage, eachColumn(t.written, ", ", "%[1]s %[2]s"), order))
+	}
+	changes := []string{"ADD " + order}
 	for _, c := range t.columns {
 		if !slices.Contains(t.written, c) {
 			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")
@@ -47,6 +51,12 @@ func (t target) merge() string {
 	}
 	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
 		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
+}
+
+// appendThroughStage returns statements that take rows as COPY does, for a table that only INSERT can write.
+func (t target) appendThroughStage() string {
+	return fmt.Sprintf("%s; INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %[3]s FROM %[4]s ORDER BY %[5]s; TRUNCATE %[4]s",
+		t.copyInto(stage), t.name, quoteAll(namesOf(t.written)), stage, stageOrder)
 }
 
 // surelyStages reports that the stage can refuse no row of b, which has the given columns, so that none need be tried.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/streamd/streamd/connectors/internal/option"
@@ -23,6 +22,10 @@ type target struct {
 	nullKeys bool
 	deletes  bool // the output is known to delete rows
 	unicode  bool // the database holds any text
+	// staged says that rows pass through the stage: for an upsert, or because COPY cannot write to the table.
+	staged bool
+	// othersIndexes are the unique indexes that have no written column.
+	othersIndexes []string
 }
 
 // survey changes nothing, and returns all that would keep the output from being written.
@@ -89,57 +92,19 @@ func (t target) fits() (err error) {
 	return err
 }
 
-// privileges returns those that an upsert needs on the table.
-func (t target) privileges() []string {
-	if t.deletes {
-		return []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
-	}
-	return []string{"SELECT", "INSERT", "UPDATE"}
-}
-
 // keyColumns returns the columns of the key, in the order of the output.
 func (t target) keyColumns() []column {
 	return slices.DeleteFunc(slices.Clone(t.written), func(c column) bool { return !slices.Contains(t.key, c.name) })
 }
 
-// writable checks the user's privileges and, for an upsert, that the key has a unique index.
-func (s session) writable(t *target) error {
-	if t.key == nil {
-		return s.permitted(t.relation, t.written, "INSERT")
-	}
-	denied := s.permitted(t.relation, t.written, t.privileges()...)
-	if may, err := s.holds("has_database_privilege(current_database(), 'TEMPORARY')"); err != nil {
-		return err
-	} else if !may {
-		name, err := s.query("SELECT current_database()")
-		if err != nil {
-			return err
-		}
-		denied = errors.Join(denied, mend("this user may not create temporary tables", "GRANT TEMPORARY ON DATABASE %s TO %s", quote(name[0][0]), t.role))
-	}
-	names := record.NewVector(record.ArrayOf(record.Type{Kind: record.String}))
-	for _, name := range t.key {
-		names.Children[0].AppendBytes([]byte(name))
-	}
-	names.EndList()
-	indexes, err := s.query(`
-		SELECT to_jsonb(i) ->> 'indnullsnotdistinct'
-		FROM pg_index i, LATERAL (SELECT ARRAY(SELECT attname::text FROM pg_attribute
-			WHERE attrelid = indrelid AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])) AS names) AS n
-		WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
-			AND names @> $2::text[] AND names <@ $2::text[]
-		ORDER BY 1 DESC`, t.oid, string(arraySpeller(record.AppendText)(nil, names, 0)))
-	if err == nil && len(indexes) == 0 {
-		err = mend("its key has no unique index, which needs any rows that share a key removed first", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
-	}
-	t.nullKeys = err == nil && indexes[0][0] == "true"
-	return errors.Join(denied, err)
+func allowsNullKeys(s session) bool {
+	major, _, _ := strings.Cut(s.ParameterStatus("server_version"), ".")
+	return number(major) >= 15
 }
 
 // keyConstraint allows a null key where the server can, since GROUP BY makes a group of it.
 func (t target) keyConstraint(s session) string {
-	major, _, _ := strings.Cut(s.ParameterStatus("server_version"), ".")
-	if version, _ := strconv.Atoi(major); version >= 15 {
+	if allowsNullKeys(s) {
 		return "UNIQUE NULLS NOT DISTINCT (" + quoteAll(t.key) + ")"
 	}
 	return "PRIMARY KEY (" + quoteAll(t.key) + ")"
@@ -156,6 +121,9 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 			parts = append(parts, t.keyConstraint(s))
 		}
 		statements = fmt.Sprintf("\nCREATE TABLE %s (%s);", t.name, strings.Join(parts, ", "))
+		if t.key != nil && allowsNullKeys(s) { // Such a key is no replica identity, without which a publication forbids updates.
+			statements += fmt.Sprintf("\nALTER TABLE %s REPLICA IDENTITY FULL;", t.name)
+		}
 	}
 	if t.markers.oid == "" {
 		statements += fmt.Sprintf("\nCREATE TABLE %s (%s);", t.markers.name, markerColumns)

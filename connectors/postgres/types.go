@@ -96,6 +96,16 @@ func arraySpeller(element speller) speller {
 	}
 }
 
+// textArray spells a value of type text[].
+func textArray(elements []string) string {
+	v := record.NewVector(record.ArrayOf(record.Type{Kind: record.String}))
+	for _, element := range elements {
+		v.Children[0].AppendBytes([]byte(element))
+	}
+	v.EndList()
+	return string(arraySpeller(record.AppendText)(nil, v, 0))
+}
+
 // escapes holds, for each byte that needs a backslash, what follows it.
 type escapes [256]byte
 

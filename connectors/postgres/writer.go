@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,6 +13,9 @@ import (
 
 // copyBytes is how much is held back of rows that need no answer each.
 const copyBytes = 1 << 20
+
+// savepointBytes is how much is appended under one savepoint, and so held in memory.
+const savepointBytes = 16 << 20
 
 // writer copies rows into the target or, for an upsert, the doubtful ones into the stage to see which it refuses.
 type writer struct {
@@ -27,6 +31,11 @@ type writer struct {
 	published bool // by another attempt
 	rows      deliver.Rows
 	receipt   []byte
+
+	// One savepoint serves many runs of rows, because a transaction with more than 64 subtransactions
+	// slows every session of the server.
+	hasSavepoint bool
+	unreleased   []byte // the rows that were appended since the savepoint, and that a refusal takes back
 }
 
 func (w *writer) begin() (err error) {
@@ -39,14 +48,17 @@ func (w *writer) begin() (err error) {
 		return err
 	}
 	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
-	if w.sink.keyed() {
-		w.statement = t.copyInto(stage)
+	w.statement = t.copyInto(t.name)
+	if t.staged {
+		w.statement = t.appendThroughStage()
 		if err := w.conn.makeStage(t); err != nil {
 			return err
 		}
+	}
+	if w.sink.keyed() {
+		w.statement = t.copyInto(stage)
 		return w.conn.exec("BEGIN") // so that the stage is emptied only once
 	}
-	w.statement = t.copyInto(t.name)
 	last, err := markers{w.conn, t, w.out}.claim(w.slot, w.batch)
 	w.published, w.receipt = last == w.batch, []byte("appended")
 	return err
@@ -100,6 +112,8 @@ func (w *writer) flush(origin record.Origin) error {
 	case w.sink.keyed():
 		w.receipt = append(w.receipt, w.rows.Data...)
 		return nil
+	case w.hasSavepoint:
+		return w.try(w.rows.Data)
 	}
 	return w.copy(w.rows.Data, w.statement)
 }
@@ -107,25 +121,56 @@ func (w *writer) flush(origin record.Origin) error {
 // try copies rows so that a refusal takes back only them.
 func (w *writer) try(rows []byte) error {
 	err := w.tryCopy(rows, w.statement)
-	if err == nil && w.sink.keyed() {
+	switch {
+	case err == nil && w.sink.keyed():
 		w.receipt = append(w.receipt, rows...)
+	case err == nil && len(w.unreleased)+len(rows) >= savepointBytes:
+		return w.releaseSavepoint()
+	case err == nil:
+		w.unreleased = append(w.unreleased, rows...)
+	case isRefusal(err) && len(w.unreleased) > 0:
+		return cmp.Or(w.appendAgain(), err)
 	}
 	return err
 }
 
+// tryCopy copies rows, and rolls back to the savepoint if they are refused.
 func (w *writer) tryCopy(rows []byte, statement string) error {
-	err := w.copy(rows, "SAVEPOINT try; "+statement+"; RELEASE try")
-	if _, refused := errors.AsType[deliver.Refusal](err); refused {
-		if err := w.conn.exec("ROLLBACK TO try; RELEASE try"); err != nil {
-			return err
-		}
+	if !w.hasSavepoint {
+		statement, w.hasSavepoint = "SAVEPOINT try; "+statement, true
+	}
+	err := w.copy(rows, statement)
+	if isRefusal(err) {
+		return cmp.Or(w.conn.exec("ROLLBACK TO try"), err)
 	}
 	return err
+}
+
+// appendAgain makes up for a rollback to the savepoint, and keeps the next one from taking the same rows back.
+func (w *writer) appendAgain() error {
+	err := w.copy(w.unreleased, w.statement)
+	if isRefusal(err) { // Another session has written a row that conflicts. The next attempt finds which.
+		return connector.Retry(errors.New(err.Error()))
+	}
+	if err != nil {
+		return err
+	}
+	return w.releaseSavepoint()
+}
+
+func (w *writer) releaseSavepoint() error {
+	w.hasSavepoint, w.unreleased = false, w.unreleased[:0]
+	return w.conn.exec("RELEASE try")
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[deliver.Refusal](err)
+	return refused
 }
 
 func (w *writer) copy(rows []byte, statement string) error {
 	_, err := w.conn.CopyFrom(w.ctx, bytes.NewReader(rows), statement)
-	return classify(err)
+	return w.target.classify(err)
 }
 
 func (w *writer) Finish() ([]byte, error) {
