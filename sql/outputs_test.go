@@ -77,3 +77,14 @@ func TestARecordIsRejectedOnlyForTheOutputsThatNeedItsBadValue(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryUseOfACommonTableExpressionHasTheSameRandomValues(t *testing.T) {
+	r := newRig(t, 2)
+	r.cluster.Workers = 2
+	for i := range 50 {
+		r.topics["a"].Append(i%2, event(i, "k", i))
+	}
+	r.run(`WITH tagged AS (SELECT *, uuid() AS tag FROM sa)
+		INSERT INTO sink SELECT count(*) AS n FROM tagged p JOIN (SELECT tag, t FROM tagged WHERE v >= 20) q ON p.tag = q.tag AND p.t = q.t`, engine.Drained)
+	r.expect("sink", `{"n":30}`)
+}

@@ -114,12 +114,22 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		_, unknown := o.Sink.(unopened)
 		o.Keyed = connector.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
 	}
-	if _, keeps := o.Sink.(connector.Log); o.Keyed && !keeps && !into.declared.replaces {
-		for name := range strings.SplitSeq(into.declared.spec.Options["key"], ",") {
-			if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {
-				o.Key = append(o.Key, o.Plan.Columns()[at])
-			}
-		}
+	if o.Keyed {
+		_, keepsReplaced := o.Sink.(connector.Log)
+		o.Key, o.Unique = keyColumns(o.Sink, into), !keepsReplaced && !into.declared.replaces
 	}
 	return append(outputs, o), err
+}
+
+// keyColumns returns the positions of the columns by which a sink replaces rows.
+func keyColumns(sink connector.Sink, into *entry) (positions []int) {
+	if finder, ok := sink.(connector.KeyFinder); ok {
+		return finder.KeyColumns(into.table.Columns)
+	}
+	for name := range strings.SplitSeq(into.declared.spec.Options["key"], ",") {
+		if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {
+			positions = append(positions, at)
+		}
+	}
+	return positions
 }

@@ -14,8 +14,8 @@ func Distinct[T, K any](s Stream[T], name string, key func(T) K) Stream[T] {
 	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{})
 }
 
-// DistinctWithin is Distinct for duplicates whose event times are at most within apart. It
-// forgets a key once the watermark has passed that.
+// DistinctWithin drops a value if it has given one with the same key whose event time is at most within
+// before or after. It forgets a value once the watermark is further than that past it.
 func DistinctWithin[T, K any](s Stream[T], name string, key func(T) K, within time.Duration) Stream[T] {
 	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{Expires: true, Within: within})
 }

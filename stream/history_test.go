@@ -79,6 +79,7 @@ func TestRewindToTheBatchOfAnEditGoesBeforeIt(t *testing.T) {
 	r.options.History, r.sink.Keyed, r.latest = time.Hour, true, true
 	good := r.declare
 	r.feed(at(1, "a", 1))
+	r.options.AcceptChanges = true
 	r.text, r.declare = "with no state", func(p *stream.Pipeline, _ string) {
 		all := stream.Union(r.events(p), stream.From[event](p, "added", added.Source()))
 		stream.To(stream.Map(all, func(e event) sum { return sum{0, e.Key, e.Value} }), "out", r.sink)
@@ -92,7 +93,7 @@ func TestRewindToTheBatchOfAnEditGoesBeforeIt(t *testing.T) {
 	if h, err := ledger.ReadHistory(t.Context(), r.options.Checkpoint); err != nil || h.Checkpoint.Positions["added"] == nil {
 		t.Errorf("the added source has lost its start: %v", err)
 	}
-	r.text, r.declare = "", good
+	r.text, r.declare, r.options.AcceptChanges = "", good, false
 	r.feed()
 	r.want(sum{0, "a", 3})
 	r.wantRejected("malformed [0]@2")

@@ -38,7 +38,7 @@ type Patience struct {
 
 // Time returns the least event time that the partitions have all reached, and the one
 // that holds it there, unless all are idle.
-func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int64, slowest string) {
+func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int64, slowest string, idle bool) {
 	t = End
 	greatest, active := Beginning, Beginning
 	for _, partition := range partitions {
@@ -55,11 +55,11 @@ func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int
 	}
 	switch {
 	case t != End:
-		return t, slowest
+		return t, slowest, false
 	case patience.FollowClock && greatest != Beginning:
-		return greatest + now - active, ""
+		return greatest + now - active, "", true
 	default:
-		return greatest, ""
+		return greatest, "", true
 	}
 }
 
@@ -72,4 +72,13 @@ func (c Clock) Slowest(partitions []string) int64 {
 		}
 	}
 	return slowest
+}
+
+// Greatest returns the greatest event time of any partition, or Beginning.
+func (c Clock) Greatest() int64 {
+	greatest := Beginning
+	for _, p := range c {
+		greatest = max(greatest, p.Max)
+	}
+	return greatest
 }

@@ -52,7 +52,7 @@ func TestClock(t *testing.T) {
 		clock.Observe("slow", 100, 0)
 		clock.Observe("fast", 900, 10)
 		clock.Observe("fast", 800, 20)
-		if got, _ := clock.Time(c.partitions, c.now, windows.Patience{Idle: idle}); got != c.want {
+		if got, _, _ := clock.Time(c.partitions, c.now, windows.Patience{Idle: idle}); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

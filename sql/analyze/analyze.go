@@ -106,7 +106,18 @@ type shared struct {
 
 type common struct {
 	syntax.CreateView
-	scope analyzer
+	scope    analyzer
+	identity *plan.Identity
+}
+
+// use binds one mention of the expression. If it draws random values, all mentions get the same ones.
+func (c *common) use(t *syntax.Table) relation {
+	r := c.scope.view(t, c.Query)
+	random := plan.Any(r.node, func(n plan.Node) bool { return slices.ContainsFunc(plan.Reads(n), expr.IsRandom) })
+	if random && len(outerColumns(r.node)) == 0 {
+		r.node = &plan.Shared{Identity: c.identity, Input: r.node}
+	}
+	return r
 }
 
 // A relation is a plan with the names by which its columns are known.
@@ -175,7 +186,7 @@ func (a analyzer) table(t *syntax.Table) relation {
 	known := a.catalog.Names()
 	for c := a.with; c != nil; c = c.scope.with {
 		if known = append(known, c.Name); strings.EqualFold(c.Name, t.Name) {
-			return c.scope.view(t, c.Query)
+			return c.use(t)
 		}
 	}
 	table, view, err := a.catalog.Find(t.Name)

@@ -147,7 +147,7 @@ func (r relation) find(table, name string) (found []field) {
 // name looks in the block's own tables, its select list, and then the blocks around it.
 func (b *block) name(n *syntax.Name) expr.Expr {
 	lookups := []func(*syntax.Name) (expr.Expr, int){b.column, b.alias}
-	if b.aliasesFirst {
+	if b.aliasesFirst && (b.clause != "HAVING" || !b.namesGroupKey(n)) {
 		slices.Reverse(lookups)
 	}
 	for outer := b.outer; outer != nil; outer = outer.outer {
@@ -163,6 +163,24 @@ func (b *block) name(n *syntax.Name) expr.Expr {
 	}
 	b.unknownColumn(n.Pos, n.Parts)
 	return nil
+}
+
+// namesGroupKey reports whether a name starts with a column that is a key of GROUP BY, or whose field is.
+func (b *block) namesGroupKey(n *syntax.Name) bool {
+	return slices.ContainsFunc(b.groupKeys, func(key expr.Expr) bool {
+		for len(n.Parts) > 1 && isField(key) {
+			key = key.(*expr.Call).Args[0]
+		}
+		if w := b.timeWindow; w != nil && key == w.Out {
+			return strings.EqualFold(n.Parts[0], w.Out.Name)
+		}
+		return slices.ContainsFunc(b.find("", n.Parts[0]), func(f field) bool { return f.column == key })
+	})
+}
+
+func isField(e expr.Expr) bool {
+	c, ok := e.(*expr.Call)
+	return ok && c.Name == "."
 }
 
 // column returns the column that a name starts with, and how many parts that took.

@@ -116,6 +116,10 @@ func (c correlation) forEach(n plan.Node) plan.Node {
 		return c.eachAggregate(*n)
 	case *plan.Limit:
 		return c.eachLimit(n)
+	case *plan.Distinct:
+		distinct := *n
+		distinct.Input, distinct.Keys = c.forEach(n.Input), slices.Concat(n.Keys, c.columns)
+		return &distinct
 	case *plan.Over:
 		over := *n
 		over.Input, over.Partition = c.forEach(n.Input), slices.Concat(n.Partition, c.columns)

@@ -24,8 +24,7 @@ func (b *block) bindDistinctOn(on *syntax.DistinctOn) {
 	}
 }
 
-// firstOfEach applies DISTINCT ON. A batch query keeps each key's first row in the order
-// of ORDER BY, and has no need of WITHIN.
+// firstOfEach applies DISTINCT ON. A batch query takes the rows in the order of ORDER BY.
 func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []expr.Expr) {
 	if s.On == nil {
 		return
@@ -35,9 +34,17 @@ func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []e
 	if s.On.Time != nil {
 		n.Time, n.Within = columns[len(columns)-1], b.length(s.On.Within, "WITHIN")
 	}
-	if b.node = n; !plan.IsStream(n) {
-		input, columns = plan.Extend(input, sortBy...)
-		over, number := numbered(s.Pos, input, n.Keys, orderOf(orderBy, columns))
+	b.node = n
+	if plan.IsStream(n) {
+		return
+	}
+	input, columns = plan.Extend(input, sortBy...)
+	order := orderOf(orderBy, columns)
+	switch {
+	case n.Time == nil:
+		over, number := numbered(s.Pos, input, n.Keys, order)
 		b.node = plan.Where(over, apply(s.Pos, "=", number, expr.Int(record.Int, 1)))
+	case len(order) > 0:
+		n.Input = &plan.Sort{Pos: s.Pos, Input: input, Order: order, Top: plan.Unlimited}
 	}
 }

@@ -100,7 +100,11 @@ func (b *block) frame(call *overCall, w *syntax.Window, order []expr.Expr) {
 		if kind := order[0].Type().Kind; kind == record.String || distance.Value.IsNull(0) {
 			syntax.Failf(at, "a RANGE needs a distance, and an ORDER BY of numbers or times")
 		}
-		return plan.Bound{}, coerce(at, value, order[0].Type())
+		// The distance between two floats is rounded as they are. Any other bound stays exact: -7 + 1.5 is not -5.
+		if order[0].Type().Kind == record.Float {
+			value = coerce(at, value, order[0].Type())
+		}
+		return plan.Bound{}, value
 	}
 	call.Frame.Rows = f.Rows
 	call.Frame.From, call.from = bound(f.From)
@@ -126,12 +130,14 @@ func (b *block) stackOver(c *expr.Column) {
 	n := &plan.Over{Pos: o.Pos, Partition: b.columns(o.partition...), Order: orderOf(o.directions, b.columns(o.order...))}
 	for _, call := range o.calls {
 		m := b.onColumns(call.Measure)
-		if call.from != nil {
-			m.Frame.From.Value = b.columns(call.from)[0]
+		stack := func(bound *plan.Bound, value expr.Expr) {
+			if value != nil {
+				columns := b.columns(value, coerce(o.Pos, n.Order[0].Column, value.Type()))
+				bound.Value, bound.Order = columns[0], columns[1]
+			}
 		}
-		if call.to != nil {
-			m.Frame.To.Value = b.columns(call.to)[0]
-		}
+		stack(&m.Frame.From, call.from)
+		stack(&m.Frame.To, call.to)
 		n.Measures = append(n.Measures, m)
 	}
 	n.Input, b.node = b.node, n

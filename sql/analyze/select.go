@@ -28,6 +28,7 @@ type block struct {
 	windows map[string]*syntax.Window
 	used    map[*expr.Column]syntax.Pos // where each column was last named
 
+	groupKeys  []expr.Expr
 	timeWindow *plan.Measure
 	measures   []plan.Measure
 	overs      []*over
@@ -74,6 +75,7 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 		b.item(written)
 	}
 	groupBy := b.groupBy(s)
+	b.groupKeys = groupBy
 	var having expr.Expr
 	if s.Having != nil {
 		having = asCondition(s.Having.Position(), b.bindIn(place{clause: "HAVING", aggregates: true, aliasesFirst: true}, s.Having))

@@ -11,7 +11,7 @@ import (
 // Flow is [Declare] for one output that has no sink: it returns the rows.
 func Flow(p *engine.Pipeline, o Output) (_ *engine.Flow[*record.Batch], err error) {
 	defer syntax.Catch(&err)
-	d := &declarer{pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{}}
+	d := newDeclarer(p)
 	s := d.output(o)
 	d.checkTies()
 	d.nameStates()

@@ -19,14 +19,8 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	}
 	meanings := plan.MeaningsOf(n.Input)
 	sorted, columns := meanings.Sorted(n.Keys), n.Columns()
-	format := &rowFormat{input: n.Input.Columns(), keys: expr.Of(sorted), values: columns}
-	op := &operators.Deduplication[*record.Batch]{
-		Layout: meanings.OfEach(format.keys), Within: n.Within, NewEncoder: format.encoder,
-		NewDecoder: func() operators.Decoder[*record.Batch] {
-			decoder := newRowDecoder(columns, columns)
-			return func(rows [][]byte, _ []int64) (*record.Batch, error) { return decoder.decode(rows), nil }
-		},
-	}
+	op, format := newDeduplication(n, sorted)
+	op.Layout = meanings.OfEach(format.keys)
 	s, subject, time := stage{held: true}, tablesText(n)+keysText(meanings, format.keys), n.Time
 	if time == nil {
 		time = in.clocks.soonest(sorted)
@@ -43,6 +37,26 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	}
 	s.declare = stateful(d, keyed{n.Pos, n, want.final(false), subject}, in.flow, op, by.behind, keysView(n.Keys, sorted))
 	return s
+}
+
+// newDeduplication describes n to the keyed operator, but for its event time.
+func newDeduplication(n *plan.Distinct, keys []*expr.Column) (*operators.Deduplication[*record.Batch], *rowFormat) {
+	columns := n.Columns()
+	format := &rowFormat{input: n.Input.Columns(), keys: expr.Of(keys), values: columns}
+	return &operators.Deduplication[*record.Batch]{
+		Within: n.Within, NewEncoder: format.encoder,
+		NewDecoder: func() operators.Decoder[*record.Batch] {
+			decoder := newRowDecoder(columns, columns)
+			return func(rows [][]byte, _ []int64) (*record.Batch, error) { return decoder.decode(rows), nil }
+		},
+	}, format
+}
+
+// distinctWithin is DISTINCT ON with WITHIN in a batch query.
+func (q *Query) distinctWithin(n *plan.Distinct, in *Rows) *Rows {
+	op, format := newDeduplication(n, n.Keys)
+	op.Timed, op.Expires, format.time = true, true, n.Time
+	return op.Batch(in, q.partitions)
 }
 
 // keysView shows the keys that have been seen.

@@ -71,6 +71,7 @@ func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	keyed, keys := plan.Extend(j.Right, j.rightKeys...)
 	identity := fmt.Sprint(plan.Fingerprint(keyed), positions(keys, keyed.Columns()), j.nullsMatch)
 	name := fmt.Sprintf("%s-%016x", strings.Join(plan.TablesOf(j.Right, false), "-"), xxh3.HashString(identity))
+	d.checkSharedTables(j.Pos, j.Right, name)
 	if d.lookups[name] == nil {
 		d.lookups[name] = engine.NewLookup(d.pipeline, name,
 			func(ctx context.Context, rc *rdd.Context) ([]byte, error) { return load(ctx, rc, j.Right) },

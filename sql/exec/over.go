@@ -161,7 +161,7 @@ func (w *window) edge(b plan.Bound, byRows, end bool) func(row int) int {
 		return func(row int) int { return side(w.peers[row]) }
 	}
 	order := w.Order[0]
-	values, bounds := w.rows.Columns[slices.Index(w.columns, order.Column)], w.rows.Columns[slices.Index(w.columns, b.Value)]
+	values, bounds := w.rows.Columns[slices.Index(w.columns, b.Order)], w.rows.Columns[slices.Index(w.columns, b.Value)]
 	var key, bound []byte
 	return func(row int) int {
 		group := w.group[row]

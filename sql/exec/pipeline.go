@@ -24,8 +24,17 @@ type Output struct {
 	Lateness time.Duration
 	Sink     connector.Sink
 	Keyed    bool // the sink replaces rows by key
-	// Key has the columns of that key, if no two groups of an aggregate may share one.
-	Key []*expr.Column
+	// Key has the positions of that key's columns, if they are known.
+	Key []int
+	// Unique says that no two groups of an aggregate may share a key.
+	Unique bool
+}
+
+func (o Output) keyColumns() (key []*expr.Column) {
+	for _, at := range o.Key {
+		key = append(key, o.Plan.Columns()[at])
+	}
+	return key
 }
 
 type flow = engine.Flow[*record.Batch]
@@ -34,16 +43,18 @@ type flow = engine.Flow[*record.Batch]
 // [*syntax.Error] says why. Those of one name share the first one's sink.
 func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	defer syntax.Catch(&err)
-	d := &declarer{pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{}}
+	d := newDeclarer(p)
 	stages := map[string][]stage{}
 	for _, o := range outputs {
 		stages[o.Name] = append(stages[o.Name], d.output(o))
 	}
+	checkOverlaps(outputs)
 	d.checkTies()
 	d.nameStates()
 	for _, o := range outputs {
 		if all := stages[o.Name]; all != nil {
-			engine.Write(concat(all), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+			rows := concat(all)
+			engine.WriteAndDelete(rows, departures(rows, o), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
 			delete(stages, o.Name)
 		}
 	}
@@ -65,6 +76,16 @@ type declarer struct {
 	stores    []*store
 	lookups   map[string]*engine.Lookup[*joinTable]
 	operators uint64
+
+	sharedFlows  map[sharedUse]*flow
+	sharedTables map[*plan.Identity]string // the lookup that has each
+}
+
+func newDeclarer(p *engine.Pipeline) *declarer {
+	return &declarer{
+		pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{},
+		sharedFlows: map[sharedUse]*flow{}, sharedTables: map[*plan.Identity]string{},
+	}
 }
 
 func concat(stages []stage) *flow {

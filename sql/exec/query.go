@@ -30,6 +30,7 @@ type Query struct {
 	partitions int // of a shuffle
 	env        expr.Env
 	sources    []connector.Source
+	sharedRows map[*plan.Identity]*Rows
 	describe   bool // nothing may be computed
 }
 
@@ -67,6 +68,9 @@ func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) { return 
 
 // build may give coded vectors if the rows go straight to a filter.
 func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, error) {
+	if s, ok := n.(*plan.Shared); ok {
+		return q.shared(ctx, s)
+	}
 	var inputs []*Rows
 	_, isFilter := n.(*plan.Filter)
 	for _, input := range plan.Inputs(n) {
@@ -107,6 +111,8 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 			return q.group(n, in)
 		}
 		return q.transform(newAggregation(n).Batch(in, 1), name, orEmptyGroup(n))
+	case *plan.Distinct:
+		return q.distinctWithin(n, in)
 	case *plan.Over:
 		if n.Top > 0 {
 			in = q.transform(in, name, contenders(n).task)

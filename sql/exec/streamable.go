@@ -54,8 +54,8 @@ func (d *declarer) output(o Output) stage {
 		syntax.Failf(o.Pos, "the option 'lateness' corrects windows that have closed, but this query does not end in any; "+
 			"leave it out, and lengthen the WATERMARK's delay if records come late")
 	}
-	if o.Key != nil {
-		keyCheck{Pos: o.Pos, key: expr.Of(o.Key)}.check(o.Plan)
+	if o.Unique && o.Key != nil {
+		keyCheck{Pos: o.Pos, key: expr.Of(o.keyColumns())}.check(o.Plan)
 	}
 	return s
 }
@@ -79,6 +79,8 @@ func (d *declarer) stage(n plan.Node, want demand) (s stage) {
 		s = d.aggregate(n, want)
 	case *plan.Distinct:
 		s = d.distinct(n, d.stage(n.Input, want.final(want.timed || n.Time != nil)), want)
+	case *plan.Shared:
+		s = d.shared(n, want)
 	case *plan.Over:
 		s = d.over(n, want)
 	case *plan.Sort:

@@ -12,6 +12,7 @@ import (
 
 // rules are applied once each, in this order.
 var rules = []func(plan.Node) plan.Node{
+	inlineUnshared,
 	everywhere(dropTimeless),
 	everywhere(foldConstants),
 	pushFilters,
@@ -31,6 +32,23 @@ func Plan(n plan.Node) plan.Node {
 
 func everywhere(rule func(plan.Node) plan.Node) func(plan.Node) plan.Node {
 	return func(n plan.Node) plan.Node { return plan.Rewrite(n, rule) }
+}
+
+// inlineUnshared frees a common table expression that is used only once for the other rules.
+func inlineUnshared(root plan.Node) plan.Node {
+	uses := map[*plan.Identity]int{}
+	plan.Any(root, func(n plan.Node) bool {
+		if s, ok := n.(*plan.Shared); ok {
+			uses[s.Identity]++
+		}
+		return false
+	})
+	return plan.Rewrite(root, func(n plan.Node) plan.Node {
+		if s, ok := n.(*plan.Shared); ok && uses[s.Identity] == 1 {
+			return s.Input
+		}
+		return n
+	})
 }
 
 // foldConstants computes what is the same for every row. What fails is left, since no row may reach it.

@@ -28,6 +28,9 @@ func prune(n plan.Node, wanted []*expr.Column) plan.Node {
 		pruned := *n
 		pruned.Out = kept
 		return &pruned
+	case *plan.Shared:
+		n.Input = pruneColumns(n.Input)
+		return n
 	case *plan.Union:
 		n.Out = kept
 		return plan.MapInputs(n, func(part plan.Node) plan.Node {

@@ -98,6 +98,8 @@ func (d describer) node(n Node) string {
 		return "Sort " + each(n.Order, d.order) + when(n.Top < Unlimited, fmt.Sprint(", top ", n.Top))
 	case *Limit:
 		return "Limit" + when(n.Count < Unlimited, fmt.Sprint(" ", n.Count)) + when(n.Offset > 0, fmt.Sprint(" after ", n.Offset))
+	case *Shared:
+		return "Shared " + n.Name
 	case *Union:
 		return "Union"
 	case *Generate:

@@ -160,6 +160,7 @@ type Bound struct {
 	Unbounded bool
 	Rows      int          // after the current row; before it if negative
 	Value     *expr.Column // of the order at which a RANGE ends; nil for the current row's peers
+	Order     *expr.Column // the order's key in the type of Value, which may be finer
 }
 
 // Over adds window functions that share a partitioning and an order.
@@ -204,6 +205,16 @@ type Union struct {
 	Out   []*expr.Column
 }
 
+// Shared is one use of a common table expression that draws random values. All its uses have the same
+// Identity and must give the same rows, so no rewrite may fit the input to just one of them.
+type Shared struct {
+	*Identity
+	Input Node
+}
+
+// Identity stands for one common table expression, by its address.
+type Identity struct{ Name string }
+
 // Generate repeats each row for every entry of an array or map.
 type Generate struct {
 	Input    Node
@@ -243,6 +254,9 @@ func (n *Sort) Columns() []*expr.Column { return n.Input.Columns() }
 
 // Columns implements Node.
 func (n *Limit) Columns() []*expr.Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Shared) Columns() []*expr.Column { return n.Input.Columns() }
 
 // Columns implements Node.
 func (n *Union) Columns() []*expr.Column { return n.Out }

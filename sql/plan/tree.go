@@ -39,6 +39,9 @@ func edit(n Node) (Node, []*Node) {
 	case *Limit:
 		n = clone(n)
 		return n, []*Node{&n.Input}
+	case *Shared:
+		n = clone(n)
+		return n, []*Node{&n.Input}
 	case *Generate:
 		n = clone(n)
 		return n, []*Node{&n.Input}
@@ -139,7 +142,7 @@ func measureReads(measures []Measure) (reads []expr.Expr) {
 		reads = append(reads, m.Call.Args...)
 		for _, b := range []Bound{m.Frame.From, m.Frame.To} {
 			if b.Value != nil {
-				reads = append(reads, b.Value)
+				reads = append(reads, b.Value, b.Order)
 			}
 		}
 	}

@@ -26,3 +26,8 @@ SELECT day_window(TIMESTAMP '2026-01-01 20:00:00', '+05:30').start AS day;
 SELECT DISTINCT ON (city) city, id, km FROM trips ORDER BY city, km DESC;
 SELECT DISTINCT ON (1) WITHIN INTERVAL 1 MINUTE OF at rider, id FROM trips ORDER BY id;
 SELECT sum(d), avg(d), avg(d) FILTER (WHERE false) FROM VALUES (INTERVAL 1 MINUTE), (INTERVAL 31 SECONDS), (NULL) AS t(d);
+SELECT max(km) AS stops FROM trips GROUP BY stops HAVING stops > 2 ORDER BY stops;
+SELECT rider, sum(stops) AS stops FROM trips GROUP BY rider HAVING stops > 2 ORDER BY rider;
+SELECT struct('Tata' AS make) AS car, count(*) AS n FROM trips GROUP BY car.make HAVING car.make = 'Kia';
+SELECT DISTINCT ON (rider) WITHIN INTERVAL 40 SECONDS OF at rider, id FROM trips ORDER BY at DESC;
+SELECT name, (SELECT count(*) FROM (SELECT DISTINCT ON (1) WITHIN INTERVAL 3 MINUTES OF at 0 FROM trips WHERE rider = name)) AS n FROM riders ORDER BY name;

@@ -51,6 +51,12 @@ type Upserter interface {
 	Upserts(columns record.Schema) bool
 }
 
+// A KeyFinder is an Upserter whose key need not be the columns that its table's option 'key' names.
+type KeyFinder interface {
+	// KeyColumns returns the positions of the key's columns.
+	KeyColumns(columns record.Schema) []int
+}
+
 // A Log is an Upserter that keeps the rows which are replaced too, so its readers see both.
 type Log interface {
 	KeepsReplaced()

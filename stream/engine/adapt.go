@@ -14,7 +14,7 @@ import (
 func (l *loop) adaptState(ctx context.Context, partitions int) error {
 	adapted, layouts := map[string]ledger.State{}, map[string][]string{}
 	for _, op := range l.operators {
-		stored, ok := l.Checkpoint.State[op.id]
+		stored, ok := l.storedState(op)
 		switch {
 		case ok && slices.Equal(stored.Layout, op.Layout):
 		case ok && op.Convert != nil:
@@ -22,7 +22,10 @@ func (l *loop) adaptState(ctx context.Context, partitions int) error {
 		default:
 			// Its marks stay, so that no window is written again.
 			mark := l.joinMarks(op)
-			stored, mark.Batches = ledger.State{}, 0
+			stored, mark.Batches, mark.Added, mark.Whole = ledger.State{}, 0, false, 0
+			if whole, skips := l.skipsUntil(op, l.Checkpoint); skips {
+				mark.Added, mark.Whole = true, whole
+			}
 			l.progress.Marks[op.id] = mark
 		}
 		adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: stored.Snapshot}
@@ -46,8 +49,27 @@ func (l *loop) adaptState(ctx context.Context, partitions int) error {
 	return nil
 }
 
-// joinMarks returns the mark of an operator that starts empty. It rejects the rows for which those
-// after it have closed, since they could not.
+// storedState finds an operator's state in the checkpoint. The keys of a sink that was renamed go with it.
+func (l *loop) storedState(op *operator) (ledger.State, bool) {
+	c := l.Checkpoint
+	stored, ok := c.State[op.id]
+	if ok || !op.MirrorsSink {
+		return stored, ok
+	}
+	var renamed []ledger.State
+	for id, other := range c.State {
+		if c.Places[id].MirrorsSink && !l.uses(id) && slices.Equal(c.Places[id].After, l.places()[op.id].After) {
+			renamed = append(renamed, other)
+		}
+	}
+	if len(renamed) != 1 {
+		return ledger.State{}, false
+	}
+	return renamed[0], true
+}
+
+// joinMarks returns the mark of an operator that starts empty. It starts at the watermark of the
+// operators after it, so that it rejects late rows itself.
 func (l *loop) joinMarks(op *operator) operators.Mark {
 	mark := l.progress.Mark(op.id)
 	for _, later := range l.operators {

@@ -22,8 +22,7 @@ type effects []Effect
 // Caution adds a risky effect that only the program's declaration can tell.
 func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) }
 
-// compare says what the pipeline does to a checkpoint. Adding or removing a source or an
-// operator is safe, but for what rearranged finds; both at once is likelier to be a change to one.
+// compare says what the pipeline does to a checkpoint.
 func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	if c.Batch == 0 {
 		return nil
@@ -31,37 +30,40 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	add := func(risky bool, format string, args ...any) {
 		all = append(all, Effect{fmt.Sprintf(format, args...), risky})
 	}
-	membership := func(what string, before, after []string, removal, addition string) {
-		gone, added := without(before, after), without(after, before)
-		for ; len(gone) > 0 && len(added) > 0; gone, added = gone[1:], added[1:] {
-			add(true, "the %s %q has become %q, which %s", what, gone[0], added[0], addition)
-		}
-		for _, name := range gone {
-			add(false, "the %s %q is gone, and %s", what, name, removal)
-		}
-		for _, name := range added {
-			add(false, "the %s %q is new, and %s", what, name, addition)
-		}
+	// One that goes as another comes is likelier to be a change than two.
+	gone, added := without(c.Sources, p.sourceNames()), without(p.sourceNames(), c.Sources)
+	for ; len(gone) > 0 && len(added) > 0; gone, added = gone[1:], added[1:] {
+		add(true, "the source %q has become %q, which has a position of its own", gone[0], added[0])
 	}
-	membership("source", c.Sources, p.sourceNames(), "keeps its position", "has a position of its own")
+	for _, name := range gone {
+		add(false, "the source %q is gone, and keeps its position", name)
+	}
+	for _, name := range added {
+		add(false, "the source %q is new, and has a position of its own", name)
+	}
 
 	if c.Rewound != nil {
 		add(false, "the input since batch %d is read again, after a rewind", c.Rewound.To)
 	}
 	// Without notes, a sink is right only if the same keys are written again.
-	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
+	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0 || slices.ContainsFunc(p.operators, mirrorsSink)) {
 		for _, o := range p.undoers() {
 			add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; it keeps those whose keys are not "+
-				"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
+				"written again, now that the program, a lookup table or the rows that leave the result may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
 		}
 	}
 
-	var ids []string
+	dropped := p.goneStates(c)
 	for _, op := range p.operators {
 		stored, ok := c.State[op.id]
 		gone, added := without(stored.Layout, op.Layout), without(op.Layout, stored.Layout)
-		switch ids = append(ids, op.id); {
+		switch {
+		case !ok && op.MirrorsSink:
+		case !ok && len(dropped) > 0:
+			add(true, "the state %q has become %q, which starts empty", dropped[0], op.id)
+			dropped = dropped[1:]
 		case !ok:
+			all = append(all, p.addition(op, c))
 		case slices.Equal(stored.Layout, op.Layout):
 			add(false, "the state %q is kept", op.id)
 		case op.Convert == nil:
@@ -72,17 +74,36 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 			add(false, "the state %q is kept; %s", op.id, rest(stored.Layout, gone))
 		}
 	}
-	membership("state", slices.Sorted(maps.Keys(c.State)), ids, "is dropped", "starts empty")
+	for _, id := range dropped {
+		add(true, "the state %q is no longer used, and is dropped for good", id)
+	}
 	for _, risk := range append(p.rearranged(c), p.cautions...) {
 		add(true, "%s", risk)
 	}
 	return all
 }
 
+func mirrorsSink(op *operator) bool { return op.MirrorsSink }
+
+// uses reports whether the pipeline has the operator with this id.
+func (p *Pipeline) uses(id string) bool {
+	return slices.ContainsFunc(p.operators, func(op *operator) bool { return op.id == id })
+}
+
+// queryStates returns the ids of the states in a checkpoint, sorted, but for those that mirror a sink.
+func queryStates(c *ledger.Checkpoint) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.State)), func(id string) bool { return c.Places[id].MirrorsSink })
+}
+
+// goneStates returns those of them that the pipeline does not use.
+func (p *Pipeline) goneStates(c *ledger.Checkpoint) []string {
+	return slices.DeleteFunc(queryStates(c), p.uses)
+}
+
 func (p *Pipeline) places() map[string]ledger.Place {
 	places := map[string]ledger.Place{}
 	for _, op := range p.operators {
-		place := ledger.Place{Sides: op.Sides, Timed: op.Closed != nil}
+		place := ledger.Place{Sides: op.Sides, Timed: op.Closed != nil, MirrorsSink: op.MirrorsSink}
 		for _, other := range p.operators {
 			if slices.Contains(op.input.operators, other) {
 				place.After = append(place.After, other.id)
@@ -111,10 +132,13 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 		}
 		return ""
 	}
-	was, is := slices.Sorted(maps.Keys(c.Places)), slices.Sorted(maps.Keys(now))
-	gone, added := without(was, is), without(is, was)
+	gone := p.goneStates(c)
+	replaced := slices.ContainsFunc(p.operators, func(op *operator) bool {
+		_, known := c.State[op.id]
+		return !known && !op.MirrorsSink
+	})
 	for _, id := range gone {
-		if sink := stays(c.Places[id].Sinks); sink != "" && c.Mark(id).Withheld && len(added) == 0 {
+		if sink := stays(c.Places[id].Sinks); sink != "" && c.Mark(id).Withheld && !replaced {
 			risks = append(risks, fmt.Sprintf("the sink %q never gets what the state %q still holds for it", sink, id))
 		}
 	}

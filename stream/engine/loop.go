@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/ledger"
 )
@@ -103,10 +105,24 @@ func (l *loop) serve(ctx context.Context) error {
 		return err
 	}
 	// After a failure too, so that a restart has only the failed batch to run again.
-	if finishing := l.finish(ctx); err == nil {
-		return finishing
+	if err := cmp.Or(err, l.finish(ctx)); err != nil {
+		return err
 	}
-	return err
+	return l.checkDrain()
+}
+
+// ErrMostlyLate is in the error of a drain that has ended, but whose results lack most of the input.
+var ErrMostlyLate = errors.New("the results lack most of the input")
+
+func (l *loop) checkDrain() error {
+	t := l.progress.Totals
+	late, future := t.Rejected[record.Late], t.Rejected[record.Future]
+	if !l.progress.Drained || l.options.KeepGoing || t.Partial || 2*(late+future) <= t.Read {
+		return nil
+	}
+	return fmt.Errorf("the pipeline is drained, but %w: of %d records, %d were rejected as late and %d as too far in the future. They are in streamd.rejected. "+
+		"Run it again on a new checkpoint, with a watermark delay that covers the disorder of the input; or pass --keep-going to accept the results",
+		ErrMostlyLate, t.Read, late, future)
 }
 
 func (l *loop) repeat(ctx, waiting context.Context) error {

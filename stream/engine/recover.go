@@ -90,8 +90,13 @@ func (l *loop) open(ctx context.Context) error {
 	return l.saveOpening(ctx)
 }
 
-func (l *loop) load(ctx context.Context) error {
+func (l *loop) load(ctx context.Context) (err error) {
 	l.progress = l.Checkpoint.Clone()
+	l.progress.Totals, err = ledger.TotalsOf(ctx, l.Store, l.Checkpoint)
+	if err != nil {
+		return err
+	}
+	l.forgetStaleClocks()
 	partitions := l.rc.Partitions()
 	if len(l.Plans) > 0 {
 		partitions = l.Plans[0].Partitions

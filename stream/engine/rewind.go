@@ -146,9 +146,7 @@ func (l *loop) yetToClose() map[string]int64 {
 		}
 		greatest := windows.Beginning
 		for _, c := range op.input.clocks {
-			for _, partition := range l.progress.Clock(c.clock()) {
-				greatest = max(greatest, partition.Max)
-			}
+			greatest = max(greatest, l.progress.Clock(c.clock()).Greatest())
 		}
 		open[op.id] = min(reached, op.Closed(greatest))
 	}

@@ -51,7 +51,7 @@ func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, O
 	op := &operator{id: name + traits.Kind, Traits: traits, input: in.ancestry, view: view}
 	if at := slices.IndexFunc(in.clocks, func(c lagged) bool { return c.eventTime == nil }); at >= 0 && op.Closed != nil {
 		err = fmt.Errorf("it would wait for ever, since %s has no watermark", in.clocks[at].source.name)
-	} else if slices.ContainsFunc(p.operators, func(other *operator) bool { return other.id == op.id }) {
+	} else if p.uses(op.id) {
 		err = errors.New("another operator has the same name, so their state cannot be told apart")
 	}
 	if p.operators = append(p.operators, op); err != nil {
@@ -62,7 +62,7 @@ func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, O
 	results = Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
 		op.state = o.Step(op.state, input, b.plan.Marks[op.id])
 		b.states[op] = op.state
-		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state)))
+		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state), b.plan.Marks[op.id].After))
 	})
 	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op)}
 	for _, c := range in.clocks {

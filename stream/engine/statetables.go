@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -26,13 +25,13 @@ type operatorRow struct {
 }
 
 func stateTableName(c *ledger.Checkpoint, id string) string {
-	return fmt.Sprint("streamd.state_", 1+slices.Index(slices.Sorted(maps.Keys(c.State)), id))
+	return fmt.Sprint("streamd.state_", 1+slices.Index(queryStates(c), id))
 }
 
 func operatorParts(ctx context.Context, store storage.Store) (rows []operatorRow, err error) {
 	h, err := ledger.ReadHistory(ctx, store)
 	if c := h.Checkpoint; c != nil {
-		for _, id := range slices.Sorted(maps.Keys(c.State)) {
+		for _, id := range queryStates(c) {
 			row := operatorRow{Table: stateTableName(c, id), Name: id, Holds: c.State[id].Layout, Batch: c.Batch}
 			if closed := c.Marks[id].Closed; closed != windows.Beginning && closed != windows.End {
 				row.Watermark = new(time.UnixMicro(closed))
@@ -66,7 +65,7 @@ func StateTables(ctx context.Context, program Program, o Options) (tables []OwnT
 		return nil, err
 	}
 	for _, op := range p.operators {
-		if _, stored := c.State[op.id]; stored {
+		if slices.Contains(queryStates(c), op.id) {
 			source := storedTable[statePart]{options.Checkpoint, op.view.Columns, op.parts, op.reader(options.Checkpoint)}
 			tables = append(tables, OwnTable{stateTableName(c, op.id), op.view.Columns, source})
 		}

@@ -18,8 +18,9 @@ type Wait struct {
 	// Next is the watermark that closes the next window, or windows.Beginning if that is
 	// not known yet or the operator has no fixed windows.
 	Next int64
-	// Source and Partition hold the watermark back. Partition is empty if all are idle.
+	// Source and Partition hold the watermark back, unless all of the operator's input is Idle.
 	Source, Partition string
+	Idle              bool
 }
 
 func (w Wait) String() string {
@@ -28,7 +29,7 @@ func (w Wait) String() string {
 		text = fmt.Sprintf("the next window closes at %s, and %s", windows.Text(w.Next), text)
 	}
 	switch {
-	case w.Partition == "":
+	case w.Idle:
 		return fmt.Sprintf("%s; all of %s is quiet, and --follow-clock would let time pass", text, w.Source)
 	case w.Watermark == windows.Beginning:
 		return fmt.Sprintf("%s; partition %s of %s has given no event time yet, or has unread files", text, w.Partition, w.Source)
@@ -41,14 +42,8 @@ func (w Wait) String() string {
 // them work.
 func (l *loop) mark(p *ledger.Plan, offers map[string]connector.Offer) (due bool) {
 	var waits []Wait
-	for _, op := range l.operators {
-		w := Wait{Operator: op.id, Watermark: windows.End, Next: windows.Beginning}
-		for i := 0; i < len(op.input.clocks) && op.Closed != nil && !p.Drain; i++ {
-			c := op.input.clocks[i]
-			if t, partition := l.watermark(c, offers[c.source.name]); t < w.Watermark {
-				w.Watermark, w.Source, w.Partition = t, c.source.name, partition
-			}
-		}
+	for i, w := range l.watermarks(offers, p.Drain) {
+		op := l.operators[i]
 		marks := op.advance(l.progress.Mark(op.id), w.Watermark, p)
 		p.Marks[op.id], due = marks, due || marks.After.Closed > marks.Before.Closed
 		if w.Source != "" {
@@ -77,9 +72,55 @@ func (op *operator) next(closed int64) int64 {
 	return t
 }
 
+// watermarks returns the watermark of each operator.
+func (l *loop) watermarks(offers map[string]connector.Offer, drain bool) []Wait {
+	waits := make([]Wait, len(l.operators))
+	for i, op := range l.operators {
+		waits[i] = Wait{Watermark: windows.End}
+		if op.Closed != nil && !drain {
+			waits[i] = l.slowest(op.input.clocks, offers)
+		}
+		waits[i].Operator, waits[i].Next = op.id, windows.Beginning
+	}
+	// An operator may have gone on without an idle source. Those between the two must keep up with
+	// it, or the rows that they hold would be late when they reach it. Inputs are declared first.
+	for i, op := range slices.Backward(l.operators) {
+		for j, earlier := range l.operators[:i] {
+			if op.Closed != nil && earlier.Closed != nil && slices.Contains(op.input.operators, earlier) {
+				waits[j].Watermark = max(waits[j].Watermark, windows.Add(waits[i].Watermark, earlier.Lag))
+			}
+		}
+	}
+	return waits
+}
+
+// slowest treats the sources of an operator as it does the partitions of one. It returns the least
+// watermark of those that are not idle, or the greatest if all are.
+func (l *loop) slowest(clocks []lagged, offers map[string]connector.Offer) Wait {
+	// A source that reaches the operator by several paths is as far as the longest of them.
+	sources := map[*namedSource]Wait{}
+	for _, c := range clocks {
+		t, partition, idle := l.watermark(c, offers[c.source.name])
+		if w, known := sources[c.source]; !known || t < w.Watermark {
+			sources[c.source] = Wait{Watermark: t, Source: c.source.name, Partition: partition, Idle: idle}
+		}
+	}
+	w := Wait{Watermark: windows.End}
+	for i, c := range clocks {
+		other := sources[c.source]
+		switch {
+		case i == 0, w.Idle && !other.Idle:
+			w = other
+		case w.Idle && other.Watermark > w.Watermark, !w.Idle && !other.Idle && other.Watermark < w.Watermark:
+			w = other
+		}
+	}
+	return w
+}
+
 // watermark follows from the batches that are done, and from which partitions have more. One
 // is quiet only up to when the source last looked.
-func (l *loop) watermark(c lagged, offer connector.Offer) (t int64, slowest string) {
+func (l *loop) watermark(c lagged, offer connector.Offer) (t int64, slowest string, idle bool) {
 	offered := map[string]bool{}
 	for _, s := range offer.Splits {
 		offered[s.Partition] = true
@@ -88,8 +129,8 @@ func (l *loop) watermark(c lagged, offer connector.Offer) (t int64, slowest stri
 	for i, p := range offer.Partitions {
 		partitions[i] = windows.Partition{Name: p.Name, Pending: offered[p.Name] || p.Backlog || p.Blocked, Held: p.Unordered && p.Backlog}
 	}
-	t, slowest = l.progress.Clock(c.clock()).Time(partitions, l.looked, windows.Patience{Idle: l.options.Idle, FollowClock: l.options.FollowClock})
-	return windows.Add(t, -c.eventTime.Delay-c.lag), slowest
+	t, slowest, idle = l.progress.Clock(c.clock()).Time(partitions, l.looked, windows.Patience{Idle: l.options.Idle, FollowClock: l.options.FollowClock})
+	return windows.Add(t, -c.eventTime.Delay-c.lag), slowest, idle
 }
 
 // stallNotice is how long nothing may close before the log says why.

@@ -32,6 +32,12 @@ func (p *Pipeline) sinks() []*output {
 // Write sends a flow to a sink. The name identifies the output's markers in the
 // sink, and is unique in the pipeline.
 func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
+	WriteAndDelete(flow, nil, name, schema, sink)
+}
+
+// WriteAndDelete is Write to a sink that replaces rows by key. It also deletes from the sink the rows
+// that have the keys of those in deletions, unless that is nil.
+func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
 	if corrects && !connector.Upserts(sink, schema) {
@@ -42,7 +48,16 @@ func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink co
 		sink = p.options.Redirect(name)
 	}
 	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink}
-	o.action = func(b *Batch) *rdd.Action[written] { return o.write(b, flow.at(b)) }
+	o.action = func(b *Batch) *rdd.Action[written] {
+		rows := flow.at(b)
+		if deletions == nil {
+			return o.write(b, rows, rows.Partitions())
+		}
+		return o.write(b, rdd.Union(rows, deletions.at(b)), rows.Partitions())
+	}
+	if deletions != nil {
+		o.operators = slices.Concat(o.operators, Named(deletions, schema).operators)
+	}
 	p.addOutput(o)
 }
 
@@ -57,7 +72,8 @@ func (o *output) describe(run identity) connector.Output {
 	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema}
 }
 
-func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written] {
+// write returns the action that writes the first partitions of r, and deletes the rows of the others.
+func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch], writing int) *rdd.Action[written] {
 	return rdd.NewAction(r, "write "+o.name, func(t *rdd.Task, in rdd.Partition[*record.Batch]) (result written, err error) {
 		var w connector.Writer = published{}
 		if !b.published {
@@ -72,10 +88,15 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written]
 			}
 		}()
 		err = in.Each(func(rows *record.Batch) error {
-			if result.Rows += int64(rows.Len); rows.Len == 0 {
+			if rows.Len == 0 {
 				return nil
 			}
-			if rows.Origin.MarkUsed(); b.plan.Sample && result.Sample == nil {
+			if t.Partition() >= writing {
+				return remove(w, rows)
+			}
+			result.Rows += int64(rows.Len)
+			rows.Origin.MarkUsed()
+			if b.plan.Sample && result.Sample == nil {
 				result.Sample = sample(o.schema, rows)
 			}
 			return w.Write(rows)
@@ -86,6 +107,14 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written]
 		}
 		return result, err
 	})
+}
+
+// remove leaves the rows in a sink that cannot delete, such as the console of a dry run.
+func remove(w connector.Writer, rows *record.Batch) error {
+	if d, ok := w.(connector.Deleter); ok {
+		return d.Delete(rows)
+	}
+	return nil
 }
 
 // published stands in for the sink in the replay of a batch that it already has.

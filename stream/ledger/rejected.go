@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,12 @@ func RejectedParts(ctx context.Context, store storage.Store) (parts [][]string, 
 		parts[len(parts)-1] = append(parts[len(parts)-1], "rejected/"+name)
 	}
 	return parts, err
+}
+
+// rejectedBatch returns the batch whose records a file in rejected/ holds.
+func rejectedBatch(name string) int64 {
+	batch, _ := leadingNumber(path.Base(name))
+	return batch
 }
 
 // RejectedRows reads one such group. Each query that rejected a record has stored it, so the
@@ -154,10 +161,7 @@ func (l *Ledger) ForgetRejected(ctx context.Context, from, to int64) error {
 // it fails, or with drop removes the oldest.
 func (l *Ledger) BoundRejected(ctx context.Context, done, limit int64, drop bool) (kept int64, err error) {
 	names, err := list(ctx, l.Store, "rejected")
-	names = slices.DeleteFunc(names, func(name string) bool {
-		batch, _ := leadingNumber(name)
-		return batch > done
-	})
+	names = slices.DeleteFunc(names, func(name string) bool { return rejectedBatch(name) > done })
 	if err == nil {
 		err = l.CheckEpoch(ctx)
 	}

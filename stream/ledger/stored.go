@@ -97,6 +97,7 @@ type Progress struct {
 	Lent          map[string]string `json:"lent,omitempty"`
 	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
 	Recent        []Completion      `json:"recent,omitempty"`
+	Totals        Totals            `json:"totals,omitzero"`
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
 	// Rewound is set from a rewind until the next batch is done.
 	Rewound *Rewind `json:"rewound,omitempty"`
@@ -158,6 +159,8 @@ type Place struct {
 	Sinks []string  `json:"sinks,omitempty"` // that it feeds
 	Sides [2]string `json:"sides,omitzero"`  // of a join
 	Timed bool      `json:"timed,omitempty"` // it follows the watermark
+	// MirrorsSink says that its state is the keys that a sink holds.
+	MirrorsSink bool `json:"mirrors_sink,omitempty"`
 }
 
 // Clock returns the event times of one reading of a source.
@@ -202,6 +205,7 @@ func (p *Progress) Advance(plan *Plan, done *Completion) {
 		p.Tables[file] = plan.Batch
 	}
 	p.RejectedBytes += done.Stored
+	p.Totals = p.Totals.With(done)
 	brief := *done
 	brief.Latest, brief.Streaks, brief.Outputs = nil, nil, nil
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)

@@ -68,7 +68,7 @@ type Accumulator interface {
 func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	layout := slices.Sorted(slices.Values(a.Measures))
 	t := Traits{Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
-	t.Withholds = a.Window != nil && a.Mode == Append
+	t.Withholds, t.SkipsPartial = a.Window != nil && a.Mode == Append, a.Window != nil
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
 		value, err := relayOut(nil, e.Value, from, layout)
 		w.Put(e.Bucket, e.Key, value)
@@ -103,23 +103,45 @@ func (a *Aggregation[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], 
 }
 
 // Results implements Operator.
-func (a *Aggregation[In, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
-	return results(after, a.decoder)
+func (a *Aggregation[In, Out]) Results(after *rdd.RDD[State], mark Mark) *rdd.RDD[Out] {
+	if !mark.Added || a.Window == nil {
+		return results(after, a.decoder)
+	}
+	return results(after, func() decoder[Out] {
+		decode := a.decoder()
+		return func(results []state.Entry) (Out, error) {
+			return decode(slices.DeleteFunc(results, func(e state.Entry) bool { return a.earliestRow(e) < mark.Whole }))
+		}
+	})
+}
+
+// earliestRow returns the least event time of a row that would count toward a result.
+func (a *Aggregation[In, Out]) earliestRow(result state.Entry) int64 {
+	span, _ := a.spanOf(result)
+	if sessions, ok := a.Window.(windows.Sessions); ok {
+		return windows.Add(span.Start, -sessions.Gap)
+	}
+	return span.Start
+}
+
+// spanOf returns the window of a result, which is in the bucket of that window's end, and its measures.
+func (a *Aggregation[In, Out]) spanOf(result state.Entry) (span windows.Span, measures []byte) {
+	switch w := a.Window.(type) {
+	case windows.Sessions:
+		start, rest, _ := wire.Int(result.Value) // merging reports a value that is cut short
+		return windows.Span{Start: start, End: result.Bucket}, rest
+	case windows.Sliding:
+		span = windows.Span{Start: windows.Add(result.Bucket, -w.Size), End: result.Bucket}
+	case windows.Disjoint:
+		span = w.Of(result.Bucket - 1)
+	}
+	return span, result.Value
 }
 
 // Batch aggregates all of input at once, into at most state.Groups partitions.
 func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out] {
-	partitions = min(partitions, state.Groups)
-	partials := a.combine(input, partitions, Start)
-	whole := Marks{Start, Mark{Closed: windows.End, Expired: windows.End}}
-	return rdd.New(input.Context(), "aggregate", partitions, func(t *rdd.Task, p int, emit rdd.Emit[Out]) error {
-		var unlimited *state.Home
-		after, err := reduce(unlimited.Empty(state.RangeOf(p, partitions)), partials.Partition(t, p), a.reducer(Append, whole))
-		if err != nil {
-			return err
-		}
-		return decodeAll(after.results, a.decoder, emit)
-	}, partials.OneToOne())
+	partials := a.combine(input, min(partitions, state.Groups), Start)
+	return reduceOnce(partials, "aggregate", func(marks Marks) reducer { return a.reducer(Append, marks) }, a.decoder)
 }
 
 func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks) reducer {
@@ -147,29 +169,23 @@ func (a *Aggregation[In, Out]) start() (Aggregator[In, Out], *measures) {
 	return aggregator, newMeasures(record.Gather(nil, aggregator.Accumulators(), order))
 }
 
-// decoder reads results. Each is in the bucket of its window's end.
+// decoder reads results.
 func (a *Aggregation[In, Out]) decoder() decoder[Out] {
 	aggregator, measures := a.start()
 	var keys [][]byte
 	var spans []windows.Span
 	var span windows.Span
+	_, sessions := a.Window.(windows.Sessions)
 	return func(results []state.Entry) (none Out, err error) {
 		keys, spans = keys[:0], spans[:0]
 		measures.resize(0)
 		for slot, e := range results {
-			switch w := a.Window.(type) {
-			case nil:
-			case windows.Sessions:
-				span.End = e.Bucket
-				span.Start, e.Value, _ = wire.Int(e.Value) // merging reports a value that is cut short
-			case windows.Sliding:
-				span = windows.Span{Start: windows.Add(e.Bucket, -w.Size), End: e.Bucket}
-			case windows.Disjoint:
-				if slot == 0 || e.Bucket != span.End {
-					span = w.Of(e.Bucket - 1)
+			keys = append(keys, e.Key)
+			if a.Window != nil {
+				// Only sessions with one end can differ in their start.
+				if sessions || slot == 0 || e.Bucket != span.End {
+					span, e.Value = a.spanOf(e)
 				}
-			}
-			if keys = append(keys, e.Key); a.Window != nil {
 				spans = append(spans, span)
 			}
 			measures.queue(int32(slot), e.Value, len(results))

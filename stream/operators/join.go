@@ -123,7 +123,7 @@ func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, 
 }
 
 // Results implements Operator.
-func (j *Join[L, R, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
+func (j *Join[L, R, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
 	return results(after, j.decoder)
 }
 

@@ -1,11 +1,7 @@
 package operators
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"iter"
-	"time"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
@@ -121,92 +117,8 @@ func (r noAlarm) finish(changes [][]byte) ([][]byte, int64) {
 }
 
 // Results implements Operator.
-func (k *Keyed[In, Out]) Results(after *rdd.RDD[State]) *rdd.RDD[Out] {
+func (k *Keyed[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
 	return results(after, func() decoder[Out] { return k.NewDecoder().ofValues() })
-}
-
-// Deduplication gives the first row of each key.
-type Deduplication[C any] struct {
-	// Layout says what the keys are made of.
-	Layout []string
-	// Timed rejects rows that are behind the watermark. Later operators need that, since
-	// a result has no record that they could reject.
-	Timed bool
-	// Expires, with Timed, forgets a key once the watermark is more than Within past its
-	// first row. Otherwise keys are kept for ever.
-	Expires bool
-	Within  time.Duration
-
-	NewEncoder func() Encoder[C]
-	NewDecoder func() Decoder[C]
-}
-
-// Traits implements Operator.
-func (d *Deduplication[C]) Traits() (Traits, error) {
-	t := Traits{Kind: " once", Layout: d.Layout}
-	if d.Timed {
-		t.Closed = exactly
-	}
-	if d.Expires && d.Within > 0 {
-		t.Kind += fmt.Sprint(" within ", d.Within)
-	} else if d.Expires {
-		t.Kind += " within the watermark"
-	}
-	if d.Within < 0 || d.Expires && !d.Timed {
-		return t, errors.New("duplicates can be forgotten only by event time, and not before they come")
-	}
-	return t, nil
-}
-
-// Step implements Operator.
-func (d *Deduplication[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
-	skipper := skipRepeats
-	if d.Within > 0 {
-		skipper = skipNone // a repeat may be too much later to be a duplicate
-	}
-	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipper), func() reducer {
-		var encoded []byte
-		return &keyReducer{marks: marks, unsorted: true, alarm: Never, handle: func(k *Key) error {
-			// The state is the time from which the key is new again.
-			until, known := windows.Beginning, len(k.State) > 0
-			if known {
-				until, _ = binary.Varint(k.State)
-			}
-			for _, e := range k.Events {
-				if !known || d.Expires && e.Time >= until {
-					k.Emit(e.Time, nil, e.Value)
-					if until, known = 0, true; d.Expires {
-						until = windows.Add(e.Time, d.Within) + 1
-					}
-				}
-			}
-			encoded = binary.AppendVarint(encoded[:0], until)
-			if k.State = encoded; !known || d.Expires && until <= marks.After.Closed {
-				k.State = nil
-			} else if d.Expires {
-				k.Timer = until
-			}
-			return nil
-		}}
-	})
-}
-
-// skipRepeats keeps most duplicates out of the shuffle.
-func skipRepeats() func(Rows, int) bool {
-	var recent state.Index
-	return func(rows Rows, row int) bool {
-		if recent.Len() == maxSlots {
-			recent.Reset()
-		}
-		key := rows.Keys.Bytes(row)
-		_, added := recent.Intern(shuffle.Hash(key), key)
-		return !added
-	}
-}
-
-// Results implements Operator.
-func (d *Deduplication[C]) Results(after *rdd.RDD[State]) *rdd.RDD[C] {
-	return results(after, func() decoder[C] { return d.NewDecoder().ofValues() })
 }
 
 // Keys gives each key in one group of the state of a Keyed or a Deduplication, with the

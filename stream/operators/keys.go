@@ -74,7 +74,7 @@ type keyReducer struct {
 	handle   func(*Key) error
 	marks    Marks
 	unsorted bool // events stay as they came
-	everyKey bool // has a turn in every batch, and none is ever forgotten
+	everyKey bool // has a turn in every batch
 
 	keys    state.Index
 	arrived []arrival

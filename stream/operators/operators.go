@@ -25,7 +25,7 @@ type Operator[In, Out any] interface {
 	// with the state before, partition by partition.
 	Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State]
 	// Results returns what the batch that made the state gives.
-	Results(after *rdd.RDD[State]) *rdd.RDD[Out]
+	Results(after *rdd.RDD[State], mark Mark) *rdd.RDD[Out]
 }
 
 // Traits is what the batch loop must know of an operator.
@@ -46,6 +46,10 @@ type Traits struct {
 	Lag       time.Duration // how far the event times of its results may be behind the watermark
 	Revises   bool          // a result may replace an earlier one
 	Withholds bool          // its state may hold rows, or totals, that no result has shown yet
+	// SkipsPartial says that it gives no result for a window that starts before Mark.Whole.
+	SkipsPartial bool
+	// MirrorsSink says that its state is the keys that a sink holds, and not a result of the query.
+	MirrorsSink bool
 }
 
 func exactly(watermark int64) int64 { return watermark }
@@ -63,7 +67,11 @@ type Mark struct {
 	Clock    int64 `json:"clock"`              // the driver's
 	Batches  int64 `json:"batches"`            // how many the operator has run
 	Withheld bool  `json:"withheld,omitempty"` // it last ran with Traits.Withholds
-	Ended    bool  `json:"ended,omitempty"`    // so has the input, for good
+	Ended    bool  `json:"ended,omitempty"`    // the input was drained; no more rows will come
+	// Added says that an edit added the operator after some input had been read. It has had
+	// all the rows whose event times are Whole or later.
+	Added bool  `json:"added,omitempty"`
+	Whole int64 `json:"whole,omitempty"`
 }
 
 // Alarms returns the time up to which they are due. When the input ends all are, as timers are.
@@ -135,6 +143,19 @@ func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func() reduce
 				return emit.One(after)
 			})
 		}).Pin()
+}
+
+// reduceOnce returns the results of an operator that starts empty and is given all of its input in one batch.
+func reduceOnce[Out any](shuffled *rdd.RDD[[]byte], name string, start func(Marks) reducer, decode func() decoder[Out]) *rdd.RDD[Out] {
+	whole := Marks{Start, Mark{Closed: windows.End, Expired: windows.End}}
+	return rdd.New(shuffled.Context(), name, shuffled.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[Out]) error {
+		var unlimited *state.Home
+		after, err := reduce(unlimited.Empty(state.RangeOf(p, shuffled.Partitions())), shuffled.Partition(t, p), start(whole))
+		if err != nil {
+			return err
+		}
+		return decodeAll(after.results, decode, emit)
+	}, shuffled.OneToOne())
 }
 
 func reduce(before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (after State, err error) {

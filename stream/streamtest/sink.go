@@ -15,7 +15,8 @@ import (
 // Sink collects rows as JSON. Like a Kafka sink it publishes each partition as its
 // task finishes, with a marker. The zero value is empty.
 type Sink struct {
-	// Keyed has it pass for a sink that replaces rows by key. It still keeps them all.
+	// Keyed has it pass for a sink that replaces rows by key. It still keeps them all, and
+	// a deletion is the row that it was given behind a minus sign.
 	Keyed bool
 
 	mu      sync.Mutex
@@ -87,9 +88,12 @@ type writer struct {
 	rows    []string
 }
 
-func (w *writer) Write(b *record.Batch) error {
+func (w *writer) Write(b *record.Batch) error  { return w.add("", b) }
+func (w *writer) Delete(b *record.Batch) error { return w.add("-", b) }
+
+func (w *writer) add(sign string, b *record.Batch) error {
 	for row := range b.Len {
-		w.rows = append(w.rows, string(w.encoder.Append(nil, b, row)))
+		w.rows = append(w.rows, string(w.encoder.Append([]byte(sign), b, row)))
 	}
 	return nil
 }

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/windows"
+)
+
+// missedInput is what an operator that an edit adds has not seen, since it was read before.
+type missedInput struct {
+	any bool
+	// known says that all of it has event times before whole.
+	known bool
+	whole int64
+}
+
+func (op *operator) missed(c *ledger.Checkpoint) missedInput {
+	m := missedInput{known: true, whole: windows.Beginning}
+	for _, r := range op.input.clocks {
+		if _, read := c.Positions[r.source.name]; !read || c.Batch == 0 {
+			continue
+		}
+		greatest := windows.Beginning
+		if r.eventTime != nil {
+			greatest = c.Clocks[r.clock()].Greatest()
+		}
+		m.any, m.known, m.whole = true, m.known && greatest != windows.Beginning, max(m.whole, greatest+1)
+	}
+	return m
+}
+
+// skipsUntil returns the event time before which an operator that starts empty writes no windows, since
+// they would be partial. One that replaces another for some sink writes them all, as the user has accepted.
+func (p *Pipeline) skipsUntil(op *operator, c *ledger.Checkpoint) (whole int64, skips bool) {
+	sinks := p.places()[op.id].Sinks
+	for _, id := range p.goneStates(c) {
+		if slices.ContainsFunc(c.Places[id].Sinks, func(sink string) bool { return slices.Contains(sinks, sink) }) {
+			return 0, false
+		}
+	}
+	m := op.missed(c)
+	return m.whole, op.SkipsPartial && m.any && m.known
+}
+
+// addition says what an operator that has no stored state does about the input that it has missed.
+func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) Effect {
+	isNew := func(op *operator) bool {
+		_, stored := c.State[op.id]
+		return !stored
+	}
+	text := fmt.Sprintf("the state %q is new, and starts empty", op.id)
+	whole, skips := p.skipsUntil(op, c)
+	if skips {
+		text += fmt.Sprintf("; it leaves out the windows that start before %s, since some of their input was read already", windows.Text(whole))
+	}
+	dependsOnHistory := op.Withholds || op.SkipsPartial
+	if dependsOnHistory && op.missed(c).any && (!skips || slices.ContainsFunc(op.input.operators, isNew)) {
+		return Effect{text + ", so its first rows may be wrong for lack of the input that was read before", true}
+	}
+	return Effect{text, false}
+}
+
+// forgetStaleClocks removes the event times that the pipeline no longer follows in a source that it
+// still reads. They would pass for that source's latest if a later edit brought them back.
+func (l *loop) forgetStaleClocks() {
+	maps.DeleteFunc(l.progress.Clocks, func(name string, _ windows.Clock) bool {
+		followed := slices.ContainsFunc(l.readers, func(r *reader) bool { return r.eventTime != nil && r.clock() == name })
+		return !followed && slices.ContainsFunc(l.sources, func(s *namedSource) bool { return strings.HasPrefix(name, s.name+" by ") })
+	})
+}

@@ -1,0 +1,63 @@
+package ledger
+
+import (
+	"context"
+	"maps"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+)
+
+// Totals adds up all the batches of a pipeline, across its restarts.
+type Totals struct {
+	Batches   int64                   `json:"batches"`
+	Took      int64                   `json:"took"`
+	Read      int64                   `json:"read"`
+	Used      int64                   `json:"used"`
+	Filtered  int64                   `json:"filtered"`
+	Written   int64                   `json:"written"`
+	Unmatched int64                   `json:"unmatched"`
+	Rejected  map[record.Reason]int64 `json:"rejected,omitempty"`
+	// Partial says that only Rejected covers the early batches, which ran in format 1.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// With returns the totals after one more batch. It leaves t as it is.
+func (t Totals) With(c *Completion) Totals {
+	t.Batches, t.Took = t.Batches+1, t.Took+c.Took
+	t.Read, t.Used, t.Filtered = t.Read+c.Read, t.Used+c.Used, t.Filtered+c.Filtered
+	t.Written, t.Unmatched = t.Written+c.Written, t.Unmatched+c.Unmatched
+	if len(c.Rejected) > 0 {
+		sum := maps.Clone(c.Rejected)
+		for reason, n := range t.Rejected {
+			sum[reason] += n
+		}
+		t.Rejected = sum
+	}
+	return t
+}
+
+// TotalsOf returns the totals of a checkpoint. Format 1 kept none, so for it they are made up of the
+// recent batches and the stored rejected records.
+func TotalsOf(ctx context.Context, store storage.Store, c *Checkpoint) (Totals, error) {
+	if c.Totals.Batches > 0 || len(c.Recent) == 0 {
+		return c.Totals, nil
+	}
+	t := Totals{Partial: c.Recent[0].Batch > 1, Rejected: map[record.Reason]int64{}}
+	parts, err := RejectedParts(ctx, store)
+	for i := 0; i < len(parts) && err == nil && rejectedBatch(parts[i][0]) < c.Recent[0].Batch; i++ {
+		err = RejectedRows(ctx, store, parts[i], func(rows []Rejection) error {
+			for _, r := range rows {
+				t.Rejected[record.Reason(r.Reason)]++
+			}
+			return nil
+		})
+	}
+	if unreadable(err) {
+		err = nil // a damaged record of the past must not keep the pipeline from starting
+	}
+	for i := range c.Recent {
+		t = t.With(&c.Recent[i])
+	}
+	return t, err
+}

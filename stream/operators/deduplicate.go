@@ -1,0 +1,159 @@
+package operators
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// Deduplication gives the first row of each key.
+type Deduplication[C any] struct {
+	// Layout says what the keys are made of.
+	Layout []string
+	// Timed rejects rows that are behind the watermark. Later operators need that, since
+	// a result has no record that they could reject.
+	Timed bool
+	// Expires, with Timed, makes a row a duplicate only if it is at most Within before or after one
+	// that was given. Otherwise keys are kept for ever.
+	Expires bool
+	Within  time.Duration
+
+	NewEncoder func() Encoder[C]
+	NewDecoder func() Decoder[C]
+}
+
+// Traits implements Operator.
+func (d *Deduplication[C]) Traits() (Traits, error) {
+	t := Traits{Kind: " once", Layout: d.Layout}
+	if d.Timed {
+		t.Closed = exactly
+	}
+	if d.Expires && d.Within > 0 {
+		t.Kind += fmt.Sprint(" within ", d.Within)
+	} else if d.Expires {
+		t.Kind += " within the watermark"
+	}
+	if d.Within < 0 || d.Expires && !d.Timed {
+		return t, errors.New("duplicates can be forgotten only by event time, and not before they come")
+	}
+	return t, nil
+}
+
+// Step implements Operator.
+func (d *Deduplication[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
+	shuffled := route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, d.skipRepeats)
+	return step(before, shuffled, func() reducer { return d.reducer(marks) })
+}
+
+// Batch deduplicates all of input at once, into at most state.Groups partitions.
+func (d *Deduplication[C]) Batch(input *rdd.RDD[C], partitions int) *rdd.RDD[C] {
+	shuffled := route(input, min(partitions, state.Groups), windows.Beginning, d.NewEncoder, d.skipRepeats)
+	return reduceOnce(shuffled, "deduplicate", d.reducer, func() decoder[C] { return d.NewDecoder().ofValues() })
+}
+
+func (d *Deduplication[C]) reducer(marks Marks) reducer {
+	handle := firstEver
+	if d.Expires {
+		handle = (&firstWithin{within: d.Within}).handle
+	}
+	return &keyReducer{marks: marks, unsorted: true, alarm: Never, handle: handle}
+}
+
+var seen = []byte{0}
+
+func firstEver(k *Key) error {
+	if len(k.State) == 0 {
+		k.Emit(k.Events[0].Time, nil, k.Events[0].Value)
+	}
+	k.State = seen
+	return nil
+}
+
+// firstWithin gives the rows that are further than within from all that it has given before. A key's state
+// has an expiry for each of those, as varints in rising order: the first time that is too late to repeat it.
+type firstWithin struct {
+	within   time.Duration
+	expiries []int64
+	encoded  []byte
+}
+
+func (f *firstWithin) handle(k *Key) error {
+	f.expiries = f.expiries[:0]
+	for rest := k.State; len(rest) > 0; {
+		expiry, n := binary.Varint(rest) // stored values have a checksum
+		f.expiries, rest = append(f.expiries, expiry), rest[n:]
+	}
+	if len(f.expiries) == 0 && len(k.Events) == 1 {
+		f.give(k, k.Events[0])
+	} else if len(k.Events) > 0 {
+		f.giveNew(k)
+	}
+	f.encoded = f.encoded[:0]
+	for _, expiry := range f.expiries {
+		if expiry > k.Marks.After.Closed {
+			f.encoded, k.Timer = binary.AppendVarint(f.encoded, expiry), expiry
+		}
+	}
+	k.State = f.encoded
+	return nil
+}
+
+func (f *firstWithin) expiry(e Event) int64 { return windows.Add(e.Time, f.within) + 1 }
+
+func (f *firstWithin) give(k *Key, e Event) {
+	k.Emit(e.Time, nil, e.Value)
+	f.expiries = append(f.expiries, f.expiry(e))
+}
+
+// giveNew finds a row's neighbours in constant time. Time is cut into slots so short that each
+// holds at most one given row, and a duplicate is in the same slot or one beside it.
+func (f *firstWithin) giveNew(k *Key) {
+	width := f.within.Microseconds() + 1
+	slots := map[int64]int64{}
+	for _, expiry := range f.expiries {
+		slots[windows.Floor(expiry, width)] = expiry
+	}
+	for _, e := range k.Events {
+		expiry := f.expiry(e)
+		slot := windows.Floor(expiry, width)
+		near := func(slot int64) bool {
+			other, taken := slots[slot]
+			return taken && max(expiry-other, other-expiry) < width
+		}
+		if !near(slot) && !near(slot-1) && !near(slot+1) {
+			slots[slot] = expiry
+			f.give(k, e)
+		}
+	}
+	slices.Sort(f.expiries)
+}
+
+// skipRepeats keeps most duplicates out of the shuffle.
+func (d *Deduplication[C]) skipRepeats() func(Rows, int) bool {
+	if d.Within > 0 {
+		return nil // few repeats have exactly the same time, and no other is sure to be a duplicate
+	}
+	var recent slotTable
+	return func(rows Rows, row int) bool {
+		if recent.len() == maxSlots {
+			recent.reset()
+		}
+		var time int64
+		if d.Expires {
+			time = rows.Times[row]
+		}
+		_, added := recent.intern(time, rows.Keys.Bytes(row))
+		return !added
+	}
+}
+
+// Results implements Operator.
+func (d *Deduplication[C]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[C] {
+	return results(after, func() decoder[C] { return d.NewDecoder().ofValues() })
+}
