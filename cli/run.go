@@ -56,7 +56,7 @@ func (a *app) runCommand(flags *pflag.FlagSet) action {
 	flags.BoolVar(&f.FollowClock, "follow-clock", false, "let the clock close windows while the whole input is quiet")
 	flags.DurationVar(&f.MaxFuture, "max-future", time.Hour, "how far past the clock an event time may be")
 	defineKeeping(flags, &f.Options)
-	flags.BoolVar(&f.KeepGoing, "keep-going", false, "go on even if 1,000 records in a row cannot be used")
+	flags.BoolVar(&f.KeepGoing, "keep-going", false, "go on even if 1,000 records in a row cannot be used, and accept a drain that rejected most records as late")
 	flags.BoolVar(&f.ShareSink, "share-sink", false, "let a new checkpoint write to a sink that has another pipeline's output")
 	flags.BoolVar(&f.AcceptChanges, "accept-changes", false, "go on although an edit loses state or lacks history, or a replay differs from its first run")
 	record := flags.String("record", "", "write the log of a batch job to this `file`, for replay")

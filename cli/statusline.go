@@ -91,12 +91,20 @@ func bar(done, all int64) string {
 	return fmt.Sprintf("[%-*s] %3.0f%%", width, strings.Repeat("=", int(share*width)), 100*share)
 }
 
+// waiting says what a stalled pipeline waits for, and is empty for any other.
+func waiting(s service.Summary) string {
+	if s.WaitingSince == nil {
+		return ""
+	}
+	return fmt.Sprintf("since %s, waiting for %s", s.WaitingSince.Format(time.RFC3339), s.WaitingFor)
+}
+
 // showStatus shows a pipeline's pace, with its progress if it has an end.
 func (a *app) showStatus(monitor *service.Monitor, bounded bool) (stop func()) {
 	return a.showLine(func() string {
 		s := monitor.Status()
 		if s.State != service.Running {
-			return string(s.State)
+			return strings.TrimSpace(string(s.State) + " " + waiting(s.Summary))
 		}
 		var rejected int64
 		for _, n := range s.Totals.Rejected {
@@ -106,7 +114,7 @@ func (a *app) showStatus(monitor *service.Monitor, bounded bool) (stop func()) {
 			time.Duration(s.Took*float64(time.Second)).Round(100*time.Microsecond),
 			humanize.Comma(s.Totals.Read), humanize.Comma(s.Totals.Written), humanize.Comma(rejected), humanize.Comma(s.Lag))
 		if bounded {
-			return bar(s.Totals.Read, s.Totals.Read+s.Lag) + " " + text
+			return bar(s.ReadInProcess, s.ReadInProcess+s.Lag) + " " + text
 		}
 		return text
 	})

@@ -120,6 +120,10 @@ func (s *Scheduler) Finish(r Result) {
 	if !ok {
 		return // its worker was given up
 	}
+	if r.WaitingFor != nil {
+		a.waitingFor = *r.WaitingFor
+		return
+	}
 	s.retire(a)
 	j := a.job
 	gone, err := s.learn(a, r)

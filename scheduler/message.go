@@ -58,14 +58,16 @@ type Holding struct {
 
 // Result goes from a worker to the driver when a task ends.
 type Result struct {
-	Task    uint64
-	Value   []byte
-	Output  Summary   // of a map task
-	Missed  []Holding // cached partitions that were looked for and not found
-	Kept    []Kept
-	Notes   []Note
-	Told    []Told
-	Failure *Failure
+	Task uint64
+	// WaitingFor, if it is set, says that the task has not ended, and which server it waits for, or "" for none.
+	WaitingFor *string
+	Value      []byte
+	Output     Summary   // of a map task
+	Missed     []Holding // cached partitions that were looked for and not found
+	Kept       []Kept
+	Notes      []Note
+	Told       []Told
+	Failure    *Failure
 }
 
 // Summary describes a computed partition.

@@ -20,14 +20,15 @@ type attempt struct {
 	preferred      []*Executor
 
 	// Once it is launched:
-	id        uint64
-	executor  *Executor
-	began     time.Time
-	sources   []*location // of the map output that it fetches
-	peers     []*Executor // that it fetches cached partitions from
-	twin      *attempt    // a speculative copy, or the original of one
-	cancelled bool
-	overtaken bool // by its twin, so that it no longer stands for the partition
+	id         uint64
+	executor   *Executor
+	began      time.Time
+	sources    []*location // of the map output that it fetches
+	peers      []*Executor // that it fetches cached partitions from
+	twin       *attempt    // a speculative copy, or the original of one
+	waitingFor string      // a server that does not answer it
+	cancelled  bool
+	overtaken  bool // by its twin, so that it no longer stands for the partition
 }
 
 func (a *attempt) setActive(active bool) {

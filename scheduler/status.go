@@ -17,6 +17,8 @@ type Status struct {
 	Workers []WorkerStatus
 	// Done of Tasks have finished, in the stages that the running jobs have begun.
 	Done, Tasks int
+	// WaitingFor describes a server that does not answer a running task, if there is one.
+	WaitingFor string
 }
 
 // WorkerStatus is what one worker is doing.
@@ -37,6 +39,9 @@ func (s *Scheduler) Status() (status Status) {
 		for stage, p := range j.stages {
 			status.Done, status.Tasks = status.Done+p.done, status.Tasks+max(p.done, stage.Partitions)
 		}
+	}
+	for _, a := range s.running {
+		status.WaitingFor = max(status.WaitingFor, a.waitingFor)
 	}
 	return status
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/shuffle"
 )
 
@@ -124,6 +125,7 @@ func (w *Worker) reach(ctx context.Context, a admitted) error {
 const retryPause = 25 * time.Millisecond
 
 func (w *Worker) execute(ctx context.Context, l *Launch, a admitted) {
+	ctx = retry.Observe(ctx, func(server string) { w.links.Report(Result{Task: l.Task, WaitingFor: &server}) })
 	t := &Task{execution: &execution{ctx: ctx, worker: w, launch: l, result: Result{Task: l.Task}}}
 	if l.Attempt > 0 {
 		select {

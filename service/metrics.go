@@ -39,6 +39,10 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		counter, gauge, t := emitter(prometheus.CounterValue), emitter(prometheus.GaugeValue), s.Totals
 
 		gauge("pipeline_state", "1 for what the pipeline is doing.", 1, "state", string(s.State))
+		if s.WaitingSince != nil {
+			gauge("stalled_since_timestamp_seconds", "When the work that is stuck began.", float64(s.WaitingSince.Unix()))
+		}
+		gauge("unreachable_partitions", "Partitions of sources whose server does not answer.", float64(s.Unreachable))
 		counter("restarts_total", "Restarts after a failure.", float64(s.Restarts))
 		counter("batches_total", "Batches done.", float64(t.Batches))
 		counter("batch_seconds_total", "Time spent in batches.", t.Seconds)
@@ -53,7 +57,7 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		counter("rows_written_total", "Rows given to sinks.", float64(t.Written))
 		gauge("workers", "Workers in use.", float64(len(s.Workers)))
 		for _, p := range s.Partitions {
-			gauge("lag_records", "Records beyond the next batch.", float64(p.Lag), "source", p.Source, "partition", p.Name)
+			gauge("lag_records", "Records beyond the next batch, and those of a batch that is stuck.", float64(p.Lag), "source", p.Source, "partition", p.Name)
 		}
 		for _, w := range s.Waits {
 			if w.Watermark != nil {

@@ -1,11 +1,13 @@
 package service
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/ledger"
@@ -19,13 +21,16 @@ type Monitor struct {
 	mu     sync.Mutex
 	status Status
 	drawn  time.Time
+	stall  engine.Stall
+	// unattached is when the pipeline began to wait for its cluster, or zero.
+	unattached time.Time
 
 	scheduler *scheduler.Scheduler
 }
 
 // NewMonitor returns the monitor of a pipeline that is starting.
 func NewMonitor(name string) *Monitor {
-	return &Monitor{name: name, status: Status{Summary: Summary{Name: name, State: Starting, Totals: Totals{Rejected: map[string]int64{}}}}}
+	return &Monitor{name: name, unattached: time.Now(), status: Status{Summary: Summary{Name: name, State: Starting, Totals: Totals{Rejected: map[string]int64{}}}}}
 }
 
 func (m *Monitor) update(change func(*Status)) {
@@ -37,19 +42,44 @@ func (m *Monitor) update(change func(*Status)) {
 // Set says what the pipeline is doing, and why if it has failed.
 func (m *Monitor) Set(state State, err error) {
 	m.update(func(s *Status) {
-		if s.State, s.Error = state, ""; err != nil {
+		s.State, s.Error, m.unattached = state, "", time.Now()
+		if err != nil {
 			s.Error = err.Error()
 		}
 	})
 }
 
-// Attach has a run report to the monitor. It takes OnBatch and OnCheckpoint, and follows any OnPlan.
-func (m *Monitor) Attach(o *engine.Options, s *scheduler.Scheduler) {
+// Recall shows how far the pipeline has come by its checkpoint folder, as for one that is not running yet.
+func (m *Monitor) Recall(ctx context.Context, store storage.Store) error {
+	standing, err := ledger.ReadStanding(ctx, store)
+	if err != nil {
+		return err
+	}
+	m.checkpoints(standing.Checkpoints)
+	m.update(func(s *Status) { s.Batch, s.Totals = standing.Batch, totalsOf(standing.Totals) })
+	return nil
+}
+
+func totalsOf(t ledger.Totals) Totals {
+	rejected := map[string]int64{}
+	for reason, n := range t.Rejected {
+		rejected[string(reason)] = n
+	}
+	return Totals{
+		Batches: t.Batches, Seconds: float64(t.Took) / 1e6, Read: t.Read, Used: t.Used, Filtered: t.Filtered,
+		Rejected: rejected, Unmatched: t.Unmatched, Written: t.Written,
+	}
+}
+
+// Attach has a run report to the monitor. It takes the callbacks of the options, but follows any OnPlan.
+func (m *Monitor) Attach(ctx context.Context, o *engine.Options, s *scheduler.Scheduler) {
+	_ = m.Recall(ctx, o.Checkpoint) // the run reads the same files, and says what is wrong with them
 	m.update(func(status *Status) {
-		m.scheduler = s
+		m.scheduler, m.unattached = s, time.Time{}
 		status.Checkpoint, status.Interval = o.Checkpoint.Path(""), o.Interval.Seconds()
 	})
-	o.Sample, o.OnBatch, o.OnCheckpoint = true, m.batch, m.checkpoints
+	o.Sample, o.OnBatch, o.OnCheckpoint, o.OnLag = true, m.batch, m.checkpoints, m.lag
+	o.OnStall = func(stall engine.Stall) { m.update(func(*Status) { m.stall = stall }) }
 	before := o.OnPlan
 	o.OnPlan = func(standing engine.Standing) {
 		if before != nil {
@@ -72,14 +102,9 @@ func (s *Status) point() *Point {
 
 func (m *Monitor) batch(r engine.Report) {
 	m.update(func(s *Status) {
-		t, point := &s.Totals, s.point()
-		t.Batches, t.Seconds = t.Batches+1, t.Seconds+r.Took.Seconds()
-		t.Read, t.Used, t.Filtered = t.Read+r.Read, t.Used+r.Used, t.Filtered+r.Filtered
-		t.Unmatched, t.Written = t.Unmatched+r.Unmatched, t.Written+r.Written
-		for reason, n := range r.Rejected {
-			t.Rejected[string(reason)] += n
-		}
-		s.Batch, s.Took = r.Batch, r.Took.Seconds()
+		point := s.point()
+		s.Batch, s.Took, s.Totals = r.Batch, r.Took.Seconds(), totalsOf(r.Totals)
+		s.ReadInProcess += r.Read
 		point.Read, point.Took = point.Read+r.Read, max(point.Took, s.Took)
 
 		s.States = nil
@@ -112,19 +137,48 @@ func (m *Monitor) plan(standing engine.Standing) {
 		if s.State == Starting {
 			s.State, s.Error = Running, ""
 		}
-		s.Partitions, s.Waits, s.Lag = nil, nil, 0
-		lags := map[string]int64{}
+		s.Partitions, s.Waits = nil, nil
 		for _, p := range standing.Partitions {
-			s.Partitions = append(s.Partitions, Partition{p.Source, p.Name, p.Lag, p.Blocked, eventTime(p.Latest)})
-			if s.Lag += p.Lag; p.Lag > 0 && len(lags) < chartedPartitions {
-				lags[p.Source+" "+p.Name] = p.Lag
-			}
+			s.Partitions = append(s.Partitions, Partition{p.Source, p.Name, p.Lag, p.Blocked, p.Unreachable, eventTime(p.Latest)})
 		}
-		s.point().Lag = lags
+		s.sumLag()
 		for _, w := range standing.Waits {
 			s.Waits = append(s.Waits, Wait{w.Operator, w.String(), eventTime(w.Watermark)})
 		}
 	})
+}
+
+// lag takes a measurement that was made while a batch was stuck.
+func (m *Monitor) lag(source string, lags map[string]int64) {
+	m.update(func(s *Status) {
+		partitions, unlisted := slices.Clone(s.Partitions), maps.Clone(lags)
+		for i, p := range partitions {
+			if lag, measured := lags[p.Name]; measured && p.Source == source {
+				partitions[i].Lag = lag
+				delete(unlisted, p.Name)
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(unlisted)) {
+			partitions = append(partitions, Partition{Source: source, Name: name, Lag: lags[name]})
+		}
+		s.Partitions = partitions
+		s.sumLag()
+	})
+}
+
+func (s *Status) sumLag() {
+	s.Lag, s.Unreachable = 0, 0
+	charted := map[string]int64{}
+	for _, p := range s.Partitions {
+		s.Lag += p.Lag
+		if p.Unreachable {
+			s.Unreachable++
+		}
+		if p.Lag > 0 && len(charted) < chartedPartitions {
+			charted[p.Source+" "+p.Name] = p.Lag
+		}
+	}
+	s.point().Lag = charted
 }
 
 const chartedPartitions = 32
@@ -141,10 +195,17 @@ func (m *Monitor) checkpoints(kept []ledger.Summary) {
 // Status returns a copy of all that the monitor knows.
 func (m *Monitor) Status() Status {
 	m.mu.Lock()
-	s, tasks := m.status, m.scheduler
+	s, tasks, stall := m.status, m.scheduler, m.stall
+	if !m.unattached.IsZero() && time.Since(m.unattached) >= engine.DefaultStallAfter {
+		stall = engine.Stall{Since: m.unattached, WaitingFor: "its workers to join, or its checkpoint folder to answer"}
+	}
 	s.Totals.Rejected, s.Points, s.Results = maps.Clone(s.Totals.Rejected), slices.Clone(s.Points), slices.Clone(s.Results)
 	m.mu.Unlock()
-	if tasks != nil && (s.State == Starting || s.State == Running || s.State == Draining) {
+	active := s.State == Starting || s.State == Running || s.State == Draining
+	if active && !stall.Since.IsZero() {
+		s.State, s.WaitingFor, s.WaitingSince = Stalled, stall.WaitingFor, new(stall.Since.UTC())
+	}
+	if active && tasks != nil {
 		for _, w := range tasks.Status().Workers {
 			s.Workers = append(s.Workers, Worker(w))
 		}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (p *pipeline) start() {
 	w, err := p.service.work(p.name, r.Definition)
 	p.monitor.update(func(s *Status) { s.Checkpoint = w.Checkpoint })
 	if p.halt = func() {}; err != nil || r.Desired == Paused || r.Desired == Drained {
-		p.monitor.Set(r.Desired, err)
+		p.monitor.Set(r.Desired, cmp.Or(err, p.recall(w)))
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -111,6 +112,17 @@ func (p *pipeline) start() {
 	}()
 }
 
+// recall shows how far a pipeline that does not run has come.
+func (p *pipeline) recall(w Work) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	store, err := storage.Open(w.Checkpoint)
+	if err != nil {
+		return err
+	}
+	return p.monitor.Recall(ctx, store)
+}
+
 // supervise starts the pipeline again after each failure, with a growing pause.
 func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 	// Consent is for the edit that it came with, and ends once that has taken effect.
@@ -128,9 +140,9 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 			return
 		default:
 		}
-		if err == nil {
+		if err == nil || errors.Is(err, engine.ErrMostlyLate) {
 			p.amend(ctx, w, func(r *entry) { r.Desired = Drained })
-			p.monitor.Set(Drained, nil)
+			p.monitor.Set(Drained, err)
 			return
 		} else if errors.Is(err, ledger.ErrFenced) {
 			w.Options.Log.Error("stopped", "error", err)
@@ -147,7 +159,7 @@ func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
 			return
 		case <-time.After(pause):
 		}
-		p.monitor.update(func(s *Status) { s.State, s.Restarts = state, s.Restarts+1 })
+		p.monitor.update(func(s *Status) { s.State, s.Restarts, p.monitor.unattached = state, s.Restarts+1, time.Now() })
 	}
 }
 

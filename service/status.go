@@ -14,8 +14,9 @@ const (
 	Standby  State = "standby" // waiting for another driver to die
 	Starting State = "starting"
 	Running  State = "running"
-	Failed   State = "failed" // and about to be started again
-	Fenced   State = "fenced" // another driver has its checkpoint; it stays stopped until resumed
+	Stalled  State = "stalled" // it has work, or a server is unreachable, and no batch finishes
+	Failed   State = "failed"  // and about to be started again
+	Fenced   State = "fenced"  // another driver has its checkpoint; it stays stopped until resumed
 	Paused   State = "paused"
 	Draining State = "draining"
 	Drained  State = "drained"
@@ -23,19 +24,26 @@ const (
 
 // Summary is a pipeline in a list.
 type Summary struct {
-	Name       string  `json:"name"`
-	State      State   `json:"state"`
-	Error      string  `json:"error,omitempty"`
-	Restarts   int64   `json:"restarts"`
-	Checkpoint string  `json:"checkpoint"`
-	Interval   float64 `json:"interval_seconds"`
-	Batch      int64   `json:"batch"`
-	Took       float64 `json:"batch_seconds"`
-	Lag        int64   `json:"lag"`
-	Totals     Totals  `json:"totals"`
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"`
+	// While it is stalled:
+	WaitingFor   string     `json:"waiting_for,omitempty"`
+	WaitingSince *time.Time `json:"waiting_since,omitempty"`
+
+	Restarts    int64   `json:"restarts"`
+	Checkpoint  string  `json:"checkpoint"`
+	Interval    float64 `json:"interval_seconds"`
+	Batch       int64   `json:"batch"`
+	Took        float64 `json:"batch_seconds"`
+	Lag         int64   `json:"lag"`
+	Unreachable int     `json:"unreachable_partitions"`
+	Totals      Totals  `json:"totals"`
+	// ReadInProcess is how many of the records were read by this process.
+	ReadInProcess int64 `json:"-"`
 }
 
-// Totals counts since the process started.
+// Totals counts since the pipeline first started.
 type Totals struct {
 	Batches   int64            `json:"batches"`
 	Seconds   float64          `json:"seconds"`
@@ -71,11 +79,12 @@ type Point struct {
 
 // Partition is one of a source's.
 type Partition struct {
-	Source  string     `json:"source"`
-	Name    string     `json:"name"`
-	Lag     int64      `json:"lag"`
-	Blocked bool       `json:"blocked"`
-	Latest  *time.Time `json:"event_time"`
+	Source      string     `json:"source"`
+	Name        string     `json:"name"`
+	Lag         int64      `json:"lag"`
+	Blocked     bool       `json:"blocked"`
+	Unreachable bool       `json:"unreachable"`
+	Latest      *time.Time `json:"event_time"`
 }
 
 // Wait says why an operator's next window has not closed.

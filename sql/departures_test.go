@@ -53,9 +53,6 @@ func TestAKeyedSinkHoldsJustTheCompleteResult(t *testing.T) {
 			t.Parallel()
 			random, r := rand.New(rand.NewPCG(uint64(i), 1)), newRig(t, 2)
 			r.sinks["board"] = r.sinks["sink"]
-			into := func(sink string) string {
-				return "INSERT INTO " + sink + " " + strings.Join(queries, "; INSERT INTO "+sink+" ")
-			}
 			create := keyedWhole
 			if len(queries) > 1 {
 				create = strings.Replace(create, "key 'c'", "key 'c', on_conflict 'replace'", 1)
@@ -65,13 +62,18 @@ func TestAKeyedSinkHoldsJustTheCompleteResult(t *testing.T) {
 					r.topics["a"].Append(random.IntN(2), event(random.IntN(100), fmt.Sprint("k", random.IntN(6)), random.IntN(20)))
 				}
 				r.cluster = &rddtest.Cluster{Partitions: 1 + random.IntN(4), Workers: random.IntN(3)}
-				r.run(create+into("board"), engine.CaughtUp)
+				r.run(create+"INSERT INTO board "+strings.Join(queries, "; INSERT INTO board "), engine.CaughtUp)
 
-				r.sinks["other"] = &streamtest.Sink{}
-				if out := run(t, sql.NewSession(rdd.Local(), r.config()), strings.ReplaceAll(rigTables+into("other"), "STREAM ", "")); out != "" {
-					t.Fatal(out)
+				var want []string
+				for _, query := range queries {
+					r.sinks["other"] = &streamtest.Sink{}
+					script := strings.ReplaceAll(rigTables+"INSERT INTO other "+query, "STREAM ", "")
+					if out := run(t, sql.NewSession(rdd.Local(), r.config()), script); out != "" {
+						t.Fatal(out)
+					}
+					want = append(want, r.sinks["other"].Rows()...)
 				}
-				if diff := cmp.Diff(tableOf(t, r.sinks["other"].Rows()), tableOf(t, r.sinks["sink"].Rows())); diff != "" {
+				if diff := cmp.Diff(tableOf(t, want), tableOf(t, r.sinks["sink"].Rows())); diff != "" {
 					t.Fatalf("(-batch +stream):\n%s", diff)
 				}
 			}

@@ -35,9 +35,31 @@ type Server struct {
 
 const routineWait = time.Second // a shorter one is not logged
 
+// An Observer is told what a request that has been failing for a while waits for, after each
+// try, and is given "" once that wait is over. It must not block.
+type Observer func(waitingFor string)
+
+type observerKey struct{}
+
+// Observe returns a context whose requests report to o.
+func Observe(ctx context.Context, o Observer) context.Context {
+	return context.WithValue(ctx, observerKey{}, o)
+}
+
+func report(ctx context.Context, waitingFor string) {
+	if o, ok := ctx.Value(observerKey{}).(Observer); ok {
+		o(waitingFor)
+	}
+}
+
 // Persist calls try, ever less often, until its error is not Passing or ctx ends.
 func (s *Server) Persist(ctx context.Context, try func() error) error {
 	start, outage := time.Now(), false
+	defer func() {
+		if outage {
+			report(ctx, "")
+		}
+	}()
 	for pause := cmp.Or(s.First, 50*time.Millisecond); ; pause = min(2*pause, cmp.Or(s.Longest, 10*time.Second)) {
 		err := try()
 		passing, again := errors.AsType[Passing](err)
@@ -49,7 +71,9 @@ func (s *Server) Persist(ctx context.Context, try func() error) error {
 		}
 		wait := max(passing.After, pause/2+rand.N(pause/2))
 		if !passing.Quiet && time.Since(start)+wait > routineWait && ctx.Err() == nil {
-			if outage = true; s.away.CompareAndSwap(false, true) {
+			outage = true
+			report(ctx, s.Name+": "+err.Error())
+			if s.away.CompareAndSwap(false, true) {
 				slog.Warn("waiting for a server", "server", s.Name, "cause", err)
 			}
 		}

@@ -21,7 +21,9 @@ async function get(path) {
 }
 
 function verdict(s) {
+  if (s.state === "stalled") return [`${s.name} is stalled: since ${time(s.waiting_since)} UTC it has been waiting for ${s.waiting_for}`, "bad"];
   if (s.state !== "running") return [`${s.name} is ${s.state === "standby" ? "on standby" : s.state}`, s.error ? "bad" : "quiet"];
+  if (s.unreachable_partitions > 0) return [`${s.name} cannot reach ${count(s.unreachable_partitions)} of its partitions`, "bad"];
   if (s.lag > 0) return [`${s.name} is ${count(s.lag)} records behind`, "bad"];
   if (s.batch_seconds > s.interval_seconds) return [`${s.name} took longer than its interval for the last batch`, "bad"];
   return [`${s.name} is keeping up`, "good"];
@@ -66,7 +68,7 @@ function showPipeline(s, rejected) {
   const list = (id, items, headings, row, ifEmpty) => show(id, table(headings, (items ?? []).map(row), ifEmpty));
   show("waits", ...(s.waits ?? []).flatMap((w) => [html("p", { class: "quiet" }, w.operator), html("p", {}, w.reason)]));
   list("partitions", s.partitions, ["Source", "Partition", "Event time (UTC)", "Behind"],
-    (p) => [p.source, p.name, time(p.event_time), count(p.lag) + (p.blocked ? ", and blocked" : "")], "No source is being read.");
+    (p) => [p.source, p.name, time(p.event_time), count(p.lag) + (p.unreachable ? ", and unreachable" : p.blocked ? ", and blocked" : "")], "No source is being read.");
   list("results", s.results?.slice(-6).reverse(), ["Batch", "Output", "Row"], (r) => [count(r.batch), r.output, code(r.row)], "Nothing has been written yet.");
   list("states", s.states, ["Operator", "Keys", "Size"], (o) => [o.operator, count(o.keys), bytes(o.bytes)], "No operator has state.");
   list("memory", s.memory ? [s.memory] : [], ["Driver's budget", "State and caches", "Shuffles"],
@@ -75,8 +77,8 @@ function showPipeline(s, rejected) {
   show("folder", s.checkpoint);
   list("checkpoints", s.checkpoints, ["Batch", "Time (UTC)", "State", ""],
     (c) => [count(c.batch), time(c.time), bytes(c.bytes), c.pinned ? "pinned" : ""], "None yet.");
-  list("rejected", rejected, ["Batch", "Position", "Reason", "Why", "Record"],
-    (r) => [count(r.batch), r.position, r.reason, r.message, code(r.record.slice(0, 500))], "None.");
+  list("rejected", rejected, ["Batch", "Position", "Reason", "Why", "Missing from", "Record"],
+    (r) => [count(r.batch), r.position, r.reason, r.message, r.outputs?.join(", ") ?? "", code(r.record.slice(0, 500))], "None.");
 }
 
 let rejections = { of: "", rows: [] };

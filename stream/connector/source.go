@@ -55,6 +55,14 @@ type Committer interface {
 	Committed(ctx context.Context, pipeline string)
 }
 
+// A LagMeter is a Source that can say how far behind it is while a batch is stuck. The driver calls Lag
+// between an Offer and its Advance, from another goroutine but never during another of its own calls.
+type LagMeter interface {
+	// Lag returns, by partition, about how many records there now are beyond the position. It
+	// changes nothing that a later call would notice, and returns soon once ctx ends.
+	Lag(ctx context.Context) (map[string]int64, error)
+}
+
 // A Compacter is a Source that may lose records after they were read. It knows once it is
 // open. The driver then has tasks keep what they read, until a checkpoint covers it.
 type Compacter interface {
@@ -118,6 +126,8 @@ type Partition struct {
 	// Blocked says that there may be records that cannot be read yet, as behind an
 	// open transaction or an unreachable leader. The partition is then not idle.
 	Blocked bool
+	// Unreachable says that it is Blocked because its server does not answer.
+	Unreachable bool
 	// Unordered says that the backlog may be older than what was offered, so the
 	// watermark waits until the backlog is gone.
 	Unordered bool

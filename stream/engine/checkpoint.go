@@ -35,6 +35,7 @@ type saved struct {
 
 // maintain does what is due between batches.
 func (l *loop) maintain(ctx context.Context) error {
+	l.watchdog.waitFor("a checkpoint")
 	if leaving := l.scheduler.Leaving(); len(leaving) > 0 {
 		// The others then restore what these held, and have nothing to recompute.
 		if err := l.checkpointNow(ctx); err != nil {
@@ -77,6 +78,7 @@ func (l *loop) spread(ctx context.Context) error {
 
 // checkpointNow returns once a checkpoint covers every batch that is done.
 func (l *loop) checkpointNow(ctx context.Context) (err error) {
+	l.watchdog.waitFor("a checkpoint")
 	for err == nil && (l.saving != nil || l.Checkpoint.Batch < l.progress.Batch) {
 		if l.saving == nil {
 			err = l.beginCheckpoint(ctx)
@@ -149,6 +151,7 @@ func (l *loop) capture() (c *ledger.Checkpoint, err error) {
 		Progress: l.progress.Clone(), Sources: l.sourceNames(), Sinks: l.sinkSources(), Appending: l.appending(), Places: l.places(), Memos: l.memos,
 		Positions: maps.Clone(l.Checkpoint.Positions), State: maps.Clone(l.Checkpoint.State),
 	}
+	defer l.lag.hold()()
 	for _, s := range l.sources {
 		if c.Positions[s.name], err = s.Position(); err != nil {
 			return nil, err

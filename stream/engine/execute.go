@@ -19,6 +19,7 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 	if now := l.options.Now(); l.options.Sample && now.Sub(l.sampled) >= sampleEvery {
 		p.Sample = true
 	}
+	l.watchdog.waitFor(fmt.Sprint("batch ", p.Batch))
 	l.step(ctx, step{Run: &run{Plan: p, Published: logged != nil}})
 	b, done := l.batches[len(l.batches)-1], &outcome{}
 	if logged != nil {
@@ -33,11 +34,10 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 	if err != nil {
 		return fmt.Errorf("batch %d: %w", p.Batch, err)
 	}
-	for _, s := range l.sources {
-		if l.torn = s.Advance(p.Splits[s.name]); l.torn != nil {
-			return fmt.Errorf("source %s: %w", s.name, l.torn)
-		}
+	if err := l.advanceSources(ctx, b, logged == nil); err != nil {
+		return err
 	}
+	l.watchdog.finished()
 	for _, action := range b.actions() {
 		l.scheduler.Discard(action)
 	}
@@ -45,15 +45,26 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 	l.resize(done)
 	l.held += done.held
 	l.last, l.unsaved = done, l.unsaved+time.Duration(done.Took)*time.Microsecond
-	if logged != nil {
-		return nil
+	if logged == nil {
+		l.report(b, done)
+	}
+	return nil
+}
+
+// advanceSources moves the sources past a batch, and tells them if it has just been committed.
+func (l *loop) advanceSources(ctx context.Context, b *Batch, committed bool) error {
+	defer l.lag.hold()()
+	for _, s := range l.sources {
+		l.torn = s.Advance(b.plan.Splits[s.name])
+		if l.torn != nil {
+			return fmt.Errorf("source %s: %w", s.name, l.torn)
+		}
 	}
 	for _, s := range l.sources {
-		if c, ok := s.Source.(connector.Committer); ok && l.options.Redirect == nil {
+		if c, ok := s.Source.(connector.Committer); ok && committed && l.options.Redirect == nil {
 			c.Committed(ctx, b.Pipeline)
 		}
 	}
-	l.report(b, done)
 	return nil
 }
 
@@ -67,6 +78,7 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
 		}
 	}
 	for i, o := range l.outputs {
+		l.watchdog.waitFor(fmt.Sprintf("batch %d of the output %s", b.plan.Batch, o.name))
 		partitions, err := l.publish(ctx, b, o, b.writes[i])
 		if err != nil {
 			return nil, err

@@ -39,6 +39,7 @@ type loop struct {
 	looked      int64 // when the sources last looked for new input
 	lastClosing time.Time
 
+	lag lagMeter
 	checkpointer
 	background sync.WaitGroup
 }
@@ -76,6 +77,10 @@ var errStopped = errors.New("stopped")
 // serve runs batches until the options say to end.
 func (l *loop) serve(ctx context.Context) error {
 	l.scheduler.Departures() // from now on, a worker that is told to stop waits for the loop
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	defer l.measureLag(ctx)()
 	if err := l.recover(ctx); err != nil {
 		return err
 	}
@@ -137,6 +142,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		if err == nil && p != nil {
 			err = l.logAndRun(ctx, p)
 		} else if err == nil {
+			l.watchdog.waitFor(checkpointFolder)
 			err = l.CheckEpoch(ctx)
 		}
 		if err == nil {
@@ -178,6 +184,7 @@ func (l *loop) stopping() bool {
 // pause waits for the next interval, and does not let a long one delay checkpoints.
 func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error {
 	for {
+		l.watchdog.rest()
 		var err error
 		select {
 		case <-tick:
@@ -198,6 +205,7 @@ func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error 
 }
 
 func (l *loop) logAndRun(ctx context.Context, p *ledger.Plan) error {
+	l.watchdog.waitFor(checkpointFolder)
 	if err := l.storeTables(ctx); err != nil {
 		return err
 	}
@@ -229,6 +237,7 @@ func (l *loop) finish(ctx context.Context) error {
 		return err
 	}
 	for _, o := range l.sinks() {
+		l.watchdog.waitFor("the sink " + o.name)
 		if err := o.sink.Flush(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}

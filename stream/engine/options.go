@@ -28,6 +28,9 @@ const (
 	MaxInterval = 15 * time.Minute
 )
 
+// DefaultStallAfter is Options.StallAfter at intervals of up to 10 s.
+const DefaultStallAfter = 30 * time.Second
+
 // Options are the settings of a run. Only Checkpoint is required. Workers use
 // Checkpoint and Redirect, and get the rest from the driver's plans.
 type Options struct {
@@ -64,7 +67,8 @@ type Options struct {
 	RejectedBytes int64
 	DropRejected  bool
 
-	// KeepGoing goes on however many records in a row cannot be used.
+	// KeepGoing goes on however many records in a row cannot be used, and accepts a drain that
+	// rejected most of its input as late.
 	KeepGoing bool
 	// ShareSink lets a new checkpoint write to a sink that has another's output.
 	ShareSink bool
@@ -84,6 +88,14 @@ type Options struct {
 	OnBatch func(Report)
 	// OnPlan is called in each interval, once the sources have said what is new.
 	OnPlan func(Standing)
+	// StallAfter is how long no batch may finish, while there is work or a source cannot be reached, before
+	// the pipeline counts as stalled. By default it is 30 s, or three intervals if that is longer.
+	StallAfter time.Duration
+	// OnStall is called, from any goroutine, when a stall begins or changes, and with the zero Stall when it ends.
+	OnStall func(Stall)
+	// OnLag is called from another goroutine, while a batch takes long, with how many records
+	// each partition of a source has that no finished batch has read.
+	OnLag func(source string, lags map[string]int64)
 	// OnCheckpoint is called with the checkpoints that are kept, when they change.
 	OnCheckpoint func([]ledger.Summary)
 	// Sample has a Report show a few rows of each output, twice a second at most.
@@ -93,6 +105,7 @@ type Options struct {
 func (o Options) withDefaults() (*Options, error) {
 	o.Interval = cmp.Or(o.Interval, time.Second)
 	o.Idle = cmp.Or(o.Idle, 30*time.Second)
+	o.StallAfter = cmp.Or(o.StallAfter, max(DefaultStallAfter, 3*o.Interval))
 	o.MaxFuture = cmp.Or(o.MaxFuture, time.Hour)
 	o.RejectedBytes = cmp.Or(o.RejectedBytes, 10<<30)
 	o.Log = cmp.Or(o.Log, slog.Default())

@@ -26,7 +26,9 @@ const (
 // nextPlan asks the sources what is new. The plan is nil if there is nothing to
 // read and no window to close. Known limits it to the input seen before.
 func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlog bool, err error) {
+	l.watchdog.waitFor("the lookup tables")
 	l.refreshTables(ctx)
+	defer l.lag.hold()()
 	if !known {
 		l.looked = l.options.Now().UnixMicro()
 	}
@@ -73,17 +75,23 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 	most := cmp.Or(l.options.BatchRecords, int64(tasks)*mostRecords)
 	want := connector.Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
 	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
+	var unreachable string
 	for _, s := range l.sources {
 		if want.Hold, want.Tasks = holds[s.name], tasks; l.keepsOrder(s) {
 			want.Tasks = 1
 		}
+		l.watchdog.waitFor("the source " + s.name)
 		offer, err := s.Offer(ctx, want)
 		if err != nil {
 			return nil, fmt.Errorf("source %s: %w", s.name, err)
 		}
 		offers[s.name], offered = offer, offered || len(offer.Splits) > 0
 		for _, partition := range offer.Partitions {
-			if blocked = blocked || partition.Blocked; partition.Backlog {
+			blocked = blocked || partition.Blocked
+			if partition.Unreachable {
+				unreachable = fmt.Sprintf("the source %s, whose partition %s cannot be reached", s.name, partition.Name)
+			}
+			if partition.Backlog {
 				backlog[s.name] = append(backlog[s.name], partition.Name)
 			}
 		}
@@ -92,6 +100,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 		return l.offers(ctx, known, nil) // the slow partitions have nothing to give after all
 	}
 	l.backlog, l.blocked = backlog, blocked
+	l.watchdog.offered(unreachable)
 	return offers, nil
 }
 

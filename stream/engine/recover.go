@@ -13,11 +13,9 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// recover brings the pipeline to where the log ends.
+// recover brings a pipeline that has been opened to where the log ends.
 func (l *loop) recover(ctx context.Context) error {
-	if err := l.open(ctx); err != nil {
-		return err
-	}
+	l.watchdog.waitFor("the lookup tables")
 	if err := l.loadTables(ctx); err != nil {
 		return err
 	}
@@ -156,6 +154,7 @@ func (l *loop) startOf(partitions int) *start {
 // startFromCheckpoint loads the checkpoint's state into so many partitions. Doing so before
 // any batch finds a damaged file at once.
 func (l *loop) startFromCheckpoint(ctx context.Context, partitions int) error {
+	l.watchdog.waitFor("the state to be loaded")
 	l.step(ctx, step{Start: l.startOf(partitions)})
 	for _, load := range l.loads {
 		if _, _, err := load.Submit(ctx, scheduler.Job{}); err != nil {
@@ -187,6 +186,7 @@ func (l *loop) openSink(ctx context.Context, o *output, from connector.Resume) e
 	if err := l.CheckEpoch(ctx); err != nil {
 		return err
 	}
+	l.watchdog.waitFor("the sink " + o.name)
 	if err := o.sink.Open(ctx, o.describe(l.start.identity), from); err != nil {
 		return fmt.Errorf("sink %s: %w", o.name, err)
 	}

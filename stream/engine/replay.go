@@ -51,7 +51,7 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 		return nil, errors.Join(err, os.RemoveAll(r.scratch))
 	}
 	p.home = state.NewHome(p.rc.Memory())
-	r.loop = &loop{graph: &graph{Pipeline: p}}
+	r.loop = &loop{driver: &driver{}, graph: &graph{Pipeline: p}}
 	r.loop.restore(start{checkpoints: snapshotsOf(from), Partitions: plans[0].Partitions})
 	for _, plan := range plans {
 		plan.KeepGoing, plan.DropRejected = true, true

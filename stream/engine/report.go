@@ -27,6 +27,8 @@ type Report struct {
 	// Unmatched counts the rows that a lookup table had nothing for.
 	Unmatched int64
 	Written   int64
+	// Totals adds up this batch and all before it.
+	Totals ledger.Totals
 
 	State   map[string]state.Size // by operator, as the batch found it
 	Samples map[string][]string   // by output, as JSON, if Options.Sample asks for them
@@ -69,7 +71,7 @@ func (l *loop) report(b *Batch, done *outcome) {
 	r := Report{
 		Batch: done.Batch, Time: b.Time(), Took: time.Duration(done.Took) * time.Microsecond,
 		Read: done.Read, Used: done.Used, Filtered: done.Filtered, Rejected: done.Rejected, Unmatched: done.Unmatched, Written: done.Written,
-		State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
+		Totals: l.progress.Totals, State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
 	}
 	log.Debug("batch done", "batch", r.Batch, "read", r.Read, "used", r.Used, "filtered", r.Filtered, "written", r.Written, "took", r.Took)
 	if l.options.OnBatch != nil {

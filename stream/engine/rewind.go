@@ -69,6 +69,7 @@ func (p *Pipeline) undoers() []*output {
 
 // openSource also tells a source how far it had come, while the pipeline catches up after a rewind.
 func (l *loop) openSource(ctx context.Context, s *namedSource) error {
+	l.watchdog.waitFor("the source " + s.name)
 	err := s.Open(ctx, l.Checkpoint.Positions[s.name])
 	for _, reached := range l.Checkpoint.Reached.Input[s.name] {
 		if r, ok := s.Source.(connector.Rereader); ok && err == nil {
@@ -116,6 +117,7 @@ func (l *loop) settleSinks(ctx context.Context) error {
 		return nil
 	}
 	for _, o := range l.undoers() {
+		l.watchdog.waitFor("the sink " + o.name)
 		if err := o.sink.(connector.Undoer).Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}

@@ -30,6 +30,13 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 	if rc.Partitions() > state.Groups {
 		return fmt.Errorf("there can be %d partitions at most", state.Groups)
 	}
+	var dog *watchdog
+	if rc.Driver() != nil {
+		var stop func()
+		ctx, dog, stop = watch(ctx, options, rc.Driver())
+		defer stop()
+	}
+	dog.waitFor("the tables whose columns are inferred")
 	// A mistake in the program must not fence off a driver that is doing well.
 	current, err := declare(rc, program, program.Text, options)
 	if err != nil {
@@ -38,7 +45,7 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 
 	var d *driver
 	unedited, err := rdd.Outside(rc, func() (*string, error) {
-		if d, err = newDriver(ctx, options); err != nil {
+		if d, err = newDriver(ctx, options, dog); err != nil {
 			return nil, err
 		}
 		return d.unfinished(ctx, program.Text)
@@ -139,9 +146,11 @@ type driver struct {
 	*ledger.Ledger
 	ledger.History                  // as it is on disk
 	kept           []ledger.Summary // oldest first
+	watchdog       *watchdog
 }
 
-func newDriver(ctx context.Context, options *Options) (*driver, error) {
+func newDriver(ctx context.Context, options *Options, dog *watchdog) (*driver, error) {
+	dog.waitFor(checkpointFolder)
 	l, err := ledger.Claim(ctx, options.Checkpoint)
 	if err != nil {
 		return nil, err
@@ -152,7 +161,7 @@ func newDriver(ctx context.Context, options *Options) (*driver, error) {
 	} else if err == nil {
 		options.Log.Info("starting afresh", "checkpoint", l.Store.Path(""))
 	}
-	d := &driver{Ledger: l, History: h}
+	d := &driver{Ledger: l, History: h, watchdog: dog}
 	if err == nil && len(h.Plans) > 0 {
 		// The driver before may have died between writing the last plan and syncing it.
 		err = l.Store.Sync(ctx, "log")

@@ -13,9 +13,10 @@ import (
 type output struct {
 	name string
 	ancestry
-	action func(*Batch) *rdd.Action[written]
-	schema record.Schema
-	sink   connector.Sink
+	action  func(*Batch) *rdd.Action[written]
+	schema  record.Schema
+	sink    connector.Sink
+	deletes bool
 }
 
 func (p *Pipeline) addOutput(o *output) {
@@ -47,7 +48,7 @@ func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema re
 	if p.options.Redirect != nil {
 		sink = p.options.Redirect(name)
 	}
-	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink}
+	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, deletes: deletions != nil}
 	o.action = func(b *Batch) *rdd.Action[written] {
 		rows := flow.at(b)
 		if deletions == nil {
@@ -69,7 +70,7 @@ type written struct {
 }
 
 func (o *output) describe(run identity) connector.Output {
-	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema}
+	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema, Deletes: o.deletes}
 }
 
 // write returns the action that writes the first partitions of r, and deletes the rows of the others.

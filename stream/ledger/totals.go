@@ -61,3 +61,29 @@ func TotalsOf(ctx context.Context, store storage.Store, c *Checkpoint) (Totals, 
 	}
 	return t, err
 }
+
+// Standing is how far the pipeline in a checkpoint folder has come.
+type Standing struct {
+	Batch       int64 // the last that is known to be done
+	Totals      Totals
+	Checkpoints []Summary
+}
+
+// ReadStanding changes nothing, so the pipeline may be running.
+func ReadStanding(ctx context.Context, store storage.Store) (s Standing, err error) {
+	h, err := ReadHistory(ctx, store)
+	if err != nil || h.Checkpoint == nil {
+		return s, err
+	}
+	s.Batch = h.Checkpoint.Batch
+	if s.Totals, err = TotalsOf(ctx, store, h.Checkpoint); err != nil {
+		return s, err
+	}
+	for _, p := range h.Plans {
+		if p.Before != nil && p.Before.Batch > s.Batch {
+			s.Batch, s.Totals = p.Before.Batch, s.Totals.With(p.Before)
+		}
+	}
+	s.Checkpoints, err = Summaries(ctx, store)
+	return s, err
+}

@@ -107,3 +107,12 @@ func (s *source) Read(_ context.Context, split connector.Split, columns record.S
 }
 
 func (*source) Close() error { return nil }
+
+// Lag implements connector.LagMeter.
+func (s *source) Lag(context.Context) (map[string]int64, error) {
+	lags := map[string]int64{}
+	for p, records := range s.topic.contents() {
+		lags[strconv.Itoa(p)] = int64(len(records) - s.next[p])
+	}
+	return lags, nil
+}

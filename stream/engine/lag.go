@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/streamd/streamd/internal/retry"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+// lagMeter asks the sources for their lag while the loop is too busy to ask them for input.
+type lagMeter struct {
+	calling sync.Mutex // held during each of the driver's calls to a source
+
+	mu        sync.Mutex
+	wanted    bool               // the loop holds calling, or waits for it
+	interrupt context.CancelFunc // ends the measurement at hand
+}
+
+// hold keeps the meter from calling the sources until release.
+func (m *lagMeter) hold() (release func()) {
+	m.mu.Lock()
+	m.wanted = true
+	if m.interrupt != nil {
+		m.interrupt()
+	}
+	m.mu.Unlock()
+	m.calling.Lock()
+	return func() {
+		m.calling.Unlock()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.wanted = false
+	}
+}
+
+// measureLag starts the meter, once the sources are open.
+func (l *loop) measureLag(ctx context.Context) (stop func()) {
+	if l.options.OnLag == nil {
+		return func() {}
+	}
+	patience := min(5*time.Second, l.options.StallAfter/4)
+	// A source that is away must not pass for what the loop waits for.
+	ctx = retry.Observe(ctx, func(string) {})
+	return every(ctx, patience, func(ctx context.Context) {
+		if l.watchdog.busyFor() >= patience {
+			l.lag.measure(ctx, l.sources, l.options.OnLag)
+		}
+	})
+}
+
+func (m *lagMeter) measure(ctx context.Context, sources []*namedSource, report func(source string, lags map[string]int64)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m.mu.Lock()
+	if m.wanted {
+		m.mu.Unlock()
+		return
+	}
+	m.calling.Lock()
+	defer m.calling.Unlock()
+	m.interrupt = cancel
+	m.mu.Unlock()
+	for _, s := range sources {
+		if meter, ok := s.Source.(connector.LagMeter); ok {
+			// The loop meets any lasting error itself, at its next offer.
+			if lags, err := meter.Lag(ctx); err == nil {
+				report(s.name, lags)
+			}
+		}
+	}
+}
