@@ -1,6 +1,10 @@
 package record
 
-import "fmt"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
 
 // Holds reports whether each value of u is, as it is laid out, the same value of t.
 func (t Type) Holds(u Type) bool {
@@ -20,7 +24,9 @@ func (t Type) Holds(u Type) bool {
 // struct's fields are found by name.
 type Converter struct {
 	Notation Notation
-	text     []byte
+	// Exact refuses a number with more places than its decimal column has, which is otherwise rounded.
+	Exact bool
+	text  []byte
 }
 
 // Append adds a row of src to dst. After an error, dst must be truncated.
@@ -31,12 +37,12 @@ func (c *Converter) Append(dst, src *Vector, row int) error {
 	case to == Binary && src.Layout == InBytes:
 		dst.AppendBytes(src.Bytes(row))
 	case to < Array && src.Layout == InBytes:
-		return dst.AppendField(src.Bytes(row), c.Notation)
+		return c.appendText(dst, src.Bytes(row))
 	case to == Double && from == Float:
 		dst.Floats = append(dst.Floats, src.Floats[row])
 	case to < Array && from < Array:
 		c.text = AppendText(c.text[:0], src, row)
-		return dst.AppendField(c.text, c.Notation)
+		return c.appendText(dst, c.text)
 	case to != from:
 		return fmt.Errorf("expected %s, found %s", dst.Type, src.Type)
 	case to == Struct:
@@ -60,6 +66,18 @@ func (c *Converter) Append(dst, src *Vector, row int) error {
 	}
 	return nil
 }
+
+func (c *Converter) appendText(dst *Vector, text []byte) error {
+	if c.Exact && dst.Type.Kind == Decimal {
+		_, places, _ := bytes.Cut(text, []byte("."))
+		if len(bytes.TrimRight(places, "0")) > dst.Type.Scale {
+			return valueError(text, dst.Type, errPlaces)
+		}
+	}
+	return dst.AppendField(text, c.Notation)
+}
+
+var errPlaces = errors.New("it has too many places; declare the column with another type, such as DOUBLE or STRING")
 
 // Find is Index, but prefers the field whose name is spelt just so.
 func (s Schema) Find(name string) int {

@@ -77,6 +77,8 @@ func (c *compiler) into(v *record.Vector, n *node) step {
 		return func(*input) { v.AppendNull() }
 	case n.Branches != nil && (own.Kind != record.Struct || v.Type.Holds(own) || len(n.Branches) <= 2 && nullBranch(n) >= 0):
 		return c.union(v, n, own)
+	case isLong(n):
+		return c.long(v, n, own)
 	case v.Type.Holds(own):
 		return c.direct(v, n)
 	}

@@ -28,17 +28,11 @@ type Schema struct {
 
 // Parse reads a schema, after those that it refers to.
 func Parse(texts ...string) (*Schema, error) {
-	var (
-		cache  avro.SchemaCache
-		parsed *avro.Schema
-		err    error
-	)
-	for _, text := range texts {
-		if parsed, err = cache.Parse(text); err != nil {
-			return nil, err
-		}
+	root, err := parseLeniently(texts)
+	if err != nil {
+		return nil, err
 	}
-	s := &Schema{root: parsed.Root().ExpandReferences(), named: map[string]*node{}}
+	s := &Schema{root: root, named: map[string]*node{}}
 	if s.root.Type != "record" { // then it is the one column
 		s.root = &node{Type: "record", Fields: []avro.SchemaField{{Name: "value", Type: *s.root}}}
 	}
@@ -53,7 +47,7 @@ func (s *Schema) index(n *node) {
 	if n.Type == "error" {
 		n.Type = "record"
 	}
-	if !n.OkLogicalType() || n.Precision > decimal.MaxPrecision {
+	if !n.OkLogicalType() {
 		n.LogicalType = ""
 	}
 	if n.Name != "" {
@@ -103,6 +97,8 @@ func typeOf(n *node) (t record.Type, err error) {
 		kind = unit.kind
 	case n.LogicalType == "date":
 		kind = record.Date
+	case isLong(n):
+		return record.DecimalOf(decimal.MaxPrecision, decimal.ScaleOfLong(n.Precision, n.Scale)), nil
 	case n.LogicalType == "decimal":
 		return record.DecimalOf(n.Precision, n.Scale), nil
 	case kind == record.Array:

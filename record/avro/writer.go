@@ -80,7 +80,7 @@ func defaultOf(f avro.SchemaField) ([]byte, error) {
 	if !f.HasDefault && nullBranch(&f.Type) < 0 {
 		return nil, fmt.Errorf("the schema's field %q has no default, and the output lacks it", f.Name)
 	}
-	schema, err := f.Type.Schema()
+	schema, err := f.Type.Schema(anyNames)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +131,8 @@ func (w *Writer) present(n *node, t record.Type) (put, error) {
 		return func(dst []byte, v *record.Vector, row int) []byte { return fields(dst, v.Children, row) }, err
 	case own.Kind >= record.Array:
 		return w.list(n, t)
+	case isLong(n):
+		return w.long(n, own, t), nil
 	case own.Holds(t):
 		return w.scalar(n), nil
 	}

@@ -42,7 +42,7 @@ func survive(err *error) {
 // Open reads a file's footer.
 func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 	defer survive(&err)
-	opened, err := parquet.OpenFile(r, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(128<<10))
+	opened, err := parquet.OpenFile(r, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(128<<10), boundedCodecs)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 		f.Groups = append(f.Groups, next)
 	}
 	for _, c := range opened.Root().Columns() {
-		f.fields = append(f.fields, record.Field{Name: c.Name(), Type: shapeOf(c).Type})
+		f.fields = append(f.fields, record.Field{Name: c.Name(), Type: shapeOf(c, false).nearest})
 	}
 	return f, nil
 }
@@ -75,10 +75,10 @@ type Reader struct {
 	// Coded lets strings come as coded vectors.
 	Coded bool
 
-	file      *File
-	columns   record.Schema
-	shapes    []*shape // by column; nil if it is missing
-	converter record.Converter
+	file       *File
+	columns    record.Schema
+	shapes     []*shape           // by column; nil if it is missing
+	converters []record.Converter // by column
 
 	stored      *record.Batch // the rows in the file's types, or in the table's where those hold them
 	storedAs    record.Schema
@@ -94,7 +94,7 @@ type Reader struct {
 // name says where a row is.
 func (f *File) NewReader(name string, columns record.Schema, notation record.Notation) *Reader {
 	r := &Reader{
-		file: f, columns: columns, shapes: make([]*shape, len(columns)), converter: record.Converter{Notation: notation},
+		file: f, columns: columns, shapes: make([]*shape, len(columns)), converters: make([]record.Converter, len(columns)),
 		storedAs: slices.Clone(columns), rows: record.NewBatch(columns), kept: record.NewBatch(columns),
 	}
 	for i, column := range columns {
@@ -103,9 +103,15 @@ func (f *File) NewReader(name string, columns record.Schema, notation record.Not
 			r.Missing = append(r.Missing, fmt.Sprintf("has no column %q, so it is null%s", column.Name, suggest.Hint(column.Name, f.fields.Names())))
 			continue
 		}
-		if r.shapes[i] = shapeOf(f.file.Root().Columns()[at]); !column.Type.Holds(f.fields[at].Type) {
-			r.storedAs[i].Type, r.conversions = f.fields[at].Type, append(r.conversions, i)
+		inFile := f.file.Root().Columns()[at]
+		r.shapes[i] = shapeOf(inFile, true)
+		if column.Type.Holds(r.shapes[i].Type) {
+			continue
 		}
+		r.shapes[i] = shapeOf(inFile, false)
+		r.storedAs[i].Type, r.conversions = r.shapes[i].Type, append(r.conversions, i)
+		// A type that came from the file must lose nothing of it.
+		r.converters[i] = record.Converter{Notation: notation, Exact: column.Type.Equal(r.shapes[i].nearest)}
 	}
 	r.stored = record.NewBatch(r.storedAs)
 	for i, v := range r.stored.Columns {
@@ -179,7 +185,7 @@ func (r *Reader) convert() *record.Batch {
 	for row := range rows {
 		var failure error
 		for _, i := range r.conversions {
-			if err := r.converter.Append(b.Columns[i], r.stored.Columns[i], row); err != nil {
+			if err := r.converters[i].Append(b.Columns[i], r.stored.Columns[i], row); err != nil {
 				b.Columns[i].Truncate(row)
 				b.Columns[i].AppendNull()
 				failure = &record.FieldError{Field: r.columns[i].Name, Err: err}

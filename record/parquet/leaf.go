@@ -30,8 +30,7 @@ type leaf struct {
 	lent       bool // values has been the words of a coded vector
 }
 
-func newLeaf(c *parquet.Column) *leaf {
-	t, decode := decoderOf(c)
+func newLeaf(c *parquet.Column, t record.Type, decode decodeFunc) *leaf {
 	return &leaf{column: c.Index(), present: byte(c.MaxDefinitionLevel()), decode: decode, values: record.NewVector(t)}
 }
 

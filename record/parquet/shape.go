@@ -14,26 +14,32 @@ import (
 // entry's definition level says how much of its path is there, and its repetition
 // level which list it adds an item to.
 type shape struct {
-	record.Type
-	present  byte // the definition level from which it is not null
-	repeats  byte // of a list: the repetition level of its items after the first
-	children []*shape
-	leaves   []*leaf
+	record.Type             // as it is read
+	nearest     record.Type // the same, but where a leaf is foreign
+	present     byte        // the definition level from which it is not null
+	repeats     byte        // of a list: the repetition level of its items after the first
+	children    []*shape
+	leaves      []*leaf
 }
 
-func shapeOf(c *parquet.Column) *shape {
+// shapeOf returns the shape of a column. With raw, foreign values are read as the bytes that are stored.
+func shapeOf(c *parquet.Column, raw bool) *shape {
 	if c.Repeated() { // a list with no group around it
-		return listOf(record.Array, c, itemShape(c))
+		return listOf(record.Array, c, itemShape(c, raw))
 	}
-	return itemShape(c)
+	return itemShape(c, raw)
 }
 
 // itemShape is the shape of one value of a column, whether or not that repeats.
-func itemShape(c *parquet.Column) *shape {
+func itemShape(c *parquet.Column, raw bool) *shape {
 	s := &shape{present: byte(c.MaxDefinitionLevel())}
 	if c.Leaf() {
-		l := newLeaf(c)
-		s.Type, s.leaves = l.values.Type, []*leaf{l}
+		t, decode := decoderOf(c)
+		s.Type, s.nearest = t, t
+		if f, isForeign := foreignOf(c); isForeign && !raw {
+			s.Type, s.nearest, decode = record.Type{Kind: record.String}, f.nearest, f.decoder()
+		}
+		s.leaves = []*leaf{newLeaf(c, s.Type, decode)}
 		return s
 	}
 	if inner := c.Columns(); len(inner) == 1 && inner[0].Repeated() {
@@ -41,25 +47,25 @@ func itemShape(c *parquet.Column) *shape {
 		switch logicalType(c).(type) {
 		case *format.MapType:
 			if len(parts) == 2 {
-				return listOf(record.Map, entry, shapeOf(parts[0]), shapeOf(parts[1]))
+				return listOf(record.Map, entry, shapeOf(parts[0], raw), shapeOf(parts[1], raw))
 			}
 		case *format.ListType:
 			// Older writers make the repeated field the item itself.
 			if len(parts) != 1 || entry.Name() == "array" || strings.HasSuffix(entry.Name(), "_tuple") {
-				return shapeOf(entry)
+				return shapeOf(entry, raw)
 			}
-			return listOf(record.Array, entry, shapeOf(parts[0]))
+			return listOf(record.Array, entry, shapeOf(parts[0], raw))
 		}
 	}
-	s.Kind = record.Struct
+	s.Kind, s.nearest.Kind = record.Struct, record.Struct
 	for _, field := range c.Columns() {
-		s.add(field.Name(), shapeOf(field))
+		s.add(field.Name(), shapeOf(field, raw))
 	}
 	return s
 }
 
 func listOf(kind record.Kind, repeated *parquet.Column, parts ...*shape) *shape {
-	s := &shape{Type: record.Type{Kind: kind}, present: byte(repeated.MaxDefinitionLevel() - 1), repeats: byte(repeated.MaxRepetitionLevel())}
+	s := &shape{Type: record.Type{Kind: kind}, nearest: record.Type{Kind: kind}, present: byte(repeated.MaxDefinitionLevel() - 1), repeats: byte(repeated.MaxRepetitionLevel())}
 	for i, part := range parts {
 		s.add(map[record.Kind][]string{record.Array: {"element"}, record.Map: {"key", "value"}}[kind][i], part)
 	}
@@ -68,6 +74,7 @@ func listOf(kind record.Kind, repeated *parquet.Column, parts ...*shape) *shape 
 
 func (s *shape) add(name string, child *shape) {
 	s.Fields = append(s.Fields, record.Field{Name: name, Type: child.Type})
+	s.nearest.Fields = append(s.nearest.Fields, record.Field{Name: name, Type: child.nearest})
 	s.children, s.leaves = append(s.children, child), append(s.leaves, child.leaves...)
 }
 
