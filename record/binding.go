@@ -18,6 +18,7 @@ type binding struct {
 	write func(v *Vector, from values) error // appends
 
 	nullable bool
+	pointer  bool
 	parts    fieldBindings // one for each child of the vector
 }
 
@@ -148,7 +149,7 @@ func bindString() binding {
 			*at[string](to, i), from = all[from:end], end
 		}
 	}
-	return binding{typ: Type{Kind: String}, load: load, zero: zero[string], write: writeBytes[string]}
+	return binding{typ: Type{Kind: String}, load: load, zero: zero[string], write: writeStrings}
 }
 
 func bindBytes() binding {
@@ -158,12 +159,21 @@ func bindBytes() binding {
 			*at[[]byte](to, i), from = all[from:end:end], end
 		}
 	}
-	return binding{typ: Type{Kind: Binary}, load: load, zero: zero[[]byte], write: writeBytes[[]byte]}
+	b := bindEach(Type{Kind: Binary}, nil, func(v *Vector, value *[]byte) error {
+		if *value == nil {
+			v.AppendNull()
+		} else {
+			v.AppendBytes(*value)
+		}
+		return nil
+	})
+	b.load = load
+	return b
 }
 
-func writeBytes[V string | []byte](v *Vector, from values) error {
+func writeStrings(v *Vector, from values) error {
 	for i := range from.n {
-		v.Data = append(v.Data, *at[V](from, i)...)
+		v.Data = append(v.Data, *at[string](from, i)...)
 		v.EndBytes()
 	}
 	return nil
@@ -177,7 +187,7 @@ func bindPointer(t reflect.Type, target binding) binding {
 		}
 		return target.write(v, values{base: *p, n: 1})
 	})
-	b.parts = target.parts
+	b.parts, b.pointer = target.parts, true
 	b.load = func(v *Vector, to values) {
 		targets := newValues(t, to.n)
 		target.load(v, targets)
@@ -197,6 +207,10 @@ type slice struct {
 func bindSlice(t reflect.Type, element binding) binding {
 	stride := t.Size()
 	b := bindEach(ArrayOf(element.typ), nil, func(v *Vector, s *slice) (err error) {
+		if s.data == nil {
+			v.AppendNull()
+			return nil
+		}
 		if s.len > 0 {
 			err = element.write(v.Children[0], values{s.data, stride, s.len})
 		}
@@ -208,6 +222,7 @@ func bindSlice(t reflect.Type, element binding) binding {
 		elements := newValues(t, v.Children[0].Len())
 		element.read(v.Children[0], elements)
 		for i := range to.n {
+			*at[slice](to, i) = slice{data: elements.base} // empty, and not nil
 			if from, end := v.Span(i); from < end {
 				*at[slice](to, i) = slice{unsafe.Pointer(at[byte](elements, from)), end - from, end - from}
 			}

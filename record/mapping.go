@@ -29,8 +29,8 @@ import (
 //	decimal.Decimal              DECIMAL(10,2), given the tag `decimal:"10,2"`
 //	slices, structs              ARRAY, STRUCT
 //
-// A null, or a field that a record lacks, is a nil pointer or slice. Any other field
-// takes it as its zero value only if its json tag says omitempty or omitzero.
+// A null, or a field that a record lacks, is a nil pointer or slice, and the other way round.
+// Any other field takes it as its zero value only if its json tag says omitempty or omitzero.
 type Mapping[T any] struct {
 	fields fieldBindings
 }
@@ -51,6 +51,9 @@ func MappingOf[T any]() (*Mapping[T], error) {
 
 // Schema returns the columns.
 func (m *Mapping[T]) Schema() Schema { return m.fields.schema() }
+
+// IsPointer reports whether a column's Go type is a pointer.
+func (m *Mapping[T]) IsPointer(column int) bool { return m.fields[column].pointer }
 
 // Rows appends the rows of b, which has the mapping's schema, to dst. They share no
 // memory with b. Those of one call share an allocation for each column, so clone a

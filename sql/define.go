@@ -43,12 +43,8 @@ func define[A, R any](name string, f func(A) (R, error)) (err error) {
 	if g.results, err = record.MappingOf[result[R]](); err != nil {
 		return err
 	}
-	zero := record.NewBatch(g.args.Schema())
-	if err := g.args.Fill(zero, make([]A, 1)); err != nil {
-		return err
-	}
-	for i, v := range zero.Columns {
-		if !v.IsNull(0) {
+	for i := range g.args.Schema() {
+		if !g.args.IsPointer(i) {
 			g.required = append(g.required, i)
 		}
 	}

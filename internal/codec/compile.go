@@ -96,7 +96,7 @@ func (c *compiler) build(t reflect.Type) (coder, error) {
 	case marshalsItself(t):
 		return marshaled(t), nil
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return byteSlice, nil
+		return c.keepingEmpty(byteSlice), nil
 	}
 	if scalar, ok := scalarOf(t.Kind(), c.key); ok {
 		return scalar, nil
@@ -116,7 +116,7 @@ func (c *compiler) build(t reflect.Type) (coder, error) {
 	case reflect.Array:
 		return arrayOf(t, elem), nil
 	case reflect.Slice:
-		return sliceOf(t, elem), nil
+		return c.keepingEmpty(sliceOf(t, elem)), nil
 	case reflect.Pointer:
 		return pointerTo(t, elem), nil
 	default:

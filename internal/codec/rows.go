@@ -190,7 +190,7 @@ func (l *layout) put(dst []byte, row unsafe.Pointer) []byte {
 			dst = wire.AppendBytes(dst, *(*string)(p))
 		case sliceStep:
 			h := (*header)(p)
-			dst = s.elem.putAll(binary.AppendUvarint(dst, uint64(h.len)), h.data, h.len)
+			dst = s.elem.putAll(appendLength(dst, h), h.data, h.len)
 		case otherStep:
 			dst = s.coder.put(dst, p)
 		case emptyStep:
@@ -237,8 +237,10 @@ func (l *layout) get(src []byte, row unsafe.Pointer, from *slab) (_ []byte, err 
 }
 
 func (s *step) getSlice(src []byte, h *header, from *slab) ([]byte, error) {
+	encoded := src
 	n, src, err := count(src, 1)
 	if n == 0 {
+		*h = withoutElements(encoded)
 		return src, err
 	}
 	if size := n * int(s.elem.size); s.elem.flat {

@@ -20,7 +20,8 @@ func TestFormats(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows := []row{{new("日本"), -5, []string{"a"}}, {new("=1+1"), 100, nil}, {new("\x1b[2J\n"), 0, nil}, {nil, 1, nil}, {new("-7"), 2, nil}}
+	none := []string{}
+	rows := []row{{new("日本"), -5, []string{"a"}}, {new("=1+1"), 100, none}, {new("\x1b[2J\n"), 0, none}, {nil, 1, none}, {new("-7"), 2, none}}
 	for _, c := range []struct {
 		format string
 		rows   []row
