@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
@@ -80,6 +81,8 @@ type sink struct {
 	kind   kind
 	config SinkConfig
 	tree   func() (storage.Tree, error)
+
+	cancelRoll atomic.Pointer[context.CancelFunc] // of the timer's roll, which may hold mu while it waits for S3
 
 	mu       sync.Mutex // the timer rolls while the driver is idle
 	hidden   hidden
@@ -221,7 +224,7 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 			return s.roll(ctx)
 		}
 		if s.timer == nil {
-			s.timer = time.AfterFunc(s.config.RollAge, s.rollByAge)
+			s.timer = time.AfterFunc(s.config.RollAge, func() { s.rollByAge(ctx) })
 		}
 		return m.save(ctx, s.hidden)
 	})
@@ -230,8 +233,12 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 // PublishesAtCommit is true: no segment is visible before it.
 func (*sink) PublishesAtCommit() bool { return true }
 
-func (s *sink) rollByAge() {
-	if err := s.Flush(context.Background()); err != nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, deliver.ErrSuperseded) {
+// rollByAge outlives the commit that set the timer. It keeps that context's values, and ends when the sink is stopped.
+func (s *sink) rollByAge(ofCommit context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ofCommit))
+	defer cancel()
+	s.cancelRoll.Store(&cancel)
+	if err := s.Flush(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, deliver.ErrSuperseded) {
 		slog.Error("cannot publish committed rows; they are kept for the next start", "error", err)
 	}
 }
@@ -254,6 +261,9 @@ func (s *sink) Close() error {
 }
 
 func (s *sink) stop(why error) {
+	if cancel := s.cancelRoll.Load(); cancel != nil {
+		(*cancel)()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = why

@@ -6,10 +6,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +65,12 @@ func clientFor(c S3Config) (*s3Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		return minio.NewCore(endpoint.Host, &minio.Options{Creds: login, Secure: endpoint.Scheme == "https", Region: c.Region, MaxRetries: 1})
+		secure := endpoint.Scheme == "https"
+		transport, err := minio.DefaultTransport(secure)
+		if err != nil {
+			return nil, err
+		}
+		return minio.NewCore(endpoint.Host, &minio.Options{Creds: login, Secure: secure, Region: c.Region, MaxRetries: 1, Transport: wholeAnswers{transport}})
 	})})
 	return client.(*s3Client), nil
 }
@@ -101,7 +108,15 @@ func (c *s3Client) persist(ctx context.Context, bytes int64, request func(contex
 	return c.server.Persist(ctx, func() error {
 		attempt, cancel := context.WithTimeout(ctx, stallTimeout+time.Duration(bytes/stallRate)*time.Second)
 		defer cancel()
-		switch err := request(attempt, core); {
+		err := request(attempt, core)
+		// A 200 with no body comes as one of these, and must not pass for the end of a file.
+		if errors.Is(err, io.EOF) || minio.ToErrorResponse(err).StatusCode == http.StatusOK {
+			err = errCutOff
+		}
+		if slices.Contains(passingCodes, minio.ToErrorResponse(err).Code) { // the endpoint is right, and only busy
+			c.answered.Store(true)
+		}
+		switch {
 		case err != nil && ctx.Err() != nil:
 			return ctx.Err()
 		case !passing(err):
@@ -115,17 +130,21 @@ func (c *s3Client) persist(ctx context.Context, bytes int64, request func(contex
 	})
 }
 
+// passingCodes are S3's errors that another try may get past, under whatever status they come.
+var passingCodes = []string{
+	"SlowDown", "SlowDownRead", "SlowDownWrite", "ServiceUnavailable", "InternalError", "Throttling", "ThrottlingException", "RequestThrottled",
+	"RequestLimitExceeded", "RequestTimeout", "IncompleteBody", "OperationAborted", "ConditionalRequestConflict",
+}
+
 func passing(err error) bool {
 	if answer, ok := errors.AsType[minio.ErrorResponse](err); ok {
 		return answer.StatusCode >= 500 && answer.StatusCode != http.StatusNotImplemented || answer.StatusCode == http.StatusTooManyRequests ||
-			answer.Code == "ConditionalRequestConflict" || answer.Code == "RequestTimeout" || answer.Code == "InternalError"
+			answer.StatusCode == http.StatusRequestTimeout || slices.Contains(passingCodes, answer.Code)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, network := errors.AsType[*url.Error](err)
 	return network && !untrusted && !errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, errCutOff) || errors.Is(err, context.DeadlineExceeded)
 }
-
-var errCutOff = errors.New("the answer was cut off")
 
 func explain(err error) error {
 	switch answer := minio.ToErrorResponse(err); {
@@ -133,7 +152,7 @@ func explain(err error) error {
 		return fs.ErrNotExist
 	case answer.Code == minio.NoSuchBucket:
 		return errors.New("the bucket does not exist")
-	case answer.StatusCode == http.StatusForbidden:
+	case answer.StatusCode == http.StatusForbidden || answer.Code == minio.AccessDenied:
 		return fmt.Errorf("%w (%s); check the keys, and that they allow s3:ListBucket, s3:GetObject and, to write, s3:PutObject and s3:DeleteObject",
 			fs.ErrPermission, answer.Code)
 	}

@@ -66,6 +66,9 @@ func (o *object) fetch(offset int64, buf *[]byte) error {
 			return err
 		}
 		defer body.Close()
+		if offset > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)) {
+			return errors.New("the server, or a proxy before it, ignores the Range header")
+		}
 		if offset == 0 {
 			o.etag, o.size = info.ETag, info.Size
 			if _, total, partial := strings.Cut(header.Get("Content-Range"), "/"); partial {
