@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -72,7 +73,7 @@ func (s *Server) Persist(ctx context.Context, try func() error) error {
 		wait := max(passing.After, pause/2+rand.N(pause/2))
 		if !passing.Quiet && time.Since(start)+wait > routineWait && ctx.Err() == nil {
 			outage = true
-			report(ctx, s.Name+": "+err.Error())
+			report(ctx, s.describe(err))
 			if s.away.CompareAndSwap(false, true) {
 				slog.Warn("waiting for a server", "server", s.Name, "cause", err)
 			}
@@ -83,4 +84,12 @@ func (s *Server) Persist(ctx context.Context, try func() error) error {
 		case <-time.After(wait):
 		}
 	}
+}
+
+// describe names the server, unless the error does.
+func (s *Server) describe(err error) string {
+	if strings.Contains(err.Error(), s.Name) {
+		return err.Error()
+	}
+	return s.Name + ": " + err.Error()
 }
