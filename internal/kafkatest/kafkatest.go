@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -80,12 +82,27 @@ func CreateTopic(t testing.TB, brokers []string, name string, partitions int, se
 	client := Client(t, brokers)
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	_, err := admin.CreateTopic(t.Context(), int32(partitions), -1, configs, name)
+	var err error
+	Eventually(t, "an earlier topic of that name is deleted", func() bool {
+		_, err = admin.CreateTopic(t.Context(), int32(partitions), -1, configs, name)
+		return !errors.Is(err, kerr.TopicAlreadyExists)
+	})
 	must(t, err)
 	Eventually(t, "the new topic is served", func() bool {
 		ends, err := admin.ListEndOffsets(t.Context(), name)
 		return err == nil && ends.Error() == nil && len(ends[name]) == partitions
 	})
+}
+
+// HasConfig reports whether the brokers' release knows a setting.
+func HasConfig(t testing.TB, brokers []string, name string) bool {
+	t.Helper()
+	admin := kadm.NewClient(Client(t, brokers))
+	all, err := admin.ListBrokers(t.Context())
+	must(t, err)
+	described, err := admin.DescribeBrokerConfigs(t.Context(), all[0].NodeID)
+	must(t, err)
+	return slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == name })
 }
 
 // DeleteAtEnd deletes a topic when the test ends, so that its name can be used again.
