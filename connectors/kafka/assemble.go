@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -17,18 +18,22 @@ type assembler struct {
 	columns  record.Schema
 	parts    []part // by column
 	batch    *record.Batch
+	keys     *avroKeys // nil unless keys may be Avro
 }
 
-func newAssembler(c *SourceConfig, sp span, columns record.Schema) *assembler {
-	a := &assembler{span: sp, notation: c.Notation, columns: columns, batch: record.NewBatch(columns)}
-	for _, f := range columns {
-		a.parts = append(a.parts, c.MetadataPrefix.partOf(f))
+func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Schema) *assembler {
+	a := &assembler{span: sp, notation: d.config.Notation, columns: columns, batch: record.NewBatch(columns)}
+	for i, f := range columns {
+		a.parts = append(a.parts, d.config.MetadataPrefix.partOf(f))
+		if a.parts[i] == keyPart {
+			a.keys = d.keys(ctx, sp.Topic, a.batch.Columns[i])
+		}
 	}
 	return a
 }
 
 // assemble gives each decoded value and each tombstone a row, unless its key or headers do not fit.
-func (a *assembler) assemble(w *walker, decoded *record.Batch) *record.Batch {
+func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, error) {
 	raw, b := decoded.Origin.Raw, a.batch
 	raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return w.wraps[r.Index].tombstone })
 	b.Begin(raw)
@@ -41,14 +46,19 @@ func (a *assembler) assemble(w *walker, decoded *record.Batch) *record.Batch {
 		if from == row && !w.wraps[i].tombstone {
 			continue
 		}
-		if err := a.addRow(w, i, decoded.Columns, from); err != nil {
-			b.DropRow(i, err)
-		} else {
+		err := a.addRow(w, i, decoded.Columns, from)
+		if err == nil {
 			b.EndRow(i)
+			continue
 		}
+		failure, failed := errors.AsType[registryFailure](err)
+		if failed {
+			return nil, failure.error
+		}
+		b.DropRow(i, err)
 	}
 	slices.SortStableFunc(raw.Rejections, func(a, b record.Rejection) int { return a.Index - b.Index })
-	return b
+	return b, nil
 }
 
 func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (err error) {
@@ -64,7 +74,11 @@ func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (
 			values = values[1:]
 		case keyPart:
 			key, _ := sized(wrap.rest, 0)
-			err = a.readPlain(v, key)
+			if a.keys != nil && isFramed(key) {
+				err = a.keys.read(key)
+			} else {
+				err = a.readPlain(v, key)
+			}
 		case headersPart:
 			_, at := sized(wrap.rest, 0)
 			err = a.readHeaders(v, wrap.rest, at)

@@ -13,6 +13,9 @@ import (
 
 const avroHeader = 5
 
+// isFramed reports whether data starts with a zero byte and has room for a schema's id.
+func isFramed(data []byte) bool { return len(data) >= avroHeader && data[0] == 0 }
+
 var errNotFramed = errors.New("it does not start with a zero byte and a schema's id, as Avro from a registry's serializer does")
 
 type avroDecoder struct {
@@ -38,7 +41,7 @@ func (d *avroDecoder) decode(raw *record.Raw) (*record.Batch, error) {
 		last   = int64(-1)
 	)
 	for i, value := range raw.Values {
-		if len(value) < avroHeader || value[0] != 0 {
+		if !isFramed(value) {
 			b.DropRow(i, errNotFramed)
 			continue
 		}
@@ -96,7 +99,7 @@ func (d *avroDecoder) schema(id uint32) (*avro.Schema, error) {
 	if known, ok := d.schemas.Load(schemaKey{d.subject, id}); ok {
 		return known.(*avro.Schema), nil
 	}
-	schema, err := d.registry.byID(d.ctx, id)
+	schema, err := d.registry.byID(d.ctx, id, d.subject)
 	if err != nil || schema.Has(d.columns) {
 		return schema, err
 	}

@@ -98,3 +98,15 @@ func measure(data []byte) (e extent, err error) {
 		e.next, e.bytes, e.largest = b.next(), e.bytes+len(b), max(e.largest, len(b))
 	}
 }
+
+// batchesBefore returns the whole batches that begin before an offset, and the leader epoch of the last of them.
+func batchesBefore(data []byte, end int64) (_ []byte, epoch int32) {
+	size, epoch := 0, int32(noEpoch)
+	for {
+		b, _ := firstBatch(data[size:]) // measure reports damage
+		if b == nil || b.first() >= end {
+			return data[:size], epoch
+		}
+		size, epoch = size+len(b), b.int32(atLeaderEpoch)
+	}
+}

@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,18 +30,18 @@ type client struct {
 	server    retry.Server
 
 	mu           sync.Mutex
-	addr         net.Addr // where to ask for metadata
+	addr         net.Addr // where to ask for metadata; nil until seed has chosen
 	learnt       []string // the brokers that metadata last named
 	versions     map[int32]*kmsg.ApiVersionsResponse
 	coordinators map[coordinated]int32
 	topics       map[string]*topic
+	throttled    map[int32]time.Time // until when each broker wants no requests
 }
 
 func newClient(brokers []string, security Security) *client {
 	return &client{
 		seeds:  brokers,
 		server: retry.Server{Name: "Kafka at " + strings.Join(brokers, ","), First: time.Millisecond, Longest: longestPause},
-		addr:   kafkago.TCP(brokers...),
 		transport: sync.OnceValues(func() (*kafkago.Transport, error) {
 			t := &kafkago.Transport{ClientID: clientID, DialTimeout: dialTimeout, MetadataTopics: []string{}}
 			return t, security.apply(t)
@@ -50,6 +49,7 @@ func newClient(brokers []string, security Security) *client {
 		versions:     map[int32]*kmsg.ApiVersionsResponse{},
 		coordinators: map[coordinated]int32{},
 		topics:       map[string]*topic{},
+		throttled:    map[int32]time.Time{},
 	}
 }
 
@@ -57,7 +57,7 @@ func newClient(brokers []string, security Security) *client {
 // where the brokers are. Any broker seen so far may answer the next request.
 func (c *client) disconnect() {
 	c.mu.Lock()
-	c.addr = kafkago.TCP(slices.Concat(c.seeds, c.learnt)...)
+	c.addr = nil
 	clear(c.versions)
 	c.mu.Unlock()
 	if t, err := c.transport(); err == nil {
@@ -66,12 +66,8 @@ func (c *client) disconnect() {
 }
 
 // call sends a request once. Its Version is the highest that the caller can use.
-func call[Response kmsg.Response](ctx context.Context, c *client, broker int32, req kmsg.Request) (Response, error) {
-	return callWith[Response](ctx, c, broker, req, new([]byte))
-}
-
-// callWith is call with a buffer to reuse, which the response's bytes point into.
-func callWith[Response kmsg.Response](ctx context.Context, c *client, broker int32, req kmsg.Request, buffer *[]byte) (none Response, err error) {
+func call[Response kmsg.Response](ctx context.Context, c *client, broker int32, req kmsg.Request) (none Response, err error) {
+	buffer := new([]byte)
 	l, err := c.borrow(ctx, broker)
 	if err != nil {
 		return none, err

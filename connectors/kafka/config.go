@@ -35,7 +35,7 @@ type SourceConfig struct {
 	Format   Format
 	Notation record.Notation
 	// Registry is for Avro. The versions of Subject, which is "TOPIC-value" by default, give
-	// defaults to the fields that older records lack.
+	// defaults to the fields that older records lack. Ids are looked up in its context.
 	Registry Registry
 	Subject  string
 	// Separator and Null are for CSV, and as in csv.Options.
@@ -53,8 +53,6 @@ type SourceConfig struct {
 }
 
 func (c *SourceConfig) name() string { return cmp.Or(c.Topic, c.Pattern) }
-
-func subjectOf(subject, topic string) string { return cmp.Or(subject, topic+"-value") }
 
 func (c *SourceConfig) topics() []string {
 	return strings.FieldsFunc(c.Topic, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })

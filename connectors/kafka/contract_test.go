@@ -15,6 +15,13 @@ func TestSinkContract(t *testing.T) {
 	})
 }
 
+func TestKeyedSinkContract(t *testing.T) {
+	connectortest.Sink(t, func(t *testing.T) connectortest.Target {
+		f := newTopic(t, 2)
+		return connectortest.Target{New: func() connector.Sink { return f.sink(kafka.SinkConfig{Key: []string{"n"}}) }, Read: f.undeleted}
+	})
+}
+
 func TestSourceContract(t *testing.T) {
 	connectortest.Source(t, func(t *testing.T) connectortest.Input {
 		a := newTopic(t, 2)

@@ -1,6 +1,8 @@
 package kafka_test
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -42,4 +44,18 @@ func TestDeleteWritesTombstonesWhereTheRowsWent(t *testing.T) {
 			equal(t, tombstones, wanted)
 		})
 	}
+}
+
+// undeleted returns the keys of the records that no later tombstone deletes.
+func (f fixture) undeleted() (ns []int64) {
+	for _, r := range kafkatest.Consume(f.t, f.brokers, f.topic) {
+		n, err := strconv.ParseInt(string(r.Key), 10, 64)
+		must(f.t, err)
+		if r.Value == nil {
+			ns = slices.DeleteFunc(ns, func(other int64) bool { return other == n })
+		} else {
+			ns = append(ns, n)
+		}
+	}
+	return ns
 }

@@ -18,6 +18,9 @@ type unreachable struct{ error }
 
 func (u unreachable) Unwrap() error { return u.error }
 
+// errCorrupt is CORRUPT_MESSAGE. The protocol calls it retriable, but a log does not mend itself.
+const errCorrupt = kafkago.InvalidMessage
+
 // connectionError sorts the Transport's errors into those that may pass and those that will not.
 func connectionError(err error) error {
 	if login, ok := errors.AsType[loginError](err); ok {
@@ -71,10 +74,10 @@ func isUnreachable(err error) bool {
 	return ok
 }
 
-// passing reports whether the same request may succeed later.
+// passing reports whether the same request may succeed later. A broker answers UNKNOWN_SERVER_ERROR
+// for any exception that it did not expect, such as one while it shuts down.
 func passing(err error) bool {
-	if code, ok := errors.AsType[kafkago.Error](err); ok && code.Temporary() {
-		return true
-	}
-	return isUnreachable(err) || is(err, errNoProgress, kafkago.ConcurrentTransactions, kafkago.ReplicaNotAvailable)
+	code, _ := errors.AsType[kafkago.Error](err)
+	return code.Temporary() && code != errCorrupt || isUnreachable(err) ||
+		is(err, errNoProgress, kafkago.Unknown, kafkago.ConcurrentTransactions, kafkago.ReplicaNotAvailable, kafkago.BrokerNotAvailable)
 }

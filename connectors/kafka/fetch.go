@@ -3,32 +3,48 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const readCommitted = 1
+const (
+	readCommitted = 1
+	fetchByID     = 13 // the first version of Fetch to name a topic by its id, from Kafka 3.1
+)
 
 // errNoProgress is an answer with nothing of use in it, as from a broker that is
 // throttling the client or catching up.
 var errNoProgress = errors.New("the broker's answer lacks what was asked for")
 
-// cursor is a place to fetch from.
-type cursor struct {
+// pageRequest asks for up to size bytes of a partition, from an offset.
+type pageRequest struct {
 	partition int32
 	offset    int64
+	size      int
 }
 
 // fetched is a broker's answer for one partition.
 type fetched = kmsg.FetchResponseTopicPartition
 
+// fetchError returns the error in the answer to a fetch from an offset, or nil.
+func fetchError(answer fetched, offset int64) error {
+	err := brokerError(answer.ErrorCode)
+	if is(err, errCorrupt) {
+		return fmt.Errorf("partition %d: %w", answer.Partition, damage{offset, "is corrupt on the broker"})
+	}
+	return err
+}
+
 // fetcher makes one fetch after another, and keeps its connection between them.
 type fetcher struct {
 	client  *client
 	link    *link // nil at first, and after a failure
-	from    []cursor
+	topic   *topic
+	from    []pageRequest
 	request []byte
 }
 
@@ -42,9 +58,10 @@ func (f *fetcher) close() {
 // waiting reports whether it has asked for something, and has yet to read the answers.
 func (f *fetcher) waiting() bool { return f.link != nil && f.link.asked != nil }
 
-// ask asks for up to size bytes from each of some partitions that have one leader,
-// but at least one record batch in all if there is any.
-func (f *fetcher) ask(ctx context.Context, t *topic, from []cursor, size int, wait time.Duration) error {
+// ask asks for a page of each of some partitions that have one leader. The broker sends the
+// first record batch that it finds even if that is larger than was asked for.
+func (f *fetcher) ask(ctx context.Context, t *topic, from []pageRequest, wait time.Duration) error {
+	slices.SortFunc(from, func(a, b pageRequest) int { return int(a.partition - b.partition) })
 	leader, err := t.leader(from[0].partition)
 	if err != nil {
 		return err
@@ -58,23 +75,26 @@ func (f *fetcher) ask(ctx context.Context, t *topic, from []cursor, size int, wa
 	asked := kmsg.FetchRequestTopic{Topic: t.name, TopicID: t.id}
 	for _, at := range from {
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, at.offset, int32(size)
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = at.partition, at.offset, int32(at.size)
+		p.CurrentLeaderEpoch = t.epoch(at.partition)
 		asked.Partitions = append(asked.Partitions, p)
 	}
 	req := kmsg.NewPtrFetchRequest()
-	req.Version = 13 // the first to name the topic by its id
+	req.Version = fetchByID
 	if t.id == (topicID{}) {
-		req.Version = 12
+		req.Version = fetchByID - 1
 	}
 	req.IsolationLevel, req.Topics = readCommitted, []kmsg.FetchRequestTopic{asked}
 	req.MinBytes, req.MaxWaitMillis = 1, int32(wait.Milliseconds())
-	if f.from, err = from, f.link.send(req, &f.request); err != nil {
+	f.topic, f.from = t, from
+	err = f.link.send(req, &f.request)
+	if err != nil {
 		f.close()
 	}
 	return err
 }
 
-// answers reads those to the last ask. They are in the order of its cursors, and point into buffer.
+// answers reads those to the last ask. They are in the order of their partitions, and point into buffer.
 func (f *fetcher) answers(buffer *[]byte) ([]fetched, error) {
 	resp, err := receive[*kmsg.FetchResponse](f.link, buffer)
 	if err != nil {
@@ -88,19 +108,32 @@ func (f *fetcher) answers(buffer *[]byte) ([]fetched, error) {
 	for _, topic := range resp.Topics {
 		answers = append(answers, topic.Partitions...)
 	}
-	// Brokers put partitions with errors last; the cursors are in order.
+	// Brokers put partitions with errors last.
 	slices.SortFunc(answers, func(a, b fetched) int { return int(a.Partition - b.Partition) })
-	if !slices.EqualFunc(answers, f.from, func(a fetched, at cursor) bool { return a.Partition == at.partition }) {
+	if !slices.EqualFunc(answers, f.from, func(a fetched, at pageRequest) bool { return a.Partition == at.partition }) {
 		return nil, errNoProgress
+	}
+	hasRecords := slices.ContainsFunc(answers, func(a fetched) bool { return len(a.RecordBatches) > 0 })
+	if hasRecords && resp.Version < fetchByID && f.topic.id != (topicID{}) {
+		return answers, f.confirmTopic()
 	}
 	return answers, nil
 }
 
+// confirmTopic fails if the topic that was fetched by its name is no longer the one that was meant.
+func (f *fetcher) confirmTopic() error {
+	now, err := f.client.describe(f.link.ctx, f.topic.name, false)
+	if err == nil && now.id.differs(f.topic.id) {
+		return kafkago.InconsistentTopicID
+	}
+	return err
+}
+
 // fetch is a single ask, with its answers.
-func (c *client) fetch(ctx context.Context, t *topic, from []cursor, size int, wait time.Duration, buffer *[]byte) ([]fetched, error) {
+func (c *client) fetch(ctx context.Context, t *topic, from []pageRequest, wait time.Duration, buffer *[]byte) ([]fetched, error) {
 	f := fetcher{client: c}
 	defer f.close()
-	if err := f.ask(ctx, t, from, size, wait); err != nil {
+	if err := f.ask(ctx, t, from, wait); err != nil {
 		return nil, err
 	}
 	return f.answers(buffer)

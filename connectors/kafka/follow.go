@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -20,6 +19,7 @@ type follower struct {
 	seen     []sighting        // by partition; nil before the first offer
 	flights  map[int32]*flight // by leader
 	compacts bool              // its settings say so
+	reread   []cursor          // how far it had been read before a rewind, until a look has checked that
 }
 
 // progress is how far one topic has been read.
@@ -28,6 +28,8 @@ type progress struct {
 	ID    topicID         `json:"id"`
 	Next  map[int32]int64 `json:"next"`            // a partition added since is absent, and so starts at 0
 	First map[int32]int64 `json:"first,omitempty"` // where reading began
+	// Epochs holds, where it is known, the epoch of a leader whose log reached Next.
+	Epochs map[int32]int32 `json:"epochs,omitempty"`
 	// Ends holds the offsets that End has been found to mean.
 	End  Bound           `json:"end,omitempty"`
 	Ends map[int32]int64 `json:"ends,omitempty"`
@@ -35,12 +37,35 @@ type progress struct {
 
 // restart moves to the beginning of a recreated topic.
 func (p *progress) restart(id topicID) {
-	p.ID, p.Next, p.First, p.Ends = id, map[int32]int64{}, map[int32]int64{}, nil
+	p.ID, p.Next, p.First, p.Epochs, p.Ends = id, map[int32]int64{}, map[int32]int64{}, nil, nil
+}
+
+// cursor returns where reading a partition goes on.
+func (p *progress) cursor(partition int32) cursor {
+	epoch, known := p.Epochs[partition]
+	if !known {
+		epoch = noEpoch
+	}
+	return cursor{partition, p.Next[partition], epoch}
+}
+
+func (p *progress) moveTo(at cursor) {
+	p.Next[at.partition] = at.offset
+	p.setEpoch(at.partition, at.epoch)
+}
+
+func (p *progress) setEpoch(partition, epoch int32) {
+	if p.Epochs == nil {
+		p.Epochs = map[int32]int32{}
+	}
+	p.Epochs[partition] = epoch
 }
 
 // sighting is what was last seen of a partition.
 type sighting struct {
 	stable int64     // the records before this offset can be read
+	epoch  int32     // of the leader that said so
+	loss   dataLoss  // set if the partition ends before the position
 	open   bool      // more lie in or behind an open transaction
 	down   time.Time // when its leader last failed to answer; zero if it did answer
 }
@@ -66,6 +91,9 @@ func (f *follower) settle(ctx context.Context, start Bound) error {
 		}
 		maps.Copy(latest, next) // a partition with no record as late as the start begins at its end
 		f.at = progress{Topic: t.name, ID: t.id, Next: latest, First: maps.Clone(latest)}
+		for p := range latest {
+			f.at.setEpoch(p, t.epoch(p))
+		}
 	}
 	if f.at.End != f.config.End {
 		var ends map[int32]int64
@@ -105,65 +133,6 @@ func (f *follower) unread(partition int32) int64 {
 	return max(0, limit-f.at.Next[partition])
 }
 
-// leaderPatience is how long one silent broker may hold up an offer from the others.
-const leaderPatience = 2 * time.Second
-
-var errSilent = unreachable{errors.New("no answer in time")}
-
-// flight is a look at partitions that have one leader, with a fetch that asks for
-// next to nothing. In one round trip that gives both the stable offset and the high
-// watermark, and checks that the topic is the same and still has the next offsets.
-// One that outlasts its offer goes on, and a later offer takes its answer.
-type flight struct {
-	from     []cursor
-	patience time.Time
-	cancel   context.CancelFunc
-	landed   chan struct{}
-	answers  []fetched
-	err      error
-}
-
-func (f *follower) launch(ctx context.Context, t *topic, partitions []int32, patience time.Duration) *flight {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	fl := &flight{patience: time.Now().Add(patience), cancel: cancel, landed: make(chan struct{})}
-	for _, p := range partitions {
-		fl.from = append(fl.from, cursor{p, f.at.Next[p]})
-	}
-	go func() {
-		defer close(fl.landed)
-		defer cancel()
-		buffer := flightBuffers.Get().(*[]byte)
-		defer flightBuffers.Put(buffer) // which only the answers' records point into
-		fl.answers, fl.err = f.client.fetch(ctx, t, fl.from, 1, 0, buffer)
-	}()
-	return fl
-}
-
-var flightBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// wait reports whether the flight has landed. With partial, it waits only as long as its patience lasts.
-func (fl *flight) wait(ctx context.Context, partial bool) bool {
-	var impatient <-chan time.Time
-	if partial {
-		impatient = time.After(max(time.Millisecond, time.Until(fl.patience)))
-	}
-	select {
-	case <-fl.landed:
-		return true
-	case <-impatient:
-	case <-ctx.Done():
-	}
-	return false
-}
-
-func (f *follower) abandonFlights() {
-	for _, fl := range f.flights {
-		fl.cancel()
-		<-fl.landed
-	}
-	clear(f.flights)
-}
-
 // describe returns the topic. With partial, it makes do with what it knew if no broker answers soon.
 func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 	soon, cancel := ctx, func() {}
@@ -173,6 +142,7 @@ func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 	defer cancel()
 	t, err := f.client.topic(soon, f.at.Topic)
 	if err != nil && soon.Err() != nil && ctx.Err() == nil {
+		f.client.disconnect() // so that another broker is asked next time
 		return f.topic, nil
 	} else if err != nil {
 		return nil, err
@@ -183,6 +153,7 @@ func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 		}
 		f.abandonFlights()
 		f.at.restart(t.id)
+		f.reread = nil
 		clear(f.seen)
 	}
 	return t, nil
@@ -192,6 +163,9 @@ func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 // leader that failed a moment ago; with settle, it fails only if no leader answers.
 func (f *follower) look(ctx context.Context, partial, settle bool) error {
 	t, err := f.describe(ctx, partial)
+	if err == nil {
+		err = f.checkReread(ctx, t)
+	}
 	if err != nil {
 		return err
 	}
@@ -223,7 +197,7 @@ func (f *follower) look(ctx context.Context, partial, settle bool) error {
 		var err error = errSilent
 		if fl := f.flights[leader]; fl.wait(ctx, partial) {
 			delete(f.flights, leader)
-			err = f.takeIn(ctx, t, fl, seen)
+			err = f.takeIn(ctx, fl, seen)
 		}
 		if err != nil && !passing(err) {
 			return err
@@ -247,24 +221,25 @@ func (f *follower) look(ctx context.Context, partial, settle bool) error {
 }
 
 // takeIn notes what a flight has found.
-func (f *follower) takeIn(ctx context.Context, t *topic, fl *flight, seen []sighting) error {
+func (f *follower) takeIn(ctx context.Context, fl *flight, seen []sighting) error {
 	if fl.err != nil {
 		return fl.err
 	}
+	t := fl.topic
+	err := f.checkTruncations(fl)
+	if err != nil {
+		return err
+	}
 	var grown []int32
-	for _, answer := range fl.answers {
+	found := make([]sighting, len(fl.answers))
+	for i, answer := range fl.answers {
 		p := answer.Partition
-		if err := brokerError(answer.ErrorCode); is(err, kafkago.OffsetOutOfRange) {
-			nearest, err := f.outOfRange(ctx, t, p, f.at.Next[p])
-			if err != nil {
-				return err
-			}
-			f.at.Next[p] = nearest
-			return errNoProgress
-		} else if err != nil {
+		found[i], err = f.sight(ctx, t, answer, fl.from[i].offset)
+		if err != nil {
 			return err
 		}
-		if _, known := f.endOf(p); !known && f.at.End != "" && answer.LastStableOffset > seen[p].stable {
+		_, known := f.endOf(p)
+		if !known && f.at.End != "" && found[i].stable > seen[p].stable {
 			grown = append(grown, p)
 		}
 	}
@@ -276,8 +251,49 @@ func (f *follower) takeIn(ctx context.Context, t *topic, fl *flight, seen []sigh
 		maps.Copy(ends, f.at.Ends)
 		f.at.Ends = ends
 	}
-	for _, answer := range fl.answers {
-		seen[answer.Partition] = sighting{stable: answer.LastStableOffset, open: answer.HighWatermark > answer.LastStableOffset}
+	for i, answer := range fl.answers {
+		seen[answer.Partition] = found[i]
+		if found[i].loss == "" {
+			f.at.setEpoch(answer.Partition, found[i].epoch)
+		}
 	}
 	return nil
+}
+
+// sight returns what the answer to a fetch from an offset says of its partition.
+func (f *follower) sight(ctx context.Context, t *topic, answer fetched, offset int64) (sighting, error) {
+	p := answer.Partition
+	err := fetchError(answer, offset)
+	if !is(err, kafkago.OffsetOutOfRange) {
+		return sighting{stable: answer.LastStableOffset, epoch: t.epoch(p), open: answer.HighWatermark > answer.LastStableOffset}, err
+	}
+	nearest, err := f.outOfRange(ctx, t, p, f.at.Next[p])
+	loss, lost := errors.AsType[dataLoss](err)
+	if lost && nearest < f.at.Next[p] {
+		return sighting{stable: nearest, epoch: t.epoch(p), loss: loss}, nil
+	}
+	if err != nil {
+		return sighting{}, err
+	}
+	f.at.Next[p] = nearest
+	return sighting{}, errNoProgress
+}
+
+// checkTruncations fails if a flight has found the log truncated before the position, which then stays, so
+// that every later run fails too. If that is tolerated, the position moves back and needs another look.
+func (f *follower) checkTruncations(fl *flight) (err error) {
+	for _, asked := range fl.from {
+		at := f.at.cursor(asked.partition) // which may have advanced during the flight
+		if at.epoch != asked.epoch {
+			return errNoProgress
+		}
+		kept, loss := f.keptUpTo(at, fl.ends)
+		if loss != nil {
+			return loss
+		}
+		if kept < at.offset {
+			f.at.Next[at.partition], err = kept, errNoProgress
+		}
+	}
+	return err
 }

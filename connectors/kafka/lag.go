@@ -34,7 +34,7 @@ func (s *source) Committed(ctx context.Context, pipeline string) {
 	for _, t := range s.topics {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: t.at.Topic}
 		for p, offset := range t.at.Next {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: offset, LeaderEpoch: -1})
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: offset, LeaderEpoch: noEpoch})
 		}
 		req.Topics = append(req.Topics, topic)
 	}

@@ -43,7 +43,8 @@ type ledger struct {
 }
 
 const (
-	renewEvery = 30 * time.Minute
+	slotsAtOnce = 16 // are read or fenced
+	renewEvery  = 30 * time.Minute
 	// headTrust is a little under Kafka's default retention. Each broker expires notes
 	// in sweeps of its own, so a head may outlast a younger marker by some minutes.
 	headTrust = 7*24*time.Hour - time.Hour
@@ -150,14 +151,21 @@ func (l ledger) survey(ctx context.Context, headWhen, markersWhen reading) (head
 	if err != nil {
 		return h, err
 	}
-	for _, slot := range l.slotsAmong(groups) {
-		marker, err := l.client.readNote(ctx, l.slotID(slot), l.config.Topic, markersWhen)
-		if err != nil {
-			return h, err
-		}
-		h.observe(slot, marker.number)
+	slots := l.slotsAmong(groups)
+	markers := make([]note, len(slots))
+	var reading errgroup.Group
+	reading.SetLimit(slotsAtOnce)
+	for i, slot := range slots {
+		reading.Go(func() (err error) {
+			markers[i], err = l.client.readNote(ctx, l.slotID(slot), l.config.Topic, markersWhen)
+			return err
+		})
 	}
-	return h, nil
+	err = reading.Wait()
+	for i, slot := range slots {
+		h.observe(slot, markers[i].number)
+	}
+	return h, err
 }
 
 // renew writes the head under this driver's epoch, unless check objects to it.
@@ -228,7 +236,7 @@ func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 	}
 	// This also aborts what a dead run left open, in slots that this one may never use.
 	var fencing errgroup.Group
-	fencing.SetLimit(16)
+	fencing.SetLimit(slotsAtOnce)
 	for _, slot := range slots {
 		fencing.Go(func() error {
 			_, err := l.newProducer(ctx, l.slotID(slot))

@@ -26,6 +26,7 @@ const (
 // will decode it. After an error it is only to be given back.
 type link struct {
 	loan
+	client  *client
 	ctx     context.Context
 	conn    net.Conn
 	spoken  *kmsg.ApiVersionsResponse
@@ -67,11 +68,15 @@ func (c *client) borrow(ctx context.Context, broker int32) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
+	addr, err := c.seed(ctx, transport)
+	if err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
-	addr, spoken := c.addr, c.versions[broker]
+	spoken := c.versions[broker]
 	c.mu.Unlock()
 
-	l := &link{loan: loan{broker, make(chan net.Conn, 1), make(chan error, 1), make(chan error, 1)}, ctx: ctx, spoken: spoken}
+	l := &link{loan: loan{broker, make(chan net.Conn, 1), make(chan error, 1), make(chan error, 1)}, client: c, ctx: ctx, spoken: spoken}
 	lending, cancel := context.WithCancelCause(ctx)
 	defer time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	go func() {
@@ -131,8 +136,13 @@ var (
 	correlation atomic.Int32
 )
 
-// send lowers a request's version to what the broker speaks, and writes it through buffer.
+// send lowers a request's version to what the broker speaks, and writes it through buffer
+// as soon as the client's quota allows.
 func (l *link) send(req kmsg.Request, buffer *[]byte) error {
+	err := l.client.awaitQuota(l.ctx, l.broker)
+	if err != nil {
+		return l.explain(err)
+	}
 	key := kmsg.Key(req.Key())
 	for _, api := range l.spoken.ApiKeys {
 		version := min(req.GetVersion(), api.MaxVersion)
@@ -164,6 +174,7 @@ func receive[Response kmsg.Response](l *link, buffer *[]byte) (none Response, er
 		return none, l.explain(err)
 	}
 	l.asked = nil
+	l.client.noteThrottle(l.broker, resp)
 	return resp.(Response), nil
 }
 

@@ -54,19 +54,34 @@ func (s *source) Offer(ctx context.Context, want connector.Want) (offer connecto
 			partition, count, from := &offer.Partitions[i], counts[i], f.at.Next[p]
 			partition.Lag = f.unread(p) - count
 			partition.Backlog = partition.Lag > 0
-			partition.Blocked = (f.seen[p].open || !f.seen[p].down.IsZero()) && !f.endsBy(p, max(f.seen[p].stable, from))
-			pieces := max(min(count, 1), (count+size/2)/size)
-			for piece := range pieces {
-				text, err := json.Marshal(span{f.at.Topic, f.at.ID, p, from + count*piece/pieces, from + count*(piece+1)/pieces})
+			partition.Blocked = (f.seen[p].open || f.seen[p].loss != "" || !f.seen[p].down.IsZero()) && !f.endsBy(p, max(f.seen[p].stable, from))
+			for _, sp := range f.cut(p, count, size) {
+				text, err := json.Marshal(sp)
 				if err != nil {
 					return connector.Offer{}, err
 				}
-				offer.Splits = append(offer.Splits, connector.Split{Partition: partition.Name, Range: text})
+				offer.Splits = append(offer.Splits, connector.Split{Partition: partition.Name, Range: text, Records: sp.To - sp.From})
 			}
 			i++
 		}
 	}
 	return offer, nil
+}
+
+// cut divides a partition's next count offsets into spans of about the given size.
+func (f *follower) cut(partition int32, count, size int64) (spans []span) {
+	from, seen := f.at.Next[partition], f.seen[partition]
+	sp := span{Topic: f.at.Topic, ID: f.at.ID, Partition: partition, Epoch: seen.epoch}
+	if seen.loss != "" {
+		sp.From, sp.To, sp.Loss = seen.stable, seen.stable, seen.loss
+		return []span{sp}
+	}
+	pieces := max(min(count, 1), (count+size/2)/size)
+	for piece := range pieces {
+		sp.From, sp.To = from+count*piece/pieces, from+count*(piece+1)/pieces
+		spans = append(spans, sp)
+	}
+	return spans
 }
 
 func (s *source) lookAtAll(ctx context.Context, want connector.Want) error {

@@ -12,6 +12,8 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streamd/streamd/stream/connector"
 )
 
 const (
@@ -28,10 +30,13 @@ type producer struct {
 	pid    int64
 	epoch  int16
 
+	timeoutMillis int32 // of a transaction
+
 	sequences map[int32]int32 // the next of each partition
 	enlisted  map[int32]bool  // the partitions of the open transaction
+	groups    []string        // and the groups that it writes notes in
 	// spent says that a request went unanswered. It may yet arrive, and must not
-	// find a later transaction with the same epoch, so this one is the last.
+	// find the same epoch, so this transaction is the last.
 	spent bool
 
 	driver    int64 // the epoch of the driver that it works for
@@ -48,10 +53,12 @@ func fenced(err error) bool {
 // newProducer fences the earlier producers of an id, and returns once their last
 // transaction has been committed or aborted.
 func (l ledger) newProducer(ctx context.Context, id string) (*producer, error) {
-	p := &producer{client: l.client, topic: l.config.Topic, id: id, sequences: map[int32]int32{}, enlisted: map[int32]bool{}}
+	p := &producer{
+		client: l.client, topic: l.config.Topic, id: id, timeoutMillis: int32(l.config.TransactionTimeout.Milliseconds()),
+		sequences: map[int32]int32{}, enlisted: map[int32]bool{},
+	}
 	err := ask(ctx, p, transaction(id), &kmsg.InitProducerIDRequest{
-		Version: 4, TransactionalID: &id, ProducerID: -1, ProducerEpoch: -1,
-		TransactionTimeoutMillis: int32(l.config.TransactionTimeout.Milliseconds()),
+		Version: 4, TransactionalID: &id, ProducerID: -1, ProducerEpoch: -1, TransactionTimeoutMillis: p.timeoutMillis,
 	}, func(resp *kmsg.InitProducerIDResponse) int16 {
 		p.pid, p.epoch = resp.ProducerID, resp.ProducerEpoch
 		return resp.ErrorCode
@@ -129,28 +136,53 @@ func (p *producer) produce(ctx context.Context, batches map[int32]batch, buffer 
 			}
 			byLeader[leader] = append(byLeader[leader], kmsg.ProduceRequestTopicPartition{Partition: partition, Records: b})
 		}
-		for leader, partitions := range byLeader {
-			resp, err := callWith[*kmsg.ProduceResponse](ctx, p.client, leader, &kmsg.ProduceRequest{
+		answers, failure := p.sendToLeaders(ctx, byLeader, buffer)
+		for _, answer := range answers {
+			err := produceError(answer)
+			switch {
+			case err == nil:
+				delete(batches, answer.Partition)
+			case failure == nil || !passing(err):
+				failure = fmt.Errorf("partition %d: %w", answer.Partition, err)
+			}
+		}
+		if failure == nil && len(batches) > 0 {
+			return errNoProgress
+		}
+		return failure
+	})
+}
+
+// sendToLeaders sends every leader its batches before it waits for the first. It returns the
+// answers that came, and why any did not.
+func (p *producer) sendToLeaders(ctx context.Context, byLeader map[int32][]kmsg.ProduceRequestTopicPartition, buffer *[]byte) (answers []kmsg.ProduceResponseTopicPartition, failure error) {
+	var links []*link
+	for leader, partitions := range byLeader {
+		l, err := p.client.borrow(ctx, leader)
+		if err == nil {
+			defer l.giveBack()
+			err = l.send(&kmsg.ProduceRequest{
 				Version: 9, TransactionID: &p.id, Acks: -1, TimeoutMillis: int32(produceTimeout.Milliseconds()),
 				Topics: []kmsg.ProduceRequestTopic{{Topic: p.topic, Partitions: partitions}},
 			}, buffer)
-			if err != nil {
-				return err
-			}
-			for _, topic := range resp.Topics {
-				for _, answer := range topic.Partitions {
-					if err := produceError(answer); err != nil {
-						return fmt.Errorf("partition %d: %w", answer.Partition, err)
-					}
-					delete(batches, answer.Partition)
-				}
-			}
 		}
-		if len(batches) > 0 {
-			return errNoProgress
+		if err != nil {
+			failure = err
+			break
 		}
-		return nil
-	})
+		links = append(links, l)
+	}
+	for _, l := range links {
+		resp, err := receive[*kmsg.ProduceResponse](l, buffer)
+		if err != nil {
+			failure = cmp.Or(failure, err)
+			continue
+		}
+		for _, topic := range resp.Topics {
+			answers = append(answers, topic.Partitions...)
+		}
+	}
+	return answers, failure
 }
 
 func produceError(answer kmsg.ProduceResponseTopicPartition) error {
@@ -160,6 +192,8 @@ func produceError(answer kmsg.ProduceResponseTopicPartition) error {
 	case is(err, kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge):
 		return errors.New("the broker found a record batch too large; raise the topic's max.message.bytes, " +
 			"or allow this user DescribeConfigs on the topic so that rows are fitted to it")
+	case is(err, errCorrupt):
+		return connector.Retry(errors.New("a record batch reached the broker corrupt"))
 	case is(err, kafkago.InvalidTimestamp):
 		return fmt.Errorf("the broker found a timestamp beyond the topic's %s or %s; check the clocks, "+
 			"and allow this user DescribeConfigs on the topic so that such rows are rejected", beforeConfig, afterConfig)
@@ -178,14 +212,35 @@ func (p *producer) commit(ctx context.Context, notes map[string]note) error {
 			return err
 		}
 	}
+	err := ask(ctx, p, transaction(p.id), &kmsg.EndTxnRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Commit: true,
+	}, func(resp *kmsg.EndTxnResponse) int16 { return resp.ErrorCode })
+	if err != nil {
+		return err
+	}
+	if p.spent {
+		// A note that arrived now would stay pending for good, and keep every reader of its group waiting.
+		p.abort(ctx)
+	}
 	clear(p.enlisted)
-	return p.end(ctx, true)
+	p.groups = nil
+	return nil
+}
+
+// enlistGroup adds a group to the transaction, with one try.
+func (p *producer) enlistGroup(ctx context.Context, id string) error {
+	resp, err := callCoordinator[*kmsg.AddOffsetsToTxnResponse](ctx, p.client, transaction(p.id), &kmsg.AddOffsetsToTxnRequest{
+		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Group: id,
+	})
+	if err != nil {
+		return err
+	}
+	return brokerError(resp.ErrorCode)
 }
 
 func (p *producer) write(ctx context.Context, id string, n note) error {
-	err := ask(ctx, p, transaction(p.id), &kmsg.AddOffsetsToTxnRequest{
-		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Group: id,
-	}, func(resp *kmsg.AddOffsetsToTxnResponse) int16 { return resp.ErrorCode })
+	p.groups = append(p.groups, id)
+	err := p.persist(ctx, func() error { return p.enlistGroup(ctx, id) })
 	if err != nil {
 		return err
 	}
@@ -205,14 +260,32 @@ func (p *producer) write(ctx context.Context, id string, n note) error {
 
 // abort tries briefly to end the transaction, even if ctx has ended. If it fails,
 // the id's next producer or the timeout does. The producer is of no further use.
+//
+// It has the coordinator bump the epoch, which aborts the transaction under the new one. After an
+// EndTxn, a Produce that was still on its way would be appended behind the abort marker, and
+// committed with the id's next transaction (KIP-890).
 func (p *producer) abort(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	ctx, cancel := impatient(context.WithoutCancel(ctx), abortTimeout)
 	defer cancel()
-	_ = p.end(ctx, false)
-}
-
-func (p *producer) end(ctx context.Context, commit bool) error {
-	return ask(ctx, p, transaction(p.id), &kmsg.EndTxnRequest{
-		Version: 3, TransactionalID: p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, Commit: commit,
-	}, func(resp *kmsg.EndTxnResponse) int16 { return resp.ErrorCode })
+	groups := p.groups
+	if groups == nil {
+		groups = []string{p.id}
+	}
+	_ = p.persist(ctx, func() error {
+		// A bump aborts whichever transaction is open, even a later producer's. Enlisting fails
+		// if there is one, or once the bump is done.
+		for _, id := range groups {
+			err := p.enlistGroup(ctx, id)
+			if err != nil {
+				return err
+			}
+		}
+		resp, err := callCoordinator[*kmsg.InitProducerIDResponse](ctx, p.client, transaction(p.id), &kmsg.InitProducerIDRequest{
+			Version: 4, TransactionalID: &p.id, ProducerID: p.pid, ProducerEpoch: p.epoch, TransactionTimeoutMillis: p.timeoutMillis,
+		})
+		if err != nil {
+			return err
+		}
+		return brokerError(resp.ErrorCode)
+	})
 }

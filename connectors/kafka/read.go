@@ -16,6 +16,7 @@ import (
 const (
 	fetchBytes      = 1 << 20
 	firstFetchBytes = 64 << 10
+	fetchSlack      = 16 << 10  // a split may begin anywhere in a record batch, and this is Java's default size for one
 	largeBatch      = 384 << 10 // half of one costs more to receive than a request does
 	fetchWait       = 500 * time.Millisecond
 	// keptBytes bounds the buffers of an idle reader, which a rare huge record batch would inflate.
@@ -33,12 +34,22 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	if err != nil {
 		return about(s.config.name(), err)
 	}
+	return s.readSpan(ctx, sp, page{}, columns, emit)
+}
+
+func (s *source) release(r *reader) {
+	if cap(r.buffer)+cap(r.walker.inflated) <= keptBytes {
+		s.readers.Put(r)
+	}
+}
+
+// readSpan is Read. It starts with the given page, unless that is empty.
+func (s *source) readSpan(ctx context.Context, sp span, first page, columns record.Schema, emit func(*record.Batch) error) error {
+	if sp.Loss != "" {
+		return about(sp.Topic, s.tolerate(sp.Loss))
+	}
 	r := s.readers.Get().(*reader)
-	defer func() {
-		if cap(r.buffer)+cap(r.walker.inflated) <= keptBytes {
-			s.readers.Put(r)
-		}
-	}()
+	defer s.release(r)
 	prefix := s.config.MetadataPrefix
 	values := prefix.valueColumns(columns)
 	decode, release, err := s.decoders.get(ctx, sp.Topic, values)
@@ -50,7 +61,7 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	r.walker.wrapped = len(values) < len(columns) || !r.walker.skipTombstones
 	var whole *assembler
 	if r.walker.wrapped {
-		whole = newAssembler(&s.config, sp, columns)
+		whole = newAssembler(ctx, s.decoders, sp, columns)
 	}
 
 	var emitErr error
@@ -60,17 +71,18 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	r.walker.start(sp.From, sp.To, func(values [][]byte) error {
 		raw.Values, raw.Rejections = values, raw.Rejections[:0]
 		rows, err := decode(&raw)
+		if err == nil && whole != nil {
+			rows, err = whole.assemble(&r.walker, rows)
+		}
 		if err != nil {
 			emitErr = about(sp.Topic, err)
 			return emitErr
 		}
-		if whole != nil {
-			rows = whole.assemble(&r.walker, rows)
-		}
 		emitErr = emit(rows)
 		return emitErr
 	})
-	if err = s.read(ctx, r, sp); emitErr != nil {
+	err = s.read(ctx, r, sp, first)
+	if emitErr != nil {
 		return emitErr
 	}
 	return about(sp.Topic, err)
@@ -78,26 +90,33 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 
 // page is the outcome of one fetch of a split.
 type page struct {
-	fetched
-	topic  *topic
-	next   int64 // the offset after its last whole record batch, or after a tolerated loss
-	extent extent
-	err    error
+	fetched        // with only the whole record batches that begin within the split
+	topic   *topic // nil if the page is empty
+	next    int64  // the offset after its last whole record batch, or after a tolerated loss
+	epoch   int32  // of the newest leader that wrote one of its record batches
+	extent  extent
 }
 
+// replaces reports whether a later leader than the span's wrote some of the page, which takes a truncation.
+func (pg page) replaces(sp span) bool { return sp.Epoch != noEpoch && pg.epoch > sp.Epoch }
+
 // read asks for each page before it walks the one before. The answer waits in the socket meanwhile.
-func (s *source) read(ctx context.Context, r *reader, rest span) error {
+func (s *source) read(ctx context.Context, r *reader, rest span, first page) (err error) {
 	f := &fetcher{client: s.client}
 	defer f.close()
-	for pg := (page{}); rest.From < rest.To; {
-		r.walker.detach()
-		if pg = s.fetchPage(ctx, f, rest, pg.extent, &r.buffer); pg.err != nil {
-			return pg.err
+	for pg, inHand := first, first.topic != nil; rest.From < rest.To; inHand = false {
+		if !inHand {
+			r.walker.detach()
+			pg, err = s.fetchPage(ctx, f, rest, pg.extent, &r.buffer)
 		}
-		if r.walker.next, rest.From = rest.From, pg.next; rest.From < rest.To {
+		if err != nil {
+			return err
+		}
+		r.walker.next, rest.From = rest.From, pg.next
+		if rest.From < rest.To {
 			_ = s.ask(ctx, f, pg.topic, rest, pg.extent) // after a failure, fetchPage asks again
 		}
-		err := r.walker.walk(pg.RecordBatches, pg.AbortedTransactions)
+		err = r.walker.walk(pg.RecordBatches, pg.AbortedTransactions)
 		if _, damaged := errors.AsType[damage](err); damaged {
 			return fmt.Errorf("partition %d: %w", rest.Partition, err)
 		} else if err != nil {
@@ -109,62 +128,93 @@ func (s *source) read(ctx context.Context, r *reader, rest span) error {
 
 func (s *source) ask(ctx context.Context, f *fetcher, t *topic, rest span, before extent) error {
 	size := fetchSize(rest.To-rest.From, s.bytesPerOffset.Load(), before)
-	return f.ask(ctx, t, []cursor{{rest.Partition, rest.From}}, size, fetchWait)
+	return f.ask(ctx, t, []pageRequest{{rest.Partition, rest.From, size}}, fetchWait)
 }
 
 // fetchPage fetches from the start of rest, waiting until it gets further.
-func (s *source) fetchPage(ctx context.Context, f *fetcher, rest span, before extent, buffer *[]byte) (pg page) {
-	pg.err = s.client.persist(ctx, func() error {
+func (s *source) fetchPage(ctx context.Context, f *fetcher, rest span, before extent, buffer *[]byte) (pg page, err error) {
+	err = s.client.persist(ctx, func() error {
 		t, err := s.client.topic(ctx, rest.Topic)
-		if err == nil && t.id.differs(rest.ID) { // either may be the newer
+		if err == nil && !t.serves(rest) { // either may be the newer
 			t, err = s.client.describe(ctx, rest.Topic, false)
 		}
 		if err != nil {
 			return err
 		}
 		if t.id.differs(rest.ID) {
-			pg.next = rest.To
+			pg = page{next: rest.To}
 			return s.tolerate(errRecreated)
 		}
-		if pg.topic = t; !f.waiting() {
-			if err := s.ask(ctx, f, t, rest, before); err != nil {
-				return err
-			}
+		err = s.checkEpoch(t, rest.end())
+		if err == nil && !f.waiting() {
+			err = s.ask(ctx, f, t, rest, before)
+		}
+		if err != nil {
+			return err
 		}
 		answers, err := f.answers(buffer)
-		if err != nil {
-			return err
+		if err == nil {
+			pg, err = s.checkedPage(ctx, t, rest, answers[0])
 		}
-		answer := answers[0]
-		if err := brokerError(answer.ErrorCode); err != nil && !is(err, kafkago.OffsetOutOfRange) {
-			return err
-		} else if err != nil {
-			if pg.next, err = s.outOfRange(ctx, t, rest.Partition, rest.From); pg.next < rest.From {
-				pg.next = rest.To
-			}
-			return err
-		}
-
-		whole, err := measure(answer.RecordBatches)
-		if err != nil {
-			return fmt.Errorf("partition %d: %w", rest.Partition, err)
-		}
-		if whole.next <= rest.From {
-			if answer.HighWatermark >= rest.To {
-				return errNoProgress
-			}
-			// The leader is new and catching up, or has lost the end of the split.
-			if _, err := s.outOfRange(ctx, t, rest.Partition, rest.To); err != nil {
-				return err
-			}
-			pg.next = rest.To
-			return nil
-		}
-		s.bytesPerOffset.Store(int64(whole.bytes)/max(1, whole.next-whole.first) + 1)
-		pg.fetched, pg.next, pg.extent = answer, whole.next, whole
-		return nil
+		return err
 	})
-	return pg
+	return pg, err
+}
+
+// pageOf returns what an answer holds of a span.
+func (s *source) pageOf(t *topic, sp span, answer fetched) (page, error) {
+	err := fetchError(answer, sp.From)
+	if err != nil {
+		return page{}, err
+	}
+	whole, err := measure(answer.RecordBatches)
+	if err != nil {
+		return page{}, fmt.Errorf("partition %d: %w", sp.Partition, err)
+	}
+	if whole.bytes > 0 {
+		s.bytesPerOffset.Store(int64(whole.bytes)/max(1, whole.next-whole.first) + 1)
+	}
+	pg := page{fetched: answer, topic: t, next: whole.next, extent: whole}
+	pg.RecordBatches, pg.epoch = batchesBefore(answer.RecordBatches, sp.To)
+	return pg, nil
+}
+
+// checkedPage is pageOf, with an error for records of the span that are lost. If the loss is tolerated,
+// the page goes past them.
+func (s *source) checkedPage(ctx context.Context, t *topic, rest span, answer fetched) (page, error) {
+	pg, err := s.pageOf(t, rest, answer)
+	switch {
+	case is(err, kafkago.OffsetOutOfRange):
+		nearest, err := s.outOfRange(ctx, t, rest.Partition, rest.From)
+		if nearest < rest.From {
+			nearest = rest.To
+		}
+		return page{topic: t, next: nearest}, err
+	case err != nil:
+		return pg, err
+	case pg.next <= rest.From && answer.HighWatermark >= rest.To:
+		return pg, errNoProgress
+	case pg.next <= rest.From: // the leader is new and catching up, or has lost the end of the span
+		_, err = s.outOfRange(ctx, t, rest.Partition, rest.To)
+		return page{topic: t, next: rest.To}, err
+	case pg.replaces(rest):
+		return s.cutAtTruncation(ctx, pg, rest)
+	}
+	return pg, nil
+}
+
+// cutAtTruncation makes a page the span's last, with only the records from before the log was truncated.
+func (s *source) cutAtTruncation(ctx context.Context, pg page, rest span) (page, error) {
+	ends, err := s.epochEnds(ctx, pg.topic, []cursor{rest.end()})
+	if err != nil {
+		return pg, err
+	}
+	kept, err := s.keptUpTo(rest.end(), ends)
+	if kept < rest.To {
+		pg.RecordBatches, _ = batchesBefore(pg.RecordBatches, kept)
+		pg.next = rest.To
+	}
+	return pg, err
 }
 
 // fetchSize returns how many bytes to ask for. A broker cuts its answer at that
@@ -181,5 +231,5 @@ func fetchSize(offsets, bytesPerOffset int64, before extent) int {
 		limit = max(1, limit/before.largest)*before.largest + headerBytes
 	}
 	needed := min(offsets, fetchBytes) * bytesPerOffset
-	return int(min(int64(limit), needed+needed/8+16<<10))
+	return int(min(int64(limit), needed+needed/8+fetchSlack))
 }

@@ -91,9 +91,13 @@ func TestTimestampsThatTheTopicWouldRefuse(t *testing.T) {
 		t.Skip("the embedded broker has no limits on timestamps; run under integration/kafka.sh")
 	}
 	limits := []string{"message.timestamp.before.max.ms=7200000", "message.timestamp.after.max.ms=3600000"}
+	after := time.Hour
+	if !kafkatest.HasConfig(t, kafkatest.Brokers(t), "log.message.timestamp.after.max.ms") { // before Kafka 3.6
+		limits, after = []string{"message.timestamp.difference.max.ms=7200000"}, 2*time.Hour
+	}
 	write := func(f fixture) []string {
 		var rows []string
-		for n, d := range []time.Duration{-3 * time.Hour, -90 * time.Minute, 30 * time.Minute, 90 * time.Minute} {
+		for n, d := range []time.Duration{-3 * time.Hour, -90 * time.Minute, 30 * time.Minute, after + 30*time.Minute} {
 			rows = append(rows, fmt.Sprintf(`{"n":%d,"_timestamp":%q}`, n, time.Now().Add(d).Format(time.RFC3339)))
 		}
 		rows, err := writeTable(t, f.spec("n INT, _timestamp TIMESTAMP"), append(rows, `{"n":4}`)...)
@@ -104,7 +108,7 @@ func TestTimestampsThatTheTopicWouldRefuse(t *testing.T) {
 	rows := write(f)
 	equal(t, f.consumed(), []int64{1, 2, 4})
 	equal(t, rows[0], "refused: its timestamp is too old: the topic's message.timestamp.before.max.ms is 7200000")
-	equal(t, rows[3], "refused: its timestamp is too far ahead: the topic's message.timestamp.after.max.ms is 3600000")
+	equal(t, rows[3], fmt.Sprint("refused: its timestamp is too far ahead: the topic's message.timestamp.after.max.ms is ", after.Milliseconds()))
 
 	f = topicOn(t, f.brokers, 1, append(limits, "message.timestamp.type=LogAppendTime")...)
 	write(f)

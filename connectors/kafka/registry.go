@@ -10,15 +10,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/internal/storage"
-	"github.com/streamd/streamd/record/avro"
 )
 
 // Registry says how to reach a Confluent Schema Registry, or one that speaks its API.
@@ -36,6 +34,9 @@ func (r Registry) check() error {
 	if r.URL == "" {
 		return optionError("registry", "is required with format 'avro'")
 	}
+	if strings.ContainsFunc(r.Token, unicode.IsControl) {
+		return optionError("registry_token", "has a line break or another control character in it")
+	}
 	return option.CheckURL("registry", r.URL)
 }
 
@@ -51,13 +52,35 @@ func newRegistry(r Registry) *registry {
 	return &registry{Registry: r, server: retry.Server{Name: "the schema registry"}, client: sync.OnceValues(func() (*http.Client, error) {
 		config, err := tlsConfig(r.confinement, "registry", r.CAFile, r.CertFile, r.KeyFile)
 		return &http.Client{
-			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}, Timeout: openTimeout,
+			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true},
+			Timeout:   openTimeout, CheckRedirect: stayOnServer,
 		}, err
 	})}
 }
 
+var errRedirected = optionError("registry", "must be the registry's final address: a redirect to another server is not followed")
+
+// stayOnServer follows a redirect only if the same server gets the same request. Go's own rule
+// would pass the login to any port or subdomain of the host, and over plain HTTP too.
+func stayOnServer(next *http.Request, earlier []*http.Request) error {
+	const mostRedirects = 10
+	first := earlier[0]
+	same := next.URL.Scheme == first.URL.Scheme && strings.EqualFold(next.URL.Host, first.URL.Host) && next.Method == first.Method
+	if !same || len(earlier) >= mostRedirects {
+		return errRedirected
+	}
+	return nil
+}
+
+var (
+	errForbidden = errors.New("the schema registry answered 403 Forbidden")
+	errNotFound  = errors.New("the schema registry answered 404 Not Found")
+)
+
 // unusable is a schema that the registry lacks, or that cannot be read.
 type unusable struct{ error }
+
+func (u unusable) Unwrap() error { return u.error }
 
 // answered reports whether the registry has given a schema, or said that it has none to use.
 func answered(err error) bool {
@@ -68,6 +91,7 @@ func answered(err error) bool {
 // stored is a schema as the API spells it.
 type stored struct {
 	ID         uint32 `json:"id,omitempty"`
+	Subject    string `json:"subject,omitempty"`
 	Schema     string `json:"schema"`
 	Type       string `json:"schemaType,omitempty"`
 	References []struct {
@@ -100,6 +124,9 @@ func (r *registry) call(ctx context.Context, path string, body *stored, answer a
 		request.SetBasicAuth(r.User, r.Password)
 	}
 	response, err := client.Do(request)
+	if errors.Is(err, errRedirected) {
+		return errRedirected
+	}
 	if err != nil {
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			return fmt.Errorf("%w; name the schema registry's certificate authority in the option registry_ca", errors.Unwrap(err))
@@ -119,6 +146,8 @@ func (r *registry) call(ctx context.Context, path string, body *stored, answer a
 	return nil
 }
 
+const checkLogin = "check the options registry_user and registry_password, or registry_token"
+
 func registryError(status int, body []byte) error {
 	var failure struct {
 		Code    int    `json:"error_code"`
@@ -128,9 +157,11 @@ func registryError(status int, body []byte) error {
 	err := fmt.Errorf("the schema registry answered %d %s: %.500q", status, http.StatusText(status), failure.Message)
 	switch {
 	case failure.Code/100 == http.StatusNotFound:
-		return unusable{err}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("the schema registry answered %d %s; check the options registry_user and registry_password, or registry_token", status, http.StatusText(status))
+		return unusable{fmt.Errorf("%w: %.500q", errNotFound, failure.Message)}
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("the schema registry answered 401 Unauthorized; %s", checkLogin)
+	case status == http.StatusForbidden:
+		return fmt.Errorf("%w; allow this user the subject, and %s", errForbidden, checkLogin)
 	case status == http.StatusConflict:
 		return fmt.Errorf("%w; set the option schema to 'latest' to write under the subject's schema, or name another subject", err)
 	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
@@ -141,98 +172,12 @@ func registryError(status int, body []byte) error {
 
 // ping checks the address and the login, with an id that no schema has.
 func (r *registry) ping(ctx context.Context) error {
-	if err := r.call(ctx, "/schemas/ids/0", nil, new(stored)); !answered(err) {
-		return err
+	err := r.call(ctx, idPath(0, ""), nil, new(stored))
+	if errors.Is(err, errForbidden) { // as Redpanda answers, so as not to tell which ids exist
+		err = r.call(ctx, "/schemas/types", nil, new([]string))
 	}
-	return nil
-}
-
-// at returns the schema at a path whose answer never changes, and waits for a registry that is away.
-func (r *registry) at(ctx context.Context, path string) (schema *avro.Schema, err error) {
-	if known, ok := r.schemas.Load(path); ok {
-		return known.(*avro.Schema), nil
+	if answered(err) {
+		return nil
 	}
-	err = r.server.Persist(ctx, func() (err error) {
-		_, schema, err = r.fetch(ctx, path)
-		return err
-	})
-	if err == nil {
-		r.schemas.Store(path, schema)
-	}
-	return schema, err
-}
-
-func (r *registry) byID(ctx context.Context, id uint32) (*avro.Schema, error) {
-	return r.at(ctx, fmt.Sprint("/schemas/ids/", id))
-}
-
-// withDefaults gives a schema the fields that it lacks. Each has the default of the subject's
-// first version to give it one, so that no later version changes what a replay reads.
-func (r *registry) withDefaults(ctx context.Context, schema *avro.Schema, subject string) (*avro.Schema, error) {
-	const withDeleted = "?deleted=true"
-	var versions []int
-	err := r.server.Persist(ctx, func() error { return r.call(ctx, versionsOf(subject)+withDeleted, nil, &versions) })
-	if !answered(err) {
-		return nil, err
-	}
-	slices.Sort(versions)
-	for _, version := range versions {
-		if other, err := r.at(ctx, fmt.Sprint(versionsOf(subject), "/", version, withDeleted)); err == nil {
-			schema = schema.WithDefaults(other)
-		} else if !answered(err) {
-			return nil, err
-		}
-	}
-	return schema, nil
-}
-
-func versionsOf(subject string) string { return "/subjects/" + url.PathEscape(subject) + "/versions" }
-
-func (r *registry) latest(ctx context.Context, subject string) (uint32, *avro.Schema, error) {
-	return r.fetch(ctx, versionsOf(subject)+"/latest")
-}
-
-// register returns the id of a schema, which it adds to the subject unless it is there.
-func (r *registry) register(ctx context.Context, subject, text string) (uint32, error) {
-	var answer stored
-	// Looking first needs only the right to read.
-	err := r.call(ctx, "/subjects/"+url.PathEscape(subject), &stored{Schema: text}, &answer)
-	if _, absent := errors.AsType[unusable](err); absent {
-		err = r.call(ctx, versionsOf(subject), &stored{Schema: text}, &answer)
-	}
-	return answer.ID, err
-}
-
-func (r *registry) fetch(ctx context.Context, path string) (uint32, *avro.Schema, error) {
-	var texts []string
-	id, err := r.gather(ctx, path, map[string]bool{}, &texts)
-	if err != nil {
-		return 0, nil, err
-	}
-	schema, err := avro.Parse(texts...)
-	if err != nil {
-		return 0, nil, unusable{err}
-	}
-	return id, schema, nil
-}
-
-// gather appends a schema to texts, after those that it refers to.
-func (r *registry) gather(ctx context.Context, path string, seen map[string]bool, texts *[]string) (uint32, error) {
-	var s stored
-	if err := r.call(ctx, path, nil, &s); err != nil {
-		return 0, err
-	}
-	if s.Type != "" && s.Type != "AVRO" {
-		return 0, unusable{fmt.Errorf("the schema is %.20q, and only Avro is read", s.Type)}
-	}
-	for _, ref := range s.References {
-		if path := fmt.Sprint(versionsOf(ref.Subject), "/", ref.Version); !seen[path] {
-			seen[path] = true
-			if _, err := r.gather(ctx, path, seen, texts); err != nil {
-				return 0, err
-			}
-		}
-	}
-	*texts = append(*texts, s.Schema)
-	return s.ID, nil
+	return err
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,8 @@ import (
 )
 
 // Reread implements connector.Rereader. A read finds by itself that the offsets of a position have been deleted. It
-// cannot tell for a topic that was first followed after that position, or for records that compaction has removed.
+// cannot tell for a topic that was first followed after that position, or for records that compaction has removed,
+// or for those that a truncation has replaced; the next look at the topic checks the last.
 func (s *source) Reread(stored json.RawMessage, splits []connector.Split) error {
 	var reached position
 	err := json.Unmarshal(stored, &reached)
@@ -28,7 +30,27 @@ func (s *source) Reread(stored json.RawMessage, splits []connector.Split) error 
 			}
 		}
 	}
+	for _, f := range s.topics {
+		was := past.follow(f.at.Topic).at
+		for p, next := range was.Next {
+			if next > f.at.Next[p] && !was.ID.differs(f.at.ID) {
+				f.reread = append(f.reread, was.cursor(p))
+			}
+		}
+	}
 	return nil
+}
+
+// checkReread fails if the log has been truncated within what was read before a rewind.
+func (f *follower) checkReread(ctx context.Context, t *topic) error {
+	ends, err := f.epochEnds(ctx, t, f.reread)
+	for i := 0; i < len(f.reread) && err == nil; i++ {
+		_, err = f.keptUpTo(f.reread[i], ends)
+	}
+	if err == nil {
+		f.reread = nil
+	}
+	return err
 }
 
 // lossSince says what cannot be read again of a topic that was once read so far, if anything.

@@ -58,9 +58,16 @@ type span struct {
 	Partition int32   `json:"partition"`
 	From      int64   `json:"from"`
 	To        int64   `json:"to"`
+	Epoch     int32   `json:"epoch"` // of a leader that had them all; noEpoch in format 1
+	// Loss, in an empty span, says that the partition ended at To although more had been read. It may grow
+	// again and hide that, so it is stored with the plan, and every read fails until a run tolerates it.
+	Loss dataLoss `json:"loss,omitempty"`
 }
 
+func (sp span) end() cursor { return cursor{sp.Partition, sp.To, sp.Epoch} }
+
 func spanOf(split connector.Split) (sp span, err error) {
+	sp.Epoch = noEpoch
 	if json.Unmarshal(split.Range, &sp) != nil || sp.Topic == "" || sp.Partition < 0 || sp.From < 0 || sp.To < sp.From {
 		return sp, fmt.Errorf("the log's range for %s is not a range of Kafka offsets: %s", split.Partition, split.Range)
 	}
@@ -220,7 +227,7 @@ func (s *source) Advance(splits []connector.Split) error {
 		if _, begun := at.Next[sp.Partition]; !begun && at.First != nil {
 			at.First[sp.Partition] = sp.From
 		}
-		at.Next[sp.Partition] = sp.To
+		at.moveTo(sp.end())
 	}
 	return nil
 }

@@ -186,8 +186,7 @@ func TestStartAndEnd(t *testing.T) {
 	}
 
 	failsWith(t, f.source(kafka.SourceConfig{Start: kafka.Offsets(1)}).Open(t.Context(), nil), "'start'", "partitions 0 to 1")
-	_, err := f.openSource(kafka.SourceConfig{Start: kafka.Offsets(0, 50)}, nil).Offer(t.Context(), connector.Want{})
-	failsWith(t, err, "partition 1 ends at offset 10")
+	failsWith(t, nextBatch(t, f.openSource(kafka.SourceConfig{Start: kafka.Offsets(0, 50)}, nil)), "partition 1 ends at offset 10")
 }
 
 func TestOfferSharesRecordsAmongPartitions(t *testing.T) {

@@ -166,6 +166,15 @@ func read(t testing.TB, source connector.Source, splits []connector.Split) (ns [
 	return ns
 }
 
+// nextBatch reads an offer of all there is, and returns the first error.
+func nextBatch(t testing.TB, source connector.Source) error {
+	o, err := source.Offer(t.Context(), connector.Want{})
+	for i := 0; i < len(o.Splits) && err == nil; i++ {
+		err = source.Read(t.Context(), o.Splits[i], numbers, func(*record.Batch) error { return nil })
+	}
+	return err
+}
+
 // drain reads all there is, so many records to a batch.
 func drain(t testing.TB, source connector.Source, records int64) (ns []int64) {
 	t.Helper()

@@ -44,6 +44,7 @@ type topic struct {
 	name    string
 	id      topicID
 	leaders []int32 // by partition; negative if it has none
+	epochs  []int32 // of those leaders
 	brokers []int32 // all that are alive
 	asOf    time.Time
 }
@@ -54,6 +55,19 @@ func (t *topic) leader(partition int32) (int32, error) {
 		return 0, fmt.Errorf("partition %d: %w", partition, kafkago.LeaderNotAvailable)
 	}
 	return t.leaders[partition], nil
+}
+
+// epoch returns the epoch of a partition's leader. A broker refuses a request that names another than its own.
+func (t *topic) epoch(partition int32) int32 {
+	if int(partition) >= len(t.epochs) {
+		return noEpoch
+	}
+	return t.epochs[partition]
+}
+
+// serves reports whether this is the topic of a span, and at least as recent as the span.
+func (t *topic) serves(sp span) bool {
+	return !t.id.differs(sp.ID) && int(sp.Partition) < len(t.leaders) && t.epoch(sp.Partition) >= sp.Epoch
 }
 
 // topic returns recent metadata.
@@ -89,12 +103,13 @@ func (c *client) describe(ctx context.Context, name string, create bool) (*topic
 		return nil, kafkago.LeaderNotAvailable
 	}
 
-	t := &topic{name: name, id: found.TopicID, leaders: make([]int32, len(found.Partitions)), asOf: time.Now()}
+	count := len(found.Partitions)
+	t := &topic{name: name, id: found.TopicID, leaders: make([]int32, count), epochs: make([]int32, count), asOf: time.Now()}
 	for _, p := range found.Partitions {
 		if p.Partition < 0 || int(p.Partition) >= len(t.leaders) {
 			return nil, errNoProgress
 		}
-		t.leaders[p.Partition] = p.Leader
+		t.leaders[p.Partition], t.epochs[p.Partition] = p.Leader, p.LeaderEpoch
 	}
 	var addresses []string
 	for _, b := range resp.Brokers {
@@ -122,7 +137,7 @@ func (c *client) offsetsAt(ctx context.Context, t *topic, partitions []int32, mi
 		if err != nil {
 			return nil, err
 		}
-		byLeader[leader] = append(byLeader[leader], kmsg.ListOffsetsRequestTopicPartition{Partition: p, CurrentLeaderEpoch: -1, Timestamp: millis})
+		byLeader[leader] = append(byLeader[leader], kmsg.ListOffsetsRequestTopicPartition{Partition: p, CurrentLeaderEpoch: t.epoch(p), Timestamp: millis})
 	}
 	offsets := map[int32]int64{}
 	for leader, asked := range byLeader {

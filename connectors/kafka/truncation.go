@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A leader that was elected uncleanly may lack the end of its predecessor's log, and gives those
+// offsets to new records. So every stored offset comes with the epoch of the leader that had it,
+// and a later leader is asked how much of that epoch it has kept (KIP-320).
+
+// noEpoch is the leader epoch of an offset that was stored without one, or of brokers that keep none.
+const noEpoch = -1
+
+// cursor is an offset of a partition, with the epoch of a leader whose log reached it.
+type cursor struct {
+	partition int32
+	offset    int64
+	epoch     int32
+}
+
+// checkEpoch fails if the metadata names an older leader than the cursor's. That passes if the broker that
+// gave it is only out of date, so it is waited for.
+func (s *source) checkEpoch(t *topic, at cursor) error {
+	epoch := t.epoch(at.partition)
+	if epoch == noEpoch || epoch >= at.epoch {
+		return nil
+	}
+	err := s.tolerate(dataLoss(fmt.Sprintf("the leader epoch of partition %d has gone back from %d to %d, "+
+		"so a broker is out of date, or the brokers were restored from an older copy", at.partition, at.epoch, epoch)))
+	if err != nil {
+		return unreachable{err}
+	}
+	return nil
+}
+
+// epochEnds returns, for each cursor whose leader has been replaced, the offset up to which the
+// present leader has the same log.
+func (s *source) epochEnds(ctx context.Context, t *topic, cursors []cursor) (map[int32]int64, error) {
+	byLeader := map[int32][]kmsg.OffsetForLeaderEpochRequestTopicPartition{}
+	for _, at := range cursors {
+		err := s.checkEpoch(t, at)
+		if err != nil {
+			return nil, err
+		}
+		leader, err := t.leader(at.partition)
+		if err != nil {
+			return nil, err
+		}
+		if at.epoch != noEpoch && at.epoch < t.epoch(at.partition) {
+			byLeader[leader] = append(byLeader[leader], kmsg.OffsetForLeaderEpochRequestTopicPartition{
+				Partition: at.partition, CurrentLeaderEpoch: t.epoch(at.partition), LeaderEpoch: at.epoch,
+			})
+		}
+	}
+	ends := map[int32]int64{}
+	for leader, asked := range byLeader {
+		resp, err := call[*kmsg.OffsetForLeaderEpochResponse](ctx, s.client, leader, &kmsg.OffsetForLeaderEpochRequest{
+			Version: 4, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: t.name, Partitions: asked}},
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != len(asked) {
+			return nil, errNoProgress
+		}
+		for _, p := range resp.Topics[0].Partitions {
+			if p.ErrorCode != 0 {
+				return nil, brokerError(p.ErrorCode)
+			}
+			if p.EndOffset >= 0 { // or else no later epoch has begun in the log
+				ends[p.Partition] = p.EndOffset
+			}
+		}
+	}
+	return ends, nil
+}
+
+// keptUpTo returns the cursor's offset or, if the log was truncated before it and that is
+// tolerated, the offset of the truncation. ends is from epochEnds.
+func (s *source) keptUpTo(at cursor, ends map[int32]int64) (int64, error) {
+	end, replaced := ends[at.partition]
+	if !replaced || end >= at.offset {
+		return at.offset, nil
+	}
+	return end, s.tolerate(dataLoss(fmt.Sprintf("partition %d was truncated at offset %d when its leader changed, "+
+		"so the records at offsets %d to %d are gone, and others may have taken their place", at.partition, end, end, at.offset-1)))
+}
