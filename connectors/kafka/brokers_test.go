@@ -98,3 +98,31 @@ func TestHungSeedBrokersDoNotFailAStart(t *testing.T) {
 	}
 	must(t, starts.Wait())
 }
+
+func TestLagIsMeasuredDuringABatch(t *testing.T) {
+	t.Parallel()
+	f, cluster, c := embedded(t, 2)
+	must(t, errors.Join(cluster.MoveTopicPartition(f.topic, 0, 0), cluster.MoveTopicPartition(f.topic, 1, 1)))
+	f.produce(0, 1, 2)
+	f.produce(1, 3)
+	source := f.openSource(kafka.SourceConfig{}, nil)
+	offered, position := offer(t, source, connector.Want{}), positionOf(t, source)
+	f.produce(0, 4)
+	f.produce(1, 5)
+	expect := func(first, second int64) {
+		t.Helper()
+		lags, err := source.(connector.LagMeter).Lag(t.Context())
+		must(t, err)
+		equal(t, lags, map[string]int64{f.topic + "[0]": first, f.topic + "[1]": second})
+	}
+	expect(3, 2)
+	equal(t, positionOf(t, source), position)
+	equal(t, offer(t, source, connector.Want{Known: true}), offered)
+
+	c.pull(f.brokers[1], true)
+	kafkatest.Eventually(t, "the other leader is measured", func() bool {
+		lags, _ := source.(connector.LagMeter).Lag(t.Context())
+		return lags[f.topic+"[0]"] == 3
+	})
+	expect(3, 1)
+}

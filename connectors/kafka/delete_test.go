@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamd/streamd/connectors/internal/rowtest"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/stream/connector"
@@ -58,4 +59,10 @@ func (f fixture) undeleted() (ns []int64) {
 		}
 	}
 	return ns
+}
+
+func TestTheKeyColumnIsFound(t *testing.T) {
+	columns := rowtest.Schema(t, "n INT, _key STRING")
+	equal(t, kafka.Sink(kafka.SinkConfig{}).(connector.KeyFinder).KeyColumns(columns), []int{1})
+	equal(t, kafka.Sink(kafka.SinkConfig{Key: []string{"n", "k"}}).(connector.KeyFinder).KeyColumns(texts), []int{1, 0})
 }

@@ -217,7 +217,7 @@ func TestUnreachableLeaderBlocksOnlyItsPartitions(t *testing.T) {
 		o = offer(t, source, connector.Want{Records: 10})
 		return len(o.Splits) > 0
 	})
-	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
+	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true, Unreachable: true}})
 	equal(t, read(t, source, o.Splits), []int64{1})
 
 	c.pull(f.brokers[1], false)

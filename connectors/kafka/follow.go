@@ -126,7 +126,11 @@ func (f *follower) endsBy(partition int32, offset int64) bool {
 }
 
 func (f *follower) unread(partition int32) int64 {
-	limit := f.seen[partition].stable
+	return f.unreadBefore(partition, f.seen[partition].stable)
+}
+
+// unreadBefore counts the offsets that are still to be read, up to a limit.
+func (f *follower) unreadBefore(partition int32, limit int64) int64 {
 	if end, known := f.endOf(partition); known {
 		limit = min(limit, end)
 	}

@@ -1,93 +1,56 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
-	"log/slog"
-	"sync"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"maps"
 )
 
-// reportEvery bounds how often progress is committed.
-const reportEvery = time.Second
-
-// reporter commits a source's progress to a consumer group, for lag monitors alone:
-// nothing reads it back, and no batch waits for it.
-type reporter struct {
-	client  *client
-	latest  chan *kmsg.OffsetCommitRequest // holds at most one
-	stop    chan struct{}
-	running sync.WaitGroup
-	warned  bool
+// Lag implements connector.LagMeter. A partition whose leader does not answer soon is measured as it was last seen.
+func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
+	lags := map[string]int64{}
+	for _, f := range s.topics {
+		stable := f.stableOffsets(ctx)
+		for p, offset := range stable {
+			lags[partitionName(f.at.Topic, p)] = f.unreadBefore(p, offset)
+		}
+	}
+	return lags, ctx.Err()
 }
 
-// Committed reports the position, in the background.
-func (s *source) Committed(ctx context.Context, pipeline string) {
-	if s.reporter == nil {
-		r := &reporter{client: s.client, latest: make(chan *kmsg.OffsetCommitRequest, 1), stop: make(chan struct{})}
-		r.running.Go(func() { r.run(context.WithoutCancel(ctx)) })
-		s.reporter = r
+// stableOffsets returns how far each partition can be read now, and notes nothing.
+func (f *follower) stableOffsets(ctx context.Context) map[int32]int64 {
+	stable := map[int32]int64{}
+	for p, seen := range f.seen {
+		stable[int32(p)] = seen.stable
 	}
-	req := &kmsg.OffsetCommitRequest{Version: 8, Generation: -1, Group: cmp.Or(s.config.Group, cmp.Or(s.config.IDPrefix, defaultPrefix)+":"+pipeline)}
-	for _, t := range s.topics {
-		topic := kmsg.OffsetCommitRequestTopic{Topic: t.at.Topic}
-		for p, offset := range t.at.Next {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: p, Offset: offset, LeaderEpoch: noEpoch})
-		}
-		req.Topics = append(req.Topics, topic)
-	}
-	select {
-	case <-s.reporter.latest:
-	default:
-	}
-	s.reporter.latest <- req
-}
-
-func (r *reporter) run(ctx context.Context) {
-	var unsent *kmsg.OffsetCommitRequest
-	for stopping := false; !stopping; {
-		select {
-		case <-r.stop:
-			stopping = true
-		case <-time.After(reportEvery):
-		}
-		select {
-		case unsent = <-r.latest:
-		default:
-		}
-		if unsent != nil && !r.commit(ctx, unsent) {
-			unsent = nil
-		}
-	}
-}
-
-// commit reports whether to try again later.
-func (r *reporter) commit(ctx context.Context, req *kmsg.OffsetCommitRequest) (again bool) {
-	ctx, cancel := impatient(ctx, reportEvery)
-	defer cancel()
-	err := r.client.persist(ctx, func() error {
-		resp, err := callCoordinator[*kmsg.OffsetCommitResponse](ctx, r.client, group(req.Group), req)
-		if err != nil {
-			return err
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				err = cmp.Or(err, brokerError(p.ErrorCode))
-			}
-		}
+	var t *topic
+	f.client.tryBriefly(ctx, func(ctx context.Context) (err error) {
+		t, err = f.client.topic(ctx, f.at.Topic)
 		return err
 	})
-	if again = passing(err); err != nil && !again && !r.warned {
-		r.warned = true
-		slog.Warn("cannot commit progress to the consumer group, so lag monitors will not see it; the pipeline does not need it", "group", req.Group, "cause", err)
+	if t == nil || t.id.differs(f.at.ID) {
+		return stable
 	}
-	return again
+	byLeader := map[int32][]int32{}
+	for _, p := range t.partitions() {
+		byLeader[t.leaders[p]] = append(byLeader[t.leaders[p]], p)
+	}
+	for _, partitions := range byLeader {
+		f.client.tryBriefly(ctx, func(ctx context.Context) error {
+			offsets, err := f.client.offsetsAt(ctx, t, partitions, logEnd)
+			maps.Copy(stable, offsets)
+			return err
+		})
+	}
+	return stable
 }
 
-// close makes a last report.
-func (r *reporter) close() {
-	close(r.stop)
-	r.running.Wait()
+// tryBriefly calls try once, for a result that the caller can do without.
+func (c *client) tryBriefly(ctx context.Context, try func(context.Context) error) {
+	soon, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	err := try(soon)
+	if err != nil && ctx.Err() == nil {
+		c.forget(err)
+	}
 }

@@ -55,6 +55,7 @@ func (s *source) Offer(ctx context.Context, want connector.Want) (offer connecto
 			partition.Lag = f.unread(p) - count
 			partition.Backlog = partition.Lag > 0
 			partition.Blocked = (f.seen[p].open || f.seen[p].loss != "" || !f.seen[p].down.IsZero()) && !f.endsBy(p, max(f.seen[p].stable, from))
+			partition.Unreachable = partition.Blocked && !f.seen[p].down.IsZero()
 			for _, sp := range f.cut(p, count, size) {
 				text, err := json.Marshal(sp)
 				if err != nil {

@@ -82,8 +82,13 @@ var errNeedsKey = optionError("key", "is required, because the topic is compacte
 
 // Upserts reports whether records have a key, by which a later one replaces an earlier.
 func (s *sink) Upserts(columns record.Schema) bool {
+	return len(s.config.Key)+len(s.KeyColumns(columns)) > 0
+}
+
+// KeyColumns implements connector.KeyFinder.
+func (s *sink) KeyColumns(columns record.Schema) []int {
 	l, _ := s.config.layoutOf(columns) // Open reports a failure
-	return len(s.config.Key)+len(l.key) > 0
+	return l.key
 }
 
 // KeepsReplaced is true of a topic even if it is compacted, for those who have read it.

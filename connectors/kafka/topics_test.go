@@ -94,7 +94,7 @@ func TestSilentLeaderBlocksOnlyItsPartitions(t *testing.T) {
 	})
 	o := offer(t, source, connector.Want{Records: 10})
 	close(awake)
-	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true}})
+	equal(t, o.Partitions, []connector.Partition{{Name: f.topic + "[0]"}, {Name: f.topic + "[1]", Blocked: true, Unreachable: true}})
 	equal(t, read(t, source, o.Splits), []int64{1})
 	kafkatest.Eventually(t, "the late answer is used", func() bool {
 		return slices.Equal(read(t, source, offer(t, source, connector.Want{Records: 10}).Splits), []int64{1, 2})
