@@ -21,7 +21,7 @@ import (
 type pool struct {
 	*clusterFlags
 	memory   *memory.Budget
-	node     *cluster.Node // nil if tasks run here
+	node     *cluster.Node // nil if it is in no cluster
 	children children
 }
 
@@ -59,7 +59,9 @@ func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string) 
 	if err != nil {
 		return nil, cmp.Or(err, p.close())
 	}
-	if f.open() {
+	if !f.hasWorkers() {
+		a.log.Info("tasks run in this process; pass --min-workers to run them on workers that join", "address", p.node.Address())
+	} else if f.open() {
 		a.log.Info("waiting for workers", "join", p.node.Address())
 	}
 	return p, nil
@@ -78,12 +80,12 @@ func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error, 
 	cores := runtime.GOMAXPROCS(0)
 	s.Partitions = cmp.Or(p.partitions, min(state.Groups, max(cores, p.workers, cores*(p.minWorkers-p.workers))))
 	tasks := scheduler.New()
-	if p.node == nil {
+	if !p.hasWorkers() {
 		tasks = scheduler.NewLocal(cores)
 	}
 	tasks.SetMemory(p.memory)
 	rc := rdd.OnDriver(tasks, s.Partitions, append(options, rdd.WithCheckpoints(s.Checkpoint))...)
-	if p.node != nil {
+	if p.hasWorkers() {
 		driver := p.node.Drive(tasks, specs.Encode(s))
 		defer driver.Close()
 		if err := driver.Await(ctx, max(1, p.workers, p.minWorkers)); err != nil {

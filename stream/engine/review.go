@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -70,11 +71,7 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 		}
 	}
 	for _, s := range p.sources {
-		if checker, ok := s.Source.(connector.SourceChecker); ok {
-			try("source", s.name, checker.Check(ctx))
-		} else {
-			try("source", s.name, s.Open(ctx, c.Positions[s.name]))
-		}
+		try("source", s.name, trySource(ctx, s.Source, c.Positions[s.name]))
 	}
 	for _, table := range p.lookups {
 		_, err := table.read(ctx)
@@ -86,4 +83,21 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 		}
 	}
 	return all
+}
+
+// trySource goes as far as a run does before it reads, since the stored position may be another
+// connector's, and some sources cannot be streams.
+func trySource(ctx context.Context, source connector.Source, position json.RawMessage) error {
+	var err error
+	checker, ok := source.(connector.SourceChecker)
+	if ok {
+		err = checker.Check(ctx)
+	}
+	if err == nil {
+		err = source.Open(ctx, position)
+	}
+	if err == nil {
+		_, err = source.Offer(ctx, connector.Want{Records: 1, Tasks: 1, Known: true})
+	}
+	return err
 }
