@@ -30,7 +30,7 @@ func NewAction[T, V any](r *RDD[T], name string, f func(t *Task, in Partition[T]
 		return a.values.Encode(v), nil
 	}
 	r.ctx.graph.Add(a.node)
-	return a
+	return a.watch(f)
 }
 
 // Run computes the given partitions, or all if none is given. Every process
@@ -46,7 +46,17 @@ func gather[V, R any](ctx context.Context, a *Action[V], job scheduler.Job, fini
 		Result R
 		News   checkpointNews
 	}
-	e, err := Outside(a.ctx, func() (e entry, err error) {
+	err := a.ctx.mayAct()
+	if err != nil {
+		return *new(R), err
+	}
+	watches, computed := a.node.Watches()
+	endWatch, changed := a.ctx.captures.Begin(watches)
+	a.ctx.lane.acting.Store(true)
+	e, err := fromDriver(a.ctx, func() (e entry, err error) {
+		if changed != nil {
+			return e, changed
+		}
 		values, _, err := a.Submit(ctx, job)
 		if err == nil && a.ctx.lane.name == "" {
 			e.News, err = a.ctx.checkpoints.advance(a.ctx.driver, a.node)
@@ -56,6 +66,11 @@ func gather[V, R any](ctx context.Context, a *Action[V], job scheduler.Job, fini
 		}
 		return e, err
 	})
+	a.ctx.lane.acting.Store(false)
+	endWatch()
+	if err == nil {
+		computed(len(job.Partitions) == 0)
+	}
 	e.News.apply(a.ctx)
 	return e.Result, err
 }

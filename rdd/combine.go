@@ -9,7 +9,7 @@ func MapValues[K comparable, V, U any](r *RDD[Pair[K, V]], f func(V) U) *RDD[Pai
 			out = append(out, Pair[K, U]{chunk[i].Key, f(chunk[i].Value)})
 		}
 		return out
-	}).partitionedBy(r.partitioner)
+	}).watch(f).partitionedBy(r.partitioner)
 }
 
 // Keys gives the key of each row.
@@ -41,8 +41,9 @@ func CombineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], c Combiner[V, C], 
 }
 
 // ReduceByKey gives one row for each key, with its values reduced by f, which must be associative.
+// It may change its first argument and return it.
 func ReduceByKey[K comparable, V any](r *RDD[Pair[K, V]], f func(a, b V) V, by ...Partitioner[K]) *RDD[Pair[K, V]] {
-	return combineByKey(r, "reduceByKey", reducer(f), by)
+	return combineByKey(r, "reduceByKey", Combiner[V, V]{codec.Copier[V](), f, f}, by)
 }
 
 // Distinct gives each row once.
@@ -55,7 +56,7 @@ func combineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], name string, combi
 	p := partitionerFor(r.ctx, by, PartitionerOf(r))
 	c := combining[K, V, C]{combiner, keyerFor(r), r.encoding(), encodingFor[Pair[K, C]](r)}
 	if samePartitioner(r.partitioner, p) {
-		return Transform(r, name, c.all).partitionedBy(p)
+		return Transform(r, name, c.all).watch(combiner).partitionedBy(p)
 	}
 	partial := exchange(r, name, p.Partitions(), func(t *Task, in Partition[Pair[K, V]], to *scatter[Pair[K, C]]) error {
 		place := placer(c.keyer, p, to)
@@ -64,8 +65,8 @@ func combineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], name string, combi
 			return err
 		}
 		return place(rest)
-	})
-	return Transform(partial, "merge", c.merging().all).partitionedBy(p)
+	}, combiner, p)
+	return Transform(partial, "merge", c.merging().all).watch(combiner.Merge).partitionedBy(p)
 }
 
 type combining[K comparable, V, C any] struct {

@@ -10,7 +10,7 @@ import (
 func Zip[A, B, U any](a *RDD[A], b *RDD[B], name string, f func(t *Task, a Partition[A], b Partition[B], emit Emit[U]) error) *RDD[U] {
 	zipped := New(inner(a.ctx, b.ctx), name, a.Partitions(), func(t *Task, p int, emit Emit[U]) error {
 		return f(t, a.Partition(t, p), b.Partition(t, p), emit)
-	}, a.OneToOne(), b.OneToOne())
+	}, a.OneToOne(), b.OneToOne()).watch(f)
 	if a.Partitions() != b.Partitions() {
 		zipped.fail("its parents have %d and %d partitions", a.Partitions(), b.Partitions())
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/streamd/streamd/scheduler"
 )
@@ -11,10 +12,14 @@ import (
 // lane is the goroutine that some contexts belong to, and its part of the journal.
 type lane struct {
 	name   string
-	forked bool // it is waiting in Concurrently
+	forked bool        // it is waiting in Concurrently
+	acting atomic.Bool // it is waiting for an action, so any other caller is a task
 }
 
 func (l *lane) usable() error {
+	if l.acting.Load() {
+		return errInTask()
+	}
 	if l.forked {
 		return errors.New("inside rdd.Concurrently, use the context that the function is given, and r.In(rc) for an RDD from outside")
 	}
@@ -25,7 +30,7 @@ func (l *lane) usable() error {
 // run side by side, and returns their errors. Each builds RDDs only in the context that
 // it is given; [RDD.In] brings one in from outside.
 func Concurrently(c *Context, jobs ...func(*Context) error) error {
-	if err := c.lane.usable(); err != nil {
+	if err := c.mayAct(); err != nil {
 		return err
 	}
 	c.built++

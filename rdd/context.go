@@ -1,7 +1,6 @@
 package rdd
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"runtime"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/streamd/streamd/internal/codec"
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/scheduler"
 )
@@ -24,6 +22,7 @@ type Context struct {
 	partitions  int
 	checkpoints *checkpoints
 	lane        *lane
+	captures    *captures
 	deck        *deck // nil unless the job is recorded or replayed
 	observe     func(scheduler.Outcome)
 
@@ -48,7 +47,7 @@ func Local(options ...Option) *Context {
 
 // OnDriver returns the driver's context. Partitions is the default for shuffles.
 func OnDriver(s *scheduler.Scheduler, partitions int, options ...Option) *Context {
-	c := &Context{driver: s, graph: s.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}}
+	c := &Context{driver: s, graph: s.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}, captures: &captures{}}
 	for _, apply := range options {
 		apply(c)
 	}
@@ -57,7 +56,7 @@ func OnDriver(s *scheduler.Scheduler, partitions int, options ...Option) *Contex
 
 // OnWorker returns a worker's context. Partitions must be as on the driver.
 func OnWorker(w *scheduler.Worker, partitions int) *Context {
-	return &Context{worker: w, graph: w.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}}
+	return &Context{worker: w, graph: w.Graph(), partitions: partitions, checkpoints: &checkpoints{}, lane: &lane{}, captures: &captures{}}
 }
 
 // Close removes the driver's spilled data and its checkpoints, once the job has ended.
@@ -112,67 +111,14 @@ func (c *Context) Observe(f func(scheduler.Outcome)) {
 	}
 }
 
-// Setting looks a name up on the driver, as with os.LookupEnv, and tells every process.
-func Setting(c *Context, name string, lookup func(name string) (string, bool)) (value string, set bool, err error) {
-	type answer struct {
-		Value string
-		Set   bool
-	}
-	a, err := Outside(c, func() (a answer, _ error) {
-		a.Value, a.Set = lookup(name)
-		return a, nil
-	})
-	return a.Value, a.Set, err
-}
-
-// Outside runs f on the driver alone and gives its result to every process. The
-// clock, the environment, files, random seeds and side effects all go through it.
-// f must not build RDDs in c.
-func Outside[T any](c *Context, f func() (T, error)) (T, error) {
-	type entry struct {
-		Value   T
-		Failure *string
-	}
-	var e entry
-	entries, err := codec.For[entry]()
-	if err = errors.Join(err, c.lane.usable()); err != nil {
-		return e.Value, err
-	}
-	playing := c.deck != nil && c.deck.playing
-	if c.driver != nil && !playing {
-		if e.Value, err = f(); err != nil {
-			e.Failure = new(err.Error())
-		}
-		if c.deck != nil {
-			c.deck.record(c.lane.name, entries.Encode(e))
-		}
-		if !c.driver.Local() {
-			c.driver.PublishIn(c.lane.name, entries.Encode(e))
-		}
-		return e.Value, err
-	}
-	var encoded []byte
-	if playing {
-		encoded, err = c.deck.next(c.lane.name)
-	} else {
-		encoded, err = c.worker.NextIn(c.lane.name, true)
-	}
-	if err == nil {
-		e, err = entries.Decode(encoded)
-	}
-	if e.Failure != nil {
-		err = errors.New(*e.Failure)
-	}
-	return e.Value, err
-}
-
 func (c *Context) node(name string, partitions int, parents ...scheduler.Dependency) *scheduler.Node {
 	n := &scheduler.Node{ID: scheduler.ID{Scope: c.scope}, Name: name, Site: callSite(), Partitions: max(0, partitions)}
-	if !c.lane.forked {
+	if c.lane.usable() == nil {
 		c.built++
 		n.ID.N = c.built
 	}
 	n.DependOn(parents...)
+	n.Watch(nil)
 	return n
 }
 

@@ -42,8 +42,8 @@ func (s *scatter[T]) finish() {
 	s.pending = nil
 }
 
-// exchange is [Shuffle] for rows of a type.
-func exchange[T, U any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], to *scatter[U]) error) *RDD[U] {
+// exchange is [Shuffle] for rows of a type. Watched is the user's part in write.
+func exchange[T, U any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], to *scatter[U]) error, watched ...any) *RDD[U] {
 	rows, err := codec.RowsOf[U]()
 	if partitions == 0 {
 		err = errors.New("it needs at least one partition")
@@ -53,6 +53,7 @@ func exchange[T, U any](r *RDD[T], name string, partitions int, write func(t *Ta
 		defer to.finish()
 		return write(t, in, to)
 	})
+	r.ctx.watch(written, watched...)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", written, err)
 	}
@@ -97,7 +98,7 @@ func partitionBy[K comparable, V any](r *RDD[Pair[K, V]], name string, p Partiti
 	k := keyerFor(r)
 	return exchange(r, name, p.Partitions(), func(_ *Task, in Partition[Pair[K, V]], to *scatter[Pair[K, V]]) error {
 		return in(placer(k, p, to))
-	}).partitionedBy(p)
+	}, p).partitionedBy(p)
 }
 
 // Repartition deals the rows out evenly over so many partitions.

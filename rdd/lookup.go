@@ -1,6 +1,7 @@
 package rdd
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -29,7 +30,7 @@ func Lookup[K comparable, V any](ctx context.Context, r *RDD[Pair[K, V]], key K)
 			return nil
 		})
 		return values, err
-	}, concat)
+	}, concat, key)
 }
 
 // Index lets the tasks of other RDDs look up keys. A process holds each partition that it has
@@ -52,8 +53,9 @@ type indexPart[K comparable, V any] struct {
 func NewIndex[K comparable, V any](r *RDD[Pair[K, V]]) *Index[K, V] {
 	p := partitionerFor(r.ctx, nil, PartitionerOf(r))
 	r = partitionBy(r, "partitionBy", p)
+	changed := r.CheckCaptured() // No action has the index in its lineage.
 	x := &Index[K, V]{partitioner: p, keyer: keyerFor(r), rows: r.encoding(), parts: make([]indexPart[K, V], r.Partitions())}
-	x.err, x.node = r.err, mapSide(r, "index", 1, func(_ *Task, in Partition[Pair[K, V]], out *shuffle.Output) error {
+	x.err, x.node = cmp.Or(r.err, changed), mapSide(r, "index", 1, func(_ *Task, in Partition[Pair[K, V]], out *shuffle.Output) error {
 		return encodeAll(x.rows, in, func(frame []byte) error {
 			out.Add(0, frame)
 			return nil

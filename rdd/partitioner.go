@@ -91,7 +91,7 @@ func (p *byRange[K]) Partition(key K) int {
 const samplesPerRange = 300
 
 // boundsOf returns the distinct keys that cut r into at most so many even ranges.
-func boundsOf[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int) ([]K, error) {
+func boundsOf[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int, watched ...any) ([]K, error) {
 	type weighted struct {
 		Key  K
 		Rows float64 // that it stands for
@@ -119,5 +119,5 @@ func boundsOf[T, K any](ctx context.Context, r *RDD[T], partitions int, key func
 			passed += w.Rows
 		}
 		return bounds, nil
-	})
+	}, watched...)
 }

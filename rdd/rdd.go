@@ -94,7 +94,7 @@ func New[T any](c *Context, name string, partitions int, compute Compute[T], par
 	if partitions < 0 {
 		r.fail("it cannot have %d partitions", partitions)
 	}
-	return r
+	return r.watch(compute)
 }
 
 // Prefer names, for each partition of r, the machines where it is best computed: by host name

@@ -14,9 +14,10 @@ import (
 var ErrEmpty = errors.New("the RDD is empty")
 
 // compute calls f on some partitions, or on all, and gives every process what finish makes of
-// the values on the driver. f must have no side effects: a straggler runs twice at once.
-func compute[T, V, R any](ctx context.Context, r *RDD[T], name string, partitions []int, f func(*Task, Partition[T]) (V, error), finish func([]V) (R, error)) (R, error) {
-	return gather(ctx, NewAction(r, name, f), scheduler.Job{Partitions: partitions, Speculate: true}, finish)
+// the values on the driver. f must have no side effects: a straggler runs twice at once. Watched is
+// the user's part in f.
+func compute[T, V, R any](ctx context.Context, r *RDD[T], name string, partitions []int, f func(*Task, Partition[T]) (V, error), finish func([]V) (R, error), watched ...any) (R, error) {
+	return gather(ctx, NewAction(r, name, f).watch(watched...), scheduler.Job{Partitions: partitions, Speculate: true}, finish)
 }
 
 //nolint:unparam // it is a finish function
@@ -43,12 +44,13 @@ func Count[T any](ctx context.Context, r *RDD[T]) (int, error) {
 	})
 }
 
-// Reduce combines the rows, in order, with f, which must be associative. With no rows
-// the error is [ErrEmpty].
+// Reduce combines the rows, in order, with f, which must be associative. It may change its first
+// argument and return it. With no rows the error is [ErrEmpty].
 func Reduce[T any](ctx context.Context, r *RDD[T], f func(a, b T) T) (T, error) {
+	copyOf := codec.Copier[T]() // The first row may be cached.
 	reduce := func(sum Maybe[T], rows []T) Maybe[T] {
 		if !sum.OK && len(rows) > 0 {
-			sum, rows = Maybe[T]{rows[0], true}, rows[1:]
+			sum, rows = Maybe[T]{copyOf(rows[0]), true}, rows[1:]
 		}
 		for _, row := range rows {
 			sum.Value = f(sum.Value, row)
@@ -68,7 +70,7 @@ func Reduce[T any](ctx context.Context, r *RDD[T], f func(a, b T) T) (T, error) 
 			}
 		}
 		return total, nil
-	})
+	}, f)
 	if err == nil && !sum.OK {
 		err = ErrEmpty
 	}
@@ -110,7 +112,7 @@ func Aggregate[T, S any](ctx context.Context, r *RDD[T], zero S, add func(sum S,
 			parts[0] = merge(parts[0], part)
 		}
 		return parts[0], nil
-	})
+	}, zero, add)
 }
 
 // Foreach calls f with each row, where it is computed. After a failure it does so again for the
@@ -118,7 +120,7 @@ func Aggregate[T, S any](ctx context.Context, r *RDD[T], zero S, add func(sum S,
 func Foreach[T any](ctx context.Context, r *RDD[T], f func(t *Task, row T) error) error {
 	_, err := gather(ctx, NewAction(r, "foreach", func(t *Task, in Partition[T]) (bool, error) {
 		return true, in.Each(func(row T) error { return f(t, row) })
-	}), scheduler.Job{}, func([]bool) (bool, error) { return true, nil })
+	}).watch(f), scheduler.Job{}, func([]bool) (bool, error) { return true, nil })
 	return err
 }
 

@@ -25,6 +25,9 @@ func Broadcast[T any](c *Context, value T) (frozen T, err error) {
 	return values.Decode(encoded)
 }
 
+// Copier returns a function that makes deep copies of an encodable type, such as a [Combiner]'s Start may need.
+func Copier[T any]() func(T) T { return codec.Copier[T]() }
+
 // Accumulator sums what tasks add to it. Each partition of each operator counts once, when it
 // has been computed in full, however often that happens.
 type Accumulator[V any] struct {

@@ -35,6 +35,7 @@ func mapSide[T any](r *RDD[T], name string, partitions int, write func(t *Task, 
 	n.Run = func(t *Task) ([]byte, error) {
 		return nil, t.PutShuffle(partitions, func(out *shuffle.Output) error { return write(t, r.Partition(t, t.Partition()), out) })
 	}
+	r.ctx.watch(n, write)
 	r.ctx.graph.Add(n)
 	return n
 }

@@ -24,16 +24,17 @@ func SortByKey[K cmp.Ordered, V any](ctx context.Context, r *RDD[Pair[K, V]], pa
 // SortBy sorts the rows by a key of each.
 func SortBy[T any, K cmp.Ordered](ctx context.Context, r *RDD[T], key func(T) K, partitions int) (*RDD[T], error) {
 	keyOf := func(row *T) K { return key(*row) }
-	return sortBy(ctx, r, partitions, keyOf, cmp.Compare[K], orderBy(keyOf))
+	return sortBy(ctx, r, partitions, keyOf, cmp.Compare[K], orderBy(keyOf), key)
 }
 
 // SortFunc sorts the rows in any order. It is slower than sorting by a key.
 func SortFunc[T any](ctx context.Context, r *RDD[T], compare func(a, b T) int, partitions int) (*RDD[T], error) {
-	return sortBy(ctx, r, partitions, func(row *T) T { return *row }, compare, order[T]{compare: func(a, b *T) int { return compare(*a, *b) }})
+	return sortBy(ctx, r, partitions, func(row *T) T { return *row }, compare, order[T]{compare: func(a, b *T) int { return compare(*a, *b) }}, compare)
 }
 
-func sortBy[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int, o order[T]) (*RDD[T], error) {
-	bounds, err := boundsOf(ctx, r, partitions, key, compare)
+// sortBy takes in watched the user's function that the others call.
+func sortBy[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int, o order[T], watched any) (*RDD[T], error) {
+	bounds, err := boundsOf(ctx, r, partitions, key, compare, watched)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func sortBy[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*
 			}
 			return nil
 		})
-	}), o), nil
+	}, watched), o).watch(watched), nil
 }
 
 // sortEach sorts each partition. What is too much for memory it sorts in runs, and merges.

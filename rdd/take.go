@@ -18,7 +18,7 @@ func Take[T any](ctx context.Context, r *RDD[T], n int) (rows []T, err error) {
 		more, err = compute(ctx, r, "take", partitions, func(_ *Task, in Partition[T]) ([]T, error) { return in.first(wanted) }, func(parts [][]T) ([]T, error) {
 			all := slices.Concat(parts...)
 			return all[:min(wanted, len(all))], nil
-		})
+		}, n)
 		rows, left = append(rows, more...), left[len(partitions):]
 	}
 	return rows, err
@@ -56,7 +56,7 @@ func TakeOrdered[T any](ctx context.Context, r *RDD[T], n int, compare func(a, b
 	}, func(parts [][]T) ([]T, error) {
 		l := least[T]{n: n, compare: compare, rows: slices.Concat(parts...)}
 		return l.sorted(), nil
-	})
+	}, n, compare)
 }
 
 // least finds the n least of many rows, holding twice as many at most.
@@ -96,7 +96,7 @@ func TakeSample[T any](ctx context.Context, r *RDD[T], n int, seed uint64) ([]T,
 			rows = append(rows, drawn.Value)
 		}
 		return rows, nil
-	})
+	}, n, seed)
 }
 
 func byLot[T any](a, b Pair[uint64, T]) int { return cmp.Compare(a.Key, b.Key) }

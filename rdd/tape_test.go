@@ -20,7 +20,7 @@ func TestTapeRebuildsAJobWithoutItsEffects(t *testing.T) {
 		}
 		if err == nil {
 			factor = 0
-			_, err = rdd.Collect(context.Background(), rdd.Map(scaled, func(int) uint64 { return rand.Uint64() }))
+			_, err = rdd.Collect(context.Background(), rdd.Map(rdd.Range(rc, 0, 2, 2), func(int) uint64 { return rand.Uint64() }))
 		}
 		return err
 	}

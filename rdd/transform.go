@@ -8,7 +8,7 @@ import (
 
 // Transform computes each partition from the same partition of r.
 func Transform[T, U any](r *RDD[T], name string, f func(t *Task, in Partition[T], emit Emit[U]) error) *RDD[U] {
-	return indexed(r, name, func(t *Task, _ int, in Partition[T], emit Emit[U]) error { return f(t, in, emit) })
+	return indexed(r, name, func(t *Task, _ int, in Partition[T], emit Emit[U]) error { return f(t, in, emit) }).watch(f)
 }
 
 // MapPartitions is [Transform] without a name of its own.
@@ -18,7 +18,7 @@ func MapPartitions[T, U any](r *RDD[T], f func(t *Task, in Partition[T], emit Em
 
 // MapPartitionsWithIndex also gives f the number of the partition.
 func MapPartitionsWithIndex[T, U any](r *RDD[T], f func(t *Task, partition int, in Partition[T], emit Emit[U]) error) *RDD[U] {
-	return indexed(r, "mapPartitions", f)
+	return indexed(r, "mapPartitions", f).watch(f)
 }
 
 func indexed[T, U any](r *RDD[T], name string, f func(t *Task, partition int, in Partition[T], emit Emit[U]) error) *RDD[U] {
@@ -35,7 +35,7 @@ func Map[T, U any](r *RDD[T], f func(T) U) *RDD[U] {
 			out[i] = f(row)
 		}
 		return out
-	})
+	}).watch(f)
 }
 
 // Filter gives the rows for which keep is true.
@@ -47,7 +47,7 @@ func Filter[T any](r *RDD[T], keep func(T) bool) *RDD[T] {
 			}
 		}
 		return out
-	}).partitionedBy(r.partitioner)
+	}).watch(keep).partitionedBy(r.partitioner)
 }
 
 // perChunk transforms each chunk into a buffer that the task reuses.
@@ -65,7 +65,7 @@ func perChunk[T, U any](r *RDD[T], name string, f func(out []U, chunk []T) []U) 
 func FlatMap[T, U any](r *RDD[T], f func(row T, emit func(U))) *RDD[U] {
 	return Transform(r, "flatMap", func(t *Task, in Partition[T], emit Emit[U]) error {
 		return Expand(t, in, emit, f)
-	})
+	}).watch(f)
 }
 
 // Expand is FlatMap for one partition: it gathers what f emits into chunks.
@@ -127,7 +127,7 @@ func Sample[T any](r *RDD[T], fraction float64, seed uint64) *RDD[T] {
 			return 1
 		}
 		return 0
-	})
+	}).watch(fraction, seed)
 }
 
 // SampleWithReplacement gives each row a Poisson-distributed number of times, with this mean.
@@ -137,7 +137,7 @@ func SampleWithReplacement[T any](r *RDD[T], mean float64, seed uint64) *RDD[T] 
 			arrivals++
 		}
 		return arrivals
-	})
+	}).watch(mean, seed)
 }
 
 func sample[T any](r *RDD[T], fraction, most float64, seed uint64, times func(*rand.Rand) int) *RDD[T] {

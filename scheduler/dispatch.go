@@ -157,7 +157,7 @@ func (s *Scheduler) onTick() {
 			continue
 		}
 		if at := slices.IndexFunc(s.executors, func(e *Executor) bool { return e != a.executor && e.busy < e.Slots && e.stalled == 0 }); at >= 0 && s.inputIsHeld(a) {
-			a.twin = &attempt{piece: a.piece, job: a.job, fingerprint: a.fingerprint, given: a.given, cached: a.cached, shuffles: a.shuffles, twin: a}
+			a.twin = &attempt{piece: a.piece, job: a.job, fingerprint: a.fingerprint, captured: a.captured, given: a.given, cached: a.cached, shuffles: a.shuffles, twin: a}
 			s.launch(a.twin, s.executors[at])
 		}
 	}
@@ -194,7 +194,7 @@ func (s *Scheduler) launch(a *attempt, e *Executor) {
 	}
 	l := &Launch{
 		Task: a.id, Lane: a.job.Lane, Stage: a.node.ID, Partition: a.partition, Chore: a.chore, Target: a.job.target,
-		Attempt: a.place().failures, Allowance: s.allowance, Operator: a.node.String(), Fingerprint: a.fingerprint, Given: a.given,
+		Attempt: a.place().failures, Allowance: s.allowance, Operator: a.node.String(), Fingerprint: a.fingerprint, Captured: a.captured, Given: a.given,
 	}
 	for _, mapSide := range a.shuffles {
 		a.sources = append(a.sources, s.locate(mapSide))

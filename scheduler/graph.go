@@ -60,9 +60,11 @@ type Node struct {
 
 	dependencies atomic.Pointer[[]Dependency]
 	cache        atomic.Pointer[Cache]
-	discarded    bool     // Discard has passed it
-	outputs      sync.Map // in a worker: map partition to *shuffle.Output
-	known                 // in the driver, under its lock
+	stored       atomic.Bool // its map output or all its cached partitions have been computed
+	captures
+	discarded bool     // Discard has passed it
+	outputs   sync.Map // in a worker: map partition to *shuffle.Output
+	known              // in the driver, under its lock
 }
 
 // Cache is one process's partitions of a node. It says what it holds with Task.Keep,
@@ -87,7 +89,10 @@ func (n *Node) Cache() Cache {
 }
 
 // SetCache gives the node a cache, or takes it away.
-func (n *Node) SetCache(c Cache) { n.cache.Store(&c) }
+func (n *Node) SetCache(c Cache) {
+	n.cache.Store(&c)
+	n.stored.Store(false)
+}
 
 // Dependency is an edge to a parent.
 type Dependency struct {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -194,7 +195,7 @@ const maxFailures = 12
 func (s *Scheduler) fail(a *attempt, f *Failure, learnt bool) error {
 	switch {
 	case !f.Retry:
-		return errors.New(f.Message)
+		return cmp.Or(f.Unwrap(), errors.New(f.Message))
 	case f.Stale && learnt:
 		return nil
 	case f.Stale:

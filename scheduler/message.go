@@ -1,6 +1,10 @@
 package scheduler
 
-import "time"
+import (
+	"time"
+
+	"github.com/streamd/streamd/internal/portable"
+)
 
 // Message goes from the driver to a worker, in order. One field is set.
 type Message struct {
@@ -28,6 +32,7 @@ type Launch struct {
 	Allowance   int64  // see Task.Allowance
 	Operator    string // describes the stage, for a worker that lacks it
 	Fingerprint []uint64
+	Captured    []Captured
 	Shuffles    []*Sources
 	Workers     []string  // that the Shuffles refer to; left out while they are the same as last time
 	Given       []Note    // by the nodes that the task computes
@@ -105,7 +110,8 @@ type Note struct {
 // Failure is why a task failed.
 type Failure struct {
 	Message string
-	Retry   bool // another attempt may succeed
+	Cause   *portable.Error // what an operator returned, if that is why
+	Retry   bool            // another attempt may succeed
 	// Shuffle and Holder are set if map output could not be fetched.
 	Shuffle ID
 	Holder  string
@@ -116,3 +122,10 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Message }
+
+func (f *Failure) Unwrap() error {
+	if f.Cause == nil {
+		return nil
+	}
+	return f.Cause.Err
+}

@@ -11,6 +11,7 @@ type attempt struct {
 	job         *job
 	chore       Chore
 	fingerprint []uint64
+	captured    []Captured
 
 	// What it reads or computes:
 	pinned, cached []piece
@@ -84,6 +85,7 @@ func (p *planner) require(stage *Node, partitions []int) {
 		consultable = p.held(table, slices.Clone(demanded)) && consultable
 	}
 	var fingerprint []uint64
+	var captured []Captured
 	for _, partition := range partitions {
 		if stage.place(partition).active {
 			continue
@@ -96,10 +98,10 @@ func (p *planner) require(stage *Node, partitions []int) {
 		if !ready {
 			continue
 		}
-		if fingerprint == nil {
-			fingerprint = fingerprints(stage)
+		if fingerprint == nil && !p.Local() {
+			fingerprint, captured = fingerprints(stage), capturedBy(stage)
 		}
-		a.fingerprint = fingerprint
+		a.fingerprint, a.captured = fingerprint, captured
 		if a.setActive(true); p.job.Background {
 			p.launch(a, a.bound)
 		} else {

@@ -87,6 +87,13 @@ func (s *Scheduler) Slots() int {
 	return slots
 }
 
+// Busy reports whether any task is running.
+func (s *Scheduler) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.running) > 0
+}
+
 // Add puts a worker to use.
 func (s *Scheduler) Add(e *Executor) {
 	s.mu.Lock()

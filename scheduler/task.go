@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -136,11 +137,30 @@ func (t *Task) PutShuffle(partitions int, write func(*shuffle.Output) error) err
 	return nil
 }
 
+// Refusal is a panic that ends a task with an error which already names the user's line.
+type Refusal struct{ Err error }
+
+// InTask reports whether the calling goroutine runs a task.
+func InTask() bool {
+	run := reflect.ValueOf((*Task).run).Pointer()
+	var callers [64]uintptr
+	for skip, n := 0, len(callers); n == len(callers); skip += n {
+		n = runtime.Callers(skip, callers[:])
+		if slices.ContainsFunc(callers[:n], func(pc uintptr) bool { return runtime.FuncForPC(pc).Entry() == run }) {
+			return true
+		}
+	}
+	return false
+}
+
 // run turns a panic into an error that says where it happened.
 func (t *Task) run() (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = Panicked(cause)
+			if refusal, ok := cause.(Refusal); ok {
+				err = refusal.Err
+			}
 		}
 	}()
 	cache := t.stage.Cache()
@@ -168,7 +188,11 @@ func Panicked(cause any) error {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for {
 		if f, more := frames.Next(); !more || !inLibrary(f) {
-			return fmt.Errorf("panic at %s:%d: %v", f.File, f.Line, cause)
+			err, isError := cause.(error)
+			if !isError {
+				err = fmt.Errorf("%v", cause)
+			}
+			return fmt.Errorf("panic at %s:%d: %w", f.File, f.Line, err)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/portable"
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/shuffle"
 )
@@ -109,6 +110,13 @@ func (w *Worker) Wait() {
 	}
 }
 
+// Busy reports whether any task is running.
+func (w *Worker) Busy() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.tasks) > 0
+}
+
 // reach waits until the job function has built what the task needs.
 func (w *Worker) reach(ctx context.Context, a admitted) error {
 	if a.lane == nil {
@@ -157,7 +165,7 @@ func (w *Worker) stageOf(l *Launch) (*Node, error) {
 	case w.local || l.Chore != noChore:
 		return n, nil
 	default:
-		return n, compare(n, l.Fingerprint)
+		return n, cmp.Or(compare(n, l.Fingerprint), compareCaptured(n, l.Captured))
 	}
 }
 
@@ -166,7 +174,7 @@ func failureOf(err error) *Failure {
 		return f
 	}
 	var passing interface{ Retryable() bool }
-	return &Failure{Message: err.Error(), Retry: errors.As(err, &passing) && passing.Retryable()}
+	return &Failure{Message: err.Error(), Cause: &portable.Error{Err: err}, Retry: errors.As(err, &passing) && passing.Retryable()}
 }
 
 // Stale is the error of a task that was counting on a kept partition.

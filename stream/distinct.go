@@ -21,6 +21,7 @@ func DistinctWithin[T, K any](s Stream[T], name string, key func(T) K, within ti
 }
 
 func distinct[T, K any](s Stream[T], name string, key func(T) K, d operators.Deduplication[*chunk[T]]) Stream[T] {
+	s.watch(name, key, d.Within)
 	rows, err := newKeyedRows(key)
 	if s.check(name, err, s.needFinal()) {
 		d.Layout = []string{rows.keys.Shape()}

@@ -46,6 +46,7 @@ type Total[K, A any] struct {
 
 // Fold keeps totals by key. The name identifies them in the checkpoint.
 func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total[K, A]] {
+	s.watch(name, f)
 	keys, keyErr := codec.ForKey[K]()
 	totals, totalErr := codec.For[A]()
 	a := &operators.Aggregation[*chunk[T], *chunk[Total[K, A]]]{Window: f.Window, Mode: f.Mode, Lateness: f.Lateness}

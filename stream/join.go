@@ -35,6 +35,7 @@ type Joined[L, R any] struct {
 // that no other can match it, and values behind the watermark are late. The name
 // identifies them in the checkpoint.
 func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Joiner[L, R, K]) Stream[Joined[L, R]] {
+	left.watch(name, j)
 	lefts, leftErr := newKeyedRows(j.LeftKey)
 	rights, rightErr := newKeyedRows(j.RightKey)
 	op := &operators.Join[*chunk[L], *chunk[R], *chunk[Joined[L, R]]]{

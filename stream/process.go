@@ -45,6 +45,7 @@ type Timer struct {
 
 // Process runs a Processor. The name identifies its state in the checkpoint.
 func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) Stream[U] {
+	s.watch(name, p.Key, p.OnValue, p.OnTimer, p.InOrder, p.TTL)
 	values, valueErr := newKeyedRows(p.Key)
 	seeds, seedErr := newKeyedRows(func(seed Seed[K, S]) K { return seed.Key })
 	states, stateErr := codec.For[processState[S]]()

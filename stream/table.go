@@ -46,6 +46,7 @@ func (x *index[K, V]) find(key K) []V {
 
 // NewTable declares a table with all that a source has, decoded as by [From].
 func NewTable[K comparable, V any](p *Pipeline, name string, source connector.Source, key func(V) K) Table[K, V] {
+	p.Context().Watch(name, key)
 	mapping, columns := mappingOf[V](p)
 	keys, err := codec.ForKey[K]()
 	p.Fail(err)
@@ -91,6 +92,7 @@ func (t Table[K, V]) RefreshEvery(interval time.Duration) Table[K, V] {
 
 // probe calls f with each value and its matches, and counts the values that have none.
 func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, f func(out *derived[U], i int, value *T, matches []V)) Stream[U] {
+	s.watch("join "+table.name, key)
 	return derive(s, "join "+table.name, func(t *rdd.Task, b *Batch) (expand[T, U], error) {
 		byKey, err := table.lookup.At(t, b)
 		return func(in *chunk[T], out *derived[U]) error {
@@ -107,6 +109,7 @@ func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key fu
 
 // Join gives combine of each value and each row of the table that has its key.
 func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, V) U) Stream[U] {
+	s.watch("join "+table.name, combine)
 	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
 		for _, match := range matches {
 			out.add(i, combine(*value, match))
@@ -117,6 +120,7 @@ func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key fun
 // LeftJoin is Join, and also gives combine of nil and each value that has no row. The row
 // is shared, and must not be changed.
 func LeftJoin[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, *V) U) Stream[U] {
+	s.watch("join "+table.name, combine)
 	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
 		if len(matches) == 0 {
 			out.add(i, combine(*value, nil))

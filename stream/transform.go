@@ -11,7 +11,13 @@ import (
 // Every process calls f, under the rules of a job function: it may run actions, and takes
 // anything else through rdd.Outside. The rows have no event times.
 func Transform[T, U any](s Stream[T], f func(ctx context.Context, b *Batch, values *rdd.RDD[T]) (*rdd.RDD[U], error)) Stream[U] {
-	rows := engine.Reshape(s.flow, (*chunk[T]).use, f)
+	rows := engine.Reshape(s.flow, (*chunk[T]).use, func(ctx context.Context, b *Batch, values *rdd.RDD[T]) (*rdd.RDD[U], error) {
+		made, err := f(ctx, b, values)
+		if err != nil {
+			return nil, err
+		}
+		return made, made.CheckCaptured()
+	})
 	return Stream[U]{engine.Derive(rows, func(_ *Batch, r *rdd.RDD[U]) *rdd.RDD[*chunk[U]] { return chunksOf(r) }), false}
 }
 

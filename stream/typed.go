@@ -28,6 +28,12 @@ func (s Stream[T]) check(name string, mistakes ...error) bool {
 	return err == nil
 }
 
+// watch has the pipeline check, before it starts, that what an operator's functions capture
+// is the same in every process and has not changed.
+func (s Stream[T]) watch(name string, arguments ...any) {
+	s.flow.Pipeline().Context().Watch(name, arguments...)
+}
+
 func (s Stream[T]) needTimes() error {
 	if !s.timed {
 		return errors.New("it needs event times; read the source with FromTimed")
@@ -72,6 +78,7 @@ func From[T any](p *Pipeline, name string, source connector.Source) Stream[T] {
 // FromTimed is From for records with an event time, which windows need. The
 // watermark stays delay behind it. A record with the zero time is malformed.
 func FromTimed[T any](p *Pipeline, name string, source connector.Source, eventTime func(T) time.Time, delay time.Duration) Stream[T] {
+	p.Context().Watch(name, eventTime)
 	return from(p, name, source, &engine.EventTime{Name: "event time", Delay: delay}, eventTime)
 }
 
@@ -158,6 +165,7 @@ func (d *derived[U]) add(from int, row U) {
 
 // Map gives f of each value.
 func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
+	s.watch("map", f)
 	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
 		for i := range in.rows {
 			out.add(i, f(in.rows[i]))
@@ -169,6 +177,7 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 // TryMap is Map with a function that may fail. The value's record is then rejected
 // as failed. After a stateful operator, its result is.
 func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
+	s.watch("map", f)
 	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
 		for i := range in.rows {
 			if row, err := f(in.rows[i]); err == nil {
@@ -183,6 +192,7 @@ func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 
 // FlatMap gives all the values that f emits for each.
 func FlatMap[T, U any](s Stream[T], f func(value T, emit func(U))) Stream[U] {
+	s.watch("flat map", f)
 	return derive(s, "flat map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
 		var i int
 		emit := func(row U) { out.add(i, row) }
@@ -204,6 +214,7 @@ func Union[T any](first Stream[T], rest ...Stream[T]) Stream[T] {
 
 // Filter gives the values for which keep is true.
 func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
+	s.watch("filter", keep)
 	return derive(s, "filter", expand[T, T](func(in *chunk[T], out *derived[T]) error {
 		for i := range in.rows {
 			if keep(in.rows[i]) {

@@ -88,14 +88,18 @@ type cacheKey struct {
 var cache sync.Map // cacheKey to *coder
 
 func cached[T any](key bool) (Codec[T], error) {
-	t := reflect.TypeFor[T]()
+	c, err := coderOf(reflect.TypeFor[T](), key)
+	return Codec[T]{c}, err
+}
+
+func coderOf(t reflect.Type, key bool) (*coder, error) {
 	if c, ok := cache.Load(cacheKey{t, key}); ok {
-		return Codec[T]{c.(*coder)}, nil
+		return c.(*coder), nil
 	}
 	c, err := (&compiler{key: key, seen: map[reflect.Type]*coder{}}).compile(t)
 	if err != nil {
-		return Codec[T]{}, fmt.Errorf("type %s cannot be encoded: %w", t, err)
+		return nil, fmt.Errorf("type %s cannot be encoded: %w", t, err)
 	}
 	cache.Store(cacheKey{t, key}, c)
-	return Codec[T]{c}, nil
+	return c, nil
 }

@@ -75,7 +75,8 @@ func (v *Vertex[ID, V, E, M]) AddVertex(id ID, node Node[ID, V, E]) {
 type Program[ID comparable, V, E, M any] struct {
 	// Compute must keep neither of its arguments.
 	Compute func(v *Vertex[ID, V, E, M], messages []M)
-	// Combine makes one message of two to the same vertex, before and after the shuffle.
+	// Combine makes one message of two to the same vertex, before and after the shuffle. It may
+	// change its first argument and return it.
 	Combine func(a, b M) M
 	// Missing gives the value of a vertex that a message creates. Without it, a message to no
 	// vertex is dropped.
@@ -84,6 +85,12 @@ type Program[ID comparable, V, E, M any] struct {
 	MaxSupersteps int
 	// CheckpointEvery so many supersteps frees the messages of the earlier ones.
 	CheckpointEvery int
+}
+
+// run is a Program at work.
+type run[ID comparable, V, E, M any] struct {
+	Program[ID, V, E, M]
+	copyOf func(M) M
 }
 
 // state is a vertex after a superstep.
@@ -107,8 +114,9 @@ func (p Program[ID, V, E, M]) Run(ctx context.Context, graph *rdd.RDD[rdd.Pair[I
 		return state[ID, V, E, M]{node: n}
 	})
 	mail := rdd.FromSlice(graph.Context(), []rdd.Pair[ID, letter[ID, V, E, M]]{}, 1)
+	running := run[ID, V, E, M]{p, rdd.Copier[M]()}
 	for done := 1; ; done++ {
-		after := p.superstep(done-1, before, mail).Persist(rdd.MemoryThenDisk)
+		after := running.superstep(done-1, before, mail).Persist(rdd.MemoryThenDisk)
 		if p.CheckpointEvery > 0 && done%p.CheckpointEvery == 0 {
 			after.Checkpoint()
 		}
@@ -128,7 +136,7 @@ func (p Program[ID, V, E, M]) Run(ctx context.Context, graph *rdd.RDD[rdd.Pair[I
 	}
 }
 
-func (p Program[ID, V, E, M]) superstep(number int, before *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]], mail *rdd.RDD[rdd.Pair[ID, letter[ID, V, E, M]]]) *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]] {
+func (p run[ID, V, E, M]) superstep(number int, before *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]], mail *rdd.RDD[rdd.Pair[ID, letter[ID, V, E, M]]]) *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]] {
 	type (
 		input  = rdd.Pair[ID, rdd.Joined[rdd.Maybe[state[ID, V, E, M]], rdd.Maybe[inbox[ID, V, E, M]]]]
 		output = rdd.Pair[ID, state[ID, V, E, M]]
@@ -156,7 +164,7 @@ func (p Program[ID, V, E, M]) superstep(number int, before *rdd.RDD[rdd.Pair[ID,
 }
 
 // mutate returns a vertex as the requests in its inbox leave it.
-func (p Program[ID, V, E, M]) mutate(id ID, old rdd.Maybe[state[ID, V, E, M]], box inbox[ID, V, E, M]) (s state[ID, V, E, M], exists bool) {
+func (p run[ID, V, E, M]) mutate(id ID, old rdd.Maybe[state[ID, V, E, M]], box inbox[ID, V, E, M]) (s state[ID, V, E, M], exists bool) {
 	switch {
 	case old.OK && !box.remove:
 		return old.Value, true
@@ -170,19 +178,21 @@ func (p Program[ID, V, E, M]) mutate(id ID, old rdd.Maybe[state[ID, V, E, M]], b
 	return s, true
 }
 
-func (p Program[ID, V, E, M]) deliver(box inbox[ID, V, E, M], l letter[ID, V, E, M]) inbox[ID, V, E, M] {
+func (p run[ID, V, E, M]) deliver(box inbox[ID, V, E, M], l letter[ID, V, E, M]) inbox[ID, V, E, M] {
 	switch {
 	case l.remove || l.add != nil:
 		return p.merge(box, inbox[ID, V, E, M]{remove: l.remove, add: l.add})
 	case p.Combine != nil && len(box.messages) > 0:
 		box.messages[0] = p.Combine(box.messages[0], l.message)
+	case p.Combine != nil: // The message is cached with its sender, and may have gone to other vertices too.
+		box.messages = append(box.messages, p.copyOf(l.message))
 	default:
 		box.messages = append(box.messages, l.message)
 	}
 	return box
 }
 
-func (p Program[ID, V, E, M]) merge(box, later inbox[ID, V, E, M]) inbox[ID, V, E, M] {
+func (p run[ID, V, E, M]) merge(box, later inbox[ID, V, E, M]) inbox[ID, V, E, M] {
 	if box.remove = box.remove || later.remove; box.add == nil {
 		box.add = later.add
 	}

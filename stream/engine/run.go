@@ -93,6 +93,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	if err := program.Declare(p, text); err != nil {
 		return nil, err
 	}
+	p.Fail(rc.CheckWatched())
 	p.settle()
 	return p, p.check()
 }

@@ -1,0 +1,225 @@
+// Package capture finds out when the values that a job's functions capture differ from one
+// process to another, or change after an operator was defined. Either gives wrong results,
+// since every process builds its own closures and they run later.
+//
+// It digests the variables and never calls a function. It prefers missing a difference to a
+// false alarm, so it leaves out handles (types.go), variables that tasks themselves change, and
+// variables that have used up their allowance. It cannot see package-level variables.
+package capture
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+)
+
+const (
+	// allowance is how many steps may go into the digests of one variable, about 50 ms. The first digest may take more.
+	allowance = 1_000_000
+	// A digest of fewer steps than this is not charged.
+	freeSteps = 100
+)
+
+// A Tracker watches the variables of one job in one process. The zero value is ready, and it is safe for concurrent use.
+type Tracker struct {
+	mu sync.Mutex
+	// These go by a variable's address. An address that is reused can only cause a variable to be left out.
+	spent map[uintptr]int  // steps; the whole allowance if it is left out for another reason
+	inUse map[uintptr]bool // by the tasks of a running action
+}
+
+// A Watch is the variables of one operator, as they were when it was defined. It never changes.
+type Watch struct {
+	operator  fmt.Stringer
+	variables []variable
+	prints    []Print // for each variable
+}
+
+type variable struct {
+	value    reflect.Value
+	address  uintptr
+	function *function // that captures it, or nil if it is an argument of the operator
+}
+
+// Print describes a variable to another process.
+type Print struct {
+	Digest uint64 // 0 if it is left out
+	// Identity is equal only for the same variable in the same process, which the workers of a test may share.
+	Identity uint64
+}
+
+var processSalt = rand.Uint64()
+
+// Watch digests an operator's arguments and what its functions capture. It returns nil if there is nothing to watch.
+func (t *Tracker) Watch(operator fmt.Stringer, arguments ...any) *Watch {
+	var variables []variable
+	for _, argument := range arguments {
+		if !isEngineFunction(argument) {
+			variables = appendVariables(variables, reflect.ValueOf(new(argument)).Elem(), nil)
+		}
+	}
+	if len(variables) == 0 {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := &Watch{operator: operator, variables: variables}
+	for _, v := range variables {
+		p := Print{Digest: t.digest(v)}
+		if v.address != 0 {
+			p.Identity = processSalt ^ uint64(v.address)
+		}
+		w.prints = append(w.prints, p)
+	}
+	return w
+}
+
+// isEngineFunction is a short cut for the operators that a stream defines in every batch.
+func isEngineFunction(argument any) bool {
+	v := reflect.ValueOf(argument)
+	if v.Kind() != reflect.Func {
+		return false
+	}
+	known, ok := functions.Load(v.Pointer())
+	return ok && known.(*function).internal
+}
+
+// appendVariables splits a value into parts that can change separately.
+func appendVariables(variables []variable, v reflect.Value, by *function) []variable {
+	switch treatment := treatmentOf(v.Type()); {
+	case treatment == skipped:
+		return variables
+	case treatment == byKind && v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			variables = appendVariables(variables, v.Field(i), by)
+		}
+		return variables
+	case v.Kind() == reflect.Interface && !v.IsNil():
+		return appendVariables(variables, held(v), by)
+	case v.Kind() == reflect.Func && !v.IsNil():
+		f, captured := functionOf(v)
+		if !f.internal { // A process may also have chosen another function.
+			variables = append(variables, variable{value: reflect.ValueOf(&f.name).Elem(), function: by})
+		}
+		for _, value := range captured {
+			variables = appendVariables(variables, value, f)
+		}
+		return variables
+	}
+	return append(variables, variable{v, addressOf(v), by})
+}
+
+// digest returns 0 for a variable that is left out.
+func (t *Tracker) digest(v variable) uint64 {
+	d := digester{excluded: func(address uintptr) bool { return t.spent[address] >= allowance || t.inUse[address] }}
+	sum := d.digest(v.value)
+	if d.failed {
+		t.charge(v, allowance)
+		return 0
+	}
+	if d.steps >= freeSteps {
+		t.charge(v, d.steps)
+	}
+	return sum | 1
+}
+
+func (t *Tracker) charge(v variable, steps int) {
+	if t.spent == nil {
+		t.spent = map[uintptr]int{}
+	}
+	if v.address != 0 {
+		t.spent[v.address] = min(allowance, t.spent[v.address]+steps)
+	}
+}
+
+// current is a variable that can change, with its digest at one moment.
+type current struct {
+	variable
+	digest uint64
+}
+
+// recheck digests the variables that can change, and returns an error for the first that has.
+func (t *Tracker) recheck(watches []*Watch) (all []current, err error) {
+	for _, w := range watches {
+		for i, v := range w.variables {
+			if v.address == 0 {
+				continue
+			}
+			digest, defined := t.digest(v), w.prints[i].Digest
+			if err == nil && digest != 0 && defined != 0 && digest != defined {
+				err = fmt.Errorf("%s: %s has changed since the operator was defined, which would change its rows; "+
+					"give it a copy, such as rdd.Broadcast makes, or define it again after the change", w.operator, v)
+			}
+			all = append(all, current{v, digest})
+		}
+	}
+	return all, err
+}
+
+// Begin comes before the tasks of some operators run, and returns an error if one of their variables
+// has changed. The caller calls end, even then, once the tasks have ended. A variable that
+// has changed in between is a counter or a cache of the tasks' own, and is left out from then on.
+func (t *Tracker) Begin(watches []*Watch) (end func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before, err := t.recheck(watches)
+	if t.inUse == nil {
+		t.inUse = map[uintptr]bool{}
+	}
+	for _, v := range before {
+		t.inUse[v.address] = true
+	}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, v := range before {
+			delete(t.inUse, v.address)
+		}
+		for _, v := range before {
+			if t.digest(v.variable) != v.digest {
+				t.charge(v.variable, allowance)
+			}
+		}
+	}, err
+}
+
+// Release is Begin for tasks whose end the caller will not see. Their variables are left out from now on.
+func (t *Tracker) Release(watches []*Watch) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all, err := t.recheck(watches)
+	for _, v := range all {
+		t.charge(v.variable, allowance)
+	}
+	return err
+}
+
+// Prints returns what another process needs for [Watch.Compare].
+func (w *Watch) Prints() []Print { return w.prints }
+
+// Compare returns an error if a worker's variables differ from the driver's.
+func (w *Watch) Compare(driver []Print) error {
+	for i, own := range w.prints[:min(len(w.prints), len(driver))] {
+		shared := own.Identity != 0 && own.Identity == driver[i].Identity
+		if own.Digest != 0 && driver[i].Digest != 0 && own.Digest != driver[i].Digest && !shared {
+			return fmt.Errorf("%s: %s differs between the driver and a worker; every process runs the job function, so take what "+
+				"comes from the clock, the environment, random numbers or the order of a map through rdd.Outside or rdd.Broadcast", w.operator, w.variables[i])
+		}
+	}
+	return nil
+}
+
+func (v variable) String() string {
+	t := v.value.Type()
+	if t.Kind() == reflect.Pointer { // which is how a closure holds a variable that is assigned to
+		t = t.Elem()
+	}
+	if t == reflect.TypeFor[functionName]() {
+		return "the choice of the function " + v.value.String()
+	}
+	if v.function == nil {
+		return fmt.Sprintf("its argument of type %s", t)
+	}
+	return fmt.Sprintf("a variable of type %s that the function %s captures", t, v.function.position)
+}

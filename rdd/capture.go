@@ -1,0 +1,71 @@
+package rdd
+
+import (
+	"fmt"
+
+	"github.com/streamd/streamd/internal/capture"
+	"github.com/streamd/streamd/scheduler"
+)
+
+// captures is what one process knows of the values that a job's functions capture.
+type captures struct {
+	capture.Tracker
+	declared []*capture.Watch // by Context.Watch, and not yet checked
+}
+
+// watch has actions check a new node's arguments, and what its functions capture.
+func (c *Context) watch(n *scheduler.Node, arguments ...any) {
+	n.Watch(c.captures.Watch(n, arguments...))
+}
+
+func (r *RDD[T]) watch(arguments ...any) *RDD[T] {
+	r.ctx.watch(r.node, arguments...)
+	return r
+}
+
+func (a *Action[V]) watch(arguments ...any) *Action[V] {
+	a.ctx.watch(a.node, arguments...)
+	return a
+}
+
+// declaration is an operator that is not an RDD.
+type declaration struct{ name, site string }
+
+func (d declaration) String() string { return fmt.Sprintf("%s at %s", d.name, d.site) }
+
+// Watch is for a library, such as package stream, that takes a user's functions once and
+// builds RDDs from them later. It notes what they capture, for [Context.CheckWatched].
+func (c *Context) Watch(operator string, arguments ...any) {
+	w := c.captures.Watch(declaration{operator, capture.Caller()}, arguments...)
+	if w != nil {
+		c.captures.declared = append(c.captures.declared, w)
+	}
+}
+
+// CheckWatched returns an error if something that was given to [Context.Watch] has changed since, or
+// differs between this process and the driver. Every process calls it.
+func (c *Context) CheckWatched() error {
+	watches := c.captures.declared
+	c.captures.declared = nil
+	if len(watches) == 0 {
+		return nil
+	}
+	changed := c.captures.Release(watches)
+	driver, err := Outside(c, func() (prints [][]capture.Print, _ error) {
+		for _, w := range watches {
+			prints = append(prints, w.Prints())
+		}
+		return prints, changed
+	})
+	for i := 0; i < min(len(watches), len(driver)) && err == nil; i++ {
+		err = watches[i].Compare(driver[i])
+	}
+	return err
+}
+
+// CheckCaptured returns an error if something that the functions of r's lineage capture has changed since
+// they were given. Actions check that themselves, apart from [Action.Submit], before which every process calls this.
+func (r *RDD[T]) CheckCaptured() error {
+	watches, _ := r.node.Watches()
+	return r.ctx.captures.Release(watches)
+}
