@@ -48,7 +48,7 @@ var (
 	errNotBase64 = errors.New("it is not base64")
 	errDateOrder = errors.New("write it year first, or set the option dates to 'dmy' or 'mdy'")
 	errComma     = errors.New("write it without thousands separators; for a decimal comma in CSV, set the option decimal to ','")
-	errPoint     = errors.New("the option decimal is ',', so it cannot have a point")
+	errPoint     = errors.New("the option decimal is ',', so it cannot have a point; write it without thousands separators")
 )
 
 // AppendField adds the value of a field of a file or message. It is

@@ -56,6 +56,7 @@ type declared struct {
 	spec      table.Spec
 	mode      operators.Mode
 	lateness  time.Duration
+	inferred  bool // its columns were
 	replaces  bool // groups may share a key of the sink
 }
 
@@ -89,7 +90,7 @@ func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		e.table.Columns, d.spec.Columns = columns, columns
+		e.table.Columns, d.spec.Columns, d.inferred = columns, columns, true
 	}
 	return e.table, e.view, nil
 }
@@ -177,7 +178,8 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		}
 		d.spec.Options[o.Name], d.spec.Variables[o.Name] = o.Value.Text, o.Value.Variables(c.Lookup)
 	}
-	t := &plan.Table{Name: s.Name, Columns: s.Columns, Source: d.source}
+	t := &plan.Table{Name: s.Name, Columns: s.Columns}
+	t.Source = func() (connector.Source, error) { return d.source(t.Starred) }
 	if err := d.takeOwnOptions(t); err != nil && !c.Offline {
 		return d.blame(err)
 	}
@@ -213,8 +215,12 @@ func hintOrList(typed string, known []string) string {
 	return "; the choices are " + strings.Join(known, ", ")
 }
 
-func (d *declared) source() (connector.Source, error) {
-	source, err := d.connector.Source(d.spec)
+func (d *declared) source(starred bool) (connector.Source, error) {
+	spec := d.spec
+	if d.inferred {
+		spec.Inferred = &record.Inferred{Table: d.Name, Columns: spec.Columns, Starred: starred}
+	}
+	source, err := d.connector.Source(spec)
 	return source, d.blame(err)
 }
 

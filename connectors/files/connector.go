@@ -66,6 +66,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Columns: o.Columns, Ordered: o.Bool("ordered"), IgnoreTouched: o.OneOf("touched", "fail", "ignore") == "ignore",
 		Encoding: o.Options["encoding"], Notation: o.Notation(), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
 		Header: csv.Header(o.Choice("header", "auto", "true", "false")), Separator: o.Separator(), Null: o.Options["nullvalue"],
+		inferred: spec.Inferred,
 	}
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement

@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	stdjson "encoding/json"
+	"regexp"
 
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
@@ -14,7 +15,9 @@ import (
 // format is what a source must know of a format of text.
 type format interface {
 	// frame returns how to find the end of a record, or nil if each line is one.
-	frame(newline byte) textfile.Frame
+	frame(f *textfile.File) textfile.Frame
+	// seek returns where to start looking for the first end of a record from target on. A record starts at from.
+	seek(f *textfile.File, from, target int64) (int64, error)
 	// whole reports whether a last line that has no line end is surely complete.
 	whole(line []byte) bool
 	// check fails if a file cannot hold the table. It returns how much of the
@@ -34,7 +37,17 @@ type decoder interface {
 
 type jsonFormat struct{ decoders json.Decoders }
 
-func (*jsonFormat) frame(byte) textfile.Frame                   { return nil }
+func (*jsonFormat) frame(f *textfile.File) textfile.Frame {
+	return json.NewFramer(f.Head, f.Newline).Next
+}
+
+func (*jsonFormat) seek(f *textfile.File, from, target int64) (int64, error) {
+	if !f.Plain() {
+		return from, nil
+	}
+	return f.StartBefore(from, min(target, f.Size), json.NewFramer(f.Head, f.Newline).LastStart)
+}
+
 func (*jsonFormat) check(*textfile.File, string) (int64, error) { return 0, nil }
 
 func (*jsonFormat) whole(line []byte) bool {
@@ -61,8 +74,22 @@ type csvFormat struct {
 	table   record.Schema // nil if it is whatever columns are read
 }
 
-func (c csvFormat) frame(newline byte) textfile.Frame {
-	return csv.Framer{Newline: newline, Separator: c.options.Separator}.Next
+func (c csvFormat) frame(f *textfile.File) textfile.Frame {
+	framer := csv.Framer{Newline: f.Newline, Separator: c.options.Separator}
+	return func(data []byte, all bool) (size, breaks int) {
+		size = framer.Next(data, all)
+		return size, bytes.Count(data[:max(0, size-1)], []byte{f.Newline})
+	}
+}
+
+func (csvFormat) seek(_ *textfile.File, from, _ int64) (int64, error) { return from, nil }
+
+// rolledName matches the names that a sink gives its files.
+var rolledName = regexp.MustCompile(`(^|/)\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{16}-[0-9a-f]{8}[^/]*$`)
+
+func (c csvFormat) layout(f *textfile.File, name string) (*csv.Layout, error) {
+	c.options.Exact = rolledName.MatchString(name)
+	return c.options.Layout(f.Head, f.Newline, stored(name, c.table))
 }
 
 func (csvFormat) whole([]byte) bool { return false }
@@ -71,7 +98,7 @@ func (c csvFormat) check(f *textfile.File, name string) (int64, error) {
 	if c.table == nil {
 		return int64(len(f.Head)), nil
 	}
-	layout, err := c.options.Layout(f.Head, f.Newline, stored(name, c.table))
+	layout, err := c.layout(f, name)
 	if err != nil {
 		return 0, err
 	}
@@ -91,12 +118,12 @@ type csvDecoder struct {
 }
 
 func (d csvDecoder) begin(f *textfile.File, name string) (int64, func([]byte) bool, error) {
-	layout, err := d.format.options.Layout(f.Head, f.Newline, stored(name, d.format.table))
+	layout, err := d.format.layout(f, name)
 	if err != nil {
 		return 0, nil, err
 	}
 	d.Use(layout)
-	return int64(layout.Start), func(line []byte) bool { return blank(line) || layout.Blank(line) }, nil
+	return int64(layout.Start), layout.Blank, nil
 }
 
 func (csvDecoder) release() {}
@@ -107,9 +134,10 @@ func blank(line []byte) bool {
 
 type textFormat struct{ notation record.Notation }
 
-func (textFormat) frame(byte) textfile.Frame                   { return nil }
-func (textFormat) whole([]byte) bool                           { return false }
-func (textFormat) check(*textfile.File, string) (int64, error) { return 0, nil }
+func (textFormat) frame(*textfile.File) textfile.Frame                 { return nil }
+func (textFormat) seek(_ *textfile.File, from, _ int64) (int64, error) { return from, nil }
+func (textFormat) whole([]byte) bool                                   { return false }
+func (textFormat) check(*textfile.File, string) (int64, error)         { return 0, nil }
 
 func (t textFormat) decoder(columns record.Schema) decoder {
 	return textDecoder{plain.NewDecoder(columns, t.notation), checkText(columns)}

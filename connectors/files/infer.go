@@ -31,7 +31,12 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 	}
 	switch kind(c.Name) {
 	case parquetFiles:
-		columns, err = parquetColumns(ctx, root.Tree, entries)
+		columns, err = parquetColumns(ctx, root.Tree, spread(entries))
+	case csvFiles:
+		columns, err = csvColumns(ctx, root.Tree, spread(entries), config)
+		if err == nil {
+			columns, err = infer.Types(ctx, c, spec, columns)
+		}
 	case textFiles:
 		columns = record.Schema{{Name: "value", Type: record.Type{Kind: record.String}}}
 	default:
@@ -45,13 +50,26 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 	return columns, err
 }
 
-// parquetColumns takes the last file's columns, and adds those that only the first has.
-func parquetColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry) (columns record.Schema, err error) {
+// spread returns the files whose columns are looked at: all that are not empty or, of very many, an even spread.
+func spread(entries []storage.Entry) []storage.Entry {
+	const mostFiles = 100
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e storage.Entry) bool { return e.Size == 0 })
+	if len(entries) <= mostFiles {
+		return entries
+	}
+	chosen := make([]storage.Entry, mostFiles)
+	for i := range chosen {
+		chosen[i] = entries[i*(len(entries)-1)/(mostFiles-1)]
+	}
+	return chosen
+}
+
+// parquetColumns takes the last file's columns, and adds those that only others have.
+func parquetColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry) (columns record.Schema, err error) {
 	if len(entries) == 0 {
 		return nil, errors.New("it has no files to infer its columns from; list its columns")
 	}
-	for _, e := range slices.Compact([]storage.Entry{entries[len(entries)-1], entries[0]}) {
+	for _, e := range slices.Concat(entries[len(entries)-1:], entries[:len(entries)-1]) {
 		f, err := tree.Open(ctx, e.Name)
 		if err != nil {
 			return nil, err

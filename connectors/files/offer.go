@@ -49,6 +49,7 @@ type offer struct {
 
 	splitBytes int64
 	pieces     [][]piece
+	records    []int64          // an estimate for each split
 	filled     int64            // bytes in the last split
 	numbers    map[string]int64 // of the files that are new
 }
@@ -56,7 +57,8 @@ type offer struct {
 func (o *offer) gather(ctx context.Context) error {
 	if !o.want.Known || o.listing == nil {
 		reachable, err := o.relist(ctx)
-		if o.partition.Blocked = !reachable; err != nil || !reachable {
+		o.partition.Blocked, o.partition.Unreachable = !reachable, !reachable
+		if err != nil || !reachable {
 			return err
 		}
 	}
@@ -159,10 +161,7 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 
 // sizeSplits shares the bytes that the offer will have evenly among the tasks.
 func (o *offer) sizeSplits(rest []storage.Entry, recordBytes int64) {
-	var total int64
-	for _, e := range rest {
-		total += max(0, e.Size-o.read[e.Name].To)
-	}
+	total := o.unread(rest)
 	if total/recordBytes > o.room {
 		total = o.room * recordBytes
 	}
@@ -181,7 +180,7 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, 
 			return nil
 		}
 		if len(o.pieces) == 0 || o.filled >= o.splitBytes {
-			o.pieces, o.filled = append(o.pieces, nil), 0
+			o.addSplit()
 		}
 		size := min(o.splitBytes-o.filled, e.Size-from)
 		if size/recordBytes >= o.room {
@@ -198,9 +197,21 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least int64, 
 		if err := o.addPiece(f, e, from, to); err != nil {
 			return err
 		}
-		o.room, from = o.room-max(1, (to-from)/recordBytes), to
+		o.count((to - from) / recordBytes)
+		from = to
 	}
 	return nil
+}
+
+func (o *offer) addSplit() {
+	o.pieces, o.records, o.filled = append(o.pieces, nil), append(o.records, 0), 0
+}
+
+// count notes about how many records were added to the last split.
+func (o *offer) count(records int64) {
+	records = max(1, records)
+	o.room -= records
+	o.records[len(o.records)-1] += records
 }
 
 // addPiece adds to the last split.
@@ -224,7 +235,11 @@ func (o *offer) number(name string) int64 {
 
 // cut returns the first end of a record from target on, or else the last one before it.
 func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, error) {
-	to, rest, err := f.Cut(o.format.frame(f.Newline), from, target, final)
+	from, err := o.format.seek(f, from, target)
+	if err != nil {
+		return 0, err
+	}
+	to, rest, err := f.Cut(o.format.frame(f), from, target, final)
 	if len(rest) > 0 && o.format.whole(rest) {
 		to = f.Size
 	}
@@ -233,20 +248,37 @@ func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, er
 
 // lag estimates the records beyond the offer, from the size of those in the last file that was looked into.
 func (o *offer) lag() int64 {
-	var left int64
-	for _, e := range o.listing {
-		left += max(0, e.Size-o.read[e.Name].To)
-	}
+	left := o.unread(o.listing)
 	for _, p := range slices.Concat(o.pieces...) {
 		left -= p.To - p.From
 	}
-	return max(1, left/cmp.Or(o.recordBytes, 100))
+	return o.recordsIn(max(1, left))
+}
+
+func (s *source) unread(entries []storage.Entry) (bytes int64) {
+	for _, e := range entries {
+		bytes += max(0, e.Size-s.read[e.Name].To)
+	}
+	return bytes
+}
+
+func (s *source) recordsIn(bytes int64) int64 {
+	return max(min(1, bytes), bytes/cmp.Or(s.recordBytes, 100))
+}
+
+// Lag implements connector.LagMeter. Until the next offer, a file that was renamed counts as new.
+func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
+	listing, err := s.root.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return map[string]int64{partition: s.recordsIn(s.unread(listing))}, nil
 }
 
 func (o *offer) splits() (splits []connector.Split, err error) {
-	for _, pieces := range o.pieces {
+	for i, pieces := range o.pieces {
 		if len(pieces) > 0 {
-			split := connector.Split{Partition: partition}
+			split := connector.Split{Partition: partition, Records: o.records[i]}
 			if split.Range, err = stdjson.Marshal(pieces); err != nil {
 				return nil, err
 			}

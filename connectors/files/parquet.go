@@ -61,7 +61,7 @@ func (o *offer) addRowGroups(f *textfile.File, e storage.Entry, from int64, rest
 		}
 		// A group goes to the split that would have the greater part of it.
 		if len(o.pieces) == 0 || o.filled > 0 && o.filled+(to-from)/2 >= o.splitBytes {
-			o.pieces, o.filled = append(o.pieces, nil), 0
+			o.addSplit()
 		}
 		if last := &o.pieces[len(o.pieces)-1]; len(*last) > 0 && (*last)[len(*last)-1].Name == e.Name {
 			before := (*last)[len(*last)-1]
@@ -70,7 +70,8 @@ func (o *offer) addRowGroups(f *textfile.File, e storage.Entry, from int64, rest
 		if err := o.addPiece(f, e, from, to); err != nil {
 			return err
 		}
-		o.room, from = o.room-max(1, g.Rows), to
+		o.count(g.Rows)
+		from = to
 	}
 	return nil
 }
@@ -79,6 +80,13 @@ func (r *reader) readRowGroups(ctx context.Context, columns record.Schema) error
 	opened, err := openParquet(r.file, r.piece.Size)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.file.Path, err)
+	}
+	for _, column := range opened.Columns() {
+		if r.config.inferred != nil && r.config.inferred.Columns.Index(column.Name) < 0 {
+			if err := r.config.inferred.Extra(column.Name); err != nil {
+				return fmt.Errorf("%s: %w", r.file.Path, err)
+			}
+		}
 	}
 	rows := opened.NewReader(r.file.Path, columns, r.config.Notation)
 	rows.Coded = r.coded

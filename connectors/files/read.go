@@ -25,6 +25,7 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	if err != nil {
 		return err
 	}
+	s.config.inferred.Reading(columns)
 	r := reader{source: s}
 	defer r.releaseDecoder()
 	r.raw.Locate = r.locate
@@ -48,7 +49,6 @@ type reader struct {
 
 	piece piece
 	file  *textfile.File
-	frame textfile.Frame
 	line  int64 // lines of the piece that were passed
 
 	raw      record.Raw
@@ -92,8 +92,7 @@ func (r *reader) readText(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	r.frame = r.format.frame(r.file.Newline)
-	s := r.file.Scan(r.frame, r.piece.From, r.piece.To, true)
+	s := r.file.Scan(r.format.frame(r.file), r.piece.From, r.piece.To, true)
 	defer s.Close()
 	for r.line = 0; !s.Done(); {
 		if err := ctx.Err(); err != nil {
@@ -136,9 +135,7 @@ func (r *reader) readBuffer(s *textfile.Scanner, start int64, skip func([]byte) 
 		if offset >= start && !skip(line) {
 			r.raw.Values, r.rawLines = append(r.raw.Values, line), append(r.rawLines, r.line)
 		}
-		if r.line++; r.frame != nil && bytes.IndexByte(line, r.file.Newline) >= 0 {
-			r.line += int64(bytes.Count(line, []byte{r.file.Newline}))
-		}
+		r.line += 1 + int64(s.Breaks)
 		if len(r.raw.Values) == record.BatchRows {
 			if err := r.flush(); err != nil {
 				return err

@@ -50,17 +50,21 @@ type SourceConfig struct {
 	Columns record.Schema
 
 	confinement *storage.Confinement
+	inferred    *record.Inferred
 }
 
-// JSONSource returns a source of files that have one JSON object a line.
+// JSONSource returns a source of files of JSON objects, each of which starts on a line of its own.
 func JSONSource(c SourceConfig) connector.Source {
-	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}}}
+	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation, Inferred: c.inferred}}}
 }
 
 // CSVSource returns a source of CSV files.
 func CSVSource(c SourceConfig) connector.Source {
-	options := csv.Options{Header: c.Header, Separator: c.Separator, Null: c.Null, Notation: c.Notation}
-	return &source{config: c, format: csvFormat{options, c.Columns}}
+	return &source{config: c, format: csvFormat{c.csvOptions(), c.Columns}}
+}
+
+func (c SourceConfig) csvOptions() csv.Options {
+	return csv.Options{Header: c.Header, Separator: c.Separator, Null: c.Null, Notation: c.Notation, Inferred: c.inferred}
 }
 
 // TextSource returns a source of files in which each line, blank or not, is the one value of a row.

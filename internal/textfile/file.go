@@ -163,19 +163,27 @@ func (f *File) RecordBytes() int64 {
 	return int64(max(1, size))
 }
 
-// lineStart returns where the line around a position starts, or floor if that is later.
-func (f *File) lineStart(floor, at int64) (int64, error) {
+// StartBefore returns the last place before a position where a record surely starts, or floor if that is
+// later. Its function finds the last such place in some text, or returns -1. The file must be plain.
+func (f *File) StartBefore(floor, at int64, lastStart func(text []byte) int) (int64, error) {
 	for buf := make([]byte, SampleBytes); at > floor; {
 		block := buf[:min(at-floor, SampleBytes)]
 		at -= int64(len(block))
 		if _, err := f.ReadAt(block, at); err != nil {
 			return 0, err
 		}
-		if i := bytes.LastIndexByte(block, f.Newline); i >= 0 {
-			return at + int64(i) + 1, nil
+		if i := lastStart(block); i >= 0 {
+			return at + int64(i), nil
 		}
 	}
 	return floor, nil
+}
+
+func (f *File) lastLineStart(text []byte) int {
+	if i := bytes.LastIndexByte(text, f.Newline); i >= 0 {
+		return i + 1
+	}
+	return -1
 }
 
 // Cut returns the first end of a record from target on, or else the last one before
@@ -188,7 +196,7 @@ func (f *File) Cut(frame Frame, from, target int64, final bool) (to int64, rest 
 	case !f.Plain():
 		return from, nil, nil
 	case frame == nil: // any line starts a record, so those before need not be read
-		if from, err = f.lineStart(from, target-1); err != nil {
+		if from, err = f.StartBefore(from, target-1, f.lastLineStart); err != nil {
 			return 0, nil, err
 		}
 	}

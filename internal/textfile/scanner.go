@@ -19,14 +19,15 @@ const MaxRecordBytes = 16 << 20
 // ErrTooLarge is a record beyond MaxRecordBytes.
 var ErrTooLarge = errors.New("a line is longer than 16 MiB")
 
-// Frame returns the length of the first record in data, or 0 if it needs more to
-// tell. With all, there is no more. A nil Frame makes each line a record.
-type Frame func(data []byte, all bool) int
+// Frame returns the length of the first record in data, or 0 if it needs more to tell, and how many line
+// breaks are inside it. With all, there is no more. A nil Frame makes each line a record.
+type Frame func(data []byte, all bool) (size, breaks int)
 
 // Scanner cuts text into records. Where it cuts depends on the text alone.
 type Scanner struct {
 	Unread []byte // in the buffer
 	Offset int64  // of Unread, in the text
+	Breaks int    // inside the last record
 
 	r       io.Reader
 	newline byte
@@ -58,7 +59,7 @@ func (s *Scanner) Close() { Buffers.Put(s.pooled) }
 func (s *Scanner) Next() []byte {
 	var n int
 	if all := s.eof && s.final; s.frame != nil {
-		n = s.frame(s.Unread, all)
+		n, s.Breaks = s.frame(s.Unread, all)
 	} else if n = bytes.IndexByte(s.Unread, s.newline) + 1; n == 0 && all {
 		n = len(s.Unread)
 	}

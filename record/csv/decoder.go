@@ -43,6 +43,14 @@ func (d *Decoder) Decode(raw *record.Raw) *record.Batch {
 	return b
 }
 
+// field returns an empty field where the record has none.
+func (d *Decoder) field(position int) field {
+	if position == absent || position >= len(d.fields) {
+		return field{}
+	}
+	return d.fields[position]
+}
+
 func (d *Decoder) record(line []byte) (err error) {
 	l := d.layout
 	if len(line) > record.MaxRecordBytes {
@@ -54,8 +62,15 @@ func (d *Decoder) record(line []byte) (err error) {
 	if n := len(d.fields); n < l.least || n > l.most && used(d.fields) > l.most {
 		return fmt.Errorf("expected %d fields separated by %q, found %d", l.least, l.options.Separator, n)
 	}
+	for _, extra := range l.extra {
+		if f := d.field(extra.position); f.from < f.to {
+			if err := l.options.Inferred.Extra(extra.name); err != nil {
+				return err
+			}
+		}
+	}
 	for i, v := range d.batch.Columns {
-		f := d.fields[d.positions[i]]
+		f := d.field(d.positions[i])
 		text := f.text(line, &d.scratch)
 		if !l.options.Messages {
 			text = f.unguard(text)

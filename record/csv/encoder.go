@@ -3,6 +3,7 @@ package csv
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/streamd/streamd/record"
@@ -23,6 +24,27 @@ func NewEncoder(schema record.Schema) record.Encoder { return newEncoder(schema,
 
 // NewMessageEncoder is NewEncoder for rows that only programs read, whose text it leaves as it is.
 func NewMessageEncoder(schema record.Schema) record.Encoder { return newEncoder(schema, true) }
+
+// NewPrintEncoder is NewEncoder for text that may be saved under any name, and so be read without [Options.Exact].
+// A row of nulls would then pass for a blank one, so it has "" in its first column where that means null.
+func NewPrintEncoder(schema record.Schema) record.Encoder {
+	marked := slices.IndexFunc(schema, func(f record.Field) bool { return f.Type.Layout() != record.InBytes })
+	return printEncoder{newEncoder(schema, false), marked}
+}
+
+type printEncoder struct {
+	*encoder
+	marked int // -1 if all columns are text
+}
+
+func (e printEncoder) Append(dst []byte, b *record.Batch, row int) []byte {
+	start := len(dst)
+	dst = e.encoder.Append(dst, b, row)
+	if allNull := len(dst)-start == len(b.Columns)-1; allNull && e.marked >= 0 {
+		return slices.Insert(dst, start+e.marked, '"', '"')
+	}
+	return dst
+}
 
 func newEncoder(schema record.Schema, bare bool) *encoder {
 	e := &encoder{bare: bare}

@@ -33,6 +33,10 @@ type Options struct {
 	Null      string // an unquoted field with this text is null, as an empty one is
 	Notation  record.Notation
 	Messages  bool // rows are as [NewMessageEncoder] writes them
+	// Exact says that streamd wrote the file, so a blank row is a row of nulls, and one like the header is data.
+	Exact bool
+	// Inferred is set if the columns were not declared. A file may then lack some, which are null, unless it has others in their place.
+	Inferred *record.Inferred
 }
 
 // Layout is how one file holds a table.
@@ -41,8 +45,17 @@ type Layout struct {
 
 	options     Options
 	header      []byte
-	positions   map[string]int // of each column among the fields
-	least, most int            // fields in a record, not counting empty ones at the end
+	positions   map[string]int // of each column among the fields, or absent
+	extra       []extraField
+	least, most int // fields in a record, not counting empty ones at the end
+}
+
+const absent = -1
+
+// extraField is one that no inferred column holds.
+type extraField struct {
+	name     string
+	position int
 }
 
 // Layout finds the table's columns, given the first whole records of a file.
@@ -56,12 +69,20 @@ func (o Options) Layout(head []byte, newline byte, table record.Schema) (*Layout
 		if o.Header == HasHeader || named > 1 || named == 1 && h.end == top[0].end {
 			return l, l.useHeader(h, table)
 		}
+		// With one column or one name, the score cannot tell a header below a title from a value.
+		if named == 1 && o.Inferred != nil && slices.Equal(o.Heading(head, newline).Names, withPositions(h.names())) {
+			return l, l.useHeader(h, table)
+		}
 	}
 	if l.options.Separator = framer.candidates()[0]; len(top) > 0 && len(table) > 1 {
 		fitting, _ := bestRow(top, framer.candidates(), func(r row) int {
 			return -max(len(table)-len(r.fields), used(r.fields)-len(table), 0)
 		})
 		l.options.Separator = fitting.separator
+		if o.Header == DetectHeader && fitting.resembles(table) {
+			return nil, fmt.Errorf("the row %.200q looks like a header, but names no column; give the columns its names, "+
+				"or, if that row is data, set the option header to 'false'", fitting.line)
+		}
 	}
 	for i, column := range table {
 		l.positions[column.Name] = i
@@ -71,10 +92,10 @@ func (o Options) Layout(head []byte, newline byte, table record.Schema) (*Layout
 
 // row is a record near the top of a file, split by a separator that may be the right one.
 type row struct {
-	line      []byte
-	end       int
-	separator byte
-	fields    []field
+	line       []byte
+	start, end int
+	separator  byte
+	fields     []field
 }
 
 func topRows(head []byte, framer Framer) (rows []row) {
@@ -82,7 +103,7 @@ func topRows(head []byte, framer Framer) (rows []row) {
 		from := at
 		at += framer.Next(head[at:], true)
 		if line := bytes.TrimRight(bytes.TrimPrefix(head[from:at], []byte(byteOrderMark)), "\r\n"); len(bytes.TrimSpace(line)) > 0 {
-			rows = append(rows, row{line: line, end: at})
+			rows = append(rows, row{line: line, start: from, end: at})
 		}
 	}
 	return rows
@@ -122,17 +143,23 @@ func (r row) named(table record.Schema) (n int) {
 func (l *Layout) useHeader(h row, table record.Schema) error {
 	l.Start, l.header, l.options.Separator = h.end, bytes.Clone(h.line), h.separator
 	l.least, l.most = used(h.fields), len(h.fields)
-	names := h.names()
+	names := withPositions(h.names())
+	in, renamed := l.options.Inferred, false
+	for at, name := range names {
+		if in != nil && in.Columns.Index(name) < 0 {
+			l.extra, renamed = append(l.extra, extraField{name, at}), renamed || name != PositionalName(at)
+		}
+	}
 	for _, column := range table {
 		matches := func(name string) bool { return name == column.Name }
 		if !slices.ContainsFunc(names, matches) {
 			matches = func(name string) bool { return strings.EqualFold(name, column.Name) }
 		}
 		at := slices.IndexFunc(names, matches)
-		if at < 0 {
-			return l.missing(column.Name, names, table)
+		if at < 0 && (in == nil || renamed) {
+			return l.missing(column.Name, h.names(), table)
 		}
-		if slices.ContainsFunc(names[at+1:], matches) {
+		if at >= 0 && slices.ContainsFunc(names[at+1:], matches) {
 			return fmt.Errorf("the header has the column %q twice", column.Name)
 		}
 		l.positions[column.Name] = at
@@ -152,8 +179,11 @@ func (l *Layout) missing(column string, names []string, table record.Schema) err
 // Blank reports whether a record holds no data: it has only separators and space,
 // or it repeats the header, as in files that were joined.
 func (l *Layout) Blank(line []byte) bool {
+	if l.options.Exact && (len(line) > 0 || l.most == 1) {
+		return false
+	}
 	for _, c := range line {
-		if c != l.options.Separator && c != ' ' && c != '\t' {
+		if c != l.options.Separator && c != ' ' && (c < '\t' || c > '\r') {
 			return bytes.Equal(line, l.header)
 		}
 	}

@@ -25,7 +25,8 @@ type decoder struct {
 	notation record.Notation
 	root     *object
 	batch    *record.Batch
-	rows     int // decoded in all
+	rows     int              // decoded in all
+	inferred *record.Inferred // nil if the columns were declared
 }
 
 // NewDecoder returns a decoder of objects that have the given columns, among any
@@ -77,7 +78,6 @@ func (d *decoder) record(size int) int {
 }
 
 func (d *decoder) findObject(p int) int {
-	const byteOrderMark = "\ufeff"
 	if bytes.HasPrefix(d.text[p:d.end], []byte(byteOrderMark)) {
 		p += len(byteOrderMark)
 	}
@@ -85,7 +85,7 @@ func (d *decoder) findObject(p int) int {
 	case p == d.end:
 		return d.fail(errors.New("the record is empty"))
 	case d.at(p) == '[':
-		return d.fail(errors.New("the record is a JSON array; each record must be one object, and in a file on a line of its own"))
+		return d.fail(errors.New("the record is a JSON array; each record must be one object, and in a file start on a line of its own"))
 	case d.at(p) != '{':
 		return d.expected(p, "an object")
 	}

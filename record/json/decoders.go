@@ -18,6 +18,7 @@ import (
 type Decoders struct {
 	Table    string // names the input in warnings
 	Notation record.Notation
+	Inferred *record.Inferred // nil if the columns were declared
 
 	mu      sync.Mutex
 	idle    []idleDecoder
@@ -44,7 +45,9 @@ func (p *Decoders) take(columns record.Schema) idleDecoder {
 			return d
 		}
 	}
-	return idleDecoder{columns, newDecoder(columns, p.Notation)}
+	d := newDecoder(columns, p.Notation)
+	d.inferred = p.Inferred
+	return idleDecoder{columns, d}
 }
 
 func (p *Decoders) put(d idleDecoder) {

@@ -26,6 +26,7 @@ type field struct {
 	// A key in another letter case counts only if the exact one is absent, so its
 	// value waits here until the object ends.
 	otherCase     int // the last visit that had one
+	otherName     string
 	otherCaseFrom int // where its value starts; failed if there were several
 }
 
@@ -46,6 +47,7 @@ const (
 	skipValue action = iota
 	decodeValue
 	deferValue
+	extraValue // of a field that the inferred columns lack
 	endObject
 )
 
@@ -106,7 +108,13 @@ func (d *decoder) object(o *object, p int) int {
 			if f.otherCaseFrom = p; f.otherCase == o.visit {
 				f.otherCaseFrom = failed
 			}
-			f.otherCase = o.visit
+			f.otherCase, f.otherName = o.visit, m.name
+			missing += len(o.fields) // so that fillMissing looks at it
+			p = d.skip(p, o.depth)
+		case extraValue:
+			if !d.allowsExtra(m.name, p) {
+				return failed
+			}
 			p = d.skip(p, o.depth)
 		case endObject:
 			if missing > 0 {
@@ -120,6 +128,15 @@ func (d *decoder) object(o *object, p int) int {
 	}
 }
 
+// allowsExtra deals with the value at p of a field that no inferred column holds. Nothing is lost with a null.
+func (d *decoder) allowsExtra(name string, p int) bool {
+	if p != failed && d.at(p) == 'n' {
+		return true
+	}
+	d.err = d.inferred.Extra(name)
+	return d.err == nil
+}
+
 func (s *scanner) has(p int, text string) bool {
 	return p+len(text) <= s.end && string(s.text[p:p+len(text)]) == text
 }
@@ -128,6 +145,9 @@ func (d *decoder) fillMissing(o *object, end int) int {
 	for i := range o.fields {
 		switch f := &o.fields[i]; {
 		case f.filled == o.visit:
+			if f.otherCase == o.visit && d.inferred != nil && !d.allowsExtra(f.otherName, f.otherCaseFrom) {
+				return failed
+			}
 		case f.otherCase != o.visit:
 			f.AppendNull()
 		case f.otherCaseFrom == failed:
@@ -165,7 +185,13 @@ func (d *decoder) member(o *object, previous *member, p int) (*member, int) {
 		if more {
 			o.spare.field, o.spare.action = o.find(name)
 		}
+		if o.spare.action == skipValue && d.inferred != nil && (o != d.root || d.inferred.Columns.Index(string(name)) < 0) {
+			o.spare.action = extraValue
+		}
 		if len(o.members) == maxMembers || len(text) > maxMemberText {
+			if d.inferred != nil {
+				o.spare.name = string(name)
+			}
 			return &o.spare, end
 		}
 		m = o.learn(o.spare, string(text), string(name))

@@ -37,7 +37,7 @@ func New(w io.Writer, format string, schema record.Schema) (Printer, error) {
 	case "json":
 		return &lines{w: w, encoder: json.NewEncoder(schema)}, nil
 	case "csv":
-		return &lines{w: w, encoder: csv.NewEncoder(schema), held: append(csv.AppendHeader(nil, schema), '\n'), escape: isTerminal(w)}, nil
+		return &lines{w: w, encoder: csv.NewPrintEncoder(schema), held: append(csv.AppendHeader(nil, schema), '\n'), escape: isTerminal(w)}, nil
 	default:
 		return nil, fmt.Errorf("the format must be one of %s, not %q", strings.Join(Formats, ", "), format)
 	}

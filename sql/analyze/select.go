@@ -170,7 +170,23 @@ func (b *block) star(s *syntax.Star) (items []item) {
 	if len(items) == 0 {
 		syntax.Failf(s.Pos, "* has no columns here")
 	}
+	markStarred(b.node, items)
 	return items
+}
+
+// markStarred marks the tables whose own columns a * stands for.
+func markStarred(n plan.Node, items []item) {
+	switch n := n.(type) {
+	case *plan.Project, *plan.Aggregate: // which name their columns
+	case *plan.Scan:
+		if slices.ContainsFunc(items, func(it item) bool { return len(n.Out) > 0 && it.value == n.Out[0] }) {
+			n.Table.Starred = true
+		}
+	default:
+		for _, input := range plan.Inputs(n) {
+			markStarred(input, items)
+		}
+	}
 }
 
 // expandAll turns ORDER BY ALL into each place in the select list.

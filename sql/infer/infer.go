@@ -21,25 +21,24 @@ const (
 
 var errManyColumns = fmt.Errorf("its records have more than %d different fields; list its columns, with a MAP where the names vary", maxColumns)
 
-// Columns returns the columns that a table's connector knows, or else samples it as CSV or JSON.
+// Columns returns the columns that a table's connector knows, or else samples it as JSON.
 func Columns(ctx context.Context, c table.Connector, spec table.Spec) (columns record.Schema, err error) {
 	if c.Infer != nil {
 		if columns, err = c.Infer(ctx, spec); err != nil || columns != nil {
 			return columns, err
 		}
 	}
-	if c.Name == "csv" {
-		columns, err = fromCSV(ctx, c, spec)
-	} else {
-		columns, err = fromJSON(ctx, c, spec)
-	}
+	columns, err = fromJSON(ctx, c, spec)
 	if err == nil && len(columns) == 0 {
-		err = errors.New("it has no records to infer them from; list its columns")
+		err = errNoRecords
 	}
 	return columns, err
 }
 
-var errEnough = errors.New("enough records")
+var (
+	errNoRecords = errors.New("it has no records to infer them from; list its columns")
+	errEnough    = errors.New("enough records")
+)
 
 // sample calls f with about the first sampleRecords of a table, or until it returns errEnough.
 func sample(ctx context.Context, c table.Connector, spec table.Spec, columns record.Schema, f func(*record.Batch) error) error {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -25,7 +26,11 @@ func fromJSON(ctx context.Context, c table.Connector, spec table.Spec) (record.S
 	var root shape
 	var text bytes.Buffer
 	w := walker{decoder: new(jsontext.Decoder)}
+	var malformed error
 	err := sample(ctx, c, spec, nil, func(b *record.Batch) error {
+		if raw := b.Origin.Raw; malformed == nil && len(raw.Rejections) > 0 {
+			malformed = fmt.Errorf("%s: %w", raw.Locate(raw.Rejections[0].Index), raw.Rejections[0].Err)
+		}
 		// A malformed record has no row, and says nothing here. Reading the table reports it.
 		for _, i := range b.Origin.Index {
 			text.Reset()
@@ -37,6 +42,9 @@ func fromJSON(ctx context.Context, c table.Connector, spec table.Spec) (record.S
 		}
 		return nil
 	})
+	if err == nil && len(root.parts) == 0 {
+		err = malformed
+	}
 	return root.typeOf().Fields, err
 }
 

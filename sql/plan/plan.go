@@ -31,6 +31,8 @@ type Table struct {
 	Source func() (connector.Source, error)
 	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
 	Refresh time.Duration
+	// Starred is set once a query has asked for its columns with *.
+	Starred bool
 
 	// A table that a Go program makes has one of these in place of a source.
 	Rows *rdd.RDD[*record.Batch]

@@ -28,7 +28,9 @@ type Connector struct {
 type Spec struct {
 	Name    string
 	Columns record.Schema // for a sink declared without columns, the query's
-	Options Options
+	// Inferred is set for a source whose Columns were not declared.
+	Inferred *record.Inferred
+	Options  Options
 	// Variables holds, for each option, the values of the variables that were filled into it.
 	Variables map[string][]string
 	// Allow, unless it is nil, must pass every path that an option names.

@@ -155,7 +155,8 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		}
 		behind = backlog
 		switch {
-		case err != nil || bounded && !read:
+		// A blocked source is asked once more, since it waits less long for input that it knows.
+		case err != nil || bounded && !read && (known || !l.blocked):
 			return err
 		case backlog && read:
 			known = bounded

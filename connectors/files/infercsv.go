@@ -1,0 +1,34 @@
+package files
+
+import (
+	"context"
+	"slices"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/textfile"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/record/csv"
+)
+
+// csvColumns returns, as text, the columns that any of the files' headers name.
+func csvColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry, config SourceConfig) (columns record.Schema, err error) {
+	for _, e := range entries {
+		f, err := textfile.Open(ctx, tree, e.Name, e.Size, config.Encoding)
+		if err != nil {
+			return nil, err
+		}
+		heading, before := config.csvOptions().Heading(f.Head, f.Newline), columns
+		_ = f.Close() // it was only read
+		known := func(name string) bool { return before.Index(name) >= 0 }
+		// The later parts of a file that was split have no header.
+		if len(before) > 0 && config.Header == csv.DetectHeader && !heading.Plain && !slices.ContainsFunc(heading.Names, known) {
+			continue
+		}
+		for _, name := range heading.Names {
+			if !known(name) {
+				columns = append(columns, record.Field{Name: name, Type: record.Type{Kind: record.String}})
+			}
+		}
+	}
+	return columns, nil
+}
