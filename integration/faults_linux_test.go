@@ -3,6 +3,7 @@ package integration
 import (
 	"flag"
 	"math/rand/v2"
+	"os"
 	"regexp"
 	"slices"
 	"syscall"
@@ -37,6 +38,8 @@ var faults = []struct {
 	inject func(*trial)
 }{
 	{"worker killed", 15, func(t *trial) { t.kill(t.worker) }},
+	{"Kafka leader of the input killed", 3, func(t *trial) { t.killLeader(os.Getenv("INPUT")) }},
+	{"Kafka leader of an output killed", 3, func(t *trial) { t.killLeader(os.Getenv("TOPIC")) }},
 	{"worker cut from the cluster", 2, func(t *trial) { t.partition(t.worker, clusterHosts, t.recover) }},
 	{"driver frozen until replaced", 2, func(t *trial) { t.freeze(t.driver, t.recover) }},
 	{"PostgreSQL restarted", 1, func(t *trial) { t.reboot("postgres") }},

@@ -158,7 +158,7 @@ launch() {
 # Reports whether a broker has started. ZooKeeper turns one away until the session of its killed
 # predecessor has expired, so it is then launched again.
 started() {
-	grep -q 'Kafka Server started\|KafkaServer id=[0-9]*\] started' "$data/$1.output" && return
+	grep -q 'Kafka Server started\|KafkaServer id=[0-9]*\] started' "$data/$1.output" && return 0
 	cp "$data/$1.output" "$data/output"
 	if ! running "$1" && grep -q NodeExists "$data/output"; then
 		launch "$1"

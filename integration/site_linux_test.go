@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -82,6 +83,7 @@ func (s *site) nodes() []*node     { return slices.Concat(s.drivers, s.workers) 
 
 func (s *site) startServers() {
 	s.t.Setenv("STREAMD_TEST_HOST", hub.address())
+	s.t.Setenv("STREAMD_KAFKA_BROKERS", strconv.Itoa(brokerCount))
 	s.t.Setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1") // for quick restarts
 	for _, name := range serverNames {
 		server := launch(s.t, ".", hub.command("./"+name+".sh", "serve"))
