@@ -61,6 +61,14 @@ func TestAnInnerObjectIsNeverARecord(t *testing.T) {
 	}
 }
 
+func TestBracketsThatNeverCloseAreRejectedInAFewPieces(t *testing.T) {
+	line := "[INFO " + strings.Repeat("x", 100_000) + "\n"
+	got := outline(local(t, files.JSON, nil).as("id INT").holding(strings.Repeat(line, 200) + `{"id":1}`).read())
+	if got != `bad bad {"id":1}` {
+		t.Errorf("got %.200s", got)
+	}
+}
+
 func TestRecordsOfManyLinesDoNotDependOnTheCuts(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var text strings.Builder

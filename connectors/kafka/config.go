@@ -50,6 +50,8 @@ type SourceConfig struct {
 	// unread ones were deleted or a topic was recreated. By default that is an error.
 	ContinueOnDataLoss bool
 	Security           Security
+
+	inferred *record.Inferred
 }
 
 func (c *SourceConfig) name() string { return cmp.Or(c.Topic, c.Pattern) }

@@ -44,7 +44,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Start: bound(o.Options["start"]), End: bound(o.Options["end"]), MaxRate: o.Count("max_rate"),
 		Group: o.Options["group"], IDPrefix: o.Options["id_prefix"], MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
 		Format: Format(o.OneOf("format", formats...)), Notation: o.Notation(), Separator: o.Separator(), Null: o.Options["nullvalue"],
-		Columns: spec.Columns, Registry: registryOf(o), Subject: o.Options["subject"], ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
+		Columns: spec.Columns, inferred: spec.Inferred, Registry: registryOf(o), Subject: o.Options["subject"], ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
 	o.Note(c.check())
 	return c, o.Err

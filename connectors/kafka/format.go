@@ -55,11 +55,12 @@ type decoders struct {
 }
 
 func newDecoders(c *SourceConfig) *decoders {
-	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation}, registry: newRegistry(c.Registry)}
+	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation, Inferred: c.inferred}, registry: newRegistry(c.Registry)}
 }
 
 // get returns one task's decoder, and the function that gives it back.
 func (d *decoders) get(ctx context.Context, topic string, columns record.Schema) (decode decodeFunc, release func(), err error) {
+	d.config.inferred.Reading(columns)
 	var decoder record.Decoder
 	release = func() {}
 	switch c := d.config; c.Format {

@@ -1,6 +1,10 @@
 package json
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/streamd/streamd/record"
+)
 
 // Framer finds the ends of the records in a file. A record is a line, or a run of lines if its
 // first leaves a bracket open, as pretty-printing does. An object inside another is so never
@@ -85,8 +89,9 @@ func (f Framer) measure(data []byte, all bool) int {
 	// An object that starts as far left as the record may be inside it, or be the next record.
 	end, firstInDoubt := len(first), 0
 	for open.depth > 0 {
+		// A record that is too large ends here. Passing one line at a time would scan it again for each.
 		line := f.line(data, end, all)
-		if line == nil && !all {
+		if line == nil && !all && len(data) <= record.MaxRecordBytes {
 			return 0
 		}
 		inner := indentation(line)
@@ -108,7 +113,7 @@ func (f Framer) measure(data []byte, all bool) int {
 func (f Framer) strays(data []byte, all bool) (end int) {
 	for end < mostInDoubt {
 		line := f.line(data, end, all)
-		if line == nil && !all {
+		if line == nil && !all && len(data) <= record.MaxRecordBytes {
 			return 0
 		}
 		if indentation(line) <= f.margin {

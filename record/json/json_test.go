@@ -43,7 +43,7 @@ func TestDecode(t *testing.T) {
 	schema := record.Schema{field("n", record.Int), field("s", record.String)}
 	cases := [][2]string{
 		{`{"n":1}`, `{"n":1,"s":null}`},
-		{`{"n":2,"s":"ab`, `malformed: field s: invalid JSON: the record ends too soon; each record must be one whole object, and in a file on one line`},
+		{`{"n":2,"s":"ab`, `malformed: field s: invalid JSON: the record ends too soon; each record must be one whole object, of at most 16 MiB`},
 		{`{"n":3}`, `{"n":3,"s":null}`},
 		{`{"n":007}`, `malformed: invalid JSON at byte 7: expected a comma or }, found "0"`},
 		{"\ufeff { \"s\" : \"\\u00e9\\ud83d\\ude00\\n\" ,\t\"n\" : -5 }\r", `{"n":-5,"s":"é😀\n"}`},

@@ -76,7 +76,7 @@ func (s *scanner) fail(err error) int {
 	return failed
 }
 
-var errCutShort = errors.New("invalid JSON: the record ends too soon; each record must be one whole object, and in a file on one line")
+var errCutShort = errors.New("invalid JSON: the record ends too soon; each record must be one whole object, of at most 16 MiB")
 
 func (s *scanner) expected(p int, what string) int {
 	if p >= s.end {
