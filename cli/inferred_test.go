@@ -16,14 +16,14 @@ func save(t *testing.T, folder, name, text string) {
 	}
 }
 
-// selectFrom runs a query on a table t of files with the given contents.
-func selectFrom(t *testing.T, declaration, query, format string, contents ...string) string {
+// selectFrom prints a table of files with the given contents.
+func selectFrom(t *testing.T, declaration, format string, contents ...string) string {
 	t.Helper()
 	folder := t.TempDir()
 	for i, text := range contents {
 		save(t, folder, fmt.Sprint(i), text)
 	}
-	_, output := callWithConnectors("sql", "--format", format, "-e", fmt.Sprintf("CREATE TABLE t %s OPTIONS (path '%s'); %s", declaration, folder, query))
+	_, output := callWithConnectors("sql", "--format", format, "-e", fmt.Sprintf("CREATE TABLE t %s OPTIONS (path '%s'); SELECT * FROM t", declaration, folder))
 	return output
 }
 
@@ -47,15 +47,15 @@ func TestInferredCSVDropsNoColumn(t *testing.T) {
 		{[]string{"id\n1\n", "n\n2\n"}, `{"id":1,"n":null} {"id":null,"n":2}`},
 		{[]string{"id,s\n1,a\n", "2,b\n"}, `{"id":1,"s":"a"} {"id":2,"s":"b"}`},
 	} {
-		if got := strings.Join(strings.Fields(selectFrom(t, "USING csv", "SELECT * FROM t", "json", c.files...)), " "); got != c.want {
+		if got := strings.Join(strings.Fields(selectFrom(t, "USING csv", "json", c.files...)), " "); got != c.want {
 			t.Errorf("%q: got %s, want %s", c.files, got, c.want)
 		}
 	}
 }
 
 func TestAPrintedRowOfNullsReadsBack(t *testing.T) {
-	printed := selectFrom(t, "(s STRING, n INT) USING json", "SELECT * FROM t", "csv", "{\"s\":\"a\",\"n\":1}\n{}\n")
-	if got := selectFrom(t, "(s STRING, n INT) USING csv", "SELECT * FROM t", "json", printed); got != "{\"s\":\"a\",\"n\":1}\n{\"s\":null,\"n\":null}\n" {
+	printed := selectFrom(t, "(s STRING, n INT) USING json", "csv", "{\"s\":\"a\",\"n\":1}\n{}\n")
+	if got := selectFrom(t, "(s STRING, n INT) USING csv", "json", printed); got != "{\"s\":\"a\",\"n\":1}\n{\"s\":null,\"n\":null}\n" {
 		t.Errorf("%q reads back as %s", printed, got)
 	}
 }
@@ -105,7 +105,7 @@ func TestInferenceFollowsTheOptionsAndNamesWhatIsInItsWay(t *testing.T) {
 	if _, got := callWithConnectors("sql", "--format", "csv", "-e", script); got != "d,a,r\n2026-02-04,10.5,1.0\n" {
 		t.Errorf("got %s", got)
 	}
-	if got := selectFrom(t, "USING json", "SELECT * FROM t", "json", `[{"a":1}]`); !strings.Contains(got, "is a JSON array") {
+	if got := selectFrom(t, "USING json", "json", `[{"a":1}]`); !strings.Contains(got, "is a JSON array") {
 		t.Errorf("got %s", got)
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 
