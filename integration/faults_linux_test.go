@@ -49,6 +49,7 @@ var faults = []struct {
 	{"worker frozen until replaced", 4, func(t *trial) { t.freeze(t.worker, t.recover) }},
 	{"driver cut from the cluster", 1, func(t *trial) { t.partition(t.driver, clusterHosts, t.recover) }},
 	{"Kafka restarted", 1, func(t *trial) { t.reboot("kafka") }},
+	{"Kafka leader frozen until replaced", 1, func(t *trial) { t.freezeLeader(os.Getenv("INPUT")) }},
 	{"S3 restarted", 1, func(t *trial) { t.reboot("s3") }},
 	{"driver killed", 3, func(t *trial) { t.kill(t.driver) }},
 	{"driver killed, then its successor", 1, func(t *trial) { t.kill(t.driver); t.kill(t.successor()) }},
