@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"log/slog"
 	"path"
 	"strings"
 	"sync"
@@ -106,8 +105,9 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return err
 }
 
-// change runs one step of the driver's, unless an earlier one failed.
-func (s *sink) change(step func() error) error {
+// change runs one step of the driver's, unless an earlier one failed. It waits for the timer's roll only until ctx ends.
+func (s *sink) change(ctx context.Context, step func() error) error {
+	defer context.AfterFunc(ctx, s.interruptRoll)()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
@@ -120,7 +120,7 @@ func (s *sink) change(step func() error) error {
 
 func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Resume) error {
 	s.stop(nil)
-	return s.change(func() error {
+	return s.change(ctx, func() error {
 		h, l, err := s.locate(out)
 		if err != nil {
 			return err
@@ -198,7 +198,7 @@ func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
 }
 
 func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error {
-	return s.change(func() error {
+	return s.change(ctx, func() error {
 		m := &s.manifest
 		if batch <= m.Batch { // a replay, whose segments are left for the sweep
 			return nil
@@ -238,13 +238,22 @@ func (s *sink) rollByAge(ofCommit context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ofCommit))
 	defer cancel()
 	s.cancelRoll.Store(&cancel)
-	if err := s.Flush(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrClosed) && !errors.Is(err, deliver.ErrSuperseded) {
-		slog.Error("cannot publish committed rows; they are kept for the next start", "error", err)
+	_ = s.Flush(ctx) // the driver's next call returns its error
+}
+
+func (s *sink) interruptRoll() {
+	if cancel := s.cancelRoll.Load(); cancel != nil {
+		(*cancel)()
 	}
 }
 
+// Poll reports what became of the timer's roll.
+func (s *sink) Poll(ctx context.Context) error {
+	return s.change(ctx, func() error { return nil })
+}
+
 func (s *sink) Flush(ctx context.Context) error {
-	return s.change(func() error {
+	return s.change(ctx, func() error {
 		err := s.roll(ctx)
 		if err != nil { // as it does once a later driver has published the same segments
 			if latest, _ := loadManifest(ctx, s.hidden); latest.Epoch > s.manifest.Epoch {
@@ -261,9 +270,7 @@ func (s *sink) Close() error {
 }
 
 func (s *sink) stop(why error) {
-	if cancel := s.cancelRoll.Load(); cancel != nil {
-		(*cancel)()
-	}
+	s.interruptRoll()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = why

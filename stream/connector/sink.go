@@ -82,6 +82,12 @@ type CommitPublisher interface {
 	PublishesAtCommit() bool
 }
 
+// A BackgroundWriter is a Sink that goes on working between commits, as one that publishes on a timer does.
+type BackgroundWriter interface {
+	// Poll waits for the work at hand, and fails if any has failed. The driver calls it when there is no batch to run.
+	Poll(ctx context.Context) error
+}
+
 // A Positioner is a Sink whose server may lose what it has acknowledged, as in a failover. Its
 // position after each Commit is logged, and comes back in [Resume] for Open to compare.
 type Positioner interface {

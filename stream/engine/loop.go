@@ -142,8 +142,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		if err == nil && p != nil {
 			err = l.logAndRun(ctx, p)
 		} else if err == nil {
-			l.watchdog.waitFor(checkpointFolder)
-			err = l.CheckEpoch(ctx)
+			err = l.checkIdle(ctx)
 		}
 		if err == nil {
 			err = l.maintain(ctx)
