@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -132,6 +133,7 @@ func (c *Confinement) ReadFile(path string) ([]byte, error) {
 // confined is the FileSystem of a Confinement. Each call follows the links in its path, so that a link
 // may lead from one allowed folder to another, and checks the result. It then goes through the
 // [os.Root] of the allowed folder, so that a link which is made in between cannot lead out of that.
+// If that holds the server's own folder, it takes the root of one below it that does not.
 type confined struct{ *Confinement }
 
 // inRoot calls f with the root that holds a path, and the path's name in that root.
@@ -149,16 +151,53 @@ func inRoot[T any](c confined, op, path string, f func(root *os.Root, name strin
 	if err != nil {
 		return result, err
 	}
+	name, err := filepath.Rel(folder, target)
+	if err != nil {
+		return result, err
+	}
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return result, err
 	}
 	defer root.Close()
-	name, err := filepath.Rel(folder, target)
-	if err != nil {
-		return result, err
+	for name != "." && within(folder, c.Own) {
+		first, rest, isFolder := strings.Cut(name, "/")
+		if info, err := root.Lstat(first); !isFolder && (err != nil || !info.IsDir()) {
+			break
+		}
+		root, err = openEntry(root, first, root.OpenRoot, func(r *os.Root) (fs.FileInfo, error) { return r.Stat(".") })
+		if err != nil {
+			return result, err
+		}
+		defer root.Close()
+		folder, name = filepath.Join(folder, first), cmp.Or(rest, ".")
 	}
 	return f(root, name)
+}
+
+var errNewLink = errors.New("it became a link while it was opened")
+
+// openEntry opens a name, and fails if its last part is a link, which an [os.Root] would follow.
+func openEntry[T io.Closer](root *os.Root, name string, open func(string) (T, error), stat func(T) (fs.FileInfo, error)) (none T, err error) {
+	for {
+		opened, err := open(name)
+		if err != nil {
+			return none, err
+		}
+		got, statErr := stat(opened)
+		entry, err := root.Lstat(name)
+		err = cmp.Or(statErr, err)
+		if err == nil && os.SameFile(got, entry) {
+			return opened, nil
+		}
+		if err := errors.Join(err, opened.Close()); err != nil {
+			return none, err
+		}
+		if entry.Mode()&fs.ModeSymlink != 0 {
+			return none, errNewLink
+		}
+		// The file was replaced in between, as by a rename.
+	}
 }
 
 // change is inRoot for a call that has no result.
@@ -185,7 +224,9 @@ func (c confined) open(path string) (*os.File, error) {
 	if target := FollowLinks(path); c.isOperators(target) {
 		return os.Open(target)
 	}
-	return inRoot(c, "open", path, (*os.Root).Open)
+	return inRoot(c, "open", path, func(root *os.Root, name string) (*os.File, error) {
+		return openEntry(root, name, root.Open, (*os.File).Stat)
+	})
 }
 
 func (c confined) Open(path string) (fs.File, error) { return c.open(path) }
