@@ -149,7 +149,7 @@ var modes = []string{operators.Append: "append", operators.Update: "update", ope
 
 func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error {
 	d := &declared{CreateTable: s, script: script}
-	d.spec = table.Spec{Name: s.Name, Columns: s.Columns, Options: table.Options{}, Variables: map[string][]string{}, Dir: c.Dir, Stdout: c.Stdout}
+	d.spec = table.Spec{Name: s.Name, Columns: s.Columns, Options: table.Options{}, Variables: map[string][]syntax.Span{}, Dir: c.Dir, Stdout: c.Stdout}
 	var connectors []string
 	for _, connector := range c.Connectors {
 		if connectors = append(connectors, connector.Name); strings.EqualFold(connector.Name, s.Using.Name) {
@@ -176,7 +176,7 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		if !slices.Contains(known, o.Name) && !c.Offline {
 			return errorAt(o.Pos, "a %s table has no option '%s'%s", d.connector.Name, o.Name, hintOrList(o.Name, known))
 		}
-		d.spec.Options[o.Name], d.spec.Variables[o.Name] = o.Value.Text, o.Value.Variables(c.Lookup)
+		d.spec.Options[o.Name], d.spec.Variables[o.Name] = o.Value.Text, o.Value.Filled
 	}
 	t := &plan.Table{Name: s.Name, Columns: s.Columns}
 	t.Source = func() (connector.Source, error) { return d.source(t.Starred) }

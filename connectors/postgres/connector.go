@@ -61,7 +61,7 @@ func configOf(spec table.Spec) (Config, error) {
 		URL: o.Options["url"], User: o.Options["user"], Password: o.Options["password"], Table: o.Options["table"],
 		Key: o.List("key"), ContinueOnDataLoss: o.ContinuesOnDataLoss(), confinement: spec.Confinement,
 	}
-	return c, cmp.Or(o.Err, c.check())
+	return c, cmp.Or(o.Err, c.check(), checkVariables(c.URL, spec.Variables["url"]))
 }
 
 func (c Config) check() error {

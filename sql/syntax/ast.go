@@ -217,6 +217,8 @@ type (
 		// Masked is set if the text was filled from variables, which may be secret.
 		// It is the text with them left as ${NAME}.
 		Masked string
+		// Filled has the place in Text of each variable's value.
+		Filled []Span
 	}
 	// Name is a column, perhaps with a table before it and struct fields after it.
 	Name struct {

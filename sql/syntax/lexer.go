@@ -26,6 +26,7 @@ type token struct {
 	pos, end Pos
 	text     string // with escapes and variables resolved
 	masked   string // of a string that uses variables: its text with them left as ${NAME}
+	filled   []Span // where their values start and end in text
 }
 
 const byteOrderMark = "\ufeff"
@@ -62,18 +63,6 @@ func variables(text string, options bool) (names []string) {
 		l.tokens()
 	}()
 	return names
-}
-
-// Variables returns the values of the variables that a literal was filled from.
-func (l Literal) Variables(lookup Lookup) (values []string) {
-	for _, after := range strings.Split(l.Masked, "$")[1:] {
-		match := variablePattern.FindStringSubmatch("$" + after)
-		if match != nil && lookup != nil {
-			value, _ := lookup(match[1])
-			values = append(values, value)
-		}
-	}
-	return values
 }
 
 // Complete reports whether text ends in a semicolon that is in no string or comment. It is
@@ -204,7 +193,7 @@ func (l *lexer) quotedName() token {
 func (l *lexer) quotedString(raw bool) token {
 	start, quote := Pos(l.at), l.text[l.at]
 	var text, masked strings.Builder
-	variables := false
+	var filled []Span
 	for l.at++; ; {
 		if l.at == len(l.text) {
 			Failf(start, "this string %w", errOpen)
@@ -218,17 +207,17 @@ func (l *lexer) quotedString(raw bool) token {
 			if !utf8.ValidString(l.text[start:l.at]) {
 				Failf(start, "this string is not UTF-8; save the script as UTF-8")
 			}
-			if !variables {
+			if filled == nil {
 				masked.Reset()
 			}
-			return token{kind: stringToken, text: text.String(), masked: masked.String()}
+			return token{kind: stringToken, text: text.String(), masked: masked.String(), filled: filled}
 		case c == '\\' && !raw && len(l.rest()) > 1:
 			piece = l.escape()
 		case c == '$' && variablePattern.MatchString(l.rest()):
 			written, value := l.variable()
 			text.WriteString(value)
 			masked.WriteString(written)
-			variables = true
+			filled = append(filled, Span{text.Len() - len(value), text.Len()})
 			continue
 		default:
 			l.at++

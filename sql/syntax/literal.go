@@ -45,9 +45,18 @@ func (p *parser) stringLiteral(kind record.Kind) *Literal {
 }
 
 // spelling joins tokens into a literal's text and its masked twin.
-type spelling struct{ text, masked strings.Builder }
+type spelling struct {
+	text, masked strings.Builder
+	filled       []Span
+}
+
+// Span is a range of bytes in a literal's text.
+type Span struct{ From, To int }
 
 func (s *spelling) add(t token) {
+	for _, f := range t.filled {
+		s.filled = append(s.filled, Span{s.text.Len() + f.From, s.text.Len() + f.To})
+	}
 	s.text.WriteString(t.text)
 	if t.masked == "" {
 		t.masked = t.text
@@ -57,7 +66,7 @@ func (s *spelling) add(t token) {
 
 func (s *spelling) fill(l *Literal) *Literal {
 	if l.Text = s.text.String(); s.masked.String() != l.Text {
-		l.Masked = s.masked.String()
+		l.Masked, l.Filled = s.masked.String(), s.filled
 	}
 	return l
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/connector"
 )
 
@@ -31,8 +32,8 @@ type Spec struct {
 	// Inferred is set for a source whose Columns were not declared.
 	Inferred *record.Inferred
 	Options  Options
-	// Variables holds, for each option, the values of the variables that were filled into it.
-	Variables map[string][]string
+	// Variables holds, for each option, where the value of a variable was filled into it.
+	Variables map[string][]syntax.Span
 	// Allow, unless it is nil, must pass every path that an option names.
 	Allow func(path string) error
 	// Confinement, which may be nil, opens those paths. Its ReadFile checks the path again, since links can change.

@@ -183,9 +183,10 @@ func CheckURL(name, value string) error {
 // unless the variable is the whole option.
 func (r *Reader) Lines(name string) iter.Seq[string] {
 	text := r.Options[name]
-	for _, value := range r.Variables[name] {
+	for _, at := range r.Variables[name] {
+		value := text[at.From:at.To]
 		breaks := strings.Contains(value, "\n")
-		onlyEndsLine := !strings.Contains(strings.TrimRight(value, "\r\n"), "\n") && strings.Count(text+"\n", value+"\n") == strings.Count(text, value)
+		onlyEndsLine := !strings.Contains(strings.TrimRight(value, "\r\n"), "\n") && (at.To == len(text) || text[at.To] == '\n')
 		if breaks && !onlyEndsLine && value != text {
 			r.Note(Errorf(name, "has a variable with a line break in its value"))
 		}
