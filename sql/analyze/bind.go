@@ -110,7 +110,21 @@ func (b *block) call(c *syntax.Call) expr.Expr {
 	case class == function.Record:
 		return b.structOf(c)
 	}
-	return apply(c.Pos, c.Name, b.args(c)...)
+	return b.sameDraw(c, apply(c.Pos, c.Name, b.args(c)...))
+}
+
+// sameDraw gives a call of rand or uuid one value however often it is bound, as the subject of a CASE is for each WHEN.
+func (b *block) sameDraw(written *syntax.Call, e expr.Expr) expr.Expr {
+	if c, ok := e.(*expr.Call); !ok || !c.Has(expr.Random) {
+		return e
+	}
+	if b.draws == nil {
+		b.draws = map[*syntax.Call]expr.Expr{}
+	}
+	if b.draws[written] == nil {
+		b.draws[written] = e
+	}
+	return b.draws[written]
 }
 
 // structOf names each field as the query names its column.

@@ -28,6 +28,8 @@ type block struct {
 	windows map[string]*syntax.Window
 	used    map[*expr.Column]syntax.Pos // where each column was last named
 
+	draws map[*syntax.Call]expr.Expr // the calls of rand and uuid that have been bound
+
 	groupKeys  []expr.Expr
 	timeWindow *plan.Measure
 	measures   []plan.Measure
