@@ -26,7 +26,10 @@ type Converter struct {
 	Notation Notation
 	// Exact refuses a number with more places than its decimal column has, which is otherwise rounded.
 	Exact bool
-	text  []byte
+	// Inferred, if set, decides on a value in a field that the table's struct lacks, which is otherwise dropped.
+	Inferred *InferredRead
+
+	text []byte
 }
 
 // Append adds a row of src to dst. After an error, dst must be truncated.
@@ -46,6 +49,9 @@ func (c *Converter) Append(dst, src *Vector, row int) error {
 	case to != from:
 		return fmt.Errorf("expected %s, found %s", dst.Type, src.Type)
 	case to == Struct:
+		if err := c.checkExtras(dst.Type.Fields, src, row); err != nil {
+			return err
+		}
 		for i, f := range dst.Type.Fields {
 			if at := src.Type.Fields.Find(f.Name); at < 0 {
 				dst.Children[i].AppendNull()
@@ -63,6 +69,18 @@ func (c *Converter) Append(dst, src *Vector, row int) error {
 			}
 		}
 		dst.EndList()
+	}
+	return nil
+}
+
+func (c *Converter) checkExtras(kept Schema, src *Vector, row int) error {
+	if c.Inferred == nil {
+		return nil
+	}
+	for i, f := range src.Type.Fields {
+		if kept.Index(f.Name) < 0 && !src.Children[i].IsNull(row) {
+			return c.Inferred.Extra(f.Name)
+		}
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 )
 
 // Inferred describes a table whose columns were inferred and not declared, so that later
@@ -15,23 +14,29 @@ type Inferred struct {
 	// Starred says that a query asks for its columns with *.
 	Starred bool
 
-	whole  atomic.Bool
 	warned sync.Once
 }
 
 var errNotInferred = errors.New("it was not there when the table's columns were inferred, so * would leave it out; list the columns in CREATE TABLE")
 
-// Reading tells it which columns a task reads. A * inside a query whose result needs only some of them loses nothing.
-func (in *Inferred) Reading(columns Schema) {
-	if in != nil {
-		in.whole.Store(in.Starred && len(columns) >= len(in.Columns))
+// InferredRead is one task's reading of an inferred table. It is nil if the columns were declared.
+type InferredRead struct {
+	*Inferred
+	whole bool
+}
+
+// Read begins a reading of some columns. A * inside a query whose result needs only some of them loses nothing.
+func (in *Inferred) Read(columns Schema) *InferredRead {
+	if in == nil {
+		return nil
 	}
+	return &InferredRead{in, in.Starred && len(columns) >= len(in.Columns)}
 }
 
 // Extra deals with a value that no column holds. It returns an error if the query wants whole
 // records. Otherwise the result does not depend on the value, and it only warns, once.
-func (in *Inferred) Extra(field string) error {
-	if in.whole.Load() {
+func (in *InferredRead) Extra(field string) error {
+	if in.whole {
 		return &FieldError{Field: field, Err: errNotInferred}
 	}
 	in.warned.Do(func() {

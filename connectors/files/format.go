@@ -24,7 +24,7 @@ type format interface {
 	// file's start a decoder must see, so no piece may end before that.
 	check(f *textfile.File, name string) (int64, error)
 	// decoder returns a decoder for one task.
-	decoder(columns record.Schema) decoder
+	decoder(columns record.Schema, inferred *record.InferredRead) decoder
 }
 
 type decoder interface {
@@ -54,8 +54,8 @@ func (*jsonFormat) whole(line []byte) bool {
 	return bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && stdjson.Valid(bytes.TrimPrefix(line, textfile.ByteOrderMark))
 }
 
-func (j *jsonFormat) decoder(columns record.Schema) decoder {
-	d, release := j.decoders.Get(columns)
+func (j *jsonFormat) decoder(columns record.Schema, inferred *record.InferredRead) decoder {
+	d, release := j.decoders.Get(columns, inferred)
 	return jsonDecoder{d, release}
 }
 
@@ -105,11 +105,13 @@ func (c csvFormat) check(f *textfile.File, name string) (int64, error) {
 	return int64(layout.Start), nil
 }
 
-func (c csvFormat) decoder(columns record.Schema) decoder {
+func (c csvFormat) decoder(columns record.Schema, inferred *record.InferredRead) decoder {
 	if c.table == nil {
 		c.table = columns
 	}
-	return csvDecoder{csv.NewDecoder(columns), c}
+	d := csv.NewDecoder(columns)
+	d.Inferred = inferred
+	return csvDecoder{d, c}
 }
 
 type csvDecoder struct {
@@ -139,7 +141,7 @@ func (textFormat) seek(_ *textfile.File, from, _ int64) (int64, error) { return 
 func (textFormat) whole([]byte) bool                                   { return false }
 func (textFormat) check(*textfile.File, string) (int64, error)         { return 0, nil }
 
-func (t textFormat) decoder(columns record.Schema) decoder {
+func (t textFormat) decoder(columns record.Schema, _ *record.InferredRead) decoder {
 	return textDecoder{plain.NewDecoder(columns, t.notation), checkText(columns)}
 }
 

@@ -78,13 +78,23 @@ func parquetColumns(ctx context.Context, tree storage.Tree, entries []storage.En
 		if err := errors.Join(err, f.Close()); err != nil {
 			return nil, fmt.Errorf("%s: %w", tree.Path(e.Name), err)
 		}
-		for _, column := range opened.Columns() {
-			if columns.Index(column.Name) < 0 {
-				columns = append(columns, column)
-			}
-		}
+		columns = withFields(columns, opened.Columns())
 	}
 	return columns, nil
+}
+
+// withFields adds to some fields those that only the others have, at any depth.
+func withFields(fields, others record.Schema) record.Schema {
+	fields = slices.Clone(fields)
+	for _, other := range others {
+		switch i := fields.Index(other.Name); {
+		case i < 0:
+			fields = append(fields, other)
+		case fields[i].Type.Kind == other.Type.Kind:
+			fields[i].Type.Fields = withFields(fields[i].Type.Fields, other.Type.Fields)
+		}
+	}
+	return fields
 }
 
 // A number with a zero in front is text, as in a postcode.

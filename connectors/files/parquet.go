@@ -82,13 +82,13 @@ func (r *reader) readRowGroups(ctx context.Context, columns record.Schema) error
 		return fmt.Errorf("%s: %w", r.file.Path, err)
 	}
 	for _, column := range opened.Columns() {
-		if r.config.inferred != nil && r.config.inferred.Columns.Index(column.Name) < 0 {
-			if err := r.config.inferred.Extra(column.Name); err != nil {
+		if r.inferred != nil && r.inferred.Columns.Index(column.Name) < 0 {
+			if err := r.inferred.Extra(column.Name); err != nil {
 				return fmt.Errorf("%s: %w", r.file.Path, err)
 			}
 		}
 	}
-	rows := opened.NewReader(r.file.Path, columns, r.config.Notation)
+	rows := opened.NewReader(r.file.Path, columns, record.Converter{Notation: r.config.Notation, Inferred: r.inferred})
 	rows.Coded = r.coded
 	for _, missing := range rows.Missing {
 		if _, before := r.warned.LoadOrStore(missing, true); !before {

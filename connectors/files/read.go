@@ -25,8 +25,7 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	if err != nil {
 		return err
 	}
-	s.config.inferred.Reading(columns)
-	r := reader{source: s}
+	r := reader{source: s, inferred: s.config.inferred.Read(columns)}
 	defer r.releaseDecoder()
 	r.raw.Locate = r.locate
 	for _, r.piece = range pieces {
@@ -43,9 +42,10 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 // reader is one task's read of a split.
 type reader struct {
 	*source
-	decoder decoder
-	columns record.Schema // of the decoder
-	emit    func(*record.Batch) error
+	inferred *record.InferredRead
+	decoder  decoder
+	columns  record.Schema // of the decoder
+	emit     func(*record.Batch) error
 
 	piece piece
 	file  *textfile.File
@@ -81,7 +81,7 @@ func (r *reader) readPiece(ctx context.Context, tree storage.Tree, columns recor
 	}
 	if r.decoder == nil || !r.columns.Equal(columns) {
 		r.releaseDecoder()
-		r.decoder, r.columns = r.format.decoder(columns), columns
+		r.decoder, r.columns = r.format.decoder(columns, r.inferred), columns
 	}
 	return r.readText(ctx)
 }

@@ -55,7 +55,7 @@ type SourceConfig struct {
 
 // JSONSource returns a source of files of JSON objects, each of which starts on a line of its own.
 func JSONSource(c SourceConfig) connector.Source {
-	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation, Inferred: c.inferred}}}
+	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}}}
 }
 
 // CSVSource returns a source of CSV files.

@@ -20,11 +20,12 @@ var errNotFramed = errors.New("it does not start with a zero byte and a schema's
 
 type avroDecoder struct {
 	*decoders
-	ctx     context.Context
-	subject string
-	columns record.Schema
-	batch   *record.Batch
-	readers map[uint32]avroReader
+	ctx       context.Context
+	subject   string
+	columns   record.Schema
+	converter record.Converter
+	batch     *record.Batch
+	readers   map[uint32]avroReader
 }
 
 // avroReader reads the records of one schema, or says why they are malformed.
@@ -75,7 +76,7 @@ func (d *avroDecoder) reader(id uint32) (avroReader, error) {
 		return r, err
 	}
 	if err == nil {
-		r.Reader, err = schema.NewReader(d.columns, d.batch.Columns, d.config.Notation)
+		r.Reader, err = schema.NewReader(d.columns, d.batch.Columns, d.converter)
 	}
 	if err != nil {
 		r.err = fmt.Errorf("schema %d: %w", id, err)

@@ -55,17 +55,18 @@ type decoders struct {
 }
 
 func newDecoders(c *SourceConfig) *decoders {
-	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation, Inferred: c.inferred}, registry: newRegistry(c.Registry)}
+	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation}, registry: newRegistry(c.Registry)}
 }
 
 // get returns one task's decoder, and the function that gives it back.
 func (d *decoders) get(ctx context.Context, topic string, columns record.Schema) (decode decodeFunc, release func(), err error) {
-	d.config.inferred.Reading(columns)
+	inferred := d.config.inferred.Read(columns)
 	var decoder record.Decoder
 	release = func() {}
 	switch c := d.config; c.Format {
 	case Avro:
 		a := &avroDecoder{decoders: d, ctx: ctx, subject: subjectOf(c.Subject, topic), columns: columns, batch: record.NewBatch(columns), readers: map[uint32]avroReader{}}
+		a.converter = record.Converter{Notation: c.Notation, Inferred: inferred}
 		return a.decode, release, nil
 	case CSV:
 		table := columns
@@ -87,7 +88,7 @@ func (d *decoders) get(ctx context.Context, topic string, columns record.Schema)
 	case Text, Bytes:
 		decoder, err = plain.NewDecoder(columns, c.Notation), c.Format.check(columns, c.Registry)
 	default:
-		decoder, release = d.json.Get(columns)
+		decoder, release = d.json.Get(columns, inferred)
 	}
 	return func(raw *record.Raw) (*record.Batch, error) { return decoder.Decode(raw), nil }, release, err
 }

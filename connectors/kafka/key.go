@@ -56,12 +56,12 @@ func (k *avroKeys) newReader(schema *avro.Schema) (func(data []byte) error, erro
 		return nil, err
 	}
 	if len(fields) == 1 {
-		r, err := schema.NewReader(record.Schema{{Name: fields[0].Name, Type: k.column.Type}}, []*record.Vector{k.column}, k.config.Notation)
+		r, err := schema.NewReader(record.Schema{{Name: fields[0].Name, Type: k.column.Type}}, []*record.Vector{k.column}, record.Converter{Notation: k.config.Notation})
 		return r.Read, err
 	}
 	row, encoder := record.NewBatch(fields), json.NewEncoder(fields)
 	row.Len = 1
-	r, err := schema.NewReader(fields, row.Columns, k.config.Notation)
+	r, err := schema.NewReader(fields, row.Columns, record.Converter{Notation: k.config.Notation})
 	var text []byte
 	return func(data []byte) error {
 		for _, v := range row.Columns {

@@ -31,7 +31,7 @@ func open(t testing.TB) func([]byte) (string, error) {
 		{Name: "number", Type: of(record.BigInt)}, {Name: "nanos", Type: of(record.Timestamp)}, {Name: "m", Type: record.MapOf(of(record.String), of(record.Double))},
 	}
 	b := record.NewBatch(columns)
-	reader, err := schema.NewReader(columns, b.Columns, record.Notation{})
+	reader, err := schema.NewReader(columns, b.Columns, record.Converter{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func FuzzSchema(f *testing.F) {
 		}
 		columns, _ := schema.Columns() // with none, every field is skipped
 		b := record.NewBatch(columns)
-		if reader, err := schema.NewReader(columns, b.Columns, record.Notation{}); err == nil && reader.Read(data) == nil {
+		if reader, err := schema.NewReader(columns, b.Columns, record.Converter{}); err == nil && reader.Read(data) == nil {
 			json.NewEncoder(columns).Append(nil, b, 0)
 		}
 	})

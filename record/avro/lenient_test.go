@@ -29,7 +29,7 @@ func decode(t *testing.T, schema *avro.Schema, columns record.Schema, data []byt
 		columns, _ = schema.Columns()
 	}
 	b := record.NewBatch(columns)
-	reader, err := schema.NewReader(columns, b.Columns, record.Notation{})
+	reader, err := schema.NewReader(columns, b.Columns, record.Converter{})
 	if err == nil {
 		err = reader.Read(data)
 	}

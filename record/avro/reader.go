@@ -24,8 +24,8 @@ type Reader struct {
 }
 
 // NewReader returns a reader that appends to a vector for each of the columns.
-func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, notation record.Notation) (*Reader, error) {
-	r, c := &Reader{}, &compiler{record.Converter{Notation: notation}}
+func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, converter record.Converter) (*Reader, error) {
+	r, c := &Reader{}, &compiler{converter}
 	for i, f := range s.root.Fields {
 		r.steps, r.names = append(r.steps, s.skipper(&s.root.Fields[i].Type)), append(r.names, f.Name)
 	}
@@ -43,7 +43,38 @@ func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, notatio
 		}
 		r.steps[at], taken = c.into(v, n), append(taken, at)
 	}
+	if c.Inferred != nil {
+		for _, column := range c.Inferred.Columns {
+			taken = append(taken, field(s.root, column.Name))
+		}
+		for i := range s.root.Fields {
+			if !slices.Contains(taken, i) {
+				r.steps[i] = s.extra(&s.root.Fields[i].Type, r.names[i], c.Inferred)
+			}
+		}
+	}
 	return r, nil
+}
+
+// extra is skipper for a field that no inferred column holds. Nothing is lost with a null, or with a default that the record lacks.
+func (s *Schema) extra(n *node, name string, inferred *record.InferredRead) step {
+	skip := s.skipper(n)
+	if _, constant := constantOf(n); constant || n.Type == "null" {
+		return skip
+	}
+	if n.Branches != nil {
+		var branches []step
+		for i := range n.Branches {
+			branches = append(branches, s.extra(&n.Branches[i], name, inferred))
+		}
+		return oneOf(branches)
+	}
+	return func(in *input) {
+		skip(in)
+		if err := inferred.Extra(name); err != nil {
+			in.fail(errors.Unwrap(err)) // Read names the field
+		}
+	}
 }
 
 // Read appends one value to each vector. After an error they must be truncated.

@@ -8,6 +8,9 @@ import (
 
 // Decoder is a record.Decoder for the files of one table.
 type Decoder struct {
+	// Inferred must be set if the layouts are those of an inferred table.
+	Inferred *record.InferredRead
+
 	columns   record.Schema
 	batch     *record.Batch
 	layout    *Layout
@@ -64,7 +67,7 @@ func (d *Decoder) record(line []byte) (err error) {
 	}
 	for _, extra := range l.extra {
 		if f := d.field(extra.position); f.from < f.to {
-			if err := l.options.Inferred.Extra(extra.name); err != nil {
+			if err := d.Inferred.Extra(extra.name); err != nil {
 				return err
 			}
 		}

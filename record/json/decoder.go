@@ -25,8 +25,8 @@ type decoder struct {
 	notation record.Notation
 	root     *object
 	batch    *record.Batch
-	rows     int              // decoded in all
-	inferred *record.Inferred // nil if the columns were declared
+	rows     int                  // decoded in all
+	inferred *record.InferredRead // nil if the columns were declared
 }
 
 // NewDecoder returns a decoder of objects that have the given columns, among any

@@ -18,7 +18,6 @@ import (
 type Decoders struct {
 	Table    string // names the input in warnings
 	Notation record.Notation
-	Inferred *record.Inferred // nil if the columns were declared
 
 	mu      sync.Mutex
 	idle    []idleDecoder
@@ -31,8 +30,9 @@ type idleDecoder struct {
 }
 
 // Get returns a decoder, and the function that gives it back.
-func (p *Decoders) Get(columns record.Schema) (d record.Decoder, release func()) {
+func (p *Decoders) Get(columns record.Schema, inferred *record.InferredRead) (d record.Decoder, release func()) {
 	lent := p.take(columns)
+	lent.inferred = inferred
 	return lent.decoder, func() { p.put(lent) }
 }
 
@@ -45,9 +45,7 @@ func (p *Decoders) take(columns record.Schema) idleDecoder {
 			return d
 		}
 	}
-	d := newDecoder(columns, p.Notation)
-	d.inferred = p.Inferred
-	return idleDecoder{columns, d}
+	return idleDecoder{columns, newDecoder(columns, p.Notation)}
 }
 
 func (p *Decoders) put(d idleDecoder) {

@@ -107,7 +107,7 @@ func TestAColumnInNoRecordIsReportedOnce(t *testing.T) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	decoders := json.Decoders{Table: "clicks"}
 	for range 2 {
-		d, release := decoders.Get(record.Schema{field("user_id", record.Int), field("n", record.Int)})
+		d, release := decoders.Get(record.Schema{field("user_id", record.Int), field("n", record.Int)}, nil)
 		d.Decode(rawOf(`{"userId":1}`, `{"userId":2,"N":null}`))
 		release()
 	}

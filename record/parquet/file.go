@@ -92,7 +92,7 @@ type Reader struct {
 
 // NewReader returns a reader of columns, which it finds by name and converts to their types.
 // name says where a row is.
-func (f *File) NewReader(name string, columns record.Schema, notation record.Notation) *Reader {
+func (f *File) NewReader(name string, columns record.Schema, converter record.Converter) *Reader {
 	r := &Reader{
 		file: f, columns: columns, shapes: make([]*shape, len(columns)), converters: make([]record.Converter, len(columns)),
 		storedAs: slices.Clone(columns), rows: record.NewBatch(columns), kept: record.NewBatch(columns),
@@ -111,7 +111,8 @@ func (f *File) NewReader(name string, columns record.Schema, notation record.Not
 		r.shapes[i] = shapeOf(inFile, false)
 		r.storedAs[i].Type, r.conversions = r.shapes[i].Type, append(r.conversions, i)
 		// A type that came from the file must lose nothing of it.
-		r.converters[i] = record.Converter{Notation: notation, Exact: column.Type.Equal(r.shapes[i].nearest)}
+		converter.Exact = column.Type.Equal(r.shapes[i].nearest)
+		r.converters[i] = converter
 	}
 	r.stored = record.NewBatch(r.storedAs)
 	for i, v := range r.stored.Columns {
@@ -126,10 +127,10 @@ func (f *File) NewReader(name string, columns record.Schema, notation record.Not
 
 // Read passes the rows of a group to emit, with those that do not fit their columns rejected.
 func (r *Reader) Read(group int, emit func(*record.Batch) error) error {
-	chunks, g := r.file.file.RowGroups()[group].ColumnChunks(), r.file.Groups[group]
+	g := r.file.Groups[group]
 	for _, s := range r.shapes {
 		for i := 0; s != nil && i < len(s.leaves); i++ {
-			s.leaves[i].open(chunks)
+			s.leaves[i].open(r.file.pages(group, s.leaves[i].column))
 			defer s.leaves[i].pages.Close()
 		}
 	}

@@ -38,7 +38,7 @@ func readBack(t *testing.T, node reference.Node, as record.Type, values ...[]byt
 	if as.Kind != record.Null {
 		columns = record.Schema{{Name: "v", Type: as}}
 	}
-	err = f.NewReader("f", columns, record.Notation{}).Read(0, func(b *record.Batch) error {
+	err = f.NewReader("f", columns, record.Converter{}).Read(0, func(b *record.Batch) error {
 		for i := range b.Len {
 			row := string(json.NewEncoder(columns).Append(nil, b, i))
 			got = append(got, row[len(`{"v":`):len(row)-1])

@@ -27,9 +27,6 @@ type bounded struct {
 
 // Decode is given a dst of the size that the page's header claims, which may be false.
 func (b bounded) Decode(dst, src []byte) ([]byte, error) {
-	if len(dst) > maxPageBytes {
-		return nil, errLargePage
-	}
 	return b.decode(dst, src)
 }
 

@@ -34,8 +34,8 @@ func newLeaf(c *parquet.Column, t record.Type, decode decodeFunc) *leaf {
 	return &leaf{column: c.Index(), present: byte(c.MaxDefinitionLevel()), decode: decode, values: record.NewVector(t)}
 }
 
-func (l *leaf) open(chunks []parquet.ColumnChunk) {
-	l.pages, l.dictionary, l.at, l.entries = chunks[l.column].Pages(), nil, 0, 0
+func (l *leaf) open(pages parquet.Pages) {
+	l.pages, l.dictionary, l.at, l.entries = pages, nil, 0, 0
 }
 
 // more reports whether there is another entry, and turns the page to reach it.

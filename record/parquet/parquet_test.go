@@ -32,7 +32,7 @@ func TestBareRepeatedFieldsAndJulianTimes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reader, encoder, n := f.NewReader("f", f.Columns(), record.Notation{}), json.NewEncoder(f.Columns()), 0
+	reader, encoder, n := f.NewReader("f", f.Columns(), record.Converter{}), json.NewEncoder(f.Columns()), 0
 	for group := 0; group < len(f.Groups) && err == nil; group++ {
 		err = reader.Read(group, func(b *record.Batch) error {
 			for i := range b.Len {
