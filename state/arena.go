@@ -35,7 +35,7 @@ const (
 	wide    = 1 << iota
 	deleted // the key has no value
 	moved   // the value outgrew its room, and a later cell has it
-	later   // an earlier cell keeps the key's place in the order
+	used    // it has been read since it came in, or last stayed through an eviction
 )
 
 // split returns the key, and the value with its room as its capacity.

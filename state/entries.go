@@ -63,15 +63,14 @@ func (w *Writer) Put(bucket int64, key, value []byte) {
 	copy(put[3+len(key):], value)
 }
 
-// Delete removes a key. The order of the entries in its bucket may from then on
-// differ after a restore, so use it only in buckets that are never scanned.
+// Delete removes a key.
 func (w *Writer) Delete(bucket int64, key []byte) {
 	w.frame = wire.AppendBytes(w.begin(opDelete, bucket), key)
 }
 
 // Drop removes the buckets from first to last, if g has any.
 func (w *Writer) Drop(g *Group, first, last int64) {
-	if next, ok := g.Next(first); ok && next <= last {
+	if _, has := g.Next(first, last); has {
 		w.frame = binary.AppendVarint(w.begin(opDrop, first), last)
 	}
 }

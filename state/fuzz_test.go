@@ -14,8 +14,8 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// FuzzFile seals any section and directory, to get past their checksums.
-func FuzzFile(f *testing.F) {
+// FuzzFormat1 seals any section and directory, to get past their checksums.
+func FuzzFormat1(f *testing.F) {
 	var w state.Writer
 	w.Put(3, []byte("a"), []byte("1"))
 	w.Put(3, []byte("a"), make([]byte, 200))

@@ -1,9 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"iter"
-	"math"
 	"slices"
+	"sync"
+
+	"github.com/streamd/streamd/shuffle"
 )
 
 // Groups is how many groups keys fall in. A partition is a run of groups, so this
@@ -29,18 +32,6 @@ func RangeOf(partition, partitions int) Range {
 	return Range{first(partition), first(partition + 1)}
 }
 
-// Group is the entries of one key group.
-type Group struct {
-	buckets          []int64 // of the tables, apart so that a search touches few of them
-	whole            bool    // all of it has been warmed, in this batch
-	warmed           byte
-	tables           []*table  // by rising bucket
-	read             []*onDisk // those that keep what was read in this version
-	version          int64     // the last whose changes it has
-	size             Size
-	memory, reserved int64 // bytes that its tables take, and that its home has counted
-}
-
 // Size measures state: its entries, and about how many bytes they take in a frame.
 type Size struct {
 	Keys  int64 `json:"keys"`
@@ -50,50 +41,100 @@ type Size struct {
 // Plus adds two sizes.
 func (s Size) Plus(t Size) Size { return Size{s.Keys + t.Keys, s.Bytes + t.Bytes} }
 
-func (g *Group) search(bucket int64) (int, bool) {
-	if last := len(g.buckets) - 1; last >= 0 && g.buckets[last] == bucket {
-		return last, true
-	}
-	return slices.BinarySearch(g.buckets, bucket)
+func sizeOf(key, value []byte) Size { return Size{1, int64(3 + len(key) + len(value))} }
+
+func (s Size) minus(t Size) Size { return Size{s.Keys - t.Keys, s.Bytes - t.Bytes} }
+
+// Group is the entries of one key group. They are what the last checkpoint's files hold, with the changes
+// since. The cache has all those changes, and as many of the other entries as there is memory for.
+//
+// The keys and values that it gives stay valid for the length of the call that it is passed to.
+type Group struct {
+	mu sync.Mutex // held by a task that updates or saves it, or evicts from it
+	cache
+	version int64 // the last whose changes it has
+	size    Size
+
+	files    []File     // of the last checkpoint that the head knows of
+	sections []*section // of those, once they are open
+	unsaved  []unsaved  // oldest first
+	dropped  spans      // by those changes
+
+	fetched Writer // what has been read from the files in this turn, and has yet to join the cache
+	buffer  []byte
+	failure error // of a read; the group is of no more use
+
+	reserved    int64 // bytes that its home has counted
+	leastMemory int64 // what it took after the last eviction since a checkpoint
+	evictedAt   int64 // the bytes of its entries at the last eviction
+
+	swept  bool // all of it has been warmed, in this batch
+	warmed byte
+}
+
+// unsaved is the changes of one version that the group's files lack.
+type unsaved struct {
+	version int64
+	frame   []byte
+	dropped spans
+	before  Size
 }
 
 // Get returns the value of a key whose shuffle.Hash is hash.
 func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found bool) {
-	at, ok := g.search(bucket)
-	if !ok {
+	if c, value := g.find(bucket, hash, key); c != nil {
+		c[0] |= used
+		return value, c[0]&deleted == 0
+	}
+	if !g.partial {
 		return nil, false
-	} else if t := g.tables[at]; t.disk == nil {
-		return t.get(hash, key)
 	}
-	return g.reading(g.tables[at].disk).get(key)
+	value, found = g.fetch(bucket, hash, key)
+	if !found {
+		return nil, false
+	}
+	g.fetched.Put(bucket, key, value)
+	frame := g.fetched.Frame()
+	return slices.Clip(frame[len(frame)-len(value):]), true
 }
 
-func (g *Group) reading(t *onDisk) *onDisk {
-	if t.read.Len() == 0 {
-		g.read = append(g.read, t)
+// fetch looks for a key in the files. The value is valid until the next call.
+func (g *Group) fetch(bucket int64, hash uint64, key []byte) ([]byte, bool) {
+	if g.dropped.has(bucket) {
+		return nil, false
 	}
-	return t
+	for _, s := range slices.Backward(g.sections) {
+		value, deletes, found, err := s.find(bucket, hash, key, &g.buffer)
+		if found || err != nil || s.dropped.has(bucket) {
+			g.failure = cmp.Or(g.failure, err)
+			return value, found && !deletes
+		}
+	}
+	return nil, false
 }
 
-func (g *Group) forget() {
-	for _, t := range g.read {
-		t.forget()
+// Next returns the first bucket from first to last that has entries, if there is any.
+func (g *Group) Next(first, last int64) (int64, bool) {
+	if !g.partial {
+		if at, _ := g.search(first); at < len(g.buckets) && g.buckets[at] <= last {
+			return g.buckets[at], true
+		}
+		return 0, false
 	}
-	g.read = nil
-}
-
-// Next returns the first bucket from this one on, if there is any.
-func (g *Group) Next(bucket int64) (int64, bool) {
-	if at, _ := g.search(bucket); at < len(g.tables) {
-		return g.buckets[at], true
+	for e := range g.Between(first, last) {
+		return e.Bucket, true
 	}
 	return 0, false
 }
 
-// Between returns the entries of the buckets from first to last: by bucket, then in
-// the order in which their keys first came, also after a restore.
+// Between returns the entries of the buckets from first to last, by bucket. Their order
+// within a bucket depends only on their keys.
 func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
+		if g.partial {
+			g.scanFiles(span{first, last}, yield)
+			return
+		}
 		for at, _ := g.search(first); at < len(g.tables) && g.buckets[at] <= last; at++ {
 			if !g.tables[at].scan(yield) {
 				return
@@ -102,61 +143,88 @@ func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	}
 }
 
+func (g *Group) scanFiles(bounds span, yield func(Entry) bool) {
+	m := g.merged(bounds, false)
+	c := m.next()
+	for c != nil && (c.deletes || yield(c.Entry)) {
+		c = m.next()
+	}
+	g.failure = cmp.Or(g.failure, m.failure())
+}
+
+// merged gives the changes of the cache and the files together.
+func (g *Group) merged(bounds span, reuse bool) *merger {
+	sources, _ := cursors(g.sections, bounds, g.dropped, reuse)
+	return merge(slices.Insert(sources, 0, source(g.cursor(bounds))))
+}
+
 // All is Between for all buckets.
-func (g *Group) All() iter.Seq[Entry] { return g.Between(math.MinInt64, Forever) }
+func (g *Group) All() iter.Seq[Entry] { return g.Between(everyBucket.first, everyBucket.last) }
 
-// apply makes a frame's changes.
-func (g *Group) apply(frame []byte) error {
-	var t *table // the one being changed, which is left out of the sums meanwhile
-	r := Read(frame)
-	for r.Next() {
-		if t != nil && (t.bucket != r.Bucket || r.op == opDrop) {
-			t.flush()
-			g.count(t, 1)
-			t = nil
-		}
-		if r.op == opDrop {
-			g.drop(r.Bucket, r.last)
-			continue
-		}
-		if t == nil {
-			t = g.table(r.Bucket)
-			g.count(t, -1)
-		}
-		if r.op == opPut {
-			t.put(r.Key, r.Value)
-		} else {
-			t.delete(r.Key)
-		}
+// change makes a version's changes. A group that saves keeps them until a checkpoint has them.
+func (g *Group) change(frame []byte, saves bool) error {
+	u := unsaved{version: g.version, frame: frame, before: g.size}
+	var measure func(*Reader)
+	if g.partial {
+		measure = g.measure
 	}
-	if t != nil {
-		t.flush()
-		g.count(t, 1)
+	err := g.apply(frame, measure, func(s span) { u.dropped, g.dropped = u.dropped.with(s), g.dropped.with(s) })
+	if !g.partial {
+		g.size = g.total
 	}
-	return r.Err()
+	if saves {
+		g.unsaved = append(g.unsaved, u)
+	}
+	g.failure = cmp.Or(g.failure, err)
+	return g.failure
 }
 
-func (g *Group) table(bucket int64) *table {
-	at, ok := g.search(bucket)
-	if !ok {
-		g.tables, g.buckets = slices.Insert(g.tables, at, &table{bucket: bucket}), slices.Insert(g.buckets, at, bucket)
-		g.count(g.tables[at], 1)
+// measure adds to the size of a partial group what a change is about to. The entry that it replaces is
+// nearly always in the cache, since the operator has just read it.
+func (g *Group) measure(r *Reader) {
+	if r.op == opDrop {
+		for e := range g.Between(r.Bucket, r.last) {
+			g.size = g.size.minus(sizeOf(e.Key, e.Value))
+		}
+		return
 	}
-	g.tables[at].changed = g.version
-	return g.tables[at]
+	hash := shuffle.Hash(r.Key)
+	c, old := g.find(r.Bucket, hash, r.Key)
+	found := c != nil && c[0]&deleted == 0
+	if c == nil {
+		old, found = g.fetch(r.Bucket, hash, r.Key)
+	}
+	if found {
+		g.size = g.size.minus(sizeOf(r.Key, old))
+	}
+	if r.op == opPut {
+		g.size = g.size.Plus(sizeOf(r.Key, r.Value))
+	}
 }
 
-func (g *Group) count(t *table, sign int64) {
-	g.size = g.size.Plus(Size{sign * t.size.Keys, sign * t.size.Bytes})
-	g.memory += sign * t.memory()
+// endTurn adds to the cache what an operator has read from the files.
+func (g *Group) endTurn() {
+	if g.partial {
+		_ = g.apply(g.fetched.Frame(), nil, nil) // it is well formed
+		g.fetched, g.buffer = Writer{}, nil
+	}
 }
 
-func (g *Group) drop(first, last int64) {
-	from, _ := g.search(first)
-	to := from
-	for ; to < len(g.tables) && g.buckets[to] <= last; to++ {
-		g.count(g.tables[to], -1)
-		g.tables[to].discard()
+// sizeAt returns the size as of a version that the group has reached, and has not been saved beyond.
+func (g *Group) sizeAt(version int64) Size {
+	for _, u := range g.unsaved {
+		if u.version > version {
+			return u.before
+		}
 	}
-	g.tables, g.buckets = slices.Delete(g.tables, from, to), slices.Delete(g.buckets, from, to)
+	return g.size
+}
+
+// rebase has the group go on from files that hold all its changes up to a version.
+func (g *Group) rebase(files []File, version int64) {
+	g.unsaved = slices.DeleteFunc(g.unsaved, func(u unsaved) bool { return u.version <= version })
+	g.files, g.sections, g.dropped, g.leastMemory = files, nil, nil, 0
+	for _, u := range g.unsaved {
+		g.dropped = g.dropped.with(u.dropped...)
+	}
 }

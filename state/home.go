@@ -1,50 +1,47 @@
 package state
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"math"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/streamd/streamd/internal/memory"
 )
 
-// Home is where a process keeps the heads of one pipeline's state: in memory as far
-// as its budget goes, and beyond that on local disk. A nil Home has no limit.
+// Home is where a process keeps the heads of one pipeline's state. They are in memory as far
+// as its budget goes, and the rest is read from the checkpoint's files. A nil Home has no limit.
 type Home struct {
-	budget   *memory.Budget
-	reserved atomic.Int64
-	disk     func() (*disk, error)
-	opened   atomic.Pointer[disk]
+	budget *memory.Budget
 
 	inUse  sync.RWMutex // read-locked by whatever touches a head
 	closed bool
 }
 
 // NewHome returns a home within a budget.
-func NewHome(budget *memory.Budget) *Home {
-	h := &Home{budget: budget}
-	h.disk = sync.OnceValues(func() (*disk, error) {
-		d, err := openDisk(budget)
-		h.opened.Store(d)
-		return d, err
-	})
-	return h
+func NewHome(budget *memory.Budget) *Home { return &Home{budget: budget} }
+
+// residents lists the heads of all homes, so that a group which grows can take memory from any that shares its budget.
+var residents struct {
+	sync.Mutex
+	heads []*head
+	hand  int // counts the groups that have been offered for eviction
 }
 
 // Close waits for the tasks that are using the heads, and frees them all.
-func (h *Home) Close() error {
+func (h *Home) Close() {
 	h.inUse.Lock()
 	defer h.inUse.Unlock()
 	h.closed = true
-	h.budget.Release(h.reserved.Swap(0))
-	if d := h.opened.Load(); d != nil {
-		return d.close()
+	for _, head := range headsWhere(func(other *head) bool { return other.home == h }) {
+		head.free()
 	}
-	return nil
+}
+
+func headsWhere(test func(*head) bool) []*head {
+	residents.Lock()
+	defer residents.Unlock()
+	return slices.DeleteFunc(slices.Clone(residents.heads), func(h *head) bool { return !test(h) })
 }
 
 func (h *Home) use(f func() error) error {
@@ -59,69 +56,75 @@ func (h *Home) use(f func() error) error {
 	return f()
 }
 
-// head is the mutable state that a chain of versions shares.
-type head struct {
-	home   *Home
-	groups []Group
-}
-
 func (h *Home) newHead(r Range) *head {
-	head := &head{h, make([]Group, r.To-r.From)}
+	head := &head{Range: r, home: h, groups: make([]Group, r.To-r.From), open: map[string]*run{}}
 	if h != nil {
-		runtime.AddCleanup(head, h.free, head.groups)
+		residents.Lock()
+		defer residents.Unlock()
+		residents.heads = append(residents.heads, head)
 	}
 	return head
 }
 
-// free gives back what a head held, once no version refers to it.
-func (h *Home) free(groups []Group) {
-	_ = h.use(func() error { // Close has freed it, if this fails
-		for i := range groups {
-			groups[i].drop(math.MinInt64, Forever)
-			_ = h.settle(&groups[i]) // only releases
-		}
-		return nil
-	})
+// free gives back the memory and the files of a head that no task uses.
+func (h *head) free() {
+	residents.Lock()
+	residents.heads = slices.DeleteFunc(residents.heads, func(other *head) bool { return other == h })
+	residents.Unlock()
+	for i := range h.groups {
+		g := &h.groups[i]
+		g.mu.Lock()
+		g.cache, g.files, g.sections, g.unsaved = cache{}, nil, nil, nil
+		h.reserve(g)
+		g.mu.Unlock()
+	}
+	h.closeFiles(nil)
 }
 
-// A table smaller than this takes about as much memory when it is on disk.
-const leastSpill = 1 << 10
-
-// settle reserves the memory that a group has come to need. If there is none, the
-// tables that have gone unchanged for longest move to disk.
-func (h *Home) settle(g *Group) error {
-	if h == nil || g.memory == g.reserved {
-		return nil
+// reserve has the budget count what a group now takes, and reports whether there was room.
+func (h *head) reserve(g *Group) bool {
+	more := g.footprint() - g.reserved
+	if more < 0 {
+		h.home.budget.Release(-more)
+	} else if more > 0 && !h.home.budget.Reserve(more) {
+		return false
 	}
-	if g.memory > g.reserved && !h.budget.Reserve(g.memory-g.reserved) {
-		if err := h.spill(g); err != nil || g.memory > g.reserved {
-			return err
-		}
-	}
-	if g.memory < g.reserved {
-		h.budget.Release(g.reserved - g.memory)
-	}
-	h.reserved.Add(g.memory - g.reserved)
-	g.reserved = g.memory
-	return nil
+	g.reserved += more
+	h.reserved.Add(more)
+	return true
 }
 
-func (h *Home) spill(g *Group) error {
-	tables := slices.DeleteFunc(slices.Clone(g.tables), func(t *table) bool { return t.memory() < leastSpill })
-	slices.SortStableFunc(tables, func(a, b *table) int { return cmp.Compare(a.changed, b.changed) })
-	for ; len(tables) > 0 && g.memory > g.reserved; tables = tables[1:] {
-		d, err := h.disk()
-		if err != nil {
-			return err
-		}
-		t := tables[0]
-		moved, err := d.add(t)
-		if err != nil {
-			return err
-		}
-		g.count(t, -1)
-		t.inMemory, t.disk = inMemory{}, moved
-		g.count(t, 1)
+// settle finds room for a group that may have grown, and is locked. Unsaved changes cannot be
+// evicted, so they may go beyond the budget until the next checkpoint.
+func (h *head) settle(ctx context.Context, i int) {
+	g := &h.groups[i]
+	if h.home == nil || h.reserve(g) {
+		return
 	}
-	return nil
+	if h.evictLarger(ctx, g.footprint()) && h.reserve(g) {
+		return
+	}
+	h.evict(ctx, i)
+	h.reserve(g)
+}
+
+// evictLarger evicts from the next group of another head, if that takes over twice so many bytes. Memory so
+// moves from an operator or a pipeline that came first to one that has little.
+func (h *head) evictLarger(ctx context.Context, bytes int64) bool {
+	others := headsWhere(func(other *head) bool { return other != h && other.home.budget == h.home.budget })
+	if len(others) == 0 {
+		return false
+	}
+	residents.Lock()
+	residents.hand++
+	other := others[residents.hand%len(others)]
+	i := residents.hand / len(others) % len(other.groups)
+	residents.Unlock()
+
+	g := &other.groups[i]
+	if !g.mu.TryLock() {
+		return false
+	}
+	defer g.mu.Unlock()
+	return g.reserved > 2*bytes && other.evict(ctx, i) && other.reserve(g)
 }

@@ -1,81 +1,116 @@
 package state
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// Snapshot is one operator's state in a checkpoint: layers of changes, oldest first.
+// Snapshot is one operator's state in a checkpoint: layers of sorted changes, oldest first.
 // Files record their groups, so any number of partitions can read them. The zero
 // value has no entries.
 type Snapshot struct {
 	Layers [][]File `json:"layers"`
-	Live   Size     `json:"live"` // about what the entries come to
+	Live   Size     `json:"live"` // what the entries come to
 }
 
-// Restore reads one partition.
+// filesOf returns the files in some layers that have groups of a range, oldest first.
+func filesOf(layers [][]File, r Range) []File {
+	return slices.DeleteFunc(slices.Concat(layers...), func(f File) bool { return f.To <= r.From || r.To <= f.From })
+}
+
+// Restore returns one partition. If that is large, most of it is read only when it is needed.
 func (s Snapshot) Restore(ctx context.Context, store storage.Store, home *Home, r Range) (*Version, error) {
-	v := home.Empty(r)
+	v, files := home.Empty(r), filesOf(s.Layers, r)
 	return v, home.use(func() error {
-		files, err := openLayers(ctx, store, s.Layers, r)
-		defer files.close()
+		open, err := openRuns(ctx, store, files)
+		if err != nil {
+			return err
+		}
+		defer open.close()
+		v.head.rebase(store, files, 0)
+		unsorted := s.Unsorted()
+		var filled int64
 		for i := 0; i < len(v.head.groups) && err == nil; i++ {
-			g := &v.head.groups[i]
-			if err = files.frames(r.From+i, g.apply); err == nil {
-				err = home.settle(g)
-			}
+			err = v.visit(ctx, i, func(g *Group) (err error) {
+				if !unsorted {
+					g.partial, g.size = true, open.live(r.From+i)
+				}
+				if g.size.Keys > 0 && (filled >= fillBytes || !v.head.fillable(g)) {
+					// It opens its files now, since a later checkpoint may replace them.
+					return v.head.connect(ctx, i)
+				}
+				g.cache, err = open.load(r.From+i, unsorted)
+				g.size, filled = g.total, filled+g.total.Bytes
+				return err
+			})
 		}
 		return err
 	})
 }
 
+// live returns the size of a group, which the last of its files has.
+func (all runs) live(group int) Size {
+	if sections := all.sections(group); len(sections) > 0 {
+		return sections[len(sections)-1].live
+	}
+	return Size{}
+}
+
+// load reads all of a group into memory.
+func (all runs) load(group int, unsorted bool) (c cache, err error) {
+	if unsorted {
+		err = all.replay(group, &c)
+		return c, err
+	}
+	sections := all.sections(group)
+	defer forgetAll(sections)
+	sources, _ := cursors(sections, everyBucket, nil, true)
+	return load(merge(sources))
+}
+
 // Scan reads a range of groups, one at a time.
 func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func(*Group) error) error {
-	files, err := openLayers(ctx, store, s.Layers, r)
-	defer files.close()
+	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
+	defer open.close()
+	unsorted := s.Unsorted()
 	for group := r.From; group < r.To && err == nil; group++ {
 		var g Group
-		if err = files.frames(group, g.apply); err == nil {
+		if g.cache, err = open.load(group, unsorted); err == nil {
 			err = f(&g)
 		}
 	}
 	return err
 }
 
-// Beyond these, layers are merged: all of them once they are this many times the
-// live data, and all but the first once there are so many.
-const (
-	maxStoredPerLive = 4
-	slackBytes       = 1 << 20
-	maxLayers        = 32
-)
+// maxLayers is how many files a lookup may have to ask.
+const maxLayers = 12
 
-// keep returns how many layers the next snapshot keeps. The rest are merged into
-// its new one.
+// keep returns how many layers the next snapshot keeps. The rest are merged into its new one.
 func (s Snapshot) keep() int {
-	var stored, first int64
+	sizes := make([]int64, len(s.Layers))
+	var stored int64
 	for i, layer := range s.Layers {
 		for _, f := range layer {
-			stored += f.Size
+			sizes[i] += f.Size
 		}
-		if i == 0 {
-			first = stored
-		}
+		stored += sizes[i]
 	}
-	switch {
-	case stored > maxStoredPerLive*s.Live.Bytes+slackBytes:
+	// Small state may be stored four times over, since merging costs more than that room. Large state only twice.
+	const slack, mostSpare = 1 << 20, 128 << 20
+	if stored > 2*s.Live.Bytes+min(2*s.Live.Bytes, mostSpare)+slack {
 		return 0
-	case len(s.Layers) < maxLayers:
+	}
+	if len(s.Layers) < maxLayers {
 		return len(s.Layers)
-	case stored > 2*first:
-		return 0
-	default:
-		return 1
 	}
+	// A layer is merged only with newer ones that come to half its size, so each entry is rewritten few times.
+	kept := len(sizes) - 2
+	for newer := sizes[kept] + sizes[kept+1]; kept > 0 && sizes[kept-1] <= 2*newer; newer += sizes[kept] {
+		kept--
+	}
+	return kept
 }
 
 // Saved is one partition's part of the next snapshot.
@@ -85,76 +120,108 @@ type Saved struct {
 	Live Size
 }
 
-// Save writes one partition of the next snapshot's new layer, from all its
-// versions since s, oldest first.
-func (s Snapshot) Save(ctx context.Context, store storage.Store, name string, versions []*Version) (Saved, error) {
+// Save writes one partition of the next snapshot's new layer, from all its versions since s, oldest first.
+// The last one's batch must be done. From then on the head reads from the next snapshot's files.
+func (s Snapshot) Save(ctx context.Context, store storage.Store, name string, versions []*Version) (saved Saved, err error) {
 	last := versions[len(versions)-1]
-	changed := slices.DeleteFunc(slices.Clone(versions), func(v *Version) bool { return v.changes == nil })
-	saved := Saved{File: &File{Name: name, Range: last.Range}, Kept: s.keep(), Live: last.size}
-	// That size is from before the last changes, which may be most of the state.
-	if recent, _ := last.Changed(); recent > saved.Live.Bytes {
-		saved.Live.Bytes = recent
+	sizes, err := last.sizes(ctx)
+	if err != nil {
+		return saved, err
 	}
-	if len(changed) == 0 && saved.Kept == len(s.Layers) {
-		saved.File = nil
-		return saved, nil
+	saved.Kept = s.keep()
+	for _, size := range sizes {
+		saved.Live = saved.Live.Plus(size)
 	}
-	err := s.write(ctx, store, &saved, changed, func(w *Writer, e Entry) error {
-		w.Put(e.Bucket, e.Key, e.Value)
+	files := filesOf(s.Layers[:saved.Kept], last.Range)
+	if saved.Kept < len(s.Layers) || slices.ContainsFunc(versions, func(v *Version) bool { return v.changes != nil }) {
+		saved.File = &File{Name: name, Range: last.Range}
+		if err := s.write(ctx, store, saved, versions, sizes); err != nil {
+			return saved, err
+		}
+		files = append(files, *saved.File)
+	}
+	return saved, last.head.home.use(func() error {
+		last.head.rebase(store, files, last.number)
 		return nil
 	})
-	return saved, err
 }
 
-// Rewrite writes one partition of a snapshot that replaces s, with what convert puts
-// for each entry.
-func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
-	saved := Saved{File: &File{Name: name, Range: r}}
-	err := s.write(ctx, store, &saved, nil, convert)
-	return saved, err
+// sizes returns that of each group after the version's changes.
+func (v *Version) sizes(ctx context.Context) ([]Size, error) {
+	sizes := make([]Size, len(v.head.groups))
+	return sizes, v.head.home.use(func() (err error) {
+		for i := 0; i < len(sizes) && err == nil; i++ {
+			g := &v.head.groups[i]
+			g.mu.Lock()
+			err = v.advance(ctx, i)
+			sizes[i] = g.sizeAt(v.number)
+			g.mu.Unlock()
+		}
+		return err
+	})
 }
 
-// write makes one file of the layers that are not kept and the versions' changes. If
-// that is all the layers, only the entries that are left are written. Otherwise every
-// change stays, since it may undo one in a kept layer.
-func (s Snapshot) write(ctx context.Context, store storage.Store, saved *Saved, changed []*Version, put func(*Writer, Entry) error) error {
-	merged, err := openLayers(ctx, store, s.Layers[saved.Kept:], saved.File.Range)
-	defer merged.close()
+// write makes one file of the layers that are not kept and the versions' changes.
+func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, versions []*Version, sizes []Size) error {
+	merged, err := openRuns(ctx, store, filesOf(s.Layers[saved.Kept:], saved.File.Range))
 	if err != nil {
 		return err
 	}
-	compact := saved.Kept == 0 && len(s.Layers) > 0
-	if compact {
-		saved.Live = Size{}
-	}
+	defer merged.close()
+	var changes sorter
 	var frames [][]byte
-	var w Writer
-	return saved.File.create(ctx, store, func(group int) ([][]byte, error) {
-		var g Group
+	return saved.File.create(ctx, store, func(group int, w *sectionWriter) error {
 		frames = frames[:0]
-		add := func(frame []byte) error {
-			if compact {
-				return g.apply(frame)
+		for _, v := range versions {
+			if v.changes != nil {
+				frames = append(frames, v.changes[group-v.From])
 			}
-			frames = append(frames, frame)
-			return nil
 		}
-		err := merged.frames(group, func(frame []byte) error {
-			if !compact {
-				frame = bytes.Clone(frame)
-			}
-			return add(frame)
-		})
-		for i := 0; i < len(changed) && err == nil; i++ {
-			err = add(changed[i].changes[group-changed[i].From])
+		if err := changes.sort(frames); err != nil {
+			return err
 		}
-		w.Reset()
-		for e := range g.All() {
-			err = errors.Join(err, put(&w, e))
+		sections := merged.sections(group)
+		defer forgetAll(sections)
+		sources, dropped := cursors(sections, everyBucket, changes.dropped, true)
+		w.live = sizes[group-saved.File.From]
+		if saved.Kept > 0 {
+			w.dropped = dropped
 		}
-		saved.Live = saved.Live.Plus(g.size)
-		return append(frames, w.Frame()), err
+		return w.addAll(merge(slices.Insert(sources, 0, source(&changes))), saved.Kept > 0)
 	})
+}
+
+// Rewrite writes one partition of a snapshot that replaces s, with what convert puts for each entry.
+func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
+	saved := Saved{File: &File{Name: name, Range: r}}
+	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
+	if err != nil {
+		return saved, err
+	}
+	defer open.close()
+	unsorted := s.Unsorted()
+	var converted Writer
+	var changes sorter
+	err = saved.File.create(ctx, store, func(group int, w *sectionWriter) (err error) {
+		var g Group
+		if g.cache, err = open.load(group, unsorted); err != nil {
+			return err
+		}
+		converted.Reset()
+		for e := range g.All() {
+			if err := convert(&converted, e); err != nil {
+				return err
+			}
+		}
+		err = changes.sort([][]byte{converted.Frame()})
+		for c := new(change); err == nil && changes.next(c); {
+			w.add(c)
+			w.live = w.live.Plus(sizeOf(c.Key, c.Value))
+		}
+		saved.Live = saved.Live.Plus(w.live)
+		return err
+	})
+	return saved, err
 }
 
 // Next returns the snapshot that follows s, from what each partition saved.
@@ -162,7 +229,8 @@ func (s Snapshot) Next(partitions []Saved) Snapshot {
 	next := Snapshot{Layers: slices.Clone(s.Layers[:partitions[0].Kept])}
 	var layer []File
 	for _, p := range partitions {
-		if next.Live = next.Live.Plus(p.Live); p.File != nil {
+		next.Live = next.Live.Plus(p.Live)
+		if p.File != nil {
 			layer = append(layer, *p.File)
 		}
 	}
@@ -170,40 +238,4 @@ func (s Snapshot) Next(partitions []Saved) Snapshot {
 		next.Layers = append(next.Layers, layer)
 	}
 	return next
-}
-
-// fileSet is the open files that have some groups of a range, oldest first.
-type fileSet struct {
-	files  []*openFile
-	buffer []byte
-}
-
-func openLayers(ctx context.Context, store storage.Store, layers [][]File, r Range) (*fileSet, error) {
-	set := &fileSet{}
-	for _, f := range slices.Concat(layers...) {
-		if f.From < r.To && r.From < f.To {
-			open, err := f.open(ctx, store)
-			if err != nil {
-				return set, err
-			}
-			set.files = append(set.files, open)
-		}
-	}
-	return set, nil
-}
-
-// frames calls f with each frame of a group, which is valid until it returns.
-func (s *fileSet) frames(group int, f func([]byte) error) error {
-	for _, file := range s.files {
-		if err := file.frames(group, &s.buffer, f); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *fileSet) close() {
-	for _, f := range s.files {
-		_ = f.file.Close() // they were only read
-	}
 }

@@ -8,7 +8,6 @@ import (
 
 // A lookup in a large table misses the processor's cache twice, the second miss waiting for the
 // first. Warming makes the same reads for many keys a step at a time, so that they overlap.
-// For a table on disk, it reads them all in one pass.
 const (
 	warmedAtOnce = 64
 	leastWarmed  = 256 // keys in a table
@@ -31,10 +30,11 @@ func (g *Group) Warm(frames ...[]byte) {
 	for _, frame := range frames {
 		size, g.warmed = size+int64(len(frame)), g.warmed+sweep(frame)
 	}
-	if g.size.Keys < leastWarmed || g.whole {
+	if g.total.Keys < leastWarmed || g.swept {
 		return
 	}
-	if g.whole = g.size.Bytes <= g.memory && g.memory < min(cacheBytes, denseShare*size); g.whole {
+	g.swept = g.memory < min(cacheBytes, denseShare*size)
+	if g.swept {
 		for _, t := range g.tables {
 			g.warmed += sweep(t.slots) + sweep(t.last)
 			for _, page := range t.full {
@@ -45,9 +45,6 @@ func (g *Group) Warm(frames ...[]byte) {
 	}
 	for _, frame := range frames {
 		g.warmKeys(frame)
-	}
-	for _, t := range g.read {
-		t.load()
 	}
 }
 
@@ -65,9 +62,7 @@ func (g *Group) warmKeys(frame []byte) {
 				continue
 			}
 		}
-		if t.disk != nil {
-			g.reading(t.disk).want(r.Key)
-		} else if t.filled >= leastWarmed {
+		if t.filled >= leastWarmed {
 			hashes[n] = shuffle.Hash(r.Key)
 			n++
 		}

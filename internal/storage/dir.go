@@ -86,6 +86,12 @@ type sizedFile struct {
 
 func (f sizedFile) Size() int64 { return f.size }
 
+// IsLocal reports whether a file is in a folder of this machine, so that a small read of it is cheap.
+func IsLocal(f File) bool {
+	_, local := f.(sizedFile)
+	return local
+}
+
 // List implements Store. It also clears away abandoned temporary files.
 func (d *dir) List(_ context.Context, folder string) ([]string, error) {
 	entries, err := d.files.ReadDir(d.Path(folder))

@@ -10,14 +10,14 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// adaptState gives each operator its stored state, converted if its measures have changed.
+// adaptState gives each operator its stored state, rewritten if its measures have changed or it is of format 1.
 func (l *loop) adaptState(ctx context.Context, partitions int) error {
 	adapted, layouts := map[string]ledger.State{}, map[string][]string{}
 	for _, op := range l.operators {
 		stored, ok := l.storedState(op)
 		switch {
-		case ok && slices.Equal(stored.Layout, op.Layout):
-		case ok && op.Convert != nil:
+		case ok && slices.Equal(stored.Layout, op.Layout) && !stored.Unsorted():
+		case ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout)):
 			layouts[op.id] = stored.Layout
 		default:
 			// Its marks stay, so that no window is written again.

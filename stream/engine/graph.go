@@ -172,7 +172,13 @@ func (g *graph) restore(s start) {
 		from, before, prefix := s.Layouts[op.id], s.State[op.id], ledger.StateName(s.Batch, s.Epoch, op.id)+"-converted"
 		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
 			return before.Rewrite(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
-				func(w *state.Writer, e state.Entry) error { return op.Convert(from, w, e) })
+				func(w *state.Writer, e state.Entry) error {
+					if slices.Equal(from, op.Layout) {
+						w.Put(e.Bucket, e.Key, e.Value)
+						return nil
+					}
+					return op.Convert(from, w, e)
+				})
 		}))
 	}
 }

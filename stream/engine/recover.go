@@ -222,10 +222,10 @@ func (l *loop) replay(ctx context.Context) error {
 
 // checkReplay compares the replay of a batch with what the log says of its first run.
 func (l *loop) checkReplay(p *ledger.Plan, logged, again *ledger.Completion) error {
-	if l.options.AcceptChanges || logged.Matches(again) {
+	if l.options.AcceptChanges || logged.Matches(again, p) {
 		return nil
 	}
-	// The release that wrote format 1 dropped some rows wrongly. Its SQL is stored, so only the input can have changed.
+	// The release that wrote format 1 dropped some rows wrongly. SQL is replayed by its stored text, so only the input can have changed.
 	if p.Format == 0 && l.text != "" && logged.Read == again.Read {
 		return nil
 	}

@@ -93,7 +93,8 @@ func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) 
 // Close frees what the replay holds.
 func (r *Replay) Close() error {
 	r.loop.close()
-	return errors.Join(r.loop.home.Close(), r.loop.rc.Close(), os.RemoveAll(r.scratch))
+	r.loop.home.Close()
+	return errors.Join(r.loop.rc.Close(), os.RemoveAll(r.scratch))
 }
 
 // Lineage draws the batch's RDDs.
@@ -121,7 +122,7 @@ func (r *Replay) Verify(ctx context.Context) error {
 			return fmt.Errorf("%s [%s]%s is not deterministic: two replays gave it the same input, and it gave different rows", t.node.Name, t.node.ID, t.site)
 		}
 	}
-	if r.logged != nil && !r.logged.Matches(&done.Completion) {
+	if r.logged != nil && !r.logged.Matches(&done.Completion, r.batch.plan) {
 		return fmt.Errorf("two replays agree, but not with the first run (%s): the input, the variables or the code have changed since", r.logged.Difference(&done.Completion))
 	}
 	return nil

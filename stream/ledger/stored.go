@@ -211,9 +211,10 @@ func (p *Progress) Advance(plan *Plan, done *Completion) {
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
 }
 
-// Matches reports whether a replay of a batch came out as its first run did.
-func (c *Completion) Matches(again *Completion) bool {
-	return c.Read == again.Read && c.Written == again.Written && c.Checksum == again.Checksum
+// Matches reports whether a replay of a batch came out as its first run did. Format 1 had
+// the state's changes in another order, so its checksums cannot be compared.
+func (c *Completion) Matches(again *Completion, p *Plan) bool {
+	return c.Read == again.Read && c.Written == again.Written && (c.Checksum == again.Checksum || p.Format == 0)
 }
 
 // Difference says how it did not.

@@ -226,12 +226,13 @@ func splitTimers(value []byte) (timer, alarm int64, rest []byte) {
 
 // nextAlarm returns the first stored alarm after now.
 func nextAlarm(stored *state.Group, now int64) int64 {
-	next, last := Never, byClock.bucket(windows.End)
-	for bucket, ok := stored.Next(byClock.bucket(now)); ok && bucket <= last && next == Never; bucket, ok = stored.Next(bucket + 1) {
-		for e := range stored.Between(bucket, bucket) {
-			if t, _ := binary.Varint(e.Value); t > now {
-				next = min(next, t)
-			}
+	next, bucket := Never, int64(0)
+	for e := range stored.Between(byClock.bucket(now), byClock.bucket(windows.End)) {
+		if next != Never && e.Bucket != bucket {
+			break
+		}
+		if t, _ := binary.Varint(e.Value); t > now {
+			next, bucket = min(next, t), e.Bucket
 		}
 	}
 	return next

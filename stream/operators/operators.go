@@ -8,6 +8,7 @@ package operators
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"time"
 
@@ -134,9 +135,9 @@ type reducer interface {
 
 func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func() reducer) *rdd.RDD[State] {
 	return rdd.Zip(shuffled, before, "state",
-		func(_ *rdd.Task, shuffled rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
+		func(t *rdd.Task, shuffled rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
 			return before.Each(func(before State) error {
-				after, err := reduce(before.Version, shuffled, start())
+				after, err := reduce(t.Context(), before.Version, shuffled, start())
 				if err != nil {
 					return err
 				}
@@ -150,7 +151,7 @@ func reduceOnce[Out any](shuffled *rdd.RDD[[]byte], name string, start func(Mark
 	whole := Marks{Start, Mark{Closed: windows.End, Expired: windows.End}}
 	return rdd.New(shuffled.Context(), name, shuffled.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[Out]) error {
 		var unlimited *state.Home
-		after, err := reduce(unlimited.Empty(state.RangeOf(p, shuffled.Partitions())), shuffled.Partition(t, p), start(whole))
+		after, err := reduce(t.Context(), unlimited.Empty(state.RangeOf(p, shuffled.Partitions())), shuffled.Partition(t, p), start(whole))
 		if err != nil {
 			return err
 		}
@@ -158,7 +159,7 @@ func reduceOnce[Out any](shuffled *rdd.RDD[[]byte], name string, start func(Mark
 	}, shuffled.OneToOne())
 }
 
-func reduce(before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (after State, err error) {
+func reduce(ctx context.Context, before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (after State, err error) {
 	byGroup := make([][][]byte, before.To-before.From)
 	if err := shuffled.Each(func(frame []byte) error {
 		at := int(frame[0]) - before.From
@@ -169,7 +170,7 @@ func reduce(before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (a
 	}
 	var w state.Writer
 	var changes [][]byte
-	after.Version, err = before.Update(func(group int, stored *state.Group) ([]byte, error) {
+	after.Version, err = before.Update(ctx, func(group int, stored *state.Group) ([]byte, error) {
 		w.Reset()
 		if err := r.group(stored, byGroup[group-before.From], &w); err != nil || len(w.Frame()) == 0 {
 			return nil, err

@@ -128,7 +128,7 @@ func (r *paneReducer) nextAdded(window int64) int64 {
 // whole is the assembly of all of a window's keys.
 func (r *paneReducer) whole(window int64) int64 {
 	bucket := r.nextAdded(window)
-	if stored, ok := r.stored.Next(r.from(window)); ok {
+	if stored, ok := r.stored.Next(r.from(window), state.Forever); ok {
 		bucket = min(bucket, stored)
 	}
 	if next := r.skipTo(window, bucket); next > window {

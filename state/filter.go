@@ -1,0 +1,40 @@
+package state
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// A filter is a Bloom filter in which each key sets five bits of one word, so a test misses the
+// processor's cache once. About one absent key in a hundred passes.
+type filter []byte
+
+const filterBitsPerKey = 12
+
+// fingerprint stands for a key in a bucket.
+func fingerprint(bucket int64, hash uint64) uint64 {
+	high, low := bits.Mul64(hash^uint64(bucket)*0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
+	return high ^ low
+}
+
+func newFilter(f filter, fingerprints []uint64) filter {
+	size := 8 * (len(fingerprints)*filterBitsPerKey/64 + 1)
+	f = slices.Grow(f[:0], size)[:size]
+	clear(f)
+	for _, x := range fingerprints {
+		word, mask := f.locate(x)
+		binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|mask)
+	}
+	return f
+}
+
+func (f filter) locate(x uint64) (word []byte, mask uint64) {
+	at := (x >> 32) * uint64(len(f)/8) >> 32
+	return f[8*at:], 1<<(x&63) | 1<<(x>>6&63) | 1<<(x>>12&63) | 1<<(x>>18&63) | 1<<(x>>24&63)
+}
+
+func (f filter) mayHave(x uint64) bool {
+	word, mask := f.locate(x)
+	return binary.LittleEndian.Uint64(word)&mask == mask
+}

@@ -1,0 +1,148 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/streamd/streamd/internal/storage"
+)
+
+// head is the mutable state that a chain of versions shares.
+type head struct {
+	Range
+	home     *Home
+	groups   []Group
+	reserved atomic.Int64 // by all of them
+
+	mu    sync.Mutex // is taken after a group's
+	store storage.Store
+	open  map[string]*run // the files from which groups read single entries
+}
+
+// connect opens a group's files, unless it has. The group is locked.
+func (h *head) connect(ctx context.Context, i int) error {
+	g := &h.groups[i]
+	if g.sections != nil {
+		return nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var open runs
+	for _, f := range g.files {
+		if h.open[f.Name] == nil {
+			r, err := h.openLocally(ctx, f)
+			if err != nil {
+				return err
+			}
+			h.open[f.Name] = r
+		}
+		open = append(open, h.open[f.Name])
+	}
+	g.sections = open.sections(h.From + i)
+	return nil
+}
+
+func (h *head) openLocally(ctx context.Context, f File) (*run, error) {
+	r, err := f.open(ctx, h.store)
+	if err != nil {
+		return nil, err
+	}
+	if remote := r.file; !storage.IsLocal(remote) {
+		defer remote.Close()
+		if r.file, err = copyToScratch(remote, &h.home.budget.Scratch); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.readDirectory(); err != nil {
+		return nil, errors.Join(err, r.file.Close())
+	}
+	return r, nil
+}
+
+// rebase has all groups go on from files that hold their changes up to a version.
+func (h *head) rebase(store storage.Store, files []File, version int64) {
+	h.mu.Lock()
+	h.store = store
+	h.mu.Unlock()
+	for i := range h.groups {
+		g := &h.groups[i]
+		g.mu.Lock()
+		g.rebase(files, version)
+		g.mu.Unlock()
+	}
+	h.closeFiles(files)
+}
+
+// closeFiles closes all but some.
+func (h *head) closeFiles(but []File) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.open, func(_ string, r *run) bool {
+		if slices.Contains(but, r.File) {
+			return false
+		}
+		_ = r.file.Close() // it was only read
+		return true
+	})
+}
+
+// footprint returns how many bytes a group takes.
+func (g *Group) footprint() int64 {
+	bytes := g.memory
+	for _, s := range g.sections {
+		bytes += s.memory()
+	}
+	return bytes
+}
+
+// evict shrinks a group to its unsaved changes and the entries that are read most. It reports whether
+// that was worth trying. The group is locked.
+func (h *head) evict(ctx context.Context, i int) bool {
+	g := &h.groups[i]
+	before := g.footprint()
+	// A file is missing if this head was restored from a checkpoint that has since been replaced. The next one mends that.
+	if len(g.files) == 0 || g.files[0].Directory == 0 || before <= g.leastMemory+g.leastMemory/4 || h.connect(ctx, i) != nil {
+		return false
+	}
+	indexes := before - g.memory
+	g.cache = g.hottest(g.memory / 2)
+	for _, u := range g.unsaved {
+		_ = g.apply(u.frame, nil, nil) // it has been applied before
+	}
+	// Indexes and filters save more reads than entries do, unless they take nearly all the room.
+	if 8*indexes > 7*before {
+		forgetAll(g.sections)
+	}
+	g.leastMemory, g.evictedAt = g.footprint(), max(1, g.size.Bytes)
+	return true
+}
+
+// tableBytesPerKey is about what an entry takes in a table, beyond its size in a frame.
+const tableBytesPerKey = 16
+
+func (s Size) inMemory() int64 { return s.Bytes + s.Bytes/8 + tableBytesPerKey*s.Keys }
+
+// fillable reports whether to read all of a partial group into memory. That needs room for twice the head's groups
+// of its size. A group that has been evicted from must also have halved since, so that none goes back and forth.
+func (h *head) fillable(g *Group) bool {
+	if !g.partial || g.evictedAt > 0 && g.size.Bytes > g.evictedAt/2 {
+		return false
+	}
+	room := h.home.budget.Capacity() - h.home.budget.Reserved() + h.reserved.Load()
+	return 2*g.size.inMemory()*int64(len(h.groups)) <= room
+}
+
+// fill makes a partial group whole.
+func (g *Group) fill() error {
+	whole, err := load(g.merged(everyBucket, true))
+	if err != nil {
+		return err
+	}
+	forgetAll(g.sections)
+	g.cache, g.size, g.leastMemory = whole, whole.total, 0
+	return nil
+}

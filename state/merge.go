@@ -1,0 +1,88 @@
+package state
+
+import (
+	"errors"
+	"slices"
+)
+
+// A source gives changes in order, at most one for each key.
+type source interface {
+	// next may overwrite the bytes of the change before.
+	next(*change) bool
+	failure() error
+}
+
+// merger is a source that gives, for each key, the change of the newest of its sources.
+type merger struct {
+	sources []source
+	heads   []*mergeHead // of the sources that have not ended, by their changes and then newest first
+	given   bool         // the first head's change has been given
+}
+
+type mergeHead struct {
+	change
+	source source
+	age    int
+}
+
+// merge takes the sources newest first.
+func merge(sources []source) *merger {
+	m := &merger{sources: sources}
+	for age, s := range slices.Backward(sources) {
+		m.heads = slices.Insert(m.heads, 0, &mergeHead{source: s, age: age})
+		m.advance(0)
+	}
+	return m
+}
+
+// advance moves a source on, and then its head back to where it belongs.
+func (m *merger) advance(at int) {
+	h := m.heads[at]
+	if !h.source.next(&h.change) {
+		m.heads = slices.Delete(m.heads, at, at+1)
+		return
+	}
+	for ; at+1 < len(m.heads); at++ {
+		other := m.heads[at+1]
+		if order := h.compare(&other.change); order < 0 || order == 0 && h.age < other.age {
+			break
+		}
+		m.heads[at] = other
+	}
+	m.heads[at] = h
+}
+
+// next returns nil at the end. The change is valid until the next call.
+func (m *merger) next() *change {
+	if m.given {
+		m.advance(0)
+	}
+	if m.given = len(m.heads) > 0; !m.given {
+		return nil
+	}
+	first := &m.heads[0].change
+	for len(m.heads) > 1 && m.heads[1].hash == first.hash && m.heads[1].compare(first) == 0 {
+		m.advance(1)
+	}
+	return first
+}
+
+func (m *merger) failure() (err error) {
+	for _, s := range m.sources {
+		err = errors.Join(err, s.failure())
+	}
+	return err
+}
+
+// cursors returns a source for each of a group's sections, newest first. It leaves out the buckets that
+// a newer section, or something newer than all, has dropped, and returns those that any has.
+func cursors(sections []*section, bounds span, dropped spans, reuse bool) ([]source, spans) {
+	var sources []source
+	for _, s := range slices.Backward(sections) {
+		if wanted := s.buckets.within(bounds, dropped); wanted != nil {
+			sources = append(sources, &cursor{section: s, wanted: wanted, reuse: reuse})
+		}
+		dropped = dropped.with(s.dropped...)
+	}
+	return sources, dropped
+}

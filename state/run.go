@@ -1,0 +1,168 @@
+package state
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/internal/wire"
+)
+
+// File is a checkpoint file. It holds a sorted run of changes for each of a range of groups:
+//
+//	file       a section for each group | directory
+//	section    blocks | index | filter, or nothing if the group has no changes
+//	block      checksum, 4 bytes | a frame of puts and deletions
+//	index      for each block: its length | its first bucket, less the last block's | its first key's rank, 4 bytes
+//	filter     a Bloom filter of the keys, in words of 8 bytes
+//	directory  the file's name | for each group: its entries and their bytes, as of this checkpoint | the lengths of
+//	           blocks, index and filter | the spans of buckets that it has | the spans that it drops from older files
+//
+// The index, the filter and the directory are sealed. A block's checksum is the CRC-32C of its frame,
+// begun from the block's offset in the section. Numbers are varints or little-endian.
+type File struct {
+	Name string `json:"name"`
+	Range
+	Size int64 `json:"size"`
+	// Directory is the length of that part. It is 0 in format 1, whose files are not sorted.
+	Directory int64 `json:"directory,omitempty"`
+}
+
+func (f File) has(group int) bool { return f.From <= group && group < f.To }
+
+// run is a File that is open.
+type run struct {
+	File
+	path     string
+	file     storage.File
+	sections []section
+}
+
+// open fails for a file that is missing or has another size.
+func (f File) open(ctx context.Context, store storage.Store) (*run, error) {
+	file, err := store.Open(ctx, f.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, storage.Missing(store, f.Name)
+	} else if err != nil {
+		return nil, err
+	}
+	r := &run{File: f, path: store.Path(f.Name), file: file}
+	if file.Size() != f.Size {
+		return nil, errors.Join(r.damaged(fmt.Errorf("it has %d bytes and should have %d", file.Size(), f.Size)), file.Close())
+	}
+	return r, nil
+}
+
+func (r *run) damaged(why error) error { return &storage.DamagedError{Path: r.path, Err: why} }
+
+// read fills a buffer, which it may replace, with some of the file.
+func (r *run) read(buffer []byte, start, length int64) ([]byte, error) {
+	if start < 0 || length < 0 || length > r.Size-start {
+		return nil, r.damaged(errors.New("it is too short for its contents"))
+	}
+	if int64(cap(buffer)) < length {
+		buffer = make([]byte, length)
+	}
+	buffer = buffer[:length]
+	if n, err := r.file.ReadAt(buffer, start); n < len(buffer) {
+		return nil, fmt.Errorf("reading %s: %w", r.path, errors.Join(err, io.ErrUnexpectedEOF))
+	}
+	return buffer, nil
+}
+
+func (r *run) unseal(start, length int64) ([]byte, error) {
+	sealed, err := r.read(nil, start, length)
+	if err != nil {
+		return nil, err
+	}
+	return storage.Unseal(r.path, sealed)
+}
+
+var errOtherContents = errors.New("it holds another file's contents")
+
+func (r *run) readDirectory() error {
+	directory, err := r.unseal(r.Size-r.Directory, r.Directory)
+	if err != nil {
+		return err
+	}
+	name, rest, err := wire.Bytes(directory)
+	// After a failure nothing is left, so the last read reports it.
+	number := func() (n int64) {
+		n, rest, err = wire.Int(rest)
+		return n
+	}
+	readSpans := func() (all spans) {
+		for n := number(); n > 0 && err == nil; n-- {
+			all = append(all, span{number(), number()})
+		}
+		return all
+	}
+	var start int64
+	for group := r.From; group < r.To && err == nil; group++ {
+		s := section{run: r, start: start, live: Size{number(), number()}, blockBytes: number(), indexBytes: number(), filterBytes: number()}
+		s.buckets = readSpans()
+		s.dropped = readSpans()
+		r.sections, start = append(r.sections, s), start+s.blockBytes+s.indexBytes+s.filterBytes
+	}
+	if err != nil || string(name) != r.Name || start != r.Size-r.Directory {
+		return r.damaged(errOtherContents)
+	}
+	return nil
+}
+
+func (s *section) appendTo(directory []byte) []byte {
+	for _, n := range []int64{s.live.Keys, s.live.Bytes, s.blockBytes, s.indexBytes, s.filterBytes} {
+		directory = binary.AppendVarint(directory, n)
+	}
+	for _, all := range []spans{s.buckets, s.dropped} {
+		directory = binary.AppendVarint(directory, int64(len(all)))
+		for _, one := range all {
+			directory = binary.AppendVarint(binary.AppendVarint(directory, one.first), one.last)
+		}
+	}
+	return directory
+}
+
+// runs are open files, oldest first.
+type runs []*run
+
+// openRuns opens the files for reading from start to end.
+func openRuns(ctx context.Context, store storage.Store, files []File) (open runs, err error) {
+	for _, f := range files {
+		r, err := f.open(ctx, store)
+		if err == nil {
+			open = append(open, r)
+			if !storage.IsLocal(r.file) {
+				r.file = &readAhead{File: r.file}
+			}
+			if f.Directory > 0 {
+				err = r.readDirectory()
+			}
+		}
+		if err != nil {
+			open.close()
+			return nil, err
+		}
+	}
+	return open, nil
+}
+
+// sections returns those of a group, oldest first.
+func (all runs) sections(group int) (sections []*section) {
+	for _, r := range all {
+		if r.has(group) {
+			sections = append(sections, &r.sections[group-r.From])
+		}
+	}
+	return sections
+}
+
+func (all runs) close() {
+	for _, r := range all {
+		_ = r.file.Close() // they were only read
+	}
+}

@@ -1,0 +1,220 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"sort"
+	"unsafe"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+)
+
+// section is one group's part of a run. Its index and filter are read when they are needed, and may be forgotten.
+type section struct {
+	*run
+	start                               int64
+	blockBytes, indexBytes, filterBytes int64
+	live                                Size
+	buckets, dropped                    spans
+
+	index  []block
+	filter filter
+	wasted int64 // reads that found nothing, while it had no filter
+}
+
+// block is an entry of the index. All the keys of one bucket and rank are in one block.
+type block struct {
+	bucket int64  // of its first key
+	rank   uint32 // of that key
+	end    uint32 // in the section
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// memory returns how many bytes its index and filter take.
+func (s *section) memory() int64 {
+	return int64(cap(s.index)*int(unsafe.Sizeof(block{})) + cap(s.filter))
+}
+
+func forgetAll(sections []*section) {
+	for _, s := range sections {
+		s.index, s.filter, s.wasted = nil, nil, 0
+	}
+}
+
+func (s *section) readIndex() error {
+	if s.index != nil {
+		return nil
+	}
+	encoded, err := s.unseal(s.start+s.blockBytes, s.indexBytes)
+	if err != nil {
+		return err
+	}
+	const leastEntry = 6
+	index, bucket, end := make([]block, 0, len(encoded)/leastEntry), int64(0), uint64(0)
+	for len(encoded) > 0 {
+		length, rest, _ := wire.Uint(encoded)
+		step, rest, _ := wire.Int(rest)
+		if len(rest) < 4 || length <= crc32.Size || length > uint64(s.blockBytes)-end {
+			return s.damaged(errOtherContents)
+		}
+		bucket, end = bucket+step, end+length
+		index, encoded = append(index, block{bucket, binary.LittleEndian.Uint32(rest), uint32(end)}), rest[4:]
+	}
+	s.index = index
+	return nil
+}
+
+// seek returns the last block that starts at or before a position, or -1.
+func (s *section) seek(bucket int64, rank uint32) int {
+	low, high := 0, len(s.index)
+	for low < high {
+		middle := int(uint(low+high) >> 1)
+		if b := &s.index[middle]; b.bucket < bucket || b.bucket == bucket && b.rank <= rank {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low - 1
+}
+
+func (s *section) startOf(block int) int64 {
+	if block == 0 {
+		return 0
+	}
+	return int64(s.index[block-1].end)
+}
+
+// frameOf checks the block that data starts with, and returns its frame and the bytes after it.
+func (s *section) frameOf(block int, data []byte) (frame, rest []byte, err error) {
+	start := s.startOf(block)
+	end := int64(s.index[block].end) - start
+	frame, rest = data[crc32.Size:end], data[end:]
+	if binary.LittleEndian.Uint32(data) != crc32.Update(uint32(start), castagnoli, frame) {
+		return nil, nil, s.damaged(errors.New("its checksum does not match"))
+	}
+	return frame, rest, nil
+}
+
+// readCost is about how many bytes could be read in the time that one more read takes.
+const readCost = 16 << 10
+
+// find returns the section's change of a key, if it has one. It reads into buffer, where the value then is.
+func (s *section) find(bucket int64, hash uint64, key []byte, buffer *[]byte) (value []byte, deletes, found bool, err error) {
+	if !s.buckets.has(bucket) || s.filter != nil && !s.filter.mayHave(fingerprint(bucket, hash)) {
+		return nil, false, false, nil
+	}
+	if err := s.readIndex(); err != nil {
+		return nil, false, false, err
+	}
+	block := s.seek(bucket, rankOf(hash))
+	if block < 0 {
+		return nil, false, false, nil
+	}
+	start := s.startOf(block)
+	if *buffer, err = s.read(*buffer, s.start+start, int64(s.index[block].end)-start); err != nil {
+		return nil, false, false, err
+	}
+	frame, _, err := s.frameOf(block, *buffer)
+	for r := Read(frame); r.Next(); {
+		if r.Bucket == bucket && string(r.Key) == string(key) {
+			return r.Value, r.op == opDelete, true, nil
+		}
+	}
+	// The filter is read once doing without it has cost as much.
+	s.wasted++
+	if err == nil && s.filter == nil && s.wasted*readCost >= s.filterBytes {
+		err = s.readFilter()
+	}
+	return nil, false, false, err
+}
+
+func (s *section) readFilter() error {
+	words, err := s.unseal(s.start+s.blockBytes+s.indexBytes, s.filterBytes)
+	if err == nil && len(words) < 8 {
+		err = s.damaged(errOtherContents)
+	}
+	if err == nil {
+		s.filter = words
+	}
+	return err
+}
+
+// cursor is a source of the changes that a section has in some buckets.
+type cursor struct {
+	*section
+	wanted spans // those that it has not passed
+	reuse  bool  // it reads into the same memory again, so that earlier changes do not stay valid
+
+	block, end int // the next block, and the one after those that can have the first of wanted
+	sought     bool
+	reader     Reader
+	ahead      []byte // the blocks from the next on that have been read
+	buffer     []byte
+	err        error
+}
+
+// mostAhead is the size up to which a cursor's reads double.
+const mostAhead = 128 << 10
+
+func (c *cursor) next(out *change) bool {
+	for len(c.wanted) > 0 && c.err == nil {
+		if !c.reader.Next() {
+			c.err = c.nextBlock()
+			continue
+		}
+		r := &c.reader
+		if c.wanted[0].has(r.Bucket) {
+			*out = change{r.Entry, shuffle.Hash(r.Key), r.op == opDelete}
+			return true
+		}
+	}
+	return false
+}
+
+func (c *cursor) nextBlock() (err error) {
+	if c.reader.Err() != nil {
+		return c.damaged(c.reader.Err())
+	}
+	if !c.sought {
+		if err := c.readIndex(); err != nil {
+			return err
+		}
+		c.block, c.sought, c.ahead = max(0, c.seek(c.wanted[0].first, 0)), true, nil
+		c.end = sort.Search(len(c.index), func(i int) bool { return c.index[i].bucket > c.wanted[0].last })
+	}
+	if c.block >= c.end {
+		c.wanted, c.sought = c.wanted[1:], false
+		return nil
+	}
+	if len(c.ahead) == 0 {
+		if err := c.readAhead(); err != nil {
+			return err
+		}
+	}
+	var frame []byte
+	frame, c.ahead, err = c.frameOf(c.block, c.ahead)
+	c.reader, c.block = Read(frame), c.block+1
+	return err
+}
+
+func (c *cursor) readAhead() (err error) {
+	limit := min(mostAhead, 4*int64(len(c.buffer)))
+	if c.reuse {
+		limit = mostAhead
+	} else {
+		c.buffer = nil
+	}
+	start, last := c.startOf(c.block), c.block
+	for last+1 < c.end && int64(c.index[last+1].end)-start <= limit {
+		last++
+	}
+	c.buffer, err = c.read(c.buffer, c.start+start, int64(c.index[last].end)-start)
+	c.ahead = c.buffer
+	return err
+}
+
+func (c *cursor) failure() error { return c.err }
