@@ -44,7 +44,7 @@ var commands = []command{
 	{"submit", "PIPELINE", "Start a pipeline on a server", "clicks.sql", submitCommand(service.Client.Submit)},
 	{"update", "PIPELINE", "Replace a server's pipeline, and keep its state", "clicks.sql", submitCommand(service.Client.Update)},
 	{"list", "", "List a server's pipelines", "--server localhost:4040", (*app).listCommand},
-	{"pause", "NAME", "Stop a server's pipeline after its batch", "clicks", tellCommand("pause")},
+	{"pause", "NAME", "Stop a server's pipeline until it is resumed", "clicks", tellCommand("pause")},
 	{"resume", "NAME", "Start a paused pipeline again", "clicks", tellCommand("resume")},
 	{"drain", "NAME", "Have a server's pipeline process what is there, and close its windows for good", "clicks", tellCommand("drain")},
 	{"delete", "NAME", "Stop a server's pipeline and forget it; its checkpoint stays", "clicks", tellCommand("delete")},

@@ -267,3 +267,28 @@ func TestPageAnswersAnOperatorsQuestionsAndKeepsRecordsAsText(t *testing.T) {
 		t.Errorf("%v; the page lacks %q:\n%s", err, missing, page)
 	}
 }
+
+func TestPauseGivesUpARunawayBatch(t *testing.T) {
+	t.Parallel()
+	// The batch has 8,000,000,000,000 rows, so the pause would not be answered if it waited.
+	dir := folder(t, "data/in/1.jsonl", strings.Repeat(oneEvent, 20_000), "a.sql", `
+		CREATE TABLE events (user STRING, n BIGINT) USING json OPTIONS (path 'data/in');
+		CREATE TABLE total USING discard;
+		INSERT INTO total SELECT count(*) AS n FROM STREAM events a JOIN events b USING (user) JOIN events c USING (user)`)
+	s := serve(t, dir)
+	awaitTasks := func() {
+		kafkatest.Eventually(t, "tasks run", func() bool {
+			_, answer := s.request("GET", "/api/pipelines/a", "")
+			return strings.Contains(answer, `"busy":`) && !strings.Contains(answer, `"busy":0`)
+		})
+	}
+	s.command("submit", "a.sql").succeed()
+	awaitTasks()
+	s.command("pause", "a").succeed()
+	s.command("resume", "a").succeed()
+	awaitTasks()
+	s.command("delete", "a").succeed()
+	if strings.Contains(s.log.String(), "level=ERROR") {
+		t.Errorf("the log is:\n%s", s.log)
+	}
+}

@@ -30,7 +30,8 @@ type pipeline struct {
 
 	changing sync.Mutex // held for the whole of a request that changes it
 	gone     bool
-	halt     func() // stops its run, if it has one, and waits
+	// halt stops its run, if it has one, and waits. A batch that takes longer than so long is given up.
+	halt func(time.Duration)
 
 	saving  sync.Mutex // its run edits the record too
 	record  entry
@@ -38,10 +39,16 @@ type pipeline struct {
 }
 
 func (s *Service) newPipeline(name string, version int) *pipeline {
-	return &pipeline{service: s, name: name, monitor: NewMonitor(name), version: version, halt: func() {}}
+	return &pipeline{service: s, name: name, monitor: NewMonitor(name), version: version, halt: func(time.Duration) {}}
 }
 
 func (p *pipeline) file() string { return fmt.Sprintf("pipelines/%s@%09d", p.name, p.version) }
+
+func (p *pipeline) desired() State {
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	return p.record.Desired
+}
 
 func (p *pipeline) save(ctx context.Context, r entry) error {
 	return p.edit(ctx, func(old *entry) error {
@@ -79,28 +86,34 @@ func (p *pipeline) removeVersions(ctx context.Context, but string) error {
 
 const (
 	firstPause, longestPause = time.Second, time.Minute
-	// patience is how long a batch has to finish when its pipeline is stopped. It is then given
-	// up, as in a crash.
+	// patience is how long a pipeline has to stop cleanly. It is then ended, as in a crash.
 	patience = 20 * time.Second
+	// promptly is how long a batch has to finish when its pipeline is paused or deleted.
+	promptly = time.Second
 )
 
 func (p *pipeline) start() {
 	r := p.record
 	w, err := p.service.work(p.name, r.Definition)
 	p.monitor.update(func(s *Status) { s.Checkpoint = w.Checkpoint })
-	if p.halt = func() {}; err != nil || r.Desired == Paused || r.Desired == Drained {
+	if p.halt = func(time.Duration) {}; err != nil || r.Desired == Paused || r.Desired == Drained {
 		p.monitor.Set(r.Desired, cmp.Or(err, p.recall(w)))
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	stop, done := make(chan struct{}), make(chan struct{})
-	p.halt = sync.OnceFunc(func() {
-		defer cancel()
-		defer time.AfterFunc(patience, cancel).Stop()
-		close(stop)
-		<-done
-	})
-	w.Options.Stop = stop
+	givenUp, giveUp := context.WithCancel(ctx)
+	var once sync.Once
+	p.halt = func(forBatch time.Duration) {
+		once.Do(func() {
+			defer cancel()
+			defer time.AfterFunc(patience, cancel).Stop()
+			defer time.AfterFunc(forBatch, giveUp).Stop()
+			close(stop)
+			<-done
+		})
+	}
+	w.Options.Stop, w.Options.GiveUp = stop, givenUp
 	state := Starting
 	if r.Desired == Draining {
 		w.Options.Until, state = engine.Drained, Draining

@@ -124,7 +124,7 @@ func (s *Service) Run(ctx context.Context) error {
 		stopping.Go(func() {
 			p.changing.Lock()
 			defer p.changing.Unlock()
-			p.halt()
+			p.halt(patience)
 			p.gone = true
 		})
 	}
@@ -251,7 +251,11 @@ func (s *Service) change(ctx context.Context, name string, edit func(*entry) err
 	if err := p.edit(ctx, edit); err != nil {
 		return err
 	}
-	p.halt()
+	forBatch := patience
+	if p.desired() == Paused {
+		forBatch = promptly
+	}
+	p.halt(forBatch)
 	p.start()
 	return nil
 }
@@ -274,7 +278,7 @@ func (s *Service) remove(ctx context.Context, name string) error {
 		return err
 	}
 	defer p.changing.Unlock()
-	p.halt()
+	p.halt(promptly)
 	if err := p.removeVersions(ctx, ""); err != nil {
 		p.start()
 		return err

@@ -19,6 +19,7 @@ func TestEdits(t *testing.T) {
 		sliding  = `INSERT INTO sink SELECT min(v) AS lo, max(v) AS hi FROM sa GROUP BY window(t, '90 seconds', '1 minute')`
 		join     = `INSERT INTO sink SELECT p.v, q.v AS w, p.k FROM sa p JOIN sa q ON p.k = q.k AND p.id <=> q.id AND q.t BETWEEN p.t + INTERVAL 2 SECONDS AND p.t + INTERVAL 9 SECONDS`
 		views    = `WITH p AS (SELECT sum(v) AS s FROM sa WHERE v < 9), q AS (SELECT sum(v) AS s FROM sa) INSERT INTO sink TABLE p UNION ALL TABLE q`
+		halves   = `INSERT INTO sink SELECT sum(v) AS s FROM sa WHERE v < 9 UNION ALL SELECT sum(v) FROM sa WHERE v > 2`
 		pairs    = `INSERT INTO sink SELECT sum(p.v) AS s FROM sa p JOIN sa q ON q.t BETWEEN p.t + INTERVAL 1 SECOND AND p.t + INTERVAL 9 SECONDS`
 		flags    = `INSERT INTO sink SELECT sum(p) AS p, sum(q) AS q FROM (SELECT 1 AS p, 0 AS q FROM sa WHERE v < 3 UNION ALL SELECT 0, 1 FROM sa)`
 		mirror   = `INSERT INTO sink SELECT p, q, count(*) AS n FROM (SELECT v * 0 AS p, v * 0 + 1 AS q FROM sa UNION ALL SELECT v * 0 + 1, v * 0 FROM sa WHERE v > 3) GROUP BY p, q`
@@ -54,14 +55,16 @@ func TestEdits(t *testing.T) {
 			before: totals + edit(filtered, "max(v) AS hi", "min(v) AS lo, max(v) AS hi", "WHERE v < 9", ""), after: totals + filtered,
 			refusal: "has become", sink: `{"lo":5,"hi":5}`, other: `{"hi":5}`,
 		},
-		"look-alikes swapped":  {before: views, after: edit(views, "TABLE p", "TABLE q", "TABLE q", "SELECT -s FROM p"), sink: `{"s":16} {"s":-7}`},
-		"an aggregate less":    {after: edit(totals, "min(v) AS lo, ", ""), sink: `{"hi":9}`},
-		"an aggregate more":    {after: edit(totals, "AS lo", "AS lo, count(*) AS n"), refusal: "no history for count(", sink: `{"lo":2,"n":1,"hi":9}`},
-		"one more in sessions": {before: sessions, after: edit(sessions, "min(v) AS lo", "avg(v) AS n"), refusal: "no history for avg(", sink: `{"n":5.0,"hi":9}`},
-		"one less in panes":    {before: sliding, after: edit(sliding, ", max(v) AS hi", ""), sink: `{"lo":2} {"lo":2}`},
-		"another argument":     {after: edit(totals, "max(v)", "max(v + 1)"), refusal: "no history for max((a.v: INT + 1", sink: `{"lo":2,"hi":6}`},
-		"other keys":           {after: edit(totals, "k, id", "k"), refusal: "has become", sink: `{"lo":5,"hi":5}`},
-		"another window":       {after: edit(totals, "1 minute", "2 minutes"), refusal: "windows of 2m0s", sink: `{"lo":5,"hi":5}`},
+		"look-alikes swapped":            {before: views, after: edit(views, "TABLE p", "TABLE q", "TABLE q", "SELECT -s FROM p"), sink: `{"s":16} {"s":-7}`},
+		"unnamed look-alikes swapped":    {before: halves, after: edit(halves, "< 9", "> 2", "> 2", "< 9", "SELECT sum(v) FROM", "SELECT -sum(v) FROM"), sink: `{"s":14} {"s":-7}`},
+		"an unnamed look-alike's filter": {before: halves, after: edit(halves, "< 9", "< 8"), refusal: "has become", sink: `{"s":5} {"s":14}`},
+		"an aggregate less":              {after: edit(totals, "min(v) AS lo, ", ""), sink: `{"hi":9}`},
+		"an aggregate more":              {after: edit(totals, "AS lo", "AS lo, count(*) AS n"), refusal: "no history for count(", sink: `{"lo":2,"n":1,"hi":9}`},
+		"one more in sessions":           {before: sessions, after: edit(sessions, "min(v) AS lo", "avg(v) AS n"), refusal: "no history for avg(", sink: `{"n":5.0,"hi":9}`},
+		"one less in panes":              {before: sliding, after: edit(sliding, ", max(v) AS hi", ""), sink: `{"lo":2} {"lo":2}`},
+		"another argument":               {after: edit(totals, "max(v)", "max(v + 1)"), refusal: "no history for max((a.v: INT + 1", sink: `{"lo":2,"hi":6}`},
+		"other keys":                     {after: edit(totals, "k, id", "k"), refusal: "has become", sink: `{"lo":5,"hi":5}`},
+		"another window":                 {after: edit(totals, "1 minute", "2 minutes"), refusal: "windows of 2m0s", sink: `{"lo":5,"hi":5}`},
 		"a variable in a key": {
 			before: edit(totals, "k, id", "k || '${TAG}'"), set: [2]string{"TAG", "new"}, refusal: "has become", sink: `{"lo":5,"hi":5}`,
 		},

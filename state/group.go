@@ -60,7 +60,7 @@ type Group struct {
 	unsaved  []unsaved  // oldest first
 	dropped  spans      // by those changes
 
-	fetched Writer // what has been read from the files in this turn, and has yet to join the cache
+	fetched *Writer // what has been read from the files in this turn, and has yet to join the cache
 	buffer  []byte
 	failure error // of a read; the group is of no more use
 
@@ -206,8 +206,9 @@ func (g *Group) measure(r *Reader) {
 func (g *Group) endTurn() {
 	if g.partial {
 		_ = g.apply(g.fetched.Frame(), nil, nil) // it is well formed
-		g.fetched, g.buffer = Writer{}, nil
+		g.fetched.Reset()
 	}
+	g.fetched, g.buffer = nil, nil
 }
 
 // sizeAt returns the size as of a version that the group has reached, and has not been saved beyond.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -290,6 +291,64 @@ func TestIndexNumbersKeysInOrder(t *testing.T) {
 			if id, added := x.Intern(shuffle.Hash(key), key); id != i/2 || added != (i%2 == 0) || !bytes.Equal(x.Key(id), key) {
 				t.Fatalf("%s is number %d; added: %v", key, id, added)
 			}
+		}
+	}
+}
+
+func TestADamagedByteIsNoticed(t *testing.T) {
+	s := &store{t: t, dir: storage.Dir(t.TempDir()), home: state.NewHome(memory.New(0))}
+	defer s.home.Close()
+	one := state.Range{To: 1}
+	s.versions = [][]*state.Version{{s.home.Empty(one)}}
+	const keys = 100
+	s.commit(func(int, *state.Group) ([]byte, error) {
+		var w state.Writer
+		for i := range keys {
+			w.Put(int64(i%2), fmt.Append(nil, i), fmt.Append(nil, "the value of ", i))
+		}
+		return w.Frame(), nil
+	})
+	s.save(0)
+	path := s.dir.Path(s.snapshot.Layers[0][0].Name)
+	whole, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// With no memory, each lookup reads the file.
+	read := func() error {
+		home := state.NewHome(memory.New(1))
+		defer home.Close()
+		v, err := s.snapshot.Restore(t.Context(), s.dir, home, one)
+		if err != nil {
+			return err
+		}
+		wrong := 0
+		_, err = v.Update(t.Context(), func(_ int, entries *state.Group) ([]byte, error) {
+			for i := range 2 * keys {
+				key := fmt.Append(nil, i)
+				if value, found := entries.Get(int64(i%2), shuffle.Hash(key), key); found != (i < keys) || found && string(value) != fmt.Sprint("the value of ", i) {
+					wrong++
+				}
+			}
+			return nil, nil
+		})
+		if err == nil && wrong > 0 {
+			t.Fatalf("%d lookups were wrong", wrong)
+		}
+		return err
+	}
+	if err := read(); err != nil {
+		t.Fatal(err)
+	}
+	for i := range whole {
+		spoilt := slices.Clone(whole)
+		spoilt[i] ^= 0x10
+		if err := os.WriteFile(path, spoilt, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := read()
+		if _, damaged := errors.AsType[*storage.DamagedError](err); !damaged && !errors.Is(err, storage.ErrFormat) {
+			t.Fatalf("with byte %d of %d damaged, got %v", i, len(whole), err)
 		}
 	}
 }

@@ -188,7 +188,7 @@ func (t *table) index(keys int) {
 
 // tidy builds the table anew, without its deletions, once more than half of it is waste.
 func (t *table) tidy() {
-	if t.arena.used <= 2*(t.size.Bytes+8*t.size.Keys) {
+	if t.used <= 2*(t.size.Bytes+8*t.size.Keys) {
 		return
 	}
 	old := *t

@@ -55,6 +55,7 @@ const fillBytes = 64 << 20
 func (v *Version) Update(ctx context.Context, f Changes) (*Version, error) {
 	next := &Version{Range: v.Range, lease: v.lease, number: v.number + 1}
 	var filled int64
+	var fetched Writer
 	return next, v.head.home.use(func() error {
 		for i := range v.head.groups {
 			err := v.visit(ctx, i, func(g *Group) error {
@@ -65,8 +66,10 @@ func (v *Version) Update(ctx context.Context, f Changes) (*Version, error) {
 					}
 				}
 				next.size, next.overhead = next.size.Plus(g.size), next.overhead+g.begun*int64(2*unsafe.Sizeof(table{}))
+				g.fetched = &fetched
 				frame, err := f(v.From+i, g)
-				if g.endTurn(); g.failure != nil {
+				g.endTurn()
+				if g.failure != nil {
 					return g.failure
 				}
 				next.set(i, frame)

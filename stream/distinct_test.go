@@ -39,7 +39,7 @@ func TestDistinctWithinDropsOnlyValuesNearOneThatItGave(t *testing.T) {
 		r.feed(at(1000, "last", 0))
 		r.want(append(want, sum{1000, "last", 0})...)
 		r.wantRejected()
-		sameRows(t, "state", []string{`"last"`}, r.state(1, "key"))
+		sameRows(t, "state", []string{`"last"`}, r.state("key"))
 	}
 }
 

@@ -94,7 +94,7 @@ func TestMatchedRowDoesNotAlsoComeOutUnmatched(t *testing.T) {
 		r.feed(step[1])
 	}
 	r.want(sum{10, "a", 7}, sum{13, "b", 0})
-	if got := r.state(1, "key"); !slices.Equal(got, []string{`"d"`, `"e"`}) {
+	if got := r.state("key"); !slices.Equal(got, []string{`"d"`, `"e"`}) {
 		t.Errorf("the join still holds %v", got)
 	}
 }
@@ -106,7 +106,7 @@ func TestDistinctWithinForgetsKeys(t *testing.T) {
 	}
 	r.feed(at(0, "a", 1), at(11, "b", 2))
 	r.feed(at(10, "a", 3), at(12, "b", 4))
-	if got := r.state(1, "key"); !slices.Equal(got, []string{`"b"`}) {
+	if got := r.state("key"); !slices.Equal(got, []string{`"b"`}) {
 		t.Errorf("it remembers %v", got)
 	}
 	r.feed(at(13, "a", 5))
@@ -141,7 +141,7 @@ func TestAlarmsTimeToLiveAndInitialState(t *testing.T) {
 	r.want(sum{0, "a", 101})
 	after(30*time.Minute, at(0, "a", 1))
 	after(30 * time.Minute)
-	if got := r.state(1, "key", "value"); !slices.Equal(got, []string{`"a" 102`}) {
+	if got := r.state("key", "value"); !slices.Equal(got, []string{`"a" 102`}) {
 		t.Errorf("the state is %v", got)
 	}
 	after(time.Hour, at(0, "a", 1), at(0, "b", 1))

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/connectors/discard"
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/storage/storagetest"
@@ -30,7 +31,8 @@ type scenario struct {
 	inSQL     bool
 	looksUp   bool // each event is first joined with a table that keeps changing
 	compacted bool // the topic loses each batch's records once that is done
-	edited    bool // the program's text changes from start to start, though not what it does
+	edited    bool // the program's text changes from start to start, and now and then it gains an output
+	added     int  // how many it has gained
 	history   time.Duration
 	rollBytes int64
 
@@ -125,9 +127,10 @@ func (s *scenario) program(p *process, text string) engine.Program {
 		// It rolls by size alone: the fake clock would wait for ever for a timer that waits for a lock.
 		return files.JSONSink(files.SinkConfig{Path: o.name, Store: p.store(o.name), RollBytes: s.rollBytes, RollAge: 1000 * time.Hour})
 	}
-	return engine.Program{Text: text, Declare: func(p *stream.Pipeline, _ string) error {
+	return engine.Program{Text: text, Declare: func(p *stream.Pipeline, text string) error {
+		added := strings.Count(text, "+")
 		if s.inSQL {
-			return s.compile(p, source, sink)
+			return s.compile(p, added, source, sink)
 		}
 		events := stream.FromTimed(p, "events", source(), func(e event) time.Time { return e.Time }, seconds(disorder))
 		if s.looksUp {
@@ -136,11 +139,14 @@ func (s *scenario) program(p *process, text string) engine.Program {
 		for _, o := range s.outputs {
 			stream.To(o.stream(events), o.name, sink(o))
 		}
+		for i := range added {
+			stream.To(stream.Map(sums(events, fmt.Sprint("added", i), 0), asSum), fmt.Sprint("added", i), discard.Sink())
+		}
 		return nil
 	}}
 }
 
-func (s *scenario) compile(p *stream.Pipeline, source func() connector.Source, sink func(output) connector.Sink) error {
+func (s *scenario) compile(p *stream.Pipeline, added int, source func() connector.Source, sink func(output) connector.Sink) error {
 	script := fmt.Sprintf(`CREATE TABLE topic (k STRING, v BIGINT, t TIMESTAMP) USING simulated;
 		CREATE TABLE known (k STRING) USING simulated OPTIONS (refresh '3 seconds');
 		CREATE VIEW events AS SELECT * FROM STREAM topic WATERMARK t DELAY OF INTERVAL %d SECONDS`, disorder)
@@ -150,7 +156,10 @@ func (s *scenario) compile(p *stream.Pipeline, source func() connector.Source, s
 	for _, o := range s.outputs {
 		script += fmt.Sprintf("; CREATE TABLE %s USING simulated; INSERT INTO %[1]s %s", o.name, o.query)
 	}
-	return sql.Compile(p, sql.Config{Connectors: []table.Connector{{
+	for i := range added {
+		script += fmt.Sprintf("; CREATE TABLE added%d USING discard; INSERT INTO added%[1]d SELECT max(t) AS t FROM events GROUP BY v %% %d", i, 7+i)
+	}
+	return sql.Compile(p, sql.Config{Connectors: []table.Connector{discard.Connector, {
 		Name: "simulated",
 		Source: func(t table.Spec) (connector.Source, error) {
 			return map[string]connector.Source{"topic": source(), "known": s.keys.Source()}[t.Name], nil

@@ -218,7 +218,7 @@ func (s *simulation) excuses(l *life, message string) bool {
 	defer s.mu.Unlock()
 	rivalled, says := s.struck[secondDriver] > 0, func(text string) bool { return strings.Contains(message, text) }
 	return l.hurt.Load() && (says(errInjected.Error()) || rivalled || s.edited && says("is unfinished")) ||
-		rivalled && s.edited && says("another program planned")
+		rivalled && s.edited && (says("another program planned") || says("no longer fits"))
 }
 
 var errKilled = errors.New("killed")
@@ -229,6 +229,8 @@ func (s *simulation) start(until engine.Until) (*life, func() error) {
 	l := &life{simulation: s, name: fmt.Sprint("driver ", len(s.lives)+1), over: func() {}}
 	l.ctx, l.kill = context.WithCancel(context.Background())
 	l.cluster.Workers, l.cluster.Partitions, l.cluster.Network = r.IntN(4), 1+r.IntN(5), l
+	// With so little memory, state is read from its files and shuffles are on disk.
+	l.cluster.Memory = []int64{0, 0, 2 << 10, 32 << 10}[r.IntN(4)]
 	options := engine.Options{
 		Until: until, Stop: stop, Interval: 500 * time.Millisecond << r.IntN(4), BatchRecords: 4 + r.Int64N(40), History: s.history,
 		Idle: math.MaxInt64 / 2, Log: slog.New(slog.NewTextHandler(&s.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})), Now: func() time.Time { return hour.Add(24*time.Hour + time.Since(s.began)) },
@@ -236,12 +238,15 @@ func (s *simulation) start(until engine.Until) (*life, func() error) {
 	}
 	text, lifetime := "", time.Duration(r.Int64N(int64(40*time.Second)))
 	if s.edited {
-		text = fmt.Sprint("version ", r.IntN(3))
+		if s.added < 2 && r.IntN(4) == 0 {
+			s.added++
+		}
+		text = fmt.Sprint("version ", r.IntN(3), strings.Repeat("+", s.added))
 	}
 	s.mu.Lock()
 	s.lives = append(s.lives, l)
 	s.mu.Unlock()
-	s.tell("%s starts with %d workers and %d partitions, until %d %s", l.name, l.cluster.Workers, l.cluster.Partitions, until, text)
+	s.tell("%s starts with %d workers, %d partitions and %d bytes, until %d %s", l.name, l.cluster.Workers, l.cluster.Partitions, l.cluster.Memory, until, text)
 	return l, func() error {
 		defer l.kill()
 		if until == engine.Stopped {

@@ -224,14 +224,14 @@ func (r *rig) own(name string, columns ...string) []string {
 	return r.rows(engine.OwnTables(r.options.Checkpoint), name, columns)
 }
 
-// state returns some columns of an operator's state, sorted.
-func (r *rig) state(operator int, columns ...string) []string {
+// state returns some columns of the first operator's state, sorted.
+func (r *rig) state(columns ...string) []string {
 	r.t.Helper()
 	tables, err := engine.StateTables(r.t.Context(), r.program(), r.options)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return slices.Sorted(slices.Values(r.rows(tables, fmt.Sprint("streamd.state_", operator), columns)))
+	return slices.Sorted(slices.Values(r.rows(tables, "streamd.state_1", columns)))
 }
 
 func (r *rig) rows(tables []engine.OwnTable, name string, columns []string) []string {

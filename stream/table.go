@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
@@ -50,13 +49,13 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 	mapping, columns := mappingOf[V](p)
 	keys, err := codec.ForKey[K]()
 	p.Fail(err)
-	load := func(ctx context.Context, rc *rdd.Context) ([]byte, error) {
+	load := func(ctx context.Context, rc *rdd.Context, limit int) ([]byte, error) {
 		defer source.Close()
 		batches, err := engine.Scan(ctx, rc, name, source, columns)
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := rdd.Collect(ctx, rdd.Transform(batches, "encode", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[[]byte]) error {
+		return engine.Collect(ctx, rdd.Transform(batches, "check", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*record.Batch]) error {
 			return in.Each(func(b *record.Batch) error {
 				// Contents that are logged must build, or no replay could get past them.
 				for row := range b.Len {
@@ -64,10 +63,9 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 						return fmt.Errorf("table %s: %w", name, err)
 					}
 				}
-				return emit.One(record.AppendBatch(nil, b))
+				return emit.One(b)
 			})
-		}))
-		return slices.Concat(encoded...), err
+		}), limit)
 	}
 	build := func(contents []byte) (index[K, V], error) {
 		byKey := index[K, V]{keys: keys, encoded: map[string][]V{}}

@@ -1,18 +1,20 @@
 // State measures how the cost of a batch depends on the size of the state, the slide of its
-// windows and the memory that it has. Records come from memory unless it says otherwise.
+// windows and the memory that it has. It runs the measurements that are named, or all.
 //
-//	go run ./bench/state
+//	go run ./bench/state [-binary FILE] [scaling distinct totals skewed join deduplication lookup percentiles restart]
 package main
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"syscall"
@@ -44,11 +46,36 @@ type result struct {
 	PeakBytes   int64
 }
 
+var (
+	binary   = flag.String("binary", "", "the streamd `file` to measure, in place of one built from this source")
+	profile  = flag.String("cpu-profile", "", "write the CPU profile of its last run to this `file`, by its absolute path")
+	oneTrial = flag.String("trial", "", "run this trial of the scaling, in JSON")
+)
+
 func main() {
-	if len(os.Args) == 2 {
-		child(os.Args[1])
+	flag.Parse()
+	if *oneTrial != "" {
+		child(*oneTrial)
 		return
 	}
+	if *binary == "" {
+		folder, err := os.MkdirTemp("", "streamd-bench-")
+		check(err)
+		defer os.RemoveAll(folder)
+		*binary = filepath.Join(folder, "streamd")
+		build := exec.Command("go", "build", "-o", *binary, "./cmd/streamd")
+		build.Stderr = os.Stderr
+		check(build.Run())
+	}
+	for _, l := range append([]limit{{"scaling", scaling}}, limits...) {
+		if flag.NArg() == 0 || slices.Contains(flag.Args(), l.name) {
+			l.measure(*binary)
+		}
+	}
+}
+
+// scaling runs Go jobs in this binary. Their records come from memory unless it says otherwise.
+func scaling(string) {
 	small, large := measure(trial{Keys: 1e6, Touched: 1e5, Batches: 40}), measure(trial{Keys: 20e6, Touched: 1e5, Batches: 40})
 	fmt.Printf("100k keys touched a batch: %v over 1M keys, %v over 20M: %.2f times\n", small.Median, large.Median, ratio(large.Median, small.Median))
 
@@ -79,7 +106,7 @@ func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 // measure runs a trial in a process of its own, for the sake of its peak memory.
 func measure(t trial) (r result) {
 	argument, _ := json.Marshal(t)
-	cmd := exec.Command(os.Args[0], string(argument))
+	cmd := exec.Command(os.Args[0], "-trial", string(argument))
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
 	if err := errors.Join(err, json.Unmarshal(output, &r)); err != nil {

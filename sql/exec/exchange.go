@@ -2,17 +2,15 @@ package exec
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"iter"
 	"math"
-	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // exchange brings together the rows of n that have the same key. With no key that is all of them, in order.
@@ -64,56 +62,13 @@ func (q *Query) exchange(in *Rows, n plan.Node, by []expr.Expr) *Rows {
 	})
 }
 
-// fetch gives every process the partitions of r as encoded batches, computing a
-// few at a time. A partition is cut short once it has more than limit bytes.
-func fetch(ctx context.Context, r *Rows, limit int) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		action := rdd.NewAction(r, "collect", func(_ *rdd.Task, in partition) (encoded []byte, err error) {
-			full := errors.New("past the limit")
-			err = in.Each(func(b *record.Batch) error {
-				if encoded = record.AppendBatch(encoded, b); len(encoded) > limit {
-					return full
-				}
-				return nil
-			})
-			if errors.Is(err, full) {
-				err = nil
-			}
-			return encoded, err
-		})
-		for wave := range slices.Chunk(r.Node().AllPartitions(), r.Context().Partitions()) {
-			parts, err := action.Run(ctx, wave...)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, part := range parts {
-				if !yield(part, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// collect returns all of r as encoded batches, unless those are more than limit bytes.
-func collect(ctx context.Context, r *Rows, limit int) (encoded []byte, whole bool, err error) {
-	for part, err := range fetch(ctx, r, limit) {
-		if err != nil || len(encoded)+len(part) > limit {
-			return nil, false, err
-		}
-		encoded = append(encoded, part...)
-	}
-	return encoded, true, nil
-}
-
 // Each runs an optimised plan and calls f with its rows, in order.
 func (q *Query) Each(ctx context.Context, n plan.Node, f func(*record.Batch) error) error {
 	r, err := q.Build(ctx, n)
 	if err != nil {
 		return err
 	}
-	for part, err := range fetch(ctx, r, math.MaxInt) {
+	for part, err := range engine.Fetch(ctx, r, math.MaxInt) {
 		if err == nil {
 			err = decoding(n.Columns(), part).Each(f)
 		}

@@ -18,9 +18,6 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// maxLookupBytes bounds a table that a stream is joined to, which every process holds.
-const maxLookupBytes = 1 << 30
-
 // lookupJoin joins a stream to a table.
 func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 	if !plan.IsStream(n.Left) && (n.Kind == syntax.Inner || n.Kind == syntax.Right) {
@@ -74,7 +71,9 @@ func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	d.checkSharedTables(j.Pos, j.Right, name)
 	if d.lookups[name] == nil {
 		d.lookups[name] = engine.NewLookup(d.pipeline, name,
-			func(ctx context.Context, rc *rdd.Context) ([]byte, error) { return load(ctx, rc, j.Right) },
+			func(ctx context.Context, rc *rdd.Context, limit int) ([]byte, error) {
+				return load(ctx, rc, j.Right, limit)
+			},
 			func(encoded []byte) (*joinTable, error) { return j.build(decoding(j.Right.Columns(), encoded)) })
 		d.lookups[name].RefreshEvery(refreshOf(j.Right))
 	}
@@ -91,7 +90,7 @@ func refreshOf(n plan.Node) (least time.Duration) {
 	return least
 }
 
-func load(ctx context.Context, rc *rdd.Context, n plan.Node) ([]byte, error) {
+func load(ctx context.Context, rc *rdd.Context, n plan.Node, limit int) ([]byte, error) {
 	q, err := NewQuery(rc)
 	if err != nil {
 		return nil, err
@@ -101,9 +100,5 @@ func load(ctx context.Context, rc *rdd.Context, n plan.Node) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded, whole, err := collect(ctx, r, maxLookupBytes)
-	if err == nil && !whole {
-		err = fmt.Errorf("a table that a stream is joined to is larger than the limit of %d GiB", maxLookupBytes>>30)
-	}
-	return encoded, err
+	return engine.Collect(ctx, r, limit)
 }

@@ -32,7 +32,14 @@ func transform(in *Rows, name string, env expr.Env, run task) *Rows {
 	return rdd.New(in.Context(), name, in.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[*record.Batch]) error {
 		env := env
 		env.Partition = p
-		return run(t, env, in.Partition(t, p), pushTo(emit))
+		next := pushTo(emit)
+		// One batch may become a great many, as in a join.
+		return run(t, env, in.Partition(t, p), func(b *record.Batch) error {
+			if err := t.Context().Err(); err != nil {
+				return err
+			}
+			return next(b)
+		})
 	}, in.OneToOne())
 }
 

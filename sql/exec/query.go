@@ -240,8 +240,8 @@ func (q *Query) join(ctx context.Context, n *plan.Join, left, right *Rows) (*Row
 
 // broadcastJoin returns nil if the right side is too large.
 func (q *Query) broadcastJoin(ctx context.Context, n *plan.Join, left, right *Rows) (*Rows, error) {
-	encoded, small, err := collect(ctx, right, q.BroadcastBytes)
-	if err != nil || !small {
+	encoded, err := engine.Collect(ctx, right, q.BroadcastBytes)
+	if err != nil || len(encoded) > q.BroadcastBytes {
 		return nil, err
 	}
 	j := newHashJoin(n)

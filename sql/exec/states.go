@@ -31,8 +31,11 @@ type store struct {
 	query, computation string // the second has the sink's options too
 	subject, kind      string
 	view               string
-	parts              []string // of the unions beneath it
-	sinks              []string // what it feeds, which breaks a tie
+	rows               string // stands for the filters beneath it
+	// contents is the same for two states that hold the same, and empty if that is not known.
+	contents string
+	parts    []string // of the unions beneath it
+	sinks    []string // what it feeds, which breaks a tie
 
 	name string // in the checkpoint, before the kind
 	flow *flow
@@ -52,6 +55,10 @@ func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op opera
 		at, d.stores = len(d.stores), append(d.stores, &store{Pos: k.Pos, query: query, computation: computation, subject: k.subject, kind: traits.Kind, parts: plan.PartsOf(k.node)})
 	}
 	s := d.stores[at]
+	s.rows = "the rows" + plan.RowsOf(k.node)
+	if !plan.Any(plan.Inputs(k.node)[0], reshapes) && len(plan.Inputs(k.node)) == 1 {
+		s.contents = fmt.Sprint(s.rows, k.mode, k.lateness, traits.Layout)
+	}
 	if a, ok := k.node.(*plan.Aggregate); ok {
 		s.view = cmp.Or(s.view, a.View)
 	}
@@ -68,31 +75,56 @@ func (s *store) ties(other *store) bool {
 	return s != other && s.subject == other.subject && s.kind == other.kind
 }
 
-// rival returns another state that nothing tells from this one, and the sink that both feed.
-func (d *declarer) rival(s *store) (*store, string) {
+// rival returns another state that nothing tells from this one, or nil.
+func (d *declarer) rival(s *store) *store {
 	for _, other := range d.stores {
-		if at := slices.IndexFunc(s.sinks, func(sink string) bool { return slices.Contains(other.sinks, sink) }); at >= 0 && s.ties(other) {
-			return other, s.sinks[at]
+		if s.ties(other) && slices.ContainsFunc(s.sinks, func(sink string) bool { return slices.Contains(other.sinks, sink) }) {
+			return other
 		}
 	}
-	return nil, ""
+	return nil
 }
 
-// checkTies tells apart by their views the states that their sinks do not, or refuses them.
-func (d *declarer) checkTies() {
-	tied := slices.DeleteFunc(slices.Clone(d.stores), func(s *store) bool {
-		other, _ := d.rival(s)
-		return other == nil || s.view == ""
-	})
-	for _, s := range tied {
-		for i, sink := range s.sinks {
-			s.sinks[i] = s.view + " in " + sink
+// reshapes reports whether a node does more than filter rows and compute columns.
+func reshapes(n plan.Node) bool {
+	return !is[*plan.Filter](n) && !is[*plan.Project](n) && !is[*plan.Watermark](n) && !is[*plan.Scan](n)
+}
+
+// qualify adds a label to the sinks of each state that has a rival, unless the label is empty.
+func (d *declarer) qualify(label func(*store) string) {
+	labels := map[*store]string{}
+	for _, s := range d.stores {
+		if d.rival(s) != nil {
+			labels[s] = label(s)
 		}
 	}
+	for s, label := range labels {
+		for i := 0; i < len(s.sinks) && label != ""; i++ {
+			s.sinks[i] = label + " in " + s.sinks[i]
+		}
+	}
+}
+
+// checkTies tells apart the states that their sinks do not: by their views, then by their filters, and
+// last by their order, if they hold the same and so may change places. It refuses any that are left.
+func (d *declarer) checkTies() {
+	d.qualify(func(s *store) string { return s.view })
+	d.qualify(func(s *store) string { return s.rows })
+	d.qualify(func(s *store) string {
+		earlier := 0
+		for i, other := range d.stores {
+			if s.ties(other) && s.rows == other.rows && (s.contents == "" || s.contents != other.contents) {
+				return ""
+			} else if s.ties(other) && s.contents == other.contents && i < slices.Index(d.stores, s) {
+				earlier++
+			}
+		}
+		return fmt.Sprint("copy ", earlier+1)
+	})
 	for _, s := range d.stores {
-		if other, sink := d.rival(s); other != nil {
-			syntax.Failf(other.Pos, "two operators that feed %s keep the same tables by the same keys, so their state cannot be told apart; "+
-				"write them to different tables, or if they are aggregates name each with WITH or CREATE VIEW", sink)
+		if other := d.rival(s); other != nil {
+			syntax.Failf(other.Pos, "two operators that feed one sink keep the same rows by the same keys, so their state cannot be told apart; "+
+				"write them to different tables, or if they are aggregates name each with WITH or CREATE VIEW")
 		}
 	}
 }

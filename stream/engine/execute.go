@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -20,18 +21,22 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 		p.Sample = true
 	}
 	l.watchdog.waitFor(fmt.Sprint("batch ", p.Batch))
-	l.step(ctx, step{Run: &run{Plan: p, Published: logged != nil}})
+	running, end := l.untilGivenUp(ctx)
+	defer end()
+	l.step(running, step{Run: &run{Plan: p, Published: logged != nil}})
 	b, done := l.batches[len(l.batches)-1], &outcome{}
 	if logged != nil {
 		done.Completion = *logged
 	}
 	err := b.err
 	if err == nil && (logged == nil || len(l.operators) > 0) {
-		if done, err = l.execute(ctx, b); err == nil && logged != nil {
+		if done, err = l.execute(running, b); err == nil && logged != nil {
 			done.Took, done.Outputs, err = logged.Took, logged.Outputs, l.checkReplay(p, logged, &done.Completion)
 		}
 	}
-	if err != nil {
+	if err != nil && errors.Is(context.Cause(running), errStopped) {
+		return errStopped
+	} else if err != nil {
 		return fmt.Errorf("batch %d: %w", p.Batch, err)
 	}
 	if err := l.advanceSources(ctx, b, logged == nil); err != nil {
@@ -49,6 +54,18 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 		l.report(b, done)
 	}
 	return nil
+}
+
+func (l *loop) untilGivenUp(ctx context.Context) (_ context.Context, end func()) {
+	if l.options.GiveUp == nil {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(l.options.GiveUp, func() { cancel(errStopped) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // advanceSources moves the sources past a batch, and tells them if it has just been committed.

@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream/ledger"
@@ -16,16 +19,27 @@ import (
 
 type lookup struct {
 	name     string
-	load     func(context.Context, *rdd.Context) ([]byte, error)
+	load     Load
+	memory   int64         // that the driver's process may use
 	refresh  time.Duration // 0 for never
 	loaded   time.Time
 	filled   bool    // it had rows when it was last read
 	unstored *[]byte // what was loaded, until it is in the checkpoint folder
 }
 
+// Load encodes the contents of a lookup table. It may stop early once they are more than limit bytes.
+type Load func(ctx context.Context, rc *rdd.Context, limit int) ([]byte, error)
+
+// A table is in memory several times over: as it is loaded, stored and indexed, and twice during a refresh.
+const memoryPerLookup, maxLookupBytes = 8, 1 << 30
+
 func (l *lookup) read(ctx context.Context) ([]byte, error) {
-	rc := rdd.Local()
-	contents, err := l.load(ctx, rc)
+	rc, limit := rdd.Local(rdd.WithMemory(l.memory)), min(l.memory/memoryPerLookup, maxLookupBytes)
+	contents, err := l.load(ctx, rc, int(limit))
+	if err == nil && int64(len(contents)) > limit {
+		contents, err = nil, fmt.Errorf("the lookup table %s is larger than the limit of %s, which is an eighth of --memory and 1 GiB at most; "+
+			"raise --memory, join fewer of its rows or columns, or read it as a stream too", l.name, humanize.IBytes(uint64(limit)))
+	}
 	return contents, errors.Join(err, rc.Close())
 }
 
@@ -44,11 +58,11 @@ type Lookup[T any] struct {
 // NewLookup declares a lookup table, under a name that is unique in the pipeline.
 // Load runs on the driver alone, with a local context, and encodes the contents.
 // Build runs in each process, and its result is shared by concurrent tasks.
-func NewLookup[T any](p *Pipeline, name string, load func(context.Context, *rdd.Context) ([]byte, error), build func([]byte) (T, error)) *Lookup[T] {
+func NewLookup[T any](p *Pipeline, name string, load Load, build func([]byte) (T, error)) *Lookup[T] {
 	if slices.ContainsFunc(p.lookups, func(l *lookup) bool { return l.name == name }) {
 		p.Fail(fmt.Errorf("two lookup tables are named %q", name))
 	}
-	l := &lookup{name: name, load: load}
+	l := &lookup{name: name, load: load, memory: max(p.rc.Memory().Limit(), memory.Least)}
 	p.lookups = append(p.lookups, l)
 	return &Lookup[T]{lookup: l, build: build}
 }

@@ -81,7 +81,9 @@ func (l *loop) serve(ctx context.Context) error {
 		return err
 	}
 	defer l.measureLag(ctx)()
-	if err := l.recover(ctx); err != nil {
+	if err := l.recover(ctx); errors.Is(err, errStopped) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	// Or each restart of a pipeline that stopped at the bound would add a batch's worth.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -44,6 +45,9 @@ type Options struct {
 	// Stop, once closed, ends the run cleanly: the batch finishes and is checkpointed.
 	// Ending the run's context is like a crash.
 	Stop <-chan struct{}
+	// GiveUp, once it has ended after Stop, cancels the batch at hand. The run still ends cleanly, and
+	// the next one runs that batch again.
+	GiveUp context.Context
 
 	// BatchRecords is about the most that a batch reads from a source. By default it
 	// is 3,000,000 for each task that can run at once. More saves writing the same key's

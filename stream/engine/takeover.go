@@ -26,7 +26,7 @@ func (l *loop) finishEdited(ctx context.Context) error {
 	}
 	err := l.replay(ctx)
 	failure, _ := errors.AsType[*scheduler.Failure](err)
-	if passing := ctx.Err() != nil || failure != nil && failure.Retry; len(l.Plans) == 1 && !passing {
+	if passing := ctx.Err() != nil || errors.Is(err, errStopped) || failure != nil && failure.Retry; len(l.Plans) == 1 && !passing {
 		l.options.Log.Warn("the earlier program fails on its last batch, which is left to the edited one", "error", err)
 		// What its other tasks reject is about to be forgotten. A frozen worker is not waited for.
 		select {

@@ -70,6 +70,10 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	t := Traits{Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
 	t.Withholds, t.SkipsPartial = a.Window != nil && a.Mode == Append, a.Window != nil
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
+		if _, sliding := a.Window.(windows.Sliding); !sliding && isMemberBucket(e.Bucket) {
+			keepMember(w, e, layout)
+			return nil
+		}
 		value, err := relayOut(nil, e.Value, from, layout)
 		w.Put(e.Bucket, e.Key, value)
 		return err
@@ -99,7 +103,7 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 
 // Step implements Operator. Rows are combined within each task before the shuffle.
 func (a *Aggregation[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
-	return step(before, a.combine(input, before.Partitions(), marks.Before), func() reducer { return a.reducer(a.Mode, marks) })
+	return step(before, a.combine(input, before.Partitions(), marks.Before), func(out *collector) reducer { return a.reducer(a.Mode, marks, out) })
 }
 
 // Results implements Operator.
@@ -141,20 +145,22 @@ func (a *Aggregation[In, Out]) spanOf(result state.Entry) (span windows.Span, me
 // Batch aggregates all of input at once, into at most state.Groups partitions.
 func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out] {
 	partials := a.combine(input, min(partitions, state.Groups), Start)
-	return reduceOnce(partials, "aggregate", func(marks Marks) reducer { return a.reducer(Append, marks) }, a.decoder)
+	return reduceOnce(partials, "aggregate", func(marks Marks, out *collector) reducer { return a.reducer(Append, marks, out) }, a.decoder)
 }
 
-func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks) reducer {
+func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks, out *collector) reducer {
 	_, measures := a.start()
 	totals := totals{measures: measures}
 	switch w := a.Window.(type) {
 	case windows.Sliding:
-		return &paneReducer{totals: totals, blocks: newBlocks(w), mode: mode, marks: marks}
+		out.byBucket = true
+		return &paneReducer{results: out, totals: totals, blocks: newBlocks(w), mode: mode, marks: marks}
 	case windows.Sessions:
 		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), complete: mode == Complete}
-		return &keyReducer{handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
+		return &keyReducer{results: out, handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
 	default:
-		return newCellReducer(totals, a.Window != nil, mode, marks)
+		out.byBucket = true
+		return newCellReducer(totals, a.setsOf(measures), a.Window != nil, mode, marks, out)
 	}
 }
 
@@ -200,10 +206,9 @@ func (a *Aggregation[In, Out]) decoder() decoder[Out] {
 // Scan gives the results that one group of the state has so far, for every window
 // that still takes rows.
 func (a *Aggregation[In, Out]) Scan(stored *state.Group, mark Mark, emit rdd.Emit[Out]) error {
-	r := a.reducer(Complete, Marks{mark, mark})
-	if err := r.group(stored, nil, new(state.Writer)); err != nil {
+	out := new(collector)
+	if err := a.reducer(Complete, Marks{mark, mark}, out).group(stored, nil, new(state.Writer)); err != nil {
 		return err
 	}
-	results, _ := r.finish(nil)
-	return decodeAll(results, a.decoder, emit)
+	return decodeCollected(out, a.decoder, emit)
 }

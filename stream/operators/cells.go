@@ -15,26 +15,36 @@ type cellReducer struct {
 	// A running total's results are its changes, and need no second copy.
 	running bool
 
+	sets   []set
+	member []byte
+
 	touched []bool // for each slot that was loaded as a result
-	results byBucket
+	results *collector
 }
 
-func newCellReducer(t totals, windowed bool, mode Mode, marks Marks) reducer {
-	r := &cellReducer{totals: t, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
+func newCellReducer(t totals, sets []set, windowed bool, mode Mode, marks Marks, out *collector) reducer {
+	r := &cellReducer{totals: t, sets: sets, results: out, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
 	switch {
-	case mode == Complete:
-		r.first, r.last = windows.Beginning, state.Forever
+	case !windowed && mode == Complete:
+		r.last = state.Forever
 	case !windowed:
-		r.running = true
+		r.running = len(sets) == 0
+	case mode == Complete:
+		r.first, r.last = windows.Beginning, lastWindowBucket
 	case mode == Append:
-		r.first, r.last, r.early = marks.Before.Closed+1, marks.After.Closed, marks.After.Closed
+		r.first, r.last, r.early = marks.Before.Closed+1, min(marks.After.Closed, lastWindowBucket), marks.After.Closed
 	case marks.Before.Withheld: // the mode has changed, and the open windows have yet to be written
-		r.first, r.last = marks.Before.Closed+1, state.Forever
+		r.first, r.last = marks.Before.Closed+1, lastWindowBucket
 	}
 	return r
 }
 
+func (r *cellReducer) isTouched(slot int) bool { return slot >= len(r.touched) || r.touched[slot] }
+
 func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	if len(r.sets) > 0 && r.expired != windows.Beginning {
+		w.Drop(stored, memberBucket(windows.Beginning), memberBucket(r.expired))
+	}
 	w.Drop(stored, windows.Beginning, r.expired)
 	r.touched = r.touched[:0]
 	for e := range stored.Between(r.first, r.last) {
@@ -48,9 +58,14 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	if r.len() == 0 {
 		return nil
 	}
+	if len(r.sets) > 0 {
+		if err := r.foldSets(stored, w); err != nil {
+			return err
+		}
+	}
 	slot := 0
 	return r.drain(func(bucket int64, key, value []byte) {
-		if bucket > r.expired && (slot >= len(r.touched) || r.touched[slot]) {
+		if bucket > r.expired && r.isTouched(slot) {
 			w.Put(bucket, key, value)
 		}
 		if slot++; !r.running && bucket <= r.early {
@@ -73,9 +88,4 @@ func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
 	}
 }
 
-func (r *cellReducer) finish(changes [][]byte) ([][]byte, int64) {
-	if r.running {
-		return changes, Never
-	}
-	return r.results.all(), Never
-}
+func (r *cellReducer) finish() outcome { return outcome{alarm: Never, changesAreResults: r.running} }

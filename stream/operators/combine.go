@@ -1,8 +1,7 @@
 package operators
 
 import (
-	"sync"
-
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -21,7 +20,7 @@ const (
 func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark Mark) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "combine", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		aggregator, measures := a.start()
-		c := combiners.Get().(*combiner)
+		c := combiners.Get()
 		c.measures, c.router = measures, newRouter(out)
 		c.place, c.mark, c.combined, c.passing = placement(a.Window, mark), mark, 0, 0
 		err := in.Each(func(chunk In) error {
@@ -78,7 +77,7 @@ func placement(kind windows.Kind, mark Mark) func(t int64) place {
 	return nil
 }
 
-var combiners = sync.Pool{New: func() any { return new(combiner) }}
+var combiners memory.Recycler[combiner]
 
 type combiner struct {
 	totals

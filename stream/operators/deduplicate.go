@@ -48,7 +48,7 @@ func (d *Deduplication[C]) Traits() (Traits, error) {
 // Step implements Operator.
 func (d *Deduplication[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
 	shuffled := route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, d.skipRepeats)
-	return step(before, shuffled, func() reducer { return d.reducer(marks) })
+	return step(before, shuffled, func(out *collector) reducer { return d.reducer(marks, out) })
 }
 
 // Batch deduplicates all of input at once, into at most state.Groups partitions.
@@ -57,23 +57,22 @@ func (d *Deduplication[C]) Batch(input *rdd.RDD[C], partitions int) *rdd.RDD[C] 
 	return reduceOnce(shuffled, "deduplicate", d.reducer, func() decoder[C] { return d.NewDecoder().ofValues() })
 }
 
-func (d *Deduplication[C]) reducer(marks Marks) reducer {
-	handle := firstEver
+func (d *Deduplication[C]) reducer(marks Marks, out *collector) reducer {
+	r := &keyReducer{results: out, marks: marks, unsorted: true, alarm: Never, handle: func(k *Key) error {
+		if len(k.State) == 0 {
+			k.Emit(k.Events[0].Time, nil, k.Events[0].Value)
+		}
+		k.State = seen
+		return nil
+	}}
 	if d.Expires {
-		handle = (&firstWithin{within: d.Within}).handle
+		r.handle = (&firstWithin{within: d.Within}).handle
 	}
-	return &keyReducer{marks: marks, unsorted: true, alarm: Never, handle: handle}
+	return r
 }
 
+// seen is the state of a key of which nothing else is remembered.
 var seen = []byte{0}
-
-func firstEver(k *Key) error {
-	if len(k.State) == 0 {
-		k.Emit(k.Events[0].Time, nil, k.Events[0].Value)
-	}
-	k.State = seen
-	return nil
-}
 
 // firstWithin gives the rows that are further than within from all that it has given before. A key's state
 // has an expiry for each of those, as varints in rising order: the first time that is too late to repeat it.

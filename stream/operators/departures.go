@@ -20,8 +20,8 @@ func (d *Departures[C]) Traits() (Traits, error) {
 
 // Step implements Operator.
 func (d *Departures[C]) Step(before *rdd.RDD[State], input *rdd.RDD[C], marks Marks) *rdd.RDD[State] {
-	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipNone), func() reducer {
-		return &keyReducer{marks: marks, unsorted: true, everyKey: true, alarm: Never, handle: func(k *Key) error {
+	return step(before, route(input, before.Partitions(), marks.Before.Closed, d.NewEncoder, skipNone), func(out *collector) reducer {
+		return &keyReducer{results: out, marks: marks, unsorted: true, everyKey: true, alarm: Never, handle: func(k *Key) error {
 			k.State = seen
 			if len(k.Events) == 0 {
 				k.State = nil

@@ -1,12 +1,11 @@
 package operators
 
 import (
-	"bytes"
 	"maps"
 	"math/bits"
 	"slices"
-	"sync"
 
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 )
@@ -18,10 +17,10 @@ type router struct {
 	groups [state.Groups]state.Writer
 }
 
-var routers = sync.Pool{New: func() any { return new(router) }}
+var routers memory.Recycler[router]
 
 func newRouter(out *shuffle.Output) *router {
-	r := routers.Get().(*router)
+	r := routers.Get()
 	r.out = out
 	return r
 }
@@ -55,21 +54,6 @@ func (r *router) finish() {
 	routers.Put(r)
 }
 
-// inOrder collects entries as they come.
-type inOrder struct {
-	frames [][]byte
-	w      state.Writer
-}
-
-func (o *inOrder) put(bucket int64, key, value []byte) {
-	if o.w.Put(bucket, key, value); len(o.w.Frame()) >= 4*frameBytes {
-		o.frames = append(o.frames, bytes.Clone(o.w.Frame()))
-		o.w.Reset()
-	}
-}
-
-func (o *inOrder) all() [][]byte { return append(o.frames, o.w.Frame()) }
-
 // byBucket collects entries in a frame for each bucket.
 type byBucket struct {
 	numbers map[int64]int // of the buckets' writers
@@ -84,11 +68,13 @@ func (b *byBucket) reset() {
 	b.writers = b.writers[:0]
 }
 
-func (b *byBucket) put(bucket int64, key, value []byte) {
+func (b *byBucket) put(bucket int64, key, value []byte) { b.writer(bucket).Put(bucket, key, value) }
+
+func (b *byBucket) writer(bucket int64) *state.Writer {
 	if len(b.writers) == 0 || bucket != b.bucket {
 		b.last, b.bucket = b.number(bucket), bucket
 	}
-	b.writers[b.last].Put(bucket, key, value)
+	return &b.writers[b.last]
 }
 
 func (b *byBucket) number(bucket int64) int {
@@ -111,13 +97,6 @@ func (b *byBucket) frame(bucket int64) []byte {
 }
 
 func (b *byBucket) buckets() []int64 { return slices.Sorted(maps.Keys(b.numbers)) }
-
-func (b *byBucket) all() (frames [][]byte) {
-	for _, bucket := range b.buckets() {
-		frames = append(frames, b.frame(bucket))
-	}
-	return frames
-}
 
 // slotTable gives a slot to each pair of a bucket and a key.
 type slotTable struct {

@@ -106,10 +106,10 @@ func (e *eitherEncoder[L, R]) Append(dst []byte, row int) []byte {
 
 // Step implements Operator.
 func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, R]], marks Marks) *rdd.RDD[State] {
-	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func() reducer {
+	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func(out *collector) reducer {
 		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
 		r := &joinReducer{
-			marks: marks, width: max((upper-lower)/2, timerStep),
+			results: out, marks: marks, width: max((upper-lower)/2, timerStep),
 			sides: [2]side{{0, lower, upper, j.OuterLeft}, {1 << 61, -upper, -lower, j.OuterRight}},
 		}
 		if j.NewCondition != nil {
@@ -129,14 +129,14 @@ func (j *Join[L, R, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
 
 // Scan gives the rows in one group of the state, each with the other side missing.
 func (j *Join[L, R, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
-	r := joinReducer{stored: stored, sides: [2]side{{outer: true}, {outer: true}}}
+	r := joinReducer{results: new(collector), stored: stored, sides: [2]side{{outer: true}, {outer: true}}}
 	for e := range stored.Between(byWatermark.bucket(windows.End)+1, state.Forever) {
 		r.open(e.Bucket, e.Key)
 	}
 	for _, row := range r.rows {
 		r.emitAlone(int(row.Value[0]&fromRight), row.Event)
 	}
-	return decodeAll(r.results.all(), j.decoder, emit)
+	return decodeCollected(r.results, j.decoder, emit)
 }
 
 // decoder reads results. The key of each is its left row and the value its right, behind

@@ -100,8 +100,8 @@ func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks 
 		marks.Before.Clock, marks.After.Clock = marks.Before.Batches*timerStep, marks.After.Batches*timerStep
 		marks.After.Ended = false // its alarms are not by the clock
 	}
-	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func() reducer {
-		r := &keyReducer{handle: k.NewHandler(), marks: marks, alarm: Never}
+	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func(out *collector) reducer {
+		r := &keyReducer{results: out, handle: k.NewHandler(), marks: marks, alarm: Never}
 		if k.EveryBatch {
 			return noAlarm{r}
 		}
@@ -111,10 +111,7 @@ func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks 
 
 type noAlarm struct{ reducer }
 
-func (r noAlarm) finish(changes [][]byte) ([][]byte, int64) {
-	results, _ := r.reducer.finish(changes)
-	return results, Never
-}
+func (noAlarm) finish() outcome { return outcome{alarm: Never} }
 
 // Results implements Operator.
 func (k *Keyed[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {

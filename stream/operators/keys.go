@@ -26,7 +26,7 @@ type Key struct {
 	// reaches them. They must be past Marks.After. A turn may also come sooner.
 	Timer, Alarm int64
 
-	results *inOrder
+	results *collector
 }
 
 // Event is a row on its way to its key.
@@ -84,7 +84,7 @@ type keyReducer struct {
 	value   []byte
 	timers  []timer
 
-	results inOrder
+	results *collector
 	alarm   int64
 }
 
@@ -178,7 +178,7 @@ func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *stat
 		events = sorted(events)
 	}
 	k := &r.key
-	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: &r.results}
+	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: r.results}
 	old, found := stored.Get(state.Forever, r.keys.Hash(id), k.Bytes)
 	timer, alarm := Never, Never
 	if found {
@@ -238,4 +238,4 @@ func nextAlarm(stored *state.Group, now int64) int64 {
 	return next
 }
 
-func (r *keyReducer) finish([][]byte) ([][]byte, int64) { return r.results.all(), r.alarm }
+func (r *keyReducer) finish() outcome { return outcome{alarm: r.alarm} }

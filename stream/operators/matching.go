@@ -34,7 +34,7 @@ type joinReducer struct {
 
 	candidates   [2][][]byte
 	value, timer []byte
-	results      inOrder
+	results      *collector
 }
 
 type cell struct {
@@ -151,7 +151,7 @@ func (r *joinReducer) match() error {
 		}
 	}
 	r.pairs = [2][]int32{r.pairs[0][:0], r.pairs[1][:0]}
-	return nil
+	return r.results.cancelled()
 }
 
 func (r *joinReducer) emitAlone(side int, e Event) {
@@ -211,4 +211,4 @@ func (r *joinReducer) store(w *state.Writer) {
 	}
 }
 
-func (r *joinReducer) finish([][]byte) ([][]byte, int64) { return r.results.all(), Never }
+func (r *joinReducer) finish() outcome { return outcome{alarm: Never} }

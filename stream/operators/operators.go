@@ -8,7 +8,6 @@ package operators
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"time"
 
@@ -112,32 +111,31 @@ const Never = state.Forever
 type State struct {
 	*state.Version
 	// Alarm is when, by the clock, the operator next needs a batch even without input.
-	Alarm   int64
-	results [][]byte // frames of the batch's results
-	shared  bool     // those are its changes
-}
-
-// ResultBytes returns how much memory the batch's results take, beside its changes.
-func (s State) ResultBytes() (n int64) {
-	for i := 0; i < len(s.results) && !s.shared; i++ {
-		n += int64(len(s.results[i]))
-	}
-	return n
+	Alarm int64
+	// ResultBytes is how much the batch's results take, beside its changes.
+	ResultBytes int64
+	results     frames
 }
 
 // A reducer does one task's work on the state, a key group at a time.
 type reducer interface {
 	// group takes a group's entries and its frames from the shuffle, and adds its changes to w.
 	group(stored *state.Group, frames [][]byte, w *state.Writer) error
-	// finish is given the changes of each group, and returns what the batch gives.
-	finish(changes [][]byte) (results [][]byte, alarm int64)
+	finish() outcome
 }
 
-func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func() reducer) *rdd.RDD[State] {
+// outcome is what a reducer has to say at the end of its task.
+type outcome struct {
+	alarm int64
+	// changesAreResults says that it has given its collector nothing, since that would be a second copy.
+	changesAreResults bool
+}
+
+func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func(*collector) reducer) *rdd.RDD[State] {
 	return rdd.Zip(shuffled, before, "state",
 		func(t *rdd.Task, shuffled rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
 			return before.Each(func(before State) error {
-				after, err := reduce(t.Context(), before.Version, shuffled, start())
+				after, err := reduce(before.Version, shuffled, &collector{task: t}, start)
 				if err != nil {
 					return err
 				}
@@ -147,19 +145,21 @@ func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func() reduce
 }
 
 // reduceOnce returns the results of an operator that starts empty and is given all of its input in one batch.
-func reduceOnce[Out any](shuffled *rdd.RDD[[]byte], name string, start func(Marks) reducer, decode func() decoder[Out]) *rdd.RDD[Out] {
+func reduceOnce[Out any](shuffled *rdd.RDD[[]byte], name string, start func(Marks, *collector) reducer, decode func() decoder[Out]) *rdd.RDD[Out] {
 	whole := Marks{Start, Mark{Closed: windows.End, Expired: windows.End}}
 	return rdd.New(shuffled.Context(), name, shuffled.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[Out]) error {
 		var unlimited *state.Home
-		after, err := reduce(t.Context(), unlimited.Empty(state.RangeOf(p, shuffled.Partitions())), shuffled.Partition(t, p), start(whole))
+		empty, out := unlimited.Empty(state.RangeOf(p, shuffled.Partitions())), &collector{task: t}
+		defer out.discard()
+		after, err := reduce(empty, shuffled.Partition(t, p), out, func(out *collector) reducer { return start(whole, out) })
 		if err != nil {
 			return err
 		}
-		return decodeAll(after.results, decode, emit)
+		return decodeAll(t.Context(), after.results, decode, emit)
 	}, shuffled.OneToOne())
 }
 
-func reduce(ctx context.Context, before *state.Version, shuffled rdd.Partition[[]byte], r reducer) (after State, err error) {
+func reduce(before *state.Version, shuffled rdd.Partition[[]byte], out *collector, start func(*collector) reducer) (after State, err error) {
 	byGroup := make([][][]byte, before.To-before.From)
 	if err := shuffled.Each(func(frame []byte) error {
 		at := int(frame[0]) - before.From
@@ -170,7 +170,8 @@ func reduce(ctx context.Context, before *state.Version, shuffled rdd.Partition[[
 	}
 	var w state.Writer
 	var changes [][]byte
-	after.Version, err = before.Update(ctx, func(group int, stored *state.Group) ([]byte, error) {
+	r := start(out)
+	after.Version, err = before.Update(out.context(), func(group int, stored *state.Group) ([]byte, error) {
 		w.Reset()
 		if err := r.group(stored, byGroup[group-before.From], &w); err != nil || len(w.Frame()) == 0 {
 			return nil, err
@@ -178,43 +179,17 @@ func reduce(ctx context.Context, before *state.Version, shuffled rdd.Partition[[
 		changes = append(changes, bytes.Clone(w.Frame()))
 		return changes[len(changes)-1], nil
 	})
-	after.results, after.Alarm = r.finish(changes)
-	after.shared = len(changes) > 0 && len(after.results) > 0 && &changes[0] == &after.results[0]
-	return after, err
-}
-
-// A decoder turns a run of results into a chunk, which is valid until the next call.
-type decoder[Out any] func(results []state.Entry) (Out, error)
-
-func results[Out any](after *rdd.RDD[State], start func() decoder[Out]) *rdd.RDD[Out] {
-	return rdd.Transform(after, "results", func(_ *rdd.Task, in rdd.Partition[State], emit rdd.Emit[Out]) error {
-		return in.Each(func(s State) error { return decodeAll(s.results, start, emit) })
-	})
-}
-
-func decodeAll[Out any](frames [][]byte, start func() decoder[Out], emit rdd.Emit[Out]) error {
-	var decode decoder[Out]
-	var run []state.Entry
-	flush := func() error {
-		if len(run) == 0 {
-			return nil
-		} else if decode == nil {
-			decode = start()
-		}
-		chunk, err := decode(run)
-		if run = run[:0]; err != nil {
-			return err
-		}
-		return emit.One(chunk)
+	if err == nil {
+		after.results, after.ResultBytes, err = out.finish()
 	}
-	for _, frame := range frames {
-		for r := state.Read(frame); r.Next(); {
-			if run = append(run, r.Entry); len(run) == record.BatchRows {
-				if err := flush(); err != nil {
-					return err
-				}
-			}
-		}
+	if err != nil {
+		out.discard()
+		return after, err
 	}
-	return flush()
+	done := r.finish()
+	after.Alarm = done.alarm
+	if done.changesAreResults {
+		after.results = framesOf(changes)
+	}
+	return after, nil
 }

@@ -23,7 +23,7 @@ type paneReducer struct {
 	buckets []int64             // of those blocks, in order
 	cores   [levelMask + 1]core // by level
 
-	results byBucket
+	results *collector
 }
 
 // A core is the total of a window's blocks of some level and above, which the next windows share.
@@ -101,7 +101,7 @@ type assembly func(window int64) (next int64)
 func (r *paneReducer) emit(first, last int64, assemble assembly) error {
 	for window := first; window <= last; {
 		if window = assemble(window); r.len() > 0 {
-			if err := r.drain(r.results.put); err != nil {
+			if err := cmp.Or(r.drain(r.results.put), r.results.cancelled()); err != nil {
 				return err
 			}
 		}
@@ -196,4 +196,4 @@ func (r *paneReducer) addAll(under int64, frame []byte) {
 	}
 }
 
-func (r *paneReducer) finish([][]byte) ([][]byte, int64) { return r.results.all(), Never }
+func (r *paneReducer) finish() outcome { return outcome{alarm: Never} }

@@ -14,7 +14,7 @@ INSERT INTO sink SELECT id FROM STREAM trips WATERMARK id DELAY OF INTERVAL 1 SE
 INSERT INTO sink SELECT id FROM STREAM trips t WATERMARK at DELAY OF INTERVAL 1 SECOND;
 INSERT INTO sink SELECT id FROM (SELECT * FROM STREAM trips WHERE km > 1) WATERMARK at DELAY OF INTERVAL 1 SECOND;
 INSERT INTO sink SELECT max(n) AS n FROM (SELECT count(*) AS n FROM STREAM trips GROUP BY city);
-INSERT INTO sink SELECT count(*) AS n FROM STREAM trips WHERE shared UNION ALL SELECT count(*) FROM STREAM trips;
+INSERT INTO sink SELECT sum(stops) AS n FROM STREAM trips UNION ALL SELECT count(*) FROM STREAM trips;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON a.rider = b.rider;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON a.rider = b.rider AND b.at >= a.at;
 INSERT INTO sink SELECT a.id FROM timed a LEFT JOIN timed b ON a.rider = b.rider WHERE b.at BETWEEN a.at AND a.at + INTERVAL 1 HOUR OR b.at IS NULL;
