@@ -39,6 +39,7 @@ func TestInferredCSVDropsNoColumn(t *testing.T) {
 		{[]string{"name,n,m,,\nJo,1,2,,\n"}, jo},
 		{[]string{"Report,\nname,n\nJo,1\n"}, `{"name":"Jo","n":1}`},
 		{[]string{"Report,,\nname,2025,2026\nJo,1,2\n"}, `{"name":"Jo","2025":1,"2026":2}`},
+		{[]string{"name,,\nJo,1,2\nAl,3,4\n"}, `{"name":"Jo","_c1":1,"_c2":2} {"name":"Al","_c1":3,"_c2":4}`},
 		{[]string{"id,,n\n1,keep,2\n"}, `{"id":1,"_c1":"keep","n":2}`},
 		{[]string{",name\n0,Jo\n"}, `{"_c0":0,"name":"Jo"}`},
 		{[]string{"name,\nJo,x\nAl,y\n"}, `{"name":"Jo","_c1":"x"} {"name":"Al","_c1":"y"}`},

@@ -3,6 +3,7 @@ package csv
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -102,7 +103,7 @@ func withoutTitle(rows []row) []row {
 		return rows[at:]
 	case rows[at].separator != ',' && len(rows[0].fields) == 1 && rows[at].start == rows[at-1].end:
 		return rows // which may be one column, with that character in its values
-	case at+1 < len(rows) && (!rows[at].hasNumber() && (width > 2 || len(rows[0].fields) == 1) || width > 2*used(rows[0].fields)):
+	case at+1 < len(rows) && (!rows[at].hasNumber() && (width > 2 || len(rows[0].fields) == 1) || width > 2*used(rows[0].fields) && rows[at].couldName()):
 		return rows[at:]
 	}
 	return rows
@@ -112,11 +113,18 @@ func standsOut(rows []row) bool {
 	return !rows[0].hasNumber() && slices.ContainsFunc(rows[1:], row.hasNumber)
 }
 
-// hasNumber reports whether a field is a number, a date or the like.
-func (r row) hasNumber() bool {
-	return slices.ContainsFunc(r.names(), func(text string) bool {
-		return strings.ContainsFunc(text, unicode.IsDigit) && !strings.ContainsFunc(strings.NewReplacer("T", "", "Z", "").Replace(text), unicode.IsLetter)
-	})
+func (r row) hasNumber() bool { return slices.ContainsFunc(r.names(), isNumber) }
+
+// isNumber reports whether a field is a number, a date or the like.
+func isNumber(text string) bool {
+	return strings.ContainsFunc(text, unicode.IsDigit) && !strings.ContainsFunc(strings.NewReplacer("T", "", "Z", "").Replace(text), unicode.IsLetter)
+}
+
+var year = regexp.MustCompile(`^(19|20)\d\d$`)
+
+// couldName reports whether a row has no numbers but years. Any other is data, below a header with blanks.
+func (r row) couldName() bool {
+	return !slices.ContainsFunc(r.names(), func(text string) bool { return isNumber(text) && !year.MatchString(text) })
 }
 
 // resembles reports whether a row that names no column looks like a header all the same, as
