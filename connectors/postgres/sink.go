@@ -38,6 +38,9 @@ type survey struct {
 // Upserts reports whether rows replace those with the same key.
 func (s *sink) Upserts(record.Schema) bool { return s.keyed() }
 
+// Location implements connector.Locator.
+func (s *sink) Location() string { return s.URL + "\x00" + s.Table }
+
 func (s *sink) keyed() bool { return len(s.Key) > 0 }
 
 // PublishesAtCommit is true of an upsert, which is one transaction of the driver's.

@@ -2,10 +2,12 @@ package exec
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/streamd/streamd/sql/expr"
 	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // A branch is one INSERT, or one part of its union, as the sink's key sees it.
@@ -22,15 +24,29 @@ func checkOverlaps(outputs []Output) {
 		if !o.Unique || o.Key == nil {
 			continue
 		}
-		for _, b := range branchesOf(o.Plan, expr.Of(o.keyColumns())) {
-			if slices.ContainsFunc(branches[o.Name], b.overlaps) {
+		table, key := o.target()
+		for _, b := range branchesOf(o.Plan, expr.Of(key)) {
+			if slices.ContainsFunc(branches[table], b.overlaps) {
 				syntax.Failf(o.Pos, "two INSERTs, or two parts of a union, may write the same key to %s, so one's totals could overwrite the other's; "+
 					"give each a constant of its own in a column of the key, or aggregate their union. "+
 					"If their keys never meet, or the last row is to win, give the sink on_conflict 'replace'", o.Name)
 			}
-			branches[o.Name] = append(branches[o.Name], b)
+			branches[table] = append(branches[table], b)
 		}
 	}
+}
+
+// target identifies the table and key that an output writes, under whatever name, and returns the key's columns in a fixed order.
+func (o Output) target() (table string, key []*expr.Column) {
+	table, key = o.Name, o.keyColumns()
+	if sink, ok := o.Sink.(connector.Locator); ok {
+		table = sink.Location()
+	}
+	slices.SortFunc(key, func(a, b *expr.Column) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+	for _, column := range key {
+		table += "\x00" + strings.ToLower(column.Name)
+	}
+	return table, key
 }
 
 func (b branch) overlaps(other branch) bool {
@@ -118,17 +134,38 @@ func merged(branches []branch, totals bool) branch {
 
 // narrow notes the values that a condition such as region = 'eu' or region IN ('eu', 'uk') leaves for the key.
 func (b branch) narrow(key []expr.Expr, condition expr.Expr) {
-	for _, e := range expr.Conjuncts(condition) {
-		c, ok := e.(*expr.Call)
-		if !ok || c.Name != "=" && c.Name != "in" || slices.ContainsFunc(c.Args[1:], func(e expr.Expr) bool { return !isLiteral(e) }) {
-			continue
-		}
-		for i, part := range key {
-			if expr.Equal(part, c.Args[0]) && b.values[i] == nil {
-				b.values[i] = c.Args[1:]
-			}
+	for i, part := range key {
+		if b.values[i] == nil {
+			b.values[i] = valuesWhere(part, condition)
 		}
 	}
+}
+
+// valuesWhere returns all the values that a part of the key can have under a condition, or nil if they are not known.
+func valuesWhere(part, condition expr.Expr) (values []expr.Expr) {
+	c, ok := condition.(*expr.Call)
+	switch {
+	case !ok:
+	case c.Name == "and":
+		for i := 0; i < len(c.Args) && values == nil; i++ {
+			values = valuesWhere(part, c.Args[i])
+		}
+	case c.Name == "or":
+		for _, arg := range c.Args {
+			some := valuesWhere(part, arg)
+			if some == nil {
+				return nil
+			}
+			values = append(values, some...)
+		}
+	case c.Name == "=" && isLiteral(c.Args[0]) && expr.Equal(part, c.Args[1]):
+		return c.Args[:1]
+	case c.Name == "=" || c.Name == "in":
+		if expr.Equal(part, c.Args[0]) && !slices.ContainsFunc(c.Args[1:], func(e expr.Expr) bool { return !isLiteral(e) }) {
+			return c.Args[1:]
+		}
+	}
+	return values
 }
 
 func isLiteral(e expr.Expr) bool {

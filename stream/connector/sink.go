@@ -57,6 +57,12 @@ type KeyFinder interface {
 	KeyColumns(columns record.Schema) []int
 }
 
+// A Locator is an Upserter that can tell when two sinks write to one table, and so could replace each other's rows.
+type Locator interface {
+	// Location is the same for two such sinks. It may hold a secret.
+	Location() string
+}
+
 // A Log is an Upserter that keeps the rows which are replaced too, so its readers see both.
 type Log interface {
 	KeepsReplaced()
