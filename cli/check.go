@@ -14,11 +14,13 @@ func (a *app) checkCommand(flags *pflag.FlagSet) action {
 	pipeline := definePipeline(flags)
 	connect := flags.Bool("connect", false, "also try each source and sink")
 	accept := flags.Bool("accept-changes", false, "succeed although an edit loses state or lacks history")
+	share := flags.Bool("share-sink", false, "succeed although a new checkpoint would write to a sink that has another pipeline's output")
 	return func(ctx context.Context, operands []string) error {
 		program, options, err := a.open(pipeline, operands)
 		if err != nil {
 			return err
 		}
+		options.ShareSink = *share
 		review, err := engine.Check(ctx, program, options, *connect)
 		if err != nil {
 			return err

@@ -101,7 +101,16 @@ func (p *pipeline) worker() process {
 func (p *pipeline) tryStart(from connector.Resume) (process, error) {
 	p.epoch++
 	driver := p.worker()
-	return driver, driver.sink.Open(p.Context(), driver.out, from)
+	checker, checks := driver.sink.(connector.ResumeChecker)
+	var foreseen error
+	if checks {
+		foreseen = checker.CheckResume(p.Context(), driver.out, from)
+	}
+	err := driver.sink.Open(p.Context(), driver.out, from)
+	if checks && (foreseen == nil) != (err == nil) {
+		p.Errorf("CheckResume gave %v, and then Open gave %v", foreseen, err)
+	}
+	return driver, err
 }
 
 func (p *pipeline) start(done, planned int64) process {

@@ -154,17 +154,11 @@ func (s *sink) claim(ctx context.Context, out connector.Output, from connector.R
 		if s.manifest, err = loadManifest(ctx, s.hidden); err != nil {
 			return err
 		}
-		switch m := &s.manifest; {
-		case m.number == 0 && opened:
+		if s.manifest.number == 0 && opened {
 			return &storage.DamagedError{Path: s.hidden.Path(s.hidden.name(manifestFolder, "")), Err: errors.New("its manifest is missing")}
-		case m.Batch > from.Planned:
-			return place.Ahead(m.Batch, from.Planned)
-		case m.Epoch > out.Epoch:
-			return place.Superseded()
-		case (m.number == 0 || from.Planned == 0) && !from.Share:
-			if err := s.checkAlone(ctx, out.Pipeline); err != nil {
-				return err
-			}
+		}
+		if err := s.agrees(ctx, s.hidden, &s.manifest, out, from); err != nil {
+			return err
 		}
 		s.manifest.Epoch = out.Epoch
 	}
@@ -174,8 +168,34 @@ func (s *sink) claim(ctx context.Context, out connector.Output, from connector.R
 	return storage.Ensure(ctx, s.hidden, s.hidden.name("", openedFile), nil)
 }
 
-func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
-	tree, err := s.config.confinement.OpenTree(s.hidden.Path(hiddenFolder), s.config.S3)
+// CheckResume implements connector.ResumeChecker.
+func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
+	h, _, err := s.locate(out)
+	if err != nil {
+		return err
+	}
+	m, err := loadManifest(ctx, h)
+	if err != nil {
+		return err
+	}
+	return s.agrees(ctx, h, &m, out, from)
+}
+
+// agrees returns an error if a driver with this log may not write the folder.
+func (s *sink) agrees(ctx context.Context, h hidden, m *manifest, out connector.Output, from connector.Resume) error {
+	switch {
+	case m.Batch > from.Planned:
+		return place.Ahead(m.Batch, from.Planned)
+	case m.Epoch > out.Epoch:
+		return place.Superseded()
+	case (m.number == 0 || from.Planned == 0) && !from.Share:
+		return s.checkAlone(ctx, h, out.Pipeline)
+	}
+	return nil
+}
+
+func (s *sink) checkAlone(ctx context.Context, h hidden, pipeline string) error {
+	tree, err := s.config.confinement.OpenTree(h.Path(hiddenFolder), s.config.S3)
 	if err != nil {
 		return err
 	}
@@ -188,7 +208,7 @@ func (s *sink) checkAlone(ctx context.Context, pipeline string) error {
 		if !inFolder {
 			continue
 		}
-		if m, err := loadManifest(ctx, hidden{s.hidden.Tree, writer}); err != nil {
+		if m, err := loadManifest(ctx, hidden{h.Tree, writer}); err != nil {
 			return err
 		} else if other, _, _ := strings.Cut(writer, "-"); m.Batch > 0 {
 			return place.Taken(other)

@@ -125,26 +125,34 @@ func (m markers) claim(slot, batch int64) (last int64, err error) {
 	return last, m.raise(slot, batch)
 }
 
+// checkAlone refuses a new pipeline if another has written the table.
+func (m markers) checkAlone(from connector.Resume) error {
+	if from.Planned > 0 || from.Share {
+		return nil
+	}
+	others, err := m.query("SELECT pipeline FROM "+m.markers.name+" WHERE target = $1 AND pipeline <> $2 AND slot >= 0 AND number > 0 LIMIT 1", m.name, m.out.Pipeline)
+	if len(others) > 0 {
+		return place.Taken(others[0][0])
+	}
+	return err
+}
+
+// agrees refuses a log that ends before the table's last batch.
+func (m markers) agrees(from connector.Resume) error {
+	last, err := m.last(0, driverSlot)
+	if last > from.Planned {
+		return place.Ahead(last, from.Planned)
+	}
+	return err
+}
+
 // takeOver checks the markers against the log and fences off earlier drivers. A start
 // that is refused disturbs no running one.
 func (m markers) takeOver(from connector.Resume) error {
-	agrees := func() error {
-		last, err := m.last(0, driverSlot)
-		if last > from.Planned {
-			return place.Ahead(last, from.Planned)
-		}
+	if err := m.checkAlone(from); err != nil {
 		return err
 	}
-	if from.Planned == 0 && !from.Share {
-		others, err := m.query("SELECT pipeline FROM "+m.markers.name+" WHERE target = $1 AND pipeline <> $2 AND slot >= 0 AND number > 0 LIMIT 1", m.name, m.out.Pipeline)
-		if err != nil {
-			return err
-		}
-		if len(others) > 0 {
-			return place.Taken(others[0][0])
-		}
-	}
-	if err := agrees(); err != nil {
+	if err := m.agrees(from); err != nil {
 		return err
 	}
 	if err := m.raise(headSlot, m.out.Epoch); err != nil {
@@ -155,5 +163,5 @@ func (m markers) takeOver(from connector.Resume) error {
 	} else if evicted {
 		return errEvicting
 	}
-	return agrees()
+	return m.agrees(from)
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -51,6 +52,18 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return s.about(s.once(ctx, func(c session) error {
 		_, err := c.survey(s.Config, out)
 		return err
+	}))
+}
+
+// CheckResume implements connector.ResumeChecker.
+func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
+	return s.about(s.once(ctx, func(c session) error {
+		t, err := c.survey(s.Config, out)
+		if err != nil || t.oid == "" || t.markers.oid == "" {
+			return err
+		}
+		m := markers{c, t, out}
+		return cmp.Or(m.checkAlone(from), m.agrees(from))
 	}))
 }
 

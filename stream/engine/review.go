@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream/connector"
@@ -78,11 +79,33 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 		try("lookup table", table.name, err)
 	}
 	for _, o := range p.sinks() {
-		if checker, ok := o.sink.(connector.SinkChecker); ok {
-			try("sink", o.name, checker.Check(ctx, o.describe(identity{Pipeline: c.Pipeline})))
-		}
+		try("sink", o.name, p.trySink(ctx, o, c))
 	}
 	return all
+}
+
+// trySink also compares the sink with a log that ends at the checkpoint's batch.
+func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint) error {
+	out := o.describe(identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64}) // The next driver is newer than any so far.
+	var err error
+	checker, ok := o.sink.(connector.SinkChecker)
+	if ok {
+		err = checker.Check(ctx, out)
+	}
+	resumer, ok := o.sink.(connector.ResumeChecker)
+	if err != nil || !ok {
+		return err
+	}
+	err = resumer.CheckResume(ctx, out, connector.Resume{Done: c.Batch, Planned: c.Batch, Share: p.options.ShareSink})
+	if err == nil {
+		return nil
+	}
+	// A pipeline that is running has logged and written more batches since its log was read.
+	now, readErr := ledger.ReadHistory(ctx, p.options.Checkpoint)
+	if readErr == nil && now.Checkpoint != nil && now.Planned() > c.Batch {
+		return nil
+	}
+	return err
 }
 
 // trySource goes as far as a run does before it reads, since the stored position may be another
