@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/streamd/streamd/internal/capture"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
@@ -32,6 +33,10 @@ type Job struct {
 // Main runs the command that the process's arguments name, and exits: with 0 if it is
 // done, 1 if it failed and 2 if it was used wrongly.
 func Main(jobs ...Job) {
+	for _, job := range jobs {
+		capture.Share(job.Declare)
+		capture.Share(job.Run)
+	}
 	a := &app{name: filepath.Base(os.Args[0]), jobs: jobs, connectors: connectors, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(a.main(os.Args[1:]))
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"runtime"
 
+	"github.com/streamd/streamd/internal/capture"
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
@@ -47,6 +48,9 @@ func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string) 
 	}
 	slots := max(1, runtime.GOMAXPROCS(0)/max(1, f.workers))
 	p.children = a.startChildren(ctx, f.workers, slots, p.memory.Limit(), p.node.Address(), config.Secret)
+	if f.hasWorkers() {
+		capture.RecordStart()
+	}
 
 	duty := fmt.Sprintf("%x", sha256.Sum256([]byte(path.Clean(checkpoint))))[:16]
 	if f.standby {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/capture"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/scheduler/cluster"
@@ -39,6 +40,7 @@ func (a *app) workerCommand(flags *pflag.FlagSet) action {
 			return err
 		}
 		f.Log, f.Bind, f.Memory = a.log, cmp.Or(f.Bind, anyLoopbackPort), f.memory.apply(1)
+		capture.RecordStart()
 		return cluster.Work(ctx, f.Config, *slots, a.follow)
 	}
 }

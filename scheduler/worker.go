@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/internal/capture"
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/portable"
 	"github.com/streamd/streamd/internal/retry"
@@ -146,6 +147,7 @@ func (w *Worker) execute(ctx context.Context, l *Launch, a admitted) {
 		t.stage, err = w.stageOf(l)
 	}
 	if err == nil {
+		capture.NoteTask()
 		err = t.run()
 	}
 	if err != nil {

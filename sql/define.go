@@ -48,7 +48,7 @@ func define[A, R any](name string, f func(A) (R, error)) (err error) {
 			g.required = append(g.required, i)
 		}
 	}
-	return function.Define(name, g.args.Schema(), signed(g.results.Schema())[0].Type, g.kernel)
+	return function.Define(name, g.args.Schema(), signed(g.results.Schema())[0].Type, g.kernel, f)
 }
 
 func (g *goFunction[A, R]) kernel(f *expr.Frame) {

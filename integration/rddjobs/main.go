@@ -16,7 +16,9 @@ import (
 )
 
 func main() {
-	cli.Main(cli.Job{Name: "sort", Run: measured(sortRows)}, cli.Job{Name: "group", Run: measured(groupRows)}, cli.Job{Name: "crash", Run: crash})
+	defineFunctions()
+	cli.Main(cli.Job{Name: "sort", Run: measured(sortRows)}, cli.Job{Name: "group", Run: measured(groupRows)}, cli.Job{Name: "crash", Run: crash},
+		cli.Job{Name: "globals", Run: useGlobals})
 }
 
 // row has 100 bytes that do not compress, and its number.

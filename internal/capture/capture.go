@@ -4,7 +4,8 @@
 //
 // It digests the variables and never calls a function. It prefers missing a difference to a
 // false alarm, so it leaves out handles (types.go), variables that tasks themselves change, and
-// variables that have used up their allowance. It cannot see package-level variables.
+// variables that have used up their allowance. Variables that outlive a job are
+// compared as they were at the start of each process (process.go).
 package capture
 
 import (
@@ -27,19 +28,23 @@ type Tracker struct {
 	// These go by a variable's address. An address that is reused can only cause a variable to be left out.
 	spent map[uintptr]int  // steps; the whole allowance if it is left out for another reason
 	inUse map[uintptr]bool // by the tasks of a running action
+	// follows is set if the process had run tasks before this job's first operator was defined.
+	follows *bool
 }
 
 // A Watch is the variables of one operator, as they were when it was defined. It never changes.
 type Watch struct {
 	operator  fmt.Stringer
 	variables []variable
-	prints    []Print // for each variable
+	started   []startValue
+	prints    []Print // for each variable, and then for each start value
 }
 
 type variable struct {
 	value    reflect.Value
 	address  uintptr
 	function *function // that captures it, or nil if it is an argument of the operator
+	refersTo []uintptr // if it is the choice of a function: the addresses that its code uses
 }
 
 // Print describes a variable to another process.
@@ -53,18 +58,17 @@ var processSalt = rand.Uint64()
 
 // Watch digests an operator's arguments and what its functions capture. It returns nil if there is nothing to watch.
 func (t *Tracker) Watch(operator fmt.Stringer, arguments ...any) *Watch {
-	var variables []variable
-	for _, argument := range arguments {
-		if !isEngineFunction(argument) {
-			variables = appendVariables(variables, reflect.ValueOf(new(argument)).Elem(), nil)
-		}
-	}
-	if len(variables) == 0 {
+	variables := variablesOf(arguments...)
+	started := startValuesOf(arguments, variables)
+	if len(variables)+len(started) == 0 {
 		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	w := &Watch{operator: operator, variables: variables}
+	if t.follows == nil {
+		t.follows = new(process.ranTasks.Load())
+	}
+	w := &Watch{operator: operator, variables: variables, started: started}
 	for _, v := range variables {
 		p := Print{Digest: t.digest(v)}
 		if v.address != 0 {
@@ -72,7 +76,19 @@ func (t *Tracker) Watch(operator fmt.Stringer, arguments ...any) *Watch {
 		}
 		w.prints = append(w.prints, p)
 	}
+	for _, s := range started {
+		w.prints = append(w.prints, Print{Digest: s.digest})
+	}
 	return w
+}
+
+func variablesOf(arguments ...any) (variables []variable) {
+	for _, argument := range arguments {
+		if !isEngineFunction(argument) {
+			variables = appendVariables(variables, reflect.ValueOf(new(argument)).Elem(), nil)
+		}
+	}
+	return variables
 }
 
 // isEngineFunction is a short cut for the operators that a stream defines in every batch.
@@ -100,19 +116,19 @@ func appendVariables(variables []variable, v reflect.Value, by *function) []vari
 	case v.Kind() == reflect.Func && !v.IsNil():
 		f, captured := functionOf(v)
 		if !f.internal { // A process may also have chosen another function.
-			variables = append(variables, variable{value: reflect.ValueOf(&f.name).Elem(), function: by})
+			variables = append(variables, variable{value: reflect.ValueOf(&f.name).Elem(), function: by, refersTo: f.addresses})
 		}
 		for _, value := range captured {
 			variables = appendVariables(variables, value, f)
 		}
 		return variables
 	}
-	return append(variables, variable{v, addressOf(v), by})
+	return append(variables, variable{value: v, address: addressOf(v), function: by})
 }
 
 // digest returns 0 for a variable that is left out.
 func (t *Tracker) digest(v variable) uint64 {
-	d := digester{excluded: func(address uintptr) bool { return t.spent[address] >= allowance || t.inUse[address] }}
+	d := digester{excluded: t.excludes}
 	sum := d.digest(v.value)
 	if d.failed {
 		t.charge(v, allowance)
@@ -122,6 +138,10 @@ func (t *Tracker) digest(v variable) uint64 {
 		t.charge(v, d.steps)
 	}
 	return sum | 1
+}
+
+func (t *Tracker) excludes(address uintptr) bool {
+	return t.spent[address] >= allowance || t.inUse[address] || t.follows != nil && *t.follows && isShared(address)
 }
 
 func (t *Tracker) charge(v variable, steps int) {
@@ -202,9 +222,18 @@ func (w *Watch) Prints() []Print { return w.prints }
 func (w *Watch) Compare(driver []Print) error {
 	for i, own := range w.prints[:min(len(w.prints), len(driver))] {
 		shared := own.Identity != 0 && own.Identity == driver[i].Identity
-		if own.Digest != 0 && driver[i].Digest != 0 && own.Digest != driver[i].Digest && !shared {
+		if own.Digest == 0 || driver[i].Digest == 0 || own.Digest == driver[i].Digest || shared {
+			continue
+		}
+		const outside = "the clock, the environment, random numbers or the order of a map"
+		if i < len(w.variables) {
 			return fmt.Errorf("%s: %s differs between the driver and a worker; every process runs the job function, so take what "+
-				"comes from the clock, the environment, random numbers or the order of a map through rdd.Outside or rdd.Broadcast", w.operator, w.variables[i])
+				"comes from %s through rdd.Outside or rdd.Broadcast", w.operator, w.variables[i], outside)
+		}
+		s := w.started[i-len(w.variables)]
+		if s.unchanged() {
+			return fmt.Errorf("%s: %s differs between the driver and a worker; every process initialises it, so it must not come from %s. "+
+				"A job can take such a value through rdd.Outside or rdd.Broadcast", w.operator, s.description, outside)
 		}
 	}
 	return nil

@@ -6,10 +6,13 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sort"
 	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/streamd/streamd/internal/codec"
 )
 
 // A func value points to a struct: the address of its code, in a field named F, and then the variables
@@ -29,14 +32,15 @@ type function struct {
 	position string       // its file and line, or its name if it has none
 	layout   reflect.Type // nil if what it captures is not watched
 	internal bool         // it is part of the engine
+	uses
 }
 
 type functionName string
 
 var functions sync.Map // the address of the code to *function
 
-// functionOf describes an addressable func that is not nil, and returns its captured variables.
-func functionOf(f reflect.Value) (*function, []reflect.Value) {
+// closureOf describes an addressable func that is not nil, and returns its captured variables.
+func closureOf(f reflect.Value) (*function, []reflect.Value) {
 	closure := *(*unsafe.Pointer)(f.Addr().UnsafePointer())
 	code := *(*unsafe.Pointer)(closure)
 	known, ok := functions.Load(uintptr(code))
@@ -48,13 +52,19 @@ func functionOf(f reflect.Value) (*function, []reflect.Value) {
 	if described.layout == nil {
 		return described, nil
 	}
-	fields, guarded := reflect.NewAt(described.layout, closure).Elem(), hasLock(described.layout)
+	fields := reflect.NewAt(described.layout, closure).Elem()
 	var captured []reflect.Value
 	for i := 1; i < fields.NumField(); i++ {
-		// Other goroutines may change whatever a closure keeps beside a lock.
-		if !guarded || addressOf(fields.Field(i)) == 0 {
-			captured = append(captured, fields.Field(i))
-		}
+		captured = append(captured, fields.Field(i))
+	}
+	return described, captured
+}
+
+// functionOf is closureOf without what the closure keeps beside a lock or uses under one, which other goroutines may change.
+func functionOf(f reflect.Value) (*function, []reflect.Value) {
+	described, captured := closureOf(f)
+	if described.layout != nil && (described.locks || hasLock(described.layout)) {
+		captured = slices.DeleteFunc(captured, func(v reflect.Value) bool { return codec.SharesMemory(v.Type()) })
 	}
 	return described, captured
 }
@@ -67,6 +77,9 @@ func describe(code, closure unsafe.Pointer) *function {
 	if isMethodValue {
 		f.position, f.internal = path.Base(method), isEngineName(method)
 	}
+	if !f.internal {
+		f.uses = usesOf(uintptr(code))
+	}
 	if !f.internal && !inExecutable(uintptr(closure)) { // where the linker puts those that capture nothing
 		f.layout = findLayout(code)
 	}
@@ -76,8 +89,10 @@ func describe(code, closure unsafe.Pointer) *function {
 // zeroed lies in the last part of the executable's memory, as variables without pointers or an initial value do.
 var zeroed byte
 
+// inExecutable allows for the variables that follow zeroed. The heap is much further away.
 func inExecutable(address uintptr) bool {
-	return uintptr(unsafe.Pointer(unsafe.SliceData(text()))) <= address && address <= uintptr(unsafe.Pointer(&zeroed))
+	const following = 16 << 20
+	return uintptr(unsafe.Pointer(unsafe.SliceData(text()))) <= address && address <= uintptr(unsafe.Pointer(&zeroed))+following
 }
 
 // text returns the program's machine code.
@@ -114,10 +129,14 @@ func findLayout(code unsafe.Pointer) reflect.Type {
 func layoutAt(address unsafe.Pointer) (layout reflect.Type) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }()
-	empty := struct{ descriptor, value unsafe.Pointer }{descriptor: address}
-	t := reflect.TypeOf(*(*any)(unsafe.Pointer(&empty)))
+	t := typeAt(address)
 	if t.Size() < 1<<16 && t.Kind() == reflect.Struct && t.Field(0).Name == "F" && t.Field(0).Type.Kind() == reflect.Uintptr {
 		return t
 	}
 	return nil
+}
+
+func typeAt(descriptor unsafe.Pointer) reflect.Type {
+	empty := struct{ descriptor, value unsafe.Pointer }{descriptor: descriptor}
+	return reflect.TypeOf(*(*any)(unsafe.Pointer(&empty)))
 }

@@ -37,7 +37,8 @@ func choose(t reflect.Type) treatment {
 	if t == reflect.TypeFor[time.Time]() {
 		return asInstant
 	}
-	if t.PkgPath() == "go.shape" { // It stands for a type parameter, and may have another type's pointers.
+	isScalar := t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+	if t.PkgPath() == "go.shape" && !isScalar { // It stands for a type parameter, and may have another type's pointers.
 		return skipped
 	}
 	switch t.Kind() {
@@ -94,16 +95,23 @@ func isHandle(t reflect.Type) bool {
 	return hasLock(t)
 }
 
+// hasLock reports whether a struct has a lock, also inside a struct of the user's that it embeds.
 func hasLock(t reflect.Type) bool {
 	for f := range t.Fields() {
-		held := f.Type
-		if held.Kind() == reflect.Pointer {
-			held = held.Elem()
-		}
-		switch held {
-		case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.Once]():
+		if isLock(f.Type) || f.Anonymous && f.Type.Kind() == reflect.Struct && !isStandard(f.Type.PkgPath()) && hasLock(f.Type) {
 			return true
 		}
+	}
+	return false
+}
+
+func isLock(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch t {
+	case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.Once](), reflect.TypeFor[sync.Locker](), reflect.TypeFor[sync.Cond]():
+		return true
 	}
 	return false
 }
@@ -114,13 +122,18 @@ var mainModule = sync.OnceValue(func() string {
 	if !ok {
 		return ""
 	}
-	first, _, _ := strings.Cut(info.Main.Path, "/")
-	return first
+	return info.Main.Path
 })
+
+// isUserName reports whether the full name of a function or a variable is in the user's own module.
+func isUserName(name string) bool {
+	inModule := strings.HasPrefix(name, mainModule()+".") || strings.HasPrefix(name, mainModule()+"/")
+	return strings.HasPrefix(name, "main.") || inModule && !isEngineName(name)
+}
 
 func isStandard(packagePath string) bool {
 	first, _, _ := strings.Cut(strings.TrimSuffix(packagePath, "_test"), "/")
-	return !strings.Contains(first, ".") && first != "" && first != "main" && first != "command-line-arguments" && first != mainModule()
+	return !strings.Contains(first, ".") && first != "" && first != "main" && first != "command-line-arguments" && !strings.HasPrefix(mainModule()+"/", first+"/")
 }
 
 // The engine's closures hold the state of one process, and come from a plan that the driver gave out. The

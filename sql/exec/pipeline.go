@@ -47,6 +47,7 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	stages := map[string][]stage{}
 	for _, o := range outputs {
 		stages[o.Name] = append(stages[o.Name], d.output(o))
+		p.Context().Watch("INSERT INTO "+o.Name, definedCalls(o.Plan)...)
 	}
 	checkOverlaps(outputs)
 	d.checkTies()

@@ -64,7 +64,13 @@ func (q *Query) transform(in *Rows, name string, run task) *Rows {
 
 // Build returns the rows of an optimised plan. It computes the sides of joins as
 // far as it must to learn whether they are small.
-func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) { return q.build(ctx, n, false) }
+func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
+	rows, err := q.build(ctx, n, false)
+	if err == nil {
+		watchDefined(rows, n)
+	}
+	return rows, err
+}
 
 // build may give coded vectors if the rows go straight to a filter.
 func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, error) {

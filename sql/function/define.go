@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/streamd/streamd/internal/capture"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/expr"
 )
@@ -13,13 +14,15 @@ import (
 // defined holds a program's own functions.
 var defined = struct {
 	sync.RWMutex
-	byName map[string][]overload
-}{byName: map[string][]overload{}}
+	byName    map[string][]overload
+	residents map[string]*capture.Resident
+}{byName: map[string][]overload{}, residents: map[string]*capture.Resident{}}
 
 var plainName = regexp.MustCompile(`^[A-Za-z]\w*$`)
 
-// Define adds a scalar function to this process. Its kernel sees the nulls among its arguments.
-func Define(name string, params record.Schema, result record.Type, kernel func(*expr.Frame)) error {
+// Define adds a scalar function to this process. Its kernel sees the nulls among its arguments, and
+// calls the user's function, whose variables [Residents] lets a cluster compare.
+func Define(name string, params record.Schema, result record.Type, kernel func(*expr.Frame), users any) error {
 	if !plainName.MatchString(name) {
 		return fmt.Errorf("%q is not a letter followed by letters, digits and underscores", name)
 	}
@@ -38,7 +41,24 @@ func Define(name string, params record.Schema, result record.Type, kernel func(*
 		return fmt.Errorf("there is a function named %s already", name)
 	}
 	defined.byName[name] = []overload{{function{impl: columns(kernel).with(expr.SeesNulls)}, name, s}}
+	defined.residents[name] = capture.NewResident(name+"()", users)
 	return nil
+}
+
+// Residents returns the defined functions that some expressions call, as arguments to watch.
+func Residents(exprs []expr.Expr) (called []any) {
+	defined.RLock()
+	defer defined.RUnlock()
+	for _, e := range exprs {
+		expr.Any(e, func(e expr.Expr) bool {
+			c, ok := e.(*expr.Call)
+			if ok && defined.residents[c.Name] != nil {
+				called = append(called, defined.residents[c.Name])
+			}
+			return false
+		})
+	}
+	return called
 }
 
 func overloads(name string) []overload {
