@@ -85,7 +85,7 @@ func TestValuesThatDifferAreNamed(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
-		err = compare(build, 1, 1)
+		err = compare(build, 0, 0)
 		if err != nil {
 			t.Errorf("with equal values: %v", err)
 		}
