@@ -7,10 +7,10 @@ import (
 )
 
 // A filter is a Bloom filter in which each key sets five bits of one word, so a test misses the
-// processor's cache once. About one absent key in a hundred passes.
+// processor's cache once. About one absent key in 250 passes.
 type filter []byte
 
-const filterBitsPerKey = 12
+const filterBitsPerKey = 16
 
 // fingerprint stands for a key in a bucket.
 func fingerprint(bucket int64, hash uint64) uint64 {

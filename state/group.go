@@ -89,8 +89,11 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 	if !g.partial {
 		return nil, false
 	}
-	value, found = g.fetch(bucket, hash, key)
+	value, found, read := g.fetch(bucket, hash, key)
 	if !found {
+		if read {
+			g.fetched.Delete(bucket, key) // so that a put of the key need not read again
+		}
 		return nil, false
 	}
 	g.fetched.Put(bucket, key, value)
@@ -98,19 +101,23 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 	return slices.Clip(frame[len(frame)-len(value):]), true
 }
 
-// fetch looks for a key in the files. The value is valid until the next call.
-func (g *Group) fetch(bucket int64, hash uint64, key []byte) ([]byte, bool) {
-	if g.dropped.has(bucket) {
-		return nil, false
-	}
-	for _, s := range slices.Backward(g.sections) {
+// fetch looks for a key in the files, and says whether that took a read. The value is valid until the next call.
+func (g *Group) fetch(bucket int64, hash uint64, key []byte) (value []byte, found, read bool) {
+	dropped, x := g.dropped, fingerprint(bucket, hash)
+	for i := len(g.sections) - 1; i >= 0 && !dropped.has(bucket); i-- {
+		s := g.sections[i]
+		dropped = s.dropped
+		if !s.mayHave(bucket, x) {
+			continue
+		}
+		read = true
 		value, deletes, found, err := s.find(bucket, hash, key, &g.buffer)
-		if found || err != nil || s.dropped.has(bucket) {
+		if found || err != nil {
 			g.failure = cmp.Or(g.failure, err)
-			return value, found && !deletes
+			return value, found && !deletes, true
 		}
 	}
-	return nil, false
+	return nil, false, read
 }
 
 // Next returns the first bucket from first to last that has entries, if there is any.
@@ -192,7 +199,7 @@ func (g *Group) measure(r *Reader) {
 	c, old := g.find(r.Bucket, hash, r.Key)
 	found := c != nil && c[0]&deleted == 0
 	if c == nil {
-		old, found = g.fetch(r.Bucket, hash, r.Key)
+		old, found, _ = g.fetch(r.Bucket, hash, r.Key)
 	}
 	if found {
 		g.size = g.size.minus(sizeOf(r.Key, old))

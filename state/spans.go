@@ -1,9 +1,6 @@
 package state
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // A span is the buckets from first to last, both included.
 type span struct{ first, last int64 }
@@ -16,7 +13,12 @@ func (s span) has(bucket int64) bool { return s.first <= bucket && bucket <= s.l
 type spans []span
 
 func (all spans) has(bucket int64) bool {
-	return slices.ContainsFunc(all, func(s span) bool { return s.has(bucket) })
+	for _, s := range all {
+		if s.has(bucket) {
+			return true
+		}
+	}
+	return false
 }
 
 // with returns the buckets that are in all, or in any of the others.
