@@ -69,7 +69,7 @@ func (a *app) listCommand(flags *pflag.FlagSet) action {
 		columns := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(columns, "NAME\tSTATE\tBATCH\tBEHIND\tRESTARTS\tERROR")
 		for _, p := range pipelines {
-			problem, _, _ := strings.Cut(cmp.Or(waiting(p), p.Error), "\n")
+			problem, _, _ := strings.Cut(cmp.Or(p.Error, trouble(p)), "\n")
 			fmt.Fprintf(columns, "%s\t%s\t%d\t%d\t%d\t%s\n", printable(p.Name), p.State, p.Batch, p.Lag, p.Restarts, printable(problem))
 		}
 		return columns.Flush()

@@ -91,20 +91,23 @@ func bar(done, all int64) string {
 	return fmt.Sprintf("[%-*s] %3.0f%%", width, strings.Repeat("=", int(share*width)), 100*share)
 }
 
-// waiting says what a stalled pipeline waits for, and is empty for any other.
-func waiting(s service.Summary) string {
-	if s.WaitingSince == nil {
-		return ""
+// trouble says what a stalled pipeline waits for, or which lookup table is stale. It is empty if all is well.
+func trouble(s service.Summary) string {
+	switch {
+	case s.WaitingSince != nil:
+		return fmt.Sprintf("since %s, waiting for %s", s.WaitingSince.Format(time.RFC3339), s.WaitingFor)
+	case len(s.Stale) > 0:
+		return fmt.Sprintf("since %s, %s cannot be refreshed: %s", s.Stale[0].Since.Format(time.RFC3339), s.Stale[0].Name, s.Stale[0].Error)
 	}
-	return fmt.Sprintf("since %s, waiting for %s", s.WaitingSince.Format(time.RFC3339), s.WaitingFor)
+	return ""
 }
 
 // showStatus shows a pipeline's pace, with its progress if it has an end.
 func (a *app) showStatus(monitor *service.Monitor, bounded bool) (stop func()) {
 	return a.showLine(func() string {
 		s := monitor.Status()
-		if s.State != service.Running {
-			return strings.TrimSpace(string(s.State) + " " + waiting(s.Summary))
+		if s.State != service.Running || len(s.Stale) > 0 {
+			return strings.TrimSpace(string(s.State) + " " + trouble(s.Summary))
 		}
 		var rejected int64
 		for _, n := range s.Totals.Rejected {

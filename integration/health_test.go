@@ -257,3 +257,23 @@ func TestCountsAndCheckpointsOutlastARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestALookupTableThatCannotBeRefreshedIsReported(t *testing.T) {
+	t.Parallel()
+	dir := folder(t, "in/1.jsonl", oneEvent, "users.csv", "ada\n", "job.sql", `
+		CREATE TABLE events (user STRING) USING json OPTIONS (path 'in');
+		CREATE TABLE users (user STRING) USING csv OPTIONS (path 'users.csv', refresh '100 milliseconds');
+		CREATE TABLE known USING discard;
+		INSERT INTO known SELECT * FROM STREAM events JOIN users USING (user)`)
+	s := listening(t, dir, "run", "job.sql", "--interval", "20ms")
+	s.eventually("/api/pipelines/job", `"written":1`)
+	if err := os.Remove(filepath.Join(dir, "users.csv")); err != nil {
+		t.Fatal(err)
+	}
+	s.eventually("/metrics", `streamd_stale_lookup_tables{pipeline="job"} 1`)
+	if list := s.command("list").succeed(); !strings.Contains(list, "cannot be refreshed") {
+		t.Errorf("the list is\n%s", list)
+	}
+	write(t, filepath.Join(dir, "users.csv"), "bo\n")
+	s.eventually("/metrics", `streamd_stale_lookup_tables{pipeline="job"} 0`)
+}

@@ -142,6 +142,10 @@ func (m *Monitor) plan(standing engine.Standing) {
 			s.Partitions = append(s.Partitions, Partition{p.Source, p.Name, p.Lag, p.Blocked, p.Unreachable, eventTime(p.Latest)})
 		}
 		s.sumLag()
+		s.Stale = nil
+		for _, t := range standing.Stale {
+			s.Stale = append(s.Stale, StaleTable{t.Name, t.Since.UTC(), t.Err.Error()})
+		}
 		for _, w := range standing.Waits {
 			s.Waits = append(s.Waits, Wait{w.Operator, w.String(), eventTime(w.Watermark)})
 		}

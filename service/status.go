@@ -31,16 +31,24 @@ type Summary struct {
 	WaitingFor   string     `json:"waiting_for,omitempty"`
 	WaitingSince *time.Time `json:"waiting_since,omitempty"`
 
-	Restarts    int64   `json:"restarts"`
-	Checkpoint  string  `json:"checkpoint"`
-	Interval    float64 `json:"interval_seconds"`
-	Batch       int64   `json:"batch"`
-	Took        float64 `json:"batch_seconds"`
-	Lag         int64   `json:"lag"`
-	Unreachable int     `json:"unreachable_partitions"`
-	Totals      Totals  `json:"totals"`
+	Restarts    int64        `json:"restarts"`
+	Checkpoint  string       `json:"checkpoint"`
+	Interval    float64      `json:"interval_seconds"`
+	Batch       int64        `json:"batch"`
+	Took        float64      `json:"batch_seconds"`
+	Lag         int64        `json:"lag"`
+	Unreachable int          `json:"unreachable_partitions"`
+	Stale       []StaleTable `json:"stale_tables,omitempty"`
+	Totals      Totals       `json:"totals"`
 	// ReadInProcess is how many of the records were read by this process.
 	ReadInProcess int64 `json:"-"`
+}
+
+// StaleTable is a lookup table that cannot be refreshed.
+type StaleTable struct {
+	Name  string    `json:"name"`
+	Since time.Time `json:"since"`
+	Error string    `json:"error"`
 }
 
 // Totals counts since the pipeline first started.

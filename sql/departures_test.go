@@ -132,3 +132,13 @@ func TestBranchesThatCouldOverwriteEachOthersTotalsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyedSinkThatBecomesCompleteNeedsConsent(t *testing.T) {
+	const top = keyedWhole + "INSERT INTO board SELECT k AS c, sum(v) AS n FROM sa GROUP BY k HAVING sum(v) > 1"
+	r := newRig(t, 1)
+	r.sinks["board"] = r.sinks["sink"]
+	r.feed(strings.Replace(top, "complete", "update", 1), event(1, "a", 2))
+	if err := r.try(top, engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "empty it") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -24,6 +24,8 @@ function verdict(s) {
   if (s.state === "stalled") return [`${s.name} is stalled: since ${time(s.waiting_since)} UTC it has been waiting for ${s.waiting_for}`, "bad"];
   if (s.state !== "running") return [`${s.name} is ${s.state === "standby" ? "on standby" : s.state}`, s.error ? "bad" : "quiet"];
   if (s.unreachable_partitions > 0) return [`${s.name} cannot reach ${count(s.unreachable_partitions)} of its partitions`, "bad"];
+  const stale = s.stale_tables?.[0];
+  if (stale) return [`${s.name} has not been able to refresh ${stale.name} since ${time(stale.since)} UTC: ${stale.error}`, "bad"];
   if (s.lag > 0) return [`${s.name} is ${count(s.lag)} records behind`, "bad"];
   if (s.batch_seconds > s.interval_seconds) return [`${s.name} took longer than its interval for the last batch`, "bad"];
   return [`${s.name} is keeping up`, "good"];

@@ -59,6 +59,10 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		gone, added := without(stored.Layout, op.Layout), without(op.Layout, stored.Layout)
 		switch {
 		case !ok && op.MirrorsSink:
+			sink := p.places()[op.id].Sinks[0]
+			if _, stays := c.Sinks[sink]; stays && c.Build != version {
+				add(true, "the sink %q keeps the rows that were written before and are not in the complete result; empty it, and the next batch fills it", sink)
+			}
 		case !ok && len(dropped) > 0:
 			add(true, "the state %q has become %q, which starts empty", dropped[0], op.id)
 			dropped = dropped[1:]

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,8 +24,9 @@ type lookup struct {
 	memory   int64         // that the driver's process may use
 	refresh  time.Duration // 0 for never
 	loaded   time.Time
-	filled   bool    // it had rows when it was last read
-	unstored *[]byte // what was loaded, until it is in the checkpoint folder
+	stale    *StaleTable // set while it cannot be refreshed
+	filled   bool        // it had rows when it was last read
+	unstored *[]byte     // what was loaded, until it is in the checkpoint folder
 }
 
 // Load encodes the contents of a lookup table. It may stop early once they are more than limit bytes.
@@ -68,7 +70,7 @@ func NewLookup[T any](p *Pipeline, name string, load Load, build func([]byte) (T
 }
 
 // RefreshEvery has the driver read the table again, between batches, at this interval.
-// If that fails it warns, and goes on with the contents that it has.
+// If that fails it reports the table as stale, and goes on with the contents that it has.
 func (l *Lookup[T]) RefreshEvery(interval time.Duration) { l.refresh = interval }
 
 // At returns the table as a batch's plan pinned it.
@@ -97,12 +99,25 @@ func (l *loop) loadTables(ctx context.Context) error {
 	return nil
 }
 
+// StaleTable is a lookup table whose refreshes fail, so that joins go on with its earlier contents.
+type StaleTable struct {
+	Name  string
+	Since time.Time
+	Err   error
+}
+
 func (l *loop) refreshTables(ctx context.Context) {
 	for _, table := range l.lookups {
-		if table.refresh > 0 && l.options.Now().Sub(table.loaded) >= table.refresh {
-			if err := l.loadTable(ctx, table); err != nil && ctx.Err() == nil {
-				l.options.Log.Warn("cannot refresh a lookup table, so it stays as it was", "table", table.name, "error", err)
-			}
+		if table.refresh == 0 || l.options.Now().Sub(table.loaded) < table.refresh {
+			continue
+		}
+		err := l.loadTable(ctx, table)
+		if err == nil {
+			table.stale = nil
+		} else if ctx.Err() == nil {
+			l.options.Log.Warn("cannot refresh a lookup table, so it stays as it was", "table", table.name, "error", err)
+			table.stale = cmp.Or(table.stale, &StaleTable{Name: table.name, Since: table.loaded})
+			table.stale.Err = err
 		}
 	}
 }

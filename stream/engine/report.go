@@ -44,6 +44,7 @@ type Report struct {
 type Standing struct {
 	Partitions []Behind
 	Waits      []Wait
+	Stale      []StaleTable
 }
 
 // Behind is one partition of a source, before the next batch.
@@ -98,6 +99,11 @@ func (l *loop) tell(offers map[string]connector.Offer, waits []Wait) {
 		return
 	}
 	standing := Standing{Waits: waits}
+	for _, table := range l.lookups {
+		if table.stale != nil {
+			standing.Stale = append(standing.Stale, *table.stale)
+		}
+	}
 	for _, s := range l.sources {
 		clock := l.clockOf(s)
 		for _, p := range offers[s.name].Partitions {
