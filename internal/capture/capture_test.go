@@ -38,9 +38,9 @@ type node struct {
 
 func capturing[T any](value T) func() any { return func() any { return value } }
 
-// compare builds a function as the driver and a worker would, each with a number of its own.
-func compare(build func(n int) any, driver, worker int) error {
-	first := new(capture.Tracker).Watch(operator("map"), build(driver))
+// compare builds a function as the driver would with the number 0, and as a worker would with its own.
+func compare(build func(n int) any, worker int) error {
+	first := new(capture.Tracker).Watch(operator("map"), build(0))
 	return new(capture.Tracker).Watch(operator("map"), build(worker)).Compare(first.Prints())
 }
 
@@ -81,11 +81,11 @@ func TestValuesThatDifferAreNamed(t *testing.T) {
 		"the choice of the function strings.ToLower": func(n int) any { return []any{strings.ToUpper, strings.ToLower}[n%2] },
 		"its argument of type int":                   func(n int) any { return n },
 	} {
-		err := compare(build, 0, 1)
+		err := compare(build, 1)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
-		err = compare(build, 0, 0)
+		err = compare(build, 0)
 		if err != nil {
 			t.Errorf("with equal values: %v", err)
 		}
@@ -132,7 +132,7 @@ func TestHandlesRaiseNoAlarm(t *testing.T) {
 		},
 		"a type parameter": func(n int) any { return capturing([]*os.File{os.Stdout, os.Stderr}[n]) },
 	} {
-		err := compare(build, 0, 1)
+		err := compare(build, 1)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -36,7 +36,7 @@ func TestAMapUnderALockThatIsElsewhereIsLeftAlone(t *testing.T) {
 			return func() any { return []any{lock, cache} }
 		},
 	} {
-		err := compare(build, 0, 1)
+		err := compare(build, 1)
 		if err != nil && (runtime.GOARCH == "amd64" || name != "a package-level lock") {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -44,7 +44,7 @@ func TestAMapUnderALockThatIsElsewhereIsLeftAlone(t *testing.T) {
 }
 
 func TestANumberOfATypeParameterIsCompared(t *testing.T) {
-	err := compare(func(n int) any { return capturing(float64(n)) }, 0, 1)
+	err := compare(func(n int) any { return capturing(float64(n)) }, 1)
 	if err == nil {
 		t.Error("the difference was missed")
 	}
@@ -61,7 +61,7 @@ func TestACounterFromAnEarlierRunOfAJobRaisesNoAlarm(t *testing.T) {
 	}
 	capture.NoteTask()
 	jobs[1]()()
-	err := compare(func(n int) any { return jobs[n]() }, 0, 1)
+	err := compare(func(n int) any { return jobs[n]() }, 1)
 	if err != nil {
 		t.Error(err)
 	}
