@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -111,7 +110,7 @@ func (o *Output) Seal() error {
 	if o.err != nil {
 		return fmt.Errorf("spilling to disk: %w", o.err)
 	}
-	slices.SortStableFunc(o.frames, func(a, b frame) int { return cmp.Compare(a.partition, b.partition) })
+	slices.SortStableFunc(o.frames, func(a, b frame) int { return a.partition - b.partition })
 	return nil
 }
 
@@ -122,7 +121,7 @@ func (o *Output) Checksum() uint64 { return o.checksum }
 func (o *Output) Bytes() int64 { return o.bytes }
 
 func (o *Output) find(partition int) (first int, found bool) {
-	return slices.BinarySearchFunc(o.frames, partition, func(f frame, p int) int { return cmp.Compare(f.partition, p) })
+	return slices.BinarySearchFunc(o.frames, partition, func(f frame, p int) int { return f.partition - p })
 }
 
 // Has reports whether a partition has any frames.
@@ -133,15 +132,8 @@ func (o *Output) Has(partition int) bool {
 
 // Frames gives a partition's frames in the order they were added. They never change.
 func (o *Output) Frames(partition int) iter.Seq2[[]byte, error] {
-	return unpacked(o.stored(partition, partition))
-}
-
-// All gives the frames of every partition in turn.
-func (o *Output) All() iter.Seq2[[]byte, error] { return unpacked(o.stored(math.MinInt, math.MaxInt)) }
-
-func unpacked(frames iter.Seq2[frame, error]) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		for f, err := range frames {
+		for f, err := range o.stored(partition) {
 			if err == nil && f.size > 0 {
 				var block Block
 				if block, err = Unpack(f.data); err == nil {
@@ -155,17 +147,17 @@ func unpacked(frames iter.Seq2[frame, error]) iter.Seq2[[]byte, error] {
 	}
 }
 
-// stored gives the frames of the partitions from one to another, with the packed data of those on the disk, which
+// stored gives a partition's frames, with the packed data of those on the disk, which
 // is valid until the next.
-func (o *Output) stored(from, to int) iter.Seq2[frame, error] {
+func (o *Output) stored(partition int) iter.Seq2[frame, error] {
 	return func(yield func(frame, error) bool) {
 		defer runtime.KeepAlive(o)
 		var file *os.File
 		var packed []byte
 		defer func() { _ = file.Close() }() // it was only read, if it was opened
-		first, _ := o.find(from)
+		first, _ := o.find(partition)
 		for _, f := range o.frames[first:] {
-			if f.partition > to {
+			if f.partition != partition {
 				return
 			}
 			var err error

@@ -58,7 +58,7 @@ func (s *Sender) Block(o *Output, partition int) error {
 	if !o.Has(partition) {
 		return nil
 	}
-	for f, err := range o.stored(partition, partition) {
+	for f, err := range o.stored(partition) {
 		if err == nil && f.size == 0 {
 			err = s.Add(f.data)
 		} else if err == nil {

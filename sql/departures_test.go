@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/streamd/streamd/rdd/rddtest"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/streamtest"
 )
 
@@ -140,5 +142,36 @@ func TestAKeyedSinkThatBecomesCompleteNeedsConsent(t *testing.T) {
 	r.feed(strings.Replace(top, "complete", "update", 1), event(1, "a", 2))
 	if err := r.try(top, engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "empty it") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRowsThatWereWrittenSinceLeaveASinkAfterARewind(t *testing.T) {
+	const top = keyedWhole + "INSERT INTO board SELECT k AS c, sum(v) AS n FROM sa GROUP BY k ORDER BY n DESC LIMIT 1"
+	r := newRig(t, 1)
+	r.sinks["board"], r.options.History = r.sinks["sink"], time.Hour
+	r.feed(top, event(1, "a", 1), event(1, "b", 2))
+	if _, err := engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Batch == 0 }, false); err != nil {
+		t.Fatal(err)
+	}
+	r.feed(top, event(1, "a", 5))
+	if got := tableOf(t, r.sinks["sink"].Rows()); !slices.Equal(got, []string{`{"c":"a","n":6}`}) {
+		t.Errorf("the sink has %v", got)
+	}
+}
+
+func TestOnlyAResultThatRowsCanLeaveNeedsDeletions(t *testing.T) {
+	for query, deletes := range map[string]bool{
+		"SELECT upper(k) AS c, sum(v) AS n FROM sa GROUP BY 1 ORDER BY n": false,
+		"SELECT k AS c, sum(v) AS n FROM sa GROUP BY k LIMIT 9":           true,
+		"SELECT sum(v) AS c FROM sa":                                      true,
+	} {
+		r := newRig(t, 1)
+		r.sinks["board"] = r.sinks["sink"]
+		states := 0
+		r.options.OnBatch = func(report engine.Report) { states = len(report.State) }
+		r.feed(keyedWhole+"INSERT INTO board "+query, event(1, "a", 1))
+		if (states == 2) != deletes {
+			t.Errorf("%s has %d states", query, states)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package sql_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -46,5 +45,13 @@ func TestASetThatAnEditRemovesStartsEmptyWhenItComesBack(t *testing.T) {
 	r.feed(strings.Replace(both, "count(DISTINCT v) AS n, ", "", 1), event(1, "k", 5))
 	r.options.AcceptChanges = true
 	r.feed(both, valuesAt(1, 50, 101)...)
-	r.expect("sink", `{"n":100,"s":4950}`, `{"s":4950}`, fmt.Sprintf(`{"n":51,"s":%d}`, 5050))
+	r.expect("sink", `{"n":100,"s":4950}`, `{"s":4950}`, `{"n":51,"s":5050}`)
+}
+
+func TestASetThatAnEditRepeatsHasTheSameMembers(t *testing.T) {
+	const one = "INSERT INTO sink SELECT count(DISTINCT v) AS n FROM (SELECT v, v AS w FROM sa)"
+	r := newRig(t, 1)
+	r.feed(one, valuesAt(1, 0, 100)...)
+	r.feed(strings.Replace(one, "AS n", "AS n, count(DISTINCT w) AS m", 1), valuesAt(1, 0, 101)...)
+	r.expect("sink", `{"n":100}`, `{"n":101,"m":101}`)
 }

@@ -84,7 +84,10 @@ type unsaved struct {
 func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found bool) {
 	if c, value := g.find(bucket, hash, key); c != nil {
 		c[0] |= used
-		return value, c[0]&deleted == 0
+		if c[0]&deleted != 0 {
+			return nil, false
+		}
+		return value, true
 	}
 	if !g.partial {
 		return nil, false

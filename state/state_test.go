@@ -152,7 +152,7 @@ func (s *store) run(random *rand.Rand, valueBytes int) (order uint64, merges int
 			}
 			for _, k := range slices.Concat(probed, changed[:len(changed)/2]) {
 				want, there := before[k]
-				if got, found := entries.Get(k.Bucket, shuffle.Hash([]byte(k.Key)), []byte(k.Key)); groupOf(k.Key) == group && (found != there || found && string(got) != want) {
+				if got, found := entries.Get(k.Bucket, shuffle.Hash([]byte(k.Key)), []byte(k.Key)); groupOf(k.Key) == group && (found != there || string(got) != want) {
 					s.t.Fatalf("batch %d: %v is %q, %v, and should be %q, %v", batch, k, got, found, want, there)
 				}
 			}

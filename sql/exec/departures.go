@@ -1,18 +1,37 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/plan"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// departures returns a row for each key that has left an output's result, with nulls outside the key.
-// It returns nil unless every batch has the whole result, for a sink with a key.
-func departures(rows *flow, o Output) *flow {
-	if o.Mode != operators.Complete || len(o.Key) == 0 {
-		return nil
+// mayLose reports whether a key of a complete result may be missing from a later one.
+func (s stage) mayLose(key []*expr.Column) bool {
+	return slices.ContainsFunc(key, func(c *expr.Column) bool { return s.trends[c] != 0 }) || !keepsGroups(s.Node)
+}
+
+// keepsGroups reports whether n gives a row for every group that its aggregates have ever had.
+func keepsGroups(n plan.Node) bool {
+	switch n := n.(type) {
+	case *plan.Aggregate:
+		return n.Window == nil || n.Window.Call.Name != "session_window"
+	case *plan.Project:
+		return !slices.ContainsFunc(n.Exprs, expr.IsVolatile) && keepsGroups(n.Input)
+	case *plan.Sort:
+		return n.Top == plan.Unlimited && keepsGroups(n.Input)
+	case *plan.Union:
+		return !slices.ContainsFunc(n.Parts, func(part plan.Node) bool { return !keepsGroups(part) })
 	}
+	return false
+}
+
+// departures returns a row for each key that has left a complete result, with nulls outside the key.
+func departures(rows *flow, o Output) *flow {
 	columns, key := expr.NewColumns(expr.Schema(o.Plan.Columns())), []*expr.Column(nil)
 	op := &operators.Departures[*record.Batch]{}
 	for _, at := range o.Key {

@@ -44,9 +44,11 @@ type flow = engine.Flow[*record.Batch]
 func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	defer syntax.Catch(&err)
 	d := newDeclarer(p)
-	stages := map[string][]stage{}
+	stages, deletes := map[string][]stage{}, map[string]bool{}
 	for _, o := range outputs {
-		stages[o.Name] = append(stages[o.Name], d.output(o))
+		s := d.output(o)
+		stages[o.Name] = append(stages[o.Name], s)
+		deletes[o.Name] = deletes[o.Name] || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
 		p.Context().Watch("INSERT INTO "+o.Name, definedCalls(o.Plan)...)
 	}
 	checkOverlaps(outputs)
@@ -55,7 +57,11 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	for _, o := range outputs {
 		if all := stages[o.Name]; all != nil {
 			rows := concat(all)
-			engine.WriteAndDelete(rows, departures(rows, o), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+			var departed *flow
+			if deletes[o.Name] {
+				departed = departures(rows, o)
+			}
+			engine.WriteAndDelete(rows, departed, o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
 			delete(stages, o.Name)
 		}
 	}

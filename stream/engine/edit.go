@@ -46,11 +46,15 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		add(false, "the input since batch %d is read again, after a rewind", c.Rewound.To)
 	}
 	// Without notes, a sink is right only if the same keys are written again.
-	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0 || slices.ContainsFunc(p.operators, mirrorsSink)) {
+	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
 		for _, o := range p.undoers() {
 			add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; it keeps those whose keys are not "+
-				"written again, now that the program, a lookup table or the rows that leave the result may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
+				"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
 		}
+	}
+
+	if c.Rewound != nil && c.Rewound.Unmirrored {
+		add(true, "the pipeline was not stopped before the rewind, so a sink may keep rows that are not in its complete result; empty it, and the next batch fills it")
 	}
 
 	dropped := p.goneStates(c)
@@ -86,8 +90,6 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	}
 	return all
 }
-
-func mirrorsSink(op *operator) bool { return op.MirrorsSink }
 
 // uses reports whether the pipeline has the operator with this id.
 func (p *Pipeline) uses(id string) bool {

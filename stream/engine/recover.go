@@ -52,7 +52,7 @@ func (l *loop) open(ctx context.Context) error {
 	if err := effects.refusal(); err != nil && !l.options.AcceptChanges {
 		return err
 	} else if r := l.Checkpoint.Rewound; err != nil && r != nil {
-		r.Unnoted = "" // so that the next start does not ask again
+		r.Unnoted, r.Unmirrored = "", false // so that the next start does not ask again
 	}
 	if l.Checkpoint.Build != l.version {
 		for _, e := range effects {

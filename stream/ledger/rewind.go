@@ -44,10 +44,23 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 	if err == nil {
 		c.Reached, err = l.reach(ctx, latest, last)
 	}
+	c.mirrorSinks(latest, last)
 	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	return to, c, err
+}
+
+// mirrorSinks gives c the keys that the sinks hold by the latest checkpoint, so that those which the next run does not write are deleted.
+// A sink that is taken back to an edit holds the keys that c has already.
+func (c *Checkpoint) mirrorSinks(latest *Checkpoint, last int64) {
+	for id, place := range c.Places {
+		newest, stored := latest.State[id]
+		if place.MirrorsSink && stored && (latest.Build == c.Build || slices.Contains(latest.Appending, place.Sinks[0])) {
+			c.State[id] = newest
+			c.Rewound.Unmirrored = last > latest.Batch || latest.Rewound != nil && latest.Rewound.Unmirrored
+		}
+	}
 }
 
 // reach returns the furthest that the pipeline has been, by its latest checkpoint and what can be read of the log up to a batch.

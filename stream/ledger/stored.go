@@ -122,6 +122,8 @@ type Rewind struct {
 	To int64 `json:"to"` // the batch that it went back to
 	// Unnoted is the build that ran the batches after that one, unless an edit came there, from which on sinks took notes.
 	Unnoted string `json:"unnoted,omitempty"`
+	// Unmirrored says that batches after the last checkpoint may have written keys that no state has.
+	Unmirrored bool `json:"unmirrored,omitempty"`
 }
 
 // recentBatches is how many completions a checkpoint keeps, for streamd.batches.

@@ -42,6 +42,7 @@ func newCellReducer(t totals, sets []set, windowed bool, mode Mode, marks Marks,
 func (r *cellReducer) isTouched(slot int) bool { return slot >= len(r.touched) || r.touched[slot] }
 
 func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	r.results.flushIfFull()
 	if len(r.sets) > 0 && r.expired != windows.Beginning {
 		w.Drop(stored, memberBucket(windows.Beginning), memberBucket(r.expired))
 	}

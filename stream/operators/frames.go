@@ -68,13 +68,11 @@ func (b *byBucket) reset() {
 	b.writers = b.writers[:0]
 }
 
-func (b *byBucket) put(bucket int64, key, value []byte) { b.writer(bucket).Put(bucket, key, value) }
-
-func (b *byBucket) writer(bucket int64) *state.Writer {
+func (b *byBucket) put(bucket int64, key, value []byte) {
 	if len(b.writers) == 0 || bucket != b.bucket {
 		b.last, b.bucket = b.number(bucket), bucket
 	}
-	return &b.writers[b.last]
+	b.writers[b.last].Put(bucket, key, value)
 }
 
 func (b *byBucket) number(bucket int64) int {

@@ -104,6 +104,7 @@ func (r *paneReducer) emit(first, last int64, assemble assembly) error {
 			if err := cmp.Or(r.drain(r.results.put), r.results.cancelled()); err != nil {
 				return err
 			}
+			r.results.flushIfFull()
 		}
 	}
 	return nil

@@ -28,42 +28,64 @@ func framesOf(all [][]byte) frames {
 // fits in memory, so they are kept as map output is: on disk once its share of memory is used up.
 type collector struct {
 	task *rdd.Task // nil if the results are few, and stay in memory
-	// byBucket has the results come out by rising bucket. Otherwise they are in the order of put.
+	// byBucket has the results between two flushes come out by rising bucket. The reducer then flushes only
+	// where each key's later results have later buckets. Otherwise they are in the order of put.
 	byBucket bool
 
 	pending byBucket
 	size    int // of the pending results
+	frame   state.Writer
 	output  *shuffle.Output
 	kept    [][]byte
 }
 
-// Results are passed on in frames of about leastFrame bytes. Those of many buckets wait until they come to mostPending.
-const leastFrame, mostPending = 64 << 10, 1 << 20
+// Results are passed on in frames of about resultFrame bytes. Those that are sorted by bucket wait until they come to mostPending.
+const resultFrame, mostPending = 64 << 10, 1 << 20
 
 func (c *collector) put(bucket int64, key, value []byte) {
-	var order int64
 	if c.byBucket {
-		order = bucket
+		c.pending.put(bucket, key, value)
+		c.size += 3 + len(key) + len(value)
+	} else {
+		c.add(bucket, key, value)
 	}
-	c.pending.writer(order).Put(bucket, key, value)
-	c.size += 3 + len(key) + len(value)
-	if c.size >= min(leastFrame*len(c.pending.writers), mostPending) {
+}
+
+func (c *collector) add(bucket int64, key, value []byte) {
+	c.frame.Put(bucket, key, value)
+	if len(c.frame.Frame()) >= resultFrame {
+		c.endFrame()
+	}
+}
+
+func (c *collector) endFrame() {
+	switch frame := c.frame.Frame(); {
+	case len(frame) == 0:
+	case c.task == nil:
+		c.kept = append(c.kept, bytes.Clone(frame))
+	default:
+		if c.output == nil {
+			c.output = shuffle.NewOutput(1, c.task.Memory().Output(), &c.task.Memory().Scratch)
+		}
+		c.output.Add(0, frame)
+	}
+	c.frame.Reset()
+}
+
+// flushIfFull passes on the results that wait to be sorted, once they are many.
+func (c *collector) flushIfFull() {
+	if c.size >= mostPending {
 		c.flush()
 	}
 }
 
 func (c *collector) flush() {
-	for _, order := range c.pending.buckets() {
-		frame := c.pending.frame(order)
-		if c.task == nil {
-			c.kept = append(c.kept, bytes.Clone(frame))
-			continue
+	for _, bucket := range c.pending.buckets() {
+		for r := state.Read(c.pending.frame(bucket)); r.Next(); {
+			c.add(bucket, r.Key, r.Value)
 		}
-		if c.output == nil {
-			c.output = shuffle.NewOutput(0, c.task.Memory().Output(), &c.task.Memory().Scratch)
-		}
-		c.output.Add(int(order), frame)
 	}
+	c.endFrame()
 	c.pending.reset()
 	c.size = 0
 }
@@ -84,7 +106,7 @@ func (c *collector) finish() (frames, int64, error) {
 	if c.output == nil {
 		return framesOf(c.kept), 0, nil
 	}
-	return c.output.All(), c.output.Bytes(), c.output.Seal()
+	return c.output.Frames(0), c.output.Bytes(), c.output.Seal()
 }
 
 func (c *collector) discard() {

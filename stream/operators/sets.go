@@ -55,10 +55,17 @@ const lastWindowBucket = memberBase - memberReach - 1
 
 func isMemberBucket(bucket int64) bool { return bucket > lastWindowBucket && bucket != state.Forever }
 
-// keepMember puts a member's entry, unless an edit has removed its set.
+// keepMember puts a member's entry for each measure of a layout that is spelt as its own was.
 func keepMember(w *state.Writer, e state.Entry, layout []string) {
-	if slices.ContainsFunc(layout, func(measure string) bool { return string(tagOf(measure)) == string(e.Key[:tagBytes]) }) {
-		w.Put(e.Bucket, e.Key, e.Value)
+	if e.Key[tagBytes] != 0 {
+		return // the first of those has the same members
+	}
+	key := slices.Clone(e.Key)
+	for _, measure := range layout {
+		if string(tagOf(measure)) == string(key[:tagBytes]) {
+			w.Put(e.Bucket, key, e.Value)
+			key[tagBytes]++
+		}
 	}
 }
 
