@@ -287,7 +287,11 @@ func TestPauseGivesUpARunawayBatch(t *testing.T) {
 	s.command("pause", "a").succeed()
 	s.command("resume", "a").succeed()
 	awaitTasks()
-	s.command("delete", "a").succeed()
+	s.command("pause", "a").succeed()
+	write(t, filepath.Join(dir, "a.sql"), strings.Replace(read(t, dir+"/a.sql"), " JOIN events b USING (user) JOIN events c USING (user)", "", 1))
+	s.command("update", "a.sql", "--accept-changes").succeed()
+	s.command("resume", "a").succeed()
+	s.eventually("/api/pipelines/a", `"read":20000`)
 	if strings.Contains(s.log.String(), "level=ERROR") {
 		t.Errorf("the log is:\n%s", s.log)
 	}

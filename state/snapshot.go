@@ -1,10 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/shuffle"
 )
 
 // Snapshot is one operator's state in a checkpoint: layers of sorted changes, oldest first.
@@ -70,18 +72,53 @@ func (all runs) load(group int, unsorted bool) (c cache, err error) {
 	return load(merge(sources))
 }
 
-// Scan reads a range of groups, one at a time.
+// view returns a group that reads from the files.
+func (all runs) view(group int, unsorted bool) (g *Group, err error) {
+	g = &Group{fetched: new(Writer)}
+	if unsorted {
+		g.cache, err = all.load(group, true)
+	} else {
+		g.partial, g.sections = true, all.sections(group)
+	}
+	return g, err
+}
+
+// Scan gives a range of groups, one at a time.
 func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func(*Group) error) error {
 	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
+	if err != nil {
+		return err
+	}
 	defer open.close()
-	unsorted := s.Unsorted()
-	for group := r.From; group < r.To && err == nil; group++ {
-		var g Group
-		if g.cache, err = open.load(group, unsorted); err == nil {
-			err = f(&g)
+	for group, unsorted := r.From, s.Unsorted(); group < r.To; group++ {
+		g, err := open.view(group, unsorted)
+		if err == nil {
+			err = f(g)
+		}
+		forgetAll(g.sections)
+		if err := cmp.Or(g.failure, err); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// Verify reads all of the files, to find any damage.
+func (s Snapshot) Verify(ctx context.Context, store storage.Store) error {
+	return s.Scan(ctx, store, RangeOf(0, 1), func(g *Group) error {
+		for _, s := range g.sections {
+			if s.filterBytes > 0 {
+				if err := s.readFilter(); err != nil {
+					return err
+				}
+			}
+		}
+		m := g.merged(everyBucket, true)
+		for c := m.next(); c != nil; {
+			c = m.next()
+		}
+		return m.failure()
+	})
 }
 
 // maxLayers is how many files a lookup may have to ask.
@@ -191,7 +228,7 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 	})
 }
 
-// Rewrite writes one partition of a snapshot that replaces s, with what convert puts for each entry.
+// Rewrite writes one partition of a snapshot that replaces s, with what convert puts for each entry. It keeps their keys.
 func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
 	saved := Saved{File: &File{Name: name, Range: r}}
 	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
@@ -201,25 +238,24 @@ func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string,
 	defer open.close()
 	unsorted := s.Unsorted()
 	var converted Writer
-	var changes sorter
-	err = saved.File.create(ctx, store, func(group int, w *sectionWriter) (err error) {
-		var g Group
-		if g.cache, err = open.load(group, unsorted); err != nil {
+	err = saved.File.create(ctx, store, func(group int, w *sectionWriter) error {
+		g, err := open.view(group, unsorted)
+		if err != nil {
 			return err
 		}
-		converted.Reset()
+		defer forgetAll(g.sections)
 		for e := range g.All() {
+			converted.Reset()
 			if err := convert(&converted, e); err != nil {
 				return err
 			}
-		}
-		err = changes.sort([][]byte{converted.Frame()})
-		for c := new(change); err == nil && changes.next(c); {
-			w.add(c)
-			w.live = w.live.Plus(sizeOf(c.Key, c.Value))
+			if r := Read(converted.Frame()); r.Next() {
+				w.add(&change{Entry: Entry{e.Bucket, e.Key, r.Value}, hash: shuffle.Hash(e.Key)})
+				w.live = w.live.Plus(sizeOf(e.Key, r.Value))
+			}
 		}
 		saved.Live = saved.Live.Plus(w.live)
-		return err
+		return g.failure
 	})
 	return saved, err
 }

@@ -118,8 +118,9 @@ func (l *loop) beginCheckpoint(ctx context.Context) error {
 
 // adopt cuts the lineage behind a finished checkpoint, and removes what it replaces.
 func (l *loop) adopt(ctx context.Context, s saved) error {
-	if l.saving = nil; s.err != nil {
-		return s.err
+	l.saving = nil
+	if s.err != nil {
+		return l.flagDamage(ctx, s.err)
 	}
 	l.Checkpoint = s.checkpoint
 	l.step(ctx, step{Saved: new(snapshotsOf(s.checkpoint))})

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +36,9 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 		}
 	}
 	if err != nil && errors.Is(context.Cause(running), errStopped) {
-		return errStopped
+		return cmp.Or(l.Raise(ctx, ledger.GivenUp, p.Batch), errStopped)
 	} else if err != nil {
-		return fmt.Errorf("batch %d: %w", p.Batch, err)
+		return l.flagDamage(ctx, fmt.Errorf("batch %d: %w", p.Batch, err))
 	}
 	if err := l.advanceSources(ctx, b, logged == nil); err != nil {
 		return err

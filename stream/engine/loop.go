@@ -82,7 +82,7 @@ func (l *loop) serve(ctx context.Context) error {
 	}
 	defer l.measureLag(ctx)()
 	if err := l.recover(ctx); errors.Is(err, errStopped) {
-		return nil
+		return l.finish(ctx)
 	} else if err != nil {
 		return err
 	}

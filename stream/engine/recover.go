@@ -8,7 +8,6 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
-	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
 )
@@ -99,16 +98,38 @@ func (l *loop) load(ctx context.Context) (err error) {
 	if len(l.Plans) > 0 {
 		partitions = l.Plans[0].Partitions
 	}
+	if err := l.verifyIfFlagged(ctx); err != nil {
+		return err
+	}
 	if err := l.adaptState(ctx, partitions); err != nil {
 		return err
 	}
 	return l.startFromCheckpoint(ctx, partitions)
 }
 
+// flagDamage returns a failure. If that is a damaged file, the next start reads all of the state, and so can go back
+// to an earlier checkpoint. A start otherwise reads only part of a large state.
+func (l *loop) flagDamage(ctx context.Context, failure error) error {
+	if _, damaged := errors.AsType[*storage.DamagedError](failure); damaged {
+		return errors.Join(failure, l.Raise(ctx, ledger.Damaged, l.progress.Batch+1))
+	}
+	return failure
+}
+
+func (l *loop) verifyIfFlagged(ctx context.Context) error {
+	raised, err := l.RaisedAfter(ctx, ledger.Damaged, l.Checkpoint.Batch)
+	for _, stored := range l.Checkpoint.State {
+		if raised && err == nil {
+			err = stored.Verify(ctx, l.Store)
+		}
+	}
+	return err
+}
+
 // goBack changes to an earlier checkpoint, if this one failed to load for a damaged file which that can do without.
 func (l *loop) goBack(ctx context.Context, failure error) error {
 	for _, stored := range l.Checkpoint.State {
-		err := stored.Scan(ctx, l.Store, state.RangeOf(0, 1), func(*state.Group) error { return nil })
+		err := stored.Verify(ctx, l.Store)
 		damage, found := errors.AsType[*storage.DamagedError](err)
 		if !found || l.Checkpoint.Build != l.version {
 			continue

@@ -179,6 +179,10 @@ func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
 	if len(d.Plans) == 0 || d.Checkpoint.Program == ledger.Digest(text) {
 		return nil, nil
 	}
+	// A batch that was given up may never end, and the edit may be what mends that.
+	if givenUp, err := d.RaisedAfter(ctx, ledger.GivenUp, d.Checkpoint.Batch); err != nil || givenUp && len(d.Plans) == 1 {
+		return nil, err
+	}
 	old, err := storage.Get(ctx, d.Store, ledger.ProgramName(d.Checkpoint.Program))
 	return new(string(old)), err
 }

@@ -7,6 +7,7 @@
 //	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
 //	edits/            the first checkpoint of each version of the program, which recovery never goes back past
 //	log/B             the plan of batch B, and how the batch before ended
+//	flags/B-WHY       batch B was given up, or came upon a damaged file
 //	state/            the state, as layers of sorted changes
 //	tables/           the contents of lookup tables, as plans saw them
 //	input/            what batches read from compacted topics, which they could not read again

@@ -140,14 +140,14 @@ type Needs struct {
 // driver's files.
 func (l *Ledger) Clean(ctx context.Context, needed Needs) error {
 	var old []string
-	for _, folder := range []string{"checkpoints", "log", "input", "state", "tables"} {
+	for _, folder := range []string{"checkpoints", "log", "input", "flags", "state", "tables"} {
 		names, err := list(ctx, l.Store, folder)
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
 			n, _ := leadingNumber(name)
-			pending := folder == "log" && n > needed.Log || folder == "input" && n > needed.Input || folder == "tables" && needed.AllTables
+			pending := folder == "log" && n > needed.Log || (folder == "input" || folder == "flags") && n > needed.Input || folder == "tables" && needed.AllTables
 			if name := path.Join(folder, name); !needed.Files[name] && !pending {
 				old = append(old, name)
 			}

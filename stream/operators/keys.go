@@ -107,7 +107,7 @@ func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer
 	r.timers = r.timers[:0]
 	var start int32
 	for id, end := range r.ends {
-		if err := r.turn(stored, int32(id), r.events[start:end], w); err != nil {
+		if err := cmp.Or(r.turn(stored, int32(id), r.events[start:end], w), r.results.cancelled()); err != nil {
 			return err
 		}
 		start = end

@@ -26,11 +26,12 @@ type joinReducer struct {
 	condition func(left, right [][]byte) ([]int32, error)
 
 	// Of the group at hand:
-	stored *state.Group
-	table  slotTable
-	cells  []cell // for each slot
-	rows   []joinRow
-	pairs  [2][]int32
+	stored   *state.Group
+	table    slotTable
+	cells    []cell // for each slot
+	rows     []joinRow
+	pairs    [2][]int32
+	examined int // rows, since the pairs were last given
 
 	candidates   [2][][]byte
 	value, timer []byte
@@ -113,16 +114,20 @@ func (r *joinReducer) arrive(e state.Entry) error {
 	for bucket := r.bucket(other, from); bucket <= r.bucket(other, to); bucket++ {
 		slot := r.open(bucket, e.Key)
 		for match := r.cells[slot].first; match >= 0; match = r.rows[match].next {
+			r.examined++
 			if t := r.rows[match].Time; from <= t && t <= to {
 				r.pairs[own], r.pairs[other] = append(r.pairs[own], id), append(r.pairs[other], match)
 			}
 		}
 	}
-	if len(r.pairs[0]) < record.BatchRows {
+	if len(r.pairs[0]) < record.BatchRows && r.examined < mostExamined {
 		return nil
 	}
 	return r.match()
 }
+
+// mostExamined is how many rows a join looks at before it notices that it has been cancelled.
+const mostExamined = 1 << 20
 
 // match gives those of the pairs so far that meet the condition.
 func (r *joinReducer) match() error {
@@ -150,7 +155,7 @@ func (r *joinReducer) match() error {
 			}
 		}
 	}
-	r.pairs = [2][]int32{r.pairs[0][:0], r.pairs[1][:0]}
+	r.pairs, r.examined = [2][]int32{r.pairs[0][:0], r.pairs[1][:0]}, 0
 	return r.results.cancelled()
 }
 

@@ -35,7 +35,7 @@ type Traits struct {
 	// Layout says what the state holds for each key.
 	Layout []string
 	Sides  [2]string // of a join
-	// Convert rewrites an entry that was stored with another layout. It is nil if the
+	// Convert puts, under the same key, what becomes of an entry that was stored with another layout. It is nil if the
 	// parts of the layout cannot be told apart.
 	Convert func(from []string, w *state.Writer, e state.Entry) error
 

@@ -20,6 +20,7 @@ type Set interface {
 }
 
 // set is one of an aggregation's measures. The key of a member's entry is the set's tag, the group's key and the member.
+// Two measures that are spelt alike have the same members, and share those entries.
 type set struct {
 	Set
 	tag []byte
@@ -35,9 +36,7 @@ func (a *Aggregation[In, Out]) setsOf(m *measures) (sets []set) {
 	layout := slices.Sorted(slices.Values(a.Measures))
 	for i, accumulator := range m.accumulators {
 		if s, ok := accumulator.(Set); ok {
-			// Two measures may be spelt alike, and each must find its members new.
-			copies := i - slices.Index(layout, layout[i])
-			sets = append(sets, set{s, append(tagOf(layout[i]), byte(copies))})
+			sets = append(sets, set{s, tagOf(layout[i])})
 		}
 	}
 	return sets
@@ -55,17 +54,10 @@ const lastWindowBucket = memberBase - memberReach - 1
 
 func isMemberBucket(bucket int64) bool { return bucket > lastWindowBucket && bucket != state.Forever }
 
-// keepMember puts a member's entry for each measure of a layout that is spelt as its own was.
+// keepMember puts a member's entry, unless an edit has removed its set.
 func keepMember(w *state.Writer, e state.Entry, layout []string) {
-	if e.Key[tagBytes] != 0 {
-		return // the first of those has the same members
-	}
-	key := slices.Clone(e.Key)
-	for _, measure := range layout {
-		if string(tagOf(measure)) == string(key[:tagBytes]) {
-			w.Put(e.Bucket, key, e.Value)
-			key[tagBytes]++
-		}
+	if slices.ContainsFunc(layout, func(measure string) bool { return string(tagOf(measure)) == string(e.Key[:tagBytes]) }) {
+		w.Put(e.Bucket, e.Key, e.Value)
 	}
 }
 
