@@ -12,25 +12,25 @@ linters:
       rules:
         # Imports point down this list and never up.
         service:
-          files: ["${base-path}/service/**", "!$test"]
+          files: ["${base-path}/internal/service/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
         connectors:
           files: ["${base-path}/connectors/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
         sql:
           files: ["${base-path}/sql/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
         stream:
           files: ["${base-path}/stream/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
         stream-engine:
@@ -52,7 +52,7 @@ linters:
           files: ["${base-path}/windows/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -60,7 +60,7 @@ linters:
           files: ["${base-path}/state/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -69,7 +69,7 @@ linters:
           files: ["${base-path}/rdd/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -79,7 +79,7 @@ linters:
           files: ["${base-path}/scheduler/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -90,7 +90,7 @@ linters:
           files: ["${base-path}/shuffle/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -99,10 +99,10 @@ linters:
             - {pkg: github.com/streamd/streamd/rdd, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/scheduler, desc: a higher layer}
         record:
-          files: ["${base-path}/record/**", "!$test"]
+          files: ["${base-path}/record/**", "${base-path}/internal/format/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}
@@ -112,10 +112,10 @@ linters:
             - {pkg: github.com/streamd/streamd/scheduler, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/shuffle, desc: a higher layer}
         internal:
-          files: ["${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/format/**", "!${base-path}/internal/service/**", "!$test"]
           deny:
             - {pkg: github.com/streamd/streamd/cli, desc: a higher layer}
-            - {pkg: github.com/streamd/streamd/service, desc: a higher layer}
+            - {pkg: github.com/streamd/streamd/internal/service, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/connectors, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/sql, desc: a higher layer}
             - {pkg: github.com/streamd/streamd/stream, desc: a higher layer}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/streamd/streamd/service"
+	"github.com/streamd/streamd/internal/service"
 )
 
 // defineClient returns a function that gives the client, once the flags are parsed.

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/format/render"
+	"github.com/streamd/streamd/internal/service"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
-	"github.com/streamd/streamd/record/render"
-	"github.com/streamd/streamd/service"
 )
 
 type command struct {

@@ -14,9 +14,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/service"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/stream/engine"
 )
 

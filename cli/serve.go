@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/streamd/streamd/internal/service"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/service"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream/engine"
 )

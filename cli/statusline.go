@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
-	"github.com/streamd/streamd/service"
+	"github.com/streamd/streamd/internal/service"
 )
 
 // statusLine is a terminal's last line, which is redrawn, and which other output goes above.

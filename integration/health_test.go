@@ -21,7 +21,7 @@ import (
 	"github.com/streamd/streamd/internal/kafkatest"
 	"github.com/streamd/streamd/internal/pgtest"
 	"github.com/streamd/streamd/internal/s3test"
-	"github.com/streamd/streamd/service"
+	"github.com/streamd/streamd/internal/service"
 )
 
 // relay passes connections on to a server, and can act as if that were down.

@@ -11,9 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
-	"github.com/streamd/streamd/record/json"
 )
 
 type Stamp struct {

@@ -3,8 +3,8 @@ package record_test
 import (
 	"testing"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 )
 
 func TestNullAndEmptyStayApartThroughGo(t *testing.T) {

@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/sql/analyze"
 	"github.com/streamd/streamd/sql/cache"
-	"github.com/streamd/streamd/sql/exec"
-	"github.com/streamd/streamd/sql/expr"
-	"github.com/streamd/streamd/sql/optimize"
-	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/internal/analyze"
+	"github.com/streamd/streamd/sql/internal/exec"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/optimize"
+	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/expr"
-	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
 )
 
 // Define makes f a scalar function of all the SQL that this process runs. Call it before

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/analyze"
+	"github.com/streamd/streamd/sql/internal/analyze"
 	"github.com/streamd/streamd/sql/syntax"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/analyze"
 	"github.com/streamd/streamd/sql/cache"
-	"github.com/streamd/streamd/sql/expr"
-	"github.com/streamd/streamd/sql/plan"
+	"github.com/streamd/streamd/sql/internal/analyze"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/streamd/streamd/sql"
-	"github.com/streamd/streamd/sql/analyze"
-	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/internal/analyze"
+	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/syntax"
 )
 

@@ -3,7 +3,7 @@ package sql
 import (
 	"slices"
 
-	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/syntax"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql"
-	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/internal/function"
 )
 
 func ExampleSession_Run() {
@@ -53,7 +53,7 @@ func TestACacheHoldsUntilItsTableIsWritten(t *testing.T) {
 }
 
 func TestTheFunctionReferenceIsCurrent(t *testing.T) {
-	const path, marker = "../docs/functions.md", "<!-- The rest is made from sql/function/table.go by: go test ./sql -update -->\n"
+	const path, marker = "../docs/functions.md", "<!-- The rest is made from sql/internal/function/table.go by: go test ./sql -update -->\n"
 	introduction, _, _ := strings.Cut(read(t, path), marker)
 	compareWithFile(t, path, introduction+marker+function.Reference())
 }

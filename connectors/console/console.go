@@ -11,8 +11,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/streamd/streamd/internal/format/render"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/render"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
 )

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/format/csv"
+	"github.com/streamd/streamd/internal/format/parquet"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
-	"github.com/streamd/streamd/record/parquet"
-	"github.com/streamd/streamd/record/plain"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
 )

@@ -5,11 +5,11 @@ import (
 	stdjson "encoding/json"
 	"regexp"
 
+	"github.com/streamd/streamd/internal/format/csv"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
-	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // format is what a source must know of a format of text.

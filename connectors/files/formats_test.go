@@ -16,10 +16,10 @@ import (
 	"github.com/streamd/streamd/connectors/connectortest"
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/connectors/internal/rowtest"
+	"github.com/streamd/streamd/internal/format/parquet"
 	"github.com/streamd/streamd/internal/s3test"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/parquet"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
 )

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/streamd/streamd/internal/format/csv"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
 )
 
 // csvColumns returns, as text, the columns that any of the files' headers name.

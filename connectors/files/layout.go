@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/format/csv"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/parquet"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
-	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/record/parquet"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // layout is what a sink's files look like. The manifest keeps it, so that rows which

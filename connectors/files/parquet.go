@@ -9,10 +9,10 @@ import (
 	"io/fs"
 	"log/slog"
 
+	"github.com/streamd/streamd/internal/format/parquet"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/parquet"
 	"github.com/streamd/streamd/stream/connector"
 )
 

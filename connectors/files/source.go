@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/internal/format/csv"
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream/connector"
 )
 
@@ -42,16 +42,26 @@ type SourceConfig struct {
 	Encoding string
 	Notation record.Notation
 
-	// The rest is for CSV, and as in csv.Options.
-	Header    csv.Header
-	Separator byte
-	Null      string
+	// Header, Separator and Null are for CSV.
+	Header    Header
+	Separator byte   // 0 for whichever of comma, semicolon, tab and bar fits the columns
+	Null      string // an unquoted field with this text is null, as an empty one is
 	// Columns lists the whole table, if a query may read only a part of it.
 	Columns record.Schema
 
 	confinement *storage.Confinement
 	inferred    *record.Inferred
 }
+
+// Header says whether the columns of a CSV file have names.
+type Header = csv.Header
+
+// The values of [Header].
+const (
+	DetectHeader = csv.DetectHeader // it has one if a row near the top names a column
+	HasHeader    = csv.HasHeader
+	NoHeader     = csv.NoHeader
+)
 
 // JSONSource returns a source of files of JSON objects, each of which starts on a line of its own.
 func JSONSource(c SourceConfig) connector.Source {

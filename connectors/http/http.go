@@ -21,9 +21,9 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
 )

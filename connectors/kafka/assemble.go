@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // assembler makes rows of a run's decoded values and what else its records hold.

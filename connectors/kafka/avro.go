@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/streamd/streamd/internal/format/avro"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/avro"
 )
 
 const avroHeader = 5

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streamd/streamd/internal/format/csv"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
-	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // Format is how a record's value holds a row. The zero value is JSON.

@@ -5,10 +5,10 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/streamd/streamd/internal/format/avro"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/avro"
-	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // avroKeys reads the keys that a registry's serializer wrote into a scalar column. They read as a sink

@@ -8,9 +8,9 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/streamd/streamd/connectors/internal/option"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/plain"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
-	"github.com/streamd/streamd/record/plain"
 )
 
 // layout says where an output's columns go in a record.

@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/streamd/streamd/record/avro"
+	"github.com/streamd/streamd/internal/format/avro"
 )
 
 // withDeleted includes the versions that were deleted softly, under which records may have been written.

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream/connector"
 )
 

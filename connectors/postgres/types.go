@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
-	"github.com/streamd/streamd/record/json"
 )
 
 var typeNames = map[record.Kind]string{

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/expr"
+	"github.com/streamd/streamd/sql/internal/expr"
 )
 
 // Options says how a table is held.

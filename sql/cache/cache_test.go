@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/cache"
-	"github.com/streamd/streamd/sql/expr"
-	"github.com/streamd/streamd/sql/function"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/internal/sample"
 )
 

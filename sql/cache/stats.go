@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/sql/expr"
-	"github.com/streamd/streamd/sql/keys"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/keys"
 )
 
 // stats describes one column of a block.

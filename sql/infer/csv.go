@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/streamd/streamd/internal/format/csv"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/csv"
 	"github.com/streamd/streamd/sql/table"
 )
 

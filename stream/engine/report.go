@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"

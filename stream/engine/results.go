@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 )
 
 // tracedBatch is a batch as Values.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
 )

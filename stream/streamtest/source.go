@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"sync"
 
+	jsonformat "github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	jsonformat "github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/stream/connector"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/record/json"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/connector"
 )

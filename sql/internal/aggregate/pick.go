@@ -1,0 +1,170 @@
+package aggregate
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/keys"
+)
+
+// Side is one end of an order.
+type Side int
+
+// The sides.
+const (
+	Least    Side = -1
+	Greatest Side = 1
+)
+
+// Extreme is min or max.
+func Extreme(of record.Type, side Side) Accumulator {
+	if of.Layout() != record.InInts && of.Layout() != record.InFloats {
+		return By(side)
+	}
+	if side == Least {
+		return &intExtreme{flip: -1}
+	}
+	return new(intExtreme)
+}
+
+// intExtreme keeps the greatest value, or, by flipping every bit, the least.
+// It keeps a float as its place in the order.
+type intExtreme struct {
+	cells[optional[int64]]
+	flip int64
+}
+
+func (e *intExtreme) add(slot int32, x int64) {
+	c := &e.at[slot]
+	old := c.value
+	if !c.set {
+		old = math.MinInt64 // a move and not a jump, which could not be foreseen
+	}
+	*c = optional[int64]{max(x^e.flip, old), true}
+}
+
+func (e *intExtreme) Add(slots []int32, args []*record.Vector) error {
+	v := args[0]
+	for i, slot := range slots {
+		switch {
+		case v.IsNull(i):
+		case v.Layout == record.InFloats:
+			e.add(slot, keys.PlaceOf(v.Floats[i]))
+		default:
+			e.add(slot, v.Ints[i])
+		}
+	}
+	return nil
+}
+
+func (e *intExtreme) Append(dst []byte, slot int32) []byte {
+	if !e.at[slot].set {
+		return dst
+	}
+	return appendOnly(dst, e.at[slot].value^e.flip)
+}
+
+func (e *intExtreme) Merge(slots []int32, partials [][]byte) error {
+	for i, slot := range slots {
+		if len(partials[i]) > 0 {
+			e.add(slot, only(partials[i]))
+		}
+	}
+	return nil
+}
+
+func (e *intExtreme) Result(out *record.Vector, slot int32) error {
+	switch c := e.at[slot]; {
+	case !c.set:
+		out.AppendNull()
+	case out.Layout == record.InFloats:
+		out.Floats = append(out.Floats, keys.FloatAt(c.value^e.flip))
+	default:
+		out.Ints = append(out.Ints, c.value^e.flip)
+	}
+	return nil
+}
+
+// By gives the first argument from the row whose last argument is on one side of
+// all others. Of rows that tie, the last wins.
+func By(side Side) Accumulator {
+	return &pick{beats: func(rank, best []byte) bool { return bytes.Compare(rank, best) != -int(side) }}
+}
+
+// First gives the first argument from the first row whose last argument is not null.
+func First() Accumulator { return &pick{beats: func(_, _ []byte) bool { return false }} }
+
+// Last is like First, from the last such row.
+func Last() Accumulator { return &pick{beats: func(_, _ []byte) bool { return true }} }
+
+type pick struct {
+	picked []picked
+	beats  func(rank, best []byte) bool
+	rank   []byte
+}
+
+// picked holds two keys. With one argument the value is empty, and the rank stands for it.
+type picked struct{ rank, value []byte }
+
+// Resize keeps the memory of slots that were dropped.
+func (p *pick) Resize(n int) {
+	old := len(p.picked)
+	p.picked = append(p.picked[:min(n, cap(p.picked))], make([]picked, max(n-cap(p.picked), 0))...)
+	for i := old; i < n; i++ {
+		p.picked[i].rank = p.picked[i].rank[:0]
+	}
+}
+
+func (p *pick) takes(slot int32, rank []byte) bool {
+	c := &p.picked[slot]
+	if len(c.rank) > 0 && !p.beats(rank, c.rank) {
+		return false
+	}
+	c.rank = append(c.rank[:0], rank...)
+	return true
+}
+
+func (p *pick) Add(slots []int32, args []*record.Vector) error {
+	last := len(args) - 1
+	for i, slot := range slots {
+		if args[last].IsNull(i) {
+			continue
+		}
+		if p.rank = keys.Append(p.rank[:0], args[last], i); p.takes(slot, p.rank) {
+			p.picked[slot].value = keys.AppendRow(p.picked[slot].value[:0], args[:last], i)
+		}
+	}
+	return nil
+}
+
+func (p *pick) Append(dst []byte, slot int32) []byte {
+	c := p.picked[slot]
+	if len(c.rank) == 0 {
+		return dst
+	}
+	return append(wire.AppendBytes(dst, c.rank), c.value...)
+}
+
+func (p *pick) Merge(slots []int32, partials [][]byte) error {
+	var r reader
+	for i, slot := range slots {
+		if r.open(partials[i]) && p.takes(slot, r.bytes()) {
+			p.picked[slot].value = append(p.picked[slot].value[:0], r.rest...)
+		}
+	}
+	return r.err
+}
+
+func (p *pick) Result(out *record.Vector, slot int32) error {
+	switch c := p.picked[slot]; {
+	case len(c.rank) == 0:
+		out.AppendNull()
+	case len(c.value) == 0:
+		keys.Decode(out, c.rank)
+	default:
+		keys.Decode(out, c.value)
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package aggregate
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/sql/internal/keys"
+)
+
+// Cardinality estimates the number of different values, with a standard error of 0.8%.
+func Cardinality() Accumulator { return new(cardinality) }
+
+type cardinality struct {
+	cells[*hyperloglog.Sketch]
+	key []byte
+}
+
+func (c *cardinality) sketch(slot int32) *hyperloglog.Sketch {
+	if c.at[slot] == nil {
+		c.at[slot] = hyperloglog.New14()
+	}
+	return c.at[slot]
+}
+
+func (c *cardinality) Add(slots []int32, args []*record.Vector) error {
+	for i, slot := range slots {
+		if !args[0].IsNull(i) {
+			c.key = keys.Append(c.key[:0], args[0], i)
+			c.sketch(slot).InsertHash(shuffle.Hash(c.key))
+		}
+	}
+	return nil
+}
+
+func (c *cardinality) Append(dst []byte, slot int32) []byte {
+	s := c.sketch(slot)
+	s.Estimate() // sorts the hashes that are waiting in a map, whose order is not fixed
+	dst, _ = s.AppendBinary(dst)
+	return dst
+}
+
+func (c *cardinality) Merge(slots []int32, partials [][]byte) error {
+	for i, slot := range slots {
+		if len(partials[i]) == 0 {
+			continue
+		}
+		var other hyperloglog.Sketch
+		if err := other.UnmarshalBinary(partials[i]); err != nil {
+			return err
+		}
+		if err := c.sketch(slot).Merge(&other); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cardinality) Result(out *record.Vector, slot int32) error {
+	out.Ints = append(out.Ints, int64(c.sketch(slot).Estimate()))
+	return nil
+}
+
+// Percentiles estimates the values at some fractions of the order. Each is a
+// value that was added, and is exact until a slot has had accuracy of them. The
+// result is an array if its type is, and otherwise the first estimate.
+func Percentiles(fractions []float64, accuracy int) Accumulator {
+	return &percentiles{fractions: fractions, accuracy: accuracy}
+}
+
+type percentiles struct {
+	cells[[]sample]
+	fractions []float64
+	accuracy  int
+}
+
+// A sample stands for weight values near it.
+type sample struct {
+	value  float64
+	weight int64
+}
+
+func (p *percentiles) add(slot int32, s sample) {
+	if p.at[slot] = append(p.at[slot], s); len(p.at[slot]) > 8*p.accuracy {
+		p.settle(slot)
+	}
+}
+
+// settle sorts a slot's samples and joins neighbours that together weigh little.
+// The heavier of two stands for both, and of equals each in turn, so that errors
+// do not add up on one side. The least and greatest stay.
+func (p *percentiles) settle(slot int32) (total int64) {
+	samples := p.at[slot]
+	slices.SortStableFunc(samples, func(a, b sample) int { return keys.CompareFloats(a.value, b.value) })
+	for _, s := range samples {
+		total += s.weight
+	}
+	kept, limit := samples[:0], total/int64(p.accuracy)
+	for i, s := range samples {
+		last := len(kept) - 1
+		if last < 1 || i == len(samples)-1 || kept[last].value != s.value && kept[last].weight+s.weight > limit {
+			kept = append(kept, s)
+			continue
+		}
+		if s.weight+int64(last%2) > kept[last].weight {
+			kept[last].value = s.value
+		}
+		kept[last].weight += s.weight
+	}
+	p.at[slot] = kept
+	return total
+}
+
+func (p *percentiles) Add(slots []int32, args []*record.Vector) error {
+	for i, slot := range slots {
+		switch v := args[0]; {
+		case v.IsNull(i):
+		case v.Layout == record.InFloats:
+			p.add(slot, sample{v.Floats[i], 1})
+		default:
+			p.add(slot, sample{float64(v.Ints[i]), 1})
+		}
+	}
+	return nil
+}
+
+func (p *percentiles) Append(dst []byte, slot int32) []byte {
+	p.settle(slot)
+	for _, s := range p.at[slot] {
+		dst = binary.AppendVarint(appendFloat(dst, s.value), s.weight)
+	}
+	return dst
+}
+
+func (p *percentiles) Merge(slots []int32, partials [][]byte) error {
+	var r reader
+	for i, slot := range slots {
+		for r.open(partials[i]); r.more(); {
+			p.add(slot, sample{r.float(), r.int()})
+		}
+	}
+	return r.err
+}
+
+func (p *percentiles) Result(out *record.Vector, slot int32) error {
+	total := p.settle(slot)
+	if total == 0 {
+		out.AppendNull()
+		return nil
+	}
+	if out.Layout == record.InLists {
+		defer out.EndList()
+		out = out.Children[0]
+	}
+	for _, fraction := range p.fractions {
+		rank := int64(math.Ceil(fraction * float64(total)))
+		at := slices.IndexFunc(p.at[slot], func(s sample) bool { rank -= s.weight; return rank <= 0 })
+		if x := p.at[slot][at].value; out.Layout == record.InFloats {
+			out.Floats = append(out.Floats, x)
+		} else {
+			out.Ints = append(out.Ints, int64(min(x, math.Nextafter(0x1p63, 0))))
+		}
+	}
+	return nil
+}

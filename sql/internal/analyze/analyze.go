@@ -1,0 +1,229 @@
+// Package analyze binds a query's names and types, and so turns its syntax tree
+// into a plan. Subqueries, set operations and DISTINCT become joins and aggregates.
+package analyze
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// The limits of a query once its views and aliases are written out.
+const (
+	MaxOperators = 5000
+	MaxExprParts = 100_000
+)
+
+// Catalog is the tables and views that a query may name.
+type Catalog interface {
+	// Find returns a table, or else a view's query, or neither if the name is unknown.
+	Find(name string) (*plan.Table, syntax.Relation, error)
+	Names() []string
+}
+
+// Query binds a query. The plan's columns have the names that the query gives them.
+// Its error is a [*syntax.Error].
+func Query(q syntax.Relation, catalog Catalog) (n plan.Node, err error) {
+	defer syntax.Catch(&err)
+	r := analyzer{shared: &shared{catalog: catalog}}.relation(q)
+	columns, names := r.visible()
+	if slices.Equal(columns, r.node.Columns()) && slices.Equal(names, expr.Schema(columns).Names()) {
+		return r.node, nil
+	}
+	return project(r.node, expr.Of(columns), names).node, nil
+}
+
+// Insert binds the query of an INSERT, and gives it the columns of its table.
+// A table that has none takes the query's.
+func Insert(insert *syntax.Insert, into record.Schema, catalog Catalog) (n plan.Node, err error) {
+	defer syntax.Catch(&err)
+	if n, err = Query(insert.Query, catalog); err != nil {
+		return nil, err
+	}
+	given, names := n.Columns(), insert.Columns
+	if names == nil {
+		for _, f := range orElse(into, expr.Schema(given)) {
+			names = append(names, syntax.Ident{Pos: insert.Query.Pos, Name: f.Name})
+		}
+	}
+	if len(names) != len(given) {
+		syntax.Failf(insert.Pos, "%s takes %d columns, but the query gives %d", insert.Name, len(names), len(given))
+	}
+	if into == nil {
+		for i, name := range names {
+			into = append(into, record.Field{Name: name.Name, Type: given[i].T})
+		}
+	}
+	p := &plan.Project{Input: n, Out: expr.NewColumns(into), Exprs: make([]expr.Expr, len(into))}
+	for i, name := range names {
+		switch at := into.Index(name.Name); {
+		case at < 0:
+			syntax.Failf(name.Pos, "%s has no column %q%s", insert.Name, name.Name, suggest.Hint(name.Name, into.Names()))
+		case p.Exprs[at] != nil:
+			syntax.Failf(name.Pos, "two columns are named %q; give one another name with AS", name.Name)
+		case !function.Assignable(given[i].T, into[at].Type):
+			syntax.Failf(name.Pos, "column %q of %s is %s, but the query gives %s, which is %s; columns are matched by position",
+				name.Name, insert.Name, into[at].Type, given[i].Name, given[i].T)
+		default:
+			p.Exprs[at] = coerce(name.Pos, given[i], into[at].Type)
+		}
+	}
+	for i, e := range p.Exprs {
+		if e == nil {
+			p.Exprs[i] = expr.Null(into[i].Type)
+		}
+	}
+	return p, nil
+}
+
+func orElse(s, other record.Schema) record.Schema {
+	if s == nil {
+		return other
+	}
+	return s
+}
+
+// analyzer is what is in scope at one place in a query. It is passed by value.
+type analyzer struct {
+	*shared
+	with  *common // the innermost common table expression
+	outer *block  // the SELECT that this is a subquery of
+	views []string
+	named string // the innermost view or common table expression
+}
+
+type shared struct {
+	catalog   Catalog
+	relations int
+}
+
+type common struct {
+	syntax.CreateView
+	scope    analyzer
+	identity *plan.Identity
+}
+
+// use binds one mention of the expression. If it draws random values, all mentions get the same ones.
+func (c *common) use(t *syntax.Table) relation {
+	r := c.scope.view(t, c.Query)
+	random := plan.Any(r.node, func(n plan.Node) bool { return slices.ContainsFunc(plan.Reads(n), expr.IsRandom) })
+	if random && len(outerColumns(r.node)) == 0 {
+		r.node = &plan.Shared{Identity: c.identity, Input: r.node}
+	}
+	return r
+}
+
+// A relation is a plan with the names by which its columns are known.
+type relation struct {
+	node   plan.Node
+	fields []field
+}
+
+type field struct {
+	table, name string
+	column      *expr.Column
+	hidden      bool // it was merged by USING, and needs its table's name
+}
+
+func (r relation) visible() (columns []*expr.Column, names []string) {
+	for _, f := range r.fields {
+		if !f.hidden {
+			columns, names = append(columns, f.column), append(names, f.name)
+		}
+	}
+	return columns, names
+}
+
+func fieldsOf(table string, columns []*expr.Column) []field {
+	fields := make([]field, len(columns))
+	for i, c := range columns {
+		fields[i] = field{table: table, name: c.Name, column: c}
+	}
+	return fields
+}
+
+func project(input plan.Node, exprs []expr.Expr, names []string) relation {
+	p := &plan.Project{Input: input, Exprs: exprs}
+	for i, e := range exprs {
+		p.Out = append(p.Out, &expr.Column{Name: names[i], T: e.Type()})
+	}
+	return relation{p, fieldsOf("", p.Out)}
+}
+
+func check(at syntax.Pos, err error) {
+	if err != nil {
+		syntax.Failf(at, "%w", err)
+	}
+}
+
+func coerce(at syntax.Pos, e expr.Expr, to record.Type) expr.Expr {
+	e, err := function.Coerce(e, to)
+	check(at, err)
+	return e
+}
+
+func apply(at syntax.Pos, name string, args ...expr.Expr) expr.Expr {
+	e, err := function.Apply(name, args...)
+	check(at, err)
+	return e
+}
+
+func checkSize(at syntax.Pos, n plan.Node, soFar int) {
+	count := 0
+	if soFar > 2*MaxOperators || plan.Any(n, func(plan.Node) bool { count++; return count > MaxOperators }) {
+		syntax.Failf(at, "the query has more than the limit of %d operators", MaxOperators)
+	}
+}
+
+func (a analyzer) table(t *syntax.Table) relation {
+	known := a.catalog.Names()
+	for c := a.with; c != nil; c = c.scope.with {
+		if known = append(known, c.Name); strings.EqualFold(c.Name, t.Name) {
+			return c.use(t)
+		}
+	}
+	table, view, err := a.catalog.Find(t.Name)
+	check(t.Pos, err)
+	switch {
+	case view != nil:
+		return a.storedView(t, view)
+	case table == nil:
+		syntax.Failf(t.Pos, "unknown table %q%s", t.Name, suggest.Hint(t.Name, known))
+	}
+	scan := &plan.Scan{Pos: t.Pos, Table: table, Out: expr.NewColumns(table.Columns), Stream: t.Stream}
+	return relation{scan, fieldsOf(t.Name[strings.LastIndexByte(t.Name, '.')+1:], scan.Out)}
+}
+
+// storedView blames the use of a view for what is wrong in it, as its text may be from an earlier script.
+func (a analyzer) storedView(t *syntax.Table, query syntax.Relation) (r relation) {
+	name := strings.ToLower(t.Name)
+	if slices.Contains(a.views, name) {
+		syntax.Failf(t.Pos, "it is defined in terms of itself")
+	}
+	var err error
+	func() {
+		defer syntax.Catch(&err)
+		r = analyzer{shared: a.shared, views: append(slices.Clip(a.views), name)}.view(t, query)
+	}()
+	if err != nil && len(a.views) == 0 {
+		err = fmt.Errorf("in the view %s: %w", t.Name, err)
+	}
+	check(t.Pos, err)
+	return r
+}
+
+func (a analyzer) view(t *syntax.Table, query syntax.Relation) relation {
+	a.named = strings.ToLower(t.Name)
+	r := a.relation(query)
+	if t.Stream && !plan.IsStream(r.node) {
+		syntax.Failf(t.Pos, "%s is a query, not a table; put STREAM before the table that it reads", t.Name)
+	}
+	return r
+}

@@ -1,0 +1,280 @@
+package analyze
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+func (b *block) bindIn(p place, written syntax.Expr) expr.Expr {
+	defer func(outer place) { b.place = outer }(b.place)
+	b.place = p
+	return b.bind(written)
+}
+
+// plain binds an expression of one row: it has no aggregate or window function.
+func (b *block) plain(e syntax.Expr, clause string) expr.Expr {
+	return b.bindIn(place{clause: clause}, e)
+}
+
+func (b *block) condition(e syntax.Expr, clause string) expr.Expr {
+	return asCondition(e.Position(), b.plain(e, clause))
+}
+
+func asCondition(at syntax.Pos, e expr.Expr) expr.Expr {
+	e, err := function.Condition(e)
+	check(at, err)
+	return e
+}
+
+func (b *block) bind(written syntax.Expr) (e expr.Expr) {
+	var err error
+	switch written := written.(type) {
+	case *syntax.Literal:
+		e, err = function.Literal(written)
+	case *syntax.Name:
+		e = b.name(written)
+	case *syntax.Field:
+		e, err = function.Field(b.bind(written.Of), written.Name)
+	case *syntax.Cast:
+		e, err = function.Cast(b.bind(written.Of), written.To, written.Try)
+	case *syntax.Call:
+		e = b.call(written)
+	case *syntax.Subquery:
+		e = b.subquery(written)
+	case *syntax.Star:
+		syntax.Failf(written.Pos, "* cannot be used here")
+	}
+	check(written.Position(), err)
+	if expr.Larger(e, MaxExprParts) || partsLeft(e.Type(), MaxExprParts) < 0 {
+		syntax.Failf(written.Position(), "this expression has more than the limit of %d parts", MaxExprParts)
+	}
+	return e
+}
+
+// partsLeft takes a type's fields from a budget, and stops counting once that is spent.
+func partsLeft(t record.Type, budget int) int {
+	for i := 0; i < len(t.Fields) && budget >= 0; i++ {
+		budget = partsLeft(t.Fields[i].Type, budget-1)
+	}
+	return budget
+}
+
+func classOf(c *syntax.Call) function.Class {
+	class, err := function.ClassOf(c.Name)
+	check(c.Pos, err)
+	return class
+}
+
+func (b *block) args(c *syntax.Call) []expr.Expr {
+	var args []expr.Expr
+	for _, arg := range c.Args {
+		switch star, isStar := arg.(*syntax.Star); {
+		case isStar && c.Name == "count" && star.Of == nil && !c.Distinct:
+			args = append(args, expr.Int(record.Int, 1))
+		case isStar:
+			for _, it := range b.star(star) {
+				args = append(args, it.value)
+			}
+		default:
+			args = append(args, b.bind(arg))
+		}
+	}
+	return args
+}
+
+func (b *block) call(c *syntax.Call) expr.Expr {
+	class := classOf(c)
+	switch {
+	case class != function.Aggregate && (c.Distinct || c.Filter != nil):
+		syntax.Failf(c.Pos, "%s is not an aggregate, so it takes no DISTINCT or FILTER", c.Name)
+	case c.Over != nil && (class == function.Aggregate || class == function.Analytic):
+		return b.over(c)
+	case c.Over != nil:
+		syntax.Failf(c.Pos, "%s is not an aggregate or window function, so it takes no OVER", c.Name)
+	case class == function.Aggregate:
+		return b.measure(c)
+	case class == function.Analytic:
+		syntax.Failf(c.Pos, "%s needs OVER (ORDER BY ...)", c.Name)
+	case class == function.Generator:
+		syntax.Failf(c.Pos, "%s must stand alone in a select list, or in LATERAL VIEW", c.Name)
+	case class == function.Grouping:
+		return b.window(c)
+	case c.IgnoreNulls:
+		syntax.Failf(c.Pos, "%s takes no IGNORE NULLS", c.Name)
+	case class == function.Record:
+		return b.structOf(c)
+	}
+	return b.sameDraw(c, apply(c.Pos, c.Name, b.args(c)...))
+}
+
+// sameDraw gives a call of rand or uuid one value however often it is bound, as the subject of a CASE is for each WHEN.
+func (b *block) sameDraw(written *syntax.Call, e expr.Expr) expr.Expr {
+	if c, ok := e.(*expr.Call); !ok || !c.Has(expr.Random) {
+		return e
+	}
+	if b.draws == nil {
+		b.draws = map[*syntax.Call]expr.Expr{}
+	}
+	if b.draws[written] == nil {
+		b.draws[written] = e
+	}
+	return b.draws[written]
+}
+
+// structOf names each field as the query names its column.
+func (b *block) structOf(c *syntax.Call) expr.Expr {
+	var args []expr.Expr
+	for _, arg := range c.Args {
+		star, ok := arg.(*syntax.Star)
+		if !ok {
+			args = append(args, expr.Text(syntax.FieldName(arg, len(args)/2)), b.bind(arg))
+			continue
+		}
+		for _, it := range b.star(star) {
+			args = append(args, expr.Text(it.name), it.value)
+		}
+	}
+	return apply(c.Pos, "named_struct", args...)
+}
+
+func fieldOf(at syntax.Pos, of expr.Expr, name string) expr.Expr {
+	e, err := function.Field(of, name)
+	check(at, err)
+	return e
+}
+
+func (r relation) find(table, name string) (found []field) {
+	for _, f := range r.fields {
+		if strings.EqualFold(f.name, name) && (table == "" && !f.hidden || table != "" && strings.EqualFold(f.table, table)) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+// name looks in the block's own tables, its select list, and then the blocks around it.
+func (b *block) name(n *syntax.Name) expr.Expr {
+	lookups := []func(*syntax.Name) (expr.Expr, int){b.column, b.alias}
+	if b.aliasesFirst && (b.clause != "HAVING" || !b.namesGroupKey(n)) {
+		slices.Reverse(lookups)
+	}
+	for outer := b.outer; outer != nil; outer = outer.outer {
+		lookups = append(lookups, outer.column)
+	}
+	for _, lookup := range lookups {
+		if e, parts := lookup(n); e != nil {
+			for _, part := range n.Parts[parts:] {
+				e = fieldOf(n.Pos, e, part)
+			}
+			return e
+		}
+	}
+	b.unknownColumn(n.Pos, n.Parts)
+	return nil
+}
+
+// namesGroupKey reports whether a name starts with a column that is a key of GROUP BY, or whose field is.
+func (b *block) namesGroupKey(n *syntax.Name) bool {
+	return slices.ContainsFunc(b.groupKeys, func(key expr.Expr) bool {
+		for len(n.Parts) > 1 && isField(key) {
+			key = key.(*expr.Call).Args[0]
+		}
+		if w := b.timeWindow; w != nil && key == w.Out {
+			return strings.EqualFold(n.Parts[0], w.Out.Name)
+		}
+		return slices.ContainsFunc(b.find("", n.Parts[0]), func(f field) bool { return f.column == key })
+	})
+}
+
+func isField(e expr.Expr) bool {
+	c, ok := e.(*expr.Call)
+	return ok && c.Name == "."
+}
+
+// column returns the column that a name starts with, and how many parts that took.
+func (b *block) column(n *syntax.Name) (expr.Expr, int) {
+	if w := b.timeWindow; w != nil && strings.EqualFold(n.Parts[0], w.Out.Name) {
+		return w.Out, 1
+	}
+	found, parts := b.find("", n.Parts[0]), 1
+	if len(n.Parts) > 1 {
+		if qualified := b.find(n.Parts[0], n.Parts[1]); qualified != nil {
+			found, parts = qualified, 2
+		}
+	}
+	if found == nil {
+		return nil, 0
+	}
+	if other := slices.IndexFunc(found, func(f field) bool { return f.column != found[0].column }); other >= 0 {
+		syntax.Failf(n.Pos, "%q is ambiguous: it could be %s or %s", found[0].name, found[0], found[other])
+	}
+	b.used[found[0].column] = n.Pos
+	return found[0].column, parts
+}
+
+func (f field) String() string { return strings.TrimPrefix(f.table+"."+f.name, ".") }
+
+func (b *block) alias(n *syntax.Name) (value expr.Expr, parts int) {
+	for _, it := range b.items {
+		if !strings.EqualFold(it.name, n.Parts[0]) || len(n.Parts) > 1 && it.value.Type().Fields == nil {
+			continue
+		}
+		if value != nil && !expr.Equal(value, it.value) {
+			syntax.Failf(n.Pos, "%q is ambiguous: the select list has it twice", it.name)
+		}
+		value = it.value
+	}
+	if value != nil {
+		b.checkAllowed(n.Pos, value)
+	}
+	return value, 1
+}
+
+// checkAllowed refuses an entry of the select list where its parts could not have been written.
+func (b *block) checkAllowed(at syntax.Pos, e expr.Expr) {
+	for _, c := range b.waitsFor(e) {
+		switch {
+		case !b.aggregates && b.isMeasure(c):
+			syntax.Failf(at, "%s is an aggregate, which cannot be used in %s", c, b.clause)
+		case !b.analytics && b.overOf(c) != nil:
+			syntax.Failf(at, "%s is a window function, which cannot be used in %s", c, b.clause)
+		case b.generator != nil && slices.Contains(b.generator.node.Made(), c) && b.clause != "ORDER BY":
+			syntax.Failf(at, "what a generator gives cannot be used in %s; use LATERAL VIEW", b.clause)
+		}
+	}
+}
+
+// waitsFor returns the columns that e reads, also through the values before an IN (SELECT ...).
+func (b *block) waitsFor(e expr.Expr) []*expr.Column {
+	columns := expr.Columns(e)
+	for i := 0; i < len(columns); i++ {
+		if s := b.subqueries[columns[i]]; s != nil {
+			columns = append(columns, expr.Columns(s.values...)...)
+		}
+	}
+	return columns
+}
+
+func (b *block) unknownColumn(at syntax.Pos, parts []string) {
+	var known []string
+	for scope := b; scope != nil; scope = scope.outer {
+		for _, f := range scope.fields {
+			known = append(known, f.name, f.String())
+		}
+	}
+	for _, it := range b.items {
+		known = append(known, it.name)
+	}
+	name := strings.Join(parts[:min(len(parts), 2)], ".")
+	hint := suggest.Hint(name, known)
+	if _, names := b.visible(); hint == "" && len(names) > 0 && len(names) <= 20 {
+		hint = "; the columns are " + strings.Join(names, ", ")
+	}
+	syntax.Failf(at, "unknown column %q%s", name, hint)
+}

@@ -1,0 +1,185 @@
+package analyze
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// outerColumns returns the columns that n reads from the queries around it.
+func outerColumns(n plan.Node) []*expr.Column {
+	var outer, given []*expr.Column
+	for _, input := range plan.Inputs(n) {
+		outer, given = append(outer, outerColumns(input)...), append(given, input.Columns()...)
+	}
+	for _, c := range expr.Columns(plan.Reads(n)...) {
+		if !slices.Contains(given, c) {
+			outer = append(outer, c)
+		}
+	}
+	return expr.Columns(expr.Of(outer)...)
+}
+
+func among(columns, others []*expr.Column) []*expr.Column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c *expr.Column) bool { return !slices.Contains(others, c) })
+}
+
+// decorrelate returns a plan that does not read the block's columns, and the
+// condition that picks from it the subquery's rows for one row of the block.
+func (b *block) decorrelate(s *subquery) (plan.Node, expr.Expr) {
+	outer := outerColumns(s.node)
+	b.checkGrouped(outer)
+	c := correlation{s.Pos, among(outer, b.node.Columns()), b.node}
+	if n, on, ok := c.lift(s.node); ok {
+		return n, on
+	}
+	return c.apart(c.forEach(s.node))
+}
+
+// correlation is the columns through which a subquery depends on a plan.
+type correlation struct {
+	syntax.Pos
+	columns []*expr.Column
+	source  plan.Node
+}
+
+func (c correlation) affects(n plan.Node) bool { return len(among(outerColumns(n), c.columns)) > 0 }
+func (c correlation) in(e expr.Expr) bool      { return len(among(expr.Columns(e), c.columns)) > 0 }
+
+// lift handles the usual subquery, which depends on the outer row only through
+// filters near its top. These become the join's condition.
+func (c correlation) lift(n plan.Node) (plan.Node, expr.Expr, bool) {
+	if !c.affects(n) {
+		return n, expr.True, true
+	}
+	switch n := n.(type) {
+	case *plan.Filter:
+		input, on, ok := c.lift(n.Input)
+		if !ok {
+			break
+		}
+		var local []expr.Expr
+		for _, e := range expr.Conjuncts(n.Condition) {
+			if c.in(e) || expr.CanFail(e) && on != expr.Expr(expr.True) {
+				on = function.And(on, e)
+			} else {
+				local = append(local, e)
+			}
+		}
+		return plan.Where(input, function.And(local...)), on, true
+	case *plan.Project:
+		if input, on, ok := c.lift(n.Input); ok && !slices.ContainsFunc(n.Exprs, c.in) {
+			return passing(n, input, among(expr.Columns(on), input.Columns())), on, true
+		}
+	}
+	return nil, nil, false
+}
+
+// passing returns a projection on a new input, with more of its columns passed through.
+func passing(p *plan.Project, input plan.Node, more []*expr.Column) plan.Node {
+	more = slices.DeleteFunc(slices.Clone(more), func(c *expr.Column) bool { return slices.Contains(p.Out, c) })
+	return &plan.Project{Input: input, Out: slices.Concat(p.Out, more), Exprs: slices.Concat(p.Exprs, expr.Of(more))}
+}
+
+// domain gives each different value of the columns.
+func (c correlation) domain() plan.Node {
+	return &plan.Aggregate{Pos: c.Pos, Input: c.source, Keys: c.columns}
+}
+
+// apart gives n its own copies of the columns, and returns the condition that they equal the originals.
+func (c correlation) apart(n plan.Node) (plan.Node, expr.Expr) {
+	copies := expr.NewColumns(expr.Schema(c.columns))
+	p := &plan.Project{Input: n, Out: slices.Clone(n.Columns()), Exprs: expr.Of(n.Columns())}
+	for i, column := range p.Out {
+		if at := slices.Index(c.columns, column); at >= 0 {
+			p.Out[i] = copies[at]
+		}
+	}
+	return p, allSame(c.columns, copies)
+}
+
+// forEach runs n for every value of the domain at once, and adds that value to its rows.
+func (c correlation) forEach(n plan.Node) plan.Node {
+	if !c.affects(n) {
+		return &plan.Join{Pos: c.Pos, Kind: syntax.Inner, Left: n, Right: c.domain(), Condition: expr.True}
+	}
+	switch n := n.(type) {
+	case *plan.Project:
+		return passing(n, c.forEach(n.Input), c.columns)
+	case *plan.Join:
+		return c.eachJoin(*n)
+	case *plan.Aggregate:
+		return c.eachAggregate(*n)
+	case *plan.Limit:
+		return c.eachLimit(n)
+	case *plan.Distinct:
+		distinct := *n
+		distinct.Input, distinct.Keys = c.forEach(n.Input), slices.Concat(n.Keys, c.columns)
+		return &distinct
+	case *plan.Over:
+		over := *n
+		over.Input, over.Partition = c.forEach(n.Input), slices.Concat(n.Partition, c.columns)
+		return &over
+	case *plan.Union:
+		u := &plan.Union{Pos: n.Pos, Out: slices.Concat(n.Out, c.columns)}
+		for _, part := range n.Parts {
+			u.Parts = append(u.Parts, plan.Pick(c.forEach(part), slices.Concat(part.Columns(), c.columns)))
+		}
+		return u
+	}
+	return plan.MapInputs(n, c.forEach)
+}
+
+func (c correlation) eachJoin(n plan.Join) plan.Node {
+	if n.Kind == syntax.Right || n.Kind == syntax.Full {
+		syntax.Failf(n.Pos, "a right or full join in a subquery cannot use the outer query's columns")
+	}
+	if n.Left = c.forEach(n.Left); c.affects(n.Right) {
+		right, same := c.apart(c.forEach(n.Right))
+		n.Right, n.Condition = right, function.And(same, n.Condition)
+	}
+	return &n
+}
+
+func (c correlation) eachAggregate(n plan.Aggregate) plan.Node {
+	global := n.IsGlobal()
+	if n.Input, n.Keys = c.forEach(n.Input), slices.Concat(n.Keys, c.columns); !global {
+		return &n
+	}
+	// A value with no rows still has a group, whose count is 0 and not null.
+	p := &plan.Project{Out: slices.Clone(c.columns), Exprs: expr.Of(c.columns)}
+	n.Measures = slices.Clone(n.Measures)
+	for i, m := range n.Measures {
+		found, empty := &expr.Column{Name: m.Out.Name, T: m.Out.T}, &expr.Literal{Value: record.NewVector(m.Out.T)}
+		accumulator := function.NewAccumulator(m.Call)
+		accumulator.Resize(1)
+		check(c.Pos, accumulator.Result(empty.Value, 0))
+		n.Measures[i].Out, p.Out, p.Exprs = found, append(p.Out, m.Out), append(p.Exprs, function.Must("coalesce", found, empty))
+	}
+	groups, same := c.apart(&n)
+	p.Input = &plan.Join{Pos: c.Pos, Kind: syntax.Left, Left: c.domain(), Right: groups, Condition: same}
+	return p
+}
+
+func (c correlation) eachLimit(n *plan.Limit) plan.Node {
+	input := n.Input
+	if p, ok := input.(*plan.Project); ok {
+		if _, sorted := p.Input.(*plan.Sort); sorted {
+			input = p.Input // ORDER BY drops its own columns, which are needed here
+		}
+	}
+	var order []plan.Order
+	if sort, ok := input.(*plan.Sort); ok {
+		input, order = sort.Input, sort.Order
+	}
+	input, number := numbered(n.Pos, c.forEach(input), c.columns, order)
+	input = plan.Where(input, function.Must("between", number, expr.Int(record.BigInt, n.Offset+1), expr.Int(record.BigInt, n.Offset+n.Count)))
+	if p, ok := n.Input.(*plan.Project); ok && order != nil {
+		return passing(p, input, c.columns)
+	}
+	return input
+}

@@ -1,0 +1,168 @@
+package analyze
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// grouping is what an aggregate has done to a block's columns.
+type grouping struct {
+	keys    []expr.Expr
+	columns []*expr.Column // one for each key
+	lost    []*expr.Column // the columns of FROM that are not keys
+}
+
+// aggregateCall binds an aggregate or window function with its modifiers, and gives it a name.
+func (b *block) aggregateCall(c *syntax.Call, inside place) plan.Measure {
+	defer func(outer place) { b.place = outer }(b.place)
+	b.place = inside
+	args := b.args(c)
+	call := apply(c.Pos, c.Name, args...).(*expr.Call)
+	if c.IgnoreNulls {
+		var err error
+		call, err = function.IgnoringNulls(call)
+		check(c.Pos, err)
+	}
+	title := b.title(&expr.Call{Name: c.Name, Args: args})
+	if c.Distinct {
+		title = strings.Replace(title, "(", "(DISTINCT ", 1)
+	}
+	if c.Filter != nil {
+		condition := asCondition(c.Filter.Position(), b.bind(c.Filter))
+		call, title = function.Filtered(call, condition), title+" FILTER (WHERE "+b.title(condition)+")"
+	}
+	return plan.Measure{Out: &expr.Column{Name: title, T: call.T}, Call: call, Distinct: c.Distinct}
+}
+
+func (b *block) measure(c *syntax.Call) expr.Expr {
+	if !b.aggregates {
+		hint := map[string]string{"WHERE": "; filter groups with HAVING"}[b.clause]
+		syntax.Failf(c.Pos, "%s is an aggregate, which cannot be used in %s%s", c.Name, b.clause, hint)
+	}
+	m := b.aggregateCall(c, place{clause: "another aggregate"})
+	for _, other := range b.measures {
+		if other.Distinct == m.Distinct && expr.Equal(other.Call, m.Call) {
+			return other.Out
+		}
+	}
+	b.measures = append(b.measures, m)
+	return m.Out
+}
+
+func (b *block) isMeasure(c *expr.Column) bool {
+	return slices.ContainsFunc(b.measures, func(m plan.Measure) bool { return m.Out == c })
+}
+
+// window binds a call of window, day_window or session_window, which makes a column of that name.
+func (b *block) window(c *syntax.Call) expr.Expr {
+	if b.clause != "SELECT" && b.clause != "GROUP BY" && b.timeWindow == nil {
+		syntax.Failf(c.Pos, "%s cannot be used in %s", c.Name, b.clause)
+	}
+	known := b.timeWindow
+	b.timeWindow = nil // in window(window, ...), the inner one is the input's
+	call := b.aggregateCall(c, place{clause: c.Name}).Call
+	switch {
+	case known == nil:
+		known = &plan.Measure{Out: &expr.Column{Name: c.Name, T: call.T}, Call: call}
+		b.used[known.Out] = c.Pos
+	case !expr.Equal(known.Call, call):
+		syntax.Failf(c.Pos, "a SELECT can have only one window of time")
+	}
+	b.timeWindow = known
+	return known.Out
+}
+
+// expandTimeWindow gives each row its windows, unless an aggregate groups by them and will.
+func (b *block) expandTimeWindow(groupBy []expr.Expr) {
+	w := b.timeWindow
+	if w == nil || slices.Contains(groupBy, expr.Expr(w.Out)) {
+		return
+	}
+	if w.Call.Name == "session_window" {
+		syntax.Failf(b.used[w.Out], "%s must be a key of GROUP BY", w.Call.Name)
+	}
+	list := b.columns(function.Windows(w.Call))[0]
+	b.node, b.timeWindow = &plan.Generate{Input: b.node, List: list, Entry: []*expr.Column{w.Out}}, nil
+}
+
+func (b *block) groupBy(s *syntax.Select) (keys []expr.Expr) {
+	b.place = place{clause: "GROUP BY"}
+	for _, written := range s.GroupBy {
+		key := b.key(written, b.place)
+		b.checkAllowed(written.Position(), key)
+		keys = append(keys, key)
+	}
+	for _, it := range b.items {
+		if s.GroupByAll && !slices.ContainsFunc(b.waitsFor(it.value), b.isMeasure) {
+			b.checkAllowed(it.Pos, it.value)
+			keys = append(keys, it.value)
+		}
+	}
+	return keys
+}
+
+func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr) {
+	n, g := &plan.Aggregate{Pos: at, View: b.named}, &grouping{}
+	for _, key := range groupBy {
+		// What is computed from the window alone, such as its start, divides no group.
+		if w := b.timeWindow; w == nil || !slices.Contains(expr.Columns(key), w.Out) {
+			g.keys = append(g.keys, key)
+		} else if !expr.Within(key, []*expr.Column{w.Out}) {
+			syntax.Failf(b.used[w.Out], "a key of GROUP BY cannot mix the window with other columns")
+		}
+	}
+	g.columns = b.columns(g.keys...)
+	n.Keys = expr.Columns(expr.Of(g.columns)...)
+	if b.timeWindow != nil {
+		w := b.onColumns(*b.timeWindow)
+		n.Window, n.Pos = &w, b.used[w.Out]
+		if _, ok := w.Call.Args[0].(*expr.Column); !ok {
+			w.Call.Args[0] = b.columns(w.Call.Args[0])[0]
+		}
+	}
+	for _, m := range b.measures {
+		n.Measures = append(n.Measures, b.onColumns(m))
+	}
+	g.lost = slices.DeleteFunc(slices.Clone(b.node.Columns()), func(c *expr.Column) bool { return slices.Contains(n.Keys, c) })
+	for _, s := range b.subqueries {
+		s.value = nil // joined beneath the aggregate, and so gone
+	}
+	n.Input, b.node, b.grouped = b.node, n, g
+}
+
+// onColumns computes a measure's arguments on the plan, and returns it in terms of them.
+func (b *block) onColumns(m plan.Measure) plan.Measure {
+	call := *m.Call
+	call.Args = slices.Clone(call.Args)
+	for i, arg := range call.Args {
+		if _, ok := arg.(*expr.Literal); !ok {
+			call.Args[i] = b.columns(arg)[0]
+		}
+	}
+	m.Call = &call
+	return m
+}
+
+// regroup returns e in terms of the group's keys, if the block has been grouped.
+func (b *block) regroup(e expr.Expr) expr.Expr {
+	g := b.grouped
+	if g == nil {
+		return e
+	}
+	e = inTermsOf(e, g.keys, g.columns)
+	b.checkGrouped(expr.Columns(e))
+	return e
+}
+
+func (b *block) checkGrouped(columns []*expr.Column) {
+	for _, c := range columns {
+		if b.grouped != nil && slices.Contains(b.grouped.lost, c) {
+			syntax.Failf(b.used[c], "%s is neither a key of GROUP BY nor inside an aggregate; group by it, or take one value, as in max(%[1]s)", c.Name)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package analyze
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// over is the window functions of a block that share a partitioning and an order.
+type over struct {
+	syntax.Pos
+	partition, order []expr.Expr
+	directions       []syntax.Order
+	calls            []overCall
+	stacked          bool
+}
+
+type overCall struct {
+	plan.Measure
+	from, to expr.Expr // the values at which a RANGE ends, or nil
+}
+
+func (b *block) over(c *syntax.Call) expr.Expr {
+	switch {
+	case !b.analytics:
+		syntax.Failf(c.Pos, "a window function cannot be used in %s; compute it in a subquery", b.clause)
+	case c.Distinct:
+		syntax.Failf(c.Pos, "a window function takes no DISTINCT; size(collect_set(x) OVER (...)) counts different values")
+	}
+	w := c.Over
+	if w.Name != "" {
+		if w = b.windows[strings.ToLower(w.Name)]; w == nil || w.Name != "" {
+			syntax.Failf(c.Over.Pos, "no WINDOW clause defines %q", c.Over.Name)
+		}
+	}
+	inside, o := place{clause: "another window function", aggregates: true}, &over{Pos: c.Pos, directions: w.OrderBy}
+	for _, e := range w.PartitionBy {
+		o.partition = append(o.partition, b.bindIn(inside, e))
+	}
+	for _, key := range w.OrderBy {
+		o.order = append(o.order, b.bindIn(inside, key.Expr))
+	}
+	call := overCall{Measure: b.aggregateCall(c, inside)}
+	switch {
+	case classOf(c) == function.Aggregate:
+		b.frame(&call, w, o.order)
+	case o.order == nil:
+		syntax.Failf(c.Pos, "%s needs an ORDER BY in its window", c.Name)
+	}
+	if same := slices.IndexFunc(b.overs, o.sameWindow); same >= 0 {
+		o = b.overs[same]
+	} else {
+		b.overs = append(b.overs, o)
+	}
+	for _, other := range o.calls {
+		if expr.Equal(other.Call, call.Call) && other.Frame == call.Frame && expr.Equal(other.from, call.from) && expr.Equal(other.to, call.to) {
+			return other.Out
+		}
+	}
+	o.calls = append(o.calls, call)
+	return call.Out
+}
+
+func (o *over) sameWindow(other *over) bool {
+	return slices.EqualFunc(o.partition, other.partition, expr.Equal) && slices.EqualFunc(o.order, other.order, expr.Equal) &&
+		slices.EqualFunc(o.directions, other.directions, func(a, b syntax.Order) bool {
+			return a.Descending == b.Descending && a.NullsFirst == b.NullsFirst
+		})
+}
+
+func (b *block) frame(call *overCall, w *syntax.Window, order []expr.Expr) {
+	f := w.Frame
+	if f == nil {
+		f = &syntax.Frame{From: syntax.Bound{Side: -1}}
+	}
+	if f.From.Side > f.To.Side || f.From == (syntax.Bound{Side: 1}) || f.To == (syntax.Bound{Side: -1}) {
+		syntax.Failf(f.Pos, "this frame ends before it starts")
+	}
+	bound := func(written syntax.Bound) (plan.Bound, expr.Expr) {
+		switch {
+		case written.Offset == nil:
+			return plan.Bound{Unbounded: written.Side != 0}, nil
+		case f.Rows:
+			return plan.Bound{Rows: written.Side * int(b.count(written.Offset, "ROWS"))}, nil
+		case len(order) != 1:
+			syntax.Failf(f.Pos, "a RANGE with a distance needs exactly one key in ORDER BY")
+		}
+		at, op := written.Offset.Position(), "+"
+		distance, err := expr.Constant(b.plain(written.Offset, "RANGE"))
+		check(at, err)
+		if (written.Side < 0) != w.OrderBy[0].Descending {
+			op = "-"
+		}
+		value := apply(at, op, order[0], distance)
+		if kind := order[0].Type().Kind; kind == record.String || distance.Value.IsNull(0) {
+			syntax.Failf(at, "a RANGE needs a distance, and an ORDER BY of numbers or times")
+		}
+		// The distance between two floats is rounded as they are. Any other bound stays exact: -7 + 1.5 is not -5.
+		if order[0].Type().Kind == record.Float {
+			value = coerce(at, value, order[0].Type())
+		}
+		return plan.Bound{}, value
+	}
+	call.Frame.Rows = f.Rows
+	call.Frame.From, call.from = bound(f.From)
+	call.Frame.To, call.to = bound(f.To)
+}
+
+func (b *block) overOf(c *expr.Column) *over {
+	for _, o := range b.overs {
+		if slices.ContainsFunc(o.calls, func(call overCall) bool { return call.Out == c }) {
+			return o
+		}
+	}
+	return nil
+}
+
+// stackOver puts on the plan the operator that makes c, if c is a window function that is still to come.
+func (b *block) stackOver(c *expr.Column) {
+	o := b.overOf(c)
+	if o == nil || o.stacked {
+		return
+	}
+	o.stacked = true
+	n := &plan.Over{Pos: o.Pos, Partition: b.columns(o.partition...), Order: orderOf(o.directions, b.columns(o.order...))}
+	for _, call := range o.calls {
+		m := b.onColumns(call.Measure)
+		stack := func(bound *plan.Bound, value expr.Expr) {
+			if value != nil {
+				columns := b.columns(value, coerce(o.Pos, n.Order[0].Column, value.Type()))
+				bound.Value, bound.Order = columns[0], columns[1]
+			}
+		}
+		stack(&m.Frame.From, call.from)
+		stack(&m.Frame.To, call.to)
+		n.Measures = append(n.Measures, m)
+	}
+	n.Input, b.node = b.node, n
+}

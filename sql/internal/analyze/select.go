@@ -1,0 +1,363 @@
+package analyze
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamd/streamd/internal/suggest"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// A block is one SELECT while it is bound. All its expressions are first bound to
+// the columns of FROM. Each part that needs an operator of its own (an aggregate,
+// a window function, a subquery, a generator) is set aside, and stands in the
+// expression as the column that the operator will make. Then the operators are
+// stacked on the plan in SQL's order.
+type block struct {
+	analyzer
+	relation
+	place
+
+	items   []item
+	windows map[string]*syntax.Window
+	used    map[*expr.Column]syntax.Pos // where each column was last named
+
+	draws map[*syntax.Call]expr.Expr // the calls of rand and uuid that have been bound
+
+	groupKeys  []expr.Expr
+	timeWindow *plan.Measure
+	measures   []plan.Measure
+	overs      []*over
+	subqueries map[*expr.Column]*subquery
+	generator  *generator
+	distinctOn []expr.Expr // its keys, then its time if it has one
+
+	grouped *grouping // once the aggregate is on the plan
+}
+
+// place is where in a block an expression stands.
+type place struct {
+	clause                string
+	aggregates, analytics bool // what is allowed there
+	aliasesFirst          bool // the select list hides columns of the same name
+}
+
+type item struct {
+	syntax.Pos
+	name  string
+	value expr.Expr
+}
+
+func (a analyzer) block(r relation) *block {
+	return &block{analyzer: a, relation: r, place: place{clause: "FROM"}, used: map[*expr.Column]syntax.Pos{}, subqueries: map[*expr.Column]*subquery{}}
+}
+
+func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation {
+	from := oneRow()
+	if s.From != nil {
+		from = a.relation(s.From)
+	}
+	b := a.block(from)
+	b.windows = s.Windows
+	if s.Where != nil {
+		b.filter(b.condition(s.Where, "WHERE"))
+	}
+	for _, key := range s.GroupBy {
+		if c, ok := key.(*syntax.Call); ok && classOf(c) == function.Grouping {
+			b.plain(c, "GROUP BY") // makes the column that the select list may name
+		}
+	}
+	for _, written := range s.Items {
+		b.item(written)
+	}
+	groupBy := b.groupBy(s)
+	b.groupKeys = groupBy
+	var having expr.Expr
+	if s.Having != nil {
+		having = asCondition(s.Having.Position(), b.bindIn(place{clause: "HAVING", aggregates: true, aliasesFirst: true}, s.Having))
+	}
+	orderBy = b.expandAll(orderBy)
+	var sortKeys []item
+	for _, o := range orderBy {
+		sortKeys = append(sortKeys, item{Pos: o.Expr.Position(), value: b.key(o.Expr, place{"ORDER BY", true, true, true})})
+	}
+
+	b.bindDistinctOn(s.On)
+
+	b.expandTimeWindow(groupBy)
+	if len(groupBy) > 0 || len(b.measures) > 0 || having != nil {
+		b.aggregate(s.Pos, groupBy)
+	}
+	if having != nil {
+		b.filter(having)
+	}
+	return b.output(s, orderBy, sortKeys)
+}
+
+func (b *block) item(written syntax.Item) {
+	at := written.Expr.Position()
+	var made []field
+	switch e := written.Expr.(type) {
+	case *syntax.Star:
+		if written.Aliases != nil {
+			syntax.Failf(written.Aliases[0].Pos, "* cannot have an alias%s", suggest.Hint(written.Aliases[0].Name, []string{"FROM"}))
+		}
+		b.items = append(b.items, b.star(e)...)
+		return
+	case *syntax.Call:
+		if classOf(e) == function.Generator {
+			b.place = place{clause: e.Name, aggregates: true}
+			columns := b.generate(e, false)
+			made = renamed(at, "", columns, expr.Schema(columns).Names(), written.Aliases)
+		}
+	}
+	for _, f := range made {
+		b.items = append(b.items, item{at, f.name, f.column})
+	}
+	if made != nil {
+		return
+	}
+	value := b.bindIn(place{clause: "SELECT", aggregates: true, analytics: true}, written.Expr)
+	name, isName := written.Expr.(*syntax.Name)
+	switch {
+	case len(written.Aliases) > 1:
+		syntax.Failf(at, "there are %d names for one column", len(written.Aliases))
+	case written.Aliases != nil:
+		b.items = append(b.items, item{at, written.Aliases[0].Name, value})
+	case isName:
+		b.items = append(b.items, item{at, name.Parts[len(name.Parts)-1], value})
+	default:
+		b.items = append(b.items, item{at, b.title(value), value})
+	}
+}
+
+// title names an expression that has no alias, and calls its columns what the FROM clause does.
+func (b *block) title(e expr.Expr) string {
+	return expr.Title(expr.Replace(e, func(part expr.Expr) expr.Expr {
+		if at := slices.IndexFunc(b.fields, func(f field) bool { return f.column == part }); at >= 0 {
+			return &expr.Column{Name: b.fields[at].name, T: part.Type()}
+		}
+		return nil
+	}))
+}
+
+func (b *block) star(s *syntax.Star) (items []item) {
+	table := strings.Join(s.Of, ".")
+	for _, f := range b.fields {
+		if table == "" && !f.hidden || table != "" && strings.EqualFold(f.table, table) {
+			items, b.used[f.column] = append(items, item{s.Pos, f.name, f.column}), s.Pos
+		}
+	}
+	if items == nil && s.Of != nil {
+		of := b.name(&syntax.Name{Pos: s.Pos, Parts: s.Of})
+		if of.Type().Kind != record.Struct {
+			syntax.Failf(s.Pos, "%s is %s; only a table or a struct has .*", table, of.Type())
+		}
+		for _, f := range of.Type().Fields {
+			items = append(items, item{s.Pos, f.Name, fieldOf(s.Pos, of, f.Name)})
+		}
+	}
+	for _, except := range s.Except {
+		had := len(items)
+		if items = slices.DeleteFunc(items, func(it item) bool { return strings.EqualFold(it.name, except.Name) }); len(items) == had {
+			b.unknownColumn(except.Pos, []string{except.Name})
+		}
+	}
+	if len(items) == 0 {
+		syntax.Failf(s.Pos, "* has no columns here")
+	}
+	markStarred(b.node, items)
+	return items
+}
+
+// markStarred marks the tables whose own columns a * stands for.
+func markStarred(n plan.Node, items []item) {
+	switch n := n.(type) {
+	case *plan.Project, *plan.Aggregate: // which name their columns
+	case *plan.Scan:
+		if slices.ContainsFunc(items, func(it item) bool { return len(n.Out) > 0 && it.value == n.Out[0] }) {
+			n.Table.Starred = true
+		}
+	default:
+		for _, input := range plan.Inputs(n) {
+			markStarred(input, items)
+		}
+	}
+}
+
+// expandAll turns ORDER BY ALL into each place in the select list.
+func (b *block) expandAll(orderBy []syntax.Order) []syntax.Order {
+	if len(orderBy) != 1 {
+		return orderBy
+	}
+	name, ok := orderBy[0].Expr.(*syntax.Name)
+	if !ok || len(name.Parts) != 1 || !strings.EqualFold(name.Parts[0], "all") || b.find("", "all") != nil {
+		return orderBy
+	}
+	all := slices.Repeat(orderBy, len(b.items))
+	for i := range all {
+		all[i].Expr = &syntax.Literal{Pos: name.Pos, Kind: record.Decimal, Text: strconv.Itoa(i + 1)}
+	}
+	return all
+}
+
+// key binds an entry of GROUP BY or ORDER BY, where a number is a place in the select list.
+func (b *block) key(e syntax.Expr, p place) expr.Expr {
+	if l, ok := e.(*syntax.Literal); ok && l.Kind == record.Decimal {
+		if n, err := strconv.Atoi(l.Text); err == nil {
+			if n < 1 || n > len(b.items) {
+				syntax.Failf(l.Pos, "%s %d is not in the select list, which has %d columns", p.clause, n, len(b.items))
+			}
+			return b.items[n-1].value
+		}
+	}
+	return b.bindIn(p, e)
+}
+
+// filter applies the plain parts of a condition first, and then those with subqueries.
+func (b *block) filter(condition expr.Expr) {
+	var plain, later []expr.Expr
+	for _, e := range expr.Conjuncts(b.regroup(condition)) {
+		if slices.ContainsFunc(expr.Columns(e), func(c *expr.Column) bool { return b.subqueries[c] != nil }) || later != nil && expr.CanFail(e) {
+			later = append(later, e)
+		} else {
+			plain = append(plain, e)
+		}
+	}
+	b.node = plan.Where(b.node, function.And(plain...))
+	for _, e := range later {
+		if !b.filterBySubquery(e) {
+			e = b.realize(e)
+			b.node = plan.Where(b.node, e)
+		}
+	}
+}
+
+// realize stacks on the plan whatever e still waits for, and returns e in terms of the plan's columns.
+func (b *block) realize(e expr.Expr) expr.Expr {
+	return expr.Replace(b.regroup(e), func(part expr.Expr) expr.Expr {
+		c, ok := part.(*expr.Column)
+		if !ok {
+			return nil
+		}
+		if s := b.subqueries[c]; s != nil {
+			return b.subqueryValue(s)
+		}
+		b.stackOver(c)
+		return c
+	})
+}
+
+// columns realizes expressions as columns of the plan.
+func (b *block) columns(exprs ...expr.Expr) (columns []*expr.Column) {
+	exprs = slices.Clone(exprs)
+	for i, e := range exprs {
+		exprs[i] = b.realize(e)
+	}
+	b.node, columns = plan.Extend(b.node, exprs...)
+	return columns
+}
+
+// output computes the select list, with DISTINCT and ORDER BY.
+func (b *block) output(s *syntax.Select, orderBy []syntax.Order, sortKeys []item) relation {
+	var values []expr.Expr
+	var names []string
+	for _, it := range b.items {
+		values, names = append(values, b.realize(it.value)), append(names, it.name)
+	}
+	sortBy := make([]expr.Expr, len(sortKeys))
+	for i, key := range sortKeys {
+		sortBy[i] = b.realize(key.value)
+	}
+	for i, key := range b.distinctOn {
+		b.distinctOn[i] = b.realize(key)
+	}
+	b.finishGenerator()
+	b.firstOfEach(s, orderBy, sortBy)
+	r := project(b.node, values, names)
+	p := r.node.(*plan.Project)
+	out := p.Out
+
+	// A sort key is computed from the select list if it can be, and else beside it.
+	for i, key := range sortBy {
+		if sortBy[i] = inTermsOf(key, values, out); expr.Within(sortBy[i], out) {
+			continue
+		}
+		if s.Distinct {
+			syntax.Failf(sortKeys[i].Pos, "with DISTINCT, ORDER BY can use only what is selected")
+		}
+		hidden := &expr.Column{Name: expr.Title(key), T: key.Type()}
+		p.Out, p.Exprs, sortBy[i] = append(slices.Clip(p.Out), hidden), append(slices.Clip(p.Exprs), key), hidden
+	}
+	if s.Distinct {
+		r.node = &plan.Aggregate{Pos: s.Pos, Input: r.node, Keys: out}
+	}
+	if orderBy != nil {
+		input, columns := plan.Extend(r.node, sortBy...)
+		r.node = plan.Pick(&plan.Sort{Pos: sortKeys[0].Pos, Input: input, Order: orderOf(orderBy, columns), Top: plan.Unlimited}, out)
+	}
+	return r
+}
+
+// inTermsOf replaces each part of e that is one of values by the column at its position.
+func inTermsOf(e expr.Expr, values []expr.Expr, columns []*expr.Column) expr.Expr {
+	return expr.Replace(e, func(part expr.Expr) expr.Expr {
+		if _, ok := part.(*expr.Literal); ok {
+			return part
+		}
+		if i := slices.IndexFunc(values, func(v expr.Expr) bool { return expr.Equal(part, v) }); i >= 0 {
+			return columns[i]
+		}
+		return nil
+	})
+}
+
+func orderOf(written []syntax.Order, columns []*expr.Column) []plan.Order {
+	order := make([]plan.Order, len(written))
+	for i, o := range written {
+		order[i] = plan.Order{Column: columns[i], Direction: keys.Direction{Descending: o.Descending, NullsFirst: o.NullsFirst}}
+	}
+	return order
+}
+
+type generator struct {
+	list expr.Expr
+	node *plan.Generate
+}
+
+// generate sets a call of explode aside, and returns the columns that it will make.
+func (b *block) generate(c *syntax.Call, outer bool) []*expr.Column {
+	switch {
+	case classOf(c) != function.Generator:
+		syntax.Failf(c.Pos, "%s does not give rows; range and explode do", c.Name)
+	case b.generator != nil:
+		syntax.Failf(c.Pos, "a select list can have only one generator; use LATERAL VIEW for more")
+	}
+	list := apply(c.Pos, c.Name, b.args(c)...).(*expr.Call).Args[0]
+	n := &plan.Generate{Outer: outer || strings.HasSuffix(c.Name, "_outer"), Entry: expr.NewColumns(list.Type().Fields)}
+	switch list.Type().Kind {
+	case record.Array:
+		n.Entry[0].Name = "col"
+	case record.Map:
+	default:
+		syntax.Failf(c.Pos, "%s takes an array or a map, not %s", c.Name, list.Type())
+	}
+	if strings.HasPrefix(c.Name, "pos") {
+		n.Position = &expr.Column{Name: "pos", T: record.Type{Kind: record.Int}}
+	}
+	b.generator = &generator{list, n}
+	return n.Made()
+}
+
+func (b *block) finishGenerator() {
+	if g := b.generator; g != nil {
+		g.node.List = b.columns(g.list)[0]
+		g.node.Input, b.node = b.node, g.node
+	}
+}

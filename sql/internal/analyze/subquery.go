@@ -1,0 +1,131 @@
+package analyze
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// subquery is a query inside an expression, before it is joined to its block.
+type subquery struct {
+	*syntax.Subquery
+	node    plan.Node
+	results []*expr.Column
+	values  []expr.Expr // before IN
+	value   expr.Expr   // of the whole, once it is joined
+}
+
+var boolean = record.Type{Kind: record.Boolean}
+
+func (b *block) subquery(written *syntax.Subquery) expr.Expr {
+	inner := b.analyzer
+	inner.outer = b
+	r := inner.relation(written.Query)
+	s := &subquery{Subquery: written, node: r.node}
+	s.results, _ = r.visible()
+	for _, e := range written.Values {
+		s.values = append(s.values, b.bind(e))
+	}
+	if wanted := max(len(s.values), 1); s.Kind != syntax.Exists && len(s.results) != wanted {
+		syntax.Failf(s.Pos, "this subquery gives %d columns, but must give %d", len(s.results), wanted)
+	}
+	standIn := &expr.Column{Name: "subquery", T: boolean}
+	if s.Kind == syntax.Scalar {
+		standIn.T = s.results[0].T
+	}
+	b.subqueries[standIn] = s
+	return standIn
+}
+
+// filterBySubquery makes a semi or anti join of a condition that is just IN, EXISTS or NOT EXISTS.
+func (b *block) filterBySubquery(condition expr.Expr) bool {
+	kind := syntax.Semi
+	if c, ok := condition.(*expr.Call); ok && c.Name == "not" {
+		kind, condition = syntax.Anti, c.Args[0]
+	}
+	c, _ := condition.(*expr.Column)
+	s := b.subqueries[c]
+	if s == nil || s.Kind == syntax.Scalar || s.Kind == syntax.In && kind == syntax.Anti {
+		return false
+	}
+	equal := b.equalities(s)
+	right, on := b.decorrelate(s)
+	b.stackJoin(s, kind, right, function.And(append(equal, on)...))
+	return true
+}
+
+func (b *block) equalities(s *subquery) []expr.Expr {
+	equal := make([]expr.Expr, len(s.values))
+	for i, value := range b.columns(s.values...) {
+		equal[i] = apply(s.Pos, "=", value, s.results[i])
+	}
+	return equal
+}
+
+// stackJoin joins the block to a subquery. It returns the column that a Mark join makes.
+func (b *block) stackJoin(s *subquery, kind syntax.JoinKind, right plan.Node, on expr.Expr) expr.Expr {
+	n := &plan.Join{Pos: s.Pos, Kind: kind, Left: b.node, Right: right, Condition: on}
+	if kind == plan.Mark {
+		n.Matched = &expr.Column{Name: "exists", T: boolean}
+	}
+	b.node = n
+	checkSize(s.Pos, n, b.relations)
+	return n.Matched
+}
+
+func (b *block) subqueryValue(s *subquery) expr.Expr {
+	if s.value != nil {
+		return s.value
+	}
+	equal := b.equalities(s)
+	right, on := b.decorrelate(s)
+	exists := func(conditions ...expr.Expr) expr.Expr {
+		return b.stackJoin(s, plan.Mark, right, function.And(append(conditions, on)...))
+	}
+	switch s.Kind {
+	case syntax.Scalar:
+		b.stackJoin(s, plan.Single, right, on)
+		s.value = s.results[0]
+	case syntax.Exists:
+		s.value = exists()
+	default:
+		// With no match, IN is null if some comparison is. For one column that is
+		// asked without comparing every pair.
+		found, unknown := exists(equal...), expr.Expr(nil)
+		if len(equal) == 1 {
+			sides := equal[0].(*expr.Call).Args
+			unknown = function.Must("or", exists(function.Must("isnull", sides[1])), function.And(function.Must("isnull", sides[0]), exists()))
+		} else {
+			unknown = exists(function.Must("isnull", function.And(equal...)))
+		}
+		s.value = function.Must("case", found, expr.True, unknown, expr.Null(boolean), expr.False)
+	}
+	return s.value
+}
+
+// joinCondition joins each subquery of an ON to the side that it depends on.
+func (b *block) joinCondition(condition expr.Expr, n *plan.Join) expr.Expr {
+	return expr.Replace(condition, func(part expr.Expr) expr.Expr {
+		c, _ := part.(*expr.Column)
+		s := b.subqueries[c]
+		if s == nil {
+			return nil
+		}
+		needs := slices.Concat(b.waitsFor(c), outerColumns(s.node))
+		reads := func(side plan.Node) bool { return len(among(needs, side.Columns())) > 0 }
+		side := &n.Left
+		if reads(n.Right) {
+			if side = &n.Right; reads(n.Left) {
+				syntax.Failf(s.Pos, "a subquery in ON can use only one side of the join; move it to WHERE")
+			}
+		}
+		b.node = *side
+		value := b.subqueryValue(s)
+		*side = b.node
+		return value
+	})
+}

@@ -1,0 +1,152 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/aggregate"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+type aggregation = operators.Aggregation[*record.Batch, *record.Batch]
+
+// newAggregation describes n to the keyed operator. Keys are encoded in the order of
+// their meanings, so that state does not depend on the order of GROUP BY.
+func newAggregation(n *plan.Aggregate) *aggregation {
+	meanings := plan.MeaningsOf(n.Input)
+	sorted := meanings.Sorted(n.Keys)
+	a := &aggregation{New: func() operators.Aggregator[*record.Batch, *record.Batch] { return newAggregator(n, sorted) }}
+	for _, m := range n.Measures {
+		a.Measures = append(a.Measures, meanings.OfMeasure(m))
+	}
+	if n.Window != nil {
+		a.Window = function.KindOf(n.Window.Call)
+	}
+	return a
+}
+
+func newAccumulator(m plan.Measure) aggregate.Accumulator {
+	a := function.NewAccumulator(m.Call)
+	if !m.Distinct {
+		return a
+	}
+	args := make(record.Schema, len(m.Call.Args))
+	for i, arg := range m.Call.Args {
+		args[i].Type = arg.Type()
+	}
+	return aggregate.Distinct(a, args)
+}
+
+type aggregator struct {
+	*plan.Aggregate
+	accumulators []aggregate.Accumulator
+
+	inputs *expr.Evaluator // the keys, each measure's arguments, then the time
+	args   []*record.Vector
+	keys   *record.Vector
+	rows   int
+	slots  []int32
+
+	out     *record.Batch
+	outKeys []*record.Vector // in the order of their encoding
+}
+
+func newAggregator(n *plan.Aggregate, keys []*expr.Column) *aggregator {
+	a := &aggregator{Aggregate: n, keys: record.NewVector(record.Type{Kind: record.Binary}), out: record.NewBatch(expr.Schema(n.Columns()))}
+	a.outKeys = record.Gather(nil, a.out.Columns, positions(keys, n.Keys))
+	inputs := expr.Of(keys)
+	for _, m := range n.Measures {
+		a.accumulators, inputs = append(a.accumulators, newAccumulator(m)), append(inputs, m.Call.Args...)
+	}
+	if n.Window != nil {
+		inputs = append(inputs, n.Window.Call.Args[0])
+	}
+	a.inputs = expr.NewEvaluator(inputs, n.Input.Columns(), expr.Env{})
+	return a
+}
+
+func (a *aggregator) Accumulators() []operators.Accumulator {
+	all := make([]operators.Accumulator, len(a.accumulators))
+	for i, accumulator := range a.accumulators {
+		all[i] = accumulator
+	}
+	return all
+}
+
+func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
+	inputs, _ := a.inputs.Eval(b) // columns and literals cannot fail
+	a.args = inputs[len(a.Keys):]
+	if a.rows = b.Len; a.IsGlobal() {
+		keys.Encode(a.keys, nil, min(b.Len, 1)) // one row stands for all, which saves hashing the others
+	} else {
+		keys.Encode(a.keys, inputs[:len(a.Keys)], b.Len)
+	}
+	rows := operators.Rows{Keys: a.keys, Origin: b.Origin}
+	if a.Window != nil {
+		rows.Times = inputs[len(inputs)-1].Ints
+	}
+	return rows, nil
+}
+
+func (a *aggregator) Add(slots []int32) error {
+	if len(slots) < a.rows {
+		a.slots = slices.Grow(a.slots[:0], a.rows)[:a.rows]
+		for i := range a.slots {
+			a.slots[i] = slots[0]
+		}
+		slots = a.slots
+	}
+	args := a.args
+	for i, m := range a.Measures {
+		if err := a.accumulators[i].Add(slots, args[:len(m.Call.Args)]); err != nil {
+			return fmt.Errorf("%s: %w", m.Out, err)
+		}
+		args = args[len(m.Call.Args):]
+	}
+	return nil
+}
+
+func (a *aggregator) Results(groups [][]byte, spans []windows.Span) (*record.Batch, error) {
+	a.out.Reset()
+	a.out.Len = len(groups)
+	for _, key := range groups {
+		keys.DecodeRow(a.outKeys, key)
+	}
+	for _, span := range spans {
+		function.AppendWindow(a.out.Columns[len(a.Keys)], span)
+	}
+	for i, out := range a.out.Columns[len(a.out.Columns)-len(a.Measures):] {
+		for slot := range int32(len(groups)) {
+			if err := a.accumulators[i].Result(out, slot); err != nil {
+				return nil, fmt.Errorf("%s: %w", a.Measures[i].Out, err)
+			}
+		}
+	}
+	return a.out, nil
+}
+
+// orEmptyGroup gives the one row that an aggregate with no keys has when its input has none.
+func orEmptyGroup(n *plan.Aggregate) task {
+	return func(_ *rdd.Task, _ expr.Env, in partition, next push) error {
+		none := true
+		if err := in.Each(func(b *record.Batch) error { none = false; return next(b) }); err != nil || !none {
+			return err
+		}
+		a := newAggregator(n, nil)
+		for _, accumulator := range a.accumulators {
+			accumulator.Resize(1)
+		}
+		b, err := a.Results(make([][]byte, 1), nil)
+		if err != nil {
+			return err
+		}
+		return next(b)
+	}
+}

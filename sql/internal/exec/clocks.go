@@ -1,0 +1,123 @@
+package exec
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/stream/operators"
+	"github.com/streamd/streamd/windows"
+)
+
+// A clock is what is known of a value that follows the watermark: an event time, or a window.
+type clock struct {
+	of     *expr.Column  // the event time or the window that it is taken from
+	behind time.Duration // how far behind the watermark it may be without being late
+	closed bool          // all the rows that have one value come in one batch
+	window windows.Kind  // nil if it is a time
+}
+
+// clocks has the columns of a stream that follow the watermark.
+type clocks map[*expr.Column]clock
+
+// longestDay allows for the zones that change their clocks by two hours.
+const longestDay = 26 * time.Hour
+
+// of reports whether an expression follows the watermark.
+func (all clocks) of(e expr.Expr) (c clock, ok bool) {
+	call, ok := e.(*expr.Call)
+	if !ok {
+		column, _ := e.(*expr.Column)
+		c, ok = all[column]
+		return c, ok
+	}
+	switch call.Name {
+	case "window_time", ".":
+		c, ok = all.of(call.Args[0])
+		kind := c.window
+		if c.window = nil; expr.Title(call) != "start" {
+			return c, ok
+		}
+		switch w := kind.(type) {
+		case windows.Tumbling:
+			c.behind += w.Size
+		case windows.Sliding:
+			c.behind += w.Size
+		case windows.Days:
+			c.behind += longestDay
+		default:
+			return c, false // a session may have started at any time
+		}
+		return c, ok
+	case "coalesce", "greatest", "least":
+		c.of = new(expr.Column)
+		for _, arg := range call.Args {
+			choice, ok := all.of(arg)
+			if c.behind = max(c.behind, choice.behind); !ok || choice.window != nil {
+				return c, false
+			}
+		}
+		return c, true
+	}
+	return c, false
+}
+
+// first returns the first of the columns that has a clock which passes the test, or nil.
+func (all clocks) first(columns []*expr.Column, test func(clock) bool) *expr.Column {
+	for _, column := range columns {
+		if c, ok := all[column]; ok && test(c) {
+			return column
+		}
+	}
+	return nil
+}
+
+func isClosed(c clock) bool { return c.closed }
+
+// soonest returns the column that is least behind the watermark, or nil.
+func (all clocks) soonest(columns []*expr.Column) (best *expr.Column) {
+	for _, column := range columns {
+		if c, ok := all[column]; ok && (best == nil || c.behind < all[best].behind) {
+			best = column
+		}
+	}
+	return best
+}
+
+// heldBy adds to into the clocks that still hold once an operator has kept rows by this one.
+func (all clocks) heldBy(by clock, closed bool, into clocks) clocks {
+	for column, c := range all {
+		if c.of == by.of {
+			c.closed = c.closed && closed
+			into[column] = c
+		}
+	}
+	return into
+}
+
+// instant returns a time as it is, and for a window its last microsecond.
+func instant(e expr.Expr) expr.Expr {
+	if e.Type().Kind == record.Struct {
+		return function.Must("window_time", e)
+	}
+	return e
+}
+
+// lagging holds an operator's watermark back, for times that may be behind it.
+type lagging[In any] struct {
+	operators.Operator[In, *record.Batch]
+	behind time.Duration
+}
+
+func (l lagging[In]) Traits() (operators.Traits, error) {
+	t, err := l.Operator.Traits()
+	if closed := t.Closed; closed != nil {
+		t.Closed = func(watermark int64) int64 { return closed(windows.Add(watermark, -l.behind)) }
+		t.Lag += l.behind
+	}
+	return t, err
+}
+
+func sameWindows(a, b windows.Kind) bool { return fmt.Sprint(a) == fmt.Sprint(b) }

@@ -1,0 +1,49 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// mayLose reports whether a key of a complete result may be missing from a later one.
+func (s stage) mayLose(key []*expr.Column) bool {
+	return slices.ContainsFunc(key, func(c *expr.Column) bool { return s.trends[c] != 0 }) || !keepsGroups(s.Node)
+}
+
+// keepsGroups reports whether n gives a row for every group that its aggregates have ever had.
+func keepsGroups(n plan.Node) bool {
+	switch n := n.(type) {
+	case *plan.Aggregate:
+		return n.Window == nil || n.Window.Call.Name != "session_window"
+	case *plan.Project:
+		return !slices.ContainsFunc(n.Exprs, expr.IsVolatile) && keepsGroups(n.Input)
+	case *plan.Sort:
+		return n.Top == plan.Unlimited && keepsGroups(n.Input)
+	case *plan.Union:
+		return !slices.ContainsFunc(n.Parts, func(part plan.Node) bool { return !keepsGroups(part) })
+	}
+	return false
+}
+
+// departures returns a row for each key that has left a complete result, with nulls outside the key.
+func departures(rows *flow, o Output) *flow {
+	columns, key := expr.NewColumns(expr.Schema(o.Plan.Columns())), []*expr.Column(nil)
+	op := &operators.Departures[*record.Batch]{}
+	for _, at := range o.Key {
+		key, op.Layout = append(key, columns[at]), append(op.Layout, columns[at].T.String())
+	}
+	op.NewEncoder = (&rowFormat{input: columns, keys: expr.Of(key)}).encoder
+	op.NewDecoder = func() operators.Decoder[*record.Batch] {
+		// Of the two sides, the first that has a column gives it.
+		decoder := newRowDecoder(columns, key, columns)
+		return func(keys [][]byte, _ []int64) (*record.Batch, error) {
+			return decoder.decode(keys, make([][]byte, len(keys))), nil
+		}
+	}
+	return engine.Stateful(rows, "the keys of "+o.Name, op, keysView(key, key))
+}

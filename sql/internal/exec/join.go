@@ -1,0 +1,332 @@
+package exec
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+)
+
+// hashJoin holds the right side of a join in a table, and looks up each row of the left.
+type hashJoin struct {
+	*plan.Join          // of any kind but Right
+	leftKeys, rightKeys []expr.Expr
+	nullsMatch          []bool
+	rest                expr.Expr // nil if the keys are the whole condition
+}
+
+// flipped returns the same join with its sides changed over.
+func flipped(n *plan.Join) *plan.Join {
+	f := *n
+	f.Left, f.Right, f.Keep = n.Right, n.Left, append(plan.Keep{}, n.Columns()...)
+	if n.Kind == syntax.Right {
+		f.Kind = syntax.Left
+	}
+	return &f
+}
+
+func newHashJoin(n *plan.Join) *hashJoin {
+	j, split := &hashJoin{Join: n}, plan.JoinKeys(n)
+	for _, pair := range split.Pairs {
+		j.leftKeys, j.rightKeys = append(j.leftKeys, pair.Left), append(j.rightKeys, pair.Right)
+		j.nullsMatch = append(j.nullsMatch, pair.NullsMatch)
+	}
+	if split.Rest != nil {
+		j.rest = function.And(split.Rest...)
+	}
+	return j
+}
+
+// keyer gives the rows of batches their keys.
+type keyer struct {
+	*computer
+	encoded *record.Vector
+	values  []*record.Vector
+}
+
+func newKeyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
+	return &keyer{computer: newComputer(exprs, input, env), encoded: record.NewVector(record.Type{Kind: record.Binary})}
+}
+
+// keys returns the rows of b that have a key, and a binary vector of those.
+func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err error) {
+	if b, k.values, err = k.compute(b); err != nil {
+		return nil, nil, err
+	}
+	keys.Encode(k.encoded, k.values, b.Len)
+	return b, k.encoded, nil
+}
+
+// joinTable is the right side of a join. Once built it is only read, by any number of tasks.
+type joinTable struct {
+	rows  *record.Batch // and one more, all null, for what has no match
+	keys  keys.Numbers
+	first []int32 // for each key, its first row, or -1
+	next  []int32 // for each row, the next with its key, or -1
+}
+
+// maxJoinKeys is within what a keys.Numbers holds.
+const maxJoinKeys = 16_000_000
+
+var errManyKeys = errors.New("one partition of a join's right side has more than the limit of 16 million keys; use more partitions, or put the smaller table on the right")
+
+func (t *joinTable) nullRow() int32 { return int32(len(t.next)) }
+
+func (j *hashJoin) build(right partition) (*joinTable, error) {
+	columns := j.Right.Columns()
+	t, c := &joinTable{rows: record.NewBatch(expr.Schema(columns))}, newComputer(j.rightKeys, columns, expr.Env{})
+	var last []int32
+	var cursor keys.Cursor
+	err := right.Each(func(b *record.Batch) error {
+		b, key, err := c.compute(b)
+		if err != nil {
+			return err
+		}
+		if len(t.first)+b.Len > maxJoinKeys {
+			return errManyKeys
+		}
+		for i, id := range t.keys.Add(&cursor, key, b.Len) {
+			row := t.nullRow()
+			if t.next = append(t.next, -1); int(id) < len(t.first) {
+				t.next[last[id]], last[id] = row, row
+			} else if t.first, last = append(t.first, row), append(last, row); j.matchesNothing(key, i) {
+				t.first[id] = -1
+			}
+		}
+		return appendRange(t.rows, b, 0, b.Len)
+	})
+	appendNulls(t.rows)
+	return t, err
+}
+
+func (j *hashJoin) matchesNothing(key []*record.Vector, row int) bool {
+	for i, v := range key {
+		if v.IsNull(row) && !j.nullsMatch[i] {
+			return true
+		}
+	}
+	return false
+}
+
+// run joins a partition of the left side to the table.
+func (j *hashJoin) run(table *joinTable, env expr.Env, left partition, next push) error {
+	return j.prober(table, env, next).run(left)
+}
+
+func (j *hashJoin) prober(table *joinTable, env expr.Env, next push) *prober {
+	l, r := j.Left.Columns(), j.Right.Columns()
+	p := &prober{hashJoin: j, table: table, next: next, left: newComputer(j.leftKeys, l, env)}
+	switch j.Kind {
+	case syntax.Semi, syntax.Anti, plan.Mark:
+		p.out, p.marks = newPicker(j.Columns(), l, []*expr.Column{j.Matched}), []*record.Vector{record.NewVector(expr.True.Type())}
+	case syntax.Full:
+		p.used = make([]bool, table.nullRow())
+		fallthrough
+	default:
+		p.out = newPicker(j.Columns(), l, r)
+	}
+	if j.rest != nil {
+		read := expr.Columns(j.rest)
+		p.candidates, p.test = newPicker(read, l, r), expr.NewEvaluator([]expr.Expr{j.rest}, read, env)
+	}
+	return p
+}
+
+func (p *prober) run(left partition) error {
+	if err := left.Each(p.probe); err != nil {
+		return err
+	}
+	return p.pushUnused()
+}
+
+type prober struct {
+	*hashJoin
+	table *joinTable
+	left  *computer
+	next  push
+
+	cursor keys.Cursor
+
+	candidates *picker
+	test       *expr.Evaluator
+	passed     []int32
+
+	lefts, rights []int32 // pairs of rows
+	outcomes      []outcome
+	used          []bool           // in a full join, the right rows that have had a match
+	marks         []*record.Vector // set in the joins that ask only whether there is a match
+	out           *picker
+	missed        int64 // left rows that had no match
+}
+
+// An outcome is what has become of a left row so far.
+type outcome uint8
+
+const (
+	unmatched outcome = iota
+	matched
+	rejected
+)
+
+var errManyRows = errors.New("a subquery that is used as a value gave more than one row")
+
+func (p *prober) probe(b *record.Batch) error {
+	b, key, err := p.left.compute(b)
+	if err != nil {
+		return err
+	}
+	p.outcomes = append(p.outcomes[:0], make([]outcome, b.Len)...)
+	t, onlyWhether := p.table, p.marks != nil
+	firsts := t.keys.Find(&p.cursor, key, b.Len)
+	for row, id := range firsts { // by itself, so that the misses of the cache overlap
+		if firsts[row] = -1; id >= 0 && int(id) < len(t.first) {
+			firsts[row] = t.first[id]
+		}
+	}
+	unique := len(t.first) == len(t.next) // which saves reading next
+	for row := range int32(b.Len) {
+		if firsts[row] < 0 {
+			continue
+		}
+		if onlyWhether && p.test == nil {
+			p.outcomes[row] = matched
+			continue
+		}
+		for other := firsts[row]; other >= 0; other = t.next[other] {
+			if len(p.lefts) == 2*record.BatchRows {
+				if err := p.settle(b); err != nil {
+					return err
+				}
+				if onlyWhether && p.outcomes[row] != unmatched {
+					break
+				}
+			}
+			p.lefts, p.rights = append(p.lefts, row), append(p.rights, other)
+			if unique {
+				break
+			}
+		}
+	}
+	if err := p.settle(b); err != nil {
+		return err
+	}
+	return p.conclude(b)
+}
+
+// settle tests the pairs that have been found, and passes on the matches.
+func (p *prober) settle(b *record.Batch) error {
+	if p.test != nil {
+		values, failures := p.test.Eval(p.pairs(p.candidates, b))
+		for _, f := range failures {
+			if err := p.reject(b, p.lefts[f.Row], f.Err); err != nil {
+				return err
+			}
+		}
+		p.keep(trueRows(p.passed, values[0]))
+	}
+	for _, row := range p.lefts {
+		if p.outcomes[row] == unmatched {
+			p.outcomes[row] = matched
+		} else if p.Kind == plan.Single {
+			if err := p.reject(b, row, errManyRows); err != nil {
+				return err
+			}
+		}
+	}
+	if p.Kind == plan.Single {
+		p.keep(sequence(p.passed, 0, len(p.lefts)))
+	}
+	if p.used != nil {
+		for _, row := range p.rights {
+			p.used[row] = true
+		}
+	}
+	if p.marks != nil {
+		p.lefts, p.rights = p.lefts[:0], p.rights[:0]
+	}
+	return p.pushPairs(b)
+}
+
+// keep leaves only the given pairs, and of those none whose left row was rejected.
+func (p *prober) keep(pairs []int32) {
+	p.passed = slices.DeleteFunc(pairs, func(i int32) bool { return p.outcomes[p.lefts[i]] == rejected })
+	p.lefts, p.rights = record.Gather(p.lefts[:0], p.lefts, p.passed), record.Gather(p.rights[:0], p.rights, p.passed)
+}
+
+func (p *prober) reject(b *record.Batch, row int32, err error) error {
+	if p.outcomes[row] == rejected {
+		return nil
+	}
+	p.outcomes[row] = rejected
+	return b.Origin.RejectOrFail(int(row), record.Failed, err)
+}
+
+func (p *prober) pairs(into *picker, b *record.Batch) *record.Batch {
+	into.take(0, b.Columns, p.lefts)
+	into.take(1, p.table.rows.Columns, p.rights)
+	return into.finish(b, p.lefts)
+}
+
+func (p *prober) pushPairs(b *record.Batch) error {
+	if len(p.lefts) == 0 {
+		return nil
+	}
+	out := p.pairs(p.out, b)
+	p.lefts, p.rights = p.lefts[:0], p.rights[:0]
+	return p.next(out)
+}
+
+// conclude passes on the rows that depend on whether a left row had any match.
+func (p *prober) conclude(b *record.Batch) error {
+	for _, o := range p.outcomes {
+		if o == unmatched {
+			p.missed++
+		}
+	}
+	if p.Kind == syntax.Inner {
+		return nil
+	}
+	wanted := unmatched
+	if p.Kind == syntax.Semi {
+		wanted = matched
+	}
+	for row, o := range p.outcomes {
+		if o == wanted || p.Kind == plan.Mark && o == matched {
+			p.lefts, p.rights = append(p.lefts, int32(row)), append(p.rights, p.table.nullRow())
+		}
+	}
+	if p.marks == nil {
+		return p.pushPairs(b)
+	}
+	marks := p.marks[0]
+	marks.Reset()
+	for _, row := range p.lefts {
+		marks.Ints = append(marks.Ints, int64(p.outcomes[row]))
+	}
+	p.out.borrow(1, p.marks)
+	out := p.out.pick(b, p.lefts)
+	p.lefts, p.rights = p.lefts[:0], p.rights[:0]
+	return p.next(out)
+}
+
+// pushUnused ends a full join with the right rows that had no match.
+func (p *prober) pushUnused() error {
+	nulls := record.NewBatch(expr.Schema(p.Left.Columns()))
+	appendNulls(nulls)
+	for row, used := range p.used {
+		if !used {
+			p.lefts, p.rights = append(p.lefts, 0), append(p.rights, int32(row))
+		}
+		if len(p.lefts) == record.BatchRows {
+			if err := p.pushPairs(nulls); err != nil {
+				return err
+			}
+		}
+	}
+	return p.pushPairs(nulls)
+}

@@ -1,0 +1,104 @@
+package exec
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+)
+
+// lookupJoin joins a stream to a table.
+func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
+	if !plan.IsStream(n.Left) && (n.Kind == syntax.Inner || n.Kind == syntax.Right) {
+		n = flipped(n)
+	}
+	if !plan.IsStream(n.Left) || n.Kind == syntax.Right || n.Kind == syntax.Full {
+		syntax.Failf(n.Pos, "this join must know which rows of the table have no match in the stream, which it never can; "+
+			"put the stream on the left of an inner, left, semi or anti join")
+	}
+	in := d.stage(n.Left, want)
+	s := in
+	switch {
+	case in.trends.of(n.Condition) == 0:
+	case n.Kind == syntax.Inner || n.Kind == syntax.Semi:
+		in.checkLasts(n.Condition, want)
+	case n.Kind == syntax.Anti:
+		in.checkLasts(function.Must("not", n.Condition), want)
+	default: // what a row finds in the table changes with its totals
+		s.trends = maps.Clone(in.trends)
+		for _, c := range append(slices.Clone(n.Right.Columns()), n.Matched) {
+			s.trends[c] = wanders
+		}
+	}
+	s.declare = func() *flow {
+		j := newHashJoin(n)
+		lookup := d.lookup(j)
+		return d.derive(in.flow(), n, func(b *engine.Batch) task {
+			report := b.Unmatched()
+			return func(t *rdd.Task, env expr.Env, in partition, next push) error {
+				table, err := lookup.At(t, b)
+				if err != nil {
+					return err
+				}
+				p := j.prober(table, env, next)
+				// The other joins ask whether there is a match, and none is an answer.
+				if err = p.run(in); err == nil && n.Kind != syntax.Anti && n.Kind != plan.Mark {
+					report(t, p.missed)
+				}
+				return err
+			}
+		})
+	}
+	return s
+}
+
+// lookup returns the right side of a join, which all joins that key it alike share.
+func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
+	keyed, keys := plan.Extend(j.Right, j.rightKeys...)
+	identity := fmt.Sprint(plan.Fingerprint(keyed), positions(keys, keyed.Columns()), j.nullsMatch)
+	name := fmt.Sprintf("%s-%016x", strings.Join(plan.TablesOf(j.Right, false), "-"), xxh3.HashString(identity))
+	d.checkSharedTables(j.Pos, j.Right, name)
+	if d.lookups[name] == nil {
+		d.lookups[name] = engine.NewLookup(d.pipeline, name,
+			func(ctx context.Context, rc *rdd.Context, limit int) ([]byte, error) {
+				return load(ctx, rc, j.Right, limit)
+			},
+			func(encoded []byte) (*joinTable, error) { return j.build(decoding(j.Right.Columns(), encoded)) })
+		d.lookups[name].RefreshEvery(refreshOf(j.Right))
+	}
+	return d.lookups[name]
+}
+
+// refreshOf returns how often the most eager of the tables in n asks to be read, or 0.
+func refreshOf(n plan.Node) (least time.Duration) {
+	for _, s := range plan.Scans(n) {
+		if every := s.Table.Refresh; every > 0 && (least == 0 || every < least) {
+			least = every
+		}
+	}
+	return least
+}
+
+func load(ctx context.Context, rc *rdd.Context, n plan.Node, limit int) ([]byte, error) {
+	q, err := NewQuery(rc)
+	if err != nil {
+		return nil, err
+	}
+	defer q.Close()
+	r, err := q.Build(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Collect(ctx, r, limit)
+}

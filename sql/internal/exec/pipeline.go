@@ -1,0 +1,165 @@
+package exec
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Output is one INSERT of a pipeline.
+type Output struct {
+	syntax.Pos
+	Name string
+	Plan plan.Node // optimised
+	Mode operators.Mode
+	// Lateness is how long a closed window still takes rows.
+	Lateness time.Duration
+	Sink     connector.Sink
+	Keyed    bool // the sink replaces rows by key
+	// Key has the positions of that key's columns, if they are known.
+	Key []int
+	// Unique says that no two groups of an aggregate may share a key.
+	Unique bool
+}
+
+func (o Output) keyColumns() (key []*expr.Column) {
+	for _, at := range o.Key {
+		key = append(key, o.Plan.Columns()[at])
+	}
+	return key
+}
+
+type flow = engine.Flow[*record.Batch]
+
+// Declare adds outputs to a pipeline. If one cannot run as a stream, a
+// [*syntax.Error] says why. Those of one name share the first one's sink.
+func Declare(p *engine.Pipeline, outputs []Output) (err error) {
+	defer syntax.Catch(&err)
+	d := newDeclarer(p)
+	stages, deletes := map[string][]stage{}, map[string]bool{}
+	for _, o := range outputs {
+		s := d.output(o)
+		stages[o.Name] = append(stages[o.Name], s)
+		deletes[o.Name] = deletes[o.Name] || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
+		p.Context().Watch("INSERT INTO "+o.Name, definedCalls(o.Plan)...)
+	}
+	checkOverlaps(outputs)
+	d.checkTies()
+	d.nameStates()
+	for _, o := range outputs {
+		if all := stages[o.Name]; all != nil {
+			rows := concat(all)
+			var departed *flow
+			if deletes[o.Name] {
+				departed = departures(rows, o)
+			}
+			engine.WriteAndDelete(rows, departed, o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+			delete(stages, o.Name)
+		}
+	}
+	return nil
+}
+
+// Check returns the error that [Declare] would give for one output.
+func Check(o Output) (err error) {
+	defer syntax.Catch(&err)
+	d := new(declarer)
+	d.output(o)
+	d.checkTies()
+	return nil
+}
+
+// declarer first makes a stage of each node, which touches no pipeline, and then their flows.
+type declarer struct {
+	pipeline  *engine.Pipeline
+	stores    []*store
+	lookups   map[string]*engine.Lookup[*joinTable]
+	operators uint64
+
+	sharedFlows  map[sharedUse]*flow
+	sharedTables map[*plan.Identity]string // the lookup that has each
+}
+
+func newDeclarer(p *engine.Pipeline) *declarer {
+	return &declarer{
+		pipeline: p, lookups: map[string]*engine.Lookup[*joinTable]{},
+		sharedFlows: map[sharedUse]*flow{}, sharedTables: map[*plan.Identity]string{},
+	}
+}
+
+func concat(stages []stage) *flow {
+	flows := make([]*flow, len(stages))
+	for i, s := range stages {
+		flows[i] = s.flow()
+	}
+	if len(flows) == 1 {
+		return flows[0]
+	}
+	return engine.Concat(flows[0], flows[1:]...)
+}
+
+// environment returns what a new operator's expressions see in each batch. It all comes from the logged plan.
+func (d *declarer) environment() func(*engine.Batch) expr.Env {
+	d.operators++
+	operator := d.operators
+	return func(b *engine.Batch) expr.Env {
+		now := b.Time().UnixMicro()
+		return expr.Env{Now: now, Seed: uint64(now)<<12 ^ operator, Batch: b.Number()}
+	}
+}
+
+func (d *declarer) derive(in *flow, n plan.Node, run func(*engine.Batch) task) *flow {
+	name, env := plan.Describe(n), d.environment()
+	return engine.Derive(in, func(b *engine.Batch, r *Rows) *Rows { return transform(r, name, env(b), run(b)) })
+}
+
+func input(n *plan.Scan) engine.Input[*record.Batch] {
+	source, err := n.Table.Source()
+	if err != nil {
+		syntax.Failf(n.Pos, "%w", err)
+	}
+	return engine.Input[*record.Batch]{
+		Name: strings.ToLower(n.Table.Name), Source: source, Columns: expr.Schema(n.Out),
+		Convert: func(*engine.Batch, engine.Admit) func(*record.Batch) (*record.Batch, error) {
+			return func(b *record.Batch) (*record.Batch, error) { return b, nil }
+		},
+	}
+}
+
+// watermark reads a table, and computes the event time as part of the reading.
+func (d *declarer) watermark(n *plan.Watermark) *flow {
+	var projections []operator
+	beneath, columns := n.Input, n.Columns()
+	for p, ok := beneath.(*plan.Project); ok; p, ok = beneath.(*plan.Project) {
+		projections, beneath = append(projections, project(p)), p.Input
+	}
+	in, environment, at := input(beneath.(*plan.Scan)), d.environment(), slices.Index(columns, n.Time)
+	in.EventTime = &engine.EventTime{Name: plan.MeaningsOf(n)[n.Time], Delay: n.Delay}
+	in.Convert = func(batch *engine.Batch, admit engine.Admit) func(*record.Batch) (*record.Batch, error) {
+		var out *record.Batch
+		admitted := newPicker(columns, columns)
+		first := func(b *record.Batch) error { //nolint:unparam // it is a push
+			keep, all := admit(b.Columns[at], b.Origin)
+			if out = b; !all {
+				out = admitted.pick(b, keep)
+			}
+			return nil
+		}
+		for _, op := range projections {
+			first = op(environment(batch), first)
+		}
+		return func(b *record.Batch) (*record.Batch, error) {
+			err := first(b)
+			return out, err
+		}
+	}
+	return engine.Read(d.pipeline, in)
+}

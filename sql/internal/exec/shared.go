@@ -1,0 +1,60 @@
+package exec
+
+import (
+	"context"
+	"time"
+
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// shared gives every use of a shared plan the same RDD, and so the same random values.
+func (q *Query) shared(ctx context.Context, n *plan.Shared) (r *Rows, err error) {
+	if q.sharedRows[n.Identity] != nil {
+		return q.sharedRows[n.Identity], nil
+	}
+	if q.sharedRows == nil {
+		q.sharedRows = map[*plan.Identity]*Rows{}
+	}
+	r, err = q.Build(ctx, n.Input)
+	q.sharedRows[n.Identity] = r
+	return r, err
+}
+
+// sharedUse is the uses of a shared plan that have the same rows. The sink's options change those of an aggregate.
+type sharedUse struct {
+	*plan.Identity
+	mode     operators.Mode
+	lateness time.Duration
+}
+
+// shared gives every use of a shared plan the same flow.
+func (d *declarer) shared(n *plan.Shared, want demand) stage {
+	want.timed = true // since any of the uses may need event times
+	in := d.stage(n.Input, want)
+	s, use := in, sharedUse{Identity: n.Identity}
+	if plan.Any(n.Input, is[*plan.Aggregate]) {
+		use.mode, use.lateness = want.mode, want.lateness
+	}
+	s.declare = func() *flow {
+		if d.sharedFlows[use] == nil {
+			d.sharedFlows[use] = in.flow()
+		}
+		return d.sharedFlows[use]
+	}
+	return s
+}
+
+// checkSharedTables refuses a shared plan that two lookups would each compute.
+func (d *declarer) checkSharedTables(at syntax.Pos, table plan.Node, lookup string) {
+	plan.Any(table, func(n plan.Node) bool {
+		if s, ok := n.(*plan.Shared); ok {
+			if other, used := d.sharedTables[s.Identity]; used && other != lookup {
+				syntax.Failf(at, "a stream is joined to %s in two ways, and each would get other values from its rand or uuid; store it as a table first", s.Name)
+			}
+			d.sharedTables[s.Identity] = lookup
+		}
+		return false
+	})
+}

@@ -1,0 +1,71 @@
+package function
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/streamd/streamd/internal/capture"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+)
+
+// defined holds a program's own functions.
+var defined = struct {
+	sync.RWMutex
+	byName    map[string][]overload
+	residents map[string]*capture.Resident
+}{byName: map[string][]overload{}, residents: map[string]*capture.Resident{}}
+
+var plainName = regexp.MustCompile(`^[A-Za-z]\w*$`)
+
+// Define adds a scalar function to this process. Its kernel sees the nulls among its arguments, and
+// calls the user's function, whose variables [Residents] lets a cluster compare.
+func Define(name string, params record.Schema, result record.Type, kernel func(*expr.Frame), users any) error {
+	if !plainName.MatchString(name) {
+		return fmt.Errorf("%q is not a letter followed by letters, digits and underscores", name)
+	}
+	name = strings.ToLower(name)
+	s := signature{required: len(params), result: "result", types: map[string]record.Type{"result": result}}
+	var written []string
+	for i, p := range params {
+		key := fmt.Sprint(i)
+		s.params, s.types[key], written = append(s.params, key), p.Type, append(written, p.Type.String())
+	}
+	s.written = strings.Join(written, ", ")
+
+	defined.Lock()
+	defer defined.Unlock()
+	if builtIn(name) != nil || defined.byName[name] != nil {
+		return fmt.Errorf("there is a function named %s already", name)
+	}
+	defined.byName[name] = []overload{{function{impl: columns(kernel).with(expr.SeesNulls)}, name, s}}
+	defined.residents[name] = capture.NewResident(name+"()", users)
+	return nil
+}
+
+// Residents returns the defined functions that some expressions call, as arguments to watch.
+func Residents(exprs []expr.Expr) (called []any) {
+	defined.RLock()
+	defer defined.RUnlock()
+	for _, e := range exprs {
+		expr.Any(e, func(e expr.Expr) bool {
+			c, ok := e.(*expr.Call)
+			if ok && defined.residents[c.Name] != nil {
+				called = append(called, defined.residents[c.Name])
+			}
+			return false
+		})
+	}
+	return called
+}
+
+func overloads(name string) []overload {
+	if found := builtIn(name); found != nil {
+		return found
+	}
+	defined.RLock()
+	defer defined.RUnlock()
+	return defined.byName[name]
+}

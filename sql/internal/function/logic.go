@@ -1,0 +1,258 @@
+package function
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/keys"
+)
+
+// comparison is an operator, given its results for less, equal and greater.
+func comparison(less, equal, greater int64) impl {
+	return columns(func(f *expr.Frame) { compare(f, 1, f.Ints(), [3]int64{less, equal, greater}) }).with(expr.Total)
+}
+
+// compare puts in out the result of comparing a call's first argument with another.
+func compare(f *expr.Frame, arg int, out []int64, results [3]int64) {
+	a, b := f.Args[0], f.Args[arg]
+	_, constant := f.Call.Args[arg].(*expr.Literal)
+	switch {
+	case a.Layout == record.InInts:
+		x, y := a.Ints[:len(out)], b.Ints[:len(out)]
+		for i := range out {
+			out[i] = results[1+bit(x[i] > y[i])-bit(x[i] < y[i])]
+		}
+	case a.Layout == record.InFloats:
+		x, y := a.Floats[:len(out)], b.Floats[:len(out)]
+		for i := range out {
+			order := bit(x[i] > y[i]) - bit(x[i] < y[i])
+			if order == 0 {
+				order = int64(keys.CompareFloats(x[i], y[i]))
+			}
+			out[i] = results[1+order]
+		}
+	case a.Layout == record.InBytes && results[0] == results[2] && constant && len(out) > 0:
+		equalsText(out, a, b.Bytes(0), results[0])
+	case a.Layout == record.InBytes && results[0] == results[2]:
+		for i := range out {
+			out[i] = results[bit(bytes.Equal(a.Bytes(i), b.Bytes(i)))]
+		}
+	default:
+		for i := range out {
+			out[i] = results[1+keys.Compare(a, i, b, i)]
+		}
+	}
+}
+
+// equalsText is the commonest filter of all. It settles a row by its length and
+// first eight bytes where it can, without a branch that depends on the row.
+func equalsText(out []int64, v *record.Vector, text []byte, flip int64) {
+	var head [8]byte
+	mask := uint64(1)<<(8*copy(head[:], text)) - 1
+	word, data, offsets := binary.LittleEndian.Uint64(head[:]), v.Data, v.Offsets[:len(out)+1]
+	for i := range out {
+		from, to := int(offsets[i]), int(offsets[i+1])
+		if from+len(head) > len(data) {
+			out[i] = bit(bytes.Equal(data[from:to], text)) ^ flip
+			continue
+		}
+		differs := (binary.LittleEndian.Uint64(data[from:])^word)&mask | uint64(to-from-len(text))
+		if len(text) > len(head) && differs == 0 {
+			differs = uint64(bit(!bytes.Equal(data[from:to], text)))
+		}
+		out[i] = bit(differs == 0) ^ flip
+	}
+}
+
+func same(f *expr.Frame) {
+	for i := range f.Ints() {
+		f.Out.Ints[i] = bit(keys.Compare(f.Args[0], i, f.Args[1], i) == 0)
+	}
+}
+
+func isNull(f *expr.Frame) {
+	out := f.Ints()
+	clear(out)
+	for i, null := range f.Args[0].Nulls {
+		out[i] = bit(null)
+	}
+}
+
+func flipBits(mask int64) impl {
+	return columns(func(f *expr.Frame) {
+		out := f.Ints()
+		for i, x := range f.Args[0].Ints[:len(out)] {
+			out[i] = x ^ mask
+		}
+	}).with(expr.Total)
+}
+
+func is(v *record.Vector, row int, value int64) bool { return v.Ints[row] == value && !v.IsNull(row) }
+
+// connective makes AND, which a 0 decides, and OR, which a 1 decides.
+func connective(decisive int64) impl {
+	return columns(func(f *expr.Frame) {
+		out, a, b := f.Ints(), f.Args[0], f.Args[1]
+		x, y := a.Ints[:len(out)], b.Ints[:len(out)]
+		for i := range out {
+			out[i] = (x[i]^decisive)&(y[i]^decisive) ^ decisive
+		}
+		for i := range max(len(a.Nulls), len(b.Nulls)) {
+			if !a.IsNull(i) && !b.IsNull(i) {
+				continue
+			}
+			if out[i] = decisive; !is(a, i, decisive) && !is(b, i, decisive) {
+				f.Out.SetNull(i)
+			}
+		}
+	}).needing(func(f *expr.Frame, arg, row int) bool { return arg == 0 || !is(f.Args[0], row, decisive) })
+}
+
+// bindIn looks a long list's constants up in a set, and compares with the rest in turn.
+func bindIn(c *expr.Call) error {
+	const shortList = 8
+	set := map[string]bool{}
+	var others []int
+	for i := 1; i < len(c.Args); i++ {
+		if l, err := expr.Constant(c.Args[i]); err == nil && !l.Value.IsNull(0) && len(c.Args) > shortList {
+			set[string(keys.Append(nil, l.Value, 0))] = true
+		} else {
+			others = append(others, i)
+		}
+	}
+	type scratch struct {
+		key   []byte
+		equal []int64
+	}
+	c.Kernel = func(f *expr.Frame) {
+		s, found := expr.State[scratch](f), f.Ints()
+		clear(found)
+		for row := 0; row < f.N && len(set) > 0; row++ {
+			s.key = keys.Append(s.key[:0], f.Args[0], row)
+			found[row] = bit(set[string(s.key)])
+		}
+		s.equal = slices.Grow(s.equal[:0], f.N)[:f.N]
+		for _, i := range others {
+			compare(f, i, s.equal, [3]int64{0, 1, 0})
+			for row, equal := range s.equal {
+				found[row] |= equal &^ bit(f.Args[i].IsNull(row))
+			}
+		}
+		for _, i := range others {
+			for row, null := range f.Args[i].Nulls {
+				if null && found[row] == 0 {
+					f.Out.SetNull(row)
+				}
+			}
+		}
+		for row, null := range f.Args[0].Nulls {
+			if null {
+				f.Out.SetNull(row)
+			}
+		}
+	}
+	return nil
+}
+
+func between(args []expr.Expr) (expr.Expr, error) {
+	low, err := Apply(">=", args[0], args[1])
+	if err != nil {
+		return nil, err
+	}
+	high, err := Apply("<=", args[0], args[2])
+	if err != nil {
+		return nil, err
+	}
+	return And(low, high), nil
+}
+
+// choosing is a function whose result is one of its arguments.
+func choosing(choose func(f *expr.Frame, row int) int) impl {
+	return columns(func(f *expr.Frame) {
+		for row := range f.N {
+			switch from := f.Args[choose(f, row)]; {
+			case from.IsNull(row):
+				f.Out.AppendNull()
+			case from.Layout == record.InInts:
+				f.Out.Ints = append(f.Out.Ints, from.Ints[row])
+			case from.Layout == record.InFloats:
+				f.Out.Floats = append(f.Out.Floats, from.Floats[row])
+			case from.Layout == record.InBytes:
+				f.Out.AppendBytes(from.Bytes(row))
+			default:
+				f.Out.AppendRange(from, row, row+1)
+			}
+		}
+	}).with(expr.SeesNulls | expr.Total)
+}
+
+func chosenCase(f *expr.Frame, row int) int {
+	last := len(f.Args) - 1
+	for i := 0; i < last; i += 2 {
+		if is(f.Args[i], row, 1) {
+			return i + 1
+		}
+	}
+	return last
+}
+
+func caseNeeds(f *expr.Frame, arg, row int) bool {
+	chosen := chosenCase(f, row)
+	return arg == chosen || arg < chosen && arg%2 == 0
+}
+
+func bindCase(c *expr.Call) (err error) {
+	last := len(c.Args) - 1
+	for _, condition := range places(c.Args[:last], 0, 2) {
+		if *condition, err = Condition(*condition); err != nil {
+			return err
+		}
+	}
+	c.T, err = unify(append(places(c.Args[:last], 1, 2), &c.Args[last]))
+	return err
+}
+
+// Condition checks that e can decide which rows to take.
+func Condition(e expr.Expr) (expr.Expr, error) {
+	if kind := e.Type().Kind; kind != record.Boolean && kind != record.Null {
+		return nil, fmt.Errorf("a condition must be BOOLEAN, but %.80s is %s", e, e.Type())
+	}
+	return Coerce(e, boolean)
+}
+
+func firstNotNull(f *expr.Frame, row int) int {
+	last := len(f.Args) - 1
+	if i := slices.IndexFunc(f.Args[:last], func(v *record.Vector) bool { return !v.IsNull(row) }); i >= 0 {
+		return i
+	}
+	return last
+}
+
+// extreme makes least, with order -1, and greatest, with 1.
+func extreme(order int) impl {
+	return choosing(func(f *expr.Frame, row int) int {
+		best := firstNotNull(f, row)
+		for i, v := range f.Args {
+			if !v.IsNull(row) && keys.Compare(v, row, f.Args[best], row) == order {
+				best = i
+			}
+		}
+		return best
+	})
+}
+
+func nvl2(args []expr.Expr) (expr.Expr, error) {
+	return Apply("if", Must("isnull", args[0]), args[2], args[1])
+}
+
+func nullIf(args []expr.Expr) (expr.Expr, error) {
+	equal, err := Apply("=", args...)
+	if err != nil {
+		return nil, err
+	}
+	return Apply("case", equal, expr.Null(args[0].Type()), args[0])
+}

@@ -1,0 +1,126 @@
+// Package optimize rewrites a plan into one that gives the same rows for less
+// work. The choices that depend on the size of the data, such as which side of a
+// join to broadcast, are made as the query runs.
+package optimize
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
+)
+
+// rules are applied once each, in this order.
+var rules = []func(plan.Node) plan.Node{
+	inlineUnshared,
+	everywhere(dropTimeless),
+	everywhere(foldConstants),
+	pushFilters,
+	everywhere(mergeProjections),
+	everywhere(sortOnlyTop),
+	everywhere(groupDistinctValues),
+	pruneColumns, // last, since the others ignore plan.Keep
+}
+
+// Plan optimises a plan. Its columns stay the same.
+func Plan(n plan.Node) plan.Node {
+	for _, rule := range rules {
+		n = rule(n)
+	}
+	return n
+}
+
+func everywhere(rule func(plan.Node) plan.Node) func(plan.Node) plan.Node {
+	return func(n plan.Node) plan.Node { return plan.Rewrite(n, rule) }
+}
+
+// inlineUnshared frees a common table expression that is used only once for the other rules.
+func inlineUnshared(root plan.Node) plan.Node {
+	uses := map[*plan.Identity]int{}
+	plan.Any(root, func(n plan.Node) bool {
+		if s, ok := n.(*plan.Shared); ok {
+			uses[s.Identity]++
+		}
+		return false
+	})
+	return plan.Rewrite(root, func(n plan.Node) plan.Node {
+		if s, ok := n.(*plan.Shared); ok && uses[s.Identity] == 1 {
+			return s.Input
+		}
+		return n
+	})
+}
+
+// foldConstants computes what is the same for every row. What fails is left, since no row may reach it.
+func foldConstants(n plan.Node) plan.Node {
+	folded := map[expr.Expr]expr.Expr{} // so that shared parts stay shared
+	var fold func(expr.Expr) expr.Expr
+	fold = func(e expr.Expr) expr.Expr {
+		if folded[e] == nil {
+			folded[e] = expr.MapArgs(e, fold)
+			if c, ok := folded[e].(*expr.Call); ok && !slices.ContainsFunc(c.Args, isCall) {
+				if l, err := expr.Constant(c); err == nil {
+					folded[e] = l
+				}
+			}
+		}
+		return folded[e]
+	}
+	switch n := n.(type) {
+	case *plan.Filter:
+		n.Condition = fold(n.Condition)
+	case *plan.Join:
+		n.Condition = fold(n.Condition)
+	case *plan.Project:
+		n.Exprs = mapped(n.Exprs, fold)
+	}
+	return n
+}
+
+func isCall(e expr.Expr) bool {
+	_, ok := e.(*expr.Call)
+	return ok
+}
+
+func mapped(exprs []expr.Expr, f func(expr.Expr) expr.Expr) []expr.Expr {
+	out := make([]expr.Expr, len(exprs))
+	for i, e := range exprs {
+		out[i] = f(e)
+	}
+	return out
+}
+
+// mergeProjections joins two projections in a row, if one of them only picks and renames.
+func mergeProjections(n plan.Node) plan.Node {
+	outer, ok := n.(*plan.Project)
+	if !ok {
+		return n
+	}
+	inner, ok := outer.Input.(*plan.Project)
+	if !ok || slices.ContainsFunc(inner.Exprs, isCall) && slices.ContainsFunc(outer.Exprs, isCall) {
+		return n
+	}
+	inline := func(e expr.Expr) expr.Expr { return expr.Substitute(e, inner.Out, inner.Exprs) }
+	return &plan.Project{Input: inner.Input, Out: outer.Out, Exprs: mapped(outer.Exprs, inline)}
+}
+
+// sortOnlyTop tells a sort beneath a limit how many rows are wanted.
+func sortOnlyTop(n plan.Node) plan.Node {
+	limit, ok := n.(*plan.Limit)
+	if !ok {
+		return n
+	}
+	var bound func(plan.Node) plan.Node
+	bound = func(n plan.Node) plan.Node {
+		switch n := n.(type) {
+		case *plan.Project:
+			return plan.MapInputs(n, bound)
+		case *plan.Sort:
+			top := *n
+			top.Top = min(n.Top, limit.Offset+limit.Count)
+			return &top
+		}
+		return n
+	}
+	return plan.MapInputs(limit, bound)
+}

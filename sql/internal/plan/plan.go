@@ -1,0 +1,315 @@
+// Package plan holds bound query plans. A plan is a tree whose nodes are never
+// changed once built, and may be shared: a rewrite makes new ones.
+package plan
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/cache"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
+)
+
+// Node is one operator. Those that a stream may refuse carry their place in the script.
+type Node interface {
+	// Columns lists what the node gives, in order.
+	Columns() []*expr.Column
+}
+
+// Table is something that a connector holds.
+type Table struct {
+	Name    string
+	Columns record.Schema
+	// Source returns a way to read it, which its caller closes.
+	Source func() (connector.Source, error)
+	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
+	Refresh time.Duration
+	// Starred is set once a query has asked for its columns with *.
+	Starred bool
+
+	// A table that a Go program makes has one of these in place of a source.
+	Rows *rdd.RDD[*record.Batch]
+	Flow *engine.Flow[*record.Batch]
+	// Timed says that the flow has a column of event times.
+	Timed bool
+}
+
+// Scan reads some columns of a table, at once or as a stream.
+type Scan struct {
+	syntax.Pos
+	Table  *Table
+	Out    []*expr.Column
+	Stream bool
+}
+
+// Cached reads some columns of a plan whose rows are kept in memory.
+type Cached struct {
+	Name     string
+	Load     func(context.Context) (*cache.Blocks, error)
+	All, Out []*expr.Column
+	// Condition lets whole blocks be skipped. Rows that do not meet it may still come.
+	Condition expr.Expr
+}
+
+// Values is rows of expressions that read no column.
+type Values struct {
+	Out  []*expr.Column
+	Rows [][]expr.Expr
+}
+
+// Range counts from Start, by Step, up to but not including End.
+type Range struct {
+	Out              []*expr.Column // one, or none once pruned
+	Start, End, Step int64
+}
+
+// Watermark makes a column the event time of a stream.
+type Watermark struct {
+	syntax.Pos
+	Input Node
+	Time  *expr.Column
+	Delay time.Duration
+}
+
+// Filter gives the rows for which Condition is true.
+type Filter struct {
+	Input     Node
+	Condition expr.Expr
+	Keep
+}
+
+// Keep names the only columns that a node gives, unless it is nil. Nodes that
+// copy rows have it, so as not to copy what is not needed.
+type Keep []*expr.Column
+
+func (k Keep) or(all func() []*expr.Column) []*expr.Column {
+	if k != nil {
+		return k
+	}
+	return all()
+}
+
+// Project computes Exprs[i] as Out[i]. A column passes through as its own expression.
+type Project struct {
+	Input Node
+	Out   []*expr.Column
+	Exprs []expr.Expr
+}
+
+// The kinds of join that only subqueries make.
+const (
+	// Mark gives each left row once, with a column that says whether it has a match.
+	Mark syntax.JoinKind = "mark"
+	// Single is a left join in which a second match is an error.
+	Single syntax.JoinKind = "single"
+)
+
+// Join pairs rows for which Condition is true.
+type Join struct {
+	syntax.Pos
+	Kind        syntax.JoinKind
+	Left, Right Node
+	Condition   expr.Expr
+	Matched     *expr.Column // of a Mark join
+	Keep
+}
+
+// Aggregate gives a row for each group: its keys, its window, then its measures.
+// With no keys and no window, a batch query has one group even if it has no rows.
+type Aggregate struct {
+	syntax.Pos
+	Input    Node
+	Keys     []*expr.Column
+	View     string   // the innermost that it is written in, or ""
+	Window   *Measure // a call of window, day_window or session_window, or nil
+	Measures []Measure
+}
+
+// Distinct gives the first row to come of each key of a stream. If Time is not nil, the
+// rows of a key are at most Within apart in it.
+type Distinct struct {
+	syntax.Pos
+	Input  Node
+	Keys   []*expr.Column
+	Time   *expr.Column
+	Within time.Duration
+	Keep
+}
+
+// Measure is a call that takes many rows. Its arguments are columns and literals.
+type Measure struct {
+	Out      *expr.Column
+	Call     *expr.Call
+	Distinct bool
+	Frame    Frame // in an [Over]
+}
+
+// Frame is the rows around one that a window function takes.
+type Frame struct {
+	Rows     bool // bounds count rows, and not values of the order
+	From, To Bound
+}
+
+// Bound is one end of a frame.
+type Bound struct {
+	Unbounded bool
+	Rows      int          // after the current row; before it if negative
+	Value     *expr.Column // of the order at which a RANGE ends; nil for the current row's peers
+	Order     *expr.Column // the order's key in the type of Value, which may be finer
+}
+
+// Over adds window functions that share a partitioning and an order.
+type Over struct {
+	syntax.Pos
+	Input     Node
+	Partition []*expr.Column
+	Order     []Order
+	Measures  []Measure
+	// Top, unless it is 0, lets rows of a rank beyond it be left out.
+	Top int
+}
+
+// Order is one key of a sort.
+type Order struct {
+	Column *expr.Column
+	keys.Direction
+}
+
+// Unlimited is the count of a [Limit] or [Sort] that keeps every row.
+const Unlimited = 1 << 62
+
+// Sort gives the first Top rows in order. Ties stay in the order they came.
+type Sort struct {
+	syntax.Pos
+	Input Node
+	Order []Order
+	Top   int64
+}
+
+// Limit skips Offset rows, and gives at most Count.
+type Limit struct {
+	syntax.Pos
+	Input         Node
+	Offset, Count int64
+}
+
+// Union gives the rows of all its parts, whose columns match Out by position.
+type Union struct {
+	syntax.Pos
+	Parts []Node
+	Out   []*expr.Column
+}
+
+// Shared is one use of a common table expression that draws random values. All its uses have the same
+// Identity and must give the same rows, so no rewrite may fit the input to just one of them.
+type Shared struct {
+	*Identity
+	Input Node
+}
+
+// Identity stands for one common table expression, by its address.
+type Identity struct{ Name string }
+
+// Generate repeats each row for every entry of an array or map.
+type Generate struct {
+	Input    Node
+	List     *expr.Column
+	Outer    bool           // a row with no entries is kept, with nulls
+	Position *expr.Column   // of the entry, from 0; may be nil
+	Entry    []*expr.Column // the element, or the key and the value
+	Keep
+}
+
+// Columns implements Node.
+func (n *Scan) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Cached) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Values) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Range) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Watermark) Columns() []*expr.Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Filter) Columns() []*expr.Column { return n.or(n.Input.Columns) }
+
+// Columns implements Node.
+func (n *Distinct) Columns() []*expr.Column { return n.or(n.Input.Columns) }
+
+// Columns implements Node.
+func (n *Project) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Sort) Columns() []*expr.Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Limit) Columns() []*expr.Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Shared) Columns() []*expr.Column { return n.Input.Columns() }
+
+// Columns implements Node.
+func (n *Union) Columns() []*expr.Column { return n.Out }
+
+// Columns implements Node.
+func (n *Join) Columns() []*expr.Column {
+	return n.or(func() []*expr.Column {
+		switch n.Kind {
+		case syntax.Semi, syntax.Anti:
+			return n.Left.Columns()
+		case Mark:
+			return append(slices.Clip(n.Left.Columns()), n.Matched)
+		default:
+			return slices.Concat(n.Left.Columns(), n.Right.Columns())
+		}
+	})
+}
+
+// Columns implements Node.
+func (n *Aggregate) Columns() []*expr.Column { return withMeasures(n.Keys, n.calls()) }
+
+// Columns implements Node.
+func (n *Over) Columns() []*expr.Column { return withMeasures(n.Input.Columns(), n.Measures) }
+
+// Columns implements Node.
+func (n *Generate) Columns() []*expr.Column {
+	return n.or(func() []*expr.Column { return slices.Concat(n.Input.Columns(), n.Made()) })
+}
+
+// Made returns the columns that the node adds.
+func (n *Generate) Made() []*expr.Column {
+	if n.Position == nil {
+		return n.Entry
+	}
+	return append([]*expr.Column{n.Position}, n.Entry...)
+}
+
+// IsGlobal reports whether all rows are one group.
+func (n *Aggregate) IsGlobal() bool { return len(n.Keys) == 0 && n.Window == nil }
+
+func (n *Aggregate) calls() []Measure {
+	if n.Window == nil {
+		return n.Measures
+	}
+	return append([]Measure{*n.Window}, n.Measures...)
+}
+
+func withMeasures(columns []*expr.Column, measures []Measure) []*expr.Column {
+	columns = slices.Clip(columns)
+	for _, m := range measures {
+		columns = append(columns, m.Out)
+	}
+	return columns
+}
