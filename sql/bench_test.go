@@ -24,6 +24,8 @@ type decoded struct {
 	rounds  int
 }
 
+func (*decoded) Properties() connector.SourceProperties { return connector.SourceProperties{} }
+
 func (*decoded) Open(context.Context, json.RawMessage) error { return nil }
 
 func (*decoded) Offer(context.Context, connector.Want) (connector.Offer, error) {

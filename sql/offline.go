@@ -19,5 +19,7 @@ func offline(c table.Connector) table.Connector {
 
 type unopened struct{ connector.Sink }
 
-func (unopened) Upserts(record.Schema) bool { return true }
+func (unopened) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{Upserts: true}
+}
 func (unopened) Close() error               { return nil }

@@ -14,7 +14,9 @@ import (
 // compacted is a source whose records the engine must store.
 type compacted struct{ connector.Source }
 
-func (compacted) Compacted() bool { return true }
+func (compacted) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Compacted: true}
+}
 
 // recut is a source that cuts its runs by how many columns are read, as Parquet's and Kafka's may.
 type recut struct{ connector.Source }

@@ -112,19 +112,19 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		o.Keyed, o.Sink = outputs[at].Keyed, outputs[at].Sink
 	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
 		_, unknown := o.Sink.(unopened)
-		o.Keyed = connector.Upserts(o.Sink, expr.Schema(n.Columns())) && !unknown
+		o.Keyed = o.Sink.Properties(expr.Schema(n.Columns())).Upserts && !unknown
 	}
 	if o.Keyed {
-		_, keepsReplaced := o.Sink.(connector.Log)
-		o.Key, o.Unique = keyColumns(o.Sink, into), !keepsReplaced && !into.declared.replaces
+		sink := o.Sink.Properties(into.table.Columns)
+		o.Key, o.Unique = keyColumns(sink, into), !sink.KeepsReplaced && !into.declared.replaces
 	}
 	return append(outputs, o), err
 }
 
 // keyColumns returns the positions of the columns by which a sink replaces rows.
-func keyColumns(sink connector.Sink, into *entry) (positions []int) {
-	if finder, ok := sink.(connector.KeyFinder); ok {
-		return finder.KeyColumns(into.table.Columns)
+func keyColumns(sink connector.SinkProperties, into *entry) (positions []int) {
+	if sink.Key != nil {
+		return sink.Key
 	}
 	for name := range strings.SplitSeq(into.declared.spec.Options["key"], ",") {
 		if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {

@@ -17,8 +17,6 @@ var errForeignPosition = errors.New("the position is another connector's")
 // otherConnector is in order, but cannot go on from any position.
 type otherConnector struct{ connector.Source }
 
-func (otherConnector) Check(context.Context) error { return nil }
-
 func (o otherConnector) Open(ctx context.Context, position json.RawMessage) error {
 	if position != nil {
 		return errForeignPosition

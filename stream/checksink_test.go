@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
@@ -17,9 +18,11 @@ type aheadSink struct {
 	meanwhile func()
 }
 
-func (s *aheadSink) CheckResume(context.Context, connector.Output, connector.Resume) error {
-	s.meanwhile()
-	return connector.ErrSinkAhead
+func (s *aheadSink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{CheckResume: func(context.Context, connector.Output, connector.Resume) error {
+		s.meanwhile()
+		return connector.ErrSinkAhead
+	}}
 }
 
 func TestCheckRefusesASinkThatIsAheadUnlessThePipelineIsRunning(t *testing.T) {

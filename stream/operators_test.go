@@ -328,7 +328,9 @@ func (w watched) Read(ctx context.Context, split connector.Split, columns record
 	return w.Source.Read(ctx, split, columns, emit)
 }
 
-func (w watched) Compacted() bool { return w.compacted }
+func (w watched) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Compacted: w.compacted}
+}
 
 func TestSeveralSinksShareOneRead(t *testing.T) {
 	r := newRig(t, 1, 0)

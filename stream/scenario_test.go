@@ -175,7 +175,9 @@ type compacting struct {
 	*scenario
 }
 
-func (c compacting) Compacted() bool { return c.compacted }
+func (c compacting) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Compacted: c.compacted}
+}
 
 func (c compacting) Advance(splits []connector.Split) error {
 	for _, split := range splits {

@@ -51,6 +51,8 @@ func (g *generator) Position() (json.RawMessage, error) {
 }
 func (g *generator) Close() error { return nil }
 
+func (*generator) Properties() connector.SourceProperties { return connector.SourceProperties{} }
+
 func (g *generator) Offer(_ context.Context, want connector.Want) (offer connector.Offer, err error) {
 	end := g.Keys + g.Batches*g.Touched
 	to := min(g.next+min(want.Records, g.Touched), end)

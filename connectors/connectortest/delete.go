@@ -24,7 +24,7 @@ func (p process) begin(batch int64, partition int, c change) *attempt {
 	a := &attempt{Writer: w}
 	p.Cleanup(a.Abort)
 	deleter, ok := w.(connector.Deleter)
-	if !ok || !connector.Upserts(p.sink, Schema) {
+	if !ok || !p.sink.Properties(Schema).Upserts {
 		p.Skip("the sink does not delete")
 	}
 	if c.written != nil {

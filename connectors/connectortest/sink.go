@@ -101,13 +101,13 @@ func (p *pipeline) worker() process {
 func (p *pipeline) tryStart(from connector.Resume) (process, error) {
 	p.epoch++
 	driver := p.worker()
-	checker, checks := driver.sink.(connector.ResumeChecker)
+	check := driver.sink.Properties(Schema).CheckResume
 	var foreseen error
-	if checks {
-		foreseen = checker.CheckResume(p.Context(), driver.out, from)
+	if check != nil {
+		foreseen = check(p.Context(), driver.out, from)
 	}
 	err := driver.sink.Open(p.Context(), driver.out, from)
-	if checks && (foreseen == nil) != (err == nil) {
+	if check != nil && (foreseen == nil) != (err == nil) {
 		p.Errorf("CheckResume gave %v, and then Open gave %v", foreseen, err)
 	}
 	return driver, err

@@ -47,7 +47,9 @@ func (s *sink) Begin(context.Context, connector.Output, int64, int) (connector.W
 	return &writer{}, nil
 }
 
-func (*sink) PublishesAtCommit() bool { return true }
+func (*sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{PublishesAtCommit: true}
+}
 
 func (s *sink) Commit(_ context.Context, _ int64, receipts [][]byte) error {
 	for _, rows := range receipts {

@@ -23,8 +23,11 @@ type sink struct{}
 func (sink) Open(context.Context, connector.Output, connector.Resume) error { return nil }
 func (sink) Commit(context.Context, int64, [][]byte) error                  { return nil }
 func (sink) Flush(context.Context) error                                    { return nil }
-func (sink) PublishesAtCommit() bool                                        { return true }
 func (sink) Close() error                                                   { return nil }
+
+func (sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{PublishesAtCommit: true}
+}
 
 func (sink) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	return writer{}, nil

@@ -33,7 +33,7 @@ func TestSplitsAndLagAreEstimatedInRecords(t *testing.T) {
 	offer, err := source.Offer(t.Context(), connector.Want{Tasks: 1})
 	must(t, err)
 	text.holding(lines + lines)
-	if lag, err := source.(connector.LagMeter).Lag(t.Context()); err != nil || lag["files"] != 2*rows {
+	if lag, err := source.Properties().Lag(t.Context()); err != nil || lag["files"] != 2*rows {
 		t.Errorf("with a batch under way and as much appended, the lag is %v, %v", lag, err)
 	}
 	must(t, source.Advance(offer.Splits))

@@ -266,7 +266,7 @@ func (s *source) recordsIn(bytes int64) int64 {
 	return max(min(1, bytes), bytes/cmp.Or(s.recordBytes, 100))
 }
 
-// Lag implements connector.LagMeter. Until the next offer, a file that was renamed counts as new.
+// Lag estimates the records that are yet to be read. Until the next offer, a file that was renamed counts as new.
 func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
 	listing, err := s.root.List(ctx)
 	if err != nil {

@@ -24,7 +24,7 @@ type debt struct {
 	found map[string]storage.Entry // those that have been seen to hold what they did
 }
 
-// Reread implements connector.Rereader.
+// Reread notes the files that a rewind has to read again.
 func (s *source) Reread(position stdjson.RawMessage, splits []connector.Split) error {
 	past := &source{config: s.config, root: s.root}
 	if err := errors.Join(past.restore(position), past.Advance(splits)); err != nil {

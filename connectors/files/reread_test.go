@@ -73,7 +73,7 @@ func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {
 			}
 
 			must(t, in.source.Open(t.Context(), to))
-			must(t, in.source.(connector.Rereader).Reread(reached, nil))
+			must(t, in.source.Properties().Reread(reached, nil))
 			rows, err := in.try(streaming)
 			if c.gone != "" {
 				failsWith(t, err, "the file "+c.gone+" was read before the rewind")
@@ -97,6 +97,6 @@ func TestARewindFollowsARenameThatOnlyTheLogShows(t *testing.T) {
 	in.next(streaming)
 
 	must(t, in.source.Open(t.Context(), nil))
-	must(t, in.source.(connector.Rereader).Reread(nil, append(logged, in.last.Splits...)))
+	must(t, in.source.Properties().Reread(nil, append(logged, in.last.Splits...)))
 	equal(t, in.next(streaming), "1 a", "2 a")
 }

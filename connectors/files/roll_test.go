@@ -26,7 +26,7 @@ func (u unanswered) Move(ctx context.Context, _, _ string) error {
 func TestTheDriverCanLeaveATimedRollThatIsStuck(t *testing.T) {
 	for name, call := range map[string]func(context.Context, connector.Sink) error{
 		"commit": func(ctx context.Context, s connector.Sink) error { return s.Commit(ctx, 2, nil) },
-		"poll":   func(ctx context.Context, s connector.Sink) error { return s.(connector.BackgroundWriter).Poll(ctx) },
+		"poll":   func(ctx context.Context, s connector.Sink) error { return s.Properties(nil).Poll(ctx) },
 	} {
 		store := unanswered{storage.Dir(t.TempDir()), make(chan struct{})}
 		s := open(t, files.SinkConfig{Store: store, RollAge: time.Millisecond}, output(1), connector.Resume{})

@@ -96,6 +96,11 @@ func (s *sink) locate(out connector.Output) (hidden, layout, error) {
 	return hidden{tree, fmt.Sprintf("%s-%08x", out.Pipeline, crc32.Checksum([]byte(out.Name), castagnoli))}, l, cmp.Or(err, wrong)
 }
 
+// Properties implements connector.Sink. No segment is visible before the commit.
+func (s *sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{PublishesAtCommit: true, Check: s.Check, CheckResume: s.CheckResume, Poll: s.Poll}
+}
+
 // Check finds out whether the folder can be reached. Only writing would show whether it can be written.
 func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	h, _, err := s.locate(out)
@@ -168,7 +173,7 @@ func (s *sink) claim(ctx context.Context, out connector.Output, from connector.R
 	return storage.Ensure(ctx, s.hidden, s.hidden.name("", openedFile), nil)
 }
 
-// CheckResume implements connector.ResumeChecker.
+// CheckResume fails where Open would, and changes nothing.
 func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
 	h, _, err := s.locate(out)
 	if err != nil {
@@ -250,8 +255,6 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 	})
 }
 
-// PublishesAtCommit is true: no segment is visible before it.
-func (*sink) PublishesAtCommit() bool { return true }
 
 // rollByAge outlives the commit that set the timer. It keeps that context's values, and ends when the sink is stopped.
 func (s *sink) rollByAge(ofCommit context.Context) {

@@ -157,6 +157,11 @@ func (s *source) restore(position stdjson.RawMessage) error {
 	return nil
 }
 
+// Properties implements connector.Source.
+func (s *source) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Check: s.Check, Lag: s.Lag, Reread: s.Reread}
+}
+
 // Check finds the files, and looks at the start of the first.
 func (s *source) Check(ctx context.Context) error {
 	trial := &source{config: s.config, format: s.format}

@@ -118,6 +118,11 @@ func (s *sink) Open(ctx context.Context, out connector.Output, _ connector.Resum
 	return s.Check(ctx, out)
 }
 
+// Properties implements connector.Sink.
+func (s *sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{Check: s.Check}
+}
+
 // Check only connects, since any request might be taken for data.
 func (s *sink) Check(ctx context.Context, _ connector.Output) error {
 	if err := s.config.check(); err != nil {

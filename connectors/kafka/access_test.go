@@ -88,9 +88,7 @@ func TestCheckGivesTheACLsThatMendEverything(t *testing.T) {
 	login := kafka.Security{SASL: kafka.OAuthBearer, Token: func(context.Context) (string, error) { return unsignedToken(user, time.Hour), nil }}
 	source, sink, out := f.source(kafka.SourceConfig{Security: login}), f.sink(kafka.SinkConfig{Security: login, IDPrefix: user}), newOutput(numbers)
 	check := func() error {
-		return errors.Join(source.(interface{ Check(context.Context) error }).Check(t.Context()), sink.(interface {
-			Check(context.Context, connector.Output) error
-		}).Check(t.Context(), out))
+		return errors.Join(source.Properties().Check(t.Context()), sink.Properties(nil).Check(t.Context(), out))
 	}
 	err := check()
 	failsWith(t, err, "User:NAME --operation Read --topic "+f.topic, "--operation Write --topic", "--group", "--transactional-id")
@@ -119,5 +117,5 @@ func TestCheckGivesTheACLsThatMendEverything(t *testing.T) {
 func TestCheckNamesAMissingTopic(t *testing.T) {
 	t.Parallel()
 	source := fixture{t, kafkatest.Brokers(t), "no-such-topic"}.source(kafka.SourceConfig{})
-	failsWith(t, source.(interface{ Check(context.Context) error }).Check(t.Context()), "kafka-topics.sh", "--create --topic no-such-topic")
+	failsWith(t, source.Properties().Check(t.Context()), "kafka-topics.sh", "--create --topic no-such-topic")
 }

@@ -111,7 +111,7 @@ func TestLagIsMeasuredDuringABatch(t *testing.T) {
 	f.produce(1, 5)
 	expect := func(first, second int64) {
 		t.Helper()
-		lags, err := source.(connector.LagMeter).Lag(t.Context())
+		lags, err := source.Properties().Lag(t.Context())
 		must(t, err)
 		equal(t, lags, map[string]int64{f.topic + "[0]": first, f.topic + "[1]": second})
 	}
@@ -121,7 +121,7 @@ func TestLagIsMeasuredDuringABatch(t *testing.T) {
 
 	c.pull(f.brokers[1], true)
 	kafkatest.Eventually(t, "the other leader is measured", func() bool {
-		lags, _ := source.(connector.LagMeter).Lag(t.Context())
+		lags, _ := source.Properties().Lag(t.Context())
 		return lags[f.topic+"[0]"] == 3
 	})
 	expect(3, 1)

@@ -88,7 +88,7 @@ func TestWrongOptions(t *testing.T) {
 func TestAKeyColumnMakesASinkKeyedAsTheOptionDoes(t *testing.T) {
 	plain, keyed := kafka.Sink(kafka.SinkConfig{}), kafka.Sink(kafka.SinkConfig{Key: []string{numbers[0].Name}})
 	withKey := append(record.Schema{{Name: "_key", Type: record.Type{Kind: record.String}}}, numbers...)
-	equal(t, []bool{connector.Upserts(plain, numbers), connector.Upserts(plain, withKey), connector.Upserts(keyed, numbers)}, []bool{false, true, true})
+	equal(t, []bool{plain.Properties(numbers).Upserts, plain.Properties(withKey).Upserts, keyed.Properties(numbers).Upserts}, []bool{false, true, true})
 }
 
 func TestWrongConfigFailsOpen(t *testing.T) {

@@ -63,6 +63,6 @@ func (f fixture) undeleted() (ns []int64) {
 
 func TestTheKeyColumnIsFound(t *testing.T) {
 	columns := rowtest.Schema(t, "n INT, _key STRING")
-	equal(t, kafka.Sink(kafka.SinkConfig{}).(connector.KeyFinder).KeyColumns(columns), []int{1})
-	equal(t, kafka.Sink(kafka.SinkConfig{Key: []string{"n", "k"}}).(connector.KeyFinder).KeyColumns(texts), []int{1, 0})
+	equal(t, kafka.Sink(kafka.SinkConfig{}).Properties(columns).Key, []int{1})
+	equal(t, kafka.Sink(kafka.SinkConfig{Key: []string{"n", "k"}}).Properties(texts).Key, []int{1, 0})
 }

@@ -5,7 +5,7 @@ import (
 	"maps"
 )
 
-// Lag implements connector.LagMeter. A partition whose leader does not answer soon is measured as it was last seen.
+// Lag returns the records beyond the position. A partition whose leader does not answer soon is measured as it was last seen.
 func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
 	lags := map[string]int64{}
 	for _, f := range s.topics {

@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Reread implements connector.Rereader. A read finds by itself that the offsets of a position have been deleted. It
+// Reread checks that a rewind can read its input again. A read finds by itself that the offsets of a position have been deleted. It
 // cannot tell for a topic that was first followed after that position, or for records that compaction has removed,
 // or for those that a truncation has replaced; the next look at the topic checks the last.
 func (s *source) Reread(stored json.RawMessage, splits []connector.Split) error {

@@ -80,19 +80,12 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 
 var errNeedsKey = optionError("key", "is required, because the topic is compacted")
 
-// Upserts reports whether records have a key, by which a later one replaces an earlier.
-func (s *sink) Upserts(columns record.Schema) bool {
-	return len(s.config.Key)+len(s.KeyColumns(columns)) > 0
-}
-
-// KeyColumns implements connector.KeyFinder.
-func (s *sink) KeyColumns(columns record.Schema) []int {
+// Properties implements connector.Sink. Records that have a key replace each other. A topic keeps the replaced
+// ones even if it is compacted, for those who have read it.
+func (s *sink) Properties(columns record.Schema) connector.SinkProperties {
 	l, _ := s.config.layoutOf(columns) // Open reports a failure
-	return l.key
+	return connector.SinkProperties{Upserts: len(s.config.Key)+len(l.key) > 0, Key: l.key, KeepsReplaced: true, Check: s.Check, CheckResume: s.CheckResume}
 }
-
-// KeepsReplaced is true of a topic even if it is compacted, for those who have read it.
-func (*sink) KeepsReplaced() {}
 
 func (s *sink) encoding(ctx context.Context, out connector.Output) (*encoding, error) {
 	if e := s.encoded.Load(); e != nil && e.epoch == out.Epoch && e.schema.Equal(out.Schema) {

@@ -198,8 +198,10 @@ func (s *source) unlessGone(f *follower, err error) error {
 	return about(f.at.Topic, err)
 }
 
-// Compacted reports, after Open, whether a replay may find fewer records than the first read did.
-func (s *source) Compacted() bool { return s.compacted }
+// Properties implements connector.Source.
+func (s *source) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Compacted: s.compacted, Check: s.Check, Committed: s.Committed, Lag: s.Lag, Reread: s.Reread}
+}
 
 func (s *source) Position() (json.RawMessage, error) {
 	p := position{Topics: []progress{}}

@@ -70,7 +70,7 @@ type committer interface {
 func TestCompactedSaysSo(t *testing.T) {
 	plain := newTopic(t, 1)
 	for f, want := range map[*fixture]bool{&plain: false, new(topicOn(t, plain.brokers, 1, "cleanup.policy=compact")): true} {
-		equal(t, f.openSource(kafka.SourceConfig{}, nil).(interface{ Compacted() bool }).Compacted(), want)
+		equal(t, f.openSource(kafka.SourceConfig{}, nil).Properties().Compacted, want)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestARewindMissesWhatItCannotReadAgain(t *testing.T) {
 			if source.Open(t.Context(), to) != nil {
 				return false
 			}
-			byCheckpoint, byLog := source.(connector.Rereader).Reread(reached, nil), source.(connector.Rereader).Reread(to, logged)
+			byCheckpoint, byLog := source.Properties().Reread(reached, nil), source.Properties().Reread(to, logged)
 			if loss == "" {
 				return byCheckpoint == nil && byLog == nil
 			}

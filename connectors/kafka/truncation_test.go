@@ -94,7 +94,7 @@ func TestTruncatedLog(t *testing.T) {
 
 	replayed, rewound := f.openSource(config, start), f.openSource(config, start)
 	must(t, replayed.Advance(logged))
-	must(t, rewound.(connector.Rereader).Reread(reached, nil))
+	must(t, rewound.Properties().Reread(reached, nil))
 	for _, source := range []connector.Source{running, f.openSource(config, reached), f.openSource(config, latest), replayed, rewound} {
 		failsWith(t, nextBatch(t, source), phrases...)
 	}

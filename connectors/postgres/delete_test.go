@@ -50,7 +50,7 @@ func TestUndoBringsBackDeletedRowsWhole(t *testing.T) {
 		db.Query("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, k int UNIQUE NULLS NOT DISTINCT, v int, twice int GENERATED ALWAYS AS (2 * k) STORED)")
 		sink := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"k"}})
 		rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{}))
-		undoer, batch := sink.(connector.Undoer), int64(0)
+		undoer, batch := sink.Properties(nil).Undoer, int64(0)
 		churn := func(batches int) {
 			for range batches {
 				var rows [3][]string // to write, to delete, and to leave

@@ -12,7 +12,7 @@ import (
 // keeps all before them. The driver's marker commits after every row of its batch, so while that is
 // where the driver left it, nothing is missing.
 
-// Position implements connector.Positioner.
+// Position says how far the server had come at the last commit.
 func (s *sink) Position() string { return fmt.Sprint(s.sealed, " ", s.surveys.Load().name) }
 
 // sealedAt returns the batch in a position, unless that is of another table.

@@ -150,9 +150,7 @@ func TestCheckGivesTheStatementsThatMendEverything(t *testing.T) {
 	defer db.Query("DROP OWNED BY " + db.Name + "; DROP ROLE " + db.Name)
 	sink := postgres.Sink(postgres.Config{URL: db.URL, User: db.Name, Password: "p@ss/word", Table: db.Name + ".t", Key: []string{"k"}})
 	check := func() error {
-		return sink.(interface {
-			Check(context.Context, connector.Output) error
-		}).Check(t.Context(), rowtest.Output(schema))
+		return sink.Properties(nil).Check(t.Context(), rowtest.Output(schema))
 	}
 	for _, phrases := range [][]string{
 		{"GRANT USAGE"},
@@ -212,7 +210,7 @@ func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
 	rowtest.Must(t, commit(2))
 	rowtest.Equal(t, db.Query("SELECT * FROM t ORDER BY k"), "1", "2")
 
-	from := connector.Resume{Done: 2, Planned: 3, Position: sink.(connector.Positioner).Position()}
+	from := connector.Resume{Done: 2, Planned: 3, Position: sink.Properties(nil).Position()}
 	loseAfter(1)
 	rowtest.Fails(t, commit(3), "has lost rows", "rewind --to 1")
 	rowtest.Fails(t, sink.Open(t.Context(), out, from), "has lost rows")
@@ -238,7 +236,7 @@ func TestUndoRestoresEveryTypeAndSparesOtherColumns(t *testing.T) {
 	out.Epoch++
 	rowtest.Must(t, sink.Close())
 	rowtest.Must(t, sink.Open(t.Context(), out, connector.Resume{Done: 1, Planned: 1}))
-	undoer := sink.(connector.Undoer)
+	undoer := sink.Properties(nil).Undoer
 	undoer.Edited([]int64{1})
 	db.Query("UPDATE t SET theirs = 0")
 	for batch := int64(2); batch < 4; batch++ {
@@ -254,7 +252,7 @@ func TestUndoSparesANewRowThatIsWrittenAgain(t *testing.T) {
 	db.Query("CREATE TABLE t (id serial PRIMARY KEY, k text UNIQUE); CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE)")
 	sink, out := postgres.Sink(postgres.Config{URL: db.URL, Table: "t", Key: []string{"k"}}), rowtest.Output(schema)
 	defer sink.Close()
-	undoer := sink.(connector.Undoer)
+	undoer := sink.Properties(nil).Undoer
 	rowtest.Must(t, errors.Join(sink.Open(t.Context(), out, connector.Resume{}), undoer.Settle(t.Context())))
 	undoer.Edited([]int64{0})
 	rowtest.Must(t, rowtest.Commit(t, sink, out, 1, rowtest.Batch(t, schema, `{"k":"right"}`, `{"k":"wrong"}`)))

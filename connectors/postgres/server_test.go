@@ -89,7 +89,7 @@ func asUser(t *testing.T, db pgtest.Schema, key ...string) postgres.Config {
 
 func checkOf(t *testing.T, sink connector.Sink, out connector.Output) func() error {
 	t.Cleanup(func() { _ = sink.Close() })
-	return func() error { return sink.(connector.SinkChecker).Check(t.Context(), out) }
+	return func() error { return sink.Properties(nil).Check(t.Context(), out) }
 }
 
 func TestRowLevelSecurityIsCheckedAndThenWorks(t *testing.T) {

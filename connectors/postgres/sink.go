@@ -36,16 +36,15 @@ type survey struct {
 	epoch int64
 }
 
-// Upserts reports whether rows replace those with the same key.
-func (s *sink) Upserts(record.Schema) bool { return s.keyed() }
-
-// Location implements connector.Locator.
-func (s *sink) Location() string { return s.URL + "\x00" + s.Table }
+// Properties implements connector.Sink. An upsert is one transaction of the driver's, so it shows only at the commit.
+func (s *sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{
+		Upserts: s.keyed(), PublishesAtCommit: s.keyed(), Location: s.URL + "\x00" + s.Table,
+		Check: s.Check, CheckResume: s.CheckResume, Position: s.Position, Undoer: s,
+	}
+}
 
 func (s *sink) keyed() bool { return len(s.Key) > 0 }
-
-// PublishesAtCommit is true of an upsert, which is one transaction of the driver's.
-func (s *sink) PublishesAtCommit() bool { return s.keyed() }
 
 // Check names each missing column, index and permission, with the statement that mends it.
 func (s *sink) Check(ctx context.Context, out connector.Output) error {
@@ -55,7 +54,7 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	}))
 }
 
-// CheckResume implements connector.ResumeChecker.
+// CheckResume fails where Open would, and changes nothing.
 func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
 	return s.about(s.once(ctx, func(c session) error {
 		t, err := c.survey(s.Config, out)

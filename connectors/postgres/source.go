@@ -35,6 +35,11 @@ func (s *source) find(c session, fields record.Schema) (relation, []column, erro
 	return r, columns, errors.Join(err, c.permitted(r, columns, "SELECT"))
 }
 
+// Properties implements connector.Source.
+func (s *source) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Check: s.Check}
+}
+
 // Check names each missing column and permission, with the statement that mends it.
 func (s *source) Check(ctx context.Context) error {
 	return s.about(s.once(ctx, func(c session) error {

@@ -16,6 +16,9 @@ import (
 // A batch query reads a source too: it opens it afresh and reads one offer
 // without a limit.
 type Source interface {
+	// Properties says what else the source does. It does no I/O, and may come before Open.
+	Properties() SourceProperties
+
 	// Open continues from what Position returned, or, given nil, settles where a
 	// new pipeline starts. It fails soon if the input is missing or unreachable.
 	Open(ctx context.Context, position json.RawMessage) error
@@ -43,41 +46,9 @@ type Source interface {
 	Close() error
 }
 
-// A SourceChecker is a Source that can say, without changing anything, what would keep
-// it from working.
-type SourceChecker interface {
-	Check(ctx context.Context) error
-}
-
-// A Committer is a Source that publishes its position for monitors. The driver tells it
-// after Advance, when a batch is done. It must not delay the next.
-type Committer interface {
-	Committed(ctx context.Context, pipeline string)
-}
-
-// A LagMeter is a Source that can say how far behind it is while a batch is stuck. The driver calls Lag
-// between an Offer and its Advance, from another goroutine but never during another of its own calls.
-type LagMeter interface {
-	// Lag returns, by partition, about how many records there now are beyond the position. It
-	// changes nothing that a later call would notice, and returns soon once ctx ends.
-	Lag(ctx context.Context) (map[string]int64, error)
-}
-
-// A Compacter is a Source that may lose records after they were read. It knows once it is
-// open. The driver then has tasks keep what they read, until a checkpoint covers it.
-type Compacter interface {
-	Compacted() bool
-}
-
-// A Rereader is a Source that would not otherwise miss input which has gone since a rewind went past
-// it. After Open it is told how far it had come: to a position, and then through some splits. Reread, or
-// a later Offer, fails if it cannot give all of that again.
-type Rereader interface {
-	Reread(position json.RawMessage, splits []Split) error
-}
-
 // A Coder is a Source that holds strings as codes into a dictionary. Once allowed to, it
 // passes them on like that, as coded vectors, so a filter need only look at the dictionary.
+// Like [GroupReader], it is no property, because a wrapper that has its own Read must not inherit it.
 type Coder interface {
 	AllowCodes()
 }

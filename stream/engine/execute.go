@@ -79,8 +79,8 @@ func (l *loop) advanceSources(ctx context.Context, b *Batch, committed bool) err
 		}
 	}
 	for _, s := range l.sources {
-		if c, ok := s.Source.(connector.Committer); ok && committed && l.options.Redirect == nil {
-			c.Committed(ctx, b.Pipeline)
+		if report := s.Properties().Committed; report != nil && committed && l.options.Redirect == nil {
+			report(ctx, b.Pipeline)
 		}
 	}
 	return nil
@@ -107,8 +107,8 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
 			}
 			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
-		if p, ok := o.sink.(connector.Positioner); ok && !b.published {
-			done.Outputs[o.name] = p.Position()
+		if position := o.properties().Position; position != nil && !b.published {
+			done.Outputs[o.name] = position()
 		}
 	}
 	err := b.account(done)
@@ -132,7 +132,7 @@ func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Acti
 		if err != nil || b.published || o.sink == nil {
 			return partitions, err
 		}
-		if err = l.commit(ctx, o.sink, b.plan.Batch, partitions); err == nil {
+		if err = l.commit(ctx, o, b.plan.Batch, partitions); err == nil {
 			return partitions, nil
 		}
 		if !connector.IsRetry(err) || rewrites == maxRewrites {
@@ -142,13 +142,13 @@ func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Acti
 	}
 }
 
-func (l *loop) commit(ctx context.Context, sink connector.Sink, batch int64, partitions []written) error {
-	if u, ok := sink.(connector.Undoer); ok {
+func (l *loop) commit(ctx context.Context, o *output, batch int64, partitions []written) error {
+	if u := o.properties().Undoer; u != nil {
 		u.Edited(ledger.Edits(l.kept))
 	}
 	receipts := make([][]byte, len(partitions))
 	for p, w := range partitions {
 		receipts[p] = w.Receipt
 	}
-	return sink.Commit(ctx, batch, receipts)
+	return o.sink.Commit(ctx, batch, receipts)
 }

@@ -14,9 +14,9 @@ func (l *loop) checkIdle(ctx context.Context) error {
 		return err
 	}
 	for _, o := range l.sinks() {
-		if sink, ok := o.sink.(connector.BackgroundWriter); ok {
+		if poll := o.properties().Poll; poll != nil {
 			l.watchdog.waitFor("the sink " + o.name)
-			if err := sink.Poll(ctx); err != nil {
+			if err := poll(ctx); err != nil {
 				return fmt.Errorf("sink %s: %w", o.name, err)
 			}
 		}

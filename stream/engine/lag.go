@@ -63,9 +63,9 @@ func (m *lagMeter) measure(ctx context.Context, sources []*namedSource, report f
 	m.interrupt = cancel
 	m.mu.Unlock()
 	for _, s := range sources {
-		if meter, ok := s.Source.(connector.LagMeter); ok {
+		if lag := s.Properties().Lag; lag != nil {
 			// The loop meets any lasting error itself, at its next offer.
-			if lags, err := meter.Lag(ctx); err == nil {
+			if lags, err := lag(ctx); err == nil {
 				report(s.name, lags)
 			}
 		}

@@ -133,3 +133,5 @@ var errNotAStream = errors.New("a pipeline's own records cannot be read as a str
 func (storedTable[P]) Position() (json.RawMessage, error) { return nil, errNotAStream }
 func (storedTable[P]) Advance([]connector.Split) error    { return errNotAStream }
 func (storedTable[P]) Close() error                       { return nil }
+
+func (storedTable[P]) Properties() connector.SourceProperties { return connector.SourceProperties{} }

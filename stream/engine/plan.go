@@ -54,7 +54,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlo
 					"use a new checkpoint folder to process the input again", s.name)
 			}
 		}
-		if c, ok := s.Source.(connector.Compacter); ok && c.Compacted() {
+		if s.Properties().Compacted {
 			p.Kept = append(p.Kept, s.name)
 		}
 		backlog = backlog || len(l.backlog[s.name]) > 0
@@ -108,7 +108,7 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 // key wins. Tasks publish in any order, so a partition must then not be cut among several.
 func (l *loop) keepsOrder(s *namedSource) bool {
 	return slices.ContainsFunc(l.outputs, func(o *output) bool {
-		return connector.Upserts(o.sink, o.schema) && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
+		return o.properties().Upserts && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
 	})
 }
 

@@ -88,15 +88,14 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint) error {
 	out := o.describe(identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64}) // The next driver is newer than any so far.
 	var err error
-	checker, ok := o.sink.(connector.SinkChecker)
-	if ok {
-		err = checker.Check(ctx, out)
+	sink := o.properties()
+	if sink.Check != nil {
+		err = sink.Check(ctx, out)
 	}
-	resumer, ok := o.sink.(connector.ResumeChecker)
-	if err != nil || !ok {
+	if err != nil || sink.CheckResume == nil {
 		return err
 	}
-	err = resumer.CheckResume(ctx, out, connector.Resume{Done: c.Batch, Planned: c.Batch, Share: p.options.ShareSink})
+	err = sink.CheckResume(ctx, out, connector.Resume{Done: c.Batch, Planned: c.Batch, Share: p.options.ShareSink})
 	if err == nil {
 		return nil
 	}
@@ -112,9 +111,8 @@ func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint)
 // connector's, and some sources cannot be streams.
 func trySource(ctx context.Context, source connector.Source, position json.RawMessage) error {
 	var err error
-	checker, ok := source.(connector.SourceChecker)
-	if ok {
-		err = checker.Check(ctx)
+	if check := source.Properties().Check; check != nil {
+		err = check(ctx)
 	}
 	if err == nil {
 		err = source.Open(ctx, position)

@@ -52,7 +52,7 @@ func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acc
 // appending names the sinks whose readers would see a row twice if it were written again.
 func (p *Pipeline) appending() (names []string) {
 	for _, o := range p.sinks() {
-		if _, keeps := o.sink.(connector.Log); keeps || !connector.Upserts(o.sink, o.schema) {
+		if sink := o.properties(); sink.KeepsReplaced || !sink.Upserts {
 			names = append(names, o.name)
 		}
 	}
@@ -62,8 +62,8 @@ func (p *Pipeline) appending() (names []string) {
 // undoers returns the outputs whose sinks can take back what an edit wrote.
 func (p *Pipeline) undoers() []*output {
 	return slices.DeleteFunc(p.sinks(), func(o *output) bool {
-		_, undoes := o.sink.(connector.Undoer)
-		return !undoes || !connector.Upserts(o.sink, o.schema)
+		sink := o.properties()
+		return sink.Undoer == nil || !sink.Upserts
 	})
 }
 
@@ -72,8 +72,8 @@ func (l *loop) openSource(ctx context.Context, s *namedSource) error {
 	l.watchdog.waitFor("the source " + s.name)
 	err := s.Open(ctx, l.Checkpoint.Positions[s.name])
 	for _, reached := range l.Checkpoint.Reached.Input[s.name] {
-		if r, ok := s.Source.(connector.Rereader); ok && err == nil {
-			err = r.Reread(reached.Position, reached.Splits)
+		if reread := s.Properties().Reread; reread != nil && err == nil {
+			err = reread(reached.Position, reached.Splits)
 		}
 	}
 	return err
@@ -96,7 +96,7 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 		return err
 	}
 	for _, o := range l.undoers() {
-		if err := o.sink.(connector.Undoer).Undo(ctx, from, to); err != nil {
+		if err := o.properties().Undoer.Undo(ctx, from, to); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
@@ -118,7 +118,7 @@ func (l *loop) settleSinks(ctx context.Context) error {
 	}
 	for _, o := range l.undoers() {
 		l.watchdog.waitFor("the sink " + o.name)
-		if err := o.sink.(connector.Undoer).Settle(ctx); err != nil {
+		if err := o.properties().Undoer.Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}

@@ -41,7 +41,7 @@ func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink co
 func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
-	if corrects && !connector.Upserts(sink, schema) {
+	if corrects && !sink.Properties(schema).Upserts {
 		p.Fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
 			"so %s must replace rows by key; give it a key of the window and the grouping columns", name))
 	}
@@ -124,3 +124,11 @@ type published struct{}
 func (published) Write(*record.Batch) error { return nil }
 func (published) Finish() ([]byte, error)   { return nil, nil }
 func (published) Abort()                    {}
+
+// properties returns those of the output's sink, if it has one.
+func (o *output) properties() connector.SinkProperties {
+	if o.sink == nil {
+		return connector.SinkProperties{}
+	}
+	return o.sink.Properties(o.schema)
+}

@@ -38,8 +38,10 @@ func (s *Sink) Rows() []string {
 	return slices.Clone(s.rows)
 }
 
-// Upserts implements connector.Upserter.
-func (s *Sink) Upserts(record.Schema) bool { return s.Keyed }
+// Properties implements connector.Sink.
+func (s *Sink) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{Upserts: s.Keyed}
+}
 
 // Open implements connector.Sink.
 func (s *Sink) Open(_ context.Context, out connector.Output, from connector.Resume) error {

@@ -108,7 +108,12 @@ func (s *source) Read(_ context.Context, split connector.Split, columns record.S
 
 func (*source) Close() error { return nil }
 
-// Lag implements connector.LagMeter.
+// Properties implements connector.Source.
+func (s *source) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Lag: s.Lag}
+}
+
+// Lag returns how many records each partition has beyond the position.
 func (s *source) Lag(context.Context) (map[string]int64, error) {
 	lags := map[string]int64{}
 	for p, records := range s.topic.contents() {

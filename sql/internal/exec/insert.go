@@ -26,7 +26,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connec
 	if err := onDriver(func() error { return sink.Open(ctx, out, connector.Resume{Share: true}) }); err != nil {
 		return err
 	}
-	early := !publishesAtCommit(sink)
+	early := !sink.Properties(out.Schema).PublishesAtCommit
 	if early { // so that a query that fails publishes nothing
 		o := cache.Defaults
 		o.Rows, o.Compressed = record.BatchRows, false
@@ -64,11 +64,6 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connec
 		}
 		return sink.Flush(ctx)
 	}))
-}
-
-func publishesAtCommit(sink connector.Sink) bool {
-	s, ok := sink.(connector.CommitPublisher)
-	return ok && s.PublishesAtCommit()
 }
 
 // inPart adds to an error, if there is one, that it came once publishing had begun.

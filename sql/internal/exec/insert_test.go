@@ -20,6 +20,8 @@ type unwritable struct {
 	begun atomic.Bool
 }
 
+func (*unwritable) Properties(record.Schema) connector.SinkProperties { return connector.SinkProperties{} }
+
 func (s *unwritable) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	s.begun.Store(true)
 	return nil, errors.New("no room")

@@ -38,10 +38,7 @@ func checkOverlaps(outputs []Output) {
 
 // target identifies the table and key that an output writes, under whatever name, and returns the key's columns in a fixed order.
 func (o Output) target() (table string, key []*expr.Column) {
-	table, key = o.Name, o.keyColumns()
-	if sink, ok := o.Sink.(connector.Locator); ok {
-		table = sink.Location()
-	}
+	table, key = cmp.Or(o.Sink.Properties(expr.Schema(o.Plan.Columns())).Location, o.Name), o.keyColumns()
 	slices.SortFunc(key, func(a, b *expr.Column) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
 	for _, column := range key {
 		table += "\x00" + strings.ToLower(column.Name)
