@@ -63,6 +63,22 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return errors.Join(append(problems, err)...)
 }
 
+// CheckResume implements connector.ResumeChecker.
+func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
+	l := ledger{s.client, &s.config, out}
+	return about(s.config.Topic, s.client.open(ctx, s.config.Topic, false, func(ctx context.Context, _ *topic) error {
+		err := l.checkAlone(ctx, from)
+		if err != nil {
+			return err
+		}
+		h, err := l.survey(ctx, atOnce, atOnce)
+		if err != nil {
+			return err
+		}
+		return l.agrees(h, from)
+	}))
+}
+
 func (c *client) denied(what, arguments string) error {
 	return fmt.Errorf("this user may not use %s; to mend it: kafka-acls.sh --bootstrap-server %s --add --allow-principal User:NAME %s", what, c, arguments)
 }

@@ -208,17 +208,23 @@ func (l ledger) tryRenew(ctx context.Context, check func(head) error) error {
 	return err
 }
 
+// checkAlone refuses a new pipeline if another has written the topic.
+func (l ledger) checkAlone(ctx context.Context, from connector.Resume) error {
+	if from.Planned > 0 || from.Share {
+		return nil
+	}
+	owner, err := l.client.readNote(ctx, l.ownerID(), l.config.Topic, atOnce)
+	if err == nil && owner.exists() && owner.text != l.out.Pipeline {
+		return sinkPlace.Taken(owner.text)
+	}
+	return err
+}
+
 // takeOver checks the ledger against the log and fences off earlier drivers. A
 // start that is refused disturbs no running one.
 func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
-	if from.Planned == 0 && !from.Share {
-		owner, err := l.client.readNote(ctx, l.ownerID(), l.config.Topic, atOnce)
-		if err != nil {
-			return err
-		}
-		if owner.exists() && owner.text != l.out.Pipeline {
-			return sinkPlace.Taken(owner.text)
-		}
+	if err := l.checkAlone(ctx, from); err != nil {
+		return err
 	}
 	check := func(h head) error { return l.agrees(h, from) }
 	if err := l.renew(ctx, check); err != nil {
