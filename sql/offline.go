@@ -22,4 +22,4 @@ type unopened struct{ connector.Sink }
 func (unopened) Properties(record.Schema) connector.SinkProperties {
 	return connector.SinkProperties{Upserts: true}
 }
-func (unopened) Close() error               { return nil }
+func (unopened) Close() error { return nil }

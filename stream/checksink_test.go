@@ -43,3 +43,17 @@ func TestCheckRefusesASinkThatIsAheadUnlessThePipelineIsRunning(t *testing.T) {
 		t.Errorf("while it runs: %v, %v", review.Unreachable, err)
 	}
 }
+
+func TestAWrappedSinkKeepsItsProperties(t *testing.T) {
+	type wrapper struct{ connector.Sink }
+	topic, sink := streamtest.NewTopic(1), &aheadSink{&streamtest.Sink{}, func() {}}
+	program := engine.Program{Declare: func(p *stream.Pipeline, _ string) error {
+		stream.To(stream.From[reading](p, "in", topic.Source()), "out", wrapper{sink})
+		return nil
+	}}
+	h := streamtest.New(t, func(p *stream.Pipeline) error { return program.Declare(p, "") })
+	streamtest.Send(h, topic, reading{1})
+	if review, err := engine.Check(t.Context(), program, h.Options, true); err != nil || !errors.Is(review.Unreachable, connector.ErrSinkAhead) {
+		t.Errorf("got %v, %v", review.Unreachable, err)
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/streamd/streamd/connectors/files"
-	"github.com/streamd/streamd/stream/connector"
 )
 
 func TestARewindReadsTheSameFilesAgainOrNamesOneThatIsGone(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/internal/deliver"
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
 )
 
@@ -254,7 +255,6 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 		return m.save(ctx, s.hidden)
 	})
 }
-
 
 // rollByAge outlives the commit that set the timer. It keeps that context's values, and ends when the sink is stopped.
 func (s *sink) rollByAge(ofCommit context.Context) {

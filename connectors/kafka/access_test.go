@@ -19,7 +19,6 @@ import (
 	"github.com/streamd/streamd/connectors/internal/rowtest"
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
-	"github.com/streamd/streamd/stream/connector"
 )
 
 // guarded returns a topic, and the same topic behind the listener that wants a login.

@@ -63,7 +63,7 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return errors.Join(append(problems, err)...)
 }
 
-// CheckResume implements connector.ResumeChecker.
+// CheckResume fails where Open would, and changes nothing.
 func (s *sink) CheckResume(ctx context.Context, out connector.Output, from connector.Resume) error {
 	l := ledger{s.client, &s.config, out}
 	return about(s.config.Topic, s.client.open(ctx, s.config.Topic, false, func(ctx context.Context, _ *topic) error {

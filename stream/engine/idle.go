@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-
-	"github.com/streamd/streamd/stream/connector"
 )
 
 // checkIdle finds, when there is no batch to run, the faults that a batch would have met.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/retry"
-	"github.com/streamd/streamd/stream/connector"
 )
 
 // lagMeter asks the sources for their lag while the loop is too busy to ask them for input.

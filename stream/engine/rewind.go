@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/windows"
 )

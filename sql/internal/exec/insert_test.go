@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/discard"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream/connector"
@@ -20,7 +21,9 @@ type unwritable struct {
 	begun atomic.Bool
 }
 
-func (*unwritable) Properties(record.Schema) connector.SinkProperties { return connector.SinkProperties{} }
+func (*unwritable) Properties(record.Schema) connector.SinkProperties {
+	return connector.SinkProperties{}
+}
 
 func (s *unwritable) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
 	s.begun.Store(true)

@@ -1,13 +1,13 @@
 package exec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream/connector"
 )
 
 // A branch is one INSERT, or one part of its union, as the sink's key sees it.
