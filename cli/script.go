@@ -51,7 +51,7 @@ func (t *typed) add(line string) {
 	switch text := t.text.String(); {
 	case len(text) > syntax.MaxBytes:
 		t.complete = strings.HasSuffix(trimmed, ";")
-	case len(text) <= shortStatement || mayEndStatement.MatchString(trimmed):
+	case len(text) <= shortStatement || strings.Contains(trimmed, ";") && mayEndStatement.MatchString(trimmed):
 		t.complete = syntax.Complete(text) || slices.Contains([]string{"exit\n", "quit\n", "help\n"}, text)
 	}
 }
