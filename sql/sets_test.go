@@ -55,3 +55,23 @@ func TestASetThatAnEditRepeatsHasTheSameMembers(t *testing.T) {
 	r.feed(strings.Replace(one, "AS n", "AS n, count(DISTINCT w) AS m", 1), valuesAt(1, 0, 101)...)
 	r.expect("sink", `{"n":100}`, `{"n":101,"m":101}`)
 }
+
+// Both explosions are of one list, so the two counts are spelt alike in the state.
+const pairs = `INSERT INTO sink SELECT count(DISTINCT low) AS n, count(DISTINCT high) AS m
+	FROM (SELECT array(v, 1000 + v * 2) AS vs FROM sa) LATERAL VIEW explode(vs) AS low LATERAL VIEW explode(vs) AS high WHERE low < high`
+
+func TestSetsThatAreSpeltAlikeKeepTheirOwnMembers(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(pairs, valuesAt(1, 0, 100)...)
+	r.feed(pairs, valuesAt(1, 1000, 1100)...)
+	r.feed(pairs, append(valuesAt(1, 0, 100), valuesAt(1, 1000, 1101)...)...)
+	r.expect("sink", `{"n":100,"m":100}`, `{"n":200,"m":200}`, `{"n":201,"m":201}`)
+}
+
+func TestAnEditKeepsApartMeasuresThatAreSpeltAlike(t *testing.T) {
+	sums := strings.ReplaceAll(pairs, "count(", "sum(")
+	r := newRig(t, 1)
+	r.feed(strings.Replace(sums, "AS m", "AS m, count(*) AS c", 1), valuesAt(1, 0, 100)...)
+	r.feed(sums, event(1, "k", 0), event(1, "k", 1000))
+	r.expect("sink", `{"n":4950,"m":109900,"c":100}`, `{"n":5950,"m":112900}`)
+}

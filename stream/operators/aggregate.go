@@ -71,7 +71,7 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	t.Withholds, t.SkipsPartial = a.Window != nil && a.Mode == Append, a.Window != nil
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
 		if _, sliding := a.Window.(windows.Sliding); !sliding && isMemberBucket(e.Bucket) {
-			keepMember(w, e, layout)
+			keepMember(w, e, from, layout)
 			return nil
 		}
 		value, err := relayOut(nil, e.Value, from, layout)

@@ -107,10 +107,21 @@ func relayOut(dst, value []byte, from, to []string) (_ []byte, err error) {
 	for i := 0; i < len(from) && err == nil; i++ {
 		partials[i+1], value, err = wire.Bytes(value)
 	}
-	for _, measure := range to {
-		dst = wire.AppendBytes(dst, partials[slices.Index(from, measure)+1])
+	for i := range to {
+		dst = wire.AppendBytes(dst, partials[predecessor(from, to, i)+1])
 	}
 	return dst, err
+}
+
+// predecessor returns the measure of the sorted layout from that to[i] goes on from, or -1. Those that
+// are spelt alike keep their order, and one more of them starts as the first.
+func predecessor(from, to []string, i int) int {
+	first := slices.Index(from, to[i])
+	same := first + i - slices.Index(to, to[i])
+	if first >= 0 && same < len(from) && from[same] == to[i] {
+		return same
+	}
+	return first
 }
 
 // totals adds up values by bucket and key.

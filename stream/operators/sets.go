@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -19,11 +20,13 @@ type Set interface {
 	Fold(slot int32, mayBegin bool, isNew func(member []byte) bool) error
 }
 
-// set is one of an aggregation's measures. The key of a member's entry is the set's tag, the group's key and the member.
-// Two measures that are spelt alike have the same members, and share those entries.
+// set is those of an aggregation's measures that have one spelling, which is nearly always a single measure. Two that
+// are spelt alike may take different values, as from two explosions of one list. The key of a member's entry is the
+// tag, the group's key and the member. Its value has the numbers of the measures that lack the member.
 type set struct {
-	Set
-	tag []byte
+	tag      []byte
+	measures []Set
+	numbers  []byte // of all the measures
 }
 
 const tagBytes = 4
@@ -35,9 +38,15 @@ func tagOf(measure string) []byte {
 func (a *Aggregation[In, Out]) setsOf(m *measures) (sets []set) {
 	layout := slices.Sorted(slices.Values(a.Measures))
 	for i, accumulator := range m.accumulators {
-		if s, ok := accumulator.(Set); ok {
-			sets = append(sets, set{s, tagOf(layout[i])})
+		measure, ok := accumulator.(Set)
+		if !ok {
+			continue
 		}
+		if len(sets) == 0 || layout[i] != layout[i-1] {
+			sets = append(sets, set{tag: tagOf(layout[i])})
+		}
+		s := &sets[len(sets)-1]
+		s.measures, s.numbers = append(s.measures, measure), append(s.numbers, byte(len(s.measures)))
 	}
 	return sets
 }
@@ -55,30 +64,63 @@ const lastWindowBucket = memberBase - memberReach - 1
 func isMemberBucket(bucket int64) bool { return bucket > lastWindowBucket && bucket != state.Forever }
 
 // keepMember puts a member's entry, unless an edit has removed its set.
-func keepMember(w *state.Writer, e state.Entry, layout []string) {
-	if slices.ContainsFunc(layout, func(measure string) bool { return string(tagOf(measure)) == string(e.Key[:tagBytes]) }) {
-		w.Put(e.Bucket, e.Key, e.Value)
+func keepMember(w *state.Writer, e state.Entry, from, to []string) {
+	first := slices.IndexFunc(to, func(measure string) bool { return bytes.Equal(tagOf(measure), e.Key[:tagBytes]) })
+	if first < 0 {
+		return
 	}
+	var lacking []byte
+	for i := first; i < len(to) && to[i] == to[first]; i++ {
+		if slices.Contains(e.Value, byte(predecessor(from, to, i)-predecessor(from, to, first))) {
+			lacking = append(lacking, byte(i-first))
+		}
+	}
+	w.Put(e.Bucket, e.Key, lacking)
 }
 
 // foldSets moves the members of the large sets that the batch has added to into entries of their own.
 func (r *cellReducer) foldSets(stored *state.Group, w *state.Writer) error {
 	err := r.merge(r.len())
 	for slot := range int32(r.len()) {
-		bucket, key := r.at(slot)
-		lasts := bucket > r.expired && r.expired != windows.End
 		for i := 0; i < len(r.sets) && err == nil && r.isTouched(int(slot)); i++ {
-			r.member = wire.AppendBytes(append(r.member[:0], r.sets[i].tag...), key)
-			prefix := len(r.member)
-			err = r.sets[i].Fold(slot, lasts, func(member []byte) bool {
-				r.member = append(r.member[:prefix], member...)
-				_, known := stored.Get(memberBucket(bucket), shuffle.Hash(r.member), r.member)
-				if !known && bucket > r.expired {
-					w.Put(memberBucket(bucket), r.member, nil)
-				}
-				return !known
-			})
+			err = r.foldSet(&r.sets[i], slot, stored, w)
 		}
 	}
 	return err
+}
+
+func (r *cellReducer) foldSet(s *set, slot int32, stored *state.Group, w *state.Writer) error {
+	bucket, key := r.at(slot)
+	lasts := bucket > r.expired && r.expired != windows.End
+	r.member = wire.AppendBytes(append(r.member[:0], s.tag...), key)
+	prefix := len(r.member)
+	var changed map[string][]byte // the entries that one measure has put, for the next
+	if len(s.measures) > 1 {
+		changed = map[string][]byte{}
+	}
+	for number, measure := range s.measures {
+		err := measure.Fold(slot, lasts, func(member []byte) bool {
+			r.member = append(r.member[:prefix], member...)
+			lacking, known := changed[string(r.member)]
+			if !known {
+				lacking, known = stored.Get(memberBucket(bucket), shuffle.Hash(r.member), r.member)
+			}
+			if !known {
+				lacking = s.numbers
+			}
+			at := bytes.IndexByte(lacking, byte(number))
+			if at >= 0 && bucket > r.expired {
+				lacking = slices.Concat(lacking[:at], lacking[at+1:])
+				w.Put(memberBucket(bucket), r.member, lacking)
+				if changed != nil {
+					changed[string(r.member)] = lacking
+				}
+			}
+			return at >= 0
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
