@@ -175,3 +175,21 @@ func TestOnlyAResultThatRowsCanLeaveNeedsDeletions(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsLeaveASinkAfterASecondRewind(t *testing.T) {
+	const top = keyedWhole + "INSERT INTO board SELECT k AS c, sum(v) AS n FROM sa GROUP BY k ORDER BY n DESC LIMIT 1"
+	r := newRig(t, 1)
+	r.sinks["board"], r.options.History = r.sinks["sink"], time.Hour
+	r.feed(top, event(1, "a", 1), event(1, "b", 2))
+	for range 2 {
+		_, err := engine.Rewind(t.Context(), r.options, func(c ledger.Summary) bool { return c.Batch == 0 }, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.feed(top, event(1, "a", 5))
+	got := tableOf(t, r.sinks["sink"].Rows())
+	if !slices.Equal(got, []string{`{"c":"a","n":6}`}) {
+		t.Errorf("the sink has %v", got)
+	}
+}

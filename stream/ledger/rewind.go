@@ -19,6 +19,7 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		return to, nil, err
 	}
 	var c, latest *Checkpoint
+	var since []*Checkpoint
 	for _, s := range all {
 		if s.Batch < to.Batch {
 			continue
@@ -29,6 +30,7 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		if c == nil {
 			to, c = s, latest
 		}
+		since = append(since, latest)
 		for source, position := range latest.Positions {
 			if _, known := c.Positions[source]; !known {
 				c.Positions[source] = position
@@ -44,23 +46,45 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 	if err == nil {
 		c.Reached, err = l.reach(ctx, latest, last)
 	}
-	c.mirrorSinks(latest, last)
+	c.mirrorSinks(since, last)
 	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
 	// that was just fenced off may yet log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	return to, c, err
 }
 
-// mirrorSinks gives c the keys that the sinks hold by the latest checkpoint, so that those which the next run does not write are deleted.
-// A sink that is taken back to an edit holds the keys that c has already.
-func (c *Checkpoint) mirrorSinks(latest *Checkpoint, last int64) {
+// mirrorSinks gives c the keys that the sinks hold, so that those which the next run does not write are deleted.
+// Since has c and the checkpoints after it.
+func (c *Checkpoint) mirrorSinks(since []*Checkpoint, last int64) {
+	latest, undone := since[len(since)-1], afterUndo(since)
 	for id, place := range c.Places {
-		newest, stored := latest.State[id]
-		if place.MirrorsSink && stored && (latest.Build == c.Build || slices.Contains(latest.Appending, place.Sinks[0])) {
-			c.State[id] = newest
-			c.Rewound.Unmirrored = last > latest.Batch || latest.Rewound != nil && latest.Rewound.Unmirrored
+		if !place.MirrorsSink {
+			continue
+		}
+		held := undone
+		if slices.Contains(latest.Appending, place.Sinks[0]) {
+			held = latest
+		}
+		keys, stored := held.State[id]
+		if stored {
+			c.State[id] = keys
+			c.Rewound.Unmirrored = c.Rewound.Unmirrored || held == latest && last > latest.Batch || latest.Rewound != nil && latest.Rewound.Unmirrored
 		}
 	}
+}
+
+// afterUndo returns the checkpoint with the keys that a sink holds once it is taken back to the first edit or rewind among these.
+func afterUndo(since []*Checkpoint) *Checkpoint {
+	for i, next := range since[1:] {
+		switch {
+		case next.Build == since[i].Build:
+		case next.Rewound != nil && next.Rewound.To >= since[i].Batch: // the checkpoints that it went past are gone
+			return next
+		default:
+			return since[i]
+		}
+	}
+	return since[len(since)-1]
 }
 
 // reach returns the furthest that the pipeline has been, by its latest checkpoint and what can be read of the log up to a batch.
