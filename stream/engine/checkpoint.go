@@ -51,7 +51,7 @@ func (l *loop) maintain(ctx context.Context) error {
 			return l.spread(ctx)
 		}
 	}
-	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay || l.held >= l.batchBytes()) {
+	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay || l.held >= l.planner.batchBytes()) {
 		if err := l.adopt(ctx, <-l.saving); err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func (l *loop) maintain(ctx context.Context) error {
 	if l.saving != nil || len(l.batches) == 0 {
 		return nil
 	}
-	if l.unsaved >= maxReplay || l.held >= l.batchBytes() || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
+	if l.unsaved >= maxReplay || l.held >= l.planner.batchBytes() || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
 		return l.beginCheckpoint(ctx)
 	}
 	return nil

@@ -48,7 +48,7 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 		l.scheduler.Discard(action)
 	}
 	l.progress.Advance(p, &done.Completion)
-	l.resize(done)
+	l.planner.resize(done)
 	l.held += done.held
 	l.last, l.unsaved = done, l.unsaved+time.Duration(done.Took)*time.Microsecond
 	if logged == nil {

@@ -27,19 +27,12 @@ type loop struct {
 	settled   bool   // the sinks know that it has caught up
 	unsettled string // why they do not, as last logged
 	progress  ledger.Progress
-	last      *outcome            // of the last batch, if this loop ran it
-	torn      error               // set if the sources' positions are between two batches
-	backlog   map[string][]string // by source, the partitions that had one at the last offer
-	blocked   bool                // one of them may have input that it could not offer
+	last      *outcome // of the last batch, if this loop ran it
+	torn      error    // set if the sources' positions are between two batches
+	sampled   time.Time
 
-	records     int64  // how many the next batch may read; 0 before the first
-	waits       []Wait // of the last plan
-	logged      []Wait
-	sampled     time.Time
-	looked      int64 // when the sources last looked for new input
-	lastClosing time.Time
-
-	lag lagMeter
+	planner *planner
+	lag     lagMeter
 	checkpointer
 	background sync.WaitGroup
 }
@@ -106,7 +99,7 @@ func (l *loop) serve(ctx context.Context) error {
 	if errors.Is(err, errStopped) {
 		err = nil
 	} else if err == nil && l.options.Until == CaughtUp {
-		l.logOpenWindows()
+		l.planner.logOpenWindows()
 	}
 	if err = l.Cause(ctx, err); ctx.Err() != nil || errors.Is(err, ledger.ErrFenced) {
 		return err
@@ -157,7 +150,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		behind = backlog
 		switch {
 		// A blocked source is asked once more, since it waits less long for input that it knows.
-		case err != nil || bounded && !read && (known || !l.blocked):
+		case err != nil || bounded && !read && (known || !l.planner.blocked):
 			return err
 		case backlog && read:
 			known = bounded
@@ -204,6 +197,26 @@ func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error 
 			return err
 		}
 	}
+}
+
+// nextPlan returns nil if there is nothing to read and no window to close. Known limits it to the input seen before.
+func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlog bool, err error) {
+	l.watchdog.waitFor("the lookup tables")
+	l.refreshTables(ctx)
+	defer l.lag.hold()()
+	d, err := l.planner.next(ctx, known)
+	if err != nil {
+		return nil, false, err
+	}
+	l.tell(d.offers, l.planner.waits)
+	if !d.hasWork && !l.owesBatch() {
+		return nil, false, nil
+	}
+	d.Program, d.Partitions, d.Tables = l.program, l.start.Partitions, l.tables
+	if l.last != nil {
+		d.Before = &l.last.Completion
+	}
+	return d.Plan, d.backlog, nil
 }
 
 func (l *loop) logAndRun(ctx context.Context, p *ledger.Plan) error {

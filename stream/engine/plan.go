@@ -23,64 +23,82 @@ const (
 	maxLead = 10 * time.Minute
 )
 
-// nextPlan asks the sources what is new. The plan is nil if there is nothing to
-// read and no window to close. Known limits it to the input seen before.
-func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlog bool, err error) {
-	l.watchdog.waitFor("the lookup tables")
-	l.refreshTables(ctx)
-	defer l.lag.hold()()
+// planner decides what the next batch reads and which windows it closes. It goes by the sources and by the
+// progress of the batches that are done, and neither runs nor stores anything.
+type planner struct {
+	*Pipeline
+	progress *ledger.Progress // which it only reads
+	watchdog *watchdog
+	slots    func() int // how many tasks can run at once
+
+	records int64               // how many the next batch may read; 0 before the first
+	looked  int64               // when the sources last looked for new input
+	backlog map[string][]string // by source, the partitions that had one at the last offer
+	blocked bool                // one of them may have input that it could not offer
+
+	waits       []Wait // of the last plan
+	logged      []Wait
+	lastClosing time.Time
+}
+
+// A draft is the part of a plan that is about input and time, and what it was made from.
+type draft struct {
+	*ledger.Plan
+	offers  map[string]connector.Offer
+	hasWork bool // it reads records, closes windows or fires timers
+	backlog bool // more input can be read after it
+}
+
+func (pl *planner) tasks() int { return max(1, pl.slots()) }
+
+// next asks the sources what is new. Known limits it to the input seen before.
+func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 	if !known {
-		l.looked = l.options.Now().UnixMicro()
+		pl.looked = pl.options.Now().UnixMicro()
 	}
-	offers, err := l.offers(ctx, known, l.holds())
+	offers, err := pl.offers(ctx, known, pl.holds())
 	if err != nil {
-		return nil, false, err
+		return draft{}, err
 	}
-	now := l.options.Now().UnixMicro()
-	p = &ledger.Plan{
-		Format: storage.Format, Batch: l.progress.Batch + 1, Time: now, Future: now + l.options.MaxFuture.Microseconds(),
-		Program: l.program, Partitions: l.start.Partitions, Tables: l.tables,
+	now := pl.options.Now().UnixMicro()
+	p := &ledger.Plan{
+		Format: storage.Format, Batch: pl.progress.Batch + 1, Time: now, Future: now + pl.options.MaxFuture.Microseconds(),
 		Splits: map[string][]connector.Split{}, Tasks: map[string][]int{},
-		Marks: map[string]operators.Marks{}, Streaks: l.progress.Streaks, Before: l.progress.Ending(),
+		Marks: map[string]operators.Marks{}, Streaks: pl.progress.Streaks, Before: pl.progress.Ending(),
 	}
-	if l.last != nil {
-		p.Before = &l.last.Completion
-	}
-	for _, s := range l.sources {
+	for _, s := range pl.sources {
 		if splits := offers[s.name].Splits; len(splits) > 0 {
-			p.Splits[s.name], p.Tasks[s.name] = splits, packTasks(splits, max(1, l.scheduler.Slots()), l.keepsOrder(s))
-			if l.progress.Drained {
-				return nil, false, fmt.Errorf("%s has new input, but this pipeline was drained and its windows are closed for good; "+
+			if pl.progress.Drained {
+				return draft{}, fmt.Errorf("%s has new input, but this pipeline was drained and its windows are closed for good; "+
 					"use a new checkpoint folder to process the input again", s.name)
 			}
+			p.Splits[s.name], p.Tasks[s.name] = splits, packTasks(splits, pl.tasks(), pl.keepsOrder(s))
 		}
 		if s.Properties().Compacted {
 			p.Kept = append(p.Kept, s.name)
 		}
-		backlog = backlog || len(l.backlog[s.name]) > 0
 	}
-	if l.options.Until == Drained && len(p.Splits) == 0 && !l.progress.Drained {
-		if p.Drain, err = true, l.checkEnded(offers); err != nil {
-			return nil, false, err
+	p.Drain = pl.options.Until == Drained && len(p.Splits) == 0 && !pl.progress.Drained
+	if p.Drain {
+		if err := pl.checkEnded(offers); err != nil {
+			return draft{}, err
 		}
 	}
-	if due := l.mark(p, offers); !due && !p.Drain && len(p.Splits) == 0 && !l.owesBatch() {
-		return nil, false, nil
-	}
-	return p, backlog, nil
+	due := pl.mark(p, offers)
+	return draft{Plan: p, offers: offers, hasWork: due || p.Drain || len(p.Splits) > 0, backlog: len(pl.backlog) > 0}, nil
 }
 
-func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]connector.Offer, error) {
-	tasks := max(1, l.scheduler.Slots())
-	most := cmp.Or(l.options.BatchRecords, int64(tasks)*mostRecords)
-	want := connector.Want{Records: min(most, cmp.Or(l.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
+func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]connector.Offer, error) {
+	tasks := pl.tasks()
+	most := cmp.Or(pl.options.BatchRecords, int64(tasks)*mostRecords)
+	want := connector.Want{Records: min(most, cmp.Or(pl.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
 	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
 	var unreachable string
-	for _, s := range l.sources {
-		if want.Hold, want.Tasks = holds[s.name], tasks; l.keepsOrder(s) {
+	for _, s := range pl.sources {
+		if want.Hold, want.Tasks = holds[s.name], tasks; pl.keepsOrder(s) {
 			want.Tasks = 1
 		}
-		l.watchdog.waitFor("the source " + s.name)
+		pl.watchdog.waitFor("the source " + s.name)
 		offer, err := s.Offer(ctx, want)
 		if err != nil {
 			return nil, fmt.Errorf("source %s: %w", s.name, err)
@@ -97,37 +115,37 @@ func (l *loop) offers(ctx context.Context, known bool, holds map[string]map[stri
 		}
 	}
 	if !offered && len(holds) > 0 {
-		return l.offers(ctx, known, nil) // the slow partitions have nothing to give after all
+		return pl.offers(ctx, known, nil) // the slow partitions have nothing to give after all
 	}
-	l.backlog, l.blocked = backlog, blocked
-	l.watchdog.offered(unreachable)
+	pl.backlog, pl.blocked = backlog, blocked
+	pl.watchdog.offered(unreachable)
 	return offers, nil
 }
 
 // keepsOrder reports whether a source's records go straight to a sink in which the last row of a
 // key wins. Tasks publish in any order, so a partition must then not be cut among several.
-func (l *loop) keepsOrder(s *namedSource) bool {
-	return slices.ContainsFunc(l.outputs, func(o *output) bool {
+func (pl *planner) keepsOrder(s *namedSource) bool {
+	return slices.ContainsFunc(pl.outputs, func(o *output) bool {
 		return o.properties().Upserts && slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s })
 	})
 }
 
 // holds returns, by source, the partitions of a backlog that are far ahead of the slowest one that
 // feeds the same operator. Reading them would only add to state that cannot be freed yet.
-func (l *loop) holds() map[string]map[string]bool {
+func (pl *planner) holds() map[string]map[string]bool {
 	holds := map[string]map[string]bool{}
-	for _, op := range l.operators {
+	for _, op := range pl.operators {
 		if op.Closed == nil {
 			continue
 		}
 		slowest := windows.End
 		for _, c := range op.input.clocks {
-			slowest = min(slowest, l.progress.Clock(c.clock()).Slowest(l.backlog[c.source.name]))
+			slowest = min(slowest, pl.progress.Clock(c.clock()).Slowest(pl.backlog[c.source.name]))
 		}
 		for _, c := range op.input.clocks {
 			source := c.source.name
-			for _, partition := range l.backlog[source] {
-				if p, known := l.progress.Clock(c.clock())[partition]; known && p.Max > windows.Add(slowest, maxLead) {
+			for _, partition := range pl.backlog[source] {
+				if p, known := pl.progress.Clock(c.clock())[partition]; known && p.Max > windows.Add(slowest, maxLead) {
 					if holds[source] == nil {
 						holds[source] = map[string]bool{}
 					}
@@ -139,16 +157,8 @@ func (l *loop) holds() map[string]map[string]bool {
 	return holds
 }
 
-// clockOf returns the first event time that a source is read by, or nil.
-func (l *loop) clockOf(s *namedSource) windows.Clock {
-	if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
-		return l.progress.Clock(l.readers[at].clock())
-	}
-	return nil
-}
-
-func (l *loop) checkEnded(offers map[string]connector.Offer) error {
-	for _, s := range l.sources {
+func (pl *planner) checkEnded(offers map[string]connector.Offer) error {
+	for _, s := range pl.sources {
 		for _, p := range offers[s.name].Partitions {
 			if p.Blocked {
 				return fmt.Errorf("cannot drain yet: %s (%s) has input that is still being written, or cannot be reached", s.name, p.Name)
@@ -159,14 +169,14 @@ func (l *loop) checkEnded(offers map[string]connector.Offer) error {
 }
 
 // batchBytes is how much memory one batch may hold, in shuffles, changes and results.
-func (l *loop) batchBytes() int64 {
-	return min(l.rc.Memory().Limit()/16, int64(max(1, l.scheduler.Slots()))*bytesPerTask)
+func (pl *planner) batchBytes() int64 {
+	return min(pl.rc.Memory().Limit()/16, int64(pl.tasks())*bytesPerTask)
 }
 
 // resize fits the next batch to the memory that a record took in this one.
-func (l *loop) resize(done *outcome) {
+func (pl *planner) resize(done *outcome) {
 	if done.Read > 0 {
-		fit := l.batchBytes() / (done.held/done.Read + 1) / int64(len(l.sources))
-		l.records = max(1, min(fit, max(l.records, growth*done.Read, firstRecords)))
+		fit := pl.batchBytes() / (done.held/done.Read + 1) / int64(len(pl.sources))
+		pl.records = max(1, min(fit, max(pl.records, growth*done.Read, firstRecords)))
 	}
 }

@@ -117,6 +117,14 @@ func (l *loop) tell(offers map[string]connector.Offer, waits []Wait) {
 	l.options.OnPlan(standing)
 }
 
+// clockOf returns the first event time that a source is read by, or nil.
+func (l *loop) clockOf(s *namedSource) windows.Clock {
+	if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
+		return l.progress.Clock(l.readers[at].clock())
+	}
+	return nil
+}
+
 const (
 	sampleEvery = 500 * time.Millisecond
 	sampleRows  = 5

@@ -81,7 +81,7 @@ func (l *loop) openSource(ctx context.Context, s *namedSource) error {
 // owesBatch reports whether the run needs a batch even if there is no input. Sinks take rows back
 // in the first after a rewind, and only a batch gets a checkpoint to record that it has caught up.
 func (l *loop) owesBatch() bool {
-	return !l.appended && !l.blocked && (l.progress.Rewound != nil || l.progress.Reached.Input != nil)
+	return !l.appended && !l.planner.blocked && (l.progress.Rewound != nil || l.progress.Reached.Input != nil)
 }
 
 // abandon takes back the batches that a rewind went past. That waits until the first batch after it is computed,
@@ -107,7 +107,7 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 func (l *loop) settleSinks(ctx context.Context) error {
 	if l.settled {
 		return nil
-	} else if l.blocked {
+	} else if l.planner.blocked {
 		l.logUnsettled("some input is still being written, or cannot be reached")
 		return nil
 	}

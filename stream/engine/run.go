@@ -132,6 +132,7 @@ func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work fu
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: ledger.Digest(program.Text), version: p.version(program)}
+	l.planner = &planner{Pipeline: p, progress: &l.progress, watchdog: d.watchdog, slots: l.scheduler.Slots}
 	l.journal = l.scheduler.Published()
 	err := work(l, ctx)
 	cancel()

@@ -40,20 +40,19 @@ func (w Wait) String() string {
 
 // mark places a batch in time for each operator, and reports whether that gives any of
 // them work.
-func (l *loop) mark(p *ledger.Plan, offers map[string]connector.Offer) (due bool) {
+func (pl *planner) mark(p *ledger.Plan, offers map[string]connector.Offer) (due bool) {
 	var waits []Wait
-	for i, w := range l.watermarks(offers, p.Drain) {
-		op := l.operators[i]
-		marks := op.advance(l.progress.Mark(op.id), w.Watermark, p)
+	for i, w := range pl.watermarks(offers, p.Drain) {
+		op := pl.operators[i]
+		marks := op.advance(pl.progress.Mark(op.id), w.Watermark, p)
 		p.Marks[op.id], due = marks, due || marks.After.Closed > marks.Before.Closed
 		if w.Source != "" {
 			w.Next = op.next(marks.After.Closed)
 			waits = append(waits, w)
 		}
 	}
-	l.tell(offers, waits)
-	l.noteWaits(waits, due)
-	return due || l.progress.Alarm <= p.Time && !l.progress.Drained
+	pl.noteWaits(waits, due)
+	return due || pl.progress.Alarm <= p.Time && !pl.progress.Drained
 }
 
 // next searches for the least watermark that closes more than this one has.
@@ -73,19 +72,19 @@ func (op *operator) next(closed int64) int64 {
 }
 
 // watermarks returns the watermark of each operator.
-func (l *loop) watermarks(offers map[string]connector.Offer, drain bool) []Wait {
-	waits := make([]Wait, len(l.operators))
-	for i, op := range l.operators {
+func (pl *planner) watermarks(offers map[string]connector.Offer, drain bool) []Wait {
+	waits := make([]Wait, len(pl.operators))
+	for i, op := range pl.operators {
 		waits[i] = Wait{Watermark: windows.End}
 		if op.Closed != nil && !drain {
-			waits[i] = l.slowest(op.input.clocks, offers)
+			waits[i] = pl.slowest(op.input.clocks, offers)
 		}
 		waits[i].Operator, waits[i].Next = op.id, windows.Beginning
 	}
 	// An operator may have gone on without an idle source. Those between the two must keep up with
 	// it, or the rows that they hold would be late when they reach it. Inputs are declared first.
-	for i, op := range slices.Backward(l.operators) {
-		for j, earlier := range l.operators[:i] {
+	for i, op := range slices.Backward(pl.operators) {
+		for j, earlier := range pl.operators[:i] {
 			if op.Closed != nil && earlier.Closed != nil && slices.Contains(op.input.operators, earlier) {
 				waits[j].Watermark = max(waits[j].Watermark, windows.Add(waits[i].Watermark, earlier.Lag))
 			}
@@ -96,11 +95,11 @@ func (l *loop) watermarks(offers map[string]connector.Offer, drain bool) []Wait 
 
 // slowest treats the sources of an operator as it does the partitions of one. It returns the least
 // watermark of those that are not idle, or the greatest if all are.
-func (l *loop) slowest(clocks []lagged, offers map[string]connector.Offer) Wait {
+func (pl *planner) slowest(clocks []lagged, offers map[string]connector.Offer) Wait {
 	// A source that reaches the operator by several paths is as far as the longest of them.
 	sources := map[*namedSource]Wait{}
 	for _, c := range clocks {
-		t, partition, idle := l.watermark(c, offers[c.source.name])
+		t, partition, idle := pl.watermark(c, offers[c.source.name])
 		if w, known := sources[c.source]; !known || t < w.Watermark {
 			sources[c.source] = Wait{Watermark: t, Source: c.source.name, Partition: partition, Idle: idle}
 		}
@@ -120,7 +119,7 @@ func (l *loop) slowest(clocks []lagged, offers map[string]connector.Offer) Wait 
 
 // watermark follows from the batches that are done, and from which partitions have more. One
 // is quiet only up to when the source last looked.
-func (l *loop) watermark(c lagged, offer connector.Offer) (t int64, slowest string, idle bool) {
+func (pl *planner) watermark(c lagged, offer connector.Offer) (t int64, slowest string, idle bool) {
 	offered := map[string]bool{}
 	for _, s := range offer.Splits {
 		offered[s.Partition] = true
@@ -129,29 +128,29 @@ func (l *loop) watermark(c lagged, offer connector.Offer) (t int64, slowest stri
 	for i, p := range offer.Partitions {
 		partitions[i] = windows.Partition{Name: p.Name, Pending: offered[p.Name] || p.Backlog || p.Blocked, Held: p.Unordered && p.Backlog}
 	}
-	t, slowest, idle = l.progress.Clock(c.clock()).Time(partitions, l.looked, windows.Patience{Idle: l.options.Idle, FollowClock: l.options.FollowClock})
+	t, slowest, idle = pl.progress.Clock(c.clock()).Time(partitions, pl.looked, windows.Patience{Idle: pl.options.Idle, FollowClock: pl.options.FollowClock})
 	return windows.Add(t, -c.eventTime.Delay-c.lag), slowest, idle
 }
 
 // stallNotice is how long nothing may close before the log says why.
 const stallNotice = time.Minute
 
-func (l *loop) noteWaits(waits []Wait, closing bool) {
-	l.waits = waits
-	if now := l.options.Now(); closing || l.lastClosing.IsZero() {
-		l.lastClosing = now
-	} else if now.Sub(l.lastClosing) >= stallNotice && !slices.Equal(waits, l.logged) {
-		l.lastClosing, l.logged = now, waits
+func (pl *planner) noteWaits(waits []Wait, closing bool) {
+	pl.waits = waits
+	if now := pl.options.Now(); closing || pl.lastClosing.IsZero() {
+		pl.lastClosing = now
+	} else if now.Sub(pl.lastClosing) >= stallNotice && !slices.Equal(waits, pl.logged) {
+		pl.lastClosing, pl.logged = now, waits
 		for _, w := range waits {
-			l.options.Log.Info("waiting", "operator", w.Operator, "status", w.String())
+			pl.options.Log.Info("waiting", "operator", w.Operator, "status", w.String())
 		}
 	}
 }
 
 // logOpenWindows tells the user of a run that has caught up why some results are missing.
-func (l *loop) logOpenWindows() {
-	for _, w := range l.waits {
-		l.options.Log.Info("later windows stay open until more input comes, or --drain closes them",
+func (pl *planner) logOpenWindows() {
+	for _, w := range pl.waits {
+		pl.options.Log.Info("later windows stay open until more input comes, or --drain closes them",
 			"operator", w.Operator, "watermark", windows.Text(w.Watermark))
 	}
 }
