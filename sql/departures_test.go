@@ -193,3 +193,14 @@ func TestRowsLeaveASinkAfterASecondRewind(t *testing.T) {
 		t.Errorf("the sink has %v", got)
 	}
 }
+
+func TestAnotherKeyForACompleteResultNeedsConsent(t *testing.T) {
+	const totals = keyedWhole + "INSERT INTO board SELECT %s AS c, %s AS n FROM sa GROUP BY k"
+	r := newRig(t, 1)
+	r.sinks["board"] = r.sinks["sink"]
+	r.feed(fmt.Sprintf(totals, "k", "sum(v)"), event(1, "a", 2))
+	r.feed(fmt.Sprintf(totals, "k", "sum(v) + 1"), event(1, "b", 2))
+	if err := r.try(fmt.Sprintf(totals, "concat('x', k)", "sum(v) + 1"), engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "rows of the old keys") {
+		t.Errorf("got %v", err)
+	}
+}

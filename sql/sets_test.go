@@ -75,3 +75,11 @@ func TestAnEditKeepsApartMeasuresThatAreSpeltAlike(t *testing.T) {
 	r.feed(sums, event(1, "k", 0), event(1, "k", 1000))
 	r.expect("sink", `{"n":4950,"m":109900,"c":100}`, `{"n":5950,"m":112900}`)
 }
+
+func TestRemovingOneOfTwoMeasuresThatAreSpeltAlikeNeedsConsent(t *testing.T) {
+	r := newRig(t, 1)
+	r.feed(pairs, valuesAt(1, 0, 10)...)
+	if err := r.try(strings.Replace(pairs, "count(DISTINCT low) AS n, ", "", 1), engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "had several of") {
+		t.Errorf("got %v", err)
+	}
+}

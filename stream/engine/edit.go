@@ -76,6 +76,8 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 			add(false, "the state %q is kept", op.id)
 		case op.Convert == nil:
 			add(true, "the state %q held %s and now needs %s, so it starts empty", op.id, listed(stored.Layout), listed(op.Layout))
+		case lostLookAlike(stored.Layout, op.Layout) != "":
+			add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.id, lostLookAlike(stored.Layout, op.Layout))
 		case len(added) > 0:
 			add(true, "the state %q has no history for %s, which starts empty; %s", op.id, listed(added), rest(stored.Layout, gone))
 		default:
@@ -166,6 +168,17 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 		}
 	}
 	return risks
+}
+
+// lostLookAlike returns a part that a layout still has, but fewer times than before, or "". Nothing tells which of them went.
+func lostLookAlike(before, now []string) string {
+	for _, part := range now {
+		others := func(layout []string) int { return len(without(layout, []string{part})) }
+		if len(now)-others(now) < len(before)-others(before) {
+			return part
+		}
+	}
+	return ""
 }
 
 func rest(layout, gone []string) string {

@@ -1,7 +1,12 @@
 package exec
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
@@ -28,6 +33,29 @@ func keepsGroups(n plan.Node) bool {
 		return !slices.ContainsFunc(n.Parts, func(part plan.Node) bool { return !keepsGroups(part) })
 	}
 	return false
+}
+
+// checkKeysStay cautions against an edit that computes the key of a complete result in another way, unless
+// the sink is in deletes and so loses the rows of the old keys.
+func checkKeysStay(p *engine.Pipeline, outputs []Output, deletes map[string]bool) {
+	digests := map[string][]string{}
+	for _, o := range outputs {
+		if o.Mode == operators.Complete && len(o.Key) > 0 {
+			meanings, key := plan.MeaningsOf(o.Plan), ""
+			for _, column := range o.keyColumns() {
+				key += meanings[column] + "\x00"
+			}
+			digests[o.Name] = append(digests[o.Name], fmt.Sprintf("%08x", uint32(xxh3.HashString(key))))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(digests)) {
+		before, _ := p.Recall("keys of " + name)
+		isGone := func(digest string) bool { return !slices.Contains(digests[name], digest) }
+		if !deletes[name] && slices.ContainsFunc(strings.Fields(before), isGone) {
+			p.Caution(fmt.Sprintf("the key of the sink %q is computed in another way, and it keeps the rows of the old keys; empty it, and the next batch fills it", name))
+		}
+		p.Remember("keys of "+name, strings.Join(digests[name], " "))
+	}
 }
 
 // departures returns a row for each key that has left a complete result, with nulls outside the key.

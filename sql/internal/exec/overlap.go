@@ -17,21 +17,29 @@ type branch struct {
 	values [][]expr.Expr
 }
 
-// checkOverlaps refuses two branches that could write the same key to one sink, if either writes totals.
-func checkOverlaps(outputs []Output) {
-	branches := map[string][]branch{}
+// checkOverlaps refuses two branches that could write the same column under the same key, if either writes totals.
+// The sinks in deletes remove whole rows.
+func checkOverlaps(outputs []Output, deletes map[string]bool) {
+	type written struct {
+		branch
+		by Output
+	}
+	earlier := map[string][]written{}
 	for _, o := range outputs {
 		if !o.Unique || o.Key == nil {
 			continue
 		}
 		table, key := o.target()
 		for _, b := range branchesOf(o.Plan, expr.Of(key)) {
-			if slices.ContainsFunc(branches[table], b.overlaps) {
+			clashes := func(w written) bool {
+				return b.overlaps(w.branch) && (deletes[o.Name] || deletes[w.by.Name] || o.sharesColumn(w.by))
+			}
+			if slices.ContainsFunc(earlier[table], clashes) {
 				syntax.Failf(o.Pos, "two INSERTs, or two parts of a union, may write the same key to %s, so one's totals could overwrite the other's; "+
 					"give each a constant of its own in a column of the key, or aggregate their union. "+
 					"If their keys never meet, or the last row is to win, give the sink on_conflict 'replace'", o.Name)
 			}
-			branches[table] = append(branches[table], b)
+			earlier[table] = append(earlier[table], written{b, o})
 		}
 	}
 }
@@ -44,6 +52,17 @@ func (o Output) target() (table string, key []*expr.Column) {
 		table += "\x00" + strings.ToLower(column.Name)
 	}
 	return table, key
+}
+
+// sharesColumn reports whether two outputs to one table are one sink, or write the same column outside the key.
+func (o Output) sharesColumn(other Output) bool {
+	theirs := expr.Schema(other.Plan.Columns())
+	for at, column := range o.Plan.Columns() {
+		if !slices.Contains(o.Key, at) && theirs.Index(column.Name) >= 0 {
+			return true
+		}
+	}
+	return o.Name == other.Name
 }
 
 func (b branch) overlaps(other branch) bool {

@@ -51,7 +51,8 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 		deletes[o.Name] = deletes[o.Name] || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
 		p.Context().Watch("INSERT INTO "+o.Name, definedCalls(o.Plan)...)
 	}
-	checkOverlaps(outputs)
+	checkOverlaps(outputs, deletes)
+	checkKeysStay(p, outputs, deletes)
 	d.checkTies()
 	d.nameStates()
 	for _, o := range outputs {
