@@ -10,6 +10,10 @@ import (
 func TestAHugePasteIsOneStatementOfBoundedSize(t *testing.T) {
 	line := strings.Repeat("1,", 50)
 	var statement typed
+	// A short statement is read again after each line. Under the race detector, which empties pools, that allocates much.
+	for statement.text.Len() <= shortStatement {
+		statement.add(line)
+	}
 	bytes := allocatedBy(func() {
 		for range (20 << 20) / len(line) {
 			statement.add(line)
