@@ -77,13 +77,7 @@ func TestMarkerThatArrivesAfterItsCommitIsFenced(t *testing.T) {
 	t.Parallel()
 	f, cluster, c := embedded(t, 1)
 	r := f.start(kafka.SinkConfig{}, numbers)
-	delayed := make(chan kmsg.Request, 1)
-	cluster.ControlKey(kmsg.TxnOffsetCommit.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.DropControl()
-		delayed <- req
-		c.loseNext.Store(true)
-		return nil, nil, false
-	})
+	delayed := loseAnswer(cluster, c, kmsg.TxnOffsetCommit)
 	must(t, r.publish(1, 0, rowsOf(1)))
 	resp, err := (<-delayed).(*kmsg.TxnOffsetCommitRequest).RequestWith(t.Context(), kafkatest.Client(t, f.brokers, kgo.MaxVersions(kversion.V3_0_0())))
 	must(t, err)

@@ -247,18 +247,24 @@ func TestLostResponsesDoubleNothing(t *testing.T) {
 	equal(t, f.consumed(), upTo(0, 2*int64(len(transactionKeys))))
 }
 
+// loseAnswer cuts off the answer to the next request of a kind, and gives that request so that it can be sent again.
+func loseAnswer(cluster *kfake.Cluster, c *cable, key kmsg.Key) <-chan kmsg.Request {
+	unanswered := make(chan kmsg.Request, 1)
+	cluster.ControlKey(key.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.DropControl()
+		unanswered <- req
+		c.loseNext.Store(true)
+		return nil, nil, false
+	})
+	return unanswered
+}
+
 // A commit that went unanswered may reach the broker again, in the middle of the next transaction.
 func TestDelayedCommitCannotEndTheNextTransaction(t *testing.T) {
 	t.Parallel()
 	f, cluster, c := embedded(t, 1)
 	r := f.start(kafka.SinkConfig{}, numbers)
-	delayed := make(chan kmsg.Request, 1)
-	cluster.ControlKey(kmsg.EndTxn.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.DropControl()
-		delayed <- req
-		c.loseNext.Store(true)
-		return nil, nil, false
-	})
+	delayed := loseAnswer(cluster, c, kmsg.EndTxn)
 	must(t, r.publish(1, 0, rowsOf(-1)))
 	w := r.stall(2, 0)
 	_, err := kafkatest.Client(t, f.brokers, kgo.MaxVersions(kversion.V3_0_0())).Request(t.Context(), <-delayed)

@@ -57,8 +57,9 @@ func (l *loop) storedState(op *operator) (ledger.State, bool) {
 		return stored, ok
 	}
 	var renamed []ledger.State
+	after := l.places()[op.id].After
 	for id, other := range c.State {
-		if c.Places[id].MirrorsSink && !l.uses(id) && slices.Equal(c.Places[id].After, l.places()[op.id].After) {
+		if c.Places[id].MirrorsSink && !l.uses(id) && slices.Equal(c.Places[id].After, after) {
 			renamed = append(renamed, other)
 		}
 	}

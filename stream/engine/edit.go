@@ -61,6 +61,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 	for _, op := range p.operators {
 		stored, ok := c.State[op.id]
 		gone, added := without(stored.Layout, op.Layout), without(op.Layout, stored.Layout)
+		lookAlike := lostLookAlike(stored.Layout, op.Layout)
 		switch {
 		case !ok && op.MirrorsSink:
 			sink := p.places()[op.id].Sinks[0]
@@ -76,8 +77,8 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 			add(false, "the state %q is kept", op.id)
 		case op.Convert == nil:
 			add(true, "the state %q held %s and now needs %s, so it starts empty", op.id, listed(stored.Layout), listed(op.Layout))
-		case lostLookAlike(stored.Layout, op.Layout) != "":
-			add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.id, lostLookAlike(stored.Layout, op.Layout))
+		case lookAlike != "":
+			add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.id, lookAlike)
 		case len(added) > 0:
 			add(true, "the state %q has no history for %s, which starts empty; %s", op.id, listed(added), rest(stored.Layout, gone))
 		default:
@@ -172,9 +173,15 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 
 // lostLookAlike returns a part that a layout still has, but fewer times than before, or "". Nothing tells which of them went.
 func lostLookAlike(before, now []string) string {
+	lost := map[string]int{}
+	for _, part := range before {
+		lost[part]++
+	}
 	for _, part := range now {
-		others := func(layout []string) int { return len(without(layout, []string{part})) }
-		if len(now)-others(now) < len(before)-others(before) {
+		lost[part]--
+	}
+	for _, part := range now {
+		if lost[part] > 0 {
 			return part
 		}
 	}

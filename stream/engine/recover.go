@@ -118,12 +118,15 @@ func (l *loop) flagDamage(ctx context.Context, failure error) error {
 
 func (l *loop) verifyIfFlagged(ctx context.Context) error {
 	raised, err := l.RaisedAfter(ctx, ledger.Damaged, l.Checkpoint.Batch)
+	if err != nil || !raised {
+		return err
+	}
 	for _, stored := range l.Checkpoint.State {
-		if raised && err == nil {
-			err = stored.Verify(ctx, l.Store)
+		if err := stored.Verify(ctx, l.Store); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // goBack changes to an earlier checkpoint, if this one failed to load for a damaged file which that can do without.

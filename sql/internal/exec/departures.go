@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
@@ -45,7 +43,7 @@ func checkKeysStay(p *engine.Pipeline, outputs []Output, deletes map[string]bool
 			for _, column := range o.keyColumns() {
 				key += meanings[column] + "\x00"
 			}
-			digests[o.Name] = append(digests[o.Name], fmt.Sprintf("%08x", uint32(xxh3.HashString(key))))
+			digests[o.Name] = append(digests[o.Name], digestOf(key))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(digests)) {

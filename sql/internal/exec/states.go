@@ -143,7 +143,7 @@ func (d *declarer) nameStates() {
 		name := cmp.Or(had[s], s.subject)
 		// A state whose sinks and query have both changed is another one's.
 		computed, taken := d.pipeline.Recall("query of " + name + s.kind)
-		replaced := had[s] == "" && taken && computed != s.digest()
+		replaced := had[s] == "" && taken && computed != digestOf(s.query)
 		if replaced && !slices.ContainsFunc(d.stores, func(o *store) bool { return s.ties(o) && had[o] == name }) {
 			d.pipeline.Caution(fmt.Sprintf("both the query of %s and its sink are new; if it is the earlier one, rename the sink in an edit of its own to keep the state", s.sinks[0]))
 		}
@@ -156,7 +156,7 @@ func (d *declarer) nameStates() {
 		}
 		s.name = name
 		d.pipeline.Remember("parts of "+name+s.kind, strings.Join(s.parts, ","))
-		d.pipeline.Remember("query of "+name+s.kind, s.digest())
+		d.pipeline.Remember("query of "+name+s.kind, digestOf(s.query))
 		for _, sink := range s.sinks {
 			d.pipeline.Remember(s.memo(sink), name)
 		}
@@ -167,7 +167,8 @@ func reordered(before, now []string) bool {
 	return !slices.Equal(before, now) && slices.Equal(slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(now)))
 }
 
-func (s *store) digest() string { return fmt.Sprintf("%08x", uint32(xxh3.HashString(s.query))) }
+// digestOf stands for a text in the notes of a checkpoint.
+func digestOf(text string) string { return fmt.Sprintf("%08x", uint32(xxh3.HashString(text))) }
 
 func (s *store) memo(sink string) string { return "name of " + s.subject + s.kind + " for " + sink }
 
