@@ -23,12 +23,20 @@ type Connector struct {
 	// Infer, which does I/O, returns the columns of a table that was declared without
 	// any. If it is nil or returns none, they are worked out from the first records.
 	Infer func(context.Context, Spec) (record.Schema, error)
+	// PrimaryKey is set if STREAM follows the changes of any of its tables, as [connector.Change] describes
+	// them. It does I/O, and names the key of a table that was declared without one, or nothing if it has none.
+	PrimaryKey func(context.Context, Spec) ([]string, error)
 }
 
 // Spec is a declared table.
 type Spec struct {
 	Name    string
-	Columns record.Schema // for a sink declared without columns, the query's
+	Columns record.Schema // for a sink declared without columns, the query's; with the option 'envelope', [connector.Envelope] of them
+	// Key names the columns of a source's PRIMARY KEY, as Columns spells them. A source with
+	// a key, or with the option 'envelope', gives changes. A sink gets its key as the option 'key'.
+	Key []string
+	// Stream says that a source is read with STREAM.
+	Stream bool
 	// Inferred is set for a source whose Columns were not declared.
 	Inferred *record.Inferred
 	Options  Options
