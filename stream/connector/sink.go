@@ -83,7 +83,7 @@ type Writer interface {
 }
 
 // A Deleter is a Writer that can remove rows by key. The Writers of a sink that upserts should be Deleters,
-// so that a row which leaves a query's result leaves the sink too.
+// so that a row which leaves a query's result leaves the sink too. Otherwise the pipeline stops at such a row.
 type Deleter interface {
 	// Delete removes the rows that have the keys of the given ones, which were written by an earlier batch
 	// and have the output's schema. It is no error if the sink lacks them. No batch both writes and

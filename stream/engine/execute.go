@@ -107,7 +107,7 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
 			}
 			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
-		if position := o.properties().Position; position != nil && !b.published {
+		if position := o.properties.Position; position != nil && !b.published {
 			done.Outputs[o.name] = position()
 		}
 	}
@@ -143,7 +143,7 @@ func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Acti
 }
 
 func (l *loop) commit(ctx context.Context, o *output, batch int64, partitions []written) error {
-	if u := o.properties().Undoer; u != nil {
+	if u := o.properties.Undoer; u != nil {
 		u.Edited(ledger.Edits(l.kept))
 	}
 	receipts := make([][]byte, len(partitions))

@@ -12,7 +12,7 @@ func (l *loop) checkIdle(ctx context.Context) error {
 		return err
 	}
 	for _, o := range l.sinks() {
-		if poll := o.properties().Poll; poll != nil {
+		if poll := o.properties.Poll; poll != nil {
 			l.watchdog.waitFor("the sink " + o.name)
 			if err := poll(ctx); err != nil {
 				return fmt.Errorf("sink %s: %w", o.name, err)

@@ -126,7 +126,7 @@ func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[
 // key wins. Tasks publish in any order, so a partition must then not be cut among several.
 func (pl *planner) keepsOrder(s *namedSource) bool {
 	return slices.ContainsFunc(pl.outputs, func(o *output) bool {
-		return slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s }) && o.properties().Upserts
+		return slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s }) && o.properties.Upserts
 	})
 }
 

@@ -88,7 +88,7 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint) error {
 	out := o.describe(identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64}) // The next driver is newer than any so far.
 	var err error
-	sink := o.properties()
+	sink := o.properties
 	if sink.Check != nil {
 		err = sink.Check(ctx, out)
 	}

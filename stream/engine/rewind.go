@@ -51,7 +51,7 @@ func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acc
 // appending names the sinks whose readers would see a row twice if it were written again.
 func (p *Pipeline) appending() (names []string) {
 	for _, o := range p.sinks() {
-		if sink := o.properties(); sink.KeepsReplaced || !sink.Upserts {
+		if sink := o.properties; sink.KeepsReplaced || !sink.Upserts {
 			names = append(names, o.name)
 		}
 	}
@@ -61,7 +61,7 @@ func (p *Pipeline) appending() (names []string) {
 // undoers returns the outputs whose sinks can take back what an edit wrote.
 func (p *Pipeline) undoers() []*output {
 	return slices.DeleteFunc(p.sinks(), func(o *output) bool {
-		sink := o.properties()
+		sink := o.properties
 		return sink.Undoer == nil || !sink.Upserts
 	})
 }
@@ -95,7 +95,7 @@ func (l *loop) abandon(ctx context.Context) (err error) {
 		return err
 	}
 	for _, o := range l.undoers() {
-		if err := o.properties().Undoer.Undo(ctx, from, to); err != nil {
+		if err := o.properties.Undoer.Undo(ctx, from, to); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
@@ -117,7 +117,7 @@ func (l *loop) settleSinks(ctx context.Context) error {
 	}
 	for _, o := range l.undoers() {
 		l.watchdog.waitFor("the sink " + o.name)
-		if err := o.properties().Undoer.Settle(ctx); err != nil {
+		if err := o.properties.Undoer.Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}

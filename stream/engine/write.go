@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -13,10 +14,12 @@ import (
 type output struct {
 	name string
 	ancestry
-	action  func(*Batch) *rdd.Action[written]
-	schema  record.Schema
-	sink    connector.Sink
-	deletes bool
+	action     func(*Batch) *rdd.Action[written]
+	schema     record.Schema
+	sink       connector.Sink
+	properties connector.SinkProperties // of the sink, if there is one
+	deletes    bool
+	redirected bool // the sink stands in for the declared one, as in a dry run
 }
 
 func (p *Pipeline) addOutput(o *output) {
@@ -41,14 +44,15 @@ func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink co
 func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
-	if corrects && !sink.Properties(schema).Upserts {
+	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, properties: sink.Properties(schema), deletes: deletions != nil}
+	if corrects && !o.properties.Upserts {
 		p.Fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
 			"so %s must replace rows by key; give it a key of the window and the grouping columns", name))
 	}
 	if p.options.Redirect != nil {
-		sink = p.options.Redirect(name)
+		o.sink, o.redirected = p.options.Redirect(name), true
+		o.properties = o.sink.Properties(schema)
 	}
-	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, deletes: deletions != nil}
 	o.action = func(b *Batch) *rdd.Action[written] {
 		rows := flow.at(b)
 		if deletions == nil {
@@ -73,27 +77,12 @@ func (o *output) describe(run identity) connector.Output {
 	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema, Deletes: o.deletes}
 }
 
-// write returns the action that writes the first partitions of r, and deletes the rows of the others.
+// write returns the action that writes the rows of the first so many partitions of r, and deletes those of the others.
 func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch], writing int) *rdd.Action[written] {
 	return rdd.NewAction(r, "write "+o.name, func(t *rdd.Task, in rdd.Partition[*record.Batch]) (result written, err error) {
-		var w connector.Writer = published{}
-		if !b.published {
-			if w, err = o.sink.Begin(t.Context(), o.describe(b.identity), b.plan.Batch, t.Partition()); err != nil {
-				return result, err
-			}
-		}
-		finished := false
-		defer func() {
-			if !finished {
-				w.Abort()
-			}
-		}()
-		err = in.Each(func(rows *record.Batch) error {
-			if rows.Len == 0 {
-				return nil
-			}
+		put := func(w connector.Writer, rows *record.Batch) error {
 			if t.Partition() >= writing {
-				return remove(w, rows)
+				return o.delete(w, rows)
 			}
 			result.Rows += int64(rows.Len)
 			rows.Origin.MarkUsed()
@@ -101,34 +90,66 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch], writing int) *rdd.Ac
 				result.Sample = sample(o.schema, rows)
 			}
 			return w.Write(rows)
-		})
-		if err == nil {
-			result.Receipt, err = w.Finish()
-			finished = err == nil
 		}
+		sink := o.sink
+		if b.published {
+			sink = published{}
+		}
+		result.Receipt, err = WritePartition(t, sink, o.describe(b.identity), b.plan.Batch, in, put)
 		return result, err
 	})
 }
 
-// remove leaves the rows in a sink that cannot delete, such as the console of a dry run.
-func remove(w connector.Writer, rows *record.Batch) error {
-	if d, ok := w.(connector.Deleter); ok {
-		return d.Delete(rows)
+// WritePartition makes one attempt to write a task's partition of a batch to a sink, and returns the receipt for
+// the commit. It calls put, such as connector.Writer.Write, with each chunk that has rows. An attempt that fails
+// or panics is aborted.
+func WritePartition(t *rdd.Task, sink connector.Sink, out connector.Output, batch int64,
+	in rdd.Partition[*record.Batch], put func(connector.Writer, *record.Batch) error,
+) (receipt []byte, err error) {
+	w, err := sink.Begin(t.Context(), out, batch, t.Partition())
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	finished := false
+	defer func() {
+		if !finished {
+			w.Abort()
+		}
+	}()
+	err = in.Each(func(rows *record.Batch) error {
+		if rows.Len == 0 {
+			return nil
+		}
+		return put(w, rows)
+	})
+	if err != nil {
+		return nil, err
+	}
+	receipt, err = w.Finish()
+	finished = err == nil
+	return receipt, err
 }
 
-// published stands in for the sink in the replay of a batch that it already has.
-type published struct{}
-
-func (published) Write(*record.Batch) error { return nil }
-func (published) Finish() ([]byte, error)   { return nil, nil }
-func (published) Abort()                    {}
-
-// properties returns those of the output's sink, if it has one.
-func (o *output) properties() connector.SinkProperties {
-	if o.sink == nil {
-		return connector.SinkProperties{}
+// delete removes rows from the sink by their keys. The console of a dry run need not be able to.
+func (o *output) delete(w connector.Writer, rows *record.Batch) error {
+	deleter, ok := w.(connector.Deleter)
+	switch {
+	case ok:
+		return deleter.Delete(rows)
+	case o.redirected:
+		return nil
 	}
-	return o.sink.Properties(o.schema)
+	return fmt.Errorf("a row has left the result, but the sink %s cannot delete rows, so it would keep that one; "+
+		"give its Writer a Delete method (connector.Deleter), or write to another sink", o.name)
 }
+
+// published stands in for the sink, and for its writers, in the replay of a batch that the sink already has.
+type published struct{ connector.Sink }
+
+func (p published) Begin(context.Context, connector.Output, int64, int) (connector.Writer, error) {
+	return p, nil
+}
+func (published) Write(*record.Batch) error  { return nil }
+func (published) Delete(*record.Batch) error { return nil }
+func (published) Finish() ([]byte, error)    { return nil, nil }
+func (published) Abort()                     {}

@@ -10,6 +10,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // Write runs an optimised plan into a sink, as the only batch of a pipeline of its own.
@@ -40,18 +41,8 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connec
 		}
 		r = cache.Read(blocks, "result", n.Columns(), n.Columns(), nil, false)
 	}
-	receipts, err := rdd.NewAction(r, "write "+name, func(t *rdd.Task, in partition) (receipt []byte, err error) {
-		w, err := sink.Begin(t.Context(), out, 1, t.Partition())
-		if err != nil {
-			return nil, err
-		}
-		if err = in.Each(w.Write); err == nil {
-			receipt, err = w.Finish()
-		}
-		if err != nil {
-			w.Abort()
-		}
-		return receipt, err
+	receipts, err := rdd.NewAction(r, "write "+name, func(t *rdd.Task, in partition) ([]byte, error) {
+		return engine.WritePartition(t, sink, out, 1, in, connector.Writer.Write)
 	}).Run(ctx)
 	if err != nil && early {
 		return inPart(err)
