@@ -53,7 +53,7 @@ func TestEdits(t *testing.T) {
 		"the other one less": {before: totals + filtered, after: edit(filtered, "v < 9", "v < 5"), refusal: "dropped for good", other: `{"hi":2}`},
 		"one state made two": {
 			before: totals + edit(filtered, "max(v) AS hi", "min(v) AS lo, max(v) AS hi", "WHERE v < 9", ""), after: totals + filtered,
-			refusal: "has become", sink: `{"lo":5,"hi":5}`, other: `{"hi":5}`,
+			refusal: "its sink has had rows from", sink: kept,
 		},
 		"look-alikes swapped":            {before: views, after: edit(views, "TABLE p", "TABLE q", "TABLE q", "SELECT -s FROM p"), sink: `{"s":16} {"s":-7}`},
 		"unnamed look-alikes swapped":    {before: halves, after: edit(halves, "< 9", "> 2", "> 2", "< 9", "SELECT sum(v) FROM", "SELECT -sum(v) FROM"), sink: `{"s":14} {"s":-7}`},

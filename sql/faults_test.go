@@ -130,7 +130,7 @@ func TestDuplicatesAreForgottenOnlyWithinATime(t *testing.T) {
 	r := newRig(t, 1)
 	r.feed(script, event(5, "p", 1), event(4, "p", 2))
 	r.feed(script, event(15, "p", 3), event(30, "q", 4))
-	r.expectOwn("SELECT * FROM streamd.state_1 UNION ALL SELECT upper(k) FROM streamd.state_2 ORDER BY 1", "k", "P", "Q", "q")
+	r.expectOwn("SELECT * FROM streamd.state_2 UNION ALL SELECT upper(k) FROM streamd.state_1 ORDER BY 1", "k", "P", "Q", "q")
 	r.feed(script, event(31, "p", 5), event(0, "old", 6))
 	r.expect("sink", `{"v":1}`, `{"v":4}`, `{"v":6}`)
 	r.expect("other", `{"v":1}`, `{"v":4}`, `{"v":5}`)

@@ -36,7 +36,7 @@ func foldBatches[T, K, A any](s Stream[T], name string, f Folder[T, K, A], a *op
 			return (&sliding[T, K, A]{Folder: f, rows: rows, states: states}).handle
 		},
 	}
-	return Stream[Total[K, A]]{engine.Stateful(each, name, op, keyedView(rows.keys, func(encoded []byte) (string, error) {
+	return Stream[Total[K, A]]{engine.Stateful(each, engine.ByName(name), op, keyedView(rows.keys, func(encoded []byte) (string, error) {
 		r, err := states.Decode(encoded)
 		return asText(r.Sum), err
 	})), false}

@@ -27,5 +27,5 @@ func distinct[T, K any](s Stream[T], name string, key func(T) K, d operators.Ded
 		d.Layout = []string{rows.keys.Shape()}
 	}
 	d.NewEncoder, d.NewDecoder, d.Timed = rows.encoder, decoderOf(rows.values, s.timed), s.timed
-	return Stream[T]{engine.Stateful(s.flow, name, &d, keyedView(rows.keys, func([]byte) (string, error) { return "", nil })), s.timed}
+	return Stream[T]{engine.Stateful(s.flow, engine.ByName(name), &d, keyedView(rows.keys, func([]byte) (string, error) { return "", nil })), s.timed}
 }

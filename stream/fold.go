@@ -71,7 +71,7 @@ func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total
 			return nil
 		})
 	})
-	return Stream[Total[K, A]]{engine.Stateful(s.flow, name, whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
+	return Stream[Total[K, A]]{engine.Stateful(s.flow, engine.ByName(name), whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
 }
 
 // whole is an operator whose state cannot be converted: its one measure holds the type of the keys too.

@@ -65,7 +65,7 @@ func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Jo
 			return nil
 		})
 	})
-	return Stream[Joined[L, R]]{engine.Stateful(engine.Both(left.flow, right.flow), name, op, view), true}
+	return Stream[Joined[L, R]]{engine.Stateful(engine.Both(left.flow, right.flow), engine.ByName(name), op, view), true}
 }
 
 // pairing decodes pairs of values, for one task.

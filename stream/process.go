@@ -69,7 +69,7 @@ func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) 
 		seeded = func(rc *rdd.Context) *rdd.RDD[*chunk[Seed[K, S]]] { return chunksOf(p.Initial(rc)) }
 	}
 	initial := engine.Initial(s.flow.Pipeline(), name, seeded)
-	return Stream[U]{engine.Stateful(engine.Both(s.flow, initial), name, op, keyedView(values.keys, func(encoded []byte) (string, error) {
+	return Stream[U]{engine.Stateful(engine.Both(s.flow, initial), engine.ByName(name), op, keyedView(values.keys, func(encoded []byte) (string, error) {
 		kept, err := states.Decode(encoded)
 		return asText(kept.State), err
 	})), s.timed}

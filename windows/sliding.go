@@ -2,7 +2,6 @@ package windows
 
 import (
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -24,9 +23,7 @@ func (w Sliding) Check() error {
 	return nil
 }
 
-func (w Sliding) String() string {
-	return fmt.Sprintf("windows of %v sliding by %v%s", w.Size, w.Slide, offsetText(w.Offset, w.Slide))
-}
+func (w Sliding) String() string { return w.Spec().String() }
 
 // start is when window 0 starts. Equal windows get equal numbers, however they are declared.
 func (w Sliding) start() int64 { return ((w.Offset%w.Slide + w.Slide) % w.Slide).Microseconds() }

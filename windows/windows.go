@@ -4,7 +4,6 @@ package windows
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"time"
 )
@@ -45,7 +44,9 @@ type Span struct{ Start, End int64 }
 type Kind interface {
 	// Check says what is wrong with the windows, if anything.
 	Check() error
-	// String identifies them in a checkpoint.
+	// Spec identifies them in a checkpoint. Check must have passed.
+	Spec() Spec
+	// String describes them in a message.
 	String() string
 	// closed returns the least watermark that closes the same windows as t.
 	closed(t int64) int64
@@ -89,16 +90,7 @@ func (w Tumbling) Of(t int64) Span {
 
 func (w Tumbling) closed(t int64) int64 { return w.Of(t).Start }
 
-func (w Tumbling) String() string {
-	return fmt.Sprintf("windows of %v%s", w.Size, offsetText(w.Offset, w.Size))
-}
-
-func offsetText(offset, period time.Duration) string {
-	if offset = (offset%period + period) % period; offset == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" offset by %v", offset)
-}
+func (w Tumbling) String() string { return w.Spec().String() }
 
 // Days are the calendar days of a time zone. With daylight saving, some are not 24 hours.
 type Days struct{ Zone *time.Location }
@@ -137,7 +129,7 @@ func (w Days) start(year int, month time.Month, day int) int64 {
 
 func (w Days) closed(t int64) int64 { return w.Of(t).Start }
 
-func (w Days) String() string { return "days of " + w.Zone.String() }
+func (w Days) String() string { return w.Spec().String() }
 
 // Sessions are each key's runs of events that are at most Gap apart. A session ends
 // Gap after its last event.
@@ -153,7 +145,7 @@ func (w Sessions) Check() error {
 
 func (w Sessions) closed(t int64) int64 { return t }
 
-func (w Sessions) String() string { return fmt.Sprintf("sessions with a gap of %v", w.Gap) }
+func (w Sessions) String() string { return w.Spec().String() }
 
 // Text spells a time for people.
 func Text(t int64) string {

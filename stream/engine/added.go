@@ -52,7 +52,10 @@ func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) Effect {
 		_, stored := c.State[op.id]
 		return !stored
 	}
-	text := fmt.Sprintf("the state %q is new, and starts empty", op.id)
+	text := fmt.Sprintf("the state %q is new, and starts empty", op.name)
+	if id := p.lookAlikeOf(op); id != "" {
+		return Effect{fmt.Sprintf("%s, though its sink has had rows from the state %q, which has the same sources, keys and windows", text, c.ShortName(id)), true}
+	}
 	whole, skips := p.skipsUntil(op, c)
 	if skips {
 		text += fmt.Sprintf("; it leaves out the windows that start before %s, since some of their input was read already", windows.Text(whole))
@@ -62,6 +65,17 @@ func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) Effect {
 		return Effect{text + ", so its first rows may be wrong for lack of the input that was read before", true}
 	}
 	return Effect{text, false}
+}
+
+// lookAlikeOf returns the id of a stored state that has a new operator's descriptor and fed one of its outputs, or "".
+// The two may have been one state before the edit.
+func (p *Pipeline) lookAlikeOf(op *operator) string {
+	for _, id := range slices.Sorted(maps.Keys(p.stored)) {
+		if op.identity.Equal(p.stored[id].Descriptor) && op.identity.SharesOutput(p.stored[id].Identity) {
+			return id
+		}
+	}
+	return ""
 }
 
 // forgetStaleClocks removes the event times that the pipeline no longer follows in a source that it

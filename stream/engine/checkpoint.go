@@ -149,7 +149,7 @@ func (l *loop) capture() (c *ledger.Checkpoint, err error) {
 	}
 	c = &ledger.Checkpoint{
 		Pipeline: l.Checkpoint.Pipeline, Program: l.program, Build: l.version, Time: l.options.Now().UnixMicro(),
-		Progress: l.progress.Clone(), Sources: l.sourceNames(), Sinks: l.sinkSources(), Appending: l.appending(), Places: l.places(), Memos: l.memos,
+		Progress: l.progress.Clone(), Sources: l.sourceNames(), Sinks: l.sinkSources(), Appending: l.appending(), Places: l.places(), Operators: l.records(), Memos: l.memos,
 		Positions: maps.Clone(l.Checkpoint.Positions), State: maps.Clone(l.Checkpoint.State),
 	}
 	defer l.lag.hold()()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/streamd/streamd/stream/ledger"
@@ -68,25 +69,33 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 			if _, stays := c.Sinks[sink]; stays && c.Build != version {
 				add(true, "the sink %q keeps the rows that were written before and are not in the complete result; empty it, and the next batch fills it", sink)
 			}
-		case !ok && len(dropped) > 0:
-			add(true, "the state %q has become %q, which starts empty", dropped[0], op.id)
-			dropped = dropped[1:]
+		case op.replaces != "":
+			successor := strconv.Quote(op.name)
+			if op.name == c.ShortName(op.replaces) {
+				successor = "another"
+			}
+			add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, difference(p.stored[op.replaces].Identity, op.identity))
+			dropped = without(dropped, []string{op.replaces})
 		case !ok:
 			all = append(all, p.addition(op, c))
 		case slices.Equal(stored.Layout, op.Layout):
-			add(false, "the state %q is kept", op.id)
+			add(false, "the state %q is kept", op.name)
 		case op.Convert == nil:
-			add(true, "the state %q held %s and now needs %s, so it starts empty", op.id, listed(stored.Layout), listed(op.Layout))
+			add(true, "the state %q held %s and now needs %s, so it starts empty", op.name, listed(stored.Layout), listed(op.Layout))
 		case lookAlike != "":
-			add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.id, lookAlike)
+			add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.name, lookAlike)
 		case len(added) > 0:
-			add(true, "the state %q has no history for %s, which starts empty; %s", op.id, listed(added), rest(stored.Layout, gone))
+			add(true, "the state %q has no history for %s, which starts empty; %s", op.name, listed(added), rest(stored.Layout, gone))
 		default:
-			add(false, "the state %q is kept; %s", op.id, rest(stored.Layout, gone))
+			add(false, "the state %q is kept; %s", op.name, rest(stored.Layout, gone))
 		}
 	}
 	for _, id := range dropped {
-		add(true, "the state %q is no longer used, and is dropped for good", id)
+		text := fmt.Sprintf("the state %q is no longer used, and is dropped for good", c.ShortName(id))
+		if stored := c.Operators[id]; stored.GivenName() == "" && stored.Kind != "" {
+			text += " (" + definition(stored.Descriptor) + ")"
+		}
+		add(true, "%s", text)
 	}
 	for _, risk := range append(p.rearranged(c), p.cautions...) {
 		add(true, "%s", risk)
@@ -99,9 +108,10 @@ func (p *Pipeline) uses(id string) bool {
 	return slices.ContainsFunc(p.operators, func(op *operator) bool { return op.id == id })
 }
 
-// queryStates returns the ids of the states in a checkpoint, sorted, but for those that mirror a sink.
+// queryStates returns the ids of the states in a checkpoint, in the order of their names, but for those that mirror a sink.
 func queryStates(c *ledger.Checkpoint) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.State)), func(id string) bool { return c.Places[id].MirrorsSink })
+	ids := slices.SortedFunc(maps.Keys(c.State), func(a, b string) int { return strings.Compare(c.ShortName(a), c.ShortName(b)) })
+	return slices.DeleteFunc(ids, func(id string) bool { return c.Places[id].MirrorsSink })
 }
 
 // goneStates returns those of them that the pipeline does not use.
@@ -148,23 +158,23 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 	})
 	for _, id := range gone {
 		if sink := stays(c.Places[id].Sinks); sink != "" && c.Mark(id).Withheld && !replaced {
-			risks = append(risks, fmt.Sprintf("the sink %q never gets what the state %q still holds for it", sink, id))
+			risks = append(risks, fmt.Sprintf("the sink %q never gets what the state %q still holds for it", sink, c.ShortName(id)))
 		}
 	}
 	for _, op := range p.operators {
 		_, known := c.State[op.id]
 		if sink := stays(now[op.id].Sinks); !known && sink != "" && op.Withholds && len(gone) == 0 {
-			risks = append(risks, fmt.Sprintf("the first rows that the sink %q gets from the state %q lack the input that was read before", sink, op.id))
+			risks = append(risks, fmt.Sprintf("the first rows that the sink %q gets from the state %q lack the input that was read before", sink, op.name))
 		}
 		if op.Withholds && c.Places[op.id].Timed && !now[op.id].Timed {
-			risks = append(risks, fmt.Sprintf("the state %q no longer has event times, so its timers never fire", op.id))
+			risks = append(risks, fmt.Sprintf("the state %q no longer has event times, so its timers never fire", op.name))
 		}
 		if left, right := op.Sides[0], op.Sides[1]; left != right && c.Places[op.id].Sides == [2]string{right, left} {
-			risks = append(risks, fmt.Sprintf("the inputs of the state %q have changed sides, so the rows that it holds are paired with their own", op.id))
+			risks = append(risks, fmt.Sprintf("the inputs of the state %q have changed sides, so the rows that it holds are paired with their own", op.name))
 		}
 		for _, earlier := range now[op.id].After {
 			if slices.Contains(c.Places[earlier].After, op.id) {
-				risks = append(risks, fmt.Sprintf("the states %q and %q have changed places, so a row that one holds may pass the other twice, or not at all", op.id, earlier))
+				risks = append(risks, fmt.Sprintf("the states %q and %q have changed places, so a row that one holds may pass the other twice, or not at all", op.name, c.ShortName(earlier)))
 			}
 		}
 	}

@@ -83,6 +83,7 @@ type start struct {
 	identity
 	checkpoints
 	Partitions int
+	Operators  []label // in the order of their declaration
 	// Layouts has, for each operator whose state must be converted first, what it holds.
 	Layouts map[string][]string
 }
@@ -159,6 +160,7 @@ func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
 
 func (g *graph) restore(s start) {
 	g.start, g.batches, g.loads, g.saves = s, nil, nil, nil
+	g.takeLabels(s.Operators)
 	rc := g.rc.Scope(fmt.Sprintf("checkpoint %d in %d", s.Batch, s.Partitions))
 	if len(s.Layouts) > 0 {
 		rc = rc.Scope("before conversion")

@@ -29,6 +29,8 @@ type Pipeline struct {
 	cautions  []string
 	err       error
 
+	stored map[string]ledger.Operator // by id, those of the checkpoint that it was compared with
+
 	memos    map[string]string  // for the next program
 	recalled *map[string]string // from the last, once they are read
 }

@@ -47,6 +47,9 @@ func (l *loop) open(ctx context.Context) error {
 	if l.Checkpoint == nil {
 		l.Checkpoint = ledger.NewCheckpoint()
 	}
+	if err := l.identify(l.Checkpoint); err != nil {
+		return err
+	}
 	effects := l.compare(l.Checkpoint, l.version)
 	if err := effects.refusal(); err != nil && !l.options.AcceptChanges {
 		return err
@@ -172,7 +175,7 @@ func (l *loop) saveOpening(ctx context.Context) error {
 }
 
 func (l *loop) startOf(partitions int) *start {
-	return &start{identity: identity{l.Checkpoint.Pipeline, l.Epoch}, checkpoints: snapshotsOf(l.Checkpoint), Partitions: partitions}
+	return &start{identity: identity{l.Checkpoint.Pipeline, l.Epoch}, checkpoints: snapshotsOf(l.Checkpoint), Partitions: partitions, Operators: l.labels()}
 }
 
 // startFromCheckpoint loads the checkpoint's state into so many partitions. Doing so before

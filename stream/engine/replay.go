@@ -47,6 +47,9 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 	}
 	options.Checkpoint = overlay{options.Checkpoint, storage.Dir(r.scratch)}
 	p, err := declare(rdd.OnDriver(scheduler.NewLocal(1), plans[0].Partitions), program, string(text), options)
+	if err == nil {
+		err = p.identify(from)
+	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(r.scratch))
 	}

@@ -26,7 +26,7 @@ func (b tracedBatch) Text(row int) string {
 func rejectable[C any](b *Batch, op *operator, columns record.Schema, r *rdd.RDD[C]) *rdd.RDD[C] {
 	book := b.notebook()
 	return rdd.New(r.Context(), "trace", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[C]) error {
-		rejects := newRejects(b, t, op.id, -book.N, p, func(o *output) bool { return slices.Contains(o.operators, op) })
+		rejects := newRejects(b, t, op.name, -book.N, p, func(o *output) bool { return slices.Contains(o.operators, op) })
 		raw := record.Raw{Locate: func(i int) string { return fmt.Sprintf("result %d of partition %d", rejects.Read+int64(i)+1, p) }}
 		var every record.Sequence
 		var index []int32 // a copy, since the operator may reuse its chunk's

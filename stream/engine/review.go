@@ -53,6 +53,9 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	}
 	review.Batch, review.Pending = h.Checkpoint.Batch, int64(len(h.Plans))
 	h.Checkpoint.Batch += review.Pending
+	if err := p.identify(h.Checkpoint); err != nil {
+		return review, err
+	}
 	effects := p.compare(h.Checkpoint, p.version(program))
 	review.Effects, review.Refusal = effects, effects.refusal()
 

@@ -113,7 +113,10 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 		return nil, nil, err
 	}
 	p, err := declare(rdd.Local(), program, string(text), options)
-	return p, c, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return p, c, p.identify(c)
 }
 
 // version changes with anything that may change the results.

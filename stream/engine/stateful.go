@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,7 +16,12 @@ import (
 
 // operator is a stateful operator, as the batch loop sees it.
 type operator struct {
-	id string // what it computes, which finds its state in a checkpoint
+	identity ledger.Identity
+	// These are set once the pipeline has been compared with its checkpoint.
+	id       string // the key of its state and its marks
+	name     string // as users see it
+	replaces string // the id of a state that an edit drops for this one, or ""
+
 	operators.Traits
 	input ancestry
 	view  View
@@ -42,20 +48,25 @@ func ViewOf[T any](read func(stored *state.Group, mark operators.Mark, add func(
 	}}
 }
 
-// Stateful returns the results of an operator whose state lasts from batch to batch.
-// The name says which rows it takes and by what key. With the operator's kind, it finds
-// the state after a restart or an edit, and is unique in the pipeline.
-func Stateful[In, Out any](in *Flow[In], name string, o operators.Operator[In, Out], view View) *Flow[Out] {
+// ByName returns the identity of an operator that only its name describes, as one made of Go functions.
+func ByName(name string) ledger.Identity {
+	return ledger.Identity{Descriptor: ledger.Descriptor{Name: name}}
+}
+
+// Stateful returns the results of an operator whose state lasts from batch to batch. The identity finds
+// that state after a restart or an edit. Its version, kind and retention are filled in here, from the operator's traits.
+func Stateful[In, Out any](in *Flow[In], identity ledger.Identity, o operators.Operator[In, Out], view View) *Flow[Out] {
 	p := in.pipeline
 	traits, err := o.Traits()
-	op := &operator{id: name + traits.Kind, Traits: traits, input: in.ancestry, view: view}
+	op := &operator{identity: identity.Of(traits), Traits: traits, input: in.ancestry, view: view}
 	if at := slices.IndexFunc(in.clocks, func(c lagged) bool { return c.eventTime == nil }); at >= 0 && op.Closed != nil {
 		err = fmt.Errorf("it would wait for ever, since %s has no watermark", in.clocks[at].source.name)
-	} else if p.uses(op.id) {
+	} else if slices.ContainsFunc(p.operators, func(other *operator) bool { return other.identity.Same(op.identity) }) {
 		err = errors.New("another operator has the same name, so their state cannot be told apart")
 	}
-	if p.operators = append(p.operators, op); err != nil {
-		p.Fail(fmt.Errorf("%s: %w", op.id, err))
+	p.operators = append(p.operators, op)
+	if err != nil {
+		p.Fail(fmt.Errorf("%s: %w", cmp.Or(identity.GivenName(), string(op.Kind)), err))
 	}
 
 	var results *Flow[Out]
@@ -88,16 +99,17 @@ func (op *operator) witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.R
 	return rdd.New(r.Context(), "checksum", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
 		return r.Partition(t, p).Each(func(s operators.State) error {
 			changed, checksum := s.Changed()
-			book.write(t, p, note{Held: changed + s.ResultBytes, Checksum: checksum, State: &stateNote{op.id, s.Alarm, s.Size()}})
+			book.write(t, p, note{Held: changed + s.ResultBytes, Checksum: checksum, State: &stateNote{op.name, s.Alarm, s.Size()}})
 			return emit.One(s)
 		})
 	}, r.OneToOne())
 }
 
-// Initial returns a flow that has the chunks of an RDD in the first batch of the operator with this id, and then none.
-func Initial[C any](p *Pipeline, id string, chunks func(*rdd.Context) *rdd.RDD[C]) *Flow[C] {
+// Initial returns a flow that has the chunks of an RDD in the first batch of the process with this name, and then none.
+func Initial[C any](p *Pipeline, name string, chunks func(*rdd.Context) *rdd.RDD[C]) *Flow[C] {
 	return &Flow[C]{pipeline: p, build: func(b *Batch) *rdd.RDD[C] {
-		if chunks == nil || b.shown || b.plan.Marks[id].Before.Batches > 0 {
+		at := slices.IndexFunc(p.operators, func(op *operator) bool { return op.Kind == operators.KindProcess && op.identity.Name == name })
+		if chunks == nil || b.shown || b.plan.Marks[p.operators[at].id].Before.Batches > 0 {
 			return rdd.New[C](b.rc, "no initial state", 0, nil)
 		}
 		return chunks(b.rc)

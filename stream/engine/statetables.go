@@ -17,11 +17,12 @@ import (
 
 // operatorRow is a row of streamd.operators.
 type operatorRow struct {
-	Table     string     `json:"state"`
-	Name      string     `json:"name"`
-	Holds     []string   `json:"holds"`
-	Batch     int64      `json:"batch"`
-	Watermark *time.Time `json:"watermark"`
+	Table      string     `json:"state"`
+	Name       string     `json:"name"`
+	Holds      []string   `json:"holds"`
+	Batch      int64      `json:"batch"`
+	Watermark  *time.Time `json:"watermark"`
+	Definition string     `json:"definition"`
 }
 
 func stateTableName(c *ledger.Checkpoint, id string) string {
@@ -32,7 +33,7 @@ func operatorParts(ctx context.Context, store storage.Store) (rows []operatorRow
 	h, err := ledger.ReadHistory(ctx, store)
 	if c := h.Checkpoint; c != nil {
 		for _, id := range queryStates(c) {
-			row := operatorRow{Table: stateTableName(c, id), Name: id, Holds: c.State[id].Layout, Batch: c.Batch}
+			row := operatorRow{Table: stateTableName(c, id), Name: c.ShortName(id), Definition: definition(c.Operators[id].Descriptor), Holds: c.State[id].Layout, Batch: c.Batch}
 			if closed := c.Marks[id].Closed; closed != windows.Beginning && closed != windows.End {
 				row.Watermark = new(time.UnixMicro(closed))
 			}
@@ -81,7 +82,7 @@ func (op *operator) parts(ctx context.Context, store storage.Store) (parts []sta
 	}
 	stored, ok := h.Checkpoint.State[op.id]
 	if !ok || !slices.Equal(stored.Layout, op.Layout) {
-		return nil, fmt.Errorf("the state %q was stored by another version of the program", op.id)
+		return nil, fmt.Errorf("the state %q was stored by another version of the program", op.name)
 	}
 	for i := range count {
 		parts = append(parts, statePart{stored.Snapshot, state.RangeOf(i, count), h.Checkpoint.Mark(op.id)})

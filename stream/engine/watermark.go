@@ -79,7 +79,7 @@ func (pl *planner) watermarks(offers map[string]connector.Offer, drain bool) []W
 		if op.Closed != nil && !drain {
 			waits[i] = pl.slowest(op.input.clocks, offers)
 		}
-		waits[i].Operator, waits[i].Next = op.id, windows.Beginning
+		waits[i].Operator, waits[i].Next = op.name, windows.Beginning
 	}
 	// An operator may have gone on without an idle source. Those between the two must keep up with
 	// it, or the rows that they hold would be late when they reach it. Inputs are declared first.

@@ -67,7 +67,7 @@ type Accumulator interface {
 // Traits implements Operator.
 func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	layout := slices.Sorted(slices.Values(a.Measures))
-	t := Traits{Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
+	t := Traits{Kind: KindAggregate, Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
 	t.Withholds, t.SkipsPartial = a.Window != nil && a.Mode == Append, a.Window != nil
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
 		if _, sliding := a.Window.(windows.Sliding); !sliding && isMemberBucket(e.Bucket) {
@@ -87,9 +87,8 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	if err := a.Window.Check(); err != nil {
 		return t, err
 	}
-	if t.Kind = " in " + a.Window.String(); a.Mode == Complete {
-		t.Kind += " that never close"
-	} else {
+	t.Retention = Retention{Windows: a.Window.Spec(), Expires: a.Mode != Complete}
+	if t.Retention.Expires {
 		t.Closed = func(watermark int64) int64 { return windows.Closed(a.Window, watermark) }
 	}
 	if _, sessions := a.Window.(windows.Sessions); sessions {

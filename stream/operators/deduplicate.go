@@ -3,7 +3,6 @@ package operators
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -30,14 +29,12 @@ type Deduplication[C any] struct {
 
 // Traits implements Operator.
 func (d *Deduplication[C]) Traits() (Traits, error) {
-	t := Traits{Kind: " once", Layout: d.Layout}
+	t := Traits{Kind: KindDistinct, Layout: d.Layout}
 	if d.Timed {
 		t.Closed = exactly
 	}
-	if d.Expires && d.Within > 0 {
-		t.Kind += fmt.Sprint(" within ", d.Within)
-	} else if d.Expires {
-		t.Kind += " within the watermark"
+	if d.Expires {
+		t.Retention = Retention{Expires: true, Upper: d.Within}
 	}
 	if d.Within < 0 || d.Expires && !d.Timed {
 		return t, errors.New("duplicates can be forgotten only by event time, and not before they come")

@@ -15,7 +15,7 @@ type Departures[C any] struct {
 
 // Traits implements Operator.
 func (d *Departures[C]) Traits() (Traits, error) {
-	return Traits{Kind: " in the sink", Layout: d.Layout, MirrorsSink: true}, nil
+	return Traits{Kind: KindSinkKeys, Layout: d.Layout, MirrorsSink: true}, nil
 }
 
 // Step implements Operator.

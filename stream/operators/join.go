@@ -2,7 +2,6 @@ package operators
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/streamd/streamd/rdd"
@@ -47,15 +46,10 @@ type Join[L, R, Out any] struct {
 // Traits implements Operator.
 func (j *Join[L, R, Out]) Traits() (Traits, error) {
 	if j.Lasting {
-		return Traits{Kind: " for ever", Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
+		return Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
 	}
-	t := Traits{Kind: fmt.Sprintf(" within %v to %v", j.Lower, j.Upper), Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
-	if j.OuterLeft {
-		t.Kind += ", keeping left rows"
-	}
-	if j.OuterRight {
-		t.Kind += ", keeping right rows"
-	}
+	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
+	t.Retention = Retention{Expires: true, Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight}
 	if j.Lower > j.Upper {
 		return t, errors.New("no two rows can be within the join's time bounds")
 	}

@@ -83,7 +83,7 @@ type Keyed[In, Out any] struct {
 
 // Traits implements Operator.
 func (k *Keyed[In, Out]) Traits() (Traits, error) {
-	t := Traits{Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
+	t := Traits{Kind: KindProcess, Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
 	if k.Timed {
 		t.Closed = exactly
 	}

@@ -30,8 +30,9 @@ type Operator[In, Out any] interface {
 
 // Traits is what the batch loop must know of an operator.
 type Traits struct {
-	// Kind follows the operator's name, as in " in windows of 1m0s". Together they find its state.
-	Kind string
+	// Kind and Retention are the operator's part of the descriptor that finds its state.
+	Kind      Kind
+	Retention Retention
 	// Layout says what the state holds for each key.
 	Layout []string
 	Sides  [2]string // of a join

@@ -30,7 +30,7 @@ func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []e
 		return
 	}
 	input, columns := plan.Extend(b.node, b.distinctOn...)
-	n := &plan.Distinct{Pos: s.Pos, Input: input, Keys: expr.Columns(expr.Of(columns[:len(s.On.Keys)])...)}
+	n := &plan.Distinct{Pos: s.Pos, View: b.named, Input: input, Keys: expr.Columns(expr.Of(columns[:len(s.On.Keys)])...)}
 	if s.On.Time != nil {
 		n.Time, n.Within = columns[len(columns)-1], b.length(s.On.Within, "WITHIN")
 	}

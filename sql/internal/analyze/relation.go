@@ -191,7 +191,7 @@ func (b *block) length(e syntax.Expr, clause string) time.Duration {
 
 func (a analyzer) join(j *syntax.Join) relation {
 	left, right := a.relation(j.Left), a.relation(j.Right)
-	n := &plan.Join{Pos: j.Pos, Kind: j.Kind, Left: left.node, Right: right.node, Condition: expr.True}
+	n := &plan.Join{Pos: j.Pos, View: a.named, Kind: j.Kind, Left: left.node, Right: right.node, Condition: expr.True}
 	r := relation{n, slices.Concat(left.fields, right.fields)}
 	switch {
 	case j.On != nil:
@@ -271,7 +271,7 @@ func (a analyzer) setOp(s *syntax.SetOp) relation {
 		n = &plan.Join{Pos: s.Pos, Kind: kind, Left: first, Right: second, Condition: allSame(first.Columns(), second.Columns())}
 	}
 	if !s.All {
-		n = &plan.Aggregate{Pos: s.Pos, Input: n, Keys: out}
+		n = &plan.Aggregate{Pos: s.Pos, View: a.named, Input: n, Keys: out}
 	}
 	return relation{n, fieldsOf("", out)}
 }

@@ -296,7 +296,7 @@ func (b *block) output(s *syntax.Select, orderBy []syntax.Order, sortKeys []item
 		p.Out, p.Exprs, sortBy[i] = append(slices.Clip(p.Out), hidden), append(slices.Clip(p.Exprs), key), hidden
 	}
 	if s.Distinct {
-		r.node = &plan.Aggregate{Pos: s.Pos, Input: r.node, Keys: out}
+		r.node = &plan.Aggregate{Pos: s.Pos, View: b.named, Input: r.node, Keys: out}
 	}
 	if orderBy != nil {
 		input, columns := plan.Extend(r.node, sortBy...)

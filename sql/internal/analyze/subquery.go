@@ -68,7 +68,7 @@ func (b *block) equalities(s *subquery) []expr.Expr {
 
 // stackJoin joins the block to a subquery. It returns the column that a Mark join makes.
 func (b *block) stackJoin(s *subquery, kind syntax.JoinKind, right plan.Node, on expr.Expr) expr.Expr {
-	n := &plan.Join{Pos: s.Pos, Kind: kind, Left: b.node, Right: right, Condition: on}
+	n := &plan.Join{Pos: s.Pos, View: b.named, Kind: kind, Left: b.node, Right: right, Condition: on}
 	if kind == plan.Mark {
 		n.Matched = &expr.Column{Name: "exists", T: boolean}
 	}

@@ -14,7 +14,6 @@ func Flow(p *engine.Pipeline, o Output) (_ *engine.Flow[*record.Batch], err erro
 	d := newDeclarer(p)
 	s := d.output(o)
 	d.checkTies()
-	d.nameStates()
 	return s.flow(), nil
 }
 

@@ -71,5 +71,5 @@ func departures(rows *flow, o Output) *flow {
 			return decoder.decode(keys, make([][]byte, len(keys))), nil
 		}
 	}
-	return engine.Stateful(rows, "the keys of "+o.Name, op, keysView(key, key))
+	return engine.Stateful(rows, engine.ByName(o.Name), op, keysView(key, key))
 }

@@ -21,12 +21,12 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	sorted, columns := meanings.Sorted(n.Keys), n.Columns()
 	op, format := newDeduplication(n, sorted)
 	op.Layout = meanings.OfEach(format.keys)
-	s, subject, time := stage{held: true}, tablesText(n)+keysText(meanings, format.keys), n.Time
+	s, input, time := stage{held: true}, inputOf(n, op.Layout...), n.Time
 	if time == nil {
 		time = in.clocks.soonest(sorted)
 	}
 	if op.Expires = time != nil; op.Expires {
-		subject += " at " + meanings[time]
+		input.EventTime = meanings[time]
 	} else if want.timed {
 		time = in.clocks.soonest(meanings.Sorted(columns))
 	}
@@ -35,7 +35,7 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 		by, format.time = in.eventTime(n.Pos, time, "WITHIN needs"), instant(time)
 		s.clocks = in.clocks.heldBy(by, true, clocks{})
 	}
-	s.declare = stateful(d, keyed{n.Pos, n, want.final(false), subject}, in.flow, op, by.behind, keysView(n.Keys, sorted))
+	s.declare = stateful(d, keyed{n.Pos, n, want.final(false), n.View, describe(input)}, in.flow, op, by.behind, keysView(n.Keys, sorted))
 	return s
 }
 

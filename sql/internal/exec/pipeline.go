@@ -54,7 +54,6 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	checkOverlaps(outputs, deletes)
 	checkKeysStay(p, outputs, deletes)
 	d.checkTies()
-	d.nameStates()
 	for _, o := range outputs {
 		if all := stages[o.Name]; all != nil {
 			rows := concat(all)

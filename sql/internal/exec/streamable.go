@@ -171,7 +171,7 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	case n.Window == nil && want.mode != operators.Complete && in.clocks.first(n.Keys, isClosed) != nil:
 		return d.eachBatch(n, in)
 	case deduplicates:
-		return d.distinct(&plan.Distinct{Pos: n.Pos, Input: n.Input, Keys: n.Keys, Keep: append(plan.Keep{}, n.Keys...)}, in, want)
+		return d.distinct(&plan.Distinct{Pos: n.Pos, Input: n.Input, Keys: n.Keys, View: n.View, Keep: append(plan.Keep{}, n.Keys...)}, in, want)
 	case in.revised:
 		syntax.Failf(n.Pos, "this aggregates running totals, and would count each again whenever it changed; give the inner query a window")
 	}
@@ -179,10 +179,10 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	a, by := newAggregation(n), clock{}
 	a.Mode = want.mode
 	meanings := plan.MeaningsOf(n.Input)
-	name := tablesText(n) + keysText(meanings, expr.Of(n.Keys))
+	input := inputOf(n, meanings.OfEach(expr.Of(n.Keys))...)
 	if n.Window != nil {
 		at := n.Window.Call.Args[0]
-		by, a.Lateness, name = in.eventTime(n.Pos, at, "windows need"), want.lateness, name+" at "+meanings.Of(at)
+		by, a.Lateness, input.EventTime = in.eventTime(n.Pos, at, "windows need"), want.lateness, meanings.Of(at)
 		if s.revised, s.corrected = a.Mode != operators.Append || a.Lateness > 0, a.Lateness > 0; !s.revised {
 			s.clocks = clocks{n.Window.Out: {of: n.Window.Out, closed: true, window: a.Window}}
 		}
@@ -202,7 +202,7 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 		s.trends = trendsOf(n.Measures)
 	}
 	view := engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan}
-	s.declare = stateful(d, keyed{n.Pos, n, want, name}, in.flow, a, by.behind, view)
+	s.declare = stateful(d, keyed{n.Pos, n, want, n.View, describe(input)}, in.flow, a, by.behind, view)
 	return s
 }
 

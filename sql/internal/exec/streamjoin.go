@@ -33,12 +33,16 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 		return meanings[0].Of(p.Left) + map[bool]string{false: " = ", true: " <=> "}[p.NullsMatch] + meanings[1].Of(p.Right)
 	}
 	slices.SortStableFunc(split.Pairs, func(a, b plan.KeyPair) int { return cmp.Compare(equality(a), equality(b)) })
-	subject, joint := tablesText(n.Left)+" joined to "+tablesText(n.Right), " on "
+	descriptor := describe(inputOf(n.Left), inputOf(n.Right))
+	leftInput, rightInput := &descriptor.Inputs[0], &descriptor.Inputs[1]
 	sides := [2]*rowFormat{{input: n.Left.Columns()}, {input: n.Right.Columns()}}
 	var strict []int
 	for i, p := range split.Pairs {
 		sides[0].keys, sides[1].keys = append(sides[0].keys, p.Left), append(sides[1].keys, p.Right)
-		if subject, joint = subject+joint+equality(p), ", "; !p.NullsMatch {
+		leftInput.Keys, rightInput.Keys = append(leftInput.Keys, meanings[0].Of(p.Left)), append(rightInput.Keys, meanings[1].Of(p.Right))
+		if p.NullsMatch {
+			descriptor.NullsMatch = append(descriptor.NullsMatch, i)
+		} else {
 			strict = append(strict, i)
 		}
 	}
@@ -46,7 +50,7 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 		sides[0].time, sides[1].time = instant(b.left), instant(b.right)
 		// A row with no time, which comes after the keys, matches nothing either.
 		strict = append(strict, len(split.Pairs))
-		subject += " at " + meanings[0].Of(b.left) + " and " + meanings[1].Of(b.right)
+		leftInput.EventTime, rightInput.EventTime = meanings[0].Of(b.left), meanings[1].Of(b.right)
 	}
 	sides[0].strict, sides[1].strict = strict, strict
 
@@ -75,7 +79,7 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	}
 	return stage{
 		held: true, clocks: right.clocks.heldBy(r, closed, left.clocks.heldBy(l, closed, clocks{})),
-		declare: stateful(d, keyed{n.Pos, n, want.final(false), subject}, both, op, max(l.behind, r.behind), waitingView(*op, sides)),
+		declare: stateful(d, keyed{n.Pos, n, want.final(false), n.View, descriptor}, both, op, max(l.behind, r.behind), waitingView(*op, sides)),
 	}
 }
 

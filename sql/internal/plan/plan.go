@@ -118,6 +118,7 @@ type Join struct {
 	Left, Right Node
 	Condition   expr.Expr
 	Matched     *expr.Column // of a Mark join
+	View        string       // the innermost that it is written in, or ""
 	Keep
 }
 
@@ -140,6 +141,7 @@ type Distinct struct {
 	Keys   []*expr.Column
 	Time   *expr.Column
 	Within time.Duration
+	View   string // the innermost that it is written in, or ""
 	Keep
 }
 
