@@ -11,35 +11,36 @@ import (
 )
 
 // adaptState gives each operator its stored state, rewritten if its measures have changed or it is of format 1.
-func (l *loop) adaptState(ctx context.Context, partitions int) error {
+func (r *recovery) adaptState(ctx context.Context, partitions int) error {
 	adapted, layouts := map[string]ledger.State{}, map[string][]string{}
-	for _, op := range l.operators {
-		stored, ok := l.storedState(op)
+	for _, op := range r.graph.operators {
+		stored, ok := r.storedState(op)
 		switch {
 		case ok && slices.Equal(stored.Layout, op.Layout) && !stored.Unsorted():
 		case ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout)):
 			layouts[op.id] = stored.Layout
 		default:
 			// Its marks stay, so that no window is written again.
-			mark := l.joinMarks(op)
+			mark := r.joinMarks(op)
 			stored, mark.Batches, mark.Added, mark.Whole = ledger.State{}, 0, false, 0
-			if whole, skips := l.skipsUntil(op, l.Checkpoint); skips {
+			if whole, skips := r.graph.skipsUntil(op, r.folder.Checkpoint); skips {
 				mark.Added, mark.Whole = true, whole
 			}
-			l.progress.Marks[op.id] = mark
+			r.progress.Marks[op.id] = mark
 		}
 		adapted[op.id] = ledger.State{Layout: op.Layout, Snapshot: stored.Snapshot}
 	}
-	if l.Checkpoint.State = adapted; len(layouts) == 0 {
+	r.folder.Checkpoint.State = adapted
+	if len(layouts) == 0 {
 		return nil
 	}
 
-	s := l.startOf(partitions)
+	s := r.startOf(partitions)
 	s.Layouts = layouts
-	l.step(ctx, step{Start: s})
-	for i, op := range l.operators {
+	r.graph.step(ctx, step{Start: s})
+	for i, op := range r.graph.operators {
 		if _, converted := layouts[op.id]; converted {
-			saved, _, err := l.saves[i].Submit(ctx, scheduler.Job{})
+			saved, _, err := r.graph.saves[i].Submit(ctx, scheduler.Job{})
 			if err != nil {
 				return err
 			}
@@ -50,16 +51,16 @@ func (l *loop) adaptState(ctx context.Context, partitions int) error {
 }
 
 // storedState finds an operator's state in the checkpoint. The keys of a sink that was renamed go with it.
-func (l *loop) storedState(op *operator) (ledger.State, bool) {
-	c := l.Checkpoint
+func (r *recovery) storedState(op *operator) (ledger.State, bool) {
+	c := r.folder.Checkpoint
 	stored, ok := c.State[op.id]
 	if ok || !op.MirrorsSink {
 		return stored, ok
 	}
 	var renamed []ledger.State
-	after := l.places()[op.id].After
+	after := r.graph.places()[op.id].After
 	for id, other := range c.State {
-		if c.Places[id].MirrorsSink && !l.uses(id) && slices.Equal(c.Places[id].After, after) {
+		if c.Places[id].MirrorsSink && !r.graph.uses(id) && slices.Equal(c.Places[id].After, after) {
 			renamed = append(renamed, other)
 		}
 	}
@@ -71,11 +72,11 @@ func (l *loop) storedState(op *operator) (ledger.State, bool) {
 
 // joinMarks returns the mark of an operator that starts empty. It starts at the watermark of the
 // operators after it, so that it rejects late rows itself.
-func (l *loop) joinMarks(op *operator) operators.Mark {
-	mark := l.progress.Mark(op.id)
-	for _, later := range l.operators {
+func (r *recovery) joinMarks(op *operator) operators.Mark {
+	mark := r.progress.Mark(op.id)
+	for _, later := range r.graph.operators {
 		if op.Closed != nil && slices.Contains(later.input.operators, op) {
-			mark.Closed = max(mark.Closed, op.Closed(windows.Add(l.progress.Mark(later.id).Closed, op.Lag)))
+			mark.Closed = max(mark.Closed, op.Closed(windows.Add(r.progress.Mark(later.id).Closed, op.Lag)))
 			mark.Expired = max(mark.Expired, mark.Closed)
 		}
 	}

@@ -80,9 +80,9 @@ func (p *Pipeline) lookAlikeOf(op *operator) string {
 
 // forgetStaleClocks removes the event times that the pipeline no longer follows in a source that it
 // still reads. They would pass for that source's latest if a later edit brought them back.
-func (l *loop) forgetStaleClocks() {
-	maps.DeleteFunc(l.progress.Clocks, func(name string, _ windows.Clock) bool {
-		followed := slices.ContainsFunc(l.readers, func(r *reader) bool { return r.eventTime != nil && r.clock() == name })
-		return !followed && slices.ContainsFunc(l.sources, func(s *namedSource) bool { return strings.HasPrefix(name, s.name+" by ") })
+func (r *recovery) forgetStaleClocks() {
+	maps.DeleteFunc(r.progress.Clocks, func(name string, _ windows.Clock) bool {
+		followed := slices.ContainsFunc(r.graph.readers, func(in *reader) bool { return in.eventTime != nil && in.clock() == name })
+		return !followed && slices.ContainsFunc(r.sources.all, func(s *namedSource) bool { return strings.HasPrefix(name, s.name+" by ") })
 	})
 }

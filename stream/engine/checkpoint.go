@@ -4,8 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/ledger"
@@ -20,11 +22,23 @@ const (
 	checkpointEvery = 10 * time.Second
 )
 
+// checkpointer saves the state and the progress of the batches that are done, cuts their lineage, and removes
+// the files that are then no longer needed. It saves and removes in the background. Its methods are for one goroutine.
 type checkpointer struct {
-	unsaved  time.Duration // how long the batches took that no checkpoint has begun to cover
-	held     int64         // and how many bytes they hold
-	saving   chan saved    // nil unless a checkpoint is being taken
-	cleaning chan error    // nil unless old files are being removed
+	graph    *driverGraph
+	folder   *folder
+	progress *ledger.Progress
+	sources  *sourceSet
+	tables   *tableSet
+	maxHeld  func() int64 // how many bytes one batch may hold
+	options  *Options
+	watchdog *watchdog
+
+	unsaved    time.Duration // how long the batches took that no checkpoint has begun to cover
+	held       int64         // and how many bytes they hold
+	saving     chan saved    // nil unless a checkpoint is being taken
+	cleaning   chan error    // nil unless old files are being removed
+	background sync.WaitGroup
 }
 
 type saved struct {
@@ -33,76 +47,82 @@ type saved struct {
 	err        error
 }
 
-// maintain does what is due between batches.
-func (l *loop) maintain(ctx context.Context) error {
-	l.watchdog.waitFor("a checkpoint")
-	if leaving := l.scheduler.Leaving(); len(leaving) > 0 {
-		// The others then restore what these held, and have nothing to recompute.
-		if err := l.checkpointNow(ctx); err != nil {
-			return err
-		}
-		l.scheduler.Dismiss(leaving)
-	}
-	if err := l.boundRejected(ctx, l.options.RejectedBytes); err != nil {
-		return err
-	}
-	for _, op := range l.operators {
-		if l.scheduler.Uneven(op.state.Node()) {
-			return l.spread(ctx)
-		}
-	}
-	if l.saving != nil && (len(l.saving) > 0 || len(l.batches) >= 2*maxLineage || l.unsaved >= 2*maxReplay || l.held >= l.planner.batchBytes()) {
-		if err := l.adopt(ctx, <-l.saving); err != nil {
+// add counts a batch that is done towards the next checkpoint.
+func (cp *checkpointer) add(done *outcome) {
+	cp.held += done.held
+	cp.unsaved += time.Duration(done.Took) * time.Microsecond
+}
+
+// saveIfDue adopts a checkpoint that has finished, and begins the next if that is due. It waits only if the batches
+// have got too far ahead.
+func (cp *checkpointer) saveIfDue(ctx context.Context) error {
+	tooFarAhead := len(cp.graph.batches) >= 2*maxLineage || cp.unsaved >= 2*maxReplay || cp.held >= cp.maxHeld()
+	if cp.saving != nil && (len(cp.saving) > 0 || tooFarAhead) {
+		if err := cp.adopt(ctx, <-cp.saving); err != nil {
 			return err
 		}
 	}
-	if l.saving != nil || len(l.batches) == 0 {
+	if cp.saving != nil || len(cp.graph.batches) == 0 {
 		return nil
 	}
-	if l.unsaved >= maxReplay || l.held >= l.planner.batchBytes() || len(l.batches) >= maxLineage || l.options.Now().Sub(l.batches[0].Time()) >= checkpointEvery {
-		return l.beginCheckpoint(ctx)
+	age := cp.options.Now().Sub(cp.graph.batches[0].Time())
+	if cp.unsaved >= maxReplay || cp.held >= cp.maxHeld() || len(cp.graph.batches) >= maxLineage || age >= checkpointEvery {
+		return cp.begin(ctx)
 	}
 	return nil
 }
 
-// spread gives new workers their share of the state, by way of a checkpoint.
-func (l *loop) spread(ctx context.Context) error {
-	if err := l.checkpointNow(ctx); err != nil {
+// saveOpening makes the program, and where each new source starts, durable before a batch relies on them.
+func (cp *checkpointer) saveOpening(ctx context.Context) error {
+	if err := storage.Ensure(ctx, cp.folder.Store, ledger.ProgramName(cp.graph.program.digest), []byte(cp.graph.program.text)); err != nil {
 		return err
 	}
-	for _, op := range l.operators {
-		l.scheduler.Spread(op.state.Node())
+	if c := cp.folder.Checkpoint; c.Batch > 0 && c.Build != cp.graph.program.version && c.Rewound == nil {
+		cp.options.Log.Info("the program has changed", "after_batch", c.Batch)
 	}
+	opened, err := cp.capture()
+	if err != nil {
+		return err
+	}
+	name, err := cp.folder.Save(ctx, opened)
+	if err == nil {
+		err = cp.folder.MarkEdit(ctx, name, opened)
+	}
+	if err != nil {
+		return err
+	}
+	cp.folder.Checkpoint = opened
+	cp.beginCleaning(ctx, name, opened)
 	return nil
 }
 
-// checkpointNow returns once a checkpoint covers every batch that is done.
-func (l *loop) checkpointNow(ctx context.Context) (err error) {
-	l.watchdog.waitFor("a checkpoint")
-	for err == nil && (l.saving != nil || l.Checkpoint.Batch < l.progress.Batch) {
-		if l.saving == nil {
-			err = l.beginCheckpoint(ctx)
+// saveNow returns once a checkpoint covers every batch that is done.
+func (cp *checkpointer) saveNow(ctx context.Context) (err error) {
+	cp.watchdog.waitFor("a checkpoint")
+	for err == nil && (cp.saving != nil || cp.folder.Checkpoint.Batch < cp.progress.Batch) {
+		if cp.saving == nil {
+			err = cp.begin(ctx)
 		} else {
-			err = l.adopt(ctx, <-l.saving)
+			err = cp.adopt(ctx, <-cp.saving)
 		}
 	}
 	return err
 }
 
-func (l *loop) beginCheckpoint(ctx context.Context) error {
+func (cp *checkpointer) begin(ctx context.Context) error {
 	// Cleaning takes any state file that the last checkpoint does not name for an old one.
-	if err := l.awaitCleaning(); err != nil {
+	if err := cp.awaitCleaning(); err != nil {
 		return err
 	}
-	c, err := l.capture()
+	c, err := cp.capture()
 	if err != nil {
 		return err
 	}
-	l.step(ctx, step{Save: &c.Batch})
-	saves, result := l.saves, make(chan saved, 1)
-	l.saving, l.unsaved, l.held = result, 0, 0
-	l.background.Go(func() {
-		for i, op := range l.operators {
+	cp.graph.step(ctx, step{Save: &c.Batch})
+	saves, result := cp.graph.saves, make(chan saved, 1)
+	cp.saving, cp.unsaved, cp.held = result, 0, 0
+	cp.background.Go(func() {
+		for i, op := range cp.graph.operators {
 			partitions, _, err := saves[i].Submit(ctx, scheduler.Job{Background: true})
 			if err != nil {
 				result <- saved{err: err}
@@ -110,55 +130,47 @@ func (l *loop) beginCheckpoint(ctx context.Context) error {
 			}
 			c.State[op.id] = ledger.State{Layout: op.Layout, Snapshot: c.State[op.id].Next(partitions)}
 		}
-		name, err := l.Save(ctx, c)
+		name, err := cp.folder.Save(ctx, c)
 		result <- saved{name, c, err}
 	})
 	return nil
 }
 
 // adopt cuts the lineage behind a finished checkpoint, and removes what it replaces.
-func (l *loop) adopt(ctx context.Context, s saved) error {
-	l.saving = nil
+func (cp *checkpointer) adopt(ctx context.Context, s saved) error {
+	cp.saving = nil
 	if s.err != nil {
-		return l.flagDamage(ctx, s.err)
+		return cp.folder.flagDamage(ctx, cp.progress.Batch+1, s.err)
 	}
-	l.Checkpoint = s.checkpoint
-	l.step(ctx, step{Saved: new(snapshotsOf(s.checkpoint))})
-	l.beginCleaning(ctx, s.name, s.checkpoint)
+	cp.folder.Checkpoint = s.checkpoint
+	cp.graph.step(ctx, step{Saved: new(snapshotsOf(s.checkpoint))})
+	cp.beginCleaning(ctx, s.name, s.checkpoint)
 	return nil
 }
 
-func (l *loop) beginCleaning(ctx context.Context, name string, c *ledger.Checkpoint) {
-	result, needed := make(chan error, 1), l.retain(name, c)
-	l.cleaning = result
-	l.background.Go(func() { result <- l.Clean(ctx, needed) })
+func (cp *checkpointer) beginCleaning(ctx context.Context, name string, c *ledger.Checkpoint) {
+	result, needed := make(chan error, 1), cp.retain(name, c)
+	cp.cleaning = result
+	cp.background.Go(func() { result <- cp.folder.Clean(ctx, needed) })
 }
 
-func (l *loop) awaitCleaning() (err error) {
-	if l.cleaning != nil {
-		err, l.cleaning = <-l.cleaning, nil
+func (cp *checkpointer) awaitCleaning() (err error) {
+	if cp.cleaning != nil {
+		err, cp.cleaning = <-cp.cleaning, nil
 	}
 	return err
 }
 
 // capture copies all that a checkpoint of the last batch holds, but with the state of
 // the checkpoint before.
-func (l *loop) capture() (c *ledger.Checkpoint, err error) {
-	if l.torn != nil {
-		return nil, l.torn
+func (cp *checkpointer) capture() (*ledger.Checkpoint, error) {
+	p, before := cp.graph.Pipeline, cp.folder.Checkpoint
+	c := &ledger.Checkpoint{
+		Pipeline: before.Pipeline, Program: p.program.digest, Build: p.program.version, Time: cp.options.Now().UnixMicro(),
+		Sources: p.sourceNames(), Sinks: p.sinkSources(), Appending: p.appending(), Places: p.places(), Operators: p.records(), Memos: p.memos,
+		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State),
 	}
-	c = &ledger.Checkpoint{
-		Pipeline: l.Checkpoint.Pipeline, Program: l.program, Build: l.version, Time: l.options.Now().UnixMicro(),
-		Progress: l.progress.Clone(), Sources: l.sourceNames(), Sinks: l.sinkSources(), Appending: l.appending(), Places: l.places(), Operators: l.records(), Memos: l.memos,
-		Positions: maps.Clone(l.Checkpoint.Positions), State: maps.Clone(l.Checkpoint.State),
-	}
-	defer l.lag.hold()()
-	for _, s := range l.sources {
-		if c.Positions[s.name], err = s.Position(); err != nil {
-			return nil, err
-		}
-	}
-	return c, nil
+	return c, cp.sources.storePositions(c)
 }
 
 func snapshotsOf(c *ledger.Checkpoint) checkpoints {
@@ -173,13 +185,14 @@ func snapshotsOf(c *ledger.Checkpoint) checkpoints {
 const replayable = 1000
 
 // retain adds a checkpoint to the history, and returns what the folder must then keep.
-func (l *loop) retain(name string, c *ledger.Checkpoint) ledger.Needs {
-	l.kept = ledger.Thin(append(l.kept, ledger.Summarise(name, c)), l.options.History)
+func (cp *checkpointer) retain(name string, c *ledger.Checkpoint) ledger.Needs {
+	cp.folder.kept = ledger.Thin(append(cp.folder.kept, ledger.Summarise(name, c)), cp.options.History)
 	needed := ledger.Needs{Files: map[string]bool{}, Log: c.Batch}
 	// A fenced driver may yet log the next plan, with tables of its own.
-	needed.AllTables = !l.appended
-	for _, kept := range l.kept {
-		if needed.Files[kept.Name] = true; kept.Batch >= c.Batch-replayable {
+	needed.AllTables = !cp.folder.appended
+	for _, kept := range cp.folder.kept {
+		needed.Files[kept.Name] = true
+		if kept.Batch >= c.Batch-replayable {
 			needed.Log = min(needed.Log, kept.Batch)
 		}
 		for _, file := range kept.Files {
@@ -188,20 +201,20 @@ func (l *loop) retain(name string, c *ledger.Checkpoint) ledger.Needs {
 	}
 	// From an earlier checkpoint, the log can check the replay of every batch but the last.
 	needed.Input = max(needed.Log, c.Batch-1)
-	maps.DeleteFunc(l.progress.Tables, func(_ string, lastUse int64) bool { return lastUse <= needed.Log })
-	tables := slices.AppendSeq(slices.Collect(maps.Keys(l.progress.Tables)), maps.Values(l.tables))
-	tables = slices.AppendSeq(tables, maps.Values(l.progress.Lent))
-	for _, p := range l.Plans {
+	maps.DeleteFunc(cp.progress.Tables, func(_ string, lastUse int64) bool { return lastUse <= needed.Log })
+	tables := slices.AppendSeq(slices.Collect(maps.Keys(cp.progress.Tables)), maps.Values(cp.tables.files))
+	tables = slices.AppendSeq(tables, maps.Values(cp.progress.Lent))
+	for _, p := range cp.folder.Plans {
 		tables = slices.AppendSeq(tables, maps.Values(p.Tables))
 	}
-	for _, b := range l.batches {
+	for _, b := range cp.graph.batches {
 		tables = slices.AppendSeq(tables, maps.Values(b.plan.Tables))
 	}
 	for _, file := range tables {
 		needed.Files[file] = true
 	}
-	if l.options.OnCheckpoint != nil {
-		l.options.OnCheckpoint(slices.Clone(l.kept))
+	if cp.options.OnCheckpoint != nil {
+		cp.options.OnCheckpoint(slices.Clone(cp.folder.kept))
 	}
 	return needed
 }

@@ -5,10 +5,11 @@
 //
 //	plan     ask the sources what is new, and log it (plan.go)
 //	build    make the batch's RDDs, whose lineage joins the state of the batch before (graph.go)
-//	publish  run them, and have the sinks commit (execute.go)
+//	execute  run them, and have the sinks commit (execute.go)
 //
-// Now and then it checkpoints the state in the background, and cuts the lineage. After a crash it
-// starts from the last checkpoint and replays the log, both of which package ledger keeps.
+// Now and then it checkpoints the state in the background, and cuts the lineage (checkpoint.go). After a crash it
+// starts from the last checkpoint and replays the log (recover.go), both of which package ledger keeps.
+// The planner, the executor, the checkpointer and recovery are a type each, and loop.go says when each one works.
 //
 // [Check], [Rewind], [OpenReplay] and [OwnTables] work on a pipeline's checkpoint without running it.
 package engine

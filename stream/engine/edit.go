@@ -24,7 +24,7 @@ type effects []Effect
 func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) }
 
 // compare says what the pipeline does to a checkpoint.
-func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
+func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
 	if c.Batch == 0 {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		add(false, "the input since batch %d is read again, after a rewind", c.Rewound.To)
 	}
 	// Without notes, a sink is right only if the same keys are written again.
-	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != version || len(p.lookups) > 0) {
+	if r := c.Rewound; r != nil && r.Unnoted != "" && (r.Unnoted != p.program.version || len(p.lookups) > 0) {
 		for _, o := range p.undoers() {
 			add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; it keeps those whose keys are not "+
 				"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.name, r.To)
@@ -66,7 +66,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint, version string) (all effects) {
 		switch {
 		case !ok && op.MirrorsSink:
 			sink := p.places()[op.id].Sinks[0]
-			if _, stays := c.Sinks[sink]; stays && c.Build != version {
+			if _, stays := c.Sinks[sink]; stays && c.Build != p.program.version {
 				add(true, "the sink %q keeps the rows that were written before and are not in the complete result; empty it, and the next batch fills it", sink)
 			}
 		case op.replaces != "":

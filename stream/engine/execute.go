@@ -13,81 +13,100 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// runBatch runs a logged plan and moves past it. If its completion is logged too,
-// the sinks have it already, and it runs only to rebuild the state.
-func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Completion) error {
-	p.KeepGoing = l.options.KeepGoing || logged != nil
-	l.allowRejects(p, logged != nil)
-	if now := l.options.Now(); l.options.Sample && now.Sub(l.sampled) >= sampleEvery {
-		p.Sample = true
-	}
-	l.watchdog.waitFor(fmt.Sprint("batch ", p.Batch))
-	running, end := l.untilGivenUp(ctx)
-	defer end()
-	l.step(running, step{Run: &run{Plan: p, Published: logged != nil}})
-	b, done := l.batches[len(l.batches)-1], &outcome{}
-	if logged != nil {
-		done.Completion = *logged
-	}
-	err := b.err
-	if err == nil && (logged == nil || len(l.operators) > 0) {
-		if done, err = l.execute(running, b); err == nil && logged != nil {
-			done.Took, done.Outputs, err = logged.Took, logged.Outputs, l.checkReplay(p, logged, &done.Completion)
-		}
-	}
-	if err != nil && errors.Is(context.Cause(running), errStopped) {
-		return cmp.Or(l.Raise(ctx, ledger.GivenUp, p.Batch), errStopped)
-	} else if err != nil {
-		return l.flagDamage(ctx, fmt.Errorf("batch %d: %w", p.Batch, err))
-	}
-	if err := l.advanceSources(ctx, b, logged == nil); err != nil {
-		return err
-	}
-	l.watchdog.finished()
-	for _, action := range b.actions() {
-		l.scheduler.Discard(action)
-	}
-	l.progress.Advance(p, &done.Completion)
-	l.planner.resize(done)
-	l.held += done.held
-	l.last, l.unsaved = done, l.unsaved+time.Duration(done.Took)*time.Microsecond
-	if logged == nil {
-		l.report(b, done)
-	}
-	return nil
+// executor runs a plan that is in the log: it builds the batch's RDDs, has the sinks commit, and moves
+// the sources and the progress past the batch. It neither plans nor checkpoints.
+type executor struct {
+	graph    *driverGraph
+	sources  *sourceSet
+	sinks    *sinkSet
+	folder   *folder // for the flags of a batch that fails
+	progress *ledger.Progress
+	options  *Options
+	watchdog *watchdog
+
+	sampled time.Time // when rows were last sampled
 }
 
-func (l *loop) untilGivenUp(ctx context.Context) (_ context.Context, end func()) {
-	if l.options.GiveUp == nil {
+// run runs a plan. If its completion is logged too, the sinks have it already, and it runs only to rebuild the state.
+func (e *executor) run(ctx context.Context, p *ledger.Plan, logged *ledger.Completion) (*outcome, error) {
+	published := logged != nil
+	p.KeepGoing = e.options.KeepGoing || published
+	p.Sample = e.options.Sample && e.options.Now().Sub(e.sampled) >= sampleEvery
+	e.allowRejects(p, published)
+	e.watchdog.waitFor(fmt.Sprint("batch ", p.Batch))
+	running, end := e.untilGivenUp(ctx)
+	defer end()
+	e.graph.step(running, step{Run: &run{Plan: p, Published: published}})
+	b := e.graph.batches[len(e.graph.batches)-1]
+	done, err := e.complete(running, b, logged)
+	if err != nil && errors.Is(context.Cause(running), errStopped) {
+		return nil, cmp.Or(e.folder.Raise(ctx, ledger.GivenUp, p.Batch), errStopped)
+	} else if err != nil {
+		return nil, e.folder.flagDamage(ctx, p.Batch, fmt.Errorf("batch %d: %w", p.Batch, err))
+	}
+	if err := e.sources.advance(ctx, b, !published && e.options.Redirect == nil); err != nil {
+		return nil, err
+	}
+	e.watchdog.finished()
+	for _, action := range b.actions() {
+		e.graph.scheduler.Discard(action)
+	}
+	e.progress.Advance(p, &done.Completion)
+	if !published {
+		e.report(b, done)
+	}
+	return done, nil
+}
+
+// complete computes as much of a batch as is needed, and compares a replay with the log.
+func (e *executor) complete(ctx context.Context, b *Batch, logged *ledger.Completion) (*outcome, error) {
+	switch {
+	case b.err != nil:
+		return nil, b.err
+	case logged == nil:
+		return e.execute(ctx, b)
+	case len(e.graph.operators) == 0: // there is no state to rebuild
+		return &outcome{Completion: *logged}, nil
+	}
+	done, err := e.execute(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	done.Took, done.Outputs = logged.Took, logged.Outputs
+	return done, e.checkReplay(b.plan, logged, &done.Completion)
+}
+
+// checkReplay compares the replay of a batch with what the log says of its first run.
+func (e *executor) checkReplay(p *ledger.Plan, logged, again *ledger.Completion) error {
+	if e.options.AcceptChanges || logged.Matches(again, p) {
+		return nil
+	}
+	// The release that wrote format 1 dropped some rows wrongly. SQL is replayed by its stored text, so only the input can have changed.
+	if p.Format == 0 && e.graph.program.text != "" && logged.Read == again.Read {
+		return nil
+	}
+	cause := "the input, the variables or the program's code have changed since"
+	if len(p.Kept) > 0 { // whose input is gone only if a checkpoint has covered it
+		cause += fmt.Sprintf(", or the last file in %s is missing", e.folder.Store.Path("checkpoints"))
+	}
+	return fmt.Errorf("its replay differs from its first run (%s): %s. "+
+		"Start once as before and stop cleanly, or pass --accept-changes to go on from the replay", logged.Difference(again), cause)
+}
+
+func (e *executor) untilGivenUp(ctx context.Context) (_ context.Context, end func()) {
+	if e.options.GiveUp == nil {
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(l.options.GiveUp, func() { cancel(errStopped) })
+	stop := context.AfterFunc(e.options.GiveUp, func() { cancel(errStopped) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
 	}
 }
 
-// advanceSources moves the sources past a batch, and tells them if it has just been committed.
-func (l *loop) advanceSources(ctx context.Context, b *Batch, committed bool) error {
-	defer l.lag.hold()()
-	for _, s := range l.sources {
-		l.torn = s.Advance(b.plan.Splits[s.name])
-		if l.torn != nil {
-			return fmt.Errorf("source %s: %w", s.name, l.torn)
-		}
-	}
-	for _, s := range l.sources {
-		if report := s.Properties().Committed; report != nil && committed && l.options.Redirect == nil {
-			report(ctx, b.Pipeline)
-		}
-	}
-	return nil
-}
-
 // execute runs each output's job and commits it.
-func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
+func (e *executor) execute(ctx context.Context, b *Batch) (*outcome, error) {
 	began := time.Now()
 	done := &outcome{Completion: ledger.Completion{Batch: b.plan.Batch, Time: b.plan.Time, Outputs: map[string]string{}}, samples: map[string][]string{}}
 	for _, read := range b.reads {
@@ -95,15 +114,15 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
 			return nil, err
 		}
 	}
-	for i, o := range l.outputs {
-		l.watchdog.waitFor(fmt.Sprintf("batch %d of the output %s", b.plan.Batch, o.name))
-		partitions, err := l.publish(ctx, b, o, b.writes[i])
+	for i, o := range b.outputs {
+		e.watchdog.waitFor(fmt.Sprintf("batch %d of the output %s", b.plan.Batch, o.name))
+		partitions, err := e.publish(ctx, b, o, b.writes[i])
 		if err != nil {
 			return nil, err
 		}
 		for _, w := range partitions {
 			if len(done.samples[o.name]) < sampleRows && w.Sample != nil {
-				done.samples[o.name], l.sampled = append(done.samples[o.name], w.Sample...), l.options.Now()
+				done.samples[o.name], e.sampled = append(done.samples[o.name], w.Sample...), e.options.Now()
 			}
 			done.Written, done.held = done.Written+w.Rows, done.held+int64(len(w.Receipt))
 		}
@@ -120,35 +139,33 @@ func (l *loop) execute(ctx context.Context, b *Batch) (*outcome, error) {
 const maxRewrites = 3
 
 // publish writes each partition of an output, and commits them.
-func (l *loop) publish(ctx context.Context, b *Batch, o *output, write *rdd.Action[written]) ([]written, error) {
+func (e *executor) publish(ctx context.Context, b *Batch, o *output, write *rdd.Action[written]) ([]written, error) {
 	for rewrites := 0; ; rewrites++ {
 		partitions, outcome, err := write.Submit(ctx, scheduler.Job{})
 		if len(outcome.Recomputed) > 0 {
-			l.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
+			e.options.Log.Info("recomputed lost partitions from their lineage", "batch", b.plan.Batch, "partitions", outcome.Recomputed)
 		}
 		if err == nil && !b.published {
-			err = l.abandon(ctx)
+			err = e.sinks.abandon(ctx)
 		}
 		if err != nil || b.published || o.sink == nil {
 			return partitions, err
 		}
-		if err = l.commit(ctx, o, b.plan.Batch, partitions); err == nil {
+		err = e.sinks.commit(ctx, o, b.plan.Batch, partitions)
+		if err == nil {
 			return partitions, nil
 		}
 		if !connector.IsRetry(err) || rewrites == maxRewrites {
 			return nil, fmt.Errorf("sink %s: %w", o.name, err)
 		}
-		l.options.Log.Warn("writing a batch again", "sink", o.name, "because", err)
+		e.options.Log.Warn("writing a batch again", "sink", o.name, "because", err)
 	}
 }
 
-func (l *loop) commit(ctx context.Context, o *output, batch int64, partitions []written) error {
-	if u := o.properties.Undoer; u != nil {
-		u.Edited(ledger.Edits(l.kept))
-	}
-	receipts := make([][]byte, len(partitions))
-	for p, w := range partitions {
-		receipts[p] = w.Receipt
-	}
-	return o.sink.Commit(ctx, batch, receipts)
+// allowRejects says how much a batch may add to rejected/. It may go a quarter past the limit, so that
+// a folder that is nearly full stops the pipeline between two batches.
+func (e *executor) allowRejects(p *ledger.Plan, published bool) {
+	limit := e.options.RejectedBytes
+	p.RejectedRoom = max(limit-e.progress.RejectedBytes, limit/4, 1)
+	p.DropRejected = e.options.DropRejected || published
 }

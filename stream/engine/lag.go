@@ -35,16 +35,16 @@ func (m *lagMeter) hold() (release func()) {
 }
 
 // measureLag starts the meter, once the sources are open.
-func (l *loop) measureLag(ctx context.Context) (stop func()) {
-	if l.options.OnLag == nil {
+func (set *sourceSet) measureLag(ctx context.Context, options *Options) (stop func()) {
+	if options.OnLag == nil {
 		return func() {}
 	}
-	patience := min(5*time.Second, l.options.StallAfter/4)
+	patience := min(5*time.Second, options.StallAfter/4)
 	// A source that is away must not pass for what the loop waits for.
 	ctx = retry.Observe(ctx, func(string) {})
 	return every(ctx, patience, func(ctx context.Context) {
-		if l.watchdog.busyFor() >= patience {
-			l.lag.measure(ctx, l.sources, l.options.OnLag)
+		if set.watchdog.busyFor() >= patience {
+			set.lag.measure(ctx, set.all, options.OnLag)
 		}
 	})
 }

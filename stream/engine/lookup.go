@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/stream/ledger"
 )
 
 type lookup struct {
@@ -90,71 +87,9 @@ func (l *Lookup[T]) At(t *rdd.Task, b *Batch) (table T, err error) {
 	return l.table, nil
 }
 
-func (l *loop) loadTables(ctx context.Context) error {
-	for _, table := range l.lookups {
-		if err := l.loadTable(ctx, table); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // StaleTable is a lookup table whose refreshes fail, so that joins go on with its earlier contents.
 type StaleTable struct {
 	Name  string
 	Since time.Time
 	Err   error
-}
-
-func (l *loop) refreshTables(ctx context.Context) {
-	for _, table := range l.lookups {
-		if table.refresh == 0 || l.options.Now().Sub(table.loaded) < table.refresh {
-			continue
-		}
-		err := l.loadTable(ctx, table)
-		if err == nil {
-			table.stale = nil
-		} else if ctx.Err() == nil {
-			l.options.Log.Warn("cannot refresh a lookup table, so it stays as it was", "table", table.name, "error", err)
-			table.stale = cmp.Or(table.stale, &StaleTable{Name: table.name, Since: table.loaded})
-			table.stale.Err = err
-		}
-	}
-}
-
-func (l *loop) loadTable(ctx context.Context, table *lookup) error {
-	table.loaded = l.options.Now()
-	contents, err := table.read(ctx)
-	if err == nil {
-		emptied := table.filled && len(contents) == 0
-		if table.filled = len(contents) > 0; emptied {
-			return errors.New("it has no rows, as when it is being written anew; that is believed if the next refresh finds none either")
-		}
-	}
-	file := ledger.TableName(l.Epoch, table.name, contents)
-	if err != nil || file == l.tables[table.name] {
-		return err
-	}
-	tables := map[string]string{} // plans share the one before
-	maps.Copy(tables, l.tables)
-	l.tables, tables[table.name], table.unstored = tables, file, &contents
-	return nil
-}
-
-// storeTables comes just before a plan that names them, so that a start which gets no further stores none.
-func (l *loop) storeTables(ctx context.Context) error {
-	for _, table := range l.lookups {
-		if table.unstored == nil {
-			continue
-		}
-		// Cleaning would take the file for one that is no longer in use.
-		if err := l.awaitCleaning(); err != nil {
-			return err
-		}
-		if err := storage.Ensure(ctx, l.Store, l.tables[table.name], *table.unstored); err != nil {
-			return err
-		}
-		table.unstored = nil
-	}
-	return nil
 }

@@ -5,82 +5,67 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/streamd/streamd/record"
-	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// loop is the driver at work on one pipeline. All of it but the background
-// checkpoint runs in one goroutine.
+// loop is the driver at work on one version of a pipeline. It decides when to plan, run and checkpoint, and its
+// parts do those things. They share the progress and the folder, and all but the background checkpoint runs in one goroutine.
 type loop struct {
-	*driver
-	*graph
-	scheduler              *scheduler.Scheduler
-	journal                int // how many of its entries are not this loop's
-	text, program, version string
-	tables                 map[string]string // each lookup table's file
+	planner      *planner
+	executor     *executor
+	checkpointer *checkpointer
+	recovery     *recovery
 
-	appended  bool   // it has logged a plan
-	settled   bool   // the sinks know that it has caught up
-	unsettled string // why they do not, as last logged
-	progress  ledger.Progress
-	last      *outcome // of the last batch, if this loop ran it
-	torn      error    // set if the sources' positions are between two batches
-	sampled   time.Time
+	graph    *driverGraph
+	folder   *folder
+	sources  *sourceSet
+	sinks    *sinkSet
+	tables   *tableSet
+	progress *ledger.Progress
+	options  *Options
+	watchdog *watchdog
 
-	planner *planner
-	lag     lagMeter
-	checkpointer
-	background sync.WaitGroup
+	last *outcome // of the last batch, if this loop ran it
 }
 
-// step takes a step on the workers and here. They come first, since building a batch may
-// run a program's own actions.
-func (l *loop) step(ctx context.Context, s step) {
-	if l.scheduler.Local() {
-		l.take(ctx, s)
-		return
+func newLoop(p *Pipeline, f *folder, dog *watchdog) *loop {
+	graph, progress, options := newDriverGraph(p), &ledger.Progress{}, p.options
+	sources := &sourceSet{all: p.sources, watchdog: dog}
+	sinks := &sinkSet{pipeline: p, folder: f, progress: progress, watchdog: dog}
+	tables := &tableSet{lookups: p.lookups, ledger: f.Ledger, options: options}
+	l := &loop{graph: graph, folder: f, sources: sources, sinks: sinks, tables: tables, progress: progress, options: options, watchdog: dog}
+	l.planner = &planner{Pipeline: p, progress: progress, watchdog: dog, slots: graph.scheduler.Slots}
+	l.executor = &executor{graph: graph, sources: sources, sinks: sinks, folder: f, progress: progress, options: options, watchdog: dog}
+	l.checkpointer = &checkpointer{
+		graph: graph, folder: f, progress: progress, sources: sources, tables: tables,
+		maxHeld: l.planner.batchBytes, options: options, watchdog: dog,
 	}
-	at := l.scheduler.Published()
-	l.scheduler.Publish(steps.Encode(s.forWorkers()))
-	if l.take(ctx, s); s.Run != nil {
-		l.batches[len(l.batches)-1].entry = at
-	} else if s.Start != nil || s.Saved != nil {
-		l.abridge()
+	l.recovery = &recovery{
+		graph: graph, folder: f, progress: progress, sources: sources, sinks: sinks, tables: tables,
+		checkpoints: l.checkpointer, runBatch: l.runBatch, options: options, watchdog: dog,
 	}
-}
-
-// abridge has the workers yet to come start from the last checkpoint.
-func (l *loop) abridge() {
-	end := l.scheduler.Published()
-	if len(l.batches) > 0 {
-		end = l.batches[0].entry
-	}
-	l.scheduler.Abridge(l.journal, end, steps.Encode(step{Start: &l.start}))
-	for _, b := range l.batches {
-		b.entry -= end - l.journal - 1
-	}
+	return l
 }
 
 var errStopped = errors.New("stopped")
 
 // serve runs batches until the options say to end.
 func (l *loop) serve(ctx context.Context) error {
-	l.scheduler.Departures() // from now on, a worker that is told to stop waits for the loop
-	if err := l.open(ctx); err != nil {
+	l.graph.scheduler.Departures() // from now on, a worker that is told to stop waits for the loop
+	if err := l.recovery.open(ctx); err != nil {
 		return err
 	}
-	defer l.measureLag(ctx)()
-	if err := l.recover(ctx); errors.Is(err, errStopped) {
+	defer l.sources.measureLag(ctx, l.options)()
+	if err := l.recovery.resume(ctx); errors.Is(err, errStopped) {
 		return l.finish(ctx)
 	} else if err != nil {
 		return err
 	}
 	// Or each restart of a pipeline that stopped at the bound would add a batch's worth.
-	if err := l.boundRejected(ctx, l.options.RejectedBytes); err != nil {
+	if err := l.boundRejected(ctx); err != nil {
 		return err
 	}
 	// Stopping interrupts the waits between batches, and never a batch.
@@ -101,7 +86,8 @@ func (l *loop) serve(ctx context.Context) error {
 	} else if err == nil && l.options.Until == CaughtUp {
 		l.planner.logOpenWindows()
 	}
-	if err = l.Cause(ctx, err); ctx.Err() != nil || errors.Is(err, ledger.ErrFenced) {
+	err = l.folder.Cause(ctx, err)
+	if ctx.Err() != nil || errors.Is(err, ledger.ErrFenced) {
 		return err
 	}
 	// After a failure too, so that a restart has only the failed batch to run again.
@@ -145,7 +131,7 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		read := p != nil && len(p.Splits) > 0
 		// The windows that a batch completes are written by the next.
 		if err == nil && !backlog && (!read || !behind) {
-			err = l.settleSinks(ctx)
+			err = l.sinks.settle(ctx, l.planner.blocked)
 		}
 		behind = backlog
 		switch {
@@ -157,14 +143,15 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 		case bounded || read && l.options.Interval >= promptClosing:
 			known = true
 		default:
-			if known, err = false, l.pause(ctx, waiting, ticker.C); err != nil {
+			known = false
+			if err := l.pause(ctx, waiting, ticker.C); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// From this interval up, the windows that a batch has completed do not wait for the next.
+// At intervals of this length or more, a batch that completes windows is followed at once by the one that closes them.
 const promptClosing = time.Second
 
 func (l *loop) stopping() bool {
@@ -176,63 +163,46 @@ func (l *loop) stopping() bool {
 	}
 }
 
-// pause waits for the next interval, and does not let a long one delay checkpoints.
-func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error {
-	for {
-		l.watchdog.rest()
-		var err error
-		select {
-		case <-tick:
-			return nil
-		case <-waiting.Done():
-			return context.Cause(waiting)
-		case result := <-l.saving:
-			err = l.adopt(ctx, result)
-		case <-l.scheduler.Departures():
-			err = l.maintain(ctx)
-		case <-time.After(checkpointEvery):
-			err = l.maintain(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
 // nextPlan returns nil if there is nothing to read and no window to close. Known limits it to the input seen before.
 func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlog bool, err error) {
 	l.watchdog.waitFor("the lookup tables")
-	l.refreshTables(ctx)
-	defer l.lag.hold()()
+	l.tables.refresh(ctx)
+	defer l.sources.lag.hold()()
 	d, err := l.planner.next(ctx, known)
 	if err != nil {
 		return nil, false, err
 	}
-	l.tell(d.offers, l.planner.waits)
+	l.planner.reportStanding(d.offers)
 	if !d.hasWork && !l.owesBatch() {
 		return nil, false, nil
 	}
-	d.Program, d.Partitions, d.Tables = l.program, l.start.Partitions, l.tables
+	d.Program, d.Partitions, d.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files
 	if l.last != nil {
 		d.Before = &l.last.Completion
 	}
 	return d.Plan, d.backlog, nil
 }
 
+// owesBatch reports whether the run needs a batch even if there is no input. Sinks take rows back
+// in the first after a rewind, and only a batch gets a checkpoint to record that it has caught up.
+func (l *loop) owesBatch() bool {
+	return !l.folder.appended && !l.planner.blocked && (l.progress.Rewound != nil || l.progress.Reached.Input != nil)
+}
+
 func (l *loop) logAndRun(ctx context.Context, p *ledger.Plan) error {
 	l.watchdog.waitFor(checkpointFolder)
-	if err := l.storeTables(ctx); err != nil {
+	if err := l.tables.store(ctx, l.checkpointer.awaitCleaning); err != nil {
 		return err
 	}
-	logged, err := l.Append(ctx, p)
+	logged, err := l.folder.logPlan(ctx, p)
 	if err != nil {
 		return err
 	}
-	if l.appended = true; logged == p {
+	if logged == p {
 		err = l.runBatch(ctx, p, nil)
 	} else {
-		l.Plans = []*ledger.Plan{logged}
-		err = l.catchUp(ctx)
+		l.folder.Plans = []*ledger.Plan{logged}
+		err = l.recovery.catchUp(ctx)
 	}
 	if err != nil {
 		return err
@@ -246,16 +216,25 @@ func (l *loop) logAndRun(ctx context.Context, p *ledger.Plan) error {
 	return nil
 }
 
-// finish checkpoints the last batch that is done, and makes the output visible.
-func (l *loop) finish(ctx context.Context) error {
-	if err := l.checkpointNow(ctx); err != nil {
+// runBatch runs a logged plan, and tells the planner and the checkpointer what it cost.
+func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Completion) error {
+	done, err := l.executor.run(ctx, p, logged)
+	if err != nil {
 		return err
 	}
-	for _, o := range l.sinks() {
-		l.watchdog.waitFor("the sink " + o.name)
-		if err := o.sink.Flush(ctx); err != nil {
-			return fmt.Errorf("sink %s: %w", o.name, err)
-		}
+	l.last = done
+	l.planner.resize(done)
+	l.checkpointer.add(done)
+	return nil
+}
+
+// finish checkpoints the last batch that is done, and makes the output visible.
+func (l *loop) finish(ctx context.Context) error {
+	if err := l.checkpointer.saveNow(ctx); err != nil {
+		return err
 	}
-	return l.awaitCleaning()
+	if err := l.sinks.flush(ctx); err != nil {
+		return err
+	}
+	return l.checkpointer.awaitCleaning()
 }

@@ -17,6 +17,7 @@ import (
 type Pipeline struct {
 	rc      *rdd.Context
 	options *Options
+	program declared
 
 	sources   []*namedSource
 	readers   []*reader

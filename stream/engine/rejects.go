@@ -3,7 +3,6 @@ package engine
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -186,24 +185,4 @@ func descends(n *scheduler.Node, from scheduler.ID, seen map[*scheduler.Node]boo
 	}
 	seen[n] = true
 	return n.ID == from || slices.ContainsFunc(n.Dependencies(), func(d scheduler.Dependency) bool { return descends(d.Parent, from, seen) })
-}
-
-// boundRejected measures rejected/ once the running estimate has reached so many bytes.
-func (l *loop) boundRejected(ctx context.Context, estimate int64) error {
-	if l.progress.RejectedBytes < estimate {
-		return nil
-	}
-	kept, err := l.BoundRejected(ctx, l.progress.Batch, l.options.RejectedBytes, l.options.DropRejected)
-	if err == nil {
-		l.progress.RejectedBytes = kept
-	}
-	return err
-}
-
-// allowRejects says how much a batch may add to rejected/. It may go a quarter past the limit, so that
-// a folder that is nearly full stops the pipeline between two batches.
-func (l *loop) allowRejects(p *ledger.Plan, published bool) {
-	limit := l.options.RejectedBytes
-	p.RejectedRoom = max(limit-l.progress.RejectedBytes, limit/4, 1)
-	p.DropRejected = l.options.DropRejected || published
 }

@@ -19,7 +19,7 @@ import (
 // Replay is a past batch, rebuilt in this process from the log and the lineage. Nothing
 // is written to a sink or to the checkpoint folder.
 type Replay struct {
-	loop    *loop
+	graph   *graph
 	batch   *Batch
 	logged  *ledger.Completion
 	scratch string
@@ -54,12 +54,13 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 		return nil, errors.Join(err, os.RemoveAll(r.scratch))
 	}
 	p.home = state.NewHome(p.rc.Memory())
-	r.loop = &loop{driver: &driver{}, graph: &graph{Pipeline: p}}
-	r.loop.restore(start{checkpoints: snapshotsOf(from), Partitions: plans[0].Partitions})
+	r.graph = &graph{Pipeline: p}
+	r.graph.restore(start{checkpoints: snapshotsOf(from), Partitions: plans[0].Partitions})
 	for _, plan := range plans {
 		plan.KeepGoing, plan.DropRejected = true, true
-		r.loop.build(ctx, run{Plan: plan, Published: true, Tapped: plan.Batch == batch})
-		if r.batch = r.loop.batches[len(r.loop.batches)-1]; r.batch.err != nil {
+		r.graph.build(ctx, run{Plan: plan, Published: true, Tapped: plan.Batch == batch})
+		r.batch = r.graph.batches[len(r.graph.batches)-1]
+		if r.batch.err != nil {
 			return nil, errors.Join(r.batch.err, r.Close())
 		}
 	}
@@ -95,9 +96,9 @@ func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) 
 
 // Close frees what the replay holds.
 func (r *Replay) Close() error {
-	r.loop.close()
-	r.loop.home.Close()
-	return errors.Join(r.loop.rc.Close(), os.RemoveAll(r.scratch))
+	r.graph.close()
+	r.graph.home.Close()
+	return errors.Join(r.graph.rc.Close(), os.RemoveAll(r.scratch))
 }
 
 // Lineage draws the batch's RDDs.
@@ -106,7 +107,8 @@ func (r *Replay) Lineage() string { return r.batch.lineage() }
 // Verify computes the whole batch, twice. It fails if the two differ, naming the first operator
 // that does, or if they differ from what the log says of the first run.
 func (r *Replay) Verify(ctx context.Context) error {
-	done, err := r.loop.execute(ctx, r.batch)
+	// The batch counts as published, so it needs no sinks and no folder.
+	done, err := (&executor{options: r.graph.options}).execute(ctx, r.batch)
 	if err != nil {
 		return err
 	}
@@ -136,7 +138,7 @@ func (r *Replay) Verify(ctx context.Context) error {
 func (r *Replay) Tables(partition int) (tables []OwnTable) {
 	for _, t := range r.batch.taps {
 		if t.rows != nil {
-			tables = append(tables, t.table(r.loop.options.Checkpoint, partition))
+			tables = append(tables, t.table(r.graph.options.Checkpoint, partition))
 		}
 	}
 	return tables

@@ -55,8 +55,8 @@ type Behind struct {
 	Latest int64
 }
 
-func (l *loop) report(b *Batch, done *outcome) {
-	log := l.options.Log
+func (e *executor) report(b *Batch, done *outcome) {
+	log := e.options.Log
 	if len(done.Rejected) > 0 {
 		attrs := []any{"batch", done.Batch}
 		for _, reason := range slices.Sorted(maps.Keys(done.Rejected)) {
@@ -64,7 +64,7 @@ func (l *loop) report(b *Batch, done *outcome) {
 		}
 		log.Warn("kept rejected records in streamd.rejected", append(attrs, "example", slices.Max(slices.Collect(maps.Values(done.examples))))...)
 	}
-	earlier := l.progress.Recent[:len(l.progress.Recent)-1]
+	earlier := e.progress.Recent[:len(e.progress.Recent)-1]
 	if done.Unmatched > 0 && !slices.ContainsFunc(earlier, func(c ledger.Completion) bool { return c.Unmatched > 0 }) {
 		log.Warn("rows found no match in a lookup table, so an inner join drops them; streamd.batches counts them. "+
 			"A table is read only at start, unless it has the option refresh (RefreshEvery in Go)", "batch", done.Batch, "rows", done.Unmatched)
@@ -72,11 +72,11 @@ func (l *loop) report(b *Batch, done *outcome) {
 	r := Report{
 		Batch: done.Batch, Time: b.Time(), Took: time.Duration(done.Took) * time.Microsecond,
 		Read: done.Read, Used: done.Used, Filtered: done.Filtered, Rejected: done.Rejected, Unmatched: done.Unmatched, Written: done.Written,
-		Totals: l.progress.Totals, State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
+		Totals: e.progress.Totals, State: done.sizes, Samples: done.samples, Runs: b.runs, Lineage: b.lineage, Actions: b.actions,
 	}
 	log.Debug("batch done", "batch", r.Batch, "read", r.Read, "used", r.Used, "filtered", r.Filtered, "written", r.Written, "took", r.Took)
-	if l.options.OnBatch != nil {
-		l.options.OnBatch(r)
+	if e.options.OnBatch != nil {
+		e.options.OnBatch(r)
 	}
 }
 
@@ -94,18 +94,19 @@ func (b *Batch) actions() (nodes []*scheduler.Node) {
 	return nodes
 }
 
-func (l *loop) tell(offers map[string]connector.Offer, waits []Wait) {
-	if l.options.OnPlan == nil {
+// reportStanding says how far the pipeline is behind the sources' offers.
+func (pl *planner) reportStanding(offers map[string]connector.Offer) {
+	if pl.options.OnPlan == nil {
 		return
 	}
-	standing := Standing{Waits: waits}
-	for _, table := range l.lookups {
+	standing := Standing{Waits: pl.waits}
+	for _, table := range pl.lookups {
 		if table.stale != nil {
 			standing.Stale = append(standing.Stale, *table.stale)
 		}
 	}
-	for _, s := range l.sources {
-		clock := l.clockOf(s)
+	for _, s := range pl.sources {
+		clock := pl.clockOf(s)
 		for _, p := range offers[s.name].Partitions {
 			behind := Behind{s.name, p, windows.Beginning}
 			if progress, known := clock[p.Name]; known {
@@ -114,13 +115,13 @@ func (l *loop) tell(offers map[string]connector.Offer, waits []Wait) {
 			standing.Partitions = append(standing.Partitions, behind)
 		}
 	}
-	l.options.OnPlan(standing)
+	pl.options.OnPlan(standing)
 }
 
 // clockOf returns the first event time that a source is read by, or nil.
-func (l *loop) clockOf(s *namedSource) windows.Clock {
-	if at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
-		return l.progress.Clock(l.readers[at].clock())
+func (pl *planner) clockOf(s *namedSource) windows.Clock {
+	if at := slices.IndexFunc(pl.readers, func(r *reader) bool { return r.source == s && r.eventTime != nil }); at >= 0 {
+		return pl.progress.Clock(pl.readers[at].clock())
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	if err := p.identify(h.Checkpoint); err != nil {
 		return review, err
 	}
-	effects := p.compare(h.Checkpoint, p.version(program))
+	effects := p.compare(h.Checkpoint)
 	review.Effects, review.Refusal = effects, effects.refusal()
 
 	g := &graph{Pipeline: p}

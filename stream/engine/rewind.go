@@ -66,78 +66,63 @@ func (p *Pipeline) undoers() []*output {
 	})
 }
 
-// openSource also tells a source how far it had come, while the pipeline catches up after a rewind.
-func (l *loop) openSource(ctx context.Context, s *namedSource) error {
-	l.watchdog.waitFor("the source " + s.name)
-	err := s.Open(ctx, l.Checkpoint.Positions[s.name])
-	for _, reached := range l.Checkpoint.Reached.Input[s.name] {
-		if reread := s.Properties().Reread; reread != nil && err == nil {
-			err = reread(reached.Position, reached.Splits)
-		}
-	}
-	return err
-}
-
-// owesBatch reports whether the run needs a batch even if there is no input. Sinks take rows back
-// in the first after a rewind, and only a batch gets a checkpoint to record that it has caught up.
-func (l *loop) owesBatch() bool {
-	return !l.appended && !l.planner.blocked && (l.progress.Rewound != nil || l.progress.Reached.Input != nil)
-}
-
 // abandon takes back the batches that a rewind went past. That waits until the first batch after it is computed,
 // so that a rewind to input which is gone costs nothing, and can be replaced by one to a later checkpoint.
-func (l *loop) abandon(ctx context.Context) (err error) {
-	if l.progress.Rewound == nil {
+func (set *sinkSet) abandon(ctx context.Context) (err error) {
+	if set.progress.Rewound == nil {
 		return nil
 	}
-	from, to := l.progress.Rewound.To, l.progress.Batch
-	if l.kept, err = l.Abandon(ctx, l.kept, from, to); err != nil {
+	from, to := set.progress.Rewound.To, set.progress.Batch
+	set.folder.kept, err = set.folder.Abandon(ctx, set.folder.kept, from, to)
+	if err != nil {
 		return err
 	}
-	for _, o := range l.undoers() {
+	for _, o := range set.pipeline.undoers() {
 		if err := o.properties.Undoer.Undo(ctx, from, to); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	l.progress.Rewound, l.settled = nil, false
+	set.progress.Rewound, set.settled = nil, false
 	return nil
 }
 
-// settleSinks follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
-func (l *loop) settleSinks(ctx context.Context) error {
-	if l.settled {
+// settle follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
+// Blocked says that a source may have input that it could not offer.
+func (set *sinkSet) settle(ctx context.Context, blocked bool) error {
+	if set.settled {
 		return nil
-	} else if l.planner.blocked {
-		l.logUnsettled("some input is still being written, or cannot be reached")
-		return nil
-	}
-	if l.progress.Reached = (ledger.Reach{Closed: l.yetToClose()}); l.progress.Reached.Closed != nil {
-		l.logUnsettled("some windows that were written before it have yet to close again")
+	} else if blocked {
+		set.logUnsettled("some input is still being written, or cannot be reached")
 		return nil
 	}
-	for _, o := range l.undoers() {
-		l.watchdog.waitFor("the sink " + o.name)
+	set.progress.Reached = ledger.Reach{Closed: set.yetToClose()}
+	if set.progress.Reached.Closed != nil {
+		set.logUnsettled("some windows that were written before it have yet to close again")
+		return nil
+	}
+	for _, o := range set.pipeline.undoers() {
+		set.watchdog.waitFor("the sink " + o.name)
 		if err := o.properties.Undoer.Settle(ctx); err != nil {
 			return fmt.Errorf("sink %s: %w", o.name, err)
 		}
 	}
-	l.settled = true
+	set.settled = true
 	return nil
 }
 
-func (l *loop) logUnsettled(why string) {
-	if r := l.progress.Reached; (r.Input != nil || r.Closed != nil) && len(l.undoers()) > 0 && why != l.unsettled {
-		l.unsettled = why
-		l.options.Log.Warn("rows that the rewind is to delete stay for now", "because", why)
+func (set *sinkSet) logUnsettled(why string) {
+	if r := set.progress.Reached; (r.Input != nil || r.Closed != nil) && len(set.pipeline.undoers()) > 0 && why != set.unsettled {
+		set.unsettled = why
+		set.pipeline.options.Log.Warn("rows that the rewind is to delete stay for now", "because", why)
 	}
 }
 
 // yetToClose returns the watermark that each operator must reach to have closed the windows that were
 // written before a rewind, if it has not, as when a quiet partition holds it back. The input has been
 // read again, so windows beyond it, which a drain or a wrong event time closed, are not waited for.
-func (l *loop) yetToClose() map[string]int64 {
-	closed, open := l.progress.Reached.Closed, map[string]int64{}
-	for _, op := range l.operators {
+func (set *sinkSet) yetToClose() map[string]int64 {
+	closed, open := set.progress.Reached.Closed, map[string]int64{}
+	for _, op := range set.pipeline.operators {
 		if op.Closed == nil || len(closed) == 0 {
 			continue
 		}
@@ -147,12 +132,12 @@ func (l *loop) yetToClose() map[string]int64 {
 		}
 		greatest := windows.Beginning
 		for _, c := range op.input.clocks {
-			greatest = max(greatest, l.progress.Clock(c.clock()).Greatest())
+			greatest = max(greatest, set.progress.Clock(c.clock()).Greatest())
 		}
 		open[op.id] = min(reached, op.Closed(greatest))
 	}
 	for id, reached := range open {
-		if l.progress.Mark(id).Closed < reached {
+		if set.progress.Mark(id).Closed < reached {
 			return open
 		}
 	}

@@ -21,6 +21,13 @@ type Program struct {
 	Declare func(p *Pipeline, text string) error
 }
 
+// declared is the program that declared a pipeline.
+type declared struct {
+	text    string
+	digest  string // of the text
+	version string // changes with anything that may change the results
+}
+
 // Run runs a program from where its checkpoint left off. Every process calls it.
 func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error {
 	options, err := o.withDefaults()
@@ -43,37 +50,40 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 		return err
 	}
 
-	var d *driver
+	var f *folder // nil on a worker
 	unedited, err := rdd.Outside(rc, func() (*string, error) {
-		if d, err = newDriver(ctx, options, dog); err != nil {
+		dog.waitFor(checkpointFolder)
+		f, err = claimFolder(ctx, options)
+		if err != nil {
 			return nil, err
 		}
-		return d.unfinished(ctx, program.Text)
+		return f.unfinished(ctx, program.Text)
 	})
 	if err == nil && unedited != nil {
-		err = d.runUnedited(ctx, rc, Program{Text: *unedited, Build: program.Build, Declare: program.Declare}, options)
+		err = runUnedited(ctx, rc, f, dog, Program{Text: *unedited, Build: program.Build, Declare: program.Declare}, options)
 	}
 	if err == nil {
-		err = current.lead(ctx, d, program, (*loop).serve)
+		err = current.lead(ctx, f, dog, (*loop).serve)
 	}
-	if d == nil {
+	if f == nil {
 		return err
 	}
-	if err != nil && d.Passed != nil {
-		err = fmt.Errorf("%w, and going on from an earlier checkpoint failed: %w", d.Passed, err)
+	if err != nil && f.Passed != nil {
+		err = fmt.Errorf("%w, and going on from an earlier checkpoint failed: %w", f.Passed, err)
 	}
-	return d.Cause(ctx, err)
+	return f.Cause(ctx, err)
 }
 
-// runUnedited has the program from before an edit finish the batches that it planned. On a worker d is nil.
-func (d *driver) runUnedited(ctx context.Context, rc *rdd.Context, program Program, options *Options) error {
+// runUnedited has the program from before an edit finish the batches that it planned. On a worker f is nil.
+func runUnedited(ctx context.Context, rc *rdd.Context, f *folder, dog *watchdog, program Program, options *Options) error {
 	old, err := declare(rc.Scope("before the edit"), program, program.Text, options)
 	if err == nil {
-		if err = old.lead(ctx, d, program, (*loop).finishEdited); d == nil {
+		err = old.lead(ctx, f, dog, (*loop).finishEdited)
+		if f == nil {
 			return err // a worker that fell out would take the remaining steps for the edited program's
 		}
 	}
-	if d == nil || err == nil && len(d.Plans) == 0 {
+	if f == nil || err == nil && len(f.Plans) == 0 {
 		return nil
 	}
 	if err != nil && !options.AcceptChanges {
@@ -81,10 +91,10 @@ func (d *driver) runUnedited(ctx context.Context, rc *rdd.Context, program Progr
 			"--accept-changes has the edited one run them", err)
 	}
 	// Tasks of the earlier program may still be running, and its state files must not pass for the edited one's.
-	if err := d.Renew(ctx); err != nil {
+	if err := f.Renew(ctx); err != nil {
 		return err
 	}
-	d.History, err = ledger.ReadHistory(ctx, d.Store)
+	f.History, err = ledger.ReadHistory(ctx, f.Store)
 	return err
 }
 
@@ -95,6 +105,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	}
 	p.Fail(rc.CheckWatched())
 	p.settle()
+	p.program = declared{text, ledger.Digest(text), ledger.Digest(text + program.Build + p.settings)}
 	return p, p.check()
 }
 
@@ -119,74 +130,19 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 	return p, c, p.identify(c)
 }
 
-// version changes with anything that may change the results.
-func (p *Pipeline) version(program Program) string {
-	return ledger.Digest(program.Text + program.Build + p.settings)
-}
-
 // lead has the driver do its work on the pipeline, and the workers follow.
-func (p *Pipeline) lead(ctx context.Context, d *driver, program Program, work func(*loop, context.Context) error) error {
+func (p *Pipeline) lead(ctx context.Context, f *folder, dog *watchdog, work func(*loop, context.Context) error) error {
 	defer p.close()
 	p.home = state.NewHome(p.rc.Memory())
 	defer p.home.Close()
-	g := &graph{Pipeline: p}
-	if d == nil {
-		return g.follow(ctx)
+	if f == nil {
+		return (&graph{Pipeline: p}).follow(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	l := &loop{driver: d, graph: g, scheduler: p.rc.Driver(), text: program.Text, program: ledger.Digest(program.Text), version: p.version(program)}
-	l.planner = &planner{Pipeline: p, progress: &l.progress, watchdog: d.watchdog, slots: l.scheduler.Slots}
-	l.journal = l.scheduler.Published()
+	l := newLoop(p, f, dog)
 	err := work(l, ctx)
 	cancel()
-	l.background.Wait()
-	if l.step(ctx, step{}); !l.scheduler.Local() {
-		l.scheduler.Abridge(l.journal, l.scheduler.Published(), steps.Encode(step{}))
-	}
+	l.checkpointer.background.Wait()
+	l.graph.end(ctx)
 	return err
-}
-
-// driver is what outlasts one version of the program.
-type driver struct {
-	*ledger.Ledger
-	ledger.History                  // as it is on disk
-	kept           []ledger.Summary // oldest first
-	watchdog       *watchdog
-}
-
-func newDriver(ctx context.Context, options *Options, dog *watchdog) (*driver, error) {
-	dog.waitFor(checkpointFolder)
-	l, err := ledger.Claim(ctx, options.Checkpoint)
-	if err != nil {
-		return nil, err
-	}
-	h, err := ledger.ReadHistory(ctx, options.Checkpoint)
-	if h.Checkpoint != nil && err == nil {
-		options.Log.Info("resuming", "checkpoint", l.Store.Path(""), "batch", h.Checkpoint.Batch, "replay", len(h.Plans))
-	} else if err == nil {
-		options.Log.Info("starting afresh", "checkpoint", l.Store.Path(""))
-	}
-	d := &driver{Ledger: l, History: h, watchdog: dog}
-	if err == nil && len(h.Plans) > 0 {
-		// The driver before may have died between writing the last plan and syncing it.
-		err = l.Store.Sync(ctx, "log")
-	}
-	if err == nil {
-		d.kept, err = ledger.Summaries(ctx, l.Store)
-	}
-	return d, err
-}
-
-// unfinished returns the program that last had the batches after the checkpoint, if
-// that is not the one with this text.
-func (d *driver) unfinished(ctx context.Context, text string) (*string, error) {
-	if len(d.Plans) == 0 || d.Checkpoint.Program == ledger.Digest(text) {
-		return nil, nil
-	}
-	// A batch that was given up may never end, and the edit may be what mends that.
-	if givenUp, err := d.RaisedAfter(ctx, ledger.GivenUp, d.Checkpoint.Batch); err != nil || givenUp && len(d.Plans) == 1 {
-		return nil, err
-	}
-	old, err := storage.Get(ctx, d.Store, ledger.ProgramName(d.Checkpoint.Program))
-	return new(string(old)), err
 }

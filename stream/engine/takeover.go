@@ -21,16 +21,17 @@ const stragglerWait = 5 * time.Second
 // edit must not apply to. If that program fails on the batch in doubt, as when the
 // edit mends it, that batch is left to the new program.
 func (l *loop) finishEdited(ctx context.Context) error {
-	if err := l.open(ctx); err != nil {
+	if err := l.recovery.open(ctx); err != nil {
 		return err
 	}
-	err := l.replay(ctx)
+	err := l.recovery.replay(ctx)
 	failure, _ := errors.AsType[*scheduler.Failure](err)
-	if passing := ctx.Err() != nil || errors.Is(err, errStopped) || failure != nil && failure.Retry; len(l.Plans) == 1 && !passing {
+	passing := ctx.Err() != nil || errors.Is(err, errStopped) || failure != nil && failure.Retry
+	if len(l.folder.Plans) == 1 && !passing {
 		l.options.Log.Warn("the earlier program fails on its last batch, which is left to the edited one", "error", err)
 		// What its other tasks reject is about to be forgotten. A frozen worker is not waited for.
 		select {
-		case <-l.scheduler.Idle():
+		case <-l.graph.scheduler.Idle():
 		case <-time.After(stragglerWait):
 		}
 	} else if err != nil {
@@ -40,53 +41,53 @@ func (l *loop) finishEdited(ctx context.Context) error {
 }
 
 // inherit prepares to run plans that were made for another program.
-func (l *loop) inherit(ctx context.Context) error {
-	changed := len(l.Plans) > 0 && l.Checkpoint.Build != l.version
+func (r *recovery) inherit(ctx context.Context) error {
+	changed := len(r.folder.Plans) > 0 && r.folder.Checkpoint.Build != r.graph.program.version
 	if changed {
-		if err := l.checkUnpublished(ctx); err != nil {
+		if err := r.checkUnpublished(ctx); err != nil {
 			return err
 		}
 	}
-	if changed || len(l.Plans) == 0 {
-		l.progress.Lent = nil
+	if changed || len(r.folder.Plans) == 0 {
+		r.progress.Lent = nil
 	}
 	lacksTable := func(p *ledger.Plan) bool {
-		return slices.ContainsFunc(l.lookups, func(table *lookup) bool { return p.Program != l.program || p.Tables[table.name] == "" })
+		return slices.ContainsFunc(r.tables.lookups, func(table *lookup) bool { return p.Program != r.graph.program.digest || p.Tables[table.name] == "" })
 	}
-	if l.progress.Lent != nil || !slices.ContainsFunc(l.Plans, lacksTable) {
+	if r.progress.Lent != nil || !slices.ContainsFunc(r.folder.Plans, lacksTable) {
 		return nil
 	}
-	if err := l.loadTables(ctx); err != nil {
+	if err := r.tables.loadAll(ctx); err != nil {
 		return err
 	}
-	l.progress.Lent = l.tables
-	return l.storeTables(ctx)
+	r.progress.Lent = r.tables.files
+	return r.tables.store(ctx, r.checkpoints.awaitCleaning)
 }
 
 // checkUnpublished refuses the batch in doubt if a sink has rows of it from the earlier
 // program: they would stand beside state, and other rows, that came from this one.
-func (l *loop) checkUnpublished(ctx context.Context) error {
-	batch, before, now := l.Planned(), l.Checkpoint.Sinks, l.sinkSources()
+func (r *recovery) checkUnpublished(ctx context.Context) error {
+	batch, before, now := r.folder.Planned(), r.folder.Checkpoint.Sinks, r.graph.sinkSources()
 	refuse := func(why, otherwise string) error {
 		return fmt.Errorf("the program or its variables have changed while batch %d is unfinished, and %s. Run the earlier program once and stop it cleanly, "+
 			"with --keep-going if bad records stop it; or pass --accept-changes %s", batch, why, otherwise)
 	}
 	// Markers go by name, so under another a sink would not know its own rows.
 	was, is := slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(now))
-	if gone, added := without(was, is), without(is, was); len(gone) > 0 && len(added) > 0 && !l.options.AcceptChanges {
+	if gone, added := without(was, is), without(is, was); len(gone) > 0 && len(added) > 0 && !r.options.AcceptChanges {
 		return refuse(fmt.Sprintf("sink %s may be %s under a new name", added[0], gone[0]), "to write all of that batch to it, whatever it has already")
 	}
-	if err := l.openSinks(ctx); err != nil {
+	if err := r.sinks.openAll(ctx); err != nil {
 		return err
 	}
 	untouched := true
-	for _, o := range l.sinks() {
-		switch err := l.openSink(ctx, o, connector.Resume{Done: batch - 1, Planned: batch - 1, Share: true}); {
+	for _, o := range r.graph.sinks() {
+		switch err := r.sinks.open(ctx, o, connector.Resume{Done: batch - 1, Planned: batch - 1, Share: true}); {
 		case err == nil:
 		case !errors.Is(err, connector.ErrSinkAhead):
 			return err
 		// Where each partition is the same splits, each record is wholly the one program's or the other's.
-		case now[o.name] != "" && now[o.name] == before[o.name] || l.options.AcceptChanges:
+		case now[o.name] != "" && now[o.name] == before[o.name] || r.options.AcceptChanges:
 			untouched = false
 		default:
 			return refuse(fmt.Sprintf("sink %s already has rows of that batch from the earlier one", o.name),
@@ -96,14 +97,15 @@ func (l *loop) checkUnpublished(ctx context.Context) error {
 	if !untouched {
 		return nil
 	}
-	return l.ForgetRejected(ctx, batch, batch+1)
+	return r.folder.ForgetRejected(ctx, batch, batch+1)
 }
 
 // sinkSources returns, for each sink, the source whose splits are its partitions, or "".
 func (p *Pipeline) sinkSources() map[string]string {
 	sources := map[string]string{}
 	for _, o := range p.sinks() {
-		if sources[o.name] = ""; len(o.operators) == 0 && len(o.direct) == 1 && !o.reshaped {
+		sources[o.name] = ""
+		if len(o.operators) == 0 && len(o.direct) == 1 && !o.reshaped {
 			sources[o.name] = o.direct[0].source.name
 		}
 	}
@@ -112,16 +114,17 @@ func (p *Pipeline) sinkSources() map[string]string {
 
 // takeOver fits a plan to the program that is to run it, which may have been edited since. A Go
 // job's plans do not show that.
-func (l *loop) takeOver(p *ledger.Plan) {
+func (r *recovery) takeOver(p *ledger.Plan) {
 	tables := map[string]string{}
-	if maps.Copy(tables, l.progress.Lent); p.Program == l.program {
+	maps.Copy(tables, r.progress.Lent)
+	if p.Program == r.graph.program.digest {
 		maps.Copy(tables, p.Tables)
 	}
-	p.Program, p.Tables = l.program, tables
+	p.Program, p.Tables = r.graph.program.digest, tables
 	marks := map[string]operators.Marks{}
-	for _, op := range l.operators {
+	for _, op := range r.graph.operators {
 		m, planned := p.Marks[op.id]
-		if before := l.progress.Mark(op.id); !planned || m.Before != before {
+		if before := r.progress.Mark(op.id); !planned || m.Before != before {
 			m = op.advance(before, windows.Beginning, p)
 		}
 		marks[op.id] = m

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// folder is the checkpoint folder, as the driver that has claimed it knows it. It outlasts one version of the program.
+type folder struct {
+	*ledger.Ledger
+	ledger.History                  // as it is on disk
+	kept           []ledger.Summary // oldest first
+	appended       bool             // this driver has logged a plan
+}
+
+// claimFolder fences off earlier drivers, and reads where they left off.
+func claimFolder(ctx context.Context, options *Options) (*folder, error) {
+	l, err := ledger.Claim(ctx, options.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	h, err := ledger.ReadHistory(ctx, options.Checkpoint)
+	if h.Checkpoint != nil && err == nil {
+		options.Log.Info("resuming", "checkpoint", l.Store.Path(""), "batch", h.Checkpoint.Batch, "replay", len(h.Plans))
+	} else if err == nil {
+		options.Log.Info("starting afresh", "checkpoint", l.Store.Path(""))
+	}
+	f := &folder{Ledger: l, History: h}
+	if err == nil && len(h.Plans) > 0 {
+		// The driver before may have died between writing the last plan and syncing it.
+		err = l.Store.Sync(ctx, "log")
+	}
+	if err == nil {
+		f.kept, err = ledger.Summaries(ctx, l.Store)
+	}
+	return f, err
+}
+
+// unfinished returns the program that last had the batches after the checkpoint, if
+// that is not the one with this text.
+func (f *folder) unfinished(ctx context.Context, text string) (*string, error) {
+	if len(f.Plans) == 0 || f.Checkpoint.Program == ledger.Digest(text) {
+		return nil, nil
+	}
+	// A batch that was given up may never end, and the edit may be what mends that.
+	if givenUp, err := f.RaisedAfter(ctx, ledger.GivenUp, f.Checkpoint.Batch); err != nil || givenUp && len(f.Plans) == 1 {
+		return nil, err
+	}
+	old, err := storage.Get(ctx, f.Store, ledger.ProgramName(f.Checkpoint.Program))
+	return new(string(old)), err
+}
+
+// logPlan makes a plan durable, and returns the plan to run, as [ledger.Ledger.Append] does.
+func (f *folder) logPlan(ctx context.Context, p *ledger.Plan) (*ledger.Plan, error) {
+	logged, err := f.Append(ctx, p)
+	f.appended = f.appended || err == nil
+	return logged, err
+}
+
+// flagDamage returns the failure of a batch. If that is a damaged file, the next start reads all of the state, and so can go back
+// to an earlier checkpoint. A start otherwise reads only part of a large state.
+func (f *folder) flagDamage(ctx context.Context, batch int64, failure error) error {
+	if _, damaged := errors.AsType[*storage.DamagedError](failure); damaged {
+		return errors.Join(failure, f.Raise(ctx, ledger.Damaged, batch))
+	}
+	return failure
+}
+
+func (f *folder) verifyIfFlagged(ctx context.Context) error {
+	raised, err := f.RaisedAfter(ctx, ledger.Damaged, f.Checkpoint.Batch)
+	if err != nil || !raised {
+		return err
+	}
+	for _, stored := range f.Checkpoint.State {
+		if err := stored.Verify(ctx, f.Store); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// boundRejected measures rejected/ once the running estimate has reached so many bytes.
+func (f *folder) boundRejected(ctx context.Context, progress *ledger.Progress, options *Options, estimate int64) error {
+	if progress.RejectedBytes < estimate {
+		return nil
+	}
+	kept, err := f.BoundRejected(ctx, progress.Batch, options.RejectedBytes, options.DropRejected)
+	if err == nil {
+		progress.RejectedBytes = kept
+	}
+	return err
+}

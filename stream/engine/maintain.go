@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"context"
+	"time"
+)
+
+// pause waits for the next interval, and does not let a long one delay checkpoints.
+func (l *loop) pause(ctx, waiting context.Context, tick <-chan time.Time) error {
+	for {
+		l.watchdog.rest()
+		var err error
+		select {
+		case <-tick:
+			return nil
+		case <-waiting.Done():
+			return context.Cause(waiting)
+		case result := <-l.checkpointer.saving:
+			err = l.checkpointer.adopt(ctx, result)
+		case <-l.graph.scheduler.Departures():
+			err = l.maintain(ctx)
+		case <-time.After(checkpointEvery):
+			err = l.maintain(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// checkIdle finds, when there is no batch to run, the faults that a batch would have met.
+func (l *loop) checkIdle(ctx context.Context) error {
+	l.watchdog.waitFor(checkpointFolder)
+	if err := l.folder.CheckEpoch(ctx); err != nil {
+		return err
+	}
+	return l.sinks.poll(ctx)
+}
+
+// maintain does what is due between batches.
+func (l *loop) maintain(ctx context.Context) error {
+	l.watchdog.waitFor("a checkpoint")
+	if leaving := l.graph.scheduler.Leaving(); len(leaving) > 0 {
+		// The others then restore what these held, and have nothing to recompute.
+		if err := l.checkpointer.saveNow(ctx); err != nil {
+			return err
+		}
+		l.graph.scheduler.Dismiss(leaving)
+	}
+	if err := l.boundRejected(ctx); err != nil {
+		return err
+	}
+	for _, op := range l.graph.operators {
+		if l.graph.scheduler.Uneven(op.state.Node()) {
+			return l.spread(ctx)
+		}
+	}
+	return l.checkpointer.saveIfDue(ctx)
+}
+
+func (l *loop) boundRejected(ctx context.Context) error {
+	return l.folder.boundRejected(ctx, l.progress, l.options, l.options.RejectedBytes)
+}
+
+// spread gives new workers their share of the state, by way of a checkpoint.
+func (l *loop) spread(ctx context.Context) error {
+	if err := l.checkpointer.saveNow(ctx); err != nil {
+		return err
+	}
+	for _, op := range l.graph.operators {
+		l.graph.scheduler.Spread(op.state.Node())
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// sourceSet is a pipeline's sources, as the driver opens them and moves them from batch to batch.
+type sourceSet struct {
+	all      []*namedSource
+	watchdog *watchdog
+
+	lag  lagMeter
+	torn error // set if the positions are between two batches, and so must not be checkpointed
+}
+
+// open starts each source from its position in a checkpoint.
+func (set *sourceSet) open(ctx context.Context, c *ledger.Checkpoint) error {
+	for _, s := range set.all {
+		set.watchdog.waitFor("the source " + s.name)
+		err := s.Open(ctx, c.Positions[s.name])
+		// While the pipeline catches up after a rewind, the source is told how far it had come.
+		for _, reached := range c.Reached.Input[s.name] {
+			if reread := s.Properties().Reread; reread != nil && err == nil {
+				err = reread(reached.Position, reached.Splits)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("source %s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// advance moves the sources past a batch, and tells them if it has just been committed.
+func (set *sourceSet) advance(ctx context.Context, b *Batch, committed bool) error {
+	defer set.lag.hold()()
+	for _, s := range set.all {
+		set.torn = s.Advance(b.plan.Splits[s.name])
+		if set.torn != nil {
+			return fmt.Errorf("source %s: %w", s.name, set.torn)
+		}
+	}
+	for _, s := range set.all {
+		if report := s.Properties().Committed; report != nil && committed {
+			report(ctx, b.Pipeline)
+		}
+	}
+	return nil
+}
+
+// storePositions puts the position of each source into a checkpoint.
+func (set *sourceSet) storePositions(c *ledger.Checkpoint) (err error) {
+	if set.torn != nil {
+		return set.torn
+	}
+	defer set.lag.hold()()
+	for _, s := range set.all {
+		c.Positions[s.name], err = s.Position()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
