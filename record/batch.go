@@ -1,5 +1,7 @@
 package record
 
+import "slices"
+
 // BatchRows is how many rows a batch usually holds: enough to spread the cost
 // of a call, and few enough to stay in the processor's cache.
 const BatchRows = 1024
@@ -9,6 +11,17 @@ type Batch struct {
 	Len     int
 	Columns []*Vector
 	Origin  Origin
+	// Weights is set if the rows are changes to a table. It says how many copies of each are
+	// added, or are retracted if it is negative. Nil stands for all ones.
+	Weights []int64
+}
+
+// Weight returns a row's.
+func (b *Batch) Weight(row int) int64 {
+	if b.Weights == nil {
+		return 1
+	}
+	return b.Weights[row]
 }
 
 // NewBatch returns an empty batch.
@@ -22,7 +35,7 @@ func NewBatch(s Schema) *Batch {
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
-	b.Len = 0
+	b.Len, b.Weights = 0, nil
 	b.Origin = Origin{Index: b.Origin.Index[:0]}
 	for _, c := range b.Columns {
 		c.Reset()
@@ -34,6 +47,9 @@ func (b *Batch) Take(src *Batch, rows []int32) {
 	b.Reset()
 	b.Len = len(rows)
 	b.Origin.Take(src.Origin, rows)
+	if src.Weights != nil {
+		b.Weights = Gather(nil, src.Weights, rows)
+	}
 	for i, c := range b.Columns {
 		c.AppendRows(src.Columns[i], rows)
 	}
@@ -52,7 +68,7 @@ func (s *Sequence) First(n int) []int32 {
 
 // Clone returns a copy that shares no memory with b, and so has no origin.
 func (b *Batch) Clone() *Batch {
-	c := &Batch{Len: b.Len, Columns: make([]*Vector, len(b.Columns))}
+	c := &Batch{Len: b.Len, Columns: make([]*Vector, len(b.Columns)), Weights: slices.Clone(b.Weights)}
 	for i, v := range b.Columns {
 		c.Columns[i] = v.Clone()
 	}

@@ -52,6 +52,7 @@ func (s Size) minus(t Size) Size { return Size{s.Keys - t.Keys, s.Bytes - t.Byte
 type Group struct {
 	mu sync.Mutex // held by a task that updates or saves it, or evicts from it
 	cache
+	number  int
 	version int64 // the last whose changes it has
 	size    Size
 
@@ -79,6 +80,9 @@ type unsaved struct {
 	dropped spans
 	before  Size
 }
+
+// Number says which of the groups it is.
+func (g *Group) Number() int { return g.number }
 
 // Get returns the value of a key whose shuffle.Hash is hash.
 func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found bool) {

@@ -58,6 +58,9 @@ func (h *Home) use(f func() error) error {
 
 func (h *Home) newHead(r Range) *head {
 	head := &head{Range: r, home: h, groups: make([]Group, r.To-r.From), open: map[string]*run{}}
+	for i := range head.groups {
+		head.groups[i].number = r.From + i
+	}
 	if h != nil {
 		residents.Lock()
 		defer residents.Unlock()

@@ -49,6 +49,8 @@ type Traits struct {
 	Withholds bool          // its state may hold rows, or totals, that no result has shown yet
 	// SkipsPartial says that it gives no result for a window that starts before Mark.Whole.
 	SkipsPartial bool
+	// Retracts says that it takes or gives changes, and so goes wrong if it misses any.
+	Retracts bool
 	// MirrorsSink says that its state is the keys that a sink holds, and not a result of the query.
 	MirrorsSink bool
 }

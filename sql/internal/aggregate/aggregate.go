@@ -39,6 +39,16 @@ func (c *cells[T]) Resize(n int) {
 	}
 }
 
+// resized returns n slots, of which it has emptied those that are new.
+func resized[T any](slots []T, n int, empty func(*T)) []T {
+	old := len(slots)
+	slots = append(slots[:min(n, cap(slots))], make([]T, max(n-cap(slots), 0))...)
+	for i := old; i < n; i++ {
+		empty(&slots[i])
+	}
+	return slots
+}
+
 // appendOnly appends an integer that is a whole partial result, whose length is kept anyway:
 // as few little-endian bytes as hold it with its sign.
 func appendOnly(dst []byte, x int64) []byte {

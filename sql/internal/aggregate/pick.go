@@ -110,11 +110,7 @@ type picked struct{ rank, value []byte }
 
 // Resize keeps the memory of slots that were dropped.
 func (p *pick) Resize(n int) {
-	old := len(p.picked)
-	p.picked = append(p.picked[:min(n, cap(p.picked))], make([]picked, max(n-cap(p.picked), 0))...)
-	for i := old; i < n; i++ {
-		p.picked[i].rank = p.picked[i].rank[:0]
-	}
+	p.picked = resized(p.picked, n, func(c *picked) { c.rank = c.rank[:0] })
 }
 
 func (p *pick) takes(slot int32, rank []byte) bool {

@@ -23,6 +23,7 @@ type picker struct {
 	sources [][]int32 // for each source, where it has each of the columns, or -1
 	own     []*record.Vector
 	index   []int32
+	weights []int64
 	out     record.Batch
 }
 
@@ -65,7 +66,11 @@ func (p *picker) borrow(source int, columns []*record.Vector) {
 func (p *picker) finish(b *record.Batch, rows []int32) *record.Batch {
 	p.out.Len, p.out.Origin.Index = len(rows), p.index
 	p.out.Origin.Take(b.Origin, rows)
-	p.index = p.out.Origin.Index
+	p.index, p.out.Weights = p.out.Origin.Index, nil
+	if b.Weights != nil {
+		p.weights = record.Gather(p.weights[:0], b.Weights, rows)
+		p.out.Weights = p.weights
+	}
 	return &p.out
 }
 
@@ -73,7 +78,7 @@ func (p *picker) finish(b *record.Batch, rows []int32) *record.Batch {
 func (p *picker) pick(b *record.Batch, rows []int32) *record.Batch {
 	if len(rows) == b.Len {
 		p.borrow(0, b.Columns)
-		p.out.Len, p.out.Origin = b.Len, b.Origin
+		p.out.Len, p.out.Origin, p.out.Weights = b.Len, b.Origin, b.Weights
 		return &p.out
 	}
 	p.take(0, b.Columns, rows)

@@ -113,7 +113,7 @@ func project(n *plan.Project) operator {
 			if err != nil {
 				return err
 			}
-			*out = record.Batch{Len: b.Len, Columns: values, Origin: b.Origin}
+			*out = record.Batch{Len: b.Len, Columns: values, Origin: b.Origin, Weights: b.Weights}
 			return next(out)
 		}
 	}

@@ -158,7 +158,7 @@ func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, erro
 func scanned(n *plan.Scan, all *Rows) *Rows {
 	at := n.Table.Columns.Positions(expr.Schema(n.Out))
 	return rdd.Map(all, func(b *record.Batch) *record.Batch {
-		return &record.Batch{Len: b.Len, Columns: record.Gather(nil, b.Columns, at), Origin: b.Origin}
+		return &record.Batch{Len: b.Len, Columns: record.Gather(nil, b.Columns, at), Origin: b.Origin, Weights: b.Weights}
 	})
 }
 

@@ -1,0 +1,186 @@
+package aggregate
+
+import (
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// multiset is an operators.Multiset: the aggregate of a collection of rows of arguments. A partial
+// result is inner's behind its length, and then the changes that the collection has yet to get.
+type multiset struct {
+	inner   Accumulator // uses one slot
+	weights *Weights
+	// encode appends a row as a member: a key that sorts, whose length it returns, and then the arguments.
+	// It appends nothing for a row that the aggregate leaves out.
+	encode func(dst []byte, args []*record.Vector, row int) (member []byte, sortKey int)
+	// update applies changes to a collection, and leaves the new aggregate in inner, which has the old one.
+	update func(changes []operators.Member, all *operators.Collection) error
+
+	at      []resolving
+	member  []byte
+	changes []operators.Member
+	rows    *record.Batch // the arguments that wait to be added to inner
+}
+
+type resolving struct{ resolved, changes []byte }
+
+func newMultiset(inner Accumulator, args record.Schema, weights *Weights) *multiset {
+	return &multiset{inner: inner, weights: weights, rows: record.NewBatch(args)}
+}
+
+// newExtremes gives inner only the row whose last argument is greatest, or least.
+func newExtremes(inner Accumulator, args record.Schema, greatest bool, weights *Weights) Accumulator {
+	m := newMultiset(inner, args, weights)
+	m.encode = func(dst []byte, args []*record.Vector, row int) ([]byte, int) {
+		rank := args[len(args)-1]
+		if rank.IsNull(row) {
+			return dst, 0
+		}
+		dst = keys.Direction{Descending: greatest}.Append(dst, rank, row)
+		return keys.AppendRow(dst, args, row), len(dst)
+	}
+	m.update = func(changes []operators.Member, all *operators.Collection) error {
+		m.empty()
+		if err := all.Apply(changes, nil); err != nil {
+			return err
+		}
+		for first := range all.All() {
+			return m.feed(first)
+		}
+		return nil
+	}
+	return m
+}
+
+// newDistinctValues gives inner each different row of arguments once.
+func newDistinctValues(inner Accumulator, args record.Schema, weights *Weights) Accumulator {
+	signs := new(Weights)
+	sum := weighted(inner, signs)
+	if sum == nil {
+		return newAllValues(Distinct(inner, args), args, weights)
+	}
+	m := newMultiset(sum, args, weights)
+	m.encode = withoutNulls
+	m.update = func(changes []operators.Member, all *operators.Collection) (failure error) {
+		err := all.Apply(changes, func(change, old operators.Member) {
+			if old.Count != 0 && old.Count+change.Count != 0 || failure != nil {
+				return
+			}
+			signs.Of = append(signs.Of[:m.rows.Len], min(max(change.Count, -1), 1))
+			failure = m.feed(change)
+		})
+		if err != nil {
+			return err
+		}
+		return failure
+	}
+	return m
+}
+
+// newAllValues gives inner all the rows of a group again whenever one changes.
+func newAllValues(inner Accumulator, args record.Schema, weights *Weights) Accumulator {
+	m := newMultiset(inner, args, weights)
+	m.encode = withoutNulls
+	m.update = func(changes []operators.Member, all *operators.Collection) error {
+		m.empty()
+		err := all.Apply(changes, nil)
+		for member := range all.All() {
+			for i := int64(0); i < member.Count && err == nil; i++ {
+				err = m.feed(member)
+			}
+		}
+		return err
+	}
+	return m
+}
+
+func withoutNulls(dst []byte, args []*record.Vector, row int) ([]byte, int) {
+	if anyNull(args, row) {
+		return dst, 0
+	}
+	return keys.AppendRow(dst, args, row), 0
+}
+
+func (m *multiset) Resize(n int) {
+	m.at = resized(m.at, n, func(r *resolving) { r.resolved, r.changes = r.resolved[:0], r.changes[:0] })
+}
+
+func (m *multiset) Add(slots []int32, args []*record.Vector) error {
+	for i, slot := range slots {
+		var sortKey int
+		m.member, sortKey = m.encode(m.member[:0], args, i)
+		if len(m.member) > 0 {
+			m.at[slot].changes = operators.AppendMember(m.at[slot].changes, operators.Member{Value: m.member, Count: m.weights.at(i), Note: int64(sortKey)})
+		}
+	}
+	return nil
+}
+
+func (m *multiset) Append(dst []byte, slot int32) []byte {
+	return append(wire.AppendBytes(dst, m.at[slot].resolved), m.at[slot].changes...)
+}
+
+func (m *multiset) Merge(slots []int32, partials [][]byte) error {
+	var r reader
+	for i, slot := range slots {
+		if r.open(partials[i]) {
+			// Only the stored value has a resolved part.
+			m.at[slot].resolved = append(m.at[slot].resolved, r.bytes()...)
+			m.at[slot].changes = append(m.at[slot].changes, r.rest...)
+		}
+	}
+	return r.err
+}
+
+// Resolve implements operators.Multiset.
+func (m *multiset) Resolve(slot int32, open func() *operators.Collection) error {
+	s := &m.at[slot]
+	m.changes, s.changes = operators.Consolidate(operators.DecodeMembers(m.changes[:0], s.changes)), s.changes[:0]
+	if len(m.changes) == 0 {
+		return nil
+	}
+	if err := m.load(slot); err != nil {
+		return err
+	}
+	if err := m.update(m.changes, open()); err != nil {
+		return err
+	}
+	err := m.flush()
+	s.resolved = m.inner.Append(s.resolved[:0], 0)
+	return err
+}
+
+func (m *multiset) Result(out *record.Vector, slot int32) error {
+	if err := m.load(slot); err != nil {
+		return err
+	}
+	return m.inner.Result(out, 0)
+}
+
+func (m *multiset) empty() {
+	m.inner.Resize(0)
+	m.inner.Resize(1)
+}
+
+// load gives inner a slot's aggregate.
+func (m *multiset) load(slot int32) error {
+	m.empty()
+	return m.inner.Merge(firstSlot[:1], [][]byte{m.at[slot].resolved})
+}
+
+// feed adds a member to inner, by the next flush.
+func (m *multiset) feed(member operators.Member) error {
+	keys.DecodeRow(m.rows.Columns, member.Value[member.Note:])
+	m.rows.Len++
+	if m.rows.Len < len(firstSlot) {
+		return nil
+	}
+	return m.flush()
+}
+
+func (m *multiset) flush() error {
+	defer m.rows.Reset()
+	return m.inner.Add(firstSlot[:m.rows.Len], m.rows.Columns)
+}

@@ -1,0 +1,107 @@
+package operators
+
+import (
+	"encoding/binary"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
+)
+
+// The operators over changing rows take and give changes. A change is a row with a weight, which says how many
+// copies of the row are added, or are retracted if it is negative. An update is a retraction and an addition.
+// The changes of one batch have no order: together they lead from one version of a table to the next.
+
+// A ChangeEncoder takes changes from chunks of type C, for one task.
+type ChangeEncoder[C any] interface {
+	// Load takes a chunk and describes its rows.
+	Load(chunk C) (Rows, error)
+	// Change returns one row of the loaded chunk, with its weight as the count. Equal rows must have
+	// equal values. The value is valid until the next call.
+	Change(row int) Member
+}
+
+// A ChangeDecoder builds a chunk from encoded rows and their weights, for one task. The
+// chunk is valid until the next call.
+type ChangeDecoder[C any] func(rows [][]byte, weights []int64) (C, error)
+
+// changeAsRow lets changes be routed as rows are.
+type changeAsRow[C any] struct{ ChangeEncoder[C] }
+
+func (e changeAsRow[C]) Append(dst []byte, row int) []byte { return AppendMember(dst, e.Change(row)) }
+
+func routeChanges[C any](input *rdd.RDD[C], partitions int, start func() ChangeEncoder[C]) *rdd.RDD[[]byte] {
+	return route(input, partitions, windows.Beginning, func() Encoder[C] { return changeAsRow[C]{start()} }, skipNone)
+}
+
+// changeReducer gives each key that has changes a turn. The turn may reorder them.
+type changeReducer struct {
+	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
+	results *collector
+
+	byKey   keyReducer
+	changes []Member
+}
+
+func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	if len(frames) == 0 {
+		return nil
+	}
+	stored.Warm(frames...)
+	r.byKey.collect(stored, frames)
+	var start int32
+	for id, end := range r.byKey.ends {
+		r.changes = r.changes[:0]
+		for _, e := range r.byKey.events[start:end] {
+			r.changes = DecodeMembers(r.changes, e.Value)
+		}
+		if err := r.turn(stored, r.byKey.keys.Key(int32(id)), r.changes, w); err != nil {
+			return err
+		}
+		start = end
+	}
+	return r.results.cancelled()
+}
+
+func (*changeReducer) finish() outcome { return outcome{alarm: Never} }
+
+// changeWriter adds changes to a task's results. Each is an entry whose key is the row, and whose
+// value is the weight followed by whatever else the operator has to say.
+type changeWriter struct {
+	results *collector
+	value   []byte
+}
+
+func (c *changeWriter) emit(row []byte, weight int64, more ...[]byte) {
+	c.value = binary.AppendVarint(c.value[:0], weight)
+	for _, part := range more {
+		c.value = append(c.value, part...)
+	}
+	c.results.put(state.Forever, row, c.value)
+}
+
+// writtenChanges is a run of what a changeWriter wrote.
+type writtenChanges struct {
+	rows, more [][]byte
+	weights    []int64
+}
+
+func (c *writtenChanges) read(results []state.Entry) {
+	c.rows, c.more, c.weights = c.rows[:0], c.more[:0], c.weights[:0]
+	for _, e := range results {
+		weight, more := takeInt(e.Value)
+		c.rows, c.more, c.weights = append(c.rows, e.Key), append(c.more, more), append(c.weights, weight)
+	}
+}
+
+// changeDecoder reads the results of an operator that has nothing to say but rows and weights.
+func changeDecoder[C any](start func() ChangeDecoder[C]) func() decoder[C] {
+	return func() decoder[C] {
+		decode := start()
+		var run writtenChanges
+		return func(results []state.Entry) (C, error) {
+			run.read(results)
+			return decode(run.rows, run.weights)
+		}
+	}
+}

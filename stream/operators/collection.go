@@ -1,0 +1,330 @@
+package operators
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+)
+
+// A Member is one value of a [Collection], or a change to how many times the collection has it.
+type Member struct {
+	Value []byte
+	Count int64
+	// Note is a number that the operator keeps with the value.
+	Note int64
+}
+
+func byValue(a, b Member) int { return bytes.Compare(a.Value, b.Value) }
+
+// Consolidate sorts changes by value, adds up those of equal values, and drops those that cancel.
+func Consolidate(changes []Member) []Member {
+	if len(changes) > 1 {
+		slices.SortFunc(changes, byValue)
+	}
+	net := changes[:0]
+	for _, c := range changes {
+		last := len(net) - 1
+		if last < 0 || string(net[last].Value) != string(c.Value) {
+			net = append(net, c)
+			continue
+		}
+		net[last].Count += c.Count
+		if net[last].Count == 0 {
+			net = net[:last]
+		}
+	}
+	return net
+}
+
+// AppendMember encodes a member.
+func AppendMember(dst []byte, m Member) []byte {
+	return wire.AppendBytes(binary.AppendVarint(binary.AppendVarint(dst, m.Count), m.Note), m.Value)
+}
+
+// DecodeMembers appends the members that were encoded one after the other. Their values are part of encoded.
+func DecodeMembers(members []Member, encoded []byte) []Member {
+	for len(encoded) > 0 {
+		var m Member
+		m.Count, encoded = takeInt(encoded)
+		m.Note, encoded = takeInt(encoded)
+		m.Value, encoded, _ = wire.Bytes(encoded) // state and shuffles have checksums
+		members = append(members, m)
+	}
+	return members
+}
+
+// takeInt splits a varint off bytes that are known to be whole.
+func takeInt(encoded []byte) (int64, []byte) {
+	if len(encoded) > 0 && encoded[0] < 0x80 {
+		return int64(encoded[0]>>1) ^ -int64(encoded[0]&1), encoded[1:]
+	}
+	x, rest, _ := wire.Int(encoded)
+	return x, rest
+}
+
+// A Collection is a sorted multiset that belongs to one key of the state. Changing a member, or
+// reading from the start, costs about the same however many members there are.
+//
+// It is a B+ tree whose pages are entries of the state, so they are cached, evicted and saved one
+// by one. Most collections are a single page. A page is
+//
+//	0 | members                      a leaf
+//	1 | next page number | members   a branch; only the root's number counts
+//
+// A branch has a member for each child: the count is the child's number, and the value is a
+// lower bound of its values. The first child's bound is ignored.
+type Collection struct {
+	stored *state.Group
+	name   []byte // the key, then the tag
+	root   page
+	next   int64 // the number of the next new page
+
+	spare   []Member
+	key     []byte
+	encoded []byte
+}
+
+type page struct {
+	members  []Member
+	children []*page // of a branch, with nil for those that have not been read; nil in a leaf
+	changed  bool
+}
+
+// Roots and other pages have buckets of their own, so their keys cannot meet each other or the operator's.
+const rootBucket, pageBucket = 0, 1
+
+// A page is split once it is larger than mostPageBytes, unless its parts would have fewer than leastMembers.
+const mostPageBytes, leastMembers = 1024, 2
+
+// open forgets the collection at hand, and reads the one that has this tag among a key's.
+func (c *Collection) open(stored *state.Group, key []byte, tag uint16) {
+	c.stored, c.name = stored, binary.BigEndian.AppendUint16(append(c.name[:0], key...), tag)
+	encoded, _ := stored.Get(rootBucket, shuffle.Hash(c.name), c.name)
+	c.root = page{members: c.root.members[:0]}
+	c.next = c.root.decode(encoded)
+}
+
+func (p *page) decode(encoded []byte) (next int64) {
+	if len(encoded) == 0 {
+		return 0
+	}
+	isBranch, encoded := encoded[0] == 1, encoded[1:]
+	if isBranch {
+		next, encoded = takeInt(encoded)
+	}
+	p.members = DecodeMembers(p.members, encoded)
+	if isBranch {
+		p.children = make([]*page, len(p.members))
+	}
+	return next
+}
+
+func (c *Collection) pageKey(number int64) []byte {
+	c.key = binary.BigEndian.AppendUint64(append(c.key[:0], c.name...), uint64(number))
+	return c.key
+}
+
+func (c *Collection) child(p *page, i int) *page {
+	if p.children[i] == nil {
+		key := c.pageKey(p.members[i].Count)
+		encoded, _ := c.stored.Get(pageBucket, shuffle.Hash(key), key)
+		p.children[i] = new(page)
+		p.children[i].decode(encoded)
+	}
+	return p.children[i]
+}
+
+// leaves gives the leaves in order, until yield returns false. Whoever changes a note sets the leaf's changed.
+func (c *Collection) leaves(yield func(*page) bool) { c.leavesOf(&c.root, yield) }
+
+func (c *Collection) leavesOf(p *page, yield func(*page) bool) bool {
+	if p.children == nil {
+		return len(p.members) == 0 || yield(p)
+	}
+	for i := range p.children {
+		if !c.leavesOf(c.child(p, i), yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// All gives the members in order.
+func (c *Collection) All() iter.Seq[Member] {
+	return func(yield func(Member) bool) {
+		for leaf := range c.leaves {
+			for _, m := range leaf.members {
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Collection) isEmpty() bool {
+	for range c.leaves {
+		return false
+	}
+	return true
+}
+
+var errNeverAdded = errors.New("a row was retracted that had never been added; a function of the query may not give the same value each time")
+
+// Apply makes consolidated changes. A new member takes its change's note, and any other keeps its own.
+// Unless seen is nil, it is called with each change and the member as it was, whose count is 0 if it is new.
+// The changes' values must stay valid until the collection is saved.
+func (c *Collection) Apply(changes []Member, seen func(change, old Member)) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	return c.apply(&c.root, changes, seen)
+}
+
+func (c *Collection) apply(p *page, changes []Member, seen func(change, old Member)) error {
+	if p.children == nil {
+		return c.applyToLeaf(p, changes, seen)
+	}
+	for len(changes) > 0 {
+		i := sort.Search(len(p.members)-1, func(i int) bool { return byValue(p.members[i+1], changes[0]) > 0 })
+		n := len(changes)
+		if i+1 < len(p.members) {
+			n, _ = slices.BinarySearchFunc(changes, p.members[i+1], byValue)
+		}
+		if err := c.apply(c.child(p, i), changes[:n], seen); err != nil {
+			return err
+		}
+		changes = changes[n:]
+	}
+	return nil
+}
+
+func (c *Collection) applyToLeaf(p *page, changes []Member, seen func(change, old Member)) error {
+	merged, rest := c.spare[:0], p.members
+	for _, change := range changes {
+		at, found := slices.BinarySearchFunc(rest, change, byValue)
+		merged, rest = append(merged, rest[:at]...), rest[at:]
+		m := Member{Value: change.Value, Note: change.Note}
+		if found {
+			m, rest = rest[0], rest[1:]
+		}
+		if seen != nil {
+			seen(change, m)
+		}
+		m.Count += change.Count
+		if m.Count < 0 {
+			return errNeverAdded
+		}
+		if m.Count > 0 {
+			merged = append(merged, m)
+		}
+	}
+	p.members, c.spare, p.changed = append(merged, rest...), p.members, true
+	return nil
+}
+
+// save writes the pages that have changed. The collection must then be opened again.
+func (c *Collection) save(w *state.Writer) {
+	root := &c.root
+	c.saveChildren(root, w)
+	switch {
+	case !root.changed:
+	case len(root.members) == 0:
+		w.Delete(rootBucket, c.name)
+	default:
+		for fitting(root.members) < len(root.members) {
+			links := c.write(root, Member{Count: c.number()}, nil, w)
+			root = &page{members: links, children: []*page{}}
+		}
+		w.Put(rootBucket, c.name, c.encode(root, root.members))
+	}
+}
+
+func (c *Collection) number() int64 {
+	c.next, c.root.changed = c.next+1, true
+	return c.next - 1
+}
+
+// saveChildren writes the pages beneath p, and changes p if any was split or removed.
+func (c *Collection) saveChildren(p *page, w *state.Writer) {
+	if p.children == nil {
+		return
+	}
+	links := make([]Member, 0, len(p.members))
+	for i, child := range p.children {
+		if child != nil {
+			c.saveChildren(child, w)
+		}
+		if child == nil || !child.changed {
+			links = append(links, p.members[i])
+			continue
+		}
+		before := len(links)
+		links = c.write(child, p.members[i], links, w)
+		p.changed = p.changed || len(links) != before+1
+	}
+	p.members = links
+}
+
+// write stores a page in as many parts as it needs, the first under its own link, and appends their links.
+func (c *Collection) write(p *page, link Member, links []Member, w *state.Writer) []Member {
+	if len(p.members) == 0 {
+		w.Delete(pageBucket, c.pageKey(link.Count))
+	}
+	for rest := p.members; len(rest) > 0; {
+		part := rest[:fitting(rest)]
+		w.Put(pageBucket, c.pageKey(link.Count), c.encode(p, part))
+		links, rest = append(links, link), rest[len(part):]
+		if len(rest) == 0 {
+			break
+		}
+		link = Member{Value: rest[0].Value, Count: c.number()}
+		if p.children == nil {
+			link.Value = shortestAbove(part[len(part)-1].Value, link.Value)
+		}
+	}
+	return links
+}
+
+// fitting returns how many of some members go in the first of their pages. A page that is
+// split gets two thirds of the most, so that the next member does not split it again.
+func fitting(members []Member) int {
+	size, twoThirds := 0, 0
+	for i, m := range members {
+		size += 3 + len(m.Value)
+		if 3*size <= 2*mostPageBytes || i < leastMembers {
+			twoThirds = i + 1
+		}
+		if size > mostPageBytes && len(members) >= twoThirds+leastMembers {
+			return twoThirds
+		}
+	}
+	return len(members)
+}
+
+// shortestAbove returns the shortest prefix of value that is greater than before.
+func shortestAbove(before, value []byte) []byte {
+	same := 0
+	for same < len(before) && before[same] == value[same] {
+		same++
+	}
+	return value[:same+1]
+}
+
+func (c *Collection) encode(p *page, members []Member) []byte {
+	c.encoded = append(c.encoded[:0], 0)
+	if p.children != nil {
+		c.encoded = binary.AppendVarint(append(c.encoded[:0], 1), c.next)
+	}
+	for _, m := range members {
+		c.encoded = AppendMember(c.encoded, m)
+	}
+	return c.encoded
+}

@@ -1,0 +1,209 @@
+package operators
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+)
+
+// Ranking keeps the first rows of each key up to date, in some order. A batch costs as much as
+// its changes and the first rows of their keys, however many rows come after those.
+type Ranking[In, Out any] struct {
+	// Skip rows are left out at the start of each key, and those after the row numbered Top. A Top of 0 gives all.
+	Skip, Top int64
+	// Ties also gives the rows that tie with the one numbered Top.
+	Ties bool
+	// Numbered gives each row its place, so a row that moves is retracted and added again.
+	Numbered bool
+	// Whole retracts all the rows of a key and adds them again, if any of them changes.
+	Whole bool
+	// AppendOnly says that no row is ever retracted, so those after the first need not be kept.
+	AppendOnly bool
+
+	// A change's value is a key that sorts as bytes, and then the row. Its note is the length of that key.
+	// Rows that tie are in the order of their bytes.
+	NewEncoder func() ChangeEncoder[In]
+	NewDecoder func() func(*Ranked) (Out, error)
+}
+
+// Ranked is a run of the changes of a ranking. It has places only if that is Numbered.
+type Ranked struct {
+	Rows    [][]byte
+	Weights []int64
+	Places  []Place
+}
+
+// Place is where a row stands among those of its key, counted from 1 as SQL's row_number, rank and dense_rank count.
+type Place struct{ Number, Rank, DenseRank int64 }
+
+// Traits implements Operator.
+func (*Ranking[In, Out]) Traits() (Traits, error) { return Traits{Retracts: true}, nil }
+
+// Step implements Operator.
+func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Marks) *rdd.RDD[State] {
+	return step(before, routeChanges(input, before.Partitions(), r.NewEncoder), func(out *collector) reducer {
+		t := &rankTurn{skip: r.Skip, top: r.Top, ties: r.Ties, numbered: r.Numbered, whole: r.Whole, out: changeWriter{results: out}}
+		t.trims = r.AppendOnly && r.Top > 0
+		if t.top == 0 {
+			t.top = math.MaxInt64
+		}
+		return &changeReducer{turn: t.run, results: out}
+	})
+}
+
+// Results implements Operator.
+func (r *Ranking[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
+	return results(after, func() decoder[Out] {
+		decode := r.NewDecoder()
+		var run writtenChanges
+		var ranked Ranked
+		return func(results []state.Entry) (Out, error) {
+			run.read(results)
+			ranked = Ranked{run.rows, run.weights, ranked.Places[:0]}
+			for i := 0; r.Numbered && i < len(run.more); i++ {
+				var p Place
+				rest := run.more[i]
+				p.Number, rest = takeInt(rest)
+				p.Rank, rest = takeInt(rest)
+				p.DenseRank, _ = takeInt(rest)
+				ranked.Places = append(ranked.Places, p)
+			}
+			return decode(&ranked)
+		}
+	})
+}
+
+type rankTurn struct {
+	skip, top                    int64
+	ties, numbered, whole, trims bool
+	out                          changeWriter
+
+	rows          Collection
+	before, after []placed
+	surplus       []Member
+	place         []byte
+}
+
+// placed is the copies of a row that are among the first, and the place of the first of them.
+type placed struct {
+	Member
+	Place
+}
+
+func (t *rankTurn) run(stored *state.Group, key []byte, changes []Member, w *state.Writer) error {
+	changes = Consolidate(changes)
+	if len(changes) == 0 {
+		return nil
+	}
+	t.rows.open(stored, key, 0)
+	t.before = t.first(t.before[:0])
+	if t.trims {
+		changes = t.contenders(changes)
+	}
+	if err := t.rows.Apply(changes, nil); err != nil || len(changes) == 0 {
+		return err
+	}
+	t.after = t.first(t.after[:0])
+	t.emitDifference(t.before, t.after)
+	if t.trims {
+		if err := t.trim(); err != nil {
+			return err
+		}
+	}
+	t.rows.save(w)
+	return nil
+}
+
+func tie(a, b Member) bool { return string(a.Value[:a.Note]) == string(b.Value[:b.Note]) }
+
+// first appends the rows that the ranking gives.
+func (t *rankTurn) first(rows []placed) []placed {
+	next := Place{Number: 1}
+	var previous Member
+	for m := range t.rows.All() {
+		if next.Number == 1 || !tie(m, previous) {
+			next.Rank, next.DenseRank = next.Number, next.DenseRank+1
+		}
+		if next.Rank > t.top || next.Number > t.top && !t.ties {
+			break
+		}
+		p := placed{m, next}
+		if !t.ties {
+			p.Count = min(p.Count, t.top-p.Number+1)
+		}
+		skipped := min(max(t.skip-p.Number+1, 0), p.Count)
+		p.Number, p.Count = p.Number+skipped, p.Count-skipped
+		if p.Count > 0 {
+			rows = append(rows, p)
+		}
+		previous, next.Number = m, next.Number+m.Count
+	}
+	return rows
+}
+
+// contenders leaves out the additions that come after the last of the first rows, once there are enough of those.
+func (t *rankTurn) contenders(changes []Member) []Member {
+	if len(t.before) == 0 {
+		return changes
+	}
+	last := t.before[len(t.before)-1]
+	if last.Number+last.Count <= t.top {
+		return changes
+	}
+	n, _ := slices.BinarySearchFunc(changes, last.Member, byValue)
+	for t.ties && n < len(changes) && tie(changes[n], last.Member) {
+		n++
+	}
+	return changes[:n]
+}
+
+// trim removes the rows that can never be among the first again.
+func (t *rankTurn) trim() error {
+	if len(t.after) == 0 {
+		return nil
+	}
+	t.surplus = t.surplus[:0]
+	for m := range t.rows.All() {
+		if byValue(m, t.after[len(t.after)-1].Member) > 0 {
+			t.surplus = append(t.surplus, Member{Value: m.Value, Count: -m.Count})
+		}
+	}
+	return t.rows.Apply(t.surplus, nil)
+}
+
+func (t *rankTurn) emitDifference(before, after []placed) {
+	for len(before) > 0 || len(after) > 0 {
+		order := len(after) - len(before) // if either is empty
+		if len(before) > 0 && len(after) > 0 {
+			order = byValue(before[0].Member, after[0].Member)
+		}
+		var old, now placed
+		if order <= 0 {
+			old, before = before[0], before[1:]
+		}
+		if order >= 0 {
+			now, after = after[0], after[1:]
+		}
+		if order == 0 && !t.whole && (!t.numbered || old.Place == now.Place) {
+			// The copies that both have stay as they are.
+			both := min(old.Count, now.Count)
+			old.Number, old.Count, now.Number, now.Count = old.Number+both, old.Count-both, now.Number+both, now.Count-both
+		}
+		t.emit(old, -1)
+		t.emit(now, 1)
+	}
+}
+
+func (t *rankTurn) emit(p placed, sign int64) {
+	row := p.Value[p.Note:]
+	if !t.numbered && p.Count > 0 {
+		t.out.emit(row, sign*p.Count)
+	}
+	for i := int64(0); t.numbered && i < p.Count; i++ {
+		t.place = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(t.place[:0], p.Number+i), p.Rank), p.DenseRank)
+		t.out.emit(row, sign, t.place)
+	}
+}

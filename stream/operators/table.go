@@ -1,0 +1,335 @@
+package operators
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/windows"
+)
+
+// Table holds the rows of a changing table. It takes what the source gives, in order, and gives each batch's net changes.
+type Table[In, Out any] struct {
+	// Layout says what the rows are made of.
+	Layout []string
+	// Keyless says that the table has no primary key. A row is then its own key, and may be there several times.
+	Keyless bool
+	// TTL, unless it is 0, removes a row that has not been put for so long by the clock. It may stay a hundredth longer.
+	TTL time.Duration
+
+	NewEncoder func() TableEncoder[In]
+	NewDecoder func() ChangeDecoder[Out]
+	// NewPatch returns one task's function that completes a partial row from the one that it
+	// replaces, which is nil if there is none. Its result is valid until the next call.
+	NewPatch func() func(partial, old []byte) []byte
+}
+
+// A TableEncoder takes a source's changes from chunks of type C, for one task.
+type TableEncoder[C any] interface {
+	Encoder[C]
+	// Edit says what one row of the loaded chunk does.
+	Edit(row int) Edit
+}
+
+// An Edit is what a row from a source does to its table.
+type Edit struct {
+	connector.Change
+	Position int64 // in the database's log, or 0 if it is not known
+	Partial  bool  // some of the row's columns keep their values
+}
+
+func (e Edit) append(dst []byte) []byte {
+	flags := byte(e.Change) << 1
+	if e.Partial {
+		flags |= 1
+	}
+	return binary.AppendVarint(append(dst, flags), e.Position)
+}
+
+func takeEdit(value []byte) (e Edit, row []byte) {
+	e.Change, e.Partial = connector.Change(value[0]>>1), value[0]&1 != 0
+	e.Position, row = takeInt(value[1:])
+	return e, row
+}
+
+// Traits implements Operator.
+func (t *Table[In, Out]) Traits() (Traits, error) {
+	if t.TTL < 0 {
+		return Traits{}, errors.New("the time to live is negative")
+	}
+	return Traits{Layout: t.Layout, Retracts: true}, nil
+}
+
+// Step implements Operator.
+func (t *Table[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
+	marks.After.Ended = false // rows do not expire because the input has ended
+	return step(before, t.route(input, before.Partitions()), func(out *collector) reducer { return t.reducer(marks, out) })
+}
+
+// Results implements Operator.
+func (t *Table[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
+	return results(after, changeDecoder(t.NewDecoder))
+}
+
+// Batch returns the rows that all of input leaves, in at most state.Groups partitions.
+func (t *Table[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out] {
+	return reduceOnce(t.route(input, min(partitions, state.Groups)), "table", t.reducer, changeDecoder(t.NewDecoder))
+}
+
+// Scan gives the rows in one group of the state.
+func (t *Table[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
+	out := changeWriter{results: new(collector)}
+	var held heldRow
+	for key, value := range Keys(stored) {
+		held.decode(value)
+		if t.Keyless {
+			held.row = key
+		}
+		out.emit(held.row, held.count())
+	}
+	return decodeCollected(out.results, changeDecoder(t.NewDecoder), emit)
+}
+
+// route sends each edit to its key, and a truncate to every group.
+func (t *Table[In, Out]) route(input *rdd.RDD[In], partitions int) *rdd.RDD[[]byte] {
+	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
+		encoder, router := t.NewEncoder(), newRouter(out)
+		var value []byte
+		err := in.Each(func(chunk In) error {
+			rows, err := encoder.Load(chunk)
+			if err != nil {
+				return err
+			}
+			rows.Origin.MarkUsed()
+			for i := range rows.Keys.Len() {
+				edit := encoder.Edit(i)
+				value = edit.append(value[:0])
+				if edit.Change == connector.Truncate {
+					for group := range state.Groups {
+						router.putIn(group, state.Forever, nil, value)
+					}
+					continue
+				}
+				if edit.Change == connector.Put && !t.Keyless {
+					value = encoder.Append(value, i)
+				}
+				router.put(state.Forever, rows.Keys.Bytes(i), value)
+			}
+			return nil
+		})
+		if err == nil {
+			router.finish()
+		}
+		return err
+	})
+}
+
+func (t *Table[In, Out]) reducer(marks Marks, out *collector) reducer {
+	r := &tableReducer{keyless: t.Keyless, expiry: Never, out: changeWriter{results: out}}
+	r.keyReducer = &keyReducer{results: out, marks: marks, unsorted: true, alarm: Never, handle: r.handle}
+	if t.NewPatch != nil {
+		r.patch = t.NewPatch()
+	}
+	if t.TTL > 0 {
+		grain := max(t.TTL.Microseconds()/100, 1)
+		r.expiry = (windows.Floor(windows.Add(marks.After.Clock, t.TTL), grain) + 1) * grain
+	}
+	return r
+}
+
+// heldRow is the state of one key of a table. It is stored as the position, the number of runs,
+// each run's expiry and count, and then the row, unless that is the key.
+type heldRow struct {
+	position int64
+	copies   []copies // oldest first
+	row      []byte
+}
+
+// copies is a run of equal rows that expire together.
+type copies struct{ expiry, count int64 }
+
+func (h *heldRow) decode(value []byte) {
+	var runs int64
+	h.position, value = takeInt(value)
+	runs, value = takeInt(value)
+	h.copies = h.copies[:0]
+	for range runs {
+		var c copies
+		c.expiry, value = takeInt(value)
+		c.count, value = takeInt(value)
+		h.copies = append(h.copies, copies{c.expiry ^ Never, c.count})
+	}
+	h.row = value
+}
+
+func (h *heldRow) append(dst []byte) []byte {
+	dst = binary.AppendVarint(binary.AppendVarint(dst, h.position), int64(len(h.copies)))
+	for _, c := range h.copies {
+		dst = binary.AppendVarint(binary.AppendVarint(dst, c.expiry^Never), c.count)
+	}
+	return append(dst, h.row...)
+}
+
+func (h *heldRow) count() (n int64) {
+	for _, c := range h.copies {
+		n += c.count
+	}
+	return n
+}
+
+func (h *heldRow) add(expiry int64) {
+	if last := len(h.copies) - 1; last >= 0 && h.copies[last].expiry >= expiry {
+		h.copies[last].count++
+	} else {
+		h.copies = append(h.copies, copies{expiry, 1})
+	}
+}
+
+// remove takes away the n oldest copies, or all if there are fewer.
+func (h *heldRow) remove(n int64) {
+	for i := range h.copies {
+		taken := min(n, h.copies[i].count)
+		h.copies[i].count, n = h.copies[i].count-taken, n-taken
+	}
+	h.copies = slices.DeleteFunc(h.copies, func(c copies) bool { return c.count == 0 })
+}
+
+type tableReducer struct {
+	*keyReducer
+	keyless bool
+	expiry  int64 // of the rows that this batch puts
+	patch   func(partial, old []byte) []byte
+	out     changeWriter
+
+	truncatedBefore int64 // the batch removes the stored rows whose positions are less
+	survivors       state.Writer
+	held            heldRow
+	patched, value  []byte
+}
+
+// Each group keeps, under the empty key in floorBucket, the position of the last truncate. An
+// edit from before it, which was in another partition of the source or is repeated, changes nothing.
+const floorBucket = math.MinInt64
+
+func (r *tableReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+	r.truncatedBefore = 0
+	if len(frames) > 0 {
+		frames = r.truncate(stored, frames, w)
+	}
+	r.everyKey = r.truncatedBefore > 0
+	return r.keyReducer.group(stored, frames, w)
+}
+
+// truncate returns the edits that no truncate undoes. One with no position undoes all that came before it.
+func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.Writer) [][]byte {
+	encoded, _ := stored.Get(floorBucket, shuffle.Hash(nil), nil)
+	oldFloor, _ := takeInt(encoded)
+	floor, arrived := oldFloor, 0
+	lastTruncate, lastWithoutPosition, stale := -1, -1, false
+	for _, frame := range frames {
+		for in := state.Read(frame); in.Next(); arrived++ {
+			edit, _ := takeEdit(in.Value)
+			switch {
+			case edit.Change != connector.Truncate:
+				stale = stale || edit.Position != 0 && edit.Position < floor
+			case edit.Position == 0:
+				lastTruncate, lastWithoutPosition, r.truncatedBefore = arrived, arrived, math.MaxInt64
+			case edit.Position > floor:
+				floor, lastTruncate, r.truncatedBefore = edit.Position, arrived, max(r.truncatedBefore, edit.Position)
+			default:
+				stale = true
+			}
+		}
+	}
+	if lastTruncate < 0 && !stale {
+		return frames
+	}
+	if floor != oldFloor {
+		w.Put(floorBucket, nil, binary.AppendVarint(nil, floor))
+	}
+	r.survivors.Reset()
+	arrived = 0
+	for _, frame := range frames {
+		for in := state.Read(frame); in.Next(); arrived++ {
+			edit, _ := takeEdit(in.Value)
+			later := edit.Position >= floor && edit.Position != 0 || edit.Position == 0 && arrived > lastTruncate
+			if edit.Change != connector.Truncate && later && arrived > lastWithoutPosition {
+				r.survivors.Put(in.Bucket, in.Key, in.Value)
+			}
+		}
+	}
+	return [][]byte{r.survivors.Frame()}
+}
+
+func (r *tableReducer) handle(k *Key) error {
+	h := &r.held
+	h.decode(k.State)
+	oldRow, oldCount := h.row, h.count()
+	if h.position < r.truncatedBefore {
+		h.copies = h.copies[:0]
+	}
+	if r.keyless {
+		r.editCopies(k.Events)
+	} else {
+		r.editRow(k.Events)
+	}
+	for len(h.copies) > 0 && h.copies[0].expiry != Never && h.copies[0].expiry <= k.Marks.After.Clock {
+		h.remove(h.copies[0].count)
+	}
+	switch count := h.count(); {
+	case r.keyless && count != oldCount:
+		r.out.emit(k.Bytes, count-oldCount)
+	case !r.keyless && (count != oldCount || count > 0 && string(h.row) != string(oldRow)):
+		if oldCount > 0 {
+			r.out.emit(oldRow, -1)
+		}
+		if count > 0 {
+			r.out.emit(h.row, 1)
+		}
+	}
+	k.State = nil
+	if len(h.copies) > 0 {
+		r.value = h.append(r.value[:0])
+		k.State, k.Alarm = r.value, h.copies[0].expiry
+	}
+	return nil
+}
+
+func (r *tableReducer) editRow(events []Event) {
+	h := &r.held
+	for _, e := range events {
+		edit, row := takeEdit(e.Value)
+		if edit.Partial && edit.Change == connector.Put {
+			if len(h.copies) == 0 {
+				h.row = nil
+			}
+			r.patched = append(r.patched[:0], r.patch(row, h.row)...)
+			row = r.patched
+		}
+		h.position, h.copies, h.row = edit.Position, h.copies[:0], row
+		if edit.Change == connector.Put {
+			h.add(r.expiry)
+		}
+	}
+}
+
+// editCopies removes last, since records without keys may reach the topic's partitions in any order.
+func (r *tableReducer) editCopies(events []Event) {
+	var removed int64
+	for _, e := range events {
+		edit, _ := takeEdit(e.Value)
+		r.held.position = max(r.held.position, edit.Position)
+		if edit.Change == connector.Put {
+			r.held.add(r.expiry)
+		} else {
+			removed++
+		}
+	}
+	r.held.remove(removed)
+}
