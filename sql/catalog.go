@@ -58,6 +58,8 @@ type declared struct {
 	lateness  time.Duration
 	inferred  bool // its columns were
 	replaces  bool // groups may share a key of the sink
+	ttl       time.Duration
+	changes   map[bool]*plan.Changes // by whether it is read as a stream, once that is known
 }
 
 func newCatalog(rc *rdd.Context, cfg Config) *catalog {
@@ -170,7 +172,7 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		known = append(slices.Clip(known), "on_conflict")
 	}
 	if d.connector.Source != nil {
-		known = append(slices.Clip(known), "refresh")
+		known = append(slices.Clip(known), "refresh", "ttl")
 	}
 	for _, o := range s.Options {
 		if !slices.Contains(known, o.Name) && !c.Offline {
@@ -179,7 +181,8 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 		d.spec.Options[o.Name], d.spec.Variables[o.Name] = o.Value.Text, o.Value.Filled
 	}
 	t := &plan.Table{Name: s.Name, Columns: s.Columns}
-	t.Source = func() (connector.Source, error) { return d.source(t.Starred) }
+	t.Source = func(stream bool) (connector.Source, error) { return d.source(t.Starred, stream) }
+	t.Changes = func(stream bool) (*plan.Changes, error) { return c.changesOf(d, stream) }
 	if err := d.takeOwnOptions(t); err != nil && !c.Offline {
 		return d.blame(err)
 	}
@@ -204,8 +207,8 @@ func (d *declared) takeOwnOptions(t *plan.Table) error {
 		}
 		return length
 	}
-	d.lateness, t.Refresh = length("lateness"), length("refresh")
-	return err
+	d.lateness, t.Refresh, d.ttl = length("lateness"), length("refresh"), length("ttl")
+	return cmp.Or(err, d.checkEnvelope())
 }
 
 func hintOrList(typed string, known []string) string {
@@ -215,8 +218,12 @@ func hintOrList(typed string, known []string) string {
 	return "; the choices are " + strings.Join(known, ", ")
 }
 
-func (d *declared) source(starred bool) (connector.Source, error) {
+func (d *declared) source(starred, stream bool) (connector.Source, error) {
 	spec := d.spec
+	spec.Stream = stream
+	if changes := d.changes[stream]; changes != nil {
+		spec.Key = changes.Key
+	}
 	if d.inferred {
 		spec.Inferred = &record.Inferred{Table: d.Name, Columns: spec.Columns, Starred: starred}
 	}
@@ -228,7 +235,11 @@ func (d *declared) source(starred bool) (connector.Source, error) {
 func (e *entry) sink(columns record.Schema) (connector.Sink, error) {
 	d := e.declared
 	e.table.Columns, d.spec.Columns = columns, columns
-	sink, err := d.connector.Sink(d.spec)
+	spec, err := d.sinkSpec()
+	if err != nil {
+		return nil, err
+	}
+	sink, err := d.connector.Sink(spec)
 	return sink, d.blame(err)
 }
 

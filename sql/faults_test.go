@@ -240,20 +240,24 @@ func TestASessionFollowsAStream(t *testing.T) {
 	}
 }
 
-func TestAKeyedSinkRefusesAFilterThatWouldLeaveStaleRows(t *testing.T) {
-	const totals = "SELECT k, count(*) AS n, sum(v) AS total FROM sa GROUP BY k"
-	for script, refused := range map[string]bool{
-		"INSERT INTO sink " + totals + " HAVING sum(v) > 9":                                                               true,
-		"INSERT INTO sink " + totals + " HAVING count(*) < 9":                                                             true,
-		"INSERT INTO sink SELECT k FROM (" + totals + ") WHERE n % 2 = 0":                                                 true,
-		"INSERT INTO patient SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                        true,
-		"INSERT INTO sink " + totals + " HAVING k <> 'x' AND (count(*) > 1.5 OR 3 >= min(v) AND max(x) >= 2)":             false,
-		"INSERT INTO sink SELECT * FROM (" + totals + ") t ANTI JOIN names m ON t.k = m.k AND n > length(name)":           true,
-		"INSERT INTO sink SELECT t.k FROM (" + totals + ") t LEFT JOIN names m ON t.k = m.k AND n > 1 WHERE name IS NULL": true,
-		"INSERT INTO early " + totals + " HAVING sum(v) > 9":                                                              false,
-		"INSERT INTO sink SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                           false,
+// The rig's sinks replace rows, but do not say by which columns, and so cannot be given deletions.
+func TestAFilterThatATotalMayLaterFailNeedsASinkThatTakesRowsBack(t *testing.T) {
+	const (
+		totals    = "SELECT k, count(*) AS n, sum(v) AS total FROM sa GROUP BY k"
+		retracted = "cannot take a row back"
+	)
+	for script, refusal := range map[string]string{
+		"INSERT INTO sink " + totals + " HAVING sum(v) > 9":                                                               retracted,
+		"INSERT INTO sink " + totals + " HAVING count(*) < 9":                                                             retracted,
+		"INSERT INTO sink SELECT k FROM (" + totals + ") WHERE n % 2 = 0":                                                 retracted,
+		"INSERT INTO patient SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                        "keep its old row",
+		"INSERT INTO sink " + totals + " HAVING k <> 'x' AND (count(*) > 1.5 OR 3 >= min(v) AND max(x) >= 2)":             "",
+		"INSERT INTO sink SELECT * FROM (" + totals + ") t ANTI JOIN names m ON t.k = m.k AND n > length(name)":           retracted,
+		"INSERT INTO sink SELECT t.k FROM (" + totals + ") t LEFT JOIN names m ON t.k = m.k AND n > 1 WHERE name IS NULL": retracted,
+		"INSERT INTO early " + totals + " HAVING sum(v) > 9":                                                              "",
+		"INSERT INTO sink SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                           "",
 	} {
-		if err := newRig(t, 1).try(script, engine.CaughtUp); (err != nil) != refused || refused && !strings.Contains(err.Error(), "keep its old row") {
+		if err := newRig(t, 1).try(script, engine.CaughtUp); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
 			t.Errorf("%s: got %v", script, err)
 		}
 	}

@@ -38,7 +38,7 @@ func NewSession(rc *rdd.Context, cfg Config) *Session {
 
 // Register makes a source readable as a table. Each query opens it afresh, and none closes it.
 func (s *Session) Register(name string, columns record.Schema, source connector.Source) {
-	open := func() (connector.Source, error) { return borrowed{source}, nil }
+	open := func(bool) (connector.Source, error) { return borrowed{source}, nil }
 	s.catalog.remove(name)
 	s.catalog.entries[strings.ToLower(name)] = &entry{name: name, table: &plan.Table{Name: name, Columns: columns, Source: open}}
 }
@@ -169,7 +169,13 @@ func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.
 
 func follow(at syntax.Pos, n plan.Node, script syntax.Script) (*Result, error) {
 	o := exec.Output{Pos: at, Name: "query", Plan: optimize.Plan(n)}
-	if err := exec.Check(o); err != nil {
+	// A terminal cannot take a row back, so it shows each change.
+	retracts, err := exec.Retracts(o)
+	o.Envelope = retracts
+	if err == nil {
+		err = exec.Check(o)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &Result{
@@ -194,6 +200,9 @@ func (s *Session) insert(ctx context.Context, insert *syntax.Insert) error {
 	sink, err := into.sink(expr.Schema(n.Columns()))
 	if err != nil {
 		return err
+	}
+	if into.declared.hasEnvelope() {
+		n = exec.Created(n)
 	}
 	defer s.invalidate(into.table)
 	return errors.Join(s.execute(func(q *exec.Query) error { return q.Write(ctx, n, strings.ToLower(into.name), sink) }), sink.Close())

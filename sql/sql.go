@@ -20,7 +20,6 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/sql/table"
-	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
 )
 
@@ -108,28 +107,28 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		return nil, err
 	}
 	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Plan(n), Mode: into.declared.mode, Lateness: into.declared.lateness}
+	o.Envelope, o.Offline = into.declared.hasEnvelope(), c.Offline
 	if at := slices.IndexFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }); at >= 0 {
-		o.Keyed, o.Sink = outputs[at].Keyed, outputs[at].Sink
-	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err == nil {
-		_, unknown := o.Sink.(unopened)
-		o.Keyed = o.Sink.Properties(expr.Schema(n.Columns())).Upserts && !unknown
+		o.Sink = outputs[at].Sink
+	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err != nil {
+		return nil, err
 	}
-	if o.Keyed {
-		sink := o.Sink.Properties(into.table.Columns)
-		o.Key, o.Unique = keyColumns(sink, into), !sink.KeepsReplaced && !into.declared.replaces
-	}
-	return append(outputs, o), err
-}
-
-// keyColumns returns the positions of the columns by which a sink replaces rows.
-func keyColumns(sink connector.SinkProperties, into *entry) (positions []int) {
-	if sink.Key != nil {
-		return sink.Key
-	}
-	for name := range strings.SplitSeq(into.declared.spec.Options["key"], ",") {
+	named, err := into.declared.sinkKey()
+	for _, name := range named {
 		if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {
-			positions = append(positions, at)
+			o.Key = append(o.Key, at)
 		}
 	}
-	return positions
+	switch {
+	case o.Envelope:
+	case c.Offline:
+		o.Keyed = o.Key != nil
+	default:
+		sink := o.Sink.Properties(into.table.Columns)
+		o.Keyed, o.Unique = sink.Upserts, sink.Upserts && !sink.KeepsReplaced && !into.declared.replaces
+		if sink.Key != nil || !sink.Upserts {
+			o.Key = sink.Key
+		}
+	}
+	return append(outputs, o), err
 }

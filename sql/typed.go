@@ -46,7 +46,7 @@ func FromRDD[T any](s *Session, values *rdd.RDD[T]) DataFrame {
 
 // frameOf reads a table that is not in the session's catalog.
 func (s *Session) frameOf(t *plan.Table) DataFrame {
-	t.Source = func() (connector.Source, error) {
+	t.Source = func(bool) (connector.Source, error) {
 		return nil, fmt.Errorf("%s comes from Go, and takes no WATERMARK; read it with stream.FromTimed", t.Name)
 	}
 	return DataFrame{session: s}.bind(only{t}, syntax.Script{File: t.Name}, func() syntax.Relation {

@@ -20,7 +20,7 @@ import (
 // Connector is USING console.
 var Connector = table.Connector{
 	Name:    "console",
-	Options: []string{"format"},
+	Options: []string{"format", "envelope"},
 	Sink: func(spec table.Spec) (connector.Sink, error) {
 		format, err := spec.Options.OneOf("format", "json", "table", "csv")
 		return &sink{w: cmp.Or[io.Writer](spec.Stdout, os.Stdout), format: format}, err

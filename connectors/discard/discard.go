@@ -11,8 +11,9 @@ import (
 
 // Connector is USING discard.
 var Connector = table.Connector{
-	Name: "discard",
-	Sink: func(table.Spec) (connector.Sink, error) { return Sink(), nil },
+	Name:    "discard",
+	Options: []string{"envelope"},
+	Sink:    func(table.Spec) (connector.Sink, error) { return Sink(), nil },
 }
 
 // Sink returns a sink that accepts every row.

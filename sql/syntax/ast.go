@@ -41,6 +41,7 @@ type (
 	CreateTable struct {
 		Create
 		Columns record.Schema
+		Key     []Ident // the columns of its PRIMARY KEY
 		Using   Ident
 		Options []Option
 	}

@@ -74,13 +74,37 @@ func (p *parser) create() Statement {
 	}
 	t := &CreateTable{Create: c}
 	if p.accept("(") {
-		t.Columns = p.fields()
+		p.tableElements(t)
 		p.expect(")")
 	}
 	p.expect("USING")
 	t.Using = p.ident()
 	t.Options = p.options()
 	return t
+}
+
+// tableElements reads a table's columns and its primary key. Either may be left out.
+func (p *parser) tableElements(t *CreateTable) {
+	primaryKey := func(columns func() []Ident) bool {
+		at := p.pos()
+		if !p.accept("PRIMARY", "KEY") {
+			return false
+		}
+		if t.Key != nil {
+			Failf(at, "a table has one PRIMARY KEY; for a key of several columns, write PRIMARY KEY (a, b) after the last column")
+		}
+		t.Key = columns()
+		p.accept("NOT", "ENFORCED")
+		return true
+	}
+	for more := true; more; more = p.accept(",") {
+		if primaryKey(func() []Ident { return enclosed(p, p.ident) }) {
+			continue
+		}
+		at := p.pos()
+		t.Columns = append(t.Columns, p.field(t.Columns))
+		primaryKey(func() []Ident { return []Ident{{at, t.Columns[len(t.Columns)-1].Name}} })
+	}
 }
 
 // namedQuery reads "[(columns)] AS query".

@@ -92,22 +92,26 @@ func (p *parser) integer() int {
 	return n
 }
 
-func (p *parser) fields() record.Schema {
-	seen := map[string]bool{}
-	return list(p, func() record.Field {
-		name := p.ident()
-		if seen[strings.ToLower(name.Name)] {
-			Failf(name.Pos, "column %q is declared twice", name.Name)
-		}
-		seen[strings.ToLower(name.Name)] = true
-		p.accept(":")
-		field := record.Field{Name: name.Name, Type: p.dataType()}
-		if p.sees("NOT", "NULL") {
-			Failf(p.pos(), "NOT NULL is not supported: every column may hold nulls")
-		}
-		if p.accept("COMMENT") {
-			p.stringLiteral(record.String)
-		}
-		return field
-	})
+func (p *parser) fields() (all record.Schema) {
+	for more := true; more; more = p.accept(",") {
+		all = append(all, p.field(all))
+	}
+	return all
+}
+
+// field reads the name and the type of a column or of a struct's field, which comes after some others.
+func (p *parser) field(earlier record.Schema) record.Field {
+	name := p.ident()
+	if earlier.Index(name.Name) >= 0 {
+		Failf(name.Pos, "column %q is declared twice", name.Name)
+	}
+	p.accept(":")
+	field := record.Field{Name: name.Name, Type: p.dataType()}
+	if p.sees("NOT", "NULL") {
+		Failf(p.pos(), "NOT NULL is not supported: every column may hold nulls")
+	}
+	if p.accept("COMMENT") {
+		p.stringLiteral(record.String)
+	}
+	return field
 }

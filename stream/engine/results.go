@@ -32,8 +32,9 @@ func rejectable[C any](b *Batch, op *operator, columns record.Schema, r *rdd.RDD
 		var index []int32 // a copy, since the operator may reuse its chunk's
 		err := r.Partition(t, p).Each(func(c C) error {
 			rows, ok := any(c).(Values)
+			var weights []int64
 			if batch, isBatch := any(c).(*record.Batch); isBatch && columns != nil {
-				rows = tracedBatch{batch, columns}
+				rows, weights = tracedBatch{batch, columns}, batch.Weights
 			} else if !ok {
 				return emit.One(c)
 			}
@@ -43,6 +44,8 @@ func rejectable[C any](b *Batch, op *operator, columns record.Schema, r *rdd.RDD
 			if err := emit.One(c); err != nil {
 				return err
 			}
+			// What fails on a retraction has failed on the row that it retracts, which was rejected then.
+			raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return weights != nil && weights[r.Index] < 0 })
 			return rejects.collect(&raw)
 		})
 		if err == nil {

@@ -36,15 +36,18 @@ func (p *Pipeline) sinks() []*output {
 // Write sends a flow to a sink. The name identifies the output's markers in the
 // sink, and is unique in the pipeline.
 func Write(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
-	WriteAndDelete(flow, nil, name, schema, sink)
+	writeTo(flow, name, schema, sink, false)
 }
 
-// WriteAndDelete is Write to a sink that replaces rows by key. It also deletes from the sink the rows
-// that have the keys of those in deletions, unless that is nil.
-func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
+// WriteChanges is Write to a sink that replaces rows by key. A row with a negative weight deletes the one that has its key.
+func WriteChanges(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink) {
+	writeTo(flow, name, schema, sink, true)
+}
+
+func writeTo(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink, deletes bool) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 })
-	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, properties: sink.Properties(schema), deletes: deletions != nil}
+	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, properties: sink.Properties(schema), deletes: deletes}
 	if corrects && !o.properties.Upserts {
 		p.Fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+
 			"so %s must replace rows by key; give it a key of the window and the grouping columns", name))
@@ -53,16 +56,7 @@ func WriteAndDelete(flow, deletions *Flow[*record.Batch], name string, schema re
 		o.sink, o.redirected = p.options.Redirect(name), true
 		o.properties = o.sink.Properties(schema)
 	}
-	o.action = func(b *Batch) *rdd.Action[written] {
-		rows := flow.at(b)
-		if deletions == nil {
-			return o.write(b, rows, rows.Partitions())
-		}
-		return o.write(b, rdd.Union(rows, deletions.at(b)), rows.Partitions())
-	}
-	if deletions != nil {
-		o.operators = slices.Concat(o.operators, Named(deletions, schema).operators)
-	}
+	o.action = func(b *Batch) *rdd.Action[written] { return o.write(b, flow.at(b)) }
 	p.addOutput(o)
 }
 
@@ -77,12 +71,16 @@ func (o *output) describe(run identity) connector.Output {
 	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema, Deletes: o.deletes}
 }
 
-// write returns the action that writes the rows of the first so many partitions of r, and deletes those of the others.
-func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch], writing int) *rdd.Action[written] {
+// write returns the action that writes the rows of r, and deletes those that are retracted.
+func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written] {
 	return rdd.NewAction(r, "write "+o.name, func(t *rdd.Task, in rdd.Partition[*record.Batch]) (result written, err error) {
-		put := func(w connector.Writer, rows *record.Batch) error {
-			if t.Partition() >= writing {
-				return o.delete(w, rows)
+		var signs bySign
+		put := func(w connector.Writer, changes *record.Batch) error {
+			rows, retracted := signs.split(changes, o.schema)
+			if retracted != nil {
+				if err := o.delete(w, retracted); err != nil || rows == nil {
+					return err
+				}
 			}
 			result.Rows += int64(rows.Len)
 			rows.Origin.MarkUsed()
@@ -98,6 +96,34 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch], writing int) *rdd.Ac
 		result.Receipt, err = WritePartition(t, sink, o.describe(b.identity), b.plan.Batch, in, put)
 		return result, err
 	})
+}
+
+// bySign splits batches of changes, and keeps its memory from one to the next.
+type bySign struct {
+	rows    [2][]int32
+	batches [2]*record.Batch
+}
+
+// split returns the rows that are added and those that are retracted. Either is nil if there are none.
+func (s *bySign) split(changes *record.Batch, schema record.Schema) (added, retracted *record.Batch) {
+	s.rows[0], s.rows[1] = s.rows[0][:0], s.rows[1][:0]
+	for row, weight := range changes.Weights {
+		sign := uint64(weight) >> 63
+		s.rows[sign] = append(s.rows[sign], int32(row))
+	}
+	if len(s.rows[1]) == 0 {
+		return changes, nil
+	}
+	if len(s.rows[0]) == 0 {
+		return nil, changes
+	}
+	for i, rows := range s.rows {
+		if s.batches[i] == nil {
+			s.batches[i] = record.NewBatch(schema)
+		}
+		s.batches[i].Take(changes, rows)
+	}
+	return s.batches[0], s.batches[1]
 }
 
 // WritePartition makes one attempt to write a task's partition of a batch to a sink, and returns the receipt for

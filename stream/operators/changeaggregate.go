@@ -39,7 +39,7 @@ type Multiset interface {
 
 // Traits implements Operator.
 func (a *ChangeAggregation[In, Out]) Traits() (Traits, error) {
-	return Traits{Layout: slices.Sorted(slices.Values(a.Measures)), Retracts: true}, nil
+	return Traits{Kind: KindChangeAggregate, Layout: slices.Sorted(slices.Values(a.Measures)), Retracts: true}, nil
 }
 
 // combining returns the aggregation whose map side this one shares. The empty name keeps the count of rows first.

@@ -36,7 +36,9 @@ type Joined struct {
 var ErrManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
 // Traits implements Operator.
-func (*ChangeJoin[L, R, Out]) Traits() (Traits, error) { return Traits{Retracts: true}, nil }
+func (*ChangeJoin[L, R, Out]) Traits() (Traits, error) {
+	return Traits{Kind: KindChangeJoin, Retracts: true}, nil
+}
 
 // In the shuffle, a change's note has these bits.
 const (

@@ -34,7 +34,9 @@ type Contents[In, Out any] struct {
 }
 
 // Traits implements Operator.
-func (*Contents[In, Out]) Traits() (Traits, error) { return Traits{Retracts: true, Revises: true}, nil }
+func (*Contents[In, Out]) Traits() (Traits, error) {
+	return Traits{Kind: KindContents, Retracts: true, Revises: true}, nil
+}
 
 // Step implements Operator.
 func (c *Contents[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
@@ -82,7 +84,9 @@ type Differences[Out any] struct {
 }
 
 // Traits implements Operator.
-func (*Differences[Out]) Traits() (Traits, error) { return Traits{Retracts: true}, nil }
+func (*Differences[Out]) Traits() (Traits, error) {
+	return Traits{Kind: KindSnapshot, Retracts: true}, nil
+}
 
 // Step implements Operator.
 func (*Differences[Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Snapshot], _ Marks) *rdd.RDD[State] {

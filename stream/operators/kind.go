@@ -17,6 +17,13 @@ const (
 	KindJoin      Kind = "join"
 	KindProcess   Kind = "process"
 	KindSinkKeys  Kind = "sink_keys"
+
+	KindTable           Kind = "table"
+	KindSnapshot        Kind = "snapshot"
+	KindChangeAggregate Kind = "changing_aggregate"
+	KindChangeJoin      Kind = "changing_join"
+	KindRanking         Kind = "ranking"
+	KindContents        Kind = "contents"
 )
 
 // Retention says how an operator groups and keeps rows in event time. The zero value keeps them for ever.

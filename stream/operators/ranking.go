@@ -40,7 +40,9 @@ type Ranked struct {
 type Place struct{ Number, Rank, DenseRank int64 }
 
 // Traits implements Operator.
-func (*Ranking[In, Out]) Traits() (Traits, error) { return Traits{Retracts: true}, nil }
+func (*Ranking[In, Out]) Traits() (Traits, error) {
+	return Traits{Kind: KindRanking, Retracts: true}, nil
+}
 
 // Step implements Operator.
 func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Marks) *rdd.RDD[State] {

@@ -63,7 +63,7 @@ func (t *Table[In, Out]) Traits() (Traits, error) {
 	if t.TTL < 0 {
 		return Traits{}, errors.New("the time to live is negative")
 	}
-	return Traits{Layout: t.Layout, Retracts: true}, nil
+	return Traits{Kind: KindTable, Layout: t.Layout, Retracts: true}, nil
 }
 
 // Step implements Operator.

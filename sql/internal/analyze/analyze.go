@@ -198,6 +198,10 @@ func (a analyzer) table(t *syntax.Table) relation {
 		syntax.Failf(t.Pos, "unknown table %q%s", t.Name, suggest.Hint(t.Name, known))
 	}
 	scan := &plan.Scan{Pos: t.Pos, Table: table, Out: expr.NewColumns(table.Columns), Stream: t.Stream}
+	if table.Changes != nil {
+		scan.Changes, err = table.Changes(t.Stream)
+		check(t.Pos, err)
+	}
 	return relation{scan, fieldsOf(t.Name[strings.LastIndexByte(t.Name, '.')+1:], scan.Out)}
 }
 

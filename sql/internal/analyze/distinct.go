@@ -24,7 +24,7 @@ func (b *block) bindDistinctOn(on *syntax.DistinctOn) {
 	}
 }
 
-// firstOfEach applies DISTINCT ON. A batch query takes the rows in the order of ORDER BY.
+// firstOfEach applies DISTINCT ON. It takes the rows in the order of ORDER BY, and a stream without that as they come.
 func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []expr.Expr) {
 	if s.On == nil {
 		return
@@ -35,7 +35,7 @@ func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []e
 		n.Time, n.Within = columns[len(columns)-1], b.length(s.On.Within, "WITHIN")
 	}
 	b.node = n
-	if plan.IsStream(n) {
+	if plan.IsStream(n) && (len(orderBy) == 0 || n.Time != nil) {
 		return
 	}
 	input, columns = plan.Extend(input, sortBy...)

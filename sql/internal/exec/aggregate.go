@@ -37,11 +37,15 @@ func newAccumulator(m plan.Measure) aggregate.Accumulator {
 	if !m.Distinct {
 		return a
 	}
+	return aggregate.Distinct(a, argumentsOf(m))
+}
+
+func argumentsOf(m plan.Measure) record.Schema {
 	args := make(record.Schema, len(m.Call.Args))
 	for i, arg := range m.Call.Args {
 		args[i].Type = arg.Type()
 	}
-	return aggregate.Distinct(a, args)
+	return args
 }
 
 type aggregator struct {
@@ -95,15 +99,20 @@ func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
 	return rows, nil
 }
 
-func (a *aggregator) Add(slots []int32) error {
-	if len(slots) < a.rows {
-		a.slots = slices.Grow(a.slots[:0], a.rows)[:a.rows]
-		for i := range a.slots {
-			a.slots[i] = slots[0]
-		}
-		slots = a.slots
+// slotOfEach gives every loaded row a slot, where one key stood for them all.
+func (a *aggregator) slotOfEach(slots []int32) []int32 {
+	if len(slots) >= a.rows {
+		return slots
 	}
-	args := a.args
+	a.slots = slices.Grow(a.slots[:0], a.rows)[:a.rows]
+	for i := range a.slots {
+		a.slots[i] = slots[0]
+	}
+	return a.slots
+}
+
+func (a *aggregator) Add(slots []int32) error {
+	slots, args := a.slotOfEach(slots), a.args
 	for i, m := range a.Measures {
 		if err := a.accumulators[i].Add(slots, args[:len(m.Call.Args)]); err != nil {
 			return fmt.Errorf("%s: %w", m.Out, err)

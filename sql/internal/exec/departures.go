@@ -56,7 +56,7 @@ func checkKeysStay(p *engine.Pipeline, outputs []Output, deletes map[string]bool
 	}
 }
 
-// departures returns a row for each key that has left a complete result, with nulls outside the key.
+// departures retracts a row for each key that has left a complete result, with nulls outside the key.
 func departures(rows *flow, o Output) *flow {
 	columns, key := expr.NewColumns(expr.Schema(o.Plan.Columns())), []*expr.Column(nil)
 	op := &operators.Departures[*record.Batch]{}
@@ -68,7 +68,9 @@ func departures(rows *flow, o Output) *flow {
 		// Of the two sides, the first that has a column gives it.
 		decoder := newRowDecoder(columns, key, columns)
 		return func(keys [][]byte, _ []int64) (*record.Batch, error) {
-			return decoder.decode(keys, make([][]byte, len(keys))), nil
+			b := decoder.decode(keys, make([][]byte, len(keys)))
+			b.Weights = slices.Repeat([]int64{-1}, b.Len)
+			return b, nil
 		}
 	}
 	return engine.Stateful(rows, engine.ByName(o.Name), op, keysView(key, key))

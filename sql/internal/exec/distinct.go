@@ -5,7 +5,6 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
-	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
@@ -14,8 +13,8 @@ import (
 // distinct gives the first row of each key. It follows the watermark, and so rejects
 // late rows, only if that lets it forget keys or a later operator needs it to.
 func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
-	if in.revised {
-		syntax.Failf(n.Pos, "this would keep the first of the totals that are still changing, and drop the later ones; give the inner query a window")
+	if in.changes {
+		return d.changingDistinct(n, in, want)
 	}
 	meanings := plan.MeaningsOf(n.Input)
 	sorted, columns := meanings.Sorted(n.Keys), n.Columns()

@@ -10,6 +10,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/keys"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/operators"
 )
 
 // hashJoin holds the right side of a join in a table, and looks up each row of the left.
@@ -173,8 +174,6 @@ const (
 	rejected
 )
 
-var errManyRows = errors.New("a subquery that is used as a value gave more than one row")
-
 func (p *prober) probe(b *record.Batch) error {
 	b, key, err := p.left.compute(b)
 	if err != nil {
@@ -233,7 +232,7 @@ func (p *prober) settle(b *record.Batch) error {
 		if p.outcomes[row] == unmatched {
 			p.outcomes[row] = matched
 		} else if p.Kind == plan.Single {
-			if err := p.reject(b, row, errManyRows); err != nil {
+			if err := p.reject(b, row, operators.ErrManyRows); err != nil {
 				return err
 			}
 		}

@@ -23,18 +23,21 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 	if !plan.IsStream(n.Left) && (n.Kind == syntax.Inner || n.Kind == syntax.Right) {
 		n = flipped(n)
 	}
+	// Which rows of the table have no match in the stream changes as the stream goes on.
 	if !plan.IsStream(n.Left) || n.Kind == syntax.Right || n.Kind == syntax.Full {
-		syntax.Failf(n.Pos, "this join must know which rows of the table have no match in the stream, which it never can; "+
-			"put the stream on the left of an inner, left, semi or anti join")
+		return d.changingJoin(n, d.stage(n.Left, want.final(false)), d.stage(n.Right, want.final(false)), want)
 	}
 	in := d.stage(n.Left, want)
+	if in.changes { // a retraction must find what its row found, even if the table has been read again since
+		return d.changingJoin(n, in, d.stage(n.Right, want.final(false)), want)
+	}
 	s := in
 	switch {
 	case in.trends.of(n.Condition) == 0:
 	case n.Kind == syntax.Inner || n.Kind == syntax.Semi:
-		in.checkLasts(n.Condition, want)
+		s.noteIfLapses(n.Condition, want)
 	case n.Kind == syntax.Anti:
-		in.checkLasts(function.Must("not", n.Condition), want)
+		s.noteIfLapses(function.Must("not", n.Condition), want)
 	default: // what a row finds in the table changes with its totals
 		s.trends = maps.Clone(in.trends)
 		for _, c := range append(slices.Clone(n.Right.Columns()), n.Matched) {

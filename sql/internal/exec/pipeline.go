@@ -28,6 +28,14 @@ type Output struct {
 	Key []int
 	// Unique says that no two groups of an aggregate may share a key.
 	Unique bool
+	// Envelope says that the sink takes each change as a row of connector.Envelope. Key then only says which changes are updates.
+	Envelope bool
+	// Offline says that the pipeline will not run, and that little is known of the sink.
+	Offline bool
+}
+
+func (o Output) demand() demand {
+	return demand{at: o.Pos, sink: o.Name, mode: o.Mode, lateness: o.Lateness, mirrored: o.Keyed && o.Mode == operators.Append}
 }
 
 func (o Output) keyColumns() (key []*expr.Column) {
@@ -44,36 +52,54 @@ type flow = engine.Flow[*record.Batch]
 func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	defer syntax.Catch(&err)
 	d := newDeclarer(p)
-	stages, deletes := map[string][]stage{}, map[string]bool{}
-	for _, o := range outputs {
-		s := d.output(o)
-		stages[o.Name] = append(stages[o.Name], s)
-		deletes[o.Name] = deletes[o.Name] || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
+	var writes []func()
+	deletes := map[string]bool{}
+	for i, o := range outputs {
 		p.Context().Watch("INSERT INTO "+o.Name, definedCalls(o.Plan)...)
+		toOtherSink := func(other Output) bool { return other.Name != o.Name }
+		if !slices.ContainsFunc(outputs[:i], func(earlier Output) bool { return earlier.Name == o.Name }) {
+			write, mayDelete := d.sink(slices.DeleteFunc(slices.Clone(outputs), toOtherSink))
+			writes, deletes[o.Name] = append(writes, write), mayDelete
+		}
 	}
 	checkOverlaps(outputs, deletes)
 	checkKeysStay(p, outputs, deletes)
-	d.checkTies()
-	for _, o := range outputs {
-		if all := stages[o.Name]; all != nil {
-			rows := concat(all)
-			var departed *flow
-			if deletes[o.Name] {
-				departed = departures(rows, o)
-			}
-			engine.WriteAndDelete(rows, departed, o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
-			delete(stages, o.Name)
-		}
+	d.breakTies()
+	for _, write := range writes {
+		write()
 	}
 	return nil
+}
+
+// sink stages all the INSERTs into one sink. It returns the function that declares them, and whether they may delete rows.
+func (d *declarer) sink(inserts []Output) (declare func(), deletes bool) {
+	if retractsAny(inserts) {
+		return d.writeChanges(inserts), true
+	}
+	var stages []stage
+	for i, o := range inserts {
+		if o.Envelope {
+			inserts[i].Plan, inserts[i].Key = Created(o.Plan), nil
+		}
+		s := d.output(inserts[i])
+		stages = append(stages, s)
+		deletes = deletes || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
+	}
+	return func() {
+		o, rows := inserts[0], concat(stages)
+		if deletes {
+			engine.WriteChanges(engine.Concat(rows, departures(rows, o)), o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+		} else {
+			engine.Write(rows, o.Name, expr.Schema(o.Plan.Columns()), o.Sink)
+		}
+	}, deletes
 }
 
 // Check returns the error that [Declare] would give for one output.
 func Check(o Output) (err error) {
 	defer syntax.Catch(&err)
 	d := new(declarer)
-	d.output(o)
-	d.checkTies()
+	d.sink([]Output{o})
 	return nil
 }
 
@@ -82,6 +108,7 @@ type declarer struct {
 	pipeline  *engine.Pipeline
 	stores    []*store
 	lookups   map[string]*engine.Lookup[*joinTable]
+	tables    map[*plan.Table]*heldTable
 	operators uint64
 
 	sharedFlows  map[sharedUse]*flow
@@ -122,7 +149,7 @@ func (d *declarer) derive(in *flow, n plan.Node, run func(*engine.Batch) task) *
 }
 
 func input(n *plan.Scan) engine.Input[*record.Batch] {
-	source, err := n.Table.Source()
+	source, err := n.Table.Source(true)
 	if err != nil {
 		syntax.Failf(n.Pos, "%w", err)
 	}

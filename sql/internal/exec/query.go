@@ -89,6 +89,9 @@ func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, e
 	name := plan.Describe(n)
 	switch n := n.(type) {
 	case *plan.Scan:
+		if n.Changes != nil {
+			return q.currentRows(ctx, n)
+		}
 		return q.scan(ctx, n, filtered)
 	case *plan.Cached:
 		blocks, err := n.Load(ctx)
@@ -143,7 +146,7 @@ func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, erro
 	if n.Table.Rows != nil {
 		return scanned(n, n.Table.Rows.In(q.rc)), nil
 	}
-	source, err := n.Table.Source()
+	source, err := n.Table.Source(false)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,9 @@ type rowFormat struct {
 	values []*expr.Column // in the order of their encoding
 }
 
-func (f *rowFormat) encoder() operators.Encoder[*record.Batch] {
+func (f *rowFormat) encoder() operators.Encoder[*record.Batch] { return f.newEncoder() }
+
+func (f *rowFormat) newEncoder() *rowEncoder {
 	exprs := slices.Clone(f.keys)
 	if f.time != nil {
 		exprs = append(exprs, f.time)
@@ -32,6 +34,7 @@ type rowEncoder struct {
 	*rowFormat
 	computer *computer
 	encoded  *record.Vector
+	batch    *record.Batch // what is loaded, less the rows that were rejected
 	loaded   []*record.Vector
 	times    []int64
 }
@@ -42,7 +45,7 @@ func (e *rowEncoder) Load(b *record.Batch) (operators.Rows, error) {
 		return operators.Rows{Keys: record.NewVector(e.encoded.Type)}, err
 	}
 	keys.Encode(e.encoded, columns[:len(e.keys)], b.Len)
-	e.loaded = columns[len(columns)-len(e.values):]
+	e.batch, e.loaded = b, columns[len(columns)-len(e.values):]
 	for _, key := range e.strict {
 		for row, null := range columns[key].Nulls {
 			if null {

@@ -27,6 +27,7 @@ type sharedUse struct {
 	*plan.Identity
 	mode     operators.Mode
 	lateness time.Duration
+	changes  bool
 }
 
 // shared gives every use of a shared plan the same flow.
@@ -35,7 +36,7 @@ func (d *declarer) shared(n *plan.Shared, want demand) stage {
 	in := d.stage(n.Input, want)
 	s, use := in, sharedUse{Identity: n.Identity}
 	if plan.Any(n.Input, is[*plan.Aggregate]) {
-		use.mode, use.lateness = want.mode, want.lateness
+		use.mode, use.lateness, use.changes = want.mode, want.lateness, want.changes
 	}
 	s.declare = func() *flow {
 		if d.sharedFlows[use] == nil {

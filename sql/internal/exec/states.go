@@ -29,7 +29,7 @@ type keyed struct {
 
 // A store is the state of one operator, which all the nodes that compute the same share.
 type store struct {
-	syntax.Pos
+	node plan.Node
 	ledger.Identity
 	computation string // its query and the sink's options
 	// contents is the same for two states that hold the same, and empty if that is not known.
@@ -65,7 +65,7 @@ func (d *declarer) storeOf(k keyed, traits operators.Traits) *store {
 			return s
 		}
 	}
-	s := &store{Pos: k.Pos, Identity: identity, computation: computation}
+	s := &store{node: k.node, Identity: identity, computation: computation}
 	s.Filters = digestOf(plan.RowsOf(k.node))
 	if inputs := plan.Inputs(k.node); len(inputs) == 1 && !plan.Any(inputs[0], reshapes) {
 		s.contents = fmt.Sprint(k.mode, k.lateness, traits.Layout)
@@ -79,21 +79,24 @@ func reshapes(n plan.Node) bool {
 	return !is[*plan.Filter](n) && !is[*plan.Project](n) && !is[*plan.Watermark](n) && !is[*plan.Scan](n)
 }
 
-// checkTies numbers the states that their outputs, views and filters do not tell apart. That is safe only if they hold the same,
-// and so may change places in an edit. It refuses any others.
-func (d *declarer) checkTies() {
+// breakTies tells apart the states that their outputs, views and filters do not. Those that hold the same are numbered, since they
+// may change places in an edit. Any others are known by their whole plans, and so cannot be edited without losing their state.
+func (d *declarer) breakTies() {
+	var byPlan []*store
 	for i, s := range d.stores {
 		for _, earlier := range d.stores[:i] {
 			tied := s.Equal(earlier.Descriptor) && s.SharesOutput(earlier.Identity) && s.View == earlier.View && s.Filters == earlier.Filters
-			if !tied {
-				continue
+			switch {
+			case !tied:
+			case s.contents != "" && s.contents == earlier.contents:
+				s.Copy = max(s.Copy, earlier.Copy+1)
+			default:
+				byPlan = append(byPlan, s, earlier)
 			}
-			if s.contents == "" || s.contents != earlier.contents {
-				syntax.Failf(s.Pos, "two operators that feed one sink keep the same rows by the same keys, so their state cannot be told apart; "+
-					"write them to different tables, or name each with WITH or CREATE VIEW")
-			}
-			s.Copy = max(s.Copy, earlier.Copy+1)
 		}
+	}
+	for _, s := range byPlan {
+		s.Plan = plan.Digest(s.node)
 	}
 }
 

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,10 +21,19 @@ type demand struct {
 	lateness time.Duration
 	timed    bool // an operator follows their event time
 	mirrored bool // the sink keeps each key's last row as the query's answer
+	changes  bool // a row that changes must be retracted, and not just be given again
 }
 
-// final is the demand of an operator with state, which can take each row only once.
-func (w demand) final(timed bool) demand { return demand{sink: w.sink, timed: timed} }
+// final is the demand of an operator with state, which would count a row twice if it were given again.
+func (w demand) final(timed bool) demand {
+	return demand{at: w.at, sink: w.sink, timed: timed, changes: true}
+}
+
+// retracting is the same demand from an operator that keeps no state if its input has closed windows, or is whole.
+func (w demand) retracting() demand {
+	w.changes = true
+	return w
+}
 
 // A stage is a node that can run as a stream, with what is known of its rows.
 type stage struct {
@@ -36,16 +46,29 @@ type stage struct {
 	whole     bool // each batch has all the rows so far
 	held      bool // they have been through state, so that none can be rejected any more
 	corrected bool // late rows correct their windows
+	changes   bool // they have weights, and may be retracted
+	// lapsing is a condition that a revised row may meet and later fail, which would leave the sink a stale row.
+	lapsing expr.Expr
+}
+
+// checkNotRevised refuses the rows that are revised even though retractions were demanded.
+func (s stage) checkNotRevised(at syntax.Pos) {
+	if s.revised {
+		syntax.Failf(at, "this needs rows that are final, or are retracted when they change, but under the sink's mode or 'lateness' "+
+			"the windows beneath it are just written again; leave those options out")
+	}
 }
 
 func (s stage) flow() *flow { return engine.Named(s.declare(), uniquely(expr.Schema(s.Columns()))) }
 
 // output refuses a query that would give wrong answers as a stream, or none.
 func (d *declarer) output(o Output) stage {
-	if !plan.IsStream(o.Plan) {
-		syntax.Failf(o.Pos, "this INSERT reads no stream; put STREAM before the table to follow, or run it once with streamd sql")
-	}
-	s := d.stage(o.Plan, demand{at: o.Pos, sink: o.Name, mode: o.Mode, lateness: o.Lateness, mirrored: o.Keyed && o.Mode == operators.Append})
+	s := d.stage(o.Plan, o.demand())
+	o.checkStage(s)
+	return s
+}
+
+func (o Output) checkStage(s stage) {
 	switch {
 	case o.Mode == operators.Complete && !s.whole:
 		syntax.Failf(o.Pos, "mode 'complete' writes the whole result of an aggregate, but this query gives rows that are not aggregated; "+
@@ -53,46 +76,66 @@ func (d *declarer) output(o Output) stage {
 	case o.Lateness > 0 && !s.corrected:
 		syntax.Failf(o.Pos, "the option 'lateness' corrects windows that have closed, but this query does not end in any; "+
 			"leave it out, and lengthen the WATERMARK's delay if records come late")
+	case s.lapsing != nil:
+		syntax.Failf(o.Pos, "a window may meet %.200s and, once it is corrected, not, and the sink would then keep its old row under that key; "+
+			"select the condition as a column and filter when you read, or give the sink mode 'update' if you want each change that meets it", s.lapsing)
 	}
 	if o.Unique && o.Key != nil {
 		keyCheck{Pos: o.Pos, key: expr.Of(o.keyColumns())}.check(o.Plan)
 	}
+}
+
+// stage gives a table that is not read as a stream as the changes from each reading of it to the next.
+func (d *declarer) stage(n plan.Node, want demand) stage {
+	var s stage
+	if plan.IsStream(n) {
+		s = d.streamStage(n, want)
+	} else {
+		s = d.differences(n, want)
+	}
+	return d.completed(n, s, want)
+}
+
+// completed makes a stage that of n, and whole if it changes and the sink has mode 'complete'.
+func (d *declarer) completed(n plan.Node, s stage, want demand) stage {
+	s.Node = n
+	if s.changes && want.mode == operators.Complete {
+		return d.contents(s, want)
+	}
 	return s
 }
 
-func (d *declarer) stage(n plan.Node, want demand) (s stage) {
+func (d *declarer) streamStage(n plan.Node, want demand) stage {
 	switch n := n.(type) {
 	case *plan.Scan:
-		s = d.scan(n)
+		return d.scan(n)
 	case *plan.Watermark:
 		checkWatermark(n)
-		s.clocks, s.declare = clocks{n.Time: {of: n.Time}}, func() *flow { return d.watermark(n) }
+		if plan.Scans(n)[0].Changes != nil { // any row may still change, so no time is ever final
+			return d.stage(n.Input, want)
+		}
+		return stage{clocks: clocks{n.Time: {of: n.Time}}, declare: func() *flow { return d.watermark(n) }}
 	case *plan.Join:
 		if plan.IsStream(n.Left) && plan.IsStream(n.Right) {
-			s = d.streamJoin(n, want)
-		} else {
-			s = d.lookupJoin(n, want)
+			return d.streamJoin(n, want)
 		}
+		return d.lookupJoin(n, want)
 	case *plan.Union:
-		s = d.union(n, want)
+		return d.union(n, want)
 	case *plan.Aggregate:
-		s = d.aggregate(n, want)
+		return d.aggregate(n, want)
 	case *plan.Distinct:
-		s = d.distinct(n, d.stage(n.Input, want.final(want.timed || n.Time != nil)), want)
+		return d.distinct(n, d.stage(n.Input, want.final(want.timed || n.Time != nil)), want)
 	case *plan.Shared:
-		s = d.shared(n, want)
+		return d.shared(n, want)
 	case *plan.Over:
-		s = d.over(n, want)
+		return d.over(n, want)
 	case *plan.Sort:
-		s = d.ofWhole(n, want, n.Pos, "a stream never ends, so it cannot be sorted; sort when you read the sink, or write an aggregate with mode 'complete'")
+		return d.sort(n, want)
 	case *plan.Limit:
-		s = d.ofWhole(n, want, n.Pos, "a stream never ends, so it cannot have LIMIT or OFFSET; for the top rows of each window, "+
-			"filter on row_number() OVER (PARTITION BY window ORDER BY ...), or write an aggregate with mode 'complete'")
-	default:
-		s = d.rowwise(n, want)
+		return d.limit(n, want)
 	}
-	s.Node = n
-	return s
+	return d.rowwiseOn(n, d.stage(plan.Inputs(n)[0], want), want)
 }
 
 func checkWatermark(n *plan.Watermark) {
@@ -109,13 +152,17 @@ func is[T plan.Node](n plan.Node) bool {
 	return ok
 }
 
-func (d *declarer) rowwise(n plan.Node, want demand) stage {
-	op, from := rowwise(n)
-	in := d.stage(from, want)
-	if f, ok := n.(*plan.Filter); ok {
-		in.checkLasts(f.Condition, want)
+// rowwiseOn returns the stage of a node that takes each row by itself, given that of its input.
+func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
+	op, _ := rowwise(n)
+	if in.changes {
+		checkRepeatable(want.at, plan.Reads(n)...)
 	}
 	s := in
+	s.Node = n
+	if f, ok := n.(*plan.Filter); ok {
+		s.noteIfLapses(f.Condition, want)
+	}
 	s.declare = func() *flow { return d.derive(in.flow(), n, func(*engine.Batch) task { return op.task }) }
 	if p, ok := n.(*plan.Project); ok {
 		s.clocks, s.trends = clocks{}, in.trends.through(p.Exprs, p.Out)
@@ -128,11 +175,10 @@ func (d *declarer) rowwise(n plan.Node, want demand) stage {
 	return s
 }
 
-// checkLasts refuses a condition that a total could meet and then fail, which would leave the sink a stale row.
-func (s stage) checkLasts(condition expr.Expr, want demand) {
+// noteIfLapses notes a condition that a total could meet and then fail.
+func (s *stage) noteIfLapses(condition expr.Expr, want demand) {
 	if want.mirrored && s.trends.of(condition)&falls != 0 {
-		syntax.Failf(want.at, "a total may meet %.200s and later not, and the sink would then keep its old row under that key; "+
-			"select the condition as a column and filter when you read, or give the sink mode 'update' if you want each change that meets it", condition)
+		s.lapsing = condition
 	}
 }
 
@@ -140,13 +186,17 @@ func (d *declarer) union(n *plan.Union, want demand) stage {
 	all := stage{clocks: clocks{}, trends: trends{}, whole: true}
 	var parts []stage
 	for _, part := range n.Parts {
-		if !plan.IsStream(part) {
-			syntax.Failf(n.Pos, "a union cannot mix streams and tables; put STREAM before each table")
+		parts = append(parts, d.stage(part, want))
+	}
+	someWhole := slices.ContainsFunc(parts, func(s stage) bool { return s.whole })
+	for i, s := range parts {
+		if someWhole && !s.whole {
+			s = d.contents(s, want)
+			parts[i] = s
 		}
-		s := d.stage(part, want)
+		all.changes, all.lapsing = all.changes || s.changes, cmp.Or(all.lapsing, s.lapsing)
 		all.revised, all.whole = all.revised || s.revised, all.whole && s.whole
 		all.held, all.corrected = all.held || s.held, all.corrected || s.corrected
-		parts = append(parts, s)
 	}
 	for i, out := range n.Out {
 		// Each part may close a window in another batch.
@@ -168,12 +218,14 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	deduplicates := n.Window == nil && len(n.Measures) == 0 && want.mode != operators.Complete
 	in := d.stage(n.Input, want.final(n.Window != nil || deduplicates))
 	switch {
+	case in.changes:
+		return d.changingAggregate(n, in, want)
 	case n.Window == nil && want.mode != operators.Complete && in.clocks.first(n.Keys, isClosed) != nil:
 		return d.eachBatch(n, in)
 	case deduplicates:
 		return d.distinct(&plan.Distinct{Pos: n.Pos, Input: n.Input, Keys: n.Keys, View: n.View, Keep: append(plan.Keep{}, n.Keys...)}, in, want)
-	case in.revised:
-		syntax.Failf(n.Pos, "this aggregates running totals, and would count each again whenever it changed; give the inner query a window")
+	case n.Window == nil && want.mode != operators.Complete && want.changes:
+		return d.changingAggregate(n, in, want)
 	}
 	s := stage{revised: true, whole: want.mode == operators.Complete, held: true}
 	a, by := newAggregation(n), clock{}
@@ -218,40 +270,4 @@ func (s stage) eventTime(at syntax.Pos, e expr.Expr, who string) clock {
 			"after the table's name, write WATERMARK %[2]s DELAY OF INTERVAL 10 SECONDS, or however late records may be", who, e)
 	}
 	return c
-}
-
-func (d *declarer) over(n *plan.Over, want demand) stage {
-	in := d.stage(n.Input, want)
-	switch {
-	case in.whole || in.clocks.first(n.Partition, isClosed) != nil:
-	case in.revised:
-		syntax.Failf(n.Pos, "OVER needs all the rows of a partition at once, but these are totals that keep changing; "+
-			"group by a window and PARTITION BY it, with no 'lateness' or mode 'update' on the sink, or use mode 'complete'")
-	default:
-		syntax.Failf(n.Pos, "OVER needs all the rows of a partition at once, and a stream has that only for a window that has closed; "+
-			"GROUP BY window(...) first and PARTITION BY that window, or for the first row of each key write SELECT DISTINCT ON (key)")
-	}
-	return d.eachBatch(n, in)
-}
-
-// ofWhole is for a node that needs all rows at once.
-func (d *declarer) ofWhole(n plan.Node, want demand, at syntax.Pos, refusal string) stage {
-	in := d.stage(plan.Inputs(n)[0], want)
-	if !in.whole {
-		syntax.Failf(at, "%s", refusal)
-	}
-	return d.eachBatch(n, in)
-}
-
-// eachBatch runs a node as a batch query would, on each batch by itself.
-func (d *declarer) eachBatch(n plan.Node, in stage) stage {
-	s := in
-	s.declare = func() *flow {
-		env := d.environment()
-		return engine.Derive(in.flow(), func(b *engine.Batch, r *Rows) *Rows {
-			// A batch that is run again must have the partitions that it had.
-			return (&Query{rc: r.Context(), env: env(b), partitions: max(r.Partitions(), 1)}).apply(n, r)
-		})
-	}
-	return s
 }

@@ -20,10 +20,14 @@ type (
 	pairDecoder = func(left, right [][]byte, times []int64) (*record.Batch, error)
 )
 
-// streamJoin joins two streams. Unless it is a lasting join, its condition must keep them near in event time.
+// streamJoin joins two streams. If either has a watermark and neither changes, its condition must keep them near in event time.
 func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	lasting := isLasting(n)
-	left, right := d.stage(n.Left, want.final(!lasting)), d.stage(n.Right, want.final(!lasting))
+	timed := plan.Any(n, is[*plan.Watermark])
+	left, right := d.stage(n.Left, want.final(timed)), d.stage(n.Right, want.final(timed))
+	if left.changes || right.changes || !lasting && !timed {
+		return d.changingJoin(n, left, right, want)
+	}
 	b := checkStreamJoin(n, left, right)
 	split, meanings := plan.JoinKeys(n), [2]plan.Meanings{plan.MeaningsOf(n.Left), plan.MeaningsOf(n.Right)}
 	rest := slices.DeleteFunc(split.Rest, func(e expr.Expr) bool { return slices.Contains(b.conditions, e) })
@@ -95,18 +99,17 @@ func checkStreamJoin(n *plan.Join, left, right stage) *bound {
 	b := tightestBound(expr.Conjuncts(n.Condition), left.clocks, right.clocks)
 	switch {
 	case n.Kind == syntax.Semi || n.Kind == plan.Mark || n.Kind == plan.Single:
-		syntax.Failf(n.Pos, "one stream cannot be looked up in another; join them within a time bound, "+
-			"and write SELECT DISTINCT if a row must come only once")
-	case left.revised || right.revised:
-		syntax.Failf(n.Pos, "this joins running totals, and would match each again whenever it changed; give the inner query a window")
+		syntax.Failf(n.Pos, "one stream cannot be looked up in another by event time; join them within a time bound, "+
+			"and write SELECT DISTINCT if a row must come only once, or leave out WATERMARK to keep every row of both")
 	case isLasting(n):
 		b = &bound{}
 	case !plan.Any(n.Left, is[*plan.Watermark]) || !plan.Any(n.Right, is[*plan.Watermark]):
 		syntax.Failf(n.Pos, "this join of two streams needs the event time of both; after each table's name, write WATERMARK ts DELAY OF INTERVAL 10 SECONDS, "+
-			"or leave out STREAM on one side to look rows up in it")
+			"leave out STREAM on one side to look rows up in it, or leave out WATERMARK to keep every row of both")
 	case b == nil:
 		syntax.Failf(n.Pos, "this join would keep every row of both streams for ever; bound their event times from both sides in ON, "+
-			"as in AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTES, or leave out STREAM on one side to look rows up in it")
+			"as in AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTES, leave out STREAM on one side to look rows up in it, "+
+			"or leave out WATERMARK if every row is to be kept")
 	}
 	if expr.IsVolatile(n.Condition) {
 		syntax.Failf(n.Pos, "the condition of a join of two streams cannot depend on the clock or on chance; test that in a query above the join")

@@ -23,7 +23,9 @@ func prune(n plan.Node, wanted []*expr.Column) plan.Node {
 	passed := kept
 	switch n = plan.MapInputs(n, func(input plan.Node) plan.Node { return input }); n := n.(type) {
 	case *plan.Scan:
-		return &plan.Scan{Pos: n.Pos, Table: n.Table, Out: kept, Stream: n.Stream}
+		pruned := *n
+		pruned.Out = kept
+		return &pruned
 	case *plan.Cached:
 		pruned := *n
 		pruned.Out = kept

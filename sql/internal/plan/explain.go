@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
@@ -24,6 +26,24 @@ func Fingerprint(n Node) string {
 		}
 		return describer{func(c *expr.Column) string { return fmt.Sprint("#", slices.Index(inputs, c)) }}.node(n)
 	})
+}
+
+// Digest stands for all that a plan computes: its fingerprint, the types of its columns and the values of its variables.
+func Digest(n Node) string {
+	return fmt.Sprintf("%016x", xxh3.HashString(draw(n, func(n Node) string {
+		var known []*expr.Column
+		for _, input := range Inputs(n) {
+			known = append(known, input.Columns()...)
+		}
+		if g, ok := n.(*Generate); ok {
+			known = append(known, g.Made()...)
+		}
+		line := describer{func(c *expr.Column) string { return fmt.Sprint("#", slices.Index(known, c)) }}.node(n)
+		if _, isScan := n.(*Scan); isScan {
+			line = strings.ToLower(line)
+		}
+		return line + each(n.Columns(), func(c *expr.Column) string { return c.T.String() }) + variables(Reads(n)...)
+	})))
 }
 
 func draw(root Node, line func(Node) string) string {
@@ -63,7 +83,7 @@ func when(condition bool, text string) string {
 func (d describer) node(n Node) string {
 	switch n := n.(type) {
 	case *Scan:
-		return "Scan " + when(n.Stream, "STREAM ") + n.Table.Name + " " + each(n.Out, (*expr.Column).String)
+		return "Scan " + when(n.Stream, "STREAM ") + n.Table.Name + " " + each(n.Out, (*expr.Column).String) + n.Changes.describe()
 	case *Cached:
 		skipping := when(!expr.Equal(n.Condition, expr.True), ", skipping blocks by "+n.Condition.String())
 		return "Cached " + n.Name + " " + each(n.Out, (*expr.Column).String) + skipping
@@ -106,6 +126,13 @@ func (d describer) node(n Node) string {
 		return "Generate " + when(n.Position != nil, "pos") + "explode" + when(n.Outer, "_outer") + "(" + d.expr(n.List) + ")" + d.keep(n.Keep)
 	}
 	return fmt.Sprint(n)
+}
+
+func (c *Changes) describe() string {
+	if c == nil {
+		return ""
+	}
+	return ", changing" + when(len(c.Key) > 0, " by "+each(c.Key, strings.Clone))
 }
 
 func (d describer) named(text string, as *expr.Column) string {

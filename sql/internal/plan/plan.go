@@ -27,8 +27,10 @@ type Node interface {
 type Table struct {
 	Name    string
 	Columns record.Schema
-	// Source returns a way to read it, which its caller closes.
-	Source func() (connector.Source, error)
+	// Source returns a way to read it, at once or as a stream, which its caller closes.
+	Source func(stream bool) (connector.Source, error)
+	// Changes, unless it is nil, says how its rows change for such a reader. Its result is nil if rows are only added.
+	Changes func(stream bool) (*Changes, error)
 	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
 	Refresh time.Duration
 	// Starred is set once a query has asked for its columns with *.
@@ -41,12 +43,24 @@ type Table struct {
 	Timed bool
 }
 
+// Changes describes a table whose rows may be replaced or deleted.
+type Changes struct {
+	// Key names the columns of its primary key, if it has one.
+	Key []string
+	// Edits says that the source has connector.ChangeColumn and the two that go with it. Otherwise every record is a put.
+	Edits bool
+	// TTL, unless it is 0, is how long a row stays after it was last put.
+	TTL time.Duration
+}
+
 // Scan reads some columns of a table, at once or as a stream.
 type Scan struct {
 	syntax.Pos
 	Table  *Table
 	Out    []*expr.Column
 	Stream bool
+	// Changes is nil if rows are only added.
+	Changes *Changes
 }
 
 // Cached reads some columns of a plan whose rows are kept in memory.

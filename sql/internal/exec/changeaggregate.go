@@ -1,0 +1,84 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/aggregate"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// changingAggregate retracts a group's result when it changes. Its input may change too, and then no window ever closes.
+func (d *declarer) changingAggregate(n *plan.Aggregate, in stage, want demand) stage {
+	in.checkNotRevised(n.Pos)
+	if n.Window != nil {
+		in = d.inWindows(n, in, want)
+		n = &plan.Aggregate{Pos: n.Pos, Input: in.Node, Keys: append(slices.Clip(n.Keys), n.Window.Out), Measures: n.Measures}
+	}
+	op := &operators.ChangeAggregation[*record.Batch, *record.Batch]{Measures: newAggregation(n).Measures, Global: n.IsGlobal()}
+	op.New = func() operators.ChangeAggregator[*record.Batch, *record.Batch] {
+		return newChangeAggregator(n, in.changes)
+	}
+	return changing(d, n.Pos, n, want, in.flow, op, engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: op.Scan})
+}
+
+// inWindows gives each changing row once for each of its windows, with that as a column.
+func (d *declarer) inWindows(n *plan.Aggregate, in stage, want demand) stage {
+	if n.Window.Call.Name == "session_window" {
+		return d.inSessions(n, in, want)
+	}
+	listed, lists := plan.Extend(in.Node, function.Windows(n.Window.Call))
+	each := &plan.Generate{Input: listed, List: lists[0], Entry: []*expr.Column{n.Window.Out}}
+	each.Keep = append(slices.Clone(in.Columns()), n.Window.Out)
+	return d.rowwiseOn(each, d.rowwiseOn(listed, in, want), want)
+}
+
+func (d *declarer) inSessions(n *plan.Aggregate, _ stage, _ demand) stage {
+	syntax.Failf(n.Pos, "sessions")
+	return stage{}
+}
+
+type changeAggregator struct {
+	*aggregator
+	weights aggregate.Weights
+	rows    aggregate.Accumulator // counts them
+}
+
+func newChangeAggregator(n *plan.Aggregate, retracts bool) *changeAggregator {
+	a := &changeAggregator{aggregator: newAggregator(n, n.Keys)}
+	a.rows = aggregate.Retracting(aggregate.Count(), nil, false, &a.weights)
+	for i, m := range n.Measures {
+		// Different values are kept in a collection even if none is retracted, so that a row costs the same however many there are.
+		if retracts || m.Distinct {
+			a.accumulators[i] = aggregate.Retracting(function.NewAccumulator(m.Call), argumentsOf(m), m.Distinct, &a.weights)
+		}
+	}
+	return a
+}
+
+func (a *changeAggregator) Accumulators() []operators.Accumulator {
+	return slices.Insert(a.aggregator.Accumulators(), 0, operators.Accumulator(a.rows))
+}
+
+func (a *changeAggregator) Load(b *record.Batch) (operators.Rows, error) {
+	a.weights.Of = b.Weights
+	return a.aggregator.Load(b)
+}
+
+func (a *changeAggregator) Add(slots []int32) error {
+	slots = a.slotOfEach(slots)
+	if err := a.rows.Add(slots, nil); err != nil {
+		return err
+	}
+	return a.aggregator.Add(slots)
+}
+
+func (*changeAggregator) Weigh(results *record.Batch, weights []int64) *record.Batch {
+	results.Weights = weights
+	return results
+}

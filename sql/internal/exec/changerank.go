@@ -1,0 +1,116 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+type ranking = operators.Ranking[*record.Batch, *record.Batch]
+
+// ranked is what a ranking computes: the first rows of each partition in some order.
+type ranked struct {
+	syntax.Pos
+	node      plan.Node // identifies the state; its columns are those of the input, and then the places
+	partition []*expr.Column
+	order     []plan.Order
+	places    []plan.Measure // calls of row_number, rank and dense_rank
+}
+
+// rank completes a ranking, of which the bounds are set.
+func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
+	in.checkNotRevised(r.Pos)
+	columns := r.node.Columns()
+	held := slices.DeleteFunc(slices.Clone(in.Columns()), func(c *expr.Column) bool { return !slices.Contains(columns, c) })
+	format := &rowFormat{input: in.Columns(), keys: expr.Of(r.partition), values: held}
+	op.AppendOnly, op.Numbered, op.NewEncoder = !in.changes, len(r.places) > 0, format.changeEncoder(r.order...)
+	op.NewDecoder = rankedDecoder(columns, held, r.places)
+	if op.AppendOnly && op.Top > 0 && op.Top <= maxLeaders {
+		early := contenders(&plan.Over{Input: in.Node, Partition: r.partition, Order: r.order, Top: int(op.Top)})
+		in.declare = d.through(in, "Top", early)
+	}
+	return changing(d, r.Pos, r.node, want, in.flow, op, engine.View{})
+}
+
+func rankedDecoder(columns, held []*expr.Column, places []plan.Measure) func() func(*operators.Ranked) (*record.Batch, error) {
+	var numbers []*expr.Column
+	for _, m := range places {
+		numbers = append(numbers, m.Out)
+	}
+	return func() func(*operators.Ranked) (*record.Batch, error) {
+		decoder := newRowDecoder(columns, held, numbers)
+		return func(r *operators.Ranked) (*record.Batch, error) {
+			b := decoder.decode(r.Rows, nil)
+			for i, v := range decoder.sides[1] {
+				number := placeFunctions[places[i].Call.Name]
+				for _, place := range r.Places {
+					v.Ints = append(v.Ints, number(place))
+				}
+			}
+			b.Weights = r.Weights
+			return b, nil
+		}
+	}
+}
+
+var placeFunctions = map[string]func(operators.Place) int64{
+	"row_number": func(p operators.Place) int64 { return p.Number },
+	"rank":       func(p operators.Place) int64 { return p.Rank },
+	"dense_rank": func(p operators.Place) int64 { return p.DenseRank },
+}
+
+// onlyNumbers reports whether all of a node's functions are row_number, so that its Top counts rows and not ranks.
+func onlyNumbers(n *plan.Over) bool {
+	return !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name != "row_number" })
+}
+
+// changingOver keeps window functions up to date.
+func (d *declarer) changingOver(n *plan.Over, in stage, want demand) stage {
+	r := ranked{Pos: n.Pos, node: n, partition: n.Partition, order: n.Order, places: n.Measures}
+	if !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return placeFunctions[m.Call.Name] == nil }) {
+		return d.rank(r, &ranking{Top: int64(n.Top), Ties: !onlyNumbers(n)}, in, want)
+	}
+
+	// Other functions are computed as in a batch query, on each partition that changes: once as it was, and once as it is.
+	r.node, r.places = &plan.Over{Pos: n.Pos, Input: in.Node, Partition: n.Partition, Order: n.Order}, nil
+	versions := d.rank(r, &ranking{Whole: true}, in, want)
+	sign := &expr.Column{Name: "sign", T: record.Type{Kind: record.BigInt}}
+	signed := stage{Node: &plan.Values{Out: append(slices.Clone(in.Columns()), sign)}, declare: d.through(versions, "Repeat", spellOut(in.Columns(), true))}
+	over := *n
+	over.Input, over.Partition = signed.Node, append(slices.Clone(n.Partition), sign)
+	return stage{changes: true, held: true, declare: d.through(d.eachBatch(&over, signed), "Weigh", weigh(len(in.Columns())))}
+}
+
+// weigh makes one column the weights.
+func weigh(column int) operator {
+	return func(_ expr.Env, next push) push {
+		var out record.Batch
+		return func(b *record.Batch) error {
+			columns := append(append(out.Columns[:0], b.Columns[:column]...), b.Columns[column+1:]...)
+			out = record.Batch{Len: b.Len, Columns: columns, Weights: b.Columns[column].Ints}
+			return next(&out)
+		}
+	}
+}
+
+// changingDistinct gives one row of each key, the same for the same rows.
+func (d *declarer) changingDistinct(n *plan.Distinct, in stage, want demand) stage {
+	if n.Time != nil {
+		syntax.Failf(n.Pos, "WITHIN needs rows that never change, and these do; leave it out to keep one row of each key")
+	}
+	return d.rank(ranked{Pos: n.Pos, node: n, partition: n.Keys}, &ranking{Top: 1}, in, want)
+}
+
+// changingLimit keeps the first rows of all.
+func (d *declarer) changingLimit(n *plan.Limit, order []plan.Order, in stage, want demand) stage {
+	op := &ranking{Skip: n.Offset, Top: n.Offset + n.Count}
+	if n.Count == 0 {
+		op.Skip, op.Top = 1, 1 // a Top of 0 would give all
+	}
+	return d.rank(ranked{Pos: n.Pos, node: n, order: order}, op, in, want)
+}

@@ -1,0 +1,134 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// A stage that changes gives batches with weights, in which a row may be retracted. Stateless operators pass
+// the weights on. The files named change*.go have the stateful ones, and this file what they share.
+
+// changing returns the stage of an operator over changes. Its state is right only for the very plan that
+// built it, since a later retraction must match the row that was added, so that plan is its identity.
+func changing[In any](d *declarer, at syntax.Pos, n plan.Node, want demand, in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], view engine.View) stage {
+	descriptor := describe(inputOf(n))
+	descriptor.Plan = plan.Digest(n)
+	declare := stateful(d, keyed{at, n, want.final(false), "", descriptor}, in, op, 0, view)
+	return stage{Node: n, declare: declare, changes: true, held: true}
+}
+
+// checkRepeatable refuses expressions over changing rows that might not give the same value again.
+func checkRepeatable(at syntax.Pos, exprs ...expr.Expr) {
+	if i := slices.IndexFunc(exprs, expr.IsVolatile); i >= 0 {
+		syntax.Failf(at, "%.200s depends on the clock or on chance, so a row that changes could not be retracted with the value that it had; "+
+			"select such a value as a column of its own for a sink with a key, or bound the table's rows by time with the option 'ttl'", exprs[i])
+	}
+}
+
+// changeEncoder encodes the rows of a rowFormat as changes, behind their sort keys if it has an order.
+type changeEncoder struct {
+	*rowEncoder
+	order ordering
+	value []byte
+}
+
+func (f *rowFormat) changeEncoder(order ...plan.Order) func() operators.ChangeEncoder[*record.Batch] {
+	return func() operators.ChangeEncoder[*record.Batch] {
+		return &changeEncoder{rowEncoder: f.newEncoder(), order: newOrdering(order, f.input)}
+	}
+}
+
+func (e *changeEncoder) Change(row int) operators.Member {
+	e.value = e.order.appendKey(e.value[:0], e.batch, row)
+	sortKey := len(e.value)
+	e.value = e.Append(e.value, row)
+	return operators.Member{Value: e.value, Count: e.batch.Weight(row), Note: int64(sortKey)}
+}
+
+// changeDecoder gives the wanted columns of rows that hold some columns, with their weights.
+func changeDecoder(wanted, held []*expr.Column) func() operators.ChangeDecoder[*record.Batch] {
+	return func() operators.ChangeDecoder[*record.Batch] {
+		decoder := newRowDecoder(wanted, held)
+		return func(rows [][]byte, weights []int64) (*record.Batch, error) {
+			b := decoder.decode(rows)
+			b.Weights = weights
+			return b, nil
+		}
+	}
+}
+
+// spellOut repeats each row as many times as its weight says. With signs, it adds a last
+// column that has 1 for an addition and -1 for a retraction. Otherwise there must be no retractions.
+func spellOut(columns []*expr.Column, signs bool) operator {
+	return func(_ expr.Env, next push) push {
+		copies, sign := newPicker(columns, columns), record.NewVector(record.Type{Kind: record.BigInt})
+		var rows []int32
+		var out record.Batch
+		pass := func(b *record.Batch) error {
+			out = record.Batch{Len: b.Len, Columns: append(out.Columns[:0], b.Columns...), Origin: b.Origin}
+			if signs {
+				sign.Reset()
+				for row := range b.Len {
+					sign.Ints = append(sign.Ints, min(max(b.Weight(row), -1), 1))
+				}
+				out.Columns = append(out.Columns, sign)
+			}
+			return next(&out)
+		}
+		flush := func(b *record.Batch) error {
+			copies.take(0, b.Columns, rows)
+			err := pass(copies.finish(b, rows))
+			rows = rows[:0]
+			return err
+		}
+		return func(b *record.Batch) error {
+			if !slices.ContainsFunc(b.Weights, func(weight int64) bool { return weight != 1 && weight != -1 }) {
+				return pass(b)
+			}
+			for row, weight := range b.Weights {
+				for range max(weight, -weight) {
+					rows = append(rows, int32(row))
+					if len(rows) < record.BatchRows {
+						continue
+					}
+					if err := flush(b); err != nil {
+						return err
+					}
+				}
+			}
+			return flush(b)
+		}
+	}
+}
+
+// through returns a stage's rows after a stateless operator that is no node of the plan.
+func (d *declarer) through(in stage, name string, op operator) func() *flow {
+	return func() *flow {
+		env := d.environment()
+		return engine.Derive(in.flow(), func(b *engine.Batch, r *Rows) *Rows { return transform(r, name, env(b), op.task) })
+	}
+}
+
+// appended returns the rows of a stage whose changes are all additions.
+func (d *declarer) appended(in stage) stage {
+	return stage{Node: in.Node, held: true, declare: d.through(in, "Repeat", spellOut(in.Columns(), false))}
+}
+
+// contents returns all the rows of a changing stage in every batch.
+func (d *declarer) contents(in stage, want demand) stage {
+	columns := in.Columns()
+	format := &rowFormat{input: columns, keys: expr.Of(columns)}
+	op := &operators.Contents[*record.Batch, *record.Batch]{NewEncoder: format.changeEncoder(), NewDecoder: changeDecoder(columns, columns)}
+	s := d.appended(changing(d, want.at, in.Node, want, in.flow, op, engine.View{}))
+	s.whole, s.revised, s.trends = true, true, trends{}
+	for _, c := range columns {
+		s.trends[c] = wanders
+	}
+	return s
+}

@@ -1,0 +1,197 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// Retracts reports whether an output's sink would be given changes.
+func Retracts(o Output) (retracts bool, err error) {
+	defer syntax.Catch(&err)
+	return retractsAny([]Output{o}), nil
+}
+
+// retractsAny reports whether the INSERTs into one sink have to take rows back, for it to hold their result.
+func retractsAny(inserts []Output) bool {
+	for _, o := range inserts {
+		if !plan.IsStream(o.Plan) {
+			syntax.Failf(o.Pos, "this INSERT reads no stream; put STREAM before the table to follow, or run it once with streamd sql")
+		}
+	}
+	return slices.ContainsFunc(inserts, func(o Output) bool {
+		want := o.demand()
+		want.changes = o.Envelope
+		o.Plan, _ = withoutStamps(o.Plan)
+		s := new(declarer).stage(o.Plan, want)
+		return s.changes || s.lapsing != nil
+	})
+}
+
+// writeChanges returns the function that declares the writing of a changing result. The INSERTs are all those into one sink.
+func (d *declarer) writeChanges(inserts []Output) (declare func()) {
+	o := inserts[0]
+	stamps := d.changingPlan(&o, inserts)
+	want := o.demand()
+	want.changes = true
+	s := d.stage(o.Plan, want)
+	unique := isUnique(o.Plan, o.keyColumns())
+	o.Unique = o.Unique && !unique // the check of the key is then not needed, and is coarser
+	o.checkStage(s)
+	s.checkNotRevised(o.Pos)
+	if !o.Envelope && (!o.Keyed || len(o.Key) == 0) && !o.Offline {
+		syntax.Failf(o.Pos, "a row of this query's result can change or go, and %[1]s cannot take a row back; "+
+			"add envelope 'debezium' to the OPTIONS of %[1]s to write each change, or write to a table that has a PRIMARY KEY", o.Name)
+	}
+	key := o.keyColumns()
+	switch {
+	case o.Envelope && len(key) == 0:
+		key = smallestKey(o.Plan)
+	case !o.Envelope && !unique:
+		// The sink has room for only one of the rows with a key. When that one goes, another takes its place.
+		s = d.changingDistinct(&plan.Distinct{Pos: o.Pos, Input: o.Plan, Keys: key}, s, want)
+	}
+	return func() {
+		d.checkSameResult(o)
+		if o.Envelope {
+			schema := connector.Envelope(expr.Schema(o.Plan.Columns()))
+			engine.Write(d.net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)
+			return
+		}
+		schema := expr.Schema(o.Plan.Columns())
+		changes := d.net(s, key, o.Sink.Properties(schema), upsertDecoder)
+		if stamps != nil {
+			changes = d.derive(changes, stamps, func(*engine.Batch) task { return project(stamps).task })
+		}
+		engine.WriteChanges(changes, o.Name, schema, o.Sink)
+	}
+}
+
+// changingPlan makes o's plan that of all the INSERTs, without their stamps. It returns the projection that adds those, or nil.
+func (*declarer) changingPlan(o *Output, inserts []Output) (stamps *plan.Project) {
+	if len(inserts) > 1 {
+		all := &plan.Union{Pos: o.Pos, Out: expr.NewColumns(expr.Schema(o.Plan.Columns()))}
+		for _, insert := range inserts {
+			all.Parts = append(all.Parts, insert.Plan)
+		}
+		o.Plan = all
+		return nil
+	}
+	stripped, stamps := withoutStamps(o.Plan)
+	inKey := func(at int) bool { return expr.IsVolatile(stamps.Exprs[at]) }
+	if stamps == nil || o.Envelope || slices.ContainsFunc(o.Key, inKey) {
+		return nil
+	}
+	o.Plan = stripped
+	return stamps
+}
+
+// withoutStamps puts null in each column of a result that depends only on the clock or on chance, such as the time of
+// the last update. It also returns the projection that fills those in, or nil if there are none.
+func withoutStamps(n plan.Node) (plan.Node, *plan.Project) {
+	out := n.Columns()
+	base, exprs := n, expr.Of(out)
+	isLarge := func(e expr.Expr) bool { return expr.Larger(e, maxKeyPart) }
+	for p, ok := base.(*plan.Project); ok && !slices.ContainsFunc(exprs, isLarge); p, ok = base.(*plan.Project) {
+		for i, e := range exprs {
+			exprs[i] = expr.Substitute(e, p.Out, p.Exprs)
+		}
+		base = p.Input
+	}
+	stripped := &plan.Project{Input: base, Out: out, Exprs: exprs}
+	stamps, found := &plan.Project{Input: stripped, Out: expr.NewColumns(expr.Schema(out)), Exprs: expr.Of(out)}, false
+	for i, e := range exprs {
+		if expr.IsVolatile(e) && expr.Within(e, nil) {
+			stamps.Exprs[i], exprs[i], found = e, expr.Null(e.Type()), true
+		}
+	}
+	if !found {
+		return n, nil
+	}
+	return stripped, stamps
+}
+
+// checkSameResult cautions against an edit that keeps the state of a changing result, but would write other rows from it.
+func (d *declarer) checkSameResult(o Output) {
+	memo, digest := "result in "+o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope)
+	if before, known := d.pipeline.Recall(memo); known && before != digest {
+		d.pipeline.Caution(fmt.Sprintf("the query or the key of the sink %q has changed, and it keeps the rows that the old one wrote", o.Name))
+	}
+	d.pipeline.Remember(memo, digest)
+}
+
+type updateDecoder = func(before, after [][]byte) (*record.Batch, error)
+
+// net returns a batch's net changes by key. A sink that publishes each partition by itself gets them all in one,
+// so that its readers never see a part of a batch.
+func (*declarer) net(s stage, key []*expr.Column, sink connector.SinkProperties, decoder func([]*expr.Column) updateDecoder) *flow {
+	columns := s.Columns()
+	format := &rowFormat{input: columns, keys: expr.Of(key), values: columns}
+	op := &operators.Net[*record.Batch, *record.Batch]{NewEncoder: format.changeEncoder(), NewDecoder: func() updateDecoder { return decoder(columns) }}
+	return engine.NetChanges(s.flow(), op, !sink.PublishesAtCommit)
+}
+
+// upsertDecoder gives each key's new row, or retracts its old one if it has no other.
+func upsertDecoder(columns []*expr.Column) updateDecoder {
+	decode := changeDecoder(columns, columns)()
+	var weights []int64
+	return func(before, after [][]byte) (*record.Batch, error) {
+		weights = weights[:0]
+		for i := range after {
+			weights = append(weights, 1)
+			if after[i] == nil {
+				after[i], weights[i] = before[i], -1
+			}
+		}
+		return decode(after, weights)
+	}
+}
+
+// envelopeDecoder gives rows of connector.Envelope.
+func envelopeDecoder(columns []*expr.Column) updateDecoder {
+	out := record.NewBatch(connector.Envelope(expr.Schema(columns)))
+	appendRow := func(v *record.Vector, row []byte) {
+		if row == nil {
+			v.AppendNull()
+			return
+		}
+		keys.DecodeRow(v.Children, row)
+		v.EndStructs(1)
+	}
+	return func(before, after [][]byte) (*record.Batch, error) {
+		out.Reset()
+		for i := range after {
+			op := byte('u')
+			if before[i] == nil {
+				op = 'c'
+			} else if after[i] == nil {
+				op = 'd'
+			}
+			out.Columns[0].Data = append(out.Columns[0].Data, op)
+			out.Columns[0].EndBytes()
+			appendRow(out.Columns[1], before[i])
+			appendRow(out.Columns[2], after[i])
+		}
+		out.Len = len(after)
+		return out, nil
+	}
+}
+
+// Created returns the rows of n as the events that create them, for a sink with an envelope.
+func Created(n plan.Node) plan.Node {
+	var fields []expr.Expr
+	for _, c := range n.Columns() {
+		fields = append(fields, expr.Text(c.Name), c)
+	}
+	out := expr.NewColumns(connector.Envelope(expr.Schema(n.Columns())))
+	return &plan.Project{Input: n, Out: out, Exprs: []expr.Expr{expr.Text("c"), expr.Null(out[1].T), function.Must("named_struct", fields...)}}
+}

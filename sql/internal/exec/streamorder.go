@@ -1,0 +1,82 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+)
+
+// OVER, ORDER BY and LIMIT need many rows at once. Where each batch has all of those they run as in
+// a batch query. Otherwise they keep the rows in order, and give changes.
+
+func (d *declarer) over(n *plan.Over, want demand) stage {
+	in := d.stage(n.Input, want.retracting())
+	if in.whole || in.clocks.first(n.Partition, isClosed) != nil {
+		return d.eachBatch(n, in)
+	}
+	if len(n.Order) > 0 && n.Top == 0 && in.clocks[n.Order[0].Column].of != nil && !in.clocks[n.Order[0].Column].closed {
+		syntax.Failf(n.Pos, "OVER by event time would keep every row of the stream, and compute a whole partition again for each new one; "+
+			"GROUP BY window(...) first and PARTITION BY that window, or filter on row_number() for the first or the latest rows of each key")
+	}
+	return d.changingOver(n, in, want)
+}
+
+// sort leaves changes as they are, since a table that they are applied to has no order.
+func (d *declarer) sort(n *plan.Sort, want demand) stage {
+	in := d.stage(n.Input, want)
+	switch {
+	case in.whole:
+		return d.eachBatch(n, in)
+	case !in.changes && !want.changes:
+		syntax.Failf(n.Pos, "a stream never ends, so it cannot be sorted; sort when you read the sink, add LIMIT to keep the first rows up to date, "+
+			"or write an aggregate with mode 'complete'")
+	}
+	return in
+}
+
+func (d *declarer) limit(n *plan.Limit, want demand) stage {
+	var projections []*plan.Project // between the limit and its sort, the lowest first
+	beneath := n.Input
+	for p, ok := beneath.(*plan.Project); ok; p, ok = beneath.(*plan.Project) {
+		projections, beneath = slices.Insert(projections, 0, p), p.Input
+	}
+	sort, sorted := beneath.(*plan.Sort)
+	if !sorted {
+		projections, sort = nil, &plan.Sort{Pos: n.Pos, Input: n.Input, Top: plan.Unlimited}
+	}
+	s := d.stage(sort.Input, want.retracting())
+	limited := !s.whole
+	if limited {
+		if !sorted && !s.changes {
+			syntax.Failf(n.Pos, "a stream never ends, so LIMIT needs an ORDER BY that says which rows come first")
+		}
+		first := &plan.Limit{Pos: n.Pos, Input: sort, Offset: n.Offset, Count: n.Count}
+		s = d.completed(first, d.changingLimit(first, sort.Order, s, want), want)
+	}
+	if s.whole && sorted {
+		s = d.eachBatch(sort, s)
+	}
+	for _, p := range projections {
+		s = d.rowwiseOn(p, s, want)
+	}
+	if limited {
+		return s
+	}
+	return d.eachBatch(n, s)
+}
+
+// eachBatch runs a node as a batch query would, on each batch by itself.
+func (d *declarer) eachBatch(n plan.Node, in stage) stage {
+	s := in
+	s.Node = n
+	s.declare = func() *flow {
+		env := d.environment()
+		return engine.Derive(in.flow(), func(b *engine.Batch, r *Rows) *Rows {
+			// A batch that is run again must have the partitions that it had.
+			return (&Query{rc: r.Context(), env: env(b), partitions: max(r.Partitions(), 1)}).apply(n, r)
+		})
+	}
+	return s
+}

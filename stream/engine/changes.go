@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// NetChanges returns the net changes of each batch. With together they are all in one partition.
+func NetChanges[In, Out any](in *Flow[In], net *operators.Net[In, Out], together bool) *Flow[Out] {
+	return Derive(in, func(b *Batch, changes *rdd.RDD[In]) *rdd.RDD[Out] {
+		if together {
+			return net.Batch(changes, 1)
+		}
+		return net.Batch(changes, b.Partitions())
+	})
+}
+
+// Snapshots returns the input of [operators.Differences]: in each partition, a lookup table as the batch has it.
+// Rows calls add with each of a table's encoded rows.
+func Snapshots[T any](p *Pipeline, l *Lookup[T], rows func(table T, add func(row []byte)) error) *Flow[operators.Snapshot] {
+	return newFlow(p, ancestry{}, func(b *Batch) *rdd.RDD[operators.Snapshot] {
+		return rdd.New(b.rc, "snapshot of "+l.name, b.Partitions(), func(t *rdd.Task, _ int, emit rdd.Emit[operators.Snapshot]) error {
+			return emit.One(operators.Snapshot{Version: b.plan.Tables[l.name], Rows: func(add func([]byte)) error {
+				table, err := l.At(t, b)
+				if err != nil {
+					return err
+				}
+				return rows(table, add)
+			}})
+		})
+	})
+}
