@@ -64,6 +64,11 @@ func confine(connectors []table.Connector, to *storage.Confinement) (confined []
 				return guarded(to, func(spec table.Spec) (record.Schema, error) { return infer(ctx, spec) })(spec)
 			}
 		}
+		if primaryKey := c.PrimaryKey; primaryKey != nil {
+			c.PrimaryKey = func(ctx context.Context, spec table.Spec) ([]string, error) {
+				return guarded(to, func(spec table.Spec) ([]string, error) { return primaryKey(ctx, spec) })(spec)
+			}
+		}
 		confined = append(confined, c)
 	}
 	return confined

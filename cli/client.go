@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -87,6 +88,10 @@ func tellCommand(verb string) func(*app, *pflag.FlagSet) action {
 			p, err := client.Tell(ctx, operands[0], verb)
 			if err == nil && verb == "delete" {
 				_, err = fmt.Fprintf(a.stdout, "%s is deleted. Its checkpoint is still in %s.\n", p.Name, p.Checkpoint)
+				a.printDropped(p.Dropped)
+				if p.Error != "" {
+					return errors.New(p.Error)
+				}
 			} else if err == nil {
 				_, err = fmt.Fprintf(a.stdout, "%s is %s.\n", p.Name, p.State)
 			}

@@ -40,6 +40,7 @@ var commands = []command{
 	{"check", "PIPELINE", "Validate a pipeline, and say what it does to its checkpoint", "clicks.sql --connect", (*app).checkCommand},
 	{"replay", "[PIPELINE]", "Compute a past batch again in this process, to look at it", "clicks.sql --batch 41", (*app).replayCommand},
 	{"rewind", "[PIPELINE]", "Take state and positions back, to undo a bad deploy", "clicks.sql --to 90m", (*app).rewindCommand},
+	{"unsubscribe", "[PIPELINE]", "Drop the replication slots and publications of a pipeline that has stopped", "revenue.sql", (*app).unsubscribeCommand},
 	{"serve", "", "Run many pipelines, with an API and a web page", "--workers 2", (*app).serveCommand},
 	{"submit", "PIPELINE", "Start a pipeline on a server", "clicks.sql", submitCommand(service.Client.Submit)},
 	{"update", "PIPELINE", "Replace a server's pipeline, and keep its state", "clicks.sql", submitCommand(service.Client.Update)},
@@ -47,7 +48,7 @@ var commands = []command{
 	{"pause", "NAME", "Stop a server's pipeline until it is resumed", "clicks", tellCommand("pause")},
 	{"resume", "NAME", "Start a paused pipeline again", "clicks", tellCommand("resume")},
 	{"drain", "NAME", "Have a server's pipeline process what is there, and close its windows for good", "clicks", tellCommand("drain")},
-	{"delete", "NAME", "Stop a server's pipeline and forget it; its checkpoint stays", "clicks", tellCommand("delete")},
+	{"delete", "NAME", "Stop a server's pipeline and forget it, and drop its replication slots; its checkpoint stays", "clicks", tellCommand("delete")},
 	{"version", "", "Print the version", "", (*app).versionCommand},
 }
 

@@ -125,6 +125,15 @@ func (r *runner) Check(ctx context.Context, w service.Work, connect bool) (engin
 	return engine.Check(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options, connect)
 }
 
+func (r *runner) Unsubscribe(ctx context.Context, w service.Work) (dropped []string, err error) {
+	s, options, _ := r.prepare(w) // what is wrong with the program matters only if it has a subscription
+	options.Checkpoint, err = storage.Open(s.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Unsubscribe(ctx, r.program(s, sql.Config{Connectors: r.connectors, Stdout: io.Discard}), options)
+}
+
 func (r *runner) Run(ctx context.Context, w service.Work, monitor *service.Monitor) error {
 	s, options, err := r.prepare(w)
 	if err != nil {

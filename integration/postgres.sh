@@ -24,7 +24,8 @@ initialise() {
 
 start() {
 	[[ -d $data/db ]] || initialise
-	"${as[@]}" env -C "$data" postgres -D db -h "$host" -p "$port" -k '' >>"$data/output" 2>&1 &
+	"${as[@]}" env -C "$data" postgres -D db -h "$host" -p "$port" -k '' \
+		-c wal_level=logical -c max_replication_slots=40 -c max_wal_senders=40 -c max_connections=200 >>"$data/output" 2>&1 &
 	pid=$! stop_signal=QUIT address=postgres://streamd:only-for-tests@$host:$port/postgres
 	await pg_isready -h "$host" -p "$port"
 }

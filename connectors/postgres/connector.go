@@ -1,5 +1,5 @@
-// Package postgres reads a PostgreSQL table whole, and appends or upserts to one
-// exactly once. marker.go explains why no row is lost or doubled.
+// Package postgres reads a PostgreSQL table whole or follows its changes, and appends or upserts to one
+// exactly once. changes.go and marker.go explain why no row is lost or doubled.
 package postgres
 
 import (
@@ -25,7 +25,7 @@ type Config struct {
 	// Key names the columns by which a sink replaces rows. Without it, it appends.
 	Key []string
 	// ContinueOnDataLoss goes on, and warns, when the table has lost rows that a sink had
-	// committed. By default that is an error.
+	// committed. A stream that has missed changes takes a new snapshot. By default both are errors.
 	ContinueOnDataLoss bool
 
 	confinement *storage.Confinement
@@ -34,9 +34,12 @@ type Config struct {
 // Connector is USING postgres.
 var Connector = table.Connector{
 	Name:    "postgres",
-	Options: []string{"url", "user", "password", "table", "key", "on_data_loss"},
+	Options: []string{"url", "user", "password", "table", "key", "publication", "on_data_loss"},
 	Source: func(spec table.Spec) (connector.Source, error) {
 		config, err := configOf(spec)
+		if spec.Stream {
+			return newChangeSource(config, spec), err
+		}
 		return &source{database: newDatabase(config), declared: spec.Columns}, err
 	},
 	Sink: func(spec table.Spec) (connector.Sink, error) {
@@ -52,6 +55,15 @@ var Connector = table.Connector{
 		s := source{database: newDatabase(config)}
 		defer s.Close()
 		return s.infer(ctx)
+	},
+	PrimaryKey: func(ctx context.Context, spec table.Spec) ([]string, error) {
+		config, err := configOf(spec)
+		if err != nil {
+			return nil, err
+		}
+		s := source{database: newDatabase(config), declared: spec.Columns}
+		defer s.Close()
+		return s.primaryKey(ctx)
 	},
 }
 

@@ -49,7 +49,7 @@ func (c Config) parse() (*pgconn.Config, error) {
 	})
 	// A pooler would refuse these at start-up. The server's own settings may round floats, or take NULL in an array for text.
 	parsed.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
-		return conn.Exec(ctx, "SET extra_float_digits = 3; SET array_nulls = on").Close()
+		return conn.Exec(ctx, "SET extra_float_digits = 3; SET array_nulls = on; SET bytea_output = hex").Close()
 	}
 	return parsed, nil
 }
@@ -88,6 +88,11 @@ func (d *database) acquire(ctx context.Context) (session, error) {
 		return s, nil
 	}
 	d.mu.Unlock()
+	return d.connect(ctx, nil)
+}
+
+// connect makes a new connection, with some start-up parameters of its own.
+func (d *database) connect(ctx context.Context, parameters map[string]string) (session, error) {
 	parsed, err := d.parsed()
 	if err == nil {
 		err = d.checkSockets(parsed)
@@ -95,6 +100,8 @@ func (d *database) acquire(ctx context.Context) (session, error) {
 	if err != nil {
 		return session{}, err
 	}
+	parsed = parsed.Copy()
+	maps.Copy(parsed.RuntimeParams, parameters)
 	conn, err := pgconn.ConnectConfig(ctx, parsed)
 	return session{ctx, conn}, classify(err)
 }
@@ -124,6 +131,11 @@ func (d *database) once(ctx context.Context, f func(session) error) error {
 	}
 	defer d.release(s)
 	return f(s)
+}
+
+// patiently runs f on a connection, again and again while the server is away.
+func (d *database) patiently(ctx context.Context, f func(session) error) error {
+	return d.persist(ctx, func() error { return d.once(ctx, f) })
 }
 
 // persist calls try until it succeeds or fails for good.

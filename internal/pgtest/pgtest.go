@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -30,6 +31,23 @@ func New(t testing.TB) Schema {
 	s.URL = server + "?sslmode=disable&options=-csearch_path%3D" + s.Name
 	s.Query("CREATE SCHEMA " + s.Name)
 	t.Cleanup(func() { s.Query("DROP SCHEMA " + s.Name + " CASCADE") })
+	return s
+}
+
+// NewDatabase is New in a database of the test's own, whose replication slots and publications are dropped at its end.
+func NewDatabase(t testing.TB) Schema {
+	t.Helper()
+	outer := New(t)
+	outer.Query("CREATE DATABASE " + outer.Name)
+	t.Cleanup(func() {
+		const slots = " FROM pg_replication_slots WHERE database = '%s'"
+		for len(outer.Query(fmt.Sprintf("SELECT pg_terminate_backend(active_pid, 1000)"+slots+" AND active", outer.Name))) > 0 {
+			continue
+		}
+		outer.Query("DROP DATABASE " + outer.Name + " WITH (FORCE)") // and its slots
+	})
+	s := Schema{Name: outer.Name, URL: strings.Replace(outer.URL, "/postgres?", "/"+outer.Name+"?", 1), t: t}
+	s.Query("CREATE SCHEMA " + s.Name)
 	return s
 }
 

@@ -59,6 +59,9 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("workers", "Workers in use.", float64(len(s.Workers)))
 		for _, p := range s.Partitions {
 			gauge("lag_records", "Records beyond the next batch, and those of a batch that is stuck.", float64(p.Lag), "source", p.Source, "partition", p.Name)
+			if p.Retained > 0 {
+				gauge("retained_log_bytes", "Log that a source's server keeps for the pipeline.", float64(p.Retained), "source", p.Source, "partition", p.Name)
+			}
 		}
 		for _, w := range s.Waits {
 			if w.Watermark != nil {

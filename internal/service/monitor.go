@@ -139,7 +139,7 @@ func (m *Monitor) plan(standing engine.Standing) {
 		}
 		s.Partitions, s.Waits = nil, nil
 		for _, p := range standing.Partitions {
-			s.Partitions = append(s.Partitions, Partition{p.Source, p.Name, p.Lag, p.Blocked, p.Unreachable, eventTime(p.Latest)})
+			s.Partitions = append(s.Partitions, Partition{p.Source, p.Name, p.Lag, p.Retained, p.Blocked, p.Unreachable, eventTime(p.Latest)})
 		}
 		s.sumLag()
 		s.Stale = nil

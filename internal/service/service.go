@@ -68,6 +68,8 @@ type Runner interface {
 	Check(ctx context.Context, w Work, connect bool) (engine.Review, error)
 	// Run is as engine.Run, and attaches the monitor to the run.
 	Run(ctx context.Context, w Work, m *Monitor) error
+	// Unsubscribe is as engine.Unsubscribe.
+	Unsubscribe(ctx context.Context, w Work) (dropped []string, err error)
 }
 
 // Service is a set of pipelines. It is safe for concurrent use.
@@ -283,8 +285,26 @@ func (s *Service) remove(ctx context.Context, name string) error {
 		p.start()
 		return err
 	}
+	s.unsubscribe(ctx, p)
 	s.forget(p)
 	return nil
+}
+
+// unsubscribe drops a deleted pipeline's replication slots. One that stays would fill its server's disk, so the answer names it.
+func (s *Service) unsubscribe(ctx context.Context, p *pipeline) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	w, _ := s.work(p.name, p.record.Definition) // a damaged definition still has its checkpoint
+	dropped, err := s.runner.Unsubscribe(ctx, w)
+	if err != nil {
+		s.log.Warn("a deleted pipeline may have left a replication slot", "pipeline", p.name, "error", err)
+	}
+	p.monitor.update(func(status *Status) {
+		status.Dropped, status.Error = dropped, ""
+		if err != nil {
+			status.Error = err.Error()
+		}
+	})
 }
 
 func (s *Service) forget(p *pipeline) {

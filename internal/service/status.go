@@ -40,6 +40,8 @@ type Summary struct {
 	Unreachable int          `json:"unreachable_partitions"`
 	Stale       []StaleTable `json:"stale_tables,omitempty"`
 	Totals      Totals       `json:"totals"`
+	// Dropped is what servers kept for the pipeline until it was deleted, such as replication slots.
+	Dropped []string `json:"dropped,omitempty"`
 	// ReadInProcess is how many of the records were read by this process.
 	ReadInProcess int64 `json:"-"`
 }
@@ -90,6 +92,7 @@ type Partition struct {
 	Source      string     `json:"source"`
 	Name        string     `json:"name"`
 	Lag         int64      `json:"lag"`
+	Retained    int64      `json:"retained_bytes"` // of its server's log, for this pipeline
 	Blocked     bool       `json:"blocked"`
 	Unreachable bool       `json:"unreachable"`
 	Latest      *time.Time `json:"event_time"`

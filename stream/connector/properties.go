@@ -28,6 +28,9 @@ type SourceProperties struct {
 	// it. After Open it is told how far it had come: to a position, and then through some splits. Reread, or
 	// a later Offer, fails if it cannot give all of that again.
 	Reread func(position json.RawMessage, splits []Split) error
+
+	// Subscriber is for a source whose server keeps input for the pipeline, and sends it only once.
+	Subscriber Subscriber
 }
 
 // SinkProperties is what a sink does beyond the methods of [Sink]. The zero value describes one that

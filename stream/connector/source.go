@@ -94,6 +94,8 @@ type Partition struct {
 	Backlog bool
 	// Lag is about how many such records there are.
 	Lag int64
+	// Retained is how many bytes of its log the server keeps for this pipeline, if the source is a [Subscriber].
+	Retained int64
 	// Blocked says that there may be records that cannot be read yet, as behind an
 	// open transaction or an unreachable leader. The partition is then not idle.
 	Blocked bool

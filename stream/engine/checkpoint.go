@@ -151,7 +151,13 @@ func (cp *checkpointer) adopt(ctx context.Context, s saved) error {
 func (cp *checkpointer) beginCleaning(ctx context.Context, name string, c *ledger.Checkpoint) {
 	result, needed := make(chan error, 1), cp.retain(name, c)
 	cp.cleaning = result
-	cp.background.Go(func() { result <- cp.folder.Clean(ctx, needed) })
+	cp.background.Go(func() {
+		err := cp.folder.Clean(ctx, needed) // which checks the epoch
+		if err == nil {
+			err = cp.graph.cleanSpool(ctx, c)
+		}
+		result <- err
+	})
 }
 
 func (cp *checkpointer) awaitCleaning() (err error) {
@@ -168,7 +174,7 @@ func (cp *checkpointer) capture() (*ledger.Checkpoint, error) {
 	c := &ledger.Checkpoint{
 		Pipeline: before.Pipeline, Program: p.program.digest, Build: p.program.version, Time: cp.options.Now().UnixMicro(),
 		Sources: p.sourceNames(), Sinks: p.sinkSources(), Appending: p.appending(), Places: p.places(), Operators: p.records(), Memos: p.memos,
-		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State),
+		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State), Subscriptions: p.subscriptions(),
 	}
 	return c, cp.sources.storePositions(c)
 }

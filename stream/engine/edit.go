@@ -42,6 +42,9 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
 	for _, name := range added {
 		add(false, "the source %q is new, and has a position of its own", name)
 	}
+	for _, subscription := range p.abandonedSubscriptions(c) {
+		add(true, "no source that stays uses %s, which holds back its server's log until it is dropped", subscription)
+	}
 
 	if c.Rewound != nil {
 		add(false, "the input since batch %d is read again, after a rewind", c.Rewound.To)

@@ -78,6 +78,7 @@ func (r *recovery) open(ctx context.Context) error {
 	if r.folder.Passed != nil {
 		r.options.Log.Warn("going on from an earlier checkpoint and the log", "batch", r.folder.Checkpoint.Batch, "because", r.folder.Passed)
 	}
+	r.graph.joinSubscribers(r.folder.Checkpoint.Pipeline, r.folder.Epoch)
 	if err := r.sources.open(ctx, r.folder.Checkpoint); err != nil {
 		return err
 	}

@@ -105,6 +105,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	}
 	p.Fail(rc.CheckWatched())
 	p.settle()
+	p.prepareSubscribers()
 	p.program = declared{text, ledger.Digest(text), ledger.Digest(text + program.Build + p.settings)}
 	return p, p.check()
 }

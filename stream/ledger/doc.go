@@ -11,6 +11,7 @@
 //	state/            the state, as layers of sorted changes
 //	tables/           the contents of lookup tables, as plans saw them
 //	input/            what batches read from compacted topics, which they could not read again
+//	spool/            the snapshots and changes of PostgreSQL tables, until a checkpoint covers them
 //	programs/         each version of the SQL, to replay its batches after an edit
 //	rejected/         the records that could not be used
 //

@@ -141,6 +141,8 @@ type Checkpoint struct {
 	Positions map[string]json.RawMessage `json:"positions"`
 	Sources   []string                   `json:"sources"`
 	State     map[string]State           `json:"state"` // by operator
+	// Subscriptions says, by source, what its server keeps for the pipeline, if anything.
+	Subscriptions map[string]string `json:"subscriptions,omitempty"`
 	// Operators says, by id, whose each state is. It is absent in format 1.
 	Operators map[string]Operator `json:"operators,omitempty"`
 	// Sinks has, for each, the source whose splits are its partitions, or "".

@@ -70,7 +70,8 @@ function showPipeline(s, rejected) {
   const list = (id, items, headings, row, ifEmpty) => show(id, table(headings, (items ?? []).map(row), ifEmpty));
   show("waits", ...(s.waits ?? []).flatMap((w) => [html("p", { class: "quiet" }, w.operator), html("p", {}, w.reason)]));
   list("partitions", s.partitions, ["Source", "Partition", "Event time (UTC)", "Behind"],
-    (p) => [p.source, p.name, time(p.event_time), count(p.lag) + (p.unreachable ? ", and unreachable" : p.blocked ? ", and blocked" : "")], "No source is being read.");
+    (p) => [p.source, p.name, time(p.event_time), count(p.lag) + (p.unreachable ? ", and unreachable" : p.blocked ? ", and blocked" : "")
+      + (p.retained_bytes ? `; its server keeps ${bytes(p.retained_bytes)} of log` : "")], "No source is being read.");
   list("results", s.results?.slice(-6).reverse(), ["Batch", "Output", "Row"], (r) => [count(r.batch), r.output, code(r.row)], "Nothing has been written yet.");
   list("states", s.states, ["Operator", "Keys", "Size"], (o) => [o.operator, count(o.keys), bytes(o.bytes)], "No operator has state.");
   list("memory", s.memory ? [s.memory] : [], ["Driver's budget", "State and caches", "Shuffles"],

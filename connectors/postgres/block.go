@@ -1,0 +1,106 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/golang/snappy"
+
+	"github.com/streamd/streamd/record"
+)
+
+// A block holds the records of one table, compressed with snappy:
+//
+//	block   = count name... record...      each name is a cell, and so is each column of a row
+//	record  = 'P' row | 'R' row | 'U' row row | 'T'
+//	cell    = 0 for null | 1 for unchanged | length+2 text
+//
+// Numbers are uvarints. The text is that of [spelling].
+const (
+	recordPut      = 'P'
+	recordRemove   = 'R'
+	recordReplace  = 'U' // removes one row and puts another
+	recordTruncate = 'T'
+)
+
+const cellNull, cellUnchanged, cellText = 0, 1, 2
+
+// rowsIn returns how many rows follow a record's first byte.
+func rowsIn(kind byte) int {
+	switch kind {
+	case recordTruncate:
+		return 0
+	case recordReplace:
+		return 2
+	}
+	return 1
+}
+
+// A cell is one column of one row.
+type cell struct {
+	text      []byte // nil if it is null or unchanged
+	unchanged bool
+}
+
+func (c cell) append(dst []byte) []byte {
+	switch {
+	case c.unchanged:
+		return append(dst, cellUnchanged)
+	case c.text == nil:
+		return append(dst, cellNull)
+	}
+	return append(binary.AppendUvarint(dst, uint64(len(c.text))+cellText), c.text...)
+}
+
+var errBadBlock = errors.New("a block of stored changes ends too early")
+
+// takeRow fills a row with the first cells of data, and returns the rest.
+func takeRow(row []cell, data []byte) ([]byte, error) {
+	for i := range row {
+		tag, n := binary.Uvarint(data)
+		if n <= 0 || tag >= cellText && tag-cellText > uint64(len(data)-n) {
+			return nil, errBadBlock
+		}
+		row[i], data = cell{unchanged: tag == cellUnchanged}, data[n:]
+		if tag >= cellText {
+			row[i].text, data = data[:tag-cellText], data[tag-cellText:]
+		}
+	}
+	return data, nil
+}
+
+// takeRecord returns the kind of the first record of data, its rows one after the other, and the rest.
+// Room has the cells of two rows.
+func takeRecord(room []cell, data []byte) (kind byte, cells []cell, rest []byte, err error) {
+	if len(data) == 0 {
+		return 0, nil, nil, errBadBlock
+	}
+	cells = room[:len(room)/2*rowsIn(data[0])]
+	rest, err = takeRow(cells, data[1:])
+	return data[0], cells, rest, err
+}
+
+func encodeBlock(fields record.Schema, records []byte) []byte {
+	block := binary.AppendUvarint(nil, uint64(len(fields)))
+	for _, f := range fields {
+		block = cell{text: []byte(f.Name)}.append(block)
+	}
+	return snappy.Encode(nil, append(block, records...))
+}
+
+func decodeBlock(compressed []byte) (names []string, records []byte, err error) {
+	block, err := snappy.Decode(nil, compressed)
+	if err != nil {
+		return nil, nil, err
+	}
+	count, n := binary.Uvarint(block)
+	if n <= 0 || count > uint64(len(block)) {
+		return nil, nil, errBadBlock
+	}
+	header := make([]cell, count)
+	records, err = takeRow(header, block[n:])
+	for _, c := range header {
+		names = append(names, string(c.text))
+	}
+	return names, records, err
+}

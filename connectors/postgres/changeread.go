@@ -1,0 +1,157 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+// Read implements connector.Source. It does not connect to the server.
+func (s *changeSource) Read(ctx context.Context, split connector.Split, fields record.Schema, emit func(*record.Batch) error) error {
+	var r splitRange
+	err := json.Unmarshal(split.Range, &r)
+	if err != nil || r.From == r.To {
+		return err
+	}
+	if r.File != "" {
+		r.Block, err = storage.Get(ctx, s.spool.store, r.File)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; a table's changes are kept only until a checkpoint covers them", storage.Missing(s.spool.store, r.File))
+	} else if err != nil {
+		return err
+	}
+	names, records, err := decodeBlock(r.Block)
+	if err != nil {
+		return s.about(err)
+	}
+	d, err := newChangeDecoder(fields, names)
+	if err != nil {
+		return s.about(err)
+	}
+	d.raw.Locate = func(i int) string {
+		return fmt.Sprintf("%s, %s, record %d", s.Table, r.Run, r.Before+r.From+int64(d.before+i)+1)
+	}
+	for i := int64(0); i < r.To && err == nil; i++ {
+		records, err = d.take(records, i >= r.From)
+		if err == nil && d.isFull() {
+			err = d.flush(emit)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return d.flush(emit)
+}
+
+// changeDecoder turns a block's records into the rows of connector.Change.
+type changeDecoder struct {
+	*decoder
+	cells             []int // by field, its place in a stored row, or -1 for the columns that describe a change
+	change, unchanged int   // fields, or -1
+	room              []cell
+}
+
+func newChangeDecoder(fields record.Schema, stored []string) (*changeDecoder, error) {
+	d := &changeDecoder{
+		decoder: newDecoder("", fields), room: make([]cell, 2*len(stored)),
+		change: fields.Index(connector.ChangeColumn.Name), unchanged: fields.Index(connector.UnchangedColumn.Name),
+	}
+	for i, f := range fields {
+		at := slices.Index(stored, f.Name)
+		// One partition keeps the changes in order, so their positions are left null.
+		if at < 0 && i != d.change && i != d.unchanged && f.Name != connector.PositionColumn.Name {
+			return nil, fmt.Errorf("this batch was planned without the column %q; run the earlier program once, and stop it cleanly", f.Name)
+		}
+		d.cells = append(d.cells, at)
+	}
+	d.raw.Spell = func(i int) []byte { return spellRecord(d.raw.Values[i], len(stored)) }
+	return d, nil
+}
+
+// take moves past the first record of data, and adds its rows to the batch if it is wanted.
+func (d *changeDecoder) take(data []byte, wanted bool) (rest []byte, err error) {
+	kind, cells, rest, err := takeRecord(d.room, data)
+	if err != nil || !wanted {
+		return rest, err
+	}
+	index, rowsBefore := len(d.raw.Values), d.batch.Len
+	d.raw.Values = append(d.raw.Values, data[:len(data)-len(rest)])
+	switch kind {
+	case recordPut:
+		err = d.appendRow(index, connector.Put, cells)
+	case recordRemove:
+		err = d.appendRow(index, connector.Remove, cells)
+	case recordReplace:
+		if d.appendRow(index, connector.Remove, cells[:len(cells)/2]) != nil {
+			d.keep(rowsBefore) // The old row was rejected when it was put, so there is none to remove.
+		}
+		err = d.appendRow(index, connector.Put, cells[len(cells)/2:])
+	default:
+		err = d.appendRow(index, connector.Truncate, nil)
+	}
+	if err != nil {
+		d.keep(rowsBefore)
+		d.raw.Reject(index, record.Malformed, err)
+	}
+	return rest, nil
+}
+
+// keep takes back all but the first rows of the batch.
+func (d *changeDecoder) keep(rows int) {
+	d.batch.Len, d.batch.Origin.Index = rows, d.batch.Origin.Index[:rows]
+	for _, v := range d.batch.Columns {
+		v.Truncate(rows)
+	}
+}
+
+func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell) error {
+	partial := false
+	for i, at := range d.cells {
+		v := d.batch.Columns[i]
+		switch {
+		case i == d.change:
+			v.Ints = append(v.Ints, int64(change))
+		case i == d.unchanged:
+		case at < 0 || row == nil:
+			v.AppendNull()
+		default:
+			partial = partial || row[at].unchanged
+			err := d.appendValue(i, row[at].text)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if d.unchanged >= 0 {
+		names := d.batch.Columns[d.unchanged]
+		for i := 0; partial && i < len(d.cells); i++ {
+			if at := d.cells[i]; at >= 0 && row[at].unchanged {
+				names.Children[0].AppendBytes([]byte(d.fields[i].Name))
+			}
+		}
+		names.EndList()
+	}
+	d.batch.EndRow(index)
+	return nil
+}
+
+var recordNames = map[byte]string{recordPut: "put", recordRemove: "remove", recordReplace: "replace", recordTruncate: "truncate"}
+
+// spellRecord writes a record for a reader of rejected ones: what it does, and its values, with tabs between them.
+func spellRecord(data []byte, width int) []byte {
+	kind, cells, _, _ := takeRecord(make([]cell, 2*width), data) // it has been decoded before
+	words := [][]byte{[]byte(recordNames[kind])}
+	for _, c := range cells {
+		words = append(words, c.text)
+	}
+	return bytes.Join(words, []byte("\t"))
+}

@@ -1,0 +1,178 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/table"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+// A stream gives a table's rows as they were at one point of the server's log, and then the changes
+// of each transaction that committed from there on. Three rules make that exactly once:
+//
+//   - Only the driver talks to the server, and a split holds its records or names a file in the spool that does.
+//     So a logged split reads the same in any process, after the snapshot and the slot have moved on.
+//   - A snapshot is offered only once all of it is in the spool. After a crash before that, nothing of it was read.
+//   - The slot is told of a transaction only once its batch is done. It may then be ahead of a table's
+//     position, but only over log that a stored quietNote vouches for. Otherwise changes were lost.
+//
+// The tables of one database share a subscription, whose follower cuts them all at the same commit.
+
+// changeSource is a table that is read with STREAM.
+type changeSource struct {
+	*database
+	name        string
+	declared    record.Schema
+	key         []string
+	publication string // the user's own, or empty
+
+	spool        spool
+	read         record.Schema  // the columns that the pipeline reads
+	run          *connector.Run // nil in a check
+	subscription *subscription
+	position     position
+	rewound      bool  // the slot may be ahead of the position, at the user's wish
+	lost         error // why it needs a new snapshot, if only its changes showed that
+}
+
+func newChangeSource(c Config, spec table.Spec) *changeSource {
+	return &changeSource{
+		database: newDatabase(c), name: strings.ToLower(spec.Name), declared: spec.Columns, key: spec.Key,
+		publication: spec.Options["publication"],
+	}
+}
+
+// Properties implements connector.Source.
+func (s *changeSource) Properties() connector.SourceProperties {
+	return connector.SourceProperties{Check: s.check, Lag: s.lag, Reread: s.reread, Subscriber: s}
+}
+
+// Prepare implements connector.Subscriber.
+func (s *changeSource) Prepare(store storage.Store, columns record.Schema) {
+	s.spool, s.read = newSpool(store, s.name), columns
+}
+
+// Join implements connector.Subscriber.
+func (s *changeSource) Join(run connector.Run) { s.run = &run }
+
+// fields returns the table's own columns that are read, with those of its key.
+func (s *changeSource) fields() record.Schema {
+	return slices.DeleteFunc(slices.Clone(s.declared), func(f record.Field) bool {
+		return !slices.Contains(s.key, f.Name) && s.read.Index(f.Name) < 0
+	})
+}
+
+// Open implements connector.Source. It changes nothing on the server, since the slot's name is not yet durable.
+func (s *changeSource) Open(ctx context.Context, stored json.RawMessage) error {
+	s.position = position{}
+	if stored != nil {
+		err := json.Unmarshal(stored, &s.position)
+		if err != nil || s.position.Slot == "" {
+			return s.about(errors.New("its position in the checkpoint is another connector's; give the table another name, or use a new checkpoint"))
+		}
+	}
+	return s.about(s.once(ctx, func(c session) error {
+		if s.run == nil {
+			return s.checkPosition(c)
+		}
+		return s.subscribe(c)
+	}))
+}
+
+// subscribe joins the other tables of its database.
+func (s *changeSource) subscribe(c session) error {
+	srv, err := c.describeServer()
+	if err != nil {
+		return err
+	}
+	key := "postgres " + srv.id
+	shared, found := s.run.Shared[key].(*subscription)
+	if !found {
+		shared = newSubscription(s, srv)
+		s.run.Shared[key] = shared
+	}
+	if first := shared.first; first.publication != s.publication {
+		return fmt.Errorf("it shares a replication slot with %s, so both need the same option publication", first.name)
+	}
+	s.subscription, shared.sources = shared, append(shared.sources, s)
+	if s.position.Slot == "" {
+		s.position.Slot = shared.slot
+	}
+	return nil
+}
+
+// Position implements connector.Source.
+func (s *changeSource) Position() (json.RawMessage, error) { return json.Marshal(s.position) }
+
+// Offer implements connector.Source. It ignores want.Hold, since a table cannot fall behind the others of its database.
+func (s *changeSource) Offer(ctx context.Context, want connector.Want) (connector.Offer, error) {
+	if s.subscription == nil {
+		return connector.Offer{}, nil
+	}
+	return s.subscription.offer(ctx, s, want)
+}
+
+// Advance implements connector.Source.
+func (s *changeSource) Advance(splits []connector.Split) error {
+	if len(splits) > 0 {
+		var last splitRange
+		err := json.Unmarshal(splits[len(splits)-1].Range, &last)
+		if err != nil || last.After == nil {
+			return s.about(errors.New("the log holds a split of another connector's"))
+		}
+		if last.After.Snapshot != s.position.Snapshot {
+			s.lost = nil
+		}
+		s.position = *last.After
+	}
+	s.subscription.advance(s, splits)
+	return nil
+}
+
+func (s *changeSource) lag(context.Context) (map[string]int64, error) {
+	return map[string]int64{s.subscription.slot: s.subscription.lag(s)}, nil
+}
+
+// reread learns of a rewind. The slot cannot go back, so the table will need a new snapshot.
+func (s *changeSource) reread(json.RawMessage, []connector.Split) error {
+	s.rewound = true
+	return nil
+}
+
+// Checkpointed implements connector.Subscriber.
+func (s *changeSource) Checkpointed(ctx context.Context, stored json.RawMessage) error {
+	var p position
+	err := json.Unmarshal(stored, &p)
+	if err != nil {
+		return err
+	}
+	return s.spool.clean(ctx, p)
+}
+
+// Subscription implements connector.Subscriber.
+func (s *changeSource) Subscription() string { return s.subscription.describe() }
+
+// Unsubscribe implements connector.Subscriber.
+func (s *changeSource) Unsubscribe(ctx context.Context, stored json.RawMessage) error {
+	var p position
+	err := json.Unmarshal(stored, &p)
+	if err != nil {
+		return err
+	}
+	return s.about(s.once(ctx, func(c session) error { return c.dropSlotAndPublication(p.Slot) }))
+}
+
+// Close implements connector.Source.
+func (s *changeSource) Close() (err error) {
+	if s.subscription != nil {
+		err = s.subscription.close()
+	}
+	return errors.Join(err, s.database.Close())
+}

@@ -1,0 +1,83 @@
+package postgres
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// publicationOf names the publication that a slot reads: the user's, or one that is named as the slot is.
+func (s *changeSource) publicationOf(slot string) string { return cmp.Or(s.publication, slot) }
+
+// publish makes the slot's own publication hold just these tables. Those that it holds already stay untouched.
+// Each partition is published as itself, since only then is its truncation replicated.
+func (s session) publish(name string, tables []followedTable) error {
+	exists, err := s.holds("EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", name)
+	if err == nil && !exists {
+		err = s.exec("CREATE PUBLICATION " + quote(name))
+	}
+	if err != nil {
+		return err
+	}
+	rows, err := s.query("SELECT prrelid, prrelid::regclass FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1", name)
+	var published []string
+	for _, row := range rows {
+		published = append(published, row[0])
+		if err == nil && !slices.ContainsFunc(tables, func(t followedTable) bool { return t.oid == row[0] }) {
+			err = s.exec(fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", quote(name), row[1]))
+		}
+	}
+	for _, t := range tables {
+		if err == nil && !slices.Contains(published, t.oid) {
+			published, err = append(published, t.oid), s.exec(fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s", quote(name), t.name))
+		}
+	}
+	return err
+}
+
+// membership returns text that changes whenever a table leaves a publication, or the publication is altered to leave out changes.
+func (s session) membership(publication string, t followedTable) (string, error) {
+	rows, err := s.query(`
+		SELECT concat_ws(' ', p.oid, (SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = $2::oid))
+		FROM pg_publication p WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate`, publication, t.oid)
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0][0], err
+}
+
+// checkPublication makes sure that a user's publication has every change of a table.
+func (s session) checkPublication(name string, t followedTable) error {
+	rows, err := s.query("SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot FROM pg_publication WHERE pubname = $1", name)
+	switch {
+	case err != nil:
+		return err
+	case len(rows) == 0:
+		return mend("there is no publication "+quote(name), "CREATE PUBLICATION %s FOR TABLE %s", quote(name), t.name)
+	case rows[0][0] != yes:
+		return mend("the publication "+quote(name)+" leaves out some kinds of changes", "ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", quote(name))
+	case rows[0][1] == yes && t.kind == partitionedTable:
+		return mend("the publication "+quote(name)+" leaves out the truncation of a partition", "ALTER PUBLICATION %s SET (publish_via_partition_root = false)", quote(name))
+	}
+	var sent []string
+	for _, c := range t.selected() {
+		if !c.computed {
+			sent = append(sent, c.name)
+		}
+	}
+	// Row filters and column lists came with PostgreSQL 15, so they are looked for by way of JSON.
+	rows, err = s.query(`
+		SELECT format('%I.%I', schemaname, tablename), to_jsonb(p) ->> 'rowfilter' IS NOT NULL OR NOT to_jsonb(p) -> 'attnames' ?& $2::text[]
+		FROM pg_publication_tables p WHERE pubname = $1`, name, textArray(sent))
+	for _, l := range t.leaves {
+		at := slices.IndexFunc(rows, func(row []string) bool { return row[0] == l.name })
+		if at < 0 {
+			return errors.Join(err, mend("the publication "+quote(name)+" lacks "+l.name, "ALTER PUBLICATION %s ADD TABLE %s", quote(name), t.name))
+		}
+		if rows[at][1] == yes {
+			return fmt.Errorf("the publication %s leaves out rows or columns of %s; publish all of it", quote(name), l.name)
+		}
+	}
+	return err
+}

@@ -1,0 +1,81 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+// A reporter tells the server how much of its log the slot can let go. It does all the writing on a replication
+// session, and goes on while the receiver waits for the engine, so that the server does not time out.
+type reporter struct {
+	*follower
+	stream    session
+	notes     *quietNotes
+	confirmed lsn // never 0, which would confirm all that has been received
+}
+
+const (
+	reportEvery = time.Second
+	// farewellWait bounds the last report, and the wait for the server to have taken it.
+	farewellWait = 2 * time.Second
+)
+
+// run reports until ctx ends, and then once more, and ends the session.
+func (r *reporter) run(ctx context.Context) (err error) {
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-time.After(reportEvery):
+		case <-r.reply:
+		case <-ctx.Done():
+			continue
+		}
+		err = r.report(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		_ = r.stream.Conn().Close() // which ends the receiver
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellWait)
+	defer cancel()
+	// If any of this fails, the slot only keeps its log until the next run.
+	_ = r.stream.Conn().SetDeadline(time.Now().Add(farewellWait))
+	if r.report(ctx) == nil {
+		r.stream.Frontend().Send(&pgproto3.Terminate{})
+		_ = r.stream.Frontend().Flush()
+	}
+	return nil
+}
+
+func (r *reporter) report(ctx context.Context) error {
+	note, received := r.quietNote()
+	if note.Until > r.confirmed {
+		err := r.notes.write(ctx, note)
+		if err != nil {
+			return err
+		}
+		r.confirmed = note.Until
+	}
+	status := pglogrepl.StandbyStatusUpdate{WALWritePosition: max(received, r.confirmed), WALFlushPosition: r.confirmed, WALApplyPosition: r.confirmed}
+	return r.sub.first.about(classify(pglogrepl.SendStandbyStatusUpdate(ctx, r.stream.PgConn, status)))
+}
+
+// quietNote returns how far the slot may move: up to the first transaction whose batch is not done.
+func (f *follower) quietNote() (note quietNote, received lsn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	note = quietNote{Until: f.received, Since: map[string]lsn{}}
+	if len(f.batches) > 0 {
+		note.Until = f.batches[0].first
+	}
+	for _, feed := range f.feeds {
+		if feed.fresh {
+			// The driver before may yet log a plan with its own snapshot, which is of an earlier point.
+			return quietNote{}, f.received
+		}
+		note.Since[feed.position.Snapshot] = feed.position.LSN
+	}
+	return note, f.received
+}

@@ -1,0 +1,184 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streamd/streamd/internal/retry"
+	"github.com/streamd/streamd/internal/storage"
+)
+
+const (
+	mostCopiers = 8
+	// A copier reads from leastPages to mostPages of a table in one statement.
+	leastPages, mostPages = 64, 16384
+)
+
+// A pageRange is a part of a table, and of each of its partitions.
+type pageRange struct {
+	from, to int64 // to is 0 for the last
+}
+
+// snapshotCopy copies some tables from an exported snapshot to the spool.
+type snapshotCopy struct {
+	exported string
+	at       lsn
+	mu       sync.Mutex // guards the feeds' manifests
+}
+
+// copySnapshot fills the spool with the rows of some tables, over so many connections, and sets their positions.
+func copySnapshot(ctx context.Context, exported string, at lsn, feeds []*feed, copiers int) error {
+	copiers = min(max(copiers, 2), mostCopiers)
+	c := &snapshotCopy{exported: exported, at: at}
+	for _, f := range feeds {
+		// This frees what failed attempts left. The driver just before this one may yet log a plan that names its files.
+		ours := f.source.run.Epoch
+		err := f.source.spool.remove(ctx, func(at lsn, epoch int64) bool { return at >= f.origin && (epoch == ours || epoch < ours-1) })
+		if err == nil {
+			err = c.copyTable(ctx, f, copiers)
+		}
+		if err != nil {
+			return f.source.about(err)
+		}
+	}
+	return nil
+}
+
+func (c *snapshotCopy) copyTable(ctx context.Context, f *feed, copiers int) error {
+	ranges, err := rangesOf(ctx, f, copiers)
+	if err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for range min(copiers, len(ranges)) {
+		group.Go(func() error {
+			return f.source.once(groupCtx, func(s session) error { return c.copyRanges(s, f, ranges) })
+		})
+	}
+	err = group.Wait()
+	if err != nil {
+		return err
+	}
+	f.position.Snapshot = f.source.spool.newName(snapshotMark(c.at), f.source.run.Epoch)
+	f.position.LSN, f.position.Unread, f.from = c.at, recordsIn(f.manifest), c.at
+	return storage.PutJSON(ctx, f.source.spool.store, f.position.Snapshot, f.manifest)
+}
+
+// rangesOf divides a table. The last range is open, so the table may grow meanwhile.
+func rangesOf(ctx context.Context, f *feed, copiers int) (chan pageRange, error) {
+	var pages int64
+	err := f.source.once(ctx, func(s session) error {
+		rows, err := s.query("SELECT max(pg_relation_size(leaf)) / current_setting('block_size')::int FROM unnest($1::oid[]) AS leaf", f.table.leafOIDs())
+		if err == nil {
+			pages = number(rows[0][0])
+		}
+		return err
+	})
+	step := min(max(pages/int64(4*copiers), leastPages), mostPages)
+	ranges := make(chan pageRange, pages/step+1)
+	from := int64(0)
+	for ; from+step < pages; from += step {
+		ranges <- pageRange{from, from + step}
+	}
+	ranges <- pageRange{from, 0}
+	close(ranges)
+	return ranges, err
+}
+
+func (t followedTable) leafOIDs() string {
+	oids := make([]string, len(t.leaves))
+	for i, l := range t.leaves {
+		oids[i] = l.oid
+	}
+	return "{" + strings.Join(oids, ",") + "}"
+}
+
+// begin enters the snapshot, and locks the table against being rewritten. A rewrite since the
+// snapshot was taken has moved the rows to other pages, or hidden them from it.
+func (c *snapshotCopy) begin(s session, t followedTable) error {
+	err := s.exec(fmt.Sprintf(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT '%s';
+		SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL max_parallel_workers_per_gather = 0;
+		SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SELECT FROM %s LIMIT 0`, c.exported, t.name))
+	if err != nil {
+		return err
+	}
+	leaves, err := s.describeLeaves(t.oid)
+	if err != nil {
+		return err
+	}
+	same, err := s.holds(`$1::regclass = $2::oid AND cardinality($3::oid[]) = (
+		SELECT count(*) FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode = pg_relation_filenode(oid))`, t.name, t.oid, t.leafOIDs())
+	if err == nil && (!same || len(leaves) != len(t.leaves)) {
+		return retry.Passing{Err: errors.New("it was rewritten or altered just as its snapshot was taken")}
+	}
+	return err
+}
+
+// copyRanges is one connection's work.
+func (c *snapshotCopy) copyRanges(s session, f *feed, ranges <-chan pageRange) error {
+	err := c.begin(s, f.table)
+	if err != nil {
+		return err
+	}
+	var rows recordRun
+	for r := range ranges {
+		err := c.copyRange(s, f, r, &rows)
+		if err != nil {
+			return err
+		}
+	}
+	err = c.store(s.ctx, f, &rows)
+	if err != nil {
+		return err
+	}
+	return s.exec("COMMIT")
+}
+
+func (c *snapshotCopy) copyRange(s session, f *feed, r pageRange, rows *recordRun) error {
+	statement := fmt.Sprintf("%s WHERE ctid >= '(%d,0)'", selection(f.table.relation, f.table.read, f.table.fields), r.from)
+	if r.to > 0 {
+		statement += fmt.Sprintf(" AND ctid < '(%d,0)'", r.to)
+	}
+	result := s.ExecParams(s.ctx, statement, nil, nil, nil, nil)
+	for result.NextRow() {
+		rows.data, rows.records = append(rows.data, recordPut), rows.records+1
+		for _, value := range result.Values() {
+			rows.data = cell{text: value}.append(rows.data)
+		}
+		if len(rows.data) < blockBytes {
+			continue
+		}
+		err := c.store(s.ctx, f, rows)
+		if err != nil {
+			return err // the connection is busy, and so is closed
+		}
+	}
+	_, err := result.Close()
+	return classify(err)
+}
+
+// store moves rows to a file. The order of a snapshot's files does not matter.
+func (c *snapshotCopy) store(ctx context.Context, f *feed, rows *recordRun) error {
+	if rows.records == 0 {
+		return nil
+	}
+	p, err := f.storeBlock(ctx, encodeBlock(f.table.fields, rows.data), rows.records, snapshotMark(c.at))
+	f.copied.Add(rows.records)
+	rows.data, rows.records = rows.data[:0], 0
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f.manifest = append(f.manifest, p)
+	return err
+}
+
+func recordsIn(pieces []piece) (records int64) {
+	for _, p := range pieces {
+		records += p.Records
+	}
+	return records
+}

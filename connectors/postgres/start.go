@@ -1,0 +1,232 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/streamd/streamd/internal/retry"
+	"github.com/streamd/streamd/internal/storage"
+)
+
+// A startup is one attempt to bring the slot, the publication and the snapshots to where replication can start.
+type startup struct {
+	*subscription
+	origins []origin
+	copiers int
+
+	feeds []*feed
+	notes *quietNotes
+	slot  slotState
+}
+
+// origin is where a source stood when its follower was made.
+type origin struct {
+	position position
+	lost     error
+}
+
+// start returns a session on which the server is sending changes. Announce is told of the feeds before any is copied.
+func (s *startup) start(ctx context.Context, announce func([]*feed)) (stream session, err error) {
+	first := s.first
+	s.notes = &quietNotes{store: first.spool.store, slot: s.subscription.slot, epoch: first.run.Epoch}
+	err = first.once(ctx, s.prepare)
+	if err != nil {
+		return session{}, err
+	}
+	announce(s.feeds)
+	stream, err = first.connect(ctx, map[string]string{
+		"replication": "database", "application_name": fmt.Sprintf(holderName, first.run.Epoch),
+		"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0", "idle_session_timeout": "0",
+	})
+	if err != nil {
+		return session{}, first.about(err)
+	}
+	err = s.takeSnapshots(stream)
+	if err == nil {
+		err = first.about(s.replicate(stream))
+	}
+	if err != nil {
+		hangUp(stream.PgConn)
+	}
+	return stream, err
+}
+
+// prepare finds out which tables can go on, and publishes all. It changes nothing unless all can be read.
+func (s *startup) prepare(c session) error {
+	srv, err := c.describeServer()
+	if err != nil {
+		return s.first.about(err)
+	}
+	// In this order, since a note is stored before the slot moves.
+	s.slot, err = c.claimSlot(s.subscription.slot, s.first.run.Epoch)
+	if err != nil {
+		return s.first.about(err)
+	}
+	notes, err := s.notes.read(c.ctx)
+	if err != nil {
+		return err
+	}
+	s.feeds = nil
+	problems := []error{s.first.about(srv.check())}
+	for i, source := range s.sources {
+		f, err := s.newFeed(c.ctx, source, srv, s.origins[i], notes)
+		s.feeds, problems = append(s.feeds, f), append(problems, err)
+	}
+	if !slices.Contains(s.feeds, nil) && slices.ContainsFunc(s.feeds, (*feed).isFresh) && !s.slot.invalidated {
+		problems = append(problems, s.first.about(srv.checkRoom()))
+	}
+	err = errors.Join(problems...)
+	if err != nil {
+		return err
+	}
+	return s.first.about(s.publish(c, srv))
+}
+
+func (f *feed) isFresh() bool { return f.fresh }
+
+// newFeed goes on from a source's position, or else marks the feed as needing a snapshot.
+func (s *startup) newFeed(ctx context.Context, source *changeSource, srv server, from origin, notes []quietNote) (*feed, error) {
+	f := &feed{source: source, position: from.position, origin: from.position.LSN, from: resumeAt(from.position, notes)}
+	var reason error
+	err := source.once(ctx, func(c session) (err error) {
+		f.table, err = source.inspect(c, srv)
+		if err == nil && f.position.Snapshot != "" {
+			reason, err = s.resume(c, srv, f, from.lost)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, source.about(err)
+	}
+	f.converter = newConverter(f.table)
+	switch {
+	case reason == nil && f.position.Snapshot != "":
+		return f, nil
+	case reason == nil:
+	case errors.Is(reason, errRewound), errors.Is(reason, errOtherColumns), source.ContinueOnDataLoss:
+		slog.Warn("replacing a table's rows with a new snapshot", "table", source.Table, "because", reason)
+	default:
+		return nil, lossError{source, reason}
+	}
+	f.fresh, f.replaces, f.manifest, f.position = true, reason != nil, nil, position{Slot: s.slot.name}
+	return f, nil
+}
+
+// The user has brought these about, so they need no leave to take a new snapshot.
+var (
+	errRewound      = errors.New("the pipeline was rewound, and its replication slot cannot be")
+	errOtherColumns = errors.New("the program now reads other columns of it")
+)
+
+// resume readies a feed to go on from its position, or says why it cannot.
+func (s *startup) resume(c session, srv server, f *feed, lost error) (reason, err error) {
+	if f.position.Slot != s.slot.name {
+		return fmt.Errorf("the option url now names another database, and the one before may still have the replication slot %s", f.position.Slot), nil
+	}
+	now, altered, err := f.source.compare(c, srv, f.table, f.position)
+	if err == nil && f.position.Unread > 0 {
+		f.manifest, err = storage.GetJSON[[]piece](c.ctx, f.source.spool.store, f.position.Snapshot)
+	}
+	cleaned := errors.Is(err, fs.ErrNotExist) // a later checkpoint has covered the snapshot
+	if err != nil && !cleaned {
+		return nil, err
+	}
+	reason = cmp.Or(s.slot.loss(), altered, lost)
+	overtaken := f.from < s.slot.confirmed || cleaned
+	switch {
+	case reason != nil:
+		return reason, nil
+	case f.from > s.slot.end:
+		return errors.New("the server's log ends before what has been read of it, as after a restore"), nil
+	case overtaken && f.source.rewound:
+		return errRewound, nil
+	case overtaken:
+		return fmt.Errorf("its replication slot %s has moved past changes that this checkpoint has not read: "+
+			"the checkpoint is an older copy, or another client has read the slot", s.slot.name), nil
+	case !f.position.Shape.covers(now):
+		return errOtherColumns, nil
+	}
+	f.position.Shape = now
+	return nil, nil
+}
+
+// publish comes before the slot is created, since that reads the catalog as it was at each change.
+func (s *startup) publish(c session, srv server) (err error) {
+	name := s.first.publicationOf(s.slot.name)
+	if s.slot.invalidated {
+		s.slot.exists, err = false, c.dropSlot(s.slot.name)
+	}
+	if err == nil && s.first.publication == "" {
+		tables := make([]followedTable, len(s.feeds))
+		for i, f := range s.feeds {
+			tables[i] = f.table
+		}
+		err = c.publish(name, tables)
+	}
+	for _, f := range s.feeds {
+		if f.fresh && err == nil {
+			var published string
+			published, err = c.membership(name, f.table)
+			f.position.Shape = f.table.shape(srv.id, published)
+		}
+	}
+	return err
+}
+
+// takeSnapshots copies the tables that need it. If the slot exists already, a temporary one gives the snapshot.
+// The slot is never made anew for that, since other tables and a driver that is being replaced may rely on it.
+func (s *startup) takeSnapshots(stream session) error {
+	fresh := slices.DeleteFunc(slices.Clone(s.feeds), func(f *feed) bool { return !f.fresh })
+	if len(fresh) == 0 {
+		return nil
+	}
+	name := s.slot.name
+	if s.slot.exists {
+		name = "streamd_snapshot_" + strings.ToLower(rand.Text())
+	}
+	began := time.Now()
+	slog.Info("taking a snapshot, once the transactions that are open have ended", "slot", s.slot.name, "tables", len(fresh))
+	at, exported, err := stream.createSlot(name, s.slot.exists || s.first.run.DryRun)
+	if err != nil {
+		return s.first.about(err)
+	}
+	err = copySnapshot(stream.ctx, exported, at, fresh, s.copiers)
+	if err != nil {
+		// If the session that exported the snapshot has ended, that is the cause.
+		return cmp.Or(s.first.about(stream.exec("SELECT 1")), err)
+	}
+	slog.Info("the snapshot is in the checkpoint folder", "slot", s.slot.name, "took", time.Since(began).Round(time.Millisecond))
+	if !s.slot.exists {
+		s.slot.confirmed = at
+		return nil
+	}
+	return s.first.about(stream.exec("DROP_REPLICATION_SLOT " + name))
+}
+
+// from returns the point before which no table needs a transaction.
+func (s *startup) from() lsn {
+	return slices.MinFunc(s.feeds, func(a, b *feed) int { return cmp.Compare(a.from, b.from) }).from
+}
+
+func (s *startup) replicate(stream session) error {
+	publication := strings.ReplaceAll(quote(s.first.publicationOf(s.slot.name)), "'", "''")
+	err := pglogrepl.StartReplication(stream.ctx, stream.PgConn, s.slot.name, s.from(), pglogrepl.StartReplicationOptions{
+		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + publication + "'"},
+	})
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	if answered && hasCode(answer, "55006") { // another driver has the slot
+		return retry.Passing{Err: err}
+	}
+	return classify(err)
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// subscribers gives the sources whose servers keep input for the pipeline.
+func (p *Pipeline) subscribers() iter.Seq2[*namedSource, connector.Subscriber] {
+	return func(yield func(*namedSource, connector.Subscriber) bool) {
+		for _, s := range p.sources {
+			subscriber := s.Properties().Subscriber
+			if subscriber != nil && !yield(s, subscriber) {
+				return
+			}
+		}
+	}
+}
+
+func (p *Pipeline) prepareSubscribers() {
+	for s, subscriber := range p.subscribers() {
+		subscriber.Prepare(p.options.Checkpoint, s.columns)
+	}
+}
+
+// joinSubscribers comes before the driver opens its sources.
+func (p *Pipeline) joinSubscribers(pipeline string, epoch int64) {
+	run := connector.Run{Pipeline: pipeline, Epoch: epoch, Bounded: p.options.Until != Stopped, DryRun: p.options.Redirect != nil, Shared: map[string]any{}}
+	for _, subscriber := range p.subscribers() {
+		subscriber.Join(run)
+	}
+}
+
+// subscriptions is as in a checkpoint.
+func (p *Pipeline) subscriptions() map[string]string {
+	all := map[string]string{}
+	for s, subscriber := range p.subscribers() {
+		all[s.name] = subscriber.Subscription()
+	}
+	return all
+}
+
+// cleanSpool lets the subscribers remove the input that a checkpoint covers. No later driver may have started from an earlier one.
+func (p *Pipeline) cleanSpool(ctx context.Context, c *ledger.Checkpoint) error {
+	for s, subscriber := range p.subscribers() {
+		err := subscriber.Checkpointed(ctx, c.Positions[s.name])
+		if err != nil {
+			return fmt.Errorf("source %s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// abandonedSubscriptions returns those of a checkpoint that no source of the pipeline goes on with.
+func (p *Pipeline) abandonedSubscriptions(c *ledger.Checkpoint) []string {
+	abandoned := subscriptionsOf(c)
+	for s := range p.subscribers() {
+		abandoned = without(abandoned, []string{c.Subscriptions[s.name]})
+	}
+	return abandoned
+}
+
+func subscriptionsOf(c *ledger.Checkpoint) []string {
+	return slices.Compact(slices.Sorted(maps.Values(c.Subscriptions)))
+}
+
+// Unsubscribe has the servers drop what they keep for a pipeline that is not running, such as
+// replication slots. It returns what they dropped, and its error names all that stays.
+func Unsubscribe(ctx context.Context, program Program, o Options) (dropped []string, err error) {
+	options, err := o.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	h, err := ledger.ReadHistory(ctx, options.Checkpoint)
+	if err != nil || h.Checkpoint == nil || len(h.Checkpoint.Subscriptions) == 0 {
+		return nil, err
+	}
+	c := h.Checkpoint
+	var p *Pipeline
+	if program.Text == "" {
+		p, _, err = declareStored(ctx, program, options)
+	} else {
+		p, err = declare(rdd.Local(), program, program.Text, options)
+	}
+	if err == nil {
+		defer p.close()
+		dropped, err = p.unsubscribe(ctx, c)
+	}
+	for _, subscription := range without(subscriptionsOf(c), dropped) {
+		err = errors.Join(err, fmt.Errorf("its server still keeps %s", subscription))
+	}
+	return dropped, err
+}
+
+func (p *Pipeline) unsubscribe(ctx context.Context, c *ledger.Checkpoint) (dropped []string, err error) {
+	var tried []string
+	for s, subscriber := range p.subscribers() {
+		subscription := c.Subscriptions[s.name]
+		if subscription == "" || slices.Contains(tried, subscription) {
+			continue
+		}
+		tried = append(tried, subscription)
+		failure := subscriber.Unsubscribe(ctx, c.Positions[s.name])
+		if failure == nil {
+			dropped = append(dropped, subscription)
+		}
+		err = errors.Join(err, failure)
+	}
+	return dropped, err
+}
