@@ -17,7 +17,8 @@ func Reshape[C, T, U any](in *Flow[C], unpack func(C) []T, f func(context.Contex
 		rows := rdd.New[U](b.rc, "transform", 0, nil, values.OneToOne())
 		if !b.shown {
 			made, err := f(b.ctx, b, values)
-			if b.err = cmp.Or(b.err, err); err == nil {
+			b.err = cmp.Or(b.err, err)
+			if err == nil {
 				rows = made
 			}
 		}

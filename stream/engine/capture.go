@@ -179,7 +179,8 @@ func appendRun(dst []byte, decoded *record.Batch, whole bool) []byte {
 	for _, x := range raw.Rejections {
 		run.Malformed = append(run.Malformed, malformed{x.Index, x.Err.Error()})
 	}
-	if raw.Rejections = raw.Rejections[:0]; decoded.Len != run.Records {
+	raw.Rejections = raw.Rejections[:0]
+	if decoded.Len != run.Records {
 		run.Index = decoded.Origin.Index
 	}
 	for i := 0; whole && i < run.Records; i++ {

@@ -17,7 +17,8 @@ func Fetch(ctx context.Context, r *rdd.RDD[*record.Batch], limit int) iter.Seq2[
 		action := rdd.NewAction(r, "collect", func(_ *rdd.Task, in rdd.Partition[*record.Batch]) (encoded []byte, err error) {
 			full := errors.New("past the limit")
 			err = in.Each(func(b *record.Batch) error {
-				if encoded = record.AppendBatch(encoded, b); len(encoded) > limit {
+				encoded = record.AppendBatch(encoded, b)
+				if len(encoded) > limit {
 					return full
 				}
 				return nil

@@ -79,7 +79,8 @@ func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
 		return built.(*rdd.RDD[C])
 	}
 	r := f.build(b)
-	if b.flows[f] = r; b.tapped {
+	b.flows[f] = r
+	if b.tapped {
 		b.taps = append(b.taps, tapOf(f, r))
 	}
 	return r

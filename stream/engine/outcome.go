@@ -46,7 +46,8 @@ func (b *Batch) account(done *outcome) error {
 		if splits[source] == nil {
 			splits[source] = make([]tally, len(planned))
 		}
-		if splits[source][n.Reading.Split].include(n.Reading.tally); r.eventTime != nil {
+		splits[source][n.Reading.Split].include(n.Reading.tally)
+		if r.eventTime != nil {
 			done.observe(r.clock(), planned[n.Reading.Split].Partition, n.Reading.Latest)
 		}
 	}
@@ -69,7 +70,8 @@ func (c *outcome) count(splits map[string][]tally, streaks map[string]int64) {
 			c.reject(source, t)
 		}
 		c.Read += read
-		if c.Streaks[source] += unusable; unusable < read {
+		c.Streaks[source] += unusable
+		if unusable < read {
 			c.Streaks[source] = longest
 		}
 	}

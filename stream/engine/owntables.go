@@ -93,7 +93,8 @@ func batchesOf[T any]() (record.Schema, func([]T, rdd.Emit[*record.Batch]) error
 	return mapping.Schema(), func(rows []T, emit rdd.Emit[*record.Batch]) (err error) {
 		b := record.NewBatch(mapping.Schema())
 		for ; len(rows) > 0 && err == nil; rows = rows[b.Len:] {
-			if err = mapping.Fill(b, rows[:min(len(rows), record.BatchRows)]); err == nil {
+			err = mapping.Fill(b, rows[:min(len(rows), record.BatchRows)])
+			if err == nil {
 				err = emit.One(b)
 			}
 		}

@@ -95,7 +95,8 @@ func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[
 	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
 	var unreachable string
 	for _, s := range pl.sources {
-		if want.Hold, want.Tasks = holds[s.name], tasks; pl.keepsOrder(s) {
+		want.Hold, want.Tasks = holds[s.name], tasks
+		if pl.keepsOrder(s) {
 			want.Tasks = 1
 		}
 		pl.watchdog.waitFor("the source " + s.name)

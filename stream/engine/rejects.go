@@ -86,7 +86,8 @@ func (r *rejects) collect(raw *record.Raw) error {
 			r.Streak, r.carried = 0, 0
 		}
 		next = x.Index + 1
-		if r.Streak++; r.carried+r.Streak >= maxStreak && !r.batch.plan.KeepGoing {
+		r.Streak++
+		if r.carried+r.Streak >= maxStreak && !r.batch.plan.KeepGoing {
 			return streakError(r.pending.Source, fmt.Sprintf("%s: %v", raw.Locate(x.Index), x.Err))
 		}
 	}

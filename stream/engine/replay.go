@@ -42,7 +42,8 @@ func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*
 	if err != nil {
 		return nil, err
 	}
-	if r.scratch, err = os.MkdirTemp("", "streamd-replay-"); err != nil {
+	r.scratch, err = os.MkdirTemp("", "streamd-replay-")
+	if err != nil {
 		return nil, err
 	}
 	options.Checkpoint = overlay{options.Checkpoint, storage.Dir(r.scratch)}
@@ -75,7 +76,8 @@ func (r *Replay) readLog(ctx context.Context, store storage.Store, batch int64) 
 	}
 	for next := start.Batch + 1; next <= batch && err == nil; next++ {
 		var p *ledger.Plan
-		if p, err = ledger.ReadPlan(ctx, store, next); errors.Is(err, fs.ErrNotExist) {
+		p, err = ledger.ReadPlan(ctx, store, next)
+		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("batch %d is not in the log, which goes back %d batches at most", next, replayable)
 		} else if err == nil && (p.Program != from.Program || len(plans) > 0 && p.Partitions != plans[0].Partitions) {
 			err = fmt.Errorf("the checkpoint from which batch %d ran is no longer kept", next)

@@ -62,7 +62,8 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	g := &graph{Pipeline: p}
 	g.restore(start{Partitions: p.rc.Partitions()})
 	g.build(ctx, run{Plan: &ledger.Plan{Batch: 1, Marks: map[string]operators.Marks{}}, Shown: true})
-	if review.Plan = cmp.Or(p.explained, g.batches[0].lineage()); connect {
+	review.Plan = cmp.Or(p.explained, g.batches[0].lineage())
+	if connect {
 		review.Unreachable = p.connect(ctx, h.Checkpoint)
 	}
 	return review, nil

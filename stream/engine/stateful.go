@@ -86,7 +86,8 @@ func Stateful[In, Out any](in *Flow[In], identity ledger.Identity, o operators.O
 func (op *operator) advance(before operators.Mark, watermark int64, p *ledger.Plan) operators.Marks {
 	after := before
 	after.Withheld, after.Ended = op.Withholds, p.Drain
-	if after.Clock, after.Batches = max(before.Clock, p.Time), before.Batches+1; op.Closed != nil {
+	after.Clock, after.Batches = max(before.Clock, p.Time), before.Batches+1
+	if op.Closed != nil {
 		after.Closed = max(before.Closed, op.Closed(watermark))
 		after.Expired = max(before.Expired, windows.Add(after.Closed, -op.Lateness))
 	}

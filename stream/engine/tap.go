@@ -73,7 +73,8 @@ func (t tap) checksums(ctx context.Context) ([]uint64, error) {
 		err = in.Each(func(b *record.Batch) error {
 			for row := range b.Len {
 				for _, column := range b.Columns {
-					if text = text[:0]; !column.IsNull(row) {
+					text = text[:0]
+					if !column.IsNull(row) {
 						text = record.AppendText(append(text, 1), column, row)
 					}
 					sum = xxh3.HashSeed(text, sum)

@@ -77,7 +77,8 @@ func (h History) Earlier(ctx context.Context, store storage.Store, usable func(*
 			continue
 		}
 		other, err := historyAt(ctx, store, name)
-		if other.Passed = h.Passed; err == nil && usable(other.Checkpoint) && other.Planned() >= batchOf(h.Name) {
+		other.Passed = h.Passed
+		if err == nil && usable(other.Checkpoint) && other.Planned() >= batchOf(h.Name) {
 			return other, nil
 		}
 	}
@@ -89,7 +90,8 @@ func (h History) Planned() int64 { return h.Checkpoint.Batch + int64(len(h.Plans
 
 func historyAt(ctx context.Context, store storage.Store, checkpoint string) (h History, err error) {
 	h.Name = checkpoint
-	if h.Checkpoint, err = ReadCheckpoint(ctx, store, "checkpoints/"+checkpoint); err != nil {
+	h.Checkpoint, err = ReadCheckpoint(ctx, store, "checkpoints/"+checkpoint)
+	if err != nil {
 		return h, err
 	}
 	names, err := list(ctx, store, "log")

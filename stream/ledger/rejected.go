@@ -171,14 +171,17 @@ func (l *Ledger) BoundRejected(ctx context.Context, done, limit int64, drop bool
 	var size int64
 	for i := len(names) - 1; i >= 0 && err == nil; i-- {
 		var f storage.File
-		if f, err = l.Store.Open(ctx, "rejected/"+names[i]); err != nil {
+		f, err = l.Store.Open(ctx, "rejected/"+names[i])
+		if err != nil {
 			break
 		}
-		if size, err = size+max(DiskBlock, f.Size()), f.Close(); size < limit {
+		size, err = size+max(DiskBlock, f.Size()), f.Close()
+		switch {
+		case size < limit:
 			kept = size
-		} else if drop {
+		case drop:
 			err = l.Store.Remove(ctx, "rejected/"+names[i])
-		} else {
+		default:
 			return 0, fmt.Errorf("the rejected records in %s have reached their limit of %s; look at them and move those files away, "+
 				"raise --rejected-limit, or pass --drop-rejected to lose the oldest", l.Store.Path("rejected"), humanize.IBytes(uint64(limit)))
 		}

@@ -24,7 +24,8 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		if s.Batch < to.Batch {
 			continue
 		}
-		if latest, err = ReadCheckpoint(ctx, l.Store, s.Name); err != nil {
+		latest, err = ReadCheckpoint(ctx, l.Store, s.Name)
+		if err != nil {
 			return to, nil, err
 		}
 		if c == nil {
@@ -38,7 +39,8 @@ func (l *Ledger) Revisit(ctx context.Context, early func(Summary) bool) (Summary
 		}
 	}
 	if c.Rewound == nil { // or else no batch has run since an earlier rewind, which still holds
-		if c.Rewound = (&Rewind{To: c.Batch}); !slices.Contains(Edits(all), c.Batch) {
+		c.Rewound = &Rewind{To: c.Batch}
+		if !slices.Contains(Edits(all), c.Batch) {
 			c.Rewound.Unnoted = c.Build
 		}
 	}

@@ -102,7 +102,8 @@ func Thin(all []Summary, history time.Duration) (kept []Summary) {
 
 // Choose returns the last checkpoint that is early enough, and all that it was chosen from.
 func Choose(ctx context.Context, store storage.Store, early func(Summary) bool) (chosen Summary, all []Summary, err error) {
-	if all, err = Summaries(ctx, store); err != nil {
+	all, err = Summaries(ctx, store)
+	if err != nil {
 		return chosen, nil, err
 	} else if len(all) == 0 {
 		return chosen, nil, fmt.Errorf("%s has no checkpoint", store.Path(""))

@@ -76,7 +76,8 @@ func ReadStanding(ctx context.Context, store storage.Store) (s Standing, err err
 		return s, err
 	}
 	s.Batch = h.Checkpoint.Batch
-	if s.Totals, err = TotalsOf(ctx, store, h.Checkpoint); err != nil {
+	s.Totals, err = TotalsOf(ctx, store, h.Checkpoint)
+	if err != nil {
 		return s, err
 	}
 	for _, p := range h.Plans {
