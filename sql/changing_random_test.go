@@ -44,12 +44,15 @@ var queryShapes = []string{
 	"SELECT k, CAST(floor(avg(v) * 64 + 0.01) AS BIGINT) AS v, CAST(bool_and(v > 2) AS STRING) AS s FROM @1 t GROUP BY k",
 	"SELECT k, CAST(floor(var_pop(v / 4) * 16 + 0.0137) AS BIGINT) AS v, CAST(count(DISTINCT s) AS STRING) AS s FROM @1 t GROUP BY k",
 	"SELECT min(k) AS k, max_by(v * 2, v) AS v, CAST(count(*) FILTER (WHERE v > 3) AS STRING) AS s FROM @1 t GROUP BY k % 2",
+	"SELECT k, count(*) * 2 + grouping(k) AS v, s FROM @1 t GROUP BY ROLLUP (k), s",
+	"SELECT k % 2 AS k, max(v) + grouping_id(k % 2, s) AS v, s FROM @1 t GROUP BY GROUPING SETS ((k % 2, s), (s), k % 2, (s))",
 
 	"SELECT coalesce(t.k, u.k) AS k, coalesce(t.v, 1) + coalesce(u.v, 20) AS v, u.s FROM @1 t @JOIN @2 u ON t.k = u.k",
 	"SELECT coalesce(t.k, u.k) AS k, t.v - u.v AS v, t.s FROM @1 t @JOIN @2 u ON t.k = u.k AND t.v < u.v",
 	"SELECT t.k, u.v, t.s FROM @1 t @JOIN @2 u ON t.s IS NOT DISTINCT FROM u.s AND t.k = u.v % 5",
 	"SELECT t.k, u.v, u.s FROM @1 t @JOIN @2 u ON t.v > u.v + 6",
 	"SELECT t.k, w.v, u.s FROM @1 t JOIN @2 u ON t.k = u.k @JOIN @1 w ON u.v = w.k",
+	"SELECT t.k, w.v, u.s FROM @1 t, @2 u, @2 w WHERE t.k = w.k AND (u.k = w.v AND t.v > 4 OR u.k = w.v AND u.v < 5)",
 
 	"SELECT k, v, s FROM @1 t WHERE k @NOT IN (SELECT v FROM @2 u WHERE u.k < 2)",
 	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k)",

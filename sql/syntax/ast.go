@@ -133,8 +133,10 @@ type (
 		Where      Expr
 		GroupBy    []Expr
 		GroupByAll bool
-		Having     Expr
-		Windows    map[string]*Window // by lower-case name
+		// GroupingSets, unless it is nil, has the positions in GroupBy of each set's keys.
+		GroupingSets [][]int
+		Having       Expr
+		Windows      map[string]*Window // by lower-case name
 	}
 	// DistinctOn is DISTINCT ON (keys) [WITHIN interval OF time].
 	DistinctOn struct {

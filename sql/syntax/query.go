@@ -129,9 +129,7 @@ func (p *parser) selectBlock() Relation {
 	}
 	if p.accept("GROUP") {
 		p.expect("BY")
-		if s.GroupByAll = p.accept("ALL"); !s.GroupByAll {
-			s.GroupBy = list(p, p.expr)
-		}
+		p.groupBy(s)
 	}
 	if p.accept("HAVING") {
 		s.Having = p.expr()

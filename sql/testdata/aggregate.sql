@@ -31,3 +31,11 @@ SELECT rider, sum(stops) AS stops FROM trips GROUP BY rider HAVING stops > 2 ORD
 SELECT struct('Tata' AS make) AS car, count(*) AS n FROM trips GROUP BY car.make HAVING car.make = 'Kia';
 SELECT DISTINCT ON (rider) WITHIN INTERVAL 40 SECONDS OF at rider, id FROM trips ORDER BY at DESC;
 SELECT name, (SELECT count(*) FROM (SELECT DISTINCT ON (1) WITHIN INTERVAL 3 MINUTES OF at 0 FROM trips WHERE rider = name)) AS n FROM riders ORDER BY name;
+SELECT city, rider, count(*) AS n, grouping(city) AS g, grouping_id() AS id FROM trips GROUP BY ROLLUP (city, rider) ORDER BY id, city, rider;
+SELECT city, count(city) AS n FROM trips GROUP BY city WITH CUBE HAVING grouping(city) = 1;
+SELECT upper(city) AS c, stops > 1 AS many, count(*) AS n FROM trips GROUP BY CUBE ((upper(city)), stops > 1), GROUPING SETS (()) ORDER BY grouping_id(), 1, 2;
+SELECT city, count(*) AS n FROM trips GROUP BY city GROUPING SETS (city, city, ()) ORDER BY ALL;
+SELECT grouping(city) FROM trips GROUP BY city;
+SELECT grouping(rider) FROM trips GROUP BY ROLLUP (city);
+SELECT rider FROM trips GROUP BY ROLLUP (city);
+SELECT 1 FROM trips GROUP BY CUBE (id, id, id, id, id, id, id, id, id, id, id, id, id);

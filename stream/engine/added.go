@@ -60,7 +60,7 @@ func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) Effect {
 	if skips {
 		text += fmt.Sprintf("; it leaves out the windows that start before %s, since some of their input was read already", windows.Text(whole))
 	}
-	dependsOnHistory := op.Withholds || op.SkipsPartial
+	dependsOnHistory := op.Withholds || op.SkipsPartial || op.Retracts
 	if dependsOnHistory && op.missed(c).any && (!skips || slices.ContainsFunc(op.input.operators, isNew)) {
 		return Effect{text + ", so its first rows may be wrong for lack of the input that was read before", true}
 	}

@@ -25,8 +25,9 @@ func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) 
 
 // compare says what the pipeline does to a checkpoint.
 func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
+	all = p.staleSinks(c)
 	if c.Batch == 0 {
-		return nil
+		return all
 	}
 	add := func(risky bool, format string, args ...any) {
 		all = append(all, Effect{fmt.Sprintf(format, args...), risky})

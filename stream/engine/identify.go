@@ -65,7 +65,7 @@ func (p *Pipeline) identify(c *ledger.Checkpoint) error {
 	}
 	p.findReplaced(c)
 	p.nameOperators()
-	return nil
+	return p.checkRetractions(c)
 }
 
 func (p *Pipeline) matchStates() {

@@ -66,6 +66,9 @@ func partsLeft(t record.Type, budget int) int {
 }
 
 func classOf(c *syntax.Call) function.Class {
+	if isGroupingCall(c) {
+		return function.Scalar
+	}
 	class, err := function.ClassOf(c.Name)
 	check(c.Pos, err)
 	return class
@@ -91,6 +94,8 @@ func (b *block) args(c *syntax.Call) []expr.Expr {
 func (b *block) call(c *syntax.Call) expr.Expr {
 	class := classOf(c)
 	switch {
+	case isGroupingCall(c):
+		return b.groupingCall(c)
 	case class != function.Aggregate && (c.Distinct || c.Filter != nil):
 		syntax.Failf(c.Pos, "%s is not an aggregate, so it takes no DISTINCT or FILTER", c.Name)
 	case c.Over != nil && (class == function.Aggregate || class == function.Analytic):

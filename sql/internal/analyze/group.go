@@ -106,7 +106,7 @@ func (b *block) groupBy(s *syntax.Select) (keys []expr.Expr) {
 	return keys
 }
 
-func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr) {
+func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr, sets [][]int) {
 	n, g := &plan.Aggregate{Pos: at, View: b.named}, &grouping{}
 	for _, key := range groupBy {
 		// What is computed from the window alone, such as its start, divides no group.
@@ -117,6 +117,9 @@ func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr) {
 		}
 	}
 	g.columns = b.columns(g.keys...)
+	if sets != nil {
+		b.inSets(g, newSets(groupBy, sets))
+	}
 	n.Keys = expr.Columns(expr.Of(g.columns)...)
 	if b.timeWindow != nil {
 		w := b.onColumns(*b.timeWindow)

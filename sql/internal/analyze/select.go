@@ -30,13 +30,14 @@ type block struct {
 
 	draws map[*syntax.Call]expr.Expr // the calls of rand and uuid that have been bound
 
-	groupKeys  []expr.Expr
-	timeWindow *plan.Measure
-	measures   []plan.Measure
-	overs      []*over
-	subqueries map[*expr.Column]*subquery
-	generator  *generator
-	distinctOn []expr.Expr // its keys, then its time if it has one
+	groupKeys     []expr.Expr
+	timeWindow    *plan.Measure
+	measures      []plan.Measure
+	groupingCalls []groupingCall
+	overs         []*over
+	subqueries    map[*expr.Column]*subquery
+	generator     *generator
+	distinctOn    []expr.Expr // its keys, then its time if it has one
 
 	grouped *grouping // once the aggregate is on the plan
 }
@@ -91,8 +92,11 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 	b.bindDistinctOn(s.On)
 
 	b.expandTimeWindow(groupBy)
-	if len(groupBy) > 0 || len(b.measures) > 0 || having != nil {
-		b.aggregate(s.Pos, groupBy)
+	if len(b.groupingCalls) > 0 && s.GroupingSets == nil {
+		syntax.Failf(b.groupingCalls[0].Pos, "%s needs GROUP BY with ROLLUP, CUBE or GROUPING SETS", b.groupingCalls[0].out.Name)
+	}
+	if len(groupBy) > 0 || len(b.measures) > 0 || having != nil || s.GroupingSets != nil {
+		b.aggregate(s.Pos, groupBy, s.GroupingSets)
 	}
 	if having != nil {
 		b.filter(having)

@@ -8,7 +8,6 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/internal/plan"
-	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -38,9 +37,14 @@ func (d *declarer) inWindows(n *plan.Aggregate, in stage, want demand) stage {
 	return d.rowwiseOn(each, d.rowwiseOn(listed, in, want), want)
 }
 
-func (d *declarer) inSessions(n *plan.Aggregate, _ stage, _ demand) stage {
-	syntax.Failf(n.Pos, "sessions")
-	return stage{}
+// inSessions computes a key's sessions again whenever one of its rows changes, since that may split or merge any of them.
+func (d *declarer) inSessions(n *plan.Aggregate, in stage, want demand) stage {
+	time := n.Window.Call.Args[0].(*expr.Column)
+	timed := &plan.Filter{Input: in.Node, Condition: function.Must("isnotnull", time)}
+	over := &plan.Over{Pos: n.Pos, Input: timed, Partition: n.Keys, Order: []plan.Order{{Column: time}}, Measures: []plan.Measure{*n.Window}}
+	s := d.changingOver(over, d.rowwiseOn(timed, in, want), want)
+	s.Node = over
+	return s
 }
 
 type changeAggregator struct {

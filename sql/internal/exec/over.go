@@ -13,6 +13,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/internal/keys"
 	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/windows"
 )
 
 // overTask computes window functions on a partition that has all the rows of its keys.
@@ -75,6 +76,10 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 		w.shift(args, m.Call.Name == "lag", out)
 		return nil
 	}
+	if m.Call.Name == "session_window" {
+		w.sessions(args[0].Ints, args[1].Ints, out)
+		return nil
+	}
 	dense := int64(0)
 	for row, group := range w.group {
 		place, size := int64(row)-int64(group.from), int64(group.to-group.from)
@@ -100,6 +105,18 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 		}
 	}
 	return nil
+}
+
+// sessions gives each row its session. The rows are in the order of their times.
+func (w *window) sessions(times, gaps []int64, out *record.Vector) {
+	for from, to := 0, 1; from < len(times); from, to = to, to+1 {
+		for to < int(w.group[from].to) && times[to] <= times[to-1]+gaps[from] {
+			to++
+		}
+		for range to - from {
+			function.AppendWindow(out, windows.Span{Start: times[from], End: times[to-1] + gaps[from]})
+		}
+	}
 }
 
 // shift computes lag, which looks back, and lead.

@@ -16,6 +16,7 @@ var rules = []func(plan.Node) plan.Node{
 	everywhere(dropTimeless),
 	everywhere(foldConstants),
 	pushFilters,
+	avoidCrossJoins,
 	everywhere(mergeProjections),
 	everywhere(sortOnlyTop),
 	everywhere(groupDistinctValues),

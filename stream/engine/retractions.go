@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streamd/streamd/stream/ledger"
+)
+
+// Operators over changing rows must agree on which rows there are. This file has what that means for edits and rewinds.
+
+// goesOn reports whether an operator keeps the state that a checkpoint has for it.
+func (op *operator) goesOn(c *ledger.Checkpoint) bool {
+	stored, ok := c.State[op.id]
+	return ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout))
+}
+
+// checkRetractions refuses an edit after which one operator starts empty while another, before or after it, keeps
+// its rows. The one would retract rows that the other never had, so no consent can make the result right.
+func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
+	for _, op := range p.operators {
+		for _, earlier := range op.input.operators {
+			if c.Batch == 0 || !op.Retracts || !earlier.Retracts || op.goesOn(c) == earlier.goesOn(c) {
+				continue
+			}
+			empty, kept := op, earlier
+			if op.goesOn(c) {
+				empty, kept = earlier, op
+			}
+			return fmt.Errorf("the pipeline no longer fits its checkpoint: the state %q would start empty while %q keeps its changing rows, so the result "+
+				"would be wrong for good. Undo the change, or run the new query as a pipeline of its own, with a new checkpoint and an empty sink",
+				empty.name, kept.name)
+		}
+	}
+	return nil
+}
+
+// staleSinks returns the ways in which a sink of changing rows may come to differ from its query's result.
+func (p *Pipeline) staleSinks(c *ledger.Checkpoint) (all effects) {
+	for _, o := range p.sinks() {
+		_, known := c.Sinks[o.name]
+		retracts := func(op *operator) bool { return op.Retracts }
+		kept := slices.ContainsFunc(o.operators, func(op *operator) bool { return op.Retracts && op.goesOn(c) })
+		switch {
+		case c.Rewound != nil && o.deletes && slices.ContainsFunc(o.operators, retracts):
+			all = append(all, Effect{fmt.Sprintf("after the rewind the sink %q gets only the rows that change from there on, so it keeps a later row "+
+				"if the change to it and the change back are now read in one batch", o.name), true})
+		case c.Batch > 0 && !known && kept:
+			all = append(all, Effect{fmt.Sprintf("the sink %q is new, and lacks each row of the result until that row changes", o.name), true})
+		}
+	}
+	return all
+}
