@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"github.com/streamd/streamd/bench/peer"
 )
@@ -56,33 +54,14 @@ func (s peerSession) run(ctx context.Context, j job) (u usage, err error) {
 	if err != nil {
 		return u, err
 	}
-	pid := s.PID()
-	forgetPeak(pid)
-	s.Ask(script)
-	if err := s.await("start"); err != nil {
-		return u, err
-	}
-	start, cpu, jit := time.Now(), processCPU(pid), compilerCPU(pid)
-	if j.interval > 0 {
-		defer context.AfterFunc(ctx, func() { s.Ask("stop") })()
-	}
-	if err := s.await("done"); err != nil {
-		return u, err
-	}
-	// Each job generates new classes, so a JVM's compilers work however warm it is. A
-	// job that runs for days would not notice, and the peer is not charged.
-	u = usage{wall: time.Since(start), jit: compilerCPU(pid) - jit, peakRSS: peakRSS(pid)}
-	u.cpu = processCPU(pid) - cpu - u.jit
-	return u, nil
-}
-
-func (s peerSession) await(wanted string) error {
-	return s.Await(func(reply string) bool {
-		if reply != wanted {
-			fmt.Fprintln(os.Stderr, reply)
+	unwatch := func() bool { return false }
+	took, err := s.Run(script, func() {
+		if j.interval > 0 {
+			unwatch = context.AfterFunc(ctx, func() { s.Ask("stop") })
 		}
-		return reply == wanted
 	})
+	unwatch()
+	return usage{wall: took.Wall, cpu: took.CPU, jit: took.JIT, peakRSS: took.PeakRSS}, err
 }
 
 func (s peerSession) close() { s.Close() }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
+	"github.com/streamd/streamd/bench/peer"
 )
 
 // Memory comes from Linux's /proc. The peak that wait4 reports will not do: it starts
@@ -23,7 +23,7 @@ func watchMemory(pid int) (peak func() int64) {
 		for poll := time.Tick(20 * time.Millisecond); ; {
 			for _, p := range append(children(pid), pid) {
 				// The last reading counts: before its exec, a child shows its parent's memory.
-				if now := peakRSS(p); now > 0 {
+				if now := peer.PeakRSS(p); now > 0 {
 					total += now - peaks[p]
 					peaks[p] = now
 				}
@@ -40,21 +40,6 @@ func watchMemory(pid int) (peak func() int64) {
 		close(stop)
 		return <-sum
 	}
-}
-
-// peakRSS returns the most bytes that a process has had resident, or 0 if it has ended.
-func peakRSS(pid int) int64 {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0
-	}
-	status, _ := process.NewStatus()
-	return int64(status.VmHWM)
-}
-
-// forgetPeak makes a process's peak start again from what it has resident now.
-func forgetPeak(pid int) {
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) // if not, the peak is only too high
 }
 
 func children(pid int) (pids []int) {

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/streamd/streamd/bench/peer"
 )
 
 const hoard = 64 << 20
@@ -51,7 +53,7 @@ func TestMemoryIsSummedOverChildren(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, readErr := stdout.Read(make([]byte, 1))
-	sum, alone := watchMemory(parent.Process.Pid)(), peakRSS(parent.Process.Pid)
+	sum, alone := watchMemory(parent.Process.Pid)(), peer.PeakRSS(parent.Process.Pid)
 	if err := errors.Join(readErr, stdin.Close(), parent.Wait()); err != nil {
 		t.Fatal(err)
 	}

@@ -21,7 +21,12 @@ var limits = []limit{
 	{"deduplication", longDeduplication},
 	{"lookup", largeLookup},
 	{"percentiles", slidingPercentiles},
+	{"operators", fiveOperators},
 	{"restart", largeRestart},
+	{"runaway", runawayBatch},
+	// These come last since they take much memory here, which would count toward the peaks of later children.
+	{"flink", besideFlink},
+	{"speed", speedAndFloors},
 }
 
 const timed = "STREAM t WATERMARK ts DELAY OF INTERVAL 1 SECOND"
@@ -45,25 +50,36 @@ func distinctValues(binary string) {
 	fmt.Printf("ten times the values take %.1f times the CPU\n", ratio(runs[1].cpu, runs[0].cpu))
 }
 
-// spilledTotals has each key once, and then twice as many records again: evenly drawn, or by Zipf's law.
-func spilledTotals(binary string, skewed bool) {
-	const keys, records = 4_000_000, 12_000_000
+const totalsKeys, totalsRecords = 4_000_000, 12_000_000
+
+// largeTotals has each key once, and then twice as many records again: evenly drawn, or by Zipf's law.
+// It calls added with each record. A key ends with its number.
+func largeTotals(binary string, skewed bool, added func(key uint64, value int)) *pipeline {
+	const perFile = 1_000_000
 	p := newPipeline(binary, "k STRING, v BIGINT", "SELECT k, count(*) AS n, sum(v) AS total FROM STREAM t GROUP BY k")
-	defer p.remove()
 	random := rand.New(rand.NewPCG(1, 2))
-	zipf := rand.NewZipf(random, 1.1, 1, keys-1)
-	p.add(records, func(w *bufio.Writer, n int) {
-		key := uint64(n)
-		if n >= keys && skewed {
-			key = zipf.Uint64()
-		} else if n >= keys {
-			key = random.Uint64N(keys)
-		}
-		fmt.Fprintf(w, "{\"k\":\"%016x%048d\",\"v\":%d}\n", key*0x9e3779b97f4a7c15, key, n%1000)
-	})
-	inMemory := p.mustRun(records, "--batch-records", "100000")
+	zipf := rand.NewZipf(random, 1.1, 1, totalsKeys-1)
+	for first := 0; first < totalsRecords; first += perFile {
+		p.add(perFile, func(w *bufio.Writer, n int) {
+			key := uint64(first + n)
+			if key >= totalsKeys && skewed {
+				key = zipf.Uint64()
+			} else if key >= totalsKeys {
+				key = random.Uint64N(totalsKeys)
+			}
+			fmt.Fprintf(w, "{\"k\":\"%016x%048d\",\"v\":%d}\n", key*0x9e3779b97f4a7c15, key, n%1000)
+			added(key, n%1000)
+		})
+	}
+	return p
+}
+
+func spilledTotals(binary string, skewed bool) {
+	p := largeTotals(binary, skewed, func(uint64, int) {})
+	defer p.remove()
+	inMemory := p.mustRun(totalsRecords, "--batch-records", "100000")
 	p.reset()
-	spilled := p.mustRun(records, "--batch-records", "100000", "--memory", "192MiB")
+	spilled := p.mustRun(totalsRecords, "--batch-records", "100000", "--memory", "192MiB")
 	fmt.Printf("totals over 4M keys of 64 bytes (skewed: %v): %v; under 192 MiB %v: %.2f times\n", skewed, inMemory, spilled, ratio(spilled.cpu, inMemory.cpu))
 }
 
@@ -115,4 +131,26 @@ func largeRestart(binary string) {
 	p.add(10_000, func(w *bufio.Writer, _ int) { fmt.Fprintf(w, "{\"k\":%d}\n", rand.IntN(keys)) })
 	again := p.mustRun(10_000, "--memory", "2GiB")
 	fmt.Printf("10 GB of state, under 2 GiB: %v to build; after a restart a batch of 10,000 records is done in %v\n", filled, again.firstBatch.Round(time.Millisecond))
+}
+
+func fiveOperators(binary string) {
+	const keys, records = 150_000, 1_500_000
+	p := newPipeline(binary, "k STRING, v BIGINT, ts TIMESTAMP", `SELECT k, count(*) AS n FROM STREAM t GROUP BY k;
+		CREATE TABLE firsts USING discard;
+		INSERT INTO firsts SELECT DISTINCT ON (k) k, v FROM STREAM t;
+		CREATE TABLE tumbling USING discard;
+		INSERT INTO tumbling SELECT k, sum(v) AS total FROM `+timed+` GROUP BY k, window(ts, '5 minutes');
+		CREATE TABLE sliding USING discard;
+		INSERT INTO sliding SELECT k, max(v) AS most FROM `+timed+` GROUP BY k, window(ts, '4 minutes', '2 minutes');
+		CREATE TABLE sessions USING discard;
+		INSERT INTO sessions SELECT k, count(*) AS n FROM `+timed+` GROUP BY k, session_window(ts, '3 minutes')`)
+	defer p.remove()
+	random := rand.New(rand.NewPCG(1, 2))
+	p.add(records, func(w *bufio.Writer, n int) {
+		key := random.Uint64N(keys)
+		fmt.Fprintf(w, "{\"k\":\"%016x%0184d\",\"v\":%d,\"ts\":%q}\n", key*0x9e3779b97f4a7c15, key, n%1000, timeAt(n))
+	})
+	inMemory := p.mustRun(records, "--batch-records", "30000")
+	p.reset()
+	fmt.Printf("five operators over 150,000 keys of 200 bytes: %v; under 128 MiB %v\n", inMemory, p.mustRun(records, "--batch-records", "30000", "--memory", "128MiB"))
 }

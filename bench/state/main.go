@@ -1,7 +1,10 @@
-// State measures how the cost of a batch depends on the size of the state, the slide of its
-// windows and the memory that it has. It runs the measurements that are named, or all.
+// State measures what state costs, and how that depends on its size, the slide of its windows and
+// the memory that it has. It runs the measurements that are named, or all, from the repository's root.
 //
-//	go run ./bench/state [-binary FILE] [scaling distinct totals skewed join deduplication lookup percentiles restart]
+//	go run ./bench/state [-binary FILE] [-against FILE] [NAME...]
+//
+// The names are scaling, distinct, totals, skewed, join, deduplication, lookup, percentiles, operators, restart,
+// runaway, flink and speed. Flink needs Java and Maven.
 package main
 
 import (
@@ -48,6 +51,8 @@ type result struct {
 
 var (
 	binary   = flag.String("binary", "", "the streamd `file` to measure, in place of one built from this source")
+	against  = flag.String("against", "", "a second streamd `file`, such as the last release, to compare the speed with")
+	runs     = flag.Int("runs", 7, "how many runs are behind each median")
 	profile  = flag.String("cpu-profile", "", "write the CPU profile of its last run to this `file`, by its absolute path")
 	oneTrial = flag.String("trial", "", "run this trial of the scaling, in JSON")
 )

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -22,13 +23,17 @@ type pipeline struct {
 
 // newPipeline has the query read the stream t, and write to a sink that discards its rows.
 func newPipeline(binary, columns, query string) *pipeline {
-	folder, err := os.MkdirTemp("", "streamd-bench-")
-	check(err)
-	script := fmt.Sprintf(`
+	return scripted(binary, fmt.Sprintf(`
 		CREATE TABLE t (%s) USING json OPTIONS (path 'in', ordered 'true');
 		CREATE TABLE names (%[1]s) USING json OPTIONS (path 'in');
 		CREATE TABLE o USING discard;
-		INSERT INTO o %s`, columns, query)
+		INSERT INTO o %s`, columns, query))
+}
+
+// scripted returns a pipeline whose script may read the folder in.
+func scripted(binary, script string) *pipeline {
+	folder, err := os.MkdirTemp("", "streamd-bench-")
+	check(err)
 	check(os.WriteFile(filepath.Join(folder, "job.sql"), []byte(script), 0o600))
 	check(os.Mkdir(filepath.Join(folder, "in"), 0o700))
 	return &pipeline{binary: binary, folder: folder}
@@ -43,7 +48,25 @@ func check(err error) {
 func (p *pipeline) remove() { check(os.RemoveAll(p.folder)) }
 
 // reset has the next run start afresh.
-func (p *pipeline) reset() { check(os.RemoveAll(filepath.Join(p.folder, "job.checkpoint"))) }
+func (p *pipeline) reset() {
+	check(os.RemoveAll(filepath.Join(p.folder, "job.checkpoint")))
+	check(os.RemoveAll(filepath.Join(p.folder, "out")))
+}
+
+// eachRow gives the lines of the committed files in a folder, in the order of the files' names.
+func eachRow(folder string, take func(row []byte) error) {
+	paths, err := filepath.Glob(filepath.Join(folder, "[^._]*"))
+	check(err)
+	for _, path := range paths {
+		file, err := os.Open(path)
+		check(err)
+		lines := bufio.NewScanner(bufio.NewReaderSize(file, 1<<20))
+		for lines.Scan() {
+			check(take(lines.Bytes()))
+		}
+		check(errors.Join(lines.Err(), file.Close()))
+	}
+}
 
 // add writes a file of so many records.
 func (p *pipeline) add(records int, write func(w *bufio.Writer, n int)) {
@@ -76,8 +99,12 @@ func (u usage) String() string {
 }
 
 // run processes the files that are new.
-func (p *pipeline) run(flags ...string) (u usage) {
-	cmd := exec.Command(p.binary, append([]string{"run", "job.sql", "--once", "--history", "0", "-v", "--log-json"}, flags...)...)
+func (p *pipeline) run(flags ...string) usage {
+	return p.runWith(append([]string{"--once", "--history", "0"}, flags...)...)
+}
+
+func (p *pipeline) runWith(flags ...string) (u usage) {
+	cmd := exec.Command(p.binary, append([]string{"run", "job.sql", "-v", "--log-json"}, flags...)...)
 	if *profile != "" {
 		cmd.Args = append(cmd.Args, "--cpu-profile", *profile)
 	}
@@ -115,7 +142,11 @@ func (p *pipeline) run(flags ...string) (u usage) {
 
 // mustRun is run for a pipeline that is to read so many records.
 func (p *pipeline) mustRun(records int, flags ...string) usage {
-	u := p.run(flags...)
+	return p.run(flags...).having(records)
+}
+
+// having returns u, which must be of a run that read so many records.
+func (u usage) having(records int) usage {
 	if u.failure != "" || u.read != int64(records) {
 		log.Fatalf("it read %d records of %d: %s", u.read, records, u.failure)
 	}
