@@ -15,6 +15,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/radix"
 )
 
 // Output is what one task wrote: frames for each of some partitions, in memory while
@@ -23,6 +24,8 @@ import (
 type Output struct {
 	partitions int
 	frames     []frame // by partition, once sealed
+	slabs      [][]byte
+	shared     int // the slab that takes small frames, plus one
 	checksum   uint64
 	bytes      int64
 	err        error
@@ -33,11 +36,17 @@ type Output struct {
 	written int64
 }
 
+// A frame is in a slab or, packed, in the file. It has no pointer, since there may be millions.
 type frame struct {
-	partition int
-	data      []byte
-	at, size  int64 // in the file, packed, if size is not 0
+	partition int32
+	slab      int32 // or inFile
+	at, size  int64
 }
+
+const inFile = -1
+
+// Frames of up to mostShared bytes share slabs. Those grow with the output, up to mostSlab bytes.
+const mostShared, mostSlab = 16 << 10, 256 << 10
 
 // holdings is what must be given back.
 type holdings struct {
@@ -70,20 +79,58 @@ func (o *Output) Partitions() int { return o.partitions }
 
 // Add appends a frame to a partition's block: a copy of the parts, end to end. Seal reports a failure.
 func (o *Output) Add(partition int, parts ...[]byte) {
-	data := bytes.Join(parts, nil)
-	f, size := frame{partition: partition}, int64(len(data))
-	o.checksum, o.bytes = xxh3.HashSeed(data, o.checksum+uint64(partition)), o.bytes+size
-	if o.pool.Reserve(size) {
-		f.data, o.reserved = data, o.reserved+size
-	} else if o.err == nil {
-		f.at = o.written
-		o.err = o.spill(data)
-		f.size = o.written - f.at
+	size := 0
+	for _, part := range parts {
+		o.checksum, size = xxh3.HashSeed(part, o.checksum+uint64(partition)), size+len(part)
 	}
-	o.frames = append(o.frames, f)
+	if o.reserveOrSpill(partition, size, parts) {
+		slab, at := o.keep(parts, size)
+		o.frames = append(o.frames, frame{int32(partition), slab, at, int64(size)})
+	}
 }
 
-func (o *Output) spill(data []byte) error {
+// Share is Add for a frame that never changes. It makes no copy in memory, and leaves the frame out of the checksum.
+func (o *Output) Share(partition int, data []byte) {
+	if o.reserveOrSpill(partition, len(data), [][]byte{data}) {
+		o.frames = append(o.frames, frame{int32(partition), int32(len(o.slabs)), 0, int64(len(data))})
+		o.slabs = append(o.slabs, data)
+	}
+}
+
+// reserveOrSpill reports whether a frame of so many bytes can stay in memory. If not, it adds the frame to the file.
+func (o *Output) reserveOrSpill(partition, size int, parts [][]byte) bool {
+	o.bytes += int64(size)
+	if o.pool.Reserve(int64(size)) {
+		o.reserved += int64(size)
+		return true
+	}
+	at := o.written
+	if o.err == nil {
+		o.err = o.spill(parts)
+	}
+	o.frames = append(o.frames, frame{int32(partition), inFile, at, o.written - at})
+	return false
+}
+
+// keep copies a frame of so many bytes into memory, and returns where.
+func (o *Output) keep(parts [][]byte, size int) (slab int32, at int64) {
+	if size > mostShared || o.bytes < mostSlab {
+		o.slabs = append(o.slabs, bytes.Join(parts, nil))
+		return int32(len(o.slabs) - 1), 0
+	}
+	if o.shared == 0 || len(o.slabs[o.shared-1])+size > cap(o.slabs[o.shared-1]) {
+		o.slabs = append(o.slabs, make([]byte, 0, min(mostSlab, o.bytes/4)))
+		o.shared = len(o.slabs)
+	}
+	data := &o.slabs[o.shared-1]
+	at = int64(len(*data))
+	for _, part := range parts {
+		*data = append(*data, part...)
+	}
+	return int32(o.shared - 1), at
+}
+
+func (o *Output) spill(parts [][]byte) error {
 	if o.file == nil {
 		folder, err := o.scratch.Folder()
 		if err == nil {
@@ -96,7 +143,11 @@ func (o *Output) spill(data []byte) error {
 	}
 	p := packers.Get().(*packer)
 	defer packers.Put(p)
-	packed := p.pack(Block{data})
+	p.joined = p.joined[:0]
+	for _, part := range parts {
+		p.joined = append(p.joined, part...)
+	}
+	packed := p.pack(Block{p.joined})
 	o.written += int64(len(packed))
 	_, err := o.writer.Write(packed)
 	return err
@@ -110,7 +161,16 @@ func (o *Output) Seal() error {
 	if o.err != nil {
 		return fmt.Errorf("spilling to disk: %w", o.err)
 	}
-	slices.SortStableFunc(o.frames, func(a, b frame) int { return a.partition - b.partition })
+	ranks := make([]radix.Rank, 2*len(o.frames))
+	for i, f := range o.frames {
+		ranks[i] = radix.Rank{Digit: uint64(f.partition), Row: i}
+	}
+	radix.Sort(ranks[:len(o.frames)], ranks[len(o.frames):])
+	sorted := make([]frame, len(o.frames))
+	for i := range sorted {
+		sorted[i] = o.frames[ranks[i].Row]
+	}
+	o.frames = sorted
 	return nil
 }
 
@@ -121,7 +181,7 @@ func (o *Output) Checksum() uint64 { return o.checksum }
 func (o *Output) Bytes() int64 { return o.bytes }
 
 func (o *Output) find(partition int) (first int, found bool) {
-	return slices.BinarySearchFunc(o.frames, partition, func(f frame, p int) int { return f.partition - p })
+	return slices.BinarySearchFunc(o.frames, partition, func(f frame, p int) int { return int(f.partition) - p })
 }
 
 // Has reports whether a partition has any frames.
@@ -134,7 +194,7 @@ func (o *Output) Has(partition int) bool {
 func (o *Output) Frames(partition int) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		for f, err := range o.stored(partition) {
-			if err == nil && f.size > 0 {
+			if err == nil && f.packed {
 				var block Block
 				if block, err = Unpack(f.data); err == nil {
 					f.data = block[0]
@@ -147,29 +207,39 @@ func (o *Output) Frames(partition int) iter.Seq2[[]byte, error] {
 	}
 }
 
-// stored gives a partition's frames, with the packed data of those on the disk, which
-// is valid until the next.
-func (o *Output) stored(partition int) iter.Seq2[frame, error] {
-	return func(yield func(frame, error) bool) {
+// storedFrame is a frame as it is kept.
+type storedFrame struct {
+	data   []byte
+	packed bool // it is from the disk, and valid only until the next
+}
+
+// stored gives a partition's frames.
+func (o *Output) stored(partition int) iter.Seq2[storedFrame, error] {
+	return func(yield func(storedFrame, error) bool) {
 		defer runtime.KeepAlive(o)
 		var file *os.File
 		var packed []byte
 		defer func() { _ = file.Close() }() // it was only read, if it was opened
 		first, _ := o.find(partition)
 		for _, f := range o.frames[first:] {
-			if f.partition != partition {
+			if int(f.partition) != partition {
 				return
 			}
+			if f.slab != inFile {
+				if !yield(storedFrame{data: slices.Clip(o.slabs[f.slab][f.at : f.at+f.size])}, nil) {
+					return
+				}
+				continue
+			}
 			var err error
-			if f.size > 0 && file == nil {
+			if file == nil {
 				file, err = os.Open(o.file.Name())
 			}
-			if f.size > 0 && err == nil {
+			if err == nil {
 				packed = slices.Grow(packed[:0], int(f.size))[:f.size]
 				_, err = file.ReadAt(packed, f.at)
-				f.data = packed
 			}
-			if !yield(f, err) || err != nil {
+			if !yield(storedFrame{packed, true}, err) || err != nil {
 				return
 			}
 		}

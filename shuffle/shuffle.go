@@ -35,7 +35,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 var ErrDamaged = errors.New("the shuffle block is damaged")
 
 // packer has the buffers for packing. What it returns is valid until the next call.
-type packer struct{ plain, packed []byte }
+type packer struct{ joined, plain, packed []byte }
 
 var packers = sync.Pool{New: func() any { return new(packer) }}
 

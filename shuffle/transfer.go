@@ -59,7 +59,7 @@ func (s *Sender) Block(o *Output, partition int) error {
 		return nil
 	}
 	for f, err := range o.stored(partition) {
-		if err == nil && f.size == 0 {
+		if err == nil && !f.packed {
 			err = s.Add(f.data)
 		} else if err == nil {
 			if err = s.Flush(); err == nil {

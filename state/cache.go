@@ -1,6 +1,11 @@
 package state
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+)
 
 // cache is the entries of one group that are in memory, in a table for each bucket.
 type cache struct {
@@ -11,6 +16,9 @@ type cache struct {
 	total   Size  // of the tables
 	memory  int64 // bytes that they take
 	begun   int64 // how many tables the last version's changes began
+
+	swept  bool // all of it has been warmed, in this batch
+	warmed byte
 }
 
 func (c *cache) search(bucket int64) (int, bool) {
@@ -30,41 +38,68 @@ func (c *cache) find(bucket int64, hash uint64, key []byte) (cell, []byte) {
 	return found, value
 }
 
-// apply makes a frame's changes. It calls before ahead of each, and dropped after each drop, unless they are nil.
-func (c *cache) apply(frame []byte, before func(*Reader), dropped func(span)) error {
-	var t *table
-	r := Read(frame)
-	for r.Next() {
-		if t != nil && (t.bucket != r.Bucket || r.op == opDrop) {
-			c.endChange(t)
-			t = nil
+// A hashedStep is a change with the hash of its key.
+type hashedStep struct {
+	step
+	hash uint64
+}
+
+// apply makes a frame's changes. It calls before ahead of each, unless that is nil.
+func (c *cache) apply(frame []byte, before func(hashedStep)) error {
+	var run [warmedAtOnce]hashedStep // changes in one bucket
+	n := 0
+	for s := range steps(frame) {
+		if n > 0 && (n == len(run) || s.bucket != run[0].bucket || s.op > opDelete) {
+			c.applyRun(frame, run[:n], before)
+			n = 0
 		}
-		if before != nil {
-			before(&r)
-		}
-		if r.op == opDrop {
-			c.drop(span{r.Bucket, r.last})
-			if dropped != nil {
-				dropped(span{r.Bucket, r.last})
+		switch s.op {
+		case opCutShort:
+			return wire.ErrTruncated
+		case opDrop:
+			if before != nil {
+				before(hashedStep{step: s})
 			}
+			c.drop(s.dropped(frame))
+		default:
+			run[n] = hashedStep{s, shuffle.Hash(s.key.In(frame))}
+			n++
+		}
+	}
+	if n > 0 {
+		c.applyRun(frame, run[:n], before)
+	}
+	return nil
+}
+
+// applyRun makes some puts and deletions in one bucket.
+func (c *cache) applyRun(frame []byte, run []hashedStep, before func(hashedStep)) {
+	t := c.beginChange(run[0].bucket)
+	if t.filled == 0 {
+		t.expect(len(run), int(run[len(run)-1].value.To-run[0].key.From))
+	} else if !c.swept && t.filled >= leastWarmed {
+		var hashes [warmedAtOnce]uint64
+		for i := range run {
+			hashes[i] = run[i].hash
+		}
+		c.warmed += t.warm(hashes[:len(run)])
+	}
+	for i := range run {
+		s := &run[i]
+		if before != nil {
+			before(*s)
+		}
+		key := s.key.In(frame)
+		if s.op == opPut {
+			t.put(s.hash, key, s.value.In(frame))
 			continue
 		}
-		if t == nil {
-			t = c.beginChange(r.Bucket)
+		if c.partial {
+			t.put(s.hash, key, nil) // a cell must hide the entry in the files
 		}
-		switch {
-		case r.op == opPut:
-			t.put(r.Key, r.Value)
-		case c.partial:
-			t.hide(r.Key)
-		default:
-			t.delete(r.Key)
-		}
+		t.delete(s.hash, key)
 	}
-	if t != nil {
-		c.endChange(t)
-	}
-	return r.Err()
+	c.endChange(t)
 }
 
 // beginChange returns a bucket's table, which is left out of the sums until endChange.
@@ -117,7 +152,7 @@ func load(m *merger) (c cache, err error) {
 		if t == nil {
 			t = c.beginChange(e.Bucket)
 		}
-		t.putHashed(e.hash, e.Key, e.Value)
+		t.put(e.hash, e.Key, e.Value)
 	}
 	if t != nil {
 		c.endChange(t)
@@ -140,7 +175,8 @@ func (c *cache) hottest(room int64) cache {
 				t = &table{bucket: old.bucket}
 				kept.tables, kept.buckets = append(kept.tables, t), append(kept.buckets, t.bucket)
 			}
-			if t.put(cell.split()); kept.memory+t.memory() >= room {
+			t.putCell(cell)
+			if kept.memory+t.memory() >= room {
 				break
 			}
 		}

@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
 )
@@ -40,27 +41,52 @@ const (
 	newBucket = 0x80
 )
 
+// mostHeader is how many bytes a put takes beside its key and value, at most.
+const mostHeader = 1 + 3*binary.MaxVarintLen64
+
 func (w *Writer) begin(op byte, bucket int64) []byte {
 	if bucket^Forever == w.bucket {
 		return append(w.frame, op)
 	}
 	w.bucket = bucket ^ Forever
-	return binary.AppendVarint(append(w.frame, op|newBucket), bucket)
+	return wire.AppendInt(append(w.frame, op|newBucket), bucket)
 }
 
 // Put sets a key's value.
 func (w *Writer) Put(bucket int64, key, value []byte) {
-	start := len(w.frame)
-	end := start + 3 + len(key) + len(value)
-	if bucket^Forever != w.bucket || len(key)|len(value) >= 0x80 || end > cap(w.frame) {
-		w.frame = wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value)
+	at := len(w.frame)
+	if room := mostHeader + len(key) + len(value) + wire.Padding; cap(w.frame)-at < room {
+		w.frame = slices.Grow(w.frame, max(room, at))
+	}
+	if len(key)|len(value) >= 0x80 {
+		w.frame = w.frame[:len(wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value))]
 		return
 	}
-	w.frame = w.frame[:end]
-	put := w.frame[start:]
-	put[0], put[1], put[2+len(key)] = opPut, byte(len(key)), byte(len(value))
-	copy(put[2:], key)
-	copy(put[3+len(key):], value)
+	// This stores no pointer, which would be slow while the collector runs.
+	frame := w.frame[:cap(w.frame)]
+	if bucket^Forever == w.bucket {
+		frame[at] = opPut
+		at++
+	} else {
+		at = len(w.begin(opPut, bucket))
+	}
+	frame[at] = byte(len(key))
+	wire.CopyPadded(frame[at+1:], key)
+	at += 1 + len(key)
+	frame[at] = byte(len(value))
+	wire.CopyPadded(frame[at+1:], value)
+	w.frame = w.frame[:at+1+len(value)]
+}
+
+// Append adds the changes of another writer, which are all in one bucket.
+func (w *Writer) Append(other *Writer) {
+	bucket, changes := other.bucket^Forever, other.frame
+	if len(changes) > 0 && bucket == Forever {
+		w.frame, changes = w.begin(changes[0], bucket), changes[1:]
+	}
+	if len(changes) > 0 {
+		w.frame, w.bucket = append(w.frame, changes...), other.bucket
+	}
 }
 
 // Delete removes a key.
@@ -79,51 +105,7 @@ func (w *Writer) Drop(g *Group, first, last int64) {
 func (w *Writer) Frame() []byte { return w.frame }
 
 // Reset empties the writer and keeps its memory.
-func (w *Writer) Reset() { w.frame, w.bucket = w.frame[:0], 0 }
-
-// A Reader decodes a frame in place. Outside this package it is for frames of puts.
-type Reader struct {
-	Entry
-	op   byte
-	last int64 // of a drop
-	rest []byte
-	err  error
+func (w *Writer) Reset() {
+	w.frame = w.frame[:0]
+	w.bucket = 0
 }
-
-// Read returns a reader that is before the first entry of frame.
-func Read(frame []byte) Reader { return Reader{Entry: Entry{Bucket: Forever}, rest: frame} }
-
-// Next moves to the next entry, and reports whether there is one.
-func (r *Reader) Next() bool {
-	// Most are short puts in the bucket of the one before.
-	if rest := r.rest; len(rest) > 2 && rest[0] == opPut && rest[1] < 0x80 {
-		if at := 2 + int(rest[1]); at < len(rest) && rest[at] < 0x80 {
-			if end := at + 1 + int(rest[at]); end <= len(rest) {
-				r.op, r.Key, r.Value, r.rest = opPut, rest[2:at:at], rest[at+1:end:end], rest[end:]
-				return true
-			}
-		}
-	}
-	return len(r.rest) > 0 && r.anyChange()
-}
-
-func (r *Reader) anyChange() bool {
-	op, rest := r.rest[0], r.rest[1:]
-	// After a failure nothing is left, so the last read of each change reports it.
-	if r.op = op &^ newBucket; op&newBucket != 0 {
-		r.Bucket, rest, _ = wire.Int(rest)
-	}
-	switch r.op {
-	case opPut:
-		r.Key, rest, _ = wire.Bytes(rest)
-		r.Value, r.rest, r.err = wire.Bytes(rest)
-	case opDelete:
-		r.Key, r.rest, r.err = wire.Bytes(rest)
-	default:
-		r.last, r.rest, r.err = wire.Int(rest)
-	}
-	return r.err == nil
-}
-
-// Err says whether the frame was cut short.
-func (r *Reader) Err() error { return r.err }

@@ -45,7 +45,7 @@ func (all runs) replay(group int, c *cache) error {
 			var frame []byte
 			frame, frames, err = wire.Bytes(frames)
 			if err == nil {
-				err = c.apply(frame, nil, nil)
+				err = c.apply(frame, nil)
 			}
 			if err != nil {
 				return r.damaged(err)

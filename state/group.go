@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 	"sync"
-
-	"github.com/streamd/streamd/shuffle"
 )
 
 // Groups is how many groups keys fall in. A partition is a run of groups, so this
@@ -68,9 +66,6 @@ type Group struct {
 	reserved    int64 // bytes that its home has counted
 	leastMemory int64 // what it took after the last eviction since a checkpoint
 	evictedAt   int64 // the bytes of its entries at the last eviction
-
-	swept  bool // all of it has been warmed, in this batch
-	warmed byte
 }
 
 // unsaved is the changes of one version that the group's files lack.
@@ -127,6 +122,12 @@ func (g *Group) fetch(bucket int64, hash uint64, key []byte) (value []byte, foun
 	return nil, false, read
 }
 
+// MayHave reports whether a bucket may have entries, without reading anything.
+func (g *Group) MayHave(bucket int64) bool {
+	_, cached := g.search(bucket)
+	return cached || g.partial && slices.ContainsFunc(g.sections, func(s *section) bool { return s.buckets.has(bucket) })
+}
+
 // Next returns the first bucket from first to last that has entries, if there is any.
 func (g *Group) Next(first, last int64) (int64, bool) {
 	if !g.partial {
@@ -178,11 +179,14 @@ func (g *Group) All() iter.Seq[Entry] { return g.Between(everyBucket.first, ever
 // change makes a version's changes. A group that saves keeps them until a checkpoint has them.
 func (g *Group) change(frame []byte, saves bool) error {
 	u := unsaved{version: g.version, frame: frame, before: g.size}
-	var measure func(*Reader)
-	if g.partial {
-		measure = g.measure
-	}
-	err := g.apply(frame, measure, func(s span) { u.dropped, g.dropped = u.dropped.with(s), g.dropped.with(s) })
+	err := g.apply(frame, func(s hashedStep) {
+		if g.partial {
+			g.measure(frame, s)
+		}
+		if s.op == opDrop {
+			u.dropped, g.dropped = u.dropped.with(s.dropped(frame)), g.dropped.with(s.dropped(frame))
+		}
+	})
 	if !g.partial {
 		g.size = g.total
 	}
@@ -195,31 +199,31 @@ func (g *Group) change(frame []byte, saves bool) error {
 
 // measure adds to the size of a partial group what a change is about to. The entry that it replaces is
 // nearly always in the cache, since the operator has just read it.
-func (g *Group) measure(r *Reader) {
-	if r.op == opDrop {
-		for e := range g.Between(r.Bucket, r.last) {
+func (g *Group) measure(frame []byte, s hashedStep) {
+	if s.op == opDrop {
+		for e := range g.Between(s.bucket, s.dropped(frame).last) {
 			g.size = g.size.minus(sizeOf(e.Key, e.Value))
 		}
 		return
 	}
-	hash := shuffle.Hash(r.Key)
-	c, old := g.find(r.Bucket, hash, r.Key)
+	key := s.key.In(frame)
+	c, old := g.find(s.bucket, s.hash, key)
 	found := c != nil && c[0]&deleted == 0
 	if c == nil {
-		old, found, _ = g.fetch(r.Bucket, hash, r.Key)
+		old, found, _ = g.fetch(s.bucket, s.hash, key)
 	}
 	if found {
-		g.size = g.size.minus(sizeOf(r.Key, old))
+		g.size = g.size.minus(sizeOf(key, old))
 	}
-	if r.op == opPut {
-		g.size = g.size.Plus(sizeOf(r.Key, r.Value))
+	if s.op == opPut {
+		g.size = g.size.Plus(sizeOf(key, s.value.In(frame)))
 	}
 }
 
 // endTurn adds to the cache what an operator has read from the files.
 func (g *Group) endTurn() {
 	if g.partial {
-		_ = g.apply(g.fetched.Frame(), nil, nil) // it is well formed
+		_ = g.apply(g.fetched.Frame(), nil) // it is well formed
 		g.fetched.Reset()
 	}
 	g.fetched, g.buffer = nil, nil

@@ -111,7 +111,7 @@ func (h *head) evict(ctx context.Context, i int) bool {
 	indexes := before - g.memory
 	g.cache = g.hottest(g.memory / 2)
 	for _, u := range g.unsaved {
-		_ = g.apply(u.frame, nil, nil) // it has been applied before
+		_ = g.apply(u.frame, nil) // it has been applied before
 	}
 	// Indexes and filters save more reads than entries do, unless they take nearly all the room.
 	if 8*indexes > 7*before {

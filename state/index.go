@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/streamd/streamd/internal/wire"
 )
 
 // Index numbers distinct keys from 0, in the order they were added. It holds no
@@ -13,33 +15,36 @@ import (
 type Index struct {
 	slots  []uint32 // open addressing; 8 bits of the hash, then 24 of the number plus one
 	hashes []uint64
-	ends   []uint32 // where each key ends in keys
-	keys   []byte
+	keys   wire.List
+
+	positions []int32 // for InternAll
 }
 
 const (
 	idBits   = 24
 	idMask   = 1<<idBits - 1
 	minSlots = 8
+	// slotsPerKey is the least. With fewer, more searches go past their first slot, which the processor cannot foresee.
+	slotsPerKey = 3
 )
 
 // tagOf uses bits that choose neither the group nor the slot.
 func tagOf(hash uint64) uint32 { return uint32(hash>>32) << idBits }
 
 // Len returns the number of keys.
-func (x *Index) Len() int { return len(x.ends) }
+func (x *Index) Len() int { return len(x.hashes) }
+
+// KeyBytes returns the length of all keys together.
+func (x *Index) KeyBytes() int { return len(x.keys.Data) }
 
 // Key returns the key with this number. It is valid until Reset.
-func (x *Index) Key(id int32) []byte {
-	var start uint32
-	if id > 0 {
-		start = x.ends[id-1]
-	}
-	return x.keys[start:x.ends[id]]
-}
+func (x *Index) Key(id int32) []byte { return x.keys.At(int(id)) }
 
 // Hash returns the hash that came with a key.
 func (x *Index) Hash(id int32) uint64 { return x.hashes[id] }
+
+// Hashes returns them all, by number.
+func (x *Index) Hashes() []uint64 { return x.hashes }
 
 // Find returns the number of a key, or -1.
 func (x *Index) Find(hash uint64, key []byte) int32 {
@@ -52,21 +57,64 @@ func (x *Index) Find(hash uint64, key []byte) int32 {
 
 // Intern is Find, but adds a key that is missing.
 func (x *Index) Intern(hash uint64, key []byte) (id int32, added bool) {
-	if 2*len(x.ends) >= len(x.slots) {
-		x.rebuild(max(minSlots, 4*len(x.ends)))
+	if slotsPerKey*len(x.hashes) >= len(x.slots) {
+		x.rebuild(max(minSlots, 2*len(x.slots)))
 	}
 	id, free := x.probe(hash, key)
 	if id >= 0 {
 		return id, false
 	}
-	if len(x.ends) == idMask || len(x.keys)+len(key) > math.MaxUint32 {
+	if len(x.hashes) == idMask || len(x.keys.Data)+len(key) > math.MaxUint32 {
 		panic("one of the 256 key groups has more than 16 million keys in a batch, or 4 GiB of them")
 	}
-	x.keys = append(x.keys, key...)
-	x.ends = append(x.ends, uint32(len(x.keys)))
+	x.keys.Append(key)
 	x.hashes = append(x.hashes, hash)
-	x.slots[free] = tagOf(hash) | uint32(len(x.ends))
-	return int32(len(x.ends) - 1), true
+	x.slots[free] = tagOf(hash) | uint32(len(x.hashes))
+	return int32(len(x.hashes) - 1), true
+}
+
+// InternAll interns many keys, and sets ids to their numbers. It returns the positions of
+// those that it added, which are valid until the next call.
+func (x *Index) InternAll(hashes []uint64, keys wire.List, ids []int32) (added []int32) {
+	likely, others := x.guess(hashes, ids)
+	guessed := len(others)
+	for _, i := range likely {
+		if x.hashes[ids[i]] != hashes[i] || string(x.Key(ids[i])) != string(keys.At(int(i))) {
+			others = append(others, i)
+		}
+	}
+	if len(others) > guessed {
+		slices.Sort(others) // keys are numbered as they come
+	}
+	added = others[:0]
+	for _, i := range others {
+		id, isNew := x.Intern(hashes[i], keys.At(int(i)))
+		ids[i] = id
+		if isNew {
+			added = append(added, i)
+		}
+	}
+	return added
+}
+
+// guess returns the positions of the hashes whose first or second slot has their tag, with that slot's number
+// in ids, and the positions of the others. It has no branch, so its misses of the processor's cache overlap.
+func (x *Index) guess(hashes []uint64, ids []int32) (likely, others []int32) {
+	if len(x.slots) == 0 {
+		x.rebuild(minSlots)
+	}
+	n := len(hashes)
+	x.positions = slices.Grow(x.positions[:0], 2*n)
+	likely, others = x.positions[:n], x.positions[n:2*n]
+	slots, mask, found := x.slots, uint64(len(x.slots)-1), 0
+	for i, hash := range hashes {
+		// A slot that has the tag gives a number below idMask. A free one, or another tag, gives more.
+		tag := tagOf(hash)
+		id := min(slots[hash&mask]^tag-1, slots[(hash+1)&mask]^tag-1)
+		ids[i], likely[found], others[i-found] = int32(id), int32(i), int32(i)
+		found += int((uint64(id) - idMask) >> 63)
+	}
+	return likely[:found], others[:n-found]
 }
 
 func (x *Index) probe(hash uint64, key []byte) (id int32, at uint64) {
@@ -96,7 +144,8 @@ func (x *Index) rebuild(size int) {
 
 // Reset empties the index, and expects about as many keys again.
 func (x *Index) Reset() {
-	size := max(minSlots, 1<<bits.Len(uint(len(x.ends)*9/4)))
-	x.hashes, x.ends, x.keys = x.hashes[:0], x.ends[:0], x.keys[:0]
+	size := max(minSlots, 1<<bits.Len(uint(len(x.hashes)*slotsPerKey*9/8)))
+	x.hashes = x.hashes[:0]
+	x.keys.Reset()
 	x.rebuild(size)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/internal/radix"
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
 )
 
@@ -44,33 +45,36 @@ func sortTies(ranks []radix.Rank, compare func(a, b radix.Rank) int) {
 
 // sorter puts the changes of some frames in order. It keeps its memory from one group to the next.
 type sorter struct {
-	changes      []change
+	frames       [][]byte
+	changes      []framedStep
 	dropped      spans
 	ranks, spare []radix.Rank
 	given        int
 }
 
+type framedStep struct {
+	hashedStep
+	frame int
+}
+
 // sort takes a group's frames, oldest first. The sorter then gives the last change of each key.
 func (s *sorter) sort(frames [][]byte) error {
-	s.changes, s.dropped, s.given = s.changes[:0], nil, 0
-	for _, frame := range frames {
-		r := Read(frame)
-		for r.Next() {
-			if r.op == opDrop {
-				drop := span{r.Bucket, r.last}
-				s.dropped = s.dropped.with(drop)
-				s.changes = slices.DeleteFunc(s.changes, func(c change) bool { return drop.has(c.Bucket) })
-			} else {
-				s.changes = append(s.changes, change{r.Entry, shuffle.Hash(r.Key), r.op == opDelete})
+	s.frames, s.changes, s.dropped, s.given = frames, s.changes[:0], nil, 0
+	for i, frame := range frames {
+		for c := range steps(frame) {
+			switch c.op {
+			case opCutShort:
+				return wire.ErrTruncated
+			case opDrop:
+				s.drop(c.dropped(frame))
+			default:
+				s.changes = append(s.changes, framedStep{hashedStep{c, shuffle.Hash(c.key.In(frame))}, i})
 			}
 		}
-		if r.Err() != nil {
-			return r.Err()
-		}
 	}
-	s.ranks, s.spare = s.ranks[:0], slices.Grow(s.spare[:0], len(s.changes))[:len(s.changes)]
+	s.ranks, s.spare = slices.Grow(s.ranks[:0], len(s.changes))[:len(s.changes)], slices.Grow(s.spare[:0], len(s.changes))[:len(s.changes)]
 	for i := range s.changes {
-		s.ranks = append(s.ranks, radix.Rank{Digit: uint64(s.changes[i].Bucket) ^ 1<<63, Row: i})
+		s.ranks[i] = radix.Rank{Digit: uint64(s.changes[i].bucket) ^ 1<<63, Row: i}
 	}
 	radix.Sort(s.ranks, s.spare)
 	for from, to := 0, 0; from < len(s.ranks); from = to {
@@ -78,20 +82,35 @@ func (s *sorter) sort(frames [][]byte) error {
 			s.ranks[to].Digit = uint64(rankOf(s.changes[s.ranks[to].Row].hash))
 		}
 		radix.Sort(s.ranks[from:to], s.spare)
-		sortTies(s.ranks[from:to], func(a, b radix.Rank) int { return bytes.Compare(s.changes[a.Row].Key, s.changes[b.Row].Key) })
+		sortTies(s.ranks[from:to], func(a, b radix.Rank) int { return bytes.Compare(s.key(a), s.key(b)) })
 	}
 	return nil
 }
 
-func (s *sorter) next(c *change) bool {
+func (s *sorter) drop(buckets span) {
+	s.dropped = s.dropped.with(buckets)
+	s.changes = slices.DeleteFunc(s.changes, func(c framedStep) bool { return buckets.has(c.bucket) })
+}
+
+func (s *sorter) key(r radix.Rank) []byte {
+	c := &s.changes[r.Row]
+	return c.key.In(s.frames[c.frame])
+}
+
+func (s *sorter) next(out *change) bool {
 	for s.given < len(s.ranks) {
 		at := s.ranks[s.given]
 		s.given++
-		last := s.given == len(s.ranks) || s.ranks[s.given].Digit != at.Digit || s.changes[s.ranks[s.given].Row].compare(&s.changes[at.Row]) != 0
-		if last {
-			*c = s.changes[at.Row]
-			return true
+		c := &s.changes[at.Row]
+		if s.given < len(s.ranks) {
+			later := s.ranks[s.given]
+			if later.Digit == at.Digit && s.changes[later.Row].bucket == c.bucket && string(s.key(later)) == string(s.key(at)) {
+				continue
+			}
 		}
+		frame := s.frames[c.frame]
+		out.Bucket, out.Key, out.Value, out.hash, out.deletes = c.bucket, c.key.In(frame), c.value.In(frame), c.hash, c.op == opDelete
+		return true
 	}
 	return false
 }

@@ -121,9 +121,9 @@ func (s *section) find(bucket int64, hash uint64, key []byte, buffer *[]byte) (v
 		return nil, false, false, err
 	}
 	frame, _, err := s.frameOf(block, *buffer)
-	for r := Read(frame); r.Next(); {
-		if r.Bucket == bucket && string(r.Key) == string(key) {
-			return r.Value, r.op == opDelete, true, nil
+	for c := range steps(frame) {
+		if c.op <= opDelete && c.bucket == bucket && string(c.key.In(frame)) == string(key) {
+			return c.value.In(frame), c.op == opDelete, true, nil
 		}
 	}
 	// The filter is read once doing without it has cost as much.

@@ -113,9 +113,21 @@ func (t *table) scan(yield func(Entry) bool) bool {
 	return true
 }
 
-func (t *table) put(key, value []byte) { t.putHashed(shuffle.Hash(key), key, value) }
+// expect readies an empty table for so many puts, which take so many bytes in a frame.
+func (t *table) expect(puts, bytes int) {
+	if puts > fewKeys {
+		t.index(puts)
+	}
+	t.grow(min(pageBytes, bytes+puts*(cellAlign+1)+cellAlign))
+}
 
-func (t *table) putHashed(hash uint64, key, value []byte) {
+// putCell copies the entry of another table's cell.
+func (t *table) putCell(c cell) {
+	key, value := c.split()
+	t.put(shuffle.Hash(key), key, value)
+}
+
+func (t *table) put(hash uint64, key, value []byte) {
 	if t.filled >= fewKeys && 3*int(t.filled) >= 2*len(t.slots) {
 		t.index(int(t.filled))
 	}
@@ -139,17 +151,12 @@ func (t *table) putHashed(hash uint64, key, value []byte) {
 	}
 }
 
-func (t *table) delete(key []byte) {
-	if c, value, _ := t.find(shuffle.Hash(key), key); c != nil && c[0]&deleted == 0 {
+func (t *table) delete(hash uint64, key []byte) {
+	c, value, _ := t.find(hash, key)
+	if c != nil && c[0]&deleted == 0 {
 		c[0] |= deleted
 		t.size = t.size.minus(sizeOf(key, value))
 	}
-}
-
-// hide is delete, but leaves a cell that says so even if the key had none.
-func (t *table) hide(key []byte) {
-	t.put(key, nil)
-	t.delete(key)
 }
 
 // point fills a slot with a new cell. The tags give up bits as the places come to need them.
@@ -198,7 +205,7 @@ func (t *table) tidy() {
 	}
 	for _, c := range old.cells() {
 		if c[0]&(moved|deleted) == 0 {
-			t.put(c.split())
+			t.putCell(c)
 		}
 	}
 }

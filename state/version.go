@@ -132,7 +132,7 @@ func (v *Version) advance(ctx context.Context, i int) error {
 	if v.changes == nil || v.changes[i] == nil {
 		return nil
 	}
-	g.Warm(v.changes[i])
+	g.Sweep(v.changes[i])
 	if err := g.change(v.changes[i], v.head.home != nil); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/streamd/streamd/shuffle"
@@ -24,57 +25,58 @@ func sweep[T any](s []T) (sum byte) {
 	return sum
 }
 
-// Warm readies the group for looking up, or putting, the entries of some frames.
-func (g *Group) Warm(frames ...[]byte) {
+// Sweep reads through some frames whose entries are about to be looked up or put, and through
+// the group too if that is small beside them.
+func (g *Group) Sweep(frames ...[]byte) {
 	var size int64
 	for _, frame := range frames {
 		size, g.warmed = size+int64(len(frame)), g.warmed+sweep(frame)
 	}
-	if g.total.Keys < leastWarmed || g.swept {
+	if g.swept || g.total.Keys < leastWarmed || g.memory >= min(cacheBytes, denseShare*size) {
 		return
 	}
-	g.swept = g.memory < min(cacheBytes, denseShare*size)
-	if g.swept {
-		for _, t := range g.tables {
-			g.warmed += sweep(t.slots) + sweep(t.last)
-			for _, page := range t.full {
-				g.warmed += sweep(page)
-			}
+	g.swept = true
+	for _, t := range g.tables {
+		g.warmed += sweep(t.slots) + sweep(t.last)
+		for _, page := range t.full {
+			g.warmed += sweep(page)
 		}
-		return
-	}
-	for _, frame := range frames {
-		g.warmKeys(frame)
 	}
 }
 
-func (g *Group) warmKeys(frame []byte) {
-	var t *table
-	var hashes [warmedAtOnce]uint64
-	n := 0
-	for r := Read(frame); r.Next(); {
-		if t == nil || t.bucket != r.Bucket || n == len(hashes) {
-			g.warmed += t.warm(hashes[:n])
-			if at, ok := g.search(r.Bucket); ok {
-				t, n = g.tables[at], 0
-			} else {
-				t, n = nil, 0
-				continue
-			}
+// WarmKeys readies a bucket for looking up the keys that have these hashes.
+func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
+	at, ok := g.search(bucket)
+	if ok && !g.swept && g.tables[at].filled >= leastWarmed {
+		for some := range slices.Chunk(hashes, warmedAtOnce) {
+			g.warmed += g.tables[at].warm(some)
 		}
-		if t.filled >= leastWarmed {
-			hashes[n] = shuffle.Hash(r.Key)
+	}
+}
+
+// Warm is Sweep, and then WarmKeys for the entries of the frames.
+func (g *Group) Warm(frames ...[]byte) {
+	g.Sweep(frames...)
+	if g.swept || g.total.Keys < leastWarmed {
+		return
+	}
+	var hashes [warmedAtOnce]uint64
+	n, bucket := 0, Forever
+	for _, frame := range frames {
+		for e := range Entries(frame) {
+			if e.Bucket != bucket || n == len(hashes) {
+				g.WarmKeys(bucket, hashes[:n])
+				n, bucket = 0, e.Bucket
+			}
+			hashes[n] = shuffle.Hash(e.Key)
 			n++
 		}
 	}
-	g.warmed += t.warm(hashes[:n])
+	g.WarmKeys(bucket, hashes[:n])
 }
 
 // warm returns a sum of what it read, or the compiler would drop the reads.
 func (t *table) warm(hashes []uint64) (sum byte) {
-	if len(hashes) == 0 {
-		return 0
-	}
 	mask := uint64(len(t.slots) - 1)
 	for _, hash := range hashes {
 		sum += byte(t.slots[hash&mask])
@@ -92,7 +94,7 @@ func (t *table) warm(hashes []uint64) (sum byte) {
 	}
 	for _, p := range found[:n] {
 		c := t.at(p)
-		sum += c[0] + c[min(len(c), 32)-1]
+		sum += c[0] + c[min(len(c), 64)-1] + c[min(len(c), 96)-1]
 	}
 	return sum
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
@@ -126,9 +127,9 @@ func (f *folding[T, K, A]) Append(dst []byte, slot int32) []byte {
 	return f.totalCodec.Append(dst, &f.totals[slot])
 }
 
-func (f *folding[T, K, A]) Merge(slots []int32, partials [][]byte) error {
+func (f *folding[T, K, A]) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		if _, err := f.totalCodec.Read(partials[i], &f.other); err != nil {
+		if _, err := f.totalCodec.Read(partials.At(i), &f.other); err != nil {
 			return err
 		}
 		if f.filled[slot] {

@@ -10,13 +10,15 @@ type Rank struct {
 }
 
 // Sort puts ranks in the order of their digits, and equal ones as they came. It
-// overwrites spare, which must be at least as long.
+// overwrites spare, which must be at least as long. There are at most 4 billion.
 func Sort(ranks, spare []Rank) { sortInto(ranks, spare[:len(ranks)], false) }
+
+// Up to fewRanks are sorted by insertion, and more by up to mostBits of their digits at a time.
+const fewRanks, mostBits = 24, 11
 
 // sortInto starts from the highest bit in which the digits differ, and
 // leaves the result in ranks or, with move, in spare.
 func sortInto(ranks, spare []Rank, move bool) {
-	const fewRanks, mostBits = 24, 10
 	var differing uint64
 	for i := 1; i < len(ranks) && len(ranks) > fewRanks; i++ {
 		differing |= ranks[i].Digit ^ ranks[0].Digit
@@ -28,24 +30,31 @@ func sortInto(ranks, spare []Rank, move bool) {
 		insertionSort(spare, ranks)
 		return
 	}
-	distribute(ranks, spare, move, bits.Len64(differing), min(mostBits, bits.Len(uint(len(ranks)))-1))
+	distribute(ranks, spare, move, bits.Len64(differing), min(mostBits, bits.Len(uint(len(ranks)))))
 }
 
 // distribute sorts by so many bits below the top one, and then each bucket.
 func distribute(ranks, spare []Rank, move bool, top, width int) {
-	var counts [1 << 10]int
+	var counts [1 << mostBits]uint32
 	shift, mask := uint(max(0, top-width))&63, uint64(1<<width-1)&uint64(len(counts)-1)
 	for i := range ranks {
 		counts[ranks[i].Digit>>shift&mask]++
 	}
-	start := 0
+	var start, largest uint32
 	for bucket, count := range counts[:mask+1] {
-		counts[bucket], start = start, start+count
+		counts[bucket], start, largest = start, start+count, max(largest, count)
 	}
 	for _, r := range ranks {
 		at := &counts[r.Digit>>shift&mask]
 		spare[*at] = r
 		*at++
+	}
+	if largest <= fewRanks { // each is near its place, so one pass does for all buckets
+		if move {
+			ranks = spare
+		}
+		insertionSort(ranks, spare)
+		return
 	}
 	start = 0
 	for _, end := range counts[:mask+1] {

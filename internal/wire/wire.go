@@ -30,24 +30,6 @@ func Bytes(src []byte) (b, rest []byte, err error) {
 	return rest[:n:n], rest[n:], nil
 }
 
-// Uint splits what binary.AppendUvarint wrote off the front of src.
-func Uint(src []byte) (v uint64, rest []byte, err error) {
-	v, n := binary.Uvarint(src)
-	if n <= 0 {
-		return 0, nil, ErrTruncated
-	}
-	return v, src[n:], nil
-}
-
-// Int splits what binary.AppendVarint wrote off the front of src.
-func Int(src []byte) (v int64, rest []byte, err error) {
-	v, n := binary.Varint(src)
-	if n <= 0 {
-		return 0, nil, ErrTruncated
-	}
-	return v, src[n:], nil
-}
-
 // Inflate decodes a snappy block, without believing a length that so few bytes cannot hold.
 func Inflate(src []byte) ([]byte, error) {
 	const bestRatio = 22 // a copy of 64 bytes takes 3

@@ -61,7 +61,7 @@ type Accumulator interface {
 	Append(dst []byte, slot int32) []byte
 	// Merge adds each partial result to its slot, in order. One with no bytes adds
 	// nothing. The bytes are valid until it returns.
-	Merge(slots []int32, partials [][]byte) error
+	Merge(slots []int32, partials wire.List) error
 }
 
 // Traits implements Operator.
@@ -149,17 +149,16 @@ func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RD
 
 func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks, out *collector) reducer {
 	_, measures := a.start()
-	totals := totals{measures: measures}
 	switch w := a.Window.(type) {
 	case windows.Sliding:
 		out.byBucket = true
-		return &paneReducer{results: out, totals: totals, blocks: newBlocks(w), mode: mode, marks: marks}
+		return &paneReducer{results: out, sum: blockSum{measures: measures}, blocks: newBlocks(w), mode: mode, marks: marks}
 	case windows.Sessions:
 		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), complete: mode == Complete}
 		return &keyReducer{results: out, handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
 	default:
 		out.byBucket = true
-		return newCellReducer(totals, a.setsOf(measures), a.Window != nil, mode, marks, out)
+		return newCellReducer(totals{measures: measures}, a.setsOf(measures), a.Window != nil, mode, marks, out)
 	}
 }
 

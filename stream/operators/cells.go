@@ -15,6 +15,9 @@ type cellReducer struct {
 	// A running total's results are its changes, and need no second copy.
 	running bool
 
+	arrived state.Columns
+	wanted  []uint64 // the hashes of the keys that are about to be looked up
+
 	sets   []set
 	member []byte
 
@@ -49,10 +52,11 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	w.Drop(stored, windows.Beginning, r.expired)
 	r.touched = r.touched[:0]
 	for e := range stored.Between(r.first, r.last) {
-		r.add(e.Bucket, e.Key, e.Value)
+		slot, _ := r.intern(e.Bucket, e.Key)
+		r.queue(slot, e.Value, r.len())
 		r.touched = append(r.touched, false)
 	}
-	stored.Warm(frames...)
+	stored.Sweep(frames...)
 	for _, frame := range frames {
 		r.absorb(stored, frame)
 	}
@@ -75,18 +79,34 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	})
 }
 
+// absorb adds a frame from the shuffle to the totals. A key that is new to them starts from its stored value.
 func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
-	for in := state.Read(frame); in.Next(); {
-		slot, added := r.intern(in.Bucket, in.Key)
-		if added {
-			if old, found := stored.Get(in.Bucket, r.hash(slot), in.Key); found {
-				r.queue(slot, old, r.len())
-			}
-		} else if int(slot) < len(r.touched) {
-			r.touched[slot] = true
+	in := &r.arrived
+	in.Decode(frame)
+	first := int32(r.len())
+	slots, added := r.internAll(in.Buckets, in.Keys)
+	for len(added) > 0 {
+		bucket := in.Buckets[added[0]]
+		r.wanted = r.wanted[:0]
+		for ; len(added) > 0 && in.Buckets[added[0]] == bucket; added = added[1:] {
+			r.wanted = append(r.wanted, r.hashes[added[0]]^salt(bucket))
 		}
-		r.queue(slot, in.Value, r.len())
+		stored.WarmKeys(bucket, r.wanted)
 	}
+	for slot := first; int(slot) < r.len(); slot++ {
+		bucket, key := r.at(slot)
+		old, found := stored.Get(bucket, r.hash(slot), key)
+		if found {
+			r.queue(slot, old, r.len())
+		}
+	}
+	for i := 0; len(r.touched) > 0 && i < len(slots); i++ {
+		if int(slots[i]) < len(r.touched) {
+			r.touched[slots[i]] = true
+		}
+	}
+	_ = r.merge(r.len()) // drain reports a failure
+	r.mergeAll(slots, in.Values)
 }
 
 func (r *cellReducer) finish() outcome { return outcome{alarm: Never, changesAreResults: r.running} }

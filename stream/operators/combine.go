@@ -8,12 +8,13 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A map task combines up to maxSlots groups before it writes them out. If that
+// A map task combines up to maxSlots groups, or maxKeyBytes of keys, before it writes them out. If that
 // did not shrink the rows by a third, hashing costs more than it saves, and the
 // next passRows rows are written as they come.
 const (
-	maxSlots = 1 << 16
-	passRows = 64 * maxSlots
+	maxSlots    = 1 << 16
+	maxKeyBytes = 32 * maxSlots
+	passRows    = 64 * maxSlots
 )
 
 // combine is the map side of an aggregation.
@@ -87,8 +88,10 @@ type combiner struct {
 	combined int // rows in the table
 	passing  int // rows still to be written as they come
 
+	misses   int     // how often a row was in none of the recent places
 	placed   []int64 // each row's bucket
 	assigned []int32
+	keys     keyList
 }
 
 func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
@@ -96,17 +99,13 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 		return err
 	}
 	rows.Origin.MarkUsed()
-	c.assigned = c.assigned[:0]
 	if c.passing > 0 {
 		return c.pass(rows, accumulate)
 	}
-	for i, bucket := range c.placed {
-		slot, _ := c.intern(bucket, rows.Keys.Bytes(i))
-		c.assigned = append(c.assigned, slot)
-	}
-	c.combined += len(c.assigned)
+	slots, _ := c.internAll(c.placed, c.keys.of(rows))
+	c.combined += len(slots)
 	c.resize(c.len())
-	if err := accumulate(c.assigned); err != nil || c.len() < maxSlots {
+	if err := accumulate(slots); err != nil || !c.isFull() {
 		return err
 	}
 	if 2*c.combined < 3*c.len() {
@@ -117,6 +116,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 }
 
 func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
+	c.assigned = c.assigned[:0]
 	for i := range int32(len(c.placed)) {
 		c.assigned = append(c.assigned, i)
 	}
@@ -127,12 +127,13 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 	}
 	// In loops of their own, the writes to many groups wait for memory together.
 	c.encode(0, len(c.assigned))
+	keys := c.keys.of(rows)
 	for i := range c.assigned {
-		c.assigned[i] = int32(state.GroupOf(shuffle.Hash(rows.Keys.Bytes(i))))
+		c.assigned[i] = int32(state.GroupOf(shuffle.Hash(keys.At(i))))
 	}
 	for i, bucket := range c.placed {
 		if bucket != nowhere {
-			c.router.putIn(int(c.assigned[i]), bucket, rows.Keys.Bytes(i), c.value(i))
+			c.router.putIn(int(c.assigned[i]), bucket, keys.At(i), c.value(i))
 		}
 	}
 	c.resize(0)
@@ -148,11 +149,20 @@ func (c *combiner) assign(rows Rows) error {
 		}
 		return nil
 	}
-	var p place
+	// Rows that are a little out of order go back and forth between a few places.
+	var recent [4]place
 	for i, t := range rows.Times {
-		if t < p.Start || t >= p.End {
-			p = c.place(t)
+		at := 0
+		for k := range recent {
+			if uint64(t-recent[k].Start) < uint64(recent[k].End-recent[k].Start) {
+				at = k
+			}
 		}
+		if t < recent[at].Start || t >= recent[at].End {
+			at, c.misses = c.misses%len(recent), c.misses+1
+			recent[at] = c.place(t)
+		}
+		p := recent[at]
 		if p.late {
 			p.bucket = nowhere
 			if err := rows.rejectLate(i, c.mark.Expired); err != nil {

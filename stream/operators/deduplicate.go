@@ -1,12 +1,13 @@
 package operators
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
 )
@@ -55,9 +56,9 @@ func (d *Deduplication[C]) Batch(input *rdd.RDD[C], partitions int) *rdd.RDD[C] 
 }
 
 func (d *Deduplication[C]) reducer(marks Marks, out *collector) reducer {
-	r := &keyReducer{results: out, marks: marks, unsorted: true, alarm: Never, handle: func(k *Key) error {
+	r := &keyReducer{results: out, marks: marks, unsorted: true, forwards: true, alarm: Never, handle: func(k *Key) error {
 		if len(k.State) == 0 {
-			k.Emit(k.Events[0].Time, nil, k.Events[0].Value)
+			k.forward(0)
 		}
 		k.State = seen
 		return nil
@@ -82,18 +83,18 @@ type firstWithin struct {
 func (f *firstWithin) handle(k *Key) error {
 	f.expiries = f.expiries[:0]
 	for rest := k.State; len(rest) > 0; {
-		expiry, n := binary.Varint(rest) // stored values have a checksum
-		f.expiries, rest = append(f.expiries, expiry), rest[n:]
+		expiry, n := wire.Uvarint(rest) // stored values have a checksum
+		f.expiries, rest = append(f.expiries, wire.Signed(expiry)), rest[n:]
 	}
 	if len(f.expiries) == 0 && len(k.Events) == 1 {
-		f.give(k, k.Events[0])
+		f.give(k, 0)
 	} else if len(k.Events) > 0 {
 		f.giveNew(k)
 	}
 	f.encoded = f.encoded[:0]
 	for _, expiry := range f.expiries {
 		if expiry > k.Marks.After.Closed {
-			f.encoded, k.Timer = binary.AppendVarint(f.encoded, expiry), expiry
+			f.encoded, k.Timer = wire.AppendInt(f.encoded, expiry), expiry
 		}
 	}
 	k.State = f.encoded
@@ -102,9 +103,9 @@ func (f *firstWithin) handle(k *Key) error {
 
 func (f *firstWithin) expiry(e Event) int64 { return windows.Add(e.Time, f.within) + 1 }
 
-func (f *firstWithin) give(k *Key, e Event) {
-	k.Emit(e.Time, nil, e.Value)
-	f.expiries = append(f.expiries, f.expiry(e))
+func (f *firstWithin) give(k *Key, event int) {
+	k.forward(event)
+	f.expiries = append(f.expiries, f.expiry(k.Events[event]))
 }
 
 // giveNew finds a row's neighbours in constant time. Time is cut into slots so short that each
@@ -115,7 +116,7 @@ func (f *firstWithin) giveNew(k *Key) {
 	for _, expiry := range f.expiries {
 		slots[windows.Floor(expiry, width)] = expiry
 	}
-	for _, e := range k.Events {
+	for i, e := range k.Events {
 		expiry := f.expiry(e)
 		slot := windows.Floor(expiry, width)
 		near := func(slot int64) bool {
@@ -124,28 +125,35 @@ func (f *firstWithin) giveNew(k *Key) {
 		}
 		if !near(slot) && !near(slot-1) && !near(slot+1) {
 			slots[slot] = expiry
-			f.give(k, e)
+			f.give(k, i)
 		}
 	}
 	slices.Sort(f.expiries)
 }
 
 // skipRepeats keeps most duplicates out of the shuffle.
-func (d *Deduplication[C]) skipRepeats() func(Rows, int) bool {
+func (d *Deduplication[C]) skipRepeats() rowFilter {
 	if d.Within > 0 {
 		return nil // few repeats have exactly the same time, and no other is sure to be a duplicate
 	}
 	var recent slotTable
-	return func(rows Rows, row int) bool {
-		if recent.len() == maxSlots {
+	var keys keyList
+	var times []int64
+	var firsts []int32
+	return func(rows Rows, chosen []int32) []int32 {
+		if recent.isFull() {
 			recent.reset()
 		}
-		var time int64
 		if d.Expires {
-			time = rows.Times[row]
+			times = record.Gather(times[:0], rows.Times, chosen)
+		} else {
+			times = append(times[:0], make([]int64, len(chosen))...)
 		}
-		_, added := recent.intern(time, rows.Keys.Bytes(row))
-		return !added
+		list := keys.of(rows)
+		list.Extents = record.Gather(list.Extents[:0], list.Extents, chosen)
+		_, added := recent.internAll(times, list)
+		firsts = record.Gather(firsts[:0], chosen, added)
+		return firsts
 	}
 }
 

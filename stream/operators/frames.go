@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 )
@@ -26,7 +28,7 @@ func newRouter(out *shuffle.Output) *router {
 }
 
 // frameBytes is the size at which a frame is passed on.
-const frameBytes = 16<<10 - 256 // so that with its last entry it still fits a size class
+const frameBytes = 3 << 10 // so that those of all groups fit in the second-level cache
 
 func (r *router) put(bucket int64, key, value []byte) {
 	r.putIn(state.GroupOf(shuffle.Hash(key)), bucket, key, value)
@@ -87,12 +89,7 @@ func (b *byBucket) number(bucket int64) int {
 	return n
 }
 
-func (b *byBucket) frame(bucket int64) []byte {
-	if n, known := b.numbers[bucket]; known {
-		return b.writers[n].Frame()
-	}
-	return nil
-}
+func (b *byBucket) writer(bucket int64) *state.Writer { return &b.writers[b.numbers[bucket]] }
 
 func (b *byBucket) buckets() []int64 { return slices.Sorted(maps.Keys(b.numbers)) }
 
@@ -100,12 +97,18 @@ func (b *byBucket) buckets() []int64 { return slices.Sorted(maps.Keys(b.numbers)
 type slotTable struct {
 	index   state.Index
 	buckets []int64
+
+	hashes []uint64 // of the keys that internAll was last given
+	ids    []int32
 }
 
 // salt is what a bucket adds to a key's hash. Each has its own, so the index tells them apart.
 func salt(bucket int64) uint64 { return bits.RotateLeft64(uint64(bucket)*0x9e3779b97f4a7c15, 32) }
 
 func (s *slotTable) len() int { return s.index.Len() }
+
+// isFull is for the tables of map tasks.
+func (s *slotTable) isFull() bool { return s.len() >= maxSlots || s.index.KeyBytes() >= maxKeyBytes }
 
 func (s *slotTable) reset() {
 	s.index.Reset()
@@ -119,9 +122,34 @@ func (s *slotTable) intern(bucket int64, key []byte) (slot int32, added bool) {
 	return slot, added
 }
 
+// internAll returns the slot of each key, and the positions of those that it added. Both are valid until the next call.
+func (s *slotTable) internAll(buckets []int64, keys wire.List) (slots, added []int32) {
+	hashes := slices.Grow(s.hashes[:0], len(buckets))[:len(buckets)]
+	for i, bucket := range buckets {
+		hashes[i] = shuffle.Hash(keys.At(i)) ^ salt(bucket)
+	}
+	s.hashes, s.ids = hashes, slices.Grow(s.ids[:0], len(buckets))[:len(buckets)]
+	added = s.index.InternAll(hashes, keys, s.ids)
+	s.buckets = record.Gather(s.buckets, buckets, added)
+	return s.ids, added
+}
+
 // hash returns the shuffle.Hash of a slot's key.
 func (s *slotTable) hash(slot int32) uint64 { return s.index.Hash(slot) ^ salt(s.buckets[slot]) }
 
 func (s *slotTable) at(slot int32) (bucket int64, key []byte) {
 	return s.buckets[slot], s.index.Key(slot)
+}
+
+// keyList is the keys of a chunk.
+type keyList struct{ wire.List }
+
+func (l *keyList) of(rows Rows) wire.List {
+	offsets := rows.Keys.Offsets
+	extents := slices.Grow(l.Extents[:0], len(offsets)-1)[:len(offsets)-1]
+	for i := range extents {
+		extents[i] = wire.Extent{From: uint32(offsets[i]), To: uint32(offsets[i+1])}
+	}
+	l.List = wire.List{Data: rows.Keys.Data, Extents: extents}
+	return l.List
 }

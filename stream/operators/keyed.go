@@ -33,28 +33,34 @@ func (decode Decoder[C]) ofValues() decoder[C] {
 	}
 }
 
+// A rowFilter returns those of some rows, in rising order, that are to be shuffled. It belongs to one task.
+type rowFilter func(rows Rows, chosen []int32) []int32
+
 // route shuffles whole rows to their keys, each in the bucket of its event time. It
-// rejects those before the time from, and leaves out those that a task's skip is true of.
-func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], skipper func() func(rows Rows, row int) bool) *rdd.RDD[[]byte] {
+// rejects those before the time from, and leaves out those that a task's filter does.
+func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], newFilter func() rowFilter) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
-		encoder, router, skip := start(), newRouter(out), skipper()
+		encoder, router, filter := start(), newRouter(out), newFilter()
 		var value []byte
+		var onTime []int32
 		err := in.Each(func(chunk In) error {
 			rows, err := encoder.Load(chunk)
 			rows.Origin.MarkUsed()
-			for i := 0; err == nil && i < rows.Keys.Len(); i++ {
-				t := Never
-				if len(rows.Times) > 0 {
-					t = rows.Times[i]
-				}
-				if t < from {
-					err = rows.rejectLate(i, from)
-				} else if skip == nil || !skip(rows, i) {
-					value = encoder.Append(value[:0], i)
-					router.put(t, rows.Keys.Bytes(i), value)
-				}
+			if err == nil {
+				onTime, err = rows.rejectBefore(from, onTime[:0])
 			}
-			return err
+			if err != nil {
+				return err
+			}
+			chosen := onTime
+			if filter != nil {
+				chosen = filter(rows, onTime)
+			}
+			for _, row := range chosen {
+				value = encoder.Append(value[:0], int(row))
+				router.put(rows.timeOf(int(row)), rows.Keys.Bytes(int(row)), value)
+			}
+			return nil
 		})
 		if err == nil {
 			router.finish()
@@ -63,7 +69,7 @@ func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() 
 	})
 }
 
-func skipNone() func(Rows, int) bool { return nil }
+func skipNone() rowFilter { return nil }
 
 // Keyed gives each key's rows to a handler, with the key's state and timers.
 type Keyed[In, Out any] struct {

@@ -1,8 +1,6 @@
 package operators
 
 import (
-	"cmp"
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -26,7 +24,8 @@ type Key struct {
 	// reaches them. They must be past Marks.After. A turn may also come sooner.
 	Timer, Alarm int64
 
-	results *collector
+	results  *collector
+	arrivals []int32 // where each event came among its group's
 }
 
 // Event is a row on its way to its key.
@@ -37,6 +36,9 @@ type Event struct {
 
 // Emit adds a result.
 func (k *Key) Emit(time int64, key, value []byte) { k.results.put(time, key, value) }
+
+// forward makes one of the events a result, with no copy. It is for a reducer that forwards, and does not sort.
+func (k *Key) forward(event int) { k.results.forward(int(k.arrivals[event])) }
 
 // A key's value is in the bucket Forever: the times of its two timers, then its state.
 // Each timer is also an entry in the bucket of its second, with its time as the value.
@@ -57,7 +59,7 @@ func (kind timerKind) bucket(t int64) int64 { return int64(kind) + windows.Floor
 func (kind timerKind) due(stored *state.Group, after, upTo int64, f func(key []byte, t int64)) {
 	if upTo > after {
 		for e := range stored.Between(kind.bucket(after), kind.bucket(upTo)) {
-			if t, _ := binary.Varint(e.Value); t > after && t <= upTo {
+			if t, _, _ := wire.Int(e.Value); t > after && t <= upTo {
 				f(e.Key, t)
 			}
 		}
@@ -74,23 +76,30 @@ type keyReducer struct {
 	handle   func(*Key) error
 	marks    Marks
 	unsorted bool // events stay as they came
+	forwards bool // its only results are some of its events
 	everyKey bool // has a turn in every batch
 
-	keys    state.Index
-	arrived []arrival
-	ends    []int32 // of each key's events
-	events  []Event
-	key     Key
-	value   []byte
-	timers  []timer
+	keys     state.Index
+	frame    state.Columns
+	hashes   []uint64
+	numbers  []int32 // of the key of each arrival
+	arrivals []arrival
+	order    []int32 // the arrivals, by key
+	ends     []int32 // of each key's arrivals in order
+	ranks    []radix.Rank
+	key      Key
+	value    []byte
+	timers   []timer
 
 	results *collector
 	alarm   int64
 }
 
+// An arrival is an event in one of a group's frames.
 type arrival struct {
-	key int32
-	Event
+	time  int64
+	value wire.Extent
+	frame int
 }
 
 type timer struct {
@@ -98,22 +107,35 @@ type timer struct {
 	key          int32
 }
 
+// warmedKeys is how many keys' entries are brought into the processor's cache at a time.
+const warmedKeys = 64
+
 func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
-	stored.Warm(frames...)
+	stored.Sweep(frames...)
 	r.collect(stored, frames)
+	if r.forwards {
+		r.results.offer(frames, len(r.arrivals))
+	}
 	byWatermark.dropBefore(stored, r.marks.After.Closed, w)
 	byClock.dropBefore(stored, r.marks.After.Clock, w)
 	r.alarm = min(r.alarm, nextAlarm(stored, r.marks.After.Clock))
 	r.timers = r.timers[:0]
 	var start int32
 	for id, end := range r.ends {
-		if err := cmp.Or(r.turn(stored, int32(id), r.events[start:end], w), r.results.cancelled()); err != nil {
+		if id%warmedKeys == 0 {
+			stored.WarmKeys(state.Forever, r.keys.Hashes()[id:min(id+warmedKeys, len(r.ends))])
+		}
+		r.begin(int32(id), frames, r.order[start:end])
+		if err := r.turn(stored, int32(id), w); err != nil {
+			return err
+		}
+		if err := r.results.cancelled(); err != nil {
 			return err
 		}
 		start = end
 	}
 	for _, t := range r.timers { // apart from the values, so that the bucket changes less often
-		r.value = binary.AppendVarint(r.value[:0], t.time)
+		r.value = wire.AppendInt(r.value[:0], t.time)
 		w.Put(t.bucket, r.keys.Key(t.key), r.value)
 	}
 	return nil
@@ -130,55 +152,67 @@ func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
 	}
 	byWatermark.due(stored, r.marks.Before.Closed, r.marks.After.Closed, intern)
 	byClock.due(stored, r.marks.Before.Clock, r.marks.After.Alarms(), intern)
-	r.arrived = r.arrived[:0]
-	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); {
-			id, _ := r.keys.Intern(shuffle.Hash(in.Key), in.Key)
-			r.arrived = append(r.arrived, arrival{id, Event{in.Bucket, in.Value}})
+	r.arrivals, r.numbers = r.arrivals[:0], r.numbers[:0]
+	for i, frame := range frames {
+		r.frame.Decode(frame)
+		r.hashes = r.hashes[:0]
+		for row, t := range r.frame.Buckets {
+			r.hashes = append(r.hashes, shuffle.Hash(r.frame.Keys.At(row)))
+			r.arrivals = append(r.arrivals, arrival{t, r.frame.Values.Extents[row], i})
 		}
+		first := len(r.numbers)
+		r.numbers = slices.Grow(r.numbers, len(r.hashes))[:len(r.arrivals)]
+		r.keys.InternAll(r.hashes, r.frame.Keys, r.numbers[first:])
 	}
 
 	r.ends = append(r.ends[:0], make([]int32, r.keys.Len())...)
-	for _, a := range r.arrived {
-		r.ends[a.key]++
+	for _, id := range r.numbers {
+		r.ends[id]++
 	}
 	var start int32
 	for id, n := range r.ends {
 		r.ends[id], start = start, start+n
 	}
-	r.events = slices.Grow(r.events[:0], len(r.arrived))[:len(r.arrived)]
-	for _, a := range r.arrived {
-		r.events[r.ends[a.key]] = a.Event
-		r.ends[a.key]++
+	r.order = slices.Grow(r.order[:0], len(r.numbers))[:len(r.numbers)]
+	for i, id := range r.numbers {
+		r.order[r.ends[id]] = int32(i)
+		r.ends[id]++
 	}
 }
 
-func byTime(a, b Event) int { return cmp.Compare(a.Time, b.Time) }
-
-// sorted returns events by time. A hot key can have most of a batch's, which are too many to compare.
-func sorted(events []Event) []Event {
-	const fewEvents = 256
-	if len(events) <= fewEvents {
-		slices.SortStableFunc(events, byTime)
-		return events
-	}
-	ranks, inOrder := make([]radix.Rank, len(events)), make([]Event, len(events))
-	for i, e := range events {
-		ranks[i] = radix.Rank{Digit: uint64(e.Time) ^ 1<<63, Row: i}
-	}
-	radix.Sort(ranks, make([]radix.Rank, len(events)))
-	for i, r := range ranks {
-		inOrder[i] = events[r.Row]
-	}
-	return inOrder
-}
-
-func (r *keyReducer) turn(stored *state.Group, id int32, events []Event, w *state.Writer) error {
-	if !r.unsorted && !slices.IsSortedFunc(events, byTime) {
-		events = sorted(events)
+// begin readies r.key for the turn of a key that has these arrivals.
+func (r *keyReducer) begin(id int32, frames [][]byte, arrivals []int32) {
+	if !r.unsorted {
+		r.sortByTime(arrivals)
 	}
 	k := &r.key
-	*k = Key{Bytes: r.keys.Key(id), Events: events, Marks: r.marks, Timer: Never, Alarm: Never, results: r.results}
+	k.Events = k.Events[:0]
+	for _, i := range arrivals {
+		a := &r.arrivals[i]
+		k.Events = append(k.Events, Event{a.time, slices.Clip(a.value.In(frames[a.frame]))})
+	}
+	k.Bytes, k.Marks, k.State, k.Timer, k.Alarm = slices.Clip(r.keys.Key(id)), r.marks, nil, Never, Never
+	k.results, k.arrivals = r.results, arrivals
+}
+
+// sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.
+func (r *keyReducer) sortByTime(arrivals []int32) {
+	if len(arrivals) < 2 {
+		return
+	}
+	r.ranks = slices.Grow(r.ranks[:0], 2*len(arrivals))[:2*len(arrivals)]
+	ranks := r.ranks[:len(arrivals)]
+	for i, at := range arrivals {
+		ranks[i] = radix.Rank{Digit: uint64(r.arrivals[at].time) ^ 1<<63, Row: int(at)}
+	}
+	radix.Sort(ranks, r.ranks[len(arrivals):])
+	for i, rank := range ranks {
+		arrivals[i] = int32(rank.Row)
+	}
+}
+
+func (r *keyReducer) turn(stored *state.Group, id int32, w *state.Writer) error {
+	k := &r.key
 	old, found := stored.Get(state.Forever, r.keys.Hash(id), k.Bytes)
 	timer, alarm := Never, Never
 	if found {
@@ -215,7 +249,7 @@ func (r *keyReducer) arm(kind timerKind, id int32, has, wants, now int64) int64 
 
 // appendTimers makes Never, which most are, one byte.
 func appendTimers(dst []byte, timer, alarm int64) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(timer^Never)), uint64(alarm^Never))
+	return wire.AppendUint(wire.AppendUint(dst, uint64(timer^Never)), uint64(alarm^Never))
 }
 
 func splitTimers(value []byte) (timer, alarm int64, rest []byte) {
@@ -231,7 +265,7 @@ func nextAlarm(stored *state.Group, now int64) int64 {
 		if next != Never && e.Bucket != bucket {
 			break
 		}
-		if t, _ := binary.Varint(e.Value); t > now {
+		if t, _, _ := wire.Int(e.Value); t > now {
 			next, bucket = min(next, t), e.Bucket
 		}
 	}

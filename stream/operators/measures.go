@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -12,21 +11,20 @@ import (
 // each partial result behind its length.
 type measures struct {
 	accumulators []Accumulator
-	encoded      []byte
-	ends         []int // of each value in encoded, after a 0
+	encoded      wire.List
 
 	// Values wait here, to be merged an accumulator at a time.
-	slots    []int32
-	partials [][runValues][]byte // by accumulator
-	err      error               // the first that merging gave
+	slots  []int32
+	queued wire.List
+
+	rests, partials []wire.Extent // of the values that are being merged
+	err             error         // the first that merging gave
 }
 
-// runValues is how many values are merged or encoded at a time. They stay in the first-level cache.
-const runValues = 128
+// Values are merged or encoded runValues at a time, or once they take runBytes. They stay in the first-level cache.
+const runValues, runBytes = 128, 32 << 10
 
-func newMeasures(accumulators []Accumulator) *measures {
-	return &measures{accumulators: accumulators, partials: make([][runValues][]byte, len(accumulators))}
-}
+func newMeasures(accumulators []Accumulator) *measures { return &measures{accumulators: accumulators} }
 
 func (m *measures) resize(n int) {
 	for _, a := range m.accumulators {
@@ -36,69 +34,79 @@ func (m *measures) resize(n int) {
 
 // encode makes the values of a run of slots, in place of the last run's.
 func (m *measures) encode(from, to int) {
-	encoded, ends := m.encoded[:0], m.ends[:0]
-	ends = append(ends, 0)
-	for slot := from; slot < to; slot++ {
+	encoded, extents := m.encoded.Data[:0], slices.Grow(m.encoded.Extents[:0], to-from)[:to-from]
+	for i := range extents {
+		start := len(encoded)
 		for _, a := range m.accumulators {
 			at := len(encoded)
-			encoded = a.Append(append(encoded, 0), int32(slot))
-			if size := len(encoded) - at - 1; size < 0x80 {
+			encoded = a.Append(append(encoded, 0), int32(from+i))
+			size := len(encoded) - at - 1
+			if size < 0x80 {
 				encoded[at] = byte(size)
 			} else {
 				encoded = slices.Replace(encoded, at, at+1, binary.AppendUvarint(nil, uint64(size))...)
 			}
 		}
-		ends = append(ends, len(encoded))
+		extents[i] = wire.Extent{From: uint32(start), To: uint32(len(encoded))}
 	}
-	m.encoded, m.ends = encoded, ends
+	m.encoded = wire.List{Data: slices.Grow(encoded, wire.Padding), Extents: extents}
 }
 
 // value returns one of the run that was encoded.
-func (m *measures) value(i int) []byte { return m.encoded[m.ends[i]:m.ends[i+1]] }
+func (m *measures) value(i int) []byte { return m.encoded.At(i) }
 
-// queue adds a value, which must stay valid until the next merge, to one of n slots.
+// queue adds a value to one of n slots, by the next merge.
 func (m *measures) queue(slot int32, value []byte, n int) {
-	if !m.splitShort(value) {
-		m.split(value)
-	}
-	if m.slots = append(m.slots, slot); len(m.slots) == runValues {
+	m.queued.Append(value)
+	m.slots = append(m.slots, slot)
+	if len(m.slots) == runValues || len(m.queued.Data) >= runBytes {
 		_ = m.merge(n) // the next merge reports a failure
 	}
 }
 
-func (m *measures) split(value []byte) {
-	for i := range m.partials {
-		var err error
-		m.partials[i][len(m.slots)], value, err = wire.Bytes(value)
-		m.err = cmp.Or(m.err, err)
-	}
-}
-
-// splitShort is split for partial results of under 128 bytes, in a loop that calls nothing.
-func (m *measures) splitShort(value []byte) bool {
-	partials, queued, at := m.partials, uint(len(m.slots))%runValues, 0
-	for i := range partials {
-		if at >= len(value) || value[at] >= 0x80 {
-			return false
-		}
-		from := at + 1
-		if at = from + int(value[at]); at > len(value) {
-			return false
-		}
-		partials[i][queued] = value[from:at]
-	}
-	return true
-}
-
 // merge adds the queued values to their slots, of which there are n in all.
 func (m *measures) merge(n int) error {
-	for i, a := range m.accumulators {
-		if a.Resize(n); m.err == nil {
-			m.err = a.Merge(m.slots, m.partials[i][:len(m.slots)])
+	m.resize(n)
+	m.mergeAll(m.slots, m.queued)
+	m.slots = m.slots[:0]
+	m.queued.Reset()
+	return m.err
+}
+
+// mergeAll adds each value to its slot, which must exist, ahead of any that are queued. The next merge reports a failure.
+func (m *measures) mergeAll(slots []int32, values wire.List) {
+	if len(slots) == 0 {
+		return
+	}
+	m.rests = append(m.rests[:0], values.Extents...)
+	m.partials = append(m.partials[:0], values.Extents...)
+	for _, a := range m.accumulators {
+		if m.err == nil {
+			m.err = splitFirst(values.Data, m.rests, m.partials)
+		}
+		if m.err == nil {
+			m.err = a.Merge(slots, wire.List{Data: values.Data, Extents: m.partials})
 		}
 	}
-	m.slots = m.slots[:0]
-	return m.err
+}
+
+// splitFirst moves the first partial result of each of rests to partials.
+func splitFirst(data []byte, rests, partials []wire.Extent) error {
+	for i, rest := range rests {
+		if rest.From >= rest.To {
+			return wire.ErrTruncated
+		}
+		length, n := uint64(data[rest.From]), 1
+		if length >= 0x80 {
+			length, n = binary.Uvarint(rest.In(data))
+		}
+		from := rest.From + uint32(n)
+		if n <= 0 || length > uint64(rest.To-from) {
+			return wire.ErrTruncated
+		}
+		partials[i], rests[i].From = wire.Extent{From: from, To: from + uint32(length)}, from+uint32(length)
+	}
+	return nil
 }
 
 // relayOut appends a value that has the measures from, as one that has the measures to.
@@ -128,11 +136,6 @@ func predecessor(from, to []string, i int) int {
 type totals struct {
 	*measures
 	slotTable
-}
-
-func (t *totals) add(bucket int64, key, value []byte) {
-	slot, _ := t.intern(bucket, key)
-	t.queue(slot, value, t.len())
 }
 
 // drain gives each total to put, and empties the table.

@@ -97,6 +97,26 @@ type Rows struct {
 	Origin record.Origin // by which late rows are rejected
 }
 
+// timeOf returns Never if rows have no event times.
+func (r Rows) timeOf(row int) int64 {
+	if len(r.Times) == 0 {
+		return Never
+	}
+	return r.Times[row]
+}
+
+// rejectBefore rejects the rows that are behind a watermark, and appends the others to onTime.
+func (r Rows) rejectBefore(watermark int64, onTime []int32) ([]int32, error) {
+	for row := range r.Keys.Len() {
+		if r.timeOf(row) >= watermark {
+			onTime = append(onTime, int32(row))
+		} else if err := r.rejectLate(row, watermark); err != nil {
+			return onTime, err
+		}
+	}
+	return onTime, nil
+}
+
 func (r Rows) rejectLate(row int, watermark int64) error {
 	return r.Origin.RejectOrFail(row, record.Late, lateError{r.Times[row], watermark})
 }
@@ -117,7 +137,7 @@ type State struct {
 	Alarm int64
 	// ResultBytes is how much the batch's results take, beside its changes.
 	ResultBytes int64
-	results     frames
+	results     resultSet
 }
 
 // A reducer does one task's work on the state, a key group at a time.
@@ -192,7 +212,7 @@ func reduce(before *state.Version, shuffled rdd.Partition[[]byte], out *collecto
 	done := r.finish()
 	after.Alarm = done.alarm
 	if done.changesAreResults {
-		after.results = framesOf(changes)
+		after.results.frames = framesOf(changes)
 	}
 	return after, nil
 }

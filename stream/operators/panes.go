@@ -10,102 +10,175 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// paneReducer is for sliding windows.
+// paneReducer is for sliding windows. A block counts toward many of them, so each key is hashed only as
+// its block is read, and is a number from then on.
 type paneReducer struct {
-	totals
 	blocks
 	mode  Mode
 	marks Marks
+	sum   blockSum
 
 	// Of the group at hand:
-	stored  *state.Group
-	added   byBucket            // what the batch adds to each block
-	buckets []int64             // of those blocks, in order
-	cores   [levelMask + 1]core // by level
+	stored *state.Group
+	keys   state.Index
+	added  blockSet            // what the batch adds to each block
+	loaded blockSet            // the stored blocks that the latest windows have read
+	cores  [levelMask + 1]core // by level
 
+	old     block
+	arrived state.Columns
+	hashes  []uint64
+	numbers []int32
 	results *collector
 }
 
 // A core is the total of a window's blocks of some level and above, which the next windows share.
 type core struct {
 	run
-	state.Writer
+	block
 }
 
 func (r *paneReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
 	r.stored = stored
-	r.added.reset()
+	r.keys.Reset()
+	r.added.dropBefore(state.Forever)
+	r.loaded.dropBefore(state.Forever)
 	for level := range r.cores {
 		r.cores[level].run = run{}
 	}
-	err := r.sumBlocks(frames)
-	r.buckets = r.added.buckets()
+	stored.Sweep(frames...)
+	for _, frame := range frames {
+		r.absorb(frame)
+	}
+	r.sumBlocks()
 
+	var err error
 	open, closing, closed := r.EndedBy(r.marks.Before.Expired)+1, r.EndedBy(r.marks.Before.Closed), r.EndedBy(r.marks.After.Closed)
 	switch last := r.EndedBy(windows.End); {
 	case r.mode == Complete:
-		err = errors.Join(err, r.emit(open, last, r.whole))
+		err = r.emit(open, last, r.whole)
 	case r.mode == Append:
-		err = errors.Join(err, r.emit(open, closing, r.touched), r.emit(closing+1, closed, r.whole))
+		err = errors.Join(r.emit(open, closing, r.touched), r.emit(closing+1, closed, r.whole))
 	case r.marks.Before.Withheld: // the mode has changed, and the open windows have yet to be written
-		err = errors.Join(err, r.emit(open, closing, r.touched), r.emit(closing+1, last, r.whole))
+		err = errors.Join(r.emit(open, closing, r.touched), r.emit(closing+1, last, r.whole))
 	default:
-		err = errors.Join(err, r.emit(open, last, r.touched))
+		err = r.emit(open, last, r.touched)
 	}
-	return cmp.Or(errors.Join(err, r.store(w)), r.err)
+	r.store(w)
+	return cmp.Or(err, r.sum.err)
 }
 
-func (r *paneReducer) sumBlocks(frames [][]byte) (err error) {
-	for level := 0; level <= r.top && len(frames) > 0 && err == nil; level++ {
-		for _, frame := range frames {
-			for in := state.Read(frame); in.Next(); {
-				r.add(blockOf(in.Bucket>>levelBits, level), in.Key, in.Value)
-			}
-		}
-		sums := &r.cores[level].Writer // which is not yet in use
-		sums.Reset()
-		err = r.drain(func(bucket int64, key, value []byte) {
-			if r.added.put(bucket, key, value); level < r.top {
-				sums.Put(bucket, key, value)
-			}
-		})
-		frames = [][]byte{sums.Frame()}
+// absorb adds the entries of a frame to their panes, where a key may come more than once.
+func (r *paneReducer) absorb(frame []byte) {
+	in := &r.arrived
+	in.Decode(frame)
+	r.hashes, r.numbers = r.hashes[:0], slices.Grow(r.numbers[:0], len(in.Buckets))[:len(in.Buckets)]
+	for i := range in.Buckets {
+		r.hashes = append(r.hashes, shuffle.Hash(in.Keys.At(i)))
 	}
-	return err
+	r.keys.InternAll(r.hashes, in.Keys, r.numbers)
+	var pane *block
+	for i, bucket := range in.Buckets {
+		if i == 0 || bucket != in.Buckets[i-1] {
+			pane, _ = r.added.open(bucket)
+		}
+		pane.put(r.numbers[i], in.Values.At(i))
+	}
+}
+
+// sumBlocks leaves each key once in each added pane, and makes the blocks of the higher levels.
+func (r *paneReducer) sumBlocks() {
+	for _, pane := range r.added.blocks {
+		if r.sum.repeats(pane) {
+			r.sum.add(pane)
+			r.sum.drainTo(pane)
+		}
+	}
+	if r.top == 0 {
+		return
+	}
+	below := slices.Clone(r.added.buckets)
+	for level := 1; level <= r.top; level++ {
+		made := below[:0]
+		for len(below) > 0 {
+			bucket := blockOf(below[0]>>levelBits, level)
+			for ; len(below) > 0 && blockOf(below[0]>>levelBits, level) == bucket; below = below[1:] {
+				r.sum.add(r.added.find(below[0]))
+			}
+			total, _ := r.added.open(bucket)
+			r.sum.drainTo(total)
+			made = append(made, bucket)
+		}
+		below = made
+	}
 }
 
 // store adds to the state what later windows need.
-func (r *paneReducer) store(w *state.Writer) error {
+func (r *paneReducer) store(w *state.Writer) {
 	needed := r.from(r.EndedBy(r.marks.After.Expired) + 1)
 	w.Drop(r.stored, windows.Beginning, needed-1)
-	at, _ := slices.BinarySearch(r.buckets, needed)
-	if at == len(r.buckets) {
-		return nil
-	}
-	for _, bucket := range r.buckets[at:] {
-		for in := state.Read(r.added.frame(bucket)); in.Next(); {
-			if old, found := r.stored.Get(bucket, shuffle.Hash(in.Key), in.Key); found {
-				r.add(bucket, in.Key, old)
-			}
-			r.add(bucket, in.Key, in.Value)
+	at, _ := slices.BinarySearch(r.added.buckets, needed)
+	for _, bucket := range r.added.buckets[at:] {
+		added := r.added.find(bucket)
+		put := func(key int32, value []byte) { w.Put(bucket, r.keys.Key(key), value) }
+		r.lookUp(&r.old, bucket, added.keys)
+		if len(r.old.keys) == 0 {
+			added.each(put)
+			continue
 		}
+		r.sum.add(&r.old)
+		r.sum.add(added)
+		r.sum.drain(put)
 	}
-	return r.drain(w.Put)
 }
 
-// An assembly adds up a window under the bucket of its end, or returns a later window
-// to go on from, because those before it are empty.
+// lookUp makes b what a stored block has of some keys.
+func (r *paneReducer) lookUp(b *block, bucket int64, keys []int32) {
+	b.reset()
+	if !r.stored.MayHave(bucket) {
+		return
+	}
+	r.hashes = r.hashes[:0]
+	for _, key := range keys {
+		r.hashes = append(r.hashes, r.keys.Hash(key))
+	}
+	r.stored.WarmKeys(bucket, r.hashes)
+	for i, key := range keys {
+		value, found := r.stored.Get(bucket, r.hashes[i], r.keys.Key(key))
+		if found {
+			b.put(key, value)
+		}
+	}
+}
+
+// load returns all of a stored block.
+func (r *paneReducer) load(bucket int64) *block {
+	b, isNew := r.loaded.open(bucket)
+	if isNew {
+		for e := range r.stored.Between(bucket, bucket) {
+			key, _ := r.keys.Intern(shuffle.Hash(e.Key), e.Key)
+			b.put(key, e.Value)
+		}
+	}
+	return b
+}
+
+// An assembly adds up a window, or returns a later window to go on from, because those before it are empty.
 type assembly func(window int64) (next int64)
 
-// emit gives the results of the windows from first to last.
+// emit gives the results of the windows from first to last, each under the bucket of its end.
 func (r *paneReducer) emit(first, last int64, assemble assembly) error {
 	for window := first; window <= last; {
-		if window = assemble(window); r.len() > 0 {
-			if err := cmp.Or(r.drain(r.results.put), r.results.cancelled()); err != nil {
+		next := assemble(window)
+		if len(r.sum.keys) > 0 {
+			end := r.Window(window).End
+			r.sum.drain(func(key int32, value []byte) { r.results.put(end, r.keys.Key(key), value) })
+			if err := cmp.Or(r.sum.err, r.results.cancelled()); err != nil {
 				return err
 			}
 			r.results.flushIfFull()
 		}
+		window = next
 	}
 	return nil
 }
@@ -119,82 +192,72 @@ func (r *paneReducer) skipTo(window, bucket int64) int64 {
 	return max(window, first)
 }
 
-func (r *paneReducer) nextAdded(window int64) int64 {
-	if at, _ := slices.BinarySearch(r.buckets, r.from(window)); at < len(r.buckets) {
-		return r.buckets[at]
+func (r *paneReducer) nextAdded(from int64) int64 {
+	at, _ := slices.BinarySearch(r.added.buckets, from)
+	if at < len(r.added.buckets) {
+		return r.added.buckets[at]
 	}
 	return state.Forever
 }
 
 // whole is the assembly of all of a window's keys.
 func (r *paneReducer) whole(window int64) int64 {
-	bucket := r.nextAdded(window)
-	if stored, ok := r.stored.Next(r.from(window), state.Forever); ok {
+	panes := r.run(window)
+	from := blockOf(panes.from, 0)
+	r.loaded.dropBefore(from)
+	r.addRun(panes, 0)
+	if len(r.sum.keys) > 0 {
+		return window + 1
+	}
+	bucket := r.nextAdded(from)
+	stored, ok := r.stored.Next(from, state.Forever)
+	if ok {
 		bucket = min(bucket, stored)
 	}
-	if next := r.skipTo(window, bucket); next > window {
-		return next
-	}
-	r.addRun(r.Window(window).End, r.run(window), 0)
-	return window + 1
+	return r.skipTo(window+1, bucket)
 }
 
-// addRun adds up a run of some level's blocks under a bucket. The totals must be empty.
-func (r *paneReducer) addRun(under int64, whole run, level int) {
+// addRun adds up a run of some level's blocks. The sum must be empty.
+func (r *paneReducer) addRun(whole run, level int) {
 	inner := r.inner(whole, level)
 	if inner.from == inner.to {
-		r.addBlocks(under, whole, level)
+		r.addBlocks(whole, level)
 		return
 	}
 	c := &r.cores[level+1]
 	if c.run != inner {
 		c.run = inner
-		c.Reset()
-		r.addRun(state.Forever, inner, level+1)
-		_ = r.drain(c.Put) // group reports a failure
+		r.addRun(inner, level+1)
+		r.sum.drainTo(&c.block)
 	}
-	r.addBlocks(under, run{whole.from, inner.from}, level)
-	r.addAll(under, c.Frame())
-	r.addBlocks(under, run{inner.to, whole.to}, level)
+	r.addBlocks(run{whole.from, inner.from}, level)
+	r.sum.add(&c.block)
+	r.addBlocks(run{inner.to, whole.to}, level)
 }
 
-func (r *paneReducer) addBlocks(under int64, blocks run, level int) {
+func (r *paneReducer) addBlocks(blocks run, level int) {
 	for pane := blocks.from; pane < blocks.to; pane += panesIn(level) {
-		block := blockOf(pane, level)
-		for e := range r.stored.Between(block, block) {
-			r.add(under, e.Key, e.Value)
-		}
-		r.addAll(under, r.added.frame(block))
+		bucket := blockOf(pane, level)
+		r.sum.add(r.load(bucket))
+		r.sum.add(r.added.find(bucket))
 	}
 }
 
 // touched is the assembly of the keys that the batch added to.
 func (r *paneReducer) touched(window int64) int64 {
-	if next := r.skipTo(window, r.nextAdded(window)); next > window {
+	next := r.skipTo(window, r.nextAdded(r.from(window)))
+	if next > window {
 		return next
 	}
-	end := r.Window(window).End
-	for block := range r.of(window) {
-		for in := state.Read(r.added.frame(block)); in.Next(); {
-			r.intern(end, in.Key)
-		}
+	for bucket := range r.of(window) {
+		r.sum.include(r.added.find(bucket))
 	}
-	for block := range r.of(window) {
-		for slot := range int32(r.len()) {
-			_, key := r.at(slot)
-			if old, found := r.stored.Get(block, shuffle.Hash(key), key); found {
-				r.queue(slot, old, r.len())
-			}
-		}
-		r.addAll(end, r.added.frame(block))
+	for bucket := range r.of(window) {
+		r.lookUp(&r.old, bucket, r.sum.keys)
+		r.sum.add(&r.old)
+		r.sum.add(r.added.find(bucket))
 	}
 	return window + 1
-}
-
-func (r *paneReducer) addAll(under int64, frame []byte) {
-	for in := state.Read(frame); in.Next(); {
-		r.add(under, in.Key, in.Value)
-	}
 }
 
 func (r *paneReducer) finish() outcome { return outcome{alarm: Never} }

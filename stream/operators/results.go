@@ -14,6 +14,14 @@ import (
 // frames gives an operator's encoded results.
 type frames = iter.Seq2[[]byte, error]
 
+// A resultSet is the entries of some frames. If it has a mask, that has a bit for each, which is set for the results.
+type resultSet struct {
+	frames frames
+	mask   []uint64
+}
+
+func (s resultSet) has(entry int) bool { return s.mask == nil || s.mask[entry/64]>>(entry%64)&1 == 1 }
+
 func framesOf(all [][]byte) frames {
 	return func(yield func([]byte, error) bool) {
 		for _, frame := range all {
@@ -37,6 +45,9 @@ type collector struct {
 	frame   state.Writer
 	output  *shuffle.Output
 	kept    [][]byte
+
+	mask               []uint64 // of the entries that were offered
+	offered, lastOffer int      // how many those are, and where the last ones start
 }
 
 // Results are passed on in frames of about resultFrame bytes. Those that are sorted by bucket wait until they come to mostPending.
@@ -64,12 +75,32 @@ func (c *collector) endFrame() {
 	case c.task == nil:
 		c.kept = append(c.kept, bytes.Clone(frame))
 	default:
-		if c.output == nil {
-			c.output = shuffle.NewOutput(1, c.task.Memory().Output(), &c.task.Memory().Scratch)
-		}
-		c.output.Add(0, frame)
+		c.opened().Add(0, frame)
 	}
 	c.frame.Reset()
+}
+
+func (c *collector) opened() *shuffle.Output {
+	if c.output == nil {
+		c.output = shuffle.NewOutput(1, c.task.Memory().Output(), &c.task.Memory().Scratch)
+	}
+	return c.output
+}
+
+// offer takes frames from the shuffle, with so many entries, of which forward makes some results. Wide
+// rows are then not copied. A collector that is offered frames needs a task, and is given nothing else.
+func (c *collector) offer(frames [][]byte, entries int) {
+	for _, frame := range frames {
+		c.opened().Share(0, frame)
+	}
+	c.lastOffer, c.offered = c.offered, c.offered+entries
+	c.mask = append(c.mask, make([]uint64, (c.offered+63)/64-len(c.mask))...)
+}
+
+// forward makes a result of one of the entries that were last offered.
+func (c *collector) forward(entry int) {
+	entry += c.lastOffer
+	c.mask[entry/64] |= 1 << (entry % 64)
 }
 
 // flushIfFull passes on the results that wait to be sorted, once they are many.
@@ -81,8 +112,9 @@ func (c *collector) flushIfFull() {
 
 func (c *collector) flush() {
 	for _, bucket := range c.pending.buckets() {
-		for r := state.Read(c.pending.frame(bucket)); r.Next(); {
-			c.add(bucket, r.Key, r.Value)
+		c.frame.Append(c.pending.writer(bucket))
+		if len(c.frame.Frame()) >= resultFrame {
+			c.endFrame()
 		}
 	}
 	c.endFrame()
@@ -101,12 +133,12 @@ func (c *collector) context() context.Context {
 func (c *collector) cancelled() error { return c.context().Err() }
 
 // finish returns the results, and how many bytes they take.
-func (c *collector) finish() (frames, int64, error) {
+func (c *collector) finish() (resultSet, int64, error) {
 	c.flush()
 	if c.output == nil {
-		return framesOf(c.kept), 0, nil
+		return resultSet{frames: framesOf(c.kept)}, 0, nil
 	}
-	return c.output.Frames(0), c.output.Bytes(), c.output.Seal()
+	return resultSet{c.output.Frames(0), c.mask}, c.output.Bytes(), c.output.Seal()
 }
 
 func (c *collector) discard() {
@@ -127,16 +159,16 @@ func results[Out any](after *rdd.RDD[State], start func() decoder[Out]) *rdd.RDD
 // decodeCollected gives the results that a collector with no task has.
 func decodeCollected[Out any](c *collector, start func() decoder[Out], emit rdd.Emit[Out]) error {
 	c.flush()
-	return decodeAll(c.context(), framesOf(c.kept), start, emit)
+	return decodeAll(c.context(), resultSet{frames: framesOf(c.kept)}, start, emit)
 }
 
 // mostRunBytes makes the chunks of large results, such as sketches, shorter.
 const mostRunBytes = 1 << 20
 
-func decodeAll[Out any](ctx context.Context, results frames, start func() decoder[Out], emit rdd.Emit[Out]) error {
+func decodeAll[Out any](ctx context.Context, results resultSet, start func() decoder[Out], emit rdd.Emit[Out]) error {
 	var decode decoder[Out]
 	var run []state.Entry
-	size := 0
+	size, entries := 0, 0
 	flush := func() error {
 		if len(run) == 0 || ctx.Err() != nil {
 			return ctx.Err()
@@ -151,15 +183,22 @@ func decodeAll[Out any](ctx context.Context, results frames, start func() decode
 		run, size = run[:0], 0
 		return emit.One(chunk)
 	}
-	for frame, err := range results {
-		for r := state.Read(frame); err == nil && r.Next(); {
-			run, size = append(run, r.Entry), size+len(r.Value)
-			if len(run) == record.BatchRows || size >= mostRunBytes {
-				err = flush()
-			}
-		}
+	for frame, err := range results.frames {
 		if err != nil {
 			return err
+		}
+		for e := range state.Entries(frame) {
+			entries++
+			if !results.has(entries - 1) {
+				continue
+			}
+			run, size = append(run, e), size+len(e.Value)
+			if len(run) < record.BatchRows && size < mostRunBytes {
+				continue
+			}
+			if err := flush(); err != nil {
+				return err
+			}
 		}
 	}
 	return flush()

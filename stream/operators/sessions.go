@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
@@ -16,7 +15,7 @@ type session struct {
 }
 
 func (s session) appendTo(dst []byte) []byte {
-	return wire.AppendBytes(binary.AppendUvarint(binary.AppendVarint(dst, s.Start), uint64(s.End-s.Start)), s.value)
+	return wire.AppendBytes(wire.AppendUint(wire.AppendInt(dst, s.Start), uint64(s.End-s.Start)), s.value)
 }
 
 func readSessions(dst []session, encoded []byte) (_ []session, err error) {
@@ -64,7 +63,7 @@ func (s *sessions) handle(k *Key) (err error) {
 		// A row at the watermark is not late, and would still join a session that ends there.
 		closed := merged.End < k.Marks.After.Closed
 		if closed || s.complete {
-			s.result = append(binary.AppendVarint(s.result[:0], merged.Start), merged.value...)
+			s.result = append(wire.AppendInt(s.result[:0], merged.Start), merged.value...)
 			k.Emit(merged.End, k.Bytes, s.result)
 		}
 		if !closed {

@@ -55,13 +55,13 @@ func appendOnly(dst []byte, x int64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, uint64(x))[:len(dst)+bits.Len64(uint64(x^x>>63))/8+1]
 }
 
-// only reverses appendOnly. Its reads overlap, so that it hardly branches on the length.
+// only reverses appendOnly. It reads a whole word, so that it need not branch on the length.
 func only(partial []byte) int64 {
-	last := len(partial) - 1
-	if last < 3 {
-		return int64(partial[0]) | int64(partial[last/2])<<(last/2*8&63) | int64(int8(partial[last]))<<(last*8&63)
+	if cap(partial) < 8 {
+		partial = append(make([]byte, 0, 8), partial...)
 	}
-	return int64(binary.LittleEndian.Uint32(partial)) | int64(int32(binary.LittleEndian.Uint32(partial[last-3:])))<<((last-3)*8&63)
+	spare := (64 - 8*len(partial)) & 63
+	return int64(binary.LittleEndian.Uint64(partial[:8])) << spare >> spare
 }
 
 func appendFloat(dst []byte, x float64) []byte {

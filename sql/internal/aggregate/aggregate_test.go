@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/aggregate"
 )
@@ -80,7 +81,7 @@ func TestMergingPartsGivesTheResultOfTheWhole(t *testing.T) {
 			must(t, whole.Add(slots, []*record.Vector{v}))
 			must(t, part.Add(slots, []*record.Vector{v}))
 			for slot := range int32(groups) {
-				must(t, merged.Merge([]int32{slot, slot}, [][]byte{part.Append(nil, slot), nil}))
+				must(t, merged.Merge([]int32{slot, slot}, wire.ListOf(part.Append(nil, slot), nil)))
 			}
 		}
 		if got, want := results(t, merged, c.out, groups), results(t, whole, c.out, groups); got != want {
@@ -110,7 +111,7 @@ func TestIntegersOfEveryWidthSurviveBeingStored(t *testing.T) {
 			stored.Resize(1)
 			restored.Resize(1)
 			must(t, stored.Add([]int32{0}, []*record.Vector{in}))
-			must(t, restored.Merge([]int32{0}, [][]byte{stored.Append(nil, 0)}))
+			must(t, restored.Merge([]int32{0}, wire.ListOf(stored.Append(nil, 0))))
 			if must(t, restored.Result(out, 0)); out.Ints[0] != x {
 				t.Errorf("%d came back as %d", x, out.Ints[0])
 			}

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/keys"
 )
@@ -22,9 +23,9 @@ func (l *list) Add(slots []int32, args []*record.Vector) error {
 
 func (l *list) Append(dst []byte, slot int32) []byte { return append(dst, l.at[slot]...) }
 
-func (l *list) Merge(slots []int32, partials [][]byte) error {
+func (l *list) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		l.at[slot] = append(l.at[slot], partials[i]...)
+		l.at[slot] = append(l.at[slot], partials.At(i)...)
 	}
 	return nil
 }

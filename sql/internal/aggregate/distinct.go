@@ -106,10 +106,10 @@ func (d *distinct) Append(dst []byte, slot int32) []byte {
 	return dst
 }
 
-func (d *distinct) Merge(slots []int32, partials [][]byte) error {
+func (d *distinct) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		for r.open(partials[i]); r.more(); {
+		for r.open(partials.At(i)); r.more(); {
 			if d.index.Len() == maxMembers {
 				return errManyMembers
 			}
@@ -138,7 +138,7 @@ func (d *distinct) aggregate(slot int32, counts func(member []byte) bool) error 
 	d.inner.Resize(0)
 	d.inner.Resize(1)
 	if folded := d.sets[slot].folded; folded != nil {
-		if err := d.inner.Merge(firstSlot[:1], [][]byte{folded}); err != nil {
+		if err := d.inner.Merge(firstSlot[:1], wire.ListOf(folded)); err != nil {
 			return err
 		}
 	}

@@ -66,10 +66,11 @@ func (e *intExtreme) Append(dst []byte, slot int32) []byte {
 	return appendOnly(dst, e.at[slot].value^e.flip)
 }
 
-func (e *intExtreme) Merge(slots []int32, partials [][]byte) error {
+func (e *intExtreme) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		if len(partials[i]) > 0 {
-			e.add(slot, only(partials[i]))
+		partial := partials.At(i)
+		if len(partial) > 0 {
+			e.add(slot, only(partial))
 		}
 	}
 	return nil
@@ -143,10 +144,10 @@ func (p *pick) Append(dst []byte, slot int32) []byte {
 	return append(wire.AppendBytes(dst, c.rank), c.value...)
 }
 
-func (p *pick) Merge(slots []int32, partials [][]byte) error {
+func (p *pick) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) && p.takes(slot, r.bytes()) {
+		if r.open(partials.At(i)) && p.takes(slot, r.bytes()) {
 			p.picked[slot].value = append(p.picked[slot].value[:0], r.rest...)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/axiomhq/hyperloglog"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/sql/internal/keys"
@@ -44,13 +45,13 @@ func (c *cardinality) Append(dst []byte, slot int32) []byte {
 	return dst
 }
 
-func (c *cardinality) Merge(slots []int32, partials [][]byte) error {
+func (c *cardinality) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		if len(partials[i]) == 0 {
+		if len(partials.At(i)) == 0 {
 			continue
 		}
 		var other hyperloglog.Sketch
-		if err := other.UnmarshalBinary(partials[i]); err != nil {
+		if err := other.UnmarshalBinary(partials.At(i)); err != nil {
 			return err
 		}
 		if err := c.sketch(slot).Merge(&other); err != nil {
@@ -136,10 +137,10 @@ func (p *percentiles) Append(dst []byte, slot int32) []byte {
 	return dst
 }
 
-func (p *percentiles) Merge(slots []int32, partials [][]byte) error {
+func (p *percentiles) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		for r.open(partials[i]); r.more(); {
+		for r.open(partials.At(i)); r.more(); {
 			p.add(slot, sample{r.float(), r.int()})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
 )
@@ -27,10 +28,11 @@ func (c *count) Add(slots []int32, args []*record.Vector) error {
 
 func (c *count) Append(dst []byte, slot int32) []byte { return appendOnly(dst, c.at[slot]) }
 
-func (c *count) Merge(slots []int32, partials [][]byte) error {
+func (c *count) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		if len(partials[i]) > 0 {
-			c.at[slot] += only(partials[i])
+		partial := partials.At(i)
+		if len(partial) > 0 {
+			c.at[slot] += only(partial)
 		}
 	}
 	return nil
@@ -99,11 +101,12 @@ func (s *intSum) Append(dst []byte, slot int32) []byte {
 	return appendOnly(dst, s.at[slot].value)
 }
 
-func (s *intSum) Merge(slots []int32, partials [][]byte) error {
+func (s *intSum) Merge(slots []int32, partials wire.List) error {
 	var flags int64
 	for i, slot := range slots {
-		if len(partials[i]) > 0 {
-			flags |= s.add(slot, only(partials[i]))
+		partial := partials.At(i)
+		if len(partial) > 0 {
+			flags |= s.add(slot, only(partial))
 		}
 	}
 	return overflowIfNegative(flags)
@@ -143,10 +146,10 @@ func (s *floatSum) Append(dst []byte, slot int32) []byte {
 	return appendFloat(binary.AppendVarint(dst, s.at[slot].n), s.at[slot].sum)
 }
 
-func (s *floatSum) Merge(slots []int32, partials [][]byte) error {
+func (s *floatSum) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) {
+		if r.open(partials.At(i)) {
 			s.at[slot].n += r.int()
 			s.at[slot].sum += r.float()
 		}
@@ -194,10 +197,10 @@ func (s *decimalSum) Append(dst []byte, slot int32) []byte {
 	return binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(dst, int64(c.sum.Lo)), c.sum.Hi), c.n)
 }
 
-func (s *decimalSum) Merge(slots []int32, partials [][]byte) error {
+func (s *decimalSum) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) && !s.add(slot, decimal.Int128{Lo: uint64(r.int()), Hi: r.int()}, r.int()) {
+		if r.open(partials.At(i)) && !s.add(slot, decimal.Int128{Lo: uint64(r.int()), Hi: r.int()}, r.int()) {
 			return errOverflow
 		}
 	}
@@ -262,10 +265,10 @@ func (s *spread) Append(dst []byte, slot int32) []byte {
 	return appendFloat(appendFloat(appendFloat(dst, m.n), m.mean), m.squares)
 }
 
-func (s *spread) Merge(slots []int32, partials [][]byte) error {
+func (s *spread) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) {
+		if r.open(partials.At(i)) {
 			s.at[slot].add(moments{r.float(), r.float(), r.float()})
 		}
 	}

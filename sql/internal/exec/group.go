@@ -3,6 +3,7 @@ package exec
 import (
 	"slices"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/keys"
@@ -24,7 +25,7 @@ var foldable = []string{"count", "count_if", "sum", "avg", "min", "max", "first"
 type piece struct {
 	rows     *record.Batch
 	keys     *record.Vector
-	partials [][][]byte // by measure, then by group
+	partials []wire.List // by measure
 }
 
 // group aggregates all of a batch query's rows by their keys.
@@ -87,19 +88,17 @@ func (f *folder) resize(groups int) {
 
 // drain passes on the groups, and empties the table.
 func (f *folder) drain() error {
-	p := piece{keys: record.NewVector(f.keys.Type), partials: make([][][]byte, len(f.accumulators))}
-	var encoded []byte
+	p := piece{keys: record.NewVector(f.keys.Type), partials: make([]wire.List, len(f.accumulators))}
 	for from := 0; from < f.keys.Len(); from += record.BatchRows {
 		to := min(from+record.BatchRows, f.keys.Len())
 		p.keys.Reset()
 		p.keys.AppendRange(f.keys, from, to)
-		encoded = encoded[:0]
 		for i, a := range f.accumulators {
-			p.partials[i] = p.partials[i][:0]
+			partials := &p.partials[i]
+			partials.Reset()
 			for slot := from; slot < to; slot++ {
-				start := len(encoded)
-				encoded = a.Append(encoded, int32(slot))
-				p.partials[i] = append(p.partials[i], encoded[start:])
+				partials.Data = a.Append(partials.Data, int32(slot))
+				partials.End()
 			}
 		}
 		if err := f.emit.One(p); err != nil {

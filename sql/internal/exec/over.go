@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/aggregate"
@@ -214,6 +215,7 @@ func (w *window) aggregate(m plan.Measure, args []*record.Vector, out *record.Ve
 type slider struct {
 	back, scratch aggregate.Accumulator // each uses one slot
 	front         [][]byte              // last row first
+	merged        wire.List
 	pivot, end    int
 
 	args, some *record.Batch
@@ -236,7 +238,11 @@ func (s *slider) add(to aggregate.Accumulator, from, end int) error {
 }
 
 func (s *slider) merge(partials [][]byte) error {
-	return s.scratch.Merge(bothToFirst[:len(partials)], partials)
+	s.merged.Reset()
+	for _, partial := range partials {
+		s.merged.Append(partial)
+	}
+	return s.scratch.Merge(bothToFirst[:len(partials)], s.merged)
 }
 
 var bothToFirst [2]int32
