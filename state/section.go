@@ -31,6 +31,10 @@ type block struct {
 	end    uint32 // in the section
 }
 
+func (b block) startsBy(bucket int64, rank uint32) bool {
+	return b.bucket < bucket || b.bucket == bucket && b.rank <= rank
+}
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // memory returns how many bytes its index and filter take.
@@ -70,9 +74,18 @@ func (s *section) readIndex() error {
 // seek returns the last block that starts at or before a position, or -1.
 func (s *section) seek(bucket int64, rank uint32) int {
 	low, high := 0, len(s.index)
+	// Ranks are even, so within one bucket a block is near the place that its rank gives.
+	const near = 16
+	guess := int(uint64(rank) * uint64(high) >> 32)
+	if guess >= near && s.index[guess-near].startsBy(bucket, rank) {
+		low = guess - near
+	}
+	if guess+near < high && !s.index[guess+near].startsBy(bucket, rank) {
+		high = guess + near
+	}
 	for low < high {
 		middle := int(uint(low+high) >> 1)
-		if b := &s.index[middle]; b.bucket < bucket || b.bucket == bucket && b.rank <= rank {
+		if s.index[middle].startsBy(bucket, rank) {
 			low = middle + 1
 		} else {
 			high = middle

@@ -122,7 +122,7 @@ func (s Snapshot) Verify(ctx context.Context, store storage.Store) error {
 }
 
 // maxLayers is how many files a lookup may have to ask.
-const maxLayers = 12
+const maxLayers = 16
 
 // keep returns how many layers the next snapshot keeps. The rest are merged into its new one.
 func (s Snapshot) keep() int {
@@ -142,9 +142,9 @@ func (s Snapshot) keep() int {
 	if len(s.Layers) < maxLayers {
 		return len(s.Layers)
 	}
-	// A layer is merged only with newer ones that come to half its size, so each entry is rewritten few times.
+	// A layer is merged only with newer ones of which one is half its size, so each entry is rewritten few times.
 	kept := len(sizes) - 2
-	for newer := sizes[kept] + sizes[kept+1]; kept > 0 && sizes[kept-1] <= 2*newer; newer += sizes[kept] {
+	for largest := max(sizes[kept], sizes[kept+1]); kept > 0 && sizes[kept-1] <= 2*largest; largest = max(largest, sizes[kept]) {
 		kept--
 	}
 	return kept

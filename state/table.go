@@ -128,7 +128,7 @@ func (t *table) putCell(c cell) {
 }
 
 func (t *table) put(hash uint64, key, value []byte) {
-	if t.filled >= fewKeys && 3*int(t.filled) >= 2*len(t.slots) {
+	if t.filled >= fewKeys && 2*int(t.filled) >= len(t.slots) {
 		t.index(int(t.filled))
 	}
 	c, old, at := t.find(hash, key)
@@ -178,7 +178,7 @@ func (t *table) point(at, hash uint64, p place) {
 
 // index makes slots for more than so many keys.
 func (t *table) index(keys int) {
-	t.slots = make([]uint32, max(4*fewKeys, 1<<bits.Len(uint(keys*3/2+1))))
+	t.slots = make([]uint32, max(4*fewKeys, 1<<bits.Len(uint(2*keys))))
 	mask := uint64(len(t.slots) - 1)
 	for p, c := range t.cells() {
 		if c[0]&moved == 0 {

@@ -16,6 +16,12 @@ const (
 	cacheBytes, denseShare = 1 << 20, 16
 )
 
+// Touch brings a frame into the processor's cache, where walking its entries would wait for each in turn.
+// It returns a sum of what it read, and is not inlined, or the compiler would drop the reads.
+//
+//go:noinline
+func Touch(frame []byte) byte { return sweep(frame) }
+
 // sweep reads a byte of each cache line.
 func sweep[T any](s []T) (sum byte) {
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
@@ -46,18 +52,57 @@ func (g *Group) Sweep(frames ...[]byte) {
 
 // WarmKeys readies a bucket for looking up the keys that have these hashes.
 func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
-	at, ok := g.search(bucket)
-	if ok && !g.swept && g.tables[at].filled >= leastWarmed {
-		for some := range slices.Chunk(hashes, warmedAtOnce) {
+	at, cached := g.search(bucket)
+	for some := range slices.Chunk(hashes, warmedAtOnce) {
+		if cached && !g.swept && g.tables[at].filled >= leastWarmed {
 			g.warmed += g.tables[at].warm(some)
 		}
+		if !g.partial {
+			continue
+		}
+		var missing [warmedAtOnce]uint64 // the fingerprints of the keys that the cache surely lacks
+		n := 0
+		for _, hash := range some {
+			if !cached || !g.tables[at].mayHave(hash) {
+				missing[n] = fingerprint(bucket, hash)
+				n++
+			}
+		}
+		for _, s := range g.sections {
+			g.warmed += s.warm(bucket, missing[:n])
+		}
 	}
+}
+
+// mayHave reports whether a key's slot could be among the table's.
+func (t *table) mayHave(hash uint64) bool { return t.slots == nil || t.slots[t.firstTagged(hash)] != 0 }
+
+// firstTagged returns the first slot of a search that has the hash's tag, or is free.
+func (t *table) firstTagged(hash uint64) uint64 {
+	mask, tag := uint64(len(t.slots)-1), t.tag(hash)
+	at := hash & mask
+	for t.slots[at] != 0 && t.slots[at]^tag > t.places {
+		at = (at + 1) & mask
+	}
+	return at
+}
+
+// warm reads the filter's word of each fingerprint.
+func (s *section) warm(bucket int64, fingerprints []uint64) (sum byte) {
+	if s.filter == nil || !s.buckets.has(bucket) {
+		return 0
+	}
+	for _, x := range fingerprints {
+		word, _ := s.filter.locate(x)
+		sum += word[0]
+	}
+	return sum
 }
 
 // Warm is Sweep, and then WarmKeys for the entries of the frames.
 func (g *Group) Warm(frames ...[]byte) {
 	g.Sweep(frames...)
-	if g.swept || g.total.Keys < leastWarmed {
+	if !g.partial && (g.swept || g.total.Keys < leastWarmed) {
 		return
 	}
 	var hashes [warmedAtOnce]uint64
@@ -84,11 +129,9 @@ func (t *table) warm(hashes []uint64) (sum byte) {
 	var found [warmedAtOnce]place
 	n := 0
 	for _, hash := range hashes {
-		at, tag := hash&mask, t.tag(hash)
-		for t.slots[at] != 0 && t.slots[at]^tag > t.places {
-			at = (at + 1) & mask
-		}
-		if found[n] = t.slots[at] & t.places; t.slots[at] != 0 {
+		slot := t.slots[t.firstTagged(hash)]
+		found[n] = slot & t.places
+		if slot != 0 {
 			n++
 		}
 	}

@@ -187,6 +187,7 @@ func decodeAll[Out any](ctx context.Context, results resultSet, start func() dec
 		if err != nil {
 			return err
 		}
+		state.Touch(frame)
 		for e := range state.Entries(frame) {
 			entries++
 			if !results.has(entries - 1) {
