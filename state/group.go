@@ -76,6 +76,12 @@ type unsaved struct {
 	before  Size
 }
 
+// NewGroup returns an empty group that belongs to no head, and is all in memory.
+func NewGroup(number int) *Group { return &Group{number: number} }
+
+// Apply makes a frame's changes to a group that NewGroup returned.
+func (g *Group) Apply(frame []byte) error { return g.change(frame, false) }
+
 // Number says which of the groups it is.
 func (g *Group) Number() int { return g.number }
 

@@ -47,10 +47,11 @@ func (h *head) connect(ctx context.Context, i int) error {
 }
 
 func (h *head) openLocally(ctx context.Context, f File) (*run, error) {
-	r, err := f.open(ctx, h.store)
+	contents, err := f.open(ctx, h.store)
 	if err != nil {
 		return nil, err
 	}
+	r := &run{Contents: contents}
 	if remote := r.file; !storage.IsLocal(remote) {
 		defer remote.Close()
 		if r.file, err = copyToScratch(remote, &h.home.budget.Scratch); err != nil {
@@ -85,7 +86,7 @@ func (h *head) closeFiles(but []File) {
 		if slices.Contains(but, r.File) {
 			return false
 		}
-		_ = r.file.Close() // it was only read
+		r.Close()
 		return true
 	})
 }
@@ -105,7 +106,7 @@ func (h *head) evict(ctx context.Context, i int) bool {
 	g := &h.groups[i]
 	before := g.footprint()
 	// A file is missing if this head was restored from a checkpoint that has since been replaced. The next one mends that.
-	if len(g.files) == 0 || g.files[0].Directory == 0 || before <= g.leastMemory+g.leastMemory/4 || h.connect(ctx, i) != nil {
+	if len(g.files) == 0 || before <= g.leastMemory+g.leastMemory/4 || h.connect(ctx, i) != nil {
 		return false
 	}
 	indexes := before - g.memory

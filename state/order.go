@@ -18,6 +18,10 @@ type change struct {
 	deletes bool
 }
 
+func (c *change) set(frame []byte, s hashedStep) {
+	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, slices.Clip(s.key.In(frame)), slices.Clip(s.value.In(frame)), s.hash, s.op == opDelete
+}
+
 // rankOf leaves out the bits of a hash that choose the group.
 func rankOf(hash uint64) uint32 { return uint32(hash >> 24) }
 
@@ -108,8 +112,7 @@ func (s *sorter) next(out *change) bool {
 				continue
 			}
 		}
-		frame := s.frames[c.frame]
-		out.Bucket, out.Key, out.Value, out.hash, out.deletes = c.bucket, c.key.In(frame), c.value.In(frame), c.hash, c.op == opDelete
+		out.set(s.frames[c.frame], c.hashedStep)
 		return true
 	}
 	return false

@@ -3,6 +3,7 @@ package state
 import (
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
 )
@@ -88,11 +89,11 @@ func steps(frame []byte) iter.Seq[step] {
 	}
 }
 
-// Entries gives those of a frame of puts, without copying them. Their spare capacity must not be written.
+// Entries gives those of a frame of puts, without copying them.
 func Entries(frame []byte) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for s := range steps(frame) {
-			if s.op == opPut && !yield(Entry{s.bucket, s.key.In(frame), s.value.In(frame)}) {
+			if s.op == opPut && !yield(Entry{s.bucket, slices.Clip(s.key.In(frame)), slices.Clip(s.value.In(frame))}) {
 				return
 			}
 		}
@@ -103,39 +104,6 @@ func Entries(frame []byte) iter.Seq[Entry] {
 func (s step) dropped(frame []byte) span {
 	last, _ := wire.Uvarint(s.value.In(frame))
 	return span{s.bucket, wire.Signed(last)}
-}
-
-// A Reader is Entries for a caller that asks for each.
-type Reader struct {
-	Entry
-	op    byte
-	frame []byte
-	at    int
-}
-
-// Read returns a reader that is before the first entry of frame.
-func Read(frame []byte) Reader { return Reader{Entry: Entry{Bucket: Forever}, frame: frame} }
-
-// Next moves to the next entry, and reports whether there is one.
-func (r *Reader) Next() bool {
-	if r.at >= len(r.frame) || r.op == opCutShort {
-		return false
-	}
-	s := stepAt(r.frame, r.at, r.Bucket)
-	r.op = s.op
-	if s.op == opCutShort {
-		return false
-	}
-	r.Entry, r.at = Entry{s.bucket, s.key.In(r.frame), s.value.In(r.frame)}, int(s.value.To)
-	return true
-}
-
-// Err says whether the frame was cut short.
-func (r *Reader) Err() error {
-	if r.op == opCutShort {
-		return wire.ErrTruncated
-	}
-	return nil
 }
 
 // Columns is a frame of puts, decoded for working on all of them at a time.

@@ -28,64 +28,83 @@ type File struct {
 	Name string `json:"name"`
 	Range
 	Size int64 `json:"size"`
-	// Directory is the length of that part. It is 0 in format 1, whose files are not sorted.
+	// Directory is the length of that part.
 	Directory int64 `json:"directory,omitempty"`
 }
 
 func (f File) has(group int) bool { return f.From <= group && group < f.To }
 
-// run is a File that is open.
-type run struct {
+// Contents is a File that is open.
+type Contents struct {
 	File
-	path     string
-	file     storage.File
-	sections []section
+	path string
+	file storage.File
 }
 
-// open fails for a file that is missing or has another size.
-func (f File) open(ctx context.Context, store storage.Store) (*run, error) {
+// Open opens the file for reading from start to end. It fails for one that is missing or has another size.
+func (f File) Open(ctx context.Context, store storage.Store) (*Contents, error) {
+	c, err := f.open(ctx, store)
+	if err == nil && !storage.IsLocal(c.file) {
+		c.file = &readAhead{File: c.file}
+	}
+	return c, err
+}
+
+func (f File) open(ctx context.Context, store storage.Store) (*Contents, error) {
 	file, err := store.Open(ctx, f.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, storage.Missing(store, f.Name)
 	} else if err != nil {
 		return nil, err
 	}
-	r := &run{File: f, path: store.Path(f.Name), file: file}
+	c := &Contents{File: f, path: store.Path(f.Name), file: file}
 	if file.Size() != f.Size {
-		return nil, errors.Join(r.damaged(fmt.Errorf("it has %d bytes and should have %d", file.Size(), f.Size)), file.Close())
+		return nil, errors.Join(c.Damaged(fmt.Errorf("it has %d bytes and should have %d", file.Size(), f.Size)), file.Close())
 	}
-	return r, nil
+	return c, nil
 }
 
-func (r *run) damaged(why error) error { return &storage.DamagedError{Path: r.path, Err: why} }
+// Close reports nothing, since the file was only read.
+func (c *Contents) Close() { _ = c.file.Close() }
+
+// Damaged returns an error that names the file.
+func (c *Contents) Damaged(why error) error { return &storage.DamagedError{Path: c.path, Err: why} }
 
 // read fills a buffer, which it may replace, with some of the file.
-func (r *run) read(buffer []byte, start, length int64) ([]byte, error) {
-	if start < 0 || length < 0 || length > r.Size-start {
-		return nil, r.damaged(errors.New("it is too short for its contents"))
+func (c *Contents) read(buffer []byte, start, length int64) ([]byte, error) {
+	if start < 0 || length < 0 || length > c.Size-start {
+		return nil, c.Damaged(errors.New("it is too short for its contents"))
 	}
 	if int64(cap(buffer)) < length {
 		buffer = make([]byte, length)
 	}
 	buffer = buffer[:length]
-	if n, err := r.file.ReadAt(buffer, start); n < len(buffer) {
-		return nil, fmt.Errorf("reading %s: %w", r.path, errors.Join(err, io.ErrUnexpectedEOF))
+	if n, err := c.file.ReadAt(buffer, start); n < len(buffer) {
+		return nil, fmt.Errorf("reading %s: %w", c.path, errors.Join(err, io.ErrUnexpectedEOF))
 	}
 	return buffer, nil
 }
 
-func (r *run) unseal(start, length int64) ([]byte, error) {
-	sealed, err := r.read(nil, start, length)
+// Unseal reads and checks a sealed part of the file.
+func (c *Contents) Unseal(start, length int64) ([]byte, error) {
+	sealed, err := c.read(nil, start, length)
 	if err != nil {
 		return nil, err
 	}
-	return storage.Unseal(r.path, sealed)
+	return storage.Unseal(c.path, sealed)
 }
 
-var errOtherContents = errors.New("it holds another file's contents")
+// ErrOtherContents is the damage of a file whose checksums are right, but whose name or lengths are not.
+var ErrOtherContents = errors.New("it holds another file's contents")
+
+// run is a sorted file that is open.
+type run struct {
+	*Contents
+	sections []section
+}
 
 func (r *run) readDirectory() error {
-	directory, err := r.unseal(r.Size-r.Directory, r.Directory)
+	directory, err := r.Unseal(r.Size-r.Directory, r.Directory)
 	if err != nil {
 		return err
 	}
@@ -109,7 +128,7 @@ func (r *run) readDirectory() error {
 		r.sections, start = append(r.sections, s), start+s.blockBytes+s.indexBytes+s.filterBytes
 	}
 	if err != nil || string(name) != r.Name || start != r.Size-r.Directory {
-		return r.damaged(errOtherContents)
+		return r.Damaged(ErrOtherContents)
 	}
 	return nil
 }
@@ -133,15 +152,10 @@ type runs []*run
 // openRuns opens the files for reading from start to end.
 func openRuns(ctx context.Context, store storage.Store, files []File) (open runs, err error) {
 	for _, f := range files {
-		r, err := f.open(ctx, store)
+		contents, err := f.Open(ctx, store)
 		if err == nil {
-			open = append(open, r)
-			if !storage.IsLocal(r.file) {
-				r.file = &readAhead{File: r.file}
-			}
-			if f.Directory > 0 {
-				err = r.readDirectory()
-			}
+			r := &run{Contents: contents}
+			open, err = append(open, r), r.readDirectory()
 		}
 		if err != nil {
 			open.close()
@@ -163,6 +177,6 @@ func (all runs) sections(group int) (sections []*section) {
 
 func (all runs) close() {
 	for _, r := range all {
-		_ = r.file.Close() // they were only read
+		r.Close()
 	}
 }

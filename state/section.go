@@ -52,7 +52,7 @@ func (s *section) readIndex() error {
 	if s.index != nil {
 		return nil
 	}
-	encoded, err := s.unseal(s.start+s.blockBytes, s.indexBytes)
+	encoded, err := s.Unseal(s.start+s.blockBytes, s.indexBytes)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *section) readIndex() error {
 		length, rest, _ := wire.Uint(encoded)
 		step, rest, _ := wire.Int(rest)
 		if len(rest) < 4 || length <= crc32.Size || length > uint64(s.blockBytes)-end {
-			return s.damaged(errOtherContents)
+			return s.Damaged(ErrOtherContents)
 		}
 		bucket, end = bucket+step, end+length
 		index, encoded = append(index, block{bucket, binary.LittleEndian.Uint32(rest), uint32(end)}), rest[4:]
@@ -107,7 +107,7 @@ func (s *section) frameOf(block int, data []byte) (frame, rest []byte, err error
 	end := int64(s.index[block].end) - start
 	frame, rest = data[crc32.Size:end], data[end:]
 	if binary.LittleEndian.Uint32(data) != crc32.Update(uint32(start), castagnoli, frame) {
-		return nil, nil, s.damaged(errors.New("its checksum does not match"))
+		return nil, nil, s.Damaged(errors.New("its checksum does not match"))
 	}
 	return frame, rest, nil
 }
@@ -148,9 +148,9 @@ func (s *section) find(bucket int64, hash uint64, key []byte, buffer *[]byte) (v
 }
 
 func (s *section) readFilter() error {
-	words, err := s.unseal(s.start+s.blockBytes+s.indexBytes, s.filterBytes)
+	words, err := s.Unseal(s.start+s.blockBytes+s.indexBytes, s.filterBytes)
 	if err == nil && len(words) < 8 {
-		err = s.damaged(errOtherContents)
+		err = s.Damaged(ErrOtherContents)
 	}
 	if err == nil {
 		s.filter = words
@@ -166,7 +166,8 @@ type cursor struct {
 
 	block, end int // the next block, and the one after those that can have the first of wanted
 	sought     bool
-	reader     Reader
+	frame      []byte // of the block at hand
+	step       step   // the last change that was read from it
 	ahead      []byte // the blocks from the next on that have been read
 	buffer     []byte
 	err        error
@@ -177,13 +178,17 @@ const mostAhead = 128 << 10
 
 func (c *cursor) next(out *change) bool {
 	for len(c.wanted) > 0 && c.err == nil {
-		if !c.reader.Next() {
+		at := int(c.step.value.To)
+		if at == len(c.frame) {
 			c.err = c.nextBlock()
 			continue
 		}
-		r := &c.reader
-		if c.wanted[0].has(r.Bucket) {
-			*out = change{r.Entry, shuffle.Hash(r.Key), r.op == opDelete}
+		s := stepAt(c.frame, at, c.step.bucket)
+		c.step = s
+		if s.op > opDelete {
+			c.err = c.Damaged(wire.ErrTruncated)
+		} else if c.wanted[0].has(s.bucket) {
+			out.set(c.frame, hashedStep{s, shuffle.Hash(s.key.In(c.frame))})
 			return true
 		}
 	}
@@ -191,9 +196,6 @@ func (c *cursor) next(out *change) bool {
 }
 
 func (c *cursor) nextBlock() (err error) {
-	if c.reader.Err() != nil {
-		return c.damaged(c.reader.Err())
-	}
 	if !c.sought {
 		if err := c.readIndex(); err != nil {
 			return err
@@ -210,9 +212,8 @@ func (c *cursor) nextBlock() (err error) {
 			return err
 		}
 	}
-	var frame []byte
-	frame, c.ahead, err = c.frameOf(c.block, c.ahead)
-	c.reader, c.block = Read(frame), c.block+1
+	c.frame, c.ahead, err = c.frameOf(c.block, c.ahead)
+	c.step, c.block = step{bucket: Forever}, c.block+1
 	return err
 }
 

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
@@ -16,6 +17,16 @@ type Snapshot struct {
 	Layers [][]File `json:"layers"`
 	Live   Size     `json:"live"` // what the entries come to
 }
+
+// Stored is one operator's state in a checkpoint of any format. The methods are as those of a [Snapshot].
+type Stored interface {
+	Restore(ctx context.Context, store storage.Store, home *Home, r Range) (*Version, error)
+	Scan(ctx context.Context, store storage.Store, r Range, f func(*Group) error) error
+	Verify(ctx context.Context, store storage.Store) error
+}
+
+// FilesOf returns the files that have groups of a range, oldest first.
+func (s Snapshot) FilesOf(r Range) []File { return filesOf(s.Layers, r) }
 
 // filesOf returns the files in some layers that have groups of a range, oldest first.
 func filesOf(layers [][]File, r Range) []File {
@@ -32,18 +43,15 @@ func (s Snapshot) Restore(ctx context.Context, store storage.Store, home *Home, 
 		}
 		defer open.close()
 		v.head.rebase(store, files, 0)
-		unsorted := s.Unsorted()
 		var filled int64
 		for i := 0; i < len(v.head.groups) && err == nil; i++ {
 			err = v.visit(ctx, i, func(g *Group) (err error) {
-				if !unsorted {
-					g.partial, g.size = true, open.live(r.From+i)
-				}
+				g.partial, g.size = true, open.live(r.From+i)
 				if g.size.Keys > 0 && (filled >= fillBytes || !v.head.fillable(g)) {
 					// It opens its files now, since a later checkpoint may replace them.
 					return v.head.connect(ctx, i)
 				}
-				g.cache, err = open.load(r.From+i, unsorted)
+				g.cache, err = open.load(r.From + i)
 				g.size, filled = g.total, filled+g.total.Bytes
 				return err
 			})
@@ -61,26 +69,11 @@ func (all runs) live(group int) Size {
 }
 
 // load reads all of a group into memory.
-func (all runs) load(group int, unsorted bool) (c cache, err error) {
-	if unsorted {
-		err = all.replay(group, &c)
-		return c, err
-	}
+func (all runs) load(group int) (cache, error) {
 	sections := all.sections(group)
 	defer forgetAll(sections)
 	sources, _ := cursors(sections, everyBucket, nil, true)
 	return load(merge(sources))
-}
-
-// view returns a group that reads from the files.
-func (all runs) view(group int, unsorted bool) (g *Group, err error) {
-	g = &Group{fetched: new(Writer)}
-	if unsorted {
-		g.cache, err = all.load(group, true)
-	} else {
-		g.partial, g.sections = true, all.sections(group)
-	}
-	return g, err
 }
 
 // Scan gives a range of groups, one at a time.
@@ -90,11 +83,9 @@ func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func
 		return err
 	}
 	defer open.close()
-	for group, unsorted := r.From, s.Unsorted(); group < r.To; group++ {
-		g, err := open.view(group, unsorted)
-		if err == nil {
-			err = f(g)
-		}
+	for group := r.From; group < r.To; group++ {
+		g := &Group{number: group, cache: cache{partial: true}, sections: open.sections(group), fetched: new(Writer)}
+		err := f(g)
 		forgetAll(g.sections)
 		if err := cmp.Or(g.failure, err); err != nil {
 			return err
@@ -207,7 +198,7 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 	defer merged.close()
 	var changes sorter
 	var frames [][]byte
-	return saved.File.create(ctx, store, func(group int, w *sectionWriter) error {
+	fill := func(group int, w *sectionWriter) error {
 		frames = frames[:0]
 		for _, v := range versions {
 			if v.changes != nil {
@@ -225,37 +216,35 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 			w.dropped = dropped
 		}
 		return w.addAll(merge(slices.Insert(sources, 0, source(&changes))), saved.Kept > 0)
+	}
+	return saved.File.create(ctx, store, func(w *fileWriter) (err error) {
+		for group := saved.File.From; group < saved.File.To && err == nil; group++ {
+			err = errors.Join(fill(group, &w.sectionWriter), w.endSection(), ctx.Err())
+		}
+		return err
 	})
 }
 
-// Rewrite writes one partition of a snapshot that replaces s, with what convert puts for each entry. It keeps their keys.
-func (s Snapshot) Rewrite(ctx context.Context, store storage.Store, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
+// Rewrite writes one partition of a snapshot that replaces some stored state, with what convert puts for each entry.
+// It keeps their keys.
+func Rewrite(ctx context.Context, store storage.Store, from Stored, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
 	saved := Saved{File: &File{Name: name, Range: r}}
-	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
-	if err != nil {
-		return saved, err
-	}
-	defer open.close()
-	unsorted := s.Unsorted()
 	var converted Writer
-	err = saved.File.create(ctx, store, func(group int, w *sectionWriter) error {
-		g, err := open.view(group, unsorted)
-		if err != nil {
-			return err
-		}
-		defer forgetAll(g.sections)
-		for e := range g.All() {
-			converted.Reset()
-			if err := convert(&converted, e); err != nil {
-				return err
+	err := saved.File.create(ctx, store, func(w *fileWriter) error {
+		return from.Scan(ctx, store, r, func(g *Group) error {
+			for e := range g.All() {
+				converted.Reset()
+				if err := convert(&converted, e); err != nil {
+					return err
+				}
+				for put := range Entries(converted.Frame()) {
+					w.add(&change{Entry: Entry{e.Bucket, e.Key, put.Value}, hash: shuffle.Hash(e.Key)})
+					w.live = w.live.Plus(sizeOf(e.Key, put.Value))
+				}
 			}
-			if r := Read(converted.Frame()); r.Next() {
-				w.add(&change{Entry: Entry{e.Bucket, e.Key, r.Value}, hash: shuffle.Hash(e.Key)})
-				w.live = w.live.Plus(sizeOf(e.Key, r.Value))
-			}
-		}
-		saved.Live = saved.Live.Plus(w.live)
-		return g.failure
+			saved.Live = saved.Live.Plus(w.live)
+			return errors.Join(w.endSection(), ctx.Err())
+		})
 	})
 	return saved, err
 }

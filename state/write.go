@@ -14,25 +14,34 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// create writes the file, with what fill adds for each group, and sets its sizes.
-func (f *File) create(ctx context.Context, store storage.Store, fill func(group int, w *sectionWriter) error) error {
+// create writes the file, with a section for each group from fill, and sets its sizes.
+func (f *File) create(ctx context.Context, store storage.Store, fill func(*fileWriter) error) error {
 	err := store.Create(ctx, f.Name, func(file io.Writer) error {
-		w := &sectionWriter{out: bufio.NewWriterSize(file, 128<<10)}
-		directory, size := wire.AppendBytes(nil, f.Name), int64(0)
-		for group := f.From; group < f.To; group++ {
-			w.section, w.index, w.fingerprints, w.firstBucket = section{}, w.index[:0], w.fingerprints[:0], 0
-			if err := errors.Join(fill(group, w), w.finish(), ctx.Err()); err != nil {
-				return err
-			}
-			directory, size = w.appendTo(directory), size+w.blockBytes+w.indexBytes+w.filterBytes
+		w := &fileWriter{sectionWriter: sectionWriter{out: bufio.NewWriterSize(file, 128<<10)}, directory: wire.AppendBytes(nil, f.Name)}
+		if err := fill(w); err != nil {
+			return err
 		}
-		f.Directory = w.seal(directory)
-		f.Size = size + f.Directory
+		f.Directory = w.seal(w.directory)
+		f.Size = w.size + f.Directory
 		return w.out.Flush()
 	})
 	if errors.Is(err, fs.ErrExist) {
 		return nil // another attempt at the same task wrote the same bytes
 	}
+	return err
+}
+
+type fileWriter struct {
+	sectionWriter
+	directory []byte
+	size      int64 // of the sections that have ended
+}
+
+// endSection goes on to the next group.
+func (w *fileWriter) endSection() error {
+	err := w.finish()
+	w.directory, w.size = w.appendTo(w.directory), w.size+w.blockBytes+w.indexBytes+w.filterBytes
+	w.section, w.index, w.fingerprints, w.firstBucket = section{}, w.index[:0], w.fingerprints[:0], 0
 	return err
 }
 

@@ -15,6 +15,7 @@ SET 'execution.checkpointing.min-pause' = '60 s';
 SET 'state.backend.type' = 'rocksdb';
 SET 'taskmanager.memory.managed.size' = '192m';
 SET 'state.backend.rocksdb.use-bloom-filter' = 'true';
+SET 'state.backend.rocksdb.memory.partitioned-index-filters' = 'true';
 SET 'state.backend.rocksdb.compression.per.level' = 'NO_COMPRESSION';
 
 SET 'table.exec.mini-batch.enabled' = 'true';

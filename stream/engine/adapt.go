@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -16,7 +17,7 @@ func (r *recovery) adaptState(ctx context.Context, partitions int) error {
 	for _, op := range r.graph.operators {
 		stored, ok := r.storedState(op)
 		switch {
-		case ok && slices.Equal(stored.Layout, op.Layout) && !stored.Unsorted():
+		case ok && slices.Equal(stored.Layout, op.Layout) && !format1.Is(stored.Snapshot):
 		case ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout)):
 			layouts[op.id] = stored.Layout
 		default:

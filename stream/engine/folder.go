@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/streamd/streamd/internal/storage"
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -75,7 +76,7 @@ func (f *folder) verifyIfFlagged(ctx context.Context) error {
 		return err
 	}
 	for _, stored := range f.Checkpoint.State {
-		if err := stored.Verify(ctx, f.Store); err != nil {
+		if err := format1.Readable(stored.Snapshot).Verify(ctx, f.Store); err != nil {
 			return err
 		}
 	}

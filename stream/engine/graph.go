@@ -13,6 +13,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -150,7 +151,7 @@ func (g *graph) follow(ctx context.Context) error {
 func (g *graph) restorer(op *operator) rdd.Compute[operators.State] {
 	snapshot, partitions := g.start.State[op.id], g.start.Partitions
 	return func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
-		v, err := snapshot.Restore(t.Context(), g.options.Checkpoint, g.home, state.RangeOf(p, partitions))
+		v, err := format1.Readable(snapshot).Restore(t.Context(), g.options.Checkpoint, g.home, state.RangeOf(p, partitions))
 		if err != nil {
 			return err
 		}
@@ -173,7 +174,7 @@ func (g *graph) restore(s start) {
 		}))
 		from, before, prefix := s.Layouts[op.id], s.State[op.id], ledger.StateName(s.Batch, s.Epoch, op.id)+"-converted"
 		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
-			return before.Rewrite(t.Context(), g.options.Checkpoint, fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
+			return state.Rewrite(t.Context(), g.options.Checkpoint, format1.Readable(before), fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
 				func(w *state.Writer, e state.Entry) error {
 					if slices.Equal(from, op.Layout) {
 						w.Put(e.Bucket, e.Key, e.Value)

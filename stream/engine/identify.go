@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -50,7 +51,11 @@ func reordered(before, now []string) bool {
 func (p *Pipeline) identify(c *ledger.Checkpoint) error {
 	p.stored = c.Operators
 	if p.stored == nil {
-		p.stored = format1Operators(c, p.operators)
+		var declared []ledger.Identity
+		for _, op := range p.operators {
+			declared = append(declared, op.identity)
+		}
+		p.stored = format1.Operators(c, declared)
 	}
 	for _, stored := range p.stored {
 		if stored.Version > ledger.DescriptorVersion {
@@ -90,7 +95,7 @@ func (p *Pipeline) matchStates() {
 // newID follows from the descriptor, so that an operator which was removed and comes back finds its
 // marks, and writes no window a second time.
 func (p *Pipeline) newID(op *operator, c *ledger.Checkpoint) string {
-	id := cmp.Or(format1Marked(c, op.identity.Descriptor), op.identity.Digest())
+	id := cmp.Or(format1.Marked(c, op.identity.Descriptor), op.identity.Digest())
 	for {
 		_, stored := c.State[id]
 		if !stored && !p.uses(id) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -144,7 +145,7 @@ func (r *recovery) load(ctx context.Context) (err error) {
 // goBack changes to an earlier checkpoint, if this one failed to load for a damaged file which that can do without.
 func (r *recovery) goBack(ctx context.Context, failure error) error {
 	for _, stored := range r.folder.Checkpoint.State {
-		err := stored.Verify(ctx, r.folder.Store)
+		err := format1.Readable(stored.Snapshot).Verify(ctx, r.folder.Store)
 		damage, found := errors.AsType[*storage.DamagedError](err)
 		if !found || r.folder.Checkpoint.Build != r.graph.program.version {
 			continue

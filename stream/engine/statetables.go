@@ -10,6 +10,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/internal/format1"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -92,6 +93,6 @@ func (op *operator) parts(ctx context.Context, store storage.Store) (parts []sta
 
 func (op *operator) reader(store storage.Store) func(context.Context, statePart, rdd.Emit[*record.Batch]) error {
 	return func(ctx context.Context, part statePart, emit rdd.Emit[*record.Batch]) error {
-		return part.Scan(ctx, store, part.Range, func(g *state.Group) error { return op.view.Read(g, part.Mark, emit) })
+		return format1.Readable(part.Snapshot).Scan(ctx, store, part.Range, func(g *state.Group) error { return op.view.Read(g, part.Mark, emit) })
 	}
 }

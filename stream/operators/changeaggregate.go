@@ -109,7 +109,7 @@ func (r *groupReducer) group(stored *state.Group, frames [][]byte, w *state.Writ
 	}
 	stored.Warm(frames...)
 	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); {
+		for in := range state.Entries(frame) {
 			slot := r.slotOf(stored, in.Key)
 			r.queue(slot, in.Value, r.len())
 		}

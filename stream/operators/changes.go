@@ -39,7 +39,7 @@ type changeReducer struct {
 	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
 	results *collector
 
-	byKey   keyReducer
+	inbox
 	changes []Member
 }
 
@@ -48,17 +48,16 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 		return nil
 	}
 	stored.Warm(frames...)
-	r.byKey.collect(stored, frames)
-	var start int32
-	for id, end := range r.byKey.ends {
+	r.keys.Reset()
+	r.fill(frames)
+	for id, arrivals := range r.byKey() {
 		r.changes = r.changes[:0]
-		for _, e := range r.byKey.events[start:end] {
-			r.changes = DecodeMembers(r.changes, e.Value)
+		for _, number := range arrivals {
+			r.changes = DecodeMembers(r.changes, r.event(number).Value)
 		}
-		if err := r.turn(stored, r.byKey.keys.Key(int32(id)), r.changes, w); err != nil {
+		if err := r.turn(stored, r.keys.Key(id), r.changes, w); err != nil {
 			return err
 		}
-		start = end
 	}
 	return r.results.cancelled()
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streamd/streamd/internal/radix"
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -79,27 +78,13 @@ type keyReducer struct {
 	forwards bool // its only results are some of its events
 	everyKey bool // has a turn in every batch
 
-	keys     state.Index
-	frame    state.Columns
-	hashes   []uint64
-	numbers  []int32 // of the key of each arrival
-	arrivals []arrival
-	order    []int32 // the arrivals, by key
-	ends     []int32 // of each key's arrivals in order
-	ranks    []radix.Rank
-	key      Key
-	value    []byte
-	timers   []timer
+	inbox
+	key    Key
+	value  []byte
+	timers []timer
 
 	results *collector
 	alarm   int64
-}
-
-// An arrival is an event in one of a group's frames.
-type arrival struct {
-	time  int64
-	value wire.Extent
-	frame int
 }
 
 type timer struct {
@@ -120,19 +105,17 @@ func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer
 	byClock.dropBefore(stored, r.marks.After.Clock, w)
 	r.alarm = min(r.alarm, nextAlarm(stored, r.marks.After.Clock))
 	r.timers = r.timers[:0]
-	var start int32
-	for id, end := range r.ends {
+	for id, arrivals := range r.byKey() {
 		if id%warmedKeys == 0 {
-			stored.WarmKeys(state.Forever, r.keys.Hashes()[id:min(id+warmedKeys, len(r.ends))])
+			stored.WarmKeys(state.Forever, r.keys.Hashes()[id:min(int(id)+warmedKeys, r.keys.Len())])
 		}
-		r.begin(int32(id), frames, r.order[start:end])
-		if err := r.turn(stored, int32(id), w); err != nil {
+		r.begin(id, arrivals)
+		if err := r.turn(stored, id, w); err != nil {
 			return err
 		}
 		if err := r.results.cancelled(); err != nil {
 			return err
 		}
-		start = end
 	}
 	for _, t := range r.timers { // apart from the values, so that the bucket changes less often
 		r.value = wire.AppendInt(r.value[:0], t.time)
@@ -152,63 +135,21 @@ func (r *keyReducer) collect(stored *state.Group, frames [][]byte) {
 	}
 	byWatermark.due(stored, r.marks.Before.Closed, r.marks.After.Closed, intern)
 	byClock.due(stored, r.marks.Before.Clock, r.marks.After.Alarms(), intern)
-	r.arrivals, r.numbers = r.arrivals[:0], r.numbers[:0]
-	for i, frame := range frames {
-		r.frame.Decode(frame)
-		r.hashes = r.hashes[:0]
-		for row, t := range r.frame.Buckets {
-			r.hashes = append(r.hashes, shuffle.Hash(r.frame.Keys.At(row)))
-			r.arrivals = append(r.arrivals, arrival{t, r.frame.Values.Extents[row], i})
-		}
-		first := len(r.numbers)
-		r.numbers = slices.Grow(r.numbers, len(r.hashes))[:len(r.arrivals)]
-		r.keys.InternAll(r.hashes, r.frame.Keys, r.numbers[first:])
-	}
-
-	r.ends = append(r.ends[:0], make([]int32, r.keys.Len())...)
-	for _, id := range r.numbers {
-		r.ends[id]++
-	}
-	var start int32
-	for id, n := range r.ends {
-		r.ends[id], start = start, start+n
-	}
-	r.order = slices.Grow(r.order[:0], len(r.numbers))[:len(r.numbers)]
-	for i, id := range r.numbers {
-		r.order[r.ends[id]] = int32(i)
-		r.ends[id]++
-	}
+	r.fill(frames)
 }
 
 // begin readies r.key for the turn of a key that has these arrivals.
-func (r *keyReducer) begin(id int32, frames [][]byte, arrivals []int32) {
+func (r *keyReducer) begin(id int32, arrivals []int32) {
 	if !r.unsorted {
 		r.sortByTime(arrivals)
 	}
 	k := &r.key
 	k.Events = k.Events[:0]
-	for _, i := range arrivals {
-		a := &r.arrivals[i]
-		k.Events = append(k.Events, Event{a.time, slices.Clip(a.value.In(frames[a.frame]))})
+	for _, number := range arrivals {
+		k.Events = append(k.Events, r.event(number))
 	}
 	k.Bytes, k.Marks, k.State, k.Timer, k.Alarm = slices.Clip(r.keys.Key(id)), r.marks, nil, Never, Never
 	k.results, k.arrivals = r.results, arrivals
-}
-
-// sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.
-func (r *keyReducer) sortByTime(arrivals []int32) {
-	if len(arrivals) < 2 {
-		return
-	}
-	r.ranks = slices.Grow(r.ranks[:0], 2*len(arrivals))[:2*len(arrivals)]
-	ranks := r.ranks[:len(arrivals)]
-	for i, at := range arrivals {
-		ranks[i] = radix.Rank{Digit: uint64(r.arrivals[at].time) ^ 1<<63, Row: int(at)}
-	}
-	radix.Sort(ranks, r.ranks[len(arrivals):])
-	for i, rank := range ranks {
-		arrivals[i] = int32(rank.Row)
-	}
 }
 
 func (r *keyReducer) turn(stored *state.Group, id int32, w *state.Writer) error {

@@ -32,8 +32,8 @@ func (r *lastingReducer) group(stored *state.Group, frames [][]byte, w *state.Wr
 	r.stored, r.cells, r.rows = stored, r.cells[:0], r.rows[:0]
 	r.table.index.Reset()
 	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); {
-			if err := r.arrive(in.Entry); err != nil {
+		for in := range state.Entries(frame) {
+			if err := r.arrive(in); err != nil {
 				return err
 			}
 		}

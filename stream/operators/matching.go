@@ -86,8 +86,8 @@ func (r *joinReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	r.stored, r.cells, r.rows = stored, r.cells[:0], r.rows[:0]
 	r.table.reset()
 	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); {
-			if err := r.arrive(in.Entry); err != nil {
+		for in := range state.Entries(frame) {
+			if err := r.arrive(in); err != nil {
 				return err
 			}
 		}

@@ -233,7 +233,7 @@ func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.W
 	floor, arrived := oldFloor, 0
 	lastTruncate, lastWithoutPosition, stale := -1, -1, false
 	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); arrived++ {
+		for in := range state.Entries(frame) {
 			edit, _ := takeEdit(in.Value)
 			switch {
 			case edit.Change != connector.Truncate:
@@ -245,6 +245,7 @@ func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.W
 			default:
 				stale = true
 			}
+			arrived++
 		}
 	}
 	if lastTruncate < 0 && !stale {
@@ -256,12 +257,13 @@ func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.W
 	r.survivors.Reset()
 	arrived = 0
 	for _, frame := range frames {
-		for in := state.Read(frame); in.Next(); arrived++ {
+		for in := range state.Entries(frame) {
 			edit, _ := takeEdit(in.Value)
 			later := edit.Position >= floor && edit.Position != 0 || edit.Position == 0 && arrived > lastTruncate
 			if edit.Change != connector.Truncate && later && arrived > lastWithoutPosition {
 				r.survivors.Put(in.Bucket, in.Key, in.Value)
 			}
+			arrived++
 		}
 	}
 	return [][]byte{r.survivors.Frame()}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 )
 
@@ -163,11 +164,11 @@ func (s *exactSum) Append(dst []byte, slot int32) []byte {
 	return dst[:end]
 }
 
-func (s *exactSum) Merge(slots []int32, partials [][]byte) error {
+func (s *exactSum) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
 		t := &s.at[slot]
-		r.open(partials[i])
+		r.open(partials.At(i))
 		for part := 0; part < len(t.sums) && r.more(); part++ {
 			t.counts[part] += r.int()
 			for terms := r.int(); terms > 0 && r.err == nil; terms-- {

@@ -122,10 +122,10 @@ func (m *multiset) Append(dst []byte, slot int32) []byte {
 	return append(wire.AppendBytes(dst, m.at[slot].resolved), m.at[slot].changes...)
 }
 
-func (m *multiset) Merge(slots []int32, partials [][]byte) error {
+func (m *multiset) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials[i]) {
+		if r.open(partials.At(i)) {
 			// Only the stored value has a resolved part.
 			m.at[slot].resolved = append(m.at[slot].resolved, r.bytes()...)
 			m.at[slot].changes = append(m.at[slot].changes, r.rest...)
@@ -167,7 +167,7 @@ func (m *multiset) empty() {
 // load gives inner a slot's aggregate.
 func (m *multiset) load(slot int32) error {
 	m.empty()
-	return m.inner.Merge(firstSlot[:1], [][]byte{m.at[slot].resolved})
+	return m.inner.Merge(firstSlot[:1], wire.ListOf(m.at[slot].resolved))
 }
 
 // feed adds a member to inner, by the next flush.

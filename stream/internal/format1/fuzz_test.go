@@ -1,4 +1,4 @@
-package state_test
+package format1_test
 
 import (
 	"encoding/binary"
@@ -12,6 +12,7 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/internal/format1"
 )
 
 // FuzzFormat1 seals any section and directory, to get past their checksums.
@@ -29,7 +30,7 @@ func FuzzFormat1(f *testing.F) {
 		disk.Replace("f", contents)
 		file := state.File{Name: "f", Range: state.Range{To: 1}, Size: int64(len(contents))}
 		store := storage.DirOn(disk.Mount(func(storagetest.Call) error { return nil }), ".")
-		err := state.Snapshot{Layers: [][]state.File{{file}}}.Scan(t.Context(), store, file.Range, func(g *state.Group) error {
+		err := format1.Readable(state.Snapshot{Layers: [][]state.File{{file}}}).Scan(t.Context(), store, file.Range, func(g *state.Group) error {
 			for e := range g.All() {
 				if value, found := g.Get(e.Bucket, shuffle.Hash(e.Key), e.Key); !found || !slices.Equal(value, e.Value) {
 					t.Errorf("%q is listed as %q and found as %q", e.Key, e.Value, value)

@@ -1,4 +1,4 @@
-package engine
+package format1
 
 import (
 	"fmt"
@@ -13,13 +13,13 @@ import (
 // checkpoint's memos. This file alone knows those phrases. They are stored data, and must never be reworded.
 // A state that is migrated keeps its phrase as its id, so the log and earlier checkpoints need no rewriting.
 
-// format1Operators returns what a checkpoint of format 1 would have recorded about its operators. A phrase
+// Operators returns what a checkpoint of format 1 would have recorded about its operators. A phrase
 // cannot be parsed, so a state gets a descriptor only if it has the phrase of one of the declared operators.
-func format1Operators(c *ledger.Checkpoint, declared []*operator) map[string]ledger.Operator {
+func Operators(c *ledger.Checkpoint, declared []ledger.Identity) map[string]ledger.Operator {
 	found := map[string]ledger.Identity{}
-	for _, op := range declared {
-		d := op.identity.Descriptor
-		subject, kind, existed := format1Phrase(d)
+	for _, identity := range declared {
+		d := identity.Descriptor
+		subject, kind, existed := phrase(d)
 		if !existed {
 			continue
 		}
@@ -37,7 +37,7 @@ func format1Operators(c *ledger.Checkpoint, declared []*operator) map[string]led
 			stored.UnionParts = strings.Split(c.Memos["parts of "+id], ",")
 			// Aggregates that fed one sink were told apart as "VIEW in SINK".
 			view, sink, qualified := strings.Cut(output, " in ")
-			if _, isSink := c.Sinks[output]; qualified && !isSink && !slices.Contains(op.identity.Outputs, output) {
+			if _, isSink := c.Sinks[output]; qualified && !isSink && !slices.Contains(identity.Outputs, output) {
 				stored.View, output = view, sink
 			}
 			stored.Outputs = append(stored.Outputs, output)
@@ -52,22 +52,22 @@ func format1Operators(c *ledger.Checkpoint, declared []*operator) map[string]led
 	return all
 }
 
-// format1Marked returns the id that format 1 gave an operator, if the checkpoint still has marks under it, or "".
-func format1Marked(c *ledger.Checkpoint, d ledger.Descriptor) string {
-	subject, kind, existed := format1Phrase(d)
+// Marked returns the id that format 1 gave an operator, if the checkpoint still has marks under it, or "".
+func Marked(c *ledger.Checkpoint, d ledger.Descriptor) string {
+	subject, kind, existed := phrase(d)
 	if _, marked := c.Marks[subject+kind]; !existed || !marked {
 		return ""
 	}
 	return subject + kind
 }
 
-// format1Phrase returns the two halves of an operator's id, and whether format 1 had such operators.
-func format1Phrase(d ledger.Descriptor) (subject, kind string, existed bool) {
+// phrase returns the two halves of an operator's id, and whether format 1 had such operators.
+func phrase(d ledger.Descriptor) (subject, kind string, existed bool) {
 	r := d.Retention
 	switch d.Kind {
 	case operators.KindProcess:
 	case operators.KindAggregate:
-		kind = format1Windows(r)
+		kind = windowsOf(r)
 	case operators.KindDistinct:
 		kind = " once"
 		if r.Upper > 0 {
@@ -89,10 +89,10 @@ func format1Phrase(d ledger.Descriptor) (subject, kind string, existed bool) {
 	default:
 		return "", "", false
 	}
-	return format1Subject(d), kind, d.Plan == ""
+	return subjectOf(d), kind, d.Plan == ""
 }
 
-func format1Windows(r operators.Retention) (text string) {
+func windowsOf(r operators.Retention) (text string) {
 	w := r.Windows
 	switch w.Type {
 	case "":
@@ -115,7 +115,7 @@ func format1Windows(r operators.Retention) (text string) {
 	return text
 }
 
-func format1Subject(d ledger.Descriptor) string {
+func subjectOf(d ledger.Descriptor) string {
 	if d.Inputs == nil {
 		return d.Name
 	}

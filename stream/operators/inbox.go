@@ -1,0 +1,100 @@
+package operators
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/streamd/streamd/internal/radix"
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+)
+
+// inbox sorts the entries of a group's frames by key. They are numbered as they came.
+type inbox struct {
+	keys     state.Index
+	frames   [][]byte
+	arrivals []arrival
+	order    []int32 // the arrivals, by key
+	ends     []int32 // of each key's arrivals in order
+
+	frame   state.Columns
+	hashes  []uint64
+	numbers []int32 // of the key of each arrival
+	ranks   []radix.Rank
+}
+
+type arrival struct {
+	time  int64
+	value wire.Extent
+	frame int
+}
+
+// fill takes a group's frames. The keys that are in the index already come first, even if they have no arrivals.
+func (in *inbox) fill(frames [][]byte) {
+	in.frames, in.arrivals, in.numbers = frames, in.arrivals[:0], in.numbers[:0]
+	for i, frame := range frames {
+		in.frame.Decode(frame)
+		in.hashes = in.hashes[:0]
+		for row, t := range in.frame.Buckets {
+			in.hashes = append(in.hashes, shuffle.Hash(in.frame.Keys.At(row)))
+			in.arrivals = append(in.arrivals, arrival{t, in.frame.Values.Extents[row], i})
+		}
+		first := len(in.numbers)
+		in.numbers = slices.Grow(in.numbers, len(in.hashes))[:len(in.arrivals)]
+		in.keys.InternAll(in.hashes, in.frame.Keys, in.numbers[first:])
+	}
+
+	in.ends = append(in.ends[:0], make([]int32, in.keys.Len())...)
+	for _, id := range in.numbers {
+		in.ends[id]++
+	}
+	var start int32
+	for id, n := range in.ends {
+		in.ends[id], start = start, start+n
+	}
+	in.order = slices.Grow(in.order[:0], len(in.numbers))[:len(in.numbers)]
+	for i, id := range in.numbers {
+		in.order[in.ends[id]] = int32(i)
+		in.ends[id]++
+	}
+}
+
+// byKey gives the number of each key, and those of its arrivals.
+func (in *inbox) byKey() iter.Seq2[int32, []int32] {
+	return func(yield func(int32, []int32) bool) {
+		var start int32
+		for id, end := range in.ends {
+			if !yield(int32(id), in.order[start:end]) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+func (in *inbox) event(number int32) Event {
+	a := &in.arrivals[number]
+	return Event{a.time, slices.Clip(a.value.In(in.frames[a.frame]))}
+}
+
+// sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.
+func (in *inbox) sortByTime(arrivals []int32) {
+	if len(arrivals) < 2 {
+		return
+	}
+	in.ranks = slices.Grow(in.ranks[:0], 2*len(arrivals))[:2*len(arrivals)]
+	ranks := in.ranks[:len(arrivals)]
+	ordered := true
+	for i, number := range arrivals {
+		ranks[i] = radix.Rank{Digit: uint64(in.arrivals[number].time) ^ 1<<63, Row: int(number)}
+		ordered = ordered && ranks[max(i-1, 0)].Digit <= ranks[i].Digit
+	}
+	if ordered {
+		return
+	}
+	radix.Sort(ranks, in.ranks[len(arrivals):])
+	for i, rank := range ranks {
+		arrivals[i] = int32(rank.Row)
+	}
+}
