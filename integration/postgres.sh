@@ -20,12 +20,12 @@ initialise() {
 	"${as[@]}" env -C "$data" initdb --no-sync --encoding UTF8 --locale C --username streamd --pwfile password --auth scram-sha-256 db \
 		>"$data/output" 2>&1 || fail "could not make its data folder"
 	echo "host all all samenet scram-sha-256" >>"$data/db/pg_hba.conf"
+	printf '%s\n' 'wal_level = logical' 'max_replication_slots = 40' 'max_wal_senders = 40' 'max_connections = 200' >>"$data/db/postgresql.conf"
 }
 
 start() {
 	[[ -d $data/db ]] || initialise
-	"${as[@]}" env -C "$data" postgres -D db -h "$host" -p "$port" -k '' \
-		-c wal_level=logical -c max_replication_slots=40 -c max_wal_senders=40 -c max_connections=200 >>"$data/output" 2>&1 &
+	"${as[@]}" env -C "$data" postgres -D db -h "$host" -p "$port" -k '' >>"$data/output" 2>&1 &
 	pid=$! stop_signal=QUIT address=postgres://streamd:only-for-tests@$host:$port/postgres
 	await pg_isready -h "$host" -p "$port"
 }

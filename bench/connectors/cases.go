@@ -47,7 +47,7 @@ func tally(table string) trial {
 }
 
 func cases(s *servers) []benchCase {
-	return slices.Concat(fileCases(), s3Cases(s), kafkaCases(s), postgresCases(s), []benchCase{{
+	return slices.Concat(fileCases(), s3Cases(s), kafkaCases(s), postgresCases(s), replicationCases(s), []benchCase{{
 		name: "HTTP, write", rows: *rows, prepare: func() error { s.posted.Store(0); return nil },
 		ours:  pipeline(file("parquet", "in.parquet"), "http OPTIONS (url '"+s.web+"/rows', format 'jsonl')"),
 		count: func(string) (string, error) { return fmt.Sprint(s.posted.Load()), nil },
@@ -144,14 +144,16 @@ func kafkaCases(s *servers) (all []benchCase) {
 	return all
 }
 
-func postgresCases(s *servers) []benchCase {
-	psql := func(statements ...string) trial {
-		args := []string{s.postgres, "-qAtX", "-v", "ON_ERROR_STOP=1"}
-		for _, statement := range statements {
-			args = append(args, "-c", statement)
-		}
-		return command("psql", args...)
+func psql(url string, statements ...string) trial {
+	args := []string{url, "-qAtX", "-v", "ON_ERROR_STOP=1"}
+	for _, statement := range statements {
+		args = append(args, "-c", statement)
 	}
+	return command("psql", args...)
+}
+
+func postgresCases(s *servers) []benchCase {
+	psql := func(statements ...string) trial { return psql(s.postgres, statements...) }
 	create := func(key string, more ...string) func() error {
 		return func() error {
 			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo_bench; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()

@@ -64,6 +64,9 @@ func run() (err error) {
 			}
 		}
 	}
+	if wanted.MatchString(latencyName) {
+		return reportLatency(context.Background(), s)
+	}
 	return nil
 }
 

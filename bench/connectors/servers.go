@@ -24,6 +24,7 @@ import (
 // servers are those that the scripts in integration/ have started, and one of this process's own.
 type servers struct {
 	brokers, postgres, bucket string
+	reports                   string // a second PostgreSQL
 	admin                     *kadm.Client
 	topic                     string
 
@@ -33,9 +34,9 @@ type servers struct {
 }
 
 func connect(ctx context.Context) (*servers, error) {
-	s := &servers{brokers: os.Getenv("STREAMD_TEST_BROKERS"), postgres: os.Getenv("STREAMD_TEST_POSTGRES")}
+	s := &servers{brokers: os.Getenv("STREAMD_TEST_BROKERS"), postgres: os.Getenv("STREAMD_TEST_POSTGRES"), reports: os.Getenv("STREAMD_TEST_REPORTS")}
 	s3, err := url.Parse(os.Getenv("STREAMD_TEST_S3"))
-	if err != nil || s3.Host == "" || s.brokers == "" || s.postgres == "" {
+	if err != nil || s3.Host == "" || s.brokers == "" || s.postgres == "" || s.reports == "" {
 		return nil, errors.New("start it with bench/connectors/run.sh")
 	}
 	kafka, err := kgo.NewClient(kgo.SeedBrokers(s.brokers))

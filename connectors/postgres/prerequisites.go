@@ -80,6 +80,9 @@ func (s *changeSource) check(ctx context.Context) error {
 			return err
 		}
 		_, err = s.inspect(c, srv)
+		if srv.walLevel != "logical" { // so it has no slot yet, and one restart can mend all
+			err = errors.Join(srv.checkRoom(), err)
+		}
 		return errors.Join(srv.check(), err)
 	}))
 }

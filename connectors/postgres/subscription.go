@@ -156,6 +156,9 @@ func (s *subscription) closeIdle() {
 
 // close ends replication. A dry run's slot ends with that, but its publication has to be dropped.
 func (s *subscription) close() error {
+	if s.follower != nil && !s.first.run.DryRun {
+		slog.Info("the server keeps its log for this pipeline until the next run, or until streamd unsubscribe", "slot", s.slot)
+	}
 	s.stopFollower()
 	if !s.first.run.DryRun {
 		return nil
