@@ -9,13 +9,18 @@ import (
 // offline returns a connector whose sources and sinks can be declared and closed, and no more.
 func offline(c table.Connector) table.Connector {
 	if c.Source != nil {
-		c.Source = func(table.Spec) (connector.Source, error) { return borrowed{}, nil }
+		c.Source = func(table.Spec) (connector.Source, error) { return unread{}, nil }
 	}
 	if c.Sink != nil {
 		c.Sink = func(table.Spec) (connector.Sink, error) { return unopened{}, nil }
 	}
 	return c
 }
+
+type unread struct{ connector.Source }
+
+func (unread) Properties() connector.SourceProperties { return connector.SourceProperties{} }
+func (unread) Close() error                           { return nil }
 
 type unopened struct{ connector.Sink }
 
