@@ -3,11 +3,13 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/internal/format/csv"
 	"github.com/streamd/streamd/internal/format/parquet"
@@ -20,7 +22,7 @@ import (
 
 // What USING can name.
 var (
-	JSON    = connectorOf(jsonFiles, JSONSource, "encoding")
+	JSON    = connectorOf(jsonFiles, JSONSource, "encoding", "decimal_handling")
 	CSV     = connectorOf(csvFiles, CSVSource, "encoding", "decimal", "header", "sep", "delimiter", "nullvalue")
 	Parquet = connectorOf(parquetFiles, ParquetSource, "compression")
 	Text    = connectorOf(textFiles, TextSource, "encoding")
@@ -39,18 +41,18 @@ const (
 func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options ...string) table.Connector {
 	c := table.Connector{
 		Name: string(k),
-		Options: append(options, "path", "ordered", "touched", "on_data_loss", "epoch", "dates", "partition_by", "roll_size", "roll_age",
+		Options: append(options, "path", "envelope", "out_of_order", "ordered", "touched", "on_data_loss", "epoch", "dates", "partition_by", "roll_size", "roll_age",
 			"endpoint", "region", "access_key", "secret_key", "session_token"),
 		Source: func(spec table.Spec) (connector.Source, error) {
 			config, err := sourceConfig(spec)
-			return newSource(config), err
+			return newSource(config), cmp.Or(k.checkEnvelope(spec), err)
 		},
 		Sink: func(spec table.Spec) (connector.Sink, error) {
 			config, err := sinkConfig(spec)
 			if err == nil {
 				_, err = config.layoutOf(k, spec.Columns)
 			}
-			return newSink(k, config), err
+			return newSink(k, config), cmp.Or(k.checkEnvelope(spec), err)
 		},
 	}
 	sampled := c
@@ -60,13 +62,20 @@ func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options 
 	return c
 }
 
+func (k kind) checkEnvelope(spec table.Spec) error {
+	if _, given := spec.Options["envelope"]; given && k != jsonFiles {
+		return option.Errorf("envelope", "needs files of JSON; write USING json")
+	}
+	return nil
+}
+
 func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	o := &option.Reader{Spec: spec}
 	c := SourceConfig{
 		Columns: o.Columns, Ordered: o.Bool("ordered"), IgnoreTouched: o.OneOf("touched", "fail", "ignore") == "ignore",
 		Encoding: o.Options["encoding"], Notation: o.Notation(), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
 		Header: csv.Header(o.Choice("header", "auto", "true", "false")), Separator: o.Separator(), Null: o.Options["nullvalue"],
-		inferred: spec.Inferred,
+		inferred: spec.Inferred, changes: changes.TableOf(o), anyOrder: o.OneOf("out_of_order", "fail", "apply") == "apply",
 	}
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
@@ -84,7 +93,10 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 	}
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
-	o.OnlyForReading("encoding", "decimal", "nullvalue")
+	o.OnlyForReading("encoding", "decimal", "nullvalue", "decimal_handling", "out_of_order")
+	if changes.HasEnvelope(o) && c.PartitionBy != nil {
+		o.Note(option.Errorf("partition_by", "cannot go with an envelope, since folders would lose the order of a row's changes"))
+	}
 	return c, o.Err
 }
 

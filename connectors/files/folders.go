@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/record"
 )
 
@@ -45,7 +46,7 @@ func folderValues(file string) iter.Seq2[string, []byte] {
 			if text != nullFolder {
 				value = []byte(unescape(text))
 			}
-			if ok && !yield(unescape(name), value) {
+			if ok && !changes.IsColumn(unescape(name)) && !yield(unescape(name), value) {
 				return
 			}
 		}
@@ -77,7 +78,7 @@ func withFolders(file string, columns record.Schema, notation record.Notation, e
 	if !slices.ContainsFunc(values, func(v *record.Vector) bool { return v != nil }) {
 		return emit, nil
 	}
-	whole, first := record.NewBatch(columns), make([]int32, record.BatchRows)
+	whole := record.NewBatch(columns)
 	return func(b *record.Batch) error {
 		rest := b.Columns
 		for i, value := range values {
@@ -85,7 +86,7 @@ func withFolders(file string, columns record.Schema, notation record.Notation, e
 				whole.Columns[i], rest = rest[0], rest[1:]
 			} else if v := whole.Columns[i]; v.Len() != b.Len {
 				v.Reset()
-				v.AppendRows(value, first[:b.Len])
+				v.AppendRows(value, make([]int32, b.Len))
 			}
 		}
 		whole.Len, whole.Origin = b.Len, b.Origin

@@ -5,6 +5,7 @@ import (
 	stdjson "encoding/json"
 	"regexp"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/format/csv"
 	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/internal/format/plain"
@@ -35,7 +36,10 @@ type decoder interface {
 	release()
 }
 
-type jsonFormat struct{ decoders json.Decoders }
+type jsonFormat struct {
+	decoders json.Decoders
+	changes  changes.Table
+}
 
 func (*jsonFormat) frame(f *textfile.File) textfile.Frame {
 	return json.NewFramer(f.Head, f.Newline).Next
@@ -55,8 +59,19 @@ func (*jsonFormat) whole(line []byte) bool {
 }
 
 func (j *jsonFormat) decoder(columns record.Schema, inferred *record.InferredRead) decoder {
+	if j.changes.Envelope {
+		return jsonDecoder{eventDecoder{j.changes.NewDecoder(columns, j.changes.JSON(inferred, &j.decoders))}, func() {}}
+	}
 	d, release := j.decoders.Get(columns, inferred)
 	return jsonDecoder{d, release}
+}
+
+// eventDecoder reads Debezium's events.
+type eventDecoder struct{ events *changes.Decoder }
+
+func (d eventDecoder) Decode(raw *record.Raw) *record.Batch {
+	b, _ := d.events.Decode(raw, nil) // JSON needs no server, so every error is some record's
+	return b
 }
 
 type jsonDecoder struct {

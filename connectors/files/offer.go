@@ -52,6 +52,7 @@ type offer struct {
 	records    []int64          // an estimate for each split
 	filled     int64            // bytes in the last split
 	numbers    map[string]int64 // of the files that are new
+	lastRead   string           // the greatest name that earlier offers had, once checkOrder has needed it
 }
 
 func (o *offer) gather(ctx context.Context) error {
@@ -81,6 +82,9 @@ func (o *offer) gather(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", o.root.Tree.Path(e.Name), err)
 		}
+		if o.partition.Blocked && o.config.changes.Changes() { // later files wait for the rest of this one
+			break
+		}
 	}
 	return nil
 }
@@ -98,6 +102,10 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 	defer f.Close()
 	from, err := o.resume(f, e)
 	if err != nil || from == e.Size {
+		return err
+	}
+	err = o.checkOrder(e)
+	if err != nil {
 		return err
 	}
 	if o.format == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
@@ -25,7 +26,14 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	if err != nil {
 		return err
 	}
-	r := reader{source: s, inferred: s.config.inferred.Read(columns)}
+	own := columns
+	if s.config.changes.Changes() {
+		own = changes.Own(columns)
+	}
+	if !s.config.changes.Envelope && len(own) < len(columns) {
+		columns, emit = own, changes.AsPuts(columns, emit)
+	}
+	r := reader{source: s, inferred: s.config.inferred.Read(own)}
 	defer r.releaseDecoder()
 	r.raw.Locate = r.locate
 	for _, r.piece = range pieces {

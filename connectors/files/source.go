@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/format/csv"
 	"github.com/streamd/streamd/internal/format/json"
 	"github.com/streamd/streamd/internal/storage"
@@ -51,6 +52,8 @@ type SourceConfig struct {
 
 	confinement *storage.Confinement
 	inferred    *record.Inferred
+	changes     changes.Table
+	anyOrder    bool // lets a changing table's files arrive out of the order of their names
 }
 
 // Header says whether the columns of a CSV file have names.
@@ -65,7 +68,7 @@ const (
 
 // JSONSource returns a source of files of JSON objects, each of which starts on a line of its own.
 func JSONSource(c SourceConfig) connector.Source {
-	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}}}
+	return &source{config: c, format: &jsonFormat{json.Decoders{Table: c.Path, Notation: c.Notation}, c.changes}}
 }
 
 // CSVSource returns a source of CSV files.

@@ -52,7 +52,7 @@ const (
 // Connector is USING http.
 var Connector = table.Connector{
 	Name:    "http",
-	Options: []string{"url", "headers", "authorization", "format", "batch_rows", "timeout"},
+	Options: []string{"url", "headers", "authorization", "format", "batch_rows", "timeout", "envelope"},
 	Sink: func(spec table.Spec) (connector.Sink, error) {
 		o := option.Reader{Spec: spec}
 		config := Config{
@@ -69,6 +69,7 @@ var Connector = table.Connector{
 		if value, given := o.Options["authorization"]; given {
 			config.Header.Set("Authorization", value)
 		}
+		o.OneOf("envelope", "debezium") // SQL makes the events, which are rows like any others
 		o.Note(config.check())
 		return Sink(config), o.Err
 	},

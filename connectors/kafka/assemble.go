@@ -14,6 +14,7 @@ import (
 // assembler makes rows of a run's decoded values and what else its records hold.
 type assembler struct {
 	span     span
+	changing bool
 	notation record.Notation
 	columns  record.Schema
 	parts    []part // by column
@@ -22,7 +23,7 @@ type assembler struct {
 }
 
 func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Schema) *assembler {
-	a := &assembler{span: sp, notation: d.config.Notation, columns: columns, batch: record.NewBatch(columns)}
+	a := &assembler{span: sp, changing: d.config.changes.Changes(), notation: d.config.Notation, columns: columns, batch: record.NewBatch(columns)}
 	for i, f := range columns {
 		a.parts = append(a.parts, d.config.MetadataPrefix.partOf(f))
 		if a.parts[i] == keyPart {
@@ -32,23 +33,33 @@ func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Sche
 	return a
 }
 
-// assemble gives each decoded value and each tombstone a row, unless its key or headers do not fit.
+// assemble completes each decoded row, and rejects a record whose key or headers do not fit.
+// In a table that does not change, it gives each tombstone a row of nulls.
 func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, error) {
 	raw, b := decoded.Origin.Raw, a.batch
-	raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return w.wraps[r.Index].tombstone })
+	if !a.changing {
+		raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return w.wraps[r.Index].tombstone })
+	}
 	b.Begin(raw)
 	row := 0
 	for i := range raw.Values {
 		from := row
-		if row < decoded.Len && int(decoded.Origin.Index[row]) == i {
+		for row < decoded.Len && int(decoded.Origin.Index[row]) == i {
 			row++
 		}
-		if from == row && !w.wraps[i].tombstone {
-			continue
+		values, to := decoded.Columns, row
+		if w.wraps[i].tombstone && !a.changing {
+			values, to = nil, from+1
 		}
-		err := a.addRow(w, i, decoded.Columns, from)
+		// The rows of one record have the same key and headers, so only the first can fail.
+		var err error
+		for ; from < to && err == nil; from++ {
+			err = a.addRow(w, i, values, from)
+			if err == nil {
+				b.EndRow(i)
+			}
+		}
 		if err == nil {
-			b.EndRow(i)
 			continue
 		}
 		failure, failed := errors.AsType[registryFailure](err)
@@ -61,17 +72,18 @@ func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, e
 	return b, nil
 }
 
+// addRow takes the value's columns from a row of values, or makes them null if values is nil.
 func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (err error) {
 	wrap := &w.wraps[i]
 	for column, v := range a.batch.Columns {
 		switch a.parts[column] {
 		case inValue:
-			if wrap.tombstone {
+			if values == nil {
 				v.AppendNull()
 			} else {
 				v.AppendRange(values[0], row, row+1)
+				values = values[1:]
 			}
-			values = values[1:]
 		case keyPart:
 			key, _ := sized(wrap.rest, 0)
 			if a.keys != nil && isFramed(key) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 )
@@ -51,7 +52,9 @@ type SourceConfig struct {
 	ContinueOnDataLoss bool
 	Security           Security
 
-	inferred *record.Inferred
+	inferred  *record.Inferred
+	changes   changes.Table
+	keyFormat keyFormat
 }
 
 func (c *SourceConfig) name() string { return cmp.Or(c.Topic, c.Pattern) }
@@ -87,6 +90,8 @@ type SinkConfig struct {
 	// when the brokers no longer have its markers. By default that is an error.
 	ContinueOnDataLoss bool
 	Security           Security
+
+	envelope bool // the output's columns are those of connector.Envelope
 }
 
 const (
@@ -109,7 +114,7 @@ func (c *SourceConfig) check() error {
 	if c.End == Earliest {
 		return optionError("end", "cannot be earliest")
 	}
-	return cmp.Or(checkConnection(c.Brokers, c.Security), c.checkTopics(),
+	return cmp.Or(checkConnection(c.Brokers, c.Security), c.checkTopics(), c.checkChanges(),
 		c.MetadataPrefix.check(c.Columns), c.Format.check(c.MetadataPrefix.valueColumns(c.Columns), c.Registry))
 }
 

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/connectors/internal/option"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
@@ -25,7 +26,7 @@ var Connector = table.Connector{
 	Options: []string{
 		"brokers", "topic", "format", "metadata_prefix", "on_data_loss", "id_prefix",
 		"topic_pattern", "start", "end", "group", "max_rate", "epoch", "dates", "decimal", "sep", "delimiter", "nullvalue",
-		"key", "compression", "transaction_timeout",
+		"envelope", "decimal_handling", "key_format", "key", "compression", "transaction_timeout",
 		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password", "token", "token_file", "token_url", "scope",
 		"registry", "registry_user", "registry_password", "registry_token", "registry_ca", "registry_cert", "registry_key", "subject", "schema",
 	},
@@ -46,6 +47,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Format: Format(o.OneOf("format", formats...)), Notation: o.Notation(), Separator: o.Separator(), Null: o.Options["nullvalue"],
 		Columns: spec.Columns, inferred: spec.Inferred, Registry: registryOf(o), Subject: o.Options["subject"], ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
+	c.changes, c.keyFormat = changes.TableOf(o), keyFormat(o.Choice("key_format", "auto", "json", "text"))
 	o.Note(c.check())
 	return c, o.Err
 }
@@ -58,9 +60,10 @@ func tableSink(spec table.Spec) (connector.Sink, error) {
 		Format: Format(o.OneOf("format", formats...)), Registry: registryOf(o), Subject: o.Options["subject"],
 		LatestSchema: o.OneOf("schema", "register", "latest") == "latest", ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
-	o.OnlyForReading("decimal", "nullvalue")
+	c.envelope = changes.HasEnvelope(o)
+	o.OnlyForReading("decimal", "nullvalue", "decimal_handling", "key_format")
 	l, err := c.layoutOf(spec.Columns)
-	c.Key = l.columns(l.key).Names()
+	c.Key = l.keyColumns().Names()
 	o.Note(c.check())
 	o.Note(err)
 	return Sink(c), o.Err

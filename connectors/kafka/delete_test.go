@@ -14,10 +14,11 @@ import (
 
 func TestDeleteWritesTombstonesWhereTheRowsWent(t *testing.T) {
 	t.Parallel()
-	for key, want := range map[string][]string{"k": {"a", "b", "c"}, "n k": {`{"n":0,"k":"a"}`, `{"n":1,"k":"b"}`, `{"n":2,"k":"c"}`, `{"n":3,"k":null}`}} {
+	for key, want := range map[string][]string{"k": {"a", "b", "c", ""}, "n k": {`{"n":0,"k":"a"}`, `{"n":1,"k":"b"}`, `{"n":2,"k":"c"}`, `{"n":3,"k":null}`}} {
 		t.Run(key, func(t *testing.T) {
 			f := newTopic(t, 7)
 			r := f.start(kafka.SinkConfig{Key: strings.Fields(key)}, texts)
+			r.out.Deletes = true
 			must(t, r.publish(1, 0, textRows("a", "b", "c", "null", "stays")))
 			deleting := func() connector.Writer {
 				w := r.begin(2, 0)

@@ -52,15 +52,17 @@ func (s *source) readSpan(ctx context.Context, sp span, first page, columns reco
 	defer s.release(r)
 	prefix := s.config.MetadataPrefix
 	values := prefix.valueColumns(columns)
-	decode, release, err := s.decoders.get(ctx, sp.Topic, values)
+	decode, release, err := s.decoders.of(ctx, sp.Topic, values, &r.walker)
 	if err := cmp.Or(err, prefix.check(columns)); err != nil {
 		return about(sp.Topic, err)
 	}
 	defer release()
-	r.walker.skipTombstones = !prefix.has(columns, tombstonePart) && !prefix.has(s.config.Columns, tombstonePart)
-	r.walker.wrapped = len(values) < len(columns) || !r.walker.skipTombstones
+	keyed := len(s.config.changes.Key) > 0
+	tombstoneRows := !s.config.changes.Changes() && (prefix.has(columns, tombstonePart) || prefix.has(s.config.Columns, tombstonePart))
+	assembled := len(values) < len(columns) || tombstoneRows
+	r.walker.skipTombstones, r.walker.wrapped = !keyed && !tombstoneRows, keyed || assembled
 	var whole *assembler
-	if r.walker.wrapped {
+	if assembled {
 		whole = newAssembler(ctx, s.decoders, sp, columns)
 	}
 

@@ -16,13 +16,18 @@ import (
 // layout says where an output's columns go in a record.
 type layout struct {
 	schema     record.Schema
+	envelope   bool // the columns are those of connector.Envelope, and key is among the fields of its rows
 	key, value []int
 	parts      [topicPart]int // the column of each part that can be written, or -1
 }
 
 func (c *SinkConfig) layoutOf(schema record.Schema) (l layout, err error) {
-	l.schema = schema
-	if l.key, err = option.Columns("key", c.Key, schema); err != nil {
+	l.schema, l.envelope = schema, c.envelope
+	l.key, err = option.Columns("key", c.Key, l.row())
+	if err == nil && c.envelope {
+		err = c.checkEnvelope(l.row())
+	}
+	if err != nil {
 		return l, err
 	}
 	for i := range l.parts {
@@ -49,6 +54,32 @@ func (c *SinkConfig) layoutOf(schema record.Schema) (l layout, err error) {
 	return l, c.Format.check(l.columns(l.value), c.Registry)
 }
 
+func (c *SinkConfig) checkEnvelope(row record.Schema) error {
+	if !c.Format.holdsEnvelope() {
+		return errEnvelopeFormat
+	}
+	for _, f := range row {
+		if p := c.MetadataPrefix.partOf(f); p != inValue && p < topicPart {
+			return optionError("envelope", "cannot go with the column %s, which sets a record's %s; rename the column, or set the option metadata_prefix to another prefix",
+				f.Name, parts[p].name)
+		}
+	}
+	return nil
+}
+
+// The places of the rows among the columns of an envelope.
+const beforeAt, afterAt = 1, 2
+
+// row returns the columns of the query's rows.
+func (l layout) row() record.Schema {
+	if l.envelope {
+		return l.schema[afterAt].Type.Fields
+	}
+	return l.schema
+}
+
+func (l layout) keyColumns() record.Schema { return layout{schema: l.row()}.columns(l.key) }
+
 func (l layout) columns(positions []int) (columns record.Schema) {
 	for _, i := range positions {
 		columns = append(columns, l.schema[i])
@@ -63,6 +94,7 @@ type rowEncoder struct {
 	keys               record.Encoder // for a key of several columns
 	rows               *record.Batch
 	keyRows, valueRows record.Batch
+	oldKeyRows         record.Batch // of an envelope's before
 	text               []byte
 }
 
@@ -75,20 +107,25 @@ type encoding struct {
 }
 
 func newRowEncoder(e *encoding) *rowEncoder {
-	return &rowEncoder{encoding: e, values: e.newValues(), keys: json.NewEncoder(e.columns(e.key))}
+	return &rowEncoder{encoding: e, values: e.newValues(), keys: json.NewEncoder(e.keyColumns())}
 }
 
 // load makes b the batch that encode reads.
 func (e *rowEncoder) load(b *record.Batch) {
-	pick := func(dst *record.Batch, positions []int) {
+	pick := func(dst *record.Batch, from []*record.Vector, positions []int) {
 		dst.Len, dst.Columns = b.Len, dst.Columns[:0]
 		for _, i := range positions {
-			dst.Columns = append(dst.Columns, b.Columns[i])
+			dst.Columns = append(dst.Columns, from[i])
 		}
 	}
 	e.rows = b
-	pick(&e.keyRows, e.key)
-	pick(&e.valueRows, e.value)
+	pick(&e.valueRows, b.Columns, e.value)
+	if e.envelope {
+		pick(&e.keyRows, b.Columns[afterAt].Children, e.key)
+		pick(&e.oldKeyRows, b.Columns[beforeAt].Children, e.key)
+	} else {
+		pick(&e.keyRows, b.Columns, e.key)
+	}
 }
 
 // part returns the vector that holds a part of a row's record, or nil if it has none.
@@ -104,9 +141,13 @@ var errAncient = errors.New("its timestamp is before 1970, which Kafka does not 
 // encodeKey overwrites dst with a row's key, and starts r afresh.
 func (e *rowEncoder) encodeKey(dst []byte, row int, r *shape) []byte {
 	dst, *r = dst[:0], shape{millis: -1}
-	switch key := e.keyRows.Columns; {
+	keyRows := &e.keyRows
+	if e.envelope && e.rows.Columns[afterAt].IsNull(row) {
+		keyRows = &e.oldKeyRows
+	}
+	switch key := keyRows.Columns; {
 	case len(key) > 1:
-		dst, r.keyed = e.keys.Append(dst, &e.keyRows, row), true
+		dst, r.keyed = e.keys.Append(dst, keyRows, row), true
 	case len(key) == 1 && !key[0].IsNull(row):
 		dst, r.keyed = plain.Append(dst, key[0], row), true
 	}

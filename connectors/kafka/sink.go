@@ -83,8 +83,12 @@ var errNeedsKey = optionError("key", "is required, because the topic is compacte
 // Properties implements connector.Sink. Records that have a key replace each other. A topic keeps the replaced
 // ones even if it is compacted, for those who have read it.
 func (s *sink) Properties(columns record.Schema) connector.SinkProperties {
-	l, _ := s.config.layoutOf(columns) // Open reports a failure
-	return connector.SinkProperties{Upserts: len(s.config.Key)+len(l.key) > 0, Key: l.key, KeepsReplaced: true, Check: s.Check, CheckResume: s.CheckResume}
+	p := connector.SinkProperties{KeepsReplaced: true, Check: s.Check, CheckResume: s.CheckResume}
+	if !s.config.envelope {
+		l, _ := s.config.layoutOf(columns) // Open reports a failure
+		p.Upserts, p.Key = len(s.config.Key)+len(l.key) > 0, l.key
+	}
+	return p
 }
 
 func (s *sink) encoding(ctx context.Context, out connector.Output) (*encoding, error) {

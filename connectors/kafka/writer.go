@@ -93,9 +93,7 @@ func (w *writer) writeRow(row int, now int64) (err error) {
 func (w *writer) deleteRow(row int, now int64) error {
 	var r shape
 	w.row = w.encoder.encodeTombstone(w.row, row, &r)
-	// A record with no key cannot be deleted, and the topic holds no row with a key that it refuses.
-	writable := r.keyed && w.rules.admit(&r, now) == nil
-	if !writable {
+	if w.rules.admit(&r, now) != nil { // the topic holds no row with a key that it refuses
 		return nil
 	}
 	return w.add(&r, now)
@@ -114,9 +112,12 @@ func (w *writer) add(r *shape, now int64) error {
 		r.millis = now
 	}
 	var partition int
-	if r.keyed {
+	switch {
+	case r.keyed:
 		partition = partitionOf(w.row[:r.key], w.partitions)
-	} else {
+	case w.encoder.envelope || w.ledger.out.Deletes:
+		// The changes of a row must stay in order, so those that have no key all go to the first partition.
+	default:
 		partition = w.dealt % len(w.partitions)
 		w.dealt++
 	}

@@ -35,7 +35,9 @@ func NewDecoder(columns record.Schema) record.Decoder { return newDecoder(column
 
 func newDecoder(columns record.Schema, notation record.Notation) *decoder {
 	batch := record.NewBatch(columns)
-	return &decoder{notation: notation, root: newObject(columns, batch.Columns, 1), batch: batch}
+	root := newObject(columns, batch.Columns, 1)
+	root.holds = tableColumns
+	return &decoder{notation: notation, root: root, batch: batch}
 }
 
 func (d *decoder) Decode(raw *record.Raw) *record.Batch {

@@ -53,21 +53,21 @@ func (p *Decoders) put(d idleDecoder) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if d.rows > 0 {
-		p.warnOfUnseen(d.decoder)
+		p.warnOfUnseen(d.root, d.rows)
 	}
 	if cap(d.text) <= 1<<20 {
 		p.idle = append(p.idle, d)
 	}
 }
 
-func (p *Decoders) warnOfUnseen(d *decoder) {
+func (p *Decoders) warnOfUnseen(row *object, rows int) {
 	if p.settled == nil {
 		p.settled = map[string]bool{}
 	}
-	for _, f := range d.root.fields {
+	for _, f := range row.fields {
 		if !p.settled[f.name] && f.filled == 0 && f.otherCase == 0 {
 			slog.Warn(fmt.Sprintf("%s: none of the first %d records read has the column %q, so it is null%s",
-				p.Table, d.rows, f.name, suggest.Hint(f.name, d.root.skippedNames())))
+				p.Table, rows, f.name, suggest.Hint(f.name, row.skippedNames())))
 		}
 		p.settled[f.name] = true
 	}

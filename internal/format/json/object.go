@@ -11,11 +11,26 @@ import (
 // object decodes the top level of a record, or a struct.
 type object struct {
 	fields  []field
+	holds   contents
 	depth   int
 	visit   int // counts the objects begun, so that a field's notes need no clearing
 	start   member
 	members map[string]*member // by text
 	spare   member             // stands for any member that there is no room to learn
+}
+
+// contents says what an object holds of a table, and so which of its other members were not inferred.
+type contents uint8
+
+const (
+	structFields contents = iota // the fields of one column, all of which are read
+	tableColumns                 // the table's columns, of which some are read
+	otherFields                  // nothing that was inferred
+)
+
+// isExtra reports whether a member that is not read is also unknown to an inferred table.
+func (o *object) isExtra(name []byte, inferred *record.InferredRead) bool {
+	return o.holds == structFields || o.holds == tableColumns && inferred.Columns.Index(string(name)) < 0
 }
 
 type field struct {
@@ -185,7 +200,7 @@ func (d *decoder) member(o *object, previous *member, p int) (*member, int) {
 		if more {
 			o.spare.field, o.spare.action = o.find(name)
 		}
-		if o.spare.action == skipValue && d.inferred != nil && (o != d.root || d.inferred.Columns.Index(string(name)) < 0) {
+		if o.spare.action == skipValue && d.inferred != nil && o.isExtra(name, d.inferred) {
 			o.spare.action = extraValue
 		}
 		if len(o.members) == maxMembers || len(text) > maxMemberText {

@@ -1,0 +1,48 @@
+package changes
+
+import (
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/record"
+)
+
+// A Format makes a reader of some columns of records. If row is not empty, the records are
+// events, and it names the struct column that holds the table's row.
+type Format func(columns record.Schema, row string) Records
+
+// Records decodes records into columns. It is not safe for concurrent use.
+type Records interface {
+	// Decode is that of a [record.Decoder], with an error that is no record's fault.
+	// A record that has neither a row nor a rejection is a null.
+	Decode(raw *record.Raw) (*record.Batch, error)
+	// Fields returns the names of all the fields of an event that Decode has accepted.
+	Fields(value []byte) []string
+}
+
+// JSON returns the format of Kafka Connect's JSON. It warns through warnings of a column that no event has.
+func (t Table) JSON(inferred *record.InferredRead, warnings *json.Decoders) Format {
+	return func(columns record.Schema, row string) Records {
+		return jsonRecords{json.NewConnectDecoder(columns, json.ConnectOptions{Notation: t.Notation, Row: row, Inferred: inferred}), warnings}
+	}
+}
+
+type jsonRecords struct {
+	*json.ConnectDecoder
+	warnings *json.Decoders
+}
+
+func (r jsonRecords) Decode(raw *record.Raw) (*record.Batch, error) {
+	defer r.WarnOfUnseen(r.warnings)
+	return r.ConnectDecoder.Decode(raw), nil
+}
+
+// Keys reads the keys of the messages that hold a run of records.
+type Keys interface {
+	// AppendKey appends the key of message i to a vector for each of [Decoder.Key]. It returns a
+	// [Fatal] error, or one that says why it cannot; the vectors must then be truncated.
+	AppendKey(into []*record.Vector, i int) error
+}
+
+// Fatal marks an error that is no record's fault.
+type Fatal struct{ Err error }
+
+func (f Fatal) Error() string { return f.Err.Error() }

@@ -1,0 +1,144 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/streamd/streamd/connectors/internal/changes"
+	"github.com/streamd/streamd/internal/format/json"
+	"github.com/streamd/streamd/internal/format/plain"
+	"github.com/streamd/streamd/record"
+)
+
+// This file reads a topic as a table that changes.
+
+// keyFormat is the option key_format, which says how to read a key that is not Avro.
+type keyFormat uint8
+
+const (
+	anyKeys keyFormat = iota
+	jsonKeys
+	textKeys
+)
+
+var errEnvelopeFormat = optionError("envelope", "needs the format 'json' or 'avro'")
+
+func (f Format) holdsEnvelope() bool { return f == "" || f == JSON || f == Avro }
+
+func (c *SourceConfig) checkChanges() error {
+	if !c.changes.Envelope {
+		return nil
+	}
+	if !c.Format.holdsEnvelope() {
+		return errEnvelopeFormat
+	}
+	for _, f := range c.Columns {
+		if p := c.MetadataPrefix.partOf(f); len(c.changes.Key) == 0 && p != inValue && p != topicPart {
+			return fmt.Errorf("the column %s differs between the events of one row, so the table needs a PRIMARY KEY", f.Name)
+		}
+	}
+	return nil
+}
+
+// changesOf is of for a table that changes.
+func (d *decoders) changesOf(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
+	c, own := d.config, changes.Own(columns)
+	format := c.changes.JSON(c.inferred.Read(own), &d.json)
+	release = func() {}
+	if !c.changes.Envelope {
+		var rows decodeFunc
+		rows, release, err = d.get(ctx, topic, own)
+		format = func(record.Schema, string) changes.Records { return rows }
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	decoder := c.changes.NewDecoder(columns, format)
+	keys := &messageKeys{decoders: d, walker: w, columns: decoder.Key}
+	return func(raw *record.Raw) (*record.Batch, error) { return decoder.Decode(raw, keys) }, release, nil
+}
+
+// Decode implements changes.Records, for records that are no events.
+func (f decodeFunc) Decode(raw *record.Raw) (*record.Batch, error) { return f(raw) }
+
+// Fields implements changes.Records.
+func (decodeFunc) Fields([]byte) []string { return nil }
+
+// messageKeys reads the columns of a primary key from the keys of records.
+type messageKeys struct {
+	*decoders
+	walker  *walker
+	columns record.Schema
+
+	objects *json.ConnectDecoder
+	one     record.Raw
+	text    []byte
+}
+
+var errQuotedKey = errors.New("the message's key is in quotes, which may or may not be a part of it; set the option key_format to 'json' or 'text'")
+
+// AppendKey implements changes.Keys.
+func (k *messageKeys) AppendKey(into []*record.Vector, i int) error {
+	key, _ := sized(k.walker.wraps[i].rest, 0)
+	if key == nil {
+		return changes.ErrNoKey
+	}
+	text, format := bytes.TrimSpace(key), k.config.keyFormat
+	if len(into) == 1 && format == anyKeys {
+		switch {
+		case len(text) == 0 || text[0] != '{' && text[0] != '"':
+			format = textKeys
+		case into[0].Layout != record.InBytes:
+		case !stdjson.Valid(text):
+			format = textKeys
+		case text[0] == '"':
+			return errQuotedKey
+		}
+	}
+	if len(into) == 1 && format == textKeys {
+		return k.named(0, plain.Read(into[0], key, k.config.Notation))
+	}
+	return k.appendJSON(into, text)
+}
+
+func (k *messageKeys) named(column int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the message's key: %w", &record.FieldError{Field: k.columns[column].Name, Err: err})
+}
+
+func (k *messageKeys) appendJSON(into []*record.Vector, key []byte) error {
+	if k.objects == nil {
+		k.objects = json.NewConnectDecoder(k.columns, json.ConnectOptions{Notation: k.config.changes.Notation})
+	}
+	payload, _, _ := k.objects.Unwrap(key) // Decode reports a failure
+	if len(into) == 1 && len(payload) > 0 && payload[0] != '{' {
+		k.text = json.AppendString(append(k.text[:0], '{'), []byte(k.columns[0].Name))
+		k.text = append(append(append(k.text, ':'), payload...), '}')
+		key = k.text
+	}
+	return k.appendDecoded(into, k.objects.Decode(k.only(key)))
+}
+
+// only returns a run of one record.
+func (k *messageKeys) only(key []byte) *record.Raw {
+	k.one.Values, k.one.Rejections = append(k.one.Values[:0], key), k.one.Rejections[:0]
+	return &k.one
+}
+
+func (k *messageKeys) appendDecoded(into []*record.Vector, key *record.Batch) error {
+	if len(k.one.Rejections) > 0 {
+		return fmt.Errorf("the message's key: %w", k.one.Rejections[0].Err)
+	}
+	if key.Len == 0 {
+		return changes.ErrNoKey
+	}
+	for i, v := range into {
+		v.AppendRange(key.Columns[i], 0, 1)
+	}
+	return nil
+}
