@@ -26,6 +26,7 @@ type Session struct {
 	catalog *catalog
 	caches  []*cached
 	lent    []*exec.Query // whose RDDs the program has
+	flows   *exec.Flows   // the streams that it has declared for the program
 	rdds    int           // how many it has made into DataFrames
 }
 

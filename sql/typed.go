@@ -17,6 +17,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // FromRDD returns Go values as rows, with the columns that [record.Mapping] describes.
@@ -209,17 +210,43 @@ func FromStream[T any](s *Session, name string, values stream.Stream[T]) DataFra
 // They are those that INSERT would write, and have no event times. The name identifies the
 // query's state in the checkpoint, as a sink's does. The session must come from [SessionOf].
 func ToStream[T any](d DataFrame, name string) (stream.Stream[T], error) {
-	mapping, n, err := conform[T](d)
-	if err != nil {
-		return stream.Stream[T]{}, err
-	}
-	p := d.session.catalog.pipeline
-	if p == nil {
-		return stream.Stream[T]{}, errors.New("a stream needs a session from sql.SessionOf")
-	}
-	flow, err := exec.Flow(p, exec.Output{Name: name, Plan: d.session.optimize(n)})
+	flow, mapping, err := flowOf[T](d, name, false)
 	if err != nil {
 		return stream.Stream[T]{}, err
 	}
 	return stream.FromRows(flow, mapping), nil
+}
+
+// FromChanging is [FromStream] for a changing table.
+func FromChanging[T any](s *Session, name string, table stream.Changing[T]) DataFrame {
+	flow, columns, err := stream.ChangingRows(table)
+	if err != nil {
+		return DataFrame{session: s, err: fmt.Errorf("%s: %w", name, err)}
+	}
+	return s.frameOf(&plan.Table{Name: name, Columns: signed(columns), Flow: flow, Weighted: true})
+}
+
+// ToChanging is [ToStream] for a result whose rows may change or go.
+func ToChanging[T any](d DataFrame, name string) (stream.Changing[T], error) {
+	flow, mapping, err := flowOf[T](d, name, true)
+	if err != nil {
+		return stream.Changing[T]{}, err
+	}
+	return stream.FromChangingRows(flow, mapping), nil
+}
+
+func flowOf[T any](d DataFrame, name string, changes bool) (*engine.Flow[*record.Batch], *record.Mapping[T], error) {
+	mapping, n, err := conform[T](d)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := d.session.catalog.pipeline
+	if p == nil {
+		return nil, nil, errors.New("a stream needs a session from sql.SessionOf")
+	}
+	if d.session.flows == nil {
+		d.session.flows = exec.NewFlows(p)
+	}
+	flow, err := d.session.flows.Declare(exec.Output{Name: name, Plan: d.session.optimize(n)}, changes)
+	return flow, mapping, err
 }

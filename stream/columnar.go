@@ -65,3 +65,55 @@ func FromRows[T any](rows *engine.Flow[*record.Batch], mapping *record.Mapping[T
 		})
 	}), false}
 }
+
+// ChangingRows returns a changing table as batches with weights, of the columns that [record.Mapping] describes.
+func ChangingRows[T any](c Changing[T]) (*engine.Flow[*record.Batch], record.Schema, error) {
+	mapping, err := record.MappingOf[T]()
+	if err != nil {
+		return nil, nil, err
+	}
+	return changeBatchesOf(c, mapping), mapping.Schema(), nil
+}
+
+func changeBatchesOf[T any](c Changing[T], mapping *record.Mapping[T]) *engine.Flow[*record.Batch] {
+	return engine.Derive(c.changes.flow, func(_ *Batch, r *rdd.RDD[*chunk[change[T]]]) *rdd.RDD[*record.Batch] {
+		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[change[T]]], emit rdd.Emit[*record.Batch]) error {
+			b := record.NewBatch(mapping.Schema())
+			var values []T
+			var weights []int64
+			return in.Each(func(c *chunk[change[T]]) error {
+				values, weights = values[:0], weights[:0]
+				for _, x := range c.rows {
+					values, weights = append(values, x.Value), append(weights, x.Weight)
+				}
+				if err := mapping.Fill(b, values); err != nil {
+					return err
+				}
+				return emit.One(&record.Batch{Len: b.Len, Columns: b.Columns, Origin: c.origin, Weights: weights})
+			})
+		})
+	})
+}
+
+// FromChangingRows returns batches with weights, which have a mapping's columns, as a changing table.
+func FromChangingRows[T any](rows *engine.Flow[*record.Batch], mapping *record.Mapping[T]) Changing[T] {
+	return changingOf(engine.Derive(rows, func(_ *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*chunk[change[T]]] {
+		return rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*chunk[change[T]]]) error {
+			var c chunk[change[T]]
+			var values []T
+			return in.Each(func(b *record.Batch) (err error) {
+				values, c.origin, err = mapping.Rows(values[:0], b, record.Failed)
+				if err != nil {
+					return err
+				}
+				c.rows = c.rows[:0]
+				for row := range b.Len {
+					if len(values) == b.Len || mapping.Refusal(b, row) == nil {
+						c.rows = append(c.rows, change[T]{values[len(c.rows)], b.Weight(row)})
+					}
+				}
+				return emit.One(&c)
+			})
+		})
+	}))
+}

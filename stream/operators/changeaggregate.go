@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
@@ -12,10 +13,9 @@ import (
 // ChangeAggregation keeps an aggregate of changing rows up to date. It retracts the old
 // result of each group that has changed, and adds the new one unless no row is left.
 type ChangeAggregation[In, Out any] struct {
-	// Measures says what each accumulator computes, but for the first. That one counts
-	// the rows, and its partial result has no bytes when there are none.
+	// Measures says what each accumulator computes.
 	Measures []string
-	// Global says that every row has the empty key, and that there is a result even without rows.
+	// Global says that every row has the empty key, and that there is a result even without rows. Its count of rows is then not used.
 	Global bool
 	// New returns an aggregator for one task. Its Add takes the rows' weights into account.
 	New func() ChangeAggregator[In, Out]
@@ -24,6 +24,8 @@ type ChangeAggregation[In, Out any] struct {
 // A ChangeAggregator is an Aggregator whose results are changes.
 type ChangeAggregator[In, Out any] interface {
 	Aggregator[In, Out]
+	// Weight returns that of one row of the loaded chunk.
+	Weight(row int) int64
 	// Weigh gives the chunk that Results returned a weight for each row.
 	Weigh(results Out, weights []int64) Out
 }
@@ -42,9 +44,44 @@ func (a *ChangeAggregation[In, Out]) Traits() (Traits, error) {
 	return Traits{Kind: KindChangeAggregate, Layout: slices.Sorted(slices.Values(a.Measures)), Retracts: true}, nil
 }
 
-// combining returns the aggregation whose map side this one shares. The empty name keeps the count of rows first.
+// combining returns the aggregation whose map side this one shares. Its first measure, as the empty name sorts first, counts the rows.
 func (a *ChangeAggregation[In, Out]) combining() *Aggregation[In, Out] {
-	return &Aggregation[In, Out]{Measures: slices.Concat([]string{""}, a.Measures), New: func() Aggregator[In, Out] { return a.New() }}
+	return &Aggregation[In, Out]{Measures: slices.Concat([]string{""}, a.Measures), New: func() Aggregator[In, Out] {
+		return &rowCounter[In, Out]{ChangeAggregator: a.New()}
+	}}
+}
+
+// rowCounter adds the count of rows to an aggregator's measures.
+type rowCounter[In, Out any] struct {
+	ChangeAggregator[In, Out]
+	counts []int64
+}
+
+func (c *rowCounter[In, Out]) Accumulators() []Accumulator {
+	return slices.Concat([]Accumulator{c}, c.ChangeAggregator.Accumulators())
+}
+
+func (c *rowCounter[In, Out]) Add(slots []int32) error {
+	for row, slot := range slots {
+		c.counts[slot] += c.Weight(row)
+	}
+	return c.ChangeAggregator.Add(slots)
+}
+
+func (c *rowCounter[In, Out]) Resize(n int) {
+	c.counts = append(c.counts, make([]int64, max(0, n-len(c.counts)))...)[:n]
+}
+
+func (c *rowCounter[In, Out]) Append(dst []byte, slot int32) []byte {
+	return binary.AppendVarint(dst, c.counts[slot])
+}
+
+func (c *rowCounter[In, Out]) Merge(slots []int32, partials [][]byte) error {
+	for i, slot := range slots {
+		count, _ := takeInt(partials[i])
+		c.counts[slot] += count
+	}
+	return nil
 }
 
 // Step implements Operator.
@@ -98,8 +135,9 @@ type groupReducer struct {
 	global bool
 	out    changeWriter
 
-	old     [][]byte // each slot's stored value, or nil
-	members Collection
+	belowZero bool     // more rows have been retracted from a group than it had
+	old       [][]byte // each slot's stored value, or nil
+	members   Collection
 }
 
 func (r *groupReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
@@ -121,10 +159,14 @@ func (r *groupReducer) group(stored *state.Group, frames [][]byte, w *state.Writ
 		return err
 	}
 	slot := 0
-	return r.drain(func(_ int64, key, value []byte) {
+	err := r.drain(func(_ int64, key, value []byte) {
 		r.replace(key, r.old[slot], value, w)
 		slot++
 	})
+	if r.belowZero {
+		return errNeverAdded
+	}
+	return err
 }
 
 // slotOf returns a key's slot, which starts from its stored value.
@@ -167,7 +209,9 @@ func (r *groupReducer) resolve(stored *state.Group, w *state.Writer) error {
 func (r *groupReducer) replace(key, old, value []byte, w *state.Writer) {
 	rows, measures, _ := wire.Bytes(value)
 	_, oldMeasures, _ := wire.Bytes(old)
-	had, has := old != nil, len(rows) > 0 || r.global
+	count, _ := takeInt(rows)
+	had, has := old != nil, count > 0 || r.global
+	r.belowZero = r.belowZero || count < 0 && !r.global
 	if has && string(value) != string(old) {
 		w.Put(state.Forever, key, value)
 	} else if had && !has {

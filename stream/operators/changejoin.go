@@ -2,6 +2,7 @@ package operators
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
@@ -10,6 +11,8 @@ import (
 
 // ChangeJoin keeps a join of two changing tables up to date. It holds every row of both, by key.
 type ChangeJoin[L, R, Out any] struct {
+	// Layout says what the rows are made of, unless the identity of the operator does.
+	Layout []string
 	// Pairs gives each pair of rows that match.
 	Pairs bool
 	// Unmatched gives the rows of each side that have no match, and Matched those that have, each once.
@@ -36,8 +39,17 @@ type Joined struct {
 var ErrManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
 // Traits implements Operator.
-func (*ChangeJoin[L, R, Out]) Traits() (Traits, error) {
-	return Traits{Kind: KindChangeJoin, Retracts: true}, nil
+func (j *ChangeJoin[L, R, Out]) Traits() (Traits, error) {
+	t := Traits{Kind: KindChangeJoin, Layout: slices.Clip(j.Layout), Retracts: true}
+	// A join that gave other results would retract rows that it had never given.
+	t.Retention = Retention{OuterLeft: j.Unmatched[0], OuterRight: j.Unmatched[1]}
+	if !j.Pairs {
+		t.Layout = append(t.Layout, "no pairs")
+	}
+	if j.NewCondition != nil {
+		t.Layout = append(t.Layout, "counts of matches")
+	}
+	return t, nil
 }
 
 // In the shuffle, a change's note has these bits.

@@ -2,6 +2,7 @@ package operators
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 
@@ -12,6 +13,8 @@ import (
 // Ranking keeps the first rows of each key up to date, in some order. A batch costs as much as
 // its changes and the first rows of their keys, however many rows come after those.
 type Ranking[In, Out any] struct {
+	// Layout says what the rows are made of, unless the identity of the operator does.
+	Layout []string
 	// Skip rows are left out at the start of each key, and those after the row numbered Top. A Top of 0 gives all.
 	Skip, Top int64
 	// Ties also gives the rows that tie with the one numbered Top.
@@ -40,8 +43,9 @@ type Ranked struct {
 type Place struct{ Number, Rank, DenseRank int64 }
 
 // Traits implements Operator.
-func (*Ranking[In, Out]) Traits() (Traits, error) {
-	return Traits{Kind: KindRanking, Retracts: true}, nil
+func (r *Ranking[In, Out]) Traits() (Traits, error) {
+	// With another bound it would retract rows that it had never given.
+	return Traits{Kind: KindRanking, Layout: append(slices.Clip(r.Layout), fmt.Sprint("top ", r.Top)), Retracts: true}, nil
 }
 
 // Step implements Operator.

@@ -119,7 +119,7 @@ func (s *exactSum) Resize(n int) {
 func (s *exactSum) Add(slots []int32, args []*record.Vector) error {
 	for i, slot := range slots {
 		if !args[0].IsNull(i) {
-			s.add(&s.at[slot], args[0].Floats[i], s.weights.at(i))
+			s.add(&s.at[slot], args[0].Floats[i], s.weights.At(i))
 		}
 	}
 	return nil

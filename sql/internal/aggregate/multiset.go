@@ -112,7 +112,7 @@ func (m *multiset) Add(slots []int32, args []*record.Vector) error {
 		var sortKey int
 		m.member, sortKey = m.encode(m.member[:0], args, i)
 		if len(m.member) > 0 {
-			m.at[slot].changes = operators.AppendMember(m.at[slot].changes, operators.Member{Value: m.member, Count: m.weights.at(i), Note: int64(sortKey)})
+			m.at[slot].changes = operators.AppendMember(m.at[slot].changes, operators.Member{Value: m.member, Count: m.weights.At(i), Note: int64(sortKey)})
 		}
 	}
 	return nil

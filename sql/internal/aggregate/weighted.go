@@ -8,7 +8,8 @@ import (
 // Weights is set, before each Add, to how many times each row is added, or is retracted if negative. Nil stands for all ones.
 type Weights struct{ Of []int64 }
 
-func (w *Weights) at(row int) int64 {
+// At returns the weight of one row.
+func (w *Weights) At(row int) int64 {
 	if w.Of == nil {
 		return 1
 	}
@@ -60,17 +61,10 @@ type weightedCount struct {
 func (c *weightedCount) Add(slots []int32, args []*record.Vector) error {
 	for i, slot := range slots {
 		if !anyNull(args, i) {
-			c.at[slot] += c.weights.at(i)
+			c.at[slot] += c.weights.At(i)
 		}
 	}
 	return nil
-}
-
-func (c *weightedCount) Append(dst []byte, slot int32) []byte {
-	if c.at[slot] == 0 {
-		return dst
-	}
-	return c.count.Append(dst, slot)
 }
 
 // weightedSum adds integers in 128 bits too, so that only a total that is itself too large overflows,
@@ -86,7 +80,7 @@ func (s *weightedSum) Add(slots []int32, args []*record.Vector) error {
 		if v.IsNull(i) {
 			continue
 		}
-		x, weight, fits := v.Decimal(i), s.weights.at(i), true
+		x, weight, fits := v.Decimal(i), s.weights.At(i), true
 		if weight == -1 {
 			x = x.Neg()
 		} else if weight != 1 {

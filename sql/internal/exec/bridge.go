@@ -8,14 +8,27 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// Flow is [Declare] for one output that has no sink: it returns the rows.
-func Flow(p *engine.Pipeline, o Output) (_ *engine.Flow[*record.Batch], err error) {
+// Flows declares queries whose rows go to a program and not to a sink. They share the rows of changing tables.
+type Flows struct {
+	pipeline *engine.Pipeline
+	tables   map[*plan.Table]*heldTable
+}
+
+// NewFlows starts on a pipeline.
+func NewFlows(p *engine.Pipeline) *Flows { return &Flows{p, map[*plan.Table]*heldTable{}} }
+
+// Declare is [Declare] for one output that has no sink: it returns the rows, which have weights if changes are asked for.
+func (f *Flows) Declare(o Output, changes bool) (_ *engine.Flow[*record.Batch], err error) {
 	defer syntax.Catch(&err)
-	d := newDeclarer(p)
-	if retractsAny([]Output{o}) {
-		syntax.Failf(o.Pos, "a row of this query's result can change or go, and a stream of values cannot take a row back; write it to a sink")
+	if retractsAny([]Output{o}) && !changes {
+		syntax.Failf(o.Pos, "a row of this query's result can change or go, and a stream of values cannot take a row back; use ToChanging")
 	}
-	s := d.output(o)
+	d, want := newDeclarer(f.pipeline), o.demand()
+	want.changes, d.tables = changes, f.tables
+	// A later query may want any column of a changing table, and by then its operator has been declared.
+	d.holdsAllColumns = true
+	s := d.stage(o.Plan, want)
+	o.checkStage(s)
 	d.breakTies()
 	return s.flow(), nil
 }
@@ -29,6 +42,7 @@ func (d *declarer) scan(n *plan.Scan) (s stage) {
 	if t.Flow == nil {
 		return stage{declare: func() *flow { return engine.Read(d.pipeline, input(n)) }}
 	}
+	s.changes = t.Weighted
 	for _, c := range n.Out {
 		if t.Timed && c.Name == stream.EventTimeColumn {
 			s.clocks = clocks{c: {of: c}}

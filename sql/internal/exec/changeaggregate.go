@@ -50,12 +50,10 @@ func (d *declarer) inSessions(n *plan.Aggregate, in stage, want demand) stage {
 type changeAggregator struct {
 	*aggregator
 	weights aggregate.Weights
-	rows    aggregate.Accumulator // counts them
 }
 
 func newChangeAggregator(n *plan.Aggregate, retracts bool) *changeAggregator {
 	a := &changeAggregator{aggregator: newAggregator(n, n.Keys)}
-	a.rows = aggregate.Retracting(aggregate.Count(), nil, false, &a.weights)
 	for i, m := range n.Measures {
 		// Different values are kept in a collection even if none is retracted, so that a row costs the same however many there are.
 		if retracts || m.Distinct {
@@ -65,22 +63,12 @@ func newChangeAggregator(n *plan.Aggregate, retracts bool) *changeAggregator {
 	return a
 }
 
-func (a *changeAggregator) Accumulators() []operators.Accumulator {
-	return slices.Insert(a.aggregator.Accumulators(), 0, operators.Accumulator(a.rows))
-}
-
 func (a *changeAggregator) Load(b *record.Batch) (operators.Rows, error) {
 	a.weights.Of = b.Weights
 	return a.aggregator.Load(b)
 }
 
-func (a *changeAggregator) Add(slots []int32) error {
-	slots = a.slotOfEach(slots)
-	if err := a.rows.Add(slots, nil); err != nil {
-		return err
-	}
-	return a.aggregator.Add(slots)
-}
+func (a *changeAggregator) Weight(row int) int64 { return a.weights.At(row) }
 
 func (*changeAggregator) Weigh(results *record.Batch, weights []int64) *record.Batch {
 	results.Weights = weights

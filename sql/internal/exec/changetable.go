@@ -37,6 +37,9 @@ func (d *declarer) changingScan(n *plan.Scan) stage {
 	}
 	t := d.tables[n.Table]
 	t.wanted = append(t.wanted, expr.Schema(n.Out).Names()...)
+	if d.holdsAllColumns {
+		t.wanted = n.Table.Columns.Names()
+	}
 	return stage{changes: true, held: true, declare: func() *flow {
 		if t.flow == nil {
 			d.hold(t)

@@ -111,6 +111,8 @@ type declarer struct {
 	tables    map[*plan.Table]*heldTable
 	operators uint64
 
+	holdsAllColumns bool // of changing tables
+
 	sharedFlows  map[sharedUse]*flow
 	sharedTables map[*plan.Identity]string // the lookup that has each
 }

@@ -39,8 +39,8 @@ type Table struct {
 	// A table that a Go program makes has one of these in place of a source.
 	Rows *rdd.RDD[*record.Batch]
 	Flow *engine.Flow[*record.Batch]
-	// Timed says that the flow has a column of event times.
-	Timed bool
+	// Timed says that the flow has a column of event times, and Weighted that its rows are changes.
+	Timed, Weighted bool
 }
 
 // Changes describes a table whose rows may be replaced or deleted.
