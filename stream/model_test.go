@@ -30,9 +30,11 @@ type trial struct {
 	// If the operator revises its results, only the last for each start and key counts.
 	revises bool
 	repeats bool // it may write a result again that has not changed
+	// updates stands in for stream if the result is a changing table. The query's sink then has an envelope.
+	updates func(stream.Stream[event]) stream.Stream[stream.Update[sum]]
 }
 
-var trials = []func(*rand.Rand) trial{copyTrial, totalTrial, chainTrial, slidingTrial, sessionTrial, timerTrial, distinctTrial, joinTrial}
+var trials = []func(*rand.Rand) trial{copyTrial, totalTrial, chainTrial, slidingTrial, sessionTrial, timerTrial, distinctTrial, joinTrial, changingTrial}
 
 func sumsBy(window, start string) string {
 	return fmt.Sprintf("SELECT unix_timestamp(%s) - %d AS start, k, sum(v) AS sum FROM events GROUP BY k, %s", start, hour.Unix(), window)
@@ -107,7 +109,7 @@ func slidingTrial(r *rand.Rand) trial {
 			}
 			return starts
 		})
-	}, f.Mode != operators.Append, f.Mode == operators.Complete}
+	}, f.Mode != operators.Append, f.Mode == operators.Complete, nil}
 }
 
 func inOrder(facts []fact) []fact {

@@ -137,7 +137,11 @@ func (s *scenario) program(p *process, text string) engine.Program {
 			events = stream.SemiJoin(events, stream.NewTable(p, "known", s.keys.Source(), keyOf).RefreshEvery(seconds(3)), keyOf)
 		}
 		for _, o := range s.outputs {
-			stream.To(o.stream(events), o.name, sink(o))
+			if o.updates != nil {
+				stream.To(o.updates(events), o.name, sink(o))
+			} else {
+				stream.To(o.stream(events), o.name, sink(o))
+			}
 		}
 		for i := range added {
 			stream.To(stream.Map(sums(events, fmt.Sprint("added", i), 0), asSum), fmt.Sprint("added", i), discard.Sink())
@@ -154,13 +158,17 @@ func (s *scenario) compile(p *stream.Pipeline, added int, source func() connecto
 		script += " SEMI JOIN known USING (k)"
 	}
 	for _, o := range s.outputs {
-		script += fmt.Sprintf("; CREATE TABLE %s USING simulated; INSERT INTO %[1]s %s", o.name, o.query)
+		script += fmt.Sprintf("; CREATE TABLE %s USING simulated", o.name)
+		if o.updates != nil {
+			script += " OPTIONS (envelope 'debezium')"
+		}
+		script += fmt.Sprintf("; INSERT INTO %s %s", o.name, o.query)
 	}
 	for i := range added {
 		script += fmt.Sprintf("; CREATE TABLE added%d USING discard; INSERT INTO added%[1]d SELECT max(t) AS t FROM events GROUP BY v %% %d", i, 7+i)
 	}
 	return sql.Compile(p, sql.Config{Connectors: []table.Connector{discard.Connector, {
-		Name: "simulated",
+		Name: "simulated", Options: []string{"envelope"},
 		Source: func(t table.Spec) (connector.Source, error) {
 			return map[string]connector.Source{"topic": source(), "known": s.keys.Source()}[t.Name], nil
 		},

@@ -76,9 +76,9 @@ func (c *rowCounter[In, Out]) Append(dst []byte, slot int32) []byte {
 	return binary.AppendVarint(dst, c.counts[slot])
 }
 
-func (c *rowCounter[In, Out]) Merge(slots []int32, partials [][]byte) error {
+func (c *rowCounter[In, Out]) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		count, _ := takeInt(partials[i])
+		count, _ := takeInt(partials.At(i))
 		c.counts[slot] += count
 	}
 	return nil
