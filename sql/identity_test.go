@@ -13,6 +13,7 @@ import (
 	"github.com/streamd/streamd/rdd/rddtest"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/streamtest"
 )
 
 // The golden file is what checkpoints hold. If it changes, the state that users have stored is no longer found,
@@ -21,6 +22,7 @@ func TestDescriptorsKeepTheirSpelling(t *testing.T) {
 	const golden = "testdata/descriptors.jsonl"
 	r := newRig(t, 1)
 	r.variables["TAG"] = "secret"
+	r.topics["latest"], r.sinks["mirror"] = streamtest.NewTopic(1), &streamtest.Sink{Keyed: true}
 	r.topics["names"].Append(0, `{"k":"k","name":"n"}`)
 	r.feed(`
 		INSERT INTO whole SELECT count(*) AS n FROM sa GROUP BY k || '${TAG}', CAST(x AS INT), window(t, '1 minute', '20 seconds', '5 seconds');
@@ -29,7 +31,10 @@ func TestDescriptorsKeepTheirSpelling(t *testing.T) {
 			GROUP BY day_window(t, 'Europe/Oslo');
 		INSERT INTO other SELECT DISTINCT ON (CASE WHEN v IN (1, 2) THEN k END) WITHIN INTERVAL 1 SECOND OF t v AS n FROM sa;
 		WITH pairs AS (SELECT q.v FROM sa p FULL JOIN sa q ON p.k = q.k AND p.id <=> q.id AND q.t BETWEEN p.t AND p.t + INTERVAL 9 SECONDS)
-		INSERT INTO early SELECT max(v) AS n FROM pairs GROUP BY v % 2`, event(1, "k", 1))
+		INSERT INTO early SELECT max(v) AS n FROM pairs GROUP BY v % 2;
+		CREATE TABLE latest (id INT PRIMARY KEY, k STRING, v INT) USING memory; CREATE TABLE mirror USING memory OPTIONS (key 'k');
+		INSERT INTO mirror SELECT k, name, min(v + 1) AS v FROM STREAM latest LEFT JOIN names USING (k)
+			WHERE id NOT IN (SELECT id FROM sb UNION ALL SELECT explode(array(1, v)) FROM sa) GROUP BY ROLLUP (k, name) ORDER BY v LIMIT 3`, event(1, "k", 1))
 	h, err := ledger.ReadHistory(t.Context(), r.options.Checkpoint)
 	if err != nil {
 		t.Fatal(err)

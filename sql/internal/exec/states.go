@@ -29,7 +29,6 @@ type keyed struct {
 
 // A store is the state of one operator, which all the nodes that compute the same share.
 type store struct {
-	node plan.Node
 	ledger.Identity
 	computation string // its query and the sink's options
 	// contents is the same for two states that hold the same, and empty if that is not known.
@@ -59,13 +58,13 @@ func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op opera
 func (d *declarer) storeOf(k keyed, traits operators.Traits) *store {
 	query := plan.Fingerprint(k.node)
 	identity := ledger.Identity{Descriptor: k.descriptor, Query: digestOf(query), UnionParts: plan.PartsOf(k.node)}.Of(traits)
-	computation := fmt.Sprint(k.mode, k.lateness, traits.Closed != nil, query)
+	computation := fmt.Sprint(k.mode, k.lateness, traits.Closed != nil, cmp.Or(k.descriptor.Plan, query))
 	for _, s := range d.stores {
 		if s.computation == computation && s.Equal(identity.Descriptor) {
 			return s
 		}
 	}
-	s := &store{node: k.node, Identity: identity, computation: computation}
+	s := &store{Identity: identity, computation: computation}
 	s.Filters = digestOf(plan.RowsOf(k.node))
 	if inputs := plan.Inputs(k.node); len(inputs) == 1 && !plan.Any(inputs[0], reshapes) {
 		s.contents = fmt.Sprint(k.mode, k.lateness, traits.Layout)
@@ -96,7 +95,7 @@ func (d *declarer) breakTies() {
 		}
 	}
 	for _, s := range byPlan {
-		s.Plan = plan.Digest(s.node)
+		s.Plan = ledger.Digest(s.computation)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
@@ -24,26 +22,8 @@ func Fingerprint(n Node) string {
 		for _, input := range Inputs(n) {
 			inputs = append(inputs, input.Columns()...)
 		}
-		return describer{func(c *expr.Column) string { return fmt.Sprint("#", slices.Index(inputs, c)) }}.node(n)
+		return describer{exact: func(c *expr.Column) string { return fmt.Sprint("#", slices.Index(inputs, c)) }}.node(n)
 	})
-}
-
-// Digest stands for all that a plan computes: its fingerprint, the types of its columns and the values of its variables.
-func Digest(n Node) string {
-	return fmt.Sprintf("%016x", xxh3.HashString(draw(n, func(n Node) string {
-		var known []*expr.Column
-		for _, input := range Inputs(n) {
-			known = append(known, input.Columns()...)
-		}
-		if g, ok := n.(*Generate); ok {
-			known = append(known, g.Made()...)
-		}
-		line := describer{func(c *expr.Column) string { return fmt.Sprint("#", slices.Index(known, c)) }}.node(n)
-		if _, isScan := n.(*Scan); isScan {
-			line = strings.ToLower(line)
-		}
-		return line + each(n.Columns(), func(c *expr.Column) string { return c.T.String() }) + variables(Reads(n)...)
-	})))
 }
 
 func draw(root Node, line func(Node) string) string {
@@ -60,7 +40,10 @@ func draw(root Node, line func(Node) string) string {
 }
 
 // describer spells columns by name, or exactly if it has a function for that.
-type describer struct{ exact func(*expr.Column) string }
+type describer struct {
+	exact       func(*expr.Column) string
+	withoutKeep bool
+}
 
 func (d describer) expr(e expr.Expr) string      { return expr.Format(e, d.exact) }
 func (d describer) column(c *expr.Column) string { return d.expr(c) }
@@ -139,7 +122,7 @@ func (d describer) named(text string, as *expr.Column) string {
 	return text + when(d.exact == nil && text != as.Name, " AS "+as.Name)
 }
 
-func (d describer) keep(k Keep) string { return when(k != nil, ", keeping "+each(k, d.column)) }
+func (d describer) keep(k Keep) string { return when(k != nil && !d.withoutKeep, ", keeping "+each(k, d.column)) }
 
 func (d describer) measure(m Measure) string {
 	return m.Call.Name + "(" + when(m.Distinct, "DISTINCT ") + strings.TrimPrefix(d.expr(m.Call), m.Call.Name+"(")

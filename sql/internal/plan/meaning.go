@@ -81,7 +81,7 @@ func (r reader) read(n Node) reading {
 	case *Filter:
 		choices = append(choices, m.OfEach(expr.Conjuncts(n.Condition))...)
 	case *Sort, *Limit:
-		choices = append(choices, describer{m.column}.node(n))
+		choices = append(choices, describer{exact: m.column}.node(n))
 	case *Union:
 		parts = append(parts, m.union(n, inputs)...)
 	case *Join:
@@ -93,7 +93,7 @@ func (r reader) read(n Node) reading {
 			m[measure.Out] = brief(m.OfMeasure(measure) + by)
 		}
 	case *Over:
-		d := describer{m.column}
+		d := describer{exact: m.column}
 		over := " over " + each(m.Sorted(n.Partition), m.column) + " in order " + each(n.Order, d.order)
 		for _, measure := range n.Measures {
 			m[measure.Out] = brief(m.OfMeasure(measure) + d.frame(measure.Frame) + over)
@@ -195,7 +195,7 @@ func (m Meanings) Of(e expr.Expr) string { return brief(expr.Format(e, m.column)
 
 // OfMeasure returns the meaning of an aggregate.
 func (m Meanings) OfMeasure(measure Measure) string {
-	return brief(describer{m.column}.measure(measure) + variables(measure.Call))
+	return brief(describer{exact: m.column}.measure(measure) + variables(measure.Call))
 }
 
 // variables stands for the values that expressions take from variables, which may be
