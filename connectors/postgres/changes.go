@@ -78,28 +78,35 @@ func (s *changeSource) Open(ctx context.Context, stored json.RawMessage) error {
 			return s.about(errors.New("its position in the checkpoint is another connector's; give the table another name, or use a new checkpoint"))
 		}
 	}
-	return s.about(s.once(ctx, func(c session) error {
-		if s.run == nil {
-			return s.checkPosition(c)
-		}
-		return s.subscribe(c)
-	}))
+	defer s.pool.Close() // or a pipeline of many tables would hold as many connections
+	if s.run == nil {
+		return s.about(s.once(ctx, s.checkPosition))
+	}
+	var srv server
+	err := s.once(ctx, func(c session) (err error) {
+		srv, err = c.describeServer()
+		return err
+	})
+	if err == nil {
+		err = s.subscribe(srv)
+	}
+	return s.about(err)
 }
 
 // subscribe joins the other tables of its database.
-func (s *changeSource) subscribe(c session) error {
-	srv, err := c.describeServer()
-	if err != nil {
-		return err
-	}
+func (s *changeSource) subscribe(srv server) error {
 	key := "postgres " + srv.id
 	shared, found := s.run.Shared[key].(*subscription)
 	if !found {
 		shared = newSubscription(s, srv)
 		s.run.Shared[key] = shared
 	}
-	if first := shared.first; first.publication != s.publication {
+	first := shared.first
+	if first.publication != s.publication {
 		return fmt.Errorf("it shares a replication slot with %s, so both need the same option publication", first.name)
+	}
+	if first.URL == s.URL && first.User == s.User && first.Password == s.Password {
+		s.pool = first.pool
 	}
 	s.subscription, shared.sources = shared, append(shared.sources, s)
 	if s.position.Slot == "" {

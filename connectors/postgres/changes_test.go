@@ -248,3 +248,27 @@ func TestNewPartitionsAndWiderColumnsAreHarmless(t *testing.T) {
 	r.after("CREATE TABLE three (LIKE t)", "ALTER TABLE t ATTACH PARTITION three FOR VALUES IN (3)", "INSERT INTO t VALUES (3, 3)")
 	r.after("ALTER TABLE t ALTER n TYPE bigint, ALTER s TYPE text", "INSERT INTO t VALUES (1, 1e12, 'longer')", "VACUUM FULL t")
 }
+
+func TestManyTablesShareAFewConnections(t *testing.T) {
+	r := newReplica(t, "")
+	for i := range 12 {
+		r.db.Query(fmt.Sprintf("CREATE TABLE t%d (k int PRIMARY KEY); INSERT INTO t%[1]d VALUES (1)", i))
+		r.declare(fmt.Sprint("t", i))
+	}
+	r.after()
+	r.eventually("count(*) <= 4 FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'streamd%'")
+}
+
+func TestASnapshotWaitsForAnOpenTransactionAndHasItsRows(t *testing.T) {
+	r := newReplica(t, "CREATE TABLE t (k int); ALTER TABLE t REPLICA IDENTITY FULL", "t")
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	writer.Go(func() {
+		r.db.Query(`INSERT INTO t VALUES (1); DO $$ BEGIN FOR i IN 1..6000 LOOP
+			EXIT WHEN EXISTS (SELECT` + ourSlots + `); PERFORM pg_sleep(0.01); END LOOP; END $$; INSERT INTO t VALUES (2)`)
+	})
+	r.eventuallyWithoutBatches("EXISTS (SELECT FROM pg_locks WHERE relation = 't'::regclass AND mode = 'RowExclusiveLock')")
+	r.catchUp()
+	writer.Wait()
+	r.after()
+}

@@ -22,13 +22,17 @@ type database struct {
 	Config
 	parsed func() (*pgconn.Config, error)
 	server retry.Server
+	*pool
+}
 
+// pool holds the connections that are not in use.
+type pool struct {
 	mu   sync.Mutex
 	idle []*pgconn.PgConn
 }
 
 func newDatabase(c Config) *database {
-	return &database{Config: c, parsed: sync.OnceValues(c.parse), server: retry.Server{Name: "PostgreSQL, for " + c.Table}}
+	return &database{Config: c, parsed: sync.OnceValues(c.parse), server: retry.Server{Name: "PostgreSQL, for " + c.Table}, pool: new(pool)}
 }
 
 func (c Config) parse() (*pgconn.Config, error) {
@@ -149,13 +153,13 @@ func (d *database) persist(ctx context.Context, try func() error) error {
 	})
 }
 
-func (d *database) Close() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, conn := range d.idle {
+func (p *pool) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.idle {
 		hangUp(conn)
 	}
-	d.idle = nil
+	p.idle = nil
 	return nil
 }
 

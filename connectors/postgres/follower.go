@@ -26,7 +26,7 @@ type follower struct {
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when any of the following changes
-	feeds   []*feed       // by source
+	feeds   []*feed       // by source; nil until the slot exists
 	started bool          // the snapshots are in the spool, and changes are arriving
 	away    bool          // the last attempt to start failed
 	err     error
@@ -109,7 +109,7 @@ func (f *follower) run(ctx context.Context, s *startup) error {
 	var stream session
 	var backlogEnd lsn
 	err := first.persist(ctx, func() (err error) {
-		stream, err = s.start(ctx, func(feeds []*feed) { f.update(func() { f.feeds, f.slot, f.away = feeds, s.slot, false }) })
+		stream, err = s.start(ctx, func() { f.update(func() { f.feeds, f.slot, f.away = s.feeds, s.slot, false }) })
 		if isPassing(err) {
 			f.update(func() { f.away = true })
 			f.sub.closeIdle()
@@ -252,17 +252,17 @@ func (f *follower) endsBefore(b *changeBatch, commit lsn) bool {
 	return crossesSnapshot || b.isFull(f.wanted) && commit >= b.joinUntil
 }
 
-// watchEvery is how often the slot and the tables are looked at. A table that is dropped or altered leaves no change.
-const watchEvery = time.Second
-
+// watch looks at the slot and the tables, since a table that is dropped or altered leaves no change. It does so
+// every second, or less often if there are so many tables that this would keep the server busy.
 func (f *follower) watch(ctx context.Context) error {
 	for {
+		began := time.Now()
 		err := f.inspect(ctx)
 		if err != nil {
 			return err
 		}
 		select {
-		case <-time.After(watchEvery):
+		case <-time.After(min(max(time.Second, 20*time.Since(began)), 30*time.Second)):
 		case <-ctx.Done():
 			return nil
 		}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,12 +97,13 @@ func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 	rows, err := c.query(`
 		SELECT row_security_active(oid), relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid),
 			relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisprimary AND indimmediate),
-			pg_has_role(relowner, 'USAGE'), relowner::regrole
+			pg_has_role(relowner, 'USAGE'), relowner::regrole, has_table_privilege(oid, 'SELECT')
 		FROM pg_class WHERE oid = $1::oid`, t.oid)
 	if err != nil || len(rows) == 0 {
-		return t, errors.Join(errors.New("it could not be looked up"), err)
+		return t, cmp.Or(err, fmt.Errorf("%s has just been dropped", t.name))
 	}
-	secured, inherited, lacksKey, owned, owner := rows[0][0] == yes, rows[0][1] == yes, rows[0][2] == yes, rows[0][3] == yes, rows[0][4]
+	row := rows[0]
+	secured, inherited, lacksKey, owned, owner, readable := row[0] == yes, row[1] == yes, row[2] == yes, row[3] == yes, row[4], row[5] == yes
 	if lacksKey {
 		return t, fmt.Errorf("%s is partitioned and has no primary key. A partition that is added later would have no replica identity, "+
 			"and so refuse updates and deletes; add a primary key, or read each partition as a table", t.name)
@@ -109,8 +111,9 @@ func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 	problems := []error{t.checkIdentity()}
 	if secured {
 		problems = append(problems, mend("row-level security on "+t.name+" would hide rows from the snapshot, but not their changes", "ALTER ROLE %s BYPASSRLS", srv.role))
-	} else {
-		problems = append(problems, c.permitted(t.relation, t.selected(), "SELECT"))
+	}
+	if !readable { // A grant of some columns leaves out ctid, by which a snapshot is divided.
+		problems = append(problems, mend("this user lacks SELECT on "+t.name, "GRANT SELECT ON %s TO %s", t.name, srv.role))
 	}
 	if inherited {
 		problems = append(problems, fmt.Errorf("other tables inherit from %s, and their changes are not its own; read each of them as a table", t.name))
@@ -127,17 +130,6 @@ func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 		}
 	}
 	return t, errors.Join(problems...)
-}
-
-// selected returns the columns that are read, and those that they are generated from.
-func (t followedTable) selected() []column {
-	columns := append([]column{}, t.read...)
-	for _, c := range t.read {
-		for _, name := range t.attributes[c.name].inputs {
-			columns = append(columns, t.column(name))
-		}
-	}
-	return columns
 }
 
 // checkPosition says what a run would find wrong with the slot and the table, as far as the checkpoint tells.

@@ -60,12 +60,7 @@ func (s session) checkPublication(name string, t followedTable) error {
 	case rows[0][1] == yes && t.kind == partitionedTable:
 		return mend("the publication "+quote(name)+" leaves out the truncation of a partition", "ALTER PUBLICATION %s SET (publish_via_partition_root = false)", quote(name))
 	}
-	var sent []string
-	for _, c := range t.selected() {
-		if !c.computed {
-			sent = append(sent, c.name)
-		}
-	}
+	sent := slices.DeleteFunc(newConverter(t).sent, func(name string) bool { return name == "" })
 	// Row filters and column lists came with PostgreSQL 15, so they are looked for by way of JSON.
 	rows, err = s.query(`
 		SELECT format('%I.%I', schemaname, tablename), to_jsonb(p) ->> 'rowfilter' IS NOT NULL OR NOT to_jsonb(p) -> 'attnames' ?& $2::text[]

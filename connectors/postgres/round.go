@@ -3,15 +3,16 @@ package postgres
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// nextRound returns what can be read now. While a snapshot or a backlog is on its way, it waits for that until waiting ends.
-func (f *follower) nextRound(ctx, waiting context.Context, want connector.Want) (*round, error) {
+// nextRound returns what can be read now.
+func (f *follower) nextRound(ctx context.Context, want connector.Want) (*round, error) {
 	sources := len(f.sub.sources)
 	r := &round{offers: make([]connector.Offer, sources), after: make([]position, sources), offered: make([]bool, sources), advanced: make([]bool, sources)}
-	err := f.choose(waiting, r, want)
+	err := f.choose(ctx, r, want)
 	if err != nil || r.batch == nil {
 		return r, err
 	}
@@ -34,11 +35,11 @@ func (f *follower) nextRound(ctx, waiting context.Context, want connector.Want) 
 }
 
 // choose gives a round a batch of changes, or the splits of a part of the snapshots, or neither.
-func (f *follower) choose(waiting context.Context, r *round, want connector.Want) (err error) {
+func (f *follower) choose(ctx context.Context, r *round, want connector.Want) (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.wanted = want.Records
-	_ = f.await(waiting, func() bool { return f.err != nil || f.isReady() || f.away && !f.sub.first.run.Bounded })
+	f.awaitInput(ctx)
 	if f.err != nil {
 		return f.err
 	}
@@ -59,6 +60,22 @@ func (f *follower) choose(waiting context.Context, r *round, want connector.Want
 		r.offers[i].Partitions = []connector.Partition{f.partition(i, r)}
 	}
 	return err
+}
+
+// offerWait is how long a pipeline that runs until it is stopped waits in one offer for input that is on its way.
+const offerWait = time.Second
+
+// awaitInput waits for a snapshot or a backlog. It does not give up while the slot waits for open
+// transactions, so that the pipeline shows as stalled if one of them never ends.
+func (f *follower) awaitInput(ctx context.Context) {
+	if f.sub.first.run.Bounded {
+		_ = f.await(ctx, func() bool { return f.err != nil || f.isReady() })
+		return
+	}
+	_ = f.await(ctx, func() bool { return f.err != nil || f.away || f.feeds != nil })
+	ctx, cancel := context.WithTimeout(ctx, offerWait)
+	defer cancel()
+	_ = f.await(ctx, func() bool { return f.err != nil || f.away || f.isReady() })
 }
 
 // isReady reports whether waiting would not add to an offer.

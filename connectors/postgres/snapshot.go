@@ -60,7 +60,7 @@ func (c *snapshotCopy) copyTable(ctx context.Context, f *feed, copiers int) erro
 			return f.source.once(groupCtx, func(s session) error { return c.copyRanges(s, f, ranges) })
 		})
 	}
-	err = group.Wait()
+	err = errors.Join(group.Wait(), f.source.pool.Close())
 	if err != nil {
 		return err
 	}

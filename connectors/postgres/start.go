@@ -36,15 +36,14 @@ type origin struct {
 	lost     error
 }
 
-// start returns a session on which the server is sending changes. Announce is told of the feeds before any is copied.
-func (s *startup) start(ctx context.Context, announce func([]*feed)) (stream session, err error) {
+// start returns a session on which the server is sending changes. It calls announce once it no longer waits for the server.
+func (s *startup) start(ctx context.Context, announce func()) (stream session, err error) {
 	first := s.first
 	s.notes = &quietNotes{store: first.spool.store, slot: s.subscription.slot, epoch: first.run.Epoch}
 	err = first.once(ctx, s.prepare)
 	if err != nil {
 		return session{}, err
 	}
-	announce(s.feeds)
 	stream, err = first.connect(ctx, map[string]string{
 		"replication": "database", "application_name": fmt.Sprintf(holderName, first.run.Epoch),
 		"statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0", "idle_session_timeout": "0",
@@ -52,8 +51,11 @@ func (s *startup) start(ctx context.Context, announce func([]*feed)) (stream ses
 	if err != nil {
 		return session{}, first.about(err)
 	}
-	err = s.takeSnapshots(stream)
+	if slices.ContainsFunc(s.feeds, (*feed).isFresh) {
+		err = s.takeSnapshots(stream, announce)
+	}
 	if err == nil {
+		announce()
 		err = first.about(s.replicate(stream))
 	}
 	if err != nil {
@@ -186,11 +188,8 @@ func (s *startup) publish(c session, srv server) (err error) {
 
 // takeSnapshots copies the tables that need it. If the slot exists already, a temporary one gives the snapshot.
 // The slot is never made anew for that, since other tables and a driver that is being replaced may rely on it.
-func (s *startup) takeSnapshots(stream session) error {
+func (s *startup) takeSnapshots(stream session, announce func()) error {
 	fresh := slices.DeleteFunc(slices.Clone(s.feeds), func(f *feed) bool { return !f.fresh })
-	if len(fresh) == 0 {
-		return nil
-	}
 	name := s.slot.name
 	if s.slot.exists {
 		name = "streamd_snapshot_" + strings.ToLower(rand.Text())
@@ -201,6 +200,7 @@ func (s *startup) takeSnapshots(stream session) error {
 	if err != nil {
 		return s.first.about(err)
 	}
+	announce()
 	err = copySnapshot(stream.ctx, exported, at, fresh, s.copiers)
 	if err != nil {
 		// If the session that exported the snapshot has ended, that is the cause.

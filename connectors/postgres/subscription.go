@@ -64,29 +64,19 @@ func (s *subscription) offer(ctx context.Context, source *changeSource, want con
 	return s.round.offers[at], nil
 }
 
-const (
-	// offerWait is how long a pipeline that runs until it is stopped waits in one offer for input that is on its way.
-	offerWait = time.Second
-	// restartDelay keeps a session that fails at once from being made again and again without a pause.
-	restartDelay = 100 * time.Millisecond
-)
+// restartDelay keeps a session that fails at once from being made again and again without a pause.
+const restartDelay = 100 * time.Millisecond
 
 // plan returns the next round, from a new follower if need be.
 func (s *subscription) plan(ctx context.Context, want connector.Want) (*round, error) {
 	if want.Records == 0 {
 		want.Records = math.MaxInt64
 	}
-	waiting := ctx
-	if !s.first.run.Bounded {
-		var cancel func()
-		waiting, cancel = context.WithTimeout(ctx, offerWait)
-		defer cancel()
-	}
 	for delay := time.Duration(0); ; delay = restartDelay {
 		if s.follower == nil {
 			s.follower = newFollower(ctx, s.newStartup(want), want.Records, delay)
 		}
-		next, err := s.follower.nextRound(ctx, waiting, want)
+		next, err := s.follower.nextRound(ctx, want)
 		if err == nil || ctx.Err() != nil {
 			return next, ctx.Err()
 		}
