@@ -64,7 +64,8 @@ func confine(connectors []table.Connector, to *storage.Confinement) (confined []
 				return guarded(to, func(spec table.Spec) (record.Schema, error) { return infer(ctx, spec) })(spec)
 			}
 		}
-		if primaryKey := c.PrimaryKey; primaryKey != nil {
+		primaryKey := c.PrimaryKey
+		if primaryKey != nil {
 			c.PrimaryKey = func(ctx context.Context, spec table.Spec) ([]string, error) {
 				return guarded(to, func(spec table.Spec) ([]string, error) { return primaryKey(ctx, spec) })(spec)
 			}

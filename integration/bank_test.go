@@ -2,8 +2,10 @@ package integration
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,6 +50,7 @@ func newBank(t *testing.T, accounts int) *bank {
 		b.sql += fmt.Sprintf("CREATE TABLE %s USING postgres OPTIONS (url '%s', table '%[1]s', key '%[3]s');\nINSERT INTO %[1]s %[4]s;\n",
 			sink[0], b.reports.URL, sink[1], bankQueries[sink[0]])
 	}
+	b.sql += "CREATE TABLE events USING json OPTIONS (path 'events', envelope 'debezium', roll_age '100ms');\nINSERT INTO events " + bankQueries["overdrawn"] + ";\n"
 	b.reports.Query(`CREATE TABLE overdrawn (id int PRIMARY KEY, owner int, balance bigint);
 		CREATE TABLE journal (operation text, id int, unchanged boolean);
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO journal VALUES (TG_OP, coalesce(OLD.id, NEW.id), OLD = NEW); RETURN NULL; END';
@@ -120,21 +123,49 @@ func repeatedly(ctx context.Context, url string, statements func() string, done 
 }
 
 // check compares the sinks of a pipeline that has caught up with PostgreSQL's own answers.
-func (b *bank) check() {
+func (b *bank) check(dir string) {
 	answer := func(name string) []string {
 		return b.source.Query(strings.ReplaceAll(bankQueries[name], "STREAM ", ""))
 	}
 	for name := range bankQueries {
 		sameRows(b.t, name, answer(name), b.reports.Query("TABLE "+name))
 	}
+	sameRows(b.t, "events", answer("overdrawn"), b.applyEvents(dir))
 	if b.readings.Load() == 0 {
 		b.t.Error("the reader never saw the whole total")
 	}
 
 	// A batch that was written twice would write rows as they already are.
 	journal := b.reports.Query("SELECT count(*) FROM journal WHERE unchanged; SELECT count(*) FROM journal WHERE operation = 'DELETE'")
-	if repeats, deletes := journal[0], journal[1]; repeats != "0" || deletes == "0" {
+	repeats, deletes := journal[0], journal[1]
+	if repeats != "0" || deletes == "0" {
 		b.t.Errorf("%s rows were written again as they were, and %s were deleted", repeats, deletes)
 	}
 	b.t.Logf("%d transactions, %s deleted rows, %d readings of the total", b.commits.Load(), journal[1], b.readings.Load())
+}
+
+// applyEvents returns the rows that the file sink's events leave. One that was written twice, or not at all, leaves others.
+func (b *bank) applyEvents(dir string) (rows []string) {
+	type row struct{ ID, Owner, Balance int }
+	counts := map[row]int{}
+	for line := range strings.Lines(read(b.t, dir+"/events/*.json*")) {
+		var event struct{ Before, After *row }
+		err := json.Unmarshal([]byte(line), &event)
+		if err != nil {
+			b.t.Fatal(err)
+		}
+		if event.Before != nil {
+			counts[*event.Before]--
+		}
+		if event.After != nil {
+			counts[*event.After]++
+		}
+	}
+	for r, count := range counts {
+		if count < 0 {
+			b.t.Errorf("the events remove %v more often than they add it", r)
+		}
+		rows = append(rows, slices.Repeat([]string{fmt.Sprint(r.ID, "|", r.Owner, "|", r.Balance)}, max(count, 0))...)
+	}
+	return rows
 }

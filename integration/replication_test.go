@@ -52,7 +52,8 @@ func TestRevenueExampleFollowsTheShop(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	s.streamd("check", "--connect").succeed()
-	if printed := s.streamd("run", "--dry-run", "--once").succeed(); !strings.Contains(printed, "25.50") {
+	printed := s.streamd("run", "--dry-run", "--once").succeed()
+	if !strings.Contains(printed, "25.50") {
 		t.Errorf("the dry run printed:\n%s", printed)
 	}
 	kafkatest.Eventually(t, "the dry run's slot to end with its session", func() bool { return s.kept() == "0|0" })
@@ -67,10 +68,11 @@ func TestRevenueExampleFollowsTheShop(t *testing.T) {
 
 	s.streamd("rewind", "--to", "1").succeed()
 	s.db.Query("UPDATE orders SET amount = 1 WHERE id = 4")
-	s.streamd("run", "--once").succeed()
+	s.streamd("run", "--once", "--accept-changes").succeed()
 	expect(t, s.revenue(), "silver|3|121.50")
 
-	if said := s.streamd("unsubscribe").succeed(); !strings.HasPrefix(said, "Dropped the replication slot streamd_") {
+	said := s.streamd("unsubscribe").succeed()
+	if !strings.HasPrefix(said, "Dropped the replication slot streamd_") {
 		t.Errorf("it said %q", said)
 	}
 	expect(t, s.kept(), "0|0")
@@ -111,7 +113,8 @@ func TestAServerShowsTheLogThatASlotRetainsAndDropsItWithItsPipeline(t *testing.
 	service.eventually("/metrics", `streamd_retained_log_bytes{partition="streamd_`)
 	s.db.Query("DELETE FROM orders WHERE id = 1")
 	kafkatest.Eventually(t, "the order to be taken back", func() bool { return s.revenue() == "silver|2|25.50" })
-	if said := tell("delete", "revenue").succeed(); !strings.Contains(said, "Dropped the replication slot") {
+	said := tell("delete", "revenue").succeed()
+	if !strings.Contains(said, "Dropped the replication slot") {
 		t.Errorf("it said %q", said)
 	}
 	expect(t, s.kept(), "0|0")
@@ -177,7 +180,8 @@ func TestKillsNeverShowHalfOfATransfer(t *testing.T) {
 		driver = start(t, dir, "streamd", args...)
 		driver.await("batch done", 1+random.IntN(3))
 		pid := must(strconv.Atoi(driver.log.find(`started a worker process" pid=(\d+)`)[random.IntN(2)]))
-		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		err := syscall.Kill(pid, syscall.SIGKILL)
+		if err != nil {
 			t.Fatal(err)
 		}
 		driver.await("batch done", len(driver.log.find("batch done"))+1+random.IntN(1+4*round))
@@ -189,5 +193,5 @@ func TestKillsNeverShowHalfOfATransfer(t *testing.T) {
 	start(t, dir, "streamd", append(args, "--once")...).succeed() // which ends although the changes do not
 	b.stop()
 	start(t, dir, "streamd", append(args, "--once")...).succeed()
-	b.check()
+	b.check(dir)
 }

@@ -240,5 +240,5 @@ func (s *site) check() {
 	start(s.t, s.dir, "streamd", append(s.run, "--drain")...).succeed()
 	s.traffic.check(s.dir, s.checkpoint())
 	s.sinks.check(s.dir)
-	s.bank.check()
+	s.bank.check(s.dir)
 }

@@ -134,7 +134,8 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 	if d.unchanged >= 0 {
 		names := d.batch.Columns[d.unchanged]
 		for i := 0; partial && i < len(d.cells); i++ {
-			if at := d.cells[i]; at >= 0 && row[at].unchanged {
+			at := d.cells[i]
+			if at >= 0 && row[at].unchanged {
 				names.Children[0].AppendBytes([]byte(d.fields[i].Name))
 			}
 		}

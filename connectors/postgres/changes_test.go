@@ -51,7 +51,8 @@ func TestAKeyThatChangesAgainNeverShowsAWrongLargeValue(t *testing.T) {
 	}
 	r.want.Records = 1
 	r.catchUp(func() {
-		if got := r.tables[0].contents(); !slices.Contains([]string{`2 "` + old + `"`, `3 "` + old + `"`, `3 "new"`}, got[0]) {
+		got := r.tables[0].contents()
+		if !slices.Contains([]string{`2 "` + old + `"`, `3 "` + old + `"`, `3 "new"`}, got[0]) {
 			t.Errorf("the table never held %.40s", got)
 		}
 	})
@@ -163,7 +164,8 @@ func TestCrashesAtAnyPointLeaveWholeTransactions(t *testing.T) {
 				batch++
 			}
 		}
-		if sum, rows := r.total(); rows == 30100 && sum != 3_000_000 {
+		sum, rows := r.total()
+		if rows == 30100 && sum != 3_000_000 {
 			t.Fatalf("the total is %d after batch %d", sum, batch)
 		}
 	}
@@ -180,7 +182,8 @@ func TestARestartInASnapshotRepeatsNoRow(t *testing.T) {
 		r.step()
 		r.checkpoint()
 	}
-	if puts := r.tables[0].puts; puts != 30000 {
+	puts := r.tables[0].puts
+	if puts != 30000 {
 		t.Errorf("%d rows were put", puts)
 	}
 	r.after()
@@ -199,10 +202,12 @@ func TestAHugeTransactionIsOneBatchInSmallFiles(t *testing.T) {
 	r.db.Query("INSERT INTO a SELECT i, 1, repeat(md5(i::text), 20) FROM generate_series(1, 20000) AS i; INSERT INTO b VALUES (1, -20000); UPDATE a SET body = 'last' WHERE k < 2")
 	r.want.Records = 10
 	r.catchUp(func() {
-		if sum, _ := r.total(); sum != 0 {
+		sum, _ := r.total()
+		if sum != 0 {
 			t.Errorf("a batch left the total at %d", sum)
 		}
-		if splits := r.log[len(r.log)-1]; len(splits["b"]) > 0 && len(splits["a"]) < 4 {
+		splits := r.log[len(r.log)-1]
+		if len(splits["b"]) > 0 && len(splits["a"]) < 4 {
 			t.Errorf("13 MB were held in %d splits", len(splits["a"]))
 		}
 	})
@@ -219,7 +224,8 @@ func TestATableThatAnEditAddsJoinsAtOneCommit(t *testing.T) {
 	r.want.Records = 30
 	r.restart()
 	for whole := 0; whole < 10; r.step() {
-		if sum, rows := r.total(); rows == 30100 && sum != 3_000_000 {
+		sum, rows := r.total()
+		if rows == 30100 && sum != 3_000_000 {
 			t.Fatalf("the total is %d", sum)
 		} else if rows == 30100 {
 			whole++
@@ -271,4 +277,18 @@ func TestASnapshotWaitsForAnOpenTransactionAndHasItsRows(t *testing.T) {
 	r.catchUp()
 	writer.Wait()
 	r.after()
+}
+
+func TestAnAddedTableSkipsTheChangesThatItsSnapshotHas(t *testing.T) {
+	r := newReplica(t, "CREATE TABLE a (k int PRIMARY KEY); CREATE TABLE b (k int); ALTER TABLE b REPLICA IDENTITY FULL; CREATE PUBLICATION p FOR ALL TABLES", "a")
+	r.options["publication"] = "p"
+	r.after()
+	r.stop()
+	r.db.Query("INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)")
+	r.declare("b")
+	r.catchUp()
+	r.check()
+	if r.tables[1].puts != 1 {
+		t.Errorf("its row was put %d times", r.tables[1].puts)
+	}
 }

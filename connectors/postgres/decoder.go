@@ -49,7 +49,8 @@ func (d *decoder) add(values [][]byte) {
 // appendValue adds to field i a value that is spelt as by [spelling], or nil for null.
 func (d *decoder) appendValue(i int, value []byte) (err error) {
 	d.bytes += len(value)
-	switch v := d.batch.Columns[i]; {
+	v := d.batch.Columns[i]
+	switch {
 	case value == nil:
 		v.AppendNull()
 	case d.nested[i] != nil:

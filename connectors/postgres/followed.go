@@ -97,7 +97,8 @@ func (s session) describeLeaves(oid string) (leaves []leaf, err error) {
 		if len(leaves) == 0 || leaves[len(leaves)-1].oid != row[0] {
 			leaves = append(leaves, leaf{oid: row[0], name: row[1], logged: row[2] == yes, full: row[3] == yes})
 		}
-		if last := &leaves[len(leaves)-1]; row[4] != "" {
+		last := &leaves[len(leaves)-1]
+		if row[4] != "" {
 			last.identity = append(last.identity, row[4])
 		}
 	}

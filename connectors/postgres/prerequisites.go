@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // server is what a stream needs to know of its server, its database and its user.
@@ -167,6 +168,9 @@ func (s *changeSource) compare(c session, srv server, t followedTable, p positio
 	}
 	now = t.shape(srv.id, published)
 	loss = p.Shape.difference(now)
+	if slices.ContainsFunc(t.leaves, func(l leaf) bool { return !l.logged }) {
+		loss = errors.New("it, or one of its partitions, is now unlogged, and so is not replicated")
+	}
 	if loss == nil {
 		loss, err = c.checkAttached(t, p.Shape.Partitions)
 	}

@@ -185,7 +185,8 @@ func (c *copied) apply(b *record.Batch) error {
 			column := c.spec.Columns.Index(string(unchanged.Children[0].Bytes(at)))
 			row[column] = c.rows[key][0][column]
 		}
-		switch change := connector.Change(b.Columns[width].Ints[i]); {
+		change := connector.Change(b.Columns[width].Ints[i])
+		switch {
 		case change == connector.Truncate:
 			clear(c.rows)
 		case change == connector.Remove && len(c.rows[key]) == 0:

@@ -75,10 +75,12 @@ func TestWhatLosesChangesStopsAStreamUntilItTakesANewSnapshot(t *testing.T) {
 	}
 }
 
-func TestADroppedTableOrColumnStopsAStream(t *testing.T) {
-	for statement, phrase := range map[string]string{"DROP TABLE t": "no longer does", "ALTER TABLE t DROP n": `no column "n"`} {
+func TestATableThatCanNoLongerBeFollowedStopsAStream(t *testing.T) {
+	for statement, phrase := range map[string]string{
+		"DROP TABLE t": "no longer does", "ALTER TABLE t DROP n": `no column "n"`, "CREATE UNLOGGED TABLE p PARTITION OF t DEFAULT": "unlogged",
+	} {
 		t.Run(statement, func(t *testing.T) {
-			r := newReplica(t, oneRow, "t")
+			r := newReplica(t, "CREATE TABLE t (k int PRIMARY KEY, n int) PARTITION BY LIST (k)", "t")
 			r.after()
 			r.db.Query(statement)
 			rowtest.Fails(t, r.failure(), phrase)
@@ -123,7 +125,8 @@ func TestANewDriverTakesTheSlotAndAnEarlierOnesPlan(t *testing.T) {
 		continue
 	}
 	r.check()
-	if puts := r.tables[0].puts; puts != 2 {
+	puts := r.tables[0].puts
+	if puts != 2 {
 		t.Errorf("%d rows were put", puts)
 	}
 }

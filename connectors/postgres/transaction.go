@@ -71,7 +71,8 @@ func (a *assembler) addRoutes(ctx context.Context, m *pglogrepl.RelationMessage)
 		if f.table.oid != oid && f.table.kind != partitionedTable {
 			continue
 		}
-		if known := slices.Contains(a.follower.shapeOf(f).Partitions, oid); !known || a.described[m.RelationID] {
+		known := slices.Contains(a.follower.shapeOf(f).Partitions, oid)
+		if !known || a.described[m.RelationID] {
 			err := a.follower.verify(ctx, f)
 			if err != nil {
 				return err
@@ -103,7 +104,8 @@ func newRoute(f *feed, run *recordRun, m *pglogrepl.RelationMessage) *route {
 			r.misfit = fmt.Errorf("some of its changes lack the column %q", name)
 		}
 	}
-	if key := f.table.keyNames(); m.ReplicaIdentity != identityFull && (len(key) == 0 || !sameSet(key, identity)) {
+	key := f.table.keyNames()
+	if m.ReplicaIdentity != identityFull && (len(key) == 0 || !sameSet(key, identity)) {
 		r.misfit = fmt.Errorf("some of its changes were made under a replica identity that does not give %s", keyText(key))
 	}
 	return r
@@ -162,7 +164,8 @@ func (r *route) pick(row []cell, tuple *pglogrepl.TupleData) {
 		if at < 0 {
 			continue
 		}
-		switch c := tuple.Columns[at]; c.DataType {
+		c := tuple.Columns[at]
+		switch c.DataType {
 		case pglogrepl.TupleDataTypeToast:
 			row[i].unchanged = true
 		case pglogrepl.TupleDataTypeText:
@@ -214,7 +217,8 @@ func (a *assembler) appendRow(r *route, row []cell, keyOnly bool) error {
 		}
 	}
 	for i, c := range row {
-		if edit := r.converter.edits[i]; edit != nil && c.text != nil {
+		edit := r.converter.edits[i]
+		if edit != nil && c.text != nil {
 			a.scratch = edit(a.scratch[:0], c.text)
 			c.text = nonNil(a.scratch)
 		}
