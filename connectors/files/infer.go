@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
@@ -40,7 +41,11 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 	case textFiles:
 		columns = record.Schema{{Name: "value", Type: record.Type{Kind: record.String}}}
 	default:
-		columns, err = infer.Columns(ctx, c, spec)
+		if config.changes.Envelope {
+			columns, err = changes.InferJSON(ctx, c.Source, spec)
+		} else {
+			columns, err = infer.Columns(ctx, c, spec)
+		}
 	}
 	for _, f := range folderColumns(entries) {
 		if columns.Index(f.Name) < 0 {

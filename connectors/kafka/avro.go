@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/format/avro"
 	"github.com/streamd/streamd/record"
 )
@@ -26,6 +27,24 @@ type avroDecoder struct {
 	converter record.Converter
 	batch     *record.Batch
 	readers   map[uint32]avroReader
+
+	holds avroContents
+}
+
+// avroContents says what an avroDecoder's records are.
+type avroContents uint8
+
+const (
+	avroRows avroContents = iota
+	avroEvents
+	avroKeyFields // the keys of a table's messages
+)
+
+func (d *decoders) newAvroDecoder(ctx context.Context, subject string, columns record.Schema, inferred *record.InferredRead, holds avroContents) *avroDecoder {
+	return &avroDecoder{
+		decoders: d, ctx: ctx, subject: subject, columns: columns, holds: holds, batch: record.NewBatch(columns), readers: map[uint32]avroReader{},
+		converter: record.Converter{Notation: d.config.Notation, Inferred: inferred},
+	}
 }
 
 // avroReader reads the records of one schema, or says why they are malformed.
@@ -34,7 +53,8 @@ type avroReader struct {
 	err error
 }
 
-func (d *avroDecoder) decode(raw *record.Raw) (*record.Batch, error) {
+// Decode implements changes.Records.
+func (d *avroDecoder) Decode(raw *record.Raw) (*record.Batch, error) {
 	b := d.batch
 	b.Begin(raw)
 	var (
@@ -76,7 +96,7 @@ func (d *avroDecoder) reader(id uint32) (avroReader, error) {
 		return r, err
 	}
 	if err == nil {
-		r.Reader, err = schema.NewReader(d.columns, d.batch.Columns, d.converter)
+		r.Reader, err = d.newReader(schema)
 	}
 	if err != nil {
 		r.err = fmt.Errorf("schema %d: %w", id, err)
@@ -91,6 +111,26 @@ func (d *avroDecoder) reader(id uint32) (avroReader, error) {
 	return r, nil
 }
 
+func (d *avroDecoder) newReader(schema *avro.Schema) (*avro.Reader, error) {
+	columns := d.columns
+	switch {
+	case d.holds == avroRows:
+		return schema.NewReader(columns, d.batch.Columns, d.converter)
+	case d.holds == avroKeyFields && len(columns) == 1 && schema.IsScalar():
+		columns = record.Schema{{Name: schema.Fields()[0], Type: columns[0].Type}}
+	}
+	return schema.NewConnectReader(columns, d.batch.Columns, d.converter, changes.RowField)
+}
+
+// Fields implements changes.Records.
+func (d *avroDecoder) Fields(value []byte) []string {
+	schema, err := d.registry.byID(d.ctx, binary.BigEndian.Uint32(value[1:]), d.subject)
+	if err != nil { // it has been fetched before, and is kept
+		return nil
+	}
+	return schema.Fields()
+}
+
 type schemaKey struct {
 	subject string
 	id      uint32
@@ -101,7 +141,7 @@ func (d *avroDecoder) schema(id uint32) (*avro.Schema, error) {
 		return known.(*avro.Schema), nil
 	}
 	schema, err := d.registry.byID(d.ctx, id, d.subject)
-	if err != nil || schema.Has(d.columns) {
+	if err != nil || d.holds == avroKeyFields || schema.Has(d.columns) {
 		return schema, err
 	}
 	if schema, err = d.registry.withDefaults(d.ctx, schema, d.subject); err == nil {

@@ -42,7 +42,7 @@ func (r *registry) add(s registered) int {
 	return s.ID
 }
 
-func newRegistry(t *testing.T) *registry {
+func newRegistry(t testing.TB) *registry {
 	r, mux := &registry{}, http.NewServeMux()
 	handle := func(pattern string, match func(*http.Request, registered, registered) bool) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {

@@ -15,11 +15,11 @@ import (
 
 // This file reads a topic as a table that changes.
 
-// keyFormat is the option key_format, which says how to read a key that is not Avro.
+// keyFormat is the option key_format, which says how to read the key of a message.
 type keyFormat uint8
 
 const (
-	anyKeys keyFormat = iota
+	anyKeys keyFormat = iota // Avro, JSON or text, as each looks
 	jsonKeys
 	textKeys
 )
@@ -46,18 +46,28 @@ func (c *SourceConfig) checkChanges() error {
 // changesOf is of for a table that changes.
 func (d *decoders) changesOf(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
 	c, own := d.config, changes.Own(columns)
-	format := c.changes.JSON(c.inferred.Read(own), &d.json)
+	var format changes.Format
 	release = func() {}
-	if !c.changes.Envelope {
+	switch inferred := c.inferred.Read(own); {
+	case !c.changes.Envelope:
 		var rows decodeFunc
 		rows, release, err = d.get(ctx, topic, own)
-		format = func(record.Schema, string) changes.Records { return rows }
+		format = func(record.Schema) changes.Records { return rows }
+	case c.Format == Avro:
+		format = func(columns record.Schema) changes.Records {
+			return d.newAvroDecoder(ctx, subjectOf(c.Subject, topic), columns, inferred, avroEvents)
+		}
+	default:
+		format = c.changes.JSON(inferred, &d.json)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	decoder := c.changes.NewDecoder(columns, format)
 	keys := &messageKeys{decoders: d, walker: w, columns: decoder.Key}
+	if c.Registry.URL != "" {
+		keys.avro = d.newAvroDecoder(ctx, inContextOf(c.Subject, topic+"-key"), decoder.Key, nil, avroKeyFields)
+	}
 	return func(raw *record.Raw) (*record.Batch, error) { return decoder.Decode(raw, keys) }, release, nil
 }
 
@@ -73,6 +83,7 @@ type messageKeys struct {
 	walker  *walker
 	columns record.Schema
 
+	avro    *avroDecoder // nil without a registry
 	objects *json.ConnectDecoder
 	one     record.Raw
 	text    []byte
@@ -80,11 +91,26 @@ type messageKeys struct {
 
 var errQuotedKey = errors.New("the message's key is in quotes, which may or may not be a part of it; set the option key_format to 'json' or 'text'")
 
+func (k *messageKeys) key(i int) []byte {
+	key, _ := sized(k.walker.wraps[i].rest, 0)
+	return key
+}
+
+// Same implements changes.Keys.
+func (k *messageKeys) Same(i, j int) bool { return bytes.Equal(k.key(i), k.key(j)) }
+
 // AppendKey implements changes.Keys.
 func (k *messageKeys) AppendKey(into []*record.Vector, i int) error {
-	key, _ := sized(k.walker.wraps[i].rest, 0)
+	key := k.key(i)
 	if key == nil {
 		return changes.ErrNoKey
+	}
+	if k.avro != nil && isFramed(key) && k.config.keyFormat == anyKeys {
+		decoded, err := k.avro.Decode(k.only(key))
+		if err != nil {
+			return changes.Fatal{Err: err}
+		}
+		return k.appendDecoded(into, decoded)
 	}
 	text, format := bytes.TrimSpace(key), k.config.keyFormat
 	if len(into) == 1 && format == anyKeys {

@@ -66,9 +66,9 @@ func TestATextKeyThatLooksLikeJSONIsNotGuessedAt(t *testing.T) {
 
 func TestEventsKeepTheirMetadataAndFallBackOnTheMessageKey(t *testing.T) {
 	f := newTopic(t, 1)
-	f.send(`{"id":1}`, `{"op":"u","before":{"id":1},"after":{"id":2}}`, `{"id":2}`, `{"op":"d"}`, `{"id":2}`, "", `{"other":2}`, "", "", `{"ts_ms":1}`, "", `{"op":"t"}`)
+	f.send(`{"id":1}`, `{"op":"u","before":{"id":1},"after":{"id":2}}`, `{"id":2}`, `{"op":"d"}`, `{"id":2}`, "", `{"id":3}`, "", `{"other":2}`, "", "", `{"ts_ms":1}`, "", `{"op":"t"}`)
 	rowtest.Match(t, f.changes("id INT, _offset BIGINT", "id", "envelope", "debezium"),
-		`remove {"id":1,"_offset":0}`, `put {"id":2,"_offset":0}`, `remove {"id":2,"_offset":1}`, `remove {"id":2,"_offset":2}`, `truncate {"id":null,"_offset":5}`)
+		`remove {"id":1,"_offset":0}`, `put {"id":2,"_offset":0}`, `remove {"id":2,"_offset":1}`, `remove {"id":3,"_offset":3}`, `truncate {"id":null,"_offset":6}`)
 }
 
 func TestTheKeyMayBeTheMessageKeyItself(t *testing.T) {

@@ -30,12 +30,14 @@ var Connector = table.Connector{
 		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password", "token", "token_file", "token_url", "scope",
 		"registry", "registry_user", "registry_password", "registry_token", "registry_ca", "registry_cert", "registry_key", "subject", "schema",
 	},
-	Source: func(spec table.Spec) (connector.Source, error) {
-		config, err := sourceConfig(spec)
-		return Source(config), err
-	},
-	Sink:  tableSink,
-	Infer: infer,
+	Source: tableSource,
+	Sink:   tableSink,
+	Infer:  infer,
+}
+
+func tableSource(spec table.Spec) (connector.Source, error) {
+	config, err := sourceConfig(spec)
+	return Source(config), err
 }
 
 func sourceConfig(spec table.Spec) (SourceConfig, error) {
@@ -95,10 +97,12 @@ func bound(option string) Bound {
 	return Bound(option)
 }
 
-// infer leaves JSON to be sampled.
+// infer leaves plain JSON to be sampled.
 func infer(ctx context.Context, spec table.Spec) (record.Schema, error) {
 	c, err := sourceConfig(spec)
 	switch {
+	case err == nil && c.Format == JSON && c.changes.Envelope:
+		return changes.InferJSON(ctx, tableSource, spec)
 	case err != nil || c.Format == JSON:
 		return nil, err
 	case c.Format == Text:
@@ -117,6 +121,9 @@ func infer(ctx context.Context, spec table.Spec) (record.Schema, error) {
 	_, schema, err := newRegistry(c.Registry).latest(ctx, subject)
 	if err != nil {
 		return nil, fmt.Errorf("subject %q: %w", subject, err)
+	}
+	if c.changes.Envelope {
+		return schema.RowColumns(changes.RowField)
 	}
 	return schema.Columns()
 }

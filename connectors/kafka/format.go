@@ -73,9 +73,7 @@ func (d *decoders) get(ctx context.Context, topic string, columns record.Schema)
 	release = func() {}
 	switch c := d.config; c.Format {
 	case Avro:
-		a := &avroDecoder{decoders: d, ctx: ctx, subject: subjectOf(c.Subject, topic), columns: columns, batch: record.NewBatch(columns), readers: map[uint32]avroReader{}}
-		a.converter = record.Converter{Notation: c.Notation, Inferred: inferred}
-		return a.decode, release, nil
+		return d.newAvroDecoder(ctx, subjectOf(c.Subject, topic), columns, inferred, avroRows).Decode, release, nil
 	case CSV:
 		table := columns
 		if c.Columns != nil {

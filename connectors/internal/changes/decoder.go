@@ -26,6 +26,7 @@ type Decoder struct {
 	indexes []int32    // for each of those, its place in the run
 
 	after, before, keys, patched rows
+	keyVectors                   []*record.Vector // those of keys that are not nil
 	changes                      []change
 	unchanged                    *record.Vector // the lists that changes refer to
 	picked                       []int32
@@ -59,13 +60,14 @@ func (t Table) NewDecoder(columns record.Schema, format Format) *Decoder {
 	d.keys, d.patched = make(rows, len(d.own)), record.NewBatch(d.own).Columns
 	for i, f := range d.own {
 		if slices.Contains(t.Key, f.Name) {
-			d.Key, d.keyAt, d.keys[i] = append(d.Key, f), append(d.keyAt, i), record.NewVector(f.Type)
+			d.keys[i] = record.NewVector(f.Type)
+			d.Key, d.keyAt, d.keyVectors = append(d.Key, f), append(d.keyAt, i), append(d.keyVectors, d.keys[i])
 		}
 	}
 	if t.Envelope {
 		d.events = newEvents(d, format)
 	} else {
-		d.records = format(d.own, "")
+		d.records = format(d.own)
 	}
 	return d
 }
@@ -79,10 +81,8 @@ func (d *Decoder) Decode(raw *record.Raw, keys Keys) (*record.Batch, error) {
 	}
 	d.changes = d.changes[:0]
 	d.unchanged.Reset()
-	for _, v := range slices.Concat(d.keys, d.patched) {
-		if v != nil {
-			v.Reset()
-		}
+	for _, v := range slices.Concat(d.keyVectors, d.patched) {
+		v.Reset()
 	}
 	row, rejections := 0, d.present.Rejections
 	for i := range int32(len(raw.Values)) {
@@ -145,6 +145,9 @@ func (d *Decoder) addTombstone(i int32, keys Keys) error {
 	if len(d.table.Key) == 0 || keys == nil {
 		return nil // the event before it has deleted the row
 	}
+	if n := len(d.changes); d.table.Envelope && n > 0 && d.changes[n-1].kind == connector.Remove && keys.Same(int(d.changes[n-1].record), int(i)) {
+		return nil // it only repeats the delete before it, and lacks that one's position
+	}
 	key, err := d.messageKey(i, keys)
 	switch {
 	case err == nil:
@@ -163,10 +166,7 @@ func (d *Decoder) messageKey(i int32, keys Keys) (place, error) {
 	if len(d.keyAt) == 0 {
 		return place{}, nil
 	}
-	into := make([]*record.Vector, 0, 8)
-	for _, at := range d.keyAt {
-		into = append(into, d.keys[at])
-	}
+	into := d.keyVectors
 	key := place{&d.keys, int32(into[0].Len())}
 	err := keys.AppendKey(into, int(i))
 	if err == nil && d.missingKey(key) != "" {

@@ -35,9 +35,9 @@ func newEvents(d *Decoder, format Format) *events {
 	d.records = format(record.Schema{
 		{Name: "op", Type: record.Type{Kind: record.String}},
 		{Name: "before", Type: record.StructOf(before)},
-		{Name: "after", Type: record.StructOf(d.own)},
+		{Name: RowField, Type: record.StructOf(d.own)},
 		{Name: "source", Type: record.StructOf(record.Schema{{Name: "lsn", Type: connector.PositionColumn.Type}})},
-	}, "after")
+	})
 	e.toast = toast{Decoder: d, format: format}
 	return e
 }

@@ -5,9 +5,11 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A Format makes a reader of some columns of records. If row is not empty, the records are
-// events, and it names the struct column that holds the table's row.
-type Format func(columns record.Schema, row string) Records
+// RowField is the field of an event that holds the table's row.
+const RowField = "after"
+
+// A Format makes a reader of some columns of records.
+type Format func(columns record.Schema) Records
 
 // Records decodes records into columns. It is not safe for concurrent use.
 type Records interface {
@@ -20,8 +22,8 @@ type Records interface {
 
 // JSON returns the format of Kafka Connect's JSON. It warns through warnings of a column that no event has.
 func (t Table) JSON(inferred *record.InferredRead, warnings *json.Decoders) Format {
-	return func(columns record.Schema, row string) Records {
-		return jsonRecords{json.NewConnectDecoder(columns, json.ConnectOptions{Notation: t.Notation, Row: row, Inferred: inferred}), warnings}
+	return func(columns record.Schema) Records {
+		return jsonRecords{json.NewConnectDecoder(columns, json.ConnectOptions{Notation: t.Notation, Row: RowField, Inferred: inferred}), warnings}
 	}
 }
 
@@ -40,6 +42,8 @@ type Keys interface {
 	// AppendKey appends the key of message i to a vector for each of [Decoder.Key]. It returns a
 	// [Fatal] error, or one that says why it cannot; the vectors must then be truncated.
 	AppendKey(into []*record.Vector, i int) error
+	// Same reports whether messages i and j have the same key.
+	Same(i, j int) bool
 }
 
 // Fatal marks an error that is no record's fault.

@@ -114,7 +114,7 @@ func holdsToast(v *record.Vector) bool {
 
 func (t *toast) wholeBefore(value []byte) (rows, error) {
 	if t.befores == nil {
-		t.befores = t.format(record.Schema{{Name: "before", Type: record.StructOf(t.own)}}, "after")
+		t.befores = t.format(record.Schema{{Name: "before", Type: record.StructOf(t.own)}})
 	}
 	t.one.Values, t.one.Rejections = append(t.one.Values[:0], value), t.one.Rejections[:0]
 	decoded, err := t.befores.Decode(&t.one)

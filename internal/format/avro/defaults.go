@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/twmb/avro"
@@ -80,6 +81,7 @@ func addField(n *node, f *avro.SchemaField) {
 	if data, err := defaultOf(*f); err == nil {
 		constant := f.Type
 		constant.Props = map[string]any{constantProp: data}
+		maps.Copy(constant.Props, f.Type.Props)
 		n.Fields = append(n.Fields, avro.SchemaField{Name: f.Name, Type: constant})
 	}
 }

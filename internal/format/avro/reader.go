@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/streamd/streamd/internal/format/connect"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
@@ -25,31 +27,40 @@ type Reader struct {
 
 // NewReader returns a reader that appends to a vector for each of the columns.
 func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, converter record.Converter) (*Reader, error) {
-	r, c := &Reader{}, &compiler{converter}
-	for i, f := range s.root.Fields {
-		r.steps, r.names = append(r.steps, s.skipper(&s.root.Fields[i].Type)), append(r.names, f.Name)
+	var inferred record.Schema
+	if converter.Inferred != nil {
+		inferred = converter.Inferred.Columns
+	}
+	return (&compiler{Converter: converter, schema: s}).fields(s.root, columns, into, inferred)
+}
+
+// fields returns a reader of some of a record's fields. If inferred is not nil, the fields that it lacks are extra.
+func (c *compiler) fields(of *node, columns record.Schema, into []*record.Vector, inferred record.Schema) (*Reader, error) {
+	r, s := &Reader{}, c.schema
+	for i, f := range of.Fields {
+		r.steps, r.names = append(r.steps, s.skipper(&of.Fields[i].Type)), append(r.names, f.Name)
 	}
 	var taken []int
 	for i, column := range columns {
-		v, at := into[i], field(s.root, column.Name)
+		v, at := into[i], field(of, column.Name)
 		if at < 0 || slices.Contains(taken, at) {
-			r.Missing = append(r.Missing, fmt.Sprintf("has no field %q, so that column is null%s", column.Name, suggest.Hint(column.Name, r.names[:len(s.root.Fields)])))
+			r.Missing = append(r.Missing, fmt.Sprintf("has no field %q, so that column is null%s", column.Name, suggest.Hint(column.Name, r.names[:len(of.Fields)])))
 			r.steps, r.names = append(r.steps, func(*input) { v.AppendNull() }), append(r.names, column.Name)
 			continue
 		}
-		n := &s.root.Fields[at].Type
+		n := &of.Fields[at].Type
 		if _, err := typeOf(n); err != nil {
 			return nil, &record.FieldError{Field: column.Name, Err: err}
 		}
 		r.steps[at], taken = c.into(v, n), append(taken, at)
 	}
-	if c.Inferred != nil {
-		for _, column := range c.Inferred.Columns {
-			taken = append(taken, field(s.root, column.Name))
+	if inferred != nil {
+		for _, column := range inferred {
+			taken = append(taken, field(of, column.Name))
 		}
-		for i := range s.root.Fields {
+		for i := range of.Fields {
 			if !slices.Contains(taken, i) {
-				r.steps[i] = s.extra(&s.root.Fields[i].Type, r.names[i], c.Inferred)
+				r.steps[i] = s.extra(&of.Fields[i].Type, r.names[i], c.Inferred)
 			}
 		}
 	}
@@ -85,25 +96,47 @@ func (r *Reader) Read(data []byte) error {
 	const itemsOfNoSize = 1 << 16
 	in := &r.in
 	*in = input{data: data, items: int64(len(data)) + itemsOfNoSize}
-	for i, s := range r.steps {
-		if s(in); in.err != nil {
-			return &record.FieldError{Field: r.names[i], Err: in.err}
-		}
-	}
+	r.readFields(in)
 	if len(in.data) > 0 {
 		return fmt.Errorf("%d bytes follow the record's last field", len(in.data))
 	}
-	return nil
+	return in.err
 }
 
-type compiler struct{ record.Converter }
+func (r *Reader) readFields(in *input) {
+	for i, s := range r.steps {
+		s(in)
+		if in.err != nil {
+			in.err = &record.FieldError{Field: r.names[i], Err: in.err}
+			return
+		}
+	}
+}
+
+type compiler struct {
+	record.Converter
+	schema *Schema
+
+	// These are set only for Connect's records.
+	connect *connect.Values
+	parts   map[*record.Vector]bool // has each top-level column, and is true of the one that holds the table's row
+	missing []string                // of that row
+}
 
 // into returns the step that appends a value to a vector of any type.
 func (c *compiler) into(v *record.Vector, n *node) step {
-	own, _ := typeOf(n)
-	switch data, constant := constantOf(n); {
-	case constant:
+	data, constant := constantOf(n)
+	if constant {
 		return c.constant(v, *n, data)
+	}
+	if c.connect != nil {
+		read := c.connectValue(v, n)
+		if read != nil {
+			return read
+		}
+	}
+	own, _ := typeOf(n)
+	switch {
 	case n.Type == "null":
 		return func(*input) { v.AppendNull() }
 	case n.Branches != nil && (own.Kind != record.Struct || v.Type.Holds(own) || len(n.Branches) <= 2 && nullBranch(n) >= 0):
@@ -127,7 +160,8 @@ func (c *compiler) into(v *record.Vector, n *node) step {
 
 // constant is into for a node whose value is always that in data.
 func (c *compiler) constant(v *record.Vector, n node, data []byte) step {
-	n.Props = nil
+	n.Props = maps.Clone(n.Props)
+	delete(n.Props, constantProp)
 	read, own := c.into(v, &n), new(input)
 	return func(in *input) {
 		*own = input{data: data, items: math.MaxInt64}

@@ -22,9 +22,13 @@ type node = avro.SchemaNode
 
 // Schema is the schema of a record. It is safe for concurrent use.
 type Schema struct {
-	root  *node
-	named map[string]*node // by full name, for the references that close a cycle
+	root   *node
+	named  map[string]*node // by full name, for the references that close a cycle
+	scalar bool             // the root stands for a schema that is no record
 }
+
+// IsScalar reports whether the schema is no record, and so is read as one with a single field.
+func (s *Schema) IsScalar() bool { return s.scalar }
 
 // Parse reads a schema, after those that it refers to.
 func Parse(texts ...string) (*Schema, error) {
@@ -34,6 +38,7 @@ func Parse(texts ...string) (*Schema, error) {
 	}
 	s := &Schema{root: root, named: map[string]*node{}}
 	if s.root.Type != "record" { // then it is the one column
+		s.scalar = true
 		s.root = &node{Type: "record", Fields: []avro.SchemaField{{Name: "value", Type: *s.root}}}
 	}
 	s.index(s.root)

@@ -20,10 +20,16 @@ const (
 // VariableDecimalType is the inferred type of a decimal that declares no precision.
 var VariableDecimalType = record.DecimalOf(decimal.MaxPrecision, 18)
 
-// TextTimes gives the kind of each type of time that is written in ISO 8601.
-var TextTimes = map[string]record.Kind{
-	"io.debezium.time.ZonedTimestamp": record.Timestamp,
-	"io.debezium.time.IsoTimestamp":   record.Timestamp,
+// TypeNamed returns the type of a column that holds a logical type, and reports whether its name settles that.
+func TypeNamed(name string) (record.Type, bool) {
+	switch name {
+	case VariableDecimal:
+		return VariableDecimalType, true
+	case "io.debezium.time.ZonedTimestamp", "io.debezium.time.IsoTimestamp":
+		return record.Type{Kind: record.Timestamp}, true
+	}
+	unit, isCount := Units[name]
+	return record.Type{Kind: unit.Kind}, isCount
 }
 
 // Schema is a type as Connect's JSON converter writes it.
@@ -66,14 +72,12 @@ var kinds = map[string]record.Kind{
 
 // Column returns the type of a column that holds the schema's values.
 func (s *Schema) Column() record.Type {
-	switch {
-	case s == nil:
-	case Units[s.Name].Kind != record.Null:
-		return record.Type{Kind: Units[s.Name].Kind}
-	case TextTimes[s.Name] != record.Null:
-		return record.Type{Kind: TextTimes[s.Name]}
-	case s.Name == VariableDecimal:
-		return VariableDecimalType
+	if s == nil {
+		return record.Type{Kind: record.String}
+	}
+	switch named, isNamed := TypeNamed(s.Name); {
+	case isNamed:
+		return named
 	case s.Name == Decimal:
 		return s.decimalColumn()
 	case s.Type == "array":
