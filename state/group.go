@@ -59,13 +59,18 @@ type Group struct {
 	unsaved  []unsaved  // oldest first
 	dropped  spans      // by those changes
 
-	fetched *Writer // what has been read from the files in this turn, and has yet to join the cache
-	buffer  []byte
-	failure error // of a read; the group is of no more use
+	fetched *fetches // in this turn
+	failure error    // of a read; the group is of no more use
 
 	reserved    int64 // bytes that its home has counted
 	leastMemory int64 // what it took after the last eviction since a checkpoint
 	evictedAt   int64 // the bytes of its entries at the last eviction
+}
+
+// fetches is the entries that have been read from the files, and have yet to join the cache.
+type fetches struct {
+	Writer
+	block []byte // the last that was read
 }
 
 // unsaved is the changes of one version that the group's files lack.
@@ -97,7 +102,7 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 	if !g.partial {
 		return nil, false
 	}
-	value, found, read := g.fetch(bucket, hash, key)
+	value, found, read := g.fetch(bucket, hash, key, &g.fetched.block)
 	if !found {
 		if read {
 			g.fetched.Delete(bucket, key) // so that a put of the key need not read again
@@ -109,8 +114,8 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 	return slices.Clip(frame[len(frame)-len(value):]), true
 }
 
-// fetch looks for a key in the files, and says whether that took a read. The value is valid until the next call.
-func (g *Group) fetch(bucket int64, hash uint64, key []byte) (value []byte, found, read bool) {
+// fetch looks for a key in the files, and says whether that took a read. The value is in buffer.
+func (g *Group) fetch(bucket int64, hash uint64, key []byte, buffer *[]byte) (value []byte, found, read bool) {
 	dropped, x := g.dropped, fingerprint(bucket, hash)
 	for i := len(g.sections) - 1; i >= 0 && !dropped.has(bucket); i-- {
 		s := g.sections[i]
@@ -119,7 +124,7 @@ func (g *Group) fetch(bucket int64, hash uint64, key []byte) (value []byte, foun
 			continue
 		}
 		read = true
-		value, deletes, found, err := s.find(bucket, hash, key, &g.buffer)
+		value, deletes, found, err := s.find(bucket, hash, key, buffer)
 		if found || err != nil {
 			g.failure = cmp.Or(g.failure, err)
 			return value, found && !deletes, true
@@ -142,7 +147,7 @@ func (g *Group) Next(first, last int64) (int64, bool) {
 		}
 		return 0, false
 	}
-	for e := range g.Between(first, last) {
+	for e := range g.skim(span{first, last}) {
 		return e.Bucket, true
 	}
 	return 0, false
@@ -153,7 +158,7 @@ func (g *Group) Next(first, last int64) (int64, bool) {
 func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		if g.partial {
-			g.scanFiles(span{first, last}, yield)
+			g.scanFiles(span{first, last}, nil, yield)
 			return
 		}
 		for at, _ := g.search(first); at < len(g.tables) && g.buckets[at] <= last; at++ {
@@ -164,8 +169,17 @@ func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	}
 }
 
-func (g *Group) scanFiles(bounds span, yield func(Entry) bool) {
-	m := g.merged(bounds, false)
+// skim is Between for a partial group, and for a caller that keeps no entry.
+func (g *Group) skim(bounds span) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		buffers, release := borrowBuffers(len(g.sections))
+		defer release()
+		g.scanFiles(bounds, buffers, yield)
+	}
+}
+
+func (g *Group) scanFiles(bounds span, buffers [][]byte, yield func(Entry) bool) {
+	m := g.merged(bounds, buffers)
 	c := m.next()
 	for c != nil && (c.deletes || yield(c.Entry)) {
 		c = m.next()
@@ -173,9 +187,9 @@ func (g *Group) scanFiles(bounds span, yield func(Entry) bool) {
 	g.failure = cmp.Or(g.failure, m.failure())
 }
 
-// merged gives the changes of the cache and the files together.
-func (g *Group) merged(bounds span, reuse bool) *merger {
-	sources, _ := cursors(g.sections, bounds, g.dropped, reuse)
+// merged gives the changes of the cache and the files together. The buffers are as for cursors.
+func (g *Group) merged(bounds span, buffers [][]byte) *merger {
+	sources, _ := cursors(g.sections, bounds, g.dropped, buffers)
 	return merge(slices.Insert(sources, 0, source(g.cursor(bounds))))
 }
 
@@ -185,9 +199,10 @@ func (g *Group) All() iter.Seq[Entry] { return g.Between(everyBucket.first, ever
 // change makes a version's changes. A group that saves keeps them until a checkpoint has them.
 func (g *Group) change(frame []byte, saves bool) error {
 	u := unsaved{version: g.version, frame: frame, before: g.size}
+	var buffer []byte
 	err := g.apply(frame, func(s hashedStep) {
 		if g.partial {
-			g.measure(frame, s)
+			g.measure(frame, s, &buffer)
 		}
 		if s.op == opDrop {
 			u.dropped, g.dropped = u.dropped.with(s.dropped(frame)), g.dropped.with(s.dropped(frame))
@@ -205,9 +220,9 @@ func (g *Group) change(frame []byte, saves bool) error {
 
 // measure adds to the size of a partial group what a change is about to. The entry that it replaces is
 // nearly always in the cache, since the operator has just read it.
-func (g *Group) measure(frame []byte, s hashedStep) {
+func (g *Group) measure(frame []byte, s hashedStep, buffer *[]byte) {
 	if s.op == opDrop {
-		for e := range g.Between(s.bucket, s.dropped(frame).last) {
+		for e := range g.skim(s.dropped(frame)) {
 			g.size = g.size.minus(sizeOf(e.Key, e.Value))
 		}
 		return
@@ -216,7 +231,7 @@ func (g *Group) measure(frame []byte, s hashedStep) {
 	c, old := g.find(s.bucket, s.hash, key)
 	found := c != nil && c[0]&deleted == 0
 	if c == nil {
-		old, found, _ = g.fetch(s.bucket, s.hash, key)
+		old, found, _ = g.fetch(s.bucket, s.hash, key, buffer)
 	}
 	if found {
 		g.size = g.size.minus(sizeOf(key, old))
@@ -232,7 +247,7 @@ func (g *Group) endTurn() {
 		_ = g.apply(g.fetched.Frame(), nil) // it is well formed
 		g.fetched.Reset()
 	}
-	g.fetched, g.buffer = nil, nil
+	g.fetched = nil
 }
 
 // sizeAt returns the size as of a version that the group has reached, and has not been saved beyond.

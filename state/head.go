@@ -139,7 +139,9 @@ func (h *head) fillable(g *Group) bool {
 
 // fill makes a partial group whole.
 func (g *Group) fill() error {
-	whole, err := load(g.merged(everyBucket, true))
+	buffers, release := borrowBuffers(len(g.sections))
+	defer release()
+	whole, err := load(g.merged(everyBucket, buffers))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"slices"
+	"sync"
 )
 
 // A source gives changes in order, at most one for each key.
@@ -74,13 +75,29 @@ func (m *merger) failure() (err error) {
 	return err
 }
 
+// readBuffers is the memory of cursors whose changes need not stay valid.
+type readBuffers struct{ each [][]byte }
+
+var recycledBuffers = sync.Pool{New: func() any { return new(readBuffers) }}
+
+// borrowBuffers returns one for each of so many sections, and a function that gives them back.
+func borrowBuffers(sections int) (buffers [][]byte, release func()) {
+	b := recycledBuffers.Get().(*readBuffers)
+	b.each = append(b.each, make([][]byte, max(0, sections-len(b.each)))...)
+	return b.each, func() { recycledBuffers.Put(b) }
+}
+
 // cursors returns a source for each of a group's sections, newest first. It leaves out the buckets that
-// a newer section, or something newer than all, has dropped, and returns those that any has.
-func cursors(sections []*section, bounds span, dropped spans, reuse bool) ([]source, spans) {
+// a newer section, or something newer than all, has dropped, and returns those that any has. Unless buffers is nil, it has one
+// for each section, which that cursor reuses.
+func cursors(sections []*section, bounds span, dropped spans, buffers [][]byte) ([]source, spans) {
 	var sources []source
-	for _, s := range slices.Backward(sections) {
-		if wanted := s.buckets.within(bounds, dropped); wanted != nil {
-			sources = append(sources, &cursor{section: s, wanted: wanted, reuse: reuse})
+	for i, s := range slices.Backward(sections) {
+		wanted := s.buckets.within(bounds, dropped)
+		if wanted != nil && buffers != nil {
+			sources = append(sources, &cursor{section: s, wanted: wanted, reused: &buffers[i]})
+		} else if wanted != nil {
+			sources = append(sources, &cursor{section: s, wanted: wanted})
 		}
 		dropped = dropped.with(s.dropped...)
 	}

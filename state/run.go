@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/wire"
@@ -76,7 +77,7 @@ func (c *Contents) read(buffer []byte, start, length int64) ([]byte, error) {
 		return nil, c.Damaged(errors.New("it is too short for its contents"))
 	}
 	if int64(cap(buffer)) < length {
-		buffer = make([]byte, length)
+		buffer = slices.Grow(buffer[:0], int(length))
 	}
 	buffer = buffer[:length]
 	if n, err := c.file.ReadAt(buffer, start); n < len(buffer) {

@@ -56,8 +56,8 @@ func (s *section) readIndex() error {
 	if err != nil {
 		return err
 	}
-	const leastEntry = 6
-	index, bucket, end := make([]block, 0, len(encoded)/leastEntry), int64(0), uint64(0)
+	const usualEntry = 7
+	index, bucket, end := make([]block, 0, len(encoded)/usualEntry), int64(0), uint64(0)
 	for len(encoded) > 0 {
 		length, rest, _ := wire.Uint(encoded)
 		step, rest, _ := wire.Int(rest)
@@ -162,19 +162,20 @@ func (s *section) readFilter() error {
 type cursor struct {
 	*section
 	wanted spans // those that it has not passed
-	reuse  bool  // it reads into the same memory again, so that earlier changes do not stay valid
+	// reused is the memory that it reads into again and again, so that earlier changes do not stay valid. It may be nil.
+	reused *[]byte
 
 	block, end int // the next block, and the one after those that can have the first of wanted
 	sought     bool
 	frame      []byte // of the block at hand
 	step       step   // the last change that was read from it
 	ahead      []byte // the blocks from the next on that have been read
-	buffer     []byte
+	lastRead   int64  // bytes
 	err        error
 }
 
 // mostAhead is the size up to which a cursor's reads double.
-const mostAhead = 128 << 10
+const mostAhead = 32 << 10
 
 func (c *cursor) next(out *change) bool {
 	for len(c.wanted) > 0 && c.err == nil {
@@ -218,18 +219,17 @@ func (c *cursor) nextBlock() (err error) {
 }
 
 func (c *cursor) readAhead() (err error) {
-	limit := min(mostAhead, 4*int64(len(c.buffer)))
-	if c.reuse {
-		limit = mostAhead
-	} else {
-		c.buffer = nil
+	limit, buffer := min(mostAhead, 4*c.lastRead), new([]byte)
+	if c.reused != nil {
+		limit, buffer = mostAhead, c.reused
 	}
 	start, last := c.startOf(c.block), c.block
 	for last+1 < c.end && int64(c.index[last+1].end)-start <= limit {
 		last++
 	}
-	c.buffer, err = c.read(c.buffer, c.start+start, int64(c.index[last].end)-start)
-	c.ahead = c.buffer
+	c.lastRead = int64(c.index[last].end) - start
+	*buffer, err = c.read(*buffer, c.start+start, c.lastRead)
+	c.ahead = *buffer
 	return err
 }
 

@@ -72,7 +72,9 @@ func (all runs) live(group int) Size {
 func (all runs) load(group int) (cache, error) {
 	sections := all.sections(group)
 	defer forgetAll(sections)
-	sources, _ := cursors(sections, everyBucket, nil, true)
+	buffers, release := borrowBuffers(len(sections))
+	defer release()
+	sources, _ := cursors(sections, everyBucket, nil, buffers)
 	return load(merge(sources))
 }
 
@@ -84,7 +86,7 @@ func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func
 	}
 	defer open.close()
 	for group := r.From; group < r.To; group++ {
-		g := &Group{number: group, cache: cache{partial: true}, sections: open.sections(group), fetched: new(Writer)}
+		g := &Group{number: group, cache: cache{partial: true}, sections: open.sections(group), fetched: new(fetches)}
 		err := f(g)
 		forgetAll(g.sections)
 		if err := cmp.Or(g.failure, err); err != nil {
@@ -104,11 +106,8 @@ func (s Snapshot) Verify(ctx context.Context, store storage.Store) error {
 				}
 			}
 		}
-		m := g.merged(everyBucket, true)
-		for c := m.next(); c != nil; {
-			c = m.next()
-		}
-		return m.failure()
+		g.skim(everyBucket)(func(Entry) bool { return true })
+		return nil
 	})
 }
 
@@ -198,6 +197,8 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 	defer merged.close()
 	var changes sorter
 	var frames [][]byte
+	buffers, release := borrowBuffers(len(merged))
+	defer release()
 	fill := func(group int, w *sectionWriter) error {
 		frames = frames[:0]
 		for _, v := range versions {
@@ -210,7 +211,7 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 		}
 		sections := merged.sections(group)
 		defer forgetAll(sections)
-		sources, dropped := cursors(sections, everyBucket, changes.dropped, true)
+		sources, dropped := cursors(sections, everyBucket, changes.dropped, buffers)
 		w.live = sizes[group-saved.File.From]
 		if saved.Kept > 0 {
 			w.dropped = dropped

@@ -55,7 +55,7 @@ const fillBytes = 64 << 20
 func (v *Version) Update(ctx context.Context, f Changes) (*Version, error) {
 	next := &Version{Range: v.Range, lease: v.lease, number: v.number + 1}
 	var filled int64
-	var fetched Writer
+	var fetched fetches
 	return next, v.head.home.use(func() error {
 		for i := range v.head.groups {
 			err := v.visit(ctx, i, func(g *Group) error {

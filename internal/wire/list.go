@@ -33,7 +33,7 @@ func (l *List) At(i int) []byte { return l.Extents[i].In(l.Data) }
 func (l *List) Append(b []byte) {
 	from := len(l.Data)
 	if cap(l.Data)-from < len(b)+Padding {
-		l.Data = slices.Grow(l.Data, len(b)+Padding)
+		l.Data = slices.Grow(l.Data, max(len(b)+Padding, from))
 	}
 	l.Data = l.Data[:from+len(b)]
 	CopyPadded(l.Data[from:], b)

@@ -91,7 +91,7 @@ func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]connector.Offer, error) {
 	tasks := pl.tasks()
 	most := cmp.Or(pl.options.BatchRecords, int64(tasks)*mostRecords)
-	want := connector.Want{Records: min(most, cmp.Or(pl.records, int64(tasks)*firstRecords)), Tasks: tasks, Known: known}
+	want := connector.Want{Records: min(most, cmp.Or(pl.records, pl.firstBatch())), Tasks: tasks, Known: known}
 	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
 	var unreachable string
 	for _, s := range pl.sources {
@@ -172,6 +172,12 @@ func (pl *planner) checkEnded(offers map[string]connector.Offer) error {
 // batchBytes is how much memory one batch may hold, in shuffles, changes and results.
 func (pl *planner) batchBytes() int64 {
 	return min(pl.rc.Memory().Limit()/16, int64(pl.tasks())*bytesPerTask)
+}
+
+// firstBatch returns how many records to read before it is known how much memory each takes.
+func (pl *planner) firstBatch() int64 {
+	const guessedBytes, least = 2 << 10, 4_000
+	return min(int64(pl.tasks())*firstRecords, max(least, pl.batchBytes()/guessedBytes))
 }
 
 // resize fits the next batch to the memory that a record took in this one.

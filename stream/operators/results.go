@@ -51,7 +51,7 @@ type collector struct {
 }
 
 // Results are passed on in frames of about resultFrame bytes. Those that are sorted by bucket wait until they come to mostPending.
-const resultFrame, mostPending = 64 << 10, 1 << 20
+const resultFrame, mostPending = 64 << 10, 512 << 10
 
 func (c *collector) put(bucket int64, key, value []byte) {
 	if c.byBucket {
@@ -112,9 +112,13 @@ func (c *collector) flushIfFull() {
 
 func (c *collector) flush() {
 	for _, bucket := range c.pending.buckets() {
-		c.frame.Append(c.pending.writer(bucket))
-		if len(c.frame.Frame()) >= resultFrame {
-			c.endFrame()
+		pending := c.pending.writer(bucket)
+		if len(c.frame.Frame())+len(pending.Frame()) < resultFrame {
+			c.frame.Append(pending)
+			continue
+		}
+		for e := range state.Entries(pending.Frame()) {
+			c.add(bucket, e.Key, e.Value)
 		}
 	}
 	c.endFrame()

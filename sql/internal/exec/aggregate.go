@@ -125,9 +125,7 @@ func (a *aggregator) Add(slots []int32) error {
 func (a *aggregator) Results(groups [][]byte, spans []windows.Span) (*record.Batch, error) {
 	a.out.Reset()
 	a.out.Len = len(groups)
-	for _, key := range groups {
-		keys.DecodeRow(a.outKeys, key)
-	}
+	keys.DecodeRows(a.outKeys, groups)
 	for _, span := range spans {
 		function.AppendWindow(a.out.Columns[len(a.Keys)], span)
 	}

@@ -19,7 +19,9 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"slices"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
 )
@@ -193,14 +195,40 @@ func decodeBytes(v *record.Vector, key []byte) []byte {
 func Encode(dst *record.Vector, columns []*record.Vector, n int) {
 	dst.Reset()
 	if len(columns) == 1 && columns[0].Layout == record.InBytes && len(columns[0].Nulls) == 0 && bytes.IndexByte(columns[0].Data, 0) < 0 {
-		for row := range n {
-			dst.Data = append(append(append(dst.Data, present), columns[0].Bytes(row)...), 0, 0)
-			dst.EndBytes()
-		}
+		encodePlain(dst, columns[0], n)
 		return
 	}
 	for row := range n {
 		dst.Data = AppendRow(dst.Data, columns, row)
 		dst.EndBytes()
+	}
+}
+
+// encodePlain is Encode for one column of strings that have no null and no zero byte.
+func encodePlain(dst, v *record.Vector, n int) {
+	size := int(v.Offsets[n]) + 3*n
+	data, ends := slices.Grow(dst.Data, size+wire.Padding)[:size], slices.Grow(dst.Offsets, n)[:n+1]
+	at := 0
+	for row := range n {
+		text := v.Bytes(row)
+		data[at] = present
+		wire.CopyPadded(data[at+1:], text)
+		at += len(text) + 3
+		data[at-2], data[at-1], ends[row+1] = 0, 0, int32(at)
+	}
+	dst.Data, dst.Offsets = data[:at], ends
+}
+
+// DecodeRows is DecodeRow for each of some keys.
+func DecodeRows(columns []*record.Vector, rows [][]byte) {
+	if len(columns) == 1 && columns[0].Layout == record.InBytes {
+		size := 0
+		for _, row := range rows {
+			size += len(row)
+		}
+		columns[0].Data = slices.Grow(columns[0].Data, size)
+	}
+	for _, row := range rows {
+		DecodeRow(columns, row)
 	}
 }
