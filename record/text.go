@@ -151,16 +151,39 @@ func appendDate(dst []byte, days int64) []byte {
 // AppendTimestamp appends a timestamp as RFC 3339 in UTC, with no trailing zeros
 // in the fraction of its second.
 func AppendTimestamp(dst []byte, micros int64) []byte {
-	days, rest := micros/microsPerDay, micros%microsPerDay
-	if rest < 0 {
-		days, rest = days-1, rest+microsPerDay
+	days, rest := splitDays(micros)
+	return append(appendClock(appendDate(dst, days), 'T', rest), 'Z')
+}
+
+func splitDays(micros int64) (days int64, rest uint64) {
+	days, within := micros/microsPerDay, micros%microsPerDay
+	if within < 0 {
+		return days - 1, uint64(within + microsPerDay)
 	}
-	return append(appendClock(appendDate(dst, days), 'T', uint64(rest)), 'Z')
+	return days, uint64(within)
+}
+
+// TimestampWriter is [AppendTimestamp] for many timestamps, most of which have the date of the one before.
+type TimestampWriter struct {
+	days int64
+	date []byte
+}
+
+// Append appends one.
+func (w *TimestampWriter) Append(dst []byte, micros int64) []byte {
+	days, rest := splitDays(micros)
+	if days != w.days || w.date == nil {
+		w.days, w.date = days, appendDate(w.date[:0], days)
+	}
+	return append(appendClock(append(dst, w.date...), 'T', rest), 'Z')
 }
 
 func appendClock(dst []byte, before byte, micros uint64) []byte {
 	seconds, fraction := micros/microsPerSecond, micros%microsPerSecond
-	dst = appendTwo(appendTwo(appendTwo(dst, before, seconds/3600), ':', seconds/60%60), ':', seconds%60)
+	// Hours, minutes and seconds lie three bytes apart in one word, and are split into digits together.
+	parts := seconds/3600 | seconds/60%60<<24 | seconds%60<<48
+	tens := parts * 103 >> 10 & 0x000f00000f00000f
+	dst = binary.LittleEndian.AppendUint64(append(dst, before), tens|(parts-10*tens)<<8|0x30303a30303a3030)
 	if fraction == 0 {
 		return dst
 	}

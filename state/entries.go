@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/wire"
 )
 
@@ -12,7 +13,8 @@ import (
 const Forever int64 = math.MaxInt64
 
 // Entry is a value under a key, in a bucket. Operators number buckets by time, so
-// that what expires can be found, and dropped, without a scan.
+// that what expires can be found, and dropped, without a scan. The bytes that this package gives are
+// not copies, and must not be changed or appended to.
 type Entry struct {
 	Bucket     int64
 	Key, Value []byte
@@ -99,6 +101,11 @@ func (w *Writer) Drop(g *Group, first, last int64) {
 	if _, has := g.Next(first, last); has {
 		w.frame = binary.AppendVarint(w.begin(opDrop, first), last)
 	}
+}
+
+// Prefetch readies the memory for about so many more bytes.
+func (w *Writer) Prefetch(bytes int) {
+	prefetch.Slice(w.frame[len(w.frame):min(cap(w.frame), len(w.frame)+bytes)])
 }
 
 // Frame returns the changes so far. It is valid until Reset.

@@ -19,7 +19,7 @@ type change struct {
 }
 
 func (c *change) set(frame []byte, s hashedStep) {
-	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, slices.Clip(s.key.In(frame)), slices.Clip(s.value.In(frame)), s.hash, s.op == opDelete
+	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, s.key.In(frame), s.value.In(frame), s.hash, s.op == opDelete
 }
 
 // rankOf leaves out the bits of a hash that choose the group.

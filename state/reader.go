@@ -3,8 +3,8 @@ package state
 import (
 	"iter"
 	"math"
-	"slices"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/wire"
 )
 
@@ -65,10 +65,19 @@ func longExtentAt(frame []byte, at int) wire.Extent {
 	return wire.Extent{From: uint32(at + n), To: uint32(at + n + int(length))}
 }
 
+// leastAhead is how many bytes of a frame are prefetched, since each change is found from the one before.
+const leastAhead = 1 << 10
+
 // steps gives the changes of a frame. If that is cut short, the last one says so.
 func steps(frame []byte) iter.Seq[step] {
 	return func(yield func(step) bool) {
+		fetched := 0
 		for at, s := 0, (step{bucket: Forever}); at < len(frame) && s.op != opCutShort; at = int(s.value.To) {
+			if at >= fetched-leastAhead && fetched < len(frame) {
+				from := max(at, fetched)
+				fetched = min(len(frame), from+2*leastAhead)
+				prefetch.Slice(frame[from:fetched])
+			}
 			// Most are short puts in the bucket of the one before.
 			keyEnd, end := len(frame), len(frame)+1
 			if at+1 < len(frame) && frame[at] == opPut && frame[at+1] < 0x80 {
@@ -93,7 +102,7 @@ func steps(frame []byte) iter.Seq[step] {
 func Entries(frame []byte) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for s := range steps(frame) {
-			if s.op == opPut && !yield(Entry{s.bucket, slices.Clip(s.key.In(frame)), slices.Clip(s.value.In(frame))}) {
+			if s.op == opPut && !yield(Entry{s.bucket, s.key.In(frame), s.value.In(frame)}) {
 				return
 			}
 		}

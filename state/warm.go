@@ -2,8 +2,8 @@ package state
 
 import (
 	"slices"
-	"unsafe"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/shuffle"
 )
 
@@ -16,36 +16,21 @@ const (
 	cacheBytes, denseShare = 1 << 20, 16
 )
 
-// Touch brings a frame into the processor's cache, where walking its entries would wait for each in turn.
-// It returns a sum of what it read, and is not inlined, or the compiler would drop the reads.
-//
-//go:noinline
-func Touch(frame []byte) byte { return sweep(frame) }
-
-// sweep reads a byte of each cache line.
-func sweep[T any](s []T) (sum byte) {
-	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
-	for i := 0; i < len(bytes); i += 64 {
-		sum += bytes[i]
-	}
-	return sum
-}
-
-// Sweep reads through some frames whose entries are about to be looked up or put, and through
-// the group too if that is small beside them.
+// Sweep brings the whole group into the processor's cache, if it is small beside some frames whose
+// entries are about to be looked up or put.
 func (g *Group) Sweep(frames ...[]byte) {
 	var size int64
 	for _, frame := range frames {
-		size, g.warmed = size+int64(len(frame)), g.warmed+sweep(frame)
+		size += int64(len(frame))
 	}
 	if g.swept || g.total.Keys < leastWarmed || g.memory >= min(cacheBytes, denseShare*size) {
 		return
 	}
 	g.swept = true
 	for _, t := range g.tables {
-		g.warmed += sweep(t.slots) + sweep(t.last)
-		for _, page := range t.full {
-			g.warmed += sweep(page)
+		prefetch.Slice(t.slots)
+		for i := range len(t.full) + 1 {
+			prefetch.Slice(t.page(i))
 		}
 	}
 }
@@ -108,6 +93,7 @@ func (g *Group) Warm(frames ...[]byte) {
 	var hashes [warmedAtOnce]uint64
 	n, bucket := 0, Forever
 	for _, frame := range frames {
+		prefetch.Slice(frame)
 		for e := range Entries(frame) {
 			if e.Bucket != bucket || n == len(hashes) {
 				g.WarmKeys(bucket, hashes[:n])

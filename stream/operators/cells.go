@@ -57,7 +57,7 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 		r.touched = append(r.touched, false)
 	}
 	stored.Sweep(frames...)
-	for _, frame := range frames {
+	for _, frame := range ahead(frames) {
 		r.absorb(stored, frame)
 	}
 	if r.len() == 0 {

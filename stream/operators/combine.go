@@ -6,6 +6,7 @@ import (
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
+	"slices"
 )
 
 // A map task combines up to maxSlots groups, or maxKeyBytes of keys, before it writes them out. If that
@@ -23,6 +24,7 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark 
 		aggregator, measures := a.start()
 		c := combiners.Get()
 		c.measures, c.router = measures, newRouter(out)
+		_, c.sessions = a.Window.(windows.Sessions)
 		c.place, c.mark, c.combined, c.passing = placement(a.Window, mark), mark, 0, 0
 		err := in.Each(func(chunk In) error {
 			rows, err := aggregator.Load(chunk)
@@ -55,7 +57,7 @@ type place struct {
 // keeps a test out of every accumulator's loop, but it is never written.
 const nowhere = windows.Beginning
 
-// placement returns nil if all rows have the same place.
+// placement returns nil for sessions, and if there are no windows.
 func placement(kind windows.Kind, mark Mark) func(t int64) place {
 	switch w := kind.(type) {
 	case windows.Disjoint:
@@ -71,9 +73,6 @@ func placement(kind windows.Kind, mark Mark) func(t int64) place {
 			}
 			return place{span, nowhere, false}
 		}
-	case windows.Sessions:
-		// An earlier row might belong to a session that has been written.
-		return func(t int64) place { return place{windows.Span{Start: t, End: t + 1}, t, t < mark.Closed} }
 	}
 	return nil
 }
@@ -84,11 +83,11 @@ type combiner struct {
 	totals
 	router   *router
 	place    func(t int64) place
+	sessions bool // each row's bucket is its time
 	mark     Mark
 	combined int // rows in the table
 	passing  int // rows still to be written as they come
 
-	misses   int     // how often a row was in none of the recent places
 	placed   []int64 // each row's bucket
 	assigned []int32
 	keys     keyList
@@ -142,34 +141,56 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 
 // assign finds each row's bucket, and rejects the late rows.
 func (c *combiner) assign(rows Rows) error {
-	c.placed = c.placed[:0]
-	if c.place == nil {
-		for range rows.Keys.Len() {
-			c.placed = append(c.placed, state.Forever)
-		}
-		return nil
+	c.placed = slices.Grow(c.placed[:0], rows.Keys.Len())[:rows.Keys.Len()]
+	switch {
+	case c.sessions:
+		return c.assignTimes(rows)
+	case c.place != nil:
+		return c.assignPlaces(rows)
 	}
-	// Rows that are a little out of order go back and forth between a few places.
-	var recent [4]place
+	for i := range c.placed {
+		c.placed[i] = state.Forever
+	}
+	return nil
+}
+
+// assignTimes rejects a row that is behind the watermark, since it might belong to a session that has been written.
+func (c *combiner) assignTimes(rows Rows) error {
+	copy(c.placed, rows.Times)
+	for i, t := range c.placed {
+		if t >= c.mark.Closed {
+			continue
+		}
+		c.placed[i] = nowhere
+		if err := rows.rejectLate(i, c.mark.Expired); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *combiner) assignPlaces(rows Rows) error {
+	// Rows that are a little out of order go back and forth between two places.
+	var recent [2]place
+	misses := 0
 	for i, t := range rows.Times {
 		at := 0
-		for k := range recent {
-			if uint64(t-recent[k].Start) < uint64(recent[k].End-recent[k].Start) {
-				at = k
-			}
+		if uint64(t-recent[1].Start) < uint64(recent[1].End-recent[1].Start) {
+			at = 1
 		}
-		if t < recent[at].Start || t >= recent[at].End {
-			at, c.misses = c.misses%len(recent), c.misses+1
-			recent[at] = c.place(t)
+		p := &recent[at]
+		if t < p.Start || t >= p.End {
+			p, misses = &recent[misses%len(recent)], misses+1
+			*p = c.place(t)
 		}
-		p := recent[at]
-		if p.late {
-			p.bucket = nowhere
-			if err := rows.rejectLate(i, c.mark.Expired); err != nil {
-				return err
-			}
+		c.placed[i] = p.bucket
+		if !p.late {
+			continue
 		}
-		c.placed = append(c.placed, p.bucket)
+		c.placed[i] = nowhere
+		if err := rows.rejectLate(i, c.mark.Expired); err != nil {
+			return err
+		}
 	}
 	return nil
 }

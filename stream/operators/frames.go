@@ -1,11 +1,13 @@
 package operators
 
 import (
+	"iter"
 	"maps"
 	"math/bits"
 	"slices"
 
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
@@ -36,9 +38,12 @@ func (r *router) put(bucket int64, key, value []byte) {
 
 func (r *router) putIn(group int, bucket int64, key, value []byte) {
 	w := &r.groups[group]
-	if w.Put(bucket, key, value); len(w.Frame()) >= frameBytes {
+	w.Put(bucket, key, value)
+	if len(w.Frame()) >= frameBytes {
 		r.flush(group)
 	}
+	// The group's next entry comes some 256 entries later, by when its place is in the processor's cache.
+	w.Prefetch(len(key) + len(value) + wire.Padding)
 }
 
 func (r *router) flush(group int) {
@@ -54,6 +59,20 @@ func (r *router) finish() {
 	}
 	r.out = nil
 	routers.Put(r)
+}
+
+// ahead gives frames in order, each while the next one is on its way to the processor's cache.
+func ahead(frames [][]byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		for i, frame := range frames {
+			if i+1 < len(frames) {
+				prefetch.Slice(frames[i+1][:min(len(frames[i+1]), 2*frameBytes)])
+			}
+			if !yield(i, frame) {
+				return
+			}
+		}
+	}
 }
 
 // byBucket collects entries in a frame for each bucket.

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/radix"
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
@@ -33,7 +34,7 @@ type arrival struct {
 // fill takes a group's frames. The keys that are in the index already come first, even if they have no arrivals.
 func (in *inbox) fill(frames [][]byte) {
 	in.frames, in.arrivals, in.numbers = frames, in.arrivals[:0], in.numbers[:0]
-	for i, frame := range frames {
+	for i, frame := range ahead(frames) {
 		in.frame.Decode(frame)
 		in.hashes = in.hashes[:0]
 		for row, t := range in.frame.Buckets {
@@ -75,7 +76,9 @@ func (in *inbox) byKey() iter.Seq2[int32, []int32] {
 
 func (in *inbox) event(number int32) Event {
 	a := &in.arrivals[number]
-	return Event{a.time, slices.Clip(a.value.In(in.frames[a.frame]))}
+	value := a.value.In(in.frames[a.frame])
+	prefetch.Slice(value[:min(1, len(value))]) // a key's events are scattered over the frames
+	return Event{a.time, value}
 }
 
 // sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.

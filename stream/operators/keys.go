@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"slices"
 	"time"
 
 	"github.com/streamd/streamd/internal/wire"
@@ -148,7 +147,7 @@ func (r *keyReducer) begin(id int32, arrivals []int32) {
 	for _, number := range arrivals {
 		k.Events = append(k.Events, r.event(number))
 	}
-	k.Bytes, k.Marks, k.State, k.Timer, k.Alarm = slices.Clip(r.keys.Key(id)), r.marks, nil, Never, Never
+	k.Bytes, k.Marks, k.State, k.Timer, k.Alarm = r.keys.Key(id), r.marks, nil, Never, Never
 	k.results, k.arrivals = r.results, arrivals
 }
 

@@ -47,7 +47,7 @@ func (r *paneReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 		r.cores[level].run = run{}
 	}
 	stored.Sweep(frames...)
-	for _, frame := range frames {
+	for _, frame := range ahead(frames) {
 		r.absorb(frame)
 	}
 	r.sumBlocks()

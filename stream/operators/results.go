@@ -166,8 +166,8 @@ func decodeCollected[Out any](c *collector, start func() decoder[Out], emit rdd.
 	return decodeAll(c.context(), resultSet{frames: framesOf(c.kept)}, start, emit)
 }
 
-// mostRunBytes makes the chunks of large results, such as sketches, shorter.
-const mostRunBytes = 1 << 20
+// mostRunBytes makes the chunks of large results shorter, so that they stay in the processor's cache.
+const mostRunBytes = 128 << 10
 
 func decodeAll[Out any](ctx context.Context, results resultSet, start func() decoder[Out], emit rdd.Emit[Out]) error {
 	var decode decoder[Out]
@@ -191,7 +191,6 @@ func decodeAll[Out any](ctx context.Context, results resultSet, start func() dec
 		if err != nil {
 			return err
 		}
-		state.Touch(frame)
 		for e := range state.Entries(frame) {
 			entries++
 			if !results.has(entries - 1) {

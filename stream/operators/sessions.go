@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/streamd/streamd/internal/wire"
@@ -14,21 +15,26 @@ type session struct {
 	value []byte
 }
 
-func (s session) appendTo(dst []byte) []byte {
-	return wire.AppendBytes(wire.AppendUint(wire.AppendInt(dst, s.Start), uint64(s.End-s.Start)), s.value)
+func (s *session) appendTo(dst []byte) []byte {
+	dst = slices.Grow(dst, 3*binary.MaxVarintLen64+len(s.value)+wire.Padding)
+	dst = wire.AppendUint(wire.AppendUint(wire.AppendInt(dst, s.Start), uint64(s.End-s.Start)), uint64(len(s.value)))
+	wire.CopyPadded(dst[len(dst):len(dst)+len(s.value)], s.value)
+	return dst[:len(dst)+len(s.value)]
 }
 
-func readSessions(dst []session, encoded []byte) (_ []session, err error) {
-	for len(encoded) > 0 && err == nil {
-		var s session
-		var length uint64
-		s.Start, encoded, _ = wire.Int(encoded) // after a failure nothing is left, so the last read reports it
-		length, encoded, _ = wire.Uint(encoded)
-		s.value, encoded, err = wire.Bytes(encoded)
-		s.End = s.Start + int64(length)
-		dst = append(dst, s)
+// readSession splits the first session off some that are encoded.
+func readSession(encoded []byte) (s session, rest []byte, err error) {
+	start, n := wire.Uvarint(encoded)
+	rest = encoded[max(n, 0):]
+	length, m := wire.Uvarint(rest)
+	rest = rest[max(m, 0):]
+	size, k := wire.Uvarint(rest)
+	if min(n, m, k) <= 0 || size > uint64(len(rest)-k) {
+		return s, nil, wire.ErrTruncated
 	}
-	return dst, err
+	s.Start, s.value = wire.Signed(start), rest[k:k+int(size)]
+	s.End = s.Start + int64(length)
+	return s, rest[k+int(size):], nil
 }
 
 // sessions merges each key's events, which are partial results, into its sessions.
@@ -37,61 +43,98 @@ type sessions struct {
 	gap      int64
 	complete bool // every session is a result, in every batch
 
-	stored, parts []session
-	open, result  []byte
+	// Of the key at hand:
+	merged       []mergedSession
+	summed       int // how many of those have a slot
+	open, result []byte
 }
 
-func (s *sessions) handle(k *Key) (err error) {
-	if s.stored, err = readSessions(s.stored[:0], k.State); err != nil {
+// A mergedSession has the value of its only part, or else a slot in which its parts are added up.
+type mergedSession struct {
+	session
+	slot int32
+}
+
+const noSlot = -1
+
+func (s *sessions) handle(k *Key) error {
+	if err := s.mergeParts(k.State, k.Events); err != nil {
 		return err
 	}
-	stored := s.stored
-	s.parts = slices.Grow(s.parts[:0], len(stored)+len(k.Events))
-	for _, e := range k.Events {
-		for ; len(stored) > 0 && stored[0].Start <= e.Time; stored = stored[1:] {
-			s.parts = append(s.parts, stored[0])
-		}
-		s.parts = append(s.parts, session{windows.Span{Start: e.Time, End: e.Time + s.gap}, e.Value})
-	}
-	s.parts = append(s.parts, stored...)
-	s.open = s.open[:0]
-	for parts := s.parts; len(parts) > 0; {
-		var merged session
-		if merged, parts, err = s.first(parts); err != nil {
-			return err
+	open := s.open[:0]
+	for i := range s.merged {
+		m := &s.merged[i]
+		if m.slot != noSlot {
+			m.value = s.value(int(m.slot))
 		}
 		// A row at the watermark is not late, and would still join a session that ends there.
-		closed := merged.End < k.Marks.After.Closed
+		closed := m.End < k.Marks.After.Closed
 		if closed || s.complete {
-			s.result = append(wire.AppendInt(s.result[:0], merged.Start), merged.value...)
-			k.Emit(merged.End, k.Bytes, s.result)
+			s.emit(k, &m.session)
 		}
 		if !closed {
-			if s.open = merged.appendTo(s.open); !s.complete {
-				k.Timer = min(k.Timer, merged.End+1)
-			}
+			open = m.appendTo(open)
+		}
+		if !closed && !s.complete {
+			k.Timer = min(k.Timer, m.End+1)
 		}
 	}
-	k.State = s.open
+	s.open, k.State = open, open
 	return nil
 }
 
-// first merges the parts that make up the first session, and returns the rest.
-func (s *sessions) first(parts []session) (merged session, rest []session, err error) {
-	merged, n := parts[0], 1
-	for ; n < len(parts) && parts[n].Start <= merged.End; n++ {
-		merged.End = max(merged.End, parts[n].End)
+func (s *sessions) emit(k *Key, result *session) {
+	size := binary.MaxVarintLen64 + len(result.value) + wire.Padding
+	if cap(s.result) < size {
+		s.result = make([]byte, 0, 2*size)
 	}
-	if n > 1 {
-		s.resize(0)
-		for _, part := range parts[:n] {
-			s.queue(0, part.value, 1)
+	start := len(wire.AppendInt(s.result, result.Start))
+	encoded := s.result[:start+len(result.value)]
+	wire.CopyPadded(encoded[start:], result.value)
+	k.Emit(result.End, k.Bytes, encoded)
+}
+
+// mergeParts makes the sessions of the stored ones and the events, and encodes those that have a slot.
+func (s *sessions) mergeParts(stored []byte, events []Event) error {
+	s.merged, s.summed = s.merged[:0], 0
+	for len(stored) > 0 {
+		old, rest, err := readSession(stored)
+		if err != nil {
+			return err
 		}
-		err = s.merge(1)
-		s.encode(0, 1)
-		merged.value = s.value(0)
+		for ; len(events) > 0 && events[0].Time < old.Start; events = events[1:] {
+			s.addPart(events[0].Time, events[0].Time+s.gap, events[0].Value)
+		}
+		s.addPart(old.Start, old.End, old.value)
+		stored = rest
 	}
-	return merged, parts[n:], err
+	for _, e := range events {
+		s.addPart(e.Time, e.Time+s.gap, e.Value)
+	}
+	if s.summed == 0 {
+		return nil
+	}
+	if err := s.merge(s.summed); err != nil {
+		return err
+	}
+	s.encode(0, s.summed)
+	s.resize(0)
+	return nil
+}
+
+// addPart takes the parts by their starts.
+func (s *sessions) addPart(start, end int64, value []byte) {
+	if len(s.merged) == 0 || start > s.merged[len(s.merged)-1].End {
+		s.merged = append(s.merged, mergedSession{session{windows.Span{Start: start, End: end}, value}, noSlot})
+		return
+	}
+	last := &s.merged[len(s.merged)-1]
+	if last.slot == noSlot {
+		last.slot, s.summed = int32(s.summed), s.summed+1
+		s.queue(last.slot, last.value, s.summed)
+	}
+	last.End = max(last.End, end)
+	s.queue(last.slot, value, s.summed)
 }
 
 func convertSessions(to []string) func([]string, *state.Writer, state.Entry) error {
@@ -101,13 +144,18 @@ func convertSessions(to []string) func([]string, *state.Writer, state.Entry) err
 			return nil
 		}
 		timer, alarm, encoded := splitTimers(e.Value)
-		open, err := readSessions(nil, encoded)
 		value := appendTimers(nil, timer, alarm)
-		for i := 0; i < len(open) && err == nil; i++ {
-			open[i].value, err = relayOut(nil, open[i].value, from, to)
-			value = open[i].appendTo(value)
+		for len(encoded) > 0 {
+			open, rest, err := readSession(encoded)
+			if err == nil {
+				open.value, err = relayOut(nil, open.value, from, to)
+			}
+			if err != nil {
+				return err
+			}
+			value, encoded = open.appendTo(value), rest
 		}
 		w.Put(e.Bucket, e.Key, value)
-		return err
+		return nil
 	}
 }

@@ -99,13 +99,17 @@ func appendFloat(dst []byte, v *record.Vector, row int) []byte {
 // timestampAppender remembers its last value, since all rows of a window share their times.
 func timestampAppender() appender {
 	var (
-		last int64
-		text []byte
+		writer record.TimestampWriter
+		last   int64
+		text   []byte // of the last, once that has come twice
 	)
 	return func(dst []byte, v *record.Vector, row int) []byte {
-		if v.Ints[row] != last || text == nil {
-			last = v.Ints[row]
-			text = append(record.AppendTimestamp(append(text[:0], '"'), last), '"')
+		if v.Ints[row] != last {
+			last, text = v.Ints[row], text[:0]
+			return append(writer.Append(append(dst, '"'), last), '"')
+		}
+		if len(text) == 0 {
+			text = append(writer.Append(append(text, '"'), last), '"')
 		}
 		return append(dst, text...)
 	}
@@ -152,10 +156,20 @@ func AppendString(dst, text []byte) []byte {
 
 // plainPrefix returns how many bytes at the start of text are written as they are.
 func plainPrefix(text []byte) (n int) {
-	for ; n+8 <= len(text); n += 8 {
-		// Adding one finds DEL.
-		if w := binary.LittleEndian.Uint64(text[n:]); special(w)|(w+ones)&highs != 0 {
+	var found uint64
+	rest := text
+	for ; len(rest) >= 16; rest = rest[16:] {
+		found = unplain(binary.LittleEndian.Uint64(rest)) | unplain(binary.LittleEndian.Uint64(rest[8:]))
+		if found != 0 {
 			break
+		}
+	}
+	n = len(text) - len(rest)
+	if found == 0 && len(text) >= 8 {
+		// The last two words may overlap each other, and those before.
+		last := len(text) - 8
+		if unplain(binary.LittleEndian.Uint64(text[min(n, last):]))|unplain(binary.LittleEndian.Uint64(text[last:])) == 0 {
+			return len(text)
 		}
 	}
 	for n < len(text) && plain[text[n]] {
@@ -163,6 +177,9 @@ func plainPrefix(text []byte) (n int) {
 	}
 	return n
 }
+
+// unplain is 0 if none of eight bytes needs escaping or is beyond ASCII.
+func unplain(w uint64) uint64 { return special(w) | (w+ones)&highs }
 
 var plain = func() (table [256]bool) {
 	for c := ' '; c <= '~'; c++ {
