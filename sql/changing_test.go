@@ -63,6 +63,16 @@ func TestUnchangedColumnsKeepTheirValues(t *testing.T) {
 	s.expect(rowsOf(`{"id":2,"k":"found","$unchanged":["v"]}`), "keyed", `{"id":2,"k":"found","v":3}`)
 }
 
+func TestARemovalFromATableWithNoKeyMustNameAWholeRow(t *testing.T) {
+	s := newStepper(t, rowsTables+`CREATE TABLE bag (id INT, k STRING) USING steps OPTIONS (envelope 'debezium');
+		INSERT INTO keyed SELECT id, count(*) AS n FROM STREAM bag GROUP BY id`)
+	s.expect(step{"bag": {`{"id":1,"k":"p"}`, `{"id":1,"k":"p"}`, `{"id":1,"k":"q"}`}}, "keyed", `{"id":1,"n":3}`)
+	s.expect(step{"bag": {`{"id":1,"k":"p","$change":1}`, `{"id":1,"$change":1}`}}, "keyed", `{"id":1,"n":2}`)
+	if got := s.rejected(); len(got) != 1 || !strings.Contains(got[0], "REPLICA IDENTITY FULL") {
+		t.Errorf("the rejections are %q", got)
+	}
+}
+
 func TestATruncateTakesItsPlaceInTheLog(t *testing.T) {
 	put := func(id, position int) string { return fmt.Sprintf(`{"id":%d,"$position":%d}`, id, position) }
 	const truncate = `{"$change":2,"$position":50}`

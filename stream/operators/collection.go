@@ -226,7 +226,8 @@ func (c *Collection) applyToLeaf(p *page, changes []Member, seen func(change, ol
 			merged = append(merged, m)
 		}
 	}
-	p.members, c.spare, p.changed = append(merged, rest...), p.members, true
+	merged = append(merged, rest...)
+	p.members, c.spare, p.changed = merged, p.members, true
 	return nil
 }
 

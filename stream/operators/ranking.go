@@ -100,17 +100,18 @@ type placed struct {
 }
 
 func (t *rankTurn) run(stored *state.Group, key []byte, changes []Member, w *state.Writer) error {
-	changes = Consolidate(changes)
-	if len(changes) == 0 {
-		return nil
-	}
 	t.rows.open(stored, key, 0)
 	t.before = t.first(t.before[:0])
 	if t.trims {
-		changes = t.contenders(changes)
+		changes = slices.DeleteFunc(changes, t.comesAfter)
 	}
+	changes = Consolidate(changes)
 	if err := t.rows.Apply(changes, nil); err != nil || len(changes) == 0 {
 		return err
+	}
+	if t.comesAfter(changes[0]) {
+		t.rows.save(w)
+		return nil
 	}
 	t.after = t.first(t.after[:0])
 	t.emitDifference(t.before, t.after)
@@ -150,20 +151,13 @@ func (t *rankTurn) first(rows []placed) []placed {
 	return rows
 }
 
-// contenders leaves out the additions that come after the last of the first rows, once there are enough of those.
-func (t *rankTurn) contenders(changes []Member) []Member {
+// comesAfter reports whether the first rows were as many as are wanted, and a change is after them all.
+func (t *rankTurn) comesAfter(change Member) bool {
 	if len(t.before) == 0 {
-		return changes
+		return false
 	}
-	last := t.before[len(t.before)-1]
-	if last.Number+last.Count <= t.top {
-		return changes
-	}
-	n, _ := slices.BinarySearchFunc(changes, last.Member, byValue)
-	for t.ties && n < len(changes) && tie(changes[n], last.Member) {
-		n++
-	}
-	return changes[:n]
+	last := &t.before[len(t.before)-1]
+	return last.Number+last.Count > t.top && byValue(change, last.Member) > 0 && (!t.ties || !tie(change, last.Member))
 }
 
 // trim removes the rows that can never be among the first again.

@@ -19,6 +19,7 @@ type Table[In, Out any] struct {
 	// Layout says what the rows are made of.
 	Layout []string
 	// Keyless says that the table has no primary key. A row is then its own key, and may be there several times.
+	// The removal of a row that is not there gives that row with the weight 0, unless it may have expired.
 	Keyless bool
 	// TTL, unless it is 0, removes a row that has not been put for so long by the clock. It may stay a hundredth longer.
 	TTL time.Duration
@@ -132,7 +133,10 @@ func (t *Table[In, Out]) route(input *rdd.RDD[In], partitions int) *rdd.RDD[[]by
 
 func (t *Table[In, Out]) reducer(marks Marks, out *collector) reducer {
 	r := &tableReducer{keyless: t.Keyless, expiry: Never, out: changeWriter{results: out}}
-	r.keyReducer = &keyReducer{results: out, marks: marks, unsorted: true, alarm: Never, handle: r.handle}
+	r.keyReducer = &keyReducer{results: out, marks: marks, unsorted: true, alarm: Never, handle: func(k *Key) error {
+		r.edit(k)
+		return nil
+	}}
 	if t.NewPatch != nil {
 		r.patch = t.NewPatch()
 	}
@@ -269,7 +273,7 @@ func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.W
 	return [][]byte{r.survivors.Frame()}
 }
 
-func (r *tableReducer) handle(k *Key) error {
+func (r *tableReducer) edit(k *Key) {
 	h := &r.held
 	h.decode(k.State)
 	oldRow, oldCount := h.row, h.count()
@@ -277,7 +281,7 @@ func (r *tableReducer) handle(k *Key) error {
 		h.copies = h.copies[:0]
 	}
 	if r.keyless {
-		r.editCopies(k.Events)
+		r.editCopies(k)
 	} else {
 		r.editRow(k.Events)
 	}
@@ -300,7 +304,6 @@ func (r *tableReducer) handle(k *Key) error {
 		r.value = h.append(r.value[:0])
 		k.State, k.Alarm = r.value, h.copies[0].expiry
 	}
-	return nil
 }
 
 func (r *tableReducer) editRow(events []Event) {
@@ -322,9 +325,9 @@ func (r *tableReducer) editRow(events []Event) {
 }
 
 // editCopies removes last, since records without keys may reach the topic's partitions in any order.
-func (r *tableReducer) editCopies(events []Event) {
+func (r *tableReducer) editCopies(k *Key) {
 	var removed int64
-	for _, e := range events {
+	for _, e := range k.Events {
 		edit, _ := takeEdit(e.Value)
 		r.held.position = max(r.held.position, edit.Position)
 		if edit.Change == connector.Put {
@@ -332,6 +335,9 @@ func (r *tableReducer) editCopies(events []Event) {
 		} else {
 			removed++
 		}
+	}
+	if removed > r.held.count() && r.expiry == Never {
+		r.out.emit(k.Bytes, 0)
 	}
 	r.held.remove(removed)
 }

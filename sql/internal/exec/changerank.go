@@ -30,8 +30,9 @@ func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 	format := &rowFormat{input: in.Columns(), keys: expr.Of(r.partition), values: held}
 	op.AppendOnly, op.Numbered, op.NewEncoder = !in.changes, len(r.places) > 0, format.changeEncoder(r.order...)
 	op.NewDecoder = rankedDecoder(columns, held, r.places)
-	if op.AppendOnly && op.Top > 0 && op.Top <= maxLeaders {
-		early := contenders(&plan.Over{Input: in.Node, Partition: r.partition, Order: r.order, Top: int(op.Top)})
+	// With one partition, one task would get every row.
+	if op.AppendOnly && len(r.partition) == 0 && op.Top > 0 && op.Top <= maxLeaders {
+		early := contenders(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
 		in.declare = d.through(in, "Top", early)
 	}
 	return changing(d, r.Pos, r.node, want, in.flow, op, engine.View{})

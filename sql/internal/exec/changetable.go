@@ -216,25 +216,36 @@ func (l *tableLayout) patcher() func(partial, old []byte) []byte {
 	}
 }
 
-// scan gives one scan its columns of the held rows. It rejects a row for as long as one of those is unknown.
+// scan gives one scan its columns of the held rows. It rejects a row for as long as one of those is unknown, and a removal that found no row.
 func (l *tableLayout) scan(n *plan.Scan) operator {
-	wanted := record.Gather(nil, l.held, expr.Schema(l.held).Positions(expr.Schema(n.Out)))
-	isWanted := func(name string) bool { return expr.Schema(n.Out).Index(name) >= 0 }
+	schema := expr.Schema(n.Out)
+	wanted := record.Gather(nil, l.held, expr.Schema(l.held).Positions(schema))
+	flaw := func(b *record.Batch, row int) error {
+		if b.Weights[row] == 0 {
+			return fmt.Errorf("a change to %s removes a row that it does not have; declare its PRIMARY KEY, "+
+				"or give the database's table REPLICA IDENTITY FULL so that each change has the whole row", n.Table.Name)
+		}
+		for _, name := range names(b.Columns[len(l.own)], row) {
+			if schema.Index(name) >= 0 {
+				return unknownValue(n.Table.Name, name)
+			}
+		}
+		return nil
+	}
 	return func(_ expr.Env, next push) push {
 		out := newPicker(wanted, l.held)
 		var every record.Sequence
 		var rows []int32
 		return func(b *record.Batch) error {
-			if !l.Edits || b.Columns[len(l.own)].Children[0].Len() == 0 {
+			if !l.Edits || b.Columns[len(l.own)].Children[0].Len() == 0 && !slices.Contains(b.Weights, 0) {
 				return next(out.pick(b, every.First(b.Len)))
 			}
 			rows = rows[:0]
 			for row := range b.Len {
-				unknown := names(b.Columns[len(l.own)], row)
-				at := slices.IndexFunc(unknown, isWanted)
-				if at < 0 {
+				problem := flaw(b, row)
+				if problem == nil {
 					rows = append(rows, int32(row))
-				} else if err := b.Origin.RejectOrFail(row, record.Failed, unknownValue(n.Table.Name, unknown[at])); err != nil {
+				} else if err := b.Origin.RejectOrFail(row, record.Failed, problem); err != nil {
 					return err
 				}
 			}

@@ -54,17 +54,17 @@ func pushTo(emit rdd.Emit[*record.Batch]) push {
 	}
 }
 
-// rowwise returns the operator and input of a node that takes each row by itself, or nil.
-func rowwise(n plan.Node) (operator, plan.Node) {
+// rowwise returns the operator of a node that takes each row by itself, or nil.
+func rowwise(n plan.Node) operator {
 	switch n := n.(type) {
 	case *plan.Filter:
-		return filter(n), n.Input
+		return filter(n)
 	case *plan.Project:
-		return project(n), n.Input
+		return project(n)
 	case *plan.Generate:
-		return generate(n), n.Input
+		return generate(n)
 	}
-	return nil, nil
+	return nil
 }
 
 // computer evaluates expressions, and drops the rows on which they fail.

@@ -138,8 +138,7 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 		}
 		return q.transform(q.exchange(in, n.Input, nil), name, limitTask(n.Columns(), n.Offset, n.Count))
 	}
-	op, _ := rowwise(n)
-	return q.transform(in, name, op.task)
+	return q.transform(in, name, rowwise(n).task)
 }
 
 func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, error) {

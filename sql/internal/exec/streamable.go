@@ -154,7 +154,7 @@ func is[T plan.Node](n plan.Node) bool {
 
 // rowwiseOn returns the stage of a node that takes each row by itself, given that of its input.
 func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
-	op, _ := rowwise(n)
+	op := rowwise(n)
 	if in.changes {
 		checkRepeatable(want.at, plan.Reads(n)...)
 	}

@@ -122,7 +122,9 @@ func (d describer) named(text string, as *expr.Column) string {
 	return text + when(d.exact == nil && text != as.Name, " AS "+as.Name)
 }
 
-func (d describer) keep(k Keep) string { return when(k != nil && !d.withoutKeep, ", keeping "+each(k, d.column)) }
+func (d describer) keep(k Keep) string {
+	return when(k != nil && !d.withoutKeep, ", keeping "+each(k, d.column))
+}
 
 func (d describer) measure(m Measure) string {
 	return m.Call.Name + "(" + when(m.Distinct, "DISTINCT ") + strings.TrimPrefix(d.expr(m.Call), m.Call.Name+"(")
