@@ -77,6 +77,9 @@ func TestLaterFilesOfAChangingTableWaitForAnUnfinishedOne(t *testing.T) {
 	in.add("a.json", `{"n":1,"s":"first"}`+"\n"+`{"n":1,"s":"sec`)
 	in.add("b.json", `{"n":1,"s":"third"}`+"\n")
 	equal(t, in.next(some), "1 first")
+	if in.last.Partitions[0].Lag == 0 {
+		t.Error("the records that wait are not counted")
+	}
 	in.add("a.json", `ond"}`+"\n")
 	equal(t, in.next(some), "1 second", "1 third")
 }

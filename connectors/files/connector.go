@@ -63,7 +63,8 @@ func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options 
 }
 
 func (k kind) checkEnvelope(spec table.Spec) error {
-	if _, given := spec.Options["envelope"]; given && k != jsonFiles {
+	_, given := spec.Options["envelope"]
+	if given && k != jsonFiles {
 		return option.Errorf("envelope", "needs files of JSON; write USING json")
 	}
 	return nil

@@ -83,6 +83,7 @@ func (o *offer) gather(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", o.root.Tree.Path(e.Name), err)
 		}
 		if o.partition.Blocked && o.config.changes.Changes() { // later files wait for the rest of this one
+			o.partition.Lag = o.lag()
 			break
 		}
 	}

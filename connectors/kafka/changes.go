@@ -36,22 +36,23 @@ func (c *SourceConfig) checkChanges() error {
 		return errEnvelopeFormat
 	}
 	for _, f := range c.Columns {
-		if p := c.MetadataPrefix.partOf(f); len(c.changes.Key) == 0 && p != inValue && p != topicPart {
+		p := c.MetadataPrefix.partOf(f)
+		if len(c.changes.Key) == 0 && p != inValue && p != topicPart {
 			return fmt.Errorf("the column %s differs between the events of one row, so the table needs a PRIMARY KEY", f.Name)
 		}
 	}
 	return nil
 }
 
-// changesOf is of for a table that changes.
-func (d *decoders) changesOf(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
+// changeDecoder returns a decoder of the changes in records. It takes their keys from the walker.
+func (d *decoders) changeDecoder(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
 	c, own := d.config, changes.Own(columns)
 	var format changes.Format
 	release = func() {}
 	switch inferred := c.inferred.Read(own); {
 	case !c.changes.Envelope:
 		var rows decodeFunc
-		rows, release, err = d.get(ctx, topic, own)
+		rows, release, err = d.rowDecoder(ctx, topic, own)
 		format = func(record.Schema) changes.Records { return rows }
 	case c.Format == Avro:
 		format = func(columns record.Schema) changes.Records {
@@ -89,7 +90,10 @@ type messageKeys struct {
 	text    []byte
 }
 
-var errQuotedKey = errors.New("the message's key is in quotes, which may or may not be a part of it; set the option key_format to 'json' or 'text'")
+var (
+	errQuotedKey = errors.New("the message's key is in quotes, which may or may not be a part of it; set the option key_format to 'json' or 'text'")
+	errBinaryKey = errors.New("the message's key has a zero byte, so it is neither JSON nor text; for a key in Avro, set the option registry")
+)
 
 func (k *messageKeys) key(i int) []byte {
 	key, _ := sized(k.walker.wraps[i].rest, 0)
@@ -115,6 +119,8 @@ func (k *messageKeys) AppendKey(into []*record.Vector, i int) error {
 	text, format := bytes.TrimSpace(key), k.config.keyFormat
 	if len(into) == 1 && format == anyKeys {
 		switch {
+		case into[0].Type.Kind != record.Binary && bytes.IndexByte(key, 0) >= 0:
+			return errBinaryKey
 		case len(text) == 0 || text[0] != '{' && text[0] != '"':
 			format = textKeys
 		case into[0].Layout != record.InBytes:
@@ -125,16 +131,16 @@ func (k *messageKeys) AppendKey(into []*record.Vector, i int) error {
 		}
 	}
 	if len(into) == 1 && format == textKeys {
-		return k.named(0, plain.Read(into[0], key, k.config.Notation))
+		return keyError(plain.Read(into[0], key, k.config.Notation))
 	}
 	return k.appendJSON(into, text)
 }
 
-func (k *messageKeys) named(column int, err error) error {
+func keyError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the message's key: %w", &record.FieldError{Field: k.columns[column].Name, Err: err})
+	return fmt.Errorf("the message's key: %w", err)
 }
 
 func (k *messageKeys) appendJSON(into []*record.Vector, key []byte) error {
@@ -158,7 +164,7 @@ func (k *messageKeys) only(key []byte) *record.Raw {
 
 func (k *messageKeys) appendDecoded(into []*record.Vector, key *record.Batch) error {
 	if len(k.one.Rejections) > 0 {
-		return fmt.Errorf("the message's key: %w", k.one.Rejections[0].Err)
+		return keyError(k.one.Rejections[0].Err)
 	}
 	if key.Len == 0 {
 		return changes.ErrNoKey

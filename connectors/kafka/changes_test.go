@@ -50,10 +50,11 @@ func TestATombstoneDeletesTheRowThatItsKeyNames(t *testing.T) {
 	f := newTopic(t, 1)
 	f.send("", `{"id":1,"s":"a","$change":2}`, "1", "", `{"id":2}`, "", "", "{", `"3"`, "",
 		`{"schema":{"type":"struct","fields":[{"field":"id","type":"int32"}]},"payload":{"id":4}}`, "",
-		`{"schema":{"type":"int32"},"payload":5}`, "", "", "", `{"other":1}`, "", "one", "", "", `{"id":6}`)
+		`{"schema":{"type":"int32"},"payload":5}`, "", "", "", `{"other":1}`, "", "one", "", "\x00\x00\x001", "", "", `{"id":6}`)
 	removed := func(id int) string { return fmt.Sprintf(`remove {"id":%d,"s":null}`, id) }
 	rowtest.Match(t, f.changes("id INT, s STRING", "id"), `put {"id":1,"s":"a"}`, removed(1), removed(2), "malformed: invalid JSON…", removed(3), removed(4), removed(5),
-		"malformed: it is a tombstone…primary key", "malformed: it is a tombstone…primary key", `malformed: it is a tombstone…"one" is not a valid INT`, `put {"id":6,"s":null}`)
+		"malformed: it is a tombstone…primary key", "malformed: it is a tombstone…primary key", `malformed: it is a tombstone…"one" is not a valid INT`,
+		"malformed: it is a tombstone…zero byte…", `put {"id":6,"s":null}`)
 }
 
 func TestATextKeyThatLooksLikeJSONIsNotGuessedAt(t *testing.T) {

@@ -225,6 +225,29 @@ func TestTheColumnsOfRealEventsAreInferred(t *testing.T) {
 	})
 }
 
+func TestAnIntegerColumnTakesTheCountOfARealTime(t *testing.T) {
+	brokers := newTopic(t, 1).brokers
+	eachEncoding(t, func(t *testing.T, encoding, place string) {
+		using := replay(topicOn(t, brokers, 3), messagesOf(t, "double", "kinds"), encoding, place)
+		got := queried(t, "CREATE TABLE t (id INT PRIMARY KEY, day INT, millis BIGINT) %s, envelope 'debezium'); SELECT day, millis FROM t WHERE id = 1", using)
+		rowtest.Equal(t, got, `{"day":20484,"millis":1769903999123}`)
+	})
+}
+
+func TestAnAvroKeyMayBeOneValueAndAnInferredStarLosesNoField(t *testing.T) {
+	f, r := newTopic(t, 1), newRegistry(t)
+	event := `{"type":"record","name":"E","fields":[{"name":"op","type":"string"},{"name":"ts_ms","type":"long"},{"name":"after","type":` +
+		`{"type":"record","name":"V","fields":[{"name":"id","type":"int"},{"name":"later","type":["null","int"]}]}}]}`
+	events, keys := r.add(registered{Subject: f.topic + "-value", Schema: event}), r.add(registered{Subject: f.topic + "-key", Schema: `"long"`})
+	created := func(later any) string {
+		return framed(t, events, event, object{"op": "c", "ts_ms": 1, "after": object{"id": 1, "later": later}})
+	}
+	f.send("", created(nil), "", created(2), framed(t, keys, `"long"`, 1), "", framed(t, 99, `"long"`, 1), "")
+	spec := r.spec(f, "id INT", "envelope", "debezium")
+	spec.Key, spec.Inferred = []string{"id"}, &record.Inferred{Columns: spec.Columns, Starred: true}
+	rowtest.Match(t, rowtest.Changes(t, kafka.Connector, spec), `put {"id":1}`, "malformed…later…inferred…", `remove {"id":1}`, "malformed: it is a tombstone…schema 99")
+}
+
 func TestAnEnvelopeInAvroIsReadBack(t *testing.T) {
 	f, r := newTopic(t, 3), newRegistry(t)
 	spec := r.spec(f, rowtest.AllColumns, "envelope", "debezium")
@@ -254,7 +277,7 @@ func BenchmarkEvents(b *testing.B) {
 			defer source.Close()
 			must(b, source.Open(b.Context(), nil))
 			splits := offer(b, source, connector.Want{Tasks: 1}).Splits
-			columns := append(spec.Columns, connector.UnchangedColumn, connector.ChangeColumn, connector.PositionColumn)
+			columns := slices.Concat(spec.Columns, record.Schema{connector.UnchangedColumn, connector.ChangeColumn, connector.PositionColumn})
 			for b.Loop() {
 				rows := 0
 				for _, split := range splits {

@@ -58,16 +58,16 @@ func newDecoders(c *SourceConfig) *decoders {
 	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation}, registry: newRegistry(c.Registry)}
 }
 
-// of returns one task's decoder of the records that a walker finds, and the function that gives it back.
-func (d *decoders) of(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
+// get returns one task's decoder of the records that a walker finds, and the function that gives it back.
+func (d *decoders) get(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
 	if d.config.changes.Changes() {
-		return d.changesOf(ctx, topic, columns, w)
+		return d.changeDecoder(ctx, topic, columns, w)
 	}
-	return d.get(ctx, topic, columns)
+	return d.rowDecoder(ctx, topic, columns)
 }
 
-// get is of for records that are each one row.
-func (d *decoders) get(ctx context.Context, topic string, columns record.Schema) (decode decodeFunc, release func(), err error) {
+// rowDecoder returns a decoder of records that are each one row.
+func (d *decoders) rowDecoder(ctx context.Context, topic string, columns record.Schema) (decode decodeFunc, release func(), err error) {
 	inferred := d.config.inferred.Read(columns)
 	var decoder record.Decoder
 	release = func() {}

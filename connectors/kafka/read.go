@@ -52,7 +52,7 @@ func (s *source) readSpan(ctx context.Context, sp span, first page, columns reco
 	defer s.release(r)
 	prefix := s.config.MetadataPrefix
 	values := prefix.valueColumns(columns)
-	decode, release, err := s.decoders.of(ctx, sp.Topic, values, &r.walker)
+	decode, release, err := s.decoders.get(ctx, sp.Topic, values, &r.walker)
 	if err := cmp.Or(err, prefix.check(columns)); err != nil {
 		return about(sp.Topic, err)
 	}

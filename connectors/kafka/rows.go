@@ -59,7 +59,8 @@ func (c *SinkConfig) checkEnvelope(row record.Schema) error {
 		return errEnvelopeFormat
 	}
 	for _, f := range row {
-		if p := c.MetadataPrefix.partOf(f); p != inValue && p < topicPart {
+		p := c.MetadataPrefix.partOf(f)
+		if p != inValue && p < topicPart {
 			return optionError("envelope", "cannot go with the column %s, which sets a record's %s; rename the column, or set the option metadata_prefix to another prefix",
 				f.Name, parts[p].name)
 		}

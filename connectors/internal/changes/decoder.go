@@ -145,7 +145,8 @@ func (d *Decoder) addTombstone(i int32, keys Keys) error {
 	if len(d.table.Key) == 0 || keys == nil {
 		return nil // the event before it has deleted the row
 	}
-	if n := len(d.changes); d.table.Envelope && n > 0 && d.changes[n-1].kind == connector.Remove && keys.Same(int(d.changes[n-1].record), int(i)) {
+	n := len(d.changes)
+	if d.table.Envelope && n > 0 && d.changes[n-1].kind == connector.Remove && keys.Same(int(d.changes[n-1].record), int(i)) {
 		return nil // it only repeats the delete before it, and lacks that one's position
 	}
 	key, err := d.messageKey(i, keys)
@@ -235,7 +236,8 @@ func (d *Decoder) gatherColumn(v *record.Vector, column int) {
 
 func (d *Decoder) gatherUnchanged(v *record.Vector) {
 	for i := range d.changes {
-		if end := int(d.changes[i].unchanged); end > 0 {
+		end := int(d.changes[i].unchanged)
+		if end > 0 {
 			v.AppendRange(d.unchanged, end-1, end)
 		} else {
 			v.Nulls, v.Offsets = append(padded(v.Nulls, i), true), append(v.Offsets, v.Offsets[i])

@@ -114,7 +114,8 @@ func (e *events) addPut(value []byte, put change, update bool) error {
 	if err != nil {
 		return err
 	}
-	if name := e.missingKey(put.place); name != "" {
+	name := e.missingKey(put.place)
+	if name != "" {
 		return fmt.Errorf(`its "after" has no %s, which is in the primary key`, name)
 	}
 	if update && len(e.keyAt) > 0 && e.missingKey(old.place) == "" && !e.sameKey(old.place, put.place) {
@@ -129,7 +130,8 @@ func (e *events) addDelete(event change, keys Keys) error {
 	if len(e.table.Key) == 0 {
 		return e.addWholeRemoval(old)
 	}
-	if name := e.missingKey(old.place); name != "" {
+	name := e.missingKey(old.place)
+	if name != "" {
 		err := ErrNoKey
 		if keys != nil {
 			old.place, err = e.messageKey(old.record, keys)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamd/streamd/connectors/files"
 	"github.com/streamd/streamd/connectors/internal/rowtest"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/table"
 )
 
@@ -16,6 +17,7 @@ import (
 type eventTable struct {
 	columns, key string
 	options      []string // names and values in turn
+	inferred     bool
 }
 
 func (e eventTable) read(t *testing.T, events ...string) []string {
@@ -26,7 +28,11 @@ func (e eventTable) read(t *testing.T, events ...string) []string {
 	for i := 0; i < len(e.options); i += 2 {
 		options[e.options[i]] = e.options[i+1]
 	}
-	return rowtest.Changes(t, files.JSON, table.Spec{Columns: rowtest.Schema(t, e.columns), Key: strings.Fields(e.key), Options: options})
+	spec := table.Spec{Columns: rowtest.Schema(t, e.columns), Key: strings.Fields(e.key), Options: options}
+	if e.inferred {
+		spec.Inferred = &record.Inferred{Columns: spec.Columns, Starred: true}
+	}
+	return rowtest.Changes(t, files.JSON, spec)
 }
 
 func TestEventsOfATableWithAKey(t *testing.T) {
@@ -70,6 +76,13 @@ func TestUnchangedValuesComeFromBeforeOrAreNamed(t *testing.T) {
 		`{"op":"u",`+after, `{"op":"c","after":{"id":2}}`, `{"op":"u","before":{"id":1,"s":"kept","b":"","l":["x"]},`+after),
 		`put {"id":1,"s":null,"b":null,"l":null} unchanged [s, b, l]`, `put {"id":2,"s":null,"b":null,"l":null}`,
 		`put {"id":1,"s":"kept","b":null,"l":["x"]} unchanged [b]`)
+}
+
+func TestAnInferredStarLosesNoFieldOfARow(t *testing.T) {
+	rowtest.Match(t, eventTable{columns: "id INT", key: "id", inferred: true}.read(t,
+		`{"op":"u","before":{"id":1,"dropped":1},"after":{"id":1,"later":null},"source":{"db":"shop"},"ts_ms":1}`,
+		`{"op":"u","after":{"id":1,"later":2}}`),
+		`put {"id":1}`, `malformed: field after.later…inferred…`)
 }
 
 func TestValuesWithAndWithoutASchema(t *testing.T) {

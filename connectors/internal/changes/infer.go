@@ -55,7 +55,8 @@ func (s *rowSampler) Read(ctx context.Context, split connector.Split, columns re
 			}
 			values[i] = []byte("{}")
 			for _, name := range []string{"before", RowField} {
-				if row := s.decoder.Field(payload, name); len(row) > 0 && row[0] == '{' {
+				row := s.decoder.Field(payload, name)
+				if len(row) > 0 && row[0] == '{' {
 					values[i] = row
 				}
 			}

@@ -40,6 +40,8 @@ func (c *compiler) connectValue(v *record.Vector, n *node) step {
 				in.fail(err)
 			}
 		}
+	case unit.Kind != record.Null && n.LogicalType != "" && v.Type.IsNumber():
+		return c.into(v, &node{Type: n.Type}) // the count itself
 	case isVariableDecimal(n) && kind < record.Array:
 		return func(in *input) {
 			scale := in.long()
@@ -93,7 +95,8 @@ func (s *Schema) Fields() (names []string) {
 func (s *Schema) RowColumns(row string) (record.Schema, error) {
 	var t record.Type
 	var err error
-	if at := field(s.root, row); at >= 0 {
+	at := field(s.root, row)
+	if at >= 0 {
 		t, err = connectType(&s.root.Fields[at].Type)
 	}
 	if err == nil && t.Kind != record.Struct {

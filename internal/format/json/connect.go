@@ -117,15 +117,16 @@ func (d *ConnectDecoder) unwrap(value []byte) (payload []byte, w *wrapper, err e
 		return value, nil, nil
 	}
 	for _, w := range d.wrappers {
-		if w.prefix != nil && bytes.HasPrefix(value, w.prefix) && value[len(value)-1] == '}' {
-			return value[len(w.prefix) : len(value)-1], w, nil
+		rest, same := bytes.CutPrefix(value, w.prefix)
+		if same && w.prefix != nil && len(rest) > 2 && rest[0] == '{' && rest[len(rest)-1] == '}' {
+			return rest[:len(rest)-1], w, nil
 		}
 	}
 	if !bytes.Contains(value, []byte(`"payload"`)) {
 		return value, nil, nil
 	}
 	members := d.members(value)
-	if len(members) != 2 {
+	if len(members) < 2 {
 		return value, nil, nil
 	}
 	schema, content := members[0], members[1]
@@ -134,6 +135,9 @@ func (d *ConnectDecoder) unwrap(value []byte) (payload []byte, w *wrapper, err e
 	}
 	if schema.name != "schema" || content.name != "payload" {
 		return value, nil, nil
+	}
+	if len(members) > 2 {
+		return nil, nil, fmt.Errorf("it has %.64q after its schema and payload", members[2].name)
 	}
 	w, err = d.wrapperOf(value[schema.from:schema.to])
 	if w != nil && w.prefix == nil && schema.from < content.from {
@@ -162,7 +166,7 @@ func (d *ConnectDecoder) members(text []byte) (members []span) {
 			return nil
 		}
 		member := span{name: string(name), from: from}
-		member.to = d.skip(from, 1)
+		member.to = d.skip(from, 0)
 		members, p = append(members, member), member.to
 	}
 	if p == failed || d.space(p) != d.end {

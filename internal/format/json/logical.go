@@ -23,7 +23,8 @@ func fieldOf(schema *connect.Schema, name string) *connect.Schema {
 	if schema == nil {
 		return nil
 	}
-	if found := schema.Find(name); found != nil {
+	found := schema.Find(name)
+	if found != nil {
 		return found
 	}
 	return unknownType
