@@ -15,6 +15,7 @@ var (
 	faultCount = flag.Int("faults", 0, "how many faults TestFaults injects, at least")
 	faultNames = flag.String("fault", "", "inject only the faults whose names match this regular expression")
 	keys       = flag.Int("keys", 500, "how many keys of state TestFaults has before the first fault")
+	changing   = flag.Bool("changing", true, "have TestFaults also follow changing PostgreSQL tables")
 	rest       = flag.Int("rest", 0, "how many times output must flow through the whole cluster before each fault, so that a new worker has its share of the state")
 )
 

@@ -67,9 +67,13 @@ func newSite(t *testing.T) *site {
 	t.Setenv("INPUT", kafkatest.Topic(t, brokers, 3))
 	s.traffic, s.sinks = newTraffic(t, brokers), newEverySink(t, hub.address(), "kafka OPTIONS (brokers '${BROKERS}', topic '${INPUT}')")
 	s.watcher = kafkatest.Client(t, brokers, kgo.ConsumeTopics(os.Getenv("TOPIC")), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
-	s.bank = newBank(t, 2000)
-	s.bank.open()
-	s.dir = folder(t, "job.sql", trafficSQL+s.bank.sql+s.sinks.tables+s.sinks.inserts, "campaigns.csv", campaignsCSV, "secret", rand.Text())
+	text := trafficSQL
+	if *changing {
+		s.bank = newBank(t, 2000)
+		s.bank.open()
+		text += s.bank.sql
+	}
+	s.dir = folder(t, "job.sql", text+s.sinks.tables+s.sinks.inserts, "campaigns.csv", campaignsCSV, "secret", rand.Text())
 	// After an outage the producer catches up one partition at a time, and the others must not pass for idle.
 	s.run = []string{"run", "job.sql", "--checkpoint", s.checkpoint(), "--partitions", "3", "--interval", "50ms", "--idle", "1h"}
 	for _, h := range driverHosts {
@@ -235,10 +239,14 @@ func (s *site) check() {
 	if err := s.traffic.client.Flush(s.t.Context()); err != nil {
 		s.t.Fatal(err)
 	}
-	s.bank.stop()
+	if s.bank != nil {
+		s.bank.stop()
+	}
 	s.stop(syscall.SIGKILL)
 	start(s.t, s.dir, "streamd", append(s.run, "--drain")...).succeed()
 	s.traffic.check(s.dir, s.checkpoint())
 	s.sinks.check(s.dir)
-	s.bank.check(s.dir)
+	if s.bank != nil {
+		s.bank.check(s.dir)
+	}
 }
