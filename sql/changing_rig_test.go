@@ -40,6 +40,7 @@ type stepper struct {
 	options engine.Options
 	now     time.Time
 	sinks   map[string]*mirror
+	wrap    func(connector.Sink) connector.Sink
 }
 
 func newStepper(t *testing.T, script string) *stepper {
@@ -47,6 +48,7 @@ func newStepper(t *testing.T, script string) *stepper {
 	for _, name := range []string{"keyed", "events", "whole"} {
 		s.sinks[name] = &mirror{Sink: streamtest.Sink{Keyed: name == "keyed"}, rows: map[string]int{}, byKey: map[string]string{}}
 	}
+	s.wrap = func(sink connector.Sink) connector.Sink { return sink }
 	s.options = engine.Options{
 		Checkpoint: storage.Dir(t.TempDir()), Until: engine.CaughtUp, Now: func() time.Time { return s.now }, Log: slog.New(slog.DiscardHandler),
 	}
@@ -67,7 +69,7 @@ func (s *stepper) config() sql.Config {
 		}
 		return &stepSource{table: spec.Name, steps: s.steps}, nil
 	}
-	sink := func(spec table.Spec) (connector.Sink, error) { return &s.sinks[spec.Name].Sink, nil }
+	sink := func(spec table.Spec) (connector.Sink, error) { return s.wrap(&s.sinks[spec.Name].Sink), nil }
 	return sql.Config{Connectors: []table.Connector{
 		{Name: "steps", Options: []string{"envelope"}, Source: source},
 		{Name: "rows", Options: []string{"envelope", "key"}, Sink: sink},

@@ -1,6 +1,8 @@
 package sql_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -9,8 +11,10 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/stream"
+	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/streamtest"
 )
@@ -40,6 +44,44 @@ func TestARowIsOutOfTheResultWhileAnExpressionFailsOnIt(t *testing.T) {
 	s.expect(rowsOf(`{"id":1,"v":0}`), "keyed", `-{"id":1,"share":3}`)
 	s.expect(rowsOf(`{"id":1,"v":6}`), "keyed", `{"id":1,"share":2}`)
 	if got := s.rejected(); len(got) != 2 || !strings.Contains(got[0], "zero") || !strings.Contains(got[1], "primary key is null") {
+		t.Errorf("the rejections are %q", got)
+	}
+}
+
+// picky is a sink that refuses the rows whose second column is negative.
+type picky struct{ connector.Sink }
+
+type pickyWriter struct {
+	connector.Writer
+	connector.Deleter
+	schema record.Schema
+}
+
+func (p picky) Begin(ctx context.Context, out connector.Output, batch int64, partition int) (connector.Writer, error) {
+	w, err := p.Sink.Begin(ctx, out, batch, partition)
+	return pickyWriter{w, w.(connector.Deleter), out.Schema}, err
+}
+
+func (w pickyWriter) Write(b *record.Batch) error {
+	var rows []int32
+	for row := range b.Len {
+		if b.Columns[1].Ints[row] >= 0 {
+			rows = append(rows, int32(row))
+		} else if err := b.Origin.RejectOrFail(row, record.Refused, errors.New("it is negative")); err != nil {
+			return err
+		}
+	}
+	accepted := record.NewBatch(w.schema)
+	accepted.Take(b, rows)
+	return w.Writer.Write(accepted)
+}
+
+func TestARowThatTheSinkRefusesLeavesNoOldRowBehind(t *testing.T) {
+	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id, v FROM STREAM t")
+	s.wrap = func(sink connector.Sink) connector.Sink { return picky{sink} }
+	s.expect(rowsOf(`{"id":1,"v":1}`, `{"id":2,"v":1}`, `{"id":3,"v":1}`), "keyed", `{"id":1,"v":1}`, `{"id":2,"v":1}`, `{"id":3,"v":1}`)
+	s.expect(rowsOf(`{"id":1,"v":2}`, `{"id":2,"v":-1}`, `{"id":3,"$change":1}`), "keyed", `{"id":1,"v":2}`, `-{"id":2,"v":-1}`, `-{"id":3,"v":1}`)
+	if got := s.rejected(); !slices.Equal(got, []string{"it is negative"}) {
 		t.Errorf("the rejections are %q", got)
 	}
 }
@@ -102,6 +144,11 @@ func TestALookupTableThatChangesCorrectsTheRowsThatItWasJoinedTo(t *testing.T) {
 	s.expect(rowsOf(`{"id":1,"k":"p"}`, `{"id":2,"k":"p"}`, `{"id":3,"k":"q"}`), "keyed", `{"id":1,"name":"old"}`, `{"id":2,"name":"old"}`, `{"id":3,"name":null}`)
 	s.static["names"] = []string{`{"k":"p","name":"new"}`}
 	s.expect(rowsOf(`{"id":1,"$change":1}`), "keyed", `-{"id":1,"name":"old"}`, `{"id":2,"name":"new"}`)
+	s.static["names"] = []string{`{"k":"p","name":"new"}`, `{"k":"q","name":"late"}`}
+	s.run() // with no input
+	if got := s.sinks["keyed"].take(); !slices.Equal(got, []string{`{"id":3,"name":"late"}`}) {
+		t.Errorf("a new row in the table gave %v", got)
+	}
 }
 
 func TestARetractedFloatLeavesNoTrace(t *testing.T) {

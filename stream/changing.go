@@ -150,7 +150,7 @@ func Mirror[T, K any](c Changing[T], name string, key func(T) K, sink connector.
 		}
 		return change[T]{*u.After, 1}
 	})
-	engine.WriteChanges(changeBatchesOf(Changing[T]{last}, mapping), name, columns, sink)
+	engine.WriteChanges(engine.Rejectable(changeBatchesOf(Changing[T]{last}, mapping), columns), name, columns, sink)
 }
 
 // changeRows moves changes of values of type T, with keys of type K, to an operator.

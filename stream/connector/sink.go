@@ -87,7 +87,7 @@ type Writer interface {
 type Deleter interface {
 	// Delete removes the rows that have the keys of the given ones, which were written by an earlier batch
 	// and have the output's schema. It is no error if the sink lacks them. No batch both writes and
-	// deletes one key. Deletions are published with the attempt's other rows.
+	// deletes one key, unless the write was rejected. Deletions are published with the attempt's other rows.
 	Delete(b *record.Batch) error
 }
 

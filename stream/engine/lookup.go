@@ -22,6 +22,7 @@ type lookup struct {
 	refresh  time.Duration // 0 for never
 	loaded   time.Time
 	stale    *StaleTable // set while it cannot be refreshed
+	followed bool        // its changes are input, and so need a batch
 	filled   bool        // it had rows when it was last read
 	unstored *[]byte     // what was loaded, until it is in the checkpoint folder
 }

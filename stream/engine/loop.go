@@ -173,7 +173,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlo
 		return nil, false, err
 	}
 	l.planner.reportStanding(d.offers)
-	if !d.hasWork && !l.owesBatch() {
+	if !d.hasWork && !l.owesBatch() && !l.tables.haveChanges() {
 		return nil, false, nil
 	}
 	d.Program, d.Partitions, d.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream/ledger"
@@ -63,6 +64,11 @@ func (set *tableSet) load(ctx context.Context, table *lookup) error {
 	files[table.name] = file
 	set.files, table.unstored = files, &contents
 	return nil
+}
+
+// haveChanges reports whether a table whose changes are input has been read anew since the last plan.
+func (set *tableSet) haveChanges() bool {
+	return slices.ContainsFunc(set.lookups, func(table *lookup) bool { return table.followed && table.unstored != nil })
 }
 
 // store comes just before a plan that names the tables, so that a start which gets no further stores none.

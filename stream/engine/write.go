@@ -87,6 +87,9 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written]
 			if b.plan.Sample && result.Sample == nil {
 				result.Sample = sample(o.schema, rows)
 			}
+			if o.deletes && rows.Origin.Known() {
+				return o.replace(w, rows)
+			}
 			return w.Write(rows)
 		}
 		sink := o.sink
@@ -154,6 +157,24 @@ func WritePartition(t *rdd.Task, sink connector.Sink, out connector.Output, batc
 	receipt, err = w.Finish()
 	finished = err == nil
 	return receipt, err
+}
+
+// replace writes rows, and deletes the keys of those that the sink refuses, whose old rows would otherwise stay.
+func (o *output) replace(w connector.Writer, rows *record.Batch) error {
+	raw := rows.Origin.Raw
+	earlier := len(raw.Rejections)
+	if err := w.Write(rows); err != nil || len(raw.Rejections) == earlier {
+		return err
+	}
+	var refused []int32
+	for row, index := range rows.Origin.Index {
+		if slices.ContainsFunc(raw.Rejections[earlier:], func(r record.Rejection) bool { return r.Index == int(index) }) {
+			refused = append(refused, int32(row))
+		}
+	}
+	gone := record.NewBatch(o.schema)
+	gone.Take(rows, refused)
+	return o.delete(w, gone)
 }
 
 // delete removes rows from the sink by their keys. The console of a dry run need not be able to.

@@ -148,9 +148,13 @@ func (c *Collection) leavesOf(p *page, yield func(*page) bool) bool {
 	if p.children == nil {
 		return len(p.members) == 0 || yield(p)
 	}
-	for i := range p.children {
-		if !c.leavesOf(c.child(p, i), yield) {
+	for i, wasRead := range p.children {
+		child := c.child(p, i)
+		if !c.leavesOf(child, yield) {
 			return false
+		}
+		if wasRead == nil && child.children == nil && !child.changed {
+			p.children[i] = nil // so that a scan of a large key does not hold all of it
 		}
 	}
 	return true

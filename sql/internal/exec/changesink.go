@@ -72,7 +72,7 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		if stamps != nil {
 			changes = d.derive(changes, stamps, func(*engine.Batch) task { return project(stamps).task })
 		}
-		engine.WriteChanges(changes, o.Name, schema, o.Sink)
+		engine.WriteChanges(engine.Rejectable(changes, schema), o.Name, schema, o.Sink)
 	}
 }
 
