@@ -242,8 +242,10 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 	}
 }
 
-func TestAChangingTableAndItsTotalsCanBeReadFromTheCheckpoint(t *testing.T) {
-	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT k AS id, min(v) AS least FROM STREAM t GROUP BY k HAVING min(v) > 0")
+func TestTheStateOfAChangingQueryCanBeReadFromTheCheckpoint(t *testing.T) {
+	s := newStepper(t, rowsTables+`CREATE TABLE whole USING rows OPTIONS (mode 'complete');
+		INSERT INTO whole SELECT name, min(v) AS least FROM STREAM t JOIN names USING (k) GROUP BY name ORDER BY least LIMIT 1`)
+	s.static["names"] = []string{`{"k":"p","name":"n"}`, `{"k":"p","name":"n"}`}
 	s.run(rowsOf(`{"id":1,"k":"p","v":1}`, `{"id":2,"k":"p","v":2}`), rowsOf(`{"id":1,"$change":1}`))
 	offline := s.config()
 	offline.Offline = true
@@ -256,8 +258,14 @@ func TestAChangingTableAndItsTotalsCanBeReadFromTheCheckpoint(t *testing.T) {
 	for _, table := range tables {
 		session.Register(table.Name, table.Columns, table.Source)
 	}
-	if got := run(t, session, "TABLE streamd.state_1; TABLE streamd.state_2"); got != "k | min(v)\np | 2\nid | k | v\n2 | p | 2\n" {
-		t.Errorf("the state reads as\n%s", got)
+	// They are the aggregate, the join, the whole result, the limit, the table of names and t.
+	for i, want := range []string{
+		"name | min(v)\nn | 2\n", "left_v | right_name | copies\nnull | n | 2\n2 | null | 1\n", "name | least | copies\nn | 2 | 1\n",
+		"name | least | copies\nn | 2 | 1\n", "k | name | copies\np | n | 2\n", "id | k | v\n2 | p | 2\n",
+	} {
+		if got := run(t, session, fmt.Sprintf("SELECT * FROM streamd.state_%d ORDER BY 1", i+1)); got != want {
+			t.Errorf("state %d reads as\n%s", i+1, got)
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
@@ -47,7 +49,41 @@ func Latest[T, K any](s Stream[T], name string, u Upserts[T, K]) Changing[T] {
 	if s.check(name, err) {
 		op.Layout = []string{rows.values.Shape() + " by " + rows.keys.Shape()}
 	}
-	return changingOf(engine.Stateful(s.flow, engine.ByName(name), op, engine.View{}))
+	view := changesView(op.Scan, func(value T) stateRow { return stateRow{Key: asText(u.Key(value)), Value: asText(value)} })
+	return changingOf(engine.Stateful(s.flow, engine.ByName(name), op, view))
+}
+
+// changesView shows the state of an operator that can give it as its results.
+func changesView[T any](scan func(*state.Group, operators.Mark, rdd.Emit[*chunk[change[T]]]) error, show func(T) stateRow) engine.View {
+	return engine.ViewOf(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
+		return scan(stored, mark, func(chunks []*chunk[change[T]]) error {
+			for _, x := range chunks[0].rows {
+				add(show(x.Value))
+			}
+			return nil
+		})
+	})
+}
+
+// heldView shows the values that a join or a ranking holds. Each side has a function that shows one.
+func heldView(kind operators.Kind, sides ...func(row []byte) (stateRow, error)) engine.View {
+	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
+		for held := range operators.HeldRows(kind, stored) {
+			row, err := sides[held.Side](held.Row)
+			if err != nil {
+				return err
+			}
+			for range held.Copies {
+				add(row)
+			}
+		}
+		return nil
+	})
+}
+
+func (r changeRows[T, K]) show(row []byte) (stateRow, error) {
+	value, err := r.values.Decode(row)
+	return stateRow{Key: asText(r.keyOf(value)), Value: asText(value)}, err
 }
 
 func changingOf[T any](flow *engine.Flow[*chunk[change[T]]]) Changing[T] {

@@ -44,7 +44,8 @@ func FoldChanging[T, K, A any](c Changing[T], name string, t Tally[T, K, A]) Cha
 	op.New = func() operators.ChangeAggregator[*chunk[change[T]], *chunk[change[Total[K, A]]]] {
 		return &tallying[T, K, A]{folding: &folding[change[T], K, A]{Folder: folder, keyer: newKeyer(folder.Key, keys), totalCodec: totals}}
 	}
-	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, engine.View{}))
+	view := changesView(op.Scan, func(total Total[K, A]) stateRow { return stateRow{Key: asText(total.Key), Value: asText(total.Value)} })
+	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, view))
 }
 
 // tallying is a Tally at work in one task.
@@ -114,7 +115,8 @@ func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string,
 	if left.changes.check(name, leftErr, rightErr) {
 		op.Layout = []string{"left " + lefts.values.Shape(), "right " + rights.values.Shape(), "by " + lefts.keys.Shape()}
 	}
-	return changingOf(engine.Stateful(engine.Both(left.changes.flow, right.changes.flow), engine.ByName(name), op, engine.View{}))
+	view := heldView(operators.KindChangeJoin, lefts.show, rights.show)
+	return changingOf(engine.Stateful(engine.Both(left.changes.flow, right.changes.flow), engine.ByName(name), op, view))
 }
 
 // Ranker says which values of each key come first.
@@ -146,7 +148,7 @@ func Top[T, K any, O cmp.Ordered](c Changing[T], name string, r Ranker[T, K, O])
 			op.Layout[1] += " descending"
 		}
 	}
-	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, engine.View{}))
+	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, heldView(operators.KindRanking, rows.show)))
 }
 
 // appendSortKey appends bytes that sort as cmp.Compare sorts the value, and are the start of no other value's.

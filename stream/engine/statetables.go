@@ -67,7 +67,7 @@ func StateTables(ctx context.Context, program Program, o Options) (tables []OwnT
 		return nil, err
 	}
 	for _, op := range p.operators {
-		if slices.Contains(queryStates(c), op.id) && op.view.Read != nil {
+		if slices.Contains(queryStates(c), op.id) {
 			source := storedTable[statePart]{options.Checkpoint, op.view.Columns, op.parts, op.reader(options.Checkpoint)}
 			tables = append(tables, OwnTable{stateTableName(c, op.id), op.view.Columns, source})
 		}

@@ -2,6 +2,8 @@ package operators
 
 import (
 	"encoding/binary"
+	"iter"
+	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
@@ -101,6 +103,44 @@ func changeDecoder[C any](start func() ChangeDecoder[C]) func() decoder[C] {
 		return func(results []state.Entry) (C, error) {
 			run.read(results)
 			return decode(run.rows, run.weights)
+		}
+	}
+}
+
+// HeldRow is a row in the state of an operator over changes.
+type HeldRow struct {
+	Side   int // of a join: 0 is the left
+	Row    []byte
+	Copies int64
+}
+
+// HeldRows gives the rows in one group of the state of a ChangeJoin, a Ranking, a Contents or a Differences.
+func HeldRows(kind Kind, stored *state.Group) iter.Seq[HeldRow] {
+	return func(yield func(HeldRow) bool) {
+		for e := range stored.Between(state.Forever, state.Forever) {
+			if kind == KindContents {
+				_, _, e.Value = splitTimers(e.Value)
+			}
+			copies, _ := takeInt(e.Value)
+			if !yield(HeldRow{Row: e.Key, Copies: copies}) {
+				return
+			}
+		}
+		if kind != KindChangeJoin && kind != KindRanking {
+			return
+		}
+		var c Collection
+		for _, e := range slices.Collect(stored.Between(rootBucket, rootBucket)) {
+			key, tag := e.Key[:len(e.Key)-2], binary.BigEndian.Uint16(e.Key[len(e.Key)-2:])
+			c.open(stored, key, tag)
+			for m := range c.All() {
+				if kind == KindRanking {
+					m.Value = m.Value[m.Note:]
+				}
+				if !yield(HeldRow{int(tag), m.Value, m.Count}) {
+					return
+				}
+			}
 		}
 	}
 }

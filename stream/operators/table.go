@@ -86,7 +86,7 @@ func (t *Table[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out]
 // Scan gives the rows in one group of the state.
 func (t *Table[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
 	out := changeWriter{results: new(collector)}
-	var held heldRow
+	var held tableRow
 	for key, value := range Keys(stored) {
 		held.decode(value)
 		if t.Keyless {
@@ -147,9 +147,9 @@ func (t *Table[In, Out]) reducer(marks Marks, out *collector) reducer {
 	return r
 }
 
-// heldRow is the state of one key of a table. It is stored as the position, the number of runs,
+// tableRow is the state of one key of a table. It is stored as the position, the number of runs,
 // each run's expiry and count, and then the row, unless that is the key.
-type heldRow struct {
+type tableRow struct {
 	position int64
 	copies   []copies // oldest first
 	row      []byte
@@ -158,7 +158,7 @@ type heldRow struct {
 // copies is a run of equal rows that expire together.
 type copies struct{ expiry, count int64 }
 
-func (h *heldRow) decode(value []byte) {
+func (h *tableRow) decode(value []byte) {
 	var runs int64
 	h.position, value = takeInt(value)
 	runs, value = takeInt(value)
@@ -172,7 +172,7 @@ func (h *heldRow) decode(value []byte) {
 	h.row = value
 }
 
-func (h *heldRow) append(dst []byte) []byte {
+func (h *tableRow) append(dst []byte) []byte {
 	dst = binary.AppendVarint(binary.AppendVarint(dst, h.position), int64(len(h.copies)))
 	for _, c := range h.copies {
 		dst = binary.AppendVarint(binary.AppendVarint(dst, c.expiry^Never), c.count)
@@ -180,14 +180,14 @@ func (h *heldRow) append(dst []byte) []byte {
 	return append(dst, h.row...)
 }
 
-func (h *heldRow) count() (n int64) {
+func (h *tableRow) count() (n int64) {
 	for _, c := range h.copies {
 		n += c.count
 	}
 	return n
 }
 
-func (h *heldRow) add(expiry int64) {
+func (h *tableRow) add(expiry int64) {
 	if last := len(h.copies) - 1; last >= 0 && h.copies[last].expiry >= expiry {
 		h.copies[last].count++
 	} else {
@@ -196,7 +196,7 @@ func (h *heldRow) add(expiry int64) {
 }
 
 // remove takes away the n oldest copies, or all if there are fewer.
-func (h *heldRow) remove(n int64) {
+func (h *tableRow) remove(n int64) {
 	for i := range h.copies {
 		taken := min(n, h.copies[i].count)
 		h.copies[i].count, n = h.copies[i].count-taken, n-taken
@@ -213,7 +213,7 @@ type tableReducer struct {
 
 	truncatedBefore int64 // the batch removes the stored rows whose positions are less
 	survivors       state.Writer
-	held            heldRow
+	held            tableRow
 	patched, value  []byte
 }
 

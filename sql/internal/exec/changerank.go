@@ -7,7 +7,6 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -35,7 +34,7 @@ func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 		early := contenders(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
 		in.declare = d.through(in, "Top", early)
 	}
-	return changing(d, r.Pos, r.node, want, in.flow, op, engine.View{})
+	return changing(d, r.Pos, r.node, want, in.flow, op, heldView(operators.KindRanking, held))
 }
 
 func rankedDecoder(columns, held []*expr.Column, places []plan.Measure) func() func(*operators.Ranked) (*record.Batch, error) {

@@ -3,10 +3,12 @@ package exec
 import (
 	"slices"
 
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -21,6 +23,40 @@ func changing[In any](d *declarer, at syntax.Pos, n plan.Node, want demand, in f
 	descriptor.Plan = plan.Digest(n)
 	declare := stateful(d, keyed{at, n, want.final(false), "", descriptor}, in, op, 0, view)
 	return stage{Node: n, declare: declare, changes: true, held: true}
+}
+
+// heldView shows the rows that an operator holds, with how many copies it has of each. A join has two sides.
+func heldView(kind operators.Kind, sides ...[]*expr.Column) engine.View {
+	copies := &expr.Column{Name: "copies", T: record.Type{Kind: record.BigInt}}
+	columns := append(slices.Concat(sides...), copies)
+	schema := expr.Schema(columns)
+	for i := 0; len(sides) == 2 && i < len(schema)-1; i++ {
+		side := sideNames[0]
+		if i >= len(sides[0]) {
+			side = sideNames[1]
+		}
+		schema[i].Name = side + "_" + schema[i].Name
+	}
+	return engine.View{Columns: uniquely(schema), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
+		decoder := newRowDecoder(columns, append(slices.Clip(sides), []*expr.Column{copies})...)
+		for chunk := range slices.Chunk(slices.Collect(operators.HeldRows(kind, stored)), record.BatchRows) {
+			rows := make([][][]byte, len(sides)+1)
+			for side := range sides {
+				rows[side] = make([][]byte, len(chunk))
+			}
+			for i, held := range chunk {
+				rows[held.Side][i] = held.Row
+			}
+			b := decoder.decode(rows...)
+			for _, held := range chunk {
+				b.Columns[len(columns)-1].Ints = append(b.Columns[len(columns)-1].Ints, held.Copies)
+			}
+			if err := emit.One(b); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
 }
 
 // checkRepeatable refuses expressions over changing rows that might not give the same value again.
@@ -125,7 +161,7 @@ func (d *declarer) contents(in stage, want demand) stage {
 	columns := in.Columns()
 	format := &rowFormat{input: columns, keys: expr.Of(columns)}
 	op := &operators.Contents[*record.Batch, *record.Batch]{NewEncoder: format.changeEncoder(), NewDecoder: changeDecoder(columns, columns)}
-	s := d.appended(changing(d, want.at, in.Node, want, in.flow, op, engine.View{}))
+	s := d.appended(changing(d, want.at, in.Node, want, in.flow, op, heldView(operators.KindContents, columns)))
 	s.whole, s.revised, s.trends = true, true, trends{}
 	for _, c := range columns {
 		s.trends[c] = wanders

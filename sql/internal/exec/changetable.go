@@ -280,5 +280,6 @@ func (d *declarer) differences(n plan.Node, want demand) stage {
 			})
 		})
 	}
-	return changing(d, want.at, n, want, snapshots, &operators.Differences[*record.Batch]{NewDecoder: changeDecoder(columns, columns)}, engine.View{})
+	op := &operators.Differences[*record.Batch]{NewDecoder: changeDecoder(columns, columns)}
+	return changing(d, want.at, n, want, snapshots, op, heldView(operators.KindSnapshot, columns))
 }
