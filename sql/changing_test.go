@@ -244,7 +244,7 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 
 func TestTheStateOfAChangingQueryCanBeReadFromTheCheckpoint(t *testing.T) {
 	s := newStepper(t, rowsTables+`CREATE TABLE whole USING rows OPTIONS (mode 'complete');
-		INSERT INTO whole SELECT name, min(v) AS least FROM STREAM t JOIN names USING (k) GROUP BY name ORDER BY least LIMIT 1`)
+		INSERT INTO whole SELECT name, min(v) AS least FROM (SELECT k, v FROM STREAM t ORDER BY v LIMIT 1) JOIN names USING (k) GROUP BY name`)
 	s.static["names"] = []string{`{"k":"p","name":"n"}`, `{"k":"p","name":"n"}`}
 	s.run(rowsOf(`{"id":1,"k":"p","v":1}`, `{"id":2,"k":"p","v":2}`), rowsOf(`{"id":1,"$change":1}`))
 	offline := s.config()
@@ -260,8 +260,8 @@ func TestTheStateOfAChangingQueryCanBeReadFromTheCheckpoint(t *testing.T) {
 	}
 	// They are the aggregate, the join, the whole result, the limit, the table of names and t.
 	for i, want := range []string{
-		"name | min(v)\nn | 2\n", "left_v | right_name | copies\nnull | n | 2\n2 | null | 1\n", "name | least | copies\nn | 2 | 1\n",
-		"name | least | copies\nn | 2 | 1\n", "k | name | copies\np | n | 2\n", "id | k | v\n2 | p | 2\n",
+		"name | min(v)\nn | 2\n", "left_v | right_name | copies\nnull | n | 2\n2 | null | 1\n", "name | min(v) | copies\nn | 2 | 1\n",
+		"k | v | copies\np | 2 | 1\n", "k | name | copies\np | n | 2\n", "id | k | v\n2 | p | 2\n",
 	} {
 		if got := run(t, session, fmt.Sprintf("SELECT * FROM streamd.state_%d ORDER BY 1", i+1)); got != want {
 			t.Errorf("state %d reads as\n%s", i+1, got)

@@ -138,6 +138,7 @@ type groupReducer struct {
 	belowZero bool     // more rows have been retracted from a group than it had
 	old       [][]byte // each slot's stored value, or nil
 	members   Collection
+	roots     rootWarmer
 }
 
 func (r *groupReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
@@ -194,6 +195,7 @@ func (r *groupReducer) resolve(stored *state.Group, w *state.Writer) error {
 			return &r.members
 		}
 		for slot := int32(0); ok && err == nil && int(slot) < r.len(); slot++ {
+			r.roots.before(slot, &r.index, stored, uint16(tag))
 			_, key = r.at(slot)
 			opened = false
 			err = multiset.Resolve(slot, open)

@@ -102,7 +102,7 @@ func (j *ChangeJoin[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Eith
 		if j.NewCondition != nil {
 			t.condition = j.NewCondition()
 		}
-		return &changeReducer{turn: t.run, results: out}
+		return &changeReducer{turn: t.run, tags: []uint16{0, onRight}, results: out}
 	})
 }
 

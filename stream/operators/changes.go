@@ -39,9 +39,11 @@ func routeChanges[C any](input *rdd.RDD[C], partitions int, start func() ChangeE
 // changeReducer gives each key that has changes a turn. The turn may reorder them.
 type changeReducer struct {
 	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
+	tags    []uint16 // of the collections that a turn opens
 	results *collector
 
 	inbox
+	roots   rootWarmer
 	changes []Member
 }
 
@@ -49,10 +51,11 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 	if len(frames) == 0 {
 		return nil
 	}
-	stored.Warm(frames...)
+	stored.Sweep(frames...)
 	r.keys.Reset()
 	r.fill(frames)
 	for id, arrivals := range r.byKey() {
+		r.roots.before(id, &r.keys, stored, r.tags...)
 		r.changes = r.changes[:0]
 		for _, number := range arrivals {
 			r.changes = DecodeMembers(r.changes, r.event(number).Value)

@@ -103,9 +103,34 @@ const rootBucket, pageBucket = 0, 1
 // A page is split once it is larger than mostPageBytes, unless its parts would have fewer than leastMembers.
 const mostPageBytes, leastMembers = 1024, 2
 
+func appendName(dst, key []byte, tag uint16) []byte {
+	return binary.BigEndian.AppendUint16(append(dst, key...), tag)
+}
+
+// rootWarmer readies the roots of many keys' collections at a time, so that their misses of the processor's cache overlap.
+type rootWarmer struct {
+	name   []byte
+	hashes []uint64
+}
+
+// before is called ahead of each key of an index, in order.
+func (w *rootWarmer) before(id int32, keys *state.Index, stored *state.Group, tags ...uint16) {
+	if id%warmedKeys != 0 {
+		return
+	}
+	w.hashes = w.hashes[:0]
+	for _, tag := range tags {
+		for next := id; next < min(id+warmedKeys, int32(keys.Len())); next++ {
+			w.name = appendName(w.name[:0], keys.Key(next), tag)
+			w.hashes = append(w.hashes, shuffle.Hash(w.name))
+		}
+	}
+	stored.WarmKeys(rootBucket, w.hashes)
+}
+
 // open forgets the collection at hand, and reads the one that has this tag among a key's.
 func (c *Collection) open(stored *state.Group, key []byte, tag uint16) {
-	c.stored, c.name = stored, binary.BigEndian.AppendUint16(append(c.name[:0], key...), tag)
+	c.stored, c.name = stored, appendName(c.name[:0], key, tag)
 	encoded, _ := stored.Get(rootBucket, shuffle.Hash(c.name), c.name)
 	c.root = page{members: c.root.members[:0]}
 	c.next = c.root.decode(encoded)

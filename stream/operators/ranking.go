@@ -56,7 +56,7 @@ func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Ma
 		if t.top == 0 {
 			t.top = math.MaxInt64
 		}
-		return &changeReducer{turn: t.run, results: out}
+		return &changeReducer{turn: t.run, tags: []uint16{0}, results: out}
 	})
 }
 

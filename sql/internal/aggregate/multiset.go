@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"iter"
+
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/keys"
@@ -18,13 +20,25 @@ type multiset struct {
 	// update applies changes to a collection, and leaves the new aggregate in inner, which has the old one.
 	update func(changes []operators.Member, all *operators.Collection) error
 
-	at      []resolving
+	cells[resolving]
+	data    []byte // the bytes of all slots, which only grow until there are no slots
+	links   []link
+	loaded  wire.List
 	member  []byte
 	changes []operators.Member
 	rows    *record.Batch // the arguments that wait to be added to inner
 }
 
-type resolving struct{ resolved, changes []byte }
+// resolving is one slot: inner's partial result, and a chain of links to runs of changes. Links are numbered from 1.
+type resolving struct {
+	resolved    []byte
+	first, last int32
+}
+
+type link struct {
+	from, to int
+	next     int32
+}
 
 func newMultiset(inner Accumulator, args record.Schema, weights *Weights) *multiset {
 	return &multiset{inner: inner, weights: weights, rows: record.NewBatch(args)}
@@ -104,31 +118,66 @@ func withoutNulls(dst []byte, args []*record.Vector, row int) ([]byte, int) {
 }
 
 func (m *multiset) Resize(n int) {
-	m.at = resized(m.at, n, func(r *resolving) { r.resolved, r.changes = r.resolved[:0], r.changes[:0] })
+	if n == 0 {
+		m.data, m.links = m.data[:0], m.links[:0]
+	}
+	m.cells.Resize(n)
+}
+
+// chain adds to a slot the changes that have been appended to data from an offset on.
+func (m *multiset) chain(slot int32, from int) {
+	s := &m.at[slot]
+	m.links = append(m.links, link{from: from, to: len(m.data)})
+	if s.last == 0 {
+		s.first = int32(len(m.links))
+	} else {
+		m.links[s.last-1].next = int32(len(m.links))
+	}
+	s.last = int32(len(m.links))
+}
+
+// changesOf gives a slot's runs of encoded changes.
+func (m *multiset) changesOf(slot int32) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for n := m.at[slot].first; n != 0 && yield(m.data[m.links[n-1].from:m.links[n-1].to]); {
+			n = m.links[n-1].next
+		}
+	}
 }
 
 func (m *multiset) Add(slots []int32, args []*record.Vector) error {
 	for i, slot := range slots {
 		var sortKey int
 		m.member, sortKey = m.encode(m.member[:0], args, i)
-		if len(m.member) > 0 {
-			m.at[slot].changes = operators.AppendMember(m.at[slot].changes, operators.Member{Value: m.member, Count: m.weights.At(i), Note: int64(sortKey)})
+		if from := len(m.data); len(m.member) > 0 {
+			m.data = operators.AppendMember(m.data, operators.Member{Value: m.member, Count: m.weights.At(i), Note: int64(sortKey)})
+			m.chain(slot, from)
 		}
 	}
 	return nil
 }
 
 func (m *multiset) Append(dst []byte, slot int32) []byte {
-	return append(wire.AppendBytes(dst, m.at[slot].resolved), m.at[slot].changes...)
+	dst = wire.AppendBytes(dst, m.at[slot].resolved)
+	for changes := range m.changesOf(slot) {
+		dst = append(dst, changes...)
+	}
+	return dst
 }
 
 func (m *multiset) Merge(slots []int32, partials wire.List) error {
 	var r reader
 	for i, slot := range slots {
-		if r.open(partials.At(i)) {
-			// Only the stored value has a resolved part.
-			m.at[slot].resolved = append(m.at[slot].resolved, r.bytes()...)
-			m.at[slot].changes = append(m.at[slot].changes, r.rest...)
+		if !r.open(partials.At(i)) {
+			continue
+		}
+		// Only the stored value has a resolved part, and it has no changes.
+		from, resolved := len(m.data), r.bytes()
+		m.data = append(append(m.data, resolved...), r.rest...)
+		if len(resolved) > 0 {
+			m.at[slot].resolved = m.data[from:]
+		} else if len(r.rest) > 0 {
+			m.chain(slot, from)
 		}
 	}
 	return r.err
@@ -136,8 +185,12 @@ func (m *multiset) Merge(slots []int32, partials wire.List) error {
 
 // Resolve implements operators.Multiset.
 func (m *multiset) Resolve(slot int32, open func() *operators.Collection) error {
+	m.changes = m.changes[:0]
+	for changes := range m.changesOf(slot) {
+		m.changes = operators.DecodeMembers(m.changes, changes)
+	}
 	s := &m.at[slot]
-	m.changes, s.changes = operators.Consolidate(operators.DecodeMembers(m.changes[:0], s.changes)), s.changes[:0]
+	m.changes, s.first, s.last = operators.Consolidate(m.changes), 0, 0
 	if len(m.changes) == 0 {
 		return nil
 	}
@@ -148,7 +201,9 @@ func (m *multiset) Resolve(slot int32, open func() *operators.Collection) error 
 		return err
 	}
 	err := m.flush()
-	s.resolved = m.inner.Append(s.resolved[:0], 0)
+	from := len(m.data)
+	m.data = m.inner.Append(m.data, 0)
+	s.resolved = m.data[from:]
 	return err
 }
 
@@ -167,7 +222,9 @@ func (m *multiset) empty() {
 // load gives inner a slot's aggregate.
 func (m *multiset) load(slot int32) error {
 	m.empty()
-	return m.inner.Merge(firstSlot[:1], wire.ListOf(m.at[slot].resolved))
+	m.loaded.Reset()
+	m.loaded.Append(m.at[slot].resolved)
+	return m.inner.Merge(firstSlot[:1], m.loaded)
 }
 
 // feed adds a member to inner, by the next flush.
