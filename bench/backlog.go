@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/streamd/streamd/bench/results"
+	"github.com/streamd/streamd/bench/workloads"
 )
 
 // backlog measures how an engine works off an input that is all there at the start.
@@ -113,17 +114,23 @@ func (b *bench) runChecked(ctx context.Context, t trial, batch int) (one sample,
 	if one.usage, err = b.engine.run(ctx, j); err != nil {
 		return one, err
 	}
-	err = b.medium.scan(ctx, j.output, func(row []byte) error {
-		one.written++
-		return check.Add(row)
+	one.written, err = b.checkOutput(ctx, j, check)
+	return one, err
+}
+
+// checkOutput returns how many rows a job wrote, or an error if they are not the answer.
+func (b *bench) checkOutput(ctx context.Context, j job, check *workloads.Check) (written int, err error) {
+	err = b.medium.scan(ctx, j.output, func(key, row []byte) error {
+		written++
+		return check.Add(key, row)
 	})
 	if err == nil {
 		err = check.Done()
 	}
 	if err != nil {
-		return one, fmt.Errorf("checking the output: %w", err)
+		return written, fmt.Errorf("checking the output: %w", err)
 	}
-	return one, nil
+	return written, nil
 }
 
 // settle starts every run alike: with no work left over from the last, and with its input in the

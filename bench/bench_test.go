@@ -39,7 +39,7 @@ func (h *byHand) start(_ context.Context, b *bench, _ ...string) (session, error
 
 func (h *byHand) run(ctx context.Context, j job) (usage, error) {
 	var rows []string
-	err := h.bench.medium.scan(ctx, h.bench.medium.name(j.in), func(record []byte) error {
+	err := h.bench.medium.scan(ctx, h.bench.medium.name(j.in), func(_, record []byte) error {
 		var click map[string]jsontext.Value
 		if err := json.Unmarshal(record, &click); err != nil || string(click["device"]) != `"mobile"` {
 			return err

@@ -29,6 +29,9 @@ func (f folders) name(in input) string {
 func (f folders) outputName(label string) string { return filepath.Join(f.root, "output-"+label) }
 
 func (f folders) load(_ context.Context, in input) (err error) {
+	if in.Generate == nil {
+		return errors.New("this workload needs --from kafka")
+	}
 	if _, err := os.Stat(f.name(in)); err == nil {
 		return nil
 	}
@@ -82,11 +85,11 @@ func (folders) create(_ context.Context, output string, _ int) error {
 	return os.MkdirAll(output, 0o777)
 }
 
-func (folders) scan(_ context.Context, output string, row func([]byte) error) error {
+func (folders) scan(_ context.Context, output string, row func(key, value []byte) error) error {
 	return eachFile(output, func(file io.Reader) error {
 		lines := bufio.NewScanner(bufio.NewReaderSize(file, 256<<10))
 		for lines.Scan() {
-			if err := row(lines.Bytes()); err != nil {
+			if err := row(nil, lines.Bytes()); err != nil {
 				return err
 			}
 		}

@@ -26,8 +26,8 @@ type medium interface {
 	// preread reads all of an input, and does nothing with it.
 	preread(context.Context, input) error
 	create(ctx context.Context, output string, partitions int) error
-	// scan passes on an output's committed rows. Those of one key come in the order written.
-	scan(ctx context.Context, output string, row func([]byte) error) error
+	// scan passes on an output's committed rows, with their message keys in Kafka. Those of one key come in the order written.
+	scan(ctx context.Context, output string, row func(key, value []byte) error) error
 	remove(ctx context.Context, name string)
 	close()
 }

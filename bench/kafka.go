@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/streamd/streamd/bench/workloads"
 )
 
 // patience is how long a broker may keep us waiting.
@@ -81,14 +83,14 @@ func (k *kafka) create(ctx context.Context, topic string, partitions int) error 
 	}
 }
 
-// remove deletes a topic, and those that Kafka Streams named after it.
+// remove deletes a topic, and those named after it: Kafka Streams' own, or those of an input's tables.
 func (k *kafka) remove(ctx context.Context, topic string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	k.client.PurgeTopicsFromClient(topic)
 	all, err := k.admin.ListTopics(ctx)
 	if err == nil {
-		derived := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, topic+".streams-") })
+		derived := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, topic+".") })
+		k.client.PurgeTopicsFromClient(append(derived, topic)...)
 		_, err = k.admin.DeleteTopics(ctx, append(derived, topic)...)
 	}
 	if err != nil {
@@ -105,18 +107,53 @@ func (k *kafka) ends(ctx context.Context, topic string) (map[int32]kadm.ListedOf
 	return ends[topic], nil
 }
 
+// topic returns the topic of one of an input's database tables, or its only topic if table is empty.
+func (k *kafka) topic(in input, table string) string {
+	if table == "" {
+		return k.name(in)
+	}
+	return k.name(in) + "." + table
+}
+
+func (k *kafka) topics(in input) (topics []string) {
+	if in.Topics == nil {
+		return []string{k.name(in)}
+	}
+	for _, table := range in.Topics {
+		topics = append(topics, k.topic(in, table))
+	}
+	return topics
+}
+
+func (k *kafka) createTopics(ctx context.Context, in input) error {
+	for _, topic := range k.topics(in) {
+		if err := k.create(ctx, topic, in.Partitions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record copies a message of an input.
+func (k *kafka) record(in input, m workloads.Message) *kgo.Record {
+	return &kgo.Record{Topic: k.topic(in, m.Table), Partition: int32(m.Partition), Key: bytes.Clone(m.Key), Value: bytes.Clone(m.Value)}
+}
+
 func (k *kafka) load(ctx context.Context, in input) error {
-	topic := k.name(in)
-	if err := k.create(ctx, topic, in.Partitions); err != nil {
-		return err
-	} else if ends, err := k.ends(ctx, topic); err != nil || ends[0].Offset > 0 {
+	if err := k.createTopics(ctx, in); err != nil {
 		return err
 	}
-	failed, n := kgo.AbortingFirstErrPromise(k.client), 0
-	in.Generate(in.Spec, func(record []byte) {
-		k.client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(n % in.Partitions), Value: bytes.Clone(record)}, failed.Promise())
-		n++
-	})
+	ends, err := k.ends(ctx, k.topics(in)[0])
+	if err != nil {
+		return err
+	}
+	for _, end := range ends {
+		if end.Offset > 0 {
+			return nil
+		}
+	}
+	failed := kgo.AbortingFirstErrPromise(k.client)
+	in.Messages(in.Spec, func(m workloads.Message) { k.client.Produce(ctx, k.record(in, m), failed.Promise()) })
 	return errors.Join(k.client.Flush(ctx), failed.Err())
 }
 
@@ -125,7 +162,7 @@ func (k *kafka) consumer(topic string, options ...kgo.Opt) (*kgo.Client, error) 
 	return k.dial(append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))...)
 }
 
-func (k *kafka) scan(ctx context.Context, topic string, row func([]byte) error) error {
+func (k *kafka) scan(ctx context.Context, topic string, row func(key, value []byte) error) error {
 	unread, err := k.ends(ctx, topic)
 	if err != nil {
 		return err
@@ -152,7 +189,7 @@ func (k *kafka) scan(ctx context.Context, topic string, row func([]byte) error) 
 			if r.Attrs.IsControl() {
 				continue
 			}
-			if err := row(r.Value); err != nil {
+			if err := row(r.Key, r.Value); err != nil {
 				return err
 			}
 		}

@@ -92,7 +92,12 @@ func parseOptions(args []string) (options, error) {
 	o.workloads, workloadErr = choose(*chosenWorkloads, names(o.target.workloads), o.target.workloads)
 	o.engines, engineErr = choose(*chosenEngines, o.target.engines, engines)
 	o.from, mediumErr = choose(*chosenMedia, o.target.from, []string{"kafka", "files"})
-	o.input.Records = cmp.Or(o.input.Records, o.target.records)
+	if o.input.Records == 0 {
+		sizes := map[string]int{}
+		maps.Copy(sizes, o.target.sizes)
+		maps.Copy(sizes, o.sizes)
+		o.input.Records, o.sizes = o.target.records, sizes
+	}
 	_, sizeErr := choose(slices.Collect(maps.Keys(o.sizes)), nil, o.target.workloads)
 	switch {
 	case o.runs < 1 || o.input.Partitions < 1 || o.peerBatch < 0:
@@ -110,7 +115,7 @@ func parseOptions(args []string) (options, error) {
 func printUsage(flags *pflag.FlagSet) {
 	fmt.Fprintln(os.Stderr, "Usage: go run ./bench [TARGET] [flags]\n\nTargets, each with its own workloads, engines, media and size:")
 	for _, t := range targets {
-		fmt.Fprintf(os.Stderr, "  %-12s%s\n", t.name, t.about)
+		fmt.Fprintf(os.Stderr, "  %-13s%s\n", t.name, t.about)
 	}
 	fmt.Fprint(os.Stderr, "\nFlags:\n", flags.FlagUsages())
 }

@@ -10,13 +10,28 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// preread fetches all of a topic without decoding its records, and fails unless it has just those of the input.
+// preread fails unless an input's topics have just its records.
 func (k *kafka) preread(ctx context.Context, in input) error {
-	topic, records := k.name(in), 0
+	records := 0
+	for _, topic := range k.topics(in) {
+		n, err := k.fetchAll(ctx, topic)
+		if err != nil {
+			return err
+		}
+		records += n
+	}
+	if records != in.Records {
+		return fmt.Errorf("it has %d records, not %d; delete it", records, in.Records)
+	}
+	return nil
+}
+
+// fetchAll fetches a topic's records without decoding them, and counts them.
+func (k *kafka) fetchAll(ctx context.Context, topic string) (records int, err error) {
 	topics, listErr := k.admin.ListTopics(ctx, topic)
 	ends, endsErr := k.ends(ctx, topic)
 	if err := cmp.Or(listErr, endsErr); err != nil {
-		return err
+		return 0, err
 	}
 	for p, end := range ends {
 		leader := k.client.Broker(int(topics[topic].Partitions[p].Leader))
@@ -27,23 +42,20 @@ func (k *kafka) preread(ctx context.Context, in input) error {
 			request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: topics[topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 			response, err := request.RequestWith(ctx, leader)
 			if err != nil {
-				return err
+				return 0, err
 			} else if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-				return err
+				return 0, err
 			}
 			got := response.Topics[0].Partitions[0]
 			next := offsetAfter(got.RecordBatches)
 			if next <= part.FetchOffset {
-				return cmp.Or(kerr.ErrorForCode(got.ErrorCode), fmt.Errorf("%s has nothing at offset %d", topic, part.FetchOffset))
+				return 0, cmp.Or(kerr.ErrorForCode(got.ErrorCode), fmt.Errorf("%s has nothing at offset %d", topic, part.FetchOffset))
 			}
 			part.FetchOffset = next
 		}
 		records += int(part.FetchOffset)
 	}
-	if records != in.Records {
-		return fmt.Errorf("it has %d records, not %d; delete it", records, in.Records)
-	}
-	return nil
+	return records, nil
 }
 
 // offsetAfter returns the offset that follows the last whole record batch.

@@ -16,6 +16,7 @@ type target struct {
 	engines     []string
 	from        []string
 	records     int
+	sizes       map[string]int // in place of records, by workload
 	// variants, if there are any, are the table's columns in place of the engines.
 	variants []variant
 	measure  func(*bench, context.Context, trial) ([]results.Row, error)
@@ -48,6 +49,19 @@ var targets = []target{
 	{
 		name: "nexmark", about: "the same on the queries of Nexmark",
 		workloads: workloads.Nexmark, engines: sqlEngines, from: fromFiles, records: fullSize / 2, measure: (*bench).throughput,
+	},
+	{
+		name: "changes", about: "streamd beside Flink on a backlog of inserts, updates and deletes",
+		workloads: workloads.Changes, engines: []string{"streamd", "flink"}, from: fromKafka, records: 1_500_000, measure: (*bench).throughput,
+		sizes: map[string]int{"latest": 6_000_000},
+	},
+	{
+		name: "change-cost", about: "a batch of 1,000 changes, over tables of one size and of ten times that",
+		workloads: only("revenue", "top", "tpch-q3"), engines: ours, from: fromKafka, records: 100_000, measure: (*bench).changeCost,
+		variants: []variant{
+			{"base", func(*workloads.Spec) {}},
+			{"tenfold", func(s *workloads.Spec) { s.Records *= 10 }},
+		},
 	},
 	{
 		name: "api", about: "the Go API against SQL",
@@ -95,5 +109,5 @@ var targets = []target{
 }
 
 func only(wanted ...string) []workloads.Workload {
-	return slices.DeleteFunc(slices.Clone(workloads.Main), func(w workloads.Workload) bool { return !slices.Contains(wanted, w.Name) })
+	return slices.DeleteFunc(slices.Concat(workloads.Main, workloads.Changes), func(w workloads.Workload) bool { return !slices.Contains(wanted, w.Name) })
 }

@@ -27,13 +27,13 @@ func (p *Process) Run(script string, started func()) (u Usage, err error) {
 	if err := p.awaitLine("start"); err != nil {
 		return u, err
 	}
-	start, cpu, jit := time.Now(), processCPU(pid), compilerCPU(pid)
+	start, cpu, jit := time.Now(), CPU(pid), compilerCPU(pid)
 	started()
 	if err := p.awaitLine("done"); err != nil {
 		return u, err
 	}
 	u = Usage{Wall: time.Since(start), JIT: compilerCPU(pid) - jit, PeakRSS: PeakRSS(pid)}
-	u.CPU = processCPU(pid) - cpu - u.JIT
+	u.CPU = CPU(pid) - cpu - u.JIT
 	return u, nil
 }
 
@@ -61,14 +61,14 @@ func forgetPeak(pid int) {
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) // if not, the peak is only too high
 }
 
-// processCPU returns the user and system time of a running process's threads.
-func processCPU(pid int) time.Duration {
+// CPU returns the user and system time of a running process's threads.
+func CPU(pid int) time.Duration {
 	process, _ := procfs.NewProc(pid)
 	stat, _ := process.Stat() // one that has ended has failed its run
 	return cpuOf(stat)
 }
 
-// compilerCPU returns the part of processCPU that HotSpot's JIT compilers took.
+// compilerCPU returns the part of CPU that HotSpot's JIT compilers took.
 func compilerCPU(pid int) (sum time.Duration) {
 	threads, _ := procfs.AllThreads(pid)
 	for _, thread := range threads {

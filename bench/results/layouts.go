@@ -33,12 +33,13 @@ func quotient(over, under string) ratio {
 	return ratio{over + " ÷ " + under, []string{over}, []string{under}, slices.Max[[]float64]}
 }
 
-func perSecond(r Row) float64    { return float64(r.Records) / r.Seconds / 1000 }
-func perCPUSecond(r Row) float64 { return float64(r.Records) / r.CPUSeconds / 1000 }
-func seconds(r Row) float64      { return r.Seconds }
-func cpuSeconds(r Row) float64   { return r.CPUSeconds }
-func milliseconds(r Row) float64 { return r.Seconds * 1000 }
-func peakMiB(r Row) float64      { return r.PeakMiB }
+func perSecond(r Row) float64       { return float64(r.Records) / r.Seconds / 1000 }
+func perCPUSecond(r Row) float64    { return float64(r.Records) / r.CPUSeconds / 1000 }
+func seconds(r Row) float64         { return r.Seconds }
+func cpuSeconds(r Row) float64      { return r.CPUSeconds }
+func milliseconds(r Row) float64    { return r.Seconds * 1000 }
+func cpuMilliseconds(r Row) float64 { return r.CPUSeconds * 1000 }
+func peakMiB(r Row) float64         { return r.PeakMiB }
 
 var (
 	overBestPeer  = faster("streamd ÷ best streaming peer", streamingPeers...)
@@ -46,7 +47,9 @@ var (
 )
 
 // borrowed names the tables that show the rows of another.
-var borrowed = map[string]string{"rate-kafka": "throughput-kafka", "peak-kafka": "throughput-kafka", "peak-files": "throughput-files"}
+var borrowed = map[string]string{
+	"rate-kafka": "throughput-kafka", "peak-kafka": "throughput-kafka", "peak-files": "throughput-files", "change-cpu": "change-cost",
+}
 
 var layouts = []layout{
 	{"throughput-kafka", "From Kafka: thousands of records per CPU-second", perCPUSecond, []ratio{overBestPeer}, true},
@@ -54,6 +57,9 @@ var layouts = []layout{
 	{"throughput-files", "From files: thousands of records a second", perSecond, []ratio{overBestPeer, quotient("streamd", "duckdb")}, true},
 	{"nexmark-kafka", "From Kafka: thousands of events per CPU-second", perCPUSecond, []ratio{overBestPeer}, false},
 	{"nexmark-files", "From files: thousands of events a second", perSecond, []ratio{overBestPeer}, false},
+	{"changes-kafka", "From Kafka: thousands of records per CPU-second", perCPUSecond, []ratio{faster("streamd ÷ flink", "flink")}, false},
+	{"change-cost", "Milliseconds a batch", milliseconds, []ratio{quotient("tenfold", "base")}, false},
+	{"change-cpu", "CPU-milliseconds for 1,000 changes", cpuMilliseconds, []ratio{quotient("tenfold", "base")}, false},
 	{"api", "CPU-seconds", cpuSeconds, []ratio{quotient("streamd-go", "streamd")}, false},
 	{"cluster", "CPU-seconds", cpuSeconds, []ratio{quotient("streamd-cluster", "streamd")}, false},
 	{"skew", "Seconds", seconds, []ratio{quotient("hot", "even")}, false},

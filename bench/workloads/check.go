@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 )
 
 // Answer is the rows that a workload must give, in any order.
@@ -12,6 +14,8 @@ type Answer struct {
 	// the last one is compared.
 	Revised       bool
 	key, counters []string // columns
+	// keyed says that a message replaces the row with the same message key, and a tombstone deletes it.
+	keyed bool
 
 	rows     map[digest]int32 // how often each comes
 	optional []digest         // of windows that only the end of the input closes
@@ -56,7 +60,7 @@ func (r revision) follows(last revision) bool {
 // NewCheck starts checking one run's output.
 func (a Answer) NewCheck() *Check {
 	c := &Check{answer: a, reader: rowReader{names: map[string]string{}}}
-	if a.Revised {
+	if a.Revised || a.keyed {
 		c.latest = make(map[digest]revision, len(a.rows))
 	} else {
 		c.owed = a.all()
@@ -72,8 +76,13 @@ func (a Answer) all() map[digest]int32 {
 	return rows
 }
 
-// Add takes the next row, a JSON object. Those of one key must come in the order written.
-func (c *Check) Add(row []byte) error {
+// Add takes the next row, a JSON object, and its message key if it has one. Rows of one key must
+// come in the order written. A nil row is a tombstone.
+func (c *Check) Add(messageKey, row []byte) error {
+	if c.answer.keyed && row == nil {
+		delete(c.latest, digest(xxh3.Hash(messageKey)))
+		return nil
+	}
 	fields, err := c.reader.read(row)
 	if err != nil {
 		return fmt.Errorf("the row %q: %w", row, err)
@@ -81,6 +90,10 @@ func (c *Check) Add(row []byte) error {
 	var next revision
 	for _, f := range fields {
 		next.row += f.digest
+	}
+	if c.answer.keyed {
+		c.latest[digest(xxh3.Hash(messageKey))] = next
+		return nil
 	}
 	if !c.answer.Revised {
 		if left, known := c.owed[next.row]; !known {
@@ -110,7 +123,7 @@ func (c *Check) Add(row []byte) error {
 // Done says whether the rows so far are the whole answer.
 func (c *Check) Done() error {
 	owed := c.owed
-	if c.answer.Revised {
+	if c.latest != nil {
 		owed = c.answer.all()
 		wrong := 0
 		for _, last := range c.latest {

@@ -17,6 +17,19 @@ func (o object) name(name string) object {
 	return append(append(append(o, '"'), name...), '"', ':')
 }
 
+// begin starts an object within this one, and end finishes that.
+func (o object) begin(name string) object { return append(o.name(name), '{') }
+
+func (o object) end() object { return append(o.close(), ',') }
+
+func (o object) null(name string) object { return append(o.name(name), "null,"...) }
+
+// cents writes an amount that is not negative as a string with two decimal places.
+func (o object) cents(name string, value int64) object {
+	o = strconv.AppendInt(append(o.name(name), '"'), value/100, 10)
+	return append(o, '.', byte('0'+value/10%10), byte('0'+value%10), '"', ',')
+}
+
 func (o object) text(name, value string) object {
 	return append(append(append(o.name(name), '"'), value...), '"', ',')
 }

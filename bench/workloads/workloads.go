@@ -24,6 +24,8 @@ type Workload struct {
 	// Suite, if it is set, names the folder in place of Name. Each script there defines a template for each workload.
 	Suite string
 	Input *Input
+	// Reads, in a workload whose cost for each change is measured, names those of Input.Topics that it reads.
+	Reads []string
 	Solve func(Spec) Answer
 	// Trace is nil for a workload whose results wait for a window to close.
 	Trace func(Spec) Tracer
@@ -41,6 +43,10 @@ type Input struct {
 	// Generate passes each JSON record to emit, which must not keep the bytes. Record n is for
 	// partition n modulo the partitions. The same Spec gives the same records.
 	Generate func(spec Spec, emit func(record []byte))
+	// GenerateKeyed takes the place of Generate in an input whose records have keys, which only Kafka can hold.
+	GenerateKeyed func(spec Spec, emit func(Message))
+	// Topics, unless it is nil, names the database tables that the input has a topic for.
+	Topics []string
 	// Tables, unless it is nil, gives static tables by file name.
 	Tables func(Spec) map[string][]byte
 }
