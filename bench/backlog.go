@@ -122,7 +122,7 @@ func (b *bench) runChecked(ctx context.Context, t trial, batch int) (one sample,
 func (b *bench) checkOutput(ctx context.Context, j job, check *workloads.Check) (written int, err error) {
 	err = b.medium.scan(ctx, j.output, func(key, row []byte) error {
 		written++
-		return check.Add(key, row)
+		return check.AddMessage(key, row)
 	})
 	if err == nil {
 		err = check.Done()

@@ -82,7 +82,7 @@ func collect(ctx context.Context, consumer *kgo.Client, check *workloads.Check, 
 			continue
 		}
 		for ; checked < len(arrivals); checked++ {
-			if err := check.Add(nil, arrivals[checked].row); err != nil {
+			if err := check.Add(arrivals[checked].row); err != nil {
 				return nil, fmt.Errorf("checking the output: %w", err)
 			}
 		}

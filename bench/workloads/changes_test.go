@@ -57,7 +57,7 @@ func TestTheCheckAppliesDeletes(t *testing.T) {
 			if m[1] != deleted {
 				row = []byte(m[1])
 			}
-			if err := check.Add([]byte(m[0]), row); err != nil {
+			if err := check.AddMessage([]byte(m[0]), row); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -76,9 +76,11 @@ func (a Answer) all() map[digest]int32 {
 	return rows
 }
 
-// Add takes the next row, a JSON object, and its message key if it has one. Rows of one key must
-// come in the order written. A nil row is a tombstone.
-func (c *Check) Add(messageKey, row []byte) error {
+// Add takes the next row, a JSON object. Those of one key must come in the order written.
+func (c *Check) Add(row []byte) error { return c.AddMessage(nil, row) }
+
+// AddMessage is Add for a row that has a message key. A nil row is a tombstone.
+func (c *Check) AddMessage(messageKey, row []byte) error {
 	if c.answer.keyed && row == nil {
 		delete(c.latest, digest(xxh3.Hash(messageKey)))
 		return nil

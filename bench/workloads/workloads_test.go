@@ -34,7 +34,7 @@ func decode[T any](t *testing.T, text string) (value T) {
 func verdict(a Answer, rows []string) error {
 	c := a.NewCheck()
 	for _, row := range rows {
-		if err := c.Add(nil, []byte(row)); err != nil {
+		if err := c.Add([]byte(row)); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ CREATE TABLE results ({{.}} NOT ENFORCED) WITH (
 ) LIKE topic;
 
 INSERT INTO results{{end}}
+{{define "one writer"}}/*+ OPTIONS('sink.parallelism' = '1') */{{end}}
 
 {{define "shop orders"}}
 CREATE TABLE orders (id BIGINT PRIMARY KEY NOT ENFORCED, customer BIGINT, amount DECIMAL(12, 2)) {{template "events" "orders"}};
@@ -58,7 +59,7 @@ CREATE TABLE nation (n_nationkey INT PRIMARY KEY NOT ENFORCED, {{.}}) {{template
 {{template "customer" "c_mktsegment STRING"}}
 {{template "orders" "o_orderdate INT, o_shippriority INT"}}
 {{template "lineitem" "l_shipdate INT"}}
-{{template "results" "l_orderkey BIGINT, revenue DECIMAL(38, 4), o_orderdate DATE, o_shippriority INT, PRIMARY KEY (l_orderkey)"}}
+{{template "results" "l_orderkey BIGINT, revenue DECIMAL(38, 4), o_orderdate DATE, o_shippriority INT, PRIMARY KEY (l_orderkey)"}} {{template "one writer"}}
 SELECT l_orderkey, revenue, TIMESTAMPADD(DAY, o_orderdate, DATE '1970-01-01'), o_shippriority
 FROM (
   SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount)) AS revenue, o_orderdate, o_shippriority
@@ -91,7 +92,7 @@ GROUP BY n_name;
 {{template "orders" "o_orderdate INT"}}
 {{template "lineitem" "l_returnflag STRING"}}
 {{template "results" `c_custkey BIGINT, c_name STRING, revenue DECIMAL(38, 4), c_acctbal DECIMAL(15, 2), n_name STRING,
-  c_address STRING, c_phone STRING, c_comment STRING, PRIMARY KEY (c_custkey)`}}
+  c_address STRING, c_phone STRING, c_comment STRING, PRIMARY KEY (c_custkey)`}} {{template "one writer"}}
 SELECT c_custkey, c_name, sum(l_extendedprice * (1 - l_discount)) AS revenue, c_acctbal, n_name, c_address, c_phone, c_comment
 FROM orders JOIN lineitem ON l_orderkey = o_orderkey JOIN customer ON c_custkey = o_custkey JOIN nation ON n_nationkey = c_nationkey
 WHERE o_orderdate BETWEEN 8674 AND 8765 AND l_returnflag = 'R'
