@@ -69,6 +69,8 @@ func combineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], name string, combi
 	return Transform(partial, "merge", c.merging().all).watch(combiner.Merge).partitionedBy(p)
 }
 
+// combining keeps keys and sums as Go values, and takes any partitioner. The streams' combiner encodes each
+// row's key, and so takes 2.7 times the CPU to add up integers by 10,000 keys.
 type combining[K comparable, V, C any] struct {
 	Combiner[V, C]
 	keyer keyer[K]

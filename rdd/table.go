@@ -8,6 +8,8 @@ import (
 
 // table numbers distinct keys from 0 in the order in which they came, and has a value for
 // each. It works on many rows at a time, so that their cache misses overlap.
+//
+// It compares keys as Go values. Encoding them for a state.Index makes ReduceByKey of integers take 2.6 times the CPU.
 type table[K comparable, C any] struct {
 	keyer[K]
 	entries  []Pair[K, C]

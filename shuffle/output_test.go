@@ -21,10 +21,14 @@ func TestOutputReadsTheSameFromMemoryDiskAndNetwork(t *testing.T) {
 		budget := memory.New(rapid.SampledFrom([]int64{1, 8000, 1 << 30}).Draw(t, "memory"))
 		defer budget.Close()
 		out, want := shuffle.NewOutput(3, budget.Output(), &budget.Scratch), make([][][]byte, 3)
-		for i, size := range rapid.SliceOf(rapid.SampledFrom([]int{0, 1, 700, 200_000})).Draw(t, "sizes") {
+		for i, size := range rapid.SliceOf(rapid.SampledFrom([]int{0, 1, 700, 15_000, 200_000})).Draw(t, "sizes") {
 			p, frame := rapid.IntRange(0, 2).Draw(t, "partition"), bytes.Repeat([]byte{byte(i)}, size)
 			want[p] = append(want[p], frame)
-			out.Add(p, frame)
+			if rapid.Bool().Draw(t, "shared") {
+				out.Share(p, frame)
+			} else {
+				out.Add(p, frame[:size/2], frame[size/2:])
+			}
 		}
 		if err := out.Seal(); err != nil {
 			t.Fatal(err)

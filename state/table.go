@@ -13,6 +13,9 @@ import (
 
 // table is what a cache has of one bucket. It is a hash table in which a search misses the processor's
 // cache twice: for a slot, and for the cell that has both the key and the value.
+//
+// An [Index] with a list of values beside it would do the same job. Over 4 million keys of 19 bytes that
+// takes 76 bytes for each where this takes 45, and a search takes 1.4 times as long.
 type table struct {
 	bucket int64
 	size   Size

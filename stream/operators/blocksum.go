@@ -77,7 +77,7 @@ func (s *blockSet) open(bucket int64) (b *block, isNew bool) {
 func (s *blockSet) dropBefore(bucket int64) {
 	at, _ := slices.BinarySearch(s.buckets, bucket)
 	s.spare = append(s.spare, s.blocks[:at]...)
-	s.buckets, s.blocks = slices.Delete(s.buckets, 0, at), slices.Delete(s.blocks, 0, at)
+	s.buckets, s.blocks = s.buckets[at:], s.blocks[at:]
 }
 
 // blockSum adds up blocks by key. Its measures keep the first failure.

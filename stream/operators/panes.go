@@ -23,6 +23,7 @@ type paneReducer struct {
 	keys   state.Index
 	added  blockSet            // what the batch adds to each block
 	loaded blockSet            // the stored blocks that the latest windows have read
+	fresh  int                 // how many bytes have been loaded since that was last emptied
 	cores  [levelMask + 1]core // by level
 
 	old     block
@@ -31,6 +32,9 @@ type paneReducer struct {
 	numbers []int32
 	results *collector
 }
+
+// mostLoaded bounds the memory of the loaded blocks, since a group may be larger than memory.
+const mostLoaded = 4 << 20
 
 // A core is the total of a window's blocks of some level and above, which the next windows share.
 type core struct {
@@ -159,6 +163,7 @@ func (r *paneReducer) load(bucket int64) *block {
 			key, _ := r.keys.Intern(shuffle.Hash(e.Key), e.Key)
 			b.put(key, e.Value)
 		}
+		r.fresh += len(b.values.Data)
 	}
 	return b
 }
@@ -205,6 +210,9 @@ func (r *paneReducer) whole(window int64) int64 {
 	panes := r.run(window)
 	from := blockOf(panes.from, 0)
 	r.loaded.dropBefore(from)
+	if r.fresh > mostLoaded {
+		r.loaded, r.fresh = blockSet{}, 0
+	}
 	r.addRun(panes, 0)
 	if len(r.sum.keys) > 0 {
 		return window + 1

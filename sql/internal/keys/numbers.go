@@ -13,6 +13,9 @@ import (
 // Numbers gives each distinct row of some columns a number, from 0 in the order they come. Two
 // rows are the same if their keys are. It works a column at a time, and encodes few values.
 // It holds at most 16 million rows. The zero value is empty.
+//
+// Encoding each row and numbering it with a [state.Index] would be simpler. But a batch query then takes two
+// to three times the CPU to group or join by 500,000 integers, and 1.5 times to group by two short strings.
 type Numbers struct {
 	columns []columnNumbers
 	pairs   []wordTable // pairs[i] numbers the first i+2 columns, from the first i+1 and the next
