@@ -60,7 +60,10 @@ type Group struct {
 	dropped  spans      // by those changes
 
 	fetched *fetches // in this turn
-	failure error    // of a read; the group is of no more use
+	// awaitsChanges says that what the last turn read is about as large as its changes. It is not evicted
+	// until those are made, since they need the entries that they replace.
+	awaitsChanges bool
+	failure       error // of a read; the group is of no more use
 
 	reserved    int64 // bytes that its home has counted
 	leastMemory int64 // what it took after the last eviction since a checkpoint
@@ -241,8 +244,9 @@ func (g *Group) measure(frame []byte, s hashedStep, buffer *[]byte) {
 	}
 }
 
-// endTurn adds to the cache what an operator has read from the files.
-func (g *Group) endTurn() {
+// endTurn adds to the cache what an operator has read from the files, in making so many bytes of changes.
+func (g *Group) endTurn(changed int) {
+	g.awaitsChanges = g.partial && changed > 0 && len(g.fetched.Frame()) <= 2*changed
 	if g.partial {
 		_ = g.apply(g.fetched.Frame(), nil) // it is well formed
 		g.fetched.Reset()

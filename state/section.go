@@ -7,6 +7,7 @@ import (
 	"sort"
 	"unsafe"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/shuffle"
 )
@@ -77,6 +78,7 @@ func (s *section) seek(bucket int64, rank uint32) int {
 	// Ranks are even, so within one bucket a block is near the place that its rank gives.
 	const near = 16
 	guess := int(uint64(rank) * uint64(high) >> 32)
+	prefetch.Slice(s.index[max(0, guess-near):min(high, guess+near+1)])
 	if guess >= near && s.index[guess-near].startsBy(bucket, rank) {
 		low = guess - near
 	}

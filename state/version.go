@@ -68,7 +68,7 @@ func (v *Version) Update(ctx context.Context, f Changes) (*Version, error) {
 				next.size, next.overhead = next.size.Plus(g.size), next.overhead+g.begun*int64(2*unsafe.Sizeof(table{}))
 				g.fetched = &fetched
 				frame, err := f(v.From+i, g)
-				g.endTurn()
+				g.endTurn(len(frame))
 				if g.failure != nil {
 					return g.failure
 				}
@@ -103,8 +103,11 @@ func (v *Version) visit(ctx context.Context, i int, f func(*Group) error) error 
 	if err := v.advance(ctx, i); err != nil {
 		return err
 	}
-	defer v.head.settle(ctx, i)
-	return f(g)
+	err := f(g)
+	if !g.awaitsChanges {
+		v.head.settle(ctx, i)
+	}
+	return err
 }
 
 func (v *Version) missed(g *Group) error {
@@ -128,11 +131,15 @@ func (v *Version) advance(ctx context.Context, i int) error {
 	case g.version < v.number-1:
 		return v.missed(g)
 	}
-	g.version, g.swept, g.begun = v.number, false, 0
+	g.version, g.swept, g.begun, g.awaitsChanges = v.number, false, 0, false
 	if v.changes == nil || v.changes[i] == nil {
 		return nil
 	}
-	g.Sweep(v.changes[i])
+	if g.partial {
+		g.Warm(v.changes[i]) // the filters too
+	} else {
+		g.Sweep(v.changes[i])
+	}
 	if err := g.change(v.changes[i], v.head.home != nil); err != nil {
 		return err
 	}

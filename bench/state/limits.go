@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -37,17 +39,24 @@ func timeAt(millis int) string {
 }
 
 func distinctValues(binary string) {
-	var runs []usage
+	var medians []time.Duration
 	for _, values := range []int{200_000, 2_000_000} {
 		p := newPipeline(binary, "v STRING", "SELECT count(DISTINCT v) AS n FROM STREAM t")
 		defer p.remove()
 		value := func(w *bufio.Writer, _ int) { fmt.Fprintf(w, "{\"v\":\"%016x\"}\n", rand.Uint64()) }
 		p.add(values, value)
-		runs = append(runs, p.mustRun(values, "--batch-records", "20000"))
+		var all []usage
+		for range *runs {
+			p.reset()
+			all = append(all, p.mustRun(values, "--batch-records", "20000"))
+		}
+		slices.SortFunc(all, func(a, b usage) int { return cmp.Compare(a.cpu, b.cpu) })
+		median := all[len(all)/2]
+		medians = append(medians, median.cpu)
 		p.add(1, value)
-		fmt.Printf("count(DISTINCT) of %d values: %v; one more takes %v\n", values, runs[len(runs)-1], p.mustRun(1).firstTook)
+		fmt.Printf("count(DISTINCT) of %d values: %v; one more takes %v\n", values, median, p.mustRun(1).firstTook)
 	}
-	fmt.Printf("ten times the values take %.1f times the CPU\n", ratio(runs[1].cpu, runs[0].cpu))
+	fmt.Printf("ten times the values take %.1f times the CPU\n", ratio(medians[1], medians[0]))
 }
 
 const totalsKeys, totalsRecords = 4_000_000, 12_000_000

@@ -152,9 +152,9 @@ type timedRuns struct {
 	times   []time.Duration
 }
 
-func (t *timedRuns) runAgain(flags ...string) {
+func (t *timedRuns) runAgain() {
 	t.reset()
-	t.times = append(t.times, t.runWith(append(flags, "--drain")...).having(t.records).cpu)
+	t.times = append(t.times, t.runWith("--drain").having(t.records).cpu)
 	t.reset()
 }
 
