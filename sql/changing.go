@@ -27,8 +27,8 @@ func (d *declared) checkEnvelope() error {
 	if _, err := d.spec.Options.OneOf("envelope", "debezium"); err != nil {
 		return err
 	}
-	if d.hasEnvelope() && (d.mode != operators.Append || d.lateness > 0) {
-		return &table.OptionError{Name: "envelope", Problem: "writes each change of the result, so it goes with neither 'mode' nor 'lateness'"}
+	if d.hasEnvelope() && d.mode == operators.Complete {
+		return &table.OptionError{Name: "envelope", Problem: "writes each change of the result, so it does not go with mode 'complete'"}
 	}
 	return nil
 }

@@ -201,6 +201,41 @@ func TestWindowsAndListsOverChangingRowsMatchTheBatchQuery(t *testing.T) {
 	}
 }
 
+func TestAWindowThatIsWrittenAgainRetractsItsEarlierResult(t *testing.T) {
+	const tables = `CREATE TABLE log (k STRING, v BIGINT, t TIMESTAMP) USING steps;
+		CREATE VIEW totals AS SELECT minute(window.start) AS id, k, sum(v) AS total
+			FROM STREAM log WATERMARK t DELAY OF INTERVAL 0 SECONDS GROUP BY window(t, '1 minute'), k;`
+	log := func(records ...string) step { return step{"log": records} }
+
+	s := newStepper(t, tables+`CREATE TABLE keyed USING rows OPTIONS (key 'id', mode 'update');
+		INSERT INTO keyed SELECT id, k FROM (SELECT *, row_number() OVER (PARTITION BY id ORDER BY total DESC) AS place FROM totals) WHERE place = 1`)
+	s.expect(log(event(1, "p", 5), event(2, "q", 3)), "keyed", `{"id":0,"k":"p"}`)
+	s.expect(log(event(3, "p", -4)), "keyed", `{"id":0,"k":"q"}`)
+
+	s = newStepper(t, tables+`CREATE TABLE keyed USING rows OPTIONS (key 'id,k', lateness '2 minutes', on_conflict 'replace');
+		INSERT INTO keyed SELECT * FROM totals WHERE total > 4`)
+	s.expect(log(event(1, "p", 5), event(61, "q", 1)), "keyed", `{"id":0,"k":"p","total":5}`)
+	s.expect(log(event(179, "q", 1)), "keyed")
+	s.expect(log(event(2, "p", -1)), "keyed", `-{"id":0,"k":"p","total":5}`)
+	s.options.Until = engine.Drained
+	s.expect(log(event(3, "p", 3)), "keyed", `{"id":0,"k":"p","total":7}`)
+
+	s = newStepper(t, tables+"CREATE TABLE events USING rows OPTIONS (envelope 'debezium', lateness '1 minute'); INSERT INTO events SELECT total FROM totals WHERE k = 'p'")
+	s.expect(log(event(1, "p", 5), event(61, "q", 1)), "events", `{"op":"c","before":null,"after":{"total":5}}`)
+	s.expect(log(event(2, "p", 1)), "events", `{"op":"d","before":{"total":5},"after":null}`, `{"op":"c","before":null,"after":{"total":6}}`)
+	entries := int64(-1)
+	s.options.OnBatch = func(r engine.Report) {
+		if size, ok := r.State["revisions_1"]; ok {
+			entries = size.Keys
+		}
+	}
+	s.run(log(event(600, "q", 1)), log(event(601, "q", 1)), log(event(602, "q", 1)), log(event(603, "q", 1)))
+	s.expect(log(event(3, "p", 1)), "events")
+	if entries != 0 {
+		t.Errorf("windows that take no more rows leave %d entries", entries)
+	}
+}
+
 func TestQueriesThatCannotBeKeptUpToDateAreRefused(t *testing.T) {
 	for script, refusal := range map[string]string{
 		"INSERT INTO keyed SELECT id FROM STREAM t WHERE at > now() - INTERVAL 1 DAY":                      "depends on the clock or on chance",
@@ -211,7 +246,7 @@ func TestQueriesThatCannotBeKeptUpToDateAreRefused(t *testing.T) {
 		"CREATE TABLE whole USING rows; INSERT INTO whole SELECT id FROM STREAM t":                         "add envelope 'debezium' to the OPTIONS of whole",
 		"CREATE TABLE u (id INT, PRIMARY KEY (ib)) USING steps; INSERT INTO keyed SELECT id FROM STREAM u": `has "ib"`,
 		"CREATE TABLE u (id INT PRIMARY KEY, k INT PRIMARY KEY) USING steps":                               "a table has one PRIMARY KEY",
-		"CREATE TABLE u USING rows OPTIONS (envelope 'debezium', mode 'update')":                           "goes with neither 'mode' nor 'lateness'",
+		"CREATE TABLE u USING rows OPTIONS (envelope 'debezium', mode 'complete')":                         "does not go with mode 'complete'",
 		"CREATE TABLE whole (PRIMARY KEY (ib)) USING rows; INSERT INTO whole SELECT id FROM STREAM t":      `has "ib", which is not one of its columns`,
 	} {
 		if err := newStepper(t, rowsTables+script).try(); err == nil || !strings.Contains(err.Error(), refusal) {
@@ -228,6 +263,7 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 		{totals, "WITH big AS (SELECT * FROM STREAM T WHERE v > 0) INSERT INTO keyed SELECT b.k AS id, sum(b.v) AS total FROM big b GROUP BY 1", ""},
 		{totals, strings.Replace(totals, "v > 0", "v > 1", 1), fatal},
 		{totals, totals + all, fatal},
+		{totals, strings.Replace(totals, "AS total", "AS total, sum(x) AS x", 1), fatal},
 		{totals, strings.Replace(totals, "AS total", "* 2 AS total", 1), risky},
 		{totals, totals + "INSERT INTO events SELECT id FROM STREAM t", risky},
 	} {
@@ -238,6 +274,18 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 			s.expect(rowsOf(`{"id":1,"k":"p","v":3}`, `{"id":2,"k":"p","v":1}`), "keyed", `{"id":"p","total":4}`)
 		} else if err := s.try(); err == nil || !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: got %v", c.after, err)
+		}
+	}
+}
+
+func TestATableKeepsItsKeyAndItsTimeToLive(t *testing.T) {
+	const script = rowsTables + "INSERT INTO keyed SELECT id, k FROM STREAM t"
+	for _, edit := range [][2]string{{"id INT PRIMARY KEY, k STRING", "id INT, k STRING PRIMARY KEY"}, {"TIMESTAMP) USING steps", "TIMESTAMP) USING steps OPTIONS (ttl '1 day')"}} {
+		s := newStepper(t, script)
+		s.run(rowsOf(`{"id":1,"k":"p"}`))
+		s.script, s.options.AcceptChanges = strings.Replace(script, edit[0], edit[1], 1), true
+		if err := s.try(); err == nil || !strings.Contains(err.Error(), `the table "t" would lose its rows`) {
+			t.Errorf("%s: got %v", edit[1], err)
 		}
 	}
 }

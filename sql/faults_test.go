@@ -250,7 +250,7 @@ func TestAFilterThatATotalMayLaterFailNeedsASinkThatTakesRowsBack(t *testing.T) 
 		"INSERT INTO sink " + totals + " HAVING sum(v) > 9":                                                               retracted,
 		"INSERT INTO sink " + totals + " HAVING count(*) < 9":                                                             retracted,
 		"INSERT INTO sink SELECT k FROM (" + totals + ") WHERE n % 2 = 0":                                                 retracted,
-		"INSERT INTO patient SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                        "keep its old row",
+		"INSERT INTO patient SELECT k FROM sa GROUP BY k, window(t, '1 minute') HAVING avg(v) > 1":                        retracted,
 		"INSERT INTO sink " + totals + " HAVING k <> 'x' AND (count(*) > 1.5 OR 3 >= min(v) AND max(x) >= 2)":             "",
 		"INSERT INTO sink SELECT * FROM (" + totals + ") t ANTI JOIN names m ON t.k = m.k AND n > length(name)":           retracted,
 		"INSERT INTO sink SELECT t.k FROM (" + totals + ") t LEFT JOIN names m ON t.k = m.k AND n > 1 WHERE name IS NULL": retracted,

@@ -43,7 +43,7 @@ func (s Stream[T]) needTimes() error {
 
 func (s Stream[T]) needFinal() error {
 	if s.flow.Revises() {
-		return errors.New("it would take every revision of an earlier Fold's totals for a new value; give that Fold windows, and write each once")
+		return errors.New("it would take every revision of an earlier Fold's totals for a new value; give that Fold windows and write each once, or make a changing table of it with Latest")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
 )
 
 // Operators over changing rows must agree on which rows there are. This file has what that means for edits and rewinds.
@@ -15,21 +16,33 @@ func (op *operator) goesOn(c *ledger.Checkpoint) bool {
 	return ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout))
 }
 
-// checkRetractions refuses an edit after which one operator starts empty while another, before or after it, keeps
-// its rows. The one would retract rows that the other never had, so no consent can make the result right.
+// checkRetractions refuses the edits that no consent can make right. If a table forgot its rows, it would never retract them. If one
+// operator started empty while another, before or after it, kept its rows, the one would retract rows that the other never had.
 func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("the pipeline no longer fits its checkpoint: %s, so the result would be wrong for good. Undo the change, "+
+			"or run the new query as a pipeline of its own, with a new checkpoint and an empty sink", fmt.Sprintf(format, args...))
+	}
 	for _, op := range p.operators {
+		if c.Batch == 0 || !op.Retracts {
+			continue
+		}
+		stored, had := c.State[op.id]
+		switch {
+		case op.Kind != operators.KindTable || op.goesOn(c) || !op.missed(c).any:
+		case had:
+			return refuse("the table %q would lose its rows, since it held %s and now needs %s", op.name, listed(stored.Layout), listed(op.Layout))
+		case p.stored[op.replaces].Kind == operators.KindTable:
+			return refuse("the table %q would lose its rows, since %s", op.name, difference(p.stored[op.replaces].Identity, op.identity))
+		}
 		for _, earlier := range op.input.operators {
-			if c.Batch == 0 || !op.Retracts || !earlier.Retracts || op.goesOn(c) == earlier.goesOn(c) {
-				continue
-			}
 			empty, kept := op, earlier
 			if op.goesOn(c) {
 				empty, kept = earlier, op
 			}
-			return fmt.Errorf("the pipeline no longer fits its checkpoint: the state %q would start empty while %q keeps its changing rows, so the result "+
-				"would be wrong for good. Undo the change, or run the new query as a pipeline of its own, with a new checkpoint and an empty sink",
-				empty.name, kept.name)
+			if earlier.Retracts && !empty.goesOn(c) && kept.goesOn(c) {
+				return refuse("the state %q would start empty while %q keeps its changing rows", empty.name, kept.name)
+			}
 		}
 	}
 	return nil

@@ -23,6 +23,7 @@ const (
 	KindChangeAggregate Kind = "changing_aggregate"
 	KindChangeJoin      Kind = "changing_join"
 	KindRanking         Kind = "ranking"
+	KindRevisions       Kind = "revisions"
 	KindContents        Kind = "contents"
 )
 

@@ -61,10 +61,14 @@ func takeEdit(value []byte) (e Edit, row []byte) {
 
 // Traits implements Operator.
 func (t *Table[In, Out]) Traits() (Traits, error) {
+	traits := Traits{Kind: KindTable, Layout: slices.Clip(t.Layout), Retracts: true}
 	if t.TTL < 0 {
-		return Traits{}, errors.New("the time to live is negative")
+		return traits, errors.New("the time to live is negative")
 	}
-	return Traits{Kind: KindTable, Layout: t.Layout, Retracts: true}, nil
+	if t.TTL > 0 { // the rows are stored with their expiries
+		traits.Layout = append(traits.Layout, "a time to live of "+t.TTL.String())
+	}
+	return traits, nil
 }
 
 // Step implements Operator.

@@ -14,7 +14,6 @@ import (
 
 // changingAggregate retracts a group's result when it changes. Its input may change too, and then no window ever closes.
 func (d *declarer) changingAggregate(n *plan.Aggregate, in stage, want demand) stage {
-	in.checkNotRevised(n.Pos)
 	if n.Window != nil {
 		in = d.inWindows(n, in, want)
 		n = &plan.Aggregate{Pos: n.Pos, Input: in.Node, Keys: append(slices.Clip(n.Keys), n.Window.Out), Measures: n.Measures}
@@ -24,6 +23,19 @@ func (d *declarer) changingAggregate(n *plan.Aggregate, in stage, want demand) s
 		return newChangeAggregator(n, in.changes)
 	}
 	return changing(d, n.Pos, n, want, in.flow, op, engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: op.Scan})
+}
+
+// revisions retracts the result of a window whenever the sink's mode or 'lateness' has it written again.
+func (d *declarer) revisions(n *plan.Aggregate, results stage, want demand) stage {
+	columns := n.Columns()
+	format := &rowFormat{input: columns, keys: expr.Of(columns[:len(n.Keys)+1]), time: instant(n.Window.Out), values: columns}
+	op := &operators.Revisions[*record.Batch, *record.Batch]{
+		Window: function.KindOf(n.Window.Call), Lateness: want.lateness, NewEncoder: format.encoder, NewDecoder: changeDecoder(columns, columns),
+	}
+	results.Node = n
+	s := changing(d, n.Pos, n, want, results.flow, op, engine.View{Columns: uniquely(expr.Schema(columns)), Read: op.Scan})
+	s.corrected = results.corrected
+	return s
 }
 
 // inWindows gives each changing row once for each of its windows, with that as a column.

@@ -14,8 +14,6 @@ import (
 
 // changingJoin keeps all the rows of both sides, and so needs no bound in time.
 func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) stage {
-	left.checkNotRevised(n.Pos)
-	right.checkNotRevised(n.Pos)
 	checkRepeatable(n.Pos, n.Condition)
 	split := plan.JoinKeys(n)
 	needed := slices.Concat(n.Columns(), expr.Columns(split.Rest...))
@@ -49,6 +47,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 		return engine.Both(left.flow(), right.flow())
 	}
 	s := changing(d, n.Pos, &held, want, both, op, heldView(operators.KindChangeJoin, sides[0].values, sides[1].values))
+	s.corrected = left.corrected || right.corrected
 	if filtered {
 		s = d.rowwiseOn(&plan.Filter{Input: &held, Condition: function.And(split.Rest...), Keep: append(plan.Keep{}, n.Columns()...)}, s, want)
 	}

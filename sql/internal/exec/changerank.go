@@ -23,7 +23,6 @@ type ranked struct {
 
 // rank completes a ranking, of which the bounds are set.
 func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
-	in.checkNotRevised(r.Pos)
 	columns := r.node.Columns()
 	held := slices.DeleteFunc(slices.Clone(in.Columns()), func(c *expr.Column) bool { return !slices.Contains(columns, c) })
 	format := &rowFormat{input: in.Columns(), keys: expr.Of(r.partition), values: held}
@@ -34,7 +33,9 @@ func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 		early := contenders(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
 		in.declare = d.through(in, "Top", early)
 	}
-	return changing(d, r.Pos, r.node, want, in.flow, op, heldView(operators.KindRanking, held))
+	s := changing(d, r.Pos, r.node, want, in.flow, op, heldView(operators.KindRanking, held))
+	s.corrected = in.corrected
+	return s
 }
 
 func rankedDecoder(columns, held []*expr.Column, places []plan.Measure) func() func(*operators.Ranked) (*record.Batch, error) {
@@ -83,7 +84,7 @@ func (d *declarer) changingOver(n *plan.Over, in stage, want demand) stage {
 	signed := stage{Node: &plan.Values{Out: append(slices.Clone(in.Columns()), sign)}, declare: d.through(versions, "Repeat", spellOut(in.Columns(), true))}
 	over := *n
 	over.Input, over.Partition = signed.Node, append(slices.Clone(n.Partition), sign)
-	return stage{changes: true, held: true, declare: d.through(d.eachBatch(&over, signed), "Weigh", weigh(len(in.Columns())))}
+	return stage{changes: true, held: true, corrected: in.corrected, declare: d.through(d.eachBatch(&over, signed), "Weigh", weigh(len(in.Columns())))}
 }
 
 // weigh makes one column the weights.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/streamd/streamd/rdd"
@@ -10,6 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -21,6 +23,10 @@ import (
 func changing[In any](d *declarer, at syntax.Pos, n plan.Node, want demand, in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], view engine.View) stage {
 	descriptor := describe(inputOf(n))
 	descriptor.Plan = plan.Digest(n)
+	// These options of the sink change the rows of the windows beneath it.
+	if (want.mode == operators.Update || want.lateness > 0) && plan.Any(n, is[*plan.Watermark]) {
+		descriptor.Plan = ledger.Digest(fmt.Sprint(descriptor.Plan, want.mode, want.lateness))
+	}
 	declare := stateful(d, keyed{at, n, want.final(false), "", descriptor}, in, op, 0, view)
 	return stage{Node: n, declare: declare, changes: true, held: true}
 }

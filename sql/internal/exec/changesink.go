@@ -33,7 +33,7 @@ func retractsAny(inserts []Output) bool {
 		want.changes = o.Envelope
 		o.Plan, _ = withoutStamps(o.Plan)
 		s := new(declarer).stage(o.Plan, want)
-		return s.changes || s.lapsing != nil
+		return s.changes || s.lapses
 	})
 }
 
@@ -47,7 +47,6 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 	unique := isUnique(o.Plan, o.keyColumns())
 	o.Unique = o.Unique && !unique // the check of the key is then not needed, and is coarser
 	o.checkStage(s)
-	s.checkNotRevised(o.Pos)
 	if !o.Envelope && (!o.Keyed || len(o.Key) == 0) && !o.Offline {
 		syntax.Failf(o.Pos, "a row of this query's result can change or go, and %[1]s cannot take a row back; "+
 			"add envelope 'debezium' to the OPTIONS of %[1]s to write each change, or write to a table that has a PRIMARY KEY", o.Name)

@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -47,16 +46,8 @@ type stage struct {
 	held      bool // they have been through state, so that none can be rejected any more
 	corrected bool // late rows correct their windows
 	changes   bool // they have weights, and may be retracted
-	// lapsing is a condition that a revised row may meet and later fail, which would leave the sink a stale row.
-	lapsing expr.Expr
-}
-
-// checkNotRevised refuses the rows that are revised even though retractions were demanded.
-func (s stage) checkNotRevised(at syntax.Pos) {
-	if s.revised {
-		syntax.Failf(at, "this needs rows that are final, or are retracted when they change, but under the sink's mode or 'lateness' "+
-			"the windows beneath it are just written again; leave those options out")
-	}
+	// lapses says that a revised row may meet a condition and later fail it, and then must be retracted from the sink.
+	lapses bool
 }
 
 func (s stage) flow() *flow { return engine.Named(s.declare(), uniquely(expr.Schema(s.Columns()))) }
@@ -76,9 +67,6 @@ func (o Output) checkStage(s stage) {
 	case o.Lateness > 0 && !s.corrected:
 		syntax.Failf(o.Pos, "the option 'lateness' corrects windows that have closed, but this query does not end in any; "+
 			"leave it out, and lengthen the WATERMARK's delay if records come late")
-	case s.lapsing != nil:
-		syntax.Failf(o.Pos, "a window may meet %.200s and, once it is corrected, not, and the sink would then keep its old row under that key; "+
-			"select the condition as a column and filter when you read, or give the sink mode 'update' if you want each change that meets it", s.lapsing)
 	}
 	if o.Unique && o.Key != nil {
 		keyCheck{Pos: o.Pos, key: expr.Of(o.keyColumns())}.check(o.Plan)
@@ -177,9 +165,7 @@ func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
 
 // noteIfLapses notes a condition that a total could meet and then fail.
 func (s *stage) noteIfLapses(condition expr.Expr, want demand) {
-	if want.mirrored && s.trends.of(condition)&falls != 0 {
-		s.lapsing = condition
-	}
+	s.lapses = s.lapses || want.mirrored && s.trends.of(condition)&falls != 0
 }
 
 func (d *declarer) union(n *plan.Union, want demand) stage {
@@ -194,7 +180,7 @@ func (d *declarer) union(n *plan.Union, want demand) stage {
 			s = d.contents(s, want)
 			parts[i] = s
 		}
-		all.changes, all.lapsing = all.changes || s.changes, cmp.Or(all.lapsing, s.lapsing)
+		all.changes, all.lapses = all.changes || s.changes, all.lapses || s.lapses
 		all.revised, all.whole = all.revised || s.revised, all.whole && s.whole
 		all.held, all.corrected = all.held || s.held, all.corrected || s.corrected
 	}
@@ -255,6 +241,9 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	}
 	view := engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: a.Scan}
 	s.declare = stateful(d, keyed{n.Pos, n, want, n.View, describe(input)}, in.flow, a, by.behind, view)
+	if s.revised && !s.whole && want.changes {
+		return d.revisions(n, s, want)
+	}
 	return s
 }
 

@@ -20,7 +20,6 @@ INSERT INTO sink SELECT a.id FROM timed a SEMI JOIN timed b ON a.at = b.at;
 INSERT INTO sink SELECT DISTINCT ON (id) WITHIN INTERVAL 1 HOUR OF at id FROM STREAM trips;
 INSERT INTO sink SELECT DISTINCT ON (id) WITHIN INTERVAL 1 HOUR OF km id FROM timed;
 INSERT INTO sink SELECT rank() OVER (PARTITION BY city ORDER BY count(*)) AS r FROM timed GROUP BY window(at, '1 minute'), city;
-INSERT INTO early SELECT rank() OVER (PARTITION BY window ORDER BY count(*)) AS r FROM timed GROUP BY window(at, '1 minute'), city;
 INSERT INTO sink SELECT sum(n) AS n FROM (SELECT session_window.start AS s, count(*) AS n FROM timed GROUP BY session_window(at, '1 minute')) GROUP BY window(s, '1 hour');
 INSERT INTO early SELECT count(*) AS n FROM timed GROUP BY session_window(at, '1 minute');
 INSERT INTO sink SELECT count(*) AS n FROM timed GROUP BY day_window(at, 'Europe/Olso');
