@@ -52,7 +52,7 @@ var targets = []target{
 	},
 	{
 		name: "changes", about: "streamd beside Flink on a backlog of inserts, updates and deletes",
-		workloads: workloads.Changes, engines: []string{"streamd", "flink"}, from: fromKafka, records: 1_500_000, measure: (*bench).throughput,
+		workloads: workloads.Changes, engines: []string{"streamd", "flink"}, from: fromKafka, records: 2_500_000, measure: (*bench).throughput,
 		sizes: map[string]int{"latest": 6_000_000},
 	},
 	{
