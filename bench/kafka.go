@@ -90,8 +90,9 @@ func (k *kafka) remove(ctx context.Context, topic string) {
 	all, err := k.admin.ListTopics(ctx)
 	if err == nil {
 		derived := slices.DeleteFunc(all.Names(), func(name string) bool { return !strings.HasPrefix(name, topic+".") })
-		k.client.PurgeTopicsFromClient(append(derived, topic)...)
-		_, err = k.admin.DeleteTopics(ctx, append(derived, topic)...)
+		doomed := slices.Concat(derived, []string{topic})
+		k.client.PurgeTopicsFromClient(doomed...)
+		_, err = k.admin.DeleteTopics(ctx, doomed...)
 	}
 	if err != nil {
 		log.Printf("could not delete %s: %v", topic, err)

@@ -52,8 +52,8 @@ var targets = []target{
 	},
 	{
 		name: "changes", about: "streamd beside Flink on a backlog of inserts, updates and deletes",
-		workloads: workloads.Changes, engines: []string{"streamd", "flink"}, from: fromKafka, records: 2_500_000, measure: (*bench).throughput,
-		sizes: map[string]int{"latest": 6_000_000},
+		workloads: workloads.Changes, engines: []string{"streamd", "flink"}, from: fromKafka, records: 3_500_000, measure: (*bench).throughput,
+		sizes: map[string]int{"latest": 8_000_000},
 	},
 	{
 		name: "change-cost", about: "a batch of 1,000 changes, over tables of one size and of ten times that",
