@@ -116,13 +116,18 @@ func TestARemovalFromATableWithNoKeyMustNameAWholeRow(t *testing.T) {
 }
 
 func TestATruncateTakesItsPlaceInTheLog(t *testing.T) {
-	put := func(id, position int) string { return fmt.Sprintf(`{"id":%d,"$position":%d}`, id, position) }
-	const truncate = `{"$change":2,"$position":50}`
+	put := func(id, position int) string {
+		return fmt.Sprintf(`{"id":%d,"$position":{"lsn":%d,"ts_ms":1000}}`, id, position)
+	}
+	const truncate = `{"$change":2,"$position":{"lsn":50,"ts_ms":1000}}`
 	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id FROM STREAM t")
 	s.expect(rowsOf(put(1, 10), put(2, 60)), "keyed", `{"id":1}`, `{"id":2}`)
 	s.expect(rowsOf(put(3, 20), put(4, 70), truncate, put(5, 30), put(6, 80)), "keyed", `-{"id":1}`, `{"id":4}`, `{"id":6}`)
 	s.expect(rowsOf(put(7, 40), truncate, `{"id":8}`), "keyed", `{"id":8}`)
 	s.expect(rowsOf(put(9, 90), `{"$change":2}`, put(2, 95)), "keyed", `-{"id":4}`, `-{"id":6}`, `-{"id":8}`)
+	// The database has moved to a server whose log starts again.
+	s.expect(rowsOf(`{"id":1,"$position":{"lsn":5,"ts_ms":900000}}`), "keyed", `{"id":1}`)
+	s.expect(rowsOf(`{"$change":2,"$position":{"lsn":6,"ts_ms":900000}}`), "keyed", `-{"id":1}`, `-{"id":2}`)
 }
 
 func TestATimeToLiveRetractsOldRows(t *testing.T) {
@@ -139,7 +144,8 @@ func TestATimeToLiveRetractsOldRows(t *testing.T) {
 }
 
 func TestALookupTableThatChangesCorrectsTheRowsThatItWasJoinedTo(t *testing.T) {
-	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id, name FROM STREAM t LEFT JOIN names USING (k)")
+	s := newStepper(t, strings.Replace(rowsTables, "names (k STRING", "names (k STRING PRIMARY KEY", 1)+
+		"INSERT INTO keyed SELECT id, name FROM STREAM t LEFT JOIN names USING (k)")
 	s.static["names"] = []string{`{"k":"p","name":"old"}`}
 	s.expect(rowsOf(`{"id":1,"k":"p"}`, `{"id":2,"k":"p"}`, `{"id":3,"k":"q"}`), "keyed", `{"id":1,"name":"old"}`, `{"id":2,"name":"old"}`, `{"id":3,"name":null}`)
 	s.static["names"] = []string{`{"k":"p","name":"new"}`}
@@ -238,16 +244,20 @@ func TestAWindowThatIsWrittenAgainRetractsItsEarlierResult(t *testing.T) {
 
 func TestQueriesThatCannotBeKeptUpToDateAreRefused(t *testing.T) {
 	for script, refusal := range map[string]string{
-		"INSERT INTO keyed SELECT id FROM STREAM t WHERE at > now() - INTERVAL 1 DAY":                      "depends on the clock or on chance",
-		"INSERT INTO events SELECT id, rand() AS r FROM STREAM t":                                          "depends on the clock or on chance",
-		"INSERT INTO keyed SELECT uuid() AS id, k FROM STREAM t":                                           "depends on the clock or on chance",
-		"INSERT INTO keyed SELECT DISTINCT ON (k) WITHIN INTERVAL 1 HOUR OF at id FROM STREAM t":           "WITHIN needs rows that never change",
-		"INSERT INTO keyed SELECT k AS id, v, count(*) AS n FROM STREAM t GROUP BY k, v":                   "the sink's key leaves out v",
-		"CREATE TABLE whole USING rows; INSERT INTO whole SELECT id FROM STREAM t":                         "add envelope 'debezium' to the OPTIONS of whole",
-		"CREATE TABLE u (id INT, PRIMARY KEY (ib)) USING steps; INSERT INTO keyed SELECT id FROM STREAM u": `has "ib"`,
-		"CREATE TABLE u (id INT PRIMARY KEY, k INT PRIMARY KEY) USING steps":                               "a table has one PRIMARY KEY",
-		"CREATE TABLE u USING rows OPTIONS (envelope 'debezium', mode 'complete')":                         "does not go with mode 'complete'",
-		"CREATE TABLE whole (PRIMARY KEY (ib)) USING rows; INSERT INTO whole SELECT id FROM STREAM t":      `has "ib", which is not one of its columns`,
+		"INSERT INTO keyed SELECT id FROM STREAM t WHERE at > now() - INTERVAL 1 DAY":                         "depends on the clock or on chance",
+		"INSERT INTO keyed SELECT id FROM STREAM t WHERE at > (SELECT now())":                                 "depends on the clock or on chance",
+		"INSERT INTO keyed SELECT id, l.v FROM STREAM t JOIN STREAM log l USING (k)":                          "may have the same key",
+		"INSERT INTO keyed SELECT id, v FROM STREAM t; INSERT INTO keyed SELECT length(k), v FROM STREAM log": "may have the same key",
+		"INSERT INTO keyed SELECT * FROM (SELECT id FROM STREAM t ORDER BY v LIMIT 3) LIMIT 1":                "an ORDER BY of its own",
+		"INSERT INTO events SELECT id, rand() AS r FROM STREAM t":                                             "depends on the clock or on chance",
+		"INSERT INTO keyed SELECT uuid() AS id, k FROM STREAM t":                                              "depends on the clock or on chance",
+		"INSERT INTO keyed SELECT DISTINCT ON (k) WITHIN INTERVAL 1 HOUR OF at id FROM STREAM t":              "WITHIN needs rows that never change",
+		"INSERT INTO keyed SELECT k AS id, v, count(*) AS n FROM STREAM t GROUP BY k, v":                      "the sink's key leaves out v",
+		"CREATE TABLE whole USING rows; INSERT INTO whole SELECT id FROM STREAM t":                            "add envelope 'debezium' to the OPTIONS of whole",
+		"CREATE TABLE u (id INT, PRIMARY KEY (ib)) USING steps; INSERT INTO keyed SELECT id FROM STREAM u":    `has "ib"`,
+		"CREATE TABLE u (id INT PRIMARY KEY, k INT PRIMARY KEY) USING steps":                                  "a table has one PRIMARY KEY",
+		"CREATE TABLE u USING rows OPTIONS (envelope 'debezium', mode 'complete')":                            "does not go with mode 'complete'",
+		"CREATE TABLE whole (PRIMARY KEY (ib)) USING rows; INSERT INTO whole SELECT id FROM STREAM t":         `has "ib", which is not one of its columns`,
 	} {
 		if err := newStepper(t, rowsTables+script).try(); err == nil || !strings.Contains(err.Error(), refusal) {
 			t.Errorf("%s: got %v", script, err)
@@ -279,7 +289,7 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 }
 
 func TestATableKeepsItsKeyAndItsTimeToLive(t *testing.T) {
-	const script = rowsTables + "INSERT INTO keyed SELECT id, k FROM STREAM t"
+	const script = rowsTables + "INSERT INTO events SELECT id, k FROM STREAM t"
 	for _, edit := range [][2]string{{"id INT PRIMARY KEY, k STRING", "id INT, k STRING PRIMARY KEY"}, {"TIMESTAMP) USING steps", "TIMESTAMP) USING steps OPTIONS (ttl '1 day')"}} {
 		s := newStepper(t, script)
 		s.run(rowsOf(`{"id":1,"k":"p"}`))

@@ -32,7 +32,7 @@ func TestDescriptorsKeepTheirSpelling(t *testing.T) {
 		INSERT INTO other SELECT DISTINCT ON (CASE WHEN v IN (1, 2) THEN k END) WITHIN INTERVAL 1 SECOND OF t v AS n FROM sa;
 		WITH pairs AS (SELECT q.v FROM sa p FULL JOIN sa q ON p.k = q.k AND p.id <=> q.id AND q.t BETWEEN p.t AND p.t + INTERVAL 9 SECONDS)
 		INSERT INTO early SELECT max(v) AS n FROM pairs GROUP BY v % 2;
-		CREATE TABLE latest (id INT PRIMARY KEY, k STRING, v INT) USING memory; CREATE TABLE mirror USING memory OPTIONS (key 'k');
+		CREATE TABLE latest (id INT PRIMARY KEY, k STRING, v INT) USING memory; CREATE TABLE mirror USING memory OPTIONS (key 'k', on_conflict 'replace');
 		INSERT INTO mirror SELECT k, name, min(v + 1) AS v FROM STREAM latest LEFT JOIN names USING (k)
 			WHERE id NOT IN (SELECT id FROM sb UNION ALL SELECT explode(array(1, v)) FROM sa) GROUP BY ROLLUP (k, name) ORDER BY v LIMIT 3`, event(1, "k", 1))
 	h, err := ledger.ReadHistory(t.Context(), r.options.Checkpoint)

@@ -26,9 +26,11 @@ var (
 	// UnchangedColumn names the columns that a Put leaves as they were, because its record lacks
 	// their values. They are null in the row. It is null or empty if there are none.
 	UnchangedColumn = record.Field{Name: "$unchanged", Type: record.ArrayOf(record.Type{Kind: record.String})}
-	// PositionColumn is the change's place in its database's log, or null. It orders a Truncate
-	// among the changes in other partitions of the source.
-	PositionColumn = record.Field{Name: "$position", Type: record.Type{Kind: record.BigInt}}
+	// PositionColumn is the change's place in its database's log and its time in milliseconds, or null. It orders a
+	// Truncate among the changes in other partitions of the source.
+	PositionColumn = record.Field{Name: "$position", Type: record.StructOf(record.Schema{
+		{Name: "lsn", Type: record.Type{Kind: record.BigInt}}, {Name: "ts_ms", Type: record.Type{Kind: record.BigInt}},
+	})}
 )
 
 // Envelope returns the columns of a sink that is given the changes of rows with these columns, as Debezium's

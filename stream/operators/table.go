@@ -3,7 +3,6 @@ package operators
 import (
 	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -41,8 +40,8 @@ type TableEncoder[C any] interface {
 // An Edit is what a row from a source does to its table.
 type Edit struct {
 	connector.Change
-	Position int64 // in the database's log, or 0 if it is not known
-	Partial  bool  // some of the row's columns keep their values
+	Position Position
+	Partial  bool // some of the row's columns keep their values
 }
 
 func (e Edit) append(dst []byte) []byte {
@@ -50,12 +49,12 @@ func (e Edit) append(dst []byte) []byte {
 	if e.Partial {
 		flags |= 1
 	}
-	return binary.AppendVarint(append(dst, flags), e.Position)
+	return e.Position.append(append(dst, flags))
 }
 
 func takeEdit(value []byte) (e Edit, row []byte) {
 	e.Change, e.Partial = connector.Change(value[0]>>1), value[0]&1 != 0
-	e.Position, row = takeInt(value[1:])
+	e.Position, row = takePosition(value[1:])
 	return e, row
 }
 
@@ -154,7 +153,7 @@ func (t *Table[In, Out]) reducer(marks Marks, out *collector) reducer {
 // tableRow is the state of one key of a table. It is stored as the position, the number of runs,
 // each run's expiry and count, and then the row, unless that is the key.
 type tableRow struct {
-	position int64
+	position Position
 	copies   []copies // oldest first
 	row      []byte
 }
@@ -164,7 +163,7 @@ type copies struct{ expiry, count int64 }
 
 func (h *tableRow) decode(value []byte) {
 	var runs int64
-	h.position, value = takeInt(value)
+	h.position, value = takePosition(value)
 	runs, value = takeInt(value)
 	h.copies = h.copies[:0]
 	for range runs {
@@ -177,7 +176,7 @@ func (h *tableRow) decode(value []byte) {
 }
 
 func (h *tableRow) append(dst []byte) []byte {
-	dst = binary.AppendVarint(binary.AppendVarint(dst, h.position), int64(len(h.copies)))
+	dst = binary.AppendVarint(h.position.append(dst), int64(len(h.copies)))
 	for _, c := range h.copies {
 		dst = binary.AppendVarint(binary.AppendVarint(dst, c.expiry^Never), c.count)
 	}
@@ -215,73 +214,22 @@ type tableReducer struct {
 	patch   func(partial, old []byte) []byte
 	out     changeWriter
 
-	truncatedBefore int64 // the batch removes the stored rows whose positions are less
-	survivors       state.Writer
-	held            tableRow
-	patched, value  []byte
+	truncation
+	held           tableRow
+	patched, value []byte
 }
-
-// Each group keeps, under the empty key in floorBucket, the position of the last truncate. An
-// edit from before it, which was in another partition of the source or is repeated, changes nothing.
-const floorBucket = math.MinInt64
 
 func (r *tableReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
-	r.truncatedBefore = 0
-	if len(frames) > 0 {
-		frames = r.truncate(stored, frames, w)
-	}
-	r.everyKey = r.truncatedBefore > 0
+	frames = r.truncate(stored, frames, w)
+	r.everyKey = len(r.truncates) > 0
 	return r.keyReducer.group(stored, frames, w)
-}
-
-// truncate returns the edits that no truncate undoes. One with no position undoes all that came before it.
-func (r *tableReducer) truncate(stored *state.Group, frames [][]byte, w *state.Writer) [][]byte {
-	encoded, _ := stored.Get(floorBucket, shuffle.Hash(nil), nil)
-	oldFloor, _ := takeInt(encoded)
-	floor, arrived := oldFloor, 0
-	lastTruncate, lastWithoutPosition, stale := -1, -1, false
-	for _, frame := range frames {
-		for in := range state.Entries(frame) {
-			edit, _ := takeEdit(in.Value)
-			switch {
-			case edit.Change != connector.Truncate:
-				stale = stale || edit.Position != 0 && edit.Position < floor
-			case edit.Position == 0:
-				lastTruncate, lastWithoutPosition, r.truncatedBefore = arrived, arrived, math.MaxInt64
-			case edit.Position > floor:
-				floor, lastTruncate, r.truncatedBefore = edit.Position, arrived, max(r.truncatedBefore, edit.Position)
-			default:
-				stale = true
-			}
-			arrived++
-		}
-	}
-	if lastTruncate < 0 && !stale {
-		return frames
-	}
-	if floor != oldFloor {
-		w.Put(floorBucket, nil, binary.AppendVarint(nil, floor))
-	}
-	r.survivors.Reset()
-	arrived = 0
-	for _, frame := range frames {
-		for in := range state.Entries(frame) {
-			edit, _ := takeEdit(in.Value)
-			later := edit.Position >= floor && edit.Position != 0 || edit.Position == 0 && arrived > lastTruncate
-			if edit.Change != connector.Truncate && later && arrived > lastWithoutPosition {
-				r.survivors.Put(in.Bucket, in.Key, in.Value)
-			}
-			arrived++
-		}
-	}
-	return [][]byte{r.survivors.Frame()}
 }
 
 func (r *tableReducer) edit(k *Key) {
 	h := &r.held
 	h.decode(k.State)
 	oldRow, oldCount := h.row, h.count()
-	if h.position < r.truncatedBefore {
+	if r.undoes(h.position, -1) {
 		h.copies = h.copies[:0]
 	}
 	if r.keyless {
@@ -333,7 +281,7 @@ func (r *tableReducer) editCopies(k *Key) {
 	var removed int64
 	for _, e := range k.Events {
 		edit, _ := takeEdit(e.Value)
-		r.held.position = max(r.held.position, edit.Position)
+		r.held.position = edit.Position
 		if edit.Change == connector.Put {
 			r.held.add(r.expiry)
 		} else {

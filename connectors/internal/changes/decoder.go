@@ -256,10 +256,10 @@ func padded(nulls []bool, n int) []bool {
 func (d *Decoder) gatherPositions(v *record.Vector) {
 	for i := range d.changes {
 		event := int(d.changes[i].event)
-		if d.events == nil || event < 0 || d.events.positions.IsNull(event) {
+		if d.events == nil || event < 0 {
 			v.AppendNull()
 		} else {
-			v.Ints = append(v.Ints, d.events.positions.Ints[event])
+			v.AppendRange(d.events.positions, event, event+1)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func newEvents(d *Decoder, format Format) *events {
 		{Name: "op", Type: record.Type{Kind: record.String}},
 		{Name: "before", Type: record.StructOf(before)},
 		{Name: RowField, Type: record.StructOf(d.own)},
-		{Name: "source", Type: record.StructOf(record.Schema{{Name: "lsn", Type: connector.PositionColumn.Type}})},
+		{Name: "source", Type: connector.PositionColumn.Type},
 	})
 	e.toast = toast{Decoder: d, format: format}
 	return e
@@ -44,7 +44,7 @@ func newEvents(d *Decoder, format Format) *events {
 
 func (e *events) load(decoded *record.Batch) {
 	c := decoded.Columns
-	e.ops, e.befores, e.afters, e.positions = c[0], c[1], c[2], c[3].Children[0]
+	e.ops, e.befores, e.afters, e.positions = c[0], c[1], c[2], c[3]
 	e.after = e.afters.Children
 	for i, at := range e.beforeAt {
 		e.before[at] = e.befores.Children[i]

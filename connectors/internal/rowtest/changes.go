@@ -51,8 +51,8 @@ func spellChange(own record.Schema, b *record.Batch, row int) string {
 	if !unchanged.IsNull(row) {
 		text = record.AppendText(append(text, " unchanged "...), unchanged, row)
 	}
-	if !position.IsNull(row) {
-		text = record.AppendText(append(text, " at "...), position, row)
+	if !position.IsNull(row) && !position.Children[0].IsNull(row) {
+		text = record.AppendText(append(text, " at "...), position.Children[0], row)
 	}
 	return string(text)
 }

@@ -45,11 +45,15 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 	want.changes = true
 	s := d.stage(o.Plan, want)
 	unique := isUnique(o.Plan, o.keyColumns())
-	o.Unique = o.Unique && !unique // the check of the key is then not needed, and is coarser
+	o.Unique = !unique && !o.Replaces && !o.Envelope && !o.Offline
 	o.checkStage(s)
 	if !o.Envelope && (!o.Keyed || len(o.Key) == 0) && !o.Offline {
 		syntax.Failf(o.Pos, "a row of this query's result can change or go, and %[1]s cannot take a row back; "+
 			"add envelope 'debezium' to the OPTIONS of %[1]s to write each change, or write to a table that has a PRIMARY KEY", o.Name)
+	}
+	if o.Unique && !isGrouped(o.Plan) {
+		syntax.Failf(o.Pos, "several rows of this query's result may have the same key, and %s has room for just one; add to its key the columns that tell "+
+			"them apart, or choose one with row_number(). If the key is right, or any one of those rows will do, give the sink on_conflict 'replace'", o.Name)
 	}
 	key := o.keyColumns()
 	switch {
@@ -123,7 +127,8 @@ func withoutStamps(n plan.Node) (plan.Node, *plan.Project) {
 func (d *declarer) checkSameResult(o Output) {
 	memo, digest := "result in "+o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope)
 	if before, known := d.pipeline.Recall(memo); known && before != digest {
-		d.pipeline.Caution(fmt.Sprintf("the query or the key of the sink %q has changed, and it keeps the rows that the old one wrote", o.Name))
+		d.pipeline.Caution(fmt.Sprintf("the query or the key of the sink %q has changed, but it keeps the rows that the old one wrote: "+
+			"each is replaced when it next changes, and one that the new query leaves out is never deleted", o.Name))
 	}
 	d.pipeline.Remember(memo, digest)
 }

@@ -168,8 +168,12 @@ func (e *editEncoder) Edit(row int) (edit operators.Edit) {
 	if !change.IsNull(row) {
 		edit.Change = connector.Change(change.Ints[row])
 	}
-	if !position.IsNull(row) {
-		edit.Position = position.Ints[row]
+	lsn, time := position.Children[0], position.Children[1]
+	if !position.IsNull(row) && !lsn.IsNull(row) {
+		edit.Position.LSN = lsn.Ints[row]
+		if !time.IsNull(row) {
+			edit.Position.Second = time.Ints[row] / 1000
+		}
 	}
 	edit.Partial = !unchanged.IsNull(row)
 	return edit
@@ -261,6 +265,12 @@ func unknownValue(table, column string) error {
 
 // differences follows a plan that reads no stream as a table that changes whenever it is read again.
 func (d *declarer) differences(n plan.Node, want demand) stage {
+	if refreshOf(n) == 0 { // it is computed only at a start, so its clock would stand still
+		plan.Any(n, func(n plan.Node) bool {
+			checkRepeatable(want.at, plan.Reads(n)...)
+			return false
+		})
+	}
 	columns := n.Columns()
 	snapshots := func() *engine.Flow[operators.Snapshot] {
 		name := fmt.Sprintf("%s-rows-%s", strings.Join(plan.TablesOf(n, false), "-"), plan.Digest(n))

@@ -28,6 +28,8 @@ type Output struct {
 	Key []int
 	// Unique says that no two groups of an aggregate may share a key.
 	Unique bool
+	// Replaces says that the user lets several rows of the result have one key.
+	Replaces bool
 	// Envelope says that the sink takes each change as a row of connector.Envelope. Key then only says which changes are updates.
 	Envelope bool
 	// Offline says that the pipeline will not run, and that little is known of the sink.

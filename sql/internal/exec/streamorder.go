@@ -49,8 +49,8 @@ func (d *declarer) limit(n *plan.Limit, want demand) stage {
 	s := d.stage(sort.Input, want.retracting())
 	limited := !s.whole
 	if limited {
-		if !sorted && !s.changes {
-			syntax.Failf(n.Pos, "a stream never ends, so LIMIT needs an ORDER BY that says which rows come first")
+		if !sorted && (!s.changes || plan.Any(n, is[*plan.Sort])) {
+			syntax.Failf(n.Pos, "a stream never ends, so LIMIT needs an ORDER BY of its own that says which rows come first")
 		}
 		first := &plan.Limit{Pos: n.Pos, Input: sort, Offset: n.Offset, Count: n.Count}
 		s = d.completed(first, d.changingLimit(first, sort.Order, s, want), want)

@@ -81,6 +81,17 @@ func isUniqueJoin(n *plan.Join, key []*expr.Column) bool {
 	return false
 }
 
+// isGrouped reports whether each of a node's rows stands for a group of an aggregate, so that a keyCheck can tell whether a key is right for it.
+func isGrouped(n plan.Node) bool {
+	switch n := n.(type) {
+	case *plan.Aggregate:
+		return len(n.Measures) > 0
+	case *plan.Project, *plan.Filter, *plan.Union:
+		return !slices.ContainsFunc(plan.Inputs(n), func(input plan.Node) bool { return !isGrouped(input) })
+	}
+	return false
+}
+
 // smallestKey returns some columns that tell a node's rows apart, or all of them. An envelope shows two rows that agree in them as an update.
 func smallestKey(n plan.Node) []*expr.Column {
 	key := n.Columns()

@@ -1,0 +1,102 @@
+package operators
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/shuffle"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+// Position is where and when a database made a change. Either is 0 if it is not known.
+type Position struct{ LSN, Second int64 }
+
+// clockSlack is how far the clocks behind two positions may disagree, in seconds.
+const clockSlack = 60
+
+// before reports whether p is known to be earlier than q. Times decide if they are far apart, since the
+// log's numbers start again when a database is moved to another server.
+func (p Position) before(q Position) bool {
+	if apart := q.Second - p.Second; p.Second != 0 && q.Second != 0 && max(apart, -apart) > clockSlack {
+		return apart > 0
+	}
+	return p.LSN != 0 && p.LSN < q.LSN
+}
+
+func (p Position) append(dst []byte) []byte {
+	return wire.AppendInt(wire.AppendInt(dst, p.LSN), p.Second)
+}
+
+func takePosition(encoded []byte) (p Position, rest []byte) {
+	p.LSN, rest = takeInt(encoded)
+	p.Second, rest = takeInt(rest)
+	return p, rest
+}
+
+// Each group keeps the position of its last truncate under the empty key in floorBucket. An edit from before
+// that, which was in another partition of the source or is repeated, changes nothing.
+const floorBucket = math.MinInt64
+
+// truncation finds the truncates among one group's edits, and what they undo.
+type truncation struct {
+	truncates []truncate // but for those that are repeated
+	survivors state.Writer
+}
+
+type truncate struct {
+	Position
+	arrival int // counts the group's edits from 0
+}
+
+// undoes reports whether a truncate comes after an edit: by their positions if both have one, and otherwise by their arrivals.
+func (t *truncation) undoes(edit Position, arrival int) bool {
+	for _, truncate := range t.truncates {
+		if edit.before(truncate.Position) || (edit.LSN == 0 || truncate.LSN == 0) && arrival < truncate.arrival {
+			return true
+		}
+	}
+	return false
+}
+
+// truncate returns the edits that no truncate undoes.
+func (t *truncation) truncate(stored *state.Group, frames [][]byte, w *state.Writer) [][]byte {
+	t.truncates = t.truncates[:0]
+	if len(frames) == 0 {
+		return nil
+	}
+	encoded, _ := stored.Get(floorBucket, shuffle.Hash(nil), nil)
+	oldFloor, _ := takePosition(encoded)
+	floor, arrival, allSurvive := oldFloor, 0, true
+	for _, frame := range frames {
+		for in := range state.Entries(frame) {
+			edit, _ := takeEdit(in.Value)
+			at := edit.Position
+			allSurvive = allSurvive && edit.Change != connector.Truncate && !at.before(floor)
+			if edit.Change == connector.Truncate && (at.LSN == 0 || at != floor && !at.before(floor)) {
+				t.truncates = append(t.truncates, truncate{at, arrival})
+				floor = cmp.Or(at, floor)
+			}
+			arrival++
+		}
+	}
+	if allSurvive {
+		return frames
+	}
+	if floor != oldFloor {
+		w.Put(floorBucket, nil, floor.append(nil))
+	}
+	t.survivors.Reset()
+	arrival = 0
+	for _, frame := range frames {
+		for in := range state.Entries(frame) {
+			edit, _ := takeEdit(in.Value)
+			if edit.Change != connector.Truncate && !edit.Position.before(oldFloor) && !t.undoes(edit.Position, arrival) {
+				t.survivors.Put(in.Bucket, in.Key, in.Value)
+			}
+			arrival++
+		}
+	}
+	return [][]byte{t.survivors.Frame()}
+}
