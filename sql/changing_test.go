@@ -86,6 +86,16 @@ func TestARowThatTheSinkRefusesLeavesNoOldRowBehind(t *testing.T) {
 	}
 }
 
+func TestARowIsOutOfTheResultWhileItsSubqueryHasSeveralRows(t *testing.T) {
+	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id, (SELECT x FROM STREAM t u WHERE u.v + 1 = t.id) AS x FROM STREAM t WHERE k = 'p'")
+	s.expect(rowsOf(`{"id":1,"k":"p"}`, `{"id":2,"k":"p"}`, `{"id":3,"v":0,"x":1.5}`), "keyed", `{"id":1,"x":1.5}`, `{"id":2,"x":null}`)
+	s.expect(rowsOf(`{"id":4,"v":0}`), "keyed", `-{"id":1,"x":1.5}`)
+	s.expect(rowsOf(`{"id":3,"$change":1}`), "keyed", `{"id":1,"x":null}`)
+	if got := s.rejected(); len(got) != 1 || !strings.Contains(got[0], "more than one row") {
+		t.Errorf("the rejections are %q", got)
+	}
+}
+
 func TestAJoinNeverPairsAnOldRowWithANewOne(t *testing.T) {
 	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT a.id, 1 div (a.v + b.v) AS n FROM STREAM t a JOIN STREAM t b ON a.id = b.id")
 	s.expect(rowsOf(`{"id":1,"v":1}`), "keyed", `{"id":1,"n":0}`)
