@@ -173,7 +173,7 @@ func (pl *planner) checkEnded(offers map[string]connector.Offer) error {
 func (pl *planner) batchBytes() int64 {
 	each := int64(bytesPerTask)
 	// Deduplication combines nothing, so a large batch would only touch more new memory.
-	if len(pl.operators) > 0 && !slices.ContainsFunc(pl.operators, func(op *operator) bool { return op.identity.Descriptor.Kind != operators.KindDistinct }) {
+	if len(pl.operators) > 0 && !slices.ContainsFunc(pl.operators, func(op *operator) bool { return op.Kind != operators.KindDistinct }) {
 		each /= 4
 	}
 	return min(pl.rc.Memory().Limit()/16, int64(pl.tasks())*each)
