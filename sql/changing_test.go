@@ -138,6 +138,8 @@ func TestATruncateTakesItsPlaceInTheLog(t *testing.T) {
 	// The database has moved to a server whose log starts again.
 	s.expect(rowsOf(`{"id":1,"$position":{"lsn":5,"ts_ms":900000}}`), "keyed", `{"id":1}`)
 	s.expect(rowsOf(`{"$change":2,"$position":{"lsn":6,"ts_ms":900000}}`), "keyed", `-{"id":1}`, `-{"id":2}`)
+	// Its clock is set back.
+	s.expect(rowsOf(put(3, 7)), "keyed", `{"id":3}`)
 }
 
 func TestATimeToLiveRetractsOldRows(t *testing.T) {

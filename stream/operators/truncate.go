@@ -16,14 +16,12 @@ type Position struct{ LSN, Second int64 }
 // clockSlack is how far the clocks behind two positions may disagree, in seconds.
 const clockSlack = 60
 
-// before reports whether p is known to be earlier than q. Times decide if they are far apart, since the
-// log's numbers start again when a database is moved to another server.
-func (p Position) before(q Position) bool {
-	if apart := q.Second - p.Second; p.Second != 0 && q.Second != 0 && max(apart, -apart) > clockSlack {
-		return apart > 0
-	}
-	return p.LSN != 0 && p.LSN < q.LSN
-}
+// longBefore reports whether p is earlier than q by more than their clocks may disagree.
+func (p Position) longBefore(q Position) bool { return p.Second != 0 && q.Second-p.Second > clockSlack }
+
+// before reports whether p is known to be earlier than q. The log's numbers decide, but they start again when a
+// database is moved to another server, so a change that is much later by the clock is not earlier.
+func (p Position) before(q Position) bool { return p.LSN != 0 && p.LSN < q.LSN && !q.longBefore(p) }
 
 func (p Position) append(dst []byte) []byte {
 	return wire.AppendInt(wire.AppendInt(dst, p.LSN), p.Second)
@@ -50,10 +48,11 @@ type truncate struct {
 	arrival int // counts the group's edits from 0
 }
 
-// undoes reports whether a truncate comes after an edit: by their positions if both have one, and otherwise by their arrivals.
+// undoes reports whether a truncate comes after an edit: by their positions if those tell, and otherwise by their arrivals.
 func (t *truncation) undoes(edit Position, arrival int) bool {
 	for _, truncate := range t.truncates {
-		if edit.before(truncate.Position) || (edit.LSN == 0 || truncate.LSN == 0) && arrival < truncate.arrival {
+		unordered := edit.LSN == 0 || truncate.LSN == 0 || edit.longBefore(truncate.Position)
+		if edit.before(truncate.Position) || unordered && arrival < truncate.arrival {
 			return true
 		}
 	}

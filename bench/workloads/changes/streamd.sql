@@ -54,7 +54,8 @@ CREATE TABLE lineitem (
   l_discount DECIMAL(15,2), l_tax DECIMAL(15,2), l_returnflag STRING, l_linestatus STRING, l_shipdate DATE, l_commitdate DATE,
   l_receiptdate DATE, l_shipinstruct STRING, l_shipmode STRING, l_comment STRING, PRIMARY KEY (l_orderkey, l_linenumber)
 ) {{template "events" "lineitem"}};
-CREATE TABLE results {{template "output" .}};
+-- The sink's key is unique, though it is only a part of what q3 and q10 group by.
+CREATE TABLE results USING kafka OPTIONS (brokers '${BROKERS}', topic '${OUTPUT}', key '{{.}}', on_conflict 'replace');
 
 INSERT INTO results{{end}}
 
