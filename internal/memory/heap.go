@@ -2,10 +2,7 @@ package memory
 
 // programBytes is the part of a process that Go's own limit does not cover: its code, and what the
 // collector overshoots by.
-const programBytes = 44 << 20
-
-// runtimeBytes is the part of Go's limit that can hold no data: stacks, the collector's tables and half-used spans.
-const runtimeBytes = 8 << 20
+const programBytes = 52 << 20
 
 // Least is the smallest budget that a whole process can keep to. A smaller one counts data alone.
 const Least = 128 << 20

@@ -42,7 +42,7 @@ func New(limit int64) *Budget {
 	}
 	heap := limit
 	if limit >= Least {
-		heap = HeapLimit(limit) - runtimeBytes
+		heap = HeapLimit(limit)
 	}
 	return &Budget{limit: limit, working: heap / 4, kept: Pool{size: heap / 8 * 3}, output: Pool{size: heap / 8}}
 }
