@@ -66,9 +66,9 @@ func changesView[T any](scan func(*state.Group, operators.Mark, rdd.Emit[*chunk[
 }
 
 // heldView shows the values that a join or a ranking holds. Each side has a function that shows one.
-func heldView(kind operators.Kind, sides ...func(row []byte) (stateRow, error)) engine.View {
+func heldView(op operators.RowHolder, sides ...func(row []byte) (stateRow, error)) engine.View {
 	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
-		for held := range operators.HeldRows(kind, stored) {
+		for held := range op.HeldRows(stored) {
 			row, err := sides[held.Side](held.Row)
 			if err != nil {
 				return err

@@ -115,7 +115,7 @@ func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string,
 	if left.changes.check(name, leftErr, rightErr) {
 		op.Layout = []string{"left " + lefts.values.Shape(), "right " + rights.values.Shape(), "by " + lefts.keys.Shape()}
 	}
-	view := heldView(operators.KindChangeJoin, lefts.show, rights.show)
+	view := heldView(op, lefts.show, rights.show)
 	return changingOf(engine.Stateful(engine.Both(left.changes.flow, right.changes.flow), engine.ByName(name), op, view))
 }
 
@@ -148,7 +148,7 @@ func Top[T, K any, O cmp.Ordered](c Changing[T], name string, r Ranker[T, K, O])
 			op.Layout[1] += " descending"
 		}
 	}
-	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, heldView(operators.KindRanking, rows.show)))
+	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, heldView(op, rows.show)))
 }
 
 // appendSortKey appends bytes that sort as cmp.Compare sorts the value, and are the start of no other value's.

@@ -56,6 +56,9 @@ func Uint(src []byte) (v uint64, rest []byte, err error) {
 
 // Int splits what AppendInt wrote off the front of src.
 func Int(src []byte) (v int64, rest []byte, err error) {
+	if len(src) > 0 && src[0] < 0x80 { // as most counts and weights are
+		return Signed(uint64(src[0])), src[1:], nil
+	}
 	x, rest, err := Uint(src)
 	return Signed(x), rest, err
 }

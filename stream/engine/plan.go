@@ -172,8 +172,7 @@ func (pl *planner) checkEnded(offers map[string]connector.Offer) error {
 // batchBytes is how much memory one batch may hold, in shuffles, changes and results.
 func (pl *planner) batchBytes() int64 {
 	each := int64(bytesPerTask)
-	// Deduplication combines nothing, so a large batch would only touch more new memory.
-	if len(pl.operators) > 0 && !slices.ContainsFunc(pl.operators, func(op *operator) bool { return op.Kind != operators.KindDistinct }) {
+	if len(pl.operators) > 0 && !slices.ContainsFunc(pl.operators, func(op *operator) bool { return !op.SmallBatches }) {
 		each /= 4
 	}
 	return min(pl.rc.Memory().Limit()/16, int64(pl.tasks())*each)

@@ -8,7 +8,6 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
-	"github.com/streamd/streamd/stream/operators"
 )
 
 // output is where a flow ends: in a sink, or in a program's own actions.
@@ -48,7 +47,7 @@ func WriteChanges(flow *Flow[*record.Batch], name string, schema record.Schema, 
 func writeTo(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink, deletes bool) {
 	p := Named(flow, schema).pipeline
 	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 }) &&
-		!slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Kind == operators.KindRevisions })
+		!slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.RetractsRevised })
 	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, properties: sink.Properties(schema), deletes: deletes}
 	if corrects && !o.properties.Upserts {
 		p.Fail(fmt.Errorf("with an allowed lateness a window is written again when a late row corrects it, "+

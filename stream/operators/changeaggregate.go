@@ -78,7 +78,7 @@ func (c *rowCounter[In, Out]) Append(dst []byte, slot int32) []byte {
 
 func (c *rowCounter[In, Out]) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
-		count, _ := takeInt(partials.At(i))
+		count, _, _ := wire.Int(partials.At(i))
 		c.counts[slot] += count
 	}
 	return nil
@@ -211,7 +211,7 @@ func (r *groupReducer) resolve(stored *state.Group, w *state.Writer) error {
 func (r *groupReducer) replace(key, old, value []byte, w *state.Writer) {
 	rows, measures, _ := wire.Bytes(value)
 	_, oldMeasures, _ := wire.Bytes(old)
-	count, _ := takeInt(rows)
+	count, _, _ := wire.Int(rows)
 	had, has := old != nil, count > 0 || r.global
 	r.belowZero = r.belowZero || count < 0 && !r.global
 	if has && string(value) != string(old) {

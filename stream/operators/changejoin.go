@@ -2,11 +2,13 @@ package operators
 
 import (
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/windows"
 )
 
 // ChangeJoin keeps a join of two changing tables up to date. It holds every row of both, by key.
@@ -52,48 +54,10 @@ func (j *ChangeJoin[L, R, Out]) Traits() (Traits, error) {
 	return t, nil
 }
 
-// In the shuffle, a change's note has these bits.
-const (
-	onRight    = 1
-	hasNullKey = 2
-)
-
-type sideEncoder[L, R any] struct {
-	left    ChangeEncoder[L]
-	right   ChangeEncoder[R]
-	isRight bool
-	keys    *record.Vector
-}
-
-func (e *sideEncoder[L, R]) Load(chunk Either[L, R]) (rows Rows, err error) {
-	if chunk.IsRight {
-		rows, err = e.right.Load(chunk.Right)
-	} else {
-		rows, err = e.left.Load(chunk.Left)
-	}
-	e.isRight, e.keys = chunk.IsRight, rows.Keys
-	return rows, err
-}
-
-func (e *sideEncoder[L, R]) Change(row int) (change Member) {
-	if e.isRight {
-		change = e.right.Change(row)
-		change.Note = onRight
-	} else {
-		change = e.left.Change(row)
-		change.Note = 0
-	}
-	if e.keys.IsNull(row) {
-		change.Note |= hasNullKey
-	}
-	return change
-}
-
 // Step implements Operator.
 func (j *ChangeJoin[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, R]], _ Marks) *rdd.RDD[State] {
-	shuffled := routeChanges(input, before.Partitions(), func() ChangeEncoder[Either[L, R]] {
-		return &sideEncoder[L, R]{left: j.NewLeft(), right: j.NewRight()}
-	})
+	sides := EitherEncoder(changesAsRows(j.NewLeft), changesAsRows(j.NewRight))
+	shuffled := route(input, before.Partitions(), windows.Beginning, sides, skipNone)
 	return step(before, shuffled, func(out *collector) reducer {
 		t := &joinTurn{pairs: j.Pairs, single: j.Single, out: changeWriter{results: out}}
 		for i := range t.sides {
@@ -102,7 +66,7 @@ func (j *ChangeJoin[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Eith
 		if j.NewCondition != nil {
 			t.condition = j.NewCondition()
 		}
-		return &changeReducer{turn: t.run, tags: []uint16{0, onRight}, results: out}
+		return &changeReducer{turn: t.run, sided: true, tags: []uint16{0, fromRight}, results: out}
 	})
 }
 
@@ -125,7 +89,7 @@ func (j *ChangeJoin[L, R, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[
 				switch kind := more[0]; {
 				case kind == isPair[0]:
 					joined.Right[i] = more[1:]
-				case kind/2 == onRight:
+				case kind/2 == fromRight:
 					joined.Left[i], joined.Right[i] = nil, run.rows[i]
 				default:
 					joined.Right[i] = nil
@@ -135,6 +99,11 @@ func (j *ChangeJoin[L, R, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[
 			return decode(&joined)
 		}
 	})
+}
+
+// HeldRows implements RowHolder.
+func (*ChangeJoin[L, R, Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] {
+	return rowsInCollections(stored, func(m Member) []byte { return m.Value })
 }
 
 // joinSide is one side's rows of the key at hand. If the join has a condition and gives this side's
@@ -197,10 +166,10 @@ func (t *joinTurn) run(stored *state.Group, key []byte, changes []Member, w *sta
 func (t *joinTurn) split(changes []Member) bool {
 	t.sides[0].changes, t.sides[1].changes = t.sides[0].changes[:0], t.sides[1].changes[:0]
 	for _, c := range changes {
-		s := &t.sides[c.Note&onRight]
+		s := &t.sides[c.Note&fromRight]
 		s.changes = append(s.changes, Member{Value: c.Value, Count: c.Count})
 	}
-	matchless := changes[0].Note&hasNullKey != 0
+	matchless := changes[0].Note&nullKey != 0
 	for i := range t.sides {
 		s := &t.sides[i]
 		s.changes, s.removed, s.added = Consolidate(s.changes), s.removed[:0], s.added[:0]
@@ -338,7 +307,7 @@ func (t *joinTurn) emitPairs(s *joinSide, changes []Member) error {
 	}
 	for leaf := range s.other.rows.leaves {
 		err := t.match(s, changes, leaf.members, func(own, other *Member) {
-			if s.number == onRight {
+			if s.number == fromRight {
 				own, other = other, own
 			}
 			t.out.emit(own.Value, own.Count*other.Count, isPair, other.Value)

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
@@ -32,14 +33,19 @@ type changeAsRow[C any] struct{ ChangeEncoder[C] }
 
 func (e changeAsRow[C]) Append(dst []byte, row int) []byte { return AppendMember(dst, e.Change(row)) }
 
+func changesAsRows[C any](start func() ChangeEncoder[C]) func() Encoder[C] {
+	return func() Encoder[C] { return changeAsRow[C]{start()} }
+}
+
 func routeChanges[C any](input *rdd.RDD[C], partitions int, start func() ChangeEncoder[C]) *rdd.RDD[[]byte] {
-	return route(input, partitions, windows.Beginning, func() Encoder[C] { return changeAsRow[C]{start()} }, skipNone)
+	return route(input, partitions, windows.Beginning, changesAsRows(start), skipNone)
 }
 
 // changeReducer gives each key that has changes a turn. The turn may reorder them.
 type changeReducer struct {
 	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
 	tags    []uint16 // of the collections that a turn opens
+	sided   bool     // the changes come from an EitherEncoder, whose flags become their notes
 	results *collector
 
 	inbox
@@ -58,13 +64,22 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 		r.roots.before(id, &r.keys, stored, r.tags...)
 		r.changes = r.changes[:0]
 		for _, number := range arrivals {
-			r.changes = DecodeMembers(r.changes, r.event(number).Value)
+			r.take(r.event(number).Value)
 		}
 		if err := r.turn(stored, r.keys.Key(id), r.changes, w); err != nil {
 			return err
 		}
 	}
 	return r.results.cancelled()
+}
+
+func (r *changeReducer) take(change []byte) {
+	if !r.sided {
+		r.changes = DecodeMembers(r.changes, change)
+		return
+	}
+	r.changes = DecodeMembers(r.changes, change[1:])
+	r.changes[len(r.changes)-1].Note = int64(change[0])
 }
 
 func (*changeReducer) finish() outcome { return outcome{alarm: Never} }
@@ -93,7 +108,7 @@ type writtenChanges struct {
 func (c *writtenChanges) read(results []state.Entry) {
 	c.rows, c.more, c.weights = c.rows[:0], c.more[:0], c.weights[:0]
 	for _, e := range results {
-		weight, more := takeInt(e.Value)
+		weight, more, _ := wire.Int(e.Value)
 		c.rows, c.more, c.weights = append(c.rows, e.Key), append(c.more, more), append(c.weights, weight)
 	}
 }
@@ -117,30 +132,21 @@ type HeldRow struct {
 	Copies int64
 }
 
-// HeldRows gives the rows in one group of the state of a ChangeJoin, a Ranking, a Contents or a Differences.
-func HeldRows(kind Kind, stored *state.Group) iter.Seq[HeldRow] {
+// A RowHolder is an operator over changes whose state is rows.
+type RowHolder interface {
+	// HeldRows gives the rows in one group of the state.
+	HeldRows(stored *state.Group) iter.Seq[HeldRow]
+}
+
+// rowsInCollections gives the members of all of a group's collections. The tag of a collection is its side.
+func rowsInCollections(stored *state.Group, rowOf func(Member) []byte) iter.Seq[HeldRow] {
 	return func(yield func(HeldRow) bool) {
-		for e := range stored.Between(state.Forever, state.Forever) {
-			if kind == KindContents {
-				_, _, e.Value = splitTimers(e.Value)
-			}
-			copies, _ := takeInt(e.Value)
-			if !yield(HeldRow{Row: e.Key, Copies: copies}) {
-				return
-			}
-		}
-		if kind != KindChangeJoin && kind != KindRanking {
-			return
-		}
 		var c Collection
 		for _, e := range slices.Collect(stored.Between(rootBucket, rootBucket)) {
 			key, tag := e.Key[:len(e.Key)-2], binary.BigEndian.Uint16(e.Key[len(e.Key)-2:])
 			c.open(stored, key, tag)
 			for m := range c.All() {
-				if kind == KindRanking {
-					m.Value = m.Value[m.Note:]
-				}
-				if !yield(HeldRow{int(tag), m.Value, m.Count}) {
+				if !yield(HeldRow{int(tag), rowOf(m), m.Count}) {
 					return
 				}
 			}

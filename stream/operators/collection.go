@@ -52,21 +52,12 @@ func AppendMember(dst []byte, m Member) []byte {
 func DecodeMembers(members []Member, encoded []byte) []Member {
 	for len(encoded) > 0 {
 		var m Member
-		m.Count, encoded = takeInt(encoded)
-		m.Note, encoded = takeInt(encoded)
+		m.Count, encoded, _ = wire.Int(encoded)
+		m.Note, encoded, _ = wire.Int(encoded)
 		m.Value, encoded, _ = wire.Bytes(encoded) // state and shuffles have checksums
 		members = append(members, m)
 	}
 	return members
-}
-
-// takeInt splits a varint off bytes that are known to be whole.
-func takeInt(encoded []byte) (int64, []byte) {
-	if len(encoded) > 0 && encoded[0] < 0x80 {
-		return int64(encoded[0]>>1) ^ -int64(encoded[0]&1), encoded[1:]
-	}
-	x, rest, _ := wire.Int(encoded)
-	return x, rest
 }
 
 // A Collection is a sorted multiset that belongs to one key of the state. Changing a member, or
@@ -142,7 +133,7 @@ func (p *page) decode(encoded []byte) (next int64) {
 	}
 	isBranch, encoded := encoded[0] == 1, encoded[1:]
 	if isBranch {
-		next, encoded = takeInt(encoded)
+		next, encoded, _ = wire.Int(encoded)
 	}
 	p.members = DecodeMembers(p.members, encoded)
 	if isBranch {

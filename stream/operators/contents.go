@@ -2,7 +2,9 @@ package operators
 
 import (
 	"encoding/binary"
+	"iter"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -11,19 +13,16 @@ import (
 // The operators in this file go between the changes of a table and its whole contents. Both store
 // each row as a key, with its number of copies.
 
-func storedCopies(stored *state.Group, row []byte) int64 {
-	encoded, _ := stored.Get(state.Forever, shuffle.Hash(row), row)
-	copies, _ := takeInt(encoded)
-	return copies
-}
-
-func putCopies(w *state.Writer, row []byte, copies int64) {
-	if copies == 0 {
-		w.Delete(state.Forever, row)
-		return
+// countedRows gives the rows in one group of such a state.
+func countedRows(stored *state.Group) iter.Seq[HeldRow] {
+	return func(yield func(HeldRow) bool) {
+		for row, value := range Keys(stored) {
+			copies, _, _ := wire.Int(value)
+			if !yield(HeldRow{Row: row, Copies: copies}) {
+				return
+			}
+		}
 	}
-	var encoded [binary.MaxVarintLen64]byte
-	w.Put(state.Forever, row, binary.AppendVarint(encoded[:0], copies))
 }
 
 // Contents takes the changes of a table, and gives all of its rows in every batch.
@@ -45,7 +44,7 @@ func (c *Contents[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], mar
 		var changes []Member
 		var value []byte
 		return &keyReducer{results: results, marks: marks, unsorted: true, everyKey: true, alarm: Never, handle: func(k *Key) error {
-			copies, _ := takeInt(k.State)
+			copies, _, _ := wire.Int(k.State)
 			for _, e := range k.Events {
 				changes = DecodeMembers(changes[:0], e.Value)
 				copies += changes[0].Count
@@ -69,6 +68,9 @@ func (c *Contents[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out]
 	return results(after, changeDecoder(c.NewDecoder))
 }
 
+// HeldRows implements RowHolder.
+func (*Contents[In, Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] { return countedRows(stored) }
+
 // A Snapshot is one version of the whole contents of a table.
 type Snapshot struct {
 	// Version differs whenever the rows do.
@@ -90,26 +92,25 @@ func (*Differences[Out]) Traits() (Traits, error) {
 
 // Step implements Operator.
 func (*Differences[Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Snapshot], _ Marks) *rdd.RDD[State] {
-	return rdd.Zip(input, before, "state", func(t *rdd.Task, input rdd.Partition[Snapshot], before rdd.Partition[State], emit rdd.Emit[State]) error {
-		return input.Each(func(snapshot Snapshot) error {
-			return before.Each(func(before State) error {
-				noFrames := func(rdd.Emit[[]byte]) error { return nil }
-				after, err := reduce(before.Version, noFrames, &collector{task: t}, func(out *collector) reducer {
-					return &differenceReducer{Snapshot: snapshot, Range: before.Range, out: changeWriter{results: out}}
-				})
-				if err != nil {
-					return err
-				}
-				return emit.One(after)
-			})
+	return stepWith(before, input, func(input rdd.Partition[Snapshot], before *state.Version, out *collector) (State, error) {
+		snapshots, err := input.Rows()
+		if err != nil {
+			return State{}, err
+		}
+		noFrames := func(rdd.Emit[[]byte]) error { return nil }
+		return reduce(before, noFrames, out, func(out *collector) reducer {
+			return &differenceReducer{Snapshot: snapshots[0], Range: before.Range, out: changeWriter{results: out}}
 		})
-	}).Pin()
+	})
 }
 
 // Results implements Operator.
 func (d *Differences[Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
 	return results(after, changeDecoder(d.NewDecoder))
 }
+
+// HeldRows implements RowHolder.
+func (*Differences[Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] { return countedRows(stored) }
 
 type differenceReducer struct {
 	Snapshot
@@ -137,16 +138,27 @@ func (r *differenceReducer) group(stored *state.Group, _ [][]byte, w *state.Writ
 		}
 	}
 	changes := DecodeMembers(nil, r.byGroup[stored.Number()])
-	for e := range stored.Between(state.Forever, state.Forever) {
-		copies, _ := takeInt(e.Value)
-		changes = append(changes, Member{Value: e.Key, Count: -copies})
+	for held := range countedRows(stored) {
+		changes = append(changes, Member{Value: held.Row, Count: -held.Copies})
 	}
 	w.Put(versionBucket, nil, []byte(r.Version))
 	for _, c := range Consolidate(changes) {
 		r.out.emit(c.Value, c.Count)
-		putCopies(w, c.Value, storedCopies(stored, c.Value)+c.Count)
+		addCopies(stored, c, w)
 	}
 	return nil
+}
+
+// addCopies stores a row as a keyReducer would, with no timers.
+func addCopies(stored *state.Group, change Member, w *state.Writer) {
+	old, _ := stored.Get(state.Forever, shuffle.Hash(change.Value), change.Value)
+	_, _, old = splitTimers(old)
+	copies, _, _ := wire.Int(old)
+	if copies+change.Count == 0 {
+		w.Delete(state.Forever, change.Value)
+		return
+	}
+	w.Put(state.Forever, change.Value, binary.AppendVarint(appendTimers(nil, Never, Never), copies+change.Count))
 }
 
 func (*differenceReducer) finish() outcome { return outcome{alarm: Never} }

@@ -30,7 +30,7 @@ type Deduplication[C any] struct {
 
 // Traits implements Operator.
 func (d *Deduplication[C]) Traits() (Traits, error) {
-	t := Traits{Kind: KindDistinct, Layout: d.Layout}
+	t := Traits{Kind: KindDistinct, Layout: d.Layout, SmallBatches: true}
 	if d.Timed {
 		t.Closed = exactly
 	}

@@ -51,6 +51,10 @@ type Traits struct {
 	SkipsPartial bool
 	// Retracts says that it takes or gives changes, and so goes wrong if it misses any.
 	Retracts bool
+	// RetractsRevised says that it retracts each result of the window before it that a later one replaces.
+	RetractsRevised bool
+	// SmallBatches says that it combines no rows, so that a large batch would only touch more new memory.
+	SmallBatches bool
 	// MirrorsSink says that its state is the keys that a sink holds, and not a result of the query.
 	MirrorsSink bool
 }
@@ -155,10 +159,17 @@ type outcome struct {
 }
 
 func step(before *rdd.RDD[State], shuffled *rdd.RDD[[]byte], start func(*collector) reducer) *rdd.RDD[State] {
-	return rdd.Zip(shuffled, before, "state",
-		func(t *rdd.Task, shuffled rdd.Partition[[]byte], before rdd.Partition[State], emit rdd.Emit[State]) error {
+	return stepWith(before, shuffled, func(shuffled rdd.Partition[[]byte], before *state.Version, out *collector) (State, error) {
+		return reduce(before, shuffled, out, start)
+	})
+}
+
+// stepWith returns the state that next makes of each partition of the input and of the state before.
+func stepWith[In any](before *rdd.RDD[State], input *rdd.RDD[In], next func(rdd.Partition[In], *state.Version, *collector) (State, error)) *rdd.RDD[State] {
+	return rdd.Zip(input, before, "state",
+		func(t *rdd.Task, input rdd.Partition[In], before rdd.Partition[State], emit rdd.Emit[State]) error {
 			return before.Each(func(before State) error {
-				after, err := reduce(before.Version, shuffled, &collector{task: t}, start)
+				after, err := next(input, before.Version, &collector{task: t})
 				if err != nil {
 					return err
 				}

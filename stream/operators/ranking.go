@@ -3,9 +3,11 @@ package operators
 import (
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
 )
@@ -72,14 +74,19 @@ func (r *Ranking[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] 
 			for i := 0; r.Numbered && i < len(run.more); i++ {
 				var p Place
 				rest := run.more[i]
-				p.Number, rest = takeInt(rest)
-				p.Rank, rest = takeInt(rest)
-				p.DenseRank, _ = takeInt(rest)
+				p.Number, rest, _ = wire.Int(rest)
+				p.Rank, rest, _ = wire.Int(rest)
+				p.DenseRank, _, _ = wire.Int(rest)
 				ranked.Places = append(ranked.Places, p)
 			}
 			return decode(&ranked)
 		}
 	})
+}
+
+// HeldRows implements RowHolder.
+func (*Ranking[In, Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] {
+	return rowsInCollections(stored, func(m Member) []byte { return m.Value[m.Note:] })
 }
 
 type rankTurn struct {

@@ -23,7 +23,7 @@ type Revisions[In, Out any] struct {
 // Traits implements Operator.
 func (r *Revisions[In, Out]) Traits() (Traits, error) {
 	closed := func(watermark int64) int64 { return windows.Closed(r.Window, watermark) }
-	return Traits{Kind: KindRevisions, Closed: closed, Lateness: r.Lateness, Retracts: true}, nil
+	return Traits{Kind: KindRevisions, Closed: closed, Lateness: r.Lateness, Retracts: true, RetractsRevised: true}, nil
 }
 
 // Step implements Operator. A key's state is its window's end, and then the row.
@@ -32,7 +32,7 @@ func (r *Revisions[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], ma
 		out := changeWriter{results: results}
 		var value []byte
 		return &keyReducer{results: results, marks: marks, alarm: Never, handle: func(k *Key) error {
-			end, row := takeInt(k.State)
+			end, row, _ := wire.Int(k.State)
 			for _, e := range k.Events {
 				if len(k.State) > 0 {
 					out.emit(row, -1)
@@ -60,7 +60,7 @@ func (r *Revisions[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out
 func (r *Revisions[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
 	out := changeWriter{results: new(collector)}
 	for _, value := range Keys(stored) {
-		_, row := takeInt(value)
+		_, row, _ := wire.Int(value)
 		out.emit(row, 1)
 	}
 	return decodeCollected(out.results, changeDecoder(r.NewDecoder), emit)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -164,12 +165,12 @@ type copies struct{ expiry, count int64 }
 func (h *tableRow) decode(value []byte) {
 	var runs int64
 	h.position, value = takePosition(value)
-	runs, value = takeInt(value)
+	runs, value, _ = wire.Int(value)
 	h.copies = h.copies[:0]
 	for range runs {
 		var c copies
-		c.expiry, value = takeInt(value)
-		c.count, value = takeInt(value)
+		c.expiry, value, _ = wire.Int(value)
+		c.count, value, _ = wire.Int(value)
 		h.copies = append(h.copies, copies{c.expiry ^ Never, c.count})
 	}
 	h.row = value

@@ -28,8 +28,8 @@ func (p Position) append(dst []byte) []byte {
 }
 
 func takePosition(encoded []byte) (p Position, rest []byte) {
-	p.LSN, rest = takeInt(encoded)
-	p.Second, rest = takeInt(rest)
+	p.LSN, rest, _ = wire.Int(encoded)
+	p.Second, rest, _ = wire.Int(rest)
 	return p, rest
 }
 

@@ -49,7 +49,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	both := func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
 		return engine.Both(left.flow(), right.flow())
 	}
-	s := changing(d, n.Pos, &held, want, both, op, heldView(operators.KindChangeJoin, sides[0].values, sides[1].values))
+	s := changing(d, n.Pos, &held, want, both, op, heldView(op, sides[0].values, sides[1].values))
 	s.corrected = left.corrected || right.corrected
 	if filtered {
 		s = d.rowwiseOn(&plan.Filter{Input: &held, Condition: function.And(split.Rest...), Keep: append(plan.Keep{}, n.Columns()...)}, s, want)

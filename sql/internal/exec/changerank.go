@@ -33,7 +33,7 @@ func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 		early := contenders(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
 		in.declare = d.through(in, "Top", early)
 	}
-	s := changing(d, r.Pos, r.node, want, in.flow, op, heldView(operators.KindRanking, held))
+	s := changing(d, r.Pos, r.node, want, in.flow, op, heldView(op, held))
 	s.corrected = in.corrected
 	return s
 }

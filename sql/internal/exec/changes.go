@@ -32,7 +32,7 @@ func changing[In any](d *declarer, at syntax.Pos, n plan.Node, want demand, in f
 }
 
 // heldView shows the rows that an operator holds, with how many copies it has of each. A join has two sides.
-func heldView(kind operators.Kind, sides ...[]*expr.Column) engine.View {
+func heldView(op operators.RowHolder, sides ...[]*expr.Column) engine.View {
 	copies := &expr.Column{Name: "copies", T: record.Type{Kind: record.BigInt}}
 	columns := append(slices.Concat(sides...), copies)
 	schema := expr.Schema(columns)
@@ -45,7 +45,7 @@ func heldView(kind operators.Kind, sides ...[]*expr.Column) engine.View {
 	}
 	return engine.View{Columns: uniquely(schema), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
 		decoder := newRowDecoder(columns, append(slices.Clip(sides), []*expr.Column{copies})...)
-		for chunk := range slices.Chunk(slices.Collect(operators.HeldRows(kind, stored)), record.BatchRows) {
+		for chunk := range slices.Chunk(slices.Collect(op.HeldRows(stored)), record.BatchRows) {
 			rows := make([][][]byte, len(sides)+1)
 			for side := range sides {
 				rows[side] = make([][]byte, len(chunk))
@@ -167,7 +167,7 @@ func (d *declarer) contents(in stage, want demand) stage {
 	columns := in.Columns()
 	format := &rowFormat{input: columns, keys: expr.Of(columns)}
 	op := &operators.Contents[*record.Batch, *record.Batch]{NewEncoder: format.changeEncoder(), NewDecoder: changeDecoder(columns, columns)}
-	s := d.appended(changing(d, want.at, in.Node, want, in.flow, op, heldView(operators.KindContents, columns)))
+	s := d.appended(changing(d, want.at, in.Node, want, in.flow, op, heldView(op, columns)))
 	s.whole, s.revised, s.trends = true, true, trends{}
 	for _, c := range columns {
 		s.trends[c] = wanders

@@ -40,7 +40,7 @@ func retractsAny(inserts []Output) bool {
 // writeChanges returns the function that declares the writing of a changing result. The INSERTs are all those into one sink.
 func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 	o := inserts[0]
-	stamps := d.changingPlan(&o, inserts)
+	stamps := changingPlan(&o, inserts)
 	want := o.demand()
 	want.changes = true
 	s := d.stage(o.Plan, want)
@@ -67,11 +67,11 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		d.checkSameResult(o)
 		if o.Envelope {
 			schema := connector.Envelope(expr.Schema(o.Plan.Columns()))
-			engine.Write(d.net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)
+			engine.Write(net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)
 			return
 		}
 		schema := expr.Schema(o.Plan.Columns())
-		changes := d.net(s, key, o.Sink.Properties(schema), upsertDecoder)
+		changes := net(s, key, o.Sink.Properties(schema), upsertDecoder)
 		if stamps != nil {
 			changes = d.derive(changes, stamps, func(*engine.Batch) task { return project(stamps).task })
 		}
@@ -80,7 +80,7 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 }
 
 // changingPlan makes o's plan that of all the INSERTs, without their stamps. It returns the projection that adds those, or nil.
-func (*declarer) changingPlan(o *Output, inserts []Output) (stamps *plan.Project) {
+func changingPlan(o *Output, inserts []Output) (stamps *plan.Project) {
 	if len(inserts) > 1 {
 		all := &plan.Union{Pos: o.Pos, Out: expr.NewColumns(expr.Schema(o.Plan.Columns()))}
 		for _, insert := range inserts {
@@ -137,7 +137,7 @@ type updateDecoder = func(before, after [][]byte) (*record.Batch, error)
 
 // net returns a batch's net changes by key. A sink that publishes each partition by itself gets them all in one,
 // so that its readers never see a part of a batch.
-func (*declarer) net(s stage, key []*expr.Column, sink connector.SinkProperties, decoder func([]*expr.Column) updateDecoder) *flow {
+func net(s stage, key []*expr.Column, sink connector.SinkProperties, decoder func([]*expr.Column) updateDecoder) *flow {
 	columns := s.Columns()
 	format := &rowFormat{input: columns, keys: expr.Of(key), values: columns}
 	op := &operators.Net[*record.Batch, *record.Batch]{NewEncoder: format.changeEncoder(), NewDecoder: func() updateDecoder { return decoder(columns) }}

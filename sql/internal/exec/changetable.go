@@ -291,5 +291,5 @@ func (d *declarer) differences(n plan.Node, want demand) stage {
 		})
 	}
 	op := &operators.Differences[*record.Batch]{NewDecoder: changeDecoder(columns, columns)}
-	return changing(d, want.at, n, want, snapshots, op, heldView(operators.KindSnapshot, columns))
+	return changing(d, want.at, n, want, snapshots, op, heldView(op, columns))
 }

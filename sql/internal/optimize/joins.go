@@ -22,7 +22,7 @@ func avoidCrossJoins(root plan.Node) plan.Node {
 		if !tree.keyless {
 			return plan.MapInputs(n, visit)
 		}
-		tree.inputs = mappedNodes(tree.inputs, visit)
+		tree.inputs = mapped(tree.inputs, visit)
 		return plan.Pick(push(tree.connected(), tree.conditions), n.Columns())
 	}
 	return visit(root)
@@ -39,13 +39,6 @@ func namesStateByJoins(root plan.Node) bool {
 		_, timed := n.(*plan.Watermark)
 		return timed || !plan.IsStream(n)
 	})
-}
-
-func mappedNodes(nodes []plan.Node, f func(plan.Node) plan.Node) (out []plan.Node) {
-	for _, n := range nodes {
-		out = append(out, f(n))
-	}
-	return out
 }
 
 // joinTree is some inner joins on top of each other.

@@ -83,10 +83,10 @@ func isCall(e expr.Expr) bool {
 	return ok
 }
 
-func mapped(exprs []expr.Expr, f func(expr.Expr) expr.Expr) []expr.Expr {
-	out := make([]expr.Expr, len(exprs))
-	for i, e := range exprs {
-		out[i] = f(e)
+func mapped[T any](items []T, f func(T) T) []T {
+	out := make([]T, len(items))
+	for i, item := range items {
+		out[i] = f(item)
 	}
 	return out
 }
