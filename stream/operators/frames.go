@@ -89,11 +89,14 @@ func (b *byBucket) reset() {
 	b.writers = b.writers[:0]
 }
 
-func (b *byBucket) put(bucket int64, key, value []byte) {
+func (b *byBucket) put(bucket int64, key, value []byte) { b.writerFor(bucket).Put(bucket, key, value) }
+
+// writerFor returns the writer of a bucket, which it adds if it is new.
+func (b *byBucket) writerFor(bucket int64) *state.Writer {
 	if len(b.writers) == 0 || bucket != b.bucket {
 		b.last, b.bucket = b.number(bucket), bucket
 	}
-	b.writers[b.last].Put(bucket, key, value)
+	return &b.writers[b.last]
 }
 
 func (b *byBucket) number(bucket int64) int {

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/streamd/streamd/rdd"
@@ -73,11 +74,16 @@ func skipNone() rowFilter { return nil }
 
 // Keyed gives each key's rows to a handler, with the key's state and timers.
 type Keyed[In, Out any] struct {
+	// Kind is KindProcess if it is empty.
+	Kind Kind
 	// Layout says what the handler stores.
 	Layout []string
 	// Timed says that rows have event times, and the operator follows the watermark.
 	// OnTime rejects those that are behind it.
 	Timed, OnTime bool
+	// InOrder, in place of those two, also holds each row until the watermark has passed it. A key's events
+	// are then later than those of all its earlier turns, and events with equal times come in one turn.
+	InOrder bool
 	// EveryBatch makes the handler's clock the count of batches.
 	EveryBatch bool
 
@@ -89,8 +95,8 @@ type Keyed[In, Out any] struct {
 
 // Traits implements Operator.
 func (k *Keyed[In, Out]) Traits() (Traits, error) {
-	t := Traits{Kind: KindProcess, Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
-	if k.Timed {
+	t := Traits{Kind: cmp.Or(k.Kind, KindProcess), Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
+	if k.Timed || k.InOrder {
 		t.Closed = exactly
 	}
 	return t, nil
@@ -99,7 +105,7 @@ func (k *Keyed[In, Out]) Traits() (Traits, error) {
 // Step implements Operator.
 func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
 	from := windows.Beginning
-	if k.OnTime {
+	if k.OnTime || k.InOrder {
 		from = marks.Before.Closed
 	}
 	if k.EveryBatch {
@@ -108,8 +114,11 @@ func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks 
 	}
 	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func(out *collector) reducer {
 		r := &keyReducer{results: out, handle: k.NewHandler(), marks: marks, alarm: Never}
-		if k.EveryBatch {
+		switch {
+		case k.EveryBatch:
 			return noAlarm{r}
+		case k.InOrder:
+			return &waitingRoom{reducer: r, marks: marks}
 		}
 		return r
 	})
