@@ -195,6 +195,7 @@ func (p *parser) primary() Expr {
 	if literal := p.literal(); literal != nil {
 		return literal
 	}
+	p.skipSemantics()
 	t := p.peek()
 	switch {
 	case t.is("?"):

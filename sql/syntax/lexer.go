@@ -19,6 +19,7 @@ const (
 	numberToken
 	stringToken
 	symbolToken
+	patternToken // a symbol that only a row pattern has
 )
 
 type token struct {
@@ -87,6 +88,7 @@ type lexer struct {
 	optionsUnused bool // a variable inside OPTIONS need not be set
 	inOptions     bool
 	placeholders  bool // ? is a token
+	pattern       patternScope
 }
 
 func (l *lexer) rest() string { return l.text[l.at:] }
@@ -143,6 +145,12 @@ func (l *lexer) skipComment() {
 }
 
 func (l *lexer) token() token {
+	t := l.scan()
+	l.pattern.follow(t)
+	return t
+}
+
+func (l *lexer) scan() token {
 	rest := l.rest()
 	r, _ := utf8.DecodeRuneInString(rest)
 	switch {
@@ -155,6 +163,9 @@ func (l *lexer) token() token {
 		return l.quotedName()
 	case variablePattern.MatchString(rest):
 		return l.numberVariable()
+	case l.pattern.depth > 0 && strings.ContainsRune("?{}$", r):
+		l.at++
+		return token{kind: patternToken, text: string(r)}
 	case r == '?' && l.placeholders:
 		l.at++
 		return token{kind: symbolToken, text: "?"}

@@ -170,7 +170,7 @@ func (p *parser) item() Item {
 
 // seesAlias reports whether an alias comes next, and skips the AS before it.
 func (p *parser) seesAlias() bool {
-	return p.accept("AS") || p.peek().isName() && !reserved(p.peek())
+	return p.accept("AS") || p.peek().isName() && !reserved(p.peek()) && !p.seesMatch()
 }
 
 func (p *parser) from() Relation {
@@ -259,6 +259,9 @@ func (p *parser) relation() Relation {
 		r = w
 	}
 	r = p.aliased(r)
+	if p.seesMatch() {
+		r = p.aliased(p.match(r))
+	}
 	if p.sees("WATERMARK") {
 		Failf(p.pos(), "the WATERMARK clause comes before the table's alias")
 	}

@@ -36,6 +36,8 @@ func (a analyzer) relation(from syntax.Relation) (r relation) {
 		r = a.watermark(from)
 	case *syntax.Join:
 		r = a.join(from)
+	case *syntax.Match:
+		r = a.match(from)
 	case *Step:
 		r = a.step(from)
 	case *Where:

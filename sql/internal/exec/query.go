@@ -127,6 +127,8 @@ func (q *Query) apply(n plan.Node, in *Rows) *Rows {
 			in = q.transform(in, name, contenders(n).task)
 		}
 		return q.transform(q.exchange(in, n.Input, expr.Of(n.Partition)), name, overTask(n))
+	case *plan.Match:
+		return newMatchLayout(n).operator().Batch(in, q.partitions)
 	case *plan.Sort:
 		if n.Top < plan.Unlimited && in.Partitions() > 1 {
 			in = q.transform(in, name, sortTask(n))

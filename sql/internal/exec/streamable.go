@@ -118,6 +118,8 @@ func (d *declarer) streamStage(n plan.Node, want demand) stage {
 		return d.shared(n, want)
 	case *plan.Over:
 		return d.over(n, want)
+	case *plan.Match:
+		return d.match(n, want)
 	case *plan.Sort:
 		return d.sort(n, want)
 	case *plan.Limit:
@@ -251,6 +253,9 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 func (s stage) eventTime(at syntax.Pos, e expr.Expr, who string) clock {
 	c, ok := s.clocks.of(e)
 	switch {
+	case !ok && plan.Any(s.Node, is[*plan.Match]):
+		syntax.Failf(at, "%s an event time, which %s is not; after MATCH_RECOGNIZE use the measure MATCH_ROWTIME(), "+
+			"and give the pattern WITHIN if a match may have to wait for later rows", who, e)
 	case !ok && s.held:
 		syntax.Failf(at, "%s an event time, which %s is not; after an aggregate use window_time(window), "+
 			"and after a join of streams a time that its condition bounds", who, e)

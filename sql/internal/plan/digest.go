@@ -92,6 +92,8 @@ func made(n Node) []*expr.Column {
 		return n.Columns()[len(n.Keys):]
 	case *Over:
 		return n.Columns()[len(n.Input.Columns()):]
+	case *Match:
+		return MatchColumns(n.Measured)
 	case *Join:
 		return slices.DeleteFunc([]*expr.Column{n.Matched}, func(c *expr.Column) bool { return c == nil })
 	}

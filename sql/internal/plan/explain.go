@@ -97,6 +97,8 @@ func (d describer) node(n Node) string {
 	case *Over:
 		framed := func(m Measure) string { return d.measure(m) + d.frame(m.Frame) }
 		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order) + when(n.Top > 0, fmt.Sprint(", top ", n.Top))
+	case *Match:
+		return d.match(n)
 	case *Sort:
 		return "Sort " + each(n.Order, d.order) + when(n.Top < Unlimited, fmt.Sprint(", top ", n.Top))
 	case *Limit:

@@ -98,6 +98,8 @@ func (r reader) read(n Node) reading {
 		for _, measure := range n.Measures {
 			m[measure.Out] = brief(m.OfMeasure(measure) + d.frame(measure.Frame) + over)
 		}
+	case *Match:
+		m.match(n)
 	case *Generate:
 		for _, c := range n.Made() {
 			m[c] = fmt.Sprintf("part %d of %s", slices.Index(n.Entry, c), m[n.List])

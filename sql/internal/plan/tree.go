@@ -33,6 +33,9 @@ func edit(n Node) (Node, []*Node) {
 	case *Over:
 		n = clone(n)
 		return n, []*Node{&n.Input}
+	case *Match:
+		n = clone(n)
+		return n, []*Node{&n.Input}
 	case *Sort:
 		n = clone(n)
 		return n, []*Node{&n.Input}
@@ -129,6 +132,8 @@ func Reads(n Node) []expr.Expr {
 		return expr.Of(n.Keys)
 	case *Over:
 		return slices.Concat(expr.Of(n.Partition), orderReads(n.Order), measureReads(n.Measures))
+	case *Match:
+		return n.reads()
 	case *Sort:
 		return orderReads(n.Order)
 	case *Generate:
