@@ -125,23 +125,6 @@ func TestARemovalFromATableWithNoKeyMustNameAWholeRow(t *testing.T) {
 	}
 }
 
-func TestATruncateTakesItsPlaceInTheLog(t *testing.T) {
-	put := func(id, position int) string {
-		return fmt.Sprintf(`{"id":%d,"$position":{"lsn":%d,"ts_ms":1000}}`, id, position)
-	}
-	const truncate = `{"$change":2,"$position":{"lsn":50,"ts_ms":1000}}`
-	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id FROM STREAM t")
-	s.expect(rowsOf(put(1, 10), put(2, 60)), "keyed", `{"id":1}`, `{"id":2}`)
-	s.expect(rowsOf(put(3, 20), put(4, 70), truncate, put(5, 30), put(6, 80)), "keyed", `-{"id":1}`, `{"id":4}`, `{"id":6}`)
-	s.expect(rowsOf(put(7, 40), truncate, `{"id":8}`), "keyed", `{"id":8}`)
-	s.expect(rowsOf(put(9, 90), `{"$change":2}`, put(2, 95)), "keyed", `-{"id":4}`, `-{"id":6}`, `-{"id":8}`)
-	// The database has moved to a server whose log starts again.
-	s.expect(rowsOf(`{"id":1,"$position":{"lsn":5,"ts_ms":900000}}`), "keyed", `{"id":1}`)
-	s.expect(rowsOf(`{"$change":2,"$position":{"lsn":6,"ts_ms":900000}}`), "keyed", `-{"id":1}`, `-{"id":2}`)
-	// Its clock is set back.
-	s.expect(rowsOf(put(3, 7)), "keyed", `{"id":3}`)
-}
-
 func TestATimeToLiveRetractsOldRows(t *testing.T) {
 	s := newStepper(t, strings.Replace(rowsTables, "v BIGINT) USING steps", "v BIGINT) USING steps OPTIONS (ttl '1 hour')", 1)+
 		"INSERT INTO keyed SELECT k AS id, count(*) AS n FROM STREAM log GROUP BY k")

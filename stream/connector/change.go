@@ -26,10 +26,12 @@ var (
 	// UnchangedColumn names the columns that a Put leaves as they were, because its record lacks
 	// their values. They are null in the row. It is null or empty if there are none.
 	UnchangedColumn = record.Field{Name: "$unchanged", Type: record.ArrayOf(record.Type{Kind: record.String})}
-	// PositionColumn is the change's place in its database's log and its time in milliseconds, or null. It orders a
-	// Truncate among the changes in other partitions of the source.
+	// PositionColumn is null, or the change's place in its database's log and its times. It shows which changes are repeats, and
+	// orders a Truncate among those in other partitions of the source. Places compare by segment and then by lsn. The times are 0 if they
+	// are not known: when the database made the change, which it is not for the rows of a snapshot, and when its log was read.
 	PositionColumn = record.Field{Name: "$position", Type: record.StructOf(record.Schema{
-		{Name: "lsn", Type: record.Type{Kind: record.BigInt}}, {Name: "ts_ms", Type: record.Type{Kind: record.BigInt}},
+		{Name: "lsn", Type: record.Type{Kind: record.BigInt}}, {Name: "segment", Type: record.Type{Kind: record.BigInt}},
+		{Name: "changed_us", Type: record.Type{Kind: record.BigInt}}, {Name: "read_ms", Type: record.Type{Kind: record.BigInt}},
 	})}
 )
 

@@ -1,12 +1,10 @@
 package operators
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
@@ -116,9 +114,7 @@ func (t *Table[In, Out]) route(input *rdd.RDD[In], partitions int) *rdd.RDD[[]by
 				edit := encoder.Edit(i)
 				value = edit.append(value[:0])
 				if edit.Change == connector.Truncate {
-					for group := range state.Groups {
-						router.putIn(group, state.Forever, nil, value)
-					}
+					sendTruncate(router, value)
 					continue
 				}
 				if edit.Change == connector.Put && !t.Keyless {
@@ -149,148 +145,4 @@ func (t *Table[In, Out]) reducer(marks Marks, out *collector) reducer {
 		r.expiry = (windows.Floor(windows.Add(marks.After.Clock, t.TTL), grain) + 1) * grain
 	}
 	return r
-}
-
-// tableRow is the state of one key of a table. It is stored as the position, the number of runs,
-// each run's expiry and count, and then the row, unless that is the key.
-type tableRow struct {
-	position Position
-	copies   []copies // oldest first
-	row      []byte
-}
-
-// copies is a run of equal rows that expire together.
-type copies struct{ expiry, count int64 }
-
-func (h *tableRow) decode(value []byte) {
-	var runs int64
-	h.position, value = takePosition(value)
-	runs, value, _ = wire.Int(value)
-	h.copies = h.copies[:0]
-	for range runs {
-		var c copies
-		c.expiry, value, _ = wire.Int(value)
-		c.count, value, _ = wire.Int(value)
-		h.copies = append(h.copies, copies{c.expiry ^ Never, c.count})
-	}
-	h.row = value
-}
-
-func (h *tableRow) append(dst []byte) []byte {
-	dst = binary.AppendVarint(h.position.append(dst), int64(len(h.copies)))
-	for _, c := range h.copies {
-		dst = binary.AppendVarint(binary.AppendVarint(dst, c.expiry^Never), c.count)
-	}
-	return append(dst, h.row...)
-}
-
-func (h *tableRow) count() (n int64) {
-	for _, c := range h.copies {
-		n += c.count
-	}
-	return n
-}
-
-func (h *tableRow) add(expiry int64) {
-	if last := len(h.copies) - 1; last >= 0 && h.copies[last].expiry >= expiry {
-		h.copies[last].count++
-	} else {
-		h.copies = append(h.copies, copies{expiry, 1})
-	}
-}
-
-// remove takes away the n oldest copies, or all if there are fewer.
-func (h *tableRow) remove(n int64) {
-	for i := range h.copies {
-		taken := min(n, h.copies[i].count)
-		h.copies[i].count, n = h.copies[i].count-taken, n-taken
-	}
-	h.copies = slices.DeleteFunc(h.copies, func(c copies) bool { return c.count == 0 })
-}
-
-type tableReducer struct {
-	*keyReducer
-	keyless bool
-	expiry  int64 // of the rows that this batch puts
-	patch   func(partial, old []byte) []byte
-	out     changeWriter
-
-	truncation
-	held           tableRow
-	patched, value []byte
-}
-
-func (r *tableReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
-	frames = r.truncate(stored, frames, w)
-	r.everyKey = len(r.truncates) > 0
-	return r.keyReducer.group(stored, frames, w)
-}
-
-func (r *tableReducer) edit(k *Key) {
-	h := &r.held
-	h.decode(k.State)
-	oldRow, oldCount := h.row, h.count()
-	if r.undoes(h.position, -1) {
-		h.copies = h.copies[:0]
-	}
-	if r.keyless {
-		r.editCopies(k)
-	} else {
-		r.editRow(k.Events)
-	}
-	for len(h.copies) > 0 && h.copies[0].expiry != Never && h.copies[0].expiry <= k.Marks.After.Clock {
-		h.remove(h.copies[0].count)
-	}
-	switch count := h.count(); {
-	case r.keyless && count != oldCount:
-		r.out.emit(k.Bytes, count-oldCount)
-	case !r.keyless && (count != oldCount || count > 0 && string(h.row) != string(oldRow)):
-		if oldCount > 0 {
-			r.out.emit(oldRow, -1)
-		}
-		if count > 0 {
-			r.out.emit(h.row, 1)
-		}
-	}
-	k.State = nil
-	if len(h.copies) > 0 {
-		r.value = h.append(r.value[:0])
-		k.State, k.Alarm = r.value, h.copies[0].expiry
-	}
-}
-
-func (r *tableReducer) editRow(events []Event) {
-	h := &r.held
-	for _, e := range events {
-		edit, row := takeEdit(e.Value)
-		if edit.Partial && edit.Change == connector.Put {
-			if len(h.copies) == 0 {
-				h.row = nil
-			}
-			r.patched = append(r.patched[:0], r.patch(row, h.row)...)
-			row = r.patched
-		}
-		h.position, h.copies, h.row = edit.Position, h.copies[:0], row
-		if edit.Change == connector.Put {
-			h.add(r.expiry)
-		}
-	}
-}
-
-// editCopies removes last, since records without keys may reach the topic's partitions in any order.
-func (r *tableReducer) editCopies(k *Key) {
-	var removed int64
-	for _, e := range k.Events {
-		edit, _ := takeEdit(e.Value)
-		r.held.position = edit.Position
-		if edit.Change == connector.Put {
-			r.held.add(r.expiry)
-		} else {
-			removed++
-		}
-	}
-	if removed > r.held.count() && r.expiry == Never {
-		r.out.emit(k.Bytes, 0)
-	}
-	r.held.remove(removed)
 }

@@ -1,101 +1,89 @@
 package operators
 
 import (
-	"cmp"
-	"math"
-
-	"github.com/streamd/streamd/internal/wire"
-	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Position is where and when a database made a change. Either is 0 if it is not known.
-type Position struct{ LSN, Second int64 }
+// A truncate reaches only one partition of its source, so the edits in the others may arrive on the wrong side of it.
+// Positions put them in order. Without those, the order of arrival counts.
 
-// clockSlack is how far the clocks behind two positions may disagree, in seconds.
-const clockSlack = 60
-
-// longBefore reports whether p is earlier than q by more than their clocks may disagree.
-func (p Position) longBefore(q Position) bool { return p.Second != 0 && q.Second-p.Second > clockSlack }
-
-// before reports whether p is known to be earlier than q. The log's numbers decide, but they start again when a
-// database is moved to another server, so a change that is much later by the clock is not earlier.
-func (p Position) before(q Position) bool { return p.LSN != 0 && p.LSN < q.LSN && !q.longBefore(p) }
-
-func (p Position) append(dst []byte) []byte {
-	return wire.AppendInt(wire.AppendInt(dst, p.LSN), p.Second)
-}
-
-func takePosition(encoded []byte) (p Position, rest []byte) {
-	p.LSN, rest, _ = wire.Int(encoded)
-	p.Second, rest, _ = wire.Int(rest)
-	return p, rest
-}
-
-// Each group keeps the position of its last truncate under the empty key in floorBucket. An edit from before
-// that, which was in another partition of the source or is repeated, changes nothing.
-const floorBucket = math.MinInt64
-
-// truncation finds the truncates among one group's edits, and what they undo.
+// truncation is what the truncates so far mean for one group's edits in a batch.
 type truncation struct {
-	truncates []truncate // but for those that are repeated
-	survivors state.Writer
+	floor     Position   // of the last truncate in an earlier batch
+	truncates []truncate // of this batch, but for those that are repeated
 }
 
 type truncate struct {
 	Position
-	arrival int // counts the group's edits from 0
+	arrival int32 // counts the group's edits from 0
 }
 
-// undoes reports whether a truncate comes after an edit: by their positions if those tell, and otherwise by their arrivals.
-func (t *truncation) undoes(edit Position, arrival int) bool {
+// sendTruncate gives every group a frame with just the truncate, so that it is found without reading other edits.
+func sendTruncate(r *router, edit []byte) {
+	for group := range state.Groups {
+		r.flush(group)
+		r.putIn(group, state.Forever, nil, edit)
+		r.flush(group)
+	}
+}
+
+func firstEdit(frame []byte) (edit Edit) {
+	for e := range state.Entries(frame) {
+		edit, _ = takeEdit(e.Value)
+		break
+	}
+	return edit
+}
+
+func isTruncate(frame []byte) bool { return firstEdit(frame).Change == connector.Truncate }
+
+func countEntries(frame []byte) (n int32) {
+	for range state.Entries(frame) {
+		n++
+	}
+	return n
+}
+
+// find notes the truncates among a group's frames, and returns the position of the last one so far.
+func (t *truncation) find(frames [][]byte) (last Position) {
+	last = t.floor
+	var arrival int32
+	for _, frame := range frames {
+		edit := firstEdit(frame)
+		at := edit.Position
+		repeated := at.isKnown() && (at.precedes(last) || at.Segment == last.Segment && at.LSN == last.LSN && at.Changed == last.Changed)
+		if edit.Change == connector.Truncate && !repeated {
+			t.truncates = append(t.truncates, truncate{at, arrival})
+			if at.isKnown() {
+				last = at
+			}
+		}
+		arrival += countEntries(frame)
+	}
+	return last
+}
+
+// clockSlack is how far clocks may be set back, in milliseconds.
+const clockSlack = 60_000
+
+// precedes reports whether an edit was made before a truncate, whenever it arrives: earlier in the same log, or in that of an earlier server.
+func (p Position) precedes(truncate Position) bool {
+	return p.before(truncate) || p.Read != 0 && truncate.Read != 0 && truncate.laterThan(p, clockSlack)
+}
+
+// undoes reports whether one of this batch's truncates comes after an edit.
+func (t *truncation) undoes(edit Position, arrival int32) bool {
 	for _, truncate := range t.truncates {
-		unordered := edit.LSN == 0 || truncate.LSN == 0 || edit.longBefore(truncate.Position)
-		if edit.before(truncate.Position) || unordered && arrival < truncate.arrival {
+		logDecides := truncate.lowerThan(edit) && !truncate.laterThan(edit, 0) || edit.lowerThan(truncate.Position)
+		if edit.precedes(truncate.Position) || !logDecides && arrival < truncate.arrival {
 			return true
 		}
 	}
 	return false
 }
 
-// truncate returns the edits that no truncate undoes.
-func (t *truncation) truncate(stored *state.Group, frames [][]byte, w *state.Writer) [][]byte {
-	t.truncates = t.truncates[:0]
-	if len(frames) == 0 {
-		return nil
-	}
-	encoded, _ := stored.Get(floorBucket, shuffle.Hash(nil), nil)
-	oldFloor, _ := takePosition(encoded)
-	floor, arrival, allSurvive := oldFloor, 0, true
-	for _, frame := range frames {
-		for in := range state.Entries(frame) {
-			edit, _ := takeEdit(in.Value)
-			at := edit.Position
-			allSurvive = allSurvive && edit.Change != connector.Truncate && !at.before(floor)
-			if edit.Change == connector.Truncate && (at.LSN == 0 || at != floor && !at.before(floor)) {
-				t.truncates = append(t.truncates, truncate{at, arrival})
-				floor = cmp.Or(at, floor)
-			}
-			arrival++
-		}
-	}
-	if allSurvive {
-		return frames
-	}
-	if floor != oldFloor {
-		w.Put(floorBucket, nil, floor.append(nil))
-	}
-	t.survivors.Reset()
-	arrival = 0
-	for _, frame := range frames {
-		for in := range state.Entries(frame) {
-			edit, _ := takeEdit(in.Value)
-			if edit.Change != connector.Truncate && !edit.Position.before(oldFloor) && !t.undoes(edit.Position, arrival) {
-				t.survivors.Put(in.Bucket, in.Key, in.Value)
-			}
-			arrival++
-		}
-	}
-	return [][]byte{t.survivors.Frame()}
+// drops reports whether an edit is to change no row.
+func (t *truncation) drops(edit Edit, arrival int32) bool {
+	return edit.Change == connector.Truncate || edit.Position.precedes(t.floor) || t.undoes(edit.Position, arrival)
 }

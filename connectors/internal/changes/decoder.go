@@ -259,7 +259,7 @@ func (d *Decoder) gatherPositions(v *record.Vector) {
 		if d.events == nil || event < 0 {
 			v.AppendNull()
 		} else {
-			v.AppendRange(d.events.positions, event, event+1)
+			d.events.appendPosition(v, event)
 		}
 	}
 }

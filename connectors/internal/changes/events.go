@@ -16,7 +16,8 @@ type events struct {
 	toast toast
 
 	// Of the run's events.
-	ops, positions      *record.Vector
+	ops, sources        *record.Vector
+	readTimes           *record.Vector
 	befores, afters     *record.Vector
 	beforeAt            []int // for each field of befores, its place among the table's own columns
 	oldKeyText, keyText []byte
@@ -36,7 +37,8 @@ func newEvents(d *Decoder, format Format) *events {
 		{Name: "op", Type: record.Type{Kind: record.String}},
 		{Name: "before", Type: record.StructOf(before)},
 		{Name: RowField, Type: record.StructOf(d.own)},
-		{Name: "source", Type: connector.PositionColumn.Type},
+		{Name: "source", Type: sourceType},
+		{Name: "ts_ms", Type: record.Type{Kind: record.BigInt}},
 	})
 	e.toast = toast{Decoder: d, format: format}
 	return e
@@ -44,7 +46,7 @@ func newEvents(d *Decoder, format Format) *events {
 
 func (e *events) load(decoded *record.Batch) {
 	c := decoded.Columns
-	e.ops, e.befores, e.afters, e.positions = c[0], c[1], c[2], c[3]
+	e.ops, e.befores, e.afters, e.sources, e.readTimes = c[0], c[1], c[2], c[3], c[4]
 	e.after = e.afters.Children
 	for i, at := range e.beforeAt {
 		e.before[at] = e.befores.Children[i]

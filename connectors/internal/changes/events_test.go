@@ -136,3 +136,11 @@ func TestValuesWithAndWithoutASchema(t *testing.T) {
 		rowtest.Match(t, got, slices.Repeat([]string{want}, len(events))...)
 	}
 }
+
+func TestEachDatabaseHasItsOwnPlaceInTheLog(t *testing.T) {
+	event := func(source string) string { return `{"op":"c","after":{"id":1},"source":{` + source + `}}` }
+	rowtest.Match(t, eventTable{columns: "id INT", key: "id"}.read(t,
+		event(`"file":"mysql-bin.000012","pos":484,"row":0`), event(`"change_lsn":"00000027:00000b00:0003"`), event(`"scn":"3487219946115"`),
+		event(`"file":"","pos":0`), event(`"change_lsn":"NULL"`), event(`"scn":null`)),
+		`put {"id":1} at 484 of 12`, `put {"id":1} at 184549379 of 39`, `put {"id":1} at 3487219946115`, `put {"id":1}`, `put {"id":1}`, `put {"id":1}`)
+}

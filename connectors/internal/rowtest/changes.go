@@ -53,6 +53,9 @@ func spellChange(own record.Schema, b *record.Batch, row int) string {
 	}
 	if !position.IsNull(row) && !position.Children[0].IsNull(row) {
 		text = record.AppendText(append(text, " at "...), position.Children[0], row)
+		if segment := position.Children[1].Ints[row]; segment != 0 {
+			text = fmt.Append(text, " of ", segment)
+		}
 	}
 	return string(text)
 }

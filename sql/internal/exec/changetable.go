@@ -168,12 +168,9 @@ func (e *editEncoder) Edit(row int) (edit operators.Edit) {
 	if !change.IsNull(row) {
 		edit.Change = connector.Change(change.Ints[row])
 	}
-	lsn, time := position.Children[0], position.Children[1]
-	if !position.IsNull(row) && !lsn.IsNull(row) {
-		edit.Position.LSN = lsn.Ints[row]
-		if !time.IsNull(row) {
-			edit.Position.Second = time.Ints[row] / 1000
-		}
+	if !position.IsNull(row) {
+		parts := position.Children
+		edit.Position = operators.Position{LSN: parts[0].Ints[row], Segment: parts[1].Ints[row], Changed: parts[2].Ints[row], Read: parts[3].Ints[row]}
 	}
 	edit.Partial = !unchanged.IsNull(row)
 	return edit
