@@ -56,6 +56,10 @@ var targets = []target{
 		sizes: map[string]int{"latest": 8_000_000},
 	},
 	{
+		name: "ordered", about: "streamd beside Flink on queries that take rows in time order",
+		workloads: workloads.Ordered, engines: []string{"streamd", "flink"}, from: fromKafka, records: fullSize / 2, measure: (*bench).throughput,
+	},
+	{
 		name: "change-cost", about: "a batch of 1,000 changes, over tables of one size and of ten times that",
 		workloads: only("revenue", "top", "tpch-q3"), engines: ours, from: fromKafka, records: 100_000, measure: (*bench).changeCost,
 		variants: []variant{
