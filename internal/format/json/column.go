@@ -36,7 +36,7 @@ func newColumn(v *record.Vector, depth int) column {
 	case record.Timestamp:
 		c.decode = timestampValue
 	case record.Struct:
-		c.object = newObject(t.Fields, v.Children, depth+1)
+		c.decode, c.object = structValue, newObject(t.Fields, v.Children, depth+1)
 	case record.Array, record.Map:
 		for _, child := range v.Children {
 			c.children = append(c.children, newColumn(child, depth+1))
@@ -53,6 +53,14 @@ func stringValue(d *decoder, c *column, p int) int {
 		}
 	}
 	return anyValue(d, c, p)
+}
+
+func structValue(d *decoder, c *column, p int) int {
+	if d.at(p) != '{' {
+		return anyValue(d, c, p)
+	}
+	c.EndStructs(1)
+	return d.object(c.object, p)
 }
 
 // goesOn marks the bytes after which a run of digits is not a whole number.
@@ -108,11 +116,15 @@ func timestampValue(d *decoder, c *column, p int) int {
 	return anyValue(d, c, p)
 }
 
-// fractionValue decodes a double or a narrow decimal.
+// fractionValue decodes a double or a narrow decimal, in quotes or not.
 func fractionValue(d *decoder, c *column, p int) int {
-	from, sign := p, int64(1)
-	if d.at(p) == '-' {
-		from, sign = p+1, -1
+	quotes, sign := 0, int64(1)
+	if d.at(p) == '"' {
+		quotes = 1
+	}
+	from := p + quotes
+	if d.at(from) == '-' {
+		from, sign = from+1, -1
 	}
 	value, whole := d.digits(from)
 	end, places := from+whole, 0
@@ -123,16 +135,16 @@ func fractionValue(d *decoder, c *column, p int) int {
 		}
 	}
 	switch scale := c.Type.Scale; {
-	case whole == 0 || whole > 1 && d.at(from) == '0' || goesOn[d.at(end)]:
+	case whole == 0 || whole > 1 && d.at(from) == '0' || goesOn[d.at(end)] || quotes > 0 && d.at(end) != '"':
 	case c.Layout == record.InFloats:
 		if whole+places <= 15 { // both sides of the division are then exact
 			c.Floats = append(c.Floats, float64(value)/float64(sign*tens[places]))
-			return end
+			return end + quotes
 		}
 	case places <= scale && whole+scale <= record.MaxNarrowPrecision:
 		if value *= tens[scale-places]; value <= c.limit {
 			c.Ints = append(c.Ints, sign*value)
-			return end
+			return end + quotes
 		}
 	}
 	return anyValue(d, c, p)
@@ -146,8 +158,7 @@ func anyValue(d *decoder, c *column, p int) int {
 		c.AppendNull()
 		return d.skip(p, c.depth)
 	case first == '{' && kind == record.Struct:
-		c.EndStructs(1)
-		return d.object(c.object, p)
+		return structValue(d, c, p)
 	case first == '{' && kind == record.Map, first == '[' && kind == record.Array:
 		return d.list(c, p)
 	case len(c.Children) > 0 || kind == record.Struct:

@@ -4,9 +4,9 @@
 // marks every byte that can end a string. It then walks each record, guessing that
 // what follows a value (comma, space, name and colon) is what followed it last
 // time. A right guess costs two comparisons and a string one look at the marks,
-// so keys are neither parsed nor hashed. A wrong guess falls back to a plain
-// parser. Either way the whole record is checked, and its row depends on nothing
-// that came before.
+// so keys are neither parsed nor hashed. Skipped members that keep their shape are
+// passed together, as a stretch. A wrong guess falls back to a plain parser. Either way
+// the whole record is checked, and its row depends on nothing that came before.
 package json
 
 import (

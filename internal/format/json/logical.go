@@ -168,7 +168,7 @@ func (d *ConnectDecoder) preciseDecimal(scale int, other decodeFunc) decodeFunc 
 func (d *ConnectDecoder) eitherDecimal(other decodeFunc) decodeFunc {
 	return func(_ *decoder, c *column, p int) int {
 		p = d.space(p)
-		if d.at(p) != '"' {
+		if d.at(p) != '"' || d.at(p+1+leadingDigits(d.word(p+1))) == '.' { // base64 has no point
 			return other(&d.decoder, c, p)
 		}
 		text, end, ok := d.base64(p)

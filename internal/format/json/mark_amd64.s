@@ -39,3 +39,41 @@ next:
 	JGE  block
 	VZEROUPPER
 	RET
+
+// func matchedAVX2(low, high, text *byte, size int) int
+TEXT ·matchedAVX2(SB), NOSPLIT, $0-40
+	MOVQ low+0(FP), DI
+	MOVQ high+8(FP), DX
+	MOVQ text+16(FP), SI
+	MOVQ size+24(FP), CX
+	SPLAT(0x22, X0, Y0) // quote
+	SPLAT(0x5c, X1, Y1) // backslash
+	XORQ BX, BX
+
+block:
+	VMOVDQU   (SI)(BX*1), Y3
+	VPCMPEQB  Y3, Y0, Y4
+	VPCMPEQB  Y3, Y1, Y5
+	VPOR      Y4, Y5, Y4
+	VPCMPGTB  (DX)(BX*1), Y3, Y5
+	VPOR      Y4, Y5, Y4         // a quote, a backslash, or above the high
+	VPCMPGTB  (DI)(BX*1), Y3, Y5
+	VPANDN    Y5, Y4, Y4         // none of those, and above the low
+	VPCMPEQB  (DI)(BX*1), Y3, Y5
+	VPOR      Y4, Y5, Y4
+	VPMOVMSKB Y4, AX
+	INCL      AX
+	JNZ       differs
+	ADDQ      $32, BX
+	CMPQ      BX, CX
+	JLT       block
+	JMP       done
+
+differs:
+	TZCNTL AX, AX
+	ADDQ   AX, BX
+
+done:
+	MOVQ BX, ret+32(FP)
+	VZEROUPPER
+	RET

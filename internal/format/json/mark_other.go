@@ -3,3 +3,5 @@
 package json
 
 func mark(marks, text []byte) { markPortable(marks, text) }
+
+func (s *shape) matched(text []byte) int { return matchedPortable(s.low, s.high, text) }

@@ -53,7 +53,9 @@ type member struct {
 	next         *member // what followed it last time
 	field        *field  // nil if the value is skipped
 	action       action
+	steady       bool // its value is skipped, and has not been seen to change its shape often
 	name         string
+	stretch      stretch // that starts with its value, if it is steady
 }
 
 type action uint8
@@ -96,6 +98,9 @@ func (d *decoder) object(o *object, p int) int {
 		} else if m, p = d.member(o, previous, p); p == failed {
 			return failed
 		}
+		if m.steady {
+			m, p = d.passStretch(o, m, p)
+		}
 		previous = m
 
 		switch m.action {
@@ -103,6 +108,12 @@ func (d *decoder) object(o *object, p int) int {
 			if d.at(p) == '"' {
 				if end := d.nextMark(p + 1); d.at(end) == '"' {
 					p = end + 1
+					continue
+				}
+			} else if d.at(p)-'1' < 9 {
+				end := p + 1 + leadingDigits(d.word(p+1))
+				if !goesOn[d.at(end)] {
+					p = end
 					continue
 				}
 			}
@@ -216,7 +227,7 @@ func (d *decoder) member(o *object, previous *member, p int) (*member, int) {
 }
 
 func (o *object) learn(m member, text, name string) *member {
-	m.text, m.name = text, name
+	m.text, m.name, m.steady = text, name, m.action == skipValue
 	for i := range min(len(text), 16) {
 		m.words[i/8] |= uint64(text[i]) << (i % 8 * 8)
 		m.masks[i/8] |= math.MaxUint8 << (i % 8 * 8)
