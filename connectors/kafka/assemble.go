@@ -38,7 +38,7 @@ func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Sche
 func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, error) {
 	raw, b := decoded.Origin.Raw, a.batch
 	if !a.changing {
-		raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return w.wraps[r.Index].tombstone })
+		raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return w.values[r.Index] == nil })
 	}
 	b.Begin(raw)
 	row := 0
@@ -48,7 +48,7 @@ func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, e
 			row++
 		}
 		values, to := decoded.Columns, row
-		if w.wraps[i].tombstone && !a.changing {
+		if w.values[i] == nil && !a.changing {
 			values, to = nil, from+1
 		}
 		// The rows of one record have the same key and headers, so only the first can fail.
@@ -85,15 +85,14 @@ func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (
 				values = values[1:]
 			}
 		case keyPart:
-			key, _ := sized(wrap.rest, 0)
+			key := wrap.key()
 			if a.keys != nil && isFramed(key) {
 				err = a.keys.read(key)
 			} else {
 				err = a.readPlain(v, key)
 			}
 		case headersPart:
-			_, at := sized(wrap.rest, 0)
-			err = a.readHeaders(v, wrap.rest, at)
+			err = a.readHeaders(v, wrap.rest, wrap.headersAt())
 		case timestampPart:
 			if wrap.millis < 0 || wrap.millis > math.MaxInt64/1000 {
 				v.AppendNull()
@@ -101,7 +100,8 @@ func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (
 				v.Ints = append(v.Ints, wrap.millis*1000)
 			}
 		case tombstonePart:
-			if v.Ints = append(v.Ints, 0); wrap.tombstone {
+			v.Ints = append(v.Ints, 0)
+			if w.values[i] == nil {
 				v.Ints[len(v.Ints)-1] = 1
 			}
 		case topicPart:

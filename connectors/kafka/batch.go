@@ -47,6 +47,14 @@ func (b batch) next() int64        { return b.first() + int64(b.int32(atLastDelt
 func (b batch) attributes() uint16 { return binary.BigEndian.Uint16(b[atAttributes:]) }
 func (b batch) checksum() uint32   { return crc32.Checksum(b[atAttributes:], castagnoli) }
 
+// millis returns the time of one of its records.
+func (b batch) millis(timeDelta int64) int64 {
+	if b.attributes()&appendTimeBit != 0 {
+		return b.int64(atMaxTime)
+	}
+	return b.int64(atFirstTime) + timeDelta
+}
+
 // damage is a record batch that cannot be read.
 type damage struct {
 	offset  int64

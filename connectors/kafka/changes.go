@@ -95,10 +95,7 @@ var (
 	errBinaryKey = errors.New("the message's key has a zero byte, so it is neither JSON nor text; for a key in Avro, set the option registry")
 )
 
-func (k *messageKeys) key(i int) []byte {
-	key, _ := sized(k.walker.wraps[i].rest, 0)
-	return key
-}
+func (k *messageKeys) key(i int) []byte { return k.walker.wraps[i].key() }
 
 // Same implements changes.Keys.
 func (k *messageKeys) Same(i, j int) bool { return bytes.Equal(k.key(i), k.key(j)) }

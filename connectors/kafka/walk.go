@@ -10,8 +10,9 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// runBytes ends a run of large records before it has record.BatchRows of them.
-const runBytes = 1 << 20
+// runBytes ends a run of large records before it has record.BatchRows of them. It is well below
+// fetchBytes, since the run that a response leaves unfinished is copied.
+const runBytes = 192 << 10
 
 type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
@@ -26,23 +27,33 @@ type walker struct {
 	// wrapped asks for wraps, and skipTombstones leaves out the records with no value.
 	wrapped, skipTombstones bool
 
-	values    [][]byte // of the run so far; nil for a tombstone
-	offsets   []int64  // of each of values
-	wraps     []wrap   // likewise, if wrapped
-	wrapBytes []byte   // that they point into
-	bytes     int
+	values  [][]byte // of the run so far; nil for a tombstone
+	offsets []int64  // of each of values
+	wraps   []wrap   // likewise, if wrapped
+	bytes   int
 
-	detached int    // values before this one point into carried
+	detached int    // the values and wraps before this one point into carried
 	carried  []byte // the part of the run that has outlived its buffer
 	inflated []byte
 	aborting map[int64]bool // the producers whose current transaction was aborted
 }
 
-// wrap is what a record holds beside its value.
+// wrap is what a record holds beside its value. Few keys are ever needed, so it is parsed only on demand.
 type wrap struct {
-	rest      []byte // its key's length, its key and its headers
-	millis    int64
-	tombstone bool
+	rest   []byte // the record from its key's length on
+	millis int64
+}
+
+func (w *wrap) key() []byte {
+	key, _ := sized(w.rest, 0)
+	return key
+}
+
+// headersAt returns where the headers start in rest.
+func (w *wrap) headersAt() int {
+	_, at := sized(w.rest, 0)
+	_, at = sized(w.rest, at)
+	return at
 }
 
 func (w *walker) start(from, to int64, emit func([][]byte) error) {
@@ -55,7 +66,7 @@ func (w *walker) start(from, to int64, emit func([][]byte) error) {
 
 func (w *walker) clearRun() {
 	w.values, w.offsets, w.carried = w.values[:0], w.offsets[:0], w.carried[:0]
-	w.wraps, w.wrapBytes, w.bytes, w.detached = w.wraps[:0], w.wrapBytes[:0], 0, 0
+	w.wraps, w.bytes, w.detached = w.wraps[:0], 0, 0
 }
 
 // flush emits the run so far.
@@ -70,10 +81,17 @@ func (w *walker) flush() error {
 // detach copies the run so far out of the buffers that it points into.
 func (w *walker) detach() {
 	for ; w.detached < len(w.values); w.detached++ {
-		if value := w.values[w.detached]; len(value) > 0 {
-			w.carried = append(w.carried, value...)
-			w.values[w.detached] = w.carried[len(w.carried)-len(value):]
+		w.carry(&w.values[w.detached])
+		if w.wrapped {
+			w.carry(&w.wraps[w.detached].rest)
 		}
+	}
+}
+
+func (w *walker) carry(data *[]byte) {
+	if len(*data) > 0 {
+		w.carried = append(w.carried, *data...)
+		*data = w.carried[len(w.carried)-len(*data):]
 	}
 }
 
@@ -138,14 +156,15 @@ func (w *walker) take(b batch) (err error) {
 		for limit := min(at+readAhead, len(data)); ahead < limit; ahead += cacheLine {
 			w.touched += data[ahead]
 		}
-		var length, delta, keyLength, valueLength int64
+		var length, timeDelta, delta, keyLength, valueLength int64
 		length, at = varint(data, at)
 		if length < 0 || length > int64(len(data)-at) {
 			return damage{first, "has a record that overruns it"}
 		}
 		end := at + int(length)
-		_, at = varint(data, at+1)
+		timeDelta, at = varint(data, at+1)
 		delta, at = varint(data, at)
+		keyAt := at
 		keyLength, at = varint(data, at)
 		valueLength, at = varint(data, at+int(min(max(keyLength, 0), length)))
 		if at > end || valueLength > int64(end-at) {
@@ -168,10 +187,10 @@ func (w *walker) take(b batch) (err error) {
 			continue
 		}
 		if w.wrapped {
-			w.wrap(b, data[end-int(length):end])
+			w.wraps = append(w.wraps, wrap{data[keyAt:end], b.millis(timeDelta)})
 		}
-		w.values, w.offsets = append(w.values, value), append(w.offsets, offset)
-		if w.bytes += len(value); w.bytes >= runBytes || len(w.values) == record.BatchRows {
+		w.values, w.offsets, w.bytes = append(w.values, value), append(w.offsets, offset), w.bytes+end-keyAt
+		if w.bytes >= runBytes || len(w.values) == record.BatchRows {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -181,21 +200,6 @@ func (w *walker) take(b batch) (err error) {
 		return damage{first, "has more records than it declares"}
 	}
 	return nil
-}
-
-// wrap reads a record again, so that take need keep nothing for it.
-func (w *walker) wrap(b batch, data []byte) {
-	timeDelta, at := varint(data, 1)
-	_, keyFrom := varint(data, at)
-	_, keyTo := sized(data, keyFrom)
-	value, headersFrom := sized(data, keyTo)
-	key, headers, tombstone := data[keyFrom:min(keyTo, len(data))], data[min(headersFrom, len(data)):], value == nil
-	millis, start := b.int64(atFirstTime)+timeDelta, len(w.wrapBytes)
-	if b.attributes()&appendTimeBit != 0 {
-		millis = b.int64(atMaxTime)
-	}
-	w.wrapBytes = append(append(w.wrapBytes, key...), headers...)
-	w.wraps, w.bytes = append(w.wraps, wrap{w.wrapBytes[start:], millis, tombstone}), w.bytes+len(key)+len(headers)
 }
 
 // varint returns the number at data[at] and where it ends, which is past the end
