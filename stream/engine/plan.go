@@ -31,10 +31,11 @@ type planner struct {
 	watchdog *watchdog
 	slots    func() int // how many tasks can run at once
 
-	records int64               // how many the next batch may read; 0 before the first
-	looked  int64               // when the sources last looked for new input
-	backlog map[string][]string // by source, the partitions that had one at the last offer
-	blocked bool                // one of them may have input that it could not offer
+	records int64                      // how many the next batch may read from each source; 0 before the first
+	looked  int64                      // when the sources last looked for new input
+	offered map[string]connector.Offer // the last
+	backlog map[string][]string        // by source, the partitions that had one at the last offer
+	blocked bool                       // one of them may have input that it could not offer
 
 	waits       []Wait // of the last plan
 	logged      []Wait
@@ -91,11 +92,11 @@ func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]connector.Offer, error) {
 	tasks := pl.tasks()
 	most := cmp.Or(pl.options.BatchRecords, int64(tasks)*mostRecords)
-	want := connector.Want{Records: min(most, cmp.Or(pl.records, pl.firstBatch())), Tasks: tasks, Known: known}
+	want := connector.Want{Known: known}
 	offers, backlog, offered, blocked := map[string]connector.Offer{}, map[string][]string{}, false, false
 	var unreachable string
 	for _, s := range pl.sources {
-		want.Hold, want.Tasks = holds[s.name], tasks
+		want.Hold, want.Tasks, want.Records = holds[s.name], tasks, min(most, pl.shareOf(s))
 		if pl.keepsOrder(s) {
 			want.Tasks = 1
 		}
@@ -118,9 +119,28 @@ func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[
 	if !offered && len(holds) > 0 {
 		return pl.offers(ctx, known, nil) // the slow partitions have nothing to give after all
 	}
-	pl.backlog, pl.blocked = backlog, blocked
+	pl.offered, pl.backlog, pl.blocked = offers, backlog, blocked
 	pl.watchdog.offered(unreachable)
 	return offers, nil
+}
+
+// shareOf returns how many records the next batch may read from a source. Those that have a backlog divide among them
+// what the others did not use of their shares last time, as when one large table is joined to several small ones.
+func (pl *planner) shareOf(s *namedSource) int64 {
+	share, unused := cmp.Or(pl.records, pl.firstBatch()), int64(0)
+	if len(pl.backlog[s.name]) == 0 {
+		return share
+	}
+	for name, offer := range pl.offered {
+		left := share
+		for _, split := range offer.Splits {
+			left -= cmp.Or(split.Records, share)
+		}
+		if len(pl.backlog[name]) == 0 {
+			unused += max(0, left)
+		}
+	}
+	return share + unused/int64(len(pl.backlog))
 }
 
 // keepsOrder reports whether a source's records go straight to a sink in which the last row of a

@@ -91,3 +91,20 @@ func TestThePlannerFitsABatchToTheMemoryThatTheLastTook(t *testing.T) {
 		t.Errorf("after 1,000 records took four times the allowance, a batch may read %d", heavy)
 	}
 }
+
+func TestASourceWithABacklogGetsTheRecordsThatOthersLeave(t *testing.T) {
+	backlog := []connector.Partition{{Name: "a", Backlog: true}}
+	large, small, unknown := &offering{}, &offering{}, &offering{}
+	large.offer = connector.Offer{Splits: []connector.Split{{Partition: "a", Records: 1000}}, Partitions: backlog}
+	small.offer.Splits, unknown.offer.Splits = []connector.Split{{Partition: "a", Records: 300}}, []connector.Split{{Partition: "a"}}
+	pl := plannerOf(large, Stopped, ledger.Progress{})
+	pl.addSource("small", small)
+	pl.addSource("unknown", unknown)
+	pl.records = 1000
+	for _, want := range []int64{1000, 1700, 1700} {
+		_, err := pl.next(t.Context(), false)
+		if err != nil || large.wanted.Records != want || small.wanted.Records != 1000 {
+			t.Fatalf("the sources may give %d and %d records, want %d and 1000; %v", large.wanted.Records, small.wanted.Records, want, err)
+		}
+	}
+}
