@@ -181,7 +181,7 @@ func (v *Version) sizes(ctx context.Context) ([]Size, error) {
 			g := &v.head.groups[i]
 			g.mu.Lock()
 			err = v.advance(ctx, i)
-			sizes[i] = g.sizeAt(v.number)
+			sizes[i], g.swept = g.sizeAt(v.number), false // the next batch finds it cold
 			g.mu.Unlock()
 		}
 		return err
