@@ -35,6 +35,9 @@ func (g *Group) Sweep(frames ...[]byte) {
 	}
 }
 
+// IsWarm reports whether WarmKeys would have nothing to do.
+func (g *Group) IsWarm() bool { return !g.partial && (g.swept || g.total.Keys < leastWarmed) }
+
 // WarmKeys readies a bucket for looking up the keys that have these hashes.
 func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
 	at, cached := g.search(bucket)
@@ -87,7 +90,7 @@ func (s *section) warm(bucket int64, fingerprints []uint64) (sum byte) {
 // Warm is Sweep, and then WarmKeys for the entries of the frames.
 func (g *Group) Warm(frames ...[]byte) {
 	g.Sweep(frames...)
-	if !g.partial && (g.swept || g.total.Keys < leastWarmed) {
+	if g.IsWarm() {
 		return
 	}
 	var hashes [warmedAtOnce]uint64

@@ -12,7 +12,7 @@ import (
 
 // runBytes ends a run of large records before it has record.BatchRows of them. It is well below
 // fetchBytes, since the run that a response leaves unfinished is copied.
-const runBytes = 192 << 10
+const runBytes = 384 << 10
 
 type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 

@@ -24,7 +24,10 @@ func AppendUint(dst []byte, x uint64) []byte {
 }
 
 // AppendInt is binary.AppendVarint, in the same way.
-func AppendInt(dst []byte, x int64) []byte { return AppendUint(dst, uint64(x<<1^x>>63)) }
+func AppendInt(dst []byte, x int64) []byte { return AppendUint(dst, Unsigned(x)) }
+
+// Unsigned returns the number that AppendInt writes for x.
+func Unsigned(x int64) uint64 { return uint64(x<<1 ^ x>>63) }
 
 // Uvarint is binary.Uvarint.
 func Uvarint(src []byte) (x uint64, n int) {

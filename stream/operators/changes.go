@@ -62,9 +62,9 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 	r.fill(frames)
 	for id, arrivals := range r.byKey() {
 		r.roots.before(id, &r.keys, stored, r.tags...)
-		r.changes = r.changes[:0]
-		for _, number := range arrivals {
-			r.take(r.event(number).Value)
+		r.changes = slices.Grow(r.changes[:0], len(arrivals))[:len(arrivals)]
+		for i, number := range arrivals {
+			r.take(&r.changes[i], r.valueOf(number))
 		}
 		if err := r.turn(stored, r.keys.Key(id), r.changes, w); err != nil {
 			return err
@@ -73,13 +73,13 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 	return r.results.cancelled()
 }
 
-func (r *changeReducer) take(change []byte) {
-	if !r.sided {
-		r.changes = DecodeMembers(r.changes, change)
-		return
+func (r *changeReducer) take(m *Member, change []byte) {
+	if r.sided {
+		m.take(change[1:])
+		m.Note = int64(change[0])
+	} else {
+		m.take(change)
 	}
-	r.changes = DecodeMembers(r.changes, change[1:])
-	r.changes[len(r.changes)-1].Note = int64(change[0])
 }
 
 func (*changeReducer) finish() outcome { return outcome{alarm: Never} }

@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"iter"
@@ -12,53 +11,6 @@ import (
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 )
-
-// A Member is one value of a [Collection], or a change to how many times the collection has it.
-type Member struct {
-	Value []byte
-	Count int64
-	// Note is a number that the operator keeps with the value.
-	Note int64
-}
-
-func byValue(a, b Member) int { return bytes.Compare(a.Value, b.Value) }
-
-// Consolidate sorts changes by value, adds up those of equal values, and drops those that cancel.
-func Consolidate(changes []Member) []Member {
-	if len(changes) > 1 {
-		slices.SortFunc(changes, byValue)
-	}
-	net := changes[:0]
-	for _, c := range changes {
-		last := len(net) - 1
-		if last < 0 || string(net[last].Value) != string(c.Value) {
-			net = append(net, c)
-			continue
-		}
-		net[last].Count += c.Count
-		if net[last].Count == 0 {
-			net = net[:last]
-		}
-	}
-	return net
-}
-
-// AppendMember encodes a member.
-func AppendMember(dst []byte, m Member) []byte {
-	return wire.AppendBytes(binary.AppendVarint(binary.AppendVarint(dst, m.Count), m.Note), m.Value)
-}
-
-// DecodeMembers appends the members that were encoded one after the other. Their values are part of encoded.
-func DecodeMembers(members []Member, encoded []byte) []Member {
-	for len(encoded) > 0 {
-		var m Member
-		m.Count, encoded, _ = wire.Int(encoded)
-		m.Note, encoded, _ = wire.Int(encoded)
-		m.Value, encoded, _ = wire.Bytes(encoded) // state and shuffles have checksums
-		members = append(members, m)
-	}
-	return members
-}
 
 // A Collection is a sorted multiset that belongs to one key of the state. Changing a member, or
 // reading from the start, costs about the same however many members there are.
@@ -106,7 +58,7 @@ type rootWarmer struct {
 
 // before is called ahead of each key of an index, in order.
 func (w *rootWarmer) before(id int32, keys *state.Index, stored *state.Group, tags ...uint16) {
-	if id%warmedKeys != 0 {
+	if id%warmedKeys != 0 || stored.IsWarm() {
 		return
 	}
 	w.hashes = w.hashes[:0]
@@ -229,7 +181,7 @@ func (c *Collection) apply(p *page, changes []Member, seen func(change, old Memb
 func (c *Collection) applyToLeaf(p *page, changes []Member, seen func(change, old Member)) error {
 	merged, rest := c.spare[:0], p.members
 	for _, change := range changes {
-		at, found := slices.BinarySearchFunc(rest, change, byValue)
+		at, found := search(rest, change)
 		merged, rest = append(merged, rest[:at]...), rest[at:]
 		m := Member{Value: change.Value, Note: change.Note}
 		if found {

@@ -19,6 +19,8 @@ import (
 type router struct {
 	out    *shuffle.Output
 	groups [state.Groups]state.Writer
+
+	values wire.List // of the rows that putRows is about to write
 }
 
 var routers memory.Recycler[router]
@@ -34,6 +36,28 @@ const frameBytes = 3 << 10 // so that those of all groups fit in the second-leve
 
 func (r *router) put(bucket int64, key, value []byte) {
 	r.putIn(state.GroupOf(shuffle.Hash(key)), bucket, key, value)
+}
+
+// putRows puts some rows of a chunk, in the buckets of their times. It encodes a run of values before it writes
+// any, since the processor is slow to read what it has just written, and so that the writes to many groups overlap.
+func (r *router) putRows(rows Rows, chosen []int32, appendValue func(dst []byte, row int) []byte) {
+	for len(chosen) > 0 {
+		data, extents := r.values.Data[:0], r.values.Extents[:0]
+		for len(extents) < min(len(chosen), runValues) && len(data) < runBytes/4 {
+			from := len(data)
+			data = appendValue(data, int(chosen[len(extents)]))
+			extents = append(extents, wire.Extent{From: uint32(from), To: uint32(len(data))})
+		}
+		r.values = wire.List{Data: data, Extents: extents}
+		var groups [runValues]uint8
+		for i, row := range chosen[:len(extents)] {
+			groups[i] = uint8(state.GroupOf(shuffle.Hash(rows.Keys.Bytes(int(row)))))
+		}
+		for i, row := range chosen[:len(extents)] {
+			r.putIn(int(groups[i]), rows.timeOf(int(row)), rows.Keys.Bytes(int(row)), extents[i].In(data))
+		}
+		chosen = chosen[len(extents):]
+	}
 }
 
 func (r *router) putIn(group int, bucket int64, key, value []byte) {

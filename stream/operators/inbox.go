@@ -35,15 +35,10 @@ type arrival struct {
 func (in *inbox) fill(frames [][]byte) {
 	in.frames, in.arrivals, in.numbers = frames, in.arrivals[:0], in.numbers[:0]
 	for i, frame := range ahead(frames) {
-		in.frame.Decode(frame)
-		in.hashes = in.hashes[:0]
+		in.numbers = in.number(in.numbers, frame)
 		for row, t := range in.frame.Buckets {
-			in.hashes = append(in.hashes, shuffle.Hash(in.frame.Keys.At(row)))
 			in.arrivals = append(in.arrivals, arrival{t, in.frame.Values.Extents[row], i})
 		}
-		first := len(in.numbers)
-		in.numbers = slices.Grow(in.numbers, len(in.hashes))[:len(in.arrivals)]
-		in.keys.InternAll(in.hashes, in.frame.Keys, in.numbers[first:])
 	}
 
 	in.ends = append(in.ends[:0], make([]int32, in.keys.Len())...)
@@ -61,6 +56,18 @@ func (in *inbox) fill(frames [][]byte) {
 	}
 }
 
+// number decodes a frame into in.frame, and appends the number of each entry's key.
+func (in *inbox) number(numbers []int32, frame []byte) []int32 {
+	in.frame.Decode(frame)
+	first, n := len(numbers), len(in.frame.Buckets)
+	in.hashes, numbers = slices.Grow(in.hashes[:0], n)[:n], slices.Grow(numbers, n)[:first+n]
+	for i := range in.hashes {
+		in.hashes[i] = shuffle.Hash(in.frame.Keys.At(i))
+	}
+	in.keys.InternAll(in.hashes, in.frame.Keys, numbers[first:])
+	return numbers
+}
+
 // byKey gives the number of each key, and those of its arrivals.
 func (in *inbox) byKey() iter.Seq2[int32, []int32] {
 	return func(yield func(int32, []int32) bool) {
@@ -74,11 +81,15 @@ func (in *inbox) byKey() iter.Seq2[int32, []int32] {
 	}
 }
 
-func (in *inbox) event(number int32) Event {
+func (in *inbox) valueOf(number int32) []byte {
 	a := &in.arrivals[number]
-	value := a.value.In(in.frames[a.frame])
+	return a.value.In(in.frames[a.frame])
+}
+
+func (in *inbox) event(number int32) Event {
+	value := in.valueOf(number)
 	prefetch.Slice(value[:min(1, len(value))]) // a key's events are scattered over the frames
-	return Event{a.time, value}
+	return Event{in.arrivals[number].time, value}
 }
 
 // sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.

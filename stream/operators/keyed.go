@@ -42,7 +42,6 @@ type rowFilter func(rows Rows, chosen []int32) []int32
 func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], newFilter func() rowFilter) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		encoder, router, filter := start(), newRouter(out), newFilter()
-		var value []byte
 		var onTime []int32
 		err := in.Each(func(chunk In) error {
 			rows, err := encoder.Load(chunk)
@@ -57,10 +56,7 @@ func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() 
 			if filter != nil {
 				chosen = filter(rows, onTime)
 			}
-			for _, row := range chosen {
-				value = encoder.Append(value[:0], int(row))
-				router.put(rows.timeOf(int(row)), rows.Keys.Bytes(int(row)), value)
-			}
+			router.putRows(rows, chosen, encoder.Append)
 			return nil
 		})
 		if err == nil {

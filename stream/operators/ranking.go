@@ -58,6 +58,9 @@ func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Ma
 		if t.top == 0 {
 			t.top = math.MaxInt64
 		}
+		if t.trims && t.top == 1 && t.skip == 0 && !t.ties {
+			return &leaderReducer{rankTurn: t}
+		}
 		return &changeReducer{turn: t.run, tags: []uint16{0}, results: out}
 	})
 }
@@ -97,7 +100,8 @@ type rankTurn struct {
 	rows          Collection
 	before, after []placed
 	surplus       []Member
-	place         []byte
+	place         []byte // encodedPlace, if the rows are numbered
+	encodedPlace  Place
 }
 
 // placed is the copies of a row that are among the first, and the place of the first of them.
@@ -199,18 +203,23 @@ func (t *rankTurn) emitDifference(before, after []placed) {
 			both := min(old.Count, now.Count)
 			old.Number, old.Count, now.Number, now.Count = old.Number+both, old.Count-both, now.Number+both, now.Count-both
 		}
-		t.emit(old, -1)
-		t.emit(now, 1)
+		t.emit(&old, -1)
+		t.emit(&now, 1)
 	}
 }
 
-func (t *rankTurn) emit(p placed, sign int64) {
-	row := p.Value[p.Note:]
+func (t *rankTurn) emit(p *placed, sign int64) {
 	if !t.numbered && p.Count > 0 {
-		t.out.emit(row, sign*p.Count)
+		t.emitRow(&p.Member, p.Place, sign*p.Count)
 	}
 	for i := int64(0); t.numbered && i < p.Count; i++ {
-		t.place = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(t.place[:0], p.Number+i), p.Rank), p.DenseRank)
-		t.out.emit(row, sign, t.place)
+		t.emitRow(&p.Member, Place{p.Number + i, p.Rank, p.DenseRank}, sign)
 	}
+}
+
+func (t *rankTurn) emitRow(m *Member, at Place, weight int64) {
+	if t.numbered && at != t.encodedPlace {
+		t.place, t.encodedPlace = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(t.place[:0], at.Number), at.Rank), at.DenseRank), at
+	}
+	t.out.emit(m.Value[m.Note:], weight, t.place)
 }

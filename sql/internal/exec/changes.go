@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
@@ -76,8 +77,9 @@ func checkRepeatable(at syntax.Pos, exprs ...expr.Expr) {
 // changeEncoder encodes the rows of a rowFormat as changes, behind their sort keys if it has an order.
 type changeEncoder struct {
 	*rowEncoder
-	order ordering
-	value []byte
+	order    ordering
+	members  wire.List // of the loaded rows
+	sortKeys []int     // and the lengths of their sort keys
 }
 
 func (f *rowFormat) changeEncoder(order ...plan.Order) func() operators.ChangeEncoder[*record.Batch] {
@@ -86,11 +88,22 @@ func (f *rowFormat) changeEncoder(order ...plan.Order) func() operators.ChangeEn
 	}
 }
 
+func (e *changeEncoder) Load(b *record.Batch) (operators.Rows, error) {
+	rows, err := e.rowEncoder.Load(b)
+	data, extents, sortKeys := e.members.Data[:0], e.members.Extents[:0], e.sortKeys[:0]
+	for row := range rows.Keys.Len() {
+		from := len(data)
+		data = e.order.appendKey(data, e.batch, row)
+		sortKeys = append(sortKeys, len(data)-from)
+		data = e.Append(data, row)
+		extents = append(extents, wire.Extent{From: uint32(from), To: uint32(len(data))})
+	}
+	e.members, e.sortKeys = wire.List{Data: data, Extents: extents}, sortKeys
+	return rows, err
+}
+
 func (e *changeEncoder) Change(row int) operators.Member {
-	e.value = e.order.appendKey(e.value[:0], e.batch, row)
-	sortKey := len(e.value)
-	e.value = e.Append(e.value, row)
-	return operators.Member{Value: e.value, Count: e.batch.Weight(row), Note: int64(sortKey)}
+	return operators.Member{Value: e.members.At(row), Count: e.batch.Weight(row), Note: int64(e.sortKeys[row])}
 }
 
 // changeDecoder gives the wanted columns of rows that hold some columns, with their weights.

@@ -99,15 +99,7 @@ func newRowDecoder(wanted []*expr.Column, sides ...[]*expr.Column) *rowDecoder {
 func (d *rowDecoder) decode(sides ...[][]byte) *record.Batch {
 	d.all.Reset()
 	for i, columns := range d.sides {
-		for _, row := range sides[i] {
-			if row != nil {
-				keys.DecodeRow(columns, row)
-				continue
-			}
-			for _, v := range columns {
-				v.AppendNull()
-			}
-		}
+		keys.DecodeRows(columns, sides[i])
 	}
 	d.out.Len = len(sides[0])
 	return &d.out

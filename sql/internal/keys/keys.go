@@ -78,7 +78,11 @@ func appendValue(dst []byte, v *record.Vector, row int, exact bool) []byte {
 
 func appendRow(dst []byte, columns []*record.Vector, row int, exact bool) []byte {
 	for _, v := range columns {
-		dst = appendValue(dst, v, row, exact)
+		if v.Layout == record.InInts && !v.IsNull(row) { // the most common, without a call
+			dst = appendInt(dst, v.Ints[row])
+		} else {
+			dst = appendValue(dst, v, row, exact)
+		}
 	}
 	return dst
 }
@@ -138,20 +142,17 @@ func flipIfNegative(bits int64) int64 { return bits ^ bits>>63&math.MaxInt64 }
 
 // Decode adds the value at the start of key to v, and returns the rest of key.
 func Decode(v *record.Vector, key []byte) []byte {
-	tag, key := key[0], key[1:]
-	if tag == null {
+	if key[0] == null {
 		v.AppendNull()
-		return key
+		return key[1:]
 	}
-	switch v.Layout {
-	case record.InInts:
-		x := int64(tag>>7) - 1 // all ones if negative
-		n := (tag ^ byte(x)) - 0x80
-		for _, b := range key[:n] {
-			x = x<<8 | int64(b)
-		}
+	if v.Layout == record.InInts {
+		x, size := intAt(key)
 		v.Ints = append(v.Ints, x)
-		return key[n:]
+		return key[size:]
+	}
+	key = key[1:]
+	switch v.Layout {
 	case record.InFloats:
 		v.Floats = append(v.Floats, FloatAt(int64(binary.BigEndian.Uint64(key)^sign)))
 		return key[8:]
@@ -219,16 +220,54 @@ func encodePlain(dst, v *record.Vector, n int) {
 	dst.Data, dst.Offsets = data[:at], ends
 }
 
-// DecodeRows is DecodeRow for each of some keys.
+// DecodeRows is DecodeRow for each of some keys, of which one that is nil is all nulls. It works a column at a time.
 func DecodeRows(columns []*record.Vector, rows [][]byte) {
-	if len(columns) == 1 && columns[0].Layout == record.InBytes {
-		size := 0
-		for _, row := range rows {
-			size += len(row)
+	const runRows = 128
+	for run := range slices.Chunk(rows, runRows) {
+		var read [runRows]int // of each row
+		for _, v := range columns {
+			if v.Layout == record.InInts {
+				decodeInts(v, run, read[:])
+				continue
+			}
+			for i, row := range run {
+				if row == nil {
+					v.AppendNull()
+				} else {
+					read[i] = len(row) - len(Decode(v, row[read[i]:]))
+				}
+			}
 		}
-		columns[0].Data = slices.Grow(columns[0].Data, size)
 	}
-	for _, row := range rows {
-		DecodeRow(columns, row)
+}
+
+// decodeInts adds the value that each row has after the bytes that are read, and counts it among those.
+func decodeInts(v *record.Vector, rows [][]byte, read []int) {
+	first := len(v.Ints)
+	v.Ints = slices.Grow(v.Ints, len(rows))[:first+len(rows)]
+	ints := v.Ints[first:]
+	for i, row := range rows {
+		size := 1
+		if row == nil || row[read[i]] == null {
+			ints[i] = 0
+			v.SetNull(first + i)
+		} else {
+			ints[i], size = intAt(row[read[i]:])
+		}
+		read[i] += size
 	}
+}
+
+// intAt returns the integer that key starts with, and how many bytes that takes.
+func intAt(key []byte) (x int64, size int) {
+	negative := int64(key[0]>>7) - 1 // all ones or none
+	n := uint(key[0]^byte(negative)) - 0x80
+	if cap(key) > 8 {
+		return int64((binary.BigEndian.Uint64(key[1:9])^uint64(negative))>>(64-8*n)) ^ negative, 1 + int(n)
+	}
+	x = negative
+	for _, b := range key[1 : 1+n] {
+		x = x<<8 | int64(b)
+	}
+	return x, 1 + int(n)
 }
