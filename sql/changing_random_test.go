@@ -54,6 +54,8 @@ var queryShapes = []string{
 	"SELECT t.k, w.v, u.s FROM @1 t JOIN @2 u ON t.k = u.k @JOIN @1 w ON u.v = w.k",
 	"SELECT t.k, w.v, u.s FROM @1 t, @2 u, @2 w WHERE t.k = w.k AND (u.k = w.v AND t.v > 4 OR u.k = w.v AND u.v < 5)",
 
+	"SELECT t.k, t.v * 10 + u.v AS v, t.s FROM @1 t ASOF @LEFT JOIN @2 u ON t.k = u.k AND t.v @NEAREST u.v",
+
 	"SELECT k, v, s FROM @1 t WHERE k @NOT IN (SELECT v FROM @2 u WHERE u.k < 2)",
 	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k)",
 	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k AND u.v > t.v)",
@@ -96,6 +98,7 @@ func randomRelation(r *rand.Rand, depth int) string {
 	}
 	filled := map[string]string{
 		"@1": randomRelation(r, r.IntN(depth)), "@2": randomRelation(r, r.IntN(depth)), "@NOT": pick(r, "", "NOT"),
+		"@LEFT": pick(r, "", "LEFT"), "@NEAREST": pick(r, ">=", ">", "<=", "<"),
 		"@JOIN": pick(r, "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"), "@RANK": pick(r, "row_number()", "rank()", "dense_rank()"),
 	}
 	return "(" + placeholder.ReplaceAllStringFunc(pick(r, queryShapes...), func(name string) string { return filled[name] }) + ")"

@@ -89,12 +89,16 @@ func from[T any](p *Pipeline, name string, source connector.Source, timing *engi
 	mapping, columns := mappingOf[T](p)
 	return Stream[T]{engine.Read(p, engine.Input[*chunk[T]]{
 		Name: name, Source: source, Columns: columns, EventTime: timing,
-		Convert: func(_ *Batch, admit engine.Admit) func(*record.Batch) (*chunk[T], error) {
+		Convert: func(_ *Batch, admit engine.Admit, next func(*chunk[T]) error) func(*record.Batch) error {
 			var all, admitted chunk[T]
 			times := record.NewVector(record.Type{Kind: record.Timestamp})
-			return func(b *record.Batch) (_ *chunk[T], err error) {
-				if all.rows, all.origin, err = mapping.Rows(all.rows[:0], b, record.Malformed); err != nil || eventTime == nil {
-					return &all, err
+			return func(b *record.Batch) (err error) {
+				all.rows, all.origin, err = mapping.Rows(all.rows[:0], b, record.Malformed)
+				if err != nil {
+					return err
+				}
+				if eventTime == nil {
+					return next(&all)
 				}
 				times.Reset()
 				for _, row := range all.rows {
@@ -107,11 +111,11 @@ func from[T any](p *Pipeline, name string, source connector.Source, timing *engi
 				all.times = times.Ints
 				keep, everyRow := admit(times, all.origin)
 				if everyRow {
-					return &all, nil
+					return next(&all)
 				}
 				admitted.rows = record.Gather(admitted.rows[:0], all.rows, keep)
 				inherit(&admitted, &all, keep)
-				return &admitted, nil
+				return next(&admitted)
 			}
 		},
 	}), timing != nil}

@@ -1,6 +1,9 @@
 package windows
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Clock follows event time in each partition of a source, by name. It is stored
 // in checkpoints.
@@ -10,21 +13,29 @@ type Clock map[string]Progress
 type Progress struct {
 	Max    int64 `json:"max"`    // the greatest event time read from it, or Beginning
 	Active int64 `json:"active"` // when it last had records, or was first seen
+	// Timeless is since when its records have given no event time, as when a filter leaves them all out, or 0.
+	Timeless int64 `json:"timeless,omitempty"`
 }
 
 // Partition is the present state of a source partition.
 type Partition struct {
 	Name    string
-	Pending bool // it has records that are not yet read, or may have
+	Offered bool // the next batch reads some of its records
+	Pending bool // it has records beyond those, or may have
 	Held    bool // these may be older than any that were read
 }
 
 // Observe records that a partition had records at the time now, with event times up to latest.
 func (c Clock) Observe(partition string, latest, now int64) {
-	if p, known := c[partition]; known {
-		latest = max(latest, p.Max)
+	p, known := c[partition]
+	if !known {
+		p.Max = Beginning
 	}
-	c[partition] = Progress{latest, now}
+	p.Max, p.Active, p.Timeless = max(p.Max, latest), now, cmp.Or(p.Timeless, now)
+	if latest != Beginning {
+		p.Timeless = 0
+	}
+	c[partition] = p
 }
 
 // Patience says what to do about partitions that are fully read.
@@ -43,13 +54,13 @@ func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int
 	greatest, active := Beginning, Beginning
 	for _, partition := range partitions {
 		if _, known := c[partition.Name]; !known {
-			c.Observe(partition.Name, Beginning, now)
+			c[partition.Name] = Progress{Max: Beginning, Active: now}
 		}
 		p := c[partition.Name]
 		if greatest, active = max(greatest, p.Max), max(active, p.Active); partition.Held {
 			p.Max = Beginning
 		}
-		if counts := partition.Pending || now-p.Active < patience.Idle.Microseconds(); counts && p.Max < t {
+		if p.counts(partition, now, patience) && p.Max < t {
 			t, slowest = p.Max, partition.Name
 		}
 	}
@@ -61,6 +72,13 @@ func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int
 	default:
 		return greatest, "", true
 	}
+}
+
+// counts reports whether a partition holds the others back. Records that give no event time are like none.
+func (p Progress) counts(partition Partition, now int64, patience Patience) bool {
+	recent := func(t int64) bool { return now-t < patience.Idle.Microseconds() }
+	busy := partition.Offered || recent(p.Active)
+	return partition.Pending || busy && (p.Timeless == 0 || recent(p.Timeless))
 }
 
 // Slowest returns the least event time among those of the partitions that have had any, or End.

@@ -136,6 +136,7 @@ type (
 		// GroupingSets, unless it is nil, has the positions in GroupBy of each set's keys.
 		GroupingSets [][]int
 		Having       Expr
+		Qualify      Expr
 		Windows      map[string]*Window // by lower-case name
 	}
 	// DistinctOn is DISTINCT ON (keys) [WITHIN interval OF time].
@@ -188,6 +189,7 @@ type (
 		On          Expr
 		Using       []Ident
 		Natural     bool
+		AsOf        bool // it gives each left row's nearest match only
 	}
 	// LateralView joins each row to the rows that a generator makes of it.
 	LateralView struct {

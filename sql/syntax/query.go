@@ -134,6 +134,9 @@ func (p *parser) selectBlock() Relation {
 	if p.accept("HAVING") {
 		s.Having = p.expr()
 	}
+	if p.accept("QUALIFY") {
+		s.Qualify = p.expr()
+	}
 	if p.accept("WINDOW") {
 		s.Windows = map[string]*Window{}
 		for more := true; more; more = p.accept(",") {
@@ -141,6 +144,9 @@ func (p *parser) selectBlock() Relation {
 			p.expect("AS")
 			s.Windows[strings.ToLower(name.Name)] = p.window()
 		}
+	}
+	if s.Qualify == nil && p.accept("QUALIFY") {
+		s.Qualify = p.expr()
 	}
 	return s
 }
@@ -170,7 +176,18 @@ func (p *parser) item() Item {
 
 // seesAlias reports whether an alias comes next, and skips the AS before it.
 func (p *parser) seesAlias() bool {
-	return p.accept("AS") || p.peek().isName() && !reserved(p.peek()) && !p.seesMatch()
+	return p.accept("AS") || p.peek().isName() && !reserved(p.peek()) && !p.seesMatch() && !p.seesAsOf() && !p.seesQualify()
+}
+
+// seesAsOf and seesQualify tell their words from aliases by what follows, so that neither is reserved.
+
+func (p *parser) seesAsOf() bool {
+	return p.peek().is("ASOF") && slices.ContainsFunc([]string{"JOIN", "INNER", "LEFT", "RIGHT", "FULL"}, p.ahead(1).is)
+}
+
+func (p *parser) seesQualify() bool {
+	next := p.ahead(1)
+	return p.peek().is("QUALIFY") && next.kind != endToken && !reserved(next) && !next.is(",") && !next.is(")") && !next.is(";")
 }
 
 func (p *parser) from() Relation {
@@ -199,8 +216,12 @@ func (p *parser) joins() Relation {
 			continue
 		}
 		j := &Join{Pos: p.pos(), Left: left, Natural: p.accept("NATURAL")}
+		j.AsOf = p.seesAsOf() && p.accept("ASOF")
 		if j.Kind = p.joinKind(); j.Kind == "" && !j.Natural {
 			return left
+		}
+		if j.AsOf && (j.Natural || j.Kind != Inner && j.Kind != Left) {
+			Failf(j.Pos, "write ASOF JOIN or ASOF LEFT JOIN, with ON or USING")
 		}
 		p.expect("JOIN")
 		j.Right = p.relation()

@@ -39,6 +39,7 @@ func propertiesOf(d ledger.Descriptor) []property {
 		{"event time", strings.Join(times, " and ")},
 		{"time range", timeRange(d.Kind, d.Retention)},
 		{"outer side", outerSide(d.Retention)},
+		{"limit on matches", map[bool]string{true: "one"}[d.Retention.FirstOnly]},
 		{"plan", d.Plan},
 	}
 }

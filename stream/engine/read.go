@@ -20,16 +20,18 @@ type Input[C any] struct {
 	Source  connector.Source
 	Columns record.Schema
 	// EventTime is nil if the records have none. Otherwise Convert must pass the
-	// times of every batch to admit, before it filters anything.
+	// times of every chunk to admit.
 	EventTime *EventTime
-	// Convert returns one task's function from decoded records to a chunk.
-	Convert func(b *Batch, admit Admit) func(*record.Batch) (C, error)
+	// Convert returns one task's function that makes chunks of decoded records, and gives them to next.
+	Convert func(b *Batch, admit Admit, next func(C) error) func(*record.Batch) error
 }
 
 // EventTime describes the event time of an input.
 type EventTime struct {
 	Name  string        // what it is computed from, to tell apart two of one source
 	Delay time.Duration // how far the watermark stays behind it
+	// Unordered says that a backlog may have any times, so the watermark waits until it has been read.
+	Unordered bool
 }
 
 // Admit takes the event times of some rows, and rejects those that have none or
@@ -61,14 +63,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 		scan, parents := b.scan(r)
 		return overSplits(b, "read", in.Name, func(t *rdd.Task, partition int, splits taskSplits, emit rdd.Emit[C]) error {
 			task := &readTask{batch: b, task: t, reader: r, number: number, book: book, gate: gate{limit: b.plan.Future}}
-			convert := in.Convert(b, task.gate.admit)
-			task.pass = func(decoded *record.Batch) error {
-				chunk, err := convert(decoded)
-				if err != nil {
-					return err
-				}
-				return emit.One(chunk)
-			}
+			task.pass = in.Convert(b, task.gate.admit, emit.One)
 			return scan(task, partition, splits)
 		}, parents...)
 	})

@@ -131,8 +131,8 @@ func newFixture(t *testing.T, store storage.Store, name string) *fixture {
 	f.options, err = Options{Checkpoint: store, Now: func() time.Time { return f.now }, Log: slog.New(slog.DiscardHandler)}.withDefaults()
 	f.must(err)
 	p, err := declare(rdd.Local(), Program{Declare: func(p *Pipeline, _ string) error {
-		words := Read(p, Input[*record.Batch]{Name: "in", Source: f.source, Columns: wordColumns, Convert: func(*Batch, Admit) func(*record.Batch) (*record.Batch, error) {
-			return func(b *record.Batch) (*record.Batch, error) { return b, nil }
+		words := Read(p, Input[*record.Batch]{Name: "in", Source: f.source, Columns: wordColumns, Convert: func(_ *Batch, _ Admit, next func(*record.Batch) error) func(*record.Batch) error {
+			return next
 		}})
 		Write(Stateful(words, ByName(name), &operators.Deduplication[*record.Batch]{
 			NewEncoder: func() operators.Encoder[*record.Batch] { return &wordEncoder{} },

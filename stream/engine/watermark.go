@@ -126,7 +126,7 @@ func (pl *planner) watermark(c lagged, offer connector.Offer) (t int64, slowest 
 	}
 	partitions := make([]windows.Partition, len(offer.Partitions))
 	for i, p := range offer.Partitions {
-		partitions[i] = windows.Partition{Name: p.Name, Pending: offered[p.Name] || p.Backlog || p.Blocked, Held: p.Unordered && p.Backlog}
+		partitions[i] = windows.Partition{Name: p.Name, Offered: offered[p.Name], Pending: p.Backlog || p.Blocked, Held: (p.Unordered || c.eventTime.Unordered) && p.Backlog}
 	}
 	t, slowest, idle = pl.progress.Clock(c.clock()).Time(partitions, pl.looked, windows.Patience{Idle: pl.options.Idle, FollowClock: pl.options.FollowClock})
 	return windows.Add(t, -c.eventTime.Delay-c.lag), slowest, idle

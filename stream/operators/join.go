@@ -25,6 +25,8 @@ type Join[L, R, Out any] struct {
 	Lower, Upper time.Duration
 	// OuterLeft also gives the left rows that matched none, and OuterRight the right.
 	OuterLeft, OuterRight bool
+	// FirstOnly gives a left row only with its first match, as a semi join needs.
+	FirstOnly bool
 	// Lasting, in place of all those, makes it an inner join of rows that have no event time. Every
 	// row is kept for ever.
 	Lasting bool
@@ -48,8 +50,15 @@ func (j *Join[L, R, Out]) Traits() (Traits, error) {
 	if j.Lasting {
 		return Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
 	}
-	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly, Lag: max(0, j.Upper, -j.Lower)}
-	t.Retention = Retention{Expires: true, Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight}
+	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly}
+	// A pair has the time of its later row, which is on time. A row without a match has waited for one.
+	if j.OuterLeft {
+		t.Lag = max(t.Lag, j.Upper)
+	}
+	if j.OuterRight {
+		t.Lag = max(t.Lag, -j.Lower)
+	}
+	t.Retention = Retention{Expires: true, Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight, FirstOnly: j.FirstOnly}
 	if j.Lower > j.Upper {
 		return t, errors.New("no two rows can be within the join's time bounds")
 	}
@@ -103,7 +112,7 @@ func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, 
 	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func(out *collector) reducer {
 		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
 		r := &joinReducer{
-			results: out, marks: marks, width: max((upper-lower)/2, timerStep),
+			results: out, marks: marks, firstOnly: j.FirstOnly, width: max((upper-lower)/2, timerStep),
 			sides: [2]side{{0, lower, upper, j.OuterLeft}, {1 << 61, -upper, -lower, j.OuterRight}},
 		}
 		if j.NewCondition != nil {

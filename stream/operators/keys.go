@@ -22,6 +22,8 @@ type Key struct {
 	// reaches them. They must be past Marks.After. A turn may also come sooner.
 	Timer, Alarm int64
 
+	stored   *state.Group
+	changes  *state.Writer
 	results  *collector
 	arrivals []int32 // where each event came among its group's
 }
@@ -103,7 +105,7 @@ func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer
 	byWatermark.dropBefore(stored, r.marks.After.Closed, w)
 	byClock.dropBefore(stored, r.marks.After.Clock, w)
 	r.alarm = min(r.alarm, nextAlarm(stored, r.marks.After.Clock))
-	r.timers = r.timers[:0]
+	r.timers, r.key.stored, r.key.changes = r.timers[:0], stored, w
 	for id, arrivals := range r.byKey() {
 		if id%warmedKeys == 0 {
 			stored.WarmKeys(state.Forever, r.keys.Hashes()[id:min(int(id)+warmedKeys, r.keys.Len())])

@@ -17,6 +17,8 @@ const (
 	KindJoin      Kind = "join"
 	KindProcess   Kind = "process"
 	KindSinkKeys  Kind = "sink_keys"
+	KindOver      Kind = "over"
+	KindAsOfJoin  Kind = "asof_join"
 
 	KindTable           Kind = "table"
 	KindSnapshot        Kind = "snapshot"
@@ -39,4 +41,6 @@ type Retention struct {
 	// OuterLeft and OuterRight say that a join gives the rows of that side which matched none.
 	OuterLeft  bool `json:"outer_left,omitempty"`
 	OuterRight bool `json:"outer_right,omitempty"`
+	// FirstOnly says that a join gives a left row only with its first match.
+	FirstOnly bool `json:"first_only,omitempty"`
 }

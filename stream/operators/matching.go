@@ -23,6 +23,7 @@ type joinReducer struct {
 	marks     Marks
 	sides     [2]side
 	width     int64 // of a cell, in time
+	firstOnly bool
 	condition func(left, right [][]byte) ([]int32, error)
 
 	// Of the group at hand:
@@ -148,9 +149,12 @@ func (r *joinReducer) match() error {
 	}
 	for i := range r.pairs[0] {
 		pair := [2]*joinRow{&r.rows[r.pairs[0][i]], &r.rows[r.pairs[1][i]]}
+		if r.firstOnly && pair[0].matched {
+			continue
+		}
 		r.results.put(max(pair[0].Time, pair[1].Time), pair[0].Value, pair[1].Value)
 		for s, row := range pair {
-			if r.sides[s].outer && !row.matched {
+			if (r.sides[s].outer || r.firstOnly && s == 0) && !row.matched {
 				row.matched, r.cells[row.cell].changed = true, true
 			}
 		}

@@ -32,6 +32,9 @@ func (b *block) over(c *syntax.Call) expr.Expr {
 	case c.Distinct:
 		syntax.Failf(c.Pos, "a window function takes no DISTINCT; size(collect_set(x) OVER (...)) counts different values")
 	}
+	if c.Filter != nil && (c.Name == "nth_value" || classOf(c) != function.Aggregate) {
+		syntax.Failf(c.Pos, "%s takes no FILTER; only aggregates do", c.Name)
+	}
 	w := c.Over
 	if w.Name != "" {
 		if w = b.windows[strings.ToLower(w.Name)]; w == nil || w.Name != "" {
@@ -104,11 +107,39 @@ func (b *block) frame(call *overCall, w *syntax.Window, order []expr.Expr) {
 		if order[0].Type().Kind == record.Float {
 			value = coerce(at, value, order[0].Type())
 		}
-		return plan.Bound{}, value
+		fixed := plan.Bound{Fixed: distance.Type().Kind == record.Interval}
+		if fixed.Fixed {
+			fixed.Micros = int64(written.Side) * distance.Value.Ints[0]
+		}
+		return fixed, value
 	}
 	call.Frame.Rows = f.Rows
 	call.Frame.From, call.from = bound(f.From)
 	call.Frame.To, call.to = bound(f.To)
+}
+
+// qualify filters the rows once all the window functions have seen them.
+func (b *block) qualify(condition expr.Expr) {
+	for _, o := range b.overs {
+		b.stackOver(o.calls[0].Out)
+	}
+	b.filter(condition)
+}
+
+// stackBackwardOvers puts a stream's other window functions beneath any that wait for later rows. The results of those have no event time.
+func (b *block) stackBackwardOvers() {
+	if !slices.ContainsFunc(b.overs, (*over).waitsForRows) || !plan.IsStream(b.node) {
+		return
+	}
+	for _, o := range b.overs {
+		if !o.waitsForRows() {
+			b.stackOver(o.calls[0].Out)
+		}
+	}
+}
+
+func (o *over) waitsForRows() bool {
+	return slices.ContainsFunc(o.calls, func(c overCall) bool { return c.Call.Name == "lead" || c.Frame.To.Rows > 0 })
 }
 
 func (b *block) overOf(c *expr.Column) *over {
@@ -127,7 +158,7 @@ func (b *block) stackOver(c *expr.Column) {
 		return
 	}
 	o.stacked = true
-	n := &plan.Over{Pos: o.Pos, Partition: b.columns(o.partition...), Order: orderOf(o.directions, b.columns(o.order...))}
+	n := &plan.Over{Pos: o.Pos, View: b.named, Partition: b.columns(o.partition...), Order: orderOf(o.directions, b.columns(o.order...))}
 	for _, call := range o.calls {
 		m := b.onColumns(call.Measure)
 		stack := func(bound *plan.Bound, value expr.Expr) {

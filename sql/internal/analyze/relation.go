@@ -180,9 +180,28 @@ func (a analyzer) watermark(w *syntax.Watermark) relation {
 		b.fields = append(slices.DeleteFunc(slices.Clone(b.fields), func(f field) bool { return strings.EqualFold(f.name, named.name) }), named)
 	}
 	if plan.IsStream(b.node) {
-		b.node = &plan.Watermark{Pos: w.Pos, Input: b.node, Time: column, Delay: delay}
+		b.node = onEachPart(&plan.Watermark{Pos: w.Pos, Input: b.node, Time: column, Delay: delay})
 	}
 	return b.relation
+}
+
+// onEachPart moves a watermark, and the stateless nodes beneath it, into each part of a union. Each source then has its own.
+func onEachPart(n plan.Node) plan.Node {
+	switch n.(type) {
+	case *plan.Watermark, *plan.Project, *plan.Filter, *plan.Generate:
+	default:
+		return n
+	}
+	union, ok := onEachPart(plan.Inputs(n)[0]).(*plan.Union)
+	if !ok {
+		return n
+	}
+	moved := &plan.Union{Pos: union.Pos, Out: n.Columns()}
+	for _, part := range union.Parts {
+		renamed := &plan.Project{Input: part, Out: union.Out, Exprs: expr.Of(part.Columns())}
+		moved.Parts = append(moved.Parts, onEachPart(plan.MapInputs(n, func(plan.Node) plan.Node { return renamed })))
+	}
+	return moved
 }
 
 func (b *block) length(e syntax.Expr, clause string) time.Duration {
@@ -200,9 +219,15 @@ func (a analyzer) join(j *syntax.Join) relation {
 		b := a.block(r)
 		n.Condition = b.joinCondition(b.condition(j.On, "ON"), n)
 	case j.Natural:
-		r = a.using(n, left, right, sharedNames(j.Pos, left, right))
+		r = a.using(n, left, right, sharedNames(j.Pos, left, right), false)
 	case j.Using != nil:
-		r = a.using(n, left, right, j.Using)
+		r = a.using(n, left, right, j.Using, j.AsOf)
+	}
+	switch {
+	case j.AsOf && r.node == n:
+		r.node = asOf(n)
+	case j.AsOf:
+		r.node = plan.MapInputs(r.node, func(plan.Node) plan.Node { return asOf(n) })
 	}
 	if j.Kind == syntax.Semi || j.Kind == syntax.Anti {
 		r.fields = slices.DeleteFunc(r.fields, func(f field) bool { return slices.Contains(n.Right.Columns(), f.column) })
@@ -221,13 +246,18 @@ func sharedNames(at syntax.Pos, left, right relation) (names []syntax.Ident) {
 }
 
 // using joins on columns of the same name. Each pair becomes one column, and these come first.
-func (a analyzer) using(n *plan.Join, left, right relation, names []syntax.Ident) relation {
+// In an as-of join, the last pair is compared by >=.
+func (a analyzer) using(n *plan.Join, left, right relation, names []syntax.Ident, asOf bool) relation {
 	a.outer = nil
 	var conditions, merged []expr.Expr
-	for _, name := range names {
+	for i, name := range names {
+		operator := "="
+		if asOf && i == len(names)-1 {
+			operator = ">="
+		}
 		written := &syntax.Name{Pos: name.Pos, Parts: []string{name.Name}}
 		l, r := a.block(left).name(written), a.block(right).name(written)
-		conditions = append(conditions, apply(name.Pos, "=", l, r))
+		conditions = append(conditions, apply(name.Pos, operator, l, r))
 		switch n.Kind {
 		case syntax.Right:
 			l = r

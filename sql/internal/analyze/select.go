@@ -83,6 +83,13 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 	if s.Having != nil {
 		having = asCondition(s.Having.Position(), b.bindIn(place{clause: "HAVING", aggregates: true, aliasesFirst: true}, s.Having))
 	}
+	var qualify expr.Expr
+	if s.Qualify != nil {
+		qualify = asCondition(s.Qualify.Position(), b.bindIn(place{"QUALIFY", true, true, true}, s.Qualify))
+		if len(b.overs) == 0 {
+			syntax.Failf(s.Qualify.Position(), "QUALIFY filters on window functions, and this query has none; use WHERE or HAVING")
+		}
+	}
 	orderBy = b.expandAll(orderBy)
 	var sortKeys []item
 	for _, o := range orderBy {
@@ -100,6 +107,10 @@ func (a analyzer) selectBlock(s *syntax.Select, orderBy []syntax.Order) relation
 	}
 	if having != nil {
 		b.filter(having)
+	}
+	b.stackBackwardOvers()
+	if qualify != nil {
+		b.qualify(qualify)
 	}
 	return b.output(s, orderBy, sortKeys)
 }

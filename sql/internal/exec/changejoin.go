@@ -14,6 +14,9 @@ import (
 
 // changingJoin keeps all the rows of both sides, and so needs no bound in time.
 func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) stage {
+	if n.Kind == plan.AsOf {
+		return d.changingAsOfJoin(n, left, right, want)
+	}
 	checkRepeatable(n.Pos, n.Condition)
 	split := plan.JoinKeys(n)
 	if n.Kind == plan.Single && len(split.Rest) == 0 && !isUnique(n.Right, rightColumns(split)) {

@@ -1,7 +1,9 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/streamd/streamd/record"
@@ -17,9 +19,11 @@ type clock struct {
 	behind time.Duration // how far behind the watermark it may be without being late
 	closed bool          // all the rows that have one value come in one batch
 	window windows.Kind  // nil if it is a time
+	// spelling is set if no column holds the value, but this expression gives it.
+	spelling expr.Expr
 }
 
-// clocks has the columns of a stream that follow the watermark.
+// clocks has the columns of a stream that follow the watermark. A clock with a spelling is under a column that no node has.
 type clocks map[*expr.Column]clock
 
 // longestDay allows for the zones that change their clocks by two hours.
@@ -32,6 +36,12 @@ func (all clocks) of(e expr.Expr) (c clock, ok bool) {
 		column, _ := e.(*expr.Column)
 		c, ok = all[column]
 		return c, ok
+	}
+	for _, c := range all {
+		if c.spelling != nil && expr.Equal(c.spelling, call) {
+			c.spelling = nil
+			return c, true
+		}
 	}
 	switch call.Name {
 	case "window_time", ".":
@@ -62,6 +72,76 @@ func (all clocks) of(e expr.Expr) (c clock, ok bool) {
 		return c, true
 	}
 	return c, false
+}
+
+func (all clocks) addSpelling(e expr.Expr, c clock) {
+	if _, isCall := e.(*expr.Call); isCall {
+		c.spelling = e
+		all[new(expr.Column)] = c
+	}
+}
+
+// spelledBy returns e in terms of the columns that hold some expressions, or nil if it needs others too.
+func spelledBy(e expr.Expr, exprs []expr.Expr, columns []*expr.Column) expr.Expr {
+	spelled := expr.MapArgs(e, func(arg expr.Expr) expr.Expr {
+		return expr.Replace(arg, func(part expr.Expr) expr.Expr {
+			at := slices.IndexFunc(exprs, func(other expr.Expr) bool { return expr.Equal(part, other) })
+			if _, constant := part.(*expr.Literal); constant || at < 0 {
+				return nil
+			}
+			return columns[at]
+		})
+	})
+	if !expr.Within(spelled, columns) {
+		return nil
+	}
+	return spelled
+}
+
+// through returns the clocks of the columns that hold some expressions.
+func (all clocks) through(exprs []expr.Expr, columns []*expr.Column) clocks {
+	computed := clocks{}
+	for i, e := range exprs {
+		if c, ok := all.of(e); ok {
+			computed[columns[i]] = c
+		}
+	}
+	for _, c := range all {
+		if c.spelling != nil {
+			computed.addSpelling(spelledBy(c.spelling, exprs, columns), c)
+		}
+	}
+	return computed
+}
+
+// clocksOfUnion returns the clocks that every part has in the same place. None is closed, since each part may close a window in another batch.
+func clocksOfUnion(parts []stage, columns []*expr.Column) clocks {
+	var each []clocks
+	for _, s := range parts {
+		each = append(each, s.clocks.through(expr.Of(s.Columns()), columns))
+	}
+	all := clocks{}
+	for column, first := range each[0] {
+		merged, everywhere := clock{of: column, window: first.window, spelling: first.spelling}, true
+		for _, part := range each {
+			c, ok := part.of(cmp.Or[expr.Expr](first.spelling, column))
+			merged.behind, everywhere = max(merged.behind, c.behind), everywhere && ok && sameWindows(c.window, merged.window)
+		}
+		if everywhere {
+			all[column] = merged
+		}
+	}
+	return all
+}
+
+// delayed returns the same clocks, further behind the watermark.
+func (all clocks) delayed(by time.Duration) clocks {
+	later := clocks{}
+	for column, c := range all {
+		c.behind += by
+		later[column] = c
+	}
+	return later
 }
 
 // first returns the first of the columns that has a clock which passes the test, or nil.

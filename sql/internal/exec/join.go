@@ -19,6 +19,9 @@ type hashJoin struct {
 	leftKeys, rightKeys []expr.Expr
 	nullsMatch          []bool
 	rest                expr.Expr // nil if the keys are the whole condition
+
+	nearest   plan.Nearest // of an as-of join
+	leftValue int          // where its left column is
 }
 
 // flipped returns the same join with its sides changed over.
@@ -37,7 +40,10 @@ func newHashJoin(n *plan.Join) *hashJoin {
 		j.leftKeys, j.rightKeys = append(j.leftKeys, pair.Left), append(j.rightKeys, pair.Right)
 		j.nullsMatch = append(j.nullsMatch, pair.NullsMatch)
 	}
-	if split.Rest != nil {
+	if n.Kind == plan.AsOf {
+		j.nearest = plan.NearestOf(n)
+		j.leftValue = slices.Index(n.Left.Columns(), j.nearest.Left)
+	} else if split.Rest != nil {
 		j.rest = function.And(split.Rest...)
 	}
 	return j
@@ -69,6 +75,8 @@ type joinTable struct {
 	keys  keys.Numbers
 	first []int32 // for each key, its first row, or -1
 	next  []int32 // for each row, the next with its key, or -1
+
+	versions *versions // of an as-of join
 }
 
 // maxJoinKeys is within what a keys.Numbers holds.
@@ -101,6 +109,9 @@ func (j *hashJoin) build(right partition) (*joinTable, error) {
 		}
 		return appendRange(t.rows, b, 0, b.Len)
 	})
+	if j.Kind == plan.AsOf && err == nil {
+		t.versions = newVersions(t, slices.Index(columns, j.nearest.Right), j.nearest.Forward)
+	}
 	appendNulls(t.rows)
 	return t, err
 }
@@ -181,13 +192,8 @@ func (p *prober) probe(b *record.Batch) error {
 	}
 	p.outcomes = append(p.outcomes[:0], make([]outcome, b.Len)...)
 	t, onlyWhether := p.table, p.marks != nil
-	firsts := t.keys.Find(&p.cursor, key, b.Len)
-	for row, id := range firsts { // by itself, so that the misses of the cache overlap
-		if firsts[row] = -1; id >= 0 && int(id) < len(t.first) {
-			firsts[row] = t.first[id]
-		}
-	}
-	unique := len(t.first) == len(t.next) // which saves reading next
+	firsts := p.firstMatches(b, key)
+	unique := len(t.first) == len(t.next) || p.Kind == plan.AsOf // which saves reading next
 	for row := range int32(b.Len) {
 		if firsts[row] < 0 {
 			continue
@@ -215,6 +221,23 @@ func (p *prober) probe(b *record.Batch) error {
 		return err
 	}
 	return p.conclude(b)
+}
+
+// firstMatches returns a row of the table, or -1, for each row of b. It is a loop by itself, so that the misses of the cache overlap.
+func (p *prober) firstMatches(b *record.Batch, key []*record.Vector) []int32 {
+	t := p.table
+	found := t.keys.Find(&p.cursor, key, b.Len)
+	if p.Kind == plan.AsOf {
+		t.versions.find(found, b.Columns[p.leftValue], p.nearest.Strict)
+		return found
+	}
+	for row, id := range found {
+		found[row] = -1
+		if id >= 0 && int(id) < len(t.first) {
+			found[row] = t.first[id]
+		}
+	}
+	return found
 }
 
 // settle tests the pairs that have been found, and passes on the matches.

@@ -70,6 +70,9 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	keyed, keys := plan.Extend(j.Right, j.rightKeys...)
 	identity := fmt.Sprint(plan.Fingerprint(keyed), positions(keys, keyed.Columns()), j.nullsMatch)
+	if j.Kind == plan.AsOf {
+		identity += fmt.Sprint(" ordered by ", slices.Index(keyed.Columns(), j.nearest.Right), j.nearest.Forward)
+	}
 	name := fmt.Sprintf("%s-%016x", strings.Join(plan.TablesOf(j.Right, false), "-"), xxh3.HashString(identity))
 	d.checkSharedTables(j.Pos, j.Right, name)
 	if d.lookups[name] == nil {

@@ -73,7 +73,7 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 	if class, _ := function.ClassOf(m.Call.Name); class == function.Aggregate {
 		return w.aggregate(m, args, out)
 	}
-	if m.Call.Name == "lag" || m.Call.Name == "lead" {
+	if isShift(m) {
 		w.shift(args, m.Call.Name == "lag", out)
 		return nil
 	}

@@ -159,38 +159,6 @@ func input(n *plan.Scan) engine.Input[*record.Batch] {
 	}
 	return engine.Input[*record.Batch]{
 		Name: strings.ToLower(n.Table.Name), Source: source, Columns: expr.Schema(n.Out),
-		Convert: func(*engine.Batch, engine.Admit) func(*record.Batch) (*record.Batch, error) {
-			return func(b *record.Batch) (*record.Batch, error) { return b, nil }
-		},
+		Convert: func(_ *engine.Batch, _ engine.Admit, next push) push { return next },
 	}
-}
-
-// watermark reads a table, and computes the event time as part of the reading.
-func (d *declarer) watermark(n *plan.Watermark) *flow {
-	var projections []operator
-	beneath, columns := n.Input, n.Columns()
-	for p, ok := beneath.(*plan.Project); ok; p, ok = beneath.(*plan.Project) {
-		projections, beneath = append(projections, project(p)), p.Input
-	}
-	in, environment, at := input(beneath.(*plan.Scan)), d.environment(), slices.Index(columns, n.Time)
-	in.EventTime = &engine.EventTime{Name: plan.MeaningsOf(n)[n.Time], Delay: n.Delay}
-	in.Convert = func(batch *engine.Batch, admit engine.Admit) func(*record.Batch) (*record.Batch, error) {
-		var out *record.Batch
-		admitted := newPicker(columns, columns)
-		first := func(b *record.Batch) error { //nolint:unparam // it is a push
-			keep, all := admit(b.Columns[at], b.Origin)
-			if out = b; !all {
-				out = admitted.pick(b, keep)
-			}
-			return nil
-		}
-		for _, op := range projections {
-			first = op(environment(batch), first)
-		}
-		return func(b *record.Batch) (*record.Batch, error) {
-			err := first(b)
-			return out, err
-		}
-	}
-	return engine.Read(d.pipeline, in)
 }

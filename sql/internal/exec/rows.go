@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/streamd/streamd/record"
@@ -17,6 +18,8 @@ type rowFormat struct {
 	time   expr.Expr      // may be nil
 	strict []int          // where, among the keys and the time, a null makes the whole key null
 	values []*expr.Column // in the order of their encoding
+	// needsTime rejects the rows that an outer join has left without a time.
+	needsTime bool
 }
 
 func (f *rowFormat) encoder() operators.Encoder[*record.Batch] { return f.newEncoder() }
@@ -41,6 +44,9 @@ type rowEncoder struct {
 
 func (e *rowEncoder) Load(b *record.Batch) (operators.Rows, error) {
 	b, columns, err := e.computer.compute(b)
+	if err == nil && e.needsTime && slices.Contains(columns[len(e.keys)].Nulls, true) {
+		b, columns, err = e.withoutTimeless(b, columns[len(e.keys)])
+	}
 	if err != nil {
 		return operators.Rows{Keys: record.NewVector(e.encoded.Type)}, err
 	}
@@ -58,6 +64,21 @@ func (e *rowEncoder) Load(b *record.Batch) (operators.Rows, error) {
 		rows.Times = e.timesOf(columns[len(e.keys)])
 	}
 	return rows, nil
+}
+
+var errNoTime = errors.New("the row has no event time, so it has no place in the order")
+
+// withoutTimeless is compute for the rows that have a time. It rejects the others.
+func (e *rowEncoder) withoutTimeless(b *record.Batch, times *record.Vector) (*record.Batch, []*record.Vector, error) {
+	var timed []int32
+	for row := range b.Len {
+		if !times.IsNull(row) {
+			timed = append(timed, int32(row))
+		} else if err := b.Origin.RejectOrFail(row, record.Failed, errNoTime); err != nil {
+			return nil, nil, err
+		}
+	}
+	return e.computer.compute(newPicker(e.input, e.input).pick(b, timed))
 }
 
 // timesOf gives a row that an outer join has left without a time one that is never late.

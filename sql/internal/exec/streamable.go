@@ -98,11 +98,7 @@ func (d *declarer) streamStage(n plan.Node, want demand) stage {
 	case *plan.Scan:
 		return d.scan(n)
 	case *plan.Watermark:
-		checkWatermark(n)
-		if plan.Scans(n)[0].Changes != nil { // any row may still change, so no time is ever final
-			return d.stage(n.Input, want)
-		}
-		return stage{clocks: clocks{n.Time: {of: n.Time}}, declare: func() *flow { return d.watermark(n) }}
+		return d.watermark(n, want)
 	case *plan.Join:
 		if plan.IsStream(n.Left) && plan.IsStream(n.Right) {
 			return d.streamJoin(n, want)
@@ -128,15 +124,6 @@ func (d *declarer) streamStage(n plan.Node, want demand) stage {
 	return d.rowwiseOn(n, d.stage(plan.Inputs(n)[0], want), want)
 }
 
-func checkWatermark(n *plan.Watermark) {
-	if plan.Any(n.Input, func(n plan.Node) bool { return !is[*plan.Project](n) && !is[*plan.Scan](n) }) {
-		syntax.Failf(n.Pos, "WATERMARK must see every record of one table; put it right after STREAM and the table's name")
-	}
-	if plan.Any(n.Input, func(n plan.Node) bool { return slices.ContainsFunc(plan.Reads(n), expr.IsRandom) }) {
-		syntax.Failf(n.Pos, "rand and uuid cannot come before WATERMARK; use them in the query above it")
-	}
-}
-
 func is[T plan.Node](n plan.Node) bool {
 	_, ok := n.(T)
 	return ok
@@ -155,12 +142,7 @@ func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
 	}
 	s.declare = func() *flow { return d.derive(in.flow(), n, func(*engine.Batch) task { return op.task }) }
 	if p, ok := n.(*plan.Project); ok {
-		s.clocks, s.trends = clocks{}, in.trends.through(p.Exprs, p.Out)
-		for i, e := range p.Exprs {
-			if c, ok := in.clocks.of(e); ok {
-				s.clocks[p.Out[i]] = c
-			}
-		}
+		s.clocks, s.trends = in.clocks.through(p.Exprs, p.Out), in.trends.through(p.Exprs, p.Out)
 	}
 	return s
 }
@@ -171,7 +153,7 @@ func (s *stage) noteIfLapses(condition expr.Expr, want demand) {
 }
 
 func (d *declarer) union(n *plan.Union, want demand) stage {
-	all := stage{clocks: clocks{}, trends: trends{}, whole: true}
+	all := stage{trends: trends{}, whole: true}
 	var parts []stage
 	for _, part := range n.Parts {
 		parts = append(parts, d.stage(part, want))
@@ -187,17 +169,11 @@ func (d *declarer) union(n *plan.Union, want demand) stage {
 		all.held, all.corrected = all.held || s.held, all.corrected || s.corrected
 	}
 	for i, out := range n.Out {
-		// Each part may close a window in another batch.
-		merged, everywhere := clock{of: out, window: parts[0].clocks[parts[0].Columns()[i]].window}, true
 		for _, s := range parts {
 			all.trends[out] |= s.trends[s.Columns()[i]]
-			c, ok := s.clocks[s.Columns()[i]]
-			merged.behind, everywhere = max(merged.behind, c.behind), everywhere && ok && sameWindows(c.window, merged.window)
-		}
-		if everywhere {
-			all.clocks[out] = merged
 		}
 	}
+	all.clocks = clocksOfUnion(parts, n.Out)
 	all.declare = func() *flow { return concat(parts) }
 	return all
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -28,63 +29,96 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	if left.changes || right.changes || !lasting && !timed {
 		return d.changingJoin(n, left, right, want)
 	}
+	if n.Kind == plan.AsOf {
+		return d.asOfJoin(n, left, right, want)
+	}
 	b := checkStreamJoin(n, left, right)
-	split, meanings := plan.JoinKeys(n), [2]plan.Meanings{plan.MeaningsOf(n.Left), plan.MeaningsOf(n.Right)}
-	rest := slices.DeleteFunc(split.Rest, func(e expr.Expr) bool { return slices.Contains(b.conditions, e) })
-
-	// Keys and values are encoded in the order of their meanings, which no edit changes.
-	equality := func(p plan.KeyPair) string {
-		return meanings[0].Of(p.Left) + map[bool]string{false: " = ", true: " <=> "}[p.NullsMatch] + meanings[1].Of(p.Right)
-	}
-	slices.SortStableFunc(split.Pairs, func(a, b plan.KeyPair) int { return cmp.Compare(equality(a), equality(b)) })
-	descriptor := describe(inputOf(n.Left), inputOf(n.Right))
-	leftInput, rightInput := &descriptor.Inputs[0], &descriptor.Inputs[1]
-	sides := [2]*rowFormat{{input: n.Left.Columns()}, {input: n.Right.Columns()}}
-	var strict []int
-	for i, p := range split.Pairs {
-		sides[0].keys, sides[1].keys = append(sides[0].keys, p.Left), append(sides[1].keys, p.Right)
-		leftInput.Keys, rightInput.Keys = append(leftInput.Keys, meanings[0].Of(p.Left)), append(rightInput.Keys, meanings[1].Of(p.Right))
-		if p.NullsMatch {
-			descriptor.NullsMatch = append(descriptor.NullsMatch, i)
-		} else {
-			strict = append(strict, i)
-		}
-	}
-	if !lasting {
-		sides[0].time, sides[1].time = instant(b.left), instant(b.right)
-		// A row with no time, which comes after the keys, matches nothing either.
-		strict = append(strict, len(split.Pairs))
-		leftInput.EventTime, rightInput.EventTime = meanings[0].Of(b.left), meanings[1].Of(b.right)
-	}
-	sides[0].strict, sides[1].strict = strict, strict
-
+	rest := slices.DeleteFunc(plan.JoinKeys(n).Rest, func(e expr.Expr) bool { return slices.Contains(b.conditions, e) })
+	sides := newTimedSides(n, b.left, b.right, rest)
+	kinds := func(kinds ...syntax.JoinKind) bool { return slices.Contains(kinds, n.Kind) }
 	op := &joining{
 		Lower: time.Duration(b.lower) * time.Microsecond, Upper: time.Duration(b.upper) * time.Microsecond,
-		OuterLeft: n.Kind != syntax.Inner && n.Kind != syntax.Right, OuterRight: n.Kind == syntax.Right || n.Kind == syntax.Full,
-		Sides: [2]string{tablesText(n.Left) + plan.RowsOf(n.Left), tablesText(n.Right) + plan.RowsOf(n.Right)}, Lasting: lasting, NewLeft: sides[0].encoder, NewRight: sides[1].encoder,
+		OuterLeft: kinds(syntax.Left, syntax.Full, syntax.Anti, plan.Mark), OuterRight: kinds(syntax.Right, syntax.Full), FirstOnly: kinds(syntax.Semi, plan.Mark),
+		Lasting: lasting, Layout: sides.layout, Sides: sides.names,
+		NewLeft: sides.formats[0].encoder, NewRight: sides.formats[1].encoder, NewDecoder: pairsDecoder(n, sides.formats),
 	}
-	needed := slices.Concat(n.Columns(), expr.Columns(rest...))
-	for i, side := range sides {
-		side.values = meanings[i].Sorted(slices.DeleteFunc(slices.Clone(side.input), func(c *expr.Column) bool { return !slices.Contains(needed, c) }))
-		for _, c := range side.values {
-			op.Layout = append(op.Layout, sideNames[i]+" "+meanings[i][c])
-		}
+	if len(rest) > 0 {
+		op.NewCondition = pairsTest(function.And(rest...), sides.formats)
 	}
-	if op.NewDecoder = pairsDecoder(n, sides); len(rest) > 0 {
-		op.NewCondition = pairsTest(function.And(rest...), sides)
-	}
+	shown := *op
+	view := engine.View{Read: shown.Scan}
+	view.Columns, shown.NewDecoder = waitingView(sides.formats, !lasting)
 
 	l, _ := left.clocks.of(b.left)
 	r, _ := right.clocks.of(b.right)
 	// The pairs of two closed windows all come in the batch that closes the second.
 	closed := n.Kind == syntax.Inner && l.closed && r.closed && b.lower == b.upper
-	both := func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
+	// A row is given as late as its last match can come. So a side that only looks back is not delayed at all.
+	held := left.clocks.delayed(max(0, op.Upper)).heldBy(l, closed, clocks{})
+	held = right.clocks.delayed(max(0, -op.Lower)).heldBy(r, closed, held)
+	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, max(l.behind, r.behind), view)
+	return stage{held: true, clocks: held, declare: declare}
+}
+
+// delayedByColumn is a join whose lag is left to the clocks of its columns, since the two sides differ in it.
+type delayedByColumn struct{ *joining }
+
+func (j delayedByColumn) Traits() (operators.Traits, error) {
+	t, err := j.joining.Traits()
+	t.Lag = 0
+	return t, err
+}
+
+func bothOf(left, right stage) func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
+	return func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
 		return engine.Both(left.flow(), right.flow())
 	}
-	return stage{
-		held: true, clocks: right.clocks.heldBy(r, closed, left.clocks.heldBy(l, closed, clocks{})),
-		declare: stateful(d, keyed{n.Pos, n, want.final(false), n.View, descriptor}, both, op, max(l.behind, r.behind), waitingView(*op, sides)),
+}
+
+// timedSides says how a join of two append-only streams stores their rows.
+type timedSides struct {
+	formats    [2]*rowFormat
+	descriptor ledger.Descriptor
+	layout     []string
+	names      [2]string
+}
+
+// newTimedSides takes the event time of each side, or nil for both, and the conditions that are tested on pairs.
+// Keys and values are encoded in the order of their meanings, which no edit changes.
+func newTimedSides(n *plan.Join, leftTime, rightTime expr.Expr, conditions []expr.Expr) timedSides {
+	pairs, meanings := plan.JoinKeys(n).Pairs, [2]plan.Meanings{plan.MeaningsOf(n.Left), plan.MeaningsOf(n.Right)}
+	equality := func(p plan.KeyPair) string {
+		return meanings[0].Of(p.Left) + map[bool]string{false: " = ", true: " <=> "}[p.NullsMatch] + meanings[1].Of(p.Right)
 	}
+	slices.SortStableFunc(pairs, func(a, b plan.KeyPair) int { return cmp.Compare(equality(a), equality(b)) })
+	s := timedSides{descriptor: describe(inputOf(n.Left), inputOf(n.Right))}
+	var keys [2][]expr.Expr
+	var strict []int
+	for i, p := range pairs {
+		keys[0], keys[1] = append(keys[0], p.Left), append(keys[1], p.Right)
+		if p.NullsMatch {
+			s.descriptor.NullsMatch = append(s.descriptor.NullsMatch, i)
+		} else {
+			strict = append(strict, i)
+		}
+	}
+	needed, times := slices.Concat(n.Columns(), expr.Columns(conditions...)), [2]expr.Expr{leftTime, rightTime}
+	for i, side := range plan.Inputs(n) {
+		format, input := &rowFormat{input: side.Columns(), keys: keys[i], strict: strict}, &s.descriptor.Inputs[i]
+		for _, key := range keys[i] {
+			input.Keys = append(input.Keys, meanings[i].Of(key))
+		}
+		if times[i] != nil {
+			// A row with no time, which comes after the keys, matches nothing either.
+			format.time, format.strict, input.EventTime = instant(times[i]), append(slices.Clip(strict), len(pairs)), meanings[i].Of(times[i])
+		}
+		format.values = meanings[i].Sorted(slices.DeleteFunc(slices.Clone(format.input), func(c *expr.Column) bool { return !slices.Contains(needed, c) }))
+		for _, c := range format.values {
+			s.layout = append(s.layout, sideNames[i]+" "+meanings[i][c])
+		}
+		s.formats[i], s.names[i] = format, tablesText(side)+plan.RowsOf(side)
+	}
+	return s
 }
 
 var sideNames = [2]string{"left", "right"}
@@ -98,9 +132,9 @@ func isLasting(n *plan.Join) bool {
 func checkStreamJoin(n *plan.Join, left, right stage) *bound {
 	b := tightestBound(expr.Conjuncts(n.Condition), left.clocks, right.clocks)
 	switch {
-	case n.Kind == syntax.Semi || n.Kind == plan.Mark || n.Kind == plan.Single:
-		syntax.Failf(n.Pos, "one stream cannot be looked up in another by event time; join them within a time bound, "+
-			"and write SELECT DISTINCT if a row must come only once, or leave out WATERMARK to keep every row of both")
+	case n.Kind == plan.Single:
+		syntax.Failf(n.Pos, "one stream cannot be the scalar subquery of another by event time; join them within a time bound, "+
+			"use ASOF JOIN for the latest row, or leave out WATERMARK to keep every row of both")
 	case isLasting(n):
 		b = &bound{}
 	case !plan.Any(n.Left, is[*plan.Watermark]) || !plan.Any(n.Right, is[*plan.Watermark]):
@@ -118,13 +152,22 @@ func checkStreamJoin(n *plan.Join, left, right stage) *bound {
 }
 
 func pairsDecoder(n *plan.Join, sides [2]*rowFormat) func() pairDecoder {
-	columns := n.Columns()
+	columns, marks := n.Columns(), []*expr.Column(nil)
+	if n.Matched != nil {
+		marks = []*expr.Column{n.Matched}
+	}
 	return func() pairDecoder {
-		decoder := newRowDecoder(columns, sides[0].values, sides[1].values)
+		decoder := newRowDecoder(columns, sides[0].values, sides[1].values, marks)
 		var alone, none [][]byte
 		return func(left, right [][]byte, _ []int64) (*record.Batch, error) {
 			if n.Kind != syntax.Anti {
-				return decoder.decode(left, right), nil
+				b := decoder.decode(left, right, nil)
+				for _, mark := range decoder.sides[2] {
+					for _, match := range right {
+						mark.Ints = append(mark.Ints, bit(match != nil))
+					}
+				}
+				return b, nil
 			}
 			alone, none = alone[:0], none[:0]
 			for i, row := range left {
@@ -132,9 +175,16 @@ func pairsDecoder(n *plan.Join, sides [2]*rowFormat) func() pairDecoder {
 					alone, none = append(alone, row), append(none, nil)
 				}
 			}
-			return decoder.decode(alone, none), nil
+			return decoder.decode(alone, none, nil), nil
 		}
 	}
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func pairsTest(condition expr.Expr, sides [2]*rowFormat) func() func(left, right [][]byte) ([]int32, error) {
@@ -153,8 +203,8 @@ func pairsTest(condition expr.Expr, sides [2]*rowFormat) func() func(left, right
 	}
 }
 
-// waitingView shows the rows that a join holds: the side, the event time, and the columns of each side.
-func waitingView(op joining, sides [2]*rowFormat) engine.View {
+// waitingView returns the columns and the decoder that show the rows that a join holds: the side, the event time, and the columns of each side.
+func waitingView(sides [2]*rowFormat, timed bool) (record.Schema, func() pairDecoder) {
 	own := record.Schema{{Name: "side", Type: record.Type{Kind: record.String}}, {Name: "event_time", Type: record.Type{Kind: record.Timestamp}}}
 	schema := slices.Clone(own)
 	for i, side := range sides {
@@ -162,7 +212,7 @@ func waitingView(op joining, sides [2]*rowFormat) engine.View {
 			schema = append(schema, record.Field{Name: sideNames[i] + "_" + c.Name, Type: c.T})
 		}
 	}
-	op.NewDecoder = func() pairDecoder {
+	return uniquely(schema), func() pairDecoder {
 		decoder, out := newRowDecoder(slices.Concat(sides[0].values, sides[1].values), sides[0].values, sides[1].values), record.NewBatch(own)
 		return func(left, right [][]byte, times []int64) (*record.Batch, error) {
 			out.Reset()
@@ -174,7 +224,7 @@ func waitingView(op joining, sides [2]*rowFormat) engine.View {
 				out.Columns[0].AppendBytes([]byte(side))
 			}
 			for _, t := range times {
-				if op.Lasting {
+				if !timed {
 					out.Columns[1].AppendNull()
 				} else {
 					out.Columns[1].Ints = append(out.Columns[1].Ints, t)
@@ -183,5 +233,4 @@ func waitingView(op joining, sides [2]*rowFormat) engine.View {
 			return &record.Batch{Len: len(left), Columns: slices.Concat(out.Columns, decoder.decode(left, right).Columns)}, nil
 		}
 	}
-	return engine.View{Columns: uniquely(schema), Read: op.Scan}
 }

@@ -3,22 +3,39 @@ package exec
 import (
 	"slices"
 
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/engine"
 )
 
 // OVER, ORDER BY and LIMIT need many rows at once. Where each batch has all of those they run as in
-// a batch query. Otherwise they keep the rows in order, and give changes.
+// a batch query. OVER by event time follows the watermark. Otherwise they keep the rows in order, and give changes.
 
 func (d *declarer) over(n *plan.Over, want demand) stage {
-	in := d.stage(n.Input, want.retracting())
+	if n.AsTheyCome {
+		return d.overAsTheyCome(n, d.stage(n.Input, want.final(false)), want)
+	}
+	beneath := want.retracting()
+	beneath.timed = want.timed || len(n.Order) > 0 && !n.Order[0].Descending && instant(n.Order[0].Column).Type().Kind == record.Timestamp
+	in := d.stage(n.Input, beneath)
 	if in.whole || in.clocks.first(n.Partition, isClosed) != nil {
 		return d.eachBatch(n, in)
 	}
-	if len(n.Order) > 0 && n.Top == 0 && in.clocks[n.Order[0].Column].of != nil && !in.clocks[n.Order[0].Column].closed {
-		syntax.Failf(n.Pos, "OVER by event time would keep every row of the stream, and compute a whole partition again for each new one; "+
-			"GROUP BY window(...) first and PARTITION BY that window, or filter on row_number() for the first or the latest rows of each key")
+	if len(n.Order) == 0 {
+		return d.changingOver(n, in, want)
+	}
+	by, byEventTime := in.clocks.of(n.Order[0].Column)
+	if !byEventTime {
+		return d.changingOver(n, in, want)
+	}
+	o, err := newTimeOver(n)
+	if err == nil {
+		return d.overInTime(o, in, by, want)
+	}
+	// A changing result would keep every row of the stream, unless only the first ranks are wanted or windows have thinned them.
+	if n.Top == 0 && !by.closed {
+		syntax.Failf(n.Pos, "%w", err)
 	}
 	return d.changingOver(n, in, want)
 }

@@ -60,7 +60,7 @@ func columnOf(e expr.Expr) *expr.Column {
 
 // isUniqueJoin holds if the key tells apart the rows of a side that is never filled with nulls, and each of those has one result.
 func isUniqueJoin(n *plan.Join, key []*expr.Column) bool {
-	if slices.Contains([]syntax.JoinKind{syntax.Semi, syntax.Anti, plan.Mark, plan.Single}, n.Kind) {
+	if slices.Contains([]syntax.JoinKind{syntax.Semi, syntax.Anti, plan.Mark, plan.Single, plan.AsOf}, n.Kind) {
 		return isUnique(n.Left, key)
 	}
 	sides := [2]plan.Node{n.Left, n.Right}

@@ -58,10 +58,10 @@ func IgnoringNulls(c *expr.Call) (*expr.Call, error) {
 	switch c.Name {
 	case "first", "last":
 		ignoring.Args = c.Args[:1]
-	case "lag", "lead":
+	case "lag", "lead", "nth_value":
 		ignoring.Args = append(slices.Clip(c.Args), expr.True)
 	default:
-		return nil, fmt.Errorf("%s takes no IGNORE NULLS; first, last, lag and lead do", c.Name)
+		return nil, fmt.Errorf("%s takes no IGNORE NULLS; first, last, nth_value, lag and lead do", c.Name)
 	}
 	return &ignoring, nil
 }
@@ -160,6 +160,20 @@ func bindLag(c *expr.Call) (err error) {
 	}
 	c.Args[1], err = constant(c, 1)
 	return err
+}
+
+// bindNth leaves (value, number). A third argument means IGNORE NULLS.
+func bindNth(c *expr.Call) error {
+	number, err := constant(c, 1)
+	if err != nil || number.Value.Ints[0] < 1 {
+		return errors.New("nth_value takes a constant above 0")
+	}
+	c.Args[1] = number
+	return nil
+}
+
+func nth(c *expr.Call) aggregate.Accumulator {
+	return &aggregate.Nth{Number: int(c.Args[1].(*expr.Literal).Value.Ints[0]), IgnoreNulls: len(c.Args) > 2}
 }
 
 func bindNtile(c *expr.Call) error {

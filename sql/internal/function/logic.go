@@ -3,6 +3,7 @@ package function
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -256,3 +257,5 @@ func nullIf(args []expr.Expr) (expr.Expr, error) {
 	}
 	return Apply("case", equal, expr.Null(args[0].Type()), args[0])
 }
+
+func raiseError(f *expr.Frame, row int) error { return errors.New(string(f.Args[0].Bytes(row))) }

@@ -54,6 +54,7 @@ func prune(n plan.Node, wanted []*expr.Column) plan.Node {
 		if n.Measures = slices.DeleteFunc(slices.Clone(n.Measures), unwanted); len(n.Measures) == 0 {
 			return prune(n.Input, kept)
 		}
+		n.Wanted = kept
 	case *plan.Filter:
 		n.Keep = kept
 	case *plan.Distinct:

@@ -90,6 +90,8 @@ type Watermark struct {
 	Input Node
 	Time  *expr.Column
 	Delay time.Duration
+	// Unordered says that a backlog may have any times, so the watermark waits until it has been read.
+	Unordered bool
 }
 
 // Filter gives the rows for which Condition is true.
@@ -179,6 +181,9 @@ type Bound struct {
 	Rows      int          // after the current row; before it if negative
 	Value     *expr.Column // of the order at which a RANGE ends; nil for the current row's peers
 	Order     *expr.Column // the order's key in the type of Value, which may be finer
+	// Fixed says that Value is a time that is always Micros after the current row's, or before it if that is negative.
+	Fixed  bool
+	Micros int64
 }
 
 // Over adds window functions that share a partitioning and an order.
@@ -190,7 +195,15 @@ type Over struct {
 	Measures  []Measure
 	// Top, unless it is 0, lets rows of a rank beyond it be left out.
 	Top int
+	// AsTheyCome, in place of an Order, takes each partition's rows in the order of their source. Its frames count rows.
+	AsTheyCome bool
+	// Wanted, unless it is nil, has the only columns that anything reads. The others may be given as nulls.
+	Wanted Keep
+	View   string // the innermost that it is written in, or ""
 }
+
+// WantedColumns returns the columns that must have their values.
+func (n *Over) WantedColumns() []*expr.Column { return n.Wanted.or(n.Columns) }
 
 // Order is one key of a sort.
 type Order struct {

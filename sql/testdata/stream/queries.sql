@@ -14,3 +14,4 @@ INSERT INTO sink SELECT id, (SELECT name FROM riders WHERE plan = if(stops = 0, 
 INSERT INTO sink SELECT * FROM (SELECT window.start, city, rank() OVER (PARTITION BY window ORDER BY sum(km) DESC) AS r FROM timed GROUP BY window(at, '2 minutes', '1 minute'), city) WHERE r = 1;
 INSERT INTO sink SELECT DISTINCT ON (city) city, id, tags FROM STREAM trips;
 INSERT INTO sink SELECT a.id, b.id AS next FROM timed a LEFT JOIN timed b ON a.city = b.city AND b.at > a.at AND b.at <= a.at + INTERVAL 1 MINUTE;
+INSERT INTO sink SELECT id FROM (SELECT * FROM STREAM trips WHERE km > 1) WATERMARK at DELAY OF INTERVAL 1 SECOND;

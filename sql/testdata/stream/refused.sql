@@ -9,14 +9,13 @@ INSERT INTO sink SELECT a.id FROM STREAM trips a LEFT JOIN STREAM trips b ON a.i
 INSERT INTO sink SELECT count(*) AS n FROM STREAM trips GROUP BY window(at, '1 minute');
 INSERT INTO sink SELECT id FROM STREAM trips WATERMARK id DELAY OF INTERVAL 1 SECOND;
 INSERT INTO sink SELECT id FROM STREAM trips t WATERMARK at DELAY OF INTERVAL 1 SECOND;
-INSERT INTO sink SELECT id FROM (SELECT * FROM STREAM trips WHERE km > 1) WATERMARK at DELAY OF INTERVAL 1 SECOND;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON a.rider = b.rider;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON a.rider = b.rider AND b.at >= a.at;
 INSERT INTO sink SELECT a.id FROM timed a LEFT JOIN timed b ON a.rider = b.rider WHERE b.at BETWEEN a.at AND a.at + INTERVAL 1 HOUR OR b.at IS NULL;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON b.at BETWEEN a.at AND a.at + INTERVAL 1 MONTH;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON b.at > a.at AND b.at < a.at;
 INSERT INTO sink SELECT a.id FROM timed a JOIN timed b ON b.at = a.at AND a.km * rand() > b.km;
-INSERT INTO sink SELECT a.id FROM timed a SEMI JOIN timed b ON a.at = b.at;
+INSERT INTO sink SELECT (SELECT b.id FROM timed b WHERE a.at = b.at) AS id FROM timed a;
 INSERT INTO sink SELECT DISTINCT ON (id) WITHIN INTERVAL 1 HOUR OF at id FROM STREAM trips;
 INSERT INTO sink SELECT DISTINCT ON (id) WITHIN INTERVAL 1 HOUR OF km id FROM timed;
 INSERT INTO sink SELECT rank() OVER (PARTITION BY city ORDER BY count(*)) AS r FROM timed GROUP BY window(at, '1 minute'), city;
@@ -29,3 +28,10 @@ INSERT INTO patient SELECT count(*) AS n FROM (SELECT DISTINCT city, at FROM tim
 CREATE TABLE t USING json OPTIONS (path 't', lateness 'a while');
 CREATE TABLE t USING json OPTIONS (path 't', refresh '0 seconds');
 INSERT INTO sink SELECT rank() OVER (PARTITION BY session_window.start ORDER BY count(*)) AS r FROM timed GROUP BY session_window(at, '1 minute'), city;
+INSERT INTO sink SELECT lag(id) OVER (ORDER BY at DESC) AS other FROM timed;
+INSERT INTO sink SELECT ntile(2) OVER (ORDER BY at) AS half FROM timed;
+INSERT INTO sink SELECT sum(km) OVER (ORDER BY at ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) AS rest FROM timed;
+INSERT INTO sink SELECT sum(km) OVER (ORDER BY at RANGE INTERVAL 1 MONTH PRECEDING) AS recent FROM timed;
+INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN timed b ON a.at < b.at;
+INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN STREAM trips b ON a.at >= b.at;
+INSERT INTO sink SELECT id FROM (SELECT DISTINCT id, at FROM STREAM trips) WATERMARK at DELAY OF INTERVAL 1 SECOND;

@@ -1,0 +1,165 @@
+package analyze
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/connector"
+)
+
+// versions is the history of a changing table, as the right side of an as-of join by its primary key. The present rows
+// would be of no use there, since each key has only one. So every record is a row, and a deletion is a row that hides the others.
+type versions struct {
+	plan.Node
+	// hidden says that the record deletes its key, or that a filter leaves it out.
+	hidden *expr.Column
+	// deletedAt is null unless the record deletes its key, and says when.
+	deleted, deletedAt *expr.Column
+	// validFrom is the record's time, or that of an earlier record of its key if that is later.
+	validFrom *expr.Column
+
+	watermark *plan.Watermark // as it was written, or nil
+}
+
+// versionsOf returns nil unless n only filters and projects a table whose primary key is the join's keys.
+func versionsOf(n plan.Node, keys []plan.KeyPair, time *expr.Column) *versions {
+	scan := onlyScan(n)
+	if scan == nil || scan.Changes == nil || scan.Changes.TTL > 0 || time.T.Kind != record.Timestamp {
+		return nil
+	}
+	var partition []*expr.Column
+	var names []string
+	for _, key := range keys {
+		if cast, ok := key.Right.(*expr.Call); ok && cast.Name == "cast" && cast.Has(expr.Implicit) {
+			key.Right = cast.Args[0]
+		}
+		column, _ := key.Right.(*expr.Column)
+		partition, names = append(partition, column), append(names, sourceOf(n, column).Name)
+	}
+	slices.Sort(names)
+	if len(names) == 0 || !slices.Equal(slices.Compact(names), slices.Sorted(slices.Values(scan.Changes.Key))) {
+		return nil
+	}
+
+	v := &versions{}
+	history, recorded := plan.Extend(v.history(n), v.timeOf(time))
+	if w := v.watermark; w != nil {
+		if w.Time != sourceBeneath(n, time, w) {
+			syntax.Failf(w.Pos, "an ASOF JOIN needs the table's event time, which %s is not; give the WATERMARK that column", time)
+		}
+		history = &plan.Watermark{Pos: w.Pos, Input: history, Time: recorded[0], Delay: w.Delay, Unordered: true}
+	}
+	v.validFrom = &expr.Column{Name: time.Name, T: time.T}
+	soFar := plan.Frame{Rows: true, From: plan.Bound{Unbounded: true}}
+	latest := plan.Measure{Out: v.validFrom, Call: function.Must("max", recorded[0]).(*expr.Call), Frame: soFar}
+	v.Node = &plan.Over{Pos: scan.Pos, Input: history, Partition: partition, Measures: []plan.Measure{latest}, AsTheyCome: true}
+	return v
+}
+
+// onlyScan returns the scan beneath n, if only filters, projections and a watermark stand on it.
+func onlyScan(n plan.Node) *plan.Scan {
+	switch n := n.(type) {
+	case *plan.Scan:
+		return n
+	case *plan.Project, *plan.Filter, *plan.Watermark:
+		return onlyScan(plan.Inputs(n)[0])
+	}
+	return nil
+}
+
+// sourceOf returns the column of the scan that a column of n copies, or one with no name.
+func sourceOf(n plan.Node, c *expr.Column) *expr.Column { return sourceBeneath(n, c, onlyScan(n)) }
+
+// sourceBeneath returns the column of a node beneath n that a column of n copies, or one with no name.
+func sourceBeneath(n plan.Node, c *expr.Column, beneath plan.Node) *expr.Column {
+	for ; n != beneath && c != nil; n = plan.Inputs(n)[0] {
+		if p, ok := n.(*plan.Project); ok {
+			c, _ = p.Exprs[slices.Index(p.Out, c)].(*expr.Column)
+		}
+	}
+	if c == nil {
+		return new(expr.Column)
+	}
+	return c
+}
+
+// history returns n with a row for every record, and with the columns that describe those.
+func (v *versions) history(n plan.Node) plan.Node {
+	if scan, ok := n.(*plan.Scan); ok {
+		return v.records(scan)
+	}
+	input := v.history(plan.Inputs(n)[0])
+	columns, exprs := n.Columns(), expr.Of(n.Columns())
+	var hidden expr.Expr = v.hidden
+	switch n := n.(type) {
+	case *plan.Watermark:
+		v.watermark = n
+	case *plan.Filter:
+		hidden = function.Must("or", v.hidden, function.Must("not", function.Must("coalesce", n.Condition, expr.False)))
+	case *plan.Project:
+		exprs = n.Exprs
+	}
+	v.hidden = &expr.Column{Name: v.hidden.Name, T: v.hidden.T}
+	return &plan.Project{
+		Input: input,
+		Out:   append(slices.Clone(columns), v.hidden, v.deleted, v.deletedAt),
+		Exprs: append(slices.Clone(exprs), hidden, v.deleted, v.deletedAt),
+	}
+}
+
+// records reads a changing table as one to which each record adds a row. It fails on the records that it cannot use.
+func (v *versions) records(n *plan.Scan) plan.Node {
+	scan := &plan.Scan{Pos: n.Pos, Table: n.Table, Out: n.Out, Stream: n.Stream}
+	values := expr.Of(n.Out)
+	var deleted, deletedAt expr.Expr = expr.False, expr.Null(record.Type{Kind: record.Timestamp})
+	if n.Changes.Edits {
+		own, about := expr.NewColumns(expr.Schema(n.Out)), expr.NewColumns(record.Schema{connector.UnchangedColumn, connector.ChangeColumn, connector.PositionColumn})
+		scan.Out = slices.Concat(own, about)
+		unchanged, position := about[0], about[2]
+		is := func(change connector.Change) expr.Expr {
+			return function.Must("=", about[1], expr.Int(record.Int, int64(change)))
+		}
+		for i, c := range own {
+			values[i] = c
+			if !slices.Contains(n.Changes.Key, c.Name) {
+				values[i] = failingIf(function.Must("array_contains", unchanged, expr.Text(c.Name)), c,
+					"an update of %s left out the unchanged value of %s; give the database's table REPLICA IDENTITY FULL", n.Table.Name, c.Name)
+			}
+		}
+		deleted = failingIf(is(connector.Truncate), is(connector.Remove), "an ASOF JOIN cannot follow a truncate of %s; delete its rows instead", n.Table.Name)
+		deletedAt = function.Must("timestamp_millis", fieldOf(n.Pos, position, "ts_ms"))
+		deletedAt = failingIf(function.And(is(connector.Remove), function.Must("isnull", deletedAt)), deletedAt,
+			"a deletion from %s does not say when it was made, which an ASOF JOIN needs", strings.ToLower(n.Table.Name))
+	}
+	v.deleted, v.deletedAt = &expr.Column{Name: "deleted", T: deleted.Type()}, &expr.Column{Name: "deleted_at", T: deletedAt.Type()}
+	v.hidden = &expr.Column{Name: "hidden", T: deleted.Type()}
+	return &plan.Project{Input: scan, Out: append(slices.Clone(n.Out), v.hidden, v.deleted, v.deletedAt), Exprs: append(values, deleted, deleted, deletedAt)}
+}
+
+func failingIf(condition, otherwise expr.Expr, format string, args ...any) expr.Expr {
+	return function.Must("if", condition, function.Must("raise_error", expr.Text(fmt.Sprintf(format, args...))), otherwise)
+}
+
+// timeOf returns the time of each record, given that of the table's rows.
+func (v *versions) timeOf(time *expr.Column) expr.Expr {
+	return function.Must("if", v.deleted, v.deletedAt, time)
+}
+
+// withoutDeleted makes some of a join's right columns null where the match is a hidden version.
+func (v *versions) withoutDeleted(n *plan.Join, right []*expr.Column) plan.Node {
+	left, right := n.Left.Columns(), expr.Columns(expr.Of(right)...)
+	var masked []expr.Expr
+	for _, c := range right {
+		masked = append(masked, function.Must("if", v.hidden, expr.Null(c.T), c))
+	}
+	// The columns keep their identity, since the query's names are bound to them.
+	copies := expr.NewColumns(expr.Schema(right))
+	computed := &plan.Project{Input: n, Out: slices.Concat(left, copies), Exprs: slices.Concat(expr.Of(left), masked)}
+	return &plan.Project{Input: computed, Out: slices.Concat(left, right), Exprs: expr.Of(computed.Out)}
+}

@@ -1,0 +1,77 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
+	"github.com/streamd/streamd/sql/internal/keys"
+	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/sql/syntax"
+	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// asOfJoin gives each left row once, when the watermark of both streams has passed it.
+func (d *declarer) asOfJoin(n *plan.Join, left, right stage, want demand) stage {
+	nearest := plan.NearestOf(n)
+	l := left.eventTime(n.Pos, nearest.Left, "an ASOF JOIN of two streams needs")
+	r := right.eventTime(n.Pos, nearest.Right, "an ASOF JOIN of two streams needs")
+	if nearest.Forward {
+		syntax.Failf(n.Pos, "an ASOF JOIN of two streams can only look back, since a later row may never come; "+
+			"compare with >= or >, or use a join within a time bound")
+	}
+	sides := newTimedSides(n, nearest.Left, nearest.Right, nil)
+	op := &operators.AsOfJoin[*record.Batch, *record.Batch, *record.Batch]{
+		Strict: nearest.Strict, Layout: sides.layout, Sides: sides.names,
+		NewLeft: sides.formats[0].encoder, NewRight: sides.formats[1].encoder, NewDecoder: pairsDecoder(n, sides.formats),
+	}
+	shown := *op
+	view := engine.View{Read: shown.Scan}
+	view.Columns, shown.NewDecoder = waitingView(sides.formats, true)
+	return stage{
+		held: true, clocks: left.clocks.heldBy(l, true, clocks{}),
+		declare: stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), op, max(l.behind, r.behind), view),
+	}
+}
+
+// changingAsOfJoin keeps an as-of join up to date where the watermark cannot make a match final. Each right
+// row is given the value of the next one, and a left join then finds the one whose range has the left row.
+func (d *declarer) changingAsOfJoin(n *plan.Join, left, right stage, want demand) stage {
+	nearest, split := plan.NearestOf(n), plan.JoinKeys(n)
+	var rightKeys []expr.Expr
+	for _, pair := range split.Pairs {
+		rightKeys = append(rightKeys, pair.Right)
+	}
+	keyed, partition := plan.Extend(right.Node, rightKeys...)
+	order := []plan.Order{{Column: nearest.Right, Direction: keys.Direction{Descending: nearest.Forward, NullsFirst: true}}}
+	if keyed != right.Node {
+		right = d.rowwiseOn(keyed, right, want)
+	}
+	if plan.Any(keyed, isAsTheyCome) { // of the versions of a table's row that have one time, the last to come counts
+		arrival := plan.Measure{Out: &expr.Column{Name: "arrival", T: record.Type{Kind: record.Int}}, Call: function.Must("row_number").(*expr.Call)}
+		numbered := &plan.Over{Pos: n.Pos, Input: keyed, Partition: partition, Measures: []plan.Measure{arrival}, AsTheyCome: true}
+		if plan.IsStream(keyed) {
+			right = d.completed(numbered, d.overAsTheyCome(numbered, right, want), want.final(false))
+		} else {
+			right = d.stage(numbered, want.final(false))
+		}
+		keyed, order = numbered, append(order, plan.Order{Column: arrival.Out})
+	}
+	next := plan.Measure{Out: &expr.Column{Name: "next", T: nearest.Right.T}, Call: function.Must("lead", nearest.Right).(*expr.Call)}
+	ranges := &plan.Over{Pos: n.Pos, Input: keyed, Partition: partition, Order: order, Measures: []plan.Measure{next}}
+	right = d.completed(ranges, d.changingOver(ranges, right, want), want.final(false))
+
+	comparison := split.Rest[slices.IndexFunc(split.Rest, plan.IsInequality)].(*expr.Call)
+	nextMatches := function.Must("coalesce", function.Must(comparison.Name, nearest.Left, next.Out), expr.False)
+	ranged := *n
+	ranged.Kind, ranged.Right, ranged.Keep = syntax.Left, ranges, append(plan.Keep{}, n.Columns()...)
+	ranged.Condition = function.And(n.Condition, function.Must("not", nextMatches))
+	return d.changingJoin(&ranged, left, right, want)
+}
+
+func isAsTheyCome(n plan.Node) bool {
+	o, ok := n.(*plan.Over)
+	return ok && o.AsTheyCome
+}

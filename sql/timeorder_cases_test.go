@@ -1,0 +1,157 @@
+package sql_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/sql"
+	"github.com/streamd/streamd/stream/engine"
+)
+
+func TestARowIsWrittenOnceTheWatermarkHasPassedItsFrame(t *testing.T) {
+	r := newRig(t, 1)
+	const script = `INSERT INTO sink SELECT v, lag(v) OVER (ORDER BY t) AS before FROM sa;
+		INSERT INTO other SELECT v, sum(v) OVER (ORDER BY t RANGE BETWEEN CURRENT ROW AND INTERVAL 5 SECONDS FOLLOWING) AS soon FROM sa`
+	r.feed(script, event(1, "k", 2), event(0, "k", 1), event(2, "k", 3))
+	r.expect("sink", `{"v":1,"before":null}`)
+	r.feed(script, event(7, "k", 4), event(0, "k", 9))
+	r.expect("sink", `{"v":2,"before":1}`, `{"v":3,"before":2}`)
+	r.expect("other", `{"v":1,"soon":6}`)
+	r.expectRejected("late")
+}
+
+func TestARollingFrameFreesAKeyThatHasGoneQuiet(t *testing.T) {
+	r := newRig(t, 1)
+	const script = `INSERT INTO sink SELECT sum(v) OVER (PARTITION BY k ORDER BY t RANGE INTERVAL 5 MINUTES PRECEDING) AS s FROM sa`
+	for second := range 200 {
+		r.topics["a"].Append(0, event(second, "quiet", 1))
+	}
+	r.feed(script, event(400, "busy", 1))
+	r.expectOwn("SELECT k FROM streamd.state_1", "k", "quiet")
+	r.feed(script, event(501, "busy", 1))
+	r.expectOwn("SELECT k FROM streamd.state_1", "k", "busy")
+}
+
+func TestOverRejectsARowThatAJoinLeftWithoutATime(t *testing.T) {
+	r := newRig(t, 1)
+	r.topics["b"].Append(0, event(1, "k", 7))
+	r.topics["a"].Append(0, event(0, "k", 1), event(0, "alone", 2))
+	r.run(`INSERT INTO sink SELECT p.v, row_number() OVER (ORDER BY q.t) AS n
+		FROM sa p LEFT JOIN sb q ON p.k = q.k AND q.t BETWEEN p.t AND p.t + INTERVAL 1 MINUTE`, engine.Drained)
+	r.expect("sink", `{"v":1,"n":1}`)
+	r.expectRejected("failed")
+}
+
+func TestALookbackDoesNotDelayAWindow(t *testing.T) {
+	r := newRig(t, 1)
+	r.topics["b"].Append(0, event(-3600, "k", 7), event(61, "other", 0))
+	r.feed(`INSERT INTO sink SELECT sum(q.v) AS s FROM sa p JOIN sb q ON p.k = q.k AND q.t BETWEEN p.t - INTERVAL 1 DAY AND p.t
+		GROUP BY window(p.t, '1 minute')`, event(5, "k", 1), event(61, "k", 1))
+	r.expect("sink", `{"s":7}`)
+}
+
+func TestAQuietRightSideDoesNotHoldUpAnAsOfJoin(t *testing.T) {
+	r := newRig(t, 1)
+	const script, week = `INSERT INTO sink SELECT p.v, q.v AS rate FROM sa p ASOF JOIN sb q USING (k, t)`, 7 * 24 * 3600
+	r.topics["b"].Append(0, event(-2*week, "k", 10), event(-week, "k", 20))
+	r.feed(script, event(0, "k", 1), event(5, "k", 2))
+	r.pass(time.Minute)
+	r.feed(script)
+	r.expect("sink", `{"v":1,"rate":20}`)
+	r.expectOwn("SELECT right_v FROM streamd.state_1", "right_v", "20")
+
+	// A late version is reported, since the first row has missed it. Later rows do not miss it.
+	r.topics["b"].Append(0, event(-1, "k", 30), event(-5, "k", 40))
+	r.feed(script, event(9, "k", 3))
+	r.pass(time.Minute)
+	r.feed(script)
+	r.expect("sink", `{"v":2,"rate":30}`)
+	r.expectRejected("late", "late")
+}
+
+func TestAPartitionWhoseRecordsAreAllFilteredOutStopsHoldingTheWatermark(t *testing.T) {
+	r := newRig(t, 2)
+	const script = `INSERT INTO sink SELECT count(*) AS n FROM (SELECT * FROM STREAM a WHERE v = 1) WATERMARK t DELAY OF INTERVAL 1 SECOND
+		GROUP BY window(t, '1 minute')`
+	for range 2 {
+		r.expect("sink")
+		r.topics["a"].Append(1, `{"v":0}`)
+		r.feed(script, event(0, "k", 1), event(61, "k", 1))
+		r.pass(20 * time.Second)
+	}
+	r.topics["a"].Append(1, `{"v":0}`)
+	r.feed(script, event(62, "k", 1))
+	r.expect("sink", `{"n":2}`)
+	r.expectRejected()
+}
+
+func TestAnAsOfJoinSeesEveryVersionOfAChangingTable(t *testing.T) {
+	at := func(second int) time.Time { return hour.Add(time.Duration(second) * time.Second) }
+	put := func(second int, currency string, rate int) string {
+		return fmt.Sprintf(`{"currency":%q,"rate":%d,"t":%q,"$change":0}`, currency, rate, at(second).Format(time.RFC3339))
+	}
+	remove := func(second int, currency string) string {
+		return fmt.Sprintf(`{"currency":%q,"$change":1,"$position":{"ts_ms":%d}}`, currency, at(second).UnixMilli())
+	}
+	order := func(second int, currency string) string {
+		return fmt.Sprintf(`{"id":%d,"currency":%q,"t":%q,"$change":0}`, second, currency, at(second).Format(time.RFC3339))
+	}
+	steps := []step{
+		{"rates": {put(0, "eur", 1), put(10, "eur", 2), put(10, "eur", 3), put(0, "gbp", 4)}, "orders": {order(5, "eur"), order(10, "eur")}},
+		// The second gbp is put in the transaction that deletes the first, with an earlier time than the commit.
+		{"rates": {remove(20, "eur"), remove(20, "gbp"), put(19, "gbp", 5)}, "orders": {order(19, "eur"), order(21, "eur"), order(22, "gbp")}},
+		{"rates": {put(30, "eur", 6), put(30, "gbp", -1)}, "orders": {order(31, "eur"), order(32, "gbp")}},
+		{"rates": {put(99, "eur", 7)}, "orders": {order(99, "eur")}},
+	}
+	want := []string{
+		`{"id":10,"rate":3}`, `{"id":19,"rate":3}`, `{"id":21,"rate":null}`, `{"id":22,"rate":5}`, `{"id":31,"rate":6}`, `{"id":32,"rate":null}`,
+		`{"id":5,"rate":1}`, `{"id":99,"rate":7}`,
+	}
+	for name, ordersKey := range map[string]string{"appended orders": "", "changing orders": ", PRIMARY KEY (id)"} {
+		t.Run(name, func(t *testing.T) {
+			tables := `CREATE TABLE orders (id INT, currency STRING, t TIMESTAMP` + ordersKey + `) USING steps;
+				CREATE TABLE rates (currency STRING PRIMARY KEY, rate INT, t TIMESTAMP) USING steps;
+				CREATE TABLE events USING rows OPTIONS (envelope 'debezium');`
+			const query = `INSERT INTO events SELECT id, rate FROM STREAM orders WATERMARK t DELAY OF INTERVAL 1 SECOND o
+				ASOF LEFT JOIN (SELECT * FROM STREAM rates WATERMARK t DELAY OF INTERVAL 1 SECOND WHERE rate > 0) r USING (currency, t)`
+			s := newStepper(t, tables+query)
+			s.now, s.options.Until = at(100), engine.Drained
+			s.options.OnBatch = func(engine.Report) {
+				if err := s.sinks["events"].applyEvents(); err != nil {
+					t.Error(err)
+				}
+			}
+			s.run(steps...)
+			check := func(kind string) {
+				if got := s.sinks["events"].contents(); fmt.Sprint(got) != fmt.Sprint(want) || s.rejected() != nil {
+					t.Errorf("the %s gives %v, and rejects %v", kind, got, s.rejected())
+				}
+				s.sinks["events"] = &mirror{rows: map[string]int{}}
+			}
+			check("stream")
+			if out := run(t, sql.NewSession(rdd.Local(), s.config()), tables+strings.ReplaceAll(query, "STREAM ", "")); out != "" {
+				t.Fatal(out)
+			}
+			s.options.OnBatch(engine.Report{})
+			check("batch query")
+		})
+	}
+}
+
+func TestAnAsOfJoinRejectsTheChangesThatItCannotPlace(t *testing.T) {
+	s := newStepper(t, `CREATE TABLE orders (k STRING, t TIMESTAMP) USING steps;
+		CREATE TABLE rates (k STRING PRIMARY KEY, v INT, t TIMESTAMP) USING steps;
+		CREATE TABLE whole USING rows;
+		INSERT INTO whole SELECT v FROM STREAM orders WATERMARK t DELAY OF INTERVAL 1 SECOND
+		ASOF JOIN STREAM rates WATERMARK t DELAY OF INTERVAL 1 SECOND USING (k, t)`)
+	s.run(step{"rates": {`{"$change":2}`, `{"k":"k","$change":1}`, `{"k":"k","t":"2026-01-01","$change":0,"$unchanged":["v"]}`}})
+	messages := strings.Join(s.rejected(), "\n")
+	for _, want := range []string{"cannot follow a truncate", "does not say when", "left out the unchanged value of v"} {
+		if !strings.Contains(messages, want) {
+			t.Errorf("no rejection says %q:\n%s", want, messages)
+		}
+	}
+}
