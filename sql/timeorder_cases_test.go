@@ -94,7 +94,7 @@ func TestAnAsOfJoinSeesEveryVersionOfAChangingTable(t *testing.T) {
 		return fmt.Sprintf(`{"currency":%q,"rate":%d,"t":%q,"$change":0}`, currency, rate, at(second).Format(time.RFC3339))
 	}
 	remove := func(second int, currency string) string {
-		return fmt.Sprintf(`{"currency":%q,"$change":1,"$position":{"ts_ms":%d}}`, currency, at(second).UnixMilli())
+		return fmt.Sprintf(`{"currency":%q,"$change":1,"$position":{"changed_us":%d}}`, currency, at(second).UnixMicro())
 	}
 	order := func(second int, currency string) string {
 		return fmt.Sprintf(`{"id":%d,"currency":%q,"t":%q,"$change":0}`, second, currency, at(second).Format(time.RFC3339))

@@ -133,7 +133,7 @@ func (v *versions) records(n *plan.Scan) plan.Node {
 			}
 		}
 		deleted = failingIf(is(connector.Truncate), is(connector.Remove), "an ASOF JOIN cannot follow a truncate of %s; delete its rows instead", n.Table.Name)
-		deletedAt = function.Must("timestamp_millis", fieldOf(n.Pos, position, "ts_ms"))
+		deletedAt = function.Must("timestamp_micros", function.Must("nullif", fieldOf(n.Pos, position, "changed_us"), expr.Int(record.BigInt, 0)))
 		deletedAt = failingIf(function.And(is(connector.Remove), function.Must("isnull", deletedAt)), deletedAt,
 			"a deletion from %s does not say when it was made, which an ASOF JOIN needs", strings.ToLower(n.Table.Name))
 	}
