@@ -1,13 +1,14 @@
 package workloads
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 )
 
-// Clicks are the input of three workloads. The numbers of keys are such that ten records give
+// Clicks are the input of four workloads. The numbers of keys are such that ten records give
 // about three rows of sliding, and six of sessions.
 const (
 	clicksPerPage = 1667 // in 1,000 s
@@ -16,6 +17,8 @@ const (
 	slidingSize = 10 * second
 	slidingStep = 2 * second
 	sessionGap  = 10 * second
+
+	rollingFrame = 300 * second
 )
 
 var (
@@ -108,6 +111,32 @@ func sessions(times []int64) iter.Seq[[]int64] {
 			}
 		}
 	}
+}
+
+func solveRolling(spec Spec) Answer {
+	type numbered struct {
+		click
+		n int
+	}
+	byUser := make([][]numbered, visitors(spec))
+	for n, c := range clicks(spec) {
+		byUser[c.user] = append(byUser[c.user], numbered{c, n})
+	}
+	a := newAnswer()
+	for user, all := range byUser {
+		slices.SortFunc(all, func(x, y numbered) int { return cmp.Compare(x.time, y.time) })
+		from, to, sum := 0, 0, int64(0)
+		for _, c := range all {
+			for ; to < len(all) && all[to].time <= c.time; to++ {
+				sum += all[to].dwell
+			}
+			for ; all[from].time < c.time-rollingFrame; from++ {
+				sum -= all[from].dwell
+			}
+			a.addWindow(spec, c.time+1, number("click_id", int64(c.n))+id("user_id", spec.id(user))+number("mean_dwell", sum/int64(to-from)))
+		}
+	}
+	return a
 }
 
 func solveETL(spec Spec) Answer {
