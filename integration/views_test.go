@@ -12,7 +12,7 @@ func TestTPCHAndNexmarkAsStreamsMatchDuckDB(t *testing.T) {
 		t.Skip("needs DuckDB and a generator of TPC-H's tables: pip install duckdb tpchgen-cli")
 	}
 	script := must(filepath.Abs("testdata/views/views.py"))
-	for suite, queries := range map[string]int{"tpch": 22, "nexmark": 4} {
+	for suite, queries := range map[string]int{"tpch": 22, "nexmark": 7} {
 		if agreed := tool(t, t.TempDir(), "python3", script, filepath.Join(binaries, "streamd"), suite); len(agreed) != queries {
 			t.Errorf("of %s only these agreed: %v", suite, agreed)
 		}

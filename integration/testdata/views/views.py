@@ -27,7 +27,8 @@ def nexmark():
         CREATE TABLE all_auction AS SELECT n AS id, 'item ' || n AS itemName, n % 97 AS initialBid, make_timestamp(n * 1000000) AS dateTime,
             make_timestamp((n + 300) * 1000000) AS expires, n % 40 AS seller, n % 5 AS category, hash(n) % 10 AS tenth FROM range(500) r(n);
         CREATE TABLE all_bid AS SELECT (hash(n) % 500 * (hash(-n) % 3 // 2 + 1) // 2)::BIGINT AS auction, n % 31 AS bidder, n * 7919 % 100003 AS price,
-            'channel ' || n % 4 AS channel, make_timestamp(n * 20000) AS dateTime, hash(n, 1) % 10 AS tenth FROM range(30000) r(n)""")
+            'channel ' || n % 4 AS channel, make_timestamp(n * 20000) AS dateTime, hash(n, 1) % 10 AS tenth FROM range(30000) r(n);
+        CREATE MACRO date_format(t, pattern) AS if(pattern = 'HH:mm', strftime(t, '%H:%M'), strftime(t, '%Y-%m-%d'))""")
     return {"auction": None, "bid": None}, [range(3), range(4), range(10)]
 
 

@@ -29,11 +29,10 @@ func (b *block) over(c *syntax.Call) expr.Expr {
 	switch {
 	case !b.analytics:
 		syntax.Failf(c.Pos, "a window function cannot be used in %s; compute it in a subquery", b.clause)
+	case c.Filter != nil && c.Name == "nth_value":
+		syntax.Failf(c.Pos, "nth_value takes no FILTER; use if(...) in its argument, and IGNORE NULLS")
 	case c.Distinct:
 		syntax.Failf(c.Pos, "a window function takes no DISTINCT; size(collect_set(x) OVER (...)) counts different values")
-	}
-	if c.Filter != nil && (c.Name == "nth_value" || classOf(c) != function.Aggregate) {
-		syntax.Failf(c.Pos, "%s takes no FILTER; only aggregates do", c.Name)
 	}
 	w := c.Over
 	if w.Name != "" {
