@@ -269,7 +269,9 @@ func (p *parser) lateralView(of Relation) Relation {
 }
 
 func (p *parser) relation() Relation {
+	p.refuseFlinkWindowTable()
 	r := p.bareRelation()
+	p.refuseFlinkTemporalJoin(r)
 	if at := p.pos(); p.accept("WATERMARK") {
 		w := &Watermark{Pos: at, Of: r, Time: Item{Expr: p.expr()}}
 		if p.accept("AS") {
@@ -278,6 +280,7 @@ func (p *parser) relation() Relation {
 		p.expect("DELAY", "OF")
 		w.Delay = p.primary()
 		r = w
+		p.refuseFlinkTemporalJoin(w.Of)
 	}
 	r = p.aliased(r)
 	if p.seesMatch() {

@@ -77,6 +77,7 @@ func (p *parser) create() Statement {
 		p.tableElements(t)
 		p.expect(")")
 	}
+	p.refuseFlinkOptions(t.Name)
 	p.expect("USING")
 	t.Using = p.ident()
 	t.Options = p.options()
@@ -101,8 +102,10 @@ func (p *parser) tableElements(t *CreateTable) {
 		if primaryKey(func() []Ident { return enclosed(p, p.ident) }) {
 			continue
 		}
+		p.refuseFlinkElement(t.Name)
 		at := p.pos()
 		t.Columns = append(t.Columns, p.field(t.Columns))
+		p.refuseFlinkColumnEnd(t.Columns[len(t.Columns)-1].Type)
 		primaryKey(func() []Ident { return []Ident{{at, t.Columns[len(t.Columns)-1].Name}} })
 	}
 }

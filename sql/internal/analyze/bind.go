@@ -70,6 +70,9 @@ func classOf(c *syntax.Call) function.Class {
 		return function.Scalar
 	}
 	class, err := function.ClassOf(c.Name)
+	if err != nil && c.FromFlink() != "" {
+		syntax.Failf(c.Pos, "%s", c.FromFlink())
+	}
 	check(c.Pos, err)
 	return class
 }
