@@ -178,6 +178,8 @@ func TestWindowsAndListsOverChangingRowsMatchTheBatchQuery(t *testing.T) {
 		"SELECT k, window.start, count(*) AS n, max(v) AS v FROM STREAM t GROUP BY k, window(at, '10 seconds')",
 		"SELECT window.end, sum(v) AS v FROM STREAM t WATERMARK at DELAY OF INTERVAL 1 SECOND GROUP BY window(at, '10 seconds', '4 seconds')",
 		"SELECT k, session_window.start, session_window.end, count(*) AS n FROM STREAM t GROUP BY k, session_window(at, '5 seconds')",
+		"SELECT k, session_window, count(*) AS n FROM STREAM t GROUP BY k, session_window(at, INTERVAL 3 SECONDS * v)",
+		"SELECT cumulative_window, sum(v) AS v FROM STREAM t GROUP BY cumulative_window(at, '30 seconds', '10 seconds')",
 		"SELECT k, sort_array(collect_list(v)) AS list, sort_array(collect_set(v)) AS s, approx_percentile(v, 0.5) AS p, " +
 			"approx_count_distinct(v) AS d, avg(CAST(v AS DECIMAL(5,1))) AS mean, min_by(-id, id) AS least FROM STREAM t GROUP BY k",
 		"SELECT DISTINCT ON (k) k, id FROM STREAM t ORDER BY k, at DESC, id",

@@ -298,6 +298,8 @@ func TestAKeyUnderWhichGroupsWouldOverwriteEachOtherIsRefused(t *testing.T) {
 		{"key 'c'", keyed("concat(id, v)", "id, v"), "more than one id"},
 		{"key 'c'", keyed("CAST(k AS INT)", "k"), "more than one k"},
 		{"key 'c'", keyed("k", "k, upper(k), 'web'"), ""},
+		{"key 'c'", keyed("cumulative_window.start", "cumulative_window(t, '1 hour', '1 minute')"), "more than one cumulative_window"},
+		{"key 'c'", keyed("cumulative_window.end", "cumulative_window(t, '1 hour', '1 minute')"), ""},
 		{"key 'start, total'", windowed, "leaves out k"},
 		{"key 'start, place'", ranked + "place <= 3", ""},
 		{"key 'start, k'", ranked + "place <= 3", ""},

@@ -42,8 +42,9 @@ func TestClosedSlidingWindowsDoNotReopen(t *testing.T) {
 
 func TestLateRowCorrectsItsWindows(t *testing.T) {
 	for window, want := range map[windows.Kind][]sum{
-		windows.Tumbling{Size: seconds(10)}:                   {{0, "a", 1}, {0, "b", 2}, {0, "a", 5}, {20, "c", 0}},
-		windows.Sliding{Size: seconds(10), Slide: seconds(5)}: {{0, "a", 1}, {5, "a", 1}, {0, "b", 2}, {5, "b", 2}, {0, "a", 5}, {5, "a", 5}, {15, "c", 0}, {20, "c", 0}},
+		windows.Tumbling{Size: seconds(10)}:                     {{0, "a", 1}, {0, "b", 2}, {0, "a", 5}, {20, "c", 0}},
+		windows.Sliding{Size: seconds(10), Slide: seconds(5)}:   {{0, "a", 1}, {5, "a", 1}, {0, "b", 2}, {5, "b", 2}, {0, "a", 5}, {5, "a", 5}, {15, "c", 0}, {20, "c", 0}},
+		windows.Cumulative{Size: seconds(10), Step: seconds(5)}: {{0, "a", 1}, {0, "b", 2}, {0, "a", 5}, {20, "c", 0}, {20, "c", 0}},
 	} {
 		f := summing(window)
 		f.Lateness = seconds(20)

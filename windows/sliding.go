@@ -5,11 +5,8 @@ import (
 	"time"
 )
 
-// Sliding windows have one size, and start every Slide. They are numbered in order.
-//
-// Their starts and ends cut time into panes, also numbered: one for each slide, or
-// two if the size is not a multiple of it. A record is added to its pane alone, and a
-// window is the sum of a run of panes.
+// Sliding windows have one size, and start every Slide. They have a pane for each slide, or
+// two if the size is not a multiple of it.
 type Sliding struct {
 	Size, Slide time.Duration
 	Offset      time.Duration // a window starts this long after 1970-01-01T00:00:00Z
@@ -34,20 +31,20 @@ func (w Sliding) cut() (at, panes int64) {
 	return at, 1 + min(at, 1)
 }
 
-// Window returns the span of a window.
+// Window implements Overlapping.
 func (w Sliding) Window(n int64) Span {
 	start := w.start() + n*w.Slide.Microseconds()
 	return Span{start, start + w.Size.Microseconds()}
 }
 
-// EndedBy returns the last window that ends by t.
+// EndedBy implements Overlapping.
 func (w Sliding) EndedBy(t int64) int64 {
 	return Floor(Add(t, -w.Size-time.Duration(w.start())*time.Microsecond), w.Slide.Microseconds())
 }
 
 func (w Sliding) closed(t int64) int64 { return w.Window(w.EndedBy(t)).End }
 
-// Pane returns the pane that t falls in.
+// Pane implements Overlapping.
 func (w Sliding) Pane(t int64) (int64, Span) {
 	n := Floor(t-w.start(), w.Slide.Microseconds())
 	start, next := w.Window(n).Start, w.Window(n+1).Start
@@ -61,16 +58,20 @@ func (w Sliding) Pane(t int64) (int64, Span) {
 	}
 }
 
-// Panes returns the panes of a window: from up to, and not including, to.
+// Panes implements Overlapping.
 func (w Sliding) Panes(window int64) (from, to int64) {
 	_, each := w.cut()
 	return each * window, each*(window+w.Size.Microseconds()/w.Slide.Microseconds()) + each - 1
 }
 
-// Containing returns the first and the last window that have a pane. If the pane is in
-// a gap between windows, the first is after the last.
+// MostPanes implements Overlapping.
+func (w Sliding) MostPanes() int64 {
+	_, count := w.Panes(0)
+	return count
+}
+
+// Containing implements Overlapping.
 func (w Sliding) Containing(pane int64) (first, last int64) {
 	_, each := w.cut()
-	_, count := w.Panes(0)
-	return Floor(pane-count, each) + 1, Floor(pane, each)
+	return Floor(pane-w.MostPanes(), each) + 1, Floor(pane, each)
 }

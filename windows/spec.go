@@ -8,11 +8,13 @@ import (
 // Spec is a [Kind] as data. Two kinds that cut time in the same way have equal specs. Checkpoints store it
 // as JSON, so its tags and the values of Type are part of the format.
 type Spec struct {
-	Type   string        `json:"type"`           // tumbling, sliding, days or sessions
-	Size   time.Duration `json:"size,omitempty"` // of a window, or of the gap that ends a session
-	Slide  time.Duration `json:"slide,omitempty"`
+	Type   string        `json:"type"`             // tumbling, sliding, cumulative, days or sessions
+	Size   time.Duration `json:"size,omitempty"`   // of a window, or of the gap that ends a session
+	Slide  time.Duration `json:"slide,omitempty"`  // or a cumulative window's step
 	Offset time.Duration `json:"offset,omitempty"` // from 0 up to the time between two starts
 	Zone   string        `json:"zone,omitempty"`
+	// Gap says what each row's gap is computed from, if sessions have no fixed one.
+	Gap string `json:"gap,omitempty"`
 }
 
 // Spec implements Kind.
@@ -33,14 +35,18 @@ func (w Sessions) Spec() Spec { return Spec{Type: "sessions", Size: w.Gap} }
 
 // String describes the windows in a message.
 func (s Spec) String() string {
-	switch s.Type {
-	case "days":
+	switch {
+	case s.Type == "days":
 		return "days of " + s.Zone
-	case "sessions":
+	case s.Gap != "":
+		return "sessions with a gap of " + s.Gap
+	case s.Type == "sessions":
 		return fmt.Sprint("sessions with a gap of ", s.Size)
 	}
 	text := fmt.Sprint("windows of ", s.Size)
-	if s.Slide != 0 {
+	if s.Type == "cumulative" {
+		text += fmt.Sprint(" growing by ", s.Slide)
+	} else if s.Slide != 0 {
 		text += fmt.Sprint(" sliding by ", s.Slide)
 	}
 	if s.Offset != 0 {

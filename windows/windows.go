@@ -40,7 +40,7 @@ func Floor(t, step int64) int64 {
 // Span is a window: from Start up to, and not including, End.
 type Span struct{ Start, End int64 }
 
-// Kind is a way to cut time into windows: [Tumbling], [Days], [Sliding] or [Sessions].
+// Kind is a way to cut time into windows: [Tumbling], [Days], [Sliding], [Cumulative] or [Sessions].
 type Kind interface {
 	// Check says what is wrong with the windows, if anything.
 	Check() error
@@ -65,6 +65,25 @@ type Disjoint interface {
 	Kind
 	// Of returns the window that t falls in.
 	Of(t int64) Span
+}
+
+// Overlapping windows are numbered in the order of their ends. Their starts and ends cut time into
+// panes, also numbered. A record is added to its pane alone, and a window is the sum of a run of panes.
+type Overlapping interface {
+	Kind
+	// Window returns the span of a window.
+	Window(n int64) Span
+	// EndedBy returns the last window that ends by t.
+	EndedBy(t int64) int64
+	// Pane returns the pane that t falls in.
+	Pane(t int64) (int64, Span)
+	// Panes returns the panes of a window: from up to, and not including, to.
+	Panes(window int64) (from, to int64)
+	// MostPanes returns how many panes the longest window has.
+	MostPanes() int64
+	// Containing returns the first and the last window that have a pane. If the pane is in
+	// a gap between windows, the first is after the last.
+	Containing(pane int64) (first, last int64)
 }
 
 // Tumbling windows are disjoint and of one size.

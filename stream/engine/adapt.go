@@ -76,7 +76,7 @@ func (r *recovery) storedState(op *operator) (ledger.State, bool) {
 func (r *recovery) joinMarks(op *operator) operators.Mark {
 	mark := r.progress.Mark(op.id)
 	for _, later := range r.graph.operators {
-		if op.Closed != nil && slices.Contains(later.input.operators, op) {
+		if op.Closed != nil && slices.Contains(later.input.holders, op) {
 			mark.Closed = max(mark.Closed, op.Closed(windows.Add(r.progress.Mark(later.id).Closed, op.Lag)))
 			mark.Expired = max(mark.Expired, mark.Closed)
 		}

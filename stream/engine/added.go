@@ -25,7 +25,7 @@ func (op *operator) missed(c *ledger.Checkpoint) missedInput {
 			continue
 		}
 		greatest := windows.Beginning
-		if r.eventTime != nil {
+		if r.eventTime != nil && !r.byClock {
 			greatest = c.Clocks[r.clock()].Greatest()
 		}
 		m.any, m.known, m.whole = true, m.known && greatest != windows.Beginning, max(m.whole, greatest+1)

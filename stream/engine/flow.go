@@ -43,17 +43,36 @@ type ancestry struct {
 	clocks    []lagged  // all its readers, whose watermarks bound its event times
 	direct    []*reader // those that no operator's state stands between, once for each path
 	operators []*operator
-	reshaped  bool // a program's own RDDs may have moved its rows to other partitions
+	holders   []*operator // those of them that its event times have passed through
+	reshaped  bool        // a program's own RDDs may have moved its rows to other partitions
 }
 
 // lagged is a reader whose event times the operators since may have held back.
 type lagged struct {
 	*reader
-	lag time.Duration
+	lag     time.Duration
+	byClock bool // the times of its rows have since been taken from the clock
 }
 
 func (a ancestry) with(b ancestry) ancestry {
-	return ancestry{slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators), a.reshaped || b.reshaped}
+	return ancestry{
+		slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators),
+		slices.Concat(a.holders, b.holders), a.reshaped || b.reshaped,
+	}
+}
+
+// onClock returns the ancestry of the same rows, once the clock has replaced their event times.
+func (a ancestry) onClock() ancestry {
+	a.clocks, a.holders = slices.Clone(a.clocks), nil
+	for i, c := range a.clocks {
+		a.clocks[i] = lagged{reader: c.reader, byClock: true}
+	}
+	return a
+}
+
+// eventClocks returns the readers whose event times its rows still have.
+func (a ancestry) eventClocks() []lagged {
+	return slices.DeleteFunc(slices.Clone(a.clocks), func(c lagged) bool { return c.byClock })
 }
 
 // Pipeline returns the pipeline that f belongs to.

@@ -33,6 +33,7 @@ type planner struct {
 
 	records int64                      // how many the next batch may read from each source; 0 before the first
 	looked  int64                      // when the sources last looked for new input
+	now     int64                      // the time of the plan at hand
 	offered map[string]connector.Offer // the last
 	backlog map[string][]string        // by source, the partitions that had one at the last offer
 	blocked bool                       // one of them may have input that it could not offer
@@ -61,9 +62,9 @@ func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
-	now := pl.options.Now().UnixMicro()
+	pl.now = pl.options.Now().UnixMicro()
 	p := &ledger.Plan{
-		Format: storage.Format, Batch: pl.progress.Batch + 1, Time: now, Future: now + pl.options.MaxFuture.Microseconds(),
+		Format: storage.Format, Batch: pl.progress.Batch + 1, Time: pl.now, Future: pl.now + pl.options.MaxFuture.Microseconds(),
 		Splits: map[string][]connector.Split{}, Tasks: map[string][]int{},
 		Marks: map[string]operators.Marks{}, Streaks: pl.progress.Streaks, Before: pl.progress.Ending(),
 	}
@@ -160,10 +161,10 @@ func (pl *planner) holds() map[string]map[string]bool {
 			continue
 		}
 		slowest := windows.End
-		for _, c := range op.input.clocks {
+		for _, c := range op.input.eventClocks() {
 			slowest = min(slowest, pl.progress.Clock(c.clock()).Slowest(pl.backlog[c.source.name]))
 		}
-		for _, c := range op.input.clocks {
+		for _, c := range op.input.eventClocks() {
 			source := c.source.name
 			for _, partition := range pl.backlog[source] {
 				if p, known := pl.progress.Clock(c.clock())[partition]; known && p.Max > windows.Add(slowest, maxLead) {

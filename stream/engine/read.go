@@ -57,7 +57,7 @@ func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 	if in.EventTime != nil && in.EventTime.Delay < 0 {
 		p.Fail(fmt.Errorf("the watermark delay of %s is negative", in.Name))
 	}
-	return newFlow(p, ancestry{clocks: []lagged{{r, 0}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
+	return newFlow(p, ancestry{clocks: []lagged{{reader: r}}, direct: []*reader{r}}, func(b *Batch) *rdd.RDD[C] {
 		number, book := len(b.readers), b.notebook()
 		b.readers = append(b.readers, r)
 		scan, parents := b.scan(r)

@@ -131,7 +131,7 @@ func (set *sinkSet) yetToClose() map[string]int64 {
 			reached = op.Closed(slices.Min(slices.Collect(maps.Values(closed))))
 		}
 		greatest := windows.Beginning
-		for _, c := range op.input.clocks {
+		for _, c := range op.input.eventClocks() {
 			greatest = max(greatest, set.progress.Clock(c.clock()).Greatest())
 		}
 		open[op.id] = min(reached, op.Closed(greatest))

@@ -59,7 +59,10 @@ func Stateful[In, Out any](in *Flow[In], identity ledger.Identity, o operators.O
 	p := in.pipeline
 	traits, err := o.Traits()
 	op := &operator{identity: identity.Of(traits), Traits: traits, input: in.ancestry, view: view}
-	if at := slices.IndexFunc(in.clocks, func(c lagged) bool { return c.eventTime == nil }); at >= 0 && op.Closed != nil {
+	if op.ByClock {
+		op.input = op.input.onClock()
+	}
+	if at := slices.IndexFunc(op.input.clocks, func(c lagged) bool { return c.eventTime == nil && !c.byClock }); at >= 0 && op.Closed != nil {
 		err = fmt.Errorf("it would wait for ever, since %s has no watermark", in.clocks[at].source.name)
 	} else if slices.ContainsFunc(p.operators, func(other *operator) bool { return other.identity.Same(op.identity) }) {
 		err = errors.New("another operator has the same name, so their state cannot be told apart")
@@ -75,9 +78,10 @@ func Stateful[In, Out any](in *Flow[In], identity ledger.Identity, o operators.O
 		b.states[op] = op.state
 		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state), b.plan.Marks[op.id].After))
 	})
-	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op)}
-	for _, c := range in.clocks {
-		results.clocks = append(results.clocks, lagged{c.reader, c.lag + op.Lag})
+	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op), holders: append(slices.Clone(op.input.holders), op)}
+	for _, c := range op.input.clocks {
+		c.lag += op.Lag
+		results.clocks = append(results.clocks, c)
 	}
 	return results
 }

@@ -21,6 +21,8 @@ type Wait struct {
 	// Source and Partition hold the watermark back, unless all of the operator's input is Idle.
 	Source, Partition string
 	Idle              bool
+	// ByClock says that the watermark follows the clock, and not the source's event times.
+	ByClock bool
 }
 
 func (w Wait) String() string {
@@ -29,6 +31,8 @@ func (w Wait) String() string {
 		text = fmt.Sprintf("the next window closes at %s, and %s", windows.Text(w.Next), text)
 	}
 	switch {
+	case w.ByClock:
+		return text + "; it follows the clock"
 	case w.Idle:
 		return fmt.Sprintf("%s; all of %s is quiet, and --follow-clock would let time pass", text, w.Source)
 	case w.Watermark == windows.Beginning:
@@ -85,7 +89,7 @@ func (pl *planner) watermarks(offers map[string]connector.Offer, drain bool) []W
 	// it, or the rows that they hold would be late when they reach it. Inputs are declared first.
 	for i, op := range slices.Backward(pl.operators) {
 		for j, earlier := range pl.operators[:i] {
-			if op.Closed != nil && earlier.Closed != nil && slices.Contains(op.input.operators, earlier) {
+			if op.Closed != nil && earlier.Closed != nil && slices.Contains(op.input.holders, earlier) {
 				waits[j].Watermark = max(waits[j].Watermark, windows.Add(waits[i].Watermark, earlier.Lag))
 			}
 		}
@@ -101,7 +105,7 @@ func (pl *planner) slowest(clocks []lagged, offers map[string]connector.Offer) W
 	for _, c := range clocks {
 		t, partition, idle := pl.watermark(c, offers[c.source.name])
 		if w, known := sources[c.source]; !known || t < w.Watermark {
-			sources[c.source] = Wait{Watermark: t, Source: c.source.name, Partition: partition, Idle: idle}
+			sources[c.source] = Wait{Watermark: t, Source: c.source.name, Partition: partition, Idle: idle, ByClock: c.byClock}
 		}
 	}
 	w := Wait{Watermark: windows.End}
@@ -120,6 +124,9 @@ func (pl *planner) slowest(clocks []lagged, offers map[string]connector.Offer) W
 // watermark follows from the batches that are done, and from which partitions have more. One
 // is quiet only up to when the source last looked.
 func (pl *planner) watermark(c lagged, offer connector.Offer) (t int64, slowest string, idle bool) {
+	if c.byClock {
+		return windows.Add(pl.now, -c.lag), "", false
+	}
 	offered := map[string]bool{}
 	for _, s := range offer.Splits {
 		offered[s.Partition] = true

@@ -17,7 +17,11 @@ import (
 type Aggregation[In, Out any] struct {
 	// Window is nil if rows are grouped by key alone.
 	Window windows.Kind
-	Mode   Mode
+	// RowGap, with sessions, says that each row has its own gap in Rows.Gaps, and what that is computed from.
+	RowGap string
+	// ByClock says that a row's time is that of its batch, so that windows close as the clock passes them.
+	ByClock bool
+	Mode    Mode
 	// Lateness is how long, in event time, a window still takes rows after it has
 	// closed. Each batch that adds to it gives its result again.
 	Lateness time.Duration
@@ -70,7 +74,7 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	t := Traits{Kind: KindAggregate, Layout: layout, Lateness: a.Lateness, Revises: a.Window == nil || a.Mode != Append || a.Lateness > 0}
 	t.Withholds, t.SkipsPartial = a.Window != nil && a.Mode == Append, a.Window != nil
 	t.Convert = func(from []string, w *state.Writer, e state.Entry) error {
-		if _, sliding := a.Window.(windows.Sliding); !sliding && isMemberBucket(e.Bucket) {
+		if _, hasPanes := a.Window.(windows.Overlapping); !hasPanes && isMemberBucket(e.Bucket) {
 			keepMember(w, e, from, layout)
 			return nil
 		}
@@ -88,6 +92,8 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 		return t, err
 	}
 	t.Retention = Retention{Windows: a.Window.Spec(), Expires: a.Mode != Complete}
+	t.Retention.Windows.Gap, t.ByClock = a.RowGap, a.ByClock
+	t.SkipsPartial = a.RowGap == "" // nothing says how long before a session its missed rows may be
 	if t.Retention.Expires {
 		t.Closed = func(watermark int64) int64 { return windows.Closed(a.Window, watermark) }
 	}
@@ -133,8 +139,8 @@ func (a *Aggregation[In, Out]) spanOf(result state.Entry) (span windows.Span, me
 	case windows.Sessions:
 		start, rest, _ := wire.Int(result.Value) // merging reports a value that is cut short
 		return windows.Span{Start: start, End: result.Bucket}, rest
-	case windows.Sliding:
-		span = windows.Span{Start: windows.Add(result.Bucket, -w.Size), End: result.Bucket}
+	case windows.Overlapping:
+		span = w.Window(w.EndedBy(result.Bucket))
 	case windows.Disjoint:
 		span = w.Of(result.Bucket - 1)
 	}
@@ -150,11 +156,11 @@ func (a *Aggregation[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RD
 func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks, out *collector) reducer {
 	_, measures := a.start()
 	switch w := a.Window.(type) {
-	case windows.Sliding:
+	case windows.Overlapping:
 		out.byBucket = true
 		return &paneReducer{results: out, sum: blockSum{measures: measures}, blocks: newBlocks(w), mode: mode, marks: marks}
 	case windows.Sessions:
-		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), complete: mode == Complete}
+		s := &sessions{measures: measures, gap: w.Gap.Microseconds(), rowGaps: a.RowGap != "", complete: mode == Complete}
 		return &keyReducer{results: out, handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
 	default:
 		out.byBucket = true

@@ -6,12 +6,12 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// blocks are the totals that sliding windows are put together from. Those of level 0
+// blocks are the totals that overlapping windows are put together from. Those of level 0
 // are the panes, and each of a higher level is the sum of four below it. A window of
 // 3,600 panes is then about 15 blocks. Buckets are in the order of the blocks' starts,
 // which is the order in which they expire.
 type blocks struct {
-	windows.Sliding
+	windows.Overlapping
 	top int // the highest level
 }
 
@@ -25,9 +25,9 @@ func panesIn(level int) int64 { return 1 << (2 * level) }
 // blockOf returns the bucket of the block that has a pane.
 func blockOf(pane int64, level int) int64 { return pane&^(panesIn(level)-1)<<levelBits | int64(level) }
 
-func newBlocks(w windows.Sliding) blocks {
-	b := blocks{Sliding: w}
-	for _, panes := w.Panes(0); b.top < levelMask && 3*panesIn(b.top+1) <= panes; {
+func newBlocks(w windows.Overlapping) blocks {
+	b := blocks{Overlapping: w}
+	for b.top < levelMask && 3*panesIn(b.top+1) <= w.MostPanes() {
 		b.top++
 	}
 	return b

@@ -1,12 +1,14 @@
 package operators
 
 import (
+	"slices"
+
 	"github.com/streamd/streamd/internal/memory"
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/windows"
-	"slices"
 )
 
 // A map task combines up to maxSlots groups, or maxKeyBytes of keys, before it writes them out. If that
@@ -30,6 +32,9 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark 
 			rows, err := aggregator.Load(chunk)
 			if err != nil {
 				return err
+			}
+			if a.ByClock {
+				rows.Times = c.notBefore(mark.Closed, rows.Times)
 			}
 			return c.add(rows, aggregator.Add)
 		})
@@ -65,7 +70,7 @@ func placement(kind windows.Kind, mark Mark) func(t int64) place {
 			span := w.Of(t)
 			return place{span, span.End, span.End <= mark.Expired}
 		}
-	case windows.Sliding:
+	case windows.Overlapping:
 		return func(t int64) place {
 			pane, span := w.Pane(t)
 			if first, last := w.Containing(pane); first <= last {
@@ -91,6 +96,17 @@ type combiner struct {
 	placed   []int64 // each row's bucket
 	assigned []int32
 	keys     keyList
+	times    []int64
+	withGap  []byte
+}
+
+// notBefore keeps the rows of a batch out of closed windows, if the clock has been set back.
+func (c *combiner) notBefore(closed int64, times []int64) []int64 {
+	c.times = c.times[:0]
+	for _, t := range times {
+		c.times = append(c.times, max(t, closed))
+	}
+	return c.times
 }
 
 func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
@@ -98,7 +114,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 		return err
 	}
 	rows.Origin.MarkUsed()
-	if c.passing > 0 {
+	if c.passing > 0 || rows.Gaps != nil { // rows with one time may differ in their gaps
 		return c.pass(rows, accumulate)
 	}
 	slots, _ := c.internAll(c.placed, c.keys.of(rows))
@@ -131,8 +147,13 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 		c.assigned[i] = int32(state.GroupOf(shuffle.Hash(keys.At(i))))
 	}
 	for i, bucket := range c.placed {
+		value := c.value(i)
+		if rows.Gaps != nil {
+			c.withGap = append(wire.AppendInt(c.withGap[:0], rows.Gaps[i]), value...)
+			value = c.withGap
+		}
 		if bucket != nowhere {
-			c.router.putIn(int(c.assigned[i]), bucket, keys.At(i), c.value(i))
+			c.router.putIn(int(c.assigned[i]), bucket, keys.At(i), value)
 		}
 	}
 	c.resize(0)

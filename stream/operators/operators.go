@@ -47,6 +47,8 @@ type Traits struct {
 	Lag       time.Duration // how far the event times of its results may be behind the watermark
 	Revises   bool          // a result may replace an earlier one
 	Withholds bool          // its state may hold rows, or totals, that no result has shown yet
+	// ByClock says that its watermark is the clock, whatever the event times of its input.
+	ByClock bool
 	// SkipsPartial says that it gives no result for a window that starts before Mark.Whole.
 	SkipsPartial bool
 	// Retracts says that it takes or gives changes, and so goes wrong if it misses any.
@@ -98,6 +100,7 @@ type Rows struct {
 	// in every process and every release.
 	Keys   *record.Vector
 	Times  []int64       // event times, if the operator needs them
+	Gaps   []int64       // for sessions that have no fixed gap, each row's, above zero
 	Origin record.Origin // by which late rows are rejected
 }
 

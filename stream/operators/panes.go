@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// paneReducer is for sliding windows. A block counts toward many of them, so each key is hashed only as
+// paneReducer is for overlapping windows. A block counts toward many of them, so each key is hashed only as
 // its block is read, and is a number from then on.
 type paneReducer struct {
 	blocks

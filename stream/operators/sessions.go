@@ -41,6 +41,7 @@ func readSession(encoded []byte) (s session, rest []byte, err error) {
 type sessions struct {
 	*measures
 	gap      int64
+	rowGaps  bool // in place of gap, each event's value starts with its own, as a varint
 	complete bool // every session is a result, in every batch
 
 	// Of the key at hand:
@@ -103,13 +104,13 @@ func (s *sessions) mergeParts(stored []byte, events []Event) error {
 			return err
 		}
 		for ; len(events) > 0 && events[0].Time < old.Start; events = events[1:] {
-			s.addPart(events[0].Time, events[0].Time+s.gap, events[0].Value)
+			s.addEvent(events[0])
 		}
 		s.addPart(old.Start, old.End, old.value)
 		stored = rest
 	}
 	for _, e := range events {
-		s.addPart(e.Time, e.Time+s.gap, e.Value)
+		s.addEvent(e)
 	}
 	if s.summed == 0 {
 		return nil
@@ -120,6 +121,14 @@ func (s *sessions) mergeParts(stored []byte, events []Event) error {
 	s.encode(0, s.summed)
 	s.resize(0)
 	return nil
+}
+
+func (s *sessions) addEvent(e Event) {
+	gap, value := s.gap, e.Value
+	if s.rowGaps {
+		gap, value, _ = wire.Int(value) // shuffled bytes have a checksum
+	}
+	s.addPart(e.Time, e.Time+gap, value)
 }
 
 // addPart takes the parts by their starts.

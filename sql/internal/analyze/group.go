@@ -58,7 +58,7 @@ func (b *block) isMeasure(c *expr.Column) bool {
 	return slices.ContainsFunc(b.measures, func(m plan.Measure) bool { return m.Out == c })
 }
 
-// window binds a call of window, day_window or session_window, which makes a column of that name.
+// window binds a call of window, session_window or their like, which makes a column of that name.
 func (b *block) window(c *syntax.Call) expr.Expr {
 	if b.clause != "SELECT" && b.clause != "GROUP BY" && b.timeWindow == nil {
 		syntax.Failf(c.Pos, "%s cannot be used in %s", c.Name, b.clause)
@@ -126,6 +126,9 @@ func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr, sets [][]int) {
 		n.Window, n.Pos = &w, b.used[w.Out]
 		if _, ok := w.Call.Args[0].(*expr.Column); !ok {
 			w.Call.Args[0] = b.columns(w.Call.Args[0])[0]
+		}
+		if gap := function.RowGap(w.Call); gap != nil {
+			b.node = plan.Where(b.node, function.Must("isnotnull", gap))
 		}
 	}
 	for _, m := range b.measures {

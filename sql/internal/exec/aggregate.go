@@ -28,6 +28,9 @@ func newAggregation(n *plan.Aggregate) *aggregation {
 	}
 	if n.Window != nil {
 		a.Window = function.KindOf(n.Window.Call)
+		if gap := function.RowGap(n.Window.Call); gap != nil {
+			a.RowGap = meanings.Of(gap)
+		}
 	}
 	return a
 }
@@ -52,7 +55,7 @@ type aggregator struct {
 	*plan.Aggregate
 	accumulators []aggregate.Accumulator
 
-	inputs *expr.Evaluator // the keys, each measure's arguments, then the time
+	inputs *expr.Evaluator // the keys, each measure's arguments, then the window's second argument and its time
 	args   []*record.Vector
 	keys   *record.Vector
 	rows   int
@@ -70,7 +73,7 @@ func newAggregator(n *plan.Aggregate, keys []*expr.Column) *aggregator {
 		a.accumulators, inputs = append(a.accumulators, newAccumulator(m)), append(inputs, m.Call.Args...)
 	}
 	if n.Window != nil {
-		inputs = append(inputs, n.Window.Call.Args[0])
+		inputs = append(inputs, n.Window.Call.Args[1], n.Window.Call.Args[0])
 	}
 	a.inputs = expr.NewEvaluator(inputs, n.Input.Columns(), expr.Env{})
 	return a
@@ -95,6 +98,9 @@ func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
 	rows := operators.Rows{Keys: a.keys, Origin: b.Origin}
 	if a.Window != nil {
 		rows.Times = inputs[len(inputs)-1].Ints
+		if function.RowGap(a.Window.Call) != nil {
+			rows.Gaps = inputs[len(inputs)-2].Ints
+		}
 	}
 	return rows, nil
 }

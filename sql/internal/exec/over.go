@@ -111,11 +111,12 @@ func (w *window) compute(m plan.Measure, out *record.Vector) error {
 // sessions gives each row its session. The rows are in the order of their times.
 func (w *window) sessions(times, gaps []int64, out *record.Vector) {
 	for from, to := 0, 1; from < len(times); from, to = to, to+1 {
-		for to < int(w.group[from].to) && times[to] <= times[to-1]+gaps[from] {
-			to++
+		end := times[from] + gaps[from]
+		for ; to < int(w.group[from].to) && times[to] <= end; to++ {
+			end = max(end, times[to]+gaps[to])
 		}
 		for range to - from {
-			function.AppendWindow(out, windows.Span{Start: times[from], End: times[to-1] + gaps[from]})
+			function.AppendWindow(out, windows.Span{Start: times[from], End: end})
 		}
 	}
 }

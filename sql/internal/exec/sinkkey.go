@@ -88,7 +88,8 @@ func (k sinkKey) separates(window *plan.Measure) bool {
 	input := []*expr.Column{window.Out}
 	if slices.ContainsFunc(k, func(e expr.Expr) bool {
 		c, ok := e.(*expr.Call)
-		return e == window.Out || ok && c.Name == "." && c.Args[0] == window.Out
+		sharedStart := window.Call.Name == "cumulative_window" && expr.Title(e) == "start"
+		return e == window.Out || ok && c.Name == "." && c.Args[0] == window.Out && !sharedStart
 	}) {
 		return true
 	}
@@ -114,6 +115,8 @@ func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 		closest = w
 	case windows.Sliding:
 		closest = windows.Tumbling{Size: w.Slide, Offset: w.Offset}
+	case windows.Cumulative:
+		closest = cumulativeSteps{w}
 	case windows.Sessions:
 		closest = windows.Tumbling{Size: w.Gap}
 	}
@@ -126,6 +129,11 @@ func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 	}
 	return spans
 }
+
+// cumulativeSteps gives each time the first window that has it.
+type cumulativeSteps struct{ windows.Cumulative }
+
+func (w cumulativeSteps) Of(t int64) windows.Span { return w.Window(w.EndedBy(t) + 1) }
 
 // keyCheck refuses a sink's key under which the groups of an aggregate could overwrite each other.
 type keyCheck struct {

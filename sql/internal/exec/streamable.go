@@ -180,7 +180,7 @@ func (d *declarer) union(n *plan.Union, want demand) stage {
 
 func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	deduplicates := n.Window == nil && len(n.Measures) == 0 && want.mode != operators.Complete
-	in := d.stage(n.Input, want.final(n.Window != nil || deduplicates))
+	in := d.stage(n.Input, want.final(n.Window != nil && !isByClock(n) || deduplicates))
 	switch {
 	case in.changes:
 		return d.changingAggregate(n, in, want)
@@ -198,7 +198,10 @@ func (d *declarer) aggregate(n *plan.Aggregate, want demand) stage {
 	input := inputOf(n, meanings.OfEach(expr.Of(n.Keys))...)
 	if n.Window != nil {
 		at := n.Window.Call.Args[0]
-		by, a.Lateness, input.EventTime = in.eventTime(n.Pos, at, "windows need"), want.lateness, meanings.Of(at)
+		a.ByClock, a.Lateness, input.EventTime = isByClock(n), want.lateness, meanings.Of(at)
+		if !a.ByClock {
+			by = in.eventTime(n.Pos, at, "windows need")
+		}
 		if s.revised, s.corrected = a.Mode != operators.Append || a.Lateness > 0, a.Lateness > 0; !s.revised {
 			s.clocks = clocks{n.Window.Out: {of: n.Window.Out, closed: true, window: a.Window}}
 		}

@@ -191,7 +191,8 @@ func table() []section {
 			{"current_date", "-> DATE", "The day of `current_timestamp`", via("to_date", "current_timestamp")},
 			{"window", "any, any, [any], [any] -> window", "`window(time, size[, slide[, offset]])`: the windows that a time is in, as the column `window`", impl{class: Grouping, bind: bindWindow}},
 			{"day_window", "any, STRING -> window", "`day_window(time, zone)`: the calendar day of a time zone that a time is in, as the column `day_window`", impl{class: Grouping, bind: bindDays}},
-			{"session_window", "any, any -> window", "`session_window(time, gap)`: a run of rows at most a gap apart, as the column `session_window`", impl{class: Grouping, bind: bindLengths}},
+			{"cumulative_window", "any, any, any, [any] -> window", "`cumulative_window(time, size, step[, offset])`: the growing windows that a time is in, as the column `cumulative_window`", impl{class: Grouping, bind: bindCumulative}},
+			{"session_window", "any, any -> window", "`session_window(time, gap)`: a run of rows at most a gap apart, as the column `session_window`", impl{class: Grouping, bind: bindSession}},
 			{"window_time", "struct -> TIMESTAMP", "The last microsecond of a window", rows(windowTime).after(bindWindowTime).with(total)},
 		}},
 		{"Arrays, maps, structs and JSON", []function{

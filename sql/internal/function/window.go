@@ -21,7 +21,12 @@ const maxOverlap = 10_000
 func KindOf(c *expr.Call) windows.Kind {
 	switch c.Name {
 	case "session_window":
+		if RowGap(c) != nil {
+			return windows.Sessions{Gap: time.Microsecond} // the least that a row's can be
+		}
 		return windows.Sessions{Gap: length(c, 1)}
+	case "cumulative_window":
+		return windows.Cumulative{Size: length(c, 1), Step: length(c, 2), Offset: length(c, 3)}
 	case "day_window":
 		zone, _ := loadZone(string(c.Args[1].(*expr.Literal).Value.Bytes(0))) // bindDays has tried it
 		return windows.Days{Zone: zone}
@@ -32,6 +37,18 @@ func KindOf(c *expr.Call) windows.Kind {
 	}
 	return windows.Sliding{Size: size, Slide: slide, Offset: offset}
 }
+
+// RowGap returns the gap of a call of session_window, if it is not a constant. A row whose gap is null is in no session.
+func RowGap(c *expr.Call) expr.Expr {
+	_, constant := c.Args[1].(*expr.Literal)
+	if constant {
+		return nil
+	}
+	return c.Args[1]
+}
+
+// longestWindow is in microseconds.
+const longestWindow int64 = math.MaxInt64 / 1000
 
 func length(c *expr.Call, arg int) time.Duration {
 	return time.Duration(c.Args[arg].(*expr.Literal).Value.Ints[0]) * time.Microsecond
@@ -67,13 +84,78 @@ func bindLengths(c *expr.Call) error {
 		if err != nil {
 			return err
 		}
-		if limit := int64(math.MaxInt64 / 1000); micros > limit || micros < -limit || micros <= 0 && i < 2 {
+		if micros > longestWindow || micros < -longestWindow || micros <= 0 && i < 2 {
 			return errors.New("a window's lengths must be above zero and below 292 years")
 		}
 		c.Args[1+i] = expr.Int(record.Interval, micros)
 	}
 	return bindTime(c)
 }
+
+// bindSession makes a gap that depends on the row an interval, which is null unless it is above zero.
+func bindSession(c *expr.Call) error {
+	gap := c.Args[1]
+	if expr.Within(gap, nil) {
+		return bindLengths(c)
+	}
+	if kind := gap.Type().Kind; kind != record.Interval && kind != record.String {
+		return fmt.Errorf("a session's gap must be a length of time in weeks or smaller units, not %s", gap.Type())
+	}
+	c.Args[1] = &expr.Call{Name: "session_gap", Args: []expr.Expr{gap}, T: record.Type{Kind: record.Interval}, Kernel: eachRow(sessionGap)}
+	return bindTime(c)
+}
+
+func sessionGap(f *expr.Frame, row int) (err error) {
+	var micros int64
+	if f.Args[0].Type.Kind == record.String {
+		micros, err = expr.State[spelledGaps](f).parse(f.Args[0].Bytes(row))
+	} else {
+		micros = f.Args[0].Ints[row]
+	}
+	if err != nil || micros <= 0 {
+		f.Out.AppendNull()
+		return err
+	}
+	return putInt(f, min(micros, longestWindow))
+}
+
+// spelledGaps remembers what texts mean, since a query has few and parsing is slow.
+type spelledGaps map[string]int64
+
+func (g *spelledGaps) parse(text []byte) (int64, error) {
+	const most = 1000
+	micros, known := (*g)[string(text)]
+	if known {
+		return micros, nil
+	}
+	if *g == nil || len(*g) == most {
+		*g = spelledGaps{}
+	}
+	micros, err := duration(expr.Text(string(text)))
+	if err == nil {
+		(*g)[string(text)] = micros
+	}
+	return micros, err
+}
+
+// bindCumulative completes the call to (time, size, step, offset).
+func bindCumulative(c *expr.Call) error {
+	if len(c.Args) == 3 {
+		c.Args = append(c.Args, expr.Int(record.Interval, 0))
+	}
+	err := bindLengths(c)
+	switch {
+	case err != nil:
+		return err
+	case length(c, 3).Abs() >= length(c, 1):
+		return errors.New("a cumulative window's offset must be less than its size")
+	case length(c, 1)/length(c, 2) > maxOverlap:
+		return errTooManyWindows
+	}
+	return KindOf(c).Check()
+}
+
+var errTooManyWindows = fmt.Errorf("each row would be in more than the limit of %d windows", maxOverlap)
 
 // bindWindow completes the call to (time, size, slide, offset).
 func bindWindow(c *expr.Call) error {
@@ -92,12 +174,12 @@ func bindWindow(c *expr.Call) error {
 	case length(c, 3).Abs() >= slide:
 		return errors.New("a window's offset must be less than its slide")
 	case size/slide > maxOverlap:
-		return fmt.Errorf("each row would be in more than the limit of %d windows", maxOverlap)
+		return errTooManyWindows
 	}
 	return KindOf(c).Check()
 }
 
-// Windows returns the array of windows that a call of window or day_window puts a row in, earliest first.
+// Windows returns the array of windows that a call of any [Grouping] function but session_window puts a row in, earliest first.
 func Windows(c *expr.Call) expr.Expr {
 	kind := KindOf(c)
 	return &expr.Call{Name: "windows", Args: c.Args, T: record.ArrayOf(windowType), Traits: expr.Total, Kernel: eachRow(func(f *expr.Frame, row int) error {
@@ -105,7 +187,7 @@ func Windows(c *expr.Call) expr.Expr {
 		switch w := kind.(type) {
 		case windows.Disjoint:
 			AppendWindow(spans, w.Of(t))
-		case windows.Sliding:
+		case windows.Overlapping:
 			pane, _ := w.Pane(t)
 			for n, last := w.Containing(pane); n <= last; n++ {
 				AppendWindow(spans, w.Window(n))
@@ -124,7 +206,7 @@ func AppendWindow(v *record.Vector, span windows.Span) {
 
 func bindWindowTime(c *expr.Call) error {
 	if !c.Args[0].Type().Equal(windowType) {
-		return errors.New("window_time takes the column that window, day_window or session_window made")
+		return errors.New("window_time takes the column that window, day_window, cumulative_window or session_window made")
 	}
 	return nil
 }

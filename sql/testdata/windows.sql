@@ -1,0 +1,10 @@
+SELECT cumulative_window, count(*) FROM trips GROUP BY cumulative_window(at, '2 minutes', '30 seconds') ORDER BY 1;
+SELECT id, cumulative_window(at, '1 minute', '30 seconds').end FROM trips WHERE id < 4 ORDER BY 1, 2;
+SELECT rider, session_window, count(*) FROM trips GROUP BY rider, session_window(at, INTERVAL 20 SECONDS * stops) ORDER BY 1, 2;
+SELECT count(*) FROM trips GROUP BY cumulative_window(at, '1 minute', '7 seconds');
+SELECT count(*) FROM trips GROUP BY cumulative_window(at, '1 minute', '1 hour');
+SELECT count(*) FROM trips GROUP BY cumulative_window(at, '1 day', '1 second');
+SELECT count(*) FROM trips GROUP BY cumulative_window(at, '1 day', '1 hour', '1 day');
+SELECT count(*) FROM trips GROUP BY session_window(at, stops);
+SELECT count(*) FROM trips GROUP BY session_window(at, if(shared, '1 month', '1 day'));
+SELECT count(*) FROM trips GROUP BY session_window(at, city);
