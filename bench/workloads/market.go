@@ -28,12 +28,12 @@ func market(spec Spec) iter.Seq[marketEvent] {
 		r := spec.random(facts)
 		for n := range spec.Records {
 			e := marketEvent{n, r.key(symbols(spec)), r.IntN(100) < quotePercent, 1 + r.Int64N(100_000), spec.time(n)}
-			switch {
-			case spec.closes(n):
+			if spec.closes(n) {
 				e.isQuote, e.time = true, spec.time(spec.Records)+closingDelay
-			case e.isQuote: // so that a symbol's quotes are in order in one partition
+			}
+			if e.isQuote { // so that a symbol's quotes are in order in one partition
 				e.symbol += n%spec.Partitions - e.symbol%spec.Partitions
-			default:
+			} else {
 				e.time += r.Int64N(disorder)
 			}
 			if !yield(e) {

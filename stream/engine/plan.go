@@ -166,6 +166,9 @@ func (pl *planner) holds() map[string]map[string]bool {
 		}
 		for _, c := range op.input.eventClocks() {
 			source := c.source.name
+			if c.eventTime.Unordered { // the watermark waits for all of its backlog
+				continue
+			}
 			for _, partition := range pl.backlog[source] {
 				if p, known := pl.progress.Clock(c.clock())[partition]; known && p.Max > windows.Add(slowest, maxLead) {
 					if holds[source] == nil {

@@ -15,7 +15,7 @@ type Frame struct {
 	From, To int64
 }
 
-// Unbounded, as a frame's From, starts it at the key's first row.
+// Unbounded is the From of a frame that starts at the key's first row.
 const Unbounded = math.MinInt64
 
 // A Unit is what the distances of a [Frame] count.

@@ -198,6 +198,9 @@ func onEachPart(n plan.Node) plan.Node {
 	}
 	moved := &plan.Union{Pos: union.Pos, Out: n.Columns()}
 	for _, part := range union.Parts {
+		if !plan.IsStream(part) {
+			syntax.Failf(union.Pos, "WATERMARK needs a stream in every part of this union; to read history first, put STREAM before its table too")
+		}
 		renamed := &plan.Project{Input: part, Out: union.Out, Exprs: expr.Of(part.Columns())}
 		moved.Parts = append(moved.Parts, onEachPart(plan.MapInputs(n, func(plan.Node) plan.Node { return renamed })))
 	}

@@ -53,7 +53,7 @@ type flow = engine.Flow[*record.Batch]
 // [*syntax.Error] says why. Those of one name share the first one's sink.
 func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	defer syntax.Catch(&err)
-	d := newDeclarer(p)
+	d, outputs := newDeclarer(p), mendSeams(p, outputs)
 	var writes []func()
 	deletes := map[string]bool{}
 	for i, o := range outputs {

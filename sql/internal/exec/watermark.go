@@ -41,7 +41,7 @@ func (d *declarer) readTimed(n *plan.Watermark) *flow {
 		operators, beneath = append(operators, rowwise(beneath)), plan.Inputs(beneath)[0]
 	}
 	in, environment, at := input(beneath.(*plan.Scan)), d.environment(), slices.Index(columns, n.Time)
-	in.EventTime = &engine.EventTime{Name: plan.MeaningsOf(n)[n.Time], Delay: n.Delay, Unordered: n.Unordered}
+	in.EventTime = &engine.EventTime{Name: plan.OwnMeaningsOf(n)[n.Time], Delay: n.Delay, Unordered: n.Unordered}
 	if plan.Any(n, is[*plan.Filter]) { // other filters give other times
 		in.EventTime.Name += plan.RowsOf(n)
 	}

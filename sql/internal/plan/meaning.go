@@ -23,6 +23,11 @@ type Meanings map[*expr.Column]string
 // MeaningsOf returns the meanings of the columns of n.
 func MeaningsOf(n Node) Meanings { return read(n).Meanings }
 
+// OwnMeaningsOf is MeaningsOf, but takes no notice of what a [Seam] has left.
+func OwnMeaningsOf(n Node) Meanings {
+	return MeaningsOf(Rewrite(n, func(n Node) Node { return withFormer(n, Former{}) }))
+}
+
 // RowsOf tells apart two uses of one table, if they take different rows.
 func RowsOf(n Node) string { return read(n).chosen() }
 
@@ -105,6 +110,7 @@ func (r reader) read(n Node) reading {
 			m[c] = fmt.Sprintf("part %d of %s", slices.Index(n.Entry, c), m[n.List])
 		}
 	}
+	maps.Copy(m, formerOf(n).Meanings)
 	for i, c := range n.Columns() {
 		if m[c] == "" {
 			m[c] = fmt.Sprintf("column %d of %016x: %s", i, xxh3.HashString(Fingerprint(n)), c.T) + variables(Reads(n)...)

@@ -61,6 +61,7 @@ type Scan struct {
 	Stream bool
 	// Changes is nil if rows are only added.
 	Changes *Changes
+	Former  Former
 }
 
 // Cached reads some columns of a plan whose rows are kept in memory.
@@ -114,9 +115,10 @@ func (k Keep) or(all func() []*expr.Column) []*expr.Column {
 
 // Project computes Exprs[i] as Out[i]. A column passes through as its own expression.
 type Project struct {
-	Input Node
-	Out   []*expr.Column
-	Exprs []expr.Expr
+	Input  Node
+	Out    []*expr.Column
+	Exprs  []expr.Expr
+	Former Former
 }
 
 // The kinds of join that only subqueries make.
@@ -232,8 +234,9 @@ type Limit struct {
 // Union gives the rows of all its parts, whose columns match Out by position.
 type Union struct {
 	syntax.Pos
-	Parts []Node
-	Out   []*expr.Column
+	Parts  []Node
+	Out    []*expr.Column
+	Former Former
 }
 
 // Shared is one use of a common table expression that draws random values. All its uses have the same

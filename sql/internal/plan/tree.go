@@ -166,13 +166,13 @@ func Pick(n Node, columns []*expr.Column) Node {
 	if slices.Equal(n.Columns(), columns) {
 		return n
 	}
-	return &Project{n, columns, expr.Of(columns)}
+	return &Project{Input: n, Out: columns, Exprs: expr.Of(columns)}
 }
 
 // Extend returns n with more columns, so that it has one for each expression.
 func Extend(n Node, exprs ...expr.Expr) (Node, []*expr.Column) {
 	had := n.Columns()
-	p := &Project{n, slices.Clip(had), expr.Of(had)}
+	p := &Project{Input: n, Out: slices.Clip(had), Exprs: expr.Of(had)}
 	columns := make([]*expr.Column, len(exprs))
 	for i, e := range exprs {
 		at := slices.IndexFunc(p.Exprs, func(other expr.Expr) bool { return expr.Equal(e, other) })
@@ -196,8 +196,20 @@ func Where(n Node, condition expr.Expr) Node {
 	return &Filter{Input: n, Condition: condition}
 }
 
-// TablesOf names the tables that n reads as streams, or else those that it reads at once.
-func TablesOf(n Node, streams bool) (names []string) {
+// TablesOf names the tables that n reads as streams, or else those that it reads at once. The streams include any that a [Seam] has left.
+func TablesOf(n Node, streams bool) []string {
+	names := tablesRead(n, streams)
+	Any(n, func(n Node) bool {
+		if streams {
+			names = append(names, formerOf(n).Streams...)
+		}
+		return false
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func tablesRead(n Node, streams bool) (names []string) {
 	for _, s := range Scans(n) {
 		if s.Stream == streams {
 			names = append(names, strings.ToLower(s.Table.Name))

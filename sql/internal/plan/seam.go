@@ -1,0 +1,119 @@
+package plan
+
+import "slices"
+
+// A Seam lets an edit remove streams from a union, such as the files of a backfill, and keep the state above it.
+// State is known by the meanings of its columns, so what stays of the union must keep the meanings that the union had.
+// Checkpoints store it as JSON.
+type Seam struct {
+	Staying []string `json:"staying"` // the streams that the edit would leave
+	Leaving []string `json:"leaving"`
+	// Meanings has the meaning of each column of the union, under the one that it would have by itself after the edit.
+	Meanings map[string]string `json:"meanings"`
+}
+
+// SeamsOf returns a seam for the removal of each stream from each union in n, and for the removal of all streams but one.
+func SeamsOf(n Node) (seams []Seam) {
+	Any(n, func(n Node) bool {
+		u, ok := n.(*Union)
+		if !ok {
+			return false
+		}
+		streams := streamsRead(u)
+		for _, one := range streams {
+			others := slices.DeleteFunc(slices.Clone(streams), func(name string) bool { return name == one })
+			seams = appendSeam(seams, u, []string{one})
+			if len(others) > 1 {
+				seams = appendSeam(seams, u, others)
+			}
+		}
+		return false
+	})
+	return seams
+}
+
+func appendSeam(seams []Seam, u *Union, staying []string) []Seam {
+	leaves := func(name string) bool { return !slices.Contains(staying, name) }
+	rest := &Union{Out: u.Out, Parts: slices.DeleteFunc(slices.Clone(u.Parts), func(part Node) bool { return slices.ContainsFunc(streamsRead(part), leaves) })}
+	if len(rest.Parts) == len(u.Parts) || !slices.Equal(streamsRead(rest), staying) {
+		return seams
+	}
+	s := Seam{Staying: staying, Meanings: map[string]string{}}
+	for _, name := range TablesOf(u, true) {
+		if leaves(name) {
+			s.Leaving = append(s.Leaving, name)
+		}
+	}
+	before, after := MeaningsOf(u), OwnMeaningsOf(rest)
+	for _, c := range u.Out {
+		s.Meanings[after[c]] = before[c]
+	}
+	return append(seams, s)
+}
+
+// StillReads reports whether n reads one of the streams that would leave.
+func (s Seam) StillReads(n Node) bool {
+	return slices.ContainsFunc(streamsRead(n), func(name string) bool { return slices.Contains(s.Leaving, name) })
+}
+
+// Mend returns n with the meanings that it had before the streams of some seams left.
+func Mend(n Node, seams []Seam) Node {
+	if len(seams) == 0 {
+		return n
+	}
+	return Rewrite(n, func(n Node) Node {
+		f, own := Former{Meanings: Meanings{}}, OwnMeaningsOf(n)
+		for _, s := range seams {
+			if !slices.Equal(streamsRead(n), s.Staying) {
+				continue
+			}
+			f.Streams = append(f.Streams, s.Leaving...)
+			for _, c := range n.Columns() {
+				if meaning, ok := s.Meanings[own[c]]; ok {
+					f.Meanings[c] = meaning
+				}
+			}
+		}
+		return withFormer(n, f)
+	})
+}
+
+// Former is what a [Seam] leaves on a node: the streams that it once had beside its own, and what its columns meant then.
+type Former struct {
+	Streams  []string
+	Meanings Meanings
+}
+
+func formerOf(n Node) Former {
+	switch n := n.(type) {
+	case *Scan:
+		return n.Former
+	case *Project:
+		return n.Former
+	case *Union:
+		return n.Former
+	}
+	return Former{}
+}
+
+// withFormer returns a copy of a node that makes columns, with f. It returns any other node as it is.
+func withFormer(n Node, f Former) Node {
+	switch n := n.(type) {
+	case *Scan:
+		n = clone(n)
+		n.Former = f
+		return n
+	case *Project:
+		n = clone(n)
+		n.Former = f
+		return n
+	case *Union:
+		n = clone(n)
+		n.Former = f
+		return n
+	}
+	return n
+}
+
+// streamsRead names the tables that n now reads as streams, sorted.
+func streamsRead(n Node) []string { return tablesRead(n, true) }
