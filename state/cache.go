@@ -62,7 +62,7 @@ func (c *cache) apply(frame []byte, before func(hashedStep)) error {
 			}
 			c.drop(s.dropped(frame))
 		default:
-			run[n] = hashedStep{s, shuffle.Hash(s.key.In(frame))}
+			run[n].step, run[n].hash = s, shuffle.Hash(s.key.In(frame))
 			n++
 		}
 	}

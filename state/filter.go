@@ -23,18 +23,20 @@ func newFilter(f filter, fingerprints []uint64) filter {
 	f = slices.Grow(f[:0], size)[:size]
 	clear(f)
 	for _, x := range fingerprints {
-		word, mask := f.locate(x)
-		binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|mask)
+		word := f.word(x)
+		binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|bitsOf(x))
 	}
 	return f
 }
 
-func (f filter) locate(x uint64) (word []byte, mask uint64) {
-	at := (x >> 32) * uint64(len(f)/8) >> 32
-	return f[8*at:], 1<<(x&63) | 1<<(x>>6&63) | 1<<(x>>12&63) | 1<<(x>>18&63) | 1<<(x>>24&63)
+func (f filter) word(x uint64) []byte { return f[8*((x>>32)*uint64(len(f)/8)>>32):] }
+
+// bitsOf returns those that a fingerprint sets in its word of any filter.
+func bitsOf(x uint64) uint64 {
+	return 1<<(x&63) | 1<<(x>>6&63) | 1<<(x>>12&63) | 1<<(x>>18&63) | 1<<(x>>24&63)
 }
 
-func (f filter) mayHave(x uint64) bool {
-	word, mask := f.locate(x)
-	return binary.LittleEndian.Uint64(word)&mask == mask
+// mayHave takes a fingerprint and its bits. A filter that has not been read may have anything.
+func (f filter) mayHave(x, set uint64) bool {
+	return f == nil || binary.LittleEndian.Uint64(f.word(x))&set == set
 }

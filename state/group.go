@@ -120,10 +120,11 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 // fetch looks for a key in the files, and says whether that took a read. The value is in buffer.
 func (g *Group) fetch(bucket int64, hash uint64, key []byte, buffer *[]byte) (value []byte, found, read bool) {
 	dropped, x := g.dropped, fingerprint(bucket, hash)
+	bits := bitsOf(x)
 	for i := len(g.sections) - 1; i >= 0 && !dropped.has(bucket); i-- {
 		s := g.sections[i]
 		dropped = s.dropped
-		if !s.mayHave(bucket, x) {
+		if !s.filter.mayHave(x, bits) || !s.buckets.has(bucket) {
 			continue
 		}
 		read = true

@@ -18,8 +18,8 @@ type change struct {
 	deletes bool
 }
 
-func (c *change) set(frame []byte, s hashedStep) {
-	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, s.key.In(frame), s.value.In(frame), s.hash, s.op == opDelete
+func (c *change) set(frame []byte, s step, hash uint64) {
+	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, s.key.In(frame), s.value.In(frame), hash, s.op == opDelete
 }
 
 // rankOf leaves out the bits of a hash that choose the group.
@@ -72,7 +72,9 @@ func (s *sorter) sort(frames [][]byte) error {
 			case opDrop:
 				s.drop(c.dropped(frame))
 			default:
-				s.changes = append(s.changes, framedStep{hashedStep{c, shuffle.Hash(c.key.In(frame))}, i})
+				s.changes = append(s.changes, framedStep{})
+				added := &s.changes[len(s.changes)-1] // the processor is slow to copy a struct whose fields it has just written
+				added.step, added.hash, added.frame = c, shuffle.Hash(c.key.In(frame)), i
 			}
 		}
 	}
@@ -112,7 +114,7 @@ func (s *sorter) next(out *change) bool {
 				continue
 			}
 		}
-		out.set(s.frames[c.frame], c.hashedStep)
+		out.set(s.frames[c.frame], c.step, c.hash)
 		return true
 	}
 	return false

@@ -117,11 +117,6 @@ func (s *section) frameOf(block int, data []byte) (frame, rest []byte, err error
 // readCost is about how many bytes could be read in the time that one more read takes.
 const readCost = 16 << 10
 
-// mayHave tests for a key, by its fingerprint, without reading anything.
-func (s *section) mayHave(bucket int64, fingerprint uint64) bool {
-	return s.buckets.has(bucket) && (s.filter == nil || s.filter.mayHave(fingerprint))
-}
-
 // find returns the section's change of a key, if it has one. It reads into buffer, where the value then is.
 func (s *section) find(bucket int64, hash uint64, key []byte, buffer *[]byte) (value []byte, deletes, found bool, err error) {
 	if err := s.readIndex(); err != nil {
@@ -191,7 +186,7 @@ func (c *cursor) next(out *change) bool {
 		if s.op > opDelete {
 			c.err = c.Damaged(wire.ErrTruncated)
 		} else if c.wanted[0].has(s.bucket) {
-			out.set(c.frame, hashedStep{s, shuffle.Hash(s.key.In(c.frame))})
+			out.set(c.frame, s, shuffle.Hash(s.key.In(c.frame)))
 			return true
 		}
 	}

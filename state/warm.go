@@ -81,8 +81,7 @@ func (s *section) warm(bucket int64, fingerprints []uint64) (sum byte) {
 		return 0
 	}
 	for _, x := range fingerprints {
-		word, _ := s.filter.locate(x)
-		sum += word[0]
+		sum += s.filter.word(x)[0]
 	}
 	return sum
 }
