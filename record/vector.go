@@ -65,6 +65,10 @@ func (v *Vector) IsNull(i int) bool { return i < len(v.Nulls) && v.Nulls[i] }
 
 // SetNull marks row i as null.
 func (v *Vector) SetNull(i int) {
+	if i == len(v.Nulls) {
+		v.Nulls = append(v.Nulls, true)
+		return
+	}
 	for len(v.Nulls) <= i {
 		v.Nulls = append(v.Nulls, false)
 	}

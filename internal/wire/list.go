@@ -58,13 +58,16 @@ func (l *List) Reset() {
 // Padding is how many bytes [CopyPadded] may write, however few it copies.
 const Padding = 32
 
-// CopyPadded copies src to the start of dst, which has a capacity of at least [Padding]. A short src
-// with as much capacity is moved in two instructions, without a call or a branch on its length.
+// CopyPadded copies src to the start of dst, which has a capacity of at least [Padding] and does not overlap it.
+// A short src with as much capacity is moved in one or two halves of that size, without a call.
 func CopyPadded(dst, src []byte) {
-	if len(src) <= Padding && cap(src) >= Padding {
-		padded := [Padding]byte(src[:Padding])
-		*(*[Padding]byte)(dst[:Padding]) = padded
-	} else {
+	type half = [Padding / 2]byte
+	if len(src) > Padding || cap(src) < Padding {
 		copy(dst, src)
+		return
+	}
+	*(*half)(dst[:Padding]) = half(src[:Padding])
+	if len(src) > Padding/2 {
+		*(*half)(dst[Padding/2 : Padding]) = half(src[Padding/2 : Padding])
 	}
 }

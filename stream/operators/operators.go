@@ -105,7 +105,7 @@ type Rows struct {
 }
 
 // timeOf returns Never if rows have no event times.
-func (r Rows) timeOf(row int) int64 {
+func (r *Rows) timeOf(row int) int64 {
 	if len(r.Times) == 0 {
 		return Never
 	}
@@ -113,7 +113,7 @@ func (r Rows) timeOf(row int) int64 {
 }
 
 // rejectBefore rejects the rows that are behind a watermark, and appends the others to onTime.
-func (r Rows) rejectBefore(watermark int64, onTime []int32) ([]int32, error) {
+func (r *Rows) rejectBefore(watermark int64, onTime []int32) ([]int32, error) {
 	for row := range r.Keys.Len() {
 		if r.timeOf(row) >= watermark {
 			onTime = append(onTime, int32(row))
@@ -124,7 +124,7 @@ func (r Rows) rejectBefore(watermark int64, onTime []int32) ([]int32, error) {
 	return onTime, nil
 }
 
-func (r Rows) rejectLate(row int, watermark int64) error {
+func (r *Rows) rejectLate(row int, watermark int64) error {
 	return r.Origin.RejectOrFail(row, record.Late, lateError{r.Times[row], watermark})
 }
 

@@ -171,6 +171,7 @@ const mostRunBytes = 128 << 10
 
 func decodeAll[Out any](ctx context.Context, results resultSet, start func() decoder[Out], emit rdd.Emit[Out]) error {
 	var decode decoder[Out]
+	var in state.Columns
 	var run []state.Entry
 	size, entries := 0, 0
 	flush := func() error {
@@ -191,12 +192,16 @@ func decodeAll[Out any](ctx context.Context, results resultSet, start func() dec
 		if err != nil {
 			return err
 		}
-		for e := range state.Entries(frame) {
+		in.Decode(frame)
+		for i, bucket := range in.Buckets {
 			entries++
 			if !results.has(entries - 1) {
 				continue
 			}
-			run, size = append(run, e), size+len(e.Value)
+			run = append(run, state.Entry{})
+			e := &run[len(run)-1] // filled in place, as a Member is
+			e.Bucket, e.Key, e.Value = bucket, in.Keys.At(i), in.Values.At(i)
+			size += len(e.Value)
 			if len(run) < record.BatchRows && size < mostRunBytes {
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/shuffle"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
@@ -43,7 +44,7 @@ type Edit struct {
 	Partial  bool // some of the row's columns keep their values
 }
 
-func (e Edit) append(dst []byte) []byte {
+func (e *Edit) append(dst []byte) []byte {
 	flags := byte(e.Change) << 1
 	if e.Partial {
 		flags |= 1
@@ -51,10 +52,11 @@ func (e Edit) append(dst []byte) []byte {
 	return e.Position.append(append(dst, flags))
 }
 
-func takeEdit(value []byte) (e Edit, row []byte) {
+// take reads what append wrote, and returns the row after it.
+func (e *Edit) take(value []byte) (row []byte) {
 	e.Change, e.Partial = connector.Change(value[0]>>1), value[0]&1 != 0
 	e.Position, row = takePosition(value[1:])
-	return e, row
+	return row
 }
 
 // Traits implements Operator.
@@ -103,25 +105,32 @@ func (t *Table[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) e
 func (t *Table[In, Out]) route(input *rdd.RDD[In], partitions int) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		encoder, router := t.NewEncoder(), newRouter(out)
-		var value []byte
+		var edits []Edit
+		appendEdit := func(dst []byte, row int) []byte {
+			dst = edits[row].append(dst)
+			if edits[row].Change == connector.Put && !t.Keyless {
+				return encoder.Append(dst, row)
+			}
+			return dst
+		}
+		var every record.Sequence
 		err := in.Each(func(chunk In) error {
 			rows, err := encoder.Load(chunk)
 			if err != nil {
 				return err
 			}
 			rows.Origin.MarkUsed()
-			for i := range rows.Keys.Len() {
-				edit := encoder.Edit(i)
-				value = edit.append(value[:0])
-				if edit.Change == connector.Truncate {
-					sendTruncate(router, value)
-					continue
+			all, from := every.First(rows.Keys.Len()), 0
+			edits = edits[:0]
+			for row := range all {
+				edits = append(edits, encoder.Edit(row))
+				if edits[row].Change == connector.Truncate {
+					router.putRows(rows, all[from:row], appendEdit)
+					sendTruncate(router, appendEdit(nil, row))
+					from = row + 1
 				}
-				if edit.Change == connector.Put && !t.Keyless {
-					value = encoder.Append(value, i)
-				}
-				router.put(state.Forever, rows.Keys.Bytes(i), value)
 			}
+			router.putRows(rows, all[from:], appendEdit)
 			return nil
 		})
 		if err == nil {

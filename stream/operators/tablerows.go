@@ -24,6 +24,10 @@ type tableRow struct {
 type copies struct{ expiry, count int64 }
 
 func (h *tableRow) decode(value []byte) {
+	if len(value) == 0 {
+		h.position, h.owed, h.copies, h.row = Position{}, 0, h.copies[:0], nil
+		return
+	}
 	var runs int64
 	h.position, value = takePosition(value)
 	h.owed, value, _ = wire.Int(value)
@@ -153,8 +157,10 @@ func (r *tableReducer) edit(k *Key) {
 
 // recallDeletion gives a key that has no row the state that it was last left with. Most edits are later than any deletion, and then a table with a key has no use for that.
 func (r *tableReducer) recallDeletion(k *Key) {
-	first, _ := takeEdit(k.Events[0].Value)
-	if last := r.recent.before.lastDeletion; last == 0 || !r.keyless && first.Position.Changed > last {
+	var first Edit
+	first.take(k.Events[0].Value)
+	last := r.recent.before.lastDeletion
+	if last == 0 || !r.keyless && first.Position.Changed > last {
 		return
 	}
 	r.held.decode(r.recent.deletion(k.Bytes))
@@ -180,12 +186,13 @@ func (r *tableReducer) emitDifference(key, oldRow []byte, oldCount int64) {
 func (r *tableReducer) editRow(k *Key) {
 	h := &r.held
 	for i, e := range k.Events {
-		edit, row := takeEdit(e.Value)
+		var edit Edit
+		row := edit.take(e.Value)
 		isTombstone := edit.Change == connector.Remove && !edit.Position.isKnown()
 		switch {
 		case edit.Change == connector.Truncate || isTombstone && (h.owed > 0 || len(h.copies) == 0):
 			continue
-		case r.drops(edit, k.arrivals[i]) || edit.Position.repeats(h.position):
+		case r.drops(&edit, k.arrivals[i]) || edit.Position.repeats(h.position):
 			h.owed = 0
 			if edit.Change == connector.Remove && !isTombstone {
 				h.owed = 1
@@ -210,8 +217,9 @@ func (r *tableReducer) editCopies(k *Key) {
 	h := &r.held
 	owedBefore := h.owed
 	for i, e := range k.Events {
-		edit, _ := takeEdit(e.Value)
-		if r.drops(edit, k.arrivals[i]) {
+		var edit Edit
+		edit.take(e.Value)
+		if r.drops(&edit, k.arrivals[i]) {
 			continue
 		}
 		isLate := edit.Position.before(h.position) || h.position.laterThan(edit.Position, 0)

@@ -30,7 +30,7 @@ func sendTruncate(r *router, edit []byte) {
 
 func firstEdit(frame []byte) (edit Edit) {
 	for e := range state.Entries(frame) {
-		edit, _ = takeEdit(e.Value)
+		edit.take(e.Value)
 		break
 	}
 	return edit
@@ -84,6 +84,6 @@ func (t *truncation) undoes(edit Position, arrival int32) bool {
 }
 
 // drops reports whether an edit is to change no row.
-func (t *truncation) drops(edit Edit, arrival int32) bool {
+func (t *truncation) drops(edit *Edit, arrival int32) bool {
 	return edit.Change == connector.Truncate || edit.Position.precedes(t.floor) || t.undoes(edit.Position, arrival)
 }
