@@ -210,7 +210,7 @@ func (r changeRows[T, K]) encoder() operators.ChangeEncoder[*chunk[change[T]]] {
 	return &changeEncoder[T, K]{keyer: newKeyer(func(x change[T]) K { return r.keyOf(x.Value) }, r.keys), rows: r}
 }
 
-func (e *changeEncoder[T, K]) Change(row int) operators.Member {
+func (e *changeEncoder[T, K]) Change(row int) (value []byte, count, note int64) {
 	x := &e.loaded.rows[row]
 	e.value = e.value[:0]
 	if e.rows.sortKey != nil {
@@ -218,7 +218,7 @@ func (e *changeEncoder[T, K]) Change(row int) operators.Member {
 	}
 	sortKey := len(e.value)
 	e.value = e.rows.values.Append(e.value, &x.Value)
-	return operators.Member{Value: e.value, Count: x.Weight, Note: int64(sortKey)}
+	return e.value, x.Weight, int64(sortKey)
 }
 
 func changeDecoderOf[T any](values codec.Codec[T]) func() operators.ChangeDecoder[*chunk[change[T]]] {

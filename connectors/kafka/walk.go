@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/record"
 )
 
@@ -20,8 +21,6 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 // responses, and passes on their values in runs. Where a run ends depends on the
 // records alone, and not on how they were batched or fetched.
 type walker struct {
-	touched byte // keeps the reads ahead from being optimised away
-
 	next, end int64
 	emit      func(values [][]byte) error
 	// wrapped asks for wraps, and skipTombstones leaves out the records with no value.
@@ -152,9 +151,11 @@ func (w *walker) take(b batch) (err error) {
 	at, ahead := 0, 0
 	for range count {
 		// Each record says where the next is, so their cache misses would come one after another.
-		// Reading ahead overlaps them.
-		for limit := min(at+readAhead, len(data)); ahead < limit; ahead += cacheLine {
-			w.touched += data[ahead]
+		// Prefetching overlaps them.
+		if at+readAhead > ahead {
+			from := min(max(at, ahead), len(data))
+			ahead = from + 2*readAhead
+			prefetch.Slice(data[from:min(ahead, len(data))])
 		}
 		var length, timeDelta, delta, keyLength, valueLength int64
 		length, at = varint(data, at)
@@ -217,7 +218,7 @@ func varint(data []byte, at int) (int64, int) {
 	return 0, len(data) + 1
 }
 
-const readAhead, cacheLine = 2 << 10, 64
+const readAhead = 1 << 10
 
 // sized returns the bytes that follow their length at data[at], which are nil for a
 // null, and where they end, which is past the end of data if they overrun it.

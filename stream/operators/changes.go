@@ -19,9 +19,9 @@ import (
 type ChangeEncoder[C any] interface {
 	// Load takes a chunk and describes its rows.
 	Load(chunk C) (Rows, error)
-	// Change returns one row of the loaded chunk, with its weight as the count. Equal rows must have
-	// equal values. The value is valid until the next call.
-	Change(row int) Member
+	// Change returns one row of the loaded chunk as the parts of a [Member], with its weight as the count. Equal rows
+	// must have equal values. The value is valid until the next call.
+	Change(row int) (value []byte, count, note int64)
 }
 
 // A ChangeDecoder builds a chunk from encoded rows and their weights, for one task. The
@@ -31,7 +31,10 @@ type ChangeDecoder[C any] func(rows [][]byte, weights []int64) (C, error)
 // changeAsRow lets changes be routed as rows are.
 type changeAsRow[C any] struct{ ChangeEncoder[C] }
 
-func (e changeAsRow[C]) Append(dst []byte, row int) []byte { return AppendMember(dst, e.Change(row)) }
+func (e changeAsRow[C]) Append(dst []byte, row int) []byte {
+	value, count, note := e.Change(row)
+	return appendMember(dst, value, count, note)
+}
 
 func changesAsRows[C any](start func() ChangeEncoder[C]) func() Encoder[C] {
 	return func() Encoder[C] { return changeAsRow[C]{start()} }

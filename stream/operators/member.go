@@ -91,14 +91,16 @@ func Consolidate(changes []Member) []Member {
 
 // AppendMember encodes a member as its count, its note and the length of its value, which are varints, and then the value.
 // It may overwrite dst's spare capacity.
-func AppendMember(dst []byte, m Member) []byte {
-	count, note, at := wire.Unsigned(m.Count), wire.Unsigned(m.Note), len(dst)
-	if count|note|uint64(len(m.Value)) >= 0x80 || cap(dst)-at < 3+len(m.Value)+wire.Padding {
-		return wire.AppendBytes(binary.AppendUvarint(binary.AppendUvarint(dst, count), note), m.Value)
+func AppendMember(dst []byte, m Member) []byte { return appendMember(dst, m.Value, m.Count, m.Note) }
+
+func appendMember(dst, value []byte, count, note int64) []byte {
+	first, second, at := wire.Unsigned(count), wire.Unsigned(note), len(dst)
+	if first|second|uint64(len(value)) >= 0x80 || cap(dst)-at < 3+len(value)+wire.Padding {
+		return wire.AppendBytes(binary.AppendUvarint(binary.AppendUvarint(dst, first), second), value)
 	}
-	dst = dst[:at+3+len(m.Value)]
-	dst[at], dst[at+1], dst[at+2] = byte(count), byte(note), byte(len(m.Value))
-	wire.CopyPadded(dst[at+3:], m.Value)
+	dst = dst[:at+3+len(value)]
+	dst[at], dst[at+1], dst[at+2] = byte(first), byte(second), byte(len(value))
+	wire.CopyPadded(dst[at+3:], value)
 	return dst
 }
 

@@ -89,7 +89,7 @@ func (d *Decoder) Decode(raw *record.Raw, keys Keys) (*record.Batch, error) {
 		kept := len(d.changes)
 		switch {
 		case row < decoded.Len && d.indexes[decoded.Origin.Index[row]] == i:
-			err = d.add(raw.Values[i], change{place{&d.after, int32(row)}, connector.Put, i, int32(row), 0}, keys)
+			err = d.add(raw.Values[i], &change{place{&d.after, int32(row)}, connector.Put, i, int32(row), 0}, keys)
 			row++
 		case len(rejections) > 0 && d.indexes[rejections[0].Index] == i:
 			err, rejections = rejections[0].Err, rejections[1:]
@@ -133,11 +133,11 @@ func (d *Decoder) decodePresent(raw *record.Raw) (*record.Batch, error) {
 }
 
 // add adds the changes of a record, given the one that it is if it has no envelope.
-func (d *Decoder) add(value []byte, put change, keys Keys) error {
+func (d *Decoder) add(value []byte, put *change, keys Keys) error {
 	if d.events != nil {
 		return d.events.add(value, put, keys)
 	}
-	d.changes = append(d.changes, put)
+	d.changes = append(d.changes, *put)
 	return nil
 }
 

@@ -63,7 +63,7 @@ var (
 )
 
 // add adds the changes of an event, given the put of its after.
-func (e *events) add(value []byte, put change, keys Keys) error {
+func (e *events) add(value []byte, put *change, keys Keys) error {
 	row := int(put.row)
 	if e.ops.IsNull(row) {
 		if isNotice(e.records.Fields(value)) {
@@ -77,10 +77,10 @@ func (e *events) add(value []byte, put change, keys Keys) error {
 	case "u":
 		return e.addPut(value, put, true)
 	case "d":
-		return e.addDelete(put, keys)
+		return e.addDelete(*put, keys)
 	case "t":
 		put.place, put.kind = place{}, connector.Truncate
-		e.changes = append(e.changes, put)
+		e.changes = append(e.changes, *put)
 		return nil
 	case "m": // a message that was written to the database's log
 		return nil
@@ -101,18 +101,17 @@ func (e *events) removal(event change) change {
 	return event
 }
 
-func (e *events) addPut(value []byte, put change, update bool) error {
+func (e *events) addPut(value []byte, put *change, update bool) error {
 	if e.afters.IsNull(int(put.event)) {
 		return errNoAfter
 	}
-	old := e.removal(put)
 	if update && len(e.table.Key) == 0 {
-		err := e.addWholeRemoval(old)
+		err := e.addWholeRemoval(e.removal(*put))
 		if err != nil {
 			return err
 		}
 	}
-	err := e.toast.resolve(value, &put)
+	err := e.toast.resolve(value, put)
 	if err != nil {
 		return err
 	}
@@ -120,10 +119,11 @@ func (e *events) addPut(value []byte, put change, update bool) error {
 	if name != "" {
 		return fmt.Errorf(`its "after" has no %s, which is in the primary key`, name)
 	}
-	if update && len(e.keyAt) > 0 && e.missingKey(old.place) == "" && !e.sameKey(old.place, put.place) {
-		e.changes = append(e.changes, old)
+	old := place{&e.before, put.event}
+	if update && len(e.keyAt) > 0 && e.missingKey(old) == "" && !e.sameKey(old, put.place) {
+		e.changes = append(e.changes, e.removal(*put))
 	}
-	e.changes = append(e.changes, put)
+	e.changes = append(e.changes, *put)
 	return nil
 }
 

@@ -102,8 +102,8 @@ func (e *changeEncoder) Load(b *record.Batch) (operators.Rows, error) {
 	return rows, err
 }
 
-func (e *changeEncoder) Change(row int) operators.Member {
-	return operators.Member{Value: e.members.At(row), Count: e.batch.Weight(row), Note: int64(e.sortKeys[row])}
+func (e *changeEncoder) Change(row int) (value []byte, count, note int64) {
+	return e.members.At(row), e.batch.Weight(row), int64(e.sortKeys[row])
 }
 
 // changeDecoder gives the wanted columns of rows that hold some columns, with their weights.

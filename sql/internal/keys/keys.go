@@ -98,8 +98,12 @@ func (d Direction) Append(dst []byte, v *record.Vector, row int) []byte {
 		}
 		return append(dst, ^byte(null))
 	}
+	if d.Descending && v.Layout == record.InInts {
+		return appendInt(dst, ^v.Ints[row]) // which has each byte inverted
+	}
 	start := len(dst)
-	if dst = Append(dst, v, row); d.Descending {
+	dst = Append(dst, v, row)
+	if d.Descending {
 		for i := start; i < len(dst); i++ {
 			dst[i] = ^dst[i]
 		}
