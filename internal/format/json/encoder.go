@@ -1,6 +1,7 @@
 package json
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"unicode"
@@ -154,10 +155,18 @@ func AppendString(dst, text []byte) []byte {
 	}
 }
 
+// plainText is the shape of text that is written as it is.
+var plainText = shape{bytes.Repeat([]byte{' '}, 4<<10), bytes.Repeat([]byte{'~'}, 4<<10)}
+
 // plainPrefix returns how many bytes at the start of text are written as they are.
 func plainPrefix(text []byte) (n int) {
 	var found uint64
 	rest := text
+	if len(text) >= 2*shapeBlock {
+		whole := min(len(text)&^(shapeBlock-1), len(plainText.low))
+		blocks := shape{plainText.low[:whole], plainText.high[:whole]}
+		rest = text[blocks.matched(text):]
+	}
 	for ; len(rest) >= 16; rest = rest[16:] {
 		found = unplain(binary.LittleEndian.Uint64(rest)) | unplain(binary.LittleEndian.Uint64(rest[8:]))
 		if found != 0 {
