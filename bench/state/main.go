@@ -64,19 +64,26 @@ func main() {
 		return
 	}
 	if *binary == "" {
-		folder, err := os.MkdirTemp("", "streamd-bench-")
-		check(err)
-		defer os.RemoveAll(folder)
-		*binary = filepath.Join(folder, "streamd")
-		build := exec.Command("go", "build", "-o", *binary, "./cmd/streamd")
-		build.Stderr = os.Stderr
-		check(build.Run())
+		var remove func()
+		*binary, remove = build("./cmd/streamd")
+		defer remove()
 	}
 	for _, l := range append([]limit{{"scaling", scaling}}, limits...) {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), l.name) {
 			l.measure(*binary)
 		}
 	}
+}
+
+// build returns the binary of a package, and a function that removes it.
+func build(mainPackage string) (binary string, remove func()) {
+	folder, err := os.MkdirTemp("", "streamd-bench-")
+	check(err)
+	binary = filepath.Join(folder, filepath.Base(mainPackage))
+	cmd := exec.Command("go", "build", "-o", binary, mainPackage)
+	cmd.Stderr = os.Stderr
+	check(cmd.Run())
+	return binary, func() { check(os.RemoveAll(folder)) }
 }
 
 // scaling runs Go jobs in this binary. Their records come from memory unless it says otherwise.

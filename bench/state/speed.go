@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,28 +17,29 @@ import (
 
 // A speedCase is a stateful job from JSON files to JSON files, with default settings.
 type speedCase struct {
-	name    string
-	script  string // reads the folder in, and writes the folder out
-	records int
-	// read is the columns of the input that the job uses, and written those of its output.
-	read, written string
-	generate      func(emit func(record []byte))
-	check         func(output string)
+	name     string
+	script   string // reads the folder in, and writes the folder out
+	records  int
+	written  string // the columns of its output
+	generate func(emit func(record []byte))
+	check    func(output string)
 }
 
 func speedAndFloors(binary string) {
+	floor, remove := build("./bench/floor")
+	defer remove()
 	for _, c := range []speedCase{
-		workloadCase("totals", "user_id STRING, amount BIGINT", "user_id STRING, orders BIGINT, spent BIGINT, largest BIGINT"),
-		workloadCase("sliding", "page_id STRING, click_time BIGINT", "window_start TIMESTAMP, page_id STRING, clicks BIGINT"),
-		workloadCase("sessions", "user_id STRING, click_time BIGINT", "user_id STRING, session_start TIMESTAMP, session_end TIMESTAMP, clicks BIGINT"),
+		workloadCase("totals", "user_id STRING, orders BIGINT, spent BIGINT, largest BIGINT"),
+		workloadCase("sliding", "window_start TIMESTAMP, page_id STRING, clicks BIGINT"),
+		workloadCase("sessions", "user_id STRING, session_start TIMESTAMP, session_end TIMESTAMP, clicks BIGINT"),
 		wideDeduplication(),
 	} {
-		c.measure(binary)
+		c.measure(binary, floor)
 	}
 }
 
 // workloadCase is one of the workloads that are also run beside the peers.
-func workloadCase(name, read, written string) speedCase {
+func workloadCase(name, written string) speedCase {
 	w := workloads.Main[slices.IndexFunc(workloads.Main, func(w workloads.Workload) bool { return w.Name == name })]
 	spec := workloads.Spec{Records: 5_000_000, Density: 5_000_000, Partitions: 2, Seed: 1}
 	parts, err := template.ParseFiles(filepath.Join("bench", "workloads", name, "streamd.sql"), filepath.Join("bench", "streamd", "files.sql"))
@@ -46,7 +48,7 @@ func workloadCase(name, read, written string) speedCase {
 	check(parts.Execute(&script, nil))
 	return speedCase{
 		name: name, script: strings.NewReplacer("${INPUT}", "in", "${OUTPUT}", "out").Replace(script.String()),
-		records: spec.Records, read: read, written: written,
+		records: spec.Records, written: written,
 		generate: func(emit func([]byte)) { w.Input.Generate(spec, emit) },
 		check: func(output string) {
 			answer := w.Solve(spec).NewCheck()
@@ -62,7 +64,7 @@ func wideDeduplication() speedCase {
 	firsts := map[string]string{} // the start of each id's first row
 	const idBytes, startBytes = len(`{"id":"0123456789abcdef"`), 48
 	return speedCase{
-		name: "wide deduplication", records: records, read: columns, written: columns,
+		name: "deduplication", records: records, written: columns,
 		script: `CREATE TABLE t (` + columns + `) USING json OPTIONS (path 'in', ordered 'true');
 			CREATE TABLE o USING json OPTIONS (path 'out');
 			INSERT INTO o SELECT DISTINCT ON (id) * FROM STREAM t`,
@@ -102,9 +104,9 @@ func wideDeduplication() speedCase {
 	}
 }
 
-// measure prints the job's CPU time and its floor, which is the time to read and decode the input, and to encode
+// measure prints the job's CPU time and its floor, which is the time of bench/floor and the time to encode
 // and write the output. The latter is the time to copy the output, less the time to read it.
-func (c speedCase) measure(binary string) {
+func (c speedCase) measure(binary, floor string) {
 	job := scripted(binary, c.script)
 	defer job.remove()
 	job.add(1, func(w *bufio.Writer, _ int) {
@@ -115,49 +117,54 @@ func (c speedCase) measure(binary string) {
 	check(os.Rename(filepath.Join(job.folder, "out"), output))
 	c.check(output)
 
-	stateless := func(folder, columns, sink string) *pipeline {
+	copyOutput := func(sink string) *pipeline {
 		return scripted(binary, fmt.Sprintf(`CREATE TABLE t (%s) USING json OPTIONS (path '%s');
-			CREATE TABLE o USING %s; INSERT INTO o SELECT * FROM STREAM t`, columns, folder, sink))
+			CREATE TABLE o USING %s; INSERT INTO o SELECT * FROM STREAM t`, c.written, output, sink))
 	}
-	trials := []*timedRuns{
-		{pipeline: job, records: c.records},
-		{pipeline: stateless(input, c.read, "discard"), records: c.records},
-		{pipeline: stateless(output, c.written, "json OPTIONS (path 'out')"), records: rows},
-		{pipeline: stateless(output, c.written, "discard"), records: rows},
-	}
+	copying, reading := copyOutput("json OPTIONS (path 'out')"), copyOutput("discard")
+	defer copying.remove()
+	defer reading.remove()
+	trials := []func() time.Duration{job.drain(c.records), func() time.Duration { return cpuOf(floor, c.name, input) }, copying.drain(rows), reading.drain(rows)}
 	if *against != "" {
-		trials = append(trials, &timedRuns{pipeline: &pipeline{binary: *against, folder: job.folder}, records: c.records})
+		trials = append(trials, (&pipeline{binary: *against, folder: job.folder}).drain(c.records))
 	}
-	for range *runs { // in turn, so that other work on the machine slows them alike
-		for _, t := range trials {
-			t.runAgain()
-		}
-	}
-	took, reading, writing := trials[0].median(), trials[1].median(), trials[2].median()-trials[3].median()
-	fmt.Printf("%s: %.2f CPU-s; the floor is %.2f, of which reading is %.2f", c.name, took.Seconds(), (reading + writing).Seconds(), reading.Seconds())
+	times := medians(trials)
+	took, writing := times[0], times[2]-times[3]
+	least := times[1] + writing
+	fmt.Printf("%s: %.2f CPU-s; the floor is %.2f, of which writing is %.2f", c.name, took.Seconds(), least.Seconds(), writing.Seconds())
 	if *against != "" {
-		other := trials[4].median()
-		fmt.Printf("; the other binary takes %.2f, so this takes %.2f of its time, and the floor %.2f", other.Seconds(), ratio(took, other), ratio(reading+writing, other))
+		other := times[4]
+		fmt.Printf("; the other binary takes %.2f, so this takes %.2f of its time, and the floor %.2f", other.Seconds(), ratio(took, other), ratio(least, other))
 	}
 	fmt.Println()
-	for _, t := range trials[1:] {
-		t.remove()
+}
+
+// drain returns a function that runs the pipeline from the start, and gives its CPU time.
+func (p *pipeline) drain(records int) func() time.Duration {
+	return func() time.Duration {
+		p.reset()
+		defer p.reset()
+		return p.runWith("--drain").having(records).cpu
 	}
 }
 
-// timedRuns is the CPU times of a pipeline that runs from the start again and again.
-type timedRuns struct {
-	*pipeline
-	records int
-	times   []time.Duration
+func cpuOf(program string, arguments ...string) time.Duration {
+	cmd := exec.Command(program, arguments...)
+	cmd.Stderr = os.Stderr
+	check(cmd.Run())
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 }
 
-func (t *timedRuns) runAgain() {
-	t.reset()
-	t.times = append(t.times, t.runWith("--drain").having(t.records).cpu)
-	t.reset()
-}
-
-func (t *timedRuns) median() time.Duration {
-	return slices.Sorted(slices.Values(t.times))[len(t.times)/2]
+// medians runs the trials in turn, so that other work on the machine slows them alike.
+func medians(trials []func() time.Duration) (all []time.Duration) {
+	times := make([][]time.Duration, len(trials))
+	for range *runs {
+		for i, trial := range trials {
+			times[i] = append(times[i], trial())
+		}
+	}
+	for _, some := range times {
+		all = append(all, slices.Sorted(slices.Values(some))[len(some)/2])
+	}
+	return all
 }
