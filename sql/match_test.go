@@ -182,3 +182,13 @@ func TestPartialMatchesCountAgainstMemory(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestARowWithoutATimeIsRejected(t *testing.T) {
+	r := newRig(t, 1)
+	r.topics["a"].Append(0, event(0, "x", 1), event(1, "y", 2))
+	r.topics["b"].Append(0, event(1, "y", 3))
+	r.run(`INSERT INTO sink SELECT * FROM (SELECT sa.k, sb.t FROM sa LEFT JOIN sb ON sa.k = sb.k AND sa.t = sb.t)
+		MATCH_RECOGNIZE (ORDER BY t MEASURES A.k AS k PATTERN (A))`, engine.Drained)
+	r.expect("sink", `{"k":"y"}`)
+	r.expectRejected("failed")
+}

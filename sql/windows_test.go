@@ -148,3 +148,21 @@ func checkWindowsByTheClock(t *testing.T, random *rand.Rand, script string) {
 		t.Error("no window closed")
 	}
 }
+
+// Its answer depends on the clock, so the benchmark cannot check it.
+func TestNexmarkQ12(t *testing.T) {
+	const script = `CREATE TABLE events (kind STRING, bidder BIGINT) USING memory;
+		CREATE VIEW bid AS SELECT *, current_timestamp() AS p_time FROM STREAM events WHERE kind = 'bid';
+		INSERT INTO sink SELECT bidder, count(*) AS bid_count, window.start AS starttime, window.end AS endtime
+		FROM bid GROUP BY bidder, window(p_time, '10 seconds')`
+	r := newRig(t, 1)
+	r.topics["events"] = r.topics["a"]
+	r.feed(script, `{"kind":"bid","bidder":7}`, `{"kind":"person"}`, `{"kind":"bid","bidder":8}`)
+	r.pass(9 * time.Second)
+	r.feed(script, `{"kind":"bid","bidder":7}`)
+	r.expect("sink")
+	r.pass(time.Second)
+	r.feed(script)
+	const window = `,"starttime":"2026-03-31T22:00:00Z","endtime":"2026-03-31T22:00:10Z"}`
+	r.expect("sink", `{"bidder":7,"bid_count":2`+window, `{"bidder":8,"bid_count":1`+window)
+}

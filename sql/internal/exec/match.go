@@ -25,7 +25,8 @@ func (d *declarer) match(n *plan.Match, want demand) stage {
 	time := n.Order[0].Column
 	by := in.eventTime(n.Pos, time, "the ORDER BY of MATCH_RECOGNIZE must start with")
 	if in.held { // an outer join may have left the time null
-		in.declare = d.through(in, "Timed", filter(&plan.Filter{Input: in.Node, Condition: function.Must("isnotnull", time)}))
+		timed := function.Must("if", function.Must("isnull", time), function.Must("raise_error", expr.Text(errNoTime.Error())), expr.True)
+		in.declare = d.through(in, "Timed", filter(&plan.Filter{Input: in.Node, Condition: timed}))
 	}
 	layout, meanings := newMatchLayout(n), plan.MeaningsOf(n.Input)
 	op := layout.operator()
