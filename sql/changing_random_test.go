@@ -51,6 +51,8 @@ var queryShapes = []string{
 	"SELECT coalesce(t.k, u.k) AS k, t.v - u.v AS v, t.s FROM @1 t @JOIN @2 u ON t.k = u.k AND t.v < u.v",
 	"SELECT t.k, u.v, t.s FROM @1 t @JOIN @2 u ON t.s IS NOT DISTINCT FROM u.s AND t.k = u.v % 5",
 	"SELECT t.k, u.v, u.s FROM @1 t @JOIN @2 u ON t.v > u.v + 6",
+	"SELECT t.k, u.v, u.s FROM @1 t @JOIN @2 u ON t.v - 7 @COMPARES u.k * 2 - 5 AND t.k <> u.v",
+	"SELECT coalesce(t.k, u.k) AS k, u.v, t.s FROM @1 t @JOIN @2 u ON t.k = u.k AND u.s @COMPARES t.s",
 	"SELECT t.k, w.v, u.s FROM @1 t JOIN @2 u ON t.k = u.k @JOIN @1 w ON u.v = w.k",
 	"SELECT t.k, w.v, u.s FROM @1 t, @2 u, @2 w WHERE t.k = w.k AND (u.k = w.v AND t.v > 4 OR u.k = w.v AND u.v < 5)",
 
@@ -58,9 +60,15 @@ var queryShapes = []string{
 
 	"SELECT k, v, s FROM @1 t WHERE k @NOT IN (SELECT v FROM @2 u WHERE u.k < 2)",
 	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k)",
-	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k AND u.v > t.v)",
+	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k AND u.v @COMPARES t.v)",
+	"SELECT k, v, CAST(EXISTS (SELECT 1 FROM @2 u WHERE u.v / 2 - 1 @COMPARES t.k / 4) AS STRING) AS s FROM @1 t",
+	"SELECT k, v, s FROM @1 t WHERE @NOT EXISTS (SELECT 1 FROM @2 u WHERE u.k = t.k AND u.v + t.v > 9)",
+	// DuckDB does not compare rows as SQL does, so it is asked what that stands for.
+	"SELECT k, v, s FROM @1 t WHERE /**/(k, v) NOT IN (SELECT k, v FROM/*NOT EXISTS (SELECT 1 FROM*/ @2 u WHERE u.s > 'q'/**//* AND (t.k = u.k AND t.v = u.v) IS NOT FALSE*/)",
 	"SELECT k, v, CAST(v IN (SELECT v FROM @2 u WHERE u.k = t.k) AS STRING) AS s FROM @1 t",
-	"SELECT k, v, s FROM @1 t WHERE v >= (SELECT avg(v) FROM @2 u)",
+	"SELECT k, v, s FROM @1 t WHERE v @COMPARES (SELECT avg(v) FROM @2 u)",
+	"SELECT k, v, s FROM @1 t WHERE k <> 1 AND (SELECT max(v) - 3 FROM @2 u WHERE u.k = t.k) @COMPARES v",
+	"SELECT k, v - m AS v, s FROM @1 t, (SELECT min(k) + 3 AS m FROM @2 u) x WHERE v @COMPARES m",
 	"SELECT k, (SELECT count(*) FROM @2 u WHERE u.k = t.k) AS v, s FROM @1 t",
 	"SELECT k, (SELECT u.v FROM (SELECT k + 1 AS k, max(v) AS v FROM @2 w GROUP BY w.k) u WHERE u.k = t.k) AS v, s FROM @1 t",
 	"SELECT k, (SELECT max(u.v) FROM @2 u WHERE u.v < t.v) AS v, s FROM @1 t",
@@ -72,6 +80,8 @@ var queryShapes = []string{
 	"SELECT k, v, s FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY v NULLS LAST) AS n FROM @1 t) x WHERE n <= 2",
 	"SELECT k, CAST(sum(v) OVER (PARTITION BY k ORDER BY s NULLS FIRST) AS BIGINT) AS v, s FROM @1 t",
 	"SELECT k, lag(v) OVER (PARTITION BY k ORDER BY v NULLS FIRST, s NULLS FIRST) AS v, s FROM @1 t",
+	"SELECT lead(k, 2, 7) OVER (@BYALL) AS k, lag(v) OVER (@BYALL) AS v, s FROM @1 t",
+	"SELECT k, CAST(sum(v) OVER (@BYALL ROWS BETWEEN @FRAME) AS BIGINT) AS v, s FROM @1 t",
 	"SELECT k, v, s FROM @1 t ORDER BY v DESC NULLS LAST, k NULLS FIRST, s NULLS FIRST LIMIT 4",
 	"SELECT k, v + 1 AS v, s FROM @1 t ORDER BY s NULLS LAST, k NULLS FIRST, t.v NULLS FIRST LIMIT 3 OFFSET 2",
 }
@@ -84,11 +94,15 @@ const changingTables = `
 	CREATE TABLE d (k BIGINT, v BIGINT, s STRING) USING steps;
 	CREATE TABLE e (k BIGINT, v BIGINT, s STRING) USING steps;
 	CREATE TABLE events USING rows OPTIONS (envelope 'debezium');
+	CREATE TABLE added USING rows OPTIONS (envelope 'debezium');
 	CREATE TABLE keyed (PRIMARY KEY (k)) USING rows OPTIONS (on_conflict 'replace');
 	CREATE TABLE whole USING rows OPTIONS (mode 'complete');
 `
 
 var placeholder = regexp.MustCompile(`@\w+`)
+
+// forDuckDB matches a part of a query that DuckDB gets in other words: /**/ours/*theirs*/.
+var forDuckDB = regexp.MustCompile(`/\*\*/.*?/\*(.*?)\*/`)
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
@@ -100,6 +114,8 @@ func randomRelation(r *rand.Rand, depth int) string {
 		"@1": randomRelation(r, r.IntN(depth)), "@2": randomRelation(r, r.IntN(depth)), "@NOT": pick(r, "", "NOT"),
 		"@LEFT": pick(r, "", "LEFT"), "@NEAREST": pick(r, ">=", ">", "<=", "<"),
 		"@JOIN": pick(r, "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"), "@RANK": pick(r, "row_number()", "rank()", "dense_rank()"),
+		"@COMPARES": pick(r, "<", "<=", ">", ">="), "@BYALL": "ORDER BY s NULLS FIRST, v DESC NULLS LAST, k NULLS FIRST",
+		"@FRAME": pick(r, "1 PRECEDING AND CURRENT ROW", "2 PRECEDING AND 1 FOLLOWING", "1 FOLLOWING AND 2 FOLLOWING", "3 PRECEDING AND 2 PRECEDING", "CURRENT ROW AND CURRENT ROW"),
 	}
 	return "(" + placeholder.ReplaceAllStringFunc(pick(r, queryShapes...), func(name string) string { return filled[name] }) + ")"
 }
@@ -153,7 +169,7 @@ func newRandomCase(seed int) *randomCase {
 		c.static = append(c.static, text(row))
 	}
 	for range 7 {
-		next, asked := step{}, question{map[string][]randomRow{}, strings.ReplaceAll(c.query, "STREAM ", "")}
+		next, asked := step{}, question{map[string][]randomRow{}, forDuckDB.ReplaceAllString(strings.ReplaceAll(c.query, "STREAM ", ""), "$1")}
 		for _, name := range []string{"a", "b", "c", "d"} {
 			for range pick(r, 0, 1, 3, 9) {
 				var edit randomRow
@@ -259,6 +275,16 @@ func (c *randomCase) check(t *testing.T, answers [][]string) {
 	}
 	if batches != len(c.steps) {
 		t.Errorf("%d batches were checked, not %d", batches, len(c.steps))
+	}
+
+	// A sink that is added now gets the whole result, unless some of that comes straight from the append-only table.
+	if changes {
+		s.script, s.options.OnBatch = script+"; INSERT INTO added "+c.query, nil
+		err := errors.Join(s.try(), s.sinks["added"].applyEvents())
+		lacksRows := err != nil && strings.Contains(err.Error(), "lacks each row") && strings.Contains(c.query, "UNION ALL") && strings.Contains(c.query, "STREAM d")
+		if got := s.sinks["added"].contents(); !lacksRows && (err != nil || !slices.Equal(got, answers[len(answers)-1])) {
+			t.Errorf("a new sink of %s got %v, and not %v: %v", c.query, got, answers[len(answers)-1], err)
+		}
 	}
 
 	// Without STREAM it is a batch query over the tables as they are now.

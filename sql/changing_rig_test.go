@@ -45,7 +45,7 @@ type stepper struct {
 
 func newStepper(t *testing.T, script string) *stepper {
 	s := &stepper{T: t, script: script, static: map[string][]string{}, cluster: rddtest.Cluster{Partitions: 2}, now: hour, sinks: map[string]*mirror{}}
-	for _, name := range []string{"keyed", "events", "whole"} {
+	for _, name := range []string{"keyed", "events", "whole", "added"} {
 		s.sinks[name] = &mirror{Sink: streamtest.Sink{Keyed: name == "keyed"}, rows: map[string]int{}, byKey: map[string]string{}}
 	}
 	s.wrap = func(sink connector.Sink) connector.Sink { return sink }

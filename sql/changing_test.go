@@ -272,7 +272,7 @@ func TestEditsOfAChangingQuery(t *testing.T) {
 		{totals, totals + all, fatal},
 		{totals, strings.Replace(totals, "AS total", "AS total, sum(x) AS x", 1), fatal},
 		{totals, strings.Replace(totals, "AS total", "* 2 AS total", 1), risky},
-		{totals, totals + "INSERT INTO events SELECT id FROM STREAM t", risky},
+		{totals, totals + "INSERT INTO events SELECT id FROM STREAM t", ""},
 	} {
 		s := newStepper(t, rowsTables+c.before)
 		s.expect(rowsOf(`{"id":1,"k":"p","v":1}`), "keyed", `{"id":"p","total":1}`)

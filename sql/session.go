@@ -169,13 +169,7 @@ func (s *Session) query(ctx context.Context, query *syntax.Query, script syntax.
 }
 
 func follow(at syntax.Pos, n plan.Node, script syntax.Script) (*Result, error) {
-	o := exec.Output{Pos: at, Name: "query", Plan: optimize.Plan(n)}
-	// A terminal cannot take a row back, so it shows each change.
-	retracts, err := exec.Retracts(o)
-	o.Envelope = retracts
-	if err == nil {
-		err = exec.Check(o)
-	}
+	o, err := exec.ForTerminal(at, optimize.Plan(n))
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/internal/codec"
-	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
@@ -49,14 +48,14 @@ func Latest[T, K any](s Stream[T], name string, u Upserts[T, K]) Changing[T] {
 	if s.check(name, err) {
 		op.Layout = []string{rows.values.Shape() + " by " + rows.keys.Shape()}
 	}
-	view := changesView(op.Scan, func(value T) stateRow { return stateRow{Key: asText(u.Key(value)), Value: asText(value)} })
+	view := changesView(op, func(value T) stateRow { return stateRow{Key: asText(u.Key(value)), Value: asText(value)} })
 	return changingOf(engine.Stateful(s.flow, engine.ByName(name), op, view))
 }
 
 // changesView shows the state of an operator that can give it as its results.
-func changesView[T any](scan func(*state.Group, operators.Mark, rdd.Emit[*chunk[change[T]]]) error, show func(T) stateRow) engine.View {
-	return engine.ViewOf(func(stored *state.Group, mark operators.Mark, add func(stateRow)) error {
-		return scan(stored, mark, func(chunks []*chunk[change[T]]) error {
+func changesView[T any](op operators.ResultHolder[*chunk[change[T]]], show func(T) stateRow) engine.View {
+	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
+		return op.ScanResult(stored, func(chunks []*chunk[change[T]]) error {
 			for _, x := range chunks[0].rows {
 				add(show(x.Value))
 			}

@@ -44,7 +44,7 @@ func FoldChanging[T, K, A any](c Changing[T], name string, t Tally[T, K, A]) Cha
 	op.New = func() operators.ChangeAggregator[*chunk[change[T]], *chunk[change[Total[K, A]]]] {
 		return &tallying[T, K, A]{folding: &folding[change[T], K, A]{Folder: folder, keyer: newKeyer(folder.Key, keys), totalCodec: totals}}
 	}
-	view := changesView(op.Scan, func(total Total[K, A]) stateRow { return stateRow{Key: asText(total.Key), Value: asText(total.Value)} })
+	view := changesView(op, func(total Total[K, A]) stateRow { return stateRow{Key: asText(total.Key), Value: asText(total.Value)} })
 	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, view))
 }
 
@@ -110,7 +110,13 @@ func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string,
 		}
 	}
 	if m.Where != nil {
-		op.NewCondition = func() func([][]byte, [][]byte) ([]int32, error) { return newPairing().test }
+		op.NewCondition = func() func(_, _ [][]byte) ([]int32, []operators.FailedPair, error) {
+			pairing := newPairing()
+			return func(left, right [][]byte) ([]int32, []operators.FailedPair, error) {
+				matching, err := pairing.test(left, right)
+				return matching, nil, err
+			}
+		}
 	}
 	if left.changes.check(name, leftErr, rightErr) {
 		op.Layout = []string{"left " + lefts.values.Shape(), "right " + rights.values.Shape(), "by " + lefts.keys.Shape()}

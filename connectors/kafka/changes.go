@@ -6,6 +6,7 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/streamd/streamd/connectors/internal/changes"
 	"github.com/streamd/streamd/internal/format/json"
@@ -99,6 +100,11 @@ func (k *messageKeys) key(i int) []byte { return k.walker.wraps[i].key() }
 
 // Same implements changes.Keys.
 func (k *messageKeys) Same(i, j int) bool { return bytes.Equal(k.key(i), k.key(j)) }
+
+// Micros implements changes.Keys.
+func (k *messageKeys) Micros(i int) int64 {
+	return 1000 * min(max(k.walker.wraps[i].millis, 0), math.MaxInt64/1000)
+}
 
 // AppendKey implements changes.Keys.
 func (k *messageKeys) AppendKey(into []*record.Vector, i int) error {

@@ -12,10 +12,10 @@ import (
 // A block holds the records of one table, compressed with snappy:
 //
 //	block   = count name... record...      each name is a cell, and so is each column of a row
-//	record  = 'P' row | 'R' row | 'U' row row | 'T'
+//	record  = 'P' row | 'R' time row | 'U' time row row | 'T' time
 //	cell    = 0 for null | 1 for unchanged | length+2 text
 //
-// Numbers are uvarints. The text is that of [spelling].
+// A time is the commit's, in microseconds, as eight little-endian bytes. Other numbers are uvarints. The text is that of [spelling].
 const (
 	recordPut      = 'P'
 	recordRemove   = 'R'
@@ -69,15 +69,32 @@ func takeRow(row []cell, data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// takeRecord returns the kind of the first record of data, its rows one after the other, and the rest.
-// Room has the cells of two rows.
-func takeRecord(room []cell, data []byte) (kind byte, cells []cell, rest []byte, err error) {
-	if len(data) == 0 {
-		return 0, nil, nil, errBadBlock
+// recordHead is what comes before a record's rows.
+type recordHead struct {
+	kind      byte
+	committed int64 // unless it is a put
+}
+
+func (h recordHead) append(dst []byte) []byte {
+	if h.kind == recordPut {
+		return append(dst, h.kind)
 	}
-	cells = room[:len(room)/2*rowsIn(data[0])]
-	rest, err = takeRow(cells, data[1:])
-	return data[0], cells, rest, err
+	return binary.LittleEndian.AppendUint64(append(dst, h.kind), uint64(h.committed))
+}
+
+// takeRecord returns the head of the first record of data, its rows one after the other, and the rest.
+// Room has the cells of two rows.
+func takeRecord(room []cell, data []byte) (head recordHead, cells []cell, rest []byte, err error) {
+	if len(data) == 0 || data[0] != recordPut && len(data) < 1+8 {
+		return head, nil, nil, errBadBlock
+	}
+	head.kind, rest = data[0], data[1:]
+	if head.kind != recordPut {
+		head.committed, rest = int64(binary.LittleEndian.Uint64(rest)), rest[8:]
+	}
+	cells = room[:len(room)/2*rowsIn(head.kind)]
+	rest, err = takeRow(cells, rest)
+	return head, cells, rest, err
 }
 
 func encodeBlock(fields record.Schema, records []byte) []byte {

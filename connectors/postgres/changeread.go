@@ -55,20 +55,21 @@ func (s *changeSource) Read(ctx context.Context, split connector.Split, fields r
 // changeDecoder turns a block's records into the rows of connector.Change.
 type changeDecoder struct {
 	*decoder
-	cells             []int // by field, its place in a stored row, or -1 for the columns that describe a change
-	change, unchanged int   // fields, or -1
-	room              []cell
+	cells                       []int // by field, its place in a stored row, or -1 for the columns that describe a change
+	change, unchanged, position int   // fields, or -1
+	committed                   int64 // the time of the record at hand, or 0
+	room                        []cell
 }
 
 func newChangeDecoder(fields record.Schema, stored []string) (*changeDecoder, error) {
 	d := &changeDecoder{
 		decoder: newDecoder("", fields), room: make([]cell, 2*len(stored)),
 		change: fields.Index(connector.ChangeColumn.Name), unchanged: fields.Index(connector.UnchangedColumn.Name),
+		position: fields.Index(connector.PositionColumn.Name),
 	}
 	for i, f := range fields {
 		at := slices.Index(stored, f.Name)
-		// One partition keeps the changes in order, so their positions are left null.
-		if at < 0 && i != d.change && i != d.unchanged && f.Name != connector.PositionColumn.Name {
+		if at < 0 && i != d.change && i != d.unchanged && i != d.position {
 			return nil, fmt.Errorf("this batch was planned without the column %q; run the earlier program once, and stop it cleanly", f.Name)
 		}
 		d.cells = append(d.cells, at)
@@ -79,13 +80,14 @@ func newChangeDecoder(fields record.Schema, stored []string) (*changeDecoder, er
 
 // take moves past the first record of data, and adds its rows to the batch if it is wanted.
 func (d *changeDecoder) take(data []byte, wanted bool) (rest []byte, err error) {
-	kind, cells, rest, err := takeRecord(d.room, data)
+	head, cells, rest, err := takeRecord(d.room, data)
 	if err != nil || !wanted {
 		return rest, err
 	}
 	index, rowsBefore := len(d.raw.Values), d.batch.Len
 	d.raw.Values = append(d.raw.Values, data[:len(data)-len(rest)])
-	switch kind {
+	d.committed = head.committed
+	switch head.kind {
 	case recordPut:
 		err = d.appendRow(index, connector.Put, cells)
 	case recordRemove:
@@ -121,6 +123,8 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 		case i == d.change:
 			v.Ints = append(v.Ints, int64(change))
 		case i == d.unchanged:
+		case i == d.position && d.committed != 0: // One partition keeps the changes in order, so they need no place in the log.
+			connector.Position{Changed: d.committed}.AppendTo(v)
 		case at < 0 || row == nil:
 			v.AppendNull()
 		default:
@@ -149,8 +153,8 @@ var recordNames = map[byte]string{recordPut: "put", recordRemove: "remove", reco
 
 // spellRecord writes a record for a reader of rejected ones: what it does, and its values, with tabs between them.
 func spellRecord(data []byte, width int) []byte {
-	kind, cells, _, _ := takeRecord(make([]cell, 2*width), data) // it has been decoded before
-	words := [][]byte{[]byte(recordNames[kind])}
+	head, cells, _, _ := takeRecord(make([]cell, 2*width), data) // it has been decoded before
+	words := [][]byte{[]byte(recordNames[head.kind])}
 	for _, c := range cells {
 		words = append(words, c.text)
 	}

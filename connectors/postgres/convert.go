@@ -111,15 +111,15 @@ func (t followedTable) evaluationOf(field int, inputs []string, expression strin
 
 // evaluate returns records whose rows have just the fields, given ones whose rows have all that is sent.
 func (c *converter) evaluate(s session, records []byte) ([]byte, error) {
-	var kinds []byte
+	var heads []recordHead
 	var cells []cell
 	room := make([]cell, 2*len(c.sent))
 	for rest := records; len(rest) > 0; {
-		kind, taken, after, err := takeRecord(room, rest)
+		head, taken, after, err := takeRecord(room, rest)
 		if err != nil {
 			return nil, err
 		}
-		kinds, cells, rest = append(kinds, kind), append(cells, taken...), after
+		heads, cells, rest = append(heads, head), append(cells, taken...), after
 	}
 	rows := slices.Collect(slices.Chunk(cells, len(c.sent)))
 	for _, e := range c.evaluations {
@@ -129,14 +129,14 @@ func (c *converter) evaluate(s session, records []byte) ([]byte, error) {
 		}
 	}
 	evaluated := make([]byte, 0, len(records))
-	for _, kind := range kinds {
-		evaluated = append(evaluated, kind)
-		for _, row := range rows[:rowsIn(kind)] {
+	for _, head := range heads {
+		evaluated = head.append(evaluated)
+		for _, row := range rows[:rowsIn(head.kind)] {
 			for _, value := range row[:c.fields] {
 				evaluated = value.append(evaluated)
 			}
 		}
-		rows = rows[rowsIn(kind):]
+		rows = rows[rowsIn(head.kind):]
 	}
 	return evaluated, nil
 }

@@ -14,7 +14,7 @@ import (
 const keyStage = "pg_temp.streamd_keys"
 
 func (t target) copyIntoKeyStage() string {
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS; COPY %[1]s FROM STDIN", keyStage, eachColumn(t.keyColumns(), ", ", "%[1]s %[2]s"))
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS; COPY %[1]s FROM STDIN", keyStage, t.keyStageColumns())
 }
 
 // upserter is the writer of a sink that has a key. Its receipt holds the rows to write and the keys to
@@ -33,20 +33,15 @@ func (u *upserter) Delete(b *record.Batch) error {
 	if err != nil {
 		return u.sink.about(err)
 	}
-	keys, columns := &record.Batch{Len: b.Len}, u.target.keyColumns()
-	var schema record.Schema
-	for i, c := range u.target.written {
-		if slices.Contains(columns, c) {
-			keys.Columns, schema = append(keys.Columns, b.Columns[i]), append(schema, u.out.Schema[i])
-		}
-	}
+	columns := u.target.keyColumns()
+	staging := u.target.newStaging(u.out.Schema, columns)
+	keys := staging.pick(b)
 	var lines deliver.Rows
-	encoder := newEncoder(schema, columns)
 	for row := range keys.Len {
-		lines.Data = encoder.appendLine(lines.Data, keys, row)
+		lines.Data = staging.appendLine(lines.Data, keys, row)
 		lines.End()
 	}
-	if u.target.surelyStages(keys, columns) {
+	if u.target.twins == nil && u.target.surelyStages(keys, columns) {
 		u.deleted = append(u.deleted, lines.Data...)
 		return nil
 	}

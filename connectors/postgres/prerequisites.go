@@ -167,6 +167,15 @@ func (s *changeSource) compare(c session, srv server, t followedTable, p positio
 		return now, nil, err
 	}
 	now = t.shape(srv.id, published)
+	if published != p.Shape.Published { // as it is, too, if the table was dropped since it was described
+		exists, err := c.holds("EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", t.oid)
+		if err != nil {
+			return now, nil, err
+		}
+		if !exists {
+			now.OID = ""
+		}
+	}
 	loss = p.Shape.difference(now)
 	if slices.ContainsFunc(t.leaves, func(l leaf) bool { return !l.logged }) {
 		loss = errors.New("it, or one of its partitions, is now unlogged, and so is not replicated")

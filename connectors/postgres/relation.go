@@ -32,6 +32,7 @@ type column struct {
 	notNull  bool
 	checked  bool // its type is a domain, or the table has a CHECK constraint
 	copyable bool // the user may read it and insert it again
+	loose    bool // its type or its collation takes some different texts for equal
 }
 
 const yes = "t"
@@ -68,11 +69,13 @@ func (s session) describe(table string) (r relation, err error) {
 		SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
 			attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL, attgenerated <> '',
 			attnotnull, typtype = 'd' OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c'),
-			attgenerated = '' AND has_column_privilege(attrelid, attnum, 'SELECT') AND has_column_privilege(attrelid, attnum, 'INSERT')
+			attgenerated = '' AND has_column_privilege(attrelid, attnum, 'SELECT') AND has_column_privilege(attrelid, attnum, 'INSERT'),
+			EXISTS (SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic) OR EXISTS (SELECT FROM pg_type base
+				WHERE base.oid IN (atttypid, t.typbasetype) AND base.typname IN ('citext', 'numeric', 'float4', 'float8', 'interval', 'jsonb'))
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, r.oid)
 	for _, c := range columns {
-		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes, c[4] == yes, c[5] == yes, c[6] == yes})
+		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes, c[4] == yes, c[5] == yes, c[6] == yes, c[7] == yes})
 	}
 	return r, err
 }

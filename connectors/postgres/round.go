@@ -115,7 +115,7 @@ func (f *follower) offerSnapshots(r *round, due []int, want connector.Want) (err
 		var ranges []splitRange
 		run := "snapshot at " + feed.position.LSN.String()
 		if feed.fresh && feed.replaces {
-			truncate := piece{Block: encodeBlock(feed.table.fields, []byte{recordTruncate}), Records: 1}
+			truncate := piece{Block: encodeBlock(feed.table.fields, recordHead{kind: recordTruncate}.append(nil)), Records: 1}
 			ranges = cutRanges("before the "+run, []piece{truncate}, 0, 1, 1)
 		}
 		from, rows := recordsIn(feed.manifest)-feed.position.Unread, min(feed.position.Unread, want.Records)

@@ -26,6 +26,9 @@ func (s session) makeStage(t target) error {
 		return s.exec(fmt.Sprintf("CREATE TABLE %s (%s, %s)", stage, eachColumn(t.written, ", ", "%[1]s %[2]s"), order))
 	}
 	changes := []string{"ADD " + order}
+	for _, twin := range t.twinDefinitions() {
+		changes = append(changes, "ADD "+twin)
+	}
 	for _, c := range t.columns {
 		if !slices.Contains(t.written, c) {
 			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")

@@ -18,6 +18,7 @@ type target struct {
 	undo    relation // only for an upsert
 	written []column // one for each of the output's
 	key     []string
+	twins   []keyTwin
 	// nullKeys says that the table's index takes one null for equal to another.
 	nullKeys bool
 	deletes  bool // the output is known to delete rows
@@ -58,6 +59,9 @@ func (s session) survey(c Config, out connector.Output) (t target, err error) {
 	}
 	if t.oid != "" {
 		problems = append(problems, t.fits(), s.writable(&t))
+	}
+	if t.oid != "" && out.OnlyChanges {
+		problems = append(problems, t.findTwins(schema))
 	}
 	if t.markers.oid != "" {
 		problems = append(problems, s.permitted(t.markers, t.markers.columns, "SELECT", "INSERT", "UPDATE"))
@@ -135,5 +139,9 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 }
 
 func (t target) copyInto(table string) string {
-	return fmt.Sprintf("COPY %s (%s) FROM STDIN", table, quoteAll(namesOf(t.written)))
+	names := namesOf(t.written)
+	for _, twin := range t.twins {
+		names = append(names, twin.name)
+	}
+	return fmt.Sprintf("COPY %s (%s) FROM STDIN", table, quoteAll(names))
 }

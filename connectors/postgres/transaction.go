@@ -19,7 +19,8 @@ type assembler struct {
 	described map[uint32]bool     // the relations whose columns have come before
 
 	// The transaction at hand:
-	commit    lsn // or 0 between two
+	commit    lsn   // or 0 between two
+	committed int64 // in microseconds
 	xid       uint32
 	runs      []recordRun // by feed
 	joinUntil lsn         // as in changeBatch
@@ -44,7 +45,7 @@ func (a *assembler) handle(ctx context.Context, data []byte) error {
 	}
 	switch m := message.(type) {
 	case *pglogrepl.BeginMessage:
-		a.commit, a.xid, a.joinUntil = m.FinalLSN, m.Xid, 0
+		a.commit, a.committed, a.xid, a.joinUntil = m.FinalLSN, m.CommitTime.UnixMicro(), m.Xid, 0
 	case *pglogrepl.RelationMessage:
 		return a.addRoutes(ctx, m)
 	case *pglogrepl.InsertMessage:
@@ -144,7 +145,7 @@ func (a *assembler) record(ctx context.Context, r *route, before, after *pglogre
 			kind, err = recordReplace, a.fetchUnchanged(ctx, r)
 		}
 	}
-	r.run.data, r.run.records = append(r.run.data, kind), r.run.records+1
+	r.run.data, r.run.records = recordHead{kind, a.committed}.append(r.run.data), r.run.records+1
 	if kind != recordPut && err == nil {
 		err = a.appendRow(r, r.old, len(r.table.key) > 0)
 	}
@@ -301,7 +302,7 @@ func (a *assembler) truncate(relations []uint32) error {
 		if emptied[f] < len(a.follower.shapeOf(f).Partitions) {
 			return lossError{f.source, errors.New("one of its partitions was truncated, and PostgreSQL does not say which rows that held")}
 		}
-		a.runs[i].data, a.runs[i].records = append(a.runs[i].data, recordTruncate), a.runs[i].records+1
+		a.runs[i].data, a.runs[i].records = recordHead{recordTruncate, a.committed}.append(a.runs[i].data), a.runs[i].records+1
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ type writer struct {
 
 	conn      session // none before the first row
 	target    target
-	encoder   *encoder
+	staging   *staging
 	statement string
 	published bool // by another attempt
 	rows      deliver.Rows
@@ -47,7 +47,7 @@ func (w *writer) begin() (err error) {
 	if err != nil {
 		return err
 	}
-	w.target, w.encoder = t, newEncoder(w.out.Schema, t.written)
+	w.target, w.staging = t, t.newStaging(w.out.Schema, t.written)
 	w.statement = t.copyInto(t.name)
 	if t.staged {
 		w.statement = t.appendThroughStage()
@@ -92,8 +92,9 @@ func (w *writer) write(b *record.Batch) error {
 			return err
 		}
 	}
+	staged := w.staging.pick(b)
 	for row := range b.Len {
-		w.rows.Data = w.encoder.appendLine(w.rows.Data, b, row)
+		w.rows.Data = w.staging.appendLine(w.rows.Data, staged, row)
 		w.rows.End()
 	}
 	if origin.Known() || len(w.rows.Data) >= copyBytes {

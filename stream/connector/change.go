@@ -35,6 +35,21 @@ var (
 	})}
 )
 
+// Position is a row of [PositionColumn]. A source that has no log may still give the time of a removal.
+type Position struct{ LSN, Segment, Changed, Read int64 }
+
+// AppendTo appends p to a vector of [PositionColumn], as a null if nothing of it is known.
+func (p Position) AppendTo(v *record.Vector) {
+	if p == (Position{}) {
+		v.AppendNull()
+		return
+	}
+	for i, part := range [...]int64{p.LSN, p.Segment, p.Changed, p.Read} {
+		v.Children[i].Ints = append(v.Children[i].Ints, part)
+	}
+	v.EndStructs(1)
+}
+
 // Envelope returns the columns of a sink that is given the changes of rows with these columns, as Debezium's
 // events. The op is "c", "u" or "d". A created row has a null before, and a deleted one a null after.
 func Envelope(rows record.Schema) record.Schema {

@@ -56,6 +56,8 @@ type Output struct {
 	Epoch    int64  // grows with each start of a driver
 	Schema   record.Schema
 	Deletes  bool // the output may call [Deleter.Delete], so a check should include that
+	// OnlyChanges says that a row is written only when it changes. If the sink took two keys for one, it would lose a row for good.
+	OnlyChanges bool
 }
 
 // Resume is what the log knows when a sink is opened.

@@ -8,15 +8,17 @@ import (
 
 // NetChanges returns the net changes of each batch. With together they are all in one partition.
 func NetChanges[In, Out any](in *Flow[In], net *operators.Net[In, Out], together bool) *Flow[Out] {
-	return Derive(in, func(b *Batch, changes *rdd.RDD[In]) *rdd.RDD[Out] {
+	netted := Derive(in, func(b *Batch, changes *rdd.RDD[In]) *rdd.RDD[Out] {
 		if together {
 			return net.Batch(changes, 1)
 		}
 		return net.Batch(changes, b.Partitions())
 	})
+	netted.netted = true
+	return netted
 }
 
-// Rejectable lets a sink reject single rows of some net changes. They count as results of the last operator before them.
+// Rejectable lets later operators and sinks reject single rows of some changes. They count as results of the last operator before them.
 func Rejectable(changes *Flow[*record.Batch], columns record.Schema) *Flow[*record.Batch] {
 	last := changes.operators[len(changes.operators)-1]
 	return Derive(changes, func(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*record.Batch] {

@@ -25,7 +25,7 @@ func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) 
 
 // compare says what the pipeline does to a checkpoint.
 func (p *Pipeline) compare(c *ledger.Checkpoint) (all effects) {
-	all = p.staleSinks(c)
+	all = p.refills(c)
 	if c.Batch == 0 {
 		return all
 	}

@@ -45,6 +45,8 @@ type ancestry struct {
 	operators []*operator
 	holders   []*operator // those of them that its event times have passed through
 	reshaped  bool        // a program's own RDDs may have moved its rows to other partitions
+	netted    bool        // its rows are each batch's net changes to a result
+	forgets   bool        // the last operator on some path does not hold all of its result
 }
 
 // lagged is a reader whose event times the operators since may have held back.
@@ -57,7 +59,7 @@ type lagged struct {
 func (a ancestry) with(b ancestry) ancestry {
 	return ancestry{
 		slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators),
-		slices.Concat(a.holders, b.holders), a.reshaped || b.reshaped,
+		slices.Concat(a.holders, b.holders), a.reshaped || b.reshaped, a.netted || b.netted, a.forgets || b.forgets,
 	}
 }
 
@@ -92,14 +94,20 @@ func (f *Flow[C]) Revises() bool {
 	return slices.ContainsFunc(f.operators, func(op *operator) bool { return op.Revises })
 }
 
+type flowKey struct {
+	flow      any // a *Flow[C]
+	refilling bool
+}
+
 // at returns the flow's RDD in a batch, the same for each of its consumers.
 func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
-	if built, ok := b.flows[f]; ok {
+	key := flowKey{f, b.refilling}
+	if built, ok := b.flows[key]; ok {
 		return built.(*rdd.RDD[C])
 	}
 	r := f.build(b)
-	b.flows[f] = r
-	if b.tapped {
+	b.flows[key] = r
+	if b.tapped && !b.refilling {
 		b.taps = append(b.taps, tapOf(f, r))
 	}
 	return r

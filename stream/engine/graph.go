@@ -36,13 +36,15 @@ type Batch struct {
 	rejectedBytes atomic.Int64 // and their size
 
 	// While it is built:
-	ctx      context.Context
-	tapped   bool
-	shown    bool
-	flows    map[any]any // *Flow[C] to *rdd.RDD[C]
-	captures map[captureKey]*rdd.RDD[[]byte]
-	noted    int
-	err      error
+	ctx       context.Context
+	tapped    bool
+	shown     bool
+	flows     map[flowKey]any // each a *rdd.RDD[C]
+	refilling bool            // the flow at hand is to give its whole result
+	before    map[*operator]*rdd.RDD[operators.State]
+	captures  map[captureKey]*rdd.RDD[[]byte]
+	noted     int
+	err       error
 
 	observing sync.Mutex
 	notes     map[scheduler.Part][]byte // from all its actions, on the driver
@@ -193,14 +195,14 @@ func (g *graph) build(ctx context.Context, r run) {
 	b := &Batch{
 		identity: g.start.identity, plan: r.Plan, tasks: r.Tasks, published: r.Published, store: g.options.Checkpoint,
 		rc: g.rc.Scope(fmt.Sprintf("batch %d", r.Plan.Batch)), ctx: ctx, shown: r.Shown, tapped: r.Tapped, outputs: g.outputs,
-		flows: map[any]any{}, captures: map[captureKey]*rdd.RDD[[]byte]{},
-		states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
+		flows: map[flowKey]any{}, captures: map[captureKey]*rdd.RDD[[]byte]{},
+		before: map[*operator]*rdd.RDD[operators.State]{}, states: map[*operator]*rdd.RDD[operators.State]{}, notes: map[scheduler.Part][]byte{},
 	}
 	b.rc.Observe(b.observe)
 	for _, o := range g.outputs {
 		b.writes = append(b.writes, o.action(b))
 	}
-	b.ctx, b.flows, b.captures = nil, nil, nil
+	b.ctx, b.flows, b.captures, b.before = nil, nil, nil, nil
 	b.built.Store(true)
 	g.batches, g.loads = append(g.batches, b), nil
 }

@@ -173,10 +173,11 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlo
 		return nil, false, err
 	}
 	l.planner.reportStanding(d.offers)
-	if !d.hasWork && !l.owesBatch() && !l.tables.haveChanges() {
+	if !d.hasWork && !l.owesBatch() && len(l.progress.Unfilled) == 0 && !l.tables.haveChanges() {
 		return nil, false, nil
 	}
 	d.Program, d.Partitions, d.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files
+	d.Refill = l.progress.Unfilled
 	if l.last != nil {
 		d.Before = &l.last.Completion
 	}

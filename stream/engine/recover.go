@@ -83,6 +83,9 @@ func (r *recovery) open(ctx context.Context) error {
 	if err := r.sources.open(ctx, r.folder.Checkpoint); err != nil {
 		return err
 	}
+	if err := r.sinks.findUnfilled(ctx); err != nil {
+		return err
+	}
 	if err := r.inherit(ctx); err != nil {
 		return err
 	}
@@ -192,6 +195,9 @@ func (r *recovery) replay(ctx context.Context) error {
 			}
 		}
 		r.takeOver(p)
+		if logged == nil {
+			p.Refill = r.progress.Unfilled
+		}
 		// A sink knows the partitions of a batch by their numbers.
 		if err := r.repartition(ctx, p.Partitions); err != nil {
 			return err

@@ -45,22 +45,5 @@ func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
 			}
 		}
 	}
-	return nil
-}
-
-// staleSinks returns the ways in which a sink of changing rows may come to differ from its query's result.
-func (p *Pipeline) staleSinks(c *ledger.Checkpoint) (all effects) {
-	for _, o := range p.sinks() {
-		_, known := c.Sinks[o.name]
-		retracts := func(op *operator) bool { return op.Retracts }
-		kept := slices.ContainsFunc(o.operators, func(op *operator) bool { return op.Retracts && op.goesOn(c) })
-		switch {
-		case c.Rewound != nil && o.deletes && slices.ContainsFunc(o.operators, retracts):
-			all = append(all, Effect{fmt.Sprintf("after the rewind the sink %q gets only the rows that change from there on, so it keeps a later row "+
-				"if the change to it and the change back are now read in one batch", o.name), true})
-		case c.Batch > 0 && !known && kept:
-			all = append(all, Effect{fmt.Sprintf("the sink %q is new, and lacks each row of the result until that row changes", o.name), true})
-		}
-	}
-	return all
+	return p.checkEditedResults(c)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
@@ -29,6 +30,9 @@ func (set *sinkSet) openAll(ctx context.Context) error {
 	}
 	for _, o := range set.pipeline.sinks() {
 		from.Position = positions[o.name]
+		if slices.Contains(set.progress.Unfilled, o.name) {
+			from.Position = ""
+		}
 		if err := set.open(ctx, o, from); errors.Is(err, connector.ErrSinkAhead) {
 			return fmt.Errorf("%w. If this is the newest checkpoint, it has lost %s or the last file in %s",
 				err, set.folder.Store.Path(ledger.LogName(from.Planned+1)), set.folder.Store.Path("checkpoints"))

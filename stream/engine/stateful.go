@@ -73,12 +73,20 @@ func Stateful[In, Out any](in *Flow[In], identity ledger.Identity, o operators.O
 	}
 
 	var results *Flow[Out]
-	results = Derive(in, func(b *Batch, input *rdd.RDD[In]) *rdd.RDD[Out] {
-		op.state = o.Step(op.state, input, b.plan.Marks[op.id])
+	holder, holdsResult := o.(operators.ResultHolder[Out])
+	through := ancestry{operators: append(slices.Clone(in.operators), op), holders: append(slices.Clone(op.input.holders), op), forgets: !holdsResult}
+	results = newFlow(p, through, func(b *Batch) *rdd.RDD[Out] {
+		if b.refilling {
+			b.refilling = false
+			changes := results.at(b)
+			b.refilling = true
+			return rdd.Union(rejectable(b, op, results.columns, heldResult(holder, b.before[op])), changes)
+		}
+		input := in.at(b)
+		b.before[op], op.state = op.state, o.Step(op.state, input, b.plan.Marks[op.id])
 		b.states[op] = op.state
 		return rejectable(b, op, results.columns, o.Results(op.witnessed(b.notebook(), op.state), b.plan.Marks[op.id].After))
 	})
-	results.ancestry = ancestry{operators: append(slices.Clone(in.operators), op), holders: append(slices.Clone(op.input.holders), op)}
 	for _, c := range op.input.clocks {
 		c.lag += op.Lag
 		results.clocks = append(results.clocks, c)

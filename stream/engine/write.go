@@ -57,7 +57,12 @@ func writeTo(flow *Flow[*record.Batch], name string, schema record.Schema, sink 
 		o.sink, o.redirected = p.options.Redirect(name), true
 		o.properties = o.sink.Properties(schema)
 	}
-	o.action = func(b *Batch) *rdd.Action[written] { return o.write(b, flow.at(b)) }
+	o.action = func(b *Batch) *rdd.Action[written] {
+		if o.canRefill() && slices.Contains(b.plan.Refill, name) {
+			return o.write(b, whole(flow, b))
+		}
+		return o.write(b, flow.at(b))
+	}
 	p.addOutput(o)
 }
 
@@ -69,7 +74,7 @@ type written struct {
 }
 
 func (o *output) describe(run identity) connector.Output {
-	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema, Deletes: o.deletes}
+	return connector.Output{Pipeline: run.Pipeline, Name: o.name, Epoch: run.Epoch, Schema: o.schema, Deletes: o.deletes, OnlyChanges: o.netted}
 }
 
 // write returns the action that writes the rows of r, and deletes those that are retracted.

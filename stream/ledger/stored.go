@@ -33,6 +33,8 @@ type Plan struct {
 	Marks      map[string]operators.Marks   `json:"marks,omitempty"`   // by operator
 	Kept       []string                     `json:"kept,omitempty"`    // the sources whose input is in input/
 	Drain      bool                         `json:"drain,omitempty"`
+	// Refill has the outputs that get all of a changing result, and not just its changes.
+	Refill []string `json:"refill,omitempty"`
 	// Before is how the batch before ended, if there was one.
 	Before *Completion `json:"before,omitempty"`
 
@@ -99,6 +101,8 @@ type Progress struct {
 	Recent        []Completion      `json:"recent,omitempty"`
 	Totals        Totals            `json:"totals,omitzero"`
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
+	// Unfilled has the outputs of changing results whose sinks are empty, until a batch has filled them.
+	Unfilled []string `json:"unfilled,omitempty"`
 	// Rewound is set from a rewind until the next batch is done.
 	Rewound *Rewind `json:"rewound,omitempty"`
 	// Reached is how far the pipeline had come before a rewind, until it has caught up.
@@ -199,6 +203,9 @@ func (p *Progress) Ending() *Completion {
 func (p *Progress) Advance(plan *Plan, done *Completion) {
 	p.Batch, p.Drained, p.Streaks, p.Alarm = plan.Batch, p.Drained || plan.Drain, done.Streaks, done.Alarm
 	p.Outputs, p.Rewound = done.Outputs, nil
+	if len(plan.Refill) > 0 {
+		p.Unfilled = nil
+	}
 	for id, marks := range plan.Marks {
 		p.Marks[id] = marks.After
 	}

@@ -119,8 +119,8 @@ func (a *ChangeAggregation[In, Out]) decoder() decoder[Out] {
 	}
 }
 
-// Scan gives the results in one group of the state.
-func (a *ChangeAggregation[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
+// ScanResult implements ResultHolder.
+func (a *ChangeAggregation[In, Out]) ScanResult(stored *state.Group, emit rdd.Emit[Out]) error {
 	out := changeWriter{results: new(collector)}
 	for e := range stored.Between(state.Forever, state.Forever) {
 		out.emit(e.Key, 1, e.Value)

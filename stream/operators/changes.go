@@ -44,11 +44,14 @@ func routeChanges[C any](input *rdd.RDD[C], partitions int, start func() ChangeE
 	return route(input, partitions, windows.Beginning, changesAsRows(start), skipNone)
 }
 
+// flagBits is how many bits fromRight and nullKey take.
+const flagBits = 2
+
 // changeReducer gives each key that has changes a turn. The turn may reorder them.
 type changeReducer struct {
 	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
 	tags    []uint16 // of the collections that a turn opens
-	sided   bool     // the changes come from an EitherEncoder, whose flags become their notes
+	sided   bool     // the changes come from an EitherEncoder, whose flags become the last flagBits of their notes
 	results *collector
 
 	inbox
@@ -79,7 +82,7 @@ func (r *changeReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 func (r *changeReducer) take(m *Member, change []byte) {
 	if r.sided {
 		m.take(change[1:])
-		m.Note = int64(change[0])
+		m.Note = m.Note<<flagBits | int64(change[0])
 	} else {
 		m.take(change)
 	}
@@ -141,18 +144,37 @@ type RowHolder interface {
 	HeldRows(stored *state.Group) iter.Seq[HeldRow]
 }
 
-// rowsInCollections gives the members of all of a group's collections. The tag of a collection is its side.
+// A ResultHolder is an operator over changes whose state has all of its result.
+type ResultHolder[Out any] interface {
+	// ScanResult gives the part of the result that one group of the state has, as additions.
+	ScanResult(stored *state.Group, emit rdd.Emit[Out]) error
+}
+
+// collections gives the key and the tag of each of a group's collections.
+func collections(stored *state.Group) iter.Seq2[[]byte, uint16] {
+	return func(yield func([]byte, uint16) bool) {
+		for _, e := range slices.Collect(stored.Between(rootBucket, rootBucket)) {
+			if !yield(e.Key[:len(e.Key)-2], binary.BigEndian.Uint16(e.Key[len(e.Key)-2:])) {
+				return
+			}
+		}
+	}
+}
+
+// rowsInCollections gives the members of all of a group's collections. The last bit of a collection's tag is its side.
 func rowsInCollections(stored *state.Group, rowOf func(Member) []byte) iter.Seq[HeldRow] {
 	return func(yield func(HeldRow) bool) {
 		var c Collection
-		for _, e := range slices.Collect(stored.Between(rootBucket, rootBucket)) {
-			key, tag := e.Key[:len(e.Key)-2], binary.BigEndian.Uint16(e.Key[len(e.Key)-2:])
+		for key, tag := range collections(stored) {
 			c.open(stored, key, tag)
 			for m := range c.All() {
-				if !yield(HeldRow{int(tag), rowOf(m), m.Count}) {
+				if !yield(HeldRow{int(tag & fromRight), rowOf(m), m.Count}) {
 					return
 				}
 			}
 		}
 	}
 }
+
+// afterSortKey returns the row of a member whose note is the length of a sort key before it.
+func afterSortKey(m Member) []byte { return m.Value[m.Note:] }

@@ -112,6 +112,15 @@ func (d *Differences[Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] 
 // HeldRows implements RowHolder.
 func (*Differences[Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] { return countedRows(stored) }
 
+// ScanResult implements ResultHolder.
+func (d *Differences[Out]) ScanResult(stored *state.Group, emit rdd.Emit[Out]) error {
+	out := changeWriter{results: new(collector)}
+	for held := range countedRows(stored) {
+		out.emit(held.Row, held.Copies)
+	}
+	return decodeCollected(out.results, changeDecoder(d.NewDecoder), emit)
+}
+
 type differenceReducer struct {
 	Snapshot
 	state.Range

@@ -25,6 +25,7 @@ const (
 	KindChangeAggregate Kind = "changing_aggregate"
 	KindChangeJoin      Kind = "changing_join"
 	KindRanking         Kind = "ranking"
+	KindNeighbours      Kind = "neighbours"
 	KindRevisions       Kind = "revisions"
 	KindContents        Kind = "contents"
 )

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"iter"
@@ -23,8 +24,6 @@ type Ranking[In, Out any] struct {
 	Ties bool
 	// Numbered gives each row its place, so a row that moves is retracted and added again.
 	Numbered bool
-	// Whole retracts all the rows of a key and adds them again, if any of them changes.
-	Whole bool
 	// AppendOnly says that no row is ever retracted, so those after the first need not be kept.
 	AppendOnly bool
 
@@ -53,11 +52,7 @@ func (r *Ranking[In, Out]) Traits() (Traits, error) {
 // Step implements Operator.
 func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Marks) *rdd.RDD[State] {
 	return step(before, routeChanges(input, before.Partitions(), r.NewEncoder), func(out *collector) reducer {
-		t := &rankTurn{skip: r.Skip, top: r.Top, ties: r.Ties, numbered: r.Numbered, whole: r.Whole, out: changeWriter{results: out}}
-		t.trims = r.AppendOnly && r.Top > 0
-		if t.top == 0 {
-			t.top = math.MaxInt64
-		}
+		t := r.newTurn(out)
 		if t.trims && t.top == 1 && t.skip == 0 && !t.ties {
 			return &leaderReducer{rankTurn: t}
 		}
@@ -65,37 +60,56 @@ func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Ma
 	})
 }
 
+func (r *Ranking[In, Out]) newTurn(out *collector) *rankTurn {
+	return &rankTurn{
+		skip: r.Skip, top: cmp.Or(r.Top, math.MaxInt64), ties: r.Ties, numbered: r.Numbered, trims: r.AppendOnly && r.Top > 0, out: changeWriter{results: out},
+	}
+}
+
 // Results implements Operator.
 func (r *Ranking[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
-	return results(after, func() decoder[Out] {
-		decode := r.NewDecoder()
-		var run writtenChanges
-		var ranked Ranked
-		return func(results []state.Entry) (Out, error) {
-			run.read(results)
-			ranked = Ranked{run.rows, run.weights, ranked.Places[:0]}
-			for i := 0; r.Numbered && i < len(run.more); i++ {
-				var p Place
-				rest := run.more[i]
-				p.Number, rest, _ = wire.Int(rest)
-				p.Rank, rest, _ = wire.Int(rest)
-				p.DenseRank, _, _ = wire.Int(rest)
-				ranked.Places = append(ranked.Places, p)
-			}
-			return decode(&ranked)
+	return results(after, r.decoder)
+}
+
+func (r *Ranking[In, Out]) decoder() decoder[Out] {
+	decode := r.NewDecoder()
+	var run writtenChanges
+	var ranked Ranked
+	return func(results []state.Entry) (Out, error) {
+		run.read(results)
+		ranked = Ranked{run.rows, run.weights, ranked.Places[:0]}
+		for i := 0; r.Numbered && i < len(run.more); i++ {
+			var p Place
+			rest := run.more[i]
+			p.Number, rest, _ = wire.Int(rest)
+			p.Rank, rest, _ = wire.Int(rest)
+			p.DenseRank, _, _ = wire.Int(rest)
+			ranked.Places = append(ranked.Places, p)
 		}
-	})
+		return decode(&ranked)
+	}
 }
 
 // HeldRows implements RowHolder.
 func (*Ranking[In, Out]) HeldRows(stored *state.Group) iter.Seq[HeldRow] {
-	return rowsInCollections(stored, func(m Member) []byte { return m.Value[m.Note:] })
+	return rowsInCollections(stored, afterSortKey)
+}
+
+// ScanResult implements ResultHolder.
+func (r *Ranking[In, Out]) ScanResult(stored *state.Group, emit rdd.Emit[Out]) error {
+	t := r.newTurn(new(collector))
+	for key := range collections(stored) {
+		t.rows.open(stored, key, 0)
+		t.after = t.first(t.after[:0])
+		t.emitDifference(nil, t.after)
+	}
+	return decodeCollected(t.out.results, r.decoder, emit)
 }
 
 type rankTurn struct {
-	skip, top                    int64
-	ties, numbered, whole, trims bool
-	out                          changeWriter
+	skip, top             int64
+	ties, numbered, trims bool
+	out                   changeWriter
 
 	rows          Collection
 	before, after []placed
@@ -198,7 +212,7 @@ func (t *rankTurn) emitDifference(before, after []placed) {
 		if order >= 0 {
 			now, after = after[0], after[1:]
 		}
-		if order == 0 && !t.whole && (!t.numbered || old.Place == now.Place) {
+		if order == 0 && (!t.numbered || old.Place == now.Place) {
 			// The copies that both have stay as they are.
 			both := min(old.Count, now.Count)
 			old.Number, old.Count, now.Number, now.Count = old.Number+both, old.Count-both, now.Number+both, now.Count-both

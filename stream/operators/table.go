@@ -87,8 +87,8 @@ func (t *Table[In, Out]) Batch(input *rdd.RDD[In], partitions int) *rdd.RDD[Out]
 	return reduceOnce(t.route(input, min(partitions, state.Groups)), "table", t.reducer, changeDecoder(t.NewDecoder))
 }
 
-// Scan gives the rows in one group of the state.
-func (t *Table[In, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) error {
+// ScanResult implements ResultHolder.
+func (t *Table[In, Out]) ScanResult(stored *state.Group, emit rdd.Emit[Out]) error {
 	out := changeWriter{results: new(collector)}
 	var held tableRow
 	for key, value := range Keys(stored) {

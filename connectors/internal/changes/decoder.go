@@ -106,7 +106,7 @@ func (d *Decoder) Decode(raw *record.Raw, keys Keys) (*record.Batch, error) {
 		d.changes = d.changes[:kept]
 		raw.Reject(int(i), record.Malformed, err)
 	}
-	d.gather(raw)
+	d.gather(raw, keys)
 	return d.batch, nil
 }
 
@@ -191,7 +191,7 @@ func (d *Decoder) missingKey(p place) string {
 	return ""
 }
 
-func (d *Decoder) gather(raw *record.Raw) {
+func (d *Decoder) gather(raw *record.Raw, keys Keys) {
 	b := d.batch
 	b.Begin(raw)
 	d.picked = d.picked[:0]
@@ -209,7 +209,7 @@ func (d *Decoder) gather(raw *record.Raw) {
 		case connector.UnchangedColumn.Name:
 			d.gatherUnchanged(v)
 		case connector.PositionColumn.Name:
-			d.gatherPositions(v)
+			d.gatherPositions(v, keys)
 		default:
 			d.gatherColumn(v, own)
 			own++
@@ -253,13 +253,15 @@ func padded(nulls []bool, n int) []bool {
 	return nulls
 }
 
-func (d *Decoder) gatherPositions(v *record.Vector) {
+func (d *Decoder) gatherPositions(v *record.Vector, keys Keys) {
 	for i := range d.changes {
-		event := int(d.changes[i].event)
-		if d.events == nil || event < 0 {
+		switch c := &d.changes[i]; {
+		case c.event < 0: // a tombstone
+			connector.Position{Changed: keys.Micros(int(c.record))}.AppendTo(v)
+		case d.events != nil:
+			d.events.position(int(c.event)).AppendTo(v)
+		default:
 			v.AppendNull()
-		} else {
-			d.events.appendPosition(v, event)
 		}
 	}
 }

@@ -44,6 +44,8 @@ type Keys interface {
 	AppendKey(into []*record.Vector, i int) error
 	// Same reports whether messages i and j have the same key.
 	Same(i, j int) bool
+	// Micros returns the time of message i, or 0 if it has none.
+	Micros(i int) int64
 }
 
 // Fatal marks an error that is no record's fault.

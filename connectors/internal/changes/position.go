@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
 )
 
 // sourceType has the fields of an event's source that say where and when the database made the change.
@@ -29,21 +30,13 @@ const (
 	oracleChangeNum
 )
 
-// appendPosition appends an event's row of connector.PositionColumn.
-func (e *events) appendPosition(v *record.Vector, event int) {
-	segment, lsn := placeInLog(e.sources.Children, event)
-	if lsn == 0 {
-		v.AppendNull()
-		return
-	}
-	var changed int64
+func (e *events) position(event int) connector.Position {
+	source, p := e.sources.Children, connector.Position{Read: intAt(e.readTimes, event)}
+	p.Segment, p.LSN = placeInLog(source, event)
 	if string(e.ops.Bytes(event)) != "r" {
-		changed = cmp.Or(intAt(e.sources.Children[sourceMicros], event), 1000*intAt(e.sources.Children[sourceMillis], event))
+		p.Changed = cmp.Or(intAt(source[sourceMicros], event), 1000*intAt(source[sourceMillis], event))
 	}
-	for i, part := range [...]int64{lsn, segment, changed, intAt(e.readTimes, event)} {
-		v.Children[i].Ints = append(v.Children[i].Ints, part)
-	}
-	v.EndStructs(1)
+	return p
 }
 
 func intAt(v *record.Vector, row int) int64 {

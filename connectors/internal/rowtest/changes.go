@@ -51,7 +51,7 @@ func spellChange(own record.Schema, b *record.Batch, row int) string {
 	if !unchanged.IsNull(row) {
 		text = record.AppendText(append(text, " unchanged "...), unchanged, row)
 	}
-	if !position.IsNull(row) && !position.Children[0].IsNull(row) {
+	if !position.IsNull(row) && position.Children[0].Ints[row] != 0 {
 		text = record.AppendText(append(text, " at "...), position.Children[0], row)
 		if segment := position.Children[1].Ints[row]; segment != 0 {
 			text = fmt.Append(text, " of ", segment)

@@ -1,6 +1,10 @@
 package aggregate
 
 import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/streamd/streamd/internal/wire"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/record/decimal"
 )
@@ -36,6 +40,24 @@ func Retracting(a Accumulator, args record.Schema, distinct bool, weights *Weigh
 	return newAllValues(a, args, weights)
 }
 
+// Widened returns an accumulator that computes what a does, but in which a sum can overflow only as a result.
+func Widened(a Accumulator) Accumulator {
+	switch a.(type) {
+	case *intSum, *decimalSum:
+		return weighted(a, new(Weights))
+	}
+	return a
+}
+
+// Exact returns an accumulator that computes what a does, but whose result does not depend on the order in which floats are added.
+func Exact(a Accumulator) Accumulator {
+	switch a.(type) {
+	case *floatSum, *spread:
+		return weighted(a, new(Weights))
+	}
+	return a
+}
+
 // weighted returns nil unless a is made of sums, from which a row can be subtracted.
 func weighted(a Accumulator, weights *Weights) Accumulator {
 	switch a := a.(type) {
@@ -44,7 +66,7 @@ func weighted(a Accumulator, weights *Weights) Accumulator {
 	case *intSum:
 		return &weightedSum{weights: weights}
 	case *decimalSum:
-		return &weightedSum{decimalSum{scale: a.scale, mean: a.mean}, weights}
+		return &weightedSum{scale: a.scale, mean: a.mean, weights: weights}
 	case *floatSum:
 		return &exactSum{mean: a.mean, weights: weights}
 	case *spread:
@@ -67,11 +89,34 @@ func (c *weightedCount) Add(slots []int32, args []*record.Vector) error {
 	return nil
 }
 
-// weightedSum adds integers in 128 bits too, so that only a total that is itself too large overflows,
-// in whatever order its changes come.
+// weightedSum adds integers and decimals in 192 bits, so that only a total that is itself too large overflows,
+// in whatever order its changes come, and only for as long as it is.
 type weightedSum struct {
-	decimalSum
+	cells[counted[int192]]
+	scale   int
+	mean    bool
 	weights *Weights
+	narrow  decimalSum // has one slot, for a result
+}
+
+// int192 is in two's complement, with its lowest word first.
+type int192 [3]uint64
+
+func widen(x decimal.Int128) int192 { return int192{x.Lo, uint64(x.Hi), uint64(x.Hi >> 63)} }
+
+func (x *int192) add(y int192) {
+	var carry uint64
+	x[0], carry = bits.Add64(x[0], y[0], 0)
+	x[1], carry = bits.Add64(x[1], y[1], carry)
+	x[2] += y[2] + carry
+}
+
+func (x int192) times(n uint64) int192 {
+	lowCarry, low := bits.Mul64(x[0], n)
+	middleCarry, middle := bits.Mul64(x[1], n)
+	product := int192{low, middle, x[2]*n + middleCarry}
+	product.add(int192{1: lowCarry})
+	return product
 }
 
 func (s *weightedSum) Add(slots []int32, args []*record.Vector) error {
@@ -80,27 +125,60 @@ func (s *weightedSum) Add(slots []int32, args []*record.Vector) error {
 		if v.IsNull(i) {
 			continue
 		}
-		x, weight, fits := v.Decimal(i), s.weights.At(i), true
-		if weight == -1 {
+		x, weight, c := v.Decimal(i), s.weights.At(i), &s.at[slot]
+		if weight < 0 {
 			x = x.Neg()
-		} else if weight != 1 {
-			x, fits = decimal.Mul(x, decimal.FromInt64(weight), 0)
 		}
-		if !fits || !s.add(slot, x, weight) {
-			return errOverflow
+		term := widen(x)
+		if weight != 1 && weight != -1 {
+			term = term.times(uint64(max(weight, -weight)))
 		}
+		c.sum.add(term)
+		c.n += weight
 	}
 	return nil
 }
 
-func (s *weightedSum) Result(out *record.Vector, slot int32) error {
-	if s.mean || out.Type.Kind == record.Decimal || s.at[slot].n == 0 {
-		return s.decimalSum.Result(out, slot)
+// Append leaves out the highest word if it only repeats the sign.
+func (s *weightedSum) Append(dst []byte, slot int32) []byte {
+	c := &s.at[slot]
+	dst = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(dst, int64(c.sum[0])), int64(c.sum[1])), c.n)
+	if int64(c.sum[2]) != int64(c.sum[1])>>63 {
+		dst = binary.AppendVarint(dst, int64(c.sum[2]))
 	}
-	sum, fits := s.at[slot].sum.Int64()
+	return dst
+}
+
+func (s *weightedSum) Merge(slots []int32, partials wire.List) error {
+	var r reader
+	for i, slot := range slots {
+		if !r.open(partials.At(i)) {
+			continue
+		}
+		sum := widen(decimal.Int128{Lo: uint64(r.int()), Hi: r.int()})
+		s.at[slot].n += r.int()
+		if r.more() {
+			sum[2] = uint64(r.int())
+		}
+		s.at[slot].sum.add(sum)
+	}
+	return r.err
+}
+
+func (s *weightedSum) Result(out *record.Vector, slot int32) error {
+	c := &s.at[slot]
+	sum := decimal.Int128{Lo: c.sum[0], Hi: int64(c.sum[1])}
+	if widen(sum) != c.sum {
+		return errOverflow
+	}
+	if s.mean || out.Type.Kind == record.Decimal || c.n == 0 {
+		s.narrow.at, s.narrow.scale, s.narrow.mean = append(s.narrow.at[:0], counted[decimal.Int128]{sum, c.n}), s.scale, s.mean
+		return s.narrow.Result(out, 0)
+	}
+	total, fits := sum.Int64()
 	if !fits {
 		return errOverflow
 	}
-	out.Ints = append(out.Ints, sum)
+	out.Ints = append(out.Ints, total)
 	return nil
 }

@@ -93,18 +93,37 @@ func (b *block) subqueryValue(s *subquery) expr.Expr {
 	case syntax.Exists:
 		s.value = exists()
 	default:
-		// With no match, IN is null if some comparison is. For one column that is
-		// asked without comparing every pair.
+		// With no match, IN is null if some comparison is. That is asked without comparing every pair.
 		found, unknown := exists(equal...), expr.Expr(nil)
-		if len(equal) == 1 {
+		switch {
+		case len(equal) == 1:
 			sides := equal[0].(*expr.Call).Args
 			unknown = function.Must("or", exists(function.Must("isnull", sides[1])), function.And(function.Must("isnull", sides[0]), exists()))
-		} else {
+		case plan.IsStream(b.node) && !plan.IsStream(right): // a checkpoint knows a lookup by its joins
 			unknown = exists(function.Must("isnull", function.And(equal...)))
+		default:
+			// Only a pair in which one row has a null is compared. An equality with a column of TRUE picks the left rows that do.
+			isNull := function.Must("isnull", function.And(equal...))
+			unknown = exists(anyNull(equal, 1), isNull)
+			marked, always := plan.Extend(right, expr.True)
+			right = marked
+			unknown = function.Must("or", unknown, exists(function.Must("=", anyNull(equal, 0), always[0]), isNull))
 		}
 		s.value = function.Must("case", found, expr.True, unknown, expr.Null(boolean), expr.False)
 	}
 	return s.value
+}
+
+// anyNull tests one side of each of some equalities.
+func anyNull(equalities []expr.Expr, side int) (found expr.Expr) {
+	for _, e := range equalities {
+		isNull := function.Must("isnull", e.(*expr.Call).Args[side])
+		if found != nil {
+			isNull = function.Must("or", found, isNull)
+		}
+		found = isNull
+	}
+	return found
 }
 
 // joinCondition joins each subquery of an ON to the side that it depends on.

@@ -37,6 +37,9 @@ func newAggregation(n *plan.Aggregate) *aggregation {
 
 func newAccumulator(m plan.Measure) aggregate.Accumulator {
 	a := function.NewAccumulator(m.Call)
+	if m.Exact {
+		a = aggregate.Exact(a)
+	}
 	if !m.Distinct {
 		return a
 	}
@@ -63,6 +66,8 @@ type aggregator struct {
 
 	out     *record.Batch
 	outKeys []*record.Vector // in the order of their encoding
+	// leaveOut, if it is set, is told of each group whose result fails. That is then null.
+	leaveOut func(group int, message string)
 }
 
 func newAggregator(n *plan.Aggregate, keys []*expr.Column) *aggregator {
@@ -137,9 +142,16 @@ func (a *aggregator) Results(groups [][]byte, spans []windows.Span) (*record.Bat
 	}
 	for i, out := range a.out.Columns[len(a.out.Columns)-len(a.Measures):] {
 		for slot := range int32(len(groups)) {
-			if err := a.accumulators[i].Result(out, slot); err != nil {
-				return nil, fmt.Errorf("%s: %w", a.Measures[i].Out, err)
+			err := a.accumulators[i].Result(out, slot)
+			if err == nil {
+				continue
 			}
+			err = fmt.Errorf("%s: %w", a.Measures[i].Out, err)
+			if a.leaveOut == nil {
+				return nil, err
+			}
+			out.AppendNull()
+			a.leaveOut(int(slot), err.Error())
 		}
 	}
 	return a.out, nil

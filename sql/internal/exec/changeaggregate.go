@@ -3,11 +3,13 @@ package exec
 import (
 	"slices"
 
+	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/aggregate"
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/internal/plan"
+	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/engine"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -22,7 +24,10 @@ func (d *declarer) changingAggregate(n *plan.Aggregate, in stage, want demand) s
 	op.New = func() operators.ChangeAggregator[*record.Batch, *record.Batch] {
 		return newChangeAggregator(n, in.changes)
 	}
-	return changing(d, n.Pos, n, want, in.flow, op, engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: op.Scan})
+	view := engine.View{Columns: uniquely(expr.Schema(n.Columns())), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
+		return op.ScanResult(stored, emit)
+	}}
+	return d.rejectingFailures(changing(d, n.Pos, n, want, in.flow, op, view))
 }
 
 // revisions retracts the result of a window whenever the sink's mode or 'lateness' has it written again.
@@ -62,14 +67,18 @@ func (d *declarer) inSessions(n *plan.Aggregate, in stage, want demand) stage {
 type changeAggregator struct {
 	*aggregator
 	weights aggregate.Weights
+	failed  failures
 }
 
 func newChangeAggregator(n *plan.Aggregate, retracts bool) *changeAggregator {
 	a := &changeAggregator{aggregator: newAggregator(n, n.Keys)}
+	a.leaveOut = a.failed.add
 	for i, m := range n.Measures {
 		// Different values are kept in a collection even if none is retracted, so that a row costs the same however many there are.
 		if retracts || m.Distinct {
 			a.accumulators[i] = aggregate.Retracting(function.NewAccumulator(m.Call), argumentsOf(m), m.Distinct, &a.weights)
+		} else {
+			a.accumulators[i] = aggregate.Widened(a.accumulators[i])
 		}
 	}
 	return a
@@ -82,7 +91,7 @@ func (a *changeAggregator) Load(b *record.Batch) (operators.Rows, error) {
 
 func (a *changeAggregator) Weight(row int) int64 { return a.weights.At(row) }
 
-func (*changeAggregator) Weigh(results *record.Batch, weights []int64) *record.Batch {
+func (a *changeAggregator) Weigh(results *record.Batch, weights []int64) *record.Batch {
 	results.Weights = weights
-	return results
+	return a.failed.attach(results)
 }

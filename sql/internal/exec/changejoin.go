@@ -22,10 +22,22 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	if n.Kind == plan.Single && len(split.Rest) == 0 && !isUnique(n.Right, rightColumns(split)) {
 		return d.countedSubquery(n, split, left, right, want)
 	}
-	needed := slices.Concat(n.Columns(), expr.Columns(split.Rest...))
-	sides := [2]*rowFormat{{input: left.Columns()}, {input: right.Columns()}}
-	for _, side := range sides {
-		side.values = slices.DeleteFunc(slices.Clone(side.input), func(c *expr.Column) bool { return !slices.Contains(needed, c) })
+	n = asSemiJoin(n, split)
+	by, rest := orderingInequality(n, split)
+	inputs, needed := [2]stage{left, right}, slices.Concat(n.Columns(), expr.Columns(rest...))
+	var sides [2]*rowFormat
+	var orders [2][]plan.Order
+	for i := range sides {
+		if by.Inequality != operators.NoInequality {
+			orders[i] = make([]plan.Order, 1)
+			inputs[i], orders[i][0] = d.orderedBy(by, i, inputs[i], want)
+			needed = append(needed, orders[i][0].Column)
+		}
+		sides[i] = &rowFormat{input: inputs[i].Columns()}
+		sides[i].values = slices.DeleteFunc(slices.Clone(sides[i].input), func(c *expr.Column) bool { return !slices.Contains(needed, c) })
+		for _, order := range orders[i] { // a null is neither greater nor less
+			sides[i].strict = []int{len(split.Pairs) + slices.Index(sides[i].values, order.Column)}
+		}
 	}
 	for i, p := range split.Pairs {
 		sides[0].keys, sides[1].keys = append(sides[0].keys, p.Left), append(sides[1].keys, p.Right)
@@ -36,31 +48,53 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	kinds := func(kinds ...syntax.JoinKind) bool { return slices.Contains(kinds, n.Kind) }
 	op := &operators.ChangeJoin[*record.Batch, *record.Batch, *record.Batch]{
 		Pairs: !kinds(syntax.Semi, syntax.Anti, plan.Mark), Single: kinds(plan.Single),
-		Unmatched: [2]bool{!kinds(syntax.Inner, syntax.Right, syntax.Semi), kinds(syntax.Right, syntax.Full)},
-		Matched:   [2]bool{kinds(syntax.Semi, plan.Mark)},
-		NewLeft:   sides[0].changeEncoder(), NewRight: sides[1].changeEncoder(),
+		Unmatched:  [2]bool{!kinds(syntax.Inner, syntax.Right, syntax.Semi), kinds(syntax.Right, syntax.Full)},
+		Matched:    [2]bool{kinds(syntax.Semi, plan.Mark)},
+		Inequality: by.Inequality,
+		NewLeft:    sides[0].changeEncoder(orders[0]...), NewRight: sides[1].changeEncoder(orders[1]...),
 	}
 
 	// An inner join leaves the rest of its condition to a filter, which can reject a pair on which it fails.
-	held, filtered := *n, len(split.Rest) > 0 && n.Kind == syntax.Inner
+	held, filtered := *n, len(rest) > 0 && n.Kind == syntax.Inner
 	if filtered {
 		held.Keep = append(plan.Keep{}, slices.Concat(sides[0].values, sides[1].values)...)
-	} else if len(split.Rest) > 0 {
-		op.NewCondition = pairsTest(function.And(split.Rest...), sides)
+	} else if len(rest) > 0 {
+		op.NewCondition = lenientTest(function.And(rest...), sides)
 	}
 	op.NewDecoder = joinedDecoder(&held, sides)
 	both := func() *engine.Flow[operators.Either[*record.Batch, *record.Batch]] {
-		return engine.Both(left.flow(), right.flow())
+		return engine.Both(inputs[0].flow(), inputs[1].flow())
 	}
 	s := changing(d, n.Pos, &held, want, both, op, heldView(op, sides[0].values, sides[1].values))
 	s.corrected = left.corrected || right.corrected
+	if op.NewCondition != nil {
+		s = d.rejectingFailures(s)
+	}
 	if filtered {
-		s = d.rowwiseOn(&plan.Filter{Input: &held, Condition: function.And(split.Rest...), Keep: append(plan.Keep{}, n.Columns()...)}, s, want)
+		s = d.rowwiseOn(&plan.Filter{Input: &held, Condition: function.And(rest...), Keep: append(plan.Keep{}, n.Columns()...)}, s, want)
 	}
 	if !left.changes && !right.changes && kinds(syntax.Inner, syntax.Semi) {
 		return d.appended(s)
 	}
 	return s
+}
+
+// lenientTest is the condition of a join that leaves out the pairs on which it fails.
+func lenientTest(condition expr.Expr, sides [2]*rowFormat) func() func(left, right [][]byte) ([]int32, []operators.FailedPair, error) {
+	read := expr.Columns(condition)
+	return func() func(left, right [][]byte) ([]int32, []operators.FailedPair, error) {
+		decoder, test := newRowDecoder(read, sides[0].values, sides[1].values), expr.NewEvaluator([]expr.Expr{condition}, read, expr.Env{})
+		var passed []int32
+		return func(left, right [][]byte) (_ []int32, failed []operators.FailedPair, _ error) {
+			values, failures := test.Eval(decoder.decode(left, right))
+			passed = trueRows(passed, values[0])
+			for _, f := range failures {
+				passed = slices.DeleteFunc(passed, func(row int32) bool { return int(row) == f.Row })
+				failed = append(failed, operators.FailedPair{At: f.Row, Message: "the condition of a join: " + f.Err.Error()})
+			}
+			return passed, failed, nil
+		}
+	}
 }
 
 // rightColumns returns the columns of the right side whose values a join's equalities fix.
@@ -135,6 +169,7 @@ func joinedDecoder(n *plan.Join, sides [2]*rowFormat) func() func(*operators.Joi
 	}
 	return func() func(*operators.Joined) (*record.Batch, error) {
 		decoder := newRowDecoder(columns, sides[0].values, sides[1].values, marks)
+		var failed failures
 		return func(j *operators.Joined) (*record.Batch, error) {
 			b := decoder.decode(j.Left, j.Right, nil)
 			for i := 0; marks != nil && i < len(j.Matched); i++ {
@@ -144,8 +179,11 @@ func joinedDecoder(n *plan.Join, sides [2]*rowFormat) func() func(*operators.Joi
 					mark.Ints[i] = 1
 				}
 			}
+			for _, pair := range j.Failed {
+				failed.add(pair.At, pair.Message)
+			}
 			b.Weights = j.Weights
-			return b, nil
+			return failed.attach(b), nil
 		}
 	}
 }

@@ -70,35 +70,6 @@ func onlyNumbers(n *plan.Over) bool {
 	return !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name != "row_number" })
 }
 
-// changingOver keeps window functions up to date.
-func (d *declarer) changingOver(n *plan.Over, in stage, want demand) stage {
-	r := ranked{Pos: n.Pos, node: n, partition: n.Partition, order: n.Order, places: n.Measures}
-	if !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return placeFunctions[m.Call.Name] == nil }) {
-		return d.rank(r, &ranking{Top: int64(n.Top), Ties: !onlyNumbers(n)}, in, want)
-	}
-
-	// Other functions are computed as in a batch query, on each partition that changes: once as it was, and once as it is.
-	r.node, r.places = &plan.Over{Pos: n.Pos, Input: in.Node, Partition: n.Partition, Order: n.Order}, nil
-	versions := d.rank(r, &ranking{Whole: true}, in, want)
-	sign := &expr.Column{Name: "sign", T: record.Type{Kind: record.BigInt}}
-	signed := stage{Node: &plan.Values{Out: append(slices.Clone(in.Columns()), sign)}, declare: d.through(versions, "Repeat", spellOut(in.Columns(), true))}
-	over := *n
-	over.Input, over.Partition = signed.Node, append(slices.Clone(n.Partition), sign)
-	return stage{changes: true, held: true, corrected: in.corrected, declare: d.through(d.eachBatch(&over, signed), "Weigh", weigh(len(in.Columns())))}
-}
-
-// weigh makes one column the weights.
-func weigh(column int) operator {
-	return func(_ expr.Env, next push) push {
-		var out record.Batch
-		return func(b *record.Batch) error {
-			columns := append(append(out.Columns[:0], b.Columns[:column]...), b.Columns[column+1:]...)
-			out = record.Batch{Len: b.Len, Columns: columns, Weights: b.Columns[column].Ints}
-			return next(&out)
-		}
-	}
-}
-
 // changingDistinct gives one row of each key, the same for the same rows.
 func (d *declarer) changingDistinct(n *plan.Distinct, in stage, want demand) stage {
 	if n.Time != nil {

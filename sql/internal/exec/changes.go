@@ -118,22 +118,14 @@ func changeDecoder(wanted, held []*expr.Column) func() operators.ChangeDecoder[*
 	}
 }
 
-// spellOut repeats each row as many times as its weight says. With signs, it adds a last
-// column that has 1 for an addition and -1 for a retraction. Otherwise there must be no retractions.
-func spellOut(columns []*expr.Column, signs bool) operator {
+// spellOut repeats each row as many times as its weight says. There must be no retractions.
+func spellOut(columns []*expr.Column) operator {
 	return func(_ expr.Env, next push) push {
-		copies, sign := newPicker(columns, columns), record.NewVector(record.Type{Kind: record.BigInt})
+		copies := newPicker(columns, columns)
 		var rows []int32
 		var out record.Batch
 		pass := func(b *record.Batch) error {
-			out = record.Batch{Len: b.Len, Columns: append(out.Columns[:0], b.Columns...), Origin: b.Origin}
-			if signs {
-				sign.Reset()
-				for row := range b.Len {
-					sign.Ints = append(sign.Ints, min(max(b.Weight(row), -1), 1))
-				}
-				out.Columns = append(out.Columns, sign)
-			}
+			out = record.Batch{Len: b.Len, Columns: b.Columns, Origin: b.Origin}
 			return next(&out)
 		}
 		flush := func(b *record.Batch) error {
@@ -143,11 +135,11 @@ func spellOut(columns []*expr.Column, signs bool) operator {
 			return err
 		}
 		return func(b *record.Batch) error {
-			if !slices.ContainsFunc(b.Weights, func(weight int64) bool { return weight != 1 && weight != -1 }) {
+			if !slices.ContainsFunc(b.Weights, func(weight int64) bool { return weight != 1 }) {
 				return pass(b)
 			}
 			for row, weight := range b.Weights {
-				for range max(weight, -weight) {
+				for range weight {
 					rows = append(rows, int32(row))
 					if len(rows) < record.BatchRows {
 						continue
@@ -172,7 +164,7 @@ func (d *declarer) through(in stage, name string, op operator) func() *flow {
 
 // appended returns the rows of a stage whose changes are all additions.
 func (d *declarer) appended(in stage) stage {
-	return stage{Node: in.Node, held: true, declare: d.through(in, "Repeat", spellOut(in.Columns(), false))}
+	return stage{Node: in.Node, held: true, declare: d.through(in, "Repeat", spellOut(in.Columns()))}
 }
 
 // contents returns all the rows of a changing stage in every batch.

@@ -15,10 +15,16 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Retracts reports whether an output's sink would be given changes.
-func Retracts(o Output) (retracts bool, err error) {
+// ForTerminal returns the output of a query that a terminal follows, or the error that [Declare] would give for it.
+// A terminal cannot take a row back, so it shows each change of a changing result.
+func ForTerminal(at syntax.Pos, n plan.Node) (o Output, err error) {
 	defer syntax.Catch(&err)
-	return retractsAny([]Output{o}), nil
+	o = Output{Pos: at, Name: "query", Plan: n}
+	o.Envelope = retractsAny([]Output{o})
+	if o.Envelope {
+		new(declarer).writeChanges([]Output{o})
+	}
+	return o, nil
 }
 
 // retractsAny reports whether the INSERTs into one sink have to take rows back, for it to hold their result.
@@ -64,7 +70,7 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		s = d.changingDistinct(&plan.Distinct{Pos: o.Pos, Input: o.Plan, Keys: key}, s, want)
 	}
 	return func() {
-		d.checkSameResult(o)
+		d.pipeline.DescribeResult(o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope))
 		if o.Envelope {
 			schema := connector.Envelope(expr.Schema(o.Plan.Columns()))
 			engine.Write(net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)
@@ -121,16 +127,6 @@ func withoutStamps(n plan.Node) (plan.Node, *plan.Project) {
 		return n, nil
 	}
 	return stripped, stamps
-}
-
-// checkSameResult cautions against an edit that keeps the state of a changing result, but would write other rows from it.
-func (d *declarer) checkSameResult(o Output) {
-	memo, digest := "result in "+o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope)
-	if before, known := d.pipeline.Recall(memo); known && before != digest {
-		d.pipeline.Caution(fmt.Sprintf("the query or the key of the sink %q has changed, but it keeps the rows that the old one wrote: "+
-			"each is replaced when it next changes, and one that the new query leaves out is never deleted", o.Name))
-	}
-	d.pipeline.Remember(memo, digest)
 }
 
 type updateDecoder = func(before, after [][]byte) (*record.Batch, error)

@@ -60,9 +60,9 @@ func (d *declarer) hold(t *heldTable) {
 	op.TTL = t.scan.Changes.TTL
 	shown := *op
 	shown.NewDecoder = changeDecoder(t.layout.own, t.layout.held)
-	view := engine.View{Columns: expr.Schema(t.layout.own), Read: func(stored *state.Group, mark operators.Mark, emit rdd.Emit[*record.Batch]) error {
-		repeat := spellOut(t.layout.own, false)(expr.Env{}, pushTo(emit))
-		return shown.Scan(stored, mark, func(chunk []*record.Batch) error { return repeat(chunk[0]) })
+	view := engine.View{Columns: expr.Schema(t.layout.own), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
+		repeat := spellOut(t.layout.own)(expr.Env{}, pushTo(emit))
+		return shown.ScanResult(stored, func(chunk []*record.Batch) error { return repeat(chunk[0]) })
 	}}
 	identity := ledger.Identity{Descriptor: describe(ledger.OperatorInput{Sources: []string{name}, Keys: t.layout.keyNames()}), View: name}
 	edits := engine.Read(d.pipeline, input(&plan.Scan{Pos: t.scan.Pos, Table: t.scan.Table, Out: t.layout.read, Stream: true}))
@@ -77,7 +77,7 @@ func (q *Query) currentRows(ctx context.Context, n *plan.Scan) (*Rows, error) {
 		return nil, err
 	}
 	rows := q.transform(layout.operator().Batch(edits, q.partitions), plan.Describe(n), layout.scan(n).task)
-	return q.transform(rows, "Repeat", spellOut(n.Out, false).task), nil
+	return q.transform(rows, "Repeat", spellOut(n.Out).task), nil
 }
 
 // tableLayout says what is read of a changing table, and what is kept.
@@ -168,7 +168,7 @@ func (e *editEncoder) Edit(row int) (edit operators.Edit) {
 	if !change.IsNull(row) {
 		edit.Change = connector.Change(change.Ints[row])
 	}
-	if !position.IsNull(row) {
+	if !position.IsNull(row) && position.Children[0].Ints[row] != 0 {
 		parts := position.Children
 		edit.Position = operators.Position{LSN: parts[0].Ints[row], Segment: parts[1].Ints[row], Changed: parts[2].Ints[row], Read: parts[3].Ints[row]}
 	}

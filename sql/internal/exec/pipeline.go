@@ -97,14 +97,6 @@ func (d *declarer) sink(inserts []Output) (declare func(), deletes bool) {
 	}, deletes
 }
 
-// Check returns the error that [Declare] would give for one output.
-func Check(o Output) (err error) {
-	defer syntax.Catch(&err)
-	d := new(declarer)
-	d.sink([]Output{o})
-	return nil
-}
-
 // declarer first makes a stage of each node, which touches no pipeline, and then their flows.
 type declarer struct {
 	pipeline  *engine.Pipeline

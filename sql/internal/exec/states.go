@@ -38,7 +38,9 @@ type store struct {
 
 // stateful returns the function that declares an operator. It is called once all the stages are known, since they complete its identity.
 func stateful[In any](d *declarer, k keyed, in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], behind time.Duration, view engine.View) func() *flow {
-	op = lagging[In]{op, behind}
+	if behind != 0 {
+		op = lagging[In]{op, behind}
+	}
 	traits, err := op.Traits()
 	if err != nil {
 		syntax.Failf(k.Pos, "%w", err)

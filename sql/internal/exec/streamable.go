@@ -104,6 +104,8 @@ func (d *declarer) streamStage(n plan.Node, want demand) stage {
 			return d.streamJoin(n, want)
 		}
 		return d.lookupJoin(n, want)
+	case *plan.Filter:
+		return d.filter(n, want)
 	case *plan.Union:
 		return d.union(n, want)
 	case *plan.Aggregate:

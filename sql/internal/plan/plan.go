@@ -169,6 +169,7 @@ type Measure struct {
 	Call     *expr.Call
 	Distinct bool
 	Frame    Frame // in an [Over]
+	Exact    bool  // floats are added without rounding, so that their order makes no difference
 }
 
 // Frame is the rows around one that a window function takes.

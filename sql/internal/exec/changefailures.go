@@ -1,0 +1,63 @@
+package exec
+
+import (
+	"errors"
+
+	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/sql/internal/expr"
+)
+
+// A result that an operator over changes cannot compute, such as a sum that overflows, is left out until it changes. Only a later
+// operator can reject it. So a batch with such results has one more column, with a message for each of those.
+
+// failures collects the messages of one batch.
+type failures struct {
+	byRow map[int]string
+	out   record.Batch
+}
+
+func (f *failures) add(row int, message string) {
+	if f.byRow == nil {
+		f.byRow = map[int]string{}
+	}
+	f.byRow[row] = message
+}
+
+// attach returns b with the messages that were added since the last call, if there are any.
+func (f *failures) attach(b *record.Batch) *record.Batch {
+	if len(f.byRow) == 0 {
+		return b
+	}
+	messages := record.NewVector(record.Type{Kind: record.String})
+	for row := range b.Len {
+		messages.AppendBytes([]byte(f.byRow[row]))
+	}
+	clear(f.byRow)
+	f.out = record.Batch{Len: b.Len, Columns: append(append(f.out.Columns[:0], b.Columns...), messages), Weights: b.Weights}
+	return &f.out
+}
+
+// rejectingFailures returns a stage without the rows that have such messages.
+func (d *declarer) rejectingFailures(s stage) stage {
+	columns := s.Columns()
+	s.declare = d.through(s, "Reject failures", func(_ expr.Env, next push) push {
+		out := newPicker(columns, columns)
+		var rows []int32
+		return func(b *record.Batch) error {
+			if len(b.Columns) == len(columns) {
+				return next(b)
+			}
+			rows = rows[:0]
+			for row := range b.Len {
+				message := b.Columns[len(columns)].Bytes(row)
+				if len(message) == 0 {
+					rows = append(rows, int32(row))
+				} else if err := b.Origin.RejectOrFail(row, record.Failed, errors.New(string(message))); err != nil {
+					return err
+				}
+			}
+			return next(out.pick(b, rows))
+		}
+	})
+	return s
+}

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/state"
+	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
+)
+
+// A sink that gets only the changes of a result is right only if it holds the result that they start from. It does not if it is new, if
+// its query was edited, or if a rewind went back past what it holds. It must then be empty, and one batch fills it from the state.
+
+// DescribeResult gives an output of changes a digest of how its rows are computed, so that an edit is noticed.
+func (p *Pipeline) DescribeResult(output, digest string) { p.Remember(resultMemo(output), digest) }
+
+func resultMemo(output string) string { return "result in " + output }
+
+// isEdited reports whether an output's rows were computed in another way by the program that last ran on a checkpoint.
+func (p *Pipeline) isEdited(o *output, c *ledger.Checkpoint) bool {
+	before, known := c.Memos[resultMemo(o.name)]
+	return known && o.netted && before != p.memos[resultMemo(o.name)]
+}
+
+// goneSinks names those of a checkpoint that the pipeline does not have. A new sink may be one of them under another name.
+func (p *Pipeline) goneSinks(c *ledger.Checkpoint) []string {
+	return without(slices.Sorted(maps.Keys(c.Sinks)), slices.Collect(maps.Keys(p.sinkSources())))
+}
+
+// canRefill reports whether the state has all of a changing result.
+func (o *output) canRefill() bool { return o.netted && !o.forgets && len(o.direct) == 0 }
+
+// whole returns a flow's RDD in a batch that starts from no result: it has all the rows from before the batch, and then its changes.
+func whole[C any](f *Flow[C], b *Batch) *rdd.RDD[C] {
+	b.refilling = true
+	defer func() { b.refilling = false }()
+	return f.at(b)
+}
+
+// heldResult gives the result that some state holds.
+func heldResult[C any](holder operators.ResultHolder[C], held *rdd.RDD[operators.State]) *rdd.RDD[C] {
+	return rdd.Transform(held, "held result", func(t *rdd.Task, in rdd.Partition[operators.State], emit rdd.Emit[C]) error {
+		return in.Each(func(s operators.State) error {
+			_, err := s.Update(t.Context(), func(_ int, stored *state.Group) ([]byte, error) { return nil, holder.ScanResult(stored, emit) })
+			return err
+		})
+	})
+}
+
+const newPipelineAdvice = "run the query as a pipeline of its own, with a new checkpoint and an empty sink"
+
+// checkEditedResults refuses the edits after which a sink could not be filled again. Nothing tells whether the reader of envelopes is new.
+func (p *Pipeline) checkEditedResults(c *ledger.Checkpoint) error {
+	for _, o := range p.sinks() {
+		if c.Batch == 0 || !p.isEdited(o, c) || o.canRefill() && o.deletes {
+			continue
+		}
+		advice := newPipelineAdvice
+		if o.canRefill() {
+			advice = "write it to a new sink with another name, which gets the whole result"
+		}
+		return fmt.Errorf("the pipeline no longer fits its checkpoint: the query or the key of the sink %q has changed, and the rows that "+
+			"the old one wrote would be wrong for good. Undo the change, or %s", o.name, advice)
+	}
+	return nil
+}
+
+// refills says what becomes of the sinks of changing results that are new or edited.
+func (p *Pipeline) refills(c *ledger.Checkpoint) (all effects) {
+	for _, o := range p.sinks() {
+		_, known := c.Sinks[o.name]
+		kept := slices.ContainsFunc(o.operators, func(op *operator) bool { return op.Retracts && op.goesOn(c) })
+		switch {
+		case c.Batch == 0:
+		case p.isEdited(o, c):
+			all = append(all, Effect{fmt.Sprintf("the query or the key of the sink %q has changed, so it must be a new, empty table or topic, which gets the whole result", o.name), true})
+		case !known && kept && o.canRefill():
+			all = append(all, Effect{fmt.Sprintf("the sink %q is new, and gets the whole result", o.name), len(p.goneSinks(c)) > 0})
+		case !known && kept:
+			all = append(all, Effect{fmt.Sprintf("the sink %q is new, and lacks each row of the result until that row changes", o.name), true})
+		}
+	}
+	return all
+}
+
+// findUnfilled notes the sinks that the next batch is to fill, and refuses those that hold another result than the state does.
+func (set *sinkSet) findUnfilled(ctx context.Context) error {
+	c := set.folder.Checkpoint
+	for _, o := range set.pipeline.sinks() {
+		_, known := c.Sinks[o.name]
+		var unfilled bool
+		var err error
+		switch {
+		case c.Batch == 0 || !o.netted:
+		case !known && o.canRefill() || set.pipeline.isEdited(o, c):
+			unfilled, err = true, set.checkEmpty(ctx, o)
+		case c.Rewound != nil && len(set.folder.Plans) == 0 && o.deletes:
+			unfilled, err = set.checkRewound(ctx, o, c.Rewound.To)
+		}
+		if err != nil {
+			return err
+		}
+		if unfilled && !slices.Contains(set.progress.Unfilled, o.name) {
+			set.progress.Unfilled = append(slices.Clip(set.progress.Unfilled), o.name)
+		}
+	}
+	return nil
+}
+
+// checkEmpty refuses a sink that the pipeline has written. One that is only renamed has the right rows, and may get them again by key.
+func (set *sinkSet) checkEmpty(ctx context.Context, o *output) error {
+	c := set.folder.Checkpoint
+	names := slices.DeleteFunc(set.pipeline.goneSinks(c), func(gone string) bool {
+		return o.deletes && c.Rewound == nil && c.Memos[resultMemo(gone)] == set.pipeline.memos[resultMemo(o.name)]
+	})
+	for _, name := range append(names, o.name) {
+		named := *o
+		named.name = name
+		empty, err := set.holdsNothingAfter(ctx, &named, 0)
+		if err != nil {
+			return err
+		}
+		if !empty {
+			return staleSinkError(o, "an earlier program wrote")
+		}
+	}
+	return nil
+}
+
+// checkRewound refuses a sink that has rows of the batches after one, and reports whether it is to be filled.
+func (set *sinkSet) checkRewound(ctx context.Context, o *output, to int64) (unfilled bool, err error) {
+	fits, err := set.holdsNothingAfter(ctx, o, to)
+	if err == nil && !fits {
+		stale := staleSinkError(o, fmt.Sprintf("were written after batch %d, which the rewind went back to", to))
+		err = fmt.Errorf("%w. Or rewind to the last batch, which undoes the rewind", stale)
+	}
+	if err != nil || !o.canRefill() {
+		return false, err
+	}
+	return set.holdsNothingAfter(ctx, o, 0)
+}
+
+func (set *sinkSet) holdsNothingAfter(ctx context.Context, o *output, batch int64) (bool, error) {
+	err := set.open(ctx, o, connector.Resume{Done: batch, Planned: batch, Share: true})
+	if errors.Is(err, connector.ErrSinkAhead) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func staleSinkError(o *output, whose string) error {
+	advice := newPipelineAdvice
+	if o.canRefill() {
+		advice = "drop its table or give it a new table or topic, and the next batch writes the whole result"
+	}
+	return fmt.Errorf("the sink %q has rows that %s, and some would be wrong for good, since it gets only the rows that change; %s", o.name, whose, advice)
+}
