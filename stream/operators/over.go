@@ -220,7 +220,7 @@ func (h *overHandler) writeComplete(k *Key) {
 			h.encoded = wire.AppendBytes(wire.AppendBytes(h.encoded, older), newer)
 		}
 		k.Emit(state.Forever, rest, h.encoded)
-		h.unwritten.pop(row)
+		h.unwritten.pop()
 	}
 }
 

@@ -22,10 +22,11 @@ type queue struct {
 	tail               []byte
 	tailOffset         int
 
+	oldest  item // once it has been decoded; its size is 0 until then
 	pageKey []byte
 }
 
-// An item is some bytes at a position. It is stored as a varint, and the bytes behind their length.
+// An item is some bytes at a position. It is stored as eight bytes of position, and the bytes behind their length.
 type item struct {
 	position int64
 	value    []byte
@@ -37,15 +38,15 @@ const (
 	queuePageBytes = 256
 )
 
-func firstItem(items []byte) item {
-	position, n := wire.Uvarint(items)
-	value, rest, _ := wire.Bytes(items[n:]) // state has checksums
-	return item{wire.Signed(position), value, len(items) - len(rest)}
+// decode reads the first of some items.
+func (it *item) decode(items []byte) {
+	value, rest, _ := wire.Bytes(items[8:]) // state has checksums
+	it.position, it.value, it.size = int64(binary.LittleEndian.Uint64(items)), value, len(items)-len(rest)
 }
 
 // open takes what save appended off the front of a key's state. With no state the queue is empty.
 func (q *queue) open(k *Key, state []byte) (rest []byte) {
-	q.key, q.page, q.tailOffset = k, nil, 0
+	q.key, q.page, q.tailOffset, q.oldest.size = k, nil, 0, 0
 	q.firstPage, q.endPage, q.pageOffset, q.tail = 0, 0, 0, q.tail[:0]
 	if len(state) == 0 {
 		return nil
@@ -62,28 +63,38 @@ func (q *queue) open(k *Key, state []byte) (rest []byte) {
 func (q *queue) isEmpty() bool { return q.firstPage == q.endPage && q.tailOffset == len(q.tail) }
 
 func (q *queue) push(position int64, value []byte) {
-	q.tail = wire.AppendBytes(wire.AppendInt(q.tail, position), value)
+	q.tail = wire.AppendBytes(binary.LittleEndian.AppendUint64(q.tail, uint64(position)), value)
 }
 
-// peek returns the oldest item of a queue that is not empty. Its value is valid until the queue is opened again.
-func (q *queue) peek() item {
+// peek returns the oldest item of a queue that is not empty. The item is valid until it is popped, and its value until the queue is opened again.
+func (q *queue) peek() *item {
+	if q.oldest.size == 0 {
+		q.decodeOldest()
+	}
+	return &q.oldest
+}
+
+func (q *queue) decodeOldest() {
 	if q.firstPage == q.endPage {
-		return firstItem(q.tail[q.tailOffset:])
+		q.oldest.decode(q.tail[q.tailOffset:])
+		return
 	}
 	if q.page == nil {
 		key := q.keyOf(q.firstPage)
 		q.page, _ = q.key.stored.Get(queuePages, shuffle.Hash(key), key)
 	}
-	return firstItem(q.page[q.pageOffset:])
+	q.oldest.decode(q.page[q.pageOffset:])
 }
 
-// pop removes the item that peek returned.
-func (q *queue) pop(oldest item) {
+// pop removes the oldest item.
+func (q *queue) pop() {
+	size := q.peek().size
+	q.oldest.size = 0
 	if q.firstPage == q.endPage {
-		q.tailOffset += oldest.size
+		q.tailOffset += size
 		return
 	}
-	q.pageOffset += oldest.size
+	q.pageOffset += size
 	if q.pageOffset == len(q.page) {
 		q.key.changes.Delete(queuePages, q.keyOf(q.firstPage))
 		q.firstPage, q.page, q.pageOffset = q.firstPage+1, nil, 0
@@ -92,7 +103,7 @@ func (q *queue) pop(oldest item) {
 
 func (q *queue) clear() {
 	for !q.isEmpty() {
-		q.pop(q.peek())
+		q.pop()
 	}
 }
 
@@ -106,9 +117,11 @@ func (q *queue) keyOf(page uint64) []byte {
 func (q *queue) save(state []byte) []byte {
 	tail := q.tail[q.tailOffset:]
 	for len(tail) >= queuePageBytes {
+		var it item
 		size := 0
 		for size < queuePageBytes {
-			size += firstItem(tail[size:]).size
+			it.decode(tail[size:])
+			size += it.size
 		}
 		q.key.changes.Put(queuePages, q.keyOf(q.endPage), tail[:size])
 		q.endPage, tail = q.endPage+1, tail[size:]

@@ -125,12 +125,8 @@ func (s *slider) slide(position int64) (older, newer []byte) {
 
 // leave drops the rows before a position.
 func (s *slider) leave(first int64) {
-	for !s.inside.isEmpty() {
-		oldest := s.inside.peek()
-		if oldest.position >= first {
-			break
-		}
-		s.inside.pop(oldest)
+	for !s.inside.isEmpty() && s.inside.peek().position < first {
+		s.inside.pop()
 		s.older--
 	}
 	if s.older < 0 {
@@ -141,9 +137,8 @@ func (s *slider) leave(first int64) {
 func (s *slider) makeAllOlder() {
 	s.items = s.items[:0]
 	for !s.inside.isEmpty() {
-		oldest := s.inside.peek()
-		s.inside.pop(oldest)
-		s.items = append(s.items, oldest)
+		s.items = append(s.items, *s.inside.peek())
+		s.inside.pop()
 	}
 	s.suffixes.Reset()
 	for i, row := range slices.Backward(s.items) {
@@ -167,12 +162,8 @@ func (s *slider) enter(first, last int64) {
 		s.merging.Append(s.newer)
 	}
 	had := s.merging.Len()
-	for !s.ahead.isEmpty() {
+	for ; !s.ahead.isEmpty() && s.ahead.peek().position <= last; s.ahead.pop() {
 		row := s.ahead.peek()
-		if row.position > last {
-			break
-		}
-		s.ahead.pop(row)
 		switch {
 		case s.From == Unbounded:
 			s.merging.Append(row.value)
