@@ -155,3 +155,26 @@ func TestAnAsOfJoinRejectsTheChangesThatItCannotPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAWindowHeldByItsEndIsNotLateForTheNextWindow(t *testing.T) {
+	r := newRig(t, 1)
+	const script = `INSERT INTO sink SELECT sum(n) AS n, sum(before) AS before
+		FROM (SELECT window AS w, count(*) AS n, lag(count(*)) OVER (ORDER BY window.end) AS before FROM sa GROUP BY window(t, '10 seconds'))
+		GROUP BY window(w, '20 seconds')`
+	r.feed(script, event(1, "k", 1), event(12, "k", 1), event(21, "k", 1)) // the watermark is just at a window's end
+	r.feed(script, event(25, "k", 1))
+	r.expect("sink", `{"n":2,"before":1}`)
+	r.expectRejected()
+}
+
+func TestAVersionThatAFilterLeavesOutCannotFail(t *testing.T) {
+	r := newRig(t, 1)
+	r.topics["rates"] = r.topics["b"]
+	r.topics["a"].Append(0, event(3, "k", 1), event(10, "k", 2))
+	r.topics["b"].Append(0, event(1, "k", 2), event(5, "k", 0))
+	r.run(`CREATE TABLE rates (k STRING PRIMARY KEY, v INT, t TIMESTAMP) USING memory;
+		INSERT INTO sink SELECT v, inverse FROM sa ASOF LEFT JOIN (
+			SELECT k, t, 1 / v AS inverse FROM STREAM rates WATERMARK t DELAY OF INTERVAL 1 SECOND WHERE v <> 0) USING (k, t)`, engine.Drained)
+	r.expect("sink", `{"v":1,"inverse":0.5}`, `{"v":2,"inverse":null}`)
+	r.expectRejected()
+}

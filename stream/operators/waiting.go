@@ -23,7 +23,8 @@ type waitingRoom struct {
 	marks Marks
 
 	woken   []state.Entry
-	passed  state.Writer
+	passed  []state.Writer // frames of about passedFrameBytes; the last is being filled
+	frames  [][]byte
 	staying byBucket
 	key     []byte
 }
@@ -33,6 +34,8 @@ const (
 	waitingBuckets = 1 << 61
 	// The narrowest bucket spans 1<<narrowestBits microseconds, and each wider one 1<<radixBits times as many.
 	narrowestBits, radixBits = 16, 4
+
+	passedFrameBytes = 32 << 10
 )
 
 // waitingBucket returns the bucket of a time that the watermark has not passed. It does not change until the
@@ -44,7 +47,7 @@ func waitingBucket(t, watermark int64) int64 {
 }
 
 func (r *waitingRoom) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
-	r.passed.Reset()
+	r.passed = r.passed[:0]
 	r.staying.reset()
 	for _, e := range r.wake(stored, w) {
 		r.divide(e.Value)
@@ -56,7 +59,11 @@ func (r *waitingRoom) group(stored *state.Group, frames [][]byte, w *state.Write
 	for _, bucket := range r.staying.buckets() {
 		w.Put(bucket, r.key, r.staying.writer(bucket).Frame())
 	}
-	return r.reducer.group(stored, [][]byte{r.passed.Frame()}, w)
+	r.frames = r.frames[:0]
+	for i := range r.passed {
+		r.frames = append(r.frames, r.passed[i].Frame())
+	}
+	return r.reducer.group(stored, r.frames, w)
 }
 
 // wake removes the buckets that the watermark has entered. It returns their entries, those of earlier batches first.
@@ -79,9 +86,19 @@ func (r *waitingRoom) divide(frame []byte) {
 	watermark := r.marks.After.Closed
 	for row := range state.Entries(frame) {
 		if t := row.Bucket; t < watermark || t >= windows.End {
-			r.passed.Put(t, row.Key, row.Value)
+			r.lastPassed().Put(t, row.Key, row.Value)
 		} else {
 			r.staying.writerFor(waitingBucket(t, watermark)).Put(t, row.Key, row.Value)
 		}
 	}
+}
+
+// lastPassed returns a frame that has room for another row. It keeps the memory of the frames of earlier groups.
+func (r *waitingRoom) lastPassed() *state.Writer {
+	n := len(r.passed)
+	if n == 0 || len(r.passed[n-1].Frame()) >= passedFrameBytes {
+		r.passed = slices.Grow(r.passed, 1)[:n+1]
+		r.passed[n].Reset()
+	}
+	return &r.passed[len(r.passed)-1]
 }

@@ -48,7 +48,7 @@ func versionsOf(n plan.Node, keys []plan.KeyPair, time *expr.Column) *versions {
 	}
 
 	v := &versions{}
-	history, recorded := plan.Extend(v.history(n), v.timeOf(time))
+	history, recorded := plan.Extend(v.history(n, []*expr.Column{time}), v.timeOf(time))
 	if w := v.watermark; w != nil {
 		if w.Time != sourceBeneath(n, time, w) {
 			syntax.Failf(w.Pos, "an ASOF JOIN needs the table's event time, which %s is not; give the WATERMARK that column", time)
@@ -89,28 +89,42 @@ func sourceBeneath(n plan.Node, c *expr.Column, beneath plan.Node) *expr.Column 
 	return c
 }
 
-// history returns n with a row for every record, and with the columns that describe those.
-func (v *versions) history(n plan.Node) plan.Node {
+// history returns n with a row for every record, and with the columns that describe those. A hidden row
+// needs only its key and the columns that make its time, so no other expression may fail on it.
+func (v *versions) history(n plan.Node, makeTime []*expr.Column) plan.Node {
 	if scan, ok := n.(*plan.Scan); ok {
 		return v.records(scan)
 	}
-	input := v.history(plan.Inputs(n)[0])
-	columns, exprs := n.Columns(), expr.Of(n.Columns())
+	columns, exprs, beneath := n.Columns(), expr.Of(n.Columns()), makeTime
+	if p, ok := n.(*plan.Project); ok {
+		exprs, beneath = slices.Clone(p.Exprs), nil
+		for _, c := range makeTime {
+			beneath = append(beneath, expr.Columns(expr.Substitute(c, p.Out, p.Exprs))...)
+		}
+	}
+	input := v.history(plan.Inputs(n)[0], beneath)
+	for i, e := range exprs {
+		if expr.CanFail(e) && !slices.Contains(makeTime, columns[i]) {
+			exprs[i] = v.unlessHidden(e)
+		}
+	}
 	var hidden expr.Expr = v.hidden
 	switch n := n.(type) {
 	case *plan.Watermark:
 		v.watermark = n
 	case *plan.Filter:
-		hidden = function.Must("or", v.hidden, function.Must("not", function.Must("coalesce", n.Condition, expr.False)))
-	case *plan.Project:
-		exprs = n.Exprs
+		hidden = function.Must("not", function.Must("coalesce", v.unlessHidden(n.Condition), expr.False))
 	}
 	v.hidden = &expr.Column{Name: v.hidden.Name, T: v.hidden.T}
 	return &plan.Project{
 		Input: input,
 		Out:   append(slices.Clone(columns), v.hidden, v.deleted, v.deletedAt),
-		Exprs: append(slices.Clone(exprs), hidden, v.deleted, v.deletedAt),
+		Exprs: append(exprs, hidden, v.deleted, v.deletedAt),
 	}
+}
+
+func (v *versions) unlessHidden(e expr.Expr) expr.Expr {
+	return function.Must("if", v.hidden, expr.Null(e.Type()), e)
 }
 
 // records reads a changing table as one to which each record adds a row. It fails on the records that it cannot use.
@@ -156,7 +170,7 @@ func (v *versions) withoutDeleted(n *plan.Join, right []*expr.Column) plan.Node 
 	left, right := n.Left.Columns(), expr.Columns(expr.Of(right)...)
 	var masked []expr.Expr
 	for _, c := range right {
-		masked = append(masked, function.Must("if", v.hidden, expr.Null(c.T), c))
+		masked = append(masked, v.unlessHidden(c))
 	}
 	// The columns keep their identity, since the query's names are bound to them.
 	copies := expr.NewColumns(expr.Schema(right))

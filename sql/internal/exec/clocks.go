@@ -19,6 +19,7 @@ type clock struct {
 	behind time.Duration // how far behind the watermark it may be without being late
 	closed bool          // all the rows that have one value come in one batch
 	window windows.Kind  // nil if it is a time
+	isEnd  bool          // of a window, and so a microsecond after the time of the window itself
 	// spelling is set if no column holds the value, but this expression gives it.
 	spelling expr.Expr
 }
@@ -47,7 +48,8 @@ func (all clocks) of(e expr.Expr) (c clock, ok bool) {
 	case "window_time", ".":
 		c, ok = all.of(call.Args[0])
 		kind := c.window
-		if c.window = nil; expr.Title(call) != "start" {
+		c.window, c.isEnd = nil, call.Name == "." && expr.Title(call) == "end"
+		if expr.Title(call) != "start" {
 			return c, ok
 		}
 		switch w := kind.(type) {
@@ -171,6 +173,9 @@ func (all clocks) heldBy(by clock, closed bool, into clocks) clocks {
 	for column, c := range all {
 		if c.of == by.of {
 			c.closed = c.closed && closed
+			if by.isEnd && !c.isEnd {
+				c.behind += time.Microsecond
+			}
 			into[column] = c
 		}
 	}
