@@ -92,7 +92,8 @@ func TestTheManualsCommandsHaveTheirFlags(t *testing.T) {
 
 func TestTheManualsSQLIsValid(t *testing.T) {
 	t.Parallel()
-	const tables = `CREATE TABLE clicks (id INT, ad STRING, usr STRING, ms BIGINT, ts TIMESTAMP) USING json OPTIONS (path 'in');
+	const tables = `CREATE TABLE clicks (id INT, ad STRING, usr STRING, ms BIGINT, ts TIMESTAMP, context STRUCT<ts: TIMESTAMP>) USING json OPTIONS (path 'in');
+		CREATE TABLE uploads (events ARRAY<STRUCT<ts: TIMESTAMP>>) USING json OPTIONS (path 'in');
 		CREATE TABLE views (id INT, usr STRING, ts TIMESTAMP) USING json OPTIONS (path 'in'); CREATE TABLE sink USING discard;`
 	for _, b := range blocksIn(t, "sql") {
 		scripts, command := []string{b.text}, []string{"check", "page.sql"}
