@@ -170,6 +170,17 @@ func TestAnEditKeepsPartialMatchesOnlyIfTheyMeanTheSame(t *testing.T) {
 	r.expect("sink", `{"k":"x","b":50,"a":1}`)
 }
 
+// Two columns with one meaning are stored twice, so using both in place of one changes the encoding.
+func TestAnEditThatUsesACopyOfAColumnIsRefused(t *testing.T) {
+	r := newRig(t, 1)
+	script := strings.Replace(patternScript("A.v AS a, B.v AS b", "(A B)"), "FROM sa", "FROM (SELECT *, v AS copy FROM sa)", 1)
+	r.feed(script, event(0, "x", 1), event(1, "x", 2))
+	err := r.try(strings.Replace(script, "B.v", "B.copy", 1), engine.Drained)
+	if err == nil || !strings.Contains(err.Error(), `"pattern_1"`) {
+		t.Errorf("got %v, and the rows %v", err, r.take("sink"))
+	}
+}
+
 func TestPartialMatchesCountAgainstMemory(t *testing.T) {
 	r := newRig(t, 1)
 	for i := range 2000 {
@@ -191,4 +202,17 @@ func TestARowWithoutATimeIsRejected(t *testing.T) {
 		MATCH_RECOGNIZE (ORDER BY t MEASURES A.k AS k PATTERN (A))`, engine.Drained)
 	r.expect("sink", `{"k":"y"}`)
 	r.expectRejected("failed")
+}
+
+func TestAPipelineThatAPatternStoppedGoesOnOnceItIsMended(t *testing.T) {
+	r := newRig(t, 1)
+	script := patternScript("B.v AS v", "(A B) DEFINE B AS A.v / B.v > 1")
+	r.topics["a"].Append(0, event(0, "x", 1), event(1, "x", 0), event(9, "x", 8))
+	err := r.try(script, engine.CaughtUp)
+	if err == nil || !strings.Contains(err.Error(), "the condition of B failed: division by zero") {
+		t.Fatalf("got %v", err)
+	}
+	r.options.AcceptChanges = true
+	r.feed(strings.Replace(script, "A.v / B.v", "try_divide(A.v, B.v)", 1), event(20, "y", 6), event(21, "y", 2), event(30, "y", 1))
+	r.expect("sink", `{"k":"y","v":2}`)
 }

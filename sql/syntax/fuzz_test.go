@@ -16,6 +16,9 @@ func FuzzParse(f *testing.F) {
 	f.Add("WITH c(a) AS (VALUES 1) INSERT INTO s SELECT f(DISTINCT a) FILTER (WHERE b) OVER (ORDER BY 1 ROWS 1 PRECEDING) FROM c")
 	f.Add("SELECT CASE a WHEN -1.e3 THEN x'00' END::INT, `a``b`.* FROM STREAM t WATERMARK ts DELAY OF INTERVAL '1:2' HOUR TO MINUTE u /* */")
 	f.Add("(SELECT a[1].b >>> 2 NOT IN (SELECT 1) FROM a LEFT JOIN (b, c) USING (k)) EXCEPT ALL TABLE t LIMIT ${V}")
+	f.Add("SELECT * FROM t MATCH_RECOGNIZE (ORDER BY a MEASURES FINAL LAST(A.b) c AFTER MATCH SKIP TO A PATTERN ((A{2,}? | B*)+ C??) DEFINE A AS b) m")
+	f.Add("CREATE TABLE t (a INT, WATERMARK FOR a AS a - 1) WITH ('connector' = 'kafka')")
+	f.Add("SELECT * FROM TABLE(HOP(TABLE t PARTITION BY k, DESCRIPTOR(a), INTERVAL '1' DAY)) JOIN u FOR SYSTEM_TIME AS OF a v ON a = b")
 	f.Fuzz(func(t *testing.T, text string) {
 		fuzztest.Bound(t, len(text))
 		_, err := syntax.Parse(text, func(string) (string, bool) { return "-1", true })

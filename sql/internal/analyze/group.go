@@ -127,7 +127,8 @@ func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr, sets [][]int) {
 		if _, ok := w.Call.Args[0].(*expr.Column); !ok {
 			w.Call.Args[0] = b.columns(w.Call.Args[0])[0]
 		}
-		if gap := function.RowGap(w.Call); gap != nil {
+		gap := function.RowGap(w.Call)
+		if gap != nil {
 			b.node = plan.Where(b.node, function.Must("isnotnull", gap))
 		}
 	}

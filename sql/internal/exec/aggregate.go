@@ -28,7 +28,8 @@ func newAggregation(n *plan.Aggregate) *aggregation {
 	}
 	if n.Window != nil {
 		a.Window = function.KindOf(n.Window.Call)
-		if gap := function.RowGap(n.Window.Call); gap != nil {
+		gap := function.RowGap(n.Window.Call)
+		if gap != nil {
 			a.RowGap = meanings.Of(gap)
 		}
 	}

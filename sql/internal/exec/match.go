@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -30,11 +31,7 @@ func (d *declarer) match(n *plan.Match, want demand) stage {
 	}
 	layout, meanings := newMatchLayout(n), plan.MeaningsOf(n.Input)
 	op := layout.operator()
-	op.Kind, op.InOrder = operators.KindPattern, true
-	op.Layout = []string{"PATTERN " + meanings.OfSearch(n)}
-	for _, v := range layout.measured {
-		op.Layout = append(op.Layout, meanings.OfMatchValue(n, v))
-	}
+	op.Kind, op.InOrder, op.Layout = operators.KindPattern, true, layout.describe(meanings)
 
 	// A match may have to wait until the partial matches that are preferred to it have failed.
 	s, atOnce := stage{held: true, clocks: clocks{}}, n.DecidesAtOnce(func(v, w int) bool { return excludeEachOther(n, v, w) })
@@ -124,6 +121,19 @@ func newMatchLayout(n *plan.Match) *matchLayout {
 		}
 	}
 	return l
+}
+
+// describe is the same for two layouts only if each can go on from the other's state.
+func (l *matchLayout) describe(meanings plan.Meanings) []string {
+	parts := []string{"PATTERN " + meanings.OfSearch(l.Match)}
+	for _, v := range l.measured {
+		parts = append(parts, meanings.OfMatchValue(l.Match, v))
+	}
+	var taken []int // two columns may have one meaning
+	for _, v := range slices.Concat(l.Tested, l.measured) {
+		taken = append(taken, l.carriedAt(v))
+	}
+	return append(parts, fmt.Sprint("each row's values ", taken))
 }
 
 // carriedAt returns which of a row's values v takes, or -1.

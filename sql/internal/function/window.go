@@ -98,7 +98,7 @@ func bindSession(c *expr.Call) error {
 	if expr.Within(gap, nil) {
 		return bindLengths(c)
 	}
-	if kind := gap.Type().Kind; kind != record.Interval && kind != record.String {
+	if gap.Type().Kind != record.Interval && gap.Type().Kind != record.String {
 		return fmt.Errorf("a session's gap must be a length of time in weeks or smaller units, not %s", gap.Type())
 	}
 	c.Args[1] = &expr.Call{Name: "session_gap", Args: []expr.Expr{gap}, T: record.Type{Kind: record.Interval}, Kernel: eachRow(sessionGap)}
