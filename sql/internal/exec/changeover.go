@@ -31,7 +31,7 @@ func (d *declarer) changingOver(n *plan.Over, in stage, want demand) stage {
 		before, after := reachOf(m)
 		op.Before, op.After, over.Measures[i].Exact = max(op.Before, before), max(op.After, after), true
 	}
-	if m := n.Measures[0]; m.Call.Name == "session_window" {
+	if m := n.Measures[0]; m.Call.Name == "session_window" && function.RowGap(m.Call) == nil { // a row's own gap may reach past its neighbours
 		op.NewNear = withinGap(m.Call)
 	}
 	stretches := changing(d, n.Pos, n, want, in.flow, op, heldView(op, columns))
