@@ -56,6 +56,16 @@ func TestAPairIsOutOfAJoinWhileItsConditionFails(t *testing.T) {
 	}
 }
 
+func TestARowIsOutOfTheResultWhileSeveralRowsMeetItsSubquerysCondition(t *testing.T) {
+	for _, condition := range []string{"u.v > t.id", "u.k <> t.k AND u.v - t.id > 0", "10 div u.v < 6"} {
+		s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id, (SELECT x FROM STREAM t u WHERE "+condition+" AND t.id > 0) AS x FROM STREAM t WHERE k = 'p'")
+		s.expect(rowsOf(`{"id":1,"k":"p"}`, `{"id":3,"k":"q","v":2,"x":1.5}`), "keyed", `{"id":1,"x":1.5}`)
+		s.expect(rowsOf(`{"id":4,"k":"q","v":3}`), "keyed", `-{"id":1,"x":1.5}`)
+		s.expect(rowsOf(`{"id":3,"$change":1}`), "keyed", `{"id":1,"x":null}`)
+		s.expectRejections(1, "more than one row")
+	}
+}
+
 func TestARowIsOutOfTheResultWhileAnExpressionFailsOnItsWindowFunction(t *testing.T) {
 	s := newStepper(t, rowsTables+"INSERT INTO keyed SELECT id, 6 div lag(v) OVER (ORDER BY id) AS n FROM STREAM t")
 	s.expect(rowsOf(`{"id":1,"v":0}`, `{"id":2,"v":0}`), "keyed", `{"id":1,"n":null}`)

@@ -71,6 +71,7 @@ var queryShapes = []string{
 	"SELECT k, v - m AS v, s FROM @1 t, (SELECT min(k) + 3 AS m FROM @2 u) x WHERE v @COMPARES m",
 	"SELECT k, (SELECT count(*) FROM @2 u WHERE u.k = t.k) AS v, s FROM @1 t",
 	"SELECT k, (SELECT u.v FROM (SELECT k + 1 AS k, max(v) AS v FROM @2 w GROUP BY w.k) u WHERE u.k = t.k) AS v, s FROM @1 t",
+	"SELECT k, (SELECT u.v FROM (SELECT k + 1 AS k, max(v) AS v FROM @2 w GROUP BY w.k) u WHERE u.k > t.k AND u.k < t.k + 2) AS v, s FROM @1 t",
 	"SELECT k, (SELECT max(u.v) FROM @2 u WHERE u.v < t.v) AS v, s FROM @1 t",
 
 	"SELECT k, v, s FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v DESC NULLS LAST, s NULLS FIRST) AS n FROM @1 t) x WHERE n = 1",

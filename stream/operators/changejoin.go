@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"errors"
 	"iter"
 	"slices"
 
@@ -19,8 +18,6 @@ type ChangeJoin[L, R, Out any] struct {
 	Pairs bool
 	// Unmatched gives the rows of each side that have no match, and Matched those that have, each once.
 	Unmatched, Matched [2]bool
-	// Single makes a second match of a left row an error.
-	Single bool
 
 	// Inequality, if there is one, stands in for a condition.
 	Inequality Inequality
@@ -48,9 +45,6 @@ type FailedPair struct {
 	At      int
 	Message string
 }
-
-// ErrManyRows says that a row has several matches where it may have only one.
-var ErrManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
 // Traits implements Operator.
 func (j *ChangeJoin[L, R, Out]) Traits() (Traits, error) {
@@ -81,7 +75,7 @@ func (j *ChangeJoin[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Eith
 }
 
 func (j *ChangeJoin[L, R, Out]) newTurn(out *collector) *joinTurn {
-	t := &joinTurn{pairs: j.Pairs, single: j.Single, inequality: j.Inequality, out: changeWriter{results: out}}
+	t := &joinTurn{pairs: j.Pairs, inequality: j.Inequality, out: changeWriter{results: out}}
 	for i := range t.sides {
 		t.sides[i] = joinSide{number: i, other: &t.sides[1-i], unmatched: j.Unmatched[i], matched: j.Matched[i]}
 	}

@@ -26,11 +26,11 @@ func (s *joinSide) standsAlone() bool { return s.unmatched || s.matched }
 // joinTurn takes the changes of one key. It makes all removals before any addition, so that
 // every result is a row of the join as it was before the batch or as it is after.
 type joinTurn struct {
-	pairs, single bool
-	inequality    Inequality
-	condition     func(left, right [][]byte) ([]int32, []FailedPair, error)
-	out           changeWriter
-	sides         [2]joinSide
+	pairs      bool
+	inequality Inequality
+	condition  func(left, right [][]byte) ([]int32, []FailedPair, error)
+	out        changeWriter
+	sides      [2]joinSide
 
 	candidates [2][][]byte
 	places     [][2]int32
@@ -53,9 +53,6 @@ func (t *joinTurn) run(stored *state.Group, key []byte, changes []Member, w *sta
 		if err := phase(t, right); err != nil {
 			return err
 		}
-	}
-	if t.single && t.condition == nil && right.hasSeveralRows() && !left.rows.isEmpty() {
-		return ErrManyRows
 	}
 	left.rows.save(w)
 	right.rows.save(w)
@@ -134,17 +131,6 @@ func (t *joinTurn) rowOf(m Member) []byte {
 	return afterSortKey(m)
 }
 
-func (s *joinSide) hasSeveralRows() bool {
-	var n int64
-	for m := range s.rows.All() {
-		n += m.Count
-		if n > 1 {
-			break
-		}
-	}
-	return n > 1
-}
-
 func (t *joinTurn) emitAlone(s *joinSide, row []byte, weight int64, matched bool) {
 	if matched && s.matched {
 		t.out.emit(row, weight, standsAlone[s.number][1])
@@ -210,9 +196,6 @@ func (t *joinTurn) recount(s *joinSide) error {
 		return err
 	}
 	for _, m := range s.added {
-		if t.single && m.Note > 1 {
-			return ErrManyRows
-		}
 		t.emitAlone(s, m.Value, m.Count, m.Note > 0)
 	}
 	return nil
@@ -229,9 +212,6 @@ func (t *joinTurn) recountLeaf(s *joinSide, leaf *page) error {
 	for i, m := range leaf.members {
 		gained := t.gained[i] + m.Note
 		leaf.changed = leaf.changed || gained != 0
-		if t.single && m.Note > 1 {
-			return ErrManyRows
-		}
 		if was := m.Note-gained > 0; was != (m.Note > 0) {
 			t.emitAlone(s, m.Value, -m.Count, was)
 			t.emitAlone(s, m.Value, m.Count, !was)

@@ -55,7 +55,7 @@ func firstInequality(conditions []expr.Expr, n *plan.Join) (found inequality, at
 // An inner join with equalities has few rows for each key as a rule, and only filters its pairs.
 func orderingInequality(n *plan.Join, split plan.Keys) (inequality, []expr.Expr) {
 	found, at := firstInequality(split.Rest, n)
-	if at < 0 || n.Kind == plan.Single || n.Kind == syntax.Inner && len(split.Pairs) > 0 || n.Kind != syntax.Inner && len(split.Rest) > 1 {
+	if at < 0 || n.Kind == syntax.Inner && len(split.Pairs) > 0 || n.Kind != syntax.Inner && len(split.Rest) > 1 {
 		return inequality{}, split.Rest
 	}
 	return found, slices.Delete(slices.Clone(split.Rest), at, at+1)

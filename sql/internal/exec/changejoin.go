@@ -19,7 +19,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	}
 	checkRepeatable(n.Pos, n.Condition)
 	split := plan.JoinKeys(n)
-	if n.Kind == plan.Single && len(split.Rest) == 0 && !isUnique(n.Right, rightColumns(split)) {
+	if n.Kind == plan.Single && !isUnique(n.Right, rightColumns(split)) {
 		return d.countedSubquery(n, split, left, right, want)
 	}
 	n = asSemiJoin(n, split)
@@ -47,7 +47,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	}
 	kinds := func(kinds ...syntax.JoinKind) bool { return slices.Contains(kinds, n.Kind) }
 	op := &operators.ChangeJoin[*record.Batch, *record.Batch, *record.Batch]{
-		Pairs: !kinds(syntax.Semi, syntax.Anti, plan.Mark), Single: kinds(plan.Single),
+		Pairs:      !kinds(syntax.Semi, syntax.Anti, plan.Mark),
 		Unmatched:  [2]bool{!kinds(syntax.Inner, syntax.Right, syntax.Semi), kinds(syntax.Right, syntax.Full)},
 		Matched:    [2]bool{kinds(syntax.Semi, plan.Mark)},
 		Inequality: by.Inequality,
@@ -103,63 +103,6 @@ func rightColumns(keys plan.Keys) (columns []*expr.Column) {
 		columns = append(columns, columnOf(pair.Right))
 	}
 	return columns
-}
-
-// countedSubquery is a scalar subquery that may have several rows for a time. It counts them by key, and
-// rejects a left row for as long as they are several, where the join itself could only stop the pipeline.
-func (d *declarer) countedSubquery(n *plan.Join, split plan.Keys, left, right stage, want demand) stage {
-	var keys []expr.Expr
-	for _, pair := range split.Pairs {
-		keys = append(keys, pair.Right)
-	}
-	keyed, keyColumns := plan.Extend(right.Node, keys...)
-	if keyed != right.Node {
-		right = d.rowwiseOn(keyed, right, want)
-	}
-	count := &expr.Column{Name: "count", T: record.Type{Kind: record.BigInt}}
-	groups := &plan.Aggregate{Pos: n.Pos, Input: keyed, Keys: expr.Columns(expr.Of(keyColumns)...)}
-	groups.Measures = []plan.Measure{{Out: count, Call: function.Must("count", expr.Int(record.Int, 1)).(*expr.Call)}}
-	var values, firsts []*expr.Column
-	for _, c := range n.Right.Columns() {
-		if slices.Contains(n.Columns(), c) && !slices.Contains(groups.Keys, c) {
-			first := &expr.Column{Name: c.Name, T: c.T}
-			values, firsts = append(values, c), append(firsts, first)
-			groups.Measures = append(groups.Measures, plan.Measure{Out: first, Call: function.Must("first", c).(*expr.Call)})
-		}
-	}
-	joined := &plan.Join{Pos: n.Pos, Kind: syntax.Left, Left: n.Left, Right: groups}
-	var equalities []expr.Expr
-	for i, pair := range split.Pairs {
-		equalities = append(equalities, function.Must(map[bool]string{false: "=", true: "<=>"}[pair.NullsMatch], pair.Left, keyColumns[i]))
-	}
-	joined.Condition = function.And(equalities...)
-	for _, c := range n.Columns() {
-		joined.Keep = append(joined.Keep, expr.Substitute(c, values, expr.Of(firsts)).(*expr.Column))
-	}
-	joined.Keep = append(joined.Keep, count)
-	s := d.changingJoin(joined, left, d.changingAggregate(groups, right, want), want)
-	s.declare = d.through(s, "Check the count", withOneRow(joined.Keep))
-	return s
-}
-
-// withOneRow takes away the last of some columns, which is a count, and rejects the rows where that is over 1.
-func withOneRow(columns []*expr.Column) operator {
-	return func(_ expr.Env, next push) push {
-		out := newPicker(columns[:len(columns)-1], columns)
-		var rows []int32
-		return func(b *record.Batch) error {
-			counts := b.Columns[len(columns)-1]
-			rows = rows[:0]
-			for row := range b.Len {
-				if counts.IsNull(row) || counts.Ints[row] == 1 {
-					rows = append(rows, int32(row))
-				} else if err := b.Origin.RejectOrFail(row, record.Failed, operators.ErrManyRows); err != nil {
-					return err
-				}
-			}
-			return next(out.pick(b, rows))
-		}
-	}
 }
 
 func joinedDecoder(n *plan.Join, sides [2]*rowFormat) func() func(*operators.Joined) (*record.Batch, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/streamd/streamd/sql/internal/keys"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
-	"github.com/streamd/streamd/stream/operators"
 )
 
 // hashJoin holds the right side of a join in a table, and looks up each row of the left.
@@ -255,7 +254,7 @@ func (p *prober) settle(b *record.Batch) error {
 		if p.outcomes[row] == unmatched {
 			p.outcomes[row] = matched
 		} else if p.Kind == plan.Single {
-			if err := p.reject(b, row, operators.ErrManyRows); err != nil {
+			if err := p.reject(b, row, errManyRows); err != nil {
 				return err
 			}
 		}
