@@ -187,6 +187,8 @@ func (c *copied) apply(b *record.Batch) error {
 		}
 		change := connector.Change(b.Columns[width].Ints[i])
 		switch {
+		case change == connector.Remove && time.Since(time.UnixMicro(b.Columns[width+2].Children[2].Ints[i])).Abs() > 24*time.Hour:
+			return fmt.Errorf("the removal of %s lacks the time of its commit", key)
 		case change == connector.Truncate:
 			clear(c.rows)
 		case change == connector.Remove && len(c.rows[key]) == 0:
