@@ -67,7 +67,7 @@ func randomFrame(r *rand.Rand, distance string) string {
 // randomWindowFunction has one answer, since only functions that treat ties alike are ordered by the time alone.
 func randomWindowFunction(r *rand.Rand, partition string) string {
 	tied, total := partition+" ORDER BY t", partition+pick(r, " ORDER BY t, id", " ORDER BY t, id DESC", " ORDER BY t, v DESC NULLS LAST, id")
-	aggregate := pick(r, "sum(v)", "count(v)", "count(*)", "min(v)", "max(k)", "max_by(id, id * 7 % 1009)", "sum(id) FILTER (WHERE v > 4)")
+	aggregate := pick(r, "sum(v)", "count(v)", "count(*)", "count(DISTINCT v)", "sum(DISTINCT v)", "min(v)", "max(k)", "max_by(id, id * 7 % 1009)", "sum(id) FILTER (WHERE v > 4)")
 	nulls := pick(r, "", " IGNORE NULLS")
 	switch r.IntN(8) {
 	case 0:

@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -112,6 +113,9 @@ func (p *parser) window() *Window {
 		return &Window{Ident: p.ident()}
 	}
 	w := &Window{Ident: Ident{Pos: p.next().pos}}
+	if p.peek().isName() && slices.ContainsFunc([]string{"PARTITION", "ORDER", "ROWS", "RANGE", ")"}, p.ahead(1).is) {
+		w.Ident = p.ident()
+	}
 	if p.accept("PARTITION") {
 		p.expect("BY")
 		w.PartitionBy = list(p, p.expr)

@@ -15,3 +15,6 @@ SELECT d, count(*) OVER (ORDER BY d RANGE INTERVAL 12 HOURS PRECEDING) AS n FROM
 SELECT x, count(*) OVER (ORDER BY x RANGE BETWEEN CURRENT ROW AND 10 FOLLOWING) AS n FROM VALUES (120Y), (127Y) AS t(x) ORDER BY x;
 SELECT city, count(*) AS n, sum(count(*)) OVER () AS everyone FROM trips GROUP BY city QUALIFY rank() OVER (ORDER BY n DESC) = 1 ORDER BY city;
 SELECT qualify.id qualify FROM trips qualify WHERE id = 1;
+SELECT id, count(DISTINCT city) OVER (w ROWS 2 PRECEDING) AS cities, count(city) OVER (w ROWS 2 PRECEDING) AS n FROM trips WINDOW everyone AS (), w AS (everyone ORDER BY id) ORDER BY id;
+SELECT sum(id) OVER (w ORDER BY km) FROM trips WINDOW w AS (ORDER BY id);
+SELECT sum(id) OVER w FROM trips WINDOW w AS (v), v AS (w);

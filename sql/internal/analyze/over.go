@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,17 +30,10 @@ func (b *block) over(c *syntax.Call) expr.Expr {
 	switch {
 	case !b.analytics:
 		syntax.Failf(c.Pos, "a window function cannot be used in %s; compute it in a subquery", b.clause)
-	case c.Filter != nil && c.Name == "nth_value":
-		syntax.Failf(c.Pos, "nth_value takes no FILTER; use if(...) in its argument, and IGNORE NULLS")
-	case c.Distinct:
-		syntax.Failf(c.Pos, "a window function takes no DISTINCT; size(collect_set(x) OVER (...)) counts different values")
+	case (c.Filter != nil || c.Distinct) && c.Name == "nth_value":
+		syntax.Failf(c.Pos, "nth_value takes no DISTINCT or FILTER; use if(...) in its argument, and IGNORE NULLS")
 	}
-	w := c.Over
-	if w.Name != "" {
-		if w = b.windows[strings.ToLower(w.Name)]; w == nil || w.Name != "" {
-			syntax.Failf(c.Over.Pos, "no WINDOW clause defines %q", c.Over.Name)
-		}
-	}
+	w := b.spelledOut(c.Over, 0)
 	inside, o := place{clause: "another window function", aggregates: true}, &over{Pos: c.Pos, directions: w.OrderBy}
 	for _, e := range w.PartitionBy {
 		o.partition = append(o.partition, b.bindIn(inside, e))
@@ -60,12 +54,32 @@ func (b *block) over(c *syntax.Call) expr.Expr {
 		b.overs = append(b.overs, o)
 	}
 	for _, other := range o.calls {
-		if expr.Equal(other.Call, call.Call) && other.Frame == call.Frame && expr.Equal(other.from, call.from) && expr.Equal(other.to, call.to) {
+		if expr.Equal(other.Call, call.Call) && other.Distinct == call.Distinct && other.Frame == call.Frame && expr.Equal(other.from, call.from) && expr.Equal(other.to, call.to) {
 			return other.Out
 		}
 	}
 	o.calls = append(o.calls, call)
 	return call.Out
+}
+
+// spelledOut returns a window with the clauses of the one that it names. Depth is how many names have led to it.
+func (b *block) spelledOut(w *syntax.Window, depth int) *syntax.Window {
+	if w.Name == "" {
+		return w
+	}
+	named := b.windows[strings.ToLower(w.Name)]
+	if named == nil || depth > len(b.windows) {
+		syntax.Failf(w.Pos, "no WINDOW clause defines %q", w.Name)
+	}
+	whole := *b.spelledOut(named, depth+1)
+	if w.PartitionBy != nil || w.OrderBy != nil && whole.OrderBy != nil || (w.OrderBy != nil || w.Frame != nil) && whole.Frame != nil {
+		syntax.Failf(w.Pos, "only an ORDER BY or a frame that it lacks can be added to the window %s", w.Name)
+	}
+	if w.OrderBy != nil {
+		whole.OrderBy = w.OrderBy
+	}
+	whole.Frame = cmp.Or(w.Frame, whole.Frame)
+	return &whole
 }
 
 func (o *over) sameWindow(other *over) bool {

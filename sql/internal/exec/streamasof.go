@@ -16,8 +16,7 @@ import (
 // asOfJoin gives each left row once, when the watermark of both streams has passed it.
 func (d *declarer) asOfJoin(n *plan.Join, left, right stage, want demand) stage {
 	nearest := plan.NearestOf(n)
-	l := left.eventTime(n.Pos, nearest.Left, "an ASOF JOIN of two streams needs")
-	r := right.eventTime(n.Pos, nearest.Right, "an ASOF JOIN of two streams needs")
+	l, r := left.asOfTime(n.Pos, nearest.Left), right.asOfTime(n.Pos, nearest.Right)
 	if nearest.Forward {
 		syntax.Failf(n.Pos, "an ASOF JOIN of two streams can only look back, since a later row may never come; "+
 			"compare with >= or >, or use a join within a time bound")
@@ -34,6 +33,16 @@ func (d *declarer) asOfJoin(n *plan.Join, left, right stage, want demand) stage 
 		held: true, clocks: left.clocks.heldBy(l, true, clocks{}),
 		declare: stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), op, max(l.behind, r.behind), view),
 	}
+}
+
+// asOfTime returns the clock of the column that an as-of join compares on one side.
+func (s stage) asOfTime(at syntax.Pos, compared *expr.Column) clock {
+	c, ok := s.clocks.of(compared)
+	if !ok && len(s.clocks) > 0 || c.window != nil {
+		syntax.Failf(at, "an ASOF JOIN of two streams must compare their event times as they are, and %.200s is not one; "+
+			"compute the time that you need in the WATERMARK clause, or compare a window's end", compared)
+	}
+	return s.eventTime(at, compared, "an ASOF JOIN of two streams needs")
 }
 
 // changingAsOfJoin keeps an as-of join up to date where the watermark cannot make a match final. Each right

@@ -1,12 +1,14 @@
 package exec
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/windows"
 )
 
 // OVER, ORDER BY and LIMIT need many rows at once. Where each batch has all of those they run as in
@@ -17,7 +19,10 @@ func (d *declarer) over(n *plan.Over, want demand) stage {
 		return d.overAsTheyCome(n, d.stage(n.Input, want.final(false)), want)
 	}
 	beneath := want.retracting()
-	beneath.timed = want.timed || len(n.Order) > 0 && !n.Order[0].Descending && instant(n.Order[0].Column).Type().Kind == record.Timestamp
+	if len(n.Order) > 0 && !n.Order[0].Descending { // it may be an event time, or a window
+		kind := n.Order[0].Column.T.Kind
+		beneath.timed = want.timed || kind == record.Timestamp || kind == record.Struct
+	}
 	in := d.stage(n.Input, beneath)
 	if in.whole || in.clocks.first(n.Partition, isClosed) != nil {
 		return d.eachBatch(n, in)
@@ -30,6 +35,9 @@ func (d *declarer) over(n *plan.Over, want demand) stage {
 		return d.changingOver(n, in, want)
 	}
 	o, err := newTimeOver(n)
+	if _, sessions := by.window.(windows.Sessions); sessions {
+		err = errors.New("sessions sort by their starts, but come in the order of their ends; write ORDER BY session_window.end")
+	}
 	if err == nil {
 		return d.overInTime(o, in, by, want)
 	}

@@ -36,3 +36,6 @@ INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN timed b ON a.at < b.at;
 INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN STREAM trips b ON a.at >= b.at;
 INSERT INTO sink SELECT id FROM (SELECT DISTINCT id, at FROM STREAM trips) WATERMARK at DELAY OF INTERVAL 1 SECOND;
 INSERT INTO sink SELECT id FROM (SELECT id, at FROM trips UNION ALL SELECT id, at FROM STREAM trips) WATERMARK at DELAY OF INTERVAL 1 SECOND;
+INSERT INTO sink SELECT row_number() OVER (ORDER BY session_window) AS n FROM timed GROUP BY session_window(at, '1 minute'), city;
+INSERT INTO sink SELECT row_number() OVER (ORDER BY car) AS n FROM timed;
+INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN timed b ON a.at - INTERVAL 1 SECOND >= b.at;
