@@ -81,3 +81,15 @@ func TestStreamsLeaveAUnionOneAtATime(t *testing.T) {
 		r.expect("sink", fmt.Sprintf(`{"n":%d}`, 111+gone), fmt.Sprintf(`{"n":%d}`, 1+gone))
 	}
 }
+
+func TestColumnsThatOnlyTheHistoryToldApartDoNotShareItsState(t *testing.T) {
+	for _, measures := range []string{"sum(x) AS x, sum(y) AS y FROM (%s SELECT 0 AS x, 0 AS y", "sum(x) AS x, sum(z) AS y FROM (SELECT x, 0 AS z FROM (%s SELECT 0 AS x, v AS y"} {
+		r := newRig(t, 1)
+		script := "INSERT INTO sink SELECT " + measures + " FROM STREAM a)" + strings.Repeat(")", strings.Count(measures, "FROM (")-1)
+		r.topics["b"].Append(0, event(0, "k", 7))
+		r.feed(fmt.Sprintf(script, "SELECT v AS x, 2 * v AS y FROM STREAM b UNION ALL"), event(0, "k", 1))
+		if err := r.try(fmt.Sprintf(script, ""), engine.CaughtUp); err == nil || !strings.Contains(err.Error(), "--accept-changes") {
+			t.Errorf("%s: removing the history gives %v", script, err)
+		}
+	}
+}

@@ -141,6 +141,39 @@ func TestAnAsOfJoinSeesEveryVersionOfAChangingTable(t *testing.T) {
 	}
 }
 
+func TestAnAsOfJoinSkipsEventsThatAreSentAgain(t *testing.T) {
+	event := func(change, rate, second, lsn, changed, read int) string {
+		return fmt.Sprintf(`{"k":"k","v":%d,"t":"2026-01-01T00:00:%02dZ","$change":%d,"$position":{"lsn":%d,"segment":0,"changed_us":%d,"read_ms":%d}}`,
+			rate, second, change, lsn, time.Date(2026, 1, 1, 0, 0, changed, 0, time.UTC).UnixMicro()*int64(min(changed, 1)), read)
+	}
+	snapshot, deletion, tombstone := event(0, 1, 1, 5, 0, 1), event(1, 0, 0, 10, 10, 2), event(1, 0, 0, 0, 25, 0)
+	newServer := event(0, 3, 40, 2, 40, 9)
+	var orders []string
+	for _, second := range []int{5, 15, 22, 30, 45} {
+		orders = append(orders, fmt.Sprintf(`{"k":"k","t":"2026-01-01T00:00:%02dZ"}`, second))
+	}
+	s := newStepper(t, `CREATE TABLE orders (k STRING, t TIMESTAMP) USING steps;
+		CREATE TABLE rates (k STRING PRIMARY KEY, v INT, t TIMESTAMP) USING steps;
+		CREATE TABLE whole USING rows;
+		INSERT INTO whole SELECT second(t) AS s, v FROM STREAM orders WATERMARK t DELAY OF INTERVAL 1 MINUTE
+		ASOF LEFT JOIN STREAM rates WATERMARK t DELAY OF INTERVAL 1 MINUTE USING (k, t)`)
+	s.options.Until = engine.Drained
+	s.run(step{"rates": {snapshot, deletion, tombstone, event(0, 2, 20, 20, 20, 3)}}, step{"rates": {snapshot, deletion, tombstone, newServer}, "orders": orders})
+	const want = `[{"s":5,"v":1} {"s":15,"v":null} {"s":22,"v":2} {"s":30,"v":2} {"s":45,"v":3}]`
+	if got := fmt.Sprint(s.sinks["whole"].take()); got != want || s.rejected() != nil {
+		t.Errorf("the join gives %s, and rejects %v", got, s.rejected())
+	}
+}
+
+func TestAFilterOnTheResultsOfOverMayBeRemoved(t *testing.T) {
+	r := newRig(t, 1)
+	const script = `INSERT INTO sink SELECT k, lag(v) OVER (PARTITION BY k ORDER BY t) AS before FROM sa`
+	r.feed(script+" QUALIFY k = 'p'", event(1, "p", 1), event(2, "q", 2), event(20, "q", 3))
+	r.expect("sink", `{"k":"p","before":null}`)
+	r.feed(script, event(30, "q", 4))
+	r.expect("sink", `{"k":"q","before":2}`)
+}
+
 func TestAnAsOfJoinRejectsTheChangesThatItCannotPlace(t *testing.T) {
 	s := newStepper(t, `CREATE TABLE orders (k STRING, t TIMESTAMP) USING steps;
 		CREATE TABLE rates (k STRING PRIMARY KEY, v INT, t TIMESTAMP) USING steps;

@@ -21,6 +21,8 @@ type versions struct {
 	hidden *expr.Column
 	// deletedAt is null unless the record deletes its key, and says when.
 	deleted, deletedAt *expr.Column
+	// position is where the record is in its database's log. Its lsn is 0 if that is not known.
+	position *expr.Column
 	// validFrom is the record's time, or that of an earlier record of its key if that is later.
 	validFrom *expr.Column
 
@@ -55,11 +57,41 @@ func versionsOf(n plan.Node, keys []plan.KeyPair, time *expr.Column) *versions {
 		}
 		history = &plan.Watermark{Pos: w.Pos, Input: history, Time: recorded[0], Delay: w.Delay, Unordered: true}
 	}
-	v.validFrom = &expr.Column{Name: time.Name, T: time.T}
-	soFar := plan.Frame{Rows: true, From: plan.Bound{Unbounded: true}}
-	latest := plan.Measure{Out: v.validFrom, Call: function.Must("max", recorded[0]).(*expr.Call), Frame: soFar}
-	v.Node = &plan.Over{Pos: scan.Pos, Input: history, Partition: partition, Measures: []plan.Measure{latest}, AsTheyCome: true}
+	history = plan.Where(history, function.Must("isnotnull", recorded[0]))
+	if scan.Changes.Edits {
+		history = v.withoutRepeats(scan.Pos, history, partition)
+	}
+	v.Node, v.validFrom = greatestSoFar(scan.Pos, history, partition, recorded[0])
+	v.validFrom.Name = time.Name // for messages
 	return v
+}
+
+// greatestSoFar adds a column to n, with the greatest value among a record and the earlier ones of its key.
+func greatestSoFar(at syntax.Pos, n plan.Node, key []*expr.Column, value *expr.Column) (plan.Node, *expr.Column) {
+	greatest := plan.Measure{
+		Out: &expr.Column{Name: value.Name, T: value.T}, Call: function.Must("max", value).(*expr.Call),
+		Frame: plan.Frame{Rows: true, From: plan.Bound{Unbounded: true}},
+	}
+	return &plan.Over{Pos: at, Input: n, Partition: key, Measures: []plan.Measure{greatest}, AsTheyCome: true}, greatest.Out
+}
+
+// withoutRepeats leaves out the events that Debezium sends again, and the tombstones that follow its deletions. As in
+// a changing table, an event is a repeat if an earlier one of its key has a higher place in the log and was made no sooner.
+func (v *versions) withoutRepeats(at syntax.Pos, n plan.Node, key []*expr.Column) plan.Node {
+	zero := expr.Int(record.BigInt, 0)
+	part := func(name string) expr.Expr { return function.Must("coalesce", fieldOf(at, v.position, name), zero) }
+	changed, read := part("changed_us"), part("read_ms")
+	place := function.Must("named_struct", expr.Text("segment"), part("segment"), expr.Text("lsn"), part("lsn"))
+	isPlaced, isSnapshot := function.Must(">", part("lsn"), zero), function.Must("=", changed, zero)
+	change := function.Must("named_struct", expr.Text("changed"), changed, expr.Text("place"), place, expr.Text("read"), read)
+
+	n, changes := plan.Extend(n, function.Must("if", function.And(isPlaced, function.Must("not", isSnapshot)), change, expr.Null(change.Type())))
+	n, latest := greatestSoFar(at, n, key, changes[0])
+	isLower := function.Must("<", place, fieldOf(at, latest, "place"))
+	// The rows of a snapshot have no time of change, so the time at which they were read tells a new snapshot from the old one.
+	isNewSnapshot := function.And(isSnapshot, function.Must("not", function.Must("between", read, expr.Int(record.BigInt, 1), fieldOf(at, latest, "read"))))
+	repeats := function.Must("if", isPlaced, function.And(isLower, function.Must("not", isNewSnapshot)), v.deleted)
+	return plan.Where(n, function.Must("or", function.Must("isnull", latest), function.Must("not", repeats)))
 }
 
 // onlyScan returns the scan beneath n, if only filters, projections and a watermark stand on it.
@@ -118,8 +150,8 @@ func (v *versions) history(n plan.Node, makeTime []*expr.Column) plan.Node {
 	v.hidden = &expr.Column{Name: v.hidden.Name, T: v.hidden.T}
 	return &plan.Project{
 		Input: input,
-		Out:   append(slices.Clone(columns), v.hidden, v.deleted, v.deletedAt),
-		Exprs: append(exprs, hidden, v.deleted, v.deletedAt),
+		Out:   append(slices.Clone(columns), v.hidden, v.deleted, v.deletedAt, v.position),
+		Exprs: append(exprs, hidden, v.deleted, v.deletedAt, v.position),
 	}
 }
 
@@ -131,11 +163,12 @@ func (v *versions) unlessHidden(e expr.Expr) expr.Expr {
 func (v *versions) records(n *plan.Scan) plan.Node {
 	scan := &plan.Scan{Pos: n.Pos, Table: n.Table, Out: n.Out, Stream: n.Stream}
 	values := expr.Of(n.Out)
-	var deleted, deletedAt expr.Expr = expr.False, expr.Null(record.Type{Kind: record.Timestamp})
+	var deleted, deletedAt, position expr.Expr = expr.False, expr.Null(record.Type{Kind: record.Timestamp}), expr.Null(connector.PositionColumn.Type)
 	if n.Changes.Edits {
 		own, about := expr.NewColumns(expr.Schema(n.Out)), expr.NewColumns(record.Schema{connector.UnchangedColumn, connector.ChangeColumn, connector.PositionColumn})
 		scan.Out = slices.Concat(own, about)
-		unchanged, position := about[0], about[2]
+		unchanged := about[0]
+		position = about[2]
 		is := func(change connector.Change) expr.Expr {
 			return function.Must("=", about[1], expr.Int(record.Int, int64(change)))
 		}
@@ -152,8 +185,12 @@ func (v *versions) records(n *plan.Scan) plan.Node {
 			"a deletion from %s does not say when it was made, which an ASOF JOIN needs", strings.ToLower(n.Table.Name))
 	}
 	v.deleted, v.deletedAt = &expr.Column{Name: "deleted", T: deleted.Type()}, &expr.Column{Name: "deleted_at", T: deletedAt.Type()}
-	v.hidden = &expr.Column{Name: "hidden", T: deleted.Type()}
-	return &plan.Project{Input: scan, Out: append(slices.Clone(n.Out), v.hidden, v.deleted, v.deletedAt), Exprs: append(values, deleted, deleted, deletedAt)}
+	v.hidden, v.position = &expr.Column{Name: "hidden", T: deleted.Type()}, &expr.Column{Name: "position", T: position.Type()}
+	return &plan.Project{
+		Input: scan,
+		Out:   append(slices.Clone(n.Out), v.hidden, v.deleted, v.deletedAt, v.position),
+		Exprs: append(values, deleted, deleted, deletedAt, position),
+	}
 }
 
 func failingIf(condition, otherwise expr.Expr, format string, args ...any) expr.Expr {

@@ -42,6 +42,7 @@ func (s stage) asOfTime(at syntax.Pos, compared *expr.Column) clock {
 		syntax.Failf(at, "an ASOF JOIN of two streams must compare their event times as they are, and %.200s is not one; "+
 			"compute the time that you need in the WATERMARK clause, or compare a window's end", compared)
 	}
+	s.held = s.held && plan.Any(s.Node, is[*plan.Watermark]) // without one, the advice is to add it
 	return s.eventTime(at, compared, "an ASOF JOIN of two streams needs")
 }
 
@@ -58,7 +59,7 @@ func (d *declarer) changingAsOfJoin(n *plan.Join, left, right stage, want demand
 	if keyed != right.Node {
 		right = d.rowwiseOn(keyed, right, want)
 	}
-	if plan.Any(keyed, isAsTheyCome) { // of the versions of a table's row that have one time, the last to come counts
+	if !right.changes || !plan.IsStream(keyed) { // of the rows that tie, the last to come counts
 		arrival := plan.Measure{Out: &expr.Column{Name: "arrival", T: record.Type{Kind: record.Int}}, Call: function.Must("row_number").(*expr.Call)}
 		numbered := &plan.Over{Pos: n.Pos, Input: keyed, Partition: partition, Measures: []plan.Measure{arrival}, AsTheyCome: true}
 		if plan.IsStream(keyed) {
@@ -78,9 +79,4 @@ func (d *declarer) changingAsOfJoin(n *plan.Join, left, right stage, want demand
 	ranged.Kind, ranged.Right, ranged.Keep = syntax.Left, ranges, append(plan.Keep{}, n.Columns()...)
 	ranged.Condition = function.And(n.Condition, function.Must("not", nextMatches))
 	return d.changingJoin(&ranged, left, right, want)
-}
-
-func isAsTheyCome(n plan.Node) bool {
-	o, ok := n.(*plan.Over)
-	return ok && o.AsTheyCome
 }

@@ -45,7 +45,9 @@ func push(n plan.Node, conditions []expr.Expr) plan.Node {
 	case *plan.Generate:
 		moved, conditions = split(conditions, n.Input.Columns(), false)
 	case *plan.Over:
-		moved, conditions = split(conditions, n.Partition, true)
+		if !plan.Any(n, isWatermark) {
+			moved, conditions = split(conditions, n.Partition, true)
+		}
 		ranked := *n
 		ranked.Input, ranked.Top = push(n.Input, moved), wantedRanks(n, conditions)
 		return where(&ranked, conditions)
@@ -55,6 +57,11 @@ func push(n plan.Node, conditions []expr.Expr) plan.Node {
 		}
 	}
 	return where(plan.MapInputs(n, func(input plan.Node) plan.Node { return push(input, moved) }), conditions)
+}
+
+func isWatermark(n plan.Node) bool {
+	_, ok := n.(*plan.Watermark)
+	return ok
 }
 
 // maxTop is the most ranks that it pays to keep apart from the rest.

@@ -13,26 +13,30 @@ type Seam struct {
 }
 
 // SeamsOf returns a seam for the removal of each stream from each union in n, and for the removal of all streams but one.
-func SeamsOf(n Node) (seams []Seam) {
-	Any(n, func(n Node) bool {
-		u, ok := n.(*Union)
-		if !ok {
-			return false
-		}
-		streams := streamsRead(u)
+func SeamsOf(n Node) []Seam { return appendSeams(nil, n, nil) }
+
+// appendSeams takes the projections that stand on n, the lowest first.
+func appendSeams(seams []Seam, n Node, above []*Project) []Seam {
+	switch n := n.(type) {
+	case *Project:
+		above = slices.Concat([]*Project{n}, above)
+	case *Union:
+		streams := streamsRead(n)
 		for _, one := range streams {
 			others := slices.DeleteFunc(slices.Clone(streams), func(name string) bool { return name == one })
-			seams = appendSeam(seams, u, []string{one})
+			seams = appendSeam(seams, n, []string{one}, above)
 			if len(others) > 1 {
-				seams = appendSeam(seams, u, others)
+				seams = appendSeam(seams, n, others, above)
 			}
 		}
-		return false
-	})
+	}
+	for _, input := range Inputs(n) {
+		seams = appendSeams(seams, input, above)
+	}
 	return seams
 }
 
-func appendSeam(seams []Seam, u *Union, staying []string) []Seam {
+func appendSeam(seams []Seam, u *Union, staying []string, above []*Project) []Seam {
 	leaves := func(name string) bool { return !slices.Contains(staying, name) }
 	rest := &Union{Out: u.Out, Parts: slices.DeleteFunc(slices.Clone(u.Parts), func(part Node) bool { return slices.ContainsFunc(streamsRead(part), leaves) })}
 	if len(rest.Parts) == len(u.Parts) || !slices.Equal(streamsRead(rest), staying) {
@@ -44,9 +48,20 @@ func appendSeam(seams []Seam, u *Union, staying []string) []Seam {
 			s.Leaving = append(s.Leaving, name)
 		}
 	}
-	before, after := MeaningsOf(u), OwnMeaningsOf(rest)
+	before, after, columns := MeaningsOf(u), OwnMeaningsOf(rest), slices.Clone(u.Out)
 	for _, c := range u.Out {
 		s.Meanings[after[c]] = before[c]
+	}
+	for _, p := range above {
+		for i, c := range p.Out {
+			before[c], after[c], columns = before.Of(p.Exprs[i]), after.Of(p.Exprs[i]), append(columns, c)
+		}
+	}
+	// Two columns may differ only in the streams that leave. Nothing would then tell which had which state.
+	for _, c := range columns {
+		if meaning, ok := s.Meanings[after[c]]; ok && meaning != before[c] {
+			return seams
+		}
 	}
 	return append(seams, s)
 }
