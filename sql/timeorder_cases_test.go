@@ -165,6 +165,14 @@ func TestAnAsOfJoinSkipsEventsThatAreSentAgain(t *testing.T) {
 	}
 }
 
+func TestOfRightRowsThatTieTheLastToComeCountsWithoutAWatermarkToo(t *testing.T) {
+	s := newStepper(t, `CREATE TABLE l (t INT) USING steps; CREATE TABLE r (t INT, v INT) USING steps;
+		CREATE TABLE events USING rows OPTIONS (envelope 'debezium');
+		INSERT INTO events SELECT v FROM STREAM l ASOF JOIN STREAM r USING (t)`)
+	s.expect(step{"l": {`{"t":2}`}, "r": {`{"t":1,"v":9}`, `{"t":1,"v":5}`}}, "events", `{"op":"c","before":null,"after":{"v":5}}`)
+	s.expect(step{"r": {`{"t":1,"v":2}`}}, "events", `{"op":"d","before":{"v":5},"after":null}`, `{"op":"c","before":null,"after":{"v":2}}`)
+}
+
 func TestAFilterOnTheResultsOfOverMayBeRemoved(t *testing.T) {
 	r := newRig(t, 1)
 	const script = `INSERT INTO sink SELECT k, lag(v) OVER (PARTITION BY k ORDER BY t) AS before FROM sa`

@@ -212,7 +212,7 @@ func (p *parser) joins() Relation {
 	defer p.restore(p.depth)
 	for left := p.relation(); ; p.descend() {
 		if p.accept("LATERAL", "VIEW") {
-			left = p.lateralView(left)
+			left = p.watermarked(p.lateralView(left))
 			continue
 		}
 		j := &Join{Pos: p.pos(), Left: left, Natural: p.accept("NATURAL")}
@@ -272,16 +272,7 @@ func (p *parser) relation() Relation {
 	p.refuseFlinkWindowTable()
 	r := p.bareRelation()
 	p.refuseFlinkTemporalJoin(r)
-	if at := p.pos(); p.accept("WATERMARK") {
-		w := &Watermark{Pos: at, Of: r, Time: Item{Expr: p.expr()}}
-		if p.accept("AS") {
-			w.Time.Aliases = []Ident{p.ident()}
-		}
-		p.expect("DELAY", "OF")
-		w.Delay = p.primary()
-		r = w
-		p.refuseFlinkTemporalJoin(w.Of)
-	}
+	r = p.watermarked(r)
 	r = p.aliased(r)
 	if p.seesMatch() {
 		r = p.aliased(p.match(r))
@@ -290,6 +281,22 @@ func (p *parser) relation() Relation {
 		Failf(p.pos(), "the WATERMARK clause comes before the table's alias")
 	}
 	return r
+}
+
+// watermarked reads the WATERMARK clause of a relation, if it has one.
+func (p *parser) watermarked(r Relation) Relation {
+	at := p.pos()
+	if !p.accept("WATERMARK") {
+		return r
+	}
+	w := &Watermark{Pos: at, Of: r, Time: Item{Expr: p.expr()}}
+	if p.accept("AS") {
+		w.Time.Aliases = []Ident{p.ident()}
+	}
+	p.expect("DELAY", "OF")
+	w.Delay = p.primary()
+	p.refuseFlinkTemporalJoin(r)
+	return w
 }
 
 func (p *parser) bareRelation() Relation {
