@@ -53,6 +53,9 @@ func (cp *checkpointer) add(done *outcome) {
 	cp.unsaved += time.Duration(done.Took) * time.Microsecond
 }
 
+// isDue reports whether the batches since the last checkpoint have done enough work for another.
+func (cp *checkpointer) isDue() bool { return cp.unsaved >= maxReplay || cp.held >= cp.maxHeld() }
+
 // saveIfDue adopts a checkpoint that has finished, and begins the next if that is due. It waits only if the batches
 // have got too far ahead.
 func (cp *checkpointer) saveIfDue(ctx context.Context) error {
@@ -66,7 +69,7 @@ func (cp *checkpointer) saveIfDue(ctx context.Context) error {
 		return nil
 	}
 	age := cp.options.Now().Sub(cp.graph.batches[0].Time())
-	if cp.unsaved >= maxReplay || cp.held >= cp.maxHeld() || len(cp.graph.batches) >= maxLineage || age >= checkpointEvery {
+	if cp.isDue() || len(cp.graph.batches) >= maxLineage || age >= checkpointEvery {
 		return cp.begin(ctx)
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streamd/streamd/record"
+	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -116,7 +117,8 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 	defer ticker.Stop()
 	bounded := l.options.Until != Stopped
 	for known, behind := false, true; ; {
-		p, backlog, err := l.nextPlan(waiting, known)
+		d, err := l.nextPlan(waiting, known)
+		p, backlog := d.Plan, d.backlog
 		if l.stopping() {
 			return errStopped
 		}
@@ -124,6 +126,9 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 			err = l.logAndRun(ctx, p)
 		} else if err == nil {
 			err = l.checkIdle(ctx)
+		}
+		if err == nil && p != nil && (backlog || l.checkpointer.isDue()) {
+			err = l.release(ctx, d.offers)
 		}
 		if err == nil {
 			err = l.maintain(ctx)
@@ -163,25 +168,41 @@ func (l *loop) stopping() bool {
 	}
 }
 
-// nextPlan returns nil if there is nothing to read and no window to close. Known limits it to the input seen before.
-func (l *loop) nextPlan(ctx context.Context, known bool) (p *ledger.Plan, backlog bool, err error) {
+// nextPlan returns the zero draft if there is nothing to read and no window to close. Known limits it to the input seen before.
+func (l *loop) nextPlan(ctx context.Context, known bool) (draft, error) {
 	l.watchdog.waitFor("the lookup tables")
 	l.tables.refresh(ctx)
 	defer l.sources.lag.hold()()
 	d, err := l.planner.next(ctx, known)
 	if err != nil {
-		return nil, false, err
+		return draft{}, err
 	}
 	l.planner.reportStanding(d.offers)
 	if !d.hasWork && !l.owesBatch() && len(l.progress.Unfilled) == 0 && !l.tables.haveChanges() {
-		return nil, false, nil
+		return draft{}, nil
 	}
-	d.Program, d.Partitions, d.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files
-	d.Refill = l.progress.Unfilled
+	l.complete(d.Plan)
+	return d, nil
+}
+
+// complete adds what the planner does not know to a plan.
+func (l *loop) complete(p *ledger.Plan) {
+	p.Program, p.Partitions, p.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files
+	p.Refill = l.progress.Unfilled
 	if l.last != nil {
-		d.Before = &l.last.Completion
+		p.Before = &l.last.Completion
 	}
-	return d.Plan, d.backlog, nil
+}
+
+// release frees the rows that wait for the watermark, before a checkpoint stores them or another large batch is read.
+// In a backlog they are most of the last batch.
+func (l *loop) release(ctx context.Context, offers map[string]connector.Offer) error {
+	p := l.planner.release(offers)
+	if p == nil {
+		return nil
+	}
+	l.complete(p)
+	return l.logAndRun(ctx, p)
 }
 
 // owesBatch reports whether the run needs a batch even if there is no input. Sinks take rows back

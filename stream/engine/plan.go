@@ -62,12 +62,7 @@ func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
-	pl.now = pl.options.Now().UnixMicro()
-	p := &ledger.Plan{
-		Format: storage.Format, Batch: pl.progress.Batch + 1, Time: pl.now, Future: pl.now + pl.options.MaxFuture.Microseconds(),
-		Splits: map[string][]connector.Split{}, Tasks: map[string][]int{},
-		Marks: map[string]operators.Marks{}, Streaks: pl.progress.Streaks, Before: pl.progress.Ending(),
-	}
+	p := pl.newPlan()
 	for _, s := range pl.sources {
 		if splits := offers[s.name].Splits; len(splits) > 0 {
 			if pl.progress.Drained {
@@ -88,6 +83,35 @@ func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 	}
 	due := pl.mark(p, offers)
 	return draft{Plan: p, offers: offers, hasWork: due || p.Drain || len(p.Splits) > 0, backlog: len(pl.backlog) > 0}, nil
+}
+
+// newPlan returns the plan of a next batch that does nothing.
+func (pl *planner) newPlan() *ledger.Plan {
+	pl.now = pl.options.Now().UnixMicro()
+	return &ledger.Plan{
+		Format: storage.Format, Batch: pl.progress.Batch + 1, Time: pl.now, Future: pl.now + pl.options.MaxFuture.Microseconds(),
+		Splits: map[string][]connector.Split{}, Tasks: map[string][]int{},
+		Marks: map[string]operators.Marks{}, Streaks: pl.progress.Streaks, Before: pl.progress.Ending(),
+	}
+}
+
+// release returns the plan of a batch that reads nothing, and frees the rows that the last batch left waiting for the watermark.
+// It takes that batch's offers, and returns nil if no operator has such rows. The watermarks of the other operators stay where they are.
+func (pl *planner) release(offers map[string]connector.Offer) *ledger.Plan {
+	p, due := pl.newPlan(), false
+	stays := func(op *operator) bool { return op.Closed != nil && !op.Waits }
+	for i, w := range pl.watermarks(offers, false) {
+		op := pl.operators[i]
+		if stays(op) || slices.ContainsFunc(op.input.operators, stays) {
+			w.Watermark = windows.Beginning
+		}
+		marks := op.advance(pl.progress.Mark(op.id), w.Watermark, p)
+		p.Marks[op.id], due = marks, due || marks.After.Closed > marks.Before.Closed
+	}
+	if !due {
+		return nil
+	}
+	return p
 }
 
 func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[string]bool) (map[string]connector.Offer, error) {

@@ -30,7 +30,7 @@ type AsOfJoin[L, R, Out any] struct {
 
 // Traits implements Operator.
 func (j *AsOfJoin[L, R, Out]) Traits() (Traits, error) {
-	return Traits{Kind: KindAsOfJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly}, nil
+	return Traits{Kind: KindAsOfJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Waits: true, Closed: exactly}, nil
 }
 
 // Step implements Operator.

@@ -91,7 +91,7 @@ type Keyed[In, Out any] struct {
 
 // Traits implements Operator.
 func (k *Keyed[In, Out]) Traits() (Traits, error) {
-	t := Traits{Kind: cmp.Or(k.Kind, KindProcess), Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch}
+	t := Traits{Kind: cmp.Or(k.Kind, KindProcess), Layout: k.Layout, Revises: k.EveryBatch, Withholds: !k.EveryBatch, Waits: k.InOrder}
 	if k.Timed || k.InOrder {
 		t.Closed = exactly
 	}

@@ -49,6 +49,8 @@ type Traits struct {
 	Withholds bool          // its state may hold rows, or totals, that no result has shown yet
 	// ByClock says that its watermark is the clock, whatever the event times of its input.
 	ByClock bool
+	// Waits says that it stores each row until the watermark has passed it.
+	Waits bool
 	// SkipsPartial says that it gives no result for a window that starts before Mark.Whole.
 	SkipsPartial bool
 	// Retracts says that it takes or gives changes, and so goes wrong if it misses any.

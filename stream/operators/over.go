@@ -36,15 +36,15 @@ type OverFunctions[In, Out any] interface {
 	Accumulators(frame int) []Accumulator
 	// Add adds each row of the loaded chunk to its slot in every accumulator.
 	Add(slots []int32) error
-	// Results returns a chunk of the encoded rows, each with the measures in its slot. The chunk is valid until the next call.
-	Results(rows [][]byte, places []Place) (Out, error)
+	// Results returns a chunk of the encoded rows, each with its key and with the measures in its slot. The chunk is valid until the next call.
+	Results(rows, keys [][]byte, places []Place) (Out, error)
 }
 
 // Traits implements Operator.
 func (o *Over[In, Out]) Traits() (Traits, error) {
 	t := Traits{Kind: KindOver, Layout: o.Layout, Withholds: true}
 	if !o.Untimed {
-		t.Closed = exactly
+		t.Closed, t.Waits = exactly, true
 	}
 	for _, f := range o.Frames {
 		if f.Unit == InMicroseconds {
@@ -203,7 +203,7 @@ func (h *overHandler) pushTied(events []Event) {
 }
 
 // writeComplete gives the rows whose frames are complete, and sets the timer for the next one. A result's
-// key is its place and its row, and its value has the two parts of each frame behind their lengths.
+// key is its place and its row, and its value has the two parts of each frame behind their lengths, and then the key.
 func (h *overHandler) writeComplete(k *Key) {
 	for !h.unwritten.isEmpty() {
 		row := h.unwritten.peek()
@@ -219,6 +219,7 @@ func (h *overHandler) writeComplete(k *Key) {
 			older, newer := h.sliders[i].slide(position)
 			h.encoded = wire.AppendBytes(wire.AppendBytes(h.encoded, older), newer)
 		}
+		h.encoded = append(h.encoded, k.Bytes...)
 		k.Emit(state.Forever, rest, h.encoded)
 		h.unwritten.pop()
 	}
@@ -259,10 +260,10 @@ func (o *Over[In, Out]) Results(after *rdd.RDD[State], _ Mark) *rdd.RDD[Out] {
 
 func (o *Over[In, Out]) decoder() decoder[Out] {
 	functions, frames := o.start()
-	var rows [][]byte
+	var rows, keys [][]byte
 	var places []Place
 	return func(results []state.Entry) (none Out, err error) {
-		rows, places = rows[:0], places[:0]
+		rows, keys, places = rows[:0], keys[:0], places[:0]
 		for _, m := range frames {
 			m.resize(0)
 		}
@@ -274,7 +275,6 @@ func (o *Over[In, Out]) decoder() decoder[Out] {
 				p.DenseRank, e.Key, _ = wire.Int(e.Key)
 				places = append(places, p)
 			}
-			rows = append(rows, e.Key)
 			for part := range 2 * len(frames) {
 				var partials []byte
 				partials, e.Value, _ = wire.Bytes(e.Value)
@@ -282,12 +282,13 @@ func (o *Over[In, Out]) decoder() decoder[Out] {
 					frames[part/2].queue(int32(slot), partials, len(results))
 				}
 			}
+			rows, keys = append(rows, e.Key), append(keys, e.Value)
 		}
 		for _, m := range frames {
 			if err := m.merge(len(results)); err != nil {
 				return none, err
 			}
 		}
-		return functions.Results(rows, places)
+		return functions.Results(rows, keys, places)
 	}
 }

@@ -19,6 +19,7 @@ import (
 // timeOver is the window functions of a stream whose order starts with its event time.
 type timeOver struct {
 	*plan.Over
+	key         []*expr.Column // the partition's columns, in the order of their encoding
 	rows        rowFormat
 	tieBreakers []plan.Order
 	ranks       []plan.Measure
@@ -72,7 +73,8 @@ func shiftFrame(m plan.Measure) operators.Frame {
 // newTimeOver puts everything that is stored in the order of its meanings, which no edit changes.
 func newTimeOver(n *plan.Over) (*timeOver, error) {
 	meanings, input := plan.MeaningsOf(n), n.Input.Columns()
-	o := &timeOver{Over: n, rows: rowFormat{input: input, keys: expr.Of(meanings.Sorted(n.Partition))}}
+	o := &timeOver{Over: n, key: meanings.Sorted(n.Partition)}
+	o.rows = rowFormat{input: input, keys: expr.Of(o.key)}
 	switch {
 	case n.AsTheyCome:
 	case n.Order[0].Descending:
@@ -99,7 +101,11 @@ func newTimeOver(n *plan.Over) (*timeOver, error) {
 		}
 		o.framed[at] = append(o.framed[at], m)
 	}
-	o.rows.values = meanings.Sorted(slices.DeleteFunc(slices.Clone(input), func(c *expr.Column) bool { return !slices.Contains(needed, c) }))
+	o.rows.values = meanings.Sorted(slices.DeleteFunc(slices.Clone(input), func(c *expr.Column) bool {
+		// A key gives such values back exactly. It would lose the sign of a zero.
+		inKey := slices.Contains(n.Partition, c) && (c.T.Layout() == record.InBytes || c.T.Layout() == record.InInts)
+		return inKey || !slices.Contains(needed, c)
+	}))
 	return o, nil
 }
 
@@ -125,7 +131,7 @@ func (d *declarer) overInTime(o *timeOver, in stage, by clock, want demand) stag
 	// Two nodes share their state only if the same columns are wanted of them.
 	node := plan.Pick(o.Over, o.WantedColumns())
 	keys := expr.Columns(o.rows.keys...)
-	view := keysView(keys, meanings.Sorted(o.Partition))
+	view := keysView(keys, o.key)
 	s.declare = stateful(d, keyed{o.Pos, node, want.final(false), o.View, describe(input)}, in.flow, op, by.behind, view)
 	return s
 }
@@ -166,12 +172,13 @@ type overMeasure struct {
 
 func (o *timeOver) functions() operators.OverFunctions[*record.Batch, *record.Batch] {
 	columns := o.Columns()
-	rest := slices.DeleteFunc(slices.Clone(columns), func(c *expr.Column) bool { return slices.Contains(o.rows.values, c) })
+	held := slices.Concat(o.rows.values, o.key)
+	rest := slices.DeleteFunc(slices.Clone(columns), func(c *expr.Column) bool { return slices.Contains(held, c) })
 	f := &overFunctions{
 		timeOver: o, rowEncoder: o.rows.newEncoder(), ties: newOrdering(o.tieBreakers, o.rows.input),
-		decoder: newRowDecoder(columns, o.rows.values, rest),
+		decoder: newRowDecoder(columns, o.rows.values, o.key, rest),
 	}
-	f.held.Columns = f.decoder.sides[0]
+	f.held.Columns = slices.Concat(f.decoder.sides[:2]...)
 	for _, measures := range o.framed {
 		var all []overMeasure
 		for _, m := range measures {
@@ -190,7 +197,7 @@ func (f *overFunctions) newMeasure(m plan.Measure) overMeasure {
 	measure := overMeasure{args: expr.NewEvaluator(m.Call.Args, f.input, expr.Env{}), out: f.output(m.Out)}
 	if isShift(m) {
 		measure.Accumulator = &aggregate.Nth{Number: 1, IgnoreNulls: shiftFrame(m).Unit == operators.InValues}
-		measure.fallback = expr.NewEvaluator(m.Call.Args[2:3], f.values, expr.Env{})
+		measure.fallback = expr.NewEvaluator(m.Call.Args[2:3], slices.Concat(f.values, f.key), expr.Env{})
 	} else {
 		measure.Accumulator = newAccumulator(m)
 	}
@@ -220,8 +227,8 @@ func (f *overFunctions) Add(slots []int32) error {
 
 var errManyPlaces = errors.New("a partition has more rows than a rank can count; count(*) OVER (... ROWS UNBOUNDED PRECEDING) gives a BIGINT")
 
-func (f *overFunctions) Results(rows [][]byte, places []operators.Place) (*record.Batch, error) {
-	b := f.decoder.decode(rows, nil)
+func (f *overFunctions) Results(rows, keys [][]byte, places []operators.Place) (*record.Batch, error) {
+	b := f.decoder.decode(rows, keys, nil)
 	f.held.Len = b.Len
 	for _, m := range f.ranks {
 		number, out := placeFunctions[m.Call.Name], f.output(m.Out)
@@ -237,7 +244,7 @@ func (f *overFunctions) Results(rows [][]byte, places []operators.Place) (*recor
 			return nil, err
 		}
 	}
-	for _, unwanted := range f.decoder.sides[1] {
+	for _, unwanted := range f.decoder.sides[2] {
 		for unwanted.Len() < b.Len {
 			unwanted.AppendNull()
 		}
