@@ -9,6 +9,7 @@
 package sql
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -118,6 +119,9 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 		if at := into.table.Columns.Index(strings.TrimSpace(name)); at >= 0 {
 			o.Key = append(o.Key, at)
 		}
+	}
+	if !o.Envelope {
+		o.Place = cmp.Or(into.declared.spec.Options["table"], into.declared.spec.Options["topic"])
 	}
 	switch {
 	case o.Envelope:

@@ -14,15 +14,15 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// A sink that gets only the changes of a result is right only if it holds the result that they start from. It does not if it is new, if
-// its query was edited, or if a rewind went back past what it holds. It must then be empty, and one batch fills it from the state.
+// A sink that gets only the changes of a result is right only if it holds the result that they start from. It does not if it is new or has
+// moved, if its query was edited, or if a rewind went back past what it holds. It must then be empty, and one batch fills it from the state.
 
-// DescribeResult gives an output of changes a digest of how its rows are computed, so that an edit is noticed.
+// DescribeResult gives an output of changes a digest of how its rows are computed and where they go, so that an edit is noticed.
 func (p *Pipeline) DescribeResult(output, digest string) { p.Remember(resultMemo(output), digest) }
 
 func resultMemo(output string) string { return "result in " + output }
 
-// isEdited reports whether an output's rows were computed in another way by the program that last ran on a checkpoint.
+// isEdited reports whether an output's rows were computed in another way, or sent elsewhere, by the program that last ran on a checkpoint.
 func (p *Pipeline) isEdited(o *output, c *ledger.Checkpoint) bool {
 	before, known := c.Memos[resultMemo(o.name)]
 	return known && o.netted && before != p.memos[resultMemo(o.name)]
@@ -65,7 +65,7 @@ func (p *Pipeline) checkEditedResults(c *ledger.Checkpoint) error {
 		if o.canRefill() {
 			advice = "write it to a new sink with another name, which gets the whole result"
 		}
-		return fmt.Errorf("the pipeline no longer fits its checkpoint: the query or the key of the sink %q has changed, and the rows that "+
+		return fmt.Errorf("the pipeline no longer fits its checkpoint: the query, key, table or topic of the sink %q has changed, and the rows that "+
 			"the old one wrote would be wrong for good. Undo the change, or %s", o.name, advice)
 	}
 	return nil
@@ -79,7 +79,8 @@ func (p *Pipeline) refills(c *ledger.Checkpoint) (all effects) {
 		switch {
 		case c.Batch == 0:
 		case p.isEdited(o, c):
-			all = append(all, Effect{fmt.Sprintf("the query or the key of the sink %q has changed, so it must be a new, empty table or topic, which gets the whole result", o.name), true})
+			all = append(all, Effect{fmt.Sprintf("the query, key, table or topic of the sink %q has changed, so it must be a new, empty table or topic, "+
+				"which gets the whole result", o.name), true})
 		case !known && kept && o.canRefill():
 			all = append(all, Effect{fmt.Sprintf("the sink %q is new, and gets the whole result", o.name), len(p.goneSinks(c)) > 0})
 		case !known && kept:
@@ -91,18 +92,9 @@ func (p *Pipeline) refills(c *ledger.Checkpoint) (all effects) {
 
 // findUnfilled notes the sinks that the next batch is to fill, and refuses those that hold another result than the state does.
 func (set *sinkSet) findUnfilled(ctx context.Context) error {
-	c := set.folder.Checkpoint
+	check := resultCheck{set.pipeline, set.folder.Checkpoint, len(set.folder.Plans) > 0, set.open}
 	for _, o := range set.pipeline.sinks() {
-		_, known := c.Sinks[o.name]
-		var unfilled bool
-		var err error
-		switch {
-		case c.Batch == 0 || !o.netted:
-		case !known && o.canRefill() || set.pipeline.isEdited(o, c):
-			unfilled, err = true, set.checkEmpty(ctx, o)
-		case c.Rewound != nil && len(set.folder.Plans) == 0 && o.deletes:
-			unfilled, err = set.checkRewound(ctx, o, c.Rewound.To)
-		}
+		unfilled, err := check.isUnfilled(ctx, o)
 		if err != nil {
 			return err
 		}
@@ -113,16 +105,39 @@ func (set *sinkSet) findUnfilled(ctx context.Context) error {
 	return nil
 }
 
+// resultCheck compares what sinks hold with the results that a checkpoint has.
+type resultCheck struct {
+	pipeline   *Pipeline
+	checkpoint *ledger.Checkpoint
+	pending    bool // the log has batches after the checkpoint
+	// resume opens a sink, or only says whether that would be refused.
+	resume func(context.Context, *output, connector.Resume) error
+}
+
+// isUnfilled reports whether the next batch is to fill a sink. It fails if the sink holds another result.
+func (r resultCheck) isUnfilled(ctx context.Context, o *output) (bool, error) {
+	c := r.checkpoint
+	_, known := c.Sinks[o.name]
+	switch {
+	case c.Batch == 0 || !o.netted:
+	case !known && o.canRefill() || r.pipeline.isEdited(o, c):
+		return true, r.checkEmpty(ctx, o)
+	case c.Rewound != nil && !r.pending && o.deletes:
+		return r.checkRewound(ctx, o, c.Rewound.To)
+	}
+	return false, nil
+}
+
 // checkEmpty refuses a sink that the pipeline has written. One that is only renamed has the right rows, and may get them again by key.
-func (set *sinkSet) checkEmpty(ctx context.Context, o *output) error {
-	c := set.folder.Checkpoint
-	names := slices.DeleteFunc(set.pipeline.goneSinks(c), func(gone string) bool {
-		return o.deletes && c.Rewound == nil && c.Memos[resultMemo(gone)] == set.pipeline.memos[resultMemo(o.name)]
+func (r resultCheck) checkEmpty(ctx context.Context, o *output) error {
+	c := r.checkpoint
+	names := slices.DeleteFunc(r.pipeline.goneSinks(c), func(gone string) bool {
+		return o.deletes && c.Rewound == nil && c.Memos[resultMemo(gone)] == r.pipeline.memos[resultMemo(o.name)]
 	})
 	for _, name := range append(names, o.name) {
 		named := *o
 		named.name = name
-		empty, err := set.holdsNothingAfter(ctx, &named, 0)
+		empty, err := r.holdsNothingAfter(ctx, &named, 0)
 		if err != nil {
 			return err
 		}
@@ -134,8 +149,8 @@ func (set *sinkSet) checkEmpty(ctx context.Context, o *output) error {
 }
 
 // checkRewound refuses a sink that has rows of the batches after one, and reports whether it is to be filled.
-func (set *sinkSet) checkRewound(ctx context.Context, o *output, to int64) (unfilled bool, err error) {
-	fits, err := set.holdsNothingAfter(ctx, o, to)
+func (r resultCheck) checkRewound(ctx context.Context, o *output, to int64) (unfilled bool, err error) {
+	fits, err := r.holdsNothingAfter(ctx, o, to)
 	if err == nil && !fits {
 		stale := staleSinkError(o, fmt.Sprintf("were written after batch %d, which the rewind went back to", to))
 		err = fmt.Errorf("%w. Or rewind to the last batch, which undoes the rewind", stale)
@@ -143,11 +158,11 @@ func (set *sinkSet) checkRewound(ctx context.Context, o *output, to int64) (unfi
 	if err != nil || !o.canRefill() {
 		return false, err
 	}
-	return set.holdsNothingAfter(ctx, o, 0)
+	return r.holdsNothingAfter(ctx, o, 0)
 }
 
-func (set *sinkSet) holdsNothingAfter(ctx context.Context, o *output, batch int64) (bool, error) {
-	err := set.open(ctx, o, connector.Resume{Done: batch, Planned: batch, Share: true})
+func (r resultCheck) holdsNothingAfter(ctx context.Context, o *output, batch int64) (bool, error) {
+	err := r.resume(ctx, o, connector.Resume{Done: batch, Planned: batch, Share: true})
 	if errors.Is(err, connector.ErrSinkAhead) {
 		return false, nil
 	}

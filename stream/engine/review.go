@@ -64,12 +64,12 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	g.build(ctx, run{Plan: &ledger.Plan{Batch: 1, Marks: map[string]operators.Marks{}}, Shown: true})
 	review.Plan = cmp.Or(p.explained, g.batches[0].lineage())
 	if connect {
-		review.Unreachable = p.connect(ctx, h.Checkpoint)
+		review.Unreachable = p.connect(ctx, h.Checkpoint, review.Pending > 0)
 	}
 	return review, nil
 }
 
-func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error) {
+func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint, pending bool) (all error) {
 	try := func(what, name string, err error) {
 		if err != nil {
 			all = errors.Join(all, fmt.Errorf("%s %s: %w", what, name, err))
@@ -83,23 +83,30 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint) (all error
 		try("lookup table", table.name, err)
 	}
 	for _, o := range p.sinks() {
-		try("sink", o.name, p.trySink(ctx, o, c))
+		try("sink", o.name, p.trySink(ctx, o, c, pending))
 	}
 	return all
 }
 
 // trySink also compares the sink with a log that ends at the checkpoint's batch.
-func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint) error {
-	out := o.describe(identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64}) // The next driver is newer than any so far.
+func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint, pending bool) error {
+	next := identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64} // The next driver is newer than any so far.
 	var err error
 	sink := o.properties
 	if sink.Check != nil {
-		err = sink.Check(ctx, out)
+		err = sink.Check(ctx, o.describe(next))
 	}
 	if err != nil || sink.CheckResume == nil {
 		return err
 	}
-	err = sink.CheckResume(ctx, out, connector.Resume{Done: c.Batch, Planned: c.Batch, Share: p.options.ShareSink})
+	resume := func(ctx context.Context, o *output, from connector.Resume) error {
+		return sink.CheckResume(ctx, o.describe(next), from)
+	}
+	_, err = resultCheck{p, c, pending, resume}.isUnfilled(ctx, o)
+	if err != nil {
+		return err
+	}
+	err = resume(ctx, o, connector.Resume{Done: c.Batch, Planned: c.Batch, Share: p.options.ShareSink})
 	if err == nil {
 		return nil
 	}

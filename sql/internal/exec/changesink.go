@@ -12,6 +12,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/engine"
+	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
 
@@ -70,7 +71,7 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		s = d.changingDistinct(&plan.Distinct{Pos: o.Pos, Input: o.Plan, Keys: key}, s, want)
 	}
 	return func() {
-		d.pipeline.DescribeResult(o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope))
+		d.pipeline.DescribeResult(o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope, ledger.Digest(o.Place)))
 		if o.Envelope {
 			schema := connector.Envelope(expr.Schema(o.Plan.Columns()))
 			engine.Write(net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)

@@ -24,6 +24,8 @@ type Output struct {
 	Lateness time.Duration
 	Sink     connector.Sink
 	Keyed    bool // the sink replaces rows by key
+	// Place names the table or topic of a keyed sink. It leaves out the server, whose address may change.
+	Place string
 	// Key has the positions of that key's columns, if they are known.
 	Key []int
 	// Unique says that no two groups of an aggregate may share a key.
