@@ -24,8 +24,8 @@ func resultMemo(output string) string { return "result in " + output }
 
 // isEdited reports whether an output's rows were computed in another way, or sent elsewhere, by the program that last ran on a checkpoint.
 func (p *Pipeline) isEdited(o *output, c *ledger.Checkpoint) bool {
-	before, known := c.Memos[resultMemo(o.name)]
-	return known && o.netted && before != p.memos[resultMemo(o.name)]
+	_, known := c.Sinks[o.name]
+	return known && o.netted && c.Memos[resultMemo(o.name)] != p.memos[resultMemo(o.name)]
 }
 
 // goneSinks names those of a checkpoint that the pipeline does not have. A new sink may be one of them under another name.

@@ -71,7 +71,7 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		s = d.changingDistinct(&plan.Distinct{Pos: o.Pos, Input: o.Plan, Keys: key}, s, want)
 	}
 	return func() {
-		d.pipeline.DescribeResult(o.Name, fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope, ledger.Digest(o.Place)))
+		d.pipeline.DescribeResult(o.Name, o.resultDigest())
 		if o.Envelope {
 			schema := connector.Envelope(expr.Schema(o.Plan.Columns()))
 			engine.Write(net(s, key, o.Sink.Properties(schema), envelopeDecoder), o.Name, schema, o.Sink)
@@ -84,6 +84,15 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		}
 		engine.WriteChanges(engine.Rejectable(changes, schema), o.Name, schema, o.Sink)
 	}
+}
+
+// resultDigest changes with any edit after which the sink's rows would no longer be those of the result.
+func (o Output) resultDigest() string {
+	var stored string
+	if !o.Envelope {
+		stored = fmt.Sprint(o.Place, expr.Schema(o.Plan.Columns()).Names())
+	}
+	return ledger.Digest(fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope, stored))
 }
 
 // changingPlan makes o's plan that of all the INSERTs, without their stamps. It returns the projection that adds those, or nil.
