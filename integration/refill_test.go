@@ -28,11 +28,15 @@ func TestAnEditedResultFillsANewTopicAndRefusesItsOldOne(t *testing.T) {
 
 	s.change(5)
 	write(t, filepath.Join(dir, "job.sql"), script)
+	start(t, dir, "streamd", "check", "job.sql", "--connect", "--accept-changes").fail(1, "has rows that an earlier program wrote")
 	start(t, dir, "streamd", "run", "job.sql", "--once", "--accept-changes").fail(1, "has rows that an earlier program wrote")
-	write(t, filepath.Join(dir, "job.sql"), strings.Replace(script, old, fresh, 1))
-	start(t, dir, "streamd", "run", "job.sql", "--once", "--accept-changes", "--workers", "2").succeed()
-	got, _ := afterUpserts(t, kafkatest.Consume(t, brokers, fresh))
-	if diff := cmp.Diff(s.revenue(), got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
+	for _, topic := range []string{fresh, kafkatest.Topic(t, brokers, 1)} { // the second is a move with no other edit
+		write(t, filepath.Join(dir, "job.sql"), strings.Replace(script, old, topic, 1))
+		start(t, dir, "streamd", "check", "job.sql", "--connect", "--accept-changes").succeed()
+		start(t, dir, "streamd", "run", "job.sql", "--once", "--accept-changes", "--workers", "2").succeed()
+		got, _ := afterUpserts(t, kafkatest.Consume(t, brokers, topic))
+		if diff := cmp.Diff(s.revenue(), got); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
 	}
 }
