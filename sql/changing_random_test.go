@@ -1,13 +1,11 @@
 package sql_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -208,26 +206,13 @@ func randomEdit(r *rand.Rand, table string, rows []randomRow, row randomRow) ([]
 }
 
 // askDuckDB returns, for each case and each step, the sorted rows of the answer.
-func askDuckDB(t *testing.T, cases []*randomCase) (answers [][][]string) {
-	if exec.Command("python3", "-c", "import duckdb").Run() != nil {
-		t.Skip("needs DuckDB: pip install duckdb")
-	}
-	duck := exec.CommandContext(t.Context(), "python3", "-c", `import duckdb, json, sys
-db = duckdb.connect(config={"threads": 1})
-literal = lambda x: "NULL" if x is None else repr(x)
-def answer(question):
+func askDuckDB(t *testing.T, cases []*randomCase) [][][]string {
+	return withDuckDB[[][][]string](t, cases, `def answer(question):
     for name, rows in question["Tables"].items():
         values = ", ".join("(%s)" % ", ".join(literal(row[c]) for c in "kvs") for row in rows or [])
         db.execute(f"CREATE OR REPLACE TABLE {name} (k BIGINT, v BIGINT, s TEXT);" + (values and f"INSERT INTO {name} VALUES {values}"))
     return sorted(json.dumps(dict(zip("kvs", row)), separators=",:") for row in db.sql(question["Query"]).fetchall())
 json.dump([[answer(q) for q in case["Questions"]] for case in json.load(sys.stdin)], sys.stdout)`)
-	input, err := json.Marshal(cases)
-	duck.Stdin, duck.Stderr = bytes.NewReader(input), t.Output()
-	output, failure := duck.Output()
-	if err := errors.Join(err, failure, json.Unmarshal(output, &answers)); err != nil {
-		t.Fatal(err)
-	}
-	return answers
 }
 
 // Random queries run over random changes, with restarts that change the number of partitions and workers.

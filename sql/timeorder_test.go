@@ -1,13 +1,10 @@
 package sql_test
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -126,14 +123,8 @@ func newTimedCase(seed int) timedCase {
 }
 
 // duckDBAnswers returns the sorted rows of each case.
-func duckDBAnswers(t *testing.T, cases []timedCase) (answers [][]string) {
-	if exec.Command("python3", "-c", "import duckdb").Run() != nil {
-		t.Skip("needs DuckDB: pip install duckdb")
-	}
-	duck := exec.CommandContext(t.Context(), "python3", "-c", `import duckdb, json, sys
-db = duckdb.connect(config={"threads": 1})
-literal = lambda x: "NULL" if x is None else repr(x)
-def answer(case):
+func duckDBAnswers(t *testing.T, cases []timedCase) [][]string {
+	return withDuckDB[[][]string](t, cases, `def answer(case):
     for name, rows in case["Tables"].items():
         values = ", ".join("(%s)" % ", ".join(map(literal, row.values())) for row in rows)
         db.execute(f"""CREATE OR REPLACE TABLE {name} (id INT, k TEXT, v INT, t TIMESTAMP); INSERT INTO {name} VALUES {values};
@@ -141,13 +132,6 @@ def answer(case):
     result = db.sql(case["Query"])
     return sorted(json.dumps(dict(zip(result.columns, row)), separators=",:") for row in result.fetchall())
 json.dump([answer(case) for case in json.load(sys.stdin)], sys.stdout)`)
-	input, err := json.Marshal(cases)
-	duck.Stdin, duck.Stderr = bytes.NewReader(input), t.Output()
-	output, failure := duck.Output()
-	if err := errors.Join(err, failure, json.Unmarshal(output, &answers)); err != nil {
-		t.Fatal(err)
-	}
-	return answers
 }
 
 // Records come out of order and with equal times, in batches of any size. Restarts change the partitions, the workers and the memory.
