@@ -58,6 +58,12 @@ func orderingInequality(n *plan.Join, split plan.Keys) (inequality, []expr.Expr)
 	if at < 0 || n.Kind == syntax.Inner && len(split.Pairs) > 0 || n.Kind != syntax.Inner && len(split.Rest) > 1 {
 		return inequality{}, split.Rest
 	}
+	// Keeping a row in order computes its value, which must not lose a row that the equalities give no pair.
+	for side, unmatched := range givesUnmatched(n) {
+		if unmatched && len(split.Pairs) > 0 && expr.CanFail(found.sides[side]) {
+			return inequality{}, split.Rest
+		}
+	}
 	return found, slices.Delete(slices.Clone(split.Rest), at, at+1)
 }
 

@@ -48,7 +48,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	kinds := func(kinds ...syntax.JoinKind) bool { return slices.Contains(kinds, n.Kind) }
 	op := &operators.ChangeJoin[*record.Batch, *record.Batch, *record.Batch]{
 		Pairs:      !kinds(syntax.Semi, syntax.Anti, plan.Mark),
-		Unmatched:  [2]bool{!kinds(syntax.Inner, syntax.Right, syntax.Semi), kinds(syntax.Right, syntax.Full)},
+		Unmatched:  givesUnmatched(n),
 		Matched:    [2]bool{kinds(syntax.Semi, plan.Mark)},
 		Inequality: by.Inequality,
 		NewLeft:    sides[0].changeEncoder(orders[0]...), NewRight: sides[1].changeEncoder(orders[1]...),
@@ -77,6 +77,11 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 		return d.appended(s)
 	}
 	return s
+}
+
+// givesUnmatched reports, for each side of a join, whether a row with no match is a result.
+func givesUnmatched(n *plan.Join) [2]bool {
+	return [2]bool{n.Kind != syntax.Inner && n.Kind != syntax.Right && n.Kind != syntax.Semi, n.Kind == syntax.Right || n.Kind == syntax.Full}
 }
 
 // lenientTest is the condition of a join that leaves out the pairs on which it fails.
