@@ -189,7 +189,8 @@ func TestConcurrentJobs(t *testing.T) {
 		adding := func(i int) func(*rdd.Context) error {
 			return func(rc *rdd.Context) (err error) {
 				for round := 0; round <= i && err == nil; round++ {
-					totals[i], err = rdd.Reduce(j.ctx, rdd.Map(shared.In(rc), func(row pair) int { return row.Value + totals[i] }), sum)
+					before := totals[i] // a copy, since the other jobs change the array while this one runs
+					totals[i], err = rdd.Reduce(j.ctx, rdd.Map(shared.In(rc), func(row pair) int { return row.Value + before }), sum)
 				}
 				return err
 			}
