@@ -40,6 +40,11 @@ func inBatches(s readings, f func(context.Context, *rdd.RDD[reading]) *rdd.RDD[r
 	})
 }
 
+func addedValues(table stream.Changing[reading]) readings {
+	updates := stream.Updates(table, func(r reading) int { return r.N })
+	return stream.Map(updates, func(u stream.Update[reading]) reading { return *u.After })
+}
+
 func TestCapturedValuesThatDifferStopAPipeline(t *testing.T) {
 	for name, operators := range map[string]func(s readings, own int) readings{
 		"Map": func(s readings, own int) readings {
@@ -56,6 +61,25 @@ func TestCapturedValuesThatDifferStopAPipeline(t *testing.T) {
 			return stream.Process(s, "p", stream.Processor[reading, int, int, reading]{
 				Key: func(reading) int { return 0 }, OnValue: func(turn *stream.Turn[int, int, reading], _ reading) { turn.Emit(reading{own}) },
 			})
+		},
+		"CoProcess": func(s readings, own int) readings {
+			key := func(reading) int { return 0 }
+			ignore := func(*stream.Turn[int, int, reading], reading) {}
+			emit := func(turn *stream.Turn[int, int, reading], _ reading) { turn.Emit(reading{own}) }
+			return stream.CoProcess(s, s, "p", stream.NewCoProcessor(key, ignore, key, emit))
+		},
+		"OfTotal": func(s readings, own int) readings {
+			counting := stream.NewFolder(func(reading) int { return 0 }, func(n *int, _ reading) { *n++ }, func(n *int, more int) { *n += more })
+			return stream.Map(stream.Fold(s, "f", counting), stream.OfTotal(func(_, _ time.Time, _, _ int) reading { return reading{own} }))
+		},
+		"MapChanging": func(s readings, own int) readings {
+			return addedValues(stream.MapChanging(stream.Added(s), func(reading) reading { return reading{own} }))
+		},
+		"FlatMapChanging": func(s readings, own int) readings {
+			return addedValues(stream.FlatMapChanging(stream.Added(s), func(_ reading, emit func(reading)) { emit(reading{own}) }))
+		},
+		"Changing.Filter": func(s readings, own int) readings {
+			return addedValues(stream.Added(s).Filter(func(r reading) bool { return r.N < own }))
 		},
 		"Transform": func(s readings, own int) readings {
 			return inBatches(s, func(_ context.Context, r *rdd.RDD[reading]) *rdd.RDD[reading] {

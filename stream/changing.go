@@ -37,6 +37,9 @@ type Upserts[T, K any] struct {
 	TTL time.Duration
 }
 
+// NewUpserts returns an Upserts whose types are inferred from its key function. Set its optional fields before calling [Latest].
+func NewUpserts[T, K any](key func(T) K) Upserts[T, K] { return Upserts[T, K]{Key: key} }
+
 // Latest returns the table that has the last value of each key. The name identifies it in the checkpoint.
 func Latest[T, K any](s Stream[T], name string, u Upserts[T, K]) Changing[T] {
 	s.watch(name, u)
@@ -103,6 +106,7 @@ func (e upsertEncoder[T, K]) Edit(row int) (edit operators.Edit) {
 
 // Filter returns the table of the values for which keep is true.
 func (c Changing[T]) Filter(keep func(T) bool) Changing[T] {
+	c.changes.watch("filter", keep)
 	return Changing[T]{Filter(c.changes, func(x change[T]) bool { return keep(x.Value) })}
 }
 
@@ -116,11 +120,13 @@ func (c Changing[T]) Union(others ...Changing[T]) Changing[T] {
 
 // MapChanging returns the table that has f of each value.
 func MapChanging[T, U any](c Changing[T], f func(T) U) Changing[U] {
+	c.changes.watch("map", f)
 	return Changing[U]{Map(c.changes, func(x change[T]) change[U] { return change[U]{f(x.Value), x.Weight} })}
 }
 
 // FlatMapChanging returns the table of all the values that f emits for each.
 func FlatMapChanging[T, U any](c Changing[T], f func(value T, emit func(U))) Changing[U] {
+	c.changes.watch("flat map", f)
 	return Changing[U]{FlatMap(c.changes, func(x change[T], emit func(change[U])) {
 		f(x.Value, func(value U) { emit(change[U]{value, x.Weight}) })
 	})}
@@ -178,7 +184,7 @@ func Mirror[T, K any](c Changing[T], name string, key func(T) K, sink connector.
 	if mapping != nil && !sink.Properties(columns).Upserts {
 		c.changes.check(name, errors.New("the sink does not replace rows by key; give it a key, or write Updates to it with To"))
 	}
-	one := Top(c, name, Ranker[T, K, int]{Key: key, By: func(T) int { return 0 }, N: 1})
+	one := Top(c, name, NewRanker(key, func(T) int { return 0 }, 1))
 	last := Map(Updates(one, key), func(u Update[T]) change[T] {
 		if u.After == nil {
 			return change[T]{*u.Before, -1}

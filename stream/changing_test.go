@@ -22,19 +22,17 @@ func changingTrial(r *rand.Rand) trial {
 	totalKey := func(t total) string { return t.Key }
 	return trial{
 		updates: func(s stream.Stream[event]) stream.Stream[stream.Update[sum]] {
-			totals := stream.Latest(stream.Fold(s, "totals", summing(nil)), "latest", stream.Upserts[total, string]{Key: totalKey})
+			totals := stream.Latest(stream.Fold(s, "totals", summing(nil)), "latest", stream.NewUpserts(totalKey))
 			greatest := stream.Top(stream.Added(s), "greatest", stream.Ranker[event, string, int64]{
 				Key: keyOf, By: func(e event) int64 { return e.Value }, Descending: true, N: n,
 			})
-			pairs := stream.JoinChanging(greatest, totals.Filter(func(t total) bool { return t.Value%2 == 1 }), "pairs",
-				stream.Matcher[event, total, string]{LeftKey: keyOf, RightKey: totalKey, OuterLeft: true})
-			sums := stream.FoldChanging(pairs, "sums", stream.Tally[stream.Joined[event, total], string, int64]{
-				Key: func(p stream.Joined[event, total]) string { return p.Left.Key },
-				Add: func(sum *int64, p stream.Joined[event, total], times int64) {
-					*sum += times * (p.Left.Value + p.Right.Value)
-				},
-				Merge: func(sum *int64, other int64) { *sum += other },
-			})
+			byKey := stream.NewMatcher(keyOf, totalKey)
+			byKey.OuterLeft = true
+			pairs := stream.JoinChanging(greatest, totals.Filter(func(t total) bool { return t.Value%2 == 1 }), "pairs", byKey)
+			added := stream.MapChanging(pairs, stream.OfPair(func(e event, t total) event { return event{Key: e.Key, Value: e.Value + t.Value} }))
+			sums := stream.FoldChanging(added, "sums", stream.NewTally(keyOf,
+				func(sum *int64, e event, times int64) { *sum += times * e.Value },
+				func(sum *int64, other int64) { *sum += other }))
 			return stream.Updates(stream.MapChanging(sums, asSum), func(s sum) string { return s.Key })
 		},
 		query: fmt.Sprintf(`SELECT k, sum(v + coalesce(total, 0)) AS sum
@@ -129,7 +127,7 @@ func TestSemiJoinOfChangingTablesFollowsItsCondition(t *testing.T) {
 	accounts, sink := streamtest.NewTopic(1), &streamtest.Sink{}
 	h := streamtest.New(t, func(p *stream.Pipeline) error {
 		id, branch := func(a account) int { return a.ID }, func(a account) string { return a.Branch }
-		all := stream.Latest(stream.From[account](p, "accounts", accounts.Source()), "all", stream.Upserts[account, int]{Key: id})
+		all := stream.Latest(stream.From[account](p, "accounts", accounts.Source()), "all", stream.NewUpserts(id))
 		poorer := stream.JoinChanging(all, all, "poorer", stream.Matcher[account, account, string]{
 			LeftKey: branch, RightKey: branch, Where: func(a, b account) bool { return a.Balance < b.Balance }, Semi: true,
 		})

@@ -24,6 +24,11 @@ type Tally[T, K, A any] struct {
 	Merge func(total *A, other A)
 }
 
+// NewTally returns a Tally whose types are inferred from its functions.
+func NewTally[T, K, A any](key func(T) K, add func(total *A, value T, times int64), merge func(total *A, other A)) Tally[T, K, A] {
+	return Tally[T, K, A]{Key: key, Add: add, Merge: merge}
+}
+
 // FoldChanging returns the table that has a total for each key with values. The name identifies them in the checkpoint.
 func FoldChanging[T, K, A any](c Changing[T], name string, t Tally[T, K, A]) Changing[Total[K, A]] {
 	c.changes.watch(name, t)
@@ -85,6 +90,11 @@ type Matcher[L, R, K any] struct {
 	Semi bool
 }
 
+// NewMatcher returns a Matcher whose types are inferred from its key functions. Set its optional fields before calling [JoinChanging].
+func NewMatcher[L, R, K any](leftKey func(L) K, rightKey func(R) K) Matcher[L, R, K] {
+	return Matcher[L, R, K]{LeftKey: leftKey, RightKey: rightKey}
+}
+
 // JoinChanging returns the table of the pairs of two tables. It holds all the values of both. The name identifies them in the checkpoint.
 func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string, m Matcher[L, R, K]) Changing[Joined[L, R]] {
 	left.changes.watch(name, m)
@@ -133,6 +143,11 @@ type Ranker[T, K any, O cmp.Ordered] struct {
 	Descending bool
 	// N is how many values of each key are kept.
 	N int
+}
+
+// NewRanker returns a Ranker whose types are inferred from its functions. It keeps the n least values of each key, unless Descending is then set.
+func NewRanker[T, K any, O cmp.Ordered](key func(T) K, by func(T) O, n int) Ranker[T, K, O] {
+	return Ranker[T, K, O]{Key: key, By: by, N: n}
 }
 
 // Top returns the table of the first values of each key. The name identifies its state in the checkpoint.

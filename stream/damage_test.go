@@ -208,7 +208,7 @@ func specimen(t *testing.T, records int) *rig {
 	r.declare = func(p *stream.Pipeline, _ string) {
 		all := stream.FromTimed(p, "events", watched{r.topic.Source(), new(atomic.Int64), true}, func(e event) time.Time { return e.Time }, time.Minute)
 		events := stream.SemiJoin(stream.Distinct(all, "once", func(e event) int64 { return e.Value }), stream.NewTable(p, "known", known.Source(), keyOf), keyOf)
-		pairs := stream.JoinStreams(events, events, "pairs", stream.Joiner[event, event, string]{LeftKey: keyOf, RightKey: keyOf, Lower: seconds(3), Upper: seconds(6)})
+		pairs := stream.JoinStreams(events, events, "pairs", stream.NewJoiner(keyOf, keyOf, seconds(3), seconds(6)))
 		r.write(stream.Union(
 			sums(events, "total", 0), sums(events, "tumbling", seconds(20)),
 			stream.Fold(events, "sliding", summing(windows.Sliding{Size: seconds(20), Slide: seconds(10)})),

@@ -38,6 +38,11 @@ type Folder[T, K, A any] struct {
 	Subtract func(total *A, other A)
 }
 
+// NewFolder returns a Folder whose types are inferred from its functions. Set its optional fields, such as Window, before calling [Fold].
+func NewFolder[T, K, A any](key func(T) K, add func(total *A, value T), merge func(total *A, other A)) Folder[T, K, A] {
+	return Folder[T, K, A]{Key: key, Add: add, Merge: merge}
+}
+
 // Total is one result of a Fold. Its event time is the last instant of its window.
 type Total[K, A any] struct {
 	Start, End time.Time // of the window, if there is one

@@ -24,6 +24,12 @@ type Joiner[L, R, K any] struct {
 	OuterLeft, OuterRight bool
 }
 
+// NewJoiner returns a Joiner whose types are inferred from its functions. It pairs values with equal keys
+// if the right value's event time, minus the left value's, is from lower to upper.
+func NewJoiner[L, R, K any](leftKey func(L) K, rightKey func(R) K, lower, upper time.Duration) Joiner[L, R, K] {
+	return Joiner[L, R, K]{LeftKey: leftKey, RightKey: rightKey, Lower: lower, Upper: upper}
+}
+
 // Joined is a result of JoinStreams. Its event time is the later of the two.
 type Joined[L, R any] struct {
 	Left              L

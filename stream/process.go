@@ -31,6 +31,11 @@ type Processor[T, K, S, U any] struct {
 	Initial func(*rdd.Context) *rdd.RDD[Seed[K, S]]
 }
 
+// NewProcessor returns a Processor whose types are inferred from its functions. Set its optional fields before calling [Process].
+func NewProcessor[T, K, S, U any](key func(T) K, onValue func(*Turn[K, S, U], T)) Processor[T, K, S, U] {
+	return Processor[T, K, S, U]{Key: key, OnValue: onValue}
+}
+
 // Seed is a key's initial state.
 type Seed[K, S any] struct {
 	Key   K
@@ -46,6 +51,11 @@ type Timer struct {
 // Process runs a Processor. The name identifies its state in the checkpoint.
 func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) Stream[U] {
 	s.watch(name, p.Key, p.OnValue, p.OnTimer, p.InOrder, p.TTL)
+	return process(s, name, p, nil)
+}
+
+// process declares the operator of a Processor. A key gets its encoded values in the given order, or by event time if order is nil.
+func process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U], order func(a, b operators.Event) int) Stream[U] {
 	values, valueErr := newKeyedRows(p.Key)
 	seeds, seedErr := newKeyedRows(func(seed Seed[K, S]) K { return seed.Key })
 	states, stateErr := codec.For[processState[S]]()
@@ -54,7 +64,7 @@ func Process[T, K, S, U any](s Stream[T], name string, p Processor[T, K, S, U]) 
 		Timed: s.timed, OnTime: p.InOrder, NewDecoder: decoderOf(results, s.timed),
 		NewEncoder: operators.EitherEncoder(values.encoder, seeds.encoder),
 		NewHandler: func() func(*operators.Key) error {
-			h := &processing[T, K, S, U]{Processor: p, values: values, seeds: seeds.values, states: states}
+			h := &processing[T, K, S, U]{Processor: p, values: values, seeds: seeds.values, states: states, order: order}
 			h.turn.results, h.turn.timed = results, s.timed
 			return h.handle
 		},

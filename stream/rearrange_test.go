@@ -18,7 +18,7 @@ func TestRearrangingOperatorsThatHoldRowsNeedsConsent(t *testing.T) {
 		})
 	}
 	join := func(left, right events) events {
-		joiner := stream.Joiner[event, event, string]{LeftKey: keyOf, RightKey: keyOf, Lower: -time.Minute, Upper: time.Minute}
+		joiner := stream.NewJoiner(keyOf, keyOf, -time.Minute, time.Minute)
 		return stream.Map(stream.JoinStreams(left, right, "join", joiner), func(j stream.Joined[event, event]) event { return j.Left })
 	}
 	plain := func(s, _, _ events) events { return s }

@@ -104,6 +104,7 @@ type processing[T, K, S, U any] struct {
 	values keyedRows[T, K]
 	seeds  codec.Codec[Seed[K, S]]
 	states codec.Codec[processState[S]]
+	order  func(a, b operators.Event) int // nil orders by event time
 
 	turn    Turn[K, S, U]
 	kept    processState[S]
@@ -164,11 +165,16 @@ func (p *processing[T, K, S, U]) begin(k *operators.Key) error {
 			p.kept.Waiting = append(p.kept.Waiting, operators.Event{Time: e.Time, Value: row})
 		}
 	}
-	if waited > 0 {
-		slices.SortStableFunc(p.kept.Waiting, func(a, b operators.Event) int { return cmp.Compare(a.Time, b.Time) })
+	switch {
+	case p.order != nil:
+		slices.SortStableFunc(p.kept.Waiting, p.order)
+	case waited > 0: // the batch's own values are already in order
+		slices.SortStableFunc(p.kept.Waiting, byEventTime)
 	}
 	return err
 }
+
+func byEventTime(a, b operators.Event) int { return cmp.Compare(a.Time, b.Time) }
 
 func (p *processing[T, K, S, U]) expiry() int64 {
 	if p.TTL == 0 {

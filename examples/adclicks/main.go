@@ -65,14 +65,14 @@ func adclicks(p *stream.Pipeline) error {
 	charges := stream.Join(clicks, ads,
 		func(e event) string { return e.Ad },
 		func(e event, a ad) charge { return charge{a.Campaign, e.Cost} })
-	bills := stream.Fold(charges, "bills", stream.Folder[charge, string, bill]{
-		Window: windows.Tumbling{Size: 15 * time.Minute},
-		Key:    func(c charge) string { return c.campaign },
-		Add:    func(b *bill, c charge) { b.add(bill{1, c.cost}) },
-		Merge:  (*bill).add,
-	})
+	billing := stream.NewFolder(
+		func(c charge) string { return c.campaign },
+		func(b *bill, c charge) { b.add(bill{1, c.cost}) },
+		(*bill).add)
+	billing.Window = windows.Tumbling{Size: 15 * time.Minute}
+	bills := stream.Fold(charges, "bills", billing)
 
-	stats := stream.Map(bills, func(t stream.Total[string, bill]) stat { return stat{t.Start, t.Key, t.Value} })
+	stats := stream.Map(bills, stream.OfTotal(func(start, _ time.Time, campaign string, b bill) stat { return stat{start, campaign, b} }))
 	stream.To(stats, "stats", kafka.Sink(kafka.SinkConfig{Brokers: brokers, Topic: "stats", Key: []string{"campaign_id"}}))
 	return nil
 }

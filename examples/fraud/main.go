@@ -35,7 +35,8 @@ const (
 	disorder    = 30 * time.Second
 )
 
-// A card's state is the times of its recent tiny payments, oldest first.
+// turn names the types of the key, the state and the results. A card's state is the times of its recent tiny payments, oldest
+// first.
 type turn = stream.Turn[string, []time.Time, alert]
 
 func onPayment(t *turn, p payment) {
@@ -58,14 +59,12 @@ func onTimer(t *turn, timer stream.Timer) {
 	}
 }
 
-// detect is the whole pipeline but for its two ends, which the test replaces.
+// detect declares the pipeline between a source and a sink, so that the test can supply its own.
 func detect(p *stream.Pipeline, from connector.Source, to connector.Sink) {
 	payments := stream.FromTimed(p, "payments", from, func(p payment) time.Time { return p.Time }, disorder)
-	alerts := stream.Process(payments, "probes", stream.Processor[payment, string, []time.Time, alert]{
-		Key:     func(p payment) string { return p.Card },
-		OnValue: onPayment, OnTimer: onTimer, InOrder: true,
-	})
-	stream.To(alerts, "alerts", to)
+	byCard := stream.NewProcessor(func(p payment) string { return p.Card }, onPayment)
+	byCard.OnTimer, byCard.InOrder = onTimer, true
+	stream.To(stream.Process(payments, "probes", byCard), "alerts", to)
 }
 
 func fraud(p *stream.Pipeline) error {

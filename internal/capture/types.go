@@ -137,10 +137,10 @@ func isStandard(packagePath string) bool {
 }
 
 // The engine's closures hold the state of one process, and come from a plan that the driver gave out. The
-// libraries on top of it hold their users' functions, and are watched like users' code.
+// libraries on top of it, and the adapters of package stream, hold their users' functions, and are watched like users' code.
 var (
 	enginePart = regexp.MustCompile(`^(cli|connectors|internal|rdd|scheduler|service|shuffle|sql|state|stream)([./]|$)`)
-	userPart   = regexp.MustCompile(`^rdd/(pregel|haloop)|^[^[]*_test\b`)
+	userPart   = regexp.MustCompile(`^stream/adapters\.go$|^rdd/(pregel|haloop)|^[^[]*_test\b`)
 
 	modulePath   = strings.TrimSuffix(reflect.TypeFor[Watch]().PkgPath(), "internal/capture")
 	moduleFolder = sync.OnceValue(func() string {
