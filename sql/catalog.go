@@ -58,6 +58,7 @@ type declared struct {
 	connector table.Connector
 	spec      table.Spec
 	mode      operators.Mode
+	hasMode   bool // the user chose the mode
 	lateness  time.Duration
 	inferred  bool // its columns were
 	replaces  bool // groups may share a key of the sink
@@ -241,7 +242,7 @@ func (c *catalog) createTable(s *syntax.CreateTable, script syntax.Script) error
 	if err := c.load(d); err != nil {
 		return err
 	}
-	t := &plan.Table{Name: s.Name, Columns: s.Columns}
+	t := &plan.Table{Name: s.Name, Columns: s.Columns, Decoding: d.digestOf(decodingOptions), Input: d.digestOf(inputOptions)}
 	t.Source = func(stream bool) (connector.Source, error) { return d.source(t.Starred, stream) }
 	t.Changes = func(stream bool) (*plan.Changes, error) { return c.changesOf(d, stream) }
 	if err := d.takeOwnOptions(t); err != nil && !c.Offline {
@@ -272,6 +273,7 @@ func (d *declared) takeOwnOptions(t *plan.Table) error {
 	d.mode = operators.Mode(max(0, slices.Index(modes, mode)))
 	onConflict, wrong := options.OneOf("on_conflict", "refuse", "replace")
 	d.replaces, err = onConflict == "replace", cmp.Or(err, wrong)
+	_, d.hasMode = options["mode"]
 	delete(options, "mode")
 	delete(options, "on_conflict")
 	length := func(name string) time.Duration {

@@ -65,6 +65,9 @@ func Compile(p *engine.Pipeline, cfg Config, file, text string) error {
 	}
 	for _, o := range outputs {
 		p.Explain("== Into " + o.Name + " ==\n" + plan.Explain(o.Plan))
+		for _, scan := range plan.Scans(o.Plan) {
+			c.dependOnDecoding(scan.Table.Name)
+		}
 	}
 	for _, name := range syntax.QueryVariables(text) {
 		value, _ := c.Lookup(name)
@@ -122,6 +125,7 @@ func appendOutput(outputs []exec.Output, insert *syntax.Insert, c *catalog) ([]e
 	}
 	o := exec.Output{Pos: insert.Pos, Name: strings.ToLower(into.name), Plan: optimize.Stream(n), Mode: into.declared.mode, Lateness: into.declared.lateness}
 	o.Envelope, o.Replaces, o.Offline = into.declared.hasEnvelope(), into.declared.replaces, c.Offline
+	o.ExpectsRevisions = into.declared.hasMode || slices.Contains([]string{"console", "discard"}, into.declared.connector.Name)
 	if at := slices.IndexFunc(outputs, func(other exec.Output) bool { return other.Name == o.Name }); at >= 0 {
 		o.Sink = outputs[at].Sink
 	} else if o.Sink, err = into.sink(expr.Schema(n.Columns())); err != nil {

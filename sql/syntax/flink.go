@@ -107,7 +107,8 @@ func (p *parser) refuseFlinkWindowTable() {
 			p.next()
 		}
 	}
-	Failf(name.pos, "%s is Flink's; write FROM STREAM %s WATERMARK %s DELAY OF INTERVAL 10 SECONDS GROUP BY %s%s, and select %s.start and %[6]s.end",
+	Failf(name.pos, "%s is Flink's; write FROM STREAM %s WATERMARK %s DELAY OF INTERVAL 10 SECONDS GROUP BY %s%s, and select %s.start and %[6]s.end. "+
+		"If %[2]s is a view that has STREAM and WATERMARK already, leave them out here",
 		strings.ToUpper(name.text), table, cmp.Or(quote(args[0]), "ts"), w.call(args), keys, w.function)
 }
 

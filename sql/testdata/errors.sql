@@ -57,3 +57,5 @@ SELECT 1 FROM trips a ASOF FULL JOIN trips b ON a.at >= b.at;
 SELECT id FROM trips QUALIFY km > 1;
 SELECT nth_value(id, 0) OVER (ORDER BY id) FROM trips;
 SELECT if(id = 3, raise_error('the id is ' || id), id) FROM trips;
+SELECT input_file_name() FROM trips;
+SELECT _metadata.file_name FROM trips;

@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/streamd/streamd/stream/ledger"
@@ -85,10 +87,10 @@ func definition(d ledger.Descriptor) string {
 }
 
 // difference says why an operator cannot go on from stored state.
-func difference(stored, now ledger.Identity) string {
+func (p *Pipeline) difference(stored, now ledger.Identity) string {
 	switch {
 	case stored.Kind == "": // of format 1, whose name says what it was
-		return "the new one has " + definition(now.Descriptor)
+		return "the new one has " + definition(p.shortened(now.Descriptor))
 	case stored.Kind != now.Kind:
 		return fmt.Sprintf("its kind was %s and is now %s", stored.Kind, now.Kind)
 	case fits(now, stored) && now.SharesOutput(stored):
@@ -100,11 +102,61 @@ func difference(stored, now ledger.Identity) string {
 		return "the parts of a union beneath it are in another order"
 	}
 	var changes []string
-	before := propertiesOf(stored.Descriptor)
-	for i, p := range propertiesOf(now.Descriptor) {
-		if p != before[i] {
-			changes = append(changes, fmt.Sprintf("its %s was %s and is now %s", p.name, cmp.Or(before[i].value, "none"), cmp.Or(p.value, "none")))
+	before, after := propertiesOf(stored.Descriptor), propertiesOf(now.Descriptor)
+	shortBefore, shortAfter := propertiesOf(p.shortened(stored.Descriptor)), propertiesOf(p.shortened(now.Descriptor))
+	for i, is := range shortAfter {
+		switch was := shortBefore[i]; {
+		case before[i] == after[i]:
+		case was == is:
+			changes = append(changes, fmt.Sprintf("its %s %s is computed in another way", is.name, is.value))
+		default:
+			changes = append(changes, fmt.Sprintf("its %s was %s and is now %s", is.name, cmp.Or(was.value, "none"), cmp.Or(is.value, "none")))
 		}
 	}
 	return cmp.Or(strings.Join(changes, ", and "), "its inputs differ")
+}
+
+// NameExpressions lets messages about edits use the program's own names. nameOf takes an expression as a descriptor
+// or a layout spells it, and returns "" if the program does not have that expression.
+func (p *Pipeline) NameExpressions(nameOf func(expression string) string) { p.nameOf = nameOf }
+
+// longestExpression is the most characters of one expression that a message shows.
+const longestExpression = 60
+
+// typeNotes matches the types that a stored expression has after each column and constant, as in "a.v: INT + 1::INT".
+var typeNotes = regexp.MustCompile(`(::|: )[A-Z_]+(\(\d+,\d+\))?`)
+
+// shorten replaces a long stored expression by its name, or else by its two ends.
+func (p *Pipeline) shorten(expression string) string {
+	if len(expression) <= longestExpression {
+		return expression
+	}
+	var name string
+	if p.nameOf != nil {
+		name = p.nameOf(expression)
+	}
+	text := []rune(cmp.Or(name, typeNotes.ReplaceAllString(expression, "")))
+	if len(text) <= longestExpression {
+		return string(text)
+	}
+	return string(text[:longestExpression/2]) + "..." + string(text[len(text)-longestExpression/2:])
+}
+
+func (p *Pipeline) shortenEach(expressions []string) (short []string) {
+	for _, e := range expressions {
+		short = append(short, p.shorten(e))
+	}
+	return short
+}
+
+// listed lists the parts of a layout for a message.
+func (p *Pipeline) listed(layout []string) string { return listed(p.shortenEach(layout)) }
+
+// shortened returns a copy of a descriptor that is fit only for a message.
+func (p *Pipeline) shortened(d ledger.Descriptor) ledger.Descriptor {
+	d.Inputs = slices.Clone(d.Inputs)
+	for i, in := range d.Inputs {
+		d.Inputs[i].Keys, d.Inputs[i].EventTime = p.shortenEach(in.Keys), p.shorten(in.EventTime)
+	}
+	return d
 }

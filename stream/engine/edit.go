@@ -15,6 +15,9 @@ import (
 // Caution adds a risky effect that only the program's declaration can tell.
 func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) }
 
+// Warn adds a remark on the program, which check prints and each run logs as it starts.
+func (p *Pipeline) Warn(text string) { p.warnings.Add(false, "%s", text) }
+
 // compare says what the pipeline does to a checkpoint.
 func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 	all = p.refills(c)
@@ -51,30 +54,34 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 			if op.name == c.ShortName(op.replaces) {
 				successor = "another"
 			}
-			all.Add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, difference(p.stored[op.replaces].Identity, op.identity))
+			all.Add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, p.difference(p.stored[op.replaces].Identity, op.identity))
 			dropped = sets.Without(dropped, []string{op.replaces})
 		case !ok:
 			all = append(all, p.addition(op, c))
 		case slices.Equal(stored.Layout, op.Layout):
 			all.Add(false, "the state %q is kept", op.name)
 		case op.Convert == nil:
-			all.Add(true, "the state %q held %s and now needs %s, so it starts empty", op.name, listed(stored.Layout), listed(op.Layout))
+			all.Add(true, "the state %q held %s and now needs %s, so it starts empty", op.name, p.listed(stored.Layout), p.listed(op.Layout))
 		case lookAlike != "":
-			all.Add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.name, lookAlike)
+			all.Add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.name, p.shorten(lookAlike))
 		case len(added) > 0:
-			all.Add(true, "the state %q has no history for %s, which starts empty; %s", op.name, listed(added), rest(stored.Layout, gone))
+			all.Add(true, "the state %q has no history for %s, which starts empty; %s", op.name, p.listed(added), p.rest(stored.Layout, gone))
 		default:
-			all.Add(false, "the state %q is kept; %s", op.name, rest(stored.Layout, gone))
+			all.Add(false, "the state %q is kept; %s", op.name, p.rest(stored.Layout, gone))
 		}
 	}
 	for _, id := range dropped {
 		text := fmt.Sprintf("the state %q is no longer used, and is dropped for good", c.ShortName(id))
 		if stored := c.Operators[id]; stored.GivenName() == "" && stored.Kind != "" {
-			text += " (" + definition(stored.Descriptor) + ")"
+			text += " (" + definition(p.shortened(stored.Descriptor)) + ")"
 		}
 		all.Add(true, "%s", text)
 	}
-	for _, risk := range append(p.rearranged(c), p.cautions...) {
+	risks := p.rearranged(c)
+	if c.Build != p.program.version { // a pass of a rebuild recalls another program's notes, and has not been edited
+		risks = append(risks, p.cautions...)
+	}
+	for _, risk := range risks {
 		all.Add(true, "%s", risk)
 	}
 	return all
@@ -175,11 +182,11 @@ func lostLookAlike(before, now []string) string {
 	return ""
 }
 
-func rest(layout, gone []string) string {
+func (p *Pipeline) rest(layout, gone []string) string {
 	if len(gone) == 0 {
-		return "it keeps " + listed(layout)
+		return "it keeps " + p.listed(layout)
 	}
-	return fmt.Sprintf("it drops %s and keeps %s", listed(gone), listed(sets.Without(layout, gone)))
+	return fmt.Sprintf("it drops %s and keeps %s", p.listed(gone), p.listed(sets.Without(layout, gone)))
 }
 
 func listed(items []string) string {
@@ -190,11 +197,17 @@ func listed(items []string) string {
 }
 
 // rebuildAdvice ends the refusal of an edit.
-const rebuildAdvice = "pass --rebuild to compute the state from the input again, and correct the sinks"
+func (p *Pipeline) rebuildAdvice(c *ledger.Checkpoint) string {
+	if steps := rebuild.StepsAfterRewind(c, p.program.text); steps != "" {
+		return "rebuild once the pipeline has caught up after its rewind: " + steps
+	}
+	return "pass --rebuild to compute the state from the input again, and correct the sinks"
+}
 
-func refusalOf(effects ledger.Effects) error {
+func (p *Pipeline) refusalOf(effects ledger.Effects, c *ledger.Checkpoint) error {
 	if risks := effects.Risks(); risks != "" {
-		return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the change; or %s; or pass --accept-changes to go on like that", risks, rebuildAdvice)
+		return fmt.Errorf("the pipeline no longer fits its checkpoint: %s. Undo the change; or %s; or pass --accept-changes to go on like that",
+			risks, p.rebuildAdvice(c))
 	}
 	return nil
 }

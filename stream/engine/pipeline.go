@@ -28,6 +28,8 @@ type Pipeline struct {
 	settings  string // a digest of the values that it depends on
 	explained string
 	cautions  []string
+	warnings  ledger.Effects
+	nameOf    func(expression string) string // may be nil
 	err       error
 
 	stored map[string]ledger.Operator // by id, those of the checkpoint that it was compared with

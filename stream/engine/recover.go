@@ -119,17 +119,21 @@ func (r *recovery) checkEdit() error {
 		return err
 	}
 	effects := r.graph.compare(c)
-	refusal := refusalOf(effects)
+	refusal := r.graph.refusalOf(effects, c)
 	if refusal != nil && !r.options.AcceptChanges {
 		return refusal
 	}
 	if refusal != nil {
 		rebuild.AcceptRewindEffects(c)
 	}
-	if c.Build != r.graph.program.version {
+	// A rebuild has logged its own effects, and the state that it computed is not "kept".
+	if c.Build != r.graph.program.version && !c.Handover.IsRebuild() {
 		for _, e := range effects {
 			r.options.Log.Info(e.Text)
 		}
+	}
+	for _, warning := range r.graph.warnings {
+		r.options.Log.Warn(warning.Text)
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ func (p *Pipeline) checkEditedResults(c *ledger.Checkpoint) error {
 		if c.Batch == 0 || !p.isEdited(o, c) || o.canRefill() && o.deletes {
 			continue
 		}
-		advice := rebuildAdvice
+		advice := p.rebuildAdvice(c)
 		if o.canRefill() {
 			advice = "write it to a new sink with another name, which gets the whole result, or " + advice
 		}
@@ -143,7 +143,7 @@ func (r resultCheck) checkEmpty(ctx context.Context, o *output) error {
 			return err
 		}
 		if !empty {
-			return fmt.Errorf("%w. Or %s", staleSinkError(o, "an earlier program wrote"), rebuildAdvice)
+			return fmt.Errorf("%w. Or %s", staleSinkError(o, "an earlier program wrote"), r.pipeline.rebuildAdvice(c))
 		}
 	}
 	return nil

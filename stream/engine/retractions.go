@@ -21,7 +21,7 @@ func (op *operator) goesOn(c *ledger.Checkpoint) bool {
 func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
 	refuse := func(format string, args ...any) error {
 		return fmt.Errorf("the pipeline no longer fits its checkpoint: %s, so the result would be wrong for good. Undo the change, or %s",
-			fmt.Sprintf(format, args...), rebuildAdvice)
+			fmt.Sprintf(format, args...), p.rebuildAdvice(c))
 	}
 	for _, op := range p.operators {
 		if c.Batch == 0 || !op.Retracts {
@@ -31,9 +31,9 @@ func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
 		switch {
 		case op.Kind != operators.KindTable || op.goesOn(c) || !op.missed(c).any:
 		case had:
-			return refuse("the table %q would lose its rows, since it held %s and now needs %s", op.name, listed(stored.Layout), listed(op.Layout))
+			return refuse("the table %q would lose its rows, since it held %s and now needs %s", op.name, p.listed(stored.Layout), p.listed(op.Layout))
 		case p.stored[op.replaces].Kind == operators.KindTable:
-			return refuse("the table %q would lose its rows, since %s", op.name, difference(p.stored[op.replaces].Identity, op.identity))
+			return refuse("the table %q would lose its rows, since %s", op.name, p.difference(p.stored[op.replaces].Identity, op.identity))
 		}
 		for _, earlier := range op.input.operators {
 			empty, kept := op, earlier

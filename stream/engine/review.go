@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream/connector"
@@ -66,7 +67,7 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 		return review, err
 	}
 	effects := p.compare(h.Checkpoint)
-	review.Effects, review.Refusal = effects, refusalOf(effects)
+	review.Effects, review.Refusal = slices.Concat(effects, p.warnings), p.refusalOf(effects, h.Checkpoint)
 
 	g := &graph{Pipeline: p}
 	g.restore(start{Partitions: p.rc.Partitions()})

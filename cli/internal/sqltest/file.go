@@ -58,11 +58,6 @@ func Parse(path, text string) (*File, error) {
 	if f.Tests == nil {
 		f.Tests, f.setup = []Test{{steps: f.setup}}, nil
 	}
-	for _, t := range f.Tests {
-		if !slices.ContainsFunc(t.steps, func(s *step) bool { return s.verb == "expect" || s.verb == "holds" }) {
-			return nil, fmt.Errorf("%s checks nothing; add a line such as \"expect TABLE\"", f.Title(t))
-		}
-	}
 	return f, nil
 }
 

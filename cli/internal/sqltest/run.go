@@ -52,6 +52,9 @@ var startOfTests = time.Date(2100, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Run runs one of a file's tests, and returns all that is wrong.
 func (runner Runner) Run(ctx context.Context, f *File, t Test) error {
+	if !slices.ContainsFunc(t.steps, func(s *step) bool { return s.verb == "expect" || s.verb == "holds" }) {
+		return errors.New(`this test checks nothing; add a line such as "expect TABLE"`)
+	}
 	scratch, err := os.MkdirTemp("", "streamd-test-")
 	if err != nil {
 		return err

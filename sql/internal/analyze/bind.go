@@ -83,6 +83,9 @@ func classOf(c *syntax.Call) function.Class {
 	if err != nil && c.FromFlink() != "" {
 		syntax.Failf(c.Pos, "%s", c.FromFlink())
 	}
+	if err != nil && strings.HasPrefix(c.Name, "input_file_") {
+		syntax.Failf(c.Pos, "%w; %s", err, noFileName)
+	}
 	check(c.Pos, err)
 	return class
 }
@@ -332,6 +335,10 @@ func (b *block) waitsFor(e expr.Expr) []*expr.Column {
 	return columns
 }
 
+// noFileName answers a query that asks, as it would in Spark, for input_file_name() or _metadata.
+const noFileName = "a query cannot read the name of a row's file. Folders such as day=2026-01-31 give columns, " +
+	"the option pathGlobFilter chooses files by name, and streamd.rejected has the file of each bad record"
+
 func (b *block) unknownColumn(at syntax.Pos, parts []string) {
 	var known []string
 	for scope := b; scope != nil; scope = scope.outer {
@@ -344,6 +351,9 @@ func (b *block) unknownColumn(at syntax.Pos, parts []string) {
 	}
 	name := strings.Join(parts[:min(len(parts), 2)], ".")
 	hint := suggest.Hint(name, known)
+	if strings.EqualFold(parts[0], "_metadata") {
+		hint = "; " + noFileName
+	}
 	if _, names := b.visible(); hint == "" && len(names) > 0 && len(names) <= 20 {
 		hint = "; the columns are " + strings.Join(names, ", ")
 	}

@@ -58,6 +58,10 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 		syntax.Failf(o.Pos, "a row of this query's result can change or go, and %[1]s cannot take a row back; "+
 			"add envelope 'debezium' to the OPTIONS of %[1]s to write each change, or write to a table that has a PRIMARY KEY", o.Name)
 	}
+	if nullable, ok := isFullJoinKey(o.Plan, expr.Of(o.keyColumns())); o.Unique && ok && nullable != nil {
+		syntax.Failf(o.Pos, "both sides of the FULL JOIN may have a row in which %[1]s is null; those rows do not match, so they would have the same key in %[2]s. "+
+			"Filter one side with WHERE %[1]s IS NOT NULL, or join with <=>, which matches nulls", nullable.Name, o.Name)
+	}
 	if o.Unique && !isGrouped(o.Plan) {
 		syntax.Failf(o.Pos, "several rows of this query's result may have the same key, and %s has room for just one; add to its key the columns that tell "+
 			"them apart, or choose one with row_number(). If the key is right, or any one of those rows will do, give the sink on_conflict 'replace'", o.Name)

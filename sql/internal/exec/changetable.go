@@ -56,6 +56,8 @@ func (d *declarer) hold(t *heldTable) {
 	t.layout = newTableLayout(t.scan, slices.Concat(t.wanted, strings.Split(before, "\n")))
 	d.pipeline.Remember(memo, strings.Join(expr.Schema(t.layout.own).Names(), "\n"))
 
+	d.checkDecodingStays(t.scan)
+
 	op, columns := t.layout.operator(), expr.Schema(t.layout.held)
 	op.TTL = t.scan.Changes.TTL
 	shown := *op
@@ -67,6 +69,21 @@ func (d *declarer) hold(t *heldTable) {
 	identity := ledger.Identity{Descriptor: describe(ledger.OperatorInput{Sources: []string{name}, Keys: t.layout.keyNames()}), View: name}
 	edits := engine.Read(d.pipeline, input(&plan.Scan{Pos: t.scan.Pos, Table: t.scan.Table, Out: t.layout.read, Stream: true}))
 	t.flow = engine.Named(engine.Stateful(edits, identity, op, view), columns)
+}
+
+// checkDecodingStays cautions against an edit that decodes a changing table's records in another way. An update or a delete
+// finds its row by value, so it could miss a row that was decoded before the edit.
+func (d *declarer) checkDecodingStays(n *plan.Scan) {
+	if len(n.Changes.Key) == 0 && !n.Changes.Edits {
+		return
+	}
+	name := strings.ToLower(n.Table.Name)
+	memo := "decoding of " + name
+	if before, known := d.pipeline.Recall(memo); known && before != n.Table.Decoding {
+		d.pipeline.Caution(fmt.Sprintf("the options of the table %q now decode its records in another way, "+
+			"so an update or a delete may miss a row that was read before", name))
+	}
+	d.pipeline.Remember(memo, n.Table.Decoding)
 }
 
 // currentRows is a batch query's scan of a changing table.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,6 +36,8 @@ type Output struct {
 	Replaces bool
 	// Envelope says that the sink takes each change as a row of connector.Envelope. Key then only says which changes are updates.
 	Envelope bool
+	// ExpectsRevisions says that the user needs no warning if the sink gets a group's row again each time the group changes.
+	ExpectsRevisions bool
 	// Offline says that the pipeline will not run, and that little is known of the sink.
 	Offline bool
 }
@@ -67,6 +70,12 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 			writes, deletes[o.Name] = append(writes, write), mayDelete
 		}
 	}
+	p.NameExpressions(func(meaning string) (name string) {
+		for _, o := range outputs {
+			name = cmp.Or(name, plan.NameOf(o.Plan, meaning))
+		}
+		return name
+	})
 	checkOverlaps(outputs, deletes)
 	checkKeysStay(p, outputs, deletes)
 	d.breakTies()
@@ -89,6 +98,11 @@ func (d *declarer) sink(inserts []Output) (declare func(), deletes bool) {
 		}
 		s := d.output(inserts[i])
 		stages = append(stages, s)
+		if s.revised && !o.Keyed && !o.Envelope && !o.ExpectsRevisions && o.Lateness == 0 {
+			d.pipeline.Warn(fmt.Sprintf("the sink %q only appends, so it gets another row for a group in each batch that changes the group's running total; "+
+				"for one row for each group, group by window(...) or write to a table with a key. To keep every row without this warning, "+
+				"give the sink mode 'update'", o.Name))
+		}
 		deletes = deletes || o.Mode == operators.Complete && len(o.Key) > 0 && s.mayLose(o.keyColumns())
 	}
 	return func() {
@@ -108,6 +122,9 @@ func meaningOf(inserts []Output, updateKey []*expr.Column) engine.Meaning {
 	m := engine.Meaning{Place: o.Place, Key: o.Key, Envelope: o.Envelope}
 	for _, insert := range inserts {
 		m.Digest += fmt.Sprint(insert.resultDigest(), insert.Mode, insert.Lateness)
+		for _, scan := range plan.Scans(insert.Plan) {
+			m.Digest += scan.Table.Decoding + scan.Table.Input
+		}
 		m.Volatile = m.Volatile || plan.Any(insert.Plan, func(n plan.Node) bool { return slices.ContainsFunc(plan.Reads(n), expr.IsVolatile) })
 	}
 	for at, column := range o.Plan.Columns() {

@@ -44,6 +44,7 @@ type stage struct {
 	revised   bool // a row may replace an earlier one
 	whole     bool // each batch has all the rows so far
 	held      bool // they have been through state, so that none can be rejected any more
+	waited    bool // they have lost their event time, by waiting for later rows in an OVER
 	corrected bool // late rows correct their windows
 	changes   bool // they have weights, and may be retracted
 	// lapses says that a revised row may meet a condition and later fail it, and then must be retracted from the sink.
@@ -242,6 +243,10 @@ func (s stage) eventTime(at syntax.Pos, e expr.Expr, who string) clock {
 	case !ok && plan.Any(s.Node, is[*plan.Match]):
 		syntax.Failf(at, "%s an event time, which %s is not; after MATCH_RECOGNIZE use the measure MATCH_ROWTIME(), "+
 			"and give the pattern WITHIN if a match may have to wait for later rows", who, e)
+	case !ok && s.waited:
+		syntax.Failf(at, "%s an event time, which %s no longer is after lead or ROWS ... FOLLOWING, since a row may wait any length of time for the next; "+
+			"use lag, which gives each row the values of the row before it, or a frame of time such as "+
+			"RANGE BETWEEN INTERVAL 1 MICROSECOND FOLLOWING AND INTERVAL 1 HOUR FOLLOWING", who, e)
 	case !ok && s.held:
 		syntax.Failf(at, "%s an event time, which %s is not; after an aggregate use window_time(window), "+
 			"and after a join of streams a time that its condition bounds", who, e)

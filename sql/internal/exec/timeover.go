@@ -124,8 +124,8 @@ func (d *declarer) overInTime(o *timeOver, in stage, by clock, want demand) stag
 		input.EventTime = meanings[o.Order[0].Column]
 	}
 
-	s := stage{held: true}
-	if !op.WaitsForRows() {
+	s := stage{held: true, waited: op.WaitsForRows()}
+	if !s.waited {
 		s.clocks = in.clocks.heldBy(by, true, clocks{})
 	}
 	// Two nodes share their state only if the same columns are wanted of them.

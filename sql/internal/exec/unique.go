@@ -29,6 +29,9 @@ func isUnique(n plan.Node, key []*expr.Column) bool {
 				beneath = append(beneath, c)
 			}
 		}
+		if nullable, ok := isFullJoinKey(n, expr.Of(key)); ok && nullable == nil {
+			return true
+		}
 		return isUnique(n.Input, beneath)
 	case *plan.Aggregate:
 		return has(n.Keys...) && (n.Window == nil || has(n.Window.Out))

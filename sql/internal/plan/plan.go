@@ -33,6 +33,8 @@ type Table struct {
 	Changes func(stream bool) (*Changes, error)
 	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
 	Refresh time.Duration
+	// Decoding is a digest of the options that say how a record is decoded. Input is a digest of those that choose the records.
+	Decoding, Input string
 	// Starred is set once a query has asked for its columns with *.
 	Starred bool
 

@@ -80,13 +80,28 @@ func (s *survey) refusal() error {
 
 func (s *survey) checkPipeline() error {
 	c := s.checkpoint
-	switch {
+	switch steps := StepsAfterRewind(c, s.Text); {
 	case c.Handover.IsRebuild():
 		return fmt.Errorf("the last rebuild has yet to finish correcting the sinks; run the program that it rebuilt until it has, or rewind to batch %d", batchBeforeRebuild(c))
-	case c.Rewound != nil || c.Reached.Input != nil:
-		return errors.New("the pipeline has yet to catch up after a rewind; run it without --rebuild until it has. If a sink refuses that, first rewind to the last batch, which undoes the rewind")
+	case steps != "":
+		return fmt.Errorf("the pipeline has yet to catch up after a rewind; %s. If a sink refuses that, first rewind to the last batch, which undoes the rewind", steps)
 	}
 	return s.program.checkRetraceable(c)
+}
+
+// StepsAfterRewind says how to rebuild the program with this text on a checkpoint that has yet to catch up after a rewind.
+// It returns "" for any other checkpoint.
+func StepsAfterRewind(c *ledger.Checkpoint, text string) string {
+	earlier := "the program that last ran"
+	switch {
+	case c.Rewound == nil && c.Reached.Input == nil:
+		return ""
+	case text != "" && c.Program == ledger.Digest(text):
+		earlier = "this program"
+	case c.Rewound != nil:
+		earlier = fmt.Sprintf("the program as it was at batch %d,", c.Rewound.To)
+	}
+	return fmt.Sprintf("first run %s with --once and without --rebuild, and then run this program with --rebuild", earlier)
 }
 
 // askSinks finds out which hold rows, and that all could be written.
