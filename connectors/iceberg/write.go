@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/streamd/streamd/connectors/internal/staging"
+	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
 )
@@ -75,8 +76,8 @@ func (w *writer) add(what byte, b *record.Batch) (err error) {
 	if b.Len == 0 {
 		return nil
 	}
-	if len(w.segment) > 2*uploadBytes { // append would copy it a dozen more times on the way there
-		w.segment = slices.Grow(w.segment, segmentBytes-len(w.segment)+b.Size())
+	if len(w.segment) > 2*uploadBytes && cap(w.segment) < segmentBytes { // append would copy it a dozen more times on the way there
+		w.segment = append(slices.Grow(*segmentBuffers.Get(), segmentBytes+uploadBytes), w.segment...)
 	}
 	w.segment = record.AppendBatch(append(w.segment, what), b)
 	if w.keyed && len(w.segment) >= uploadBytes {
@@ -92,9 +93,18 @@ func (w *writer) add(what byte, b *record.Batch) (err error) {
 	if err != nil {
 		return err
 	}
-	segment := w.segment
+	defer w.releaseSegment()
+	return eachEdit(w.segment, record.NewBatch(w.out.Schema), func(b *record.Batch, _ bool) error { return w.files.write(b) })
+}
+
+// segmentBuffers keeps the memory of whole segments for later tasks, since the kernel takes longer to provide it than a task does to fill it.
+var segmentBuffers memory.Recycler[[]byte]
+
+func (w *writer) releaseSegment() {
+	if segmentBytes <= cap(w.segment) && cap(w.segment) <= 2*segmentBytes {
+		segmentBuffers.Put(new(w.segment[:0]))
+	}
 	w.segment = nil
-	return eachEdit(segment, record.NewBatch(w.out.Schema), func(b *record.Batch, _ bool) error { return w.files.write(b) })
 }
 
 // eachEdit decodes each batch of a segment into b.
@@ -131,6 +141,7 @@ func (w *writer) endSegment() error {
 
 func (w *writer) Finish() ([]byte, error) {
 	err := w.endSegment()
+	w.releaseSegment()
 	if w.files != nil {
 		files, failure := w.files.close()
 		for _, f := range files {

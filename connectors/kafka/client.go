@@ -45,7 +45,7 @@ func newClient(brokers []string, security Security) *client {
 		mechanism: security.SASL,
 		server:    retry.Server{Name: "Kafka at " + strings.Join(brokers, ","), First: time.Millisecond, Longest: longestPause},
 		transport: sync.OnceValues(func() (*kafkago.Transport, error) {
-			t := &kafkago.Transport{ClientID: clientID, DialTimeout: dialTimeout, MetadataTopics: []string{}}
+			t := &kafkago.Transport{ClientID: clientID, Dial: dial, DialTimeout: dialTimeout, MetadataTopics: []string{}}
 			return t, security.apply(t, brokers)
 		}),
 		versions:     map[int32]*kmsg.ApiVersionsResponse{},

@@ -157,9 +157,7 @@ func isAbortMarker(control batch) bool {
 		binary.BigEndian.Uint16(marker.Key[2:]) == uint16(kmsg.ControlRecordKeyTypeAbort)
 }
 
-// take adds a batch's records to the run. Each is, with signed varints for numbers:
-//
-//	length | attributes (1 byte) | time delta | offset delta | key length | key | value length | value | headers
+// take adds a batch's records to the run.
 func (w *walker) take(b batch) (err error) {
 	data, count, first := []byte(b[headerBytes:]), b.int32(atCount), b.first()
 	if codec := b.attributes() & codecMask; codec != 0 && count > 0 {
@@ -168,6 +166,7 @@ func (w *walker) take(b batch) (err error) {
 			return damage{first, "cannot be decompressed: " + err.Error()}
 		}
 	}
+	var r recordLayout
 	at, ahead := 0, 0
 	for range count {
 		// Each record says where the next is, so their cache misses would come one after another.
@@ -177,28 +176,19 @@ func (w *walker) take(b batch) (err error) {
 			ahead = from + 2*readAhead
 			prefetch.Slice(data[from:min(ahead, len(data))])
 		}
-		var length, timeDelta, delta, keyLength, valueLength int64
-		length, at = varint(data, at)
-		if length < 0 || length > int64(len(data)-at) {
+		r.parse(data, at)
+		if r.end > len(data) {
 			return damage{first, "has a record that overruns it"}
-		}
-		end := at + int(length)
-		timeDelta, at = varint(data, at+1)
-		delta, at = varint(data, at)
-		keyAt := at
-		keyLength, at = varint(data, at)
-		valueLength, at = varint(data, at+int(min(max(keyLength, 0), length)))
-		if at > end || valueLength > int64(end-at) {
+		} else if r.headers > r.end {
 			return damage{first, "has a record whose fields overrun it"}
 		}
+		at = r.end
 		var value []byte
-		if valueLength >= 0 {
-			value = data[at : at+int(valueLength)]
+		if r.valueLength >= 0 {
+			value = data[r.headers-r.valueLength : r.headers]
 		}
-		headers := data[at+len(value) : end]
-		at = end
 
-		offset := first + delta
+		offset := first + r.offsetDelta
 		if offset < w.next {
 			continue
 		}
@@ -208,13 +198,15 @@ func (w *walker) take(b batch) (err error) {
 		if value == nil && w.skipTombstones {
 			continue
 		}
-		if w.framed && len(headers) > 1 && value != nil {
-			value = w.withFrame(value, headers)
+		if w.framed && r.end-r.headers > 1 && value != nil {
+			value = w.withFrame(value, data[r.headers:r.end])
 		}
 		if w.wrapped {
-			w.wraps = append(w.wraps, wrap{data[keyAt:end], b.millis(timeDelta)})
+			w.wraps = append(w.wraps, wrap{data[r.key:r.end], b.millis(r.timeDelta)})
 		}
-		w.values, w.offsets, w.bytes = append(w.values, value), append(w.offsets, offset), w.bytes+end-keyAt
+		w.values = append(w.values, value)
+		w.offsets = append(w.offsets, offset)
+		w.bytes += r.end - r.key
 		if w.bytes >= runBytes || len(w.values) == record.BatchRows {
 			if err := w.flush(); err != nil {
 				return err
@@ -246,14 +238,38 @@ func (w *walker) decompress(compressed []byte, codec uint16) ([]byte, error) {
 	return data, err
 }
 
+// recordLayout says where the parts of one record are. A record is, with signed varints for numbers:
+//
+//	length | attributes (1 byte) | time delta | offset delta | key length | key | value length | value | headers
+type recordLayout struct {
+	timeDelta, offsetDelta int64
+	key                    int // where the key's length starts
+	valueLength            int // negative for a tombstone
+	headers, end           int // of a damaged record, the headers start past its end, or that is past the end of the data
+}
+
+// parse reads the record at data[at].
+func (r *recordLayout) parse(data []byte, at int) {
+	beyond := int64(len(data) + 1)
+	length, at := varint(data, at)
+	r.end = at + int(min(uint64(length), uint64(beyond)))
+	r.timeDelta, at = varint(data, at+1)
+	r.offsetDelta, at = varint(data, at)
+	r.key = at
+	length, at = varint(data, at)
+	length, at = varint(data, at+int(min(max(length, 0), beyond)))
+	r.valueLength = int(min(max(length, -1), beyond))
+	r.headers = at + max(r.valueLength, 0)
+}
+
 // varint returns the number at data[at] and where it ends, which is past the end
 // of data if there is none.
 func varint(data []byte, at int) (int64, int) {
 	var u uint64
-	for shift := 0; uint(at) < uint(len(data)); shift += 7 {
+	for scale := uint64(1); uint(at) < uint(len(data)); scale <<= 7 {
 		c := data[at]
 		at++
-		u |= uint64(c&0x7f) << (shift & 63)
+		u |= uint64(c&0x7f) * scale
 		if c < 0x80 {
 			return int64(u>>1) ^ -int64(u&1), at
 		}

@@ -12,3 +12,18 @@ next:
 	CMPQ AX, BX
 	JB   next
 	RET
+
+TEXT ·elements(SB), NOSPLIT, $0-32
+	MOVQ start+0(FP), AX
+	MOVQ size+8(FP), DX
+	MOVQ indexes+16(FP), SI
+	MOVQ count+24(FP), CX
+
+next:
+	MOVL       (SI), BX
+	IMULQ      DX, BX
+	PREFETCHT0 (AX)(BX*1)
+	ADDQ       $4, SI
+	DECQ       CX
+	JNZ        next
+	RET

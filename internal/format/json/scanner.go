@@ -230,7 +230,8 @@ func leadingDigits(w uint64) int {
 
 // digitsValue returns the number in the first n bytes of w, which are digits.
 func digitsValue(w uint64, n int) int64 {
-	w = w & (0x0f * ones) << uint(64-8*n)
+	half := uint(32-4*n) & 63 // one shift of up to 64 bits would need a test of its range
+	w = w & (0x0f * ones) << half << half
 	w = w * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
 	w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
 	return int64(w * (10000<<32 + 1) >> 32)

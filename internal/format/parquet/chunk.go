@@ -16,7 +16,7 @@ import (
 // A page ends with the batch that brings it to so many entries, or bytes of plain values.
 const (
 	pageEntries    = 32 << 10
-	pageValueBytes = 256 << 10
+	pageValueBytes = 1 << 20
 )
 
 // chunkWriter makes the pages of one leaf, for one row group after another.

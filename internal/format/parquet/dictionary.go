@@ -8,12 +8,13 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/record"
 )
 
-// A dictionary is full once its plain values take so many bytes. One of numbers that outgrew
-// the processor's cache would double the cost of their column, and save little room.
-const fullOfStrings, fullOfNumbers = 8 << 20, 128 << 10
+// A dictionary is full once its plain values take so many bytes. A larger dictionary of numbers would
+// cost more time than compressing them does, and save little room.
+const fullOfStrings, fullOfNumbers = 8 << 20, 1 << 20
 
 // dictionary gives codes to the distinct values of a column chunk, from 0 in the order they come.
 // Its values lie in a vector, from which they are written, so its table holds only their codes.
@@ -22,8 +23,6 @@ type dictionary struct {
 	slots  []uint32 // open addressing; ten bits of the hash, then the code plus one
 	seed   uint64
 	full   int
-	// touched keeps the compiler from dropping the loads that bring strings into the cache.
-	touched byte
 
 	// These count all the values that it has coded, and their plain bytes.
 	coded, codedBytes int
@@ -104,6 +103,10 @@ func (d *dictionary) encode(codes []int32, v *record.Vector, plainBytes int) []i
 func (d *dictionary) guess(codes []int32, hashes []uint64) {
 	slots, mask := d.slots, uint64(len(d.slots)-1)
 	for i, hash := range hashes {
+		codes[i] = int32(hash & mask)
+	}
+	prefetch.Elements(slots, codes)
+	for i, hash := range hashes {
 		tag := tagOf(hash)
 		codes[i] = int32(min(slots[hash&mask]^tag-1, slots[(hash+1)&mask]^tag-1, codeMask))
 	}
@@ -111,6 +114,7 @@ func (d *dictionary) guess(codes []int32, hashes []uint64) {
 
 func (d *dictionary) confirmWords(codes []int32, hashes *[runValues]uint64, v *record.Vector, from int) {
 	words, known := wordsOf(v)[from:], wordsOf(d.values)
+	prefetch.Elements(known, codes)
 	for i, code := range codes {
 		if int(code) < len(known) && known[code] == words[i] {
 			continue
@@ -131,13 +135,7 @@ func (d *dictionary) confirmWords(codes []int32, hashes *[runValues]uint64, v *r
 
 func (d *dictionary) confirmStrings(codes []int32, hashes *[runValues]uint64, v *record.Vector, from int) {
 	known := d.values
-	if len(known.Data) > 0 {
-		data, offsets, touched := known.Data, known.Offsets, byte(0)
-		for _, code := range codes {
-			touched += data[min(int(offsets[min(int(code), len(offsets)-1)]), len(data)-1)]
-		}
-		d.touched = touched
-	}
+	prefetchStrings(known, codes)
 	for i, code := range codes {
 		text, count := v.Bytes(from+i), len(known.Offsets)-1
 		if int(code) < count && string(known.Bytes(int(code))) == string(text) {
@@ -152,6 +150,17 @@ func (d *dictionary) confirmStrings(codes []int32, hashes *[runValues]uint64, v 
 			known.AppendPadded(text)
 		}
 	}
+}
+
+// prefetchStrings readies the first and the last byte of the strings with some codes, of which some may be no string's.
+func prefetchStrings(v *record.Vector, codes []int32) {
+	prefetch.Elements(v.Offsets, codes)
+	var edges [2 * runValues]int32
+	last := len(v.Offsets) - 1
+	for i, code := range codes {
+		edges[2*i], edges[2*i+1] = v.Offsets[min(int(code), last)], v.Offsets[min(int(code)+1, last)]-1
+	}
+	prefetch.Elements(v.Data, edges[:2*len(codes)])
 }
 
 // find returns the code of the value with a hash. If none is the same, it takes a slot for the next code.
