@@ -17,8 +17,7 @@ type cache struct {
 	memory  int64 // bytes that they take
 	begun   int64 // how many tables the last version's changes began
 
-	swept  bool // all of it has been warmed, in this batch
-	warmed byte
+	swept bool // all of it has been warmed, in this batch
 }
 
 func (c *cache) search(bucket int64) (int, bool) {
@@ -82,7 +81,7 @@ func (c *cache) applyRun(frame []byte, run []hashedStep, before func(hashedStep)
 		for i := range run {
 			hashes[i] = run[i].hash
 		}
-		c.warmed += t.warm(hashes[:len(run)])
+		t.warm(hashes[:len(run)])
 	}
 	for i := range run {
 		s := &run[i]

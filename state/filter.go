@@ -29,7 +29,10 @@ func newFilter(f filter, fingerprints []uint64) filter {
 	return f
 }
 
-func (f filter) word(x uint64) []byte { return f[8*((x>>32)*uint64(len(f)/8)>>32):] }
+// offset returns where a fingerprint's word starts.
+func (f filter) offset(x uint64) uint64 { return 8 * ((x >> 32) * uint64(len(f)/8) >> 32) }
+
+func (f filter) word(x uint64) []byte { return f[f.offset(x):] }
 
 // bitsOf returns those that a fingerprint sets in its word of any filter.
 func bitsOf(x uint64) uint64 {

@@ -5,7 +5,9 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/streamd/streamd/internal/prefetch"
 	"github.com/streamd/streamd/internal/wire"
+	"github.com/streamd/streamd/record"
 )
 
 // Index numbers distinct keys from 0, in the order they were added. It holds no
@@ -17,7 +19,7 @@ type Index struct {
 	hashes []uint64
 	keys   wire.List
 
-	positions []int32 // for InternAll
+	positions, wanted []int32 // working memory of FindAll and InternAll
 }
 
 const (
@@ -99,6 +101,9 @@ func (x *Index) InternAll(hashes []uint64, keys wire.List, ids []int32) (added [
 func (x *Index) findMost(hashes []uint64, keys wire.List, ids []int32) []int32 {
 	likely, others := x.guess(hashes, ids)
 	guessed := len(others)
+	if x.Len() >= leastPrefetched {
+		x.prefetchKeys(ids, likely)
+	}
 	for _, i := range likely {
 		if x.hashes[ids[i]] != hashes[i] || string(x.Key(ids[i])) != string(keys.At(int(i))) {
 			others = append(others, i)
@@ -108,6 +113,29 @@ func (x *Index) findMost(hashes []uint64, keys wire.List, ids []int32) []int32 {
 		slices.Sort(others) // keys are numbered as they come
 	}
 	return others
+}
+
+// leastPrefetched is how many keys an index must have to be mostly outside the processor's caches.
+const leastPrefetched = 4 << 10
+
+// prefetchSlots prefetches the first slot of each hash. It overwrites scratch, which is as long as hashes.
+func prefetchSlots(slots []uint32, hashes []uint64, scratch []int32) {
+	mask := uint64(len(slots) - 1)
+	for i, hash := range hashes {
+		scratch[i] = int32(hash & mask)
+	}
+	prefetch.Elements(slots, scratch[:len(hashes)])
+}
+
+// prefetchKeys prefetches the hashes and the keys whose numbers are at some positions of ids.
+func (x *Index) prefetchKeys(ids, positions []int32) {
+	x.wanted = record.Gather(x.wanted[:0], ids, positions)
+	prefetch.Elements(x.keys.Extents, x.wanted)
+	prefetch.Elements(x.hashes, x.wanted)
+	for i, id := range x.wanted {
+		x.wanted[i] = int32(x.keys.Extents[id].From)
+	}
+	prefetch.Elements(x.keys.Data, x.wanted)
 }
 
 // guess returns the positions of the hashes whose first or second slot has their tag, with that slot's number
@@ -120,6 +148,9 @@ func (x *Index) guess(hashes []uint64, ids []int32) (likely, others []int32) {
 	x.positions = slices.Grow(x.positions[:0], 2*n)
 	likely, others = x.positions[:n], x.positions[n:2*n]
 	slots, mask, found := x.slots, uint64(len(x.slots)-1), 0
+	if x.Len() >= leastPrefetched {
+		prefetchSlots(slots, hashes, ids)
+	}
 	for i, hash := range hashes {
 		// A slot that has the tag gives a number below idMask. A free one, or another tag, gives more.
 		tag := tagOf(hash)

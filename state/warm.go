@@ -12,8 +12,8 @@ import (
 const (
 	warmedAtOnce = 64
 	leastWarmed  = 256 // keys in a table
-	// A group that fits in the cache is simply read through, if its changes are this share of it.
-	cacheBytes, denseShare = 1 << 20, 16
+	// A group that takes a small part of the cache is simply read through, if its changes are this share of it.
+	cacheBytes, denseShare = 256 << 10, 16
 )
 
 // Sweep brings the whole group into the processor's cache, if it is small beside some frames whose
@@ -43,7 +43,7 @@ func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
 	at, cached := g.search(bucket)
 	for some := range slices.Chunk(hashes, warmedAtOnce) {
 		if cached && !g.swept && g.tables[at].filled >= leastWarmed {
-			g.warmed += g.tables[at].warm(some)
+			g.tables[at].warm(some)
 		}
 		if !g.partial {
 			continue
@@ -57,7 +57,7 @@ func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
 			}
 		}
 		for _, s := range g.sections {
-			g.warmed += s.warm(bucket, missing[:n])
+			s.warm(bucket, missing[:n])
 		}
 	}
 }
@@ -75,15 +75,16 @@ func (t *table) firstTagged(hash uint64) uint64 {
 	return at
 }
 
-// warm reads the filter's word of each fingerprint.
-func (s *section) warm(bucket int64, fingerprints []uint64) (sum byte) {
+// warm prefetches the filter's word of each fingerprint.
+func (s *section) warm(bucket int64, fingerprints []uint64) {
 	if s.filter == nil || !s.buckets.has(bucket) {
-		return 0
+		return
 	}
-	for _, x := range fingerprints {
-		sum += s.filter.word(x)[0]
+	var words [warmedAtOnce]int32
+	for i, x := range fingerprints {
+		words[i] = int32(s.filter.offset(x))
 	}
-	return sum
+	prefetch.Elements(s.filter, words[:len(fingerprints)])
 }
 
 // Warm is Sweep, and then WarmKeys for the entries of the frames.
@@ -108,12 +109,10 @@ func (g *Group) Warm(frames ...[]byte) {
 	g.WarmKeys(bucket, hashes[:n])
 }
 
-// warm returns a sum of what it read, or the compiler would drop the reads.
-func (t *table) warm(hashes []uint64) (sum byte) {
-	mask := uint64(len(t.slots) - 1)
-	for _, hash := range hashes {
-		sum += byte(t.slots[hash&mask])
-	}
+// warm prefetches the slots of some hashes, and then the cells that those slots point to.
+func (t *table) warm(hashes []uint64) {
+	var scratch [warmedAtOnce]int32
+	prefetchSlots(t.slots, hashes, scratch[:])
 	var found [warmedAtOnce]place
 	n := 0
 	for _, hash := range hashes {
@@ -125,7 +124,9 @@ func (t *table) warm(hashes []uint64) (sum byte) {
 	}
 	for _, p := range found[:n] {
 		c := t.at(p)
-		sum += c[0] + c[min(len(c), 64)-1] + c[min(len(c), 96)-1]
+		prefetch.Slice(c[:min(len(c), usualCellBytes)])
 	}
-	return sum
 }
+
+// usualCellBytes is how much of a cell is prefetched, since its size is not known until it is read.
+const usualCellBytes = 80
