@@ -128,7 +128,7 @@ func TestPagesAndTheirStatistics(t *testing.T) {
 		{"strings that end before they repeat enough", text, 30_000, among(200_000), []format.Encoding{plain}},
 		{"strings that stop repeating", text, 60_000, func(i int) string { return long(max(i, 5000)) }, []format.Encoding{codes, plain}},
 		{"few numbers in two row groups", number, 1_100_000, among(100), []format.Encoding{codes}},
-		{"numbers that stop repeating", number, 150_000, func(i int) string { return fmt.Sprint(max(i, 40_000)) }, []format.Encoding{codes, plain}},
+		{"numbers that stop repeating", number, 300_000, func(i int) string { return fmt.Sprint(max(i, 40_000)) }, []format.Encoding{codes, plain}},
 		{"many integers", record.Type{Kind: record.Int}, 70_000, among(math.MaxInt32), []format.Encoding{plain}},
 		{"few doubles", record.Type{Kind: record.Double}, 70_000, among(10), []format.Encoding{codes}},
 		{"wide decimals", record.DecimalOf(30, 2), 40_000, among(10), []format.Encoding{plain}},
