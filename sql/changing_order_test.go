@@ -45,7 +45,7 @@ func (d *debeziumRig) read(events ...string) string {
 	sink := func(table.Spec) (connector.Sink, error) { return &d.sink.Sink, nil }
 	config := sql.Config{Connectors: []table.Connector{files.JSON, {Name: "rows", Options: []string{"envelope"}, Sink: sink}}}
 	program := engine.Program{
-		Text: fmt.Sprintf(`CREATE TABLE t (id INT %s, v INT) USING json OPTIONS (path '%s', envelope 'debezium');
+		Text: fmt.Sprintf(`CREATE TABLE t (id INT %s, v INT) USING json OPTIONS (path '%s', envelope 'debezium', without_key 'trust');
 			CREATE TABLE out USING rows OPTIONS (envelope 'debezium'); INSERT INTO out SELECT id, v FROM STREAM t`, d.key, d.folder),
 		Declare: func(p *stream.Pipeline, text string) error { return sql.Compile(p, config, "pipeline.sql", text) },
 	}

@@ -26,7 +26,7 @@ import (
 
 // What USING can name.
 var (
-	JSON    = connectorOf(jsonFiles, JSONSource, "encoding", "charset", "multiline", "decimal_handling")
+	JSON    = connectorOf(jsonFiles, JSONSource, "encoding", "charset", "multiline", "decimal_handling", "without_key")
 	CSV     = connectorOf(csvFiles, CSVSource, append(csvReadingOptions, "encoding", "charset", "multiline", "inferschema", "header", "sep", "delimiter")...)
 	Parquet = connectorOf(parquetFiles, ParquetSource, "compression", "mergeschema")
 	Avro    = connectorOf(avroFiles, AvroSource)
@@ -49,8 +49,10 @@ const (
 func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options ...string) table.Connector {
 	c := table.Connector{
 		Name: string(k),
-		Options: slices.Concat(options, option.S3Names, table.TimeOptions,
-			[]string{"path", "envelope", "out_of_order", "ordered", "touched", "on_data_loss", "list_interval", "pathglobfilter", "recursivefilelookup", "partition_by", "roll_size", "roll_age"}),
+		Options: slices.Concat(options, option.S3Names, table.TimeOptions, []string{
+			"path", "envelope", "out_of_order", "ordered", "touched", "renamed", "on_data_loss", "list_interval",
+			"pathglobfilter", "recursivefilelookup", "partition_by", "roll_size", "roll_age",
+		}),
 		Source: func(spec table.Spec) (connector.Source, error) {
 			config, err := sourceConfig(spec)
 			return newSource(config), cmp.Or(k.checkEnvelope(spec), err)
@@ -88,7 +90,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Glob: o.Options["pathglobfilter"], Encoding: cmp.Or(o.Options["encoding"], o.Options["charset"]), Notation: o.Notation(), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
 		inferred: spec.Inferred, changes: changes.TableOf(o), anyOrder: o.OneOf("out_of_order", "fail", "apply") == "apply",
 	}
-	c.ListInterval = o.Duration("list_interval")
+	c.ListInterval, c.Renamed = o.Duration("list_interval"), Renamed(o.Choice("renamed", "fail", "skip", "read"))
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
 	if _, err := htmlindex.Get(c.Encoding); err != nil && c.Encoding != "" {
@@ -131,7 +133,7 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
 	o.OnlyForReading(csvReadingOptions...)
-	o.OnlyForReading("encoding", "charset", "decimal_handling", "out_of_order", "dateformat", "timestampformat", "timestampntzformat", "timezone")
+	o.OnlyForReading("encoding", "charset", "decimal_handling", "without_key", "out_of_order", "renamed", "dateformat", "timestampformat", "timestampntzformat", "timezone")
 	if changes.HasEnvelope(o) && c.PartitionBy != nil {
 		o.Note(option.Errorf("partition_by", "cannot go with an envelope, since folders would lose the order of a row's changes"))
 	}

@@ -42,7 +42,8 @@ type framing struct {
 }
 
 type decoder interface {
-	record.Decoder
+	// decode is record.Decoder's Decode, with an error for a problem that must stop the read.
+	decode(raw *record.Raw) (*record.Batch, error)
 	// begin prepares for a file's records. Those before start hold no data.
 	begin(f *textfile.File, name string) (start int64, data dataFunc, err error)
 	release()
@@ -71,22 +72,24 @@ func (*jsonFormat) check(*textfile.File, string) (int64, error) { return 0, nil 
 
 func (j *jsonFormat) decoder(columns record.Schema, inferred *record.InferredRead) decoder {
 	if j.changes.Envelope {
-		return jsonDecoder{eventDecoder{j.changes.NewDecoder(columns, j.changes.JSON(inferred, &j.decoders))}, func() {}}
+		events := j.changes.NewDecoder(columns, j.changes.JSON(inferred, &j.decoders))
+		return jsonDecoder{func(raw *record.Raw) (*record.Batch, error) { return events.Decode(raw, nil) }, func() {}}
 	}
 	d, release := j.decoders.Get(columns, inferred)
-	return jsonDecoder{d, release}
+	return jsonDecoder{decodeWith(d), release}
 }
 
-// eventDecoder reads Debezium's events.
-type eventDecoder struct{ events *changes.Decoder }
+// decodeFunc implements the decode method of a [decoder].
+type decodeFunc func(*record.Raw) (*record.Batch, error)
 
-func (d eventDecoder) Decode(raw *record.Raw) *record.Batch {
-	b, _ := d.events.Decode(raw, nil) // JSON needs no server, so every error is some record's
-	return b
+func (f decodeFunc) decode(raw *record.Raw) (*record.Batch, error) { return f(raw) }
+
+func decodeWith(d record.Decoder) decodeFunc {
+	return func(raw *record.Raw) (*record.Batch, error) { return d.Decode(raw), nil }
 }
 
 type jsonDecoder struct {
-	record.Decoder
+	decodeFunc
 	giveBack func()
 }
 
@@ -156,6 +159,8 @@ func (d csvDecoder) begin(f *textfile.File, name string) (int64, dataFunc, error
 	return int64(layout.Start), func(line []byte) ([]byte, bool) { return line, !layout.Blank(line) }, nil
 }
 
+func (d csvDecoder) decode(raw *record.Raw) (*record.Batch, error) { return d.Decode(raw), nil }
+
 func (csvDecoder) release() {}
 
 type plainFormat struct{ notation record.Notation }
@@ -164,11 +169,11 @@ func (plainFormat) framing(*textfile.File) (framing, error)     { return framing
 func (plainFormat) check(*textfile.File, string) (int64, error) { return 0, nil }
 
 func (t plainFormat) decoder(columns record.Schema, _ *record.InferredRead) decoder {
-	return textDecoder{plain.NewDecoder(columns, t.notation), checkText(columns)}
+	return textDecoder{decodeWith(plain.NewDecoder(columns, t.notation)), checkText(columns)}
 }
 
 type textDecoder struct {
-	record.Decoder
+	decodeFunc
 	err error
 }
 

@@ -320,6 +320,49 @@ func TestTextKeepsBlankLinesAndRefusesLineBreaks(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatMayHaveBeenRenamedIsAnError(t *testing.T) {
+	p := onS3(t, files.Text, nil).as("line STRING")
+	upload := func(name, line string) {
+		must(t, p.tree().Create(t.Context(), name, func(w io.Writer) error {
+			_, err := io.WriteString(w, strings.Repeat(line, 4000))
+			return err
+		}))
+	}
+	var position []byte
+	// run reads on from the position, and returns whether there was anything new.
+	run := func(p place) (found bool, after []byte, err error) {
+		source := p.source()
+		must(t, source.Open(t.Context(), position))
+		offer, err := source.Offer(t.Context(), connector.Want{Records: 1e6})
+		if err == nil {
+			must(t, source.Advance(offer.Splits))
+			after, err = source.Position()
+		}
+		return len(offer.Splits) > 0, after, err
+	}
+	expect := func(p place, want bool) []byte {
+		t.Helper()
+		found, after, err := run(p)
+		if err != nil || found != want {
+			t.Fatalf("found new records: %t, with the error %v", found, err)
+		}
+		return after
+	}
+	upload("a", "old\n")
+	position = expect(p, true)
+	must(t, p.tree().Remove(t.Context(), "a"))
+	upload("b", "new\n")
+	position = expect(p, true)
+
+	must(t, p.tree().Remove(t.Context(), "b"))
+	upload("done/b", "new\n")
+	_, _, err := run(p)
+	failsWith(t, err, "option renamed")
+	expect(p.with("renamed", "read"), true)
+	position = expect(p.with("renamed", "skip"), false)
+	expect(p, false)
+}
+
 func TestAnEditInTheMiddleOfAFileIsAnError(t *testing.T) {
 	p := local(t, files.Text, nil).as("line STRING")
 	path := filepath.Join(p.Options["path"], "a")
@@ -332,9 +375,11 @@ func TestAnEditInTheMiddleOfAFileIsAnError(t *testing.T) {
 	must(t, source.Open(t.Context(), nil))
 	offer, err := source.Offer(t.Context(), connector.Want{Records: 1e6})
 	must(t, errors.Join(err, source.Advance(offer.Splits)))
-	save("new\n", time.Minute)
-	_, err = source.Offer(t.Context(), connector.Want{Records: 1e6})
-	failsWith(t, err, "option touched")
+	for _, age := range []time.Duration{2 * time.Hour, time.Minute} { // as after cp -p from an older file, and after an edit
+		save("new\n", age)
+		_, err = source.Offer(t.Context(), connector.Want{Records: 1e6})
+		failsWith(t, err, "option touched")
+	}
 
 	position, err := source.Position()
 	source = p.with("touched", "ignore").source()

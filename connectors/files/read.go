@@ -211,7 +211,10 @@ func (r *reader) flush() error {
 		return nil
 	}
 	defer r.clear()
-	b := r.decoder.Decode(&r.raw)
+	b, err := r.decoder.decode(&r.raw)
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.file.Path, err)
+	}
 	if len(r.raw.Rejections) == 0 || r.framing.split == nil {
 		return r.emit(b)
 	}
@@ -223,7 +226,11 @@ func (r *reader) flush() error {
 		to := min(from+record.BatchRows, len(values))
 		r.clear()
 		r.raw.Values, r.rawLines = append(r.raw.Values, values[from:to]...), append(r.rawLines, lines[from:to]...)
-		if err := r.emit(r.decoder.Decode(&r.raw)); err != nil {
+		b, err := r.decoder.decode(&r.raw)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.file.Path, err)
+		}
+		if err := r.emit(b); err != nil {
 			return err
 		}
 	}
@@ -257,7 +264,10 @@ func (r *reader) clear() {
 // reject emits a line that cannot be decoded, given its start.
 func (r *reader) reject(line []byte, why error) error {
 	defer r.clear()
-	empty := r.decoder.Decode(&r.raw)
+	empty, err := r.decoder.decode(&r.raw)
+	if err != nil {
+		return err
+	}
 	r.raw.Values, r.rawLines = append(r.raw.Values, line[:min(len(line), keptOfLarge)]), append(r.rawLines, r.line)
 	r.raw.Reject(0, record.Malformed, why)
 	r.cut = true

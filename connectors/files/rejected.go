@@ -111,16 +111,20 @@ func (s *source) Decode(ctx context.Context, records []connector.Rejected, colum
 			return err
 		}
 		r.file = &textfile.File{Path: c.Name, Head: c.Top, Newline: c.Newline}
-		var decoder record.Decoder
+		var decode decodeFunc
 		r.emit, err = withFolders(c.Name, columns, s.config.Notation, emit)
 		if err == nil {
-			decoder, err = r.decoderOf(c, stored(c.Name, columns))
+			decode, err = r.decoderOf(c, stored(c.Name, columns))
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.Name, err)
 		}
 		for run := range slices.Chunk(some, record.BatchRows) {
-			if err := r.emit(decoder.Decode(connector.RawOf(run))); err != nil {
+			b, err := decode(connector.RawOf(run))
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.Name, err)
+			}
+			if err := r.emit(b); err != nil {
 				return err
 			}
 		}
@@ -128,15 +132,15 @@ func (s *source) Decode(ctx context.Context, records []connector.Rejected, colum
 	})
 }
 
-func (r *reader) decoderOf(c fileContext, columns record.Schema) (record.Decoder, error) {
+func (r *reader) decoderOf(c fileContext, columns record.Schema) (decodeFunc, error) {
 	format, isText := r.format.(textFormat)
 	if !isText {
 		if err := r.useSchema(c.Schema, columns); err != nil {
 			return nil, err
 		}
-		return r.blocks.Records(), nil
+		return decodeWith(r.blocks.Records()), nil
 	}
 	r.useDecoder(format, columns)
 	_, _, err := r.decoder.begin(r.file, c.Name)
-	return r.decoder, err
+	return r.decoder.decode, err
 }

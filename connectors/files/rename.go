@@ -37,7 +37,11 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 	}
 	type stamp struct{ modified, size int64 }
 	byStamp, byName, byStem := map[stamp][]string{}, map[string][]string{}, map[string][]string{}
+	justGone := map[int64][]string{} // by size, the objects on S3 that the last listing had and this one lacks
 	for key, read := range s.read {
+		if !present[key] && read.Missed == 0 && storage.IsS3(s.config.Path) && s.config.Renamed != ReadRenamed {
+			justGone[read.Size] = append(justGone[read.Size], key)
+		}
 		if name, _, _ := strings.Cut(key, displaced); !present[key] {
 			at := stamp{read.Modified, read.Size}
 			byStamp[at], byName[name], byStem[stem(name)] = append(byStamp[at], key), append(byName[name], key), append(byStem[stem(name)], key)
@@ -48,6 +52,9 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 		kin := slices.Concat(byStem[e.Name], byName[stem(e.Name)])
 		kin = slices.DeleteFunc(kin, func(name string) bool { return s.read[name].Size >= e.Size })
 		old, err := s.formerName(ctx, e, append(kin, byStamp[stamp{e.Modified.UnixNano(), e.Size}]...))
+		if old == "" && err == nil {
+			old, err = s.formerObject(ctx, e, justGone[e.Size])
+		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%s: %w", s.root.Tree.Path(e.Name), err)
 		} else if old != "" {
@@ -58,6 +65,24 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 		}
 	}
 	return renamed, nil
+}
+
+// formerObject is formerName for S3, where a renamed object has a new modification time. Only the user
+// can tell such an object from a new upload of the same bytes.
+func (s *source) formerObject(ctx context.Context, e storage.Entry, names []string) (string, error) {
+	old, err := s.formerName(ctx, e, names)
+	if old == "" {
+		return "", err
+	}
+	if s.config.Renamed == FailIfRenamed {
+		name, _, _ := strings.Cut(old, displaced)
+		return "", fmt.Errorf("it has the same size, start and end as %s, which was read and has just disappeared, and S3 does not say whether it was renamed; "+
+			"set the option renamed to 'skip' if such objects are renamed ones, or to 'read' if their records are new", name)
+	}
+	read := s.read[old]
+	read.Modified = e.Modified.UnixNano()
+	s.read[old] = read
+	return old, nil
 }
 
 func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }

@@ -84,8 +84,8 @@ func (o *offer) finished(ctx context.Context, f *textfile.File, e storage.Entry)
 
 // touched deals with a file that has a new time, but the size, start and end that were read.
 func (o *offer) touched(e storage.Entry, read progress) error {
-	// A copy that keeps its original's time sets it last, and so sets it back.
-	if e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() > read.Modified && !o.config.IgnoreTouched {
+	mayDiffer := e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() != read.Modified // the fingerprint covers all of a smaller file
+	if mayDiffer && !o.config.IgnoreTouched {
 		if time.Since(e.Modified).Abs() < settleTimeAtExit && !o.want.Known { // a write sets the time before the size
 			o.partition.Blocked = true
 			return nil
@@ -93,7 +93,7 @@ func (o *offer) touched(e storage.Entry, read progress) error {
 		return errors.New("it was modified after it was read, and only its size, start and end can be compared, which are the same; " +
 			"give it a wholly new name to have all of it read again or, if it was only copied or touched, set the option touched to 'ignore' for one run")
 	}
-	if e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() != read.Modified {
+	if mayDiffer {
 		slog.Warn("a file has another time than when it was read; its size, start and end are the same, so it is not read again", "file", o.root.Tree.Path(e.Name))
 	}
 	read.Modified = e.Modified.UnixNano()

@@ -39,6 +39,8 @@ type SourceConfig struct {
 	// IgnoreTouched takes a file that was modified after it was read for unchanged, if its
 	// size, start and end are. By default that is an error, since its middle may differ.
 	IgnoreTouched bool
+	// Renamed says what to do with an object on S3 that may be a renamed one. By default that is an error.
+	Renamed Renamed
 	// ContinueOnDataLoss goes on, and warns, if a file is gone that a rewind or a rebuild has to read again.
 	ContinueOnDataLoss bool
 	// Encoding is the character set, such as "windows-1252". The default is UTF-8,
@@ -67,6 +69,17 @@ type SourceConfig struct {
 	changes     changes.Table
 	anyOrder    bool // lets a changing table's files arrive out of the order of their names
 }
+
+// Renamed says what a stream on S3 does when an object that it has read disappears, and a new object has the same
+// size, start and end. S3 renames by copying, so the new object may or may not be the old one.
+type Renamed uint8
+
+// The values of [Renamed].
+const (
+	FailIfRenamed Renamed = iota
+	SkipRenamed           // the new object is the old one, and keeps its position
+	ReadRenamed           // the new object has new records
+)
 
 // Header says whether the columns of a CSV file have names.
 type Header = csv.Header

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/record"
@@ -99,8 +102,33 @@ func (s *sink) publish(ctx context.Context) error {
 			fmt.Sprintf(epochProperty, writer): strconv.FormatInt(m.Epoch, 10),
 		}
 		snapshot, err := d.finish(ctx, marker)
+		if err == nil {
+			err = t.checkDataFilesExist(ctx, pending)
+		}
 		return &change{snapshot: snapshot, properties: marker}, d, err
 	})
+}
+
+// checkDataFilesExist is the last step before a commit. Until then, the data files that tasks wrote look like orphans
+// to other engines, and a snapshot that named a removed file would make the table unreadable.
+func (t *table) checkDataFilesExist(ctx context.Context, waiting []pending) error {
+	var checks errgroup.Group
+	checks.SetLimit(8)
+	for _, p := range waiting {
+		if p.File == nil {
+			continue
+		}
+		checks.Go(func() error {
+			name, _ := t.nameOf(p.File.Location)
+			_, err := t.tree.Stat(ctx, name)
+			if errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("%s has rows of batch %d that are in no snapshot yet, and it has been removed, perhaps as an orphan file; "+
+					"restore it, or fill a new table with a new checkpoint", p.File.Location, p.Batch)
+			}
+			return err
+		})
+	}
+	return checks.Wait()
 }
 
 func (s *sink) apply(ctx context.Context, d *draft, waiting []pending) error {

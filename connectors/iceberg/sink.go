@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 	"time"
 
@@ -161,9 +160,6 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 		}
 		m := &s.manifest
 		s.recent.forget()
-		if err := s.checkPendingFiles(ctx, t); err != nil {
-			return s.area.Blame(ctx, m.Header, err)
-		}
 		if err := s.roll(ctx); err != nil {
 			return err
 		}
@@ -171,24 +167,6 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 		s.recent.forget()
 		return s.fit(ctx, out.Schema)
 	})
-}
-
-// checkPendingFiles keeps a data file that has gone since the last run out of the table, which no engine could read afterwards.
-func (s *sink) checkPendingFiles(ctx context.Context, t *table) error {
-	published := t.publishedBatch(s.area.Writer)
-	for _, p := range s.manifest.Pending {
-		if p.File == nil || p.Batch <= published {
-			continue
-		}
-		name, _ := t.nameOf(p.File.Location)
-		if _, err := t.tree.Stat(ctx, name); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s has rows of batch %d that are in no snapshot yet, and it has been removed, perhaps as an orphan file; "+
-				"restore it, or fill a new table with a new checkpoint", p.File.Location, p.Batch)
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 var errReplaced = errors.New("it has been dropped and created again while the pipeline was writing to it")

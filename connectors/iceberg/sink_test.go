@@ -95,11 +95,17 @@ func TestALargeBatchIsWrittenByItsTaskAndAReplayOfItLeavesNothing(t *testing.T) 
 func TestAWaitingFileThatWasRemovedStaysOutOfTheTable(t *testing.T) {
 	t.Parallel()
 	p := start(t, inFolder(t), "s STRING")
-	must(t, p.commit(slices.Repeat([]string{fmt.Sprintf(`{"s":"%0100000d"}`, 0)}, 100)...))
+	rows := slices.Repeat([]string{fmt.Sprintf(`{"s":"%0100000d"}`, 0)}, 100)
+	must(t, p.commit(rows...))
 	orphan := filesIn(t, p.config.Path, ".parquet")[0]
-	must(t, os.Remove(orphan))
+	must(t, os.Rename(orphan, orphan+".copy"))
+	rowtest.Fails(t, p.sink.Flush(t.Context()), orphan, "has been removed")
 	rowtest.Fails(t, p.restart(), orphan, "has been removed")
 	p.expect()
+
+	must(t, os.Rename(orphan+".copy", orphan))
+	must(t, p.restart())
+	p.expect(rows...)
 }
 
 func TestAnEmptyKeyIsNoKey(t *testing.T) {

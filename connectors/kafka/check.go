@@ -75,7 +75,7 @@ func (s *sink) CheckResume(ctx context.Context, out connector.Output, from conne
 		if err != nil {
 			return err
 		}
-		return l.agrees(h, from)
+		return l.agrees(ctx, h, from)
 	}))
 }
 

@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"strconv"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -85,6 +87,34 @@ func (c *client) readNote(ctx context.Context, id, topic string, when reading) (
 		return brokerError(p.ErrorCode)
 	})
 	return n, err
+}
+
+// offsetRetention returns how long every broker keeps a group's offsets, up to Kafka's default of a week.
+// It assumes that default for a broker that does not show its settings to this user.
+func (c *client) offsetRetention(ctx context.Context, topic string) (time.Duration, error) {
+	const setting = "offsets.retention.minutes"
+	retention := 7 * 24 * time.Hour
+	err := c.persist(ctx, func() error {
+		t, err := c.topic(ctx, topic)
+		if err != nil {
+			return err
+		}
+		for _, broker := range t.brokers {
+			resource := kmsg.DescribeConfigsRequestResource{
+				ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(broker)), ConfigNames: []string{setting},
+			}
+			request := &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{resource}}
+			resp, err := call[*kmsg.DescribeConfigsResponse](ctx, c, broker, request)
+			if err != nil {
+				return err
+			}
+			if minutes, err := strconv.ParseInt(configsIn(resp)[setting], 10, 32); err == nil {
+				retention = time.Duration(min(minutes, int64(retention/time.Minute))) * time.Minute
+			}
+		}
+		return nil
+	})
+	return retention, err
 }
 
 // groups lists the groups that this user may see, on the cluster that holds a topic.

@@ -173,8 +173,11 @@ func TestRealEventsGivePostgreSQLsOwnTables(t *testing.T) {
 					{"visits", "page STRING, seconds INT", ""},
 				} {
 					messages := messagesOf(t, settings, table.name)
+					options := options
 					if table.key != "" { // Debezium repeats its latest events after a crash
 						messages = append(messages, messages[len(messages)/3:]...)
+					} else {
+						options += ", without_key 'trust'"
 					}
 					using := replay(topicOn(t, brokers, 3), messages, encoding, place)
 					got := queried(t, "CREATE TABLE t (%s%s) %s, envelope 'debezium'%s); SELECT * FROM t", table.columns, table.key, using, options)
@@ -196,11 +199,21 @@ func TestARealTombstoneDeletesWhenCompactionHasTakenItsEvent(t *testing.T) {
 	}
 }
 
+func TestRealEventsStopATableWithNoPrimaryKey(t *testing.T) {
+	brokers := newTopic(t, 1).brokers
+	eachEncoding(t, func(t *testing.T, encoding, place string) {
+		using := replay(topicOn(t, brokers, 3), messagesOf(t, "precise", "visits"), encoding, place)
+		_, err := rowtest.Query(t, "CREATE TABLE t (page STRING, seconds INT) "+using+", envelope 'debezium'); SELECT * FROM t", kafka.Connector, files.JSON)
+		failsWith(t, err, "no PRIMARY KEY", "without_key")
+	})
+}
+
 func TestRealEventsWithoutWholeRowsNeedAPrimaryKey(t *testing.T) {
 	brokers := newTopic(t, 1).brokers
 	eachEncoding(t, func(t *testing.T, encoding, place string) {
 		using := replay(topicOn(t, brokers, 3), messagesOf(t, "precise", "docs"), encoding, place)
-		_, err := rowtest.Query(t, "CREATE TABLE t (id INT, version INT) "+using+", envelope 'debezium'); SELECT * FROM t", kafka.Connector, files.JSON)
+		script := "CREATE TABLE t (id INT, version INT) " + using + ", envelope 'debezium', without_key 'trust'); SELECT * FROM t"
+		_, err := rowtest.Query(t, script, kafka.Connector, files.JSON)
 		failsWith(t, err, "REPLICA IDENTITY FULL")
 	})
 }
@@ -216,7 +229,7 @@ func TestTheColumnsOfRealEventsAreInferred(t *testing.T) {
 			table, columns, key = "visits", "page STRING, seconds BIGINT", ""
 		}
 		using := replay(topicOn(t, brokers, 3), messagesOf(t, "precise", table), encoding, place)
-		rowtest.Equal(t, queried(t, "CREATE TABLE t %s %s, envelope 'debezium'); SELECT * FROM t", key, using), finalRows(t, table, columns)...)
+		rowtest.Equal(t, queried(t, "CREATE TABLE t %s %s, envelope 'debezium', without_key 'trust'); SELECT * FROM t", key, using), finalRows(t, table, columns)...)
 	})
 }
 

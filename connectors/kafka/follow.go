@@ -265,6 +265,9 @@ func (f *follower) checkTruncations(fl *flight) (err error) {
 		if loss != nil {
 			return loss
 		}
+		if end, replaced := fl.ends[at.partition]; replaced {
+			f.at.addHandover(at.partition, handover{at.epoch, end})
+		}
 		if kept < at.offset {
 			f.at.Next[at.partition], err = kept, errNoProgress
 		}

@@ -45,9 +45,6 @@ type ledger struct {
 const (
 	slotsAtOnce = 16 // are read or fenced
 	renewEvery  = 30 * time.Minute
-	// headTrust is a little under Kafka's default retention. Each broker expires notes
-	// in sweeps of its own, so a head may outlast a younger marker by some minutes.
-	headTrust = 7*24*time.Hour - time.Hour
 )
 
 // head is the text of the driver's note, whose number is its epoch.
@@ -229,7 +226,7 @@ func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 	if err := l.checkAlone(ctx, from); err != nil {
 		return err
 	}
-	check := func(h head) error { return l.agrees(h, from) }
+	check := func(h head) error { return l.agrees(ctx, h, from) }
 	if err := l.renew(ctx, check); err != nil {
 		return err
 	}
@@ -263,19 +260,28 @@ func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 }
 
 // agrees returns an error if going on from the log could lose or double rows.
-func (l ledger) agrees(h head, from connector.Resume) error {
+func (l ledger) agrees(ctx context.Context, h head, from connector.Resume) error {
 	switch {
 	case h.Batch > from.Planned:
 		return sinkPlace.Ahead(h.Batch, from.Planned)
 	case h.Epoch > l.out.Epoch:
 		return sinkPlace.Superseded()
-	case time.Since(h.Renewed) < headTrust || from.Planned == from.Done:
+	case from.Planned == from.Done:
+		return nil
+	}
+	// Each broker expires offsets in sweeps of its own, so the head may outlast a younger marker by some minutes.
+	// The head's age must decide, and not its presence. The margin allows for clocks that differ.
+	retention, err := l.client.offsetRetention(ctx, l.config.Topic)
+	switch {
+	case err != nil:
+		return err
+	case time.Since(h.Renewed) < retention-min(retention/10, time.Hour):
 		return nil
 	case l.config.ContinueOnDataLoss:
 		slog.Warn("writing a batch whose markers may be gone; its rows may be doubled", "topic", l.config.Topic, "batch", from.Planned)
 		return nil
 	}
-	return fmt.Errorf("batch %d may or may not have been written, and the markers that would tell are gone or a week old (brokers drop "+
+	return fmt.Errorf("batch %d may or may not have been written, and the markers that would tell may be gone (brokers drop "+
 		"them after offsets.retention.minutes, or with the topic); to write it again, perhaps doubling its rows, set the sink's option "+
 		"on_data_loss 'continue' (ContinueOnDataLoss in Go) for one run", from.Planned)
 }

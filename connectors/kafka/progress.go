@@ -1,5 +1,7 @@
 package kafka
 
+import "slices"
+
 // progress is how far one topic has been read.
 type progress struct {
 	Topic string          `json:"topic"`
@@ -8,6 +10,8 @@ type progress struct {
 	First map[int32]int64 `json:"first,omitempty"` // where reading began
 	// Epochs holds, where it is known, the epoch of a leader whose log reached Next.
 	Epochs map[int32]int32 `json:"epochs,omitempty"`
+	// Handovers holds each partition's latest changes of leader.
+	Handovers map[int32][]handover `json:"handovers,omitempty"`
 	// Ends holds the offsets that End has been found to mean.
 	End  Bound           `json:"end,omitempty"`
 	Ends map[int32]int64 `json:"ends,omitempty"`
@@ -15,7 +19,7 @@ type progress struct {
 
 // restart moves to the beginning of a recreated topic.
 func (p *progress) restart(id topicID) {
-	p.ID, p.Next, p.First, p.Epochs, p.Ends = id, map[int32]int64{}, map[int32]int64{}, nil, nil
+	*p = progress{Topic: p.Topic, ID: id, Next: map[int32]int64{}, First: map[int32]int64{}, End: p.End}
 }
 
 // cursor returns where reading a partition goes on.
@@ -24,7 +28,20 @@ func (p *progress) cursor(partition int32) cursor {
 	if !known {
 		epoch = noEpoch
 	}
-	return cursor{partition, p.Next[partition], epoch}
+	return cursor{partition, p.Next[partition], epoch, p.Handovers[partition]}
+}
+
+// addHandover records a change of leader, and drops the earlier ones that it replaces.
+func (p *progress) addHandover(partition int32, h handover) {
+	const mostKept = 4
+	// The slice is cloned because cursors in other goroutines share it.
+	earlier := slices.DeleteFunc(slices.Clone(p.Handovers[partition]), func(old handover) bool {
+		return old.Epoch >= h.Epoch || old.Offset >= h.Offset
+	})
+	if p.Handovers == nil {
+		p.Handovers = map[int32][]handover{}
+	}
+	p.Handovers[partition] = append(earlier[max(0, len(earlier)+1-mostKept):], h)
 }
 
 func (p *progress) moveTo(at cursor) {

@@ -69,18 +69,25 @@ func (c *client) rules(ctx context.Context, name string) (rules, error) {
 	if err != nil {
 		return r, err
 	}
-	configs := map[string]string{}
 	for _, resource := range resp.Resources {
 		if err := brokerError(resource.ErrorCode); err != nil && !is(err, kafkago.TopicAuthorizationFailed) {
 			return r, err
 		}
+	}
+	return r, r.adopt(configsIn(resp))
+}
+
+// configsIn returns the settings that a broker has given values for.
+func configsIn(resp *kmsg.DescribeConfigsResponse) map[string]string {
+	configs := map[string]string{}
+	for _, resource := range resp.Resources {
 		for _, config := range resource.Configs {
 			if config.Value != nil {
 				configs[config.Name] = *config.Value
 			}
 		}
 	}
-	return r, r.adopt(configs)
+	return configs
 }
 
 // adopt takes the rules from those of a topic's configs that the broker gave.

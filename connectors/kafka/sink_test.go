@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/internal/kafkatest"
@@ -316,6 +317,21 @@ func TestExpiredMarkers(t *testing.T) {
 
 	expire("driver")
 	must(t, restart(fourth, false).open(2, 2)) // with no batch in doubt, none is needed
+}
+
+func TestMarkersAreTrustedOnlyForTheBrokersOwnRetention(t *testing.T) {
+	t.Parallel()
+	f, _, _ := embedded(t, 1, kfake.BrokerConfigs(map[string]string{"offsets.retention.minutes": "1440"}))
+	first := f.start(kafka.SinkConfig{}, numbers)
+	restartAfter := func(age time.Duration) error {
+		var head kadm.Offsets
+		text := `{"renewed":"` + time.Now().Add(-age).Format(time.RFC3339) + `","batch":0,"slots":0}`
+		head.Add(kadm.Offset{Topic: f.topic, At: first.out.Epoch, LeaderEpoch: -1, Metadata: text})
+		must(t, f.admin().CommitAllOffsets(t.Context(), "streamd:"+first.out.Pipeline+":out:driver", head))
+		return f.next(first, kafka.SinkConfig{}).open(0, 1)
+	}
+	failsWith(t, restartAfter(24*time.Hour), "batch 1 may or may not")
+	must(t, restartAfter(20*time.Hour))
 }
 
 func TestRowsThatTheTopicWouldRefuse(t *testing.T) {

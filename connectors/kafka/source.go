@@ -65,7 +65,7 @@ type span struct {
 	Loss dataLoss `json:"loss,omitempty"`
 }
 
-func (sp span) end() cursor { return cursor{sp.Partition, sp.To, sp.Epoch} }
+func (sp span) end() cursor { return cursor{partition: sp.Partition, offset: sp.To, epoch: sp.Epoch} }
 
 func spanOf(split connector.Split) (sp span, err error) {
 	sp.Epoch = noEpoch

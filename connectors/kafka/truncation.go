@@ -19,6 +19,27 @@ type cursor struct {
 	partition int32
 	offset    int64
 	epoch     int32
+	handovers []handover // oldest first
+}
+
+// A handover says that the records from Offset on were written by leaders later than Epoch.
+type handover struct {
+	Epoch  int32 `json:"epoch"`
+	Offset int64 `json:"offset"`
+}
+
+// sharedUpTo returns the offset up to which a new leader's log matches the log that was read. The leader has
+// answered that its last epoch up to the cursor's is lastEpoch, and that this epoch ends at end.
+//
+// The end alone can mislead. Say that leader 0 had 200 records, leader 1 took over with 100 and wrote 50, and
+// leader 0 came back. Its log is long enough for a cursor at 150, but lacks the records of epoch 1.
+func (at cursor) sharedUpTo(lastEpoch int32, end int64) int64 {
+	for _, h := range at.handovers {
+		if lastEpoch != noEpoch && lastEpoch <= h.Epoch {
+			return min(end, h.Offset)
+		}
+	}
+	return end
 }
 
 // checkEpoch fails if the metadata names an older leader than the cursor's. That passes if the broker that
@@ -40,7 +61,9 @@ func (s *source) checkEpoch(t *topic, at cursor) error {
 // present leader has the same log.
 func (s *source) epochEnds(ctx context.Context, t *topic, cursors []cursor) (map[int32]int64, error) {
 	byLeader := map[int32][]kmsg.OffsetForLeaderEpochRequestTopicPartition{}
+	byPartition := map[int32]cursor{}
 	for _, at := range cursors {
+		byPartition[at.partition] = at
 		err := s.checkEpoch(t, at)
 		if err != nil {
 			return nil, err
@@ -71,7 +94,7 @@ func (s *source) epochEnds(ctx context.Context, t *topic, cursors []cursor) (map
 				return nil, brokerError(p.ErrorCode)
 			}
 			if p.EndOffset >= 0 { // or else no later epoch has begun in the log
-				ends[p.Partition] = p.EndOffset
+				ends[p.Partition] = byPartition[p.Partition].sharedUpTo(p.LeaderEpoch, p.EndOffset)
 			}
 		}
 	}

@@ -114,6 +114,33 @@ func TestTruncatedLog(t *testing.T) {
 	equal(t, drain(t, f.openSource(config, positionOf(t, goingOn)), 0), []int64{1300})
 }
 
+func TestALeaderThatComesBackWithItsOwnLongerLog(t *testing.T) {
+	t.Parallel()
+	f, cluster, _ := embedded(t, 1)
+	f.produce(0, upTo(0, 100)...)
+	source := f.openSource(kafka.SourceConfig{}, nil)
+	drain(t, source, 0)
+	cluster.ShufflePartitionLeaders()
+	f.produce(0, upTo(100, 150)...)
+	equal(t, drain(t, source, 0), upTo(100, 150))
+	position := positionOf(t, source)
+
+	cluster.ShufflePartitionLeaders()
+	f.produce(0, upTo(150, 200)...)
+	equal(t, drain(t, f.openSource(kafka.SourceConfig{}, position), 0), upTo(150, 200)) // a clean election
+
+	// The first leader never saw epoch 1, and has 200 records of epoch 0.
+	cluster.ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		resp := req.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		resp.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{
+			Topic: f.topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{LeaderEpoch: 0, EndOffset: 200}},
+		}}
+		return resp, nil, true
+	})
+	failsWith(t, nextBatch(t, f.openSource(kafka.SourceConfig{}, position)), "offsets 100 to 149", "on_data_loss 'continue'")
+}
+
 func TestLogThatShrankUnderOneLeaderIsRemembered(t *testing.T) {
 	t.Parallel()
 	f, _, shrink := shrinkable(t)

@@ -12,12 +12,13 @@ import (
 // A block holds the records of one table, compressed with snappy:
 //
 //	block   = count name... record...      each name is a cell, and so is each column of a row
-//	record  = 'P' row | 'R' time row | 'U' time row row | 'T' time
+//	record  = 'P' row | 'M' time row | 'R' time row | 'U' time row row | 'T' time
 //	cell    = 0 for null | 1 for unchanged | length+2 text
 //
 // A time is the commit's, in microseconds, as eight little-endian bytes. Other numbers are uvarints. The text is that of [spelling].
 const (
 	recordPut      = 'P'
+	recordUpdate   = 'M' // puts a row whose key has an old row
 	recordRemove   = 'R'
 	recordReplace  = 'U' // removes one row and puts another
 	recordTruncate = 'T'

@@ -33,7 +33,7 @@ func (s *changeSource) Read(ctx context.Context, split connector.Split, fields r
 	if err != nil {
 		return s.about(err)
 	}
-	d, err := newChangeDecoder(fields, names)
+	d, err := newChangeDecoder(fields, names, s.key)
 	if err != nil {
 		return s.about(err)
 	}
@@ -59,9 +59,10 @@ type changeDecoder struct {
 	change, unchanged, position int   // fields, or -1
 	committed                   int64 // the time of the record at hand, or 0
 	room                        []cell
+	key                         []int // the places of the primary key's columns in a stored row
 }
 
-func newChangeDecoder(fields record.Schema, stored []string) (*changeDecoder, error) {
+func newChangeDecoder(fields record.Schema, stored, key []string) (*changeDecoder, error) {
 	d := &changeDecoder{
 		decoder: newDecoder("", fields), room: make([]cell, 2*len(stored)),
 		change: fields.Index(connector.ChangeColumn.Name), unchanged: fields.Index(connector.UnchangedColumn.Name),
@@ -74,6 +75,9 @@ func newChangeDecoder(fields record.Schema, stored []string) (*changeDecoder, er
 		}
 		d.cells = append(d.cells, at)
 	}
+	for _, name := range key {
+		d.key = append(d.key, slices.Index(stored, name))
+	}
 	d.raw.Spell = func(i int) []byte { return spellRecord(d.raw.Values[i], len(stored)) }
 	return d, nil
 }
@@ -84,36 +88,44 @@ func (d *changeDecoder) take(data []byte, wanted bool) (rest []byte, err error) 
 	if err != nil || !wanted {
 		return rest, err
 	}
-	index, rowsBefore := len(d.raw.Values), d.batch.Len
+	index := len(d.raw.Values)
 	d.raw.Values = append(d.raw.Values, data[:len(data)-len(rest)])
 	d.committed = head.committed
 	switch head.kind {
 	case recordPut:
 		err = d.appendRow(index, connector.Put, cells)
+	case recordUpdate:
+		err = d.update(index, cells)
 	case recordRemove:
 		err = d.appendRow(index, connector.Remove, cells)
 	case recordReplace:
-		if d.appendRow(index, connector.Remove, cells[:len(cells)/2]) != nil {
-			d.keep(rowsBefore) // The old row was rejected when it was put, so there is none to remove.
-		}
+		// If the old row does not fit, it was rejected when it was put, so there is none to remove.
+		_ = d.appendRow(index, connector.Remove, cells[:len(cells)/2])
 		err = d.appendRow(index, connector.Put, cells[len(cells)/2:])
 	default:
 		err = d.appendRow(index, connector.Truncate, nil)
 	}
 	if err != nil {
-		d.keep(rowsBefore)
 		d.raw.Reject(index, record.Malformed, err)
 	}
 	return rest, nil
 }
 
-// keep takes back all but the first rows of the batch.
-func (d *changeDecoder) keep(rows int) {
-	d.batch.Len, d.batch.Origin.Index = rows, d.batch.Origin.Index[:rows]
-	for _, v := range d.batch.Columns {
-		v.Truncate(rows)
+// update puts a row. If a value does not fit its type, update removes the key's old row instead, since that row is out of date.
+func (d *changeDecoder) update(index int, row []cell) error {
+	err := d.appendRow(index, connector.Put, row)
+	if err == nil {
+		return nil
 	}
+	keyOnly := make([]cell, len(row))
+	for _, at := range d.key {
+		keyOnly[at] = row[at]
+	}
+	_ = d.appendRow(index, connector.Remove, keyOnly) // a key that does not fit has no old row
+	return err
 }
+
+// appendRow adds one change to the batch, or nothing if a value does not fit its type.
 
 func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell) error {
 	partial := false
@@ -123,7 +135,7 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 		case i == d.change:
 			v.Ints = append(v.Ints, int64(change))
 		case i == d.unchanged:
-		case i == d.position && d.committed != 0: // One partition keeps the changes in order, so they need no place in the log.
+		case i == d.position && change != connector.Put: // One partition keeps the changes in order, so they need no LSN.
 			connector.Position{Changed: d.committed}.AppendTo(v)
 		case at < 0 || row == nil:
 			v.AppendNull()
@@ -131,6 +143,9 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 			partial = partial || row[at].unchanged
 			err := d.appendValue(i, row[at].text)
 			if err != nil {
+				for _, v := range d.batch.Columns {
+					v.Truncate(d.batch.Len)
+				}
 				return err
 			}
 		}
@@ -149,7 +164,7 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 	return nil
 }
 
-var recordNames = map[byte]string{recordPut: "put", recordRemove: "remove", recordReplace: "replace", recordTruncate: "truncate"}
+var recordNames = map[byte]string{recordPut: "put", recordUpdate: "put", recordRemove: "remove", recordReplace: "replace", recordTruncate: "truncate"}
 
 // spellRecord writes a record for a reader of rejected ones: what it does, and its values, with tabs between them.
 func spellRecord(data []byte, width int) []byte {

@@ -88,15 +88,19 @@ func TestChangesHaveTheValuesThatAQueryReads(t *testing.T) {
 	r.after("INSERT INTO t VALUES (2"+values+")", "INSERT INTO t VALUES (3)", "UPDATE t SET k = k + 10")
 }
 
-func TestAValueThatDoesNotFitRejectsAllOfItsUpdate(t *testing.T) {
-	r := newReplica(t, "CREATE TABLE t (k int PRIMARY KEY, n text); INSERT INTO t VALUES (1, '1'), (2, '2')", "t k INT, n INT")
-	r.after()
-	r.db.Query("UPDATE t SET k = 3, n = 'three' WHERE k = 1; UPDATE t SET n = 'two' WHERE k = 2; DELETE FROM t WHERE k = 2")
-	r.catchUp()
-	c := r.tables[0]
-	rowtest.Equal(t, c.contents(), "1 1")
-	if len(c.rejected) != 2 || !strings.HasPrefix(c.rejected[0], "replace\t1\t\t3\tthree: ") {
-		t.Errorf("rejected %q", c.rejected)
+func TestARejectedUpdateRemovesTheOldRow(t *testing.T) {
+	for name, key := range map[string]string{"a key": "ADD PRIMARY KEY (k)", "no key": "REPLICA IDENTITY FULL"} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplica(t, "CREATE TABLE t (k int, n text); INSERT INTO t VALUES (1, '1'), (2, '2'), (4, '4'); ALTER TABLE t "+key, "t k INT, n INT")
+			r.after()
+			r.db.Query("UPDATE t SET k = 3, n = 'three' WHERE k = 1; UPDATE t SET n = 'two' WHERE k = 2")
+			r.catchUp()
+			c := r.tables[0]
+			rowtest.Equal(t, c.contents(), "4 4")
+			rowtest.Match(t, c.rejected, "replace\t1…\t3\tthree: ", "…\t2\ttwo: ")
+			c.rejected = nil
+			r.after("UPDATE t SET n = k")
+		})
 	}
 }
 
@@ -252,7 +256,36 @@ func TestNewPartitionsAndWiderColumnsAreHarmless(t *testing.T) {
 		r.step()
 	}
 	r.after("CREATE TABLE three (LIKE t)", "ALTER TABLE t ATTACH PARTITION three FOR VALUES IN (3)", "INSERT INTO t VALUES (3, 3)")
-	r.after("ALTER TABLE t ALTER n TYPE bigint, ALTER s TYPE text", "INSERT INTO t VALUES (1, 1e12, 'longer')", "VACUUM FULL t")
+	r.after("ALTER TABLE t ALTER s TYPE text", "INSERT INTO t VALUES (1, 1, 'longer')", "VACUUM FULL t")
+}
+
+func TestDDLThatKeepsTheValuesIsHarmless(t *testing.T) {
+	// VACUUM FULL also updates the catalog's row of a column that was added with a default.
+	r := newReplica(t, `CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (k int PRIMARY KEY, m mood, unread int);
+		INSERT INTO t VALUES (1, 'ok'); ALTER TABLE t ADD n int DEFAULT 5`, "t k INT, m STRING, n INT")
+	r.after()
+	r.after("VACUUM FULL t")
+	r.stop()
+	r.after("ALTER TABLE t ALTER n SET NOT NULL", "CLUSTER t USING t_pkey")
+	r.after("ALTER TYPE mood ADD VALUE 'sad' BEFORE 'ok'", "INSERT INTO t VALUES (2, 'sad')")
+	r.after("ALTER TABLE t ALTER unread TYPE int USING 7")
+}
+
+func TestALabelThatIsAddedAndRenamedBetweenRunsStopsAStream(t *testing.T) {
+	for column, value := range map[string]string{"mood": "'typo'", "mood[]": "'{typo}'"} {
+		t.Run(column, func(t *testing.T) {
+			r := newReplica(t, "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (k int PRIMARY KEY, m "+column+")", "t")
+			r.after()
+			r.stop()
+			r.db.Query("ALTER TYPE mood ADD VALUE 'typo'")
+			r.db.Query("INSERT INTO t VALUES (1, " + value + "); SELECT 1")
+			r.db.Query("ALTER TYPE mood RENAME VALUE 'typo' TO 'sad'")
+			r.restart()
+			rowtest.Fails(t, r.failure(), "typo", "on_data_loss 'continue'")
+			r.options["on_data_loss"] = "continue"
+			r.after()
+		})
+	}
 }
 
 func TestManyTablesShareAFewConnections(t *testing.T) {

@@ -23,6 +23,7 @@ type converter struct {
 	// edits has, for each of those, a function that appends its spelling, or nil if that is its text.
 	edits       []textEdit
 	evaluations []evaluation
+	enums       []int // the replicated fields whose type is an enum
 	fields      int
 }
 
@@ -40,6 +41,9 @@ func newConverter(t followedTable) *converter {
 	for i, col := range t.read {
 		a, as := t.attributes[col.name], t.fields[i].Type
 		edit, isSimple := editOf(col, as)
+		if a.enum && a.expression == "" {
+			c.enums = append(c.enums, i)
+		}
 		switch {
 		case a.expression != "":
 			e := evaluation{field: i, statement: t.evaluationOf(i, a.inputs, "("+a.expression+")::"+col.typeName)}
@@ -98,9 +102,6 @@ func (t followedTable) evaluationOf(field int, inputs []string, expression strin
 	arrays, names, typed := []string{"generate_series(1, $1::int)"}, []string{`"$row"`}, []string{`"$row"`}
 	for i, name := range inputs {
 		a, typeName := t.attributes[name], t.column(name).typeName
-		if a.enums && name == t.read[field].name {
-			typeName = "text[]" // a label may have been renamed since
-		}
 		arrays, names = append(arrays, fmt.Sprintf("unnest($%d::text[])", i+2)), append(names, quote(name))
 		typed = append(typed, fmt.Sprintf("%s::%s%s AS %[1]s", quote(name), typeName, a.collation))
 	}

@@ -18,6 +18,7 @@ type followedTable struct {
 	key        []int         // among the fields
 	attributes map[string]attribute
 	leaves     []leaf // the table itself, or its partitions
+	version    catalogVersion
 }
 
 const ordinaryTable, partitionedTable = "r", "p"
@@ -27,7 +28,7 @@ type attribute struct {
 	number     string
 	collation  string   // a COLLATE clause, or empty
 	large      bool     // its values may be stored apart, and an update then leaves them out
-	enums      bool     // it is an array of an enum
+	enum       bool     // its type is an enum, or a domain over an enum
 	expression string   // of a generated column
 	inputs     []string // the columns in that
 }
@@ -61,18 +62,21 @@ func (s session) describeFollowed(table string, fields record.Schema, key []stri
 		t.key = append(t.key, fields.Index(name))
 	}
 	t.leaves, err = s.describeLeaves(t.oid)
+	if err == nil {
+		t.version, err = s.readCatalogVersion(t)
+	}
 	if err != nil {
 		return t, err
 	}
 	rows, err := s.query(`
 		SELECT attname, attnum, CASE WHEN attcollation <> t.typcollation THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
-			attstorage IN ('x', 'e'), EXISTS (SELECT FROM pg_type e WHERE e.oid = t.typelem AND e.typtype = 'e'), pg_get_expr(adbin, adrelid),
+			attstorage IN ('x', 'e'), t.typcategory = 'E', pg_get_expr(adbin, adrelid),
 			(SELECT string_agg(DISTINCT m[1], ' ') FROM regexp_matches(adbin::text, ':varattno ([0-9]+)', 'g') AS m)
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 			LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum AND attgenerated <> ''
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped`, t.oid)
 	for _, row := range rows {
-		a := attribute{number: row[1], collation: row[2], large: row[3] == yes, enums: row[4] == yes, expression: row[5]}
+		a := attribute{number: row[1], collation: row[2], large: row[3] == yes, enum: row[4] == yes, expression: row[5]}
 		for _, input := range rows {
 			if slices.Contains(strings.Fields(row[6]), input[1]) {
 				a.inputs = append(a.inputs, input[0])

@@ -30,10 +30,11 @@ type tableShape struct {
 	Database string `json:"database"` // as in server.id
 	OID      string `json:"oid"`
 	// Published differs if the table has left its publication and joined it again.
-	Published  string        `json:"published"`
-	Key        []string      `json:"key,omitempty"`
-	Columns    []columnShape `json:"columns"` // those that are read
-	Partitions []string      `json:"partitions,omitempty"`
+	Published  string         `json:"published"`
+	Key        []string       `json:"key,omitempty"`
+	Columns    []columnShape  `json:"columns"` // those that are read
+	Partitions []string       `json:"partitions,omitempty"`
+	Catalog    catalogVersion `json:"catalog"`
 }
 
 type columnShape struct {

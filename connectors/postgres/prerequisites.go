@@ -183,5 +183,8 @@ func (s *changeSource) compare(c session, srv server, t followedTable, p positio
 	if loss == nil {
 		loss, err = c.checkAttached(t, p.Shape.Partitions)
 	}
+	if loss == nil && err == nil {
+		loss, err = c.checkValuesKept(t, p.Shape.Catalog)
+	}
 	return now, loss, err
 }

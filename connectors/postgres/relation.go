@@ -74,6 +74,15 @@ func (s session) describe(table string) (r relation, err error) {
 				WHERE base.oid IN (atttypid, t.typbasetype) AND base.typname IN ('citext', 'numeric', 'float4', 'float8', 'interval', 'jsonb'))
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, r.oid)
+	if err == nil && len(columns) == 0 {
+		dropped, err := s.holds("NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", r.oid)
+		if err != nil {
+			return r, err
+		}
+		if dropped { // between the two queries
+			return s.describe(table)
+		}
+	}
 	for _, c := range columns {
 		r.columns = append(r.columns, column{c[0], c[1], c[2] == yes, c[3] == yes, c[4] == yes, c[5] == yes, c[6] == yes, c[7] == yes})
 	}

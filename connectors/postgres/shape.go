@@ -18,7 +18,7 @@ func (e lossError) Error() string {
 }
 
 func (t followedTable) shape(database, published string) tableShape {
-	shape := tableShape{Database: database, OID: t.oid, Published: published, Key: t.keyNames()}
+	shape := tableShape{Database: database, OID: t.oid, Published: published, Key: t.keyNames(), Catalog: t.version}
 	for i, c := range t.read {
 		shape.Columns = append(shape.Columns, columnShape{t.fields[i].Name, t.fields[i].Type.String(), t.attributes[c.name].number, c.typeName})
 	}
@@ -73,9 +73,8 @@ func (before tableShape) covers(now tableShape) bool {
 	})
 }
 
-var integerTypes = []string{"smallint", "integer", "bigint"}
-
-// keepsValues reports whether a change of a column's type only makes room for more values.
+// keepsValues reports whether a change of a column's type only makes room for more values. Widening an integer
+// does not count: it rewrites the table, and the catalog does not show whether USING changed the values.
 func keepsValues(from, to string) bool {
 	var oldSize, newSize, oldScale, newScale int
 	scans := func(name, format string, numbers ...any) bool {
@@ -85,8 +84,6 @@ func keepsValues(from, to string) bool {
 	const varchar, numeric = "character varying(%d)", "numeric(%d,%d)"
 	isUnbounded := func(name string) bool { return name == "text" || name == "character varying" }
 	switch {
-	case slices.Contains(integerTypes, from):
-		return slices.Index(integerTypes, from) <= slices.Index(integerTypes, to)
 	case isUnbounded(from):
 		return isUnbounded(to)
 	case scans(from, varchar, &oldSize):

@@ -36,6 +36,8 @@ func TestTheSlotMovesWhileTablesAreQuietButNotPastAnUnfinishedBatch(t *testing.T
 func TestWhatLosesChangesStopsAStreamUntilItTakesANewSnapshot(t *testing.T) {
 	const partitioned = `CREATE TABLE t (k int PRIMARY KEY, n int) PARTITION BY LIST (k); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
 		CREATE TABLE two PARTITION OF t FOR VALUES IN (2); INSERT INTO t VALUES (1, 1), (2, 2)`
+	const typed = `CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (a int, b mood[]); CREATE TABLE t (k int PRIMARY KEY, n int, p pair);
+		INSERT INTO t VALUES (1, 1, (1, '{ok}'))`
 	const eachPublication = "DO $$ BEGIN EXECUTE (SELECT format('%s', pubname) FROM pg_publication); END $$"
 	publication := func(statement string) string { return strings.Replace(eachPublication, "%s", statement, 1) }
 	for name, c := range map[string]struct {
@@ -47,7 +49,12 @@ func TestWhatLosesChangesStopsAStreamUntilItTakesANewSnapshot(t *testing.T) {
 		"a dropped publication": {oneRow, publication("DROP PUBLICATION %I"), "out of its publication", false},
 		"an unpublished table":  {oneRow, publication("ALTER PUBLICATION %I DROP TABLE t"), "out of its publication", false},
 		"a new table":           {oneRow, "DROP TABLE t; CREATE TABLE t (k int PRIMARY KEY, n int)", "dropped, renamed or replaced", false},
-		"a new type":            {oneRow, "ALTER TABLE t ALTER n TYPE numeric USING n * 100", "from integer to numeric", false},
+		"a new type":            {oneRow, "ALTER TABLE t ALTER n TYPE numeric USING n * 100", `its column "n"`, false},
+		"new values":            {oneRow, "ALTER TABLE t ALTER n TYPE int USING n * 100", "were rewritten", false},
+		"new values, later DDL": {partitioned, "ALTER TABLE t ALTER n TYPE int USING n * 100; ALTER TABLE t ALTER n SET NOT NULL", "were rewritten", true},
+		"a wider integer":       {oneRow, "ALTER TABLE t ALTER n TYPE bigint USING n * 100", "from integer to bigint", true},
+		"a renamed label":       {typed, "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", `"ok" was renamed to "fine"`, false},
+		"a new attribute":       {typed, "ALTER TYPE pair ADD ATTRIBUTE c int", "the type pair", false},
 		"a new column":          {oneRow, "ALTER TABLE t DROP n, ADD n int", "was replaced", false},
 		"a dropped partition":   {partitioned, "DROP TABLE two", "dropped or detached", false},
 		"a truncated partition": {partitioned, "TRUNCATE two", "was truncated", false},

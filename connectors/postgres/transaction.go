@@ -36,6 +36,7 @@ type route struct {
 	misfit  error // why the relation's changes are of no use
 	old     []cell
 	new     []cell
+	labels  map[string]bool // the enum labels that are known to exist
 }
 
 func (a *assembler) handle(ctx context.Context, data []byte) error {
@@ -49,11 +50,11 @@ func (a *assembler) handle(ctx context.Context, data []byte) error {
 	case *pglogrepl.RelationMessage:
 		return a.addRoutes(ctx, m)
 	case *pglogrepl.InsertMessage:
-		return a.change(ctx, m.RelationID, nil, m.Tuple)
+		return a.change(ctx, m.RelationID, recordPut, nil, m.Tuple)
 	case *pglogrepl.UpdateMessage:
-		return a.change(ctx, m.RelationID, m.OldTuple, m.NewTuple)
+		return a.change(ctx, m.RelationID, recordUpdate, m.OldTuple, m.NewTuple)
 	case *pglogrepl.DeleteMessage:
-		return a.change(ctx, m.RelationID, m.OldTuple, nil)
+		return a.change(ctx, m.RelationID, recordRemove, m.OldTuple, nil)
 	case *pglogrepl.TruncateMessage:
 		return a.truncate(m.RelationIDs)
 	case *pglogrepl.CommitMessage:
@@ -91,7 +92,7 @@ const identityFull, identityFlag = 'f', 1
 
 func newRoute(f *feed, run *recordRun, m *pglogrepl.RelationMessage) *route {
 	width := len(f.converter.sent)
-	r := &route{feed: f, run: run, old: make([]cell, width), new: make([]cell, width)}
+	r := &route{feed: f, run: run, old: make([]cell, width), new: make([]cell, width), labels: map[string]bool{}}
 	var names, identity []string
 	for _, c := range m.Columns {
 		names = append(names, c.Name)
@@ -114,7 +115,7 @@ func newRoute(f *feed, run *recordRun, m *pglogrepl.RelationMessage) *route {
 
 // change takes an insert, which has no old row; a delete, which has no new one; or an update. That has
 // an old row only if it changed the key, or under REPLICA IDENTITY FULL.
-func (a *assembler) change(ctx context.Context, relation uint32, before, after *pglogrepl.TupleData) error {
+func (a *assembler) change(ctx context.Context, relation uint32, kind byte, before, after *pglogrepl.TupleData) error {
 	for _, r := range a.routes[relation] {
 		if a.commit < r.from {
 			continue
@@ -122,7 +123,7 @@ func (a *assembler) change(ctx context.Context, relation uint32, before, after *
 		if r.misfit != nil {
 			return lossError{r.source, r.misfit}
 		}
-		err := a.record(ctx, r, before, after)
+		err := a.record(ctx, r, kind, before, after)
 		if err == nil && len(r.run.data) >= blockBytes {
 			err = r.seal(ctx, r.run, a.commit)
 		}
@@ -133,20 +134,20 @@ func (a *assembler) change(ctx context.Context, relation uint32, before, after *
 	return nil
 }
 
-func (a *assembler) record(ctx context.Context, r *route, before, after *pglogrepl.TupleData) (err error) {
+func (a *assembler) record(ctx context.Context, r *route, kind byte, before, after *pglogrepl.TupleData) (err error) {
 	r.pick(r.old, before)
 	r.pick(r.new, after)
-	kind := byte(recordPut)
-	if after == nil {
-		kind = recordRemove
-	} else if before != nil {
+	if kind == recordUpdate && before != nil {
 		r.fillFromOld()
 		if r.changesKey() {
 			kind, err = recordReplace, a.fetchUnchanged(ctx, r)
 		}
 	}
+	if kind != recordRemove && err == nil {
+		err = a.checkLabels(ctx, r)
+	}
 	r.run.data, r.run.records = recordHead{kind, a.committed}.append(r.run.data), r.run.records+1
-	if kind != recordPut && err == nil {
+	if (kind == recordRemove || kind == recordReplace) && err == nil {
 		err = a.appendRow(r, r.old, len(r.table.key) > 0)
 	}
 	if kind != recordRemove && err == nil {

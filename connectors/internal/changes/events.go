@@ -58,6 +58,8 @@ const needsWholeRows = "give the table a PRIMARY KEY here, or REPLICA IDENTITY F
 
 var (
 	errNoOp     = errors.New(`it has no "op", so it is not one of Debezium's events; for plain rows, leave out the option envelope`)
+	errNeedsKey = errors.New("these are Debezium's events from a database, and the table has no PRIMARY KEY, so an event that Debezium sends again " +
+		"would be counted twice; declare the database table's PRIMARY KEY. If it has none, see the option without_key in docs/formats.md")
 	errNoAfter  = errors.New(`its "after" is null`)
 	errNoBefore = errors.New(`its "before" is null, so it does not say which row changed; ` + needsWholeRows)
 )
@@ -70,6 +72,10 @@ func (e *events) add(value []byte, put *change, keys Keys) error {
 			return nil
 		}
 		return errNoOp
+	}
+	// The events of streamd's own sinks have no source. They are written exactly once, with whole rows.
+	if len(e.table.Key) == 0 && !e.table.TrustsEvents && !e.sources.IsNull(row) {
+		return Fatal{errNeedsKey}
 	}
 	switch op := e.ops.Bytes(row); string(op) {
 	case "c", "r":

@@ -17,12 +17,15 @@ import (
 type Table struct {
 	Key      []string // the columns of its primary key
 	Envelope bool     // its records are Debezium's events
-	Notation connect.Notation
+	// TrustsEvents lets a table without a primary key read events from a database. The user then vouches
+	// that no event is sent twice, and that each before holds a whole row.
+	TrustsEvents bool
+	Notation     connect.Notation
 }
 
 // TableOf reads a source's declaration.
 func TableOf(o *option.Reader) Table {
-	t := Table{Key: o.Key, Envelope: HasEnvelope(o)}
+	t := Table{Key: o.Key, Envelope: HasEnvelope(o), TrustsEvents: o.OneOf("without_key", "fail", "trust") == "trust"}
 	_, epochGiven := o.Options["epoch"]
 	t.Notation = connect.Notation{
 		Notation: o.Notation(), GuessEpoch: epochGiven || !t.Envelope,
