@@ -160,7 +160,7 @@ func (p process) write(batch int64, partition int) (connector.Writer, error) {
 	return a, nil
 }
 
-// attempt calls Abort when the engine would: once, and not after a Finish that succeeded.
+// attempt wraps a Writer so that Abort is called as the engine calls it: at most once, and not after a successful Finish.
 type attempt struct {
 	connector.Writer
 	ended bool
@@ -358,7 +358,7 @@ func olderCheckpoint(p *pipeline) {
 	p.must(driver.run(4)) // the refused start has fenced nobody
 	driver.expect(1, 3, 4)
 
-	// So a driver asks whether a sink has any of the batch in doubt.
+	// The engine opens a sink with a log that ends one batch early, to learn whether the sink holds any of that batch.
 	driver = p.start(3, 4)
 	if err := driver.sink.Open(p.Context(), driver.out, connector.Resume{Done: 3, Planned: 3}); !errors.Is(err, connector.ErrSinkAhead) {
 		p.Fatalf("a second Open, with a log that ends one batch early, gave %v", err)

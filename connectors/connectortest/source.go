@@ -82,7 +82,8 @@ func (r *reading) offer(source connector.Source, want connector.Want) connector.
 	return offer
 }
 
-// read returns the rows of splits, and the size and place of each run of them, from a source that was never opened.
+// read reads splits with a source that was never opened, as a worker does. It returns the rows, and the size and position of each
+// emitted batch.
 func (r *reading) read(splits []connector.Split) (ns []int64, runs []string) {
 	r.Helper()
 	source, places := r.worker(), map[string]bool{}

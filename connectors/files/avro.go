@@ -57,7 +57,7 @@ func avroColumns(f *textfile.File) (record.Schema, error) {
 	return schema.Columns()
 }
 
-// blockReader is a task's decoder of the last schema that it has met.
+// blockReader is a task's Avro decoder, which is reused while the files have the same schema.
 type blockReader struct {
 	*avro.BlockDecoder
 	schema  string

@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// binaryFormats are those that a table of text may be pointed at by mistake. Parts of such a file could pass for rows.
+// binaryFormats are the formats that a JSON, CSV or text table may be pointed at by mistake. Parts of such a file could be misread as rows.
 var binaryFormats = []struct {
 	offset int
 	magic  string

@@ -24,10 +24,11 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// What USING can name.
+// The connectors that USING can name.
 var (
-	JSON    = connectorOf(jsonFiles, JSONSource, "encoding", "charset", "multiline", "decimal_handling", "without_key")
-	CSV     = connectorOf(csvFiles, CSVSource, append(csvReadingOptions, "encoding", "charset", "multiline", "inferschema", "header", "sep", "delimiter")...)
+	JSON = connectorOf(jsonFiles, JSONSource, "encoding", "charset", "multiline", "decimal_handling", "without_key")
+	CSV  = connectorOf(csvFiles, CSVSource,
+		append(csvReadingOptions, "encoding", "charset", "multiline", "inferschema", "header", "sep", "delimiter")...)
 	Parquet = connectorOf(parquetFiles, ParquetSource, "compression", "mergeschema")
 	Avro    = connectorOf(avroFiles, AvroSource)
 	Text    = connectorOf(textFiles, TextSource, "encoding", "charset")
@@ -87,8 +88,9 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	o := &option.Reader{Spec: spec}
 	c := SourceConfig{
 		Columns: o.Columns, Ordered: o.Bool("ordered"), IgnoreTouched: o.OneOf("touched", "fail", "ignore") == "ignore",
-		Glob: o.Options["pathglobfilter"], Encoding: cmp.Or(o.Options["encoding"], o.Options["charset"]), Notation: o.Notation(), ContinueOnDataLoss: o.ContinuesOnDataLoss(),
-		inferred: spec.Inferred, changes: changes.TableOf(o), anyOrder: o.OneOf("out_of_order", "fail", "apply") == "apply",
+		Glob: o.Options["pathglobfilter"], Encoding: cmp.Or(o.Options["encoding"], o.Options["charset"]), Notation: o.Notation(),
+		ContinueOnDataLoss: o.ContinuesOnDataLoss(),
+		inferred:           spec.Inferred, changes: changes.TableOf(o), anyOrder: o.OneOf("out_of_order", "fail", "apply") == "apply",
 	}
 	c.ListInterval, c.Renamed = o.Duration("list_interval"), Renamed(o.Choice("renamed", "fail", "skip", "read"))
 	c.Path, c.S3 = location(o)
@@ -99,7 +101,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	if _, err := path.Match(c.Glob, ""); err != nil || strings.ContainsAny(c.Glob, "{/") {
 		o.Wrong("pathglobfilter", "a pattern for the name of a file, with *, ? and [], such as '*.json'")
 	}
-	// Spark needs these for what is always done here.
+	// These options of Spark's are accepted, but streamd always behaves that way. They are read only to check their values.
 	o.Bool("multiline")
 	o.Bool("mergeschema")
 	o.OneOf("recursivefilelookup", "true")
@@ -133,7 +135,8 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
 	o.OnlyForReading(csvReadingOptions...)
-	o.OnlyForReading("encoding", "charset", "decimal_handling", "without_key", "out_of_order", "renamed", "dateformat", "timestampformat", "timestampntzformat", "timezone")
+	o.OnlyForReading("encoding", "charset", "decimal_handling", "without_key", "out_of_order", "renamed",
+		"dateformat", "timestampformat", "timestampntzformat", "timezone")
 	if changes.HasEnvelope(o) && c.PartitionBy != nil {
 		o.Note(option.Errorf("partition_by", "cannot go with an envelope, since folders would lose the order of a row's changes"))
 	}

@@ -12,14 +12,14 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A folder named column=value holds the rows with that value, whose files leave the
-// column out. Hive began this, and Spark and DuckDB follow it.
+// In Hive's partitioned layout, which Spark and DuckDB also use, a folder named column=value holds the rows with that value. The
+// files in it leave the column out.
 const (
 	nullFolder    = "__HIVE_DEFAULT_PARTITION__"
 	longestFolder = 255
 )
 
-// appendEscaped keeps text from being anything but a part of one folder's name.
+// appendEscaped percent-encodes text, so that it cannot add or leave a folder.
 func appendEscaped(dst, text []byte) []byte {
 	for _, c := range text {
 		if 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c == '.' || c >= 0x80 {
@@ -53,7 +53,7 @@ func folderValues(file string) iter.Seq2[string, []byte] {
 	}
 }
 
-// stored returns those of the columns that a file's folders do not give.
+// stored returns the columns that are stored in the file itself, and not in its folders' names.
 func stored(file string, columns record.Schema) record.Schema {
 	for name := range folderValues(file) {
 		if i := columns.Index(name); i >= 0 {
@@ -79,7 +79,7 @@ func valuesInFolders(file string, columns record.Schema, notation record.Notatio
 	return values, nil
 }
 
-// withFolders returns an emit that takes batches of a file's stored columns, and adds the others.
+// withFolders wraps emit. The result takes batches of a file's stored columns, and adds the columns from its folders' names.
 func withFolders(file string, columns record.Schema, notation record.Notation, emit func(*record.Batch) error) (func(*record.Batch) error, error) {
 	values, err := valuesInFolders(file, columns, notation)
 	if !slices.ContainsFunc(values, func(v *record.Vector) bool { return v != nil }) {

@@ -12,12 +12,12 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// format is what a source must know of a format whose files are cut by looking at their bytes, which is any but Parquet.
+// format is a file format whose record boundaries are found by scanning bytes. That is every format except Parquet.
 type format interface {
 	// framing returns how to find the records in one scan of a file.
 	framing(f *textfile.File) (framing, error)
-	// check fails if a file cannot hold the table. It returns how much of the
-	// file's start a decoder must see, so no piece may end before that.
+	// check fails if the file's header does not fit the table. It returns how many bytes at the file's start a decoder must see, and no
+	// piece may end before them.
 	check(f *textfile.File, name string) (int64, error)
 }
 
@@ -28,14 +28,14 @@ type textFormat interface {
 	decoder(columns record.Schema, inferred *record.InferredRead) decoder
 }
 
-// framing finds the records of a file. The zero value makes each line one.
+// framing finds the records of a file. The zero value makes each line a record.
 type framing struct {
 	textfile.Framing
 	// whole reports whether a last record that has no line end is surely complete.
 	whole func(text []byte) bool
 	// closers are the bytes other than line ends after which the next record may start.
 	closers string
-	// split returns the records in a text that was taken for one, and is malformed as that.
+	// split divides a malformed record into the records that it may really be, such as several JSON objects on one line.
 	split func(text []byte) [][]byte
 	// end returns an error if the file cannot end after the records that were passed.
 	end func() error
@@ -44,12 +44,12 @@ type framing struct {
 type decoder interface {
 	// decode is record.Decoder's Decode, with an error for a problem that must stop the read.
 	decode(raw *record.Raw) (*record.Batch, error)
-	// begin prepares for a file's records. Those before start hold no data.
+	// begin prepares to decode a file. The records before the offset start, such as a CSV header, are skipped.
 	begin(f *textfile.File, name string) (start int64, data dataFunc, err error)
 	release()
 }
 
-// dataFunc returns what there is to decode in a record, if anything.
+// dataFunc returns the part of a record to decode. ok is false for a record to skip, such as a blank line.
 type dataFunc func(text []byte) (data []byte, ok bool)
 
 type jsonFormat struct {
@@ -106,7 +106,7 @@ func (d jsonDecoder) release() { d.giveBack() }
 
 type csvFormat struct {
 	options csv.Options
-	table   record.Schema // nil if it is whatever columns are read
+	table   record.Schema // nil if the table declares no columns
 }
 
 func (c csvFormat) framing(f *textfile.File) (framing, error) {

@@ -57,7 +57,7 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 	return columns, err
 }
 
-// spread returns the files whose columns are looked at: all that are not empty or, of very many, an even spread.
+// spread returns the files to infer columns from: all that are not empty or, if there are over 100, an evenly spaced sample.
 func spread(entries []storage.Entry) []storage.Entry {
 	const mostFiles = 100
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e storage.Entry) bool { return e.Size == 0 })
@@ -71,8 +71,10 @@ func spread(entries []storage.Entry) []storage.Entry {
 	return chosen
 }
 
-// storedColumns is for files that list their columns. It takes the last file's columns, and adds those that only others have.
-func storedColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry, of func(*textfile.File) (record.Schema, error)) (columns record.Schema, err error) {
+// storedColumns infers the columns of files that carry a schema. It takes the last file's columns, and adds those that only other files have.
+func storedColumns(
+	ctx context.Context, tree storage.Tree, entries []storage.Entry, of func(*textfile.File) (record.Schema, error),
+) (columns record.Schema, err error) {
 	if len(entries) == 0 {
 		return nil, errors.New("it has no files to infer its columns from; list its columns")
 	}
@@ -90,7 +92,7 @@ func storedColumns(ctx context.Context, tree storage.Tree, entries []storage.Ent
 	return columns, nil
 }
 
-// withFields adds to some fields those that only the others have, at any depth.
+// withFields returns fields with the additions from others, including those inside nested types.
 func withFields(fields, others record.Schema) record.Schema {
 	fields = slices.Clone(fields)
 	for _, other := range others {
@@ -104,7 +106,7 @@ func withFields(fields, others record.Schema) record.Schema {
 	return fields
 }
 
-// A number with a zero in front is text, as in a postcode.
+// folderKinds match the folder values that are not strings. A number with a leading zero, such as a postcode, stays a string.
 var folderKinds = map[record.Kind]*regexp.Regexp{
 	record.BigInt: regexp.MustCompile(`^(0|-?[1-9][0-9]{0,17})$`),
 	record.Date:   regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}$`),

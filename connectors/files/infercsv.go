@@ -15,7 +15,7 @@ import (
 
 // csvColumns returns, as text, the columns that any of the files' headers name.
 func csvColumns(ctx context.Context, tree storage.Tree, entries []storage.Entry, config SourceConfig) (columns record.Schema, err error) {
-	var unreadable error // of the first file that is no text
+	var unreadable error // the error of the first file that is not text
 	for _, e := range entries {
 		f, err := textfile.Open(ctx, tree, e.Name, e.Size, config.Encoding)
 		if err != nil {

@@ -57,12 +57,12 @@ func (c SinkConfig) layoutOf(k kind, schema record.Schema) (l layout, err error)
 	return l, nil
 }
 
-// A run is rows in a form that can be joined end to end: lines, or for Parquet, whose
-// files cannot be, batches as record.AppendBatch writes them.
+// A run is encoded rows that can be concatenated. For text formats those are lines. Parquet files cannot be concatenated, so a run
+// for Parquet is batches as record.AppendBatch writes them.
 
 var errNotALine = errors.New("a line of text cannot be null or have a line break in it")
 
-// admit returns why a file could not hold a value of the first column, or nil.
+// admit returns why a file could not hold a row, given its first column, or nil. Only text files refuse rows.
 func (l *layout) admit(v *record.Vector, row int) error {
 	if l.Kind == textFiles && (v.IsNull(row) || v.Layout == record.InBytes && bytes.ContainsAny(v.Bytes(row), "\r\n")) {
 		return errNotALine

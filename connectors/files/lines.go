@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 )
 
-// lineCounts finds the line on which a piece starts. That takes a pass over all
-// before it, so it is done only on request, and goes on from recent answers.
+// lineCounts finds the line number at which a piece starts. That needs a scan of the file up to the piece, so it is done only for a
+// rejected record's position, and resumes from a recent result.
 type lineCounts struct {
 	mu     sync.Mutex
 	recent []lineCount

@@ -9,13 +9,13 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// manifest is all that a sink knows.
+// manifest is the sink's whole durable state.
 type manifest struct {
 	staging.Header
 	Pending []segment `json:"pending"` // committed, and not yet rolled
 	Layout  layout    `json:"layout"`  // of the pending segments
-	// Moves are the last roll's. Each is done once its segment is gone, so a file
-	// that a reader has taken away is never published again.
+	// Moves are the renames of the last roll. A move counts as done once its segment is gone, so a file that a reader has taken away is
+	// never published again.
 	Moves []move    `json:"moves"`
 	Stamp time.Time `json:"stamp"` // in the name of the last visible file
 }
@@ -28,9 +28,9 @@ type move struct {
 
 // segment is a hidden file of rows. A task's receipt is a list of them.
 //
-// It is either ready to be a visible file of one folder, or mixed: the runs of any
-// number of folders, each as its folder and its bytes, both behind a uvarint length.
-// So a task that has a few rows for each of many folders makes only one file durable.
+// A plain segment is ready to become a visible file in one folder. A mixed segment holds runs for any number of folders, each as the
+// folder's name and the run's bytes, both after a uvarint length. So a task with a few rows for each of many folders syncs only one
+// file.
 type segment struct {
 	staging.Segment
 	Folder string `json:"folder,omitempty"`
@@ -46,7 +46,7 @@ func writeRun(w io.Writer, folder string, run []byte) error {
 	return err
 }
 
-// nextRun splits the first run off a mixed segment whose checksum has been found right.
+// nextRun splits the first run off a mixed segment, whose checksum must already have been verified.
 func nextRun(data []byte) (folder string, run, rest []byte) {
 	name, data, _ := wire.Bytes(data)
 	run, rest, _ = wire.Bytes(data)

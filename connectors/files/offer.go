@@ -24,7 +24,10 @@ const (
 )
 
 func (s *source) Offer(ctx context.Context, want connector.Want) (connector.Offer, error) {
-	o := offer{source: s, want: want, room: want.Records, numbers: map[string]int64{}, partition: connector.Partition{Name: partition, Unordered: !s.config.Ordered}}
+	o := offer{
+		source: s, want: want, room: want.Records, numbers: map[string]int64{},
+		partition: connector.Partition{Name: partition, Unordered: !s.config.Ordered},
+	}
 	if want.Records == 0 {
 		o.room = math.MaxInt64
 	}
@@ -56,7 +59,7 @@ type offer struct {
 	records    []int64          // an estimate for each split
 	filled     int64            // bytes in the last split
 	numbers    map[string]int64 // of the files that are new
-	lastRead   string           // the greatest name that earlier offers had, once checkOrder has needed it
+	lastRead   string           // the greatest name in earlier offers; checkOrder computes it on demand
 }
 
 func (o *offer) gather(ctx context.Context) error {
@@ -100,9 +103,9 @@ func (o *offer) gather(ctx context.Context) error {
 	return nil
 }
 
-// addFile offers what is new in a file, the first of the rest.
+// addFile offers the unread part of a file. rest is the listing from that file on.
 func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Entry) error {
-	if held, ok := o.held[e.Name]; ok && held.Entry == e && held.from == o.read[e.Name].To && !o.want.Known && !o.settled(e) {
+	if held, ok := o.held[e.Name]; ok && held.Entry == e && held.from == o.read[e.Name].To && !o.want.Known && !o.leftAlone(e) {
 		o.partition.Blocked = true
 		return nil
 	}
@@ -146,7 +149,7 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 	return o.addPieces(f, e, from, least, recordBytes, final)
 }
 
-// resume checks that what was read of a file is still there, and returns where to go on.
+// resume checks that the part of a file which was read is unchanged, and returns the offset to go on from.
 func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 	const wayOut = "move it away, or give it a wholly new name to have all of it read again"
 	read, known := o.read[e.Name]
@@ -158,7 +161,7 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 		return 0, err
 	}
 	if read.Missed != 0 {
-		if !same { // a new file has the name of one that went
+		if !same { // a new file has taken the name of one that disappeared
 			o.displace(e.Name)
 			return 0, nil
 		}
@@ -194,7 +197,7 @@ func (s *source) recordBytesOf(f *textfile.File) (int64, error) {
 	return f.RecordBytes(framing.Framing), err
 }
 
-// sizeSplits shares the bytes that the offer will have evenly among the tasks.
+// sizeSplits sets the size of a split, so that the offer's bytes are shared evenly among the tasks.
 func (o *offer) sizeSplits(rest []storage.Entry, recordBytes int64) {
 	total := o.unread(rest)
 	if total/recordBytes > o.room {
@@ -244,14 +247,14 @@ func (o *offer) addSplit() {
 	o.pieces, o.records, o.filled = append(o.pieces, nil), append(o.records, 0), 0
 }
 
-// count notes about how many records were added to the last split.
+// count adds an estimate of records to the last split.
 func (o *offer) count(records int64) {
 	records = max(1, records)
 	o.room -= records
 	o.records[len(o.records)-1] += records
 }
 
-// addPiece adds to the last split.
+// addPiece adds a range of a file to the last split.
 func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err error) {
 	p := piece{e.Name, from, progress{Number: o.number(e.Name), To: to, Modified: e.Modified.UnixNano(), Size: e.Size}}
 	p.Sum, err = f.Fingerprint(to)
@@ -260,7 +263,7 @@ func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err
 	return err
 }
 
-// number returns the one that a file has or had, or else the next.
+// number returns a file's progress.Number. A file that has never been read gets the next one.
 func (o *offer) number(name string) int64 {
 	number := cmp.Or(o.read[name].Number, o.owed(name), o.numbers[name])
 	if number == 0 {
@@ -270,7 +273,7 @@ func (o *offer) number(name string) int64 {
 	return number
 }
 
-// cut returns the first end of a record from target on, or else the last one before it.
+// cut returns the first record boundary at or after target. If there is none, it returns the last boundary before target.
 func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, error) {
 	framing, err := o.format.framing(f)
 	if err != nil {
@@ -283,7 +286,7 @@ func (o *offer) cut(f *textfile.File, from, target int64, final bool) (int64, er
 	return to, err
 }
 
-// lag estimates the records beyond the offer, from the size of those in the last file that was looked into.
+// lag estimates the records beyond the offer, from the size of the records in the last file that was sampled.
 func (o *offer) lag() int64 {
 	left := o.unread(o.listing)
 	for _, p := range slices.Concat(o.pieces...) {

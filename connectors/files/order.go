@@ -24,5 +24,6 @@ func (o *offer) checkOrder(e storage.Entry) error {
 		return nil
 	}
 	return fmt.Errorf("it has new records, but %s has a later name and was read before them, and changes apply in the order of their files' names; "+
-		"move the new records to a file whose name sorts last, or set the option out_of_order to 'apply' to take records in the order in which they arrive", o.lastRead)
+		"move the new records to a file whose name sorts last, "+
+		"or set the option out_of_order to 'apply' to take records in the order in which they arrive", o.lastRead)
 }

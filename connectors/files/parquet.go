@@ -18,7 +18,7 @@ import (
 // ParquetSource returns a source of Parquet files. A piece of one is the row groups that start in it.
 func ParquetSource(c SourceConfig) connector.Source { return &source{config: c} }
 
-// AllowCodes lets a Parquet file's dictionaries through.
+// AllowCodes lets the source emit Parquet columns as dictionary codes, without decoding them.
 func (s *source) AllowCodes() { s.coded = true }
 
 var errNotParquet = errors.New("it is not a whole Parquet file")
@@ -41,7 +41,7 @@ func parquetColumns(f *textfile.File) (record.Schema, error) {
 
 func (o *offer) addRowGroups(f *textfile.File, e storage.Entry, from int64, rest []storage.Entry) error {
 	opened, err := openParquet(f, e.Size)
-	if errors.Is(err, errNotParquet) && !o.settled(e) {
+	if errors.Is(err, errNotParquet) && !o.leftAlone(e) {
 		o.hold(e, from) // its footer may be yet to come
 		return nil
 	} else if err != nil {
@@ -67,7 +67,7 @@ func (o *offer) addRowGroups(f *textfile.File, e storage.Entry, from int64, rest
 			o.partition.Backlog = true
 			break
 		}
-		// A group goes to the split that would have the greater part of it.
+		// Start a new split if over half of this row group would lie beyond the current split's size.
 		if len(o.pieces) == 0 || o.filled > 0 && o.filled+(to-from)/2 >= o.splitBytes {
 			o.addSplit()
 		}

@@ -42,7 +42,8 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	return nil
 }
 
-// newReader also returns the columns that are to be decoded, and the function that takes them.
+// newReader returns a reader, the columns that it must decode, and the function that takes batches of those columns. For a keyed
+// table without an envelope, that function adds the columns that make each row an upsert.
 func (s *source) newReader(columns record.Schema, emit func(*record.Batch) error) (*reader, record.Schema, func(*record.Batch) error) {
 	own := columns
 	if s.config.changes.Changes() {
@@ -66,7 +67,7 @@ type reader struct {
 	piece   piece
 	file    *textfile.File
 	framing framing
-	line    int64 // lines of the piece that were passed
+	line    int64 // how many lines of the piece have been scanned
 
 	raw      record.Raw
 	rawLines []int64 // for each record, the lines of the piece before it
@@ -83,7 +84,7 @@ func (r *reader) releaseDecoder() {
 
 func (r *reader) readPiece(ctx context.Context, tree storage.Tree, columns record.Schema) (err error) {
 	path := tree.Path(r.piece.Name)
-	size := max(r.piece.To, r.piece.Size) // so that its start says what it said to the driver
+	size := max(r.piece.To, r.piece.Size) // the size that the driver saw, so that the format is detected in the same way
 	r.file, err = textfile.Open(ctx, tree, r.piece.Name, size, r.config.Encoding)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is gone, but a batch still needs it; %s", path, wayOut)
@@ -109,7 +110,7 @@ func (r *reader) converter() record.Converter {
 	return record.Converter{Notation: r.config.Notation, Inferred: r.inferred}
 }
 
-// warnOnce logs sentences about the file at hand, but for those that an earlier file has had.
+// warnOnce logs warnings about the current file, except those that were already logged for another file.
 func (r *reader) warnOnce(sentences []string) {
 	for _, sentence := range sentences {
 		if _, before := r.warned.LoadOrStore(sentence, true); !before {
@@ -237,7 +238,7 @@ func (r *reader) flush() error {
 	return nil
 }
 
-// splitRejected returns the records at hand and their lines, with those that were rejected cut into any that they hold.
+// splitRejected returns the current records and their line numbers, with each rejected record split into the records that it holds.
 func (r *reader) splitRejected() (values [][]byte, lines []int64) {
 	rejected := make([]bool, len(r.raw.Values))
 	for _, rejection := range r.raw.Rejections {
@@ -261,7 +262,7 @@ func (r *reader) clear() {
 	r.cut = false
 }
 
-// reject emits a line that cannot be decoded, given its start.
+// reject emits a malformed record that cannot be decoded at all. line is the record or its start.
 func (r *reader) reject(line []byte, why error) error {
 	defer r.clear()
 	empty, err := r.decoder.decode(&r.raw)

@@ -16,7 +16,7 @@ import (
 
 // This file decodes rejected records again, without the files that they came from.
 
-// fileContext is what is kept of a file with its rejected records. It is stored as JSON, so its tags are part of the format.
+// fileContext is what a retry needs to know about a rejected record's file. It is stored as JSON, so its tags are part of the format.
 type fileContext struct {
 	Name    string `json:"name"`
 	Top     []byte `json:"top,omitempty"` // the first rows of CSV, which say where its columns are
@@ -47,7 +47,7 @@ var (
 	errOtherFormat = errors.New("the table had another format when they were rejected")
 )
 
-// contextOf returns a record's, or says why the record cannot be decoded.
+// contextOf returns a record's fileContext, or an error that says why the record cannot be retried.
 func (s *source) contextOf(ctx context.Context, r connector.Rejected) (c fileContext, err error) {
 	_, isJSON := s.format.(*jsonFormat)
 	_, isCSV := s.format.(csvFormat)
@@ -55,7 +55,7 @@ func (s *source) contextOf(ctx context.Context, r connector.Rejected) (c fileCon
 	switch {
 	case s.format == nil:
 		return c, errParquetRow
-	case r.Context == nil && isJSON: // a part of an object is malformed, so it need not be known whether this is all
+	case r.Context == nil && isJSON: // Format 1 stored no context. JSON needs none, since a record that was cut short is malformed anyway.
 		root, err := s.locate(ctx)
 		if err != nil {
 			return c, err
@@ -75,7 +75,7 @@ func (s *source) contextOf(ctx context.Context, r connector.Rejected) (c fileCon
 	return c, nil
 }
 
-// byFile calls f with each run of records that have one context, and the number of its first.
+// byFile calls f with each run of records that have the same context, and with the index of the run's first record.
 func byFile(records []connector.Rejected, f func(first int, some []connector.Rejected) error) error {
 	for from, to := 0, 0; from < len(records); from = to {
 		to = from + 1

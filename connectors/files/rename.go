@@ -13,11 +13,12 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 )
 
-// displaced is in no file's name. It marks the progress of one whose name another has taken.
+// displaced cannot occur in a file's name. In source.read, the key NAME+displaced+NUMBER holds the progress of a file whose name
+// another file has taken.
 const displaced = "\x00"
 
-// displace frees a name for another file, and keeps the progress of the one that had it. That may
-// have been renamed, and a rewind may need it.
+// displace frees a name for a new file, and keeps the old file's progress under another key. The old file may have been renamed, and
+// a rewind may need it.
 func (s *source) displace(name string) {
 	if read := s.read[name]; read.To > 0 {
 		s.read[fmt.Sprint(name, displaced, read.Number)] = read
@@ -25,13 +26,15 @@ func (s *source) displace(name string) {
 	delete(s.read, name)
 }
 
-// followRenames gives a new name the progress of a file that has gone, if it is that file. It
-// returns the old names.
+// followRenames moves the progress of each renamed file to its new name, and returns the old names.
 //
-// The same bytes do not prove that, since two files may have the same records. So the file must
-// also have its old time and size, or else have grown and gained or lost an extension.
+// The same bytes do not prove a rename, since two files may hold the same records. So the file must also have its old time and size,
+// or else have grown and gained or lost an extension. For S3, see formerObject.
 func (s *source) followRenames(ctx context.Context, listing []storage.Entry, present map[string]bool) (renamed map[string]bool, err error) {
-	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool { return e.Size == 0 || s.read[e.Name].To > 0 && s.read[e.Name].Missed == 0 })
+	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool {
+		isKnown := s.read[e.Name].To > 0 && s.read[e.Name].Missed == 0
+		return e.Size == 0 || isKnown
+	})
 	if len(listing) == 0 {
 		return nil, nil
 	}
@@ -76,7 +79,8 @@ func (s *source) formerObject(ctx context.Context, e storage.Entry, names []stri
 	}
 	if s.config.Renamed == FailIfRenamed {
 		name, _, _ := strings.Cut(old, displaced)
-		return "", fmt.Errorf("it has the same size, start and end as %s, which was read and has just disappeared, and S3 does not say whether it was renamed; "+
+		return "", fmt.Errorf("it has the same size, start and end as %s, which was read and has just disappeared, "+
+			"and S3 does not say whether it was renamed; "+
 			"set the option renamed to 'skip' if such objects are renamed ones, or to 'read' if their records are new", name)
 	}
 	read := s.read[old]
@@ -87,7 +91,7 @@ func (s *source) formerObject(ctx context.Context, e storage.Entry, names []stri
 
 func stem(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
 
-// formerName returns the first of some names whose bytes, as far as they were read, a file has.
+// formerName returns the first of names whose stored fingerprint matches the file, or "".
 func (s *source) formerName(ctx context.Context, e storage.Entry, names []string) (string, error) {
 	names = slices.DeleteFunc(names, func(name string) bool { return s.read[name].To == 0 })
 	if len(names) == 0 {

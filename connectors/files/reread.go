@@ -17,11 +17,11 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// debt is the files that were read before a rewind, as a source at the position that was reached.
-// A file leaves it once it has been read that far again.
+// A debt is the files that were read before a rewind and must be read again. It is held as a source at the position that had been
+// reached. A file leaves the debt once it has been read that far again.
 type debt struct {
 	*source
-	found map[string]storage.Entry // those that have been seen to hold what they did
+	found map[string]storage.Entry // the files whose fingerprints have already been checked
 }
 
 // Reread notes the files that a rewind has to read again.
@@ -34,7 +34,8 @@ func (s *source) Reread(position stdjson.RawMessage, splits []connector.Split) e
 	return nil
 }
 
-// Retrace limits the source to the debt that Reread is about to note. It fails if a file has been gone for so long that it was forgotten.
+// Retrace limits the source to the files that the following call of Reread will name. It fails if a file that was read has been gone
+// for so long that the position has forgotten it.
 func (s *source) Retrace(reached stdjson.RawMessage) (stdjson.RawMessage, error) {
 	past := debt{source: &source{config: s.config}}
 	if err := past.restore(reached); err != nil {
@@ -59,7 +60,7 @@ func (s *source) limit(e storage.Entry) (to int64, ended bool) {
 	return to, to == e.Size
 }
 
-// owed returns the number that a file had before a rewind, if it has yet to be read again, or 0.
+// owed returns the progress.Number that a file had before a rewind, or 0 if the file is in no debt.
 func (s *source) owed(name string) (number int64) {
 	for _, d := range s.debts {
 		number = cmp.Or(number, d.read[name].Number)
@@ -67,8 +68,8 @@ func (s *source) owed(name string) (number int64) {
 	return number
 }
 
-// checkDebts fails if a file that has yet to be read again is gone. It puts the others first in
-// the listing, in the order in which they came, since the last row of a key may win.
+// checkDebts fails if a file that must be read again is gone. It sorts the other such files to the front of the listing, in the
+// order in which they were first read, since the last row of a key may win.
 func (s *source) checkDebts(ctx context.Context, listing []storage.Entry, present map[string]bool) error {
 	for _, d := range s.debts {
 		readTo := map[int64]int64{}
@@ -96,7 +97,7 @@ func (s *source) checkDebts(ctx context.Context, listing []storage.Entry, presen
 	return nil
 }
 
-// takeNames has the position call files what a later one does.
+// takeNames renames the files in the position to the names that they have in a later position.
 func (s *source) takeNames(later map[string]progress) {
 	names, moved := map[int64]string{}, map[string]progress{}
 	for name, read := range later {
@@ -131,7 +132,7 @@ func (d debt) gone(ctx context.Context, listing []storage.Entry) ([]string, erro
 	return slices.Sorted(maps.Keys(missing)), nil
 }
 
-// forgive goes on without some files, if the user has said to.
+// forgive drops missing files from the debt under on_data_loss 'continue', and otherwise returns an error.
 func (d debt) forgive(gone []string) error {
 	first, _, _ := strings.Cut(gone[0], displaced)
 	what := first
@@ -139,8 +140,9 @@ func (d debt) forgive(gone []string) error {
 		what += fmt.Sprintf(", like %d more,", len(gone)-1)
 	}
 	if !d.config.ContinueOnDataLoss {
-		return fmt.Errorf("the file %s was read before the rewind or rebuild, and has changed or is not among those of %s now; if the results need its records, put it back or rewind "+
-			"to a later batch, and if not, set the option on_data_loss 'continue' (ContinueOnDataLoss in Go) until the pipeline has caught up", what, d.config.Path)
+		return fmt.Errorf("the file %s was read before the rewind or rebuild, and has changed or is not among those of %s now; "+
+			"if the results need its records, put it back or rewind to a later batch, and if not, "+
+			"set the option on_data_loss 'continue' (ContinueOnDataLoss in Go) until the pipeline has caught up", what, d.config.Path)
 	}
 	slog.Warn("going on without files that were read before the rewind or rebuild", "path", d.config.Path, "files", len(gone), "first", first)
 	for _, name := range gone {

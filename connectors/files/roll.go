@@ -21,10 +21,10 @@ func sizeOf(segments []segment) (size int64) {
 	return size
 }
 
-// fairFile is the size from which rows make a file by themselves, and are not worth copying.
+// fairFile returns the size from which a segment is published as it is, and not merged with others.
 func fairFile(rollBytes int64) int64 { return rollBytes / 16 }
 
-// roll makes the pending segments visible: it joins them, logs where they go, and moves them there.
+// roll makes the pending segments visible. It merges them, saves the planned renames in the manifest, and then renames them.
 func (s *sink) roll(ctx context.Context) error {
 	s.driver.StopTimer()
 	m := &s.manifest
@@ -50,7 +50,7 @@ func (s *sink) roll(ctx context.Context) error {
 	return s.area.Sweep(ctx, m.Header)
 }
 
-// joiner makes one file of each folder's small segments and runs, in the order written.
+// joiner merges each folder's small segments and runs into one file, in the order in which they were written.
 type joiner struct {
 	*sink
 	ctx   context.Context
@@ -122,7 +122,7 @@ func (j *joiner) join(folder string) (err error) {
 	return err
 }
 
-// runWriter takes lines, which unlike other runs may be cut anywhere.
+// runWriter is an io.Writer for lines. Unlike Parquet's runs, lines may be written in arbitrary parts.
 type runWriter struct{ fileWriter }
 
 func (w runWriter) Write(lines []byte) (int, error) { return len(lines), w.writeRun(lines) }
@@ -144,7 +144,7 @@ func (j *joiner) plan(s segment, folder string) {
 	m.Moves = append(m.Moves, move{s, folder + m.Stamp.Format("20060102T150405.000Z") + "-" + j.area.Writer + extensions[m.Layout.Kind]})
 }
 
-// publish makes those of the manifest's moves that are not yet made.
+// publish carries out the manifest's moves that are not done yet.
 func (s *sink) publish(ctx context.Context) error {
 	for _, m := range s.manifest.Moves {
 		from := s.area.NameOf(m.Segment.Segment)
@@ -160,7 +160,8 @@ func (s *sink) publish(ctx context.Context) error {
 	return nil
 }
 
-// checkGone excuses a failed move if the segment itself is missing, and not the whole disk that holds it.
+// checkGone returns nil if a move failed because the segment had already been moved. It first checks that the manifest is still
+// there, since an unmounted disk would make the segment look missing too.
 func (s *sink) checkGone(ctx context.Context, segment string, failure error) error {
 	if err := s.area.CheckSaved(ctx, s.manifest.Header); err != nil {
 		return errors.Join(failure, err)
@@ -171,7 +172,7 @@ func (s *sink) checkGone(ctx context.Context, segment string, failure error) err
 	return nil
 }
 
-// verify reads the segments that an earlier run left, since some are published as they are.
+// verify checks the checksums of the segments that an earlier run left, since some are published without being read.
 func (s *sink) verify(ctx context.Context) error {
 	for _, m := range s.manifest.Moves {
 		if err := s.area.Read(ctx, m.Segment.Segment, 0, io.Discard); err != nil && !errors.Is(err, fs.ErrNotExist) {

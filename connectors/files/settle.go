@@ -11,14 +11,14 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 )
 
-// How long a file must have been left alone before an end that looks unfinished is read.
+// How long a file must have been left alone before an end that looks unfinished is read anyway.
 const (
-	settleTime = time.Minute
+	quietTime = time.Minute
 	// A file that is appended to, or that stops at a round size, is likely to be
 	// waiting for its writer's buffer to fill.
-	settleTimeOfLog = time.Hour
+	quietTimeOfLog = time.Hour
 	// A run that is about to exit waits this long, so that a file just saved is read whole.
-	settleTimeAtExit = 2 * time.Second
+	quietTimeAtExit = 2 * time.Second
 )
 
 // heldEnd is the end of a file that may still be being written.
@@ -44,25 +44,26 @@ func (o *offer) grew(e storage.Entry) bool {
 func (o *offer) patience(e storage.Entry) time.Duration {
 	switch {
 	case o.grew(e) || e.Size%4096 == 0:
-		return settleTimeOfLog
+		return quietTimeOfLog
 	case o.want.Known:
-		return settleTimeAtExit
+		return quietTimeAtExit
 	default:
-		return settleTime
+		return quietTime
 	}
 }
 
-// settled reports whether a file is complete, as one on S3 always is.
-func (o *offer) settled(e storage.Entry) bool {
+// leftAlone reports whether a file counts as complete, because it has not changed for long enough. For a batch query or on S3, every
+// file does.
+func (o *offer) leftAlone(e storage.Entry) bool {
 	return o.want.Records == 0 || storage.IsS3(o.config.Path) || time.Since(e.Modified).Abs() >= o.patience(e)
 }
 
 // finished reports whether to read a file to its very end, whatever that looks like.
 func (o *offer) finished(ctx context.Context, f *textfile.File, e storage.Entry) (bool, error) {
-	if o.settled(e) {
+	if o.leftAlone(e) {
 		return true, nil
 	}
-	if f.Compressed() { // which marks its own end
+	if f.Compressed() { // a compressed stream marks its own end
 		_, err := io.Copy(io.Discard, f.Text(0, f.Size))
 		if textfile.Damaged(err) {
 			return !errors.Is(err, io.ErrUnexpectedEOF), nil
@@ -70,23 +71,23 @@ func (o *offer) finished(ctx context.Context, f *textfile.File, e storage.Entry)
 		return true, err
 	}
 	// Text in another character set is read whole, so even its start has to wait.
-	if _, held := o.held[e.Name]; f.Plain() && (!held || o.patience(e) != settleTimeAtExit) {
+	if _, held := o.held[e.Name]; f.Plain() && (!held || o.patience(e) != quietTimeAtExit) {
 		return false, nil
 	}
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case <-time.After(min(settleTimeAtExit, settleTimeAtExit-time.Since(e.Modified))):
+	case <-time.After(min(quietTimeAtExit, quietTimeAtExit-time.Since(e.Modified))):
 	}
 	now, err := o.root.Tree.Stat(ctx, e.Name)
 	return err == nil && now.Size == e.Size, err
 }
 
-// touched deals with a file that has a new time, but the size, start and end that were read.
+// touched handles a file whose size and fingerprint are unchanged, but whose modification time may have changed.
 func (o *offer) touched(e storage.Entry, read progress) error {
 	mayDiffer := e.Size > 2*textfile.SampleBytes && e.Modified.UnixNano() != read.Modified // the fingerprint covers all of a smaller file
 	if mayDiffer && !o.config.IgnoreTouched {
-		if time.Since(e.Modified).Abs() < settleTimeAtExit && !o.want.Known { // a write sets the time before the size
+		if time.Since(e.Modified).Abs() < quietTimeAtExit && !o.want.Known { // a write sets the time before the size
 			o.partition.Blocked = true
 			return nil
 		}
@@ -94,7 +95,8 @@ func (o *offer) touched(e storage.Entry, read progress) error {
 			"give it a wholly new name to have all of it read again or, if it was only copied or touched, set the option touched to 'ignore' for one run")
 	}
 	if mayDiffer {
-		slog.Warn("a file has another time than when it was read; its size, start and end are the same, so it is not read again", "file", o.root.Tree.Path(e.Name))
+		slog.Warn("a file has another time than when it was read; its size, start and end are the same, so it is not read again",
+			"file", o.root.Tree.Path(e.Name))
 	}
 	read.Modified = e.Modified.UnixNano()
 	o.read[e.Name] = read

@@ -21,9 +21,8 @@ type SinkConfig struct {
 	Store storage.Tree
 	// PartitionBy names the columns whose values name folders, as in day=2026-01-31/, and are left out of the files.
 	PartitionBy []string
-	// Committed rows become visible once there are RollBytes of them, 128 MiB by
-	// default, or the oldest has waited RollAge, a minute by default. Less of either
-	// makes more files.
+	// Committed rows become visible once RollBytes of them are waiting, 128 MiB by default, or the oldest has waited RollAge, a minute
+	// by default. Lower values make more files.
 	RollBytes int64
 	RollAge   time.Duration
 

@@ -17,7 +17,7 @@ func (s *source) Skip(table record.Schema, wanted record.Predicate) {
 	s.table, s.wanted = table, wanted
 }
 
-// mayWant is false if a file has no wanted row, by its folders and by what is known of its stored columns.
+// mayWant reports whether a file may hold a wanted row, judging by its folders' names and by the bounds of its stored columns.
 func (s *source) mayWant(file string, stored func(record.Field) record.Bounds) bool {
 	return s.wanted.MayHold(func(column int) record.Bounds {
 		values, err := valuesInFolders(file, s.table[column:column+1], s.config.Notation)
@@ -44,7 +44,7 @@ func (s *source) mayWantGroup(name string, f *parquet.File, group int) bool {
 	})
 }
 
-// Size looks into the largest file, and takes the others to be like it.
+// Size samples the largest file, and assumes that the others are like it.
 func (s *source) Size(ctx context.Context) (size connector.Size, err error) {
 	root, err := s.locate(ctx)
 	if err != nil {

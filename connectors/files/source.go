@@ -36,8 +36,8 @@ type SourceConfig struct {
 	// Ordered declares that the names sort in the order of event time. Without it,
 	// the watermark waits until all the files that are present have been read.
 	Ordered bool
-	// IgnoreTouched takes a file that was modified after it was read for unchanged, if its
-	// size, start and end are. By default that is an error, since its middle may differ.
+	// IgnoreTouched treats a file as unchanged if its modification time has changed but its size, start and end have not. By default
+	// that is an error, since its middle may differ.
 	IgnoreTouched bool
 	// Renamed says what to do with an object on S3 that may be a renamed one. By default that is an error.
 	Renamed Renamed
@@ -106,7 +106,7 @@ func (c SourceConfig) csvOptions() csv.Options {
 		Separator: c.Separator, Quote: c.Quote, NoQuotes: c.NoQuotes, Escape: c.Escape, Comment: c.Comment,
 		KeepLeadingSpace: c.KeepLeadingSpace, KeepTrailingSpace: c.KeepTrailingSpace,
 	}
-	if dialect.Escape == cmp.Or(c.Quote, '"') { // which is to say that quotes are doubled
+	if dialect.Escape == cmp.Or(c.Quote, '"') { // escaping a quote with a quote is the same as doubling it
 		dialect.Escape = 0
 	}
 	return csv.Options{Header: c.Header, Dialect: dialect, Null: c.Null, Notation: c.Notation, Inferred: c.inferred}
@@ -124,7 +124,7 @@ type source struct {
 	config SourceConfig
 	format format // nil for Parquet
 	coded  bool
-	table  record.Schema // whose columns wanted numbers
+	table  record.Schema // wanted refers to these columns by index
 	wanted record.Predicate
 	warned sync.Map
 	lines  lineCounts
@@ -136,7 +136,7 @@ type source struct {
 	read        map[string]progress // the position
 	numbered    int64               // the greatest number that a file has had
 	debts       []debt
-	retracing   bool // it offers only what the debts have
+	retracing   bool // in a rebuild, the source offers only the files in debts
 	listing     []storage.Entry
 	pace        storage.Pace // of listings
 	held        map[string]heldEnd
@@ -151,7 +151,7 @@ type progress struct {
 	Sum      uint32 `json:"sum"`              // the fingerprint up to To
 	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
 	Size     int64  `json:"size,omitempty"`   // of the file, when it was offered
-	Missed   int64  `json:"missed,omitempty"` // in seconds, since when it has been absent
+	Missed   int64  `json:"missed,omitempty"` // when the file was first found missing, in Unix seconds, or 0
 }
 
 // piece is some whole records of a file. A split is a list of pieces.
@@ -167,7 +167,7 @@ func (c SourceConfig) find(ctx context.Context) (textfile.Root, error) {
 	return root, err
 }
 
-// locate settles, once in each process, what the path names.
+// locate finds out whether the path is a file, a folder or a glob, once in each process.
 func (s *source) locate(ctx context.Context) (textfile.Root, error) {
 	s.rootMu.Lock()
 	defer s.rootMu.Unlock()
@@ -248,8 +248,7 @@ func piecesOf(split connector.Split) (pieces []piece, err error) {
 
 func (s *source) Close() error { return nil }
 
-// forgetAfter is how long a file that has gone may come back, as from an unmounted
-// disk, without being read again.
+// forgetAfter is how long a missing file is remembered. If it comes back within that time, as from an unmounted disk, it is not read again.
 const forgetAfter = 7 * 24 * time.Hour
 
 // relist looks at the files again, and forgets those that have long been gone.

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// What a task may have under way, whatever the number of folders.
+// These bound a task's memory and open files, whatever the number of folders.
 const (
 	mostWaiting   = 32 << 20 // bytes of runs
 	mostOpenFiles = 16
@@ -38,7 +38,7 @@ type rowWriter struct {
 	name, text []byte
 }
 
-// folder is the rows on their way to one folder: a run while they are few, and then a file.
+// folder collects a task's rows for one folder: in a run while they are few, and then in a file.
 type folder struct {
 	name    string
 	rows    []int32 // of the batch at hand
@@ -65,7 +65,7 @@ func (w *rowWriter) Write(b *record.Batch) error {
 	if len(w.inFolders) == 0 && w.Kind != textFiles {
 		return w.add(w.folder(), b)
 	}
-	if err := w.sort(b); err != nil {
+	if err := w.assignFolders(b); err != nil {
 		return err
 	}
 	w.view.Len, w.view.Columns = b.Len, w.view.Columns[:0]
@@ -86,8 +86,8 @@ func (w *rowWriter) Write(b *record.Batch) error {
 	return nil
 }
 
-// sort deals the rows of a batch to their folders.
-func (w *rowWriter) sort(b *record.Batch) error {
+// assignFolders assigns each row of a batch to its folder, and rejects the rows that cannot be written.
+func (w *rowWriter) assignFolders(b *record.Batch) error {
 	w.picked = w.picked[:0]
 	for row := range b.Len {
 		if err := cmp.Or(w.nameFolder(b, row), w.admit(b.Columns[w.inFiles[0]], row)); err != nil {
@@ -139,7 +139,7 @@ func (w *rowWriter) folder() *folder {
 }
 
 func (w *rowWriter) add(f *folder, rows *record.Batch) error {
-	// Files of lines can be joined as they are, so the only folder's need not wait to be large.
+	// Without partition_by, lines go straight to a file, since a roll can concatenate such files.
 	enough := int64(len(f.run)) >= fairFile(w.rollBytes) || len(w.inFolders) == 0 && w.Kind != parquetFiles
 	if f.file == nil && enough && w.openFiles < mostOpenFiles {
 		f.segment = w.area.NewSegment(w.ctx, w.out.Epoch, w.batch)
@@ -205,7 +205,7 @@ func (w *rowWriter) Finish() ([]byte, error) {
 func (w *rowWriter) Abort() {
 	for _, f := range w.order {
 		if f.file != nil {
-			_ = f.segment.End(staging.ErrAborted) // which is the error that it returns
+			_ = f.segment.End(staging.ErrAborted) // End only returns that same error
 			f.segment, f.file = nil, nil
 		}
 	}

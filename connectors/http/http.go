@@ -75,7 +75,7 @@ var Connector = table.Connector{
 	},
 }
 
-// check quotes nothing, since both the URL and the headers may be secret.
+// check validates the settings. Its errors quote nothing, since both the URL and the headers may be secret.
 func (c Config) check() error {
 	if c.URL == "" {
 		return option.Errorf("url", "is required")
@@ -121,7 +121,7 @@ func (s *sink) Open(ctx context.Context, out connector.Output, _ connector.Resum
 
 // Properties implements connector.Sink.
 func (s *sink) Properties(record.Schema) connector.SinkProperties {
-	return connector.SinkProperties{Check: s.Check, Withholds: true} // so that the other rows keep their keys
+	return connector.SinkProperties{Check: s.Check, Withholds: true} // so that a replay sends the same requests with the same Idempotency-Key
 }
 
 // Check only connects, since any request might be taken for data.
@@ -164,13 +164,13 @@ type writer struct {
 	ctx     context.Context
 	sink    *sink
 	encoder record.Encoder
-	stem    string // of its keys
+	stem    string // the start of each Idempotency-Key
 	rows    deliver.Rows
-	sent    int // rows before those
+	sent    int // how many rows came before the buffered ones
 }
 
 func (w *writer) Write(b *record.Batch) error {
-	// A row can be rejected only during this call, so rows with an origin wait for no others.
+	// A row can be rejected only during this call, so rows with a known origin are sent now and are not buffered.
 	origin := b.Origin
 	if origin.Known() {
 		if err := w.flush(record.Origin{}); err != nil {
@@ -197,7 +197,7 @@ func (w *writer) flush(origin record.Origin) error {
 		return nil
 	}
 	err := deliver.Sift(0, w.rows.Len(), origin, func(from, to int) error {
-		// With their hash, since an edited program may have other rows in the same place.
+		// The key includes the rows' hash, since an edited program may have other rows at the same position.
 		rows := w.rows.Span(from, to)
 		return w.sink.post(w.ctx, fmt.Sprintf("%s-%d-%d-%x", w.stem, w.sent+from, to-from, xxh3.Hash(rows)), rows)
 	})

@@ -30,9 +30,9 @@ var formats = [...]struct {
 }
 
 const (
-	// A conflict may be an earlier try with the same key that is still running, or may be for good.
+	// A 409 may mean that an earlier try with the same key is still running, or may be permanent. After this many, it counts as a refusal.
 	conflictTries = 6
-	// A try that went unanswered is taken to be running for this many timeouts more.
+	// A try that got no answer may still be running, so for this many more timeouts a 409 does not count towards conflictTries.
 	runningTimeouts = 10
 	longestWait     = time.Hour // whatever Retry-After says
 )
@@ -40,7 +40,7 @@ const (
 // post sends rows until the server has taken or refused them.
 func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 	format := formats[s.config.Format]
-	// A copy, since the transport may go on reading a body after the answer has come.
+	// The body is a copy, since the transport may go on reading it after the response has come.
 	body := slices.Concat([]byte(format.start), rows[:len(rows)-1], []byte(format.end))
 	conflicts := 0
 	var runningUntil time.Time
@@ -59,7 +59,7 @@ func (s *sink) post(ctx context.Context, key string, rows []byte) error {
 			return s.unanswered(err)
 		}
 		defer response.Body.Close()
-		text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status has said what counts
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the text only adds detail to an error
 		if response.StatusCode/100 == 2 {
 			return nil
 		}
@@ -107,7 +107,7 @@ func (s *sink) unanswered(err error) error {
 	return retry.Passing{Err: err}
 }
 
-// withoutSecrets takes out of an answer what it repeats of the URL and the headers.
+// withoutSecrets removes from a response's text any parts of the URL and the headers that it repeats.
 func (s *sink) withoutSecrets(request *http.Request, text string) string {
 	const shortestSecret = 6
 	password, _ := request.URL.User.Password()

@@ -7,17 +7,17 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// changedKeys is the keys of some edits.
+// changedKeys is the set of keys that some edits write or delete. An edit is one written or deleted row.
 type changedKeys struct {
 	keySet
 	columns record.Schema
-	at      []int32 // where those are in the edits
+	at      []int32 // the indexes of the key's columns among the edits' columns
 	ranges  []keyRange
 
 	edits int64
-	last  [state.Groups][]int64 // by shard and key, its last edit
+	last  [state.Groups][]int64 // by shard and key number, the number of the key's last edit
 
-	// The columns of a few keys and of all, once they are needed.
+	// few holds the first keys as columns, and all holds every key. Both are decoded on demand.
 	few, all []*record.Vector
 }
 
@@ -25,7 +25,7 @@ type changedKeys struct {
 type keyRange struct {
 	hasNull  bool
 	extremes *record.Vector // the least and the greatest; nil if there are only nulls
-	sorted   []int32        // the rows of all in the order of their values, once that is needed
+	sorted   []int32        // the rows of changedKeys.all, sorted by this column; computed on demand
 }
 
 func newChangedKeys(columns record.Schema, key []string) *changedKeys {
@@ -37,7 +37,7 @@ func newChangedKeys(columns record.Schema, key []string) *changedKeys {
 	return c
 }
 
-// note takes the next edits. It must not follow mayBeIn.
+// note adds the next batch of edits. It must not be called after mayBeIn.
 func (c *changedKeys) note(b *record.Batch, _ bool) error {
 	columns := record.Gather(nil, b.Columns, c.at)
 	for i, v := range columns {
@@ -57,7 +57,8 @@ func (c *changedKeys) note(b *record.Batch, _ bool) error {
 	return nil
 }
 
-// widened gives a decimal the layout that it has in the table, and so the same key. Other numbers have one layout for all widths.
+// widened converts a decimal to the layout of the table's type, so that equal values get equal keys. Other numbers have one layout
+// for all widths.
 func widened(v *record.Vector, t record.Type) *record.Vector {
 	if v.Layout == t.Layout() {
 		return v
@@ -91,7 +92,7 @@ func (c *changedKeys) size() int64 {
 	return int64(c.keyBytes()) + perKey*int64(c.count) + c.edits/8
 }
 
-// lastEdits returns the edits that are the last of their keys.
+// lastEdits returns the numbers of the edits that are the last for their keys.
 func (c *changedKeys) lastEdits() *positions {
 	last := newPositions(c.edits)
 	for _, ofShard := range c.last {
@@ -102,7 +103,7 @@ func (c *changedKeys) lastEdits() *positions {
 	return last
 }
 
-// mayBeIn is false if some column's bounds leave out every key.
+// mayBeIn reports whether a file or row group with these bounds may hold one of the keys.
 func (c *changedKeys) mayBeIn(boundsOf func(record.Field) record.Bounds) bool {
 	if c.count == 0 {
 		return false
@@ -120,8 +121,8 @@ func (c *changedKeys) mayBeIn(boundsOf func(record.Field) record.Bounds) bool {
 	return true
 }
 
-// anyWithin reports whether a column has a value in a range. It seldom sorts the keys: if they grow with
-// time, all are beyond the range, and if they are random, one of the first few is in it.
+// anyWithin reports whether any key has a value within a range in this column. It seldom needs to sort the keys. If keys grow with
+// time, all are beyond the range, and if they are random, one of the first few is within it.
 func (c *changedKeys) anyWithin(column int, within *record.Vector) bool {
 	const tried = 64
 	overlaps := func(v *record.Vector, from, to int) bool {

@@ -15,12 +15,12 @@ import (
 const (
 	// A data file is written again once this share of its rows has been deleted.
 	mostDeleted = 0.125
-	// Small files are joined when there are so many, of which the largest has no more than the others together.
-	// So each row is written only a few times, however small the commits are.
+	// Small files are merged when there are this many, and the largest is no larger than the others together. So each row is rewritten
+	// only a few times, however small the commits are.
 	filesToJoin = 5
 )
 
-// compact rewrites the data files that slow a scan the most, up to about so many bytes of them. It reports whether there were any.
+// compact rewrites the data files that slow a scan the most, until it has rewritten about the given bytes. It reports whether it rewrote any.
 func (d *draft) compact(ctx context.Context, bytes int64) (changed bool, err error) {
 	sets := d.compactable()
 	if len(sets) == 0 {
@@ -60,7 +60,7 @@ func sizeOf(files []*entry) (size int64) {
 	return size
 }
 
-// deletedShare counts the rows of the delete files that are for this data file alone.
+// deletedShare returns the fraction of a data file's rows that are deleted. It counts only the delete files that apply to this file alone.
 func (e *entry) deletedShare() float64 {
 	var deleted int64
 	for _, d := range e.deletes {
@@ -71,7 +71,7 @@ func (e *entry) deletedShare() float64 {
 	return float64(deleted) / float64(max(e.Count(), 1))
 }
 
-// compactable returns sets of data files that are worth writing again as one, those with the most files first.
+// compactable returns the sets of data files that are each worth rewriting as one file. The sets with the most files come first.
 func (d *draft) compactable() (sets [][]*entry) {
 	byPartition := map[string][]*entry{}
 	for _, e := range d.dataFiles() {
@@ -83,14 +83,15 @@ func (d *draft) compactable() (sets [][]*entry) {
 		files := byPartition[name]
 		slices.SortStableFunc(files, func(a, b *entry) int { return cmp.Compare(a.FileSizeBytes(), b.FileSizeBytes()) })
 		joined := joinable(files)
-		chosen := slices.Concat(files[:joined], slices.DeleteFunc(slices.Clone(files[joined:]), func(e *entry) bool { return e.deletedShare() < mostDeleted }))
+		manyDeleted := slices.DeleteFunc(slices.Clone(files[joined:]), func(e *entry) bool { return e.deletedShare() < mostDeleted })
+		chosen := slices.Concat(files[:joined], manyDeleted)
 		slices.SortStableFunc(chosen, func(a, b *entry) int { return cmp.Compare(b.FileSizeBytes(), a.FileSizeBytes()) })
 		for len(chosen) > 0 {
 			end := 1
 			for end < len(chosen) && sizeOf(chosen[:end+1]) <= targetFileBytes {
 				end++
 			}
-			// Rows keep about the order in which they came, and with it the narrow bounds of their row groups.
+			// Keeping the rows in about their order of arrival keeps the bounds of the row groups narrow.
 			set := chosen[:end]
 			slices.SortStableFunc(set, func(a, b *entry) int { return cmp.Compare(a.sequence, b.sequence) })
 			if len(set) > 1 || set[0].deletedShare() >= mostDeleted {
@@ -103,7 +104,7 @@ func (d *draft) compactable() (sets [][]*entry) {
 	return sets
 }
 
-// joinable returns how many of the smallest of some files, which are in order of size, are worth joining.
+// joinable returns how many of the first files are worth merging. The files must be sorted by size, smallest first.
 func joinable(files []*entry) (count int) {
 	const small = targetFileBytes / 8
 	var smaller int64

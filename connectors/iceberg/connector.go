@@ -36,7 +36,7 @@ type Config struct {
 	// Store, if set, stands in for the folder at Path, as a simulated disk does. It must be this pipeline's alone.
 	Store storage.Tree
 
-	// Key names the columns by which a sink replaces rows. Without it, it appends.
+	// Key names the columns by which a sink upserts rows. Without a key, the sink appends.
 	Key []string
 	// PartitionBy has columns and transforms, such as "days(ts)" or "bucket(16, id)", for a table that the sink creates.
 	PartitionBy []string
@@ -47,7 +47,7 @@ type Config struct {
 	Compression string
 
 	confinement *storage.Confinement
-	keyMemory   int64 // replaces the function of that name in tests
+	keyMemory   int64 // overrides keyMemory() in tests
 }
 
 // Connector is USING iceberg.
@@ -85,7 +85,8 @@ func configOf(spec sqltable.Spec) (Config, error) {
 	o := &option.Reader{Spec: spec}
 	c := Config{
 		Path: o.Path("path"), Catalog: o.Options["catalog"], Table: o.Options["table"], Warehouse: o.Options["warehouse"],
-		Token: o.Options["token"], ClientID: o.Options["client_id"], ClientSecret: o.Options["client_secret"], TokenURL: o.Options["token_url"], Scope: o.Options["scope"],
+		Token: o.Options["token"], ClientID: o.Options["client_id"], ClientSecret: o.Options["client_secret"],
+		TokenURL: o.Options["token_url"], Scope: o.Options["scope"],
 		S3: o.S3(), Key: o.List("key"), PartitionBy: splitOutsideParentheses(o.Options["partition_by"]),
 		RollBytes: o.Size("roll_size"), RollAge: o.Duration("roll_age"), Compression: o.OneOf("compression", parquet.Codecs...),
 		confinement: spec.Confinement,

@@ -40,7 +40,8 @@ func (f *dataFile) builder(spec iceberg.PartitionSpec, content iceberg.ManifestE
 	for id := range f.Nulls {
 		counts[id] = f.Rows
 	}
-	return b.ValueCounts(counts).NullValueCounts(f.Nulls).NaNValueCounts(f.NaNs).LowerBoundValues(f.Lower).UpperBoundValues(f.Upper).SplitOffsets(f.Groups), nil
+	return b.ValueCounts(counts).NullValueCounts(f.Nulls).NaNValueCounts(f.NaNs).
+		LowerBoundValues(f.Lower).UpperBoundValues(f.Upper).SplitOffsets(f.Groups), nil
 }
 
 // fileWriter writes one Parquet file. It must be closed or aborted.
@@ -49,7 +50,7 @@ type fileWriter struct {
 	*layout
 	upload  *staging.Upload
 	parquet *parquet.Writer
-	// boundBytes is where the bounds of text are cut.
+	// boundBytes is the length at which the bounds of strings and binary values are truncated.
 	boundBytes int
 }
 
@@ -57,7 +58,10 @@ func newFileWriter(ctx context.Context, l *layout) *fileWriter {
 	const boundBytes = 64
 	name := fmt.Sprintf("data/%s.parquet", uuid.Must(uuid.NewV7()))
 	w := &fileWriter{layout: l, upload: staging.NewUpload(ctx, l.table.tree, name), boundBytes: boundBytes}
-	w.dataFile = dataFile{Location: l.table.locationOf(name), Spec: l.table.SpecID, Nulls: map[int]int64{}, NaNs: map[int]int64{}, Lower: map[int][]byte{}, Upper: map[int][]byte{}}
+	w.dataFile = dataFile{
+		Location: l.table.locationOf(name), Spec: l.table.SpecID,
+		Nulls: map[int]int64{}, NaNs: map[int]int64{}, Lower: map[int][]byte{}, Upper: map[int][]byte{},
+	}
 	w.parquet = parquet.NewWriter(w.upload, l.columns, l.table.config.Compression, l.ids...)
 	return w
 }
@@ -112,4 +116,4 @@ func (w *fileWriter) setBounds(id int, kind record.Kind, within *record.Vector) 
 	w.Lower[id], w.Upper[id] = lower, upper
 }
 
-func (w *fileWriter) abort() { _ = w.upload.End(staging.ErrAborted) } // which is the error that it returns
+func (w *fileWriter) abort() { _ = w.upload.End(staging.ErrAborted) } // End only returns that same error

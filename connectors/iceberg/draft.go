@@ -19,8 +19,9 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A manifest with fullManifest files is left alone, unless one of them goes. Smaller ones are merged once a kind has more than maxSmallManifests.
-// One with fewer than tinyManifest files costs a reader more to open than to decode, so it joins the next of its kind.
+// A manifest with at least fullManifest files is rewritten only if it loses a file. Smaller manifests are merged once a manifestKind
+// has more than maxSmallManifests of them. A manifest with fewer than tinyManifest files costs a reader more to open than to decode,
+// so it is merged into the next new manifest of its kind.
 const tinyManifest, fullManifest, maxSmallManifests = 50, 2000, 8
 
 // draft is the next snapshot of a table, while it is put together.
@@ -28,11 +29,12 @@ type draft struct {
 	*table
 	id        int64
 	manifests []iceberg.ManifestFile // the current snapshot's
-	entries   []*entry               // of the manifests that were read, and those that are added
-	written   []string               // the files that are of no use unless it is committed
+	entries   []*entry               // the files of the manifests that were read, and the files that the draft adds
+	written   []string               // the files that the draft wrote, which are removed if it is not committed
 }
 
-// newDraft reads every manifest, or else just the ones that appends and their compaction may change.
+// newDraft starts the next snapshot. With everything, it reads all manifests. Otherwise it skips the full data manifests, which
+// appends and their compaction do not change.
 func newDraft(ctx context.Context, t *table, everything bool) (d *draft, err error) {
 	d = &draft{table: t, id: 1 + rand.Int64N(math.MaxInt64-1)}
 	d.manifests, err = t.manifestsOf(ctx, t.current)
@@ -50,7 +52,7 @@ func filesOf(m iceberg.ManifestFile) int32 { return m.AddedDataFiles() + m.Exist
 
 func isSmall(m iceberg.ManifestFile) bool { return filesOf(m) < fullManifest }
 
-// dataFiles returns those that were read or added, and have not been removed.
+// dataFiles returns the data files that the draft has read or added, and has not removed.
 func (d *draft) dataFiles() []*entry {
 	return slices.DeleteFunc(slices.Clone(d.entries), func(e *entry) bool { return !e.isData() || e.removed })
 }
@@ -122,7 +124,7 @@ func (e *entry) kind() manifestKind {
 	return manifestKind{e.SpecID(), iceberg.ManifestContentDeletes}
 }
 
-// replacedManifests returns the paths of those that lose a file, or that are merged.
+// replacedManifests returns the paths of the manifests that must be rewritten, because they lose a file or are merged.
 func (d *draft) replacedManifests() map[string]bool {
 	replaced, changed, small := map[string]bool{}, map[manifestKind]bool{}, map[manifestKind][]iceberg.ManifestFile{}
 	for _, e := range d.entries {
@@ -166,7 +168,10 @@ func (d *draft) finish(ctx context.Context, summary map[string]string) (*snapsho
 		}
 	}
 	list := slices.DeleteFunc(slices.Clone(d.manifests), func(m iceberg.ManifestFile) bool { return replaced[m.FilePath()] })
-	for _, kind := range slices.SortedFunc(maps.Keys(byKind), func(a, b manifestKind) int { return int(cmp.Or(a.spec-b.spec, int32(a.content-b.content))) }) {
+	bySpecAndContent := func(a, b manifestKind) int {
+		return cmp.Or(cmp.Compare(a.spec, b.spec), cmp.Compare(a.content, b.content))
+	}
+	for _, kind := range slices.SortedFunc(maps.Keys(byKind), bySpecAndContent) {
 		for entries := range slices.Chunk(byKind[kind], 2*fullManifest) {
 			m, err := d.writeManifest(ctx, kind, entries)
 			if err != nil {
@@ -179,7 +184,7 @@ func (d *draft) finish(ctx context.Context, summary map[string]string) (*snapsho
 		list[i] = keepingEmptyBounds(m)
 	}
 	s := &snapshot{ID: d.id, Sequence: d.LastSequence + 1, Time: max(time.Now().UnixMilli(), d.LastUpdated), SchemaID: &d.SchemaID}
-	s.Summary, _ = json.Marshal(merged(d.summary(list), summary)) // strings cannot fail
+	s.Summary, _ = json.Marshal(merged(d.summary(list), summary)) // marshalling strings cannot fail
 	var parent *int64
 	if d.current != nil {
 		s.Parent, parent = d.current.ID, &d.current.ID

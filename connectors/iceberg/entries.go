@@ -21,7 +21,7 @@ type entry struct {
 	sequence int64
 	removed  bool // by a draft
 
-	deletes []*entry // of a data file: those that may apply to it
+	deletes []*entry // for a data file, the delete files that may apply to it
 }
 
 func (t *table) manifestsOf(ctx context.Context, s *snapshot) ([]iceberg.ManifestFile, error) {
@@ -31,7 +31,7 @@ func (t *table) manifestsOf(ctx context.Context, s *snapshot) ([]iceberg.Manifes
 	return decode(ctx, t.store, s.ManifestList, iceberg.ReadManifestList)
 }
 
-// entriesOf returns those of some manifests that have any of the given statuses.
+// entriesOf returns the entries of some manifests that have one of the given statuses.
 func (t *table) entriesOf(ctx context.Context, manifests []iceberg.ManifestFile, statuses ...iceberg.ManifestEntryStatus) (entries []*entry, err error) {
 	for _, m := range manifests {
 		all, err := decode(ctx, t.store, m.FilePath(), func(r io.Reader) ([]iceberg.ManifestEntry, error) { return iceberg.ReadManifest(m, r, false) })
@@ -80,7 +80,8 @@ func (t *table) isUnpartitioned(e *entry) bool {
 
 func (e *entry) isData() bool { return e.ContentType() == iceberg.EntryContentData }
 
-// onlyFile returns the data file of a position delete file that has just one, or else "".
+// onlyFile returns the path of the data file that a position delete file applies to. It returns "" if there may be several, or for
+// another kind of file.
 func (e *entry) onlyFile() string {
 	if e.ContentType() != iceberg.EntryContentPosDeletes {
 		return ""
@@ -119,7 +120,8 @@ func (e *entry) bounds(schema *iceberg.Schema) func(record.Field) record.Bounds 
 			b.NoNulls, b.OnlyNulls = count == 0, count == e.Count()
 		}
 		within := record.NewVector(column.Type)
-		if len(upper[f.ID]) > 0 && !f.Type.Equals(primitives.UUID) && decodeValue(within, lower[f.ID]) && decodeValue(within, upper[f.ID]) && lower[f.ID] != nil {
+		usable := lower[f.ID] != nil && len(upper[f.ID]) > 0 && !f.Type.Equals(primitives.UUID)
+		if usable && decodeValue(within, lower[f.ID]) && decodeValue(within, upper[f.ID]) {
 			b.Range = within
 		}
 		return b

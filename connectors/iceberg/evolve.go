@@ -23,7 +23,7 @@ func (e *evolution) nextID() int {
 	return e.lastID
 }
 
-// fields takes the path of the struct that they are in, for errors.
+// fields returns a struct's fields, extended to hold the columns. path is the struct's name in errors, such as "address.".
 func (e *evolution) fields(have []iceberg.NestedField, columns record.Schema, path string) (_ []iceberg.NestedField, err error) {
 	for _, f := range have {
 		if f.Required && columns.Index(f.Name) < 0 {
@@ -47,7 +47,7 @@ func (e *evolution) fields(have []iceberg.NestedField, columns record.Schema, pa
 	return have, nil
 }
 
-// holding returns the type that holds the values both of the table's type, which may be nil, and of the output's.
+// holding returns a type that holds the values of both the table's type, have, and the output's type, t. have is nil for a new field.
 func (e *evolution) holding(have iceberg.Type, t record.Type, path string) (iceberg.Type, error) {
 	if have == nil {
 		switch t.Kind {
@@ -128,7 +128,7 @@ func (c Config) newTable(columns record.Schema) (schema *iceberg.Schema, spec ic
 	if err != nil {
 		return nil, spec, err
 	}
-	// The key's columns are not made identifier fields, since those take no null and GROUP BY makes a group of nulls.
+	// The key's columns are not made identifier fields, since identifier fields cannot be null and GROUP BY makes a group of nulls.
 	for _, i := range key {
 		if t := columns[i].Type; t.Kind.IsNested() || t.Layout() == record.InFloats {
 			return nil, spec, option.Errorf("key", "cannot name %s, since Iceberg has no keys of the type %s", columns[i].Name, t)

@@ -11,11 +11,11 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
-// Snapshots expire at least leastExpired and at most mostExpired at a time.
+// Each commit that expires snapshots expires between leastExpired and mostExpired of them.
 const leastExpired, mostExpired = 10, 100
 
-// expiring returns the snapshots that the table's properties let go, and the files that are then of no use.
-// It returns none if the table has a tag or a branch other than main, since those may need the same files.
+// expiring returns the snapshots that may expire under the table's properties, and the files that only they need. It returns none if
+// the table has a tag or a branch other than main, since those may need the same files.
 func (t *table) expiring(ctx context.Context, now time.Time) (expired []*snapshot, unneeded []string, err error) {
 	const defaultMaxAge = 5 * 24 * time.Hour
 	if t.current == nil || len(t.Refs) > 1 || !strings.EqualFold(cmp.Or(t.Properties["gc.enabled"], "true"), "true") {
@@ -24,7 +24,7 @@ func (t *table) expiring(ctx context.Context, now time.Time) (expired []*snapsho
 	maxAge, history := numberOr(t.Properties[maxAgeProperty], defaultMaxAge.Milliseconds()), t.history()
 	strays, oldestFork := t.strays(history)
 
-	// Any file of a stray snapshot but its manifest list may be in the history too, so the others are left behind.
+	// Only a stray snapshot's manifest list is removed. Its other files may also belong to the history.
 	for _, s := range strays {
 		if s.Time < now.UnixMilli()-maxAge && len(expired) < mostExpired {
 			expired, unneeded = append(expired, s), append(unneeded, s.ManifestList)
@@ -55,8 +55,9 @@ func numberOr(text string, otherwise int64) int64 {
 	return otherwise
 }
 
-// strays returns the snapshots outside the history, which were rolled back or only staged. They need the files of the snapshots
-// from which they fork, so it also returns the index of the oldest of those in the history. That is 0 if a stray's parent has expired.
+// strays returns the snapshots outside the history, which were rolled back or only staged. A stray needs the files of the snapshot
+// that it forks from, so oldestFork is the lowest index in history from which any stray forks. It is 0 if a stray's parent has
+// expired.
 func (t *table) strays(history []*snapshot) (strays []*snapshot, oldestFork int) {
 	index := map[int64]int{}
 	for _, s := range t.Snapshots {
@@ -74,7 +75,7 @@ func (t *table) strays(history []*snapshot) (strays []*snapshot, oldestFork int)
 	return strays, oldestFork
 }
 
-// neededOnlyBy returns the files that no snapshot needs once all of a line of them but the last have expired.
+// neededOnlyBy takes consecutive snapshots, oldest first. It returns the files that no snapshot needs once all but the last have expired.
 func (t *table) neededOnlyBy(ctx context.Context, line []*snapshot) (locations []string, err error) {
 	var before []iceberg.ManifestFile
 	var removed []string
@@ -106,7 +107,8 @@ func (t *table) neededOnlyBy(ctx context.Context, line []*snapshot) (locations [
 	return append(locations, removed...), err
 }
 
-// notAddedAgain leaves out the files that the table has now, as it does if another writer has removed a file and then registered it again.
+// notAddedAgain returns the removed files that the current snapshot does not have. Another writer may have removed a file and then
+// registered it again.
 func (t *table) notAddedAgain(ctx context.Context, removed []string, since int64) ([]string, error) {
 	if removed == nil {
 		return nil, nil

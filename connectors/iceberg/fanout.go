@@ -11,12 +11,12 @@ import (
 const (
 	// targetFileBytes is the size at which a data file ends.
 	targetFileBytes = 128 << 20
-	// What a fanout may have under way, whatever the number of partitions.
+	// These bound a fanout's memory, whatever the number of partitions.
 	maxHeldBytes, maxOpenFiles = 32 << 20, 4
 )
 
-// fanout writes rows to the data files of their partitions. It holds each partition's
-// rows until they are the most of any, so that many partitions do not make many small files.
+// fanout writes rows to the data files of their partitions. It buffers rows, and when the buffers are full it writes out the
+// largest, so that many partitions do not lead to many small files.
 type fanout struct {
 	ctx    context.Context
 	layout *layout
@@ -78,7 +78,7 @@ func (f *fanout) write(b *record.Batch) error {
 	return nil
 }
 
-// deal gives each row of a batch to its partition.
+// deal assigns each row of a batch to its partition.
 func (f *fanout) deal(b *record.Batch) (err error) {
 	f.picked = f.picked[:0]
 	var p *partitionWriter

@@ -25,8 +25,8 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// folderCatalog is for a table that has no catalog. As under Iceberg's Hadoop catalog, its metadata is the
-// file metadata/vN.metadata.json with the highest number, and a commit creates the next. Only one writer can.
+// folderCatalog is for a table that has no catalog. As in Iceberg's Hadoop catalog, the table's metadata is the file
+// metadata/vN.metadata.json with the highest N. A commit creates the next file, which only one writer can do.
 type folderCatalog struct{ Config }
 
 const (
@@ -34,7 +34,7 @@ const (
 	keptVersions = 100
 )
 
-// A name with more than a number is that of a table which some catalog keeps.
+// metadataFile matches v3.metadata.json, and also 00003-UUID.metadata.json, which a catalog writes.
 var metadataFile = regexp.MustCompile(`^(?:v(\d+)|(\d+)-[^.]+)(\.gz)?\.metadata\.json$`)
 
 func versionOf(file string) int {
@@ -65,7 +65,7 @@ func versions(ctx context.Context, tree storage.Tree) ([]string, error) {
 	files, err := tree.List(ctx, "metadata")
 	numbers := map[string]int{}
 	files = slices.DeleteFunc(files, func(file string) bool {
-		if !strings.HasSuffix(file, ".metadata.json") { // as other engines' manifests do not
+		if !strings.HasSuffix(file, ".metadata.json") { // a quick test, since other engines keep their manifests in this folder
 			return true
 		}
 		numbers[file] = versionOf(file)
@@ -107,7 +107,8 @@ func (f folderCatalog) load(ctx context.Context) (*table, error) {
 	if err != nil {
 		return nil, err
 	} else if storage.FollowLinks(t.root) != storage.FollowLinks(s.root) {
-		return nil, fmt.Errorf("its metadata says that it is at %s; an Iceberg table names its files by their whole paths, so it cannot be moved or copied", t.root)
+		return nil, fmt.Errorf("its metadata says that it is at %s; "+
+			"an Iceberg table names its files by their whole paths, so it cannot be moved or copied", t.root)
 	}
 	t.file = file
 	return t, nil
@@ -150,7 +151,7 @@ func (f folderCatalog) commit(ctx context.Context, base *table, c change) error 
 	} else if err != nil {
 		return err
 	}
-	// The number may have been free only because it was used, and removed, long ago. Then so was the one before it.
+	// A very stale writer may find its number free because tidy has removed that file. In that case tidy has removed the base file too.
 	if _, err := base.tree.Stat(ctx, "metadata/"+base.file); errors.Is(err, fs.ErrNotExist) {
 		return errOvertaken
 	} else if err != nil {
@@ -179,7 +180,7 @@ func tidy(ctx context.Context, tree storage.Tree) error {
 	return nil
 }
 
-// logs is the part of the metadata that only a catalog keeps up.
+// logs is the part of the metadata that a REST catalog maintains itself. Without a catalog, streamd must.
 type logs struct {
 	Snapshots []snapshotLogEntry
 	Metadata  []metadataLogEntry
@@ -230,7 +231,7 @@ func (c change) appliedTo(base *table) ([]byte, error) {
 	if len(snapshots) > 0 {
 		fields["snapshots"] = slices.DeleteFunc(snapshots, func(s *snapshot) bool { return slices.Contains(c.expired, s.ID) })
 	}
-	// The log starts after its last expired snapshot. With a gap, a query for that time would get the snapshot before.
+	// Drop the log up to its last expired snapshot. If the log had a gap, a time travel query for that time would get the snapshot before the gap.
 	for i, e := range slices.Backward(log.Snapshots) {
 		if slices.Contains(c.expired, e.ID) {
 			log.Snapshots = log.Snapshots[i+1:]

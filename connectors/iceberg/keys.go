@@ -13,23 +13,23 @@ import (
 
 // keySet holds the distinct values that rows have in some columns. What its methods return is valid until the next call.
 //
-// An operator with state gives its results a key group at a time. If the first rows come so, the set has a shard for
-// each group, and the one at hand stays in the processor's cache. Otherwise it has one shard.
+// A stateful operator emits its results one key group at a time. If the first rows arrive in that order, the set has a shard for
+// each group, so the current shard stays in the processor's cache. Otherwise the set has one shard.
 type keySet struct {
 	shards []state.Index
 	count  int
 
-	// These are of the rows at hand.
+	// These describe the rows of the current call.
 	encoded *record.Vector
 	extents []wire.Extent
 	hashes  []uint64
 	numbers []int32
 }
 
-// A keyRun is the rows from one up to another, whose keys belong to one shard.
+// A keyRun is the consecutive rows [from, to), whose keys all belong to one shard.
 type keyRun struct{ shard, from, to int }
 
-// add returns the number of each row's key within its shard, which runs then tells.
+// add adds the rows' keys, and returns each key's number within its shard. runs gives the shards.
 func (k *keySet) add(columns []*record.Vector, rows int) []int32 {
 	k.encode(columns, rows)
 	if k.shards == nil && rows > 0 {
@@ -41,7 +41,7 @@ func (k *keySet) add(columns []*record.Vector, rows int) []int32 {
 	return k.numbers
 }
 
-// find returns -1 for each row whose key it lacks, and more for the others.
+// find returns each row's key number, or -1 if the set lacks the key.
 func (k *keySet) find(columns []*record.Vector, rows int) []int32 {
 	if k.shards == nil {
 		return slices.Repeat([]int32{-1}, rows)
@@ -58,7 +58,9 @@ func (k *keySet) encode(columns []*record.Vector, rows int) {
 		k.encoded = record.NewVector(record.Type{Kind: record.Binary})
 	}
 	keys.Encode(k.encoded, columns, rows)
-	k.extents, k.hashes, k.numbers = slices.Grow(k.extents[:0], rows)[:rows], slices.Grow(k.hashes[:0], rows)[:rows], slices.Grow(k.numbers[:0], rows)[:rows]
+	k.extents = slices.Grow(k.extents[:0], rows)[:rows]
+	k.hashes = slices.Grow(k.hashes[:0], rows)[:rows]
+	k.numbers = slices.Grow(k.numbers[:0], rows)[:rows]
 	for row := range rows {
 		from, to := k.encoded.Span(row)
 		k.extents[row], k.hashes[row] = wire.Extent{From: uint32(from), To: uint32(to)}, shuffle.Hash(k.encoded.Data[from:to])
@@ -80,7 +82,7 @@ func (k *keySet) makeShards() {
 	}
 }
 
-// runs divides the rows at hand.
+// runs divides the rows of the last add or find into runs.
 func (k *keySet) runs() iter.Seq[keyRun] {
 	return func(yield func(keyRun) bool) {
 		shardOf := func(row int) int { return state.GroupOf(k.hashes[row]) & (len(k.shards) - 1) }
@@ -108,7 +110,7 @@ func (k *keySet) keyBytes() (bytes int) {
 	return bytes
 }
 
-// decode returns the columns of so many of its keys, or of all if it has fewer.
+// decode returns up to most of the keys, as columns.
 func (k *keySet) decode(columns record.Schema, most int) []*record.Vector {
 	b := record.NewBatch(columns)
 	for i := range k.shards {

@@ -10,8 +10,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// layout says how the columns of an output lie in the files of a table whose schema holds them.
-// The table's other columns are left out of the files, and so are null.
+// layout maps an output's columns to the fields of a table whose schema holds them. The table's other columns are left out of the
+// files, and so are null.
 type layout struct {
 	table   *table
 	columns record.Schema // in the output's order, with the table's names and types
@@ -19,7 +19,7 @@ type layout struct {
 	needs   []need // by column
 }
 
-// need says where the table takes no null.
+// need says whether a field, and each field nested in it, is required.
 type need struct {
 	required bool
 	parts    []need
@@ -51,7 +51,7 @@ func bind(fields []iceberg.NestedField, t record.Type) (parts record.Schema, ids
 	return parts, ids, needs
 }
 
-// mayFail is false if no row of v has a null where one is not allowed.
+// mayFail is a quick test. It is false if no row of v has a null in a required field.
 func (n need) mayFail(v *record.Vector) bool {
 	for i, part := range n.parts {
 		if part.mayFail(v.Children[i]) {
@@ -89,7 +89,10 @@ func (l *layout) admit(b *record.Batch) (*record.Batch, error) {
 		for row := range b.Len {
 			if !n.fails(b.Columns[i], row) {
 				good = append(good, int32(row))
-			} else if err := b.Origin.RejectOrFail(row, record.Refused, fmt.Errorf("%s has a null where the table requires a value", l.columns[i].Name)); err != nil {
+				continue
+			}
+			why := fmt.Errorf("%s has a null where the table requires a value", l.columns[i].Name)
+			if err := b.Origin.RejectOrFail(row, record.Refused, why); err != nil {
 				return nil, err
 			}
 		}

@@ -72,7 +72,7 @@ func isOfTime(t iceberg.Transform) bool {
 	return ok
 }
 
-// describePartitioning spells a spec as the option partition_by does.
+// describePartitioning returns a spec in the syntax of the option partition_by.
 func describePartitioning(spec iceberg.PartitionSpec, schema *iceberg.Schema) string {
 	var items []string
 	for _, f := range spec.Fields() {
@@ -89,13 +89,13 @@ func describePartitioning(spec iceberg.PartitionSpec, schema *iceberg.Schema) st
 	return strings.Join(items, ", ")
 }
 
-// A partition is the results of a spec's transforms for some rows. Each is a zero byte for a null, or
-// else a one and the value in Iceberg's binary form behind its length.
+// A partition is the encoded values of a spec's partition fields. Each value is a zero byte for null. Otherwise it is a byte of 1, a
+// length, and the value in Iceberg's binary form.
 type partition string
 
 var widenedFrom = map[string]iceberg.Type{"long": primitives.Int32, "double": primitives.Float32}
 
-// values returns the results by the ids of the spec's fields.
+// values decodes the partition's values, by the ids of the spec's fields.
 func (p partition) values(spec iceberg.PartitionSpec, schema *iceberg.Schema) (map[int]any, error) {
 	values, rest := map[int]any{}, []byte(p)
 	for _, f := range spec.PartitionType(schema).FieldList {
@@ -147,7 +147,7 @@ func newPartitionFields(t *table, columns record.Schema) (fields []partitionFiel
 	return fields, nil
 }
 
-// append adds a row's result to a partition.
+// append appends the field's value for a row to an encoded partition.
 func (p *partitionField) append(dst []byte, b *record.Batch, row int) ([]byte, error) {
 	if p.column < 0 || b.Columns[p.column].IsNull(row) {
 		return append(dst, 0), nil
@@ -162,7 +162,7 @@ func (p *partitionField) append(dst []byte, b *record.Batch, row int) ([]byte, e
 		return wire.AppendBytes(append(dst, 1), p.next), nil
 	}
 	if p.result == nil || !bytes.Equal(p.next, p.input) {
-		literal, err := iceberg.LiteralFromBytes(p.source, appendValue([]byte{}, p.kind, v, row)) // it refuses nil
+		literal, err := iceberg.LiteralFromBytes(p.source, appendValue([]byte{}, p.kind, v, row)) // LiteralFromBytes refuses a nil slice
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ func (p *positions) add(row int64) {
 	}
 }
 
-// addAll takes a set for as many rows.
+// addAll adds the members of a set that was made for the same number of rows.
 func (p *positions) addAll(other *positions) {
 	for i, word := range other.bits {
 		p.count += int64(bits.OnesCount64(word &^ p.bits[i]))
@@ -40,7 +40,7 @@ func (p *positions) addAll(other *positions) {
 	}
 }
 
-// within appends the members among so many rows from first on, as their distances from first.
+// within appends the members in [first, first+rows) to dst, each as its distance from first.
 func (p *positions) within(dst []int32, first int64, rows int) []int32 {
 	for row := 0; row < rows; {
 		word, bit := (first+int64(row))/64, int((first+int64(row))%64)
@@ -56,7 +56,7 @@ func (p *positions) within(dst []int32, first int64, rows int) []int32 {
 	return dst
 }
 
-// others returns, in the memory of dst, the indexes of those distances from first that are not members.
+// others returns each index i for which first+distances[i] is not a member. It reuses the memory of dst.
 func (p *positions) others(dst []int32, first int64, distances []int32) []int32 {
 	dst = slices.Grow(dst[:0], len(distances))[:len(distances)]
 	count := 0
@@ -76,7 +76,7 @@ func (s *scanner) deletedPositions(ctx context.Context, p piece) (*positions, er
 	for _, d := range p.Positions {
 		columns := positionColumns
 		if !d.Shared {
-			columns = columns[1:] // the paths would take most of the time
+			columns = columns[1:] // skip file_path, whose decoding would take most of the time
 		}
 		err := s.withFile(ctx, d.File, func(f *parquet.File) error {
 			return readGroups(ctx, d.File, f, columns, everyGroup, strictly(func(b *record.Batch, _ int64) error {
@@ -97,7 +97,8 @@ func (s *scanner) deletedPositions(ctx context.Context, p piece) (*positions, er
 
 // writePositions returns a delete file for one data file.
 func (t *table) writePositions(ctx context.Context, of *entry, deleted *positions) (iceberg.DataFile, error) {
-	w := newFileWriter(ctx, &layout{table: t, columns: positionColumns, ids: []parquet.ID{{Number: deletedFileID}, {Number: deletedPositionID, Ascending: true}}})
+	ids := []parquet.ID{{Number: deletedFileID}, {Number: deletedPositionID, Ascending: true}}
+	w := newFileWriter(ctx, &layout{table: t, columns: positionColumns, ids: ids})
 	w.boundBytes = math.MaxInt // readers tell by the bounds which data file it is for
 	b, path := record.NewBatch(positionColumns), []byte(of.FilePath())
 	var rows []int32

@@ -15,8 +15,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// transact commits the change that prepare makes for the table as it is, if that makes any. After a conflict, or when the outcome is
-// unknown, it loads the table and calls prepare again. So prepare must see from the table whether its work is done.
+// transact loads the table, calls prepare, and commits the change that prepare returns, if any. After a conflict or an unknown
+// outcome, it loads the table and calls prepare again. So prepare must tell from the table whether its work is already done.
 func (s *sink) transact(ctx context.Context, prepare func(*table) (*change, *draft, error)) error {
 	var doubtful []*draft
 	server := &retry.Server{Name: s.config.name()}
@@ -57,7 +57,7 @@ func (d *draft) discardIfLost(ctx context.Context, now *table) bool {
 	return lost
 }
 
-// fit adds and widens the table's columns until they hold some.
+// fit adds and widens the table's columns until they can hold the given columns.
 func (s *sink) fit(ctx context.Context, columns record.Schema) error {
 	return s.transact(ctx, func(t *table) (*change, *draft, error) {
 		schema, err := t.evolved(columns)
@@ -68,11 +68,11 @@ func (s *sink) fit(ctx context.Context, columns record.Schema) error {
 	})
 }
 
-// The table's properties say how far each writer has come. They change in the same commit as its snapshot, and
-// outlast that. The snapshot's summary has them too, for people.
+// These table properties record each writer's last published batch and its epoch. They change in the same commit as the snapshot,
+// and outlive it. The snapshot's summary repeats them, only for people to read.
 const batchProperty, epochProperty = "streamd.%s.batch", "streamd.%s.epoch"
 
-// publishedBatch returns the last batch of a writer's that the table has.
+// publishedBatch returns the last batch that a writer has published to the table.
 func (t *table) publishedBatch(writer string) int64 {
 	batch, _ := strconv.ParseInt(t.Properties[fmt.Sprintf(batchProperty, writer)], 10, 64)
 	return batch
@@ -151,7 +151,7 @@ func (s *sink) apply(ctx context.Context, d *draft, waiting []pending) error {
 	}))
 }
 
-// segmentsOf returns a reader for each segment among some pending rows. They share their memory.
+// segmentsOf returns a reader for each pending segment. The readers share a buffer, so only one may run at a time.
 func (s *sink) segmentsOf(ctx context.Context, waiting []pending) (segments []edits) {
 	var contents bytes.Buffer
 	b := record.NewBatch(s.manifest.Columns)

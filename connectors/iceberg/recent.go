@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// recentTable spares the catalog a request from each task. Tasks need only the table's
-// schema and location, and its keys for S3, which a catalog may lend for as little as a quarter of an hour.
+// recentTable caches the table, so that each task need not ask the catalog. Tasks need only the table's schema, its location and its
+// S3 keys. A catalog may vend keys that last as little as 15 minutes, so the cache expires sooner.
 type recentTable struct {
 	catalog catalog
-	// latest holds one value, but for while a caller is looking at it or replacing it.
+	// latest is a lock that a context can interrupt. It holds one value, except while a caller is using or replacing that value.
 	latest chan loadedTable
 }
 
@@ -25,7 +25,8 @@ func newRecentTable(c catalog) recentTable {
 	return r
 }
 
-// get loads the table again if it was loaded for another version of whatever the caller counts, or long ago.
+// get returns the table. It loads the table again if the cached one is old, or was loaded under another version. The sink's version
+// is the driver's epoch, and the source's is the schema's id.
 func (r recentTable) get(ctx context.Context, version int64) (*table, error) {
 	const maxAge = 5 * time.Minute
 	var latest loadedTable
@@ -45,7 +46,7 @@ func (r recentTable) get(ctx context.Context, version int64) (*table, error) {
 	return latest.table, nil
 }
 
-// set offers a table that has just been loaded. It does not wait for a caller of get.
+// set caches a table that has just been loaded. It does nothing while a call of get is running.
 func (r recentTable) set(t *table, version int64) {
 	select {
 	case <-r.latest:

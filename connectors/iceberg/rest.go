@@ -24,8 +24,8 @@ type restCatalog struct {
 	name      string
 
 	mu         sync.Mutex
-	prefix     string            // of every path but the configuration's; empty until that has been asked for
-	properties map[string]string // that the catalog gives its clients
+	prefix     string            // the start of every path except /v1/config; empty until that has been fetched
+	properties map[string]string // the client settings from /v1/config
 }
 
 func newRESTCatalog(c Config) *restCatalog {
@@ -33,7 +33,7 @@ func newRESTCatalog(c Config) *restCatalog {
 	return &restCatalog{Config: c, client: newRESTClient(c), namespace: parts[:len(parts)-1], name: parts[len(parts)-1]}
 }
 
-// paths returns those of all namespaces and of the tables in this one.
+// paths returns the URL paths of the catalog's namespaces, and of the tables in this table's namespace.
 func (r *restCatalog) paths(ctx context.Context) (namespaces, tables string, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -93,7 +93,7 @@ func (c Config) with(given map[string]string) Config {
 	if c.S3.AccessKey == "" {
 		c.S3.AccessKey, c.S3.SecretKey, c.S3.SessionToken = given["s3.access-key-id"], given["s3.secret-access-key"], given["s3.session-token"]
 	}
-	// A submitted pipeline must not have a catalog of its choice send the server's own keys elsewhere.
+	// Under streamd serve, a pipeline's catalog must not be able to send the server's own S3 keys to an endpoint of its choice.
 	if c.confinement == nil || c.S3.AccessKey != "" {
 		c.S3.Endpoint = cmp.Or(c.S3.Endpoint, given["s3.endpoint"])
 	}
@@ -115,7 +115,11 @@ func (r *restCatalog) create(ctx context.Context, schema *iceberg.Schema, spec i
 		}
 		return err
 	}
-	properties := map[string]string{"format-version": strconv.Itoa(writtenVersion), maxAgeProperty: maxAgeOfNew, "write.metadata.delete-after-commit.enabled": "true"}
+	properties := map[string]string{
+		"format-version": strconv.Itoa(writtenVersion),
+		maxAgeProperty:   maxAgeOfNew,
+		"write.metadata.delete-after-commit.enabled": "true",
+	}
 	request := object{"name": r.name, "schema": schema, "partition-spec": spec, "properties": properties}
 	err = post(tables, request)
 	if statusOf(err) != http.StatusNotFound {

@@ -32,7 +32,7 @@ type restClient struct {
 	url      string
 	http     *http.Client
 	tokens   oauth2.TokenSource // nil if there is no login
-	wantKeys bool               // for S3, from the catalog
+	wantKeys bool               // ask the catalog to vend S3 keys
 	server   *retry.Server
 	answered atomic.Bool
 }
@@ -43,12 +43,13 @@ func newRESTClient(c Config) *restClient {
 	if c.Token != "" {
 		r.tokens = oauth2.StaticTokenSource(&oauth2.Token{AccessToken: c.Token})
 	} else if c.ClientID != "" {
-		r.tokens = login.ClientCredentials(cmp.Or(c.TokenURL, r.url+"/v1/oauth/tokens"), c.ClientID, c.ClientSecret, cmp.Or(c.Scope, "catalog"), requestTimeout)
+		tokenURL := cmp.Or(c.TokenURL, r.url+"/v1/oauth/tokens")
+		r.tokens = login.ClientCredentials(tokenURL, c.ClientID, c.ClientSecret, cmp.Or(c.Scope, "catalog"), requestTimeout)
 	}
 	return r
 }
 
-// refusal is an answer of the catalog's that is not a success.
+// refusal is an error response from the catalog.
 type refusal struct {
 	status  int
 	message string
@@ -67,7 +68,7 @@ func statusOf(err error) int {
 	return r.status
 }
 
-// persist is for a request that may be made twice.
+// persist retries an idempotent request after transient errors. If the catalog has never answered, it gives up after firstContact.
 func (r *restClient) persist(ctx context.Context, method, path string, request object, answer any) error {
 	began := time.Now()
 	return r.server.Persist(ctx, func() error {

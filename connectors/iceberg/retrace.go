@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Retrace limits the source to the snapshots that another reader went through, and to the pieces that it had read of the last.
+// Retrace limits the source to what the pipeline has read: the same snapshots, and the same pieces of the last snapshot.
 func (s *source) Retrace(reached json.RawMessage) (json.RawMessage, error) {
 	var limit position
 	if json.Unmarshal(reached, &limit) != nil || limit.Table == "" {
@@ -16,8 +16,8 @@ func (s *source) Retrace(reached json.RawMessage) (json.RawMessage, error) {
 	return json.Marshal(startAt(limit.Table, limit.First))
 }
 
-// asOf returns the table with a snapshot as its current one, or with none if that has expired. Its history is
-// then the one that a reader followed, even if the table has been rolled back since.
+// asOf returns the table with the given snapshot as its current one, or with none if that snapshot has expired. Its history is then
+// the one that the pipeline followed, even if the table has been rolled back since.
 func (t *table) asOf(snapshot int64) *table {
 	past := *t
 	past.CurrentSnapshot, past.current = snapshot, t.snapshotWithID(snapshot)

@@ -50,7 +50,7 @@ func (e *entry) whole() piece {
 	return p
 }
 
-// A mayWant is false if rows with some bounds are of no use.
+// A mayWant reports whether a file or row group with the given bounds may hold a wanted row.
 type mayWant func(boundsOf func(record.Field) record.Bounds) bool
 
 // scanner reads a table's files by one of its schemas.
@@ -64,7 +64,7 @@ func newScanner(t *table, schema *iceberg.Schema, wants mayWant) *scanner {
 	return &scanner{t, fieldsByID(schema), wants}
 }
 
-// withFile calls use with an open file, and names that in the errors of reading it.
+// withFile opens a Parquet file, and calls use with it.
 func (s *scanner) withFile(ctx context.Context, location string, use func(*parquet.File) error) error {
 	f, err := s.open(ctx, location)
 	if err != nil {
@@ -79,7 +79,10 @@ func (s *scanner) withFile(ctx context.Context, location string, use func(*parqu
 }
 
 // readGroups calls emit with each batch of the row groups that pass a test, and with the position of the batch's first record.
-func readGroups(ctx context.Context, location string, f *parquet.File, columns record.Schema, test func(group int) bool, emit func(*record.Batch, int64) error) error {
+func readGroups(
+	ctx context.Context, location string, f *parquet.File, columns record.Schema,
+	test func(group int) bool, emit func(*record.Batch, int64) error,
+) error {
 	rows := f.NewReader(location, columns, record.Converter{})
 	var stopped error
 	for group := range f.Groups {
@@ -100,7 +103,7 @@ func readGroups(ctx context.Context, location string, f *parquet.File, columns r
 	return nil
 }
 
-// strictly is for where a row that does not fit its columns cannot be left out.
+// strictly wraps emit so that a malformed row is an error. It is for compaction and deletes, which must not skip a row.
 func strictly(emit func(*record.Batch, int64) error) func(*record.Batch, int64) error {
 	return func(b *record.Batch, first int64) error {
 		if raw := b.Origin.Raw; len(raw.Rejections) > 0 {
@@ -181,7 +184,7 @@ func (k *equalitySet) without(b *record.Batch, rows []int32) []int32 {
 // maxKeys is within what a state.Index holds.
 const maxKeys = 16_000_000
 
-// deletedKeys reads a piece's equality deletes, and adds the columns that they test to those that are needed.
+// deletedKeys reads a piece's equality deletes, and appends the columns that they compare to needed.
 func (s *scanner) deletedKeys(ctx context.Context, p piece, needed *record.Schema) (sets []*equalitySet, err error) {
 	for _, d := range p.Equalities {
 		var columns record.Schema

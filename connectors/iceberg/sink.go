@@ -18,9 +18,9 @@ import (
 
 // Sink returns a sink that appends to a table or, with a key, upserts. It creates the table if need be.
 //
-// A snapshot for each batch would be far too many. So a batch commits to the folder _streamd in the table's
-// location, and a snapshot publishes all that has been waiting. The table's properties say which batch it has reached.
-// After a crash or an unknown outcome, they tell what is left to publish.
+// One snapshot for each batch would be far too many. So a batch commits to the folder _streamd in the table's location, and a later
+// snapshot publishes all the waiting batches. The table's properties record the last published batch. After a crash or an unknown
+// outcome, they tell what is left to publish.
 func Sink(c Config) connector.Sink {
 	c.RollBytes, c.RollAge = cmp.Or(c.RollBytes, 128<<20), cmp.Or(c.RollAge, time.Minute)
 	catalog := c.catalog()
@@ -45,7 +45,7 @@ type sink struct {
 type manifest struct {
 	staging.Header
 	Pending []pending `json:"pending"`
-	// The rest is about the pending rows, which may be from before an edit of the query.
+	// Columns and Key describe the pending rows, which may be from before an edit of the query.
 	Columns record.Schema `json:"columns"`
 	Key     []string      `json:"key"`
 }
@@ -68,7 +68,8 @@ func (m *manifest) pendingBytes() (bytes int64) {
 	return bytes
 }
 
-// areaOf goes by the table's UUID. A catalog that drops a table leaves the folder _streamd, and gives the next table of that name the same location.
+// areaOf returns a writer's staging area, which is scoped by the table's UUID. A catalog that drops a table leaves the folder
+// _streamd behind, and gives the next table of that name the same location.
 func areaOf(t *table, writer string) staging.Area {
 	return staging.Area{Tree: t.tree, OpenTree: t.openTree, Scope: t.UUID, Writer: writer, Place: place}
 }
@@ -171,7 +172,7 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 
 var errReplaced = errors.New("it has been dropped and created again while the pipeline was writing to it")
 
-// current returns a recent version of the table, and has the staging area use its keys. A catalog lends its keys for S3 only for a time.
+// current returns a recent version of the table, and switches the staging area to that version's S3 keys, since vended keys expire.
 func (s *sink) current(ctx context.Context) (*table, error) {
 	t, err := s.recent.get(ctx, s.manifest.Epoch)
 	if err != nil {
@@ -240,7 +241,7 @@ func removeFiles(ctx context.Context, t *table, written []pending) (err error) {
 	return err
 }
 
-// roll publishes what is pending, and then tends the table.
+// roll publishes the pending rows, and then compacts the table and expires snapshots.
 func (s *sink) roll(ctx context.Context) error {
 	s.driver.StopTimer()
 	m := &s.manifest
@@ -254,7 +255,7 @@ func (s *sink) roll(ctx context.Context) error {
 	if err != nil {
 		return s.area.Blame(ctx, m.Header, err)
 	}
-	// Each byte that replaces another makes a few more due for rewriting.
+	// A file is rewritten once the fraction mostDeleted of it is replaced, so compaction must keep up with that multiple of the new bytes.
 	due := max(targetFileBytes, int64(float64(m.pendingBytes())/mostDeleted))
 	m.Pending = nil
 	if err := s.area.Save(ctx, m); err != nil {

@@ -35,7 +35,7 @@ type source struct {
 	config  Config
 	catalog catalog
 	recent  recentTable
-	columns record.Schema // which wanted numbers
+	columns record.Schema // wanted refers to these columns by index
 	wanted  record.Predicate
 
 	// Only the driver uses these.
@@ -47,7 +47,7 @@ type source struct {
 	listed map[step][]share
 }
 
-// A step is a snapshot that a stream reads: all of the first, and of each later one what it adds.
+// A step is one snapshot that a stream reads. The stream reads all of its first snapshot, and only the appended files of each later one.
 type step struct {
 	Snapshot int64 `json:"snapshot"` // 0 stands for a table that has none
 	Whole    bool  `json:"whole,omitempty"`
@@ -67,13 +67,13 @@ func startAt(table string, snapshot int64) position {
 	return position{step: step{Snapshot: snapshot, Whole: true}, Table: table, First: snapshot, Finished: snapshot == 0}
 }
 
-// share is a piece, with about how many rows it has.
+// share is a piece with an estimate of its rows.
 type share struct {
 	piece
 	rows int64
 }
 
-// span is the range of a split.
+// span is the Range of a split.
 type span struct {
 	Schema int      `json:"schema"`
 	Pieces []piece  `json:"pieces"`
@@ -120,7 +120,7 @@ func (s *source) mayWant(boundsOf func(record.Field) record.Bounds) bool {
 	return s.wanted.MayHold(func(column int) record.Bounds { return boundsOf(s.columns[column]) })
 }
 
-// look loads the table for the driver, and for the tasks in its process.
+// look loads the table for the driver, and caches it for the tasks in the driver's process.
 func (s *source) look(ctx context.Context) error {
 	t, err := s.load(ctx)
 	if err != nil {
@@ -186,7 +186,8 @@ func (s *source) Offer(ctx context.Context, want connector.Want) (offer connecto
 	p.Backlog = offered < len(rest) || offered > 0 && at.Snapshot != s.table.CurrentSnapshot
 	offer.Partitions = []connector.Partition{p}
 	if len(rest) == 0 && at != s.at {
-		// The snapshots since the position add no rows. It must pass them all the same, or they would expire before it.
+		// The snapshots since the position add no rows. An empty split still moves the position past them, or they could expire while the
+		// position needs them.
 		passed, err := json.Marshal(span{Schema: s.table.SchemaID, After: at})
 		offer.Splits = []connector.Split{{Partition: partitionName, Range: passed}}
 		return offer, err
@@ -205,7 +206,7 @@ func rowsIn(shares []share) (rows int64) {
 	return rows
 }
 
-// unread returns the first step from the position on that has pieces left, and those.
+// unread returns the first step from the position on that has unread pieces, and those pieces.
 func (s *source) unread(ctx context.Context) (at position, rest []share, err error) {
 	if s.at.Table != s.table.UUID {
 		return at, nil, errors.New("it has been dropped and created again since it was read; start with a new checkpoint")
@@ -262,13 +263,15 @@ func (s *source) list(ctx context.Context, of step) (shares []share, err error) 
 	if !of.Whole && operation == "replace" { // it has the same rows in other files
 		return nil, nil
 	} else if !of.Whole && operation != "append" {
-		return nil, fmt.Errorf("snapshot %d changed or deleted rows, and a stream follows only appends; read the table without STREAM, or %s", of.Snapshot, wayOut)
+		return nil, fmt.Errorf("snapshot %d changed or deleted rows, and a stream follows only appends; "+
+			"read the table without STREAM, or %s", of.Snapshot, wayOut)
 	}
 	manifests, err := t.manifestsOf(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := t.liveEntries(ctx, slices.DeleteFunc(manifests, func(m iceberg.ManifestFile) bool { return !of.Whole && m.SnapshotID() != of.Snapshot }))
+	manifests = slices.DeleteFunc(manifests, func(m iceberg.ManifestFile) bool { return !of.Whole && m.SnapshotID() != of.Snapshot })
+	entries, err := t.liveEntries(ctx, manifests)
 	slices.SortFunc(entries, func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(a.sequence, b.sequence), strings.Compare(a.FilePath(), b.FilePath()))
 	})
@@ -292,7 +295,7 @@ func (e *entry) byRowGroup() (shares []share) {
 	return append(shares, share{p, rows})
 }
 
-// splits deals the next pieces of a step to about so many tasks.
+// splits divides the next pieces of a step into about one split for each task. areLast says that they are the step's last pieces.
 func (s *source) splits(at position, shares []share, areLast bool, tasks int) (splits []connector.Split, err error) {
 	const leastRows, mostRows = 16 << 10, 4 << 20
 	target := min(max(rowsIn(shares)/int64(max(tasks, 1))+1, leastRows), mostRows)

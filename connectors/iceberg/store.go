@@ -11,11 +11,11 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// store reaches a table's files, which its metadata knows by their whole locations.
+// store opens a table's files by their absolute locations, which is how the metadata names them.
 type store struct {
 	config   Config
-	location string       // the table's, as its metadata spells it
-	root     string       // the same, as package storage does
+	location string       // the table's location, as its metadata gives it
+	root     string       // the same location, in the form that package storage takes
 	tree     storage.Tree // at the root
 }
 
@@ -34,7 +34,8 @@ func plainLocation(location string) string {
 	return hadoopScheme.ReplaceAllString(localScheme.ReplaceAllString(location, ""), "s3://")
 }
 
-// openTree checks a bucket's path itself, since it may come from metadata and not from an option. A confined local tree checks each access.
+// openTree opens a folder within the confinement. It checks an S3 path here, since the path may come from metadata and not from an
+// option. A confined local tree checks each access by itself.
 func (s *store) openTree(folder string) (tree storage.Tree, err error) {
 	if storage.IsS3(folder) {
 		err = s.config.confinement.Allow(folder)
@@ -84,7 +85,7 @@ func decode[T any](ctx context.Context, s *store, location string, read func(io.
 	return value, nil
 }
 
-// readAll closes the file.
+// readAll reads a whole file, and closes it.
 func readAll(f storage.File) ([]byte, error) {
 	defer f.Close()
 	contents := make([]byte, f.Size())

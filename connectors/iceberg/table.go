@@ -79,11 +79,12 @@ type snapshot struct {
 // operation returns what kind of change a snapshot made, or "" if it does not say.
 func (s *snapshot) operation() string {
 	var summary struct{ Operation string }
-	_ = json.Unmarshal(s.Summary, &summary) // one in format version 1 may have none
+	_ = json.Unmarshal(s.Summary, &summary) // a snapshot in format version 1 may have no summary
 	return summary.Operation
 }
 
-// metadataJSON has the options for a table's metadata. That grows with each snapshot, and encoding/json takes several times as long over it.
+// metadataJSON has the JSON options for a table's metadata. The metadata grows with each snapshot, and encoding/json would take
+// several times as long as version 2 of that package.
 var metadataJSON = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsonv2.Deterministic(true))
 
 // table is one version of a table. It never changes.
@@ -95,7 +96,7 @@ type table struct {
 	current *snapshot // nil if it has none
 
 	encoded []byte // all of its metadata
-	file    string // the name of that, in a table that has no catalog
+	file    string // the name of the metadata file, for a table that has no catalog
 }
 
 func parseTable(encoded []byte, c Config) (t *table, err error) {

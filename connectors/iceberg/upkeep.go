@@ -28,7 +28,8 @@ func (f *upkeepFailures) note(err error) {
 	}
 }
 
-// status leaves out a single failure, which an idle pipeline would otherwise show until its next snapshot.
+// status reports upkeep that has failed at least twice in a row. After a single failure, an idle pipeline would show it until its
+// next snapshot.
 func (f *upkeepFailures) status() (since time.Time, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -38,7 +39,8 @@ func (f *upkeepFailures) status() (since time.Time, err error) {
 	return f.since, f.last
 }
 
-// maintain compacts about so many bytes of data files, and expires old snapshots. The rows are safe without it, so a failure does not stop the pipeline.
+// maintain compacts up to about the given bytes of data files, and expires old snapshots. No row depends on that, so a failure does
+// not stop the pipeline.
 func (s *sink) maintain(ctx context.Context, bytes int64) {
 	const attempts = 3 // another writer may be busy with the same files
 	tried := 0

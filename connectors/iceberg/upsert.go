@@ -13,12 +13,12 @@ type edits func(f func(b *record.Batch, deleted bool) error) error
 
 // keyMemory returns how many bytes the keys of one round of an upsert may take. The limit of the heap follows --memory.
 func keyMemory() int64 {
-	const least, most = 16 << 20, 512 << 20 // the most is fewer keys than a state.Index holds
+	const least, most = 16 << 20, 512 << 20 // 512 MiB of keys still fit in a state.Index
 	return min(max(debug.SetMemoryLimit(-1)/8, least), most)
 }
 
-// upsert gives each key of some segments its last row. It takes them in rounds, each with as many keys as fit in memory.
-// Within a round, a row that a later one replaces is never written.
+// upsert applies the edits in some segments, so that each key ends with its last row. It works in rounds, each with as many keys as
+// fit in memory. Within a round, a row that a later edit replaces is never written.
 func (d *draft) upsert(ctx context.Context, l *layout, key []string, segments []edits) error {
 	for len(segments) > 0 {
 		changed, taken := newChangedKeys(l.columns, key), 0
@@ -38,8 +38,8 @@ func (d *draft) upsert(ctx context.Context, l *layout, key []string, segments []
 	return nil
 }
 
-// deleteRows looks for some keys in the data files whose bounds allow for them, and deletes their rows
-// by position. Every reader knows position deletes, and they cost it the least.
+// deleteRows finds the changed keys in the data files whose bounds may hold them, and deletes their rows by position. Every reader
+// supports position deletes, and they are the cheapest to read.
 func (d *draft) deleteRows(ctx context.Context, changed *changedKeys) error {
 	s := newScanner(d.table, d.schema, changed.mayBeIn)
 	for _, e := range d.dataFiles() {
@@ -87,7 +87,8 @@ func concat(segments []edits) edits {
 	}
 }
 
-// deleteKeys deletes a data file's rows that have any of the keys. The file then has one delete file, for all that it has lost.
+// deleteKeys deletes the rows of one data file that have a changed key. The file's earlier position deletes are merged into the new
+// delete file.
 func (d *draft) deleteKeys(ctx context.Context, s *scanner, e *entry, changed *changedKeys) error {
 	found := newPositions(e.Count())
 	err := s.readAll(ctx, e.whole(), changed.columns, strictly(func(b *record.Batch, first int64) error {

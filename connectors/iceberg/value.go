@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// appendValue appends a value that is not null in Iceberg's binary form for single values of a type, which holds the vector's.
+// appendValue appends a non-null value in Iceberg's single-value binary form for the kind as, which may be wider than the vector's.
 func appendValue(dst []byte, as record.Kind, v *record.Vector, row int) []byte {
 	switch as {
 	case record.Boolean:
@@ -28,7 +28,8 @@ func appendValue(dst []byte, as record.Kind, v *record.Vector, row int) []byte {
 	return binary.LittleEndian.AppendUint64(dst, uint64(v.Ints[row]))
 }
 
-// decodeValue adds a value to a vector, and reports whether it could. One that was written before its column was widened is shorter.
+// decodeValue appends a value in that binary form to a vector, and reports whether it could. A value that was written before its
+// column was widened is shorter.
 func decodeValue(v *record.Vector, b []byte) bool {
 	switch {
 	case v.Type.Kind == record.Decimal:

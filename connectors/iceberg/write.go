@@ -12,16 +12,17 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// A segment is encoded batches, each after a byte that says what became of its rows.
+// A segment is a series of encoded batches. Each follows a byte that says whether its rows were written or deleted.
 const (
 	writtenRows = iota
 	deletedRows
 )
 
-// segmentBytes is where a segment ends. A task that appends more than one segment holds writes data files instead, so that the driver need not.
+// segmentBytes is the size at which a segment ends. If an appending task has more rows than that, it writes data files itself, which
+// saves the driver that work.
 const segmentBytes = 8 << 20
 
-// uploadBytes of a sink with a key are written at a time, while they are in the processor's cache. Its rows always go to segments.
+// A sink with a key always writes segments. It uploads uploadBytes at a time, while they are still in the processor's cache.
 const uploadBytes = 256 << 10
 
 // writer is a task's attempt at one partition.
@@ -33,7 +34,7 @@ type writer struct {
 	batch  int64
 	keyed  bool
 
-	segment  []byte          // what upload has yet to get
+	segment  []byte          // the encoded batches that have not been uploaded yet
 	upload   *staging.Upload // of the segment, once it has begun
 	files    *fanout         // once it writes data files
 	finished []pending
@@ -76,7 +77,7 @@ func (w *writer) add(what byte, b *record.Batch) (err error) {
 	if b.Len == 0 {
 		return nil
 	}
-	if len(w.segment) > 2*uploadBytes && cap(w.segment) < segmentBytes { // append would copy it a dozen more times on the way there
+	if len(w.segment) > 2*uploadBytes && cap(w.segment) < segmentBytes { // grow it once, since append would copy it a dozen more times
 		w.segment = append(slices.Grow(*segmentBuffers.Get(), segmentBytes+uploadBytes), w.segment...)
 	}
 	w.segment = record.AppendBatch(append(w.segment, what), b)
@@ -158,7 +159,7 @@ func (w *writer) Finish() ([]byte, error) {
 // Abort leaves the segments that were finished to a later sweep.
 func (w *writer) Abort() {
 	if w.upload != nil {
-		_ = w.upload.End(staging.ErrAborted) // which is the error that it returns
+		_ = w.upload.End(staging.ErrAborted) // End only returns that same error
 	}
 	if w.files != nil {
 		w.files.abort()

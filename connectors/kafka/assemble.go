@@ -16,7 +16,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// assembler makes rows of a run's decoded values and what else its records hold.
+// assembler builds rows from the decoded values of a run of records and from their metadata, such as keys and headers.
 type assembler struct {
 	span     span
 	changing bool
@@ -29,7 +29,10 @@ type assembler struct {
 }
 
 func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Schema) *assembler {
-	a := &assembler{span: sp, changing: d.config.changes.Changes(), notation: d.config.Notation, columns: columns, batch: record.NewBatch(columns), warned: &d.warned}
+	a := &assembler{
+		span: sp, changing: d.config.changes.Changes(), notation: d.config.Notation,
+		columns: columns, batch: record.NewBatch(columns), warned: &d.warned,
+	}
 	for i, f := range columns {
 		a.parts = append(a.parts, d.config.MetadataPrefix.partOf(f))
 		if a.parts[i] == keyPart {
@@ -39,8 +42,8 @@ func newAssembler(ctx context.Context, d *decoders, sp span, columns record.Sche
 	return a
 }
 
-// assemble completes each decoded row, and rejects a record whose key does not fit.
-// In a table that does not change, it gives each tombstone a row of nulls.
+// assemble adds the metadata columns to each decoded row, and rejects a record whose key does not fit its column. In an append-only
+// table, it gives each tombstone a row whose value columns are null.
 func (a *assembler) assemble(w *walker, decoded *record.Batch) (*record.Batch, error) {
 	raw, b := decoded.Origin.Raw, a.batch
 	if !a.changing {
@@ -126,7 +129,7 @@ func (a *assembler) addRow(w *walker, i int, values []*record.Vector, row int) (
 
 var errHeaders = errors.New("the headers overrun the record")
 
-// readHeaders keeps, of headers that have one name, the last.
+// readHeaders appends a record's headers as a map. If several have the same name, it keeps the last.
 func (a *assembler) readHeaders(v *record.Vector, data []byte) error {
 	count, at := varint(data, 0)
 	var pairs [][2][]byte
@@ -164,6 +167,7 @@ func (a *assembler) readHeader(v *record.Vector, name, value []byte) {
 		return
 	}
 	if _, before := a.warned.LoadOrStore(headersPart, true); !before {
-		slog.Warn(fmt.Sprintf("%s: the header %.64q is not a valid %s, so it is null; declare the headers as MAP<STRING, BINARY> to read them all", a.span.Topic, name, v.Type))
+		slog.Warn(fmt.Sprintf("%s: the header %.64q is not a valid %s, so it is null; declare the headers as MAP<STRING, BINARY> to read them all",
+			a.span.Topic, name, v.Type))
 	}
 }

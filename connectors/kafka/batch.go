@@ -14,7 +14,7 @@ const (
 	atMagic         = 16 // int8: 2
 	atCRC           = 17 // uint32: CRC-32C of all that follows it
 	atAttributes    = 21 // int16
-	atLastDelta     = 23 // int32: holds even if compaction has removed that record
+	atLastDelta     = 23 // int32: the last record's offset delta, even if compaction has removed that record
 	atFirstTime     = 27 // int64
 	atMaxTime       = 35 // int64
 	atProducerID    = 43 // int64
@@ -47,7 +47,7 @@ func (b batch) next() int64        { return b.first() + int64(b.int32(atLastDelt
 func (b batch) attributes() uint16 { return binary.BigEndian.Uint16(b[atAttributes:]) }
 func (b batch) checksum() uint32   { return crc32.Checksum(b[atAttributes:], castagnoli) }
 
-// millis returns the time of one of its records.
+// millis returns the timestamp of the record with this time delta.
 func (b batch) millis(timeDelta int64) int64 {
 	if b.attributes()&appendTimeBit != 0 {
 		return b.int64(atMaxTime)
@@ -84,11 +84,11 @@ func firstBatch(data []byte) (batch, error) {
 	return b[:size], nil
 }
 
-// extent describes the whole batches of a fetch.
+// extent describes the complete record batches in a fetch response.
 type extent struct {
 	first, next    int64
 	bytes, largest int
-	following      int // the size of the batch that is cut off, if enough of it came to tell
+	following      int // the size of the incomplete batch at the end, or 0 if its length did not arrive
 }
 
 func measure(data []byte) (e extent, err error) {

@@ -9,8 +9,7 @@ import (
 	"time"
 )
 
-// Bound is a place in each partition of a topic, spelt as in SQL's options
-// start and end.
+// Bound is a position in each partition of a topic, written as in the SQL options start and end.
 type Bound string
 
 // The two ends of a topic, as they are when a pipeline first starts.
@@ -31,24 +30,24 @@ func Offsets(offsets ...int64) Bound {
 	return Bound(strings.Join(parts, ","))
 }
 
-// place is a parsed Bound: offsets if it gives them, or else a time for ListOffsets.
-type place struct {
+// parsedBound holds the offsets of a Bound that gives them, and otherwise a timestamp for ListOffsets.
+type parsedBound struct {
 	offsets map[int32]int64
 	millis  int64
 }
 
-func (p place) isTime() bool { return p.offsets == nil && p.millis >= 0 }
+func (p parsedBound) isTime() bool { return p.offsets == nil && p.millis >= 0 }
 
-func (b Bound) parse() (place, error) {
+func (b Bound) parse() (parsedBound, error) {
 	switch b {
 	case "", Earliest:
-		return place{millis: logStart}, nil
+		return parsedBound{millis: logStart}, nil
 	case Latest:
-		return place{millis: logEnd}, nil
+		return parsedBound{millis: logEnd}, nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
 		if t, err := time.Parse(layout, strings.Replace(string(b), " ", "T", 1)); err == nil {
-			return place{millis: max(0, t.Add(time.Millisecond-1).UnixMilli())}, nil
+			return parsedBound{millis: max(0, t.Add(time.Millisecond-1).UnixMilli())}, nil
 		}
 	}
 	offsets := map[int32]int64{}
@@ -57,16 +56,15 @@ func (b Bound) parse() (place, error) {
 		partition, err1 := strconv.ParseUint(before, 10, 31)
 		offset, err2 := strconv.ParseUint(after, 10, 63)
 		if _, twice := offsets[int32(partition)]; twice || err1 != nil || err2 != nil {
-			return place{}, fmt.Errorf("a time such as '2026-01-31T09:00:00Z', or each partition's offset as in '0:120,1:87', not %q", b)
+			return parsedBound{}, fmt.Errorf("a time such as '2026-01-31T09:00:00Z', or each partition's offset as in '0:120,1:87', not %q", b)
 		}
 		offsets[int32(partition)] = int64(offset)
 	}
-	return place{offsets: offsets}, nil
+	return parsedBound{offsets: offsets}, nil
 }
 
-// resolve returns the offsets of the place that an option names. A partition
-// that has yet to reach a time is left out.
-func (c *client) resolve(ctx context.Context, t *topic, option string, at place) (map[int32]int64, error) {
+// resolve returns the offsets that a bound stands for. For a time, it leaves out the partitions that have no record that late.
+func (c *client) resolve(ctx context.Context, t *topic, option string, at parsedBound) (map[int32]int64, error) {
 	if at.offsets == nil {
 		return c.offsetsAt(ctx, t, t.partitions(), at.millis)
 	}

@@ -59,7 +59,7 @@ func (d *decoders) changeDecoder(ctx context.Context, topic string, columns reco
 	return func(raw *record.Raw) (*record.Batch, error) { return decoder.Decode(raw, keys) }, release, nil
 }
 
-// Decode implements changes.Records, for records that are no events.
+// Decode implements changes.Records, for records that are plain rows and not events.
 func (f decodeFunc) Decode(raw *record.Raw) (*record.Batch, error) { return f(raw) }
 
 // Fields implements changes.Records.

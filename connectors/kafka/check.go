@@ -12,7 +12,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Check names each missing topic and permission, with the command that mends it.
+// Check names each missing topic and permission, with the command that fixes it.
 func (s *source) Check(ctx context.Context) error {
 	if err := s.config.check(); err != nil {
 		return err
@@ -28,7 +28,7 @@ func (s *source) Check(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// Check names each missing topic and permission, with the command that mends it.
+// Check names each missing topic and permission, with the command that fixes it.
 func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	c := &s.config
 	l, err := c.layoutOf(out.Schema)
@@ -52,7 +52,7 @@ func (s *sink) Check(ctx context.Context, out connector.Output) error {
 		err = s.client.denied("the groups that hold its markers", "--operation Read --group "+prefixed)
 	}
 	problems = append(problems, err)
-	// Only a write would show the right to write, but without any right even this is denied.
+	// Only a write could prove the Write permission. But a user with no permission at all on the id cannot even find its coordinator.
 	err = s.client.persist(ctx, func() error {
 		_, err := callCoordinator[*kmsg.ApiVersionsResponse](ctx, s.client, transaction(id), kmsg.NewPtrApiVersionsRequest())
 		return err
@@ -83,7 +83,7 @@ func (c *client) denied(what, arguments string) error {
 	return fmt.Errorf("this user may not use %s; to mend it: kafka-acls.sh --bootstrap-server %s --add --allow-principal User:NAME %s", what, c, arguments)
 }
 
-// lacks reports whether a broker's list of permitted operations, if it gave one, leaves one out.
+// lacks reports whether a broker's bit set of authorized operations leaves an operation out. A negative set means that the broker gave none.
 func lacks(permitted int32, operation kmsg.ACLOperation) bool {
 	return permitted >= 0 && permitted&(1<<operation) == 0
 }

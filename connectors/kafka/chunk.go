@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// chunkBytes is how much is sent at a time. It is under Kafka's default limit for a record batch.
+	// chunkBytes is the most that one chunk holds. It is under Kafka's default limit for a record batch.
 	chunkBytes = 1_000_000
 	// recordOverhead is the most that a record takes beyond its key, value and headers.
 	recordOverhead = 4*binary.MaxVarintLen32 + binary.MaxVarintLen64 + 1
@@ -30,14 +30,14 @@ type draft struct {
 	first, latest int64 // timestamps
 }
 
-// shape describes an encoded row: its key, its value, and its headers as a record holds them.
-type shape struct {
+// recordShape describes a row that is encoded as its key, its value and its headers, end to end.
+type recordShape struct {
 	millis           int64 // negative for the time of writing
 	key, value, size int
 	keyed, tombstone bool
 }
 
-// reset keeps the drafts' memory, unless keys that move among the partitions have left much of it.
+// reset empties the chunk. It keeps the drafts' buffers, unless together they have grown large, as when the hot partition keeps changing.
 func (c *chunk) reset(partitions int) {
 	held := 0
 	for i, d := range c.drafts {
@@ -50,7 +50,7 @@ func (c *chunk) reset(partitions int) {
 }
 
 // add writes a row in the form that walker.take reads.
-func (c *chunk) add(partition int, row []byte, s *shape) {
+func (c *chunk) add(partition int, row []byte, s *recordShape) {
 	d := &c.drafts[partition]
 	if d.count == 0 {
 		d.data, d.first = append(d.data, make([]byte, headerBytes)...), s.millis
@@ -72,7 +72,7 @@ func (c *chunk) add(partition int, row []byte, s *shape) {
 
 func varintSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
 
-// partitions lists those that have rows.
+// partitions returns the partitions that have rows.
 func (c *chunk) partitions() (used []int32) {
 	for p, d := range c.drafts {
 		if d.count > 0 {
@@ -82,7 +82,7 @@ func (c *chunk) partitions() (used []int32) {
 	return used
 }
 
-// seal finishes the batch of each partition with rows, in place.
+// seal compresses the given partitions' drafts and fills in their headers, in place.
 func (c *chunk) seal(partitions []int32, p *producer, compression compress.Compression) map[int32]batch {
 	batches := map[int32]batch{}
 	for _, partition := range partitions {
@@ -108,8 +108,7 @@ func (c *chunk) seal(partitions []int32, p *producer, compression compress.Compr
 	return batches
 }
 
-// shrink reports whether it has put a smaller form of records in c.compressed.
-// One that is larger could pass the topic's limit.
+// shrink compresses records into c.compressed, and reports whether that made them smaller. A larger result could exceed the topic's limit.
 func (c *chunk) shrink(records []byte, compression compress.Compression) bool {
 	if compression == compress.None {
 		return false

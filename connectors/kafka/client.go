@@ -32,7 +32,7 @@ type client struct {
 
 	mu           sync.Mutex
 	addr         net.Addr // where to ask for metadata; nil until seed has chosen
-	learnt       []string // the brokers that metadata last named
+	learnt       []string // the brokers' addresses in the last metadata response
 	versions     map[int32]*kmsg.ApiVersionsResponse
 	coordinators map[coordinated]int32
 	topics       map[string]*topic
@@ -55,8 +55,8 @@ func newClient(brokers []string, security Security) *client {
 	}
 }
 
-// disconnect drops the idle connections, and with them the Transport's idea of
-// where the brokers are. Any broker seen so far may answer the next request.
+// disconnect closes the idle connections, which makes the Transport forget where the brokers are. The next request may bootstrap
+// from any broker seen so far.
 func (c *client) disconnect() {
 	c.mu.Lock()
 	c.addr = nil

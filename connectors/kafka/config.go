@@ -27,21 +27,21 @@ type SourceConfig struct {
 	// Pattern, in place of Topic, is a regular expression that a topic's whole name must
 	// match. Topics that appear later are read from their beginning.
 	Pattern string
-	// Start is where a new pipeline begins: Earliest by default. One that resumes ignores it.
+	// Start is where a new pipeline begins: Earliest by default. A pipeline that resumes from a checkpoint ignores it.
 	Start Bound
 	// End is the first record not to read. By default there is none.
 	End Bound
-	// MaxRate limits a stream to so many records a second. By default there is no limit.
+	// MaxRate is the most records a second that a stream reads. By default there is no limit.
 	MaxRate int
-	// Group is the consumer group that is told of progress, for lag monitors. By default
-	// it is IDPrefix, which is "streamd" by default, a colon and the pipeline's identity.
+	// Group is the consumer group to which offsets are committed for lag monitors. The default is IDPrefix, a colon and the pipeline's
+	// id. IDPrefix is "streamd" by default.
 	Group, IDPrefix string
 
-	// Format is JSON by default. With no KeyFormat, a key is read as it looks.
+	// Format is JSON by default. With no KeyFormat, each key's format is detected from its bytes.
 	Format, KeyFormat Format
 	Notation          record.Notation
-	// Registry has the schemas of Avro and Protobuf. The versions of Subject, which is "TOPIC-value" by default, tell of
-	// the fields that older records lack. Ids are looked up in its context. KeySubject is "TOPIC-key" by default.
+	// Registry holds the Avro and Protobuf schemas. Subject is "TOPIC-value" by default. Its versions supply the fields that older
+	// records lack, and schema ids are looked up in its context. KeySubject is "TOPIC-key" by default.
 	Registry            Registry
 	Subject, KeySubject string
 	// Proto and KeyProto describe Protobuf that has no registry, as in (&pb.Order{}).ProtoReflect().Descriptor().
@@ -73,13 +73,13 @@ func (c *SourceConfig) topics() []string {
 type SinkConfig struct {
 	Brokers []string // as host:port; the port is 9092 by default
 	Topic   string
-	// Key names the columns of the record's key. Rows without a key are dealt to the partitions in turn.
+	// Key names the columns of the record's key. Rows without a key are spread over the partitions in turn.
 	Key            []string
 	MetadataPrefix Prefix
 	// Format is JSON by default. With no KeyFormat, a key of one column is plain text, and one of several a JSON object.
 	Format, KeyFormat Format
-	// Registry is for the formats that have a schema. The sink registers its own under Subject and KeySubject, which are
-	// "TOPIC-value" and "TOPIC-key" by default, or with LatestSchema writes under their newest.
+	// Registry is for the formats that have a schema. The sink registers schemas under Subject and KeySubject, which are "TOPIC-value"
+	// and "TOPIC-key" by default. With LatestSchema, it uses the subjects' newest schemas instead.
 	Registry            Registry
 	Subject, KeySubject string
 	LatestSchema        bool
@@ -98,8 +98,8 @@ type SinkConfig struct {
 	// minutes by default. A pipeline that dies and is not restarted can hold up
 	// read-committed consumers for this long.
 	TransactionTimeout time.Duration
-	// ContinueOnDataLoss writes a batch in doubt again, perhaps doubling its rows,
-	// when the brokers no longer have its markers. By default that is an error.
+	// ContinueOnDataLoss writes the last batch again, which may duplicate its rows, if the markers that say whether it was written may
+	// have expired. By default that is an error.
 	ContinueOnDataLoss bool
 	Security           Security
 
@@ -126,7 +126,10 @@ func (c *SourceConfig) check() error {
 	if c.End == Earliest {
 		return optionError("end", "cannot be earliest")
 	}
-	return cmp.Or(checkConnection(c.Brokers, c.Security), c.Registry.checkLogin(c.Security), c.checkTopics(), c.checkChanges(), c.MetadataPrefix.check(c.Columns), c.checkFormats())
+	return cmp.Or(
+		checkConnection(c.Brokers, c.Security), c.Registry.checkLogin(c.Security),
+		c.checkTopics(), c.checkChanges(), c.MetadataPrefix.check(c.Columns), c.checkFormats(),
+	)
 }
 
 func (c *SourceConfig) checkFormats() error {
@@ -193,7 +196,8 @@ func (c *SinkConfig) check() error {
 	return cmp.Or(checkConnection(c.Brokers, c.Security), c.Registry.checkLogin(c.Security), checkTopic(c.Topic), c.checkRegistry())
 }
 
-// checkRegistry also refuses a registry that the sink would not use, since its consumers would expect frames.
+// checkRegistry also refuses a registry that the sink would not use, since the topic's consumers would then expect schema ids that
+// are not there.
 func (c *SinkConfig) checkRegistry() error {
 	used := c.Format.needsRegistry(c.Proto) || c.KeyFormat.needsRegistry(c.KeyProto)
 	switch {
@@ -201,7 +205,8 @@ func (c *SinkConfig) checkRegistry() error {
 	case c.Registry.URL != "" && c.Format.isJSON():
 		return optionError("registry", "is not used to write format 'json'; to register a schema and write its id, set format 'json_schema'")
 	case c.Registry.URL != "" && c.Format == Protobuf:
-		return optionError("registry", "is not used to write the message of the option proto; leave that out, and set schema 'latest' to write the subject's message")
+		return optionError("registry", "is not used to write the message of the option proto; "+
+			"leave that out, and set schema 'latest' to write the subject's message")
 	case c.IDInHeader:
 		return optionError("schema_id", "needs a format whose schema is in a registry")
 	}

@@ -48,7 +48,8 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 		Start: bound(o.Options["start"]), End: bound(o.Options["end"]), MaxRate: o.Count("max_rate"),
 		Group: o.Options["group"], IDPrefix: o.Options["id_prefix"], MetadataPrefix: Prefix(o.Options["metadata_prefix"]),
 		Format: Format(o.OneOf("format", formats...)), Notation: o.Notation(), Separator: o.Separator(), Null: o.Options["nullvalue"],
-		Columns: spec.Columns, inferred: spec.Inferred, Registry: registryOf(o), Subject: o.Options["subject"], ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
+		Columns: spec.Columns, inferred: spec.Inferred, Registry: registryOf(o), Subject: o.Options["subject"],
+		ContinueOnDataLoss: o.ContinuesOnDataLoss(), Security: securityOf(o),
 	}
 	c.changes, c.KeyFormat, c.KeySubject = changes.TableOf(o), keyFormatOf(o), o.Options["key_subject"]
 	c.Proto, c.KeyProto = protosOf(o, c.Format, c.KeyFormat)
@@ -106,7 +107,8 @@ func securityOf(o *option.Reader) Security {
 func registryOf(o *option.Reader) Registry {
 	return Registry{
 		URL: o.Options["registry"], User: o.Options["registry_user"], Password: o.Options["registry_password"], Token: o.Options["registry_token"],
-		Cluster: o.Options["registry_cluster"], CAFile: o.Path("registry_ca"), CertFile: o.Path("registry_cert"), KeyFile: o.Path("registry_key"), confinement: o.Confinement,
+		Cluster: o.Options["registry_cluster"], CAFile: o.Path("registry_ca"), CertFile: o.Path("registry_cert"),
+		KeyFile: o.Path("registry_key"), confinement: o.Confinement,
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// coordinated is a group or a transactional id: something that one broker is in charge of.
+// coordinated is a consumer group or a transactional id, each of which has one broker as its coordinator.
 type coordinated struct {
 	kind kafkago.CoordinatorKeyType
 	id   string
@@ -21,7 +21,7 @@ func transaction(id string) coordinated {
 	return coordinated{kafkago.CoordinatorKeyTypeTransaction, id}
 }
 
-// callCoordinator sends a request, once, to the broker in charge.
+// callCoordinator sends a request to the coordinator, without retrying.
 func callCoordinator[Response kmsg.Response](ctx context.Context, c *client, of coordinated, req kmsg.Request) (none Response, err error) {
 	c.mu.Lock()
 	broker, known := c.coordinators[of]
@@ -44,8 +44,8 @@ func callCoordinator[Response kmsg.Response](ctx context.Context, c *client, of 
 	return call[Response](ctx, c, broker, req)
 }
 
-// note is a number and a text, kept as a group's committed offset for partition 0
-// of a topic. Nothing else in Kafka commits with a transaction and stays out of the data.
+// note is a number and a text, stored as a group's committed offset for partition 0 of a topic, and as that offset's metadata.
+// Nothing else in Kafka commits with a transaction and stays out of the topic's data.
 type note struct {
 	number int64
 	text   string
@@ -128,7 +128,7 @@ func (c *client) groups(ctx context.Context, topic string) (ids []string, err er
 	return ids, err
 }
 
-// transactions lists likewise the transactional ids in the given states, or in any.
+// transactions lists the transactional ids that this user may see and that are in one of the given states, or in any state if none is given.
 func (c *client) transactions(ctx context.Context, topic string, states ...string) (ids []string, err error) {
 	err = askAll(ctx, c, topic, &kmsg.ListTransactionsRequest{StateFilters: states}, func(resp *kmsg.ListTransactionsResponse) int16 {
 		for _, t := range resp.TransactionStates {

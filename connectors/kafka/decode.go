@@ -17,12 +17,12 @@ import (
 
 // This file reads the formats that need a schema: Avro and Protobuf.
 
-// contents says what the data that a schemaReader reads is to its columns.
+// contents says what a schemaReader reads, and so how the data maps to its columns.
 type contents uint8
 
 const (
 	tableRows contents = iota
-	events             // Debezium's
+	events             // Debezium's events
 	keyFields          // keys, whose fields are the columns
 	wholeKeys          // keys, each of which goes into the one column
 )
@@ -34,7 +34,7 @@ type schemaReader struct {
 	*decoders
 	ctx       context.Context
 	holds     contents
-	format    Format // which the schemas must have, unless it is empty
+	format    Format // the format that every schema must have, or empty for any
 	subject   string
 	proto     protobuf.Message // if set, it is the schema of all data, and no frame is needed
 	columns   record.Schema
@@ -55,7 +55,7 @@ type frameReader struct {
 	frame  []byte
 	name   string // of the schema, in messages
 	read   readFunc
-	fields []string // the names of all that the schema has
+	fields []string // the names of all the schema's fields
 }
 
 // read returns a [changes.Fatal] error, or one that says why the data is malformed.
@@ -79,7 +79,7 @@ func (s *schemaReader) readerOf(data []byte) (*frameReader, error) {
 	return r, err
 }
 
-// find returns the reader of data that starts with an id, which is empty if it has none.
+// find returns the reader for data that starts with the given id. The id is empty if the data has no frame.
 func (s *schemaReader) find(id schemaID, data []byte) (*frameReader, error) {
 	found, err := s.schemaOf(id)
 	if err != nil {
@@ -202,7 +202,7 @@ func (s *schemaReader) compileProtobuf(r *frameReader, found *schema, message pr
 	own := func() (record.Schema, error) { return protobuf.Columns(message) }
 	return s.compile(r, own, func(columns record.Schema, into []*record.Vector) (readFunc, error) {
 		reader, err := protobuf.NewReader(message, columns, into, options)
-		// Kafka Connect numbers fields by their places, so in its events a number says nothing about a name.
+		// Kafka Connect numbers fields by their positions, so in its events the same number may be another field in another version.
 		if err == nil && reader.Incomplete && s.holds == tableRows && s.proto == nil {
 			versions, failure := s.registry.history(s.ctx, found, s.subject)
 			if failure != nil {
@@ -221,9 +221,11 @@ func (s *schemaReader) compileProtobuf(r *frameReader, found *schema, message pr
 	})
 }
 
-// compile sets r.read, given the schema's own columns and how to read any.
-// A whole key reads as a sink writes the option key: a single value or field as itself, and several fields as a JSON object.
-func (s *schemaReader) compile(r *frameReader, own func() (record.Schema, error), newReader func(record.Schema, []*record.Vector) (readFunc, error)) (err error) {
+// compile sets r.read. own returns the schema's own columns, and newReader makes a reader of any columns. A whole key is read as a
+// sink writes it: a single value or field as itself, and several fields as a JSON object.
+func (s *schemaReader) compile(
+	r *frameReader, own func() (record.Schema, error), newReader func(record.Schema, []*record.Vector) (readFunc, error),
+) (err error) {
 	if s.holds != wholeKeys {
 		r.read, err = newReader(s.columns, s.into)
 		return err
@@ -250,7 +252,7 @@ func (s *schemaReader) compile(r *frameReader, own func() (record.Schema, error)
 	return err
 }
 
-// warn says once what a schema lacks of the table's columns.
+// warn logs each warning about columns that a schema lacks, once for the source.
 func (s *schemaReader) warn(schema string, missing []string) {
 	if s.holds.isKey() {
 		return
@@ -268,7 +270,9 @@ type schemaDecoder struct {
 	batch *record.Batch
 }
 
-func (d *decoders) newSchemaDecoder(ctx context.Context, topic string, columns record.Schema, inferred *record.InferredRead, holds contents) *schemaDecoder {
+func (d *decoders) newSchemaDecoder(
+	ctx context.Context, topic string, columns record.Schema, inferred *record.InferredRead, holds contents,
+) *schemaDecoder {
 	c, batch := d.config, record.NewBatch(columns)
 	return &schemaDecoder{schemaReader{
 		decoders: d, ctx: ctx, holds: holds, format: c.Format, subject: subjectOf(c.Subject, topic), proto: c.Proto,
@@ -295,6 +299,6 @@ func (d *schemaDecoder) Decode(raw *record.Raw) (*record.Batch, error) {
 
 // Fields implements changes.Records.
 func (d *schemaDecoder) Fields(value []byte) []string {
-	r, _ := d.readerOf(value) // Decode has found it
+	r, _ := d.readerOf(value) // Decode has already found this reader without an error
 	return r.fields
 }

@@ -21,7 +21,7 @@ type encodeFunc func(dst []byte, b *record.Batch, row int) ([]byte, error)
 
 // encoders is how to write the keys, or the values, of an output.
 type encoders struct {
-	new    func() encodeFunc // makes one task's
+	new    func() encodeFunc // makes an encoder for one task
 	prefix []byte            // the frame, if it goes before the data
 	header []byte            // or else the header that holds it, encoded
 }
@@ -30,12 +30,12 @@ type encoders struct {
 type payload struct {
 	format  Format
 	columns record.Schema
-	bare    bool // it is its one column, and not a record that has the column as a field
+	bare    bool // the payload is the value of its one column, and not a record with that column as a field
 
 	proto           protobuf.Message
 	subject         string
-	name, message   string // of the record that the sink describes, and of the message in the subject's schema
-	header, problem string // problem is the option to blame for a wrong message
+	name, message   string // the record's name in a generated schema, and the message to pick from the subject's schema
+	header, problem string // the header for the schema's id, and the option to name if the message is wrong
 }
 
 func (c *SinkConfig) valuePayload(l layout) payload {
@@ -72,7 +72,7 @@ func (c *SinkConfig) checkPayloads(l layout) error {
 	return nil
 }
 
-// encodersOf asks the registry, if the payload's schema is there. With dry it changes nothing.
+// encodersOf returns a payload's encoders, and gets its schema from the registry if the format needs that. With dry, it registers nothing.
 func (c *SinkConfig) encodersOf(ctx context.Context, p payload, dry bool) (e encoders, err error) {
 	if !p.format.needsRegistry(p.proto) {
 		e.new, err = p.encoder(givenSchema, p.proto)
@@ -155,7 +155,7 @@ func (p payload) describe(ctx context.Context, r *registry) (string, error) {
 	case !answered(err):
 		return "", err
 	case err == nil && s.format == Protobuf:
-		earlier, _ = s.protobuf.At() // with no message, it has no numbers to keep
+		earlier, _ = s.protobuf.At() // a schema with no message has no field numbers to keep
 	}
 	return protobuf.Describe(p.name, p.columnsFor([]string{"value"}), earlier)
 }
@@ -168,7 +168,7 @@ func (p payload) columnsFor(fields []string) record.Schema {
 	return p.columns
 }
 
-// encoder returns what makes encoders of the data without its frame.
+// encoder returns a function that makes encoders of the payload's data, without the frame.
 func (p payload) encoder(s *schema, message protobuf.Message) (func() encodeFunc, error) {
 	switch p.format {
 	case Avro:
@@ -215,7 +215,7 @@ func neverRefusing(e record.Encoder) encodeFunc {
 
 var errLargeInteger = errors.New("it is too large for the option key_format")
 
-// integerEncoder writes a column as so many bytes, the highest first.
+// integerEncoder writes a column as a big-endian integer of size bytes.
 func integerEncoder(size int) encodeFunc {
 	return func(dst []byte, b *record.Batch, row int) ([]byte, error) {
 		n, unused := b.Columns[0].Ints[row], 64-8*size

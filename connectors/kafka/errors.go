@@ -18,10 +18,10 @@ type unreachable struct{ error }
 
 func (u unreachable) Unwrap() error { return u.error }
 
-// errCorrupt is CORRUPT_MESSAGE. The protocol calls it retriable, but a log does not mend itself.
+// errCorrupt is CORRUPT_MESSAGE. The protocol calls it retriable, but a corrupt log does not repair itself.
 const errCorrupt = kafkago.InvalidMessage
 
-// connectionError sorts the Transport's errors into those that may pass and those that will not.
+// connectionError wraps the Transport's transient errors as unreachable, and adds advice to the permanent ones.
 func (c *client) connectionError(err error) error {
 	if login, ok := errors.AsType[loginError](err); ok {
 		return login

@@ -16,8 +16,8 @@ const (
 	fetchByID     = 13 // the first version of Fetch to name a topic by its id, from Kafka 3.1
 )
 
-// errNoProgress is an answer with nothing of use in it, as from a broker that is
-// throttling the client or catching up.
+// errNoProgress is a transient error for a response that lacks what was asked for, as from a broker that is throttling the client or
+// catching up.
 var errNoProgress = errors.New("the broker's answer lacks what was asked for")
 
 // pageRequest asks for up to size bytes of a partition, from an offset.
@@ -55,11 +55,11 @@ func (f *fetcher) close() {
 	}
 }
 
-// waiting reports whether it has asked for something, and has yet to read the answers.
+// waiting reports whether a request has been sent whose response is still unread.
 func (f *fetcher) waiting() bool { return f.link != nil && f.link.asked != nil }
 
-// ask asks for a page of each of some partitions that have one leader. The broker sends the
-// first record batch that it finds even if that is larger than was asked for.
+// ask sends a fetch request for some partitions that have the same leader. The broker returns the first record batch that it finds,
+// even if that is larger than the requested size.
 func (f *fetcher) ask(ctx context.Context, t *topic, from []pageRequest, wait time.Duration) error {
 	slices.SortFunc(from, func(a, b pageRequest) int { return int(a.partition - b.partition) })
 	leader, err := t.leader(from[0].partition)
@@ -95,7 +95,7 @@ func (f *fetcher) ask(ctx context.Context, t *topic, from []pageRequest, wait ti
 	return err
 }
 
-// answers reads those to the last ask. They are in the order of their partitions, and point into buffer.
+// answers reads the response to the last ask. The answers are in partition order, and their records point into buffer.
 func (f *fetcher) answers(buffer *[]byte) ([]fetched, error) {
 	resp, err := receive[*kmsg.FetchResponse](f.link, buffer)
 	if err != nil {
@@ -121,7 +121,7 @@ func (f *fetcher) answers(buffer *[]byte) ([]fetched, error) {
 	return answers, nil
 }
 
-// confirmTopic fails if the topic that was fetched by its name is no longer the one that was meant.
+// confirmTopic fails if a topic that was fetched by name, and not by id, has been recreated.
 func (f *fetcher) confirmTopic() error {
 	now, err := f.client.describe(f.link.ctx, f.topic.name, false)
 	if err == nil && now.id.differs(f.topic.id) {
@@ -130,7 +130,7 @@ func (f *fetcher) confirmTopic() error {
 	return err
 }
 
-// fetch is a single ask, with its answers.
+// fetch sends one fetch request and returns its answers.
 func (c *client) fetch(ctx context.Context, t *topic, from []pageRequest, wait time.Duration, buffer *[]byte) ([]fetched, error) {
 	f := fetcher{client: c}
 	defer f.close()

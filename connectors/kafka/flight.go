@@ -7,16 +7,15 @@ import (
 	"time"
 )
 
-// leaderPatience is how long one silent broker may hold up an offer from the others.
+// leaderPatience is how long an offer waits for a silent broker before it goes on with the other brokers' partitions.
 const leaderPatience = 2 * time.Second
 
 var errSilent = unreachable{errors.New("no answer in time")}
 
-// flight is a look at partitions that have one leader, with a fetch that asks for
-// next to nothing. In one round trip that gives both the stable offset and the high
-// watermark, and checks that the topic is the same and still has the next offsets.
-// A leader that is new is first asked whether it has truncated the log.
-// One that outlasts its offer goes on, and a later offer takes its answer.
+// A flight is a background request that finds how far the partitions of one leader can be read. It is a fetch of one byte. That
+// single round trip gives the last stable offset and the high watermark, and checks that the topic is the same and still has the
+// next offsets. If the leader is new, the flight first asks whether it has truncated the log. A flight that outlasts its offer keeps
+// running, and a later offer takes its result.
 type flight struct {
 	topic    *topic
 	from     []cursor
@@ -43,7 +42,7 @@ func (f *follower) launch(ctx context.Context, t *topic, partitions []int32, pat
 			return
 		}
 		buffer := flightBuffers.Get().(*[]byte)
-		defer flightBuffers.Put(buffer) // which only the answers' records point into
+		defer flightBuffers.Put(buffer) // only the answers' records point into the buffer, and they are not used
 		fl.answers, fl.err = f.client.fetch(ctx, t, requests, 0, buffer)
 	}()
 	return fl
@@ -51,7 +50,7 @@ func (f *follower) launch(ctx context.Context, t *topic, partitions []int32, pat
 
 var flightBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// wait reports whether the flight has landed. With partial, it waits only as long as its patience lasts.
+// wait waits for the flight's result, and reports whether there is one. With partial, it waits only until fl.patience.
 func (fl *flight) wait(ctx context.Context, partial bool) bool {
 	var impatient <-chan time.Time
 	if partial {

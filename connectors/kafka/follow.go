@@ -11,28 +11,28 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 )
 
-// follower is the driver's knowledge of one topic.
+// follower is the driver's state for one topic.
 type follower struct {
 	*source
 	at       progress
 	topic    *topic            // as last described
 	seen     []sighting        // by partition; nil before the first offer
 	flights  map[int32]*flight // by leader
-	compacts bool              // its settings say so
-	reread   []cursor          // how far it had been read before a rewind, until a look has checked that
+	compacts bool              // the topic's cleanup.policy includes compact, or this user may not read that setting
+	reread   []cursor          // where reading had reached before a rewind; nil once checkReread has passed
 }
 
 // sighting is what was last seen of a partition.
 type sighting struct {
 	stable int64     // the records before this offset can be read
-	epoch  int32     // of the leader that said so
+	epoch  int32     // the epoch of the leader that answered
 	loss   dataLoss  // set if the partition ends before the position
-	open   bool      // more lie in or behind an open transaction
+	open   bool      // there are records in or behind an open transaction
 	down   time.Time // when its leader last failed to answer; zero if it did answer
 }
 
-// settle turns a start and End into offsets, unless an earlier run has.
-func (f *follower) settle(ctx context.Context, start Bound) error {
+// resolveBounds turns start and the option End into offsets, unless the position already has them.
+func (f *follower) resolveBounds(ctx context.Context, start Bound) error {
 	t, err := f.client.topic(ctx, f.at.Topic)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (f *follower) unreadBefore(partition int32, limit int64) int64 {
 	return max(0, limit-f.at.Next[partition])
 }
 
-// describe returns the topic. With partial, it makes do with what it knew if no broker answers soon.
+// describe returns the topic's metadata. With partial, it returns the earlier metadata if no broker answers soon.
 func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 	soon, cancel := ctx, func() {}
 	if partial {
@@ -132,9 +132,10 @@ func (f *follower) describe(ctx context.Context, partial bool) (*topic, error) {
 	return t, nil
 }
 
-// look finds out how far each partition can be read. With partial, it leaves alone a
-// leader that failed a moment ago; with settle, it fails only if no leader answers.
-func (f *follower) look(ctx context.Context, partial, settle bool) error {
+// look updates f.seen with how far each partition can be read. With partial, it skips a leader that failed a moment ago, and waits
+// only briefly for the others. With skipFailed, it goes on without the leaders that fail, unless the source has just this topic and
+// all of its leaders fail.
+func (f *follower) look(ctx context.Context, partial, skipFailed bool) error {
 	t, err := f.describe(ctx, partial)
 	if err == nil {
 		err = f.checkReread(ctx, t)
@@ -181,7 +182,7 @@ func (f *follower) look(ctx context.Context, partial, settle bool) error {
 		}
 	}
 	// Other topics may have leaders that do answer.
-	if alone := len(f.topics) == 1; failure != nil && (!settle || !answered && alone || ctx.Err() != nil) {
+	if alone := len(f.topics) == 1; failure != nil && (!skipFailed || !answered && alone || ctx.Err() != nil) {
 		return failure
 	}
 	if slices.ContainsFunc(failed, func(p int32) bool { return seen[p].down.IsZero() }) {
@@ -194,7 +195,7 @@ func (f *follower) look(ctx context.Context, partial, settle bool) error {
 	return nil
 }
 
-// takeIn notes what a flight has found.
+// takeIn checks a flight's result, and stores it in seen.
 func (f *follower) takeIn(ctx context.Context, fl *flight, seen []sighting) error {
 	if fl.err != nil {
 		return fl.err
@@ -217,7 +218,7 @@ func (f *follower) takeIn(ctx context.Context, fl *flight, seen []sighting) erro
 			grown = append(grown, p)
 		}
 	}
-	if len(grown) > 0 { // perhaps past the time that End names
+	if len(grown) > 0 { // these partitions may now reach the time that End names
 		ends, err := f.client.offsetsAt(ctx, t, grown, f.end.millis)
 		if err != nil {
 			return err
@@ -234,7 +235,7 @@ func (f *follower) takeIn(ctx context.Context, fl *flight, seen []sighting) erro
 	return nil
 }
 
-// sight returns what the answer to a fetch from an offset says of its partition.
+// sight turns the answer to a fetch from an offset into a sighting.
 func (f *follower) sight(ctx context.Context, t *topic, answer fetched, offset int64) (sighting, error) {
 	p := answer.Partition
 	err := fetchError(answer, offset)
@@ -253,11 +254,11 @@ func (f *follower) sight(ctx context.Context, t *topic, answer fetched, offset i
 	return sighting{}, errNoProgress
 }
 
-// checkTruncations fails if a flight has found the log truncated before the position, which then stays, so
-// that every later run fails too. If that is tolerated, the position moves back and needs another look.
+// checkTruncations fails if a flight has found the log truncated before the position. The position then stays, so that every later
+// run fails too. If the loss is tolerated, the position moves back, and errNoProgress asks for another look.
 func (f *follower) checkTruncations(fl *flight) (err error) {
 	for _, asked := range fl.from {
-		at := f.at.cursor(asked.partition) // which may have advanced during the flight
+		at := f.at.cursor(asked.partition) // the position may have advanced during the flight
 		if at.epoch != asked.epoch {
 			return errNoProgress
 		}

@@ -18,7 +18,7 @@ type Format string
 
 // The formats. Those with a schema in a registry have Confluent's frame: a zero byte and the schema's id.
 const (
-	JSON       Format = "json"        // one object; a source takes off a frame
+	JSON       Format = "json"        // one object; a source skips any frame before it
 	JSONSchema Format = "json_schema" // the same, but a sink writes the frame
 	CSV        Format = "csv"         // one row, with the table's columns in order
 	Text       Format = "text"        // the table's one column
@@ -65,7 +65,7 @@ func (f Format) check(columns record.Schema) error {
 	return nil
 }
 
-// decodeFunc is record.Decoder's Decode, with an error that is no record's fault.
+// decodeFunc is record.Decoder's Decode, with an error for a failure that is not a single record's, such as an unreachable registry.
 type decodeFunc func(*record.Raw) (*record.Batch, error)
 
 // decoders makes the decoders of one source's values.
@@ -80,7 +80,7 @@ func newDecoders(c *SourceConfig) *decoders {
 	return &decoders{config: c, json: json.Decoders{Table: c.name(), Notation: c.Notation}, registry: newRegistry(c.Registry, c.Security)}
 }
 
-// get returns one task's decoder of the records that a walker finds, and the function that gives it back.
+// get returns one task's decoder for the records that a walker finds, and a function that releases the decoder.
 func (d *decoders) get(ctx context.Context, topic string, columns record.Schema, w *walker) (decode decodeFunc, release func(), err error) {
 	if d.config.changes.Changes() {
 		decode, release, err = d.changeDecoder(ctx, topic, columns, w)
@@ -105,7 +105,8 @@ func (d *decoders) rowDecoder(ctx context.Context, topic string, columns record.
 		if c.Columns != nil {
 			table = c.MetadataPrefix.valueColumns(c.Columns)
 		}
-		layout, err := csv.Options{Header: csv.NoHeader, Dialect: csv.Dialect{Separator: c.Separator}, Null: c.Null, Notation: c.Notation, Messages: true}.Layout(nil, '\n', table)
+		options := csv.Options{Header: csv.NoHeader, Dialect: csv.Dialect{Separator: c.Separator}, Null: c.Null, Notation: c.Notation, Messages: true}
+		layout, err := options.Layout(nil, '\n', table)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -51,7 +51,8 @@ func (id schemaID) String() string {
 
 var errIndexes = errors.New("the message indexes after its schema's id are damaged")
 
-// cutIndexes returns the message indexes that data starts with, and the rest. They are a count and so many numbers, all signed varints.
+// cutIndexes returns the message indexes that data starts with, and the rest of data. They are encoded as a count and then the
+// indexes, all as signed varints.
 func cutIndexes(data []byte) (indexes []int, rest []byte, err error) {
 	const deepest = 100
 	count, at := varint(data, 0)
@@ -69,7 +70,7 @@ func cutIndexes(data []byte) (indexes []int, rest []byte, err error) {
 	return indexes, data[at:], nil
 }
 
-// appendIndexes writes the first message, which is the commonest, as no indexes.
+// appendIndexes appends message indexes. As in Confluent's serializers, the common case [0] is written as an empty list.
 func appendIndexes(dst []byte, indexes []int) []byte {
 	if len(indexes) == 1 && indexes[0] == 0 {
 		indexes = nil
@@ -81,10 +82,11 @@ func appendIndexes(dst []byte, indexes []int) []byte {
 	return dst
 }
 
-var errFramedBinary = errors.New("it starts with a schema's id, and no JSON object follows; for data from a registry's serializer, set the option format to 'avro' or 'protobuf'")
+var errFramedBinary = errors.New("it starts with a schema's id, and no JSON object follows; " +
+	"for data from a registry's serializer, set the option format to 'avro' or 'protobuf'")
 
-// unframed gives a decoder of JSON each object without its frame, if it has one. JSON needs no schema to be
-// read, and cannot itself start as a frame does. Any other value stays whole, for its rejection.
+// unframed wraps a JSON decoder so that it skips a frame before an object. JSON needs no schema to be read, and never starts with a
+// frame's first byte. A value with no object after its frame stays whole, so that it is rejected with all its bytes.
 func unframed(decode decodeFunc) decodeFunc {
 	return func(raw *record.Raw) (*record.Batch, error) {
 		for i, value := range raw.Values {
@@ -110,7 +112,7 @@ func unframedObject(data []byte) []byte {
 	return data
 }
 
-// header returns the value of the last header with a name, given a record from the count of its headers on.
+// header returns the value of the last header with a name. headers is the end of a record, starting at its count of headers.
 func header(headers []byte, name string) (value []byte) {
 	count, at := varint(headers, 0)
 	for ; count > 0 && at < len(headers); count-- {

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// smallSplitBytes is the most that a split may need to share a fetch. A larger one is worth a request of its own.
+	// smallSplitBytes is the largest split that shares a fetch with others. A larger split is worth its own request.
 	smallSplitBytes = 256 << 10
-	// sharedFetchBytes bounds one fetch of small splits, and aheadBytes all that a task holds of the splits it has yet to read.
+	// sharedFetchBytes bounds one fetch of small splits. aheadBytes bounds all the pages that a task has fetched ahead.
 	sharedFetchBytes = 4 << 20
 	aheadBytes       = 16 << 20
 )
 
-// splitGroup reads the splits of one task. With a small split it fetches the first page of the following
-// small ones that have the same leader. Whatever such a page lacks is fetched as for a single split.
+// splitGroup reads the splits of one task. When it fetches a small split, it also fetches the first page of each later small split
+// with the same leader. The rest of each split is fetched in the usual way.
 type splitGroup struct {
 	*source
 	unread []span
@@ -31,7 +31,7 @@ func (s *source) Group(splits []connector.Split) (connector.ReadFunc, func()) {
 	g := &splitGroup{source: s, ahead: map[span]page{}}
 	for _, split := range splits {
 		sp, err := spanOf(split)
-		if err == nil { // or else its read fails
+		if err == nil { // otherwise readSplit reports the error
 			g.unread = append(g.unread, sp)
 		}
 	}
@@ -87,7 +87,7 @@ func (g *splitGroup) fetchAhead(ctx context.Context, sp span) error {
 	return nil
 }
 
-// sharing returns, by partition, the splits to fetch with the given one, which is among them, and their requests.
+// sharing returns the splits that can share one fetch with first, by partition and including first, and the requests for them.
 func (g *splitGroup) sharing(t *topic, first span) (map[int32]span, []pageRequest) {
 	spans, room := map[int32]span{}, min(sharedFetchBytes, aheadBytes-g.held)
 	var requests []pageRequest

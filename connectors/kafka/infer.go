@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/sql/table"
 )
 
-// infer leaves plain JSON to be sampled.
+// infer returns a table's columns. For plain JSON it returns none, and the caller then samples the records.
 func infer(ctx context.Context, spec table.Spec) (record.Schema, error) {
 	c, err := sourceConfig(spec)
 	switch {

@@ -22,8 +22,8 @@ var (
 	})
 )
 
-// inflate decompresses src, reusing the memory of dst. kafka-go's readers for
-// snappy and zstd allocate whatever size the data claims, so those two go direct.
+// inflate decompresses src, reusing the memory of dst. Snappy and zstd do not go through kafka-go, whose readers allocate whatever
+// size the data claims.
 func inflate(dst, src []byte, code uint16) ([]byte, error) {
 	switch codec := compress.Compression(code); codec {
 	case compress.Snappy:

@@ -19,7 +19,7 @@ type jsonSchema struct {
 	OneOf      []*jsonSchema          `json:"oneOf,omitempty"`
 	Items      *jsonSchema            `json:"items,omitempty"`
 	Properties map[string]*jsonSchema `json:"properties,omitempty"`
-	// Additional is false or a schema. A registry lets a property be added only to an object that allows no others.
+	// Additional is false or a schema. A registry accepts a new property as compatible only if the object allowed no additional properties.
 	Additional any `json:"additionalProperties,omitempty"`
 }
 
@@ -60,7 +60,7 @@ func jsonSchemaOf(t record.Type) *jsonSchema {
 	return &jsonSchema{Type: "string"}
 }
 
-// checkProperties fails if the names of a payload's columns alone would break a schema.
+// checkProperties fails if the payload lacks a property that the schema requires, or has a column that the schema forbids.
 func checkProperties(text string, p payload) error {
 	var s struct {
 		Properties           map[string]json.RawMessage

@@ -21,11 +21,13 @@ const (
 )
 
 var (
-	keyFormats   = []string{"auto", string(Text), string(JSON), string(JSONSchema), string(Avro), string(Protobuf), string(Short), string(Int), string(Long)}
+	keyFormats = []string{
+		"auto", string(Text), string(JSON), string(JSONSchema), string(Avro), string(Protobuf), string(Short), string(Int), string(Long),
+	}
 	integerSizes = map[Format]int{Short: 2, Int: 4, Long: 8}
 )
 
-// checkKey fails unless a key's format can hold its columns, of which there may be none.
+// checkKey fails unless f is a key format that can hold the key's columns. With no columns, it checks only the format's name.
 func (f Format) checkKey(columns record.Schema) error {
 	single := len(columns) == 0 || len(columns) == 1 && !columns[0].Type.Kind.IsNested()
 	switch {
@@ -58,7 +60,8 @@ func (d *decoders) newKeyReader(ctx context.Context, topic string, columns recor
 
 var (
 	errQuotedKey = errors.New("it is in quotes, which may or may not be a part of it; set the option key_format to 'json' or 'text'")
-	errBinaryKey = errors.New("it has a zero byte, so it is neither JSON nor text; set the option key_format, or for a key with a schema the option registry")
+	errBinaryKey = errors.New("it has a zero byte, so it is neither JSON nor text; " +
+		"set the option key_format, or for a key with a schema the option registry")
 )
 
 // append reads the key of a record that has one. It returns a [changes.Fatal] error, or one that says why the key is malformed.
@@ -84,7 +87,7 @@ func (k *keyReader) append(w *wrap) error {
 	return k.appendAsItLooks(key)
 }
 
-// framed returns a key with its frame before it, also if that is in a header. It is valid until the next call.
+// framed returns a key with its frame in front, even if the frame came in a header. The result is valid until the next call.
 func (k *keyReader) framed(w *wrap) []byte {
 	frame := header(w.headers(), keySchemaHeader)
 	if frame == nil {
@@ -94,7 +97,7 @@ func (k *keyReader) framed(w *wrap) []byte {
 	return k.withFrame
 }
 
-// appendAsItLooks reads a key as JSON or as text.
+// appendAsItLooks reads a key under key_format 'auto': as JSON if it looks like JSON, and otherwise as text.
 func (k *keyReader) appendAsItLooks(key []byte) error {
 	if k.holds == keyFields && k.into[0].Type.Kind != record.Binary {
 		key = unframedObject(key)
@@ -135,7 +138,8 @@ func (k *keyReader) appendInteger(key []byte) error {
 	return plain.Read(k.into[0], k.text, record.Notation{Epoch: k.config.Notation.Epoch})
 }
 
-// appendJSON reads an object's fields by name. Any other value, and any whole key, is the value of the one column.
+// appendJSON reads an object's fields into the columns of the same names. With a single column, a value that is not an object goes
+// into that column, and so does any value under wholeKeys.
 func (k *keyReader) appendJSON(key []byte) error {
 	if k.objects == nil {
 		k.objects = json.NewConnectDecoder(k.columns, json.ConnectOptions{Notation: k.config.changes.Notation})
@@ -162,7 +166,7 @@ func (k *keyReader) appendJSON(key []byte) error {
 	return nil
 }
 
-// keyColumn returns how to append a key that is not null to the column _key. A BINARY keeps the key's bytes.
+// keyColumn returns the function that appends a non-null key to the column _key. A BINARY column gets the key's raw bytes.
 func (d *decoders) keyColumn(ctx context.Context, topic, name string, v *record.Vector) func(*wrap) error {
 	switch v.Type.Kind {
 	case record.Binary:

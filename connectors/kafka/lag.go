@@ -5,7 +5,7 @@ import (
 	"maps"
 )
 
-// Lag returns the records beyond the position. A partition whose leader does not answer soon is measured as it was last seen.
+// Lag returns how many records each partition has beyond the position. If a leader does not answer soon, its last known offsets are used.
 func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
 	lags := map[string]int64{}
 	for _, f := range s.topics {
@@ -17,7 +17,7 @@ func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
 	return lags, ctx.Err()
 }
 
-// stableOffsets returns how far each partition can be read now, and notes nothing.
+// stableOffsets returns each partition's last stable offset, and does not change the follower.
 func (f *follower) stableOffsets(ctx context.Context) map[int32]int64 {
 	stable := map[int32]int64{}
 	for p, seen := range f.seen {
@@ -45,7 +45,7 @@ func (f *follower) stableOffsets(ctx context.Context) map[int32]int64 {
 	return stable
 }
 
-// tryBriefly calls try once, for a result that the caller can do without.
+// tryBriefly calls try once, with a short timeout, and drops its error. It is for results that the caller can do without.
 func (c *client) tryBriefly(ctx context.Context, try func(context.Context) error) {
 	soon, cancel := context.WithTimeout(ctx, leaderPatience)
 	defer cancel()

@@ -18,24 +18,23 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// ledger is what the brokers remember of one output, as notes in consumer groups:
+// ledger is one output's state on the brokers, stored as notes in consumer groups. A slot is the number of a task's partition:
 //
 //	PREFIX:PIPELINE:OUTPUT:7       the marker of slot 7: the last batch whose partition 7 it published
 //	PREFIX:PIPELINE:OUTPUT:driver  the head: the newest driver's epoch, and the markers it last saw
 //	PREFIX:topic:TOPIC             the pipeline that last wrote the topic
 //
-// A marker or head is written only under the transactional id of the same name,
-// by a producer that read it after it was initialised. Initialising settles the
-// id's open transaction and fences its earlier producers, so each write is a
-// compare-and-set. Rows commit with their marker, so of all attempts at a partition
-// one publishes, and the others are fenced or find the marker.
+// A marker or the head is written only under the transactional id with the same name, by a producer that read it after
+// InitProducerId. That request completes the id's open transaction and fences its earlier producers, so each write is a
+// compare-and-set. Rows commit with their marker. So only one attempt at a partition publishes, and the others are fenced or find
+// the marker.
 //
-// A new driver writes the head and then initialises every slot. A task of an older
-// driver has thus either been fenced, or initialises later and finds the head.
+// A new driver writes the head, and then initialises a producer for every slot. So an older driver's task has either been fenced, or
+// initialises later and finds the new head.
 //
-// Brokers expire notes, oldest first, and a slot that has no marker may never have
-// had one. So the driver keeps renewing the head. A marker is either copied in the
-// head or younger than it: while the head lasts, no marker that matters is missing.
+// Brokers expire notes, oldest first, and an expired marker looks like one that was never written. So the driver keeps renewing the
+// head. Every marker is either copied into the head or younger than the head. While the head is within the brokers' retention, no
+// marker that matters is missing.
 type ledger struct {
 	client *client
 	config *SinkConfig
@@ -43,7 +42,7 @@ type ledger struct {
 }
 
 const (
-	slotsAtOnce = 16 // are read or fenced
+	slotsAtOnce = 16 // how many slots are read or fenced concurrently
 	renewEvery  = 30 * time.Minute
 )
 
@@ -55,7 +54,7 @@ type head struct {
 	Slots   *big.Int  `json:"slots"` // a bit for each slot with that marker
 }
 
-// observe takes in a slot's marker.
+// observe merges a slot's marker into the head.
 func (h *head) observe(slot int, batch int64) {
 	if batch > h.Batch {
 		h.Batch, h.Slots = batch, new(big.Int)
@@ -88,7 +87,7 @@ func (l ledger) slotsAmong(ids []string) (slots []int) {
 	return slots
 }
 
-// readHead returns the head. One that has expired has a negative epoch, and was never renewed.
+// readHead returns the head. If there is none, as after it has expired, Epoch is negative and Renewed is zero.
 func (l ledger) readHead(ctx context.Context, when reading) (head, error) {
 	n, err := l.client.readNote(ctx, l.headID(), l.config.Topic, when)
 	h := head{Epoch: n.number, Slots: new(big.Int)}
@@ -114,9 +113,9 @@ func (l ledger) published(ctx context.Context, slot int, when reading) (int64, e
 	return marker.number, err
 }
 
-// claim returns a producer that alone may publish a batch in a slot, or nil if it is published.
+// claim returns the only producer that may publish a batch in a slot, or nil if the batch is already published there.
 func (l ledger) claim(ctx context.Context, slot int, batch int64) (*producer, error) {
-	// An attempt that is out of date finds so here, without fencing a live one.
+	// Reading the marker first lets a stale attempt give up without fencing a live one.
 	last, err := l.published(ctx, slot, atOnce)
 	if err == nil && last < batch {
 		var p *producer
@@ -136,7 +135,7 @@ func (l ledger) claim(ctx context.Context, slot int, batch int64) (*producer, er
 	return nil, err
 }
 
-// survey returns the head with the slots' present markers taken in.
+// survey returns the head, with the slots' present markers merged into it.
 func (l ledger) survey(ctx context.Context, headWhen, markersWhen reading) (head, error) {
 	h, err := l.readHead(ctx, headWhen)
 	if err != nil {
@@ -167,10 +166,10 @@ func (l ledger) survey(ctx context.Context, headWhen, markersWhen reading) (head
 	return h, err
 }
 
-// renew writes the head under this driver's epoch, unless check objects to it.
+// renew writes the head under this driver's epoch, unless check returns an error. check may be nil.
 func (l ledger) renew(ctx context.Context, check func(head) error) error {
 	for {
-		// Another driver's try fences this one; the next shows which of them is the newer.
+		// If another driver has fenced this attempt, the next attempt reads the head and learns which driver is newer.
 		if err := l.tryRenew(ctx, check); !is(err, kafkago.ProducerFenced, kafkago.InvalidProducerEpoch) {
 			return err
 		}
@@ -220,8 +219,8 @@ func (l ledger) checkAlone(ctx context.Context, from connector.Resume) error {
 	return err
 }
 
-// takeOver checks the ledger against the log and fences off earlier drivers. A
-// start that is refused disturbs no running one.
+// takeOver checks the ledger against the checkpoint's log, and fences off earlier drivers. The checks come first, so a start that is
+// refused does not disturb a running driver.
 func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 	if err := l.checkAlone(ctx, from); err != nil {
 		return err
@@ -240,7 +239,7 @@ func (l ledger) takeOver(ctx context.Context, from connector.Resume) error {
 	if err != nil || len(slots) == 0 {
 		return err
 	}
-	// This also aborts what a dead run left open, in slots that this one may never use.
+	// Fencing also aborts the transactions that a dead run left open, including in slots that this run may never use.
 	var fencing errgroup.Group
 	fencing.SetLimit(slotsAtOnce)
 	for _, slot := range slots {

@@ -21,9 +21,8 @@ const (
 	maxResponse    = 256 << 20
 )
 
-// link is a connection that the Transport has lent. It carries one request at a time, and the
-// borrower's own goroutine writes and reads it, so an answer lands in the cache of the core that
-// will decode it. After an error it is only to be given back.
+// link is a connection borrowed from the Transport. It carries one request at a time. The borrower's own goroutine writes and reads
+// it, so a response lands in the cache of the core that will decode it. After an error, the only valid call is giveBack.
 type link struct {
 	loan
 	client  *client
@@ -36,11 +35,11 @@ type link struct {
 	id    int32
 }
 
-// loan is a request in the form that makes the Transport hand over a connection.
+// loan is a pseudo-request. As a RawExchanger, it makes the Transport hand over a connection until the loan ends.
 type loan struct {
 	broker int32
 	lent   chan net.Conn
-	back   chan error // anything but nil has the connection closed
+	back   chan error // a non-nil error makes the Transport close the connection
 	ended  chan error
 }
 
@@ -103,7 +102,7 @@ func (c *client) borrow(ctx context.Context, broker int32) (*link, error) {
 	return l, nil
 }
 
-// learnVersions asks again what the Transport has asked, since that tells only the versions that kafka-go knows.
+// learnVersions sends its own ApiVersions request, since the Transport reports only the versions that kafka-go knows.
 func (c *client) learnVersions(l *link) (err error) {
 	var buffer []byte
 	if err := l.write(kmsg.NewPtrApiVersionsRequest(), &buffer); err != nil {
@@ -125,11 +124,11 @@ func (l *link) giveBack() {
 	} else {
 		l.back <- net.ErrClosed
 	}
-	<-l.ended // or the next request would find no idle connection, and dial
+	<-l.ended // otherwise the next request could find no idle connection, and would dial
 }
 
-// leastVersion holds the versions below which a request would silently lose a
-// field that matters: not creating topics, isolation, or stable offsets.
+// leastVersion has the lowest usable version of some requests. Older versions silently drop a field that matters:
+// AllowAutoTopicCreation, IsolationLevel or RequireStable.
 var leastVersion = map[kmsg.Key]int16{kmsg.Metadata: 4, kmsg.Fetch: 5, kmsg.ListOffsets: 2, kmsg.OffsetFetch: 7}
 
 var (
@@ -165,10 +164,10 @@ func (l *link) write(req kmsg.Request, buffer *[]byte) error {
 	return nil
 }
 
-// explain blames the end of the context for the closing of the connection.
+// explain returns the context's error if it has ended, since that is what closed the connection.
 func (l *link) explain(err error) error { return l.client.connectionError(cmp.Or(l.ctx.Err(), err)) }
 
-// receive reads the answer that is due into buffer, which its bytes point into.
+// receive reads the response to the last request into buffer. The response's byte slices point into buffer.
 func receive[Response kmsg.Response](l *link, buffer *[]byte) (none Response, err error) {
 	resp := l.asked.ResponseKind()
 	if err := l.read(resp, buffer); err != nil {

@@ -29,8 +29,8 @@ func (s *source) tolerate(loss dataLoss) error {
 	return nil
 }
 
-// outOfRange finds why a partition has no such offset and, if the loss is
-// tolerated, returns the nearest one that it has.
+// outOfRange finds out why an offset is outside a partition's log, and returns the nearest offset in the log. Its error is the loss,
+// unless that is tolerated.
 func (s *source) outOfRange(ctx context.Context, t *topic, partition int32, offset int64) (int64, error) {
 	starts, err := s.client.offsetsAt(ctx, t, []int32{partition}, logStart)
 	if err != nil {

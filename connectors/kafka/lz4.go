@@ -28,8 +28,8 @@ const (
 
 var errLZ4Frame = errors.New("its LZ4 frame is malformed")
 
-// inflateLZ4 decompresses frames into the memory of dst. The library's own reader would copy each block once more, and
-// verify checksums of bytes that the record batch's CRC has covered. That takes half as long again.
+// inflateLZ4 decompresses frames into the memory of dst. The library's own reader takes 1.5 times as long, because it copies each
+// block once more and verifies checksums that the record batch's CRC already covers.
 func inflateLZ4(dst, src []byte) (_ []byte, err error) {
 	dst = dst[:0]
 	for len(src) > 0 && err == nil {
@@ -79,7 +79,7 @@ func appendLZ4Frame(dst, src []byte) (out, rest []byte, err error) {
 	return nil, nil, errLZ4Frame
 }
 
-// appendLZ4Block does not know how large the block is until it has tried, so dst grows only if it has to.
+// appendLZ4Block decompresses one block. Its size is not known beforehand, so dst grows only after an attempt has run out of room.
 func appendLZ4Block(dst, block, earlier []byte, largest int) ([]byte, error) {
 	for more := len(block); ; {
 		dst = slices.Grow(dst, min(largest, more))

@@ -49,7 +49,8 @@ func (s Security) checkIAM(brokers []string) error {
 	return s.checkRecipients(brokers...)
 }
 
-// checkRecipients keeps the login of streamd serve from brokers that are not MSK's. Whoever gets a token can use it at any cluster of the region.
+// checkRecipients keeps streamd serve from sending its own AWS login to brokers that are not MSK's. Whoever gets a token can use it
+// at any cluster in the region.
 func (s Security) checkRecipients(brokers ...string) error {
 	if s.confinement != nil && s.AccessKey == "" && slices.ContainsFunc(brokers, func(b string) bool { return !mskBroker.MatchString(b) }) {
 		return optionError("access_key", "is required for brokers that are not MSK's, or they would be sent the server's own login")
@@ -57,7 +58,7 @@ func (s Security) checkRecipients(brokers ...string) error {
 	return nil
 }
 
-// iamTokens returns what signs a token for each connection.
+// iamTokens returns a function that signs a new token for each connection.
 func (s Security) iamTokens(brokers []string) tokenFunc {
 	region := s.regionOf(brokers)
 	source := sync.OnceValues(storage.S3Config{AccessKey: s.AccessKey, SecretKey: s.SecretKey, SessionToken: s.SessionToken}.Credentials)

@@ -17,10 +17,10 @@ import (
 // tokenFunc returns a token that is valid now.
 type tokenFunc func(context.Context) (string, error)
 
-// loginError is a failure that another connection would meet too.
+// loginError is a login failure that a retry would not fix.
 type loginError struct{ error }
 
-// tokens returns where the mechanism OAuthBearer gets its tokens.
+// tokens returns the source of tokens for OAuthBearer.
 func (s Security) tokens() tokenFunc {
 	switch {
 	case s.Token != nil:
@@ -47,7 +47,7 @@ func (s Security) tokens() tokenFunc {
 	}
 }
 
-// get refuses a token that could end its field and start another.
+// get returns a token. It refuses one with a space or a control character, which could inject another SASL field or HTTP header.
 func (f tokenFunc) get(ctx context.Context) (string, error) {
 	token, err := f(ctx)
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' }) {
@@ -61,7 +61,8 @@ var extension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
 func checkExtensions(extensions map[string]string) error {
 	for name, value := range extensions {
 		if !extension.MatchString(name+"="+value) || name == "auth" || strings.Contains(name, "=") {
-			return optionError("sasl_extensions", "must list name=value pairs, as in 'logicalCluster=lkc-abc, identityPoolId=pool-xyz', whose names are letters and not 'auth'")
+			return optionError("sasl_extensions", "must list name=value pairs, as in 'logicalCluster=lkc-abc, identityPoolId=pool-xyz', "+
+				"whose names are letters and not 'auth'")
 		}
 	}
 	return nil

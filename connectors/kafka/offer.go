@@ -21,7 +21,7 @@ const (
 	triesPerOffer = 3
 	// searchEvery bounds how long a new topic that matches the pattern goes unnoticed.
 	searchEvery = 2 * time.Second
-	// topicsAtOnce are looked at, each over connections of its own.
+	// topicsAtOnce is how many topics are polled concurrently, each over its own connections.
 	topicsAtOnce = 8
 )
 
@@ -101,7 +101,7 @@ func (s *source) lookAtAll(ctx context.Context, want connector.Want) error {
 			continue
 		}
 		looking.Go(func() error {
-			// A first or unlimited offer may be taken for all there is, so it waits for every leader.
+			// The engine may treat a first or unlimited offer as all the input, so such an offer waits for every leader.
 			partial, tries := f.seen != nil && want.Records > 0, 0
 			errs[i] = s.client.persist(ctx, func() error {
 				tries++
@@ -136,14 +136,14 @@ func (s *source) followNewTopics(ctx context.Context) error {
 	for i := 0; i < len(names) && err == nil; i++ {
 		if f := s.follow(names[i]); f.at.Next == nil {
 			slog.Info("reading a new topic from its beginning", "topic", names[i])
-			err = s.client.persist(ctx, func() error { return f.settle(ctx, Earliest) })
+			err = s.client.persist(ctx, func() error { return f.resolveBounds(ctx, Earliest) })
 		}
 	}
 	return about(s.config.name(), err)
 }
 
-// share lowers the counts to about limit in all, evenly, passing on what the
-// small ones leave over. It returns their total.
+// share lowers the counts so that their total is about limit, and returns the total. Each count gets an equal share, and what a
+// small count leaves unused goes to the larger ones. A limit of 0 means none.
 func share(counts []int64, limit int64) (total int64) {
 	order := make([]int, len(counts))
 	for i := range order {

@@ -9,11 +9,10 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Prefix starts the names of the columns that are about a record, and not in its
-// value: key, headers, timestamp, tombstone, topic, partition and offset. It is "_" by default.
+// Prefix starts the names of the metadata columns: key, headers, timestamp, tombstone, topic, partition and offset. It is "_" by default.
 type Prefix string
 
-// part is what a column holds of a record.
+// part says which part of a record a column holds.
 type part uint8
 
 const (

@@ -23,8 +23,8 @@ func (p *producer) sequence(partition int32, count int) int32 {
 	return first
 }
 
-// produce writes one batch to each of some enlisted partitions, and empties
-// batches. Brokers know a batch that is sent again by its sequence number.
+// produce writes one record batch to each of some partitions, which must be enlisted, and removes each batch from the map once it is
+// written. Retrying is safe, since brokers recognise a repeated batch by its sequence number.
 func (p *producer) produce(ctx context.Context, batches map[int32]batch, buffer *[]byte) error {
 	return p.persist(ctx, func() error {
 		t, err := p.client.topic(ctx, p.topic)
@@ -56,9 +56,11 @@ func (p *producer) produce(ctx context.Context, batches map[int32]batch, buffer 
 	})
 }
 
-// sendToLeaders sends every leader its batches before it waits for the first. It returns the
-// answers that came, and why any did not.
-func (p *producer) sendToLeaders(ctx context.Context, byLeader map[int32][]kmsg.ProduceRequestTopicPartition, buffer *[]byte) (answers []kmsg.ProduceResponseTopicPartition, failure error) {
+// sendToLeaders sends every leader its batches before it waits for any response. It returns the answers that came, and an error if
+// some did not.
+func (p *producer) sendToLeaders(
+	ctx context.Context, byLeader map[int32][]kmsg.ProduceRequestTopicPartition, buffer *[]byte,
+) (answers []kmsg.ProduceResponseTopicPartition, failure error) {
 	var links []*link
 	for leader, partitions := range byLeader {
 		l, err := p.client.borrow(ctx, leader)

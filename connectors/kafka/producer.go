@@ -24,15 +24,15 @@ type producer struct {
 
 	timeoutMillis int32 // of a transaction
 
-	sequences map[int32]int32 // the next of each partition
+	sequences map[int32]int32 // each partition's next sequence number
 	enlisted  map[int32]bool  // the partitions of the open transaction
-	groups    []string        // and the groups that it writes notes in
-	// spent says that a request went unanswered. It may yet arrive, and must not
-	// find the same epoch, so this transaction is the last.
+	groups    []string        // the groups in which the open transaction writes notes
+	// spent says that a request went unanswered. That request may still arrive, and must not join a later transaction of the same epoch.
+	// So the current transaction is this producer's last.
 	spent bool
 
 	driver    int64 // the epoch of the driver that it works for
-	published int64 // the marker of its slot, for as long as it is not fenced
+	published int64 // its slot's marker, which stays valid until the producer is fenced
 	signed    bool  // it has written the note that names the topic's owner
 }
 
@@ -61,7 +61,7 @@ func (l ledger) newProducer(ctx context.Context, id string) (*producer, error) {
 	return p, err
 }
 
-// persist is the client's, for requests that a broker may safely get twice.
+// persist retries a request that a broker may safely get twice, and marks the producer as spent if an attempt goes unanswered.
 func (p *producer) persist(ctx context.Context, try func() error) error {
 	return p.client.persist(ctx, func() error {
 		err := try()
@@ -105,8 +105,8 @@ func (p *producer) enlist(ctx context.Context, partitions []int32) error {
 	})
 }
 
-// commit adds notes, by group, to the transaction and commits it. After an error
-// only a new producer can tell whether it did.
+// commit adds notes to the transaction, by their groups' names, and commits it. After an error, only a new producer can tell whether
+// the transaction committed.
 func (p *producer) commit(ctx context.Context, notes map[string]note) error {
 	for _, id := range slices.Sorted(maps.Keys(notes)) {
 		if err := p.write(ctx, id, notes[id]); err != nil {
@@ -120,7 +120,8 @@ func (p *producer) commit(ctx context.Context, notes map[string]note) error {
 		return err
 	}
 	if p.spent {
-		// A note that arrived now would stay pending for good, and keep every reader of its group waiting.
+		// A delayed TxnOffsetCommit would now stay pending forever, and block every stable read of its group. Bumping the epoch makes the
+		// broker refuse it.
 		p.abort(ctx)
 	}
 	clear(p.enlisted)
@@ -159,8 +160,8 @@ func (p *producer) write(ctx context.Context, id string, n note) error {
 	})
 }
 
-// abort tries briefly to end the transaction, even if ctx has ended. If it fails,
-// the id's next producer or the timeout does. The producer is of no further use.
+// abort tries briefly to abort the transaction, even if ctx has ended. If that fails, the id's next producer or the transaction
+// timeout aborts it. The producer cannot be used afterwards.
 //
 // It has the coordinator bump the epoch, which aborts the transaction under the new one. After an
 // EndTxn, a Produce that was still on its way would be appended behind the abort marker, and
@@ -173,8 +174,8 @@ func (p *producer) abort(ctx context.Context) {
 		groups = []string{p.id}
 	}
 	_ = p.persist(ctx, func() error {
-		// A bump aborts whichever transaction is open, even a later producer's. Enlisting fails
-		// if there is one, or once the bump is done.
+		// A bump aborts whichever transaction is open, even a later producer's. Enlisting a group first guards against that: it fails if a
+		// later producer exists, or if an earlier attempt has already bumped the epoch.
 		for _, id := range groups {
 			err := p.enlistGroup(ctx, id)
 			if err != nil {

@@ -12,7 +12,7 @@ type progress struct {
 	Epochs map[int32]int32 `json:"epochs,omitempty"`
 	// Handovers holds each partition's latest changes of leader.
 	Handovers map[int32][]handover `json:"handovers,omitempty"`
-	// Ends holds the offsets that End has been found to mean.
+	// End is the option end, and Ends holds the offsets that it has been resolved to so far.
 	End  Bound           `json:"end,omitempty"`
 	Ends map[int32]int64 `json:"ends,omitempty"`
 }

@@ -44,7 +44,7 @@ func loadProto(spec table.Spec) ([]byte, error) {
 	return set, nil
 }
 
-// importPath returns the name by which another file would import one.
+// importPath returns the name by which other .proto files would import the file at path.
 func importPath(path string, folders []string) string {
 	for _, folder := range folders {
 		if name, err := filepath.Rel(folder, path); err == nil && filepath.IsLocal(name) {

@@ -11,12 +11,12 @@ import (
 	"github.com/streamd/streamd/internal/retry"
 )
 
-// A broker answers a client that is over its quota at once, and says how long to send it nothing
-// more (KIP-219). It stops reading only that one connection, so the client must keep off the others itself.
+// When a client is over its quota, a broker responds at once and gives a throttle time (KIP-219). The broker mutes only that one
+// connection, so the client must itself send nothing on its other connections for that time.
 
 var errThrottled = errors.New("the broker is throttling this client, which has reached its quota")
 
-// noteThrottle takes in the throttle time of a broker's response.
+// noteThrottle records the throttle time in a broker's response.
 func (c *client) noteThrottle(broker int32, resp kmsg.Response) {
 	throttled, ok := resp.(kmsg.ThrottleResponse)
 	if !ok {

@@ -7,12 +7,12 @@ import (
 
 // throttle keeps offers to a number of records a second.
 type throttle struct {
-	paid    time.Time // the records offered so far are within the rate at this time
-	limited bool      // the last offer took all that it was allowed
+	paid    time.Time // the time from which the records offered so far no longer exceed the rate
+	limited bool      // the last offer used over half of its allowance
 }
 
-// allow returns how many records an offer may have. While the rate holds the source
-// back it waits, so that a backlog does not come in ever smaller batches.
+// allow returns how many records an offer may have. While the rate is the bottleneck, it waits at least a quarter of a second
+// between offers, so that a backlog does not come in tiny batches.
 func (t *throttle) allow(ctx context.Context, rate int, most int64) (int64, error) {
 	if t.paid.IsZero() {
 		t.paid = time.Now().Add(-time.Second)
@@ -29,7 +29,7 @@ func (t *throttle) allow(ctx context.Context, rate int, most int64) (int64, erro
 	return max(1, min(most, int64(time.Since(t.paid).Seconds()*float64(rate)))), nil
 }
 
-// spend notes an offer. What it left of its allowance is not saved up for a burst.
+// spend counts an offer's records against the rate. At most one second of unused allowance is kept for a burst.
 func (t *throttle) spend(records, allowed int64, rate int) {
 	if rate > 0 {
 		t.limited = records > allowed/2

@@ -17,13 +17,13 @@ const (
 	fetchBytes      = 1 << 20
 	firstFetchBytes = 64 << 10
 	fetchSlack      = 16 << 10  // a split may begin anywhere in a record batch, and this is Java's default size for one
-	largeBatch      = 384 << 10 // half of one costs more to receive than a request does
+	largeBatch      = 384 << 10 // from this size, receiving half a record batch in vain costs more than another request
 	fetchWait       = 500 * time.Millisecond
 	// keptBytes bounds the buffers of an idle reader, which a rare huge record batch would inflate.
 	keptBytes = 16 << 20
 )
 
-// reader is the memory of one running Read.
+// reader holds the buffers of one running Read.
 type reader struct {
 	buffer []byte
 	walker walker
@@ -72,8 +72,10 @@ func (s *source) readSpan(ctx context.Context, sp span, first page, columns reco
 	return about(sp.Topic, err)
 }
 
-// runDecoder tells a walker what the columns need, and returns the function that makes rows of each of its runs.
-func (s *source) runDecoder(ctx context.Context, sp span, columns record.Schema, w *walker) (_ func(values [][]byte) (*record.Batch, error), release func(), err error) {
+// runDecoder configures a walker for the columns, and returns the function that decodes each run of values into rows.
+func (s *source) runDecoder(
+	ctx context.Context, sp span, columns record.Schema, w *walker,
+) (_ func(values [][]byte) (*record.Batch, error), release func(), err error) {
 	prefix := s.config.MetadataPrefix
 	values := prefix.valueColumns(columns)
 	decode, release, err := s.decoders.get(ctx, sp.Topic, values, w)
@@ -109,10 +111,10 @@ type page struct {
 	extent  extent
 }
 
-// replaces reports whether a later leader than the span's wrote some of the page, which takes a truncation.
+// replaces reports whether a later leader than the span's wrote part of the page. That can only happen after a truncation.
 func (pg page) replaces(sp span) bool { return sp.Epoch != noEpoch && pg.epoch > sp.Epoch }
 
-// read asks for each page before it walks the one before. The answer waits in the socket meanwhile.
+// read walks a span page by page. It requests each page before it walks the previous one, so the response is already waiting in the socket.
 func (s *source) read(ctx context.Context, r *reader, rest span, first page) (err error) {
 	f := &fetcher{client: s.client}
 	defer f.close()
@@ -143,11 +145,11 @@ func (s *source) ask(ctx context.Context, f *fetcher, t *topic, rest span, befor
 	return f.ask(ctx, t, []pageRequest{{rest.Partition, rest.From, size}}, fetchWait)
 }
 
-// fetchPage fetches from the start of rest, waiting until it gets further.
+// fetchPage fetches a page from the start of rest, and retries until the page makes progress.
 func (s *source) fetchPage(ctx context.Context, f *fetcher, rest span, before extent, buffer *[]byte) (pg page, err error) {
 	err = s.client.persist(ctx, func() error {
 		t, err := s.client.topic(ctx, rest.Topic)
-		if err == nil && !t.serves(rest) { // either may be the newer
+		if err == nil && !t.serves(rest) { // the cached metadata may be older than the span
 			t, err = s.client.describe(ctx, rest.Topic, false)
 		}
 		if err != nil {
@@ -236,7 +238,7 @@ func fetchSize(offsets, bytesPerOffset int64, before extent) int {
 		return firstFetchBytes
 	}
 	if before.following > 0 && max(before.largest, before.following) >= largeBatch {
-		return min(before.following, keptBytes) + headerBytes // which tells the size of the next
+		return min(before.following, keptBytes) + headerBytes // the extra header gives the size of the batch after that
 	}
 	limit := fetchBytes
 	if before.largest > 0 {

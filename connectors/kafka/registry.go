@@ -59,7 +59,7 @@ type registry struct {
 	Registry
 	client func() (*http.Client, error)
 	server retry.Server
-	tokens tokenFunc // the brokers', for a registry with a Cluster
+	tokens tokenFunc // the brokers' OAuth tokens, for a registry with a Cluster
 	pool   string
 
 	schemas   sync.Map // path to *schema
@@ -68,13 +68,17 @@ type registry struct {
 }
 
 func newRegistry(r Registry, brokers Security) *registry {
-	return &registry{Registry: r, tokens: brokers.tokens(), pool: brokers.Extensions["identityPoolId"], server: retry.Server{Name: "the schema registry"}, client: sync.OnceValues(func() (*http.Client, error) {
+	client := sync.OnceValues(func() (*http.Client, error) {
 		config, err := tlsConfig(r.confinement, "registry", r.CAFile, r.CertFile, r.KeyFile)
 		return &http.Client{
 			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true},
 			Timeout:   openTimeout, CheckRedirect: stayOnServer,
 		}, err
-	})}
+	})
+	return &registry{
+		Registry: r, client: client, server: retry.Server{Name: "the schema registry"},
+		tokens: brokers.tokens(), pool: brokers.Extensions["identityPoolId"],
+	}
 }
 
 var errRedirected = optionError("registry", "must be the registry's final address: a redirect to another server is not followed")
@@ -97,18 +101,18 @@ var (
 	errNoSuchCall = errors.New("it has no such path; check the option registry")
 )
 
-// unusable is a schema that the registry lacks, or that cannot be read.
+// unusable is the error for a schema that the registry lacks, or that cannot be parsed.
 type unusable struct{ error }
 
 func (u unusable) Unwrap() error { return u.error }
 
-// answered reports whether the registry has given a schema, or said that it has none to use.
+// answered reports whether err is nil or an [unusable] error. In both cases the registry has given a final answer.
 func answered(err error) bool {
 	_, none := errors.AsType[unusable](err)
 	return err == nil || none
 }
 
-// stored is a schema as the API spells it.
+// stored is a schema in the JSON of the registry's API.
 type stored struct {
 	ID         uint32 `json:"id,omitempty"`
 	GUID       string `json:"guid,omitempty"`
@@ -152,7 +156,7 @@ func (r *registry) call(ctx context.Context, path string, body *stored, answer a
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			return fmt.Errorf("%w; name the schema registry's certificate authority in the option registry_ca", errors.Unwrap(err))
 		}
-		return retry.Passing{Err: fmt.Errorf("cannot reach the schema registry: %w", errors.Unwrap(err))} // without its URL
+		return retry.Passing{Err: fmt.Errorf("cannot reach the schema registry: %w", errors.Unwrap(err))} // unwrapping drops the URL, which may hold a password
 	}
 	defer response.Body.Close()
 	text, err = io.ReadAll(io.LimitReader(response.Body, maxResponse))
@@ -219,7 +223,7 @@ func registryError(status int, body []byte) error {
 // ping checks the address and the login, with an id that no schema has.
 func (r *registry) ping(ctx context.Context) error {
 	err := r.call(ctx, idPath("0", ""), nil, new(stored))
-	if errors.Is(err, errForbidden) { // as Redpanda answers, so as not to tell which ids exist
+	if errors.Is(err, errForbidden) { // Redpanda answers 403 for an unknown id
 		err = r.call(ctx, "/schemas/types", nil, new([]string))
 	}
 	if answered(err) {

@@ -45,17 +45,18 @@ var (
 	errNotAtHand = errors.New("the table needs its key, headers or timestamp, which were not fetched for the last retry")
 )
 
-// needsWrap reports whether decoding a record takes more than its value and its address.
+// needsWrap reports whether decoding a record needs its key, headers or timestamp, which are not stored with a rejected record.
 func (s *source) needsWrap(r connector.Rejected, columns record.Schema) bool {
 	inWrap := func(f record.Field) bool {
 		p := s.config.MetadataPrefix.partOf(f)
 		return p == keyPart || p == headersPart || p == timestampPart
 	}
-	// What is kept of an empty value may not tell it from a tombstone.
+	// The stored bytes do not tell an empty value from a tombstone.
 	return len(r.Bytes) == 0 || len(s.config.changes.Key) > 0 || slices.ContainsFunc(columns, inWrap)
 }
 
-// lacksWrap is true only if an edit has come between the planning of a retry and its run.
+// lacksWrap reports whether a record needs metadata that Recall did not fetch. That happens only if the program was edited between
+// planning a retry and running it.
 func (s *source) lacksWrap(r connector.Rejected, columns record.Schema) bool {
 	return r.Recalled == nil && s.needsWrap(r, columns)
 }
@@ -79,7 +80,8 @@ func (s *source) Recall(ctx context.Context, records []connector.Rejected, colum
 	})
 	found := func(a address, value []byte, w wrap) {
 		for _, i := range wanted[a] {
-			// A topic that was created again has other records at the same offsets. Decoding may have taken a frame or a line end off a value.
+			// Compare the values, since a recreated topic has other records at the same offsets. The stored value may be shorter, because
+			// decoding removes a frame or a line end.
 			if kept := records[i].Bytes; bytes.Contains(value, kept) && (len(kept) > 0 || len(bytes.TrimSpace(value)) == 0) {
 				problems[i], records[i].Recalled = nil, append(binary.AppendVarint(nil, w.millis), w.rest...)
 			}
@@ -98,7 +100,7 @@ func (s *source) Recall(ctx context.Context, records []connector.Rejected, colum
 	return problems, nil
 }
 
-// refetch passes on the records that the brokers still have, from one up to an offset.
+// refetch calls found for each record in the offsets [from, to) that the brokers still have.
 func (s *source) refetch(ctx context.Context, from address, to int64, found func(address, []byte, wrap)) error {
 	sp := span{Topic: from.topic, Partition: from.partition, Epoch: noEpoch}
 	err := s.client.persist(ctx, func() error {
@@ -156,7 +158,7 @@ func (s *source) Decode(ctx context.Context, records []connector.Rejected, colum
 	return nil
 }
 
-// decodeRejected takes records of one partition, and puts them in a walker as if it had found them.
+// decodeRejected decodes records of one partition. It loads them into a walker as if they had been fetched.
 func (s *source) decodeRejected(ctx context.Context, sp span, records []connector.Rejected, columns record.Schema, emit func(*record.Batch) error) error {
 	var w walker
 	decode, release, err := s.runDecoder(ctx, sp, columns, &w)

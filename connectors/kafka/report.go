@@ -13,8 +13,8 @@ import (
 // reportEvery bounds how often progress is committed.
 const reportEvery = time.Second
 
-// reporter commits a source's progress to a consumer group, for lag monitors alone:
-// nothing reads it back, and no batch waits for it.
+// reporter commits a source's offsets to a consumer group, only for lag monitors. streamd never reads them back, and no batch waits
+// for the commit.
 type reporter struct {
 	client  *client
 	latest  chan *kmsg.OffsetCommitRequest // holds at most one
@@ -63,7 +63,7 @@ func (r *reporter) run(ctx context.Context) {
 	}
 }
 
-// commit reports whether to try again later.
+// commit commits the offsets, and reports whether it failed with a transient error.
 func (r *reporter) commit(ctx context.Context, req *kmsg.OffsetCommitRequest) (again bool) {
 	ctx, cancel := impatient(ctx, reportEvery)
 	defer cancel()
@@ -82,7 +82,8 @@ func (r *reporter) commit(ctx context.Context, req *kmsg.OffsetCommitRequest) (a
 	again = passing(err)
 	if err != nil && !again && !r.warned {
 		r.warned = true
-		slog.Warn("cannot commit progress to the consumer group, so lag monitors will not see it; the pipeline does not need it", "group", req.Group, "cause", err)
+		slog.Warn("cannot commit progress to the consumer group, so lag monitors will not see it; the pipeline does not need it",
+			"group", req.Group, "cause", err)
 	}
 	return again
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Reread checks that a rewind or a rebuild can read its input again. A read finds by itself that the offsets of a position have been deleted. It
-// cannot tell for a topic that was first followed after that position, or for records that compaction has removed,
-// or for those that a truncation has replaced; the next look at the topic checks the last.
+// Reread checks that a rewind or a rebuild can read its input again. An ordinary read notices by itself that the offsets after a
+// position were deleted. It would miss three losses: a topic that was first followed after that position, records that compaction
+// removed, and records that a truncation replaced. Reread checks the first two, and leaves the third to checkReread.
 func (s *source) Reread(stored json.RawMessage, splits []connector.Split) error {
 	var reached position
 	err := json.Unmarshal(stored, &reached)
@@ -42,7 +42,8 @@ func (s *source) Reread(stored json.RawMessage, splits []connector.Split) error 
 	return nil
 }
 
-// Retrace limits the source to the offsets between where a reader began and where it has reached.
+// Retrace limits the source to the offsets that the pipeline has read, as its stored position gives them. It returns the position at
+// their start.
 func (s *source) Retrace(stored json.RawMessage) (json.RawMessage, error) {
 	var reached position
 	if json.Unmarshal(stored, &reached) != nil || reached.Topics == nil {
@@ -84,7 +85,7 @@ func (f *follower) checkReread(ctx context.Context, t *topic) error {
 	return err
 }
 
-// lossSince says what cannot be read again of a topic that was once read so far, if anything.
+// lossSince returns the records that cannot be read again of a topic that had been read up to was, or "" if there are none.
 func (s *source) lossSince(was progress) dataLoss {
 	at := slices.IndexFunc(s.topics, func(f *follower) bool { return f.at.Topic == was.Topic })
 	for p, next := range was.Next {
@@ -97,7 +98,8 @@ func (s *source) lossSince(was progress) dataLoss {
 		case f.at.ID.differs(was.ID):
 			return errRecreated
 		case f.at.First[p] > was.First[p]:
-			return dataLoss(fmt.Sprintf("offsets %d to %d of partition %d were read before the rewind or rebuild, and have been deleted", was.First[p], f.at.First[p]-1, p))
+			return dataLoss(fmt.Sprintf("offsets %d to %d of partition %d were read before the rewind or rebuild, and have been deleted",
+				was.First[p], f.at.First[p]-1, p))
 		// A table that is rebuilt needs only each key's last record.
 		case f.compacts && f.at.Next[p] < next && (s.limits == nil || !s.config.changes.Changes()):
 			return "the topic is compacted, so it may have lost all but each key's last of the records that were read before the rewind or rebuild"

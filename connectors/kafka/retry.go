@@ -22,7 +22,7 @@ const (
 	missingGrace = 2 * time.Second
 )
 
-// persist calls try until it succeeds, fails for good, or ctx ends.
+// persist calls try until it succeeds, fails with an error that is not transient, or ctx ends.
 func (c *client) persist(ctx context.Context, try func() error) error {
 	var (
 		missingSince time.Time
@@ -50,7 +50,7 @@ func (c *client) persist(ctx context.Context, try func() error) error {
 	return err
 }
 
-// forget drops what a failure shows may be out of date.
+// forget drops the cached metadata, coordinators and connections that an error shows may be stale.
 func (c *client) forget(err error) {
 	if is(err, kafkago.ConcurrentTransactions, kafkago.UnstableOffsetCommit) {
 		return
@@ -92,7 +92,7 @@ func (c *client) contact(ctx context.Context, try func(context.Context) error) e
 	return err
 }
 
-// open finds a topic and then runs the rest of an Open, each within its time.
+// open looks up a topic within contactTimeout, and then runs rest within openTimeout.
 func (c *client) open(ctx context.Context, name string, create bool, rest func(context.Context, *topic) error) error {
 	var t *topic
 	err := c.contact(ctx, func(ctx context.Context) (err error) {

@@ -69,14 +69,15 @@ func (c *SinkConfig) checkEnvelope(row record.Schema) error {
 	for _, f := range row {
 		p := c.MetadataPrefix.partOf(f)
 		if p != inValue && p < topicPart {
-			return optionError("envelope", "cannot go with the column %s, which sets a record's %s; rename the column, or set the option metadata_prefix to another prefix",
+			return optionError("envelope", "cannot go with the column %s, which sets a record's %s; "+
+				"rename the column, or set the option metadata_prefix to another prefix",
 				f.Name, parts[p].name)
 		}
 	}
 	return nil
 }
 
-// The places of the rows among the columns of an envelope.
+// The indexes of before and after among the columns of an envelope.
 const beforeAt, afterAt = 1, 2
 
 // row returns the columns of the query's rows.
@@ -116,17 +117,17 @@ type rowEncoder struct {
 	text, headers            []byte
 }
 
-// encoding is what a process has worked out, once under each driver, of how to write an output.
+// encoding says how to write an output. Each process computes it once for each driver epoch.
 type encoding struct {
 	layout
 	epoch        int64
 	keys, values encoders
 	plain        bool // a null value is a tombstone
-	// The frames in a row's own headers are left out, unless the sink copies the bytes that they describe.
+	// staleHeaders are the schema id headers to drop from a row's own headers. One is kept only if the sink copies the key or value unchanged.
 	staleHeaders []string
 }
 
-// encodingOf asks the registry for the schemas that the output needs. With dry it changes nothing there.
+// encodingOf gets the schemas that the output needs from the registry. With dry, it registers nothing.
 func (c *SinkConfig) encodingOf(ctx context.Context, l layout, dry bool) (e *encoding, err error) {
 	e = &encoding{layout: l, plain: c.Format == Text || c.Format == Bytes}
 	if !e.plain {
@@ -177,9 +178,9 @@ func (e *rowEncoder) part(p part, row int) *record.Vector {
 
 var errAncient = errors.New("its timestamp is before 1970, which Kafka does not allow")
 
-// encodeKey overwrites dst with a row's key, and starts r afresh. A key of one column is null if that column is.
-func (e *rowEncoder) encodeKey(dst []byte, row int, r *shape) (_ []byte, err error) {
-	dst, *r = dst[:0], shape{millis: -1}
+// encodeKey overwrites dst with a row's key, and resets r to describe it. A key of one column is null if that column is null.
+func (e *rowEncoder) encodeKey(dst []byte, row int, r *recordShape) (_ []byte, err error) {
+	dst, *r = dst[:0], recordShape{millis: -1}
 	keyRows := &e.keyRows
 	if e.envelope && e.rows.Columns[afterAt].IsNull(row) {
 		keyRows = &e.oldKeyRows
@@ -200,7 +201,7 @@ func (e *rowEncoder) encodeKey(dst []byte, row int, r *shape) (_ []byte, err err
 }
 
 // encodeTombstone overwrites dst with the record that deletes a row, which it describes in r.
-func (e *rowEncoder) encodeTombstone(dst []byte, row int, r *shape) ([]byte, error) {
+func (e *rowEncoder) encodeTombstone(dst []byte, row int, r *recordShape) ([]byte, error) {
 	dst, err := e.encodeKey(dst, row, r)
 	r.tombstone = true
 	dst = e.appendHeaders(dst, nil, row, r)
@@ -209,7 +210,7 @@ func (e *rowEncoder) encodeTombstone(dst []byte, row int, r *shape) ([]byte, err
 }
 
 // encode overwrites dst with a row's record, which it describes in r.
-func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error) {
+func (e *rowEncoder) encode(dst []byte, row int, r *recordShape) (_ []byte, err error) {
 	dst, err = e.encodeKey(dst, row, r)
 	if err != nil {
 		return dst, err
@@ -232,7 +233,7 @@ func (e *rowEncoder) encode(dst []byte, row int, r *shape) (_ []byte, err error)
 }
 
 // appendHeaders appends a row's own headers, if v is not nil, and those that hold frames.
-func (e *rowEncoder) appendHeaders(dst []byte, v *record.Vector, row int, r *shape) []byte {
+func (e *rowEncoder) appendHeaders(dst []byte, v *record.Vector, row int, r *recordShape) []byte {
 	if v == nil && e.keys.header == nil && e.values.header == nil {
 		return append(dst, 0)
 	}
@@ -262,7 +263,7 @@ func (e *rowEncoder) appendHeaders(dst []byte, v *record.Vector, row int, r *sha
 	return append(binary.AppendVarint(dst, count), headers...)
 }
 
-// partitionOf returns the one of partitions where Java's producer puts a key.
+// partitionOf returns the partition that Java's producer would choose for a key.
 func partitionOf(key []byte, partitions []int) int {
 	return kafkago.Murmur2Balancer{Consistent: true}.Balance(kafkago.Message{Key: key}, partitions...)
 }

@@ -18,7 +18,7 @@ type rules struct {
 	partitions int
 	maxBytes   int // of a record batch; 0 if this user may not know
 	needsKey   bool
-	mayCompact bool // it does, or this user may not know
+	mayCompact bool // the topic is compacted, or this user may not read its cleanup.policy
 	// How many milliseconds a timestamp may be from the broker's clock.
 	before, after int64
 	asOf          time.Time
@@ -90,7 +90,7 @@ func configsIn(resp *kmsg.DescribeConfigsResponse) map[string]string {
 	return configs
 }
 
-// adopt takes the rules from those of a topic's configs that the broker gave.
+// adopt sets the rules from a topic's configs, some of which may be missing.
 func (r *rules) adopt(configs map[string]string) (err error) {
 	number := func(name string, otherwise int64) int64 {
 		text, given := configs[name]
@@ -129,8 +129,8 @@ func (r *rules) chunkRoom() int {
 
 var errNullKey = errors.New("the key is null, and the topic is compacted")
 
-// admit returns why the topic would not accept a record at a time in milliseconds, or nil.
-func (r *rules) admit(p *shape, now int64) error {
+// admit returns why the topic would refuse a record, or nil. now is in milliseconds.
+func (r *rules) admit(p *recordShape, now int64) error {
 	// A record ages on its way to the broker.
 	const longestWay = 60_000
 	switch bytes := p.size + headerBytes + recordOverhead; {

@@ -17,7 +17,7 @@ func TestTheLimitsOnTimestamps(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, millis := range append(c.admitted, c.refused...) {
-			if err := r.admit(&shape{millis: millis}, now); (err == nil) != (i < len(c.admitted)) {
+			if err := r.admit(&recordShape{millis: millis}, now); (err == nil) != (i < len(c.admitted)) {
 				t.Errorf("%d under %v: %v", millis, c.configs, err)
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/streamd/streamd/internal/format/protobuf"
 )
 
-// schema is one of a registry's. Its format says which of the last three fields is set.
+// schema is a parsed schema from a registry. Its format says which of the last three fields is set.
 type schema struct {
 	id     uint32
 	guid   string // empty if the registry has none
@@ -82,8 +82,8 @@ func idPath(id, subject string) string {
 	return "/schemas/ids/" + id + "?subject=" + url.QueryEscape(subject)
 }
 
-// at returns the schema at a path whose answer never changes, and waits for a registry that is away.
-// The schema is taken to be in the context of the subject.
+// at fetches and caches the schema at a path whose answer never changes, and waits while the registry is unreachable. The schema's
+// references are resolved in the context of the subject.
 func (r *registry) at(ctx context.Context, path, subject string) (s *schema, err error) {
 	known, ok := r.schemas.Load(path)
 	if ok {
@@ -110,7 +110,7 @@ func (r *registry) byID(ctx context.Context, id schemaID, subject string) (s *sc
 		s, err = r.byNumber(ctx, id.String(), subject)
 	}
 	if errors.Is(err, errForbidden) {
-		// Redpanda forbids an id that it lacks. That is the record's fault if this user may read the subject.
+		// Redpanda answers 403 for an unknown id. If this user may read the subject, the cause is the record and not a missing permission.
 		_, listErr := r.versions(ctx, subject)
 		if listErr == nil {
 			return nil, unusable{errors.New("the schema registry lacks it, or has it only under subjects that this user may not read")}
@@ -119,7 +119,7 @@ func (r *registry) byID(ctx context.Context, id schemaID, subject string) (s *sc
 	return s, err
 }
 
-// byNumber is byID for an id that is no GUID. Each context has its own, and the registry finds the context from the subject.
+// byNumber is byID for a numeric id. Each context has its own ids, and the registry finds the context from the subject.
 func (r *registry) byNumber(ctx context.Context, id, subject string) (*schema, error) {
 	s, err := r.at(ctx, idPath(id, subject), subject)
 	if is(err, errNotFound, errForbidden) {
@@ -143,8 +143,7 @@ type inSubject struct {
 	subject string
 }
 
-// history returns the versions of a subject that have the format of one of its schemas, oldest first.
-// It asks once for each such schema.
+// history returns the subject's versions that have the same format as the schema of, oldest first. The result is cached for each schema.
 func (r *registry) history(ctx context.Context, of *schema, subject string) (schemas []*schema, err error) {
 	if known, ok := r.histories.Load(inSubject{of, subject}); ok {
 		return known.([]*schema), nil
@@ -166,8 +165,8 @@ func (r *registry) history(ctx context.Context, of *schema, subject string) (sch
 	return schemas, nil
 }
 
-// withDefaults gives an Avro schema the fields that it lacks. Each has the default of the subject's
-// first version to give it one, so that no later version changes what a replay reads.
+// withDefaults adds to an Avro schema the fields that other versions of its subject have. Each field takes its default from the
+// first version that gives one, so that a later version cannot change what a replay reads.
 func (r *registry) withDefaults(ctx context.Context, s *schema, subject string) (*avro.Schema, error) {
 	if known, ok := r.completed.Load(inSubject{s, subject}); ok {
 		return known.(*avro.Schema), nil
@@ -212,11 +211,11 @@ func (r *registry) fetch(ctx context.Context, path, subject string) (*schema, er
 	return parsed, nil
 }
 
-// gather returns a schema, and appends those that it refers to, each after its own references.
-// A reference is in the context of the schema that makes it.
+// gather fetches a schema, and appends the schemas that it refers to, each after its own references. A reference is resolved in the
+// context of the schema that makes it.
 func (r *registry) gather(ctx context.Context, path, subject string, seen map[string]bool, imports *[]imported) (s stored, err error) {
 	err = r.call(ctx, path, nil, &s)
-	if err != nil || s.Type == schemaTypes[JSONSchema] { // which is never parsed
+	if err != nil || s.Type == schemaTypes[JSONSchema] { // a JSON Schema is never parsed, so its references are not needed
 		return s, err
 	}
 	parent := cmp.Or(contextOf(s.Subject), subject) // the registry may have found it in another context
@@ -228,7 +227,7 @@ func (r *registry) gather(ctx context.Context, path, subject string, seen map[st
 		}
 		seen[path] = true
 		other, err := r.gather(ctx, path, referred, seen, imports)
-		switch { // these two errors must not pass for answers about the schema itself
+		switch { // reword these two, so that the caller does not take them for errors about the referring schema
 		case errors.Is(err, errNotFound):
 			return s, unusable{fmt.Errorf("it refers to version %d of the subject %q, which the schema registry lacks", ref.Version, referred)}
 		case errors.Is(err, errForbidden):

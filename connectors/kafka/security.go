@@ -102,7 +102,7 @@ func (s Security) apply(t *kafkago.Transport, brokers []string) (err error) {
 	case ScramSHA512:
 		t.SASL, err = scram.Mechanism(scram.SHA512, s.User, s.Password)
 	}
-	if err != nil { // which quotes the password
+	if err != nil { // the library's error quotes the password
 		return errors.New("the user or the password has a character that SCRAM does not allow")
 	}
 	if s.TLS || s.CAFile != "" || s.CertFile != "" || s.SASL == AWSMSKIAM {
@@ -148,7 +148,7 @@ func tlsConfig(files *storage.Confinement, prefix, caFile, certFile, keyFile str
 	return config, nil
 }
 
-// withoutPath keeps a key that was given in place of its file's name out of a message.
+// withoutPath removes the path from an error, in case the user gave a private key in place of its file's name.
 func withoutPath(err error) error {
 	if path, ok := errors.AsType[*fs.PathError](err); ok {
 		return path.Err

@@ -15,8 +15,8 @@ import (
 // seedHeadStart is how long one broker has to answer before the next is asked as well.
 const seedHeadStart = 100 * time.Millisecond
 
-// seed returns the address to ask for metadata: that of a broker which has answered since the last
-// disconnect. Given several, the Transport would pick one at random and wait for it even if it hangs.
+// seed returns the address to bootstrap from: a broker that has answered since the last disconnect. Given several addresses, the
+// Transport would pick one at random, and wait for it even if it hangs.
 func (c *client) seed(ctx context.Context, transport *kafkago.Transport) (net.Addr, error) {
 	c.mu.Lock()
 	addr, seeds, learnt := c.addr, c.seeds, c.learnt
@@ -36,7 +36,7 @@ func (c *client) seed(ctx context.Context, transport *kafkago.Transport) (net.Ad
 	return c.addr, nil
 }
 
-// firstToAnswer tries brokers in random order, connecting as the given Transport does.
+// firstToAnswer tries the brokers in random order, with the TLS and SASL settings of like, and returns the first that answers.
 func (c *client) firstToAnswer(ctx context.Context, like *kafkago.Transport, brokers []string) (net.Addr, error) {
 	if len(brokers) == 1 {
 		return kafkago.TCP(brokers[0]), nil

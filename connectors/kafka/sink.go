@@ -80,8 +80,8 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 
 var errNeedsKey = optionError("key", "is required, because the topic is compacted")
 
-// Properties implements connector.Sink. Records that have a key replace each other. A topic keeps the replaced
-// ones even if it is compacted, for those who have read it.
+// Properties implements connector.Sink. Records with the same key replace each other. KeepsReplaced holds even for a compacted
+// topic, since consumers may already have read the replaced records.
 func (s *sink) Properties(columns record.Schema) connector.SinkProperties {
 	p := connector.SinkProperties{KeepsReplaced: true, Check: s.Check, CheckResume: s.CheckResume}
 	if !s.config.envelope {
@@ -128,8 +128,8 @@ func (s *sink) keepRenewing(ctx context.Context) {
 // Commit has nothing left to do: each partition's transaction has published it.
 func (s *sink) Commit(context.Context, int64, [][]byte) error { return nil }
 
-// Flush waits for the brokers to carry out the commits that they have accepted.
-// They do so unasked, so an exit is not held up for long by brokers that are away.
+// Flush waits for the brokers to complete the commits that they have accepted. They complete them anyway, so Flush gives up soon if
+// they are unreachable.
 func (s *sink) Flush(ctx context.Context) error {
 	if s.stopRenewing == nil {
 		return nil
@@ -157,8 +157,8 @@ func (s *sink) Close() error {
 	return nil
 }
 
-// borrow returns the producer that last wrote a slot from this process, or nil.
-// Two attempts never share one: the second makes its own, which fences the first.
+// borrow returns the producer that last wrote a slot from this process, or nil. Two attempts never share a producer: the second
+// makes its own, which fences the first.
 func (s *sink) borrow(id string) *producer {
 	s.mu.Lock()
 	defer s.mu.Unlock()

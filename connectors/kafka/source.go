@@ -34,9 +34,9 @@ type source struct {
 
 	// Of the driver.
 	topics    []*follower // in the order of their names
-	end       place
+	end       parsedBound
 	limits    map[string]progress // in a rebuild, by topic, where reading stops
-	searched  time.Time           // for topics that match the pattern
+	searched  time.Time           // when the brokers were last asked for topics that match the pattern
 	compacted bool
 	throttle  throttle
 	reporter  *reporter
@@ -59,9 +59,9 @@ type span struct {
 	Partition int32   `json:"partition"`
 	From      int64   `json:"from"`
 	To        int64   `json:"to"`
-	Epoch     int32   `json:"epoch"` // of a leader that had them all; noEpoch in format 1
-	// Loss, in an empty span, says that the partition ended at To although more had been read. It may grow
-	// again and hide that, so it is stored with the plan, and every read fails until a run tolerates it.
+	Epoch     int32   `json:"epoch"` // the epoch of a leader that had all these offsets; noEpoch in format 1
+	// Loss, in an empty span, says that the partition ended at To although more had been read. The log may grow again and hide that. So
+	// the loss is stored with the plan, and every read of the span fails until a run tolerates it.
 	Loss dataLoss `json:"loss,omitempty"`
 }
 
@@ -95,7 +95,7 @@ func (s *source) wants(topic string) bool {
 	return s.pattern.MatchString(topic)
 }
 
-// follow returns the follower of a topic, which is new if it has none.
+// follow returns a topic's follower, and creates it if need be.
 func (s *source) follow(topic string) *follower {
 	i, found := slices.BinarySearchFunc(s.topics, topic, func(f *follower, name string) int { return strings.Compare(f.at.Topic, name) })
 	if !found {
@@ -113,7 +113,7 @@ func (s *source) Open(ctx context.Context, stored json.RawMessage) error {
 	s.end, _ = s.config.End.parse()
 	start := s.config.Start
 	if stored != nil {
-		// Only the beginning would be the same place again if this run crashed before its first checkpoint.
+		// A topic that the position lacks starts at its beginning. Any other start would move if this run crashed before its first checkpoint.
 		start = Earliest
 		if err := s.restore(stored); err != nil {
 			return about(s.config.name(), err)
@@ -128,7 +128,7 @@ func (s *source) Open(ctx context.Context, stored json.RawMessage) error {
 	}
 	for _, f := range slices.Clone(s.topics) {
 		err := s.client.open(ctx, f.at.Topic, false, func(ctx context.Context, _ *topic) error {
-			return s.client.persist(ctx, func() error { return f.settle(ctx, start) })
+			return s.client.persist(ctx, func() error { return f.resolveBounds(ctx, start) })
 		})
 		if err := s.unlessGone(f, err); err != nil {
 			return err
@@ -175,7 +175,7 @@ func (s *source) topicsAtOpen(ctx context.Context) (names []string, err error) {
 	return names, about(s.config.name(), err)
 }
 
-// search returns the topics that match the pattern, but for Kafka's own.
+// search returns the topics that match the pattern, except Kafka's internal topics.
 func (s *source) search(ctx context.Context) (names []string, err error) {
 	resp, err := call[*kmsg.MetadataResponse](ctx, s.client, anyBroker, &kmsg.MetadataRequest{Version: 12})
 	if err != nil {
@@ -190,8 +190,8 @@ func (s *source) search(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
-// unlessGone names the topic in an error. If it matched the pattern and has been deleted,
-// that is a loss of whatever was written since it was last seen.
+// unlessGone adds the topic's name to an error. If a topic that matched the pattern has been deleted, that is a loss, since it may
+// have had unread records. If the loss is tolerated, unlessGone drops the topic and returns nil.
 func (s *source) unlessGone(f *follower, err error) error {
 	if s.config.Pattern != "" && errors.Is(err, errMissingTopic) {
 		err = s.tolerate("the topic was deleted, and any unread records with it")
@@ -204,7 +204,10 @@ func (s *source) unlessGone(f *follower, err error) error {
 
 // Properties implements connector.Source.
 func (s *source) Properties() connector.SourceProperties {
-	return connector.SourceProperties{Compacted: s.compacted, Check: s.Check, Committed: s.Committed, Lag: s.Lag, Reread: s.Reread, Retrace: s.Retrace, Retrier: s}
+	return connector.SourceProperties{
+		Compacted: s.compacted, Check: s.Check, Committed: s.Committed, Lag: s.Lag,
+		Reread: s.Reread, Retrace: s.Retrace, Retrier: s,
+	}
 }
 
 func (s *source) Position() (json.RawMessage, error) {

@@ -25,7 +25,7 @@ func contextOf(subject string) string {
 	return ":." + name + ":"
 }
 
-// inContextOf puts a subject that names no context into that of another.
+// inContextOf qualifies a subject with the context of other, unless the subject already names a context.
 func inContextOf(other, subject string) string {
 	if contextOf(subject) != "" {
 		return subject

@@ -39,7 +39,7 @@ func (id topicID) differs(other topicID) bool {
 	return id != other && id != topicID{} && other != topicID{}
 }
 
-// topic is what the cluster said of a topic at one time. It never changes.
+// topic is an immutable copy of a topic's metadata.
 type topic struct {
 	name    string
 	id      topicID
@@ -65,7 +65,7 @@ func (t *topic) epoch(partition int32) int32 {
 	return t.epochs[partition]
 }
 
-// serves reports whether this is the topic of a span, and at least as recent as the span.
+// serves reports whether this metadata is for the span's topic, and is at least as recent as the span.
 func (t *topic) serves(sp span) bool {
 	return !t.id.differs(sp.ID) && int(sp.Partition) < len(t.leaders) && t.epoch(sp.Partition) >= sp.Epoch
 }

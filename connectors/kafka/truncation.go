@@ -42,8 +42,8 @@ func (at cursor) sharedUpTo(lastEpoch int32, end int64) int64 {
 	return end
 }
 
-// checkEpoch fails if the metadata names an older leader than the cursor's. That passes if the broker that
-// gave it is only out of date, so it is waited for.
+// checkEpoch fails if the metadata has an older leader epoch than the cursor. The error is transient, since the broker that gave the
+// metadata may only be out of date.
 func (s *source) checkEpoch(t *topic, at cursor) error {
 	epoch := t.epoch(at.partition)
 	if epoch == noEpoch || epoch >= at.epoch {
@@ -101,8 +101,8 @@ func (s *source) epochEnds(ctx context.Context, t *topic, cursors []cursor) (map
 	return ends, nil
 }
 
-// keptUpTo returns the cursor's offset or, if the log was truncated before it and that is
-// tolerated, the offset of the truncation. ends is from epochEnds.
+// keptUpTo returns the cursor's offset. If the log was truncated before that, it returns the offset of the truncation, with the loss
+// as its error unless that is tolerated. ends is a result of epochEnds.
 func (s *source) keptUpTo(at cursor, ends map[int32]int64) (int64, error) {
 	end, replaced := ends[at.partition]
 	if !replaced || end >= at.offset {

@@ -23,9 +23,9 @@ type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 type walker struct {
 	next, end int64
 	emit      func(values [][]byte) error
-	// wrapped asks for wraps, and skipTombstones leaves out the records with no value.
+	// wrapped makes the walker fill wraps. skipTombstones leaves out the records that have no value.
 	wrapped, skipTombstones bool
-	// framed puts a frame that is in a header before its value. A rejected record then still names its schema.
+	// framed moves a frame that came in a header to the front of its value, so that a rejected record still names its schema.
 	framed bool
 
 	values  [][]byte // of the run so far; nil for a tombstone
@@ -35,13 +35,13 @@ type walker struct {
 
 	detached int    // the values and wraps before this one point into carried
 	carried  []byte // the part of the run that has outlived its buffer
-	// Compressed batches are decompressed into inflated one after another, so that a run of several need not be copied.
-	// Room is what is left of it, or nil once a run has ended.
+	// Compressed batches are decompressed one after another into inflated, so that a run which spans several needs no copy. room is the
+	// unused end of inflated, or nil once a run has ended.
 	inflated, room []byte
 	aborting       map[int64]bool // the producers whose current transaction was aborted
 }
 
-// wrap is what a record holds beside its value. Few keys are ever needed, so it is parsed only on demand.
+// wrap is a record's metadata: its key, headers and timestamp. Most tables never need them, so they are parsed on demand.
 type wrap struct {
 	rest   []byte // the record from its key's length on
 	millis int64
@@ -219,8 +219,8 @@ func (w *walker) take(b batch) (err error) {
 	return nil
 }
 
-// decompress returns the records of a batch. It starts at the front of the buffer again, and copies the run so far out of
-// the way, if the run is short or the room is.
+// decompress returns the records of a compressed batch. If a new run has begun or little room is left, it first detaches the run and
+// starts again at the front of the buffer.
 func (w *walker) decompress(compressed []byte, codec uint16) ([]byte, error) {
 	const likelyRatio = 8
 	if w.inflated == nil {
@@ -279,8 +279,8 @@ func varint(data []byte, at int) (int64, int) {
 
 const readAhead = 1 << 10
 
-// sized returns the bytes that follow their length at data[at], which are nil for a
-// null, and where they end, which is past the end of data if they overrun it.
+// sized reads a length and that many bytes at data[at], and returns the bytes and the index after them. The bytes are nil for a
+// null. If they overrun data, the index is past its end.
 func sized(data []byte, at int) ([]byte, int) {
 	length, at := varint(data, at)
 	switch {

@@ -13,7 +13,7 @@ import (
 
 var errEnded = errors.New("the attempt to write has ended")
 
-// workspace is the memory of one running writer.
+// workspace holds the buffers of one running writer.
 type workspace struct {
 	encoder    *rowEncoder
 	row        []byte
@@ -35,9 +35,9 @@ type writer struct {
 
 	*workspace // nil until the first row, and after the end
 	rules      rules
-	filling    int   // which chunk
+	filling    int   // the index of the chunk that is being filled
 	dealt      int   // counts the rows without a key
-	superseded *bool // by another attempt; nil until a row is refused
+	superseded *bool // whether another attempt has published the partition; nil until a row is refused
 	sending    chan error
 	err        error
 
@@ -80,7 +80,7 @@ func (w *writer) eachRow(b *record.Batch, do func(row int, now int64) error) err
 }
 
 func (w *writer) writeRow(row int, now int64) (err error) {
-	var r shape
+	var r recordShape
 	w.row, err = w.encoder.encode(w.row, row, &r)
 	if err == nil {
 		err = w.rules.admit(&r, now)
@@ -91,8 +91,8 @@ func (w *writer) writeRow(row int, now int64) (err error) {
 	return w.add(&r, now)
 }
 
-// refuse rejects a row, unless another attempt has published the partition. That one may have written the row, as when its timestamp
-// has grown too old since, and has stored the rows that it refused.
+// refuse rejects a row, unless another attempt has published the partition. That attempt has already stored its own rejections, and
+// may have written this row, for example if the row's timestamp has only now become too old.
 func (w *writer) refuse(row int, why error) error {
 	origin := w.encoder.rows.Origin
 	if origin.Known() && w.superseded == nil {
@@ -108,7 +108,8 @@ func (w *writer) refuse(row int, why error) error {
 	return origin.RejectOrFail(row, record.Refused, why)
 }
 
-// isSuperseded opens no transaction, since an attempt whose rows are all refused leaves no marker.
+// isSuperseded reports whether another attempt has published the partition. It opens no transaction, since an attempt whose rows are
+// all refused leaves no marker.
 func (w *writer) isSuperseded() (bool, error) {
 	if err := w.await(); err != nil || !w.began.IsZero() {
 		return w.producer == nil, err
@@ -122,16 +123,16 @@ func (w *writer) isSuperseded() (bool, error) {
 }
 
 func (w *writer) deleteRow(row int, now int64) (err error) {
-	var r shape
+	var r recordShape
 	w.row, err = w.encoder.encodeTombstone(w.row, row, &r)
-	if err != nil || w.rules.admit(&r, now) != nil { // the topic holds no row with a key that is refused
+	if err != nil || w.rules.admit(&r, now) != nil { // a key that the topic refuses was never written, so it needs no tombstone
 		return nil
 	}
 	return w.add(&r, now)
 }
 
 // add puts the record in w.row into the chunk that is being filled.
-func (w *writer) add(r *shape, now int64) error {
+func (w *writer) add(r *recordShape, now int64) error {
 	size := w.chunks[w.filling].size
 	if size > 0 && size+r.size+recordOverhead > w.rules.chunkRoom() {
 		err := w.sendInBackground()
@@ -217,7 +218,7 @@ func (w *writer) send(c *chunk) error {
 // begin finds the producer, and leaves it nil if the partition is already published.
 func (w *writer) begin(partitions []int32) (err error) {
 	if p := w.sink.borrow(w.ledger.slotID(w.slot)); p != nil && p.driver == w.ledger.out.Epoch && p.published < w.batch {
-		// If another process has used the slot since, this is fenced, with nothing sent yet.
+		// If another process has used the slot since, this producer is fenced here, before it has sent anything.
 		w.producer = p
 		if err := p.enlist(w.ctx, partitions); !fenced(err) {
 			return err
@@ -275,7 +276,7 @@ func (w *writer) Abort() {
 	w.producer, w.workspace, w.err = nil, nil, errEnded
 }
 
-// explain names the topic in an error, and marks the loss of a transaction as passing.
+// explain adds the topic's name to an error, and marks a fenced or timed-out transaction as retryable.
 func (w *writer) explain(err error) error {
 	if !fenced(err) {
 		return about(w.sink.config.Topic, err)

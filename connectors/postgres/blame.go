@@ -13,7 +13,7 @@ import (
 	"github.com/streamd/streamd/internal/retry"
 )
 
-// classify marks the errors that may pass, and those that a row is to blame for.
+// classify marks transient errors as retry.Passing, and errors that a row caused as deliver.Refusal.
 func classify(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); err == nil || untrusted {
 		return err
@@ -21,9 +21,9 @@ func classify(err error) error {
 	answer, answered := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case !answered, hasCode(answer, "08", "40", "53300", "55P03", "57P", "25006", "25P03"):
-		// The connection, a deadlock, a shutdown, or a server that has become a standby.
+		// A lost connection, a deadlock, a shutdown, or a server that has become a standby.
 		return retry.Passing{Err: err}
-	case answer.Routine == "ExecFindPartition": // It shares its code with a CHECK constraint.
+	case answer.Routine == "ExecFindPartition": // A missing partition has the same SQLSTATE as a failed CHECK constraint.
 		return fmt.Errorf("%w: %.300s To go on, create the partition, or a DEFAULT one", dataError{answer}, answer.Detail)
 	case hasCode(answer, "2200H"), answer.Routine == "GetNewTransactionId", answer.Routine == "GetNewMultiXactId":
 		return err // A sequence or the server has run out of numbers.
@@ -37,7 +37,7 @@ func hasCode(answer *pgconn.PgError, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(answer.Code, prefix) })
 }
 
-// dataError is an answer whose message may repeat a value, of any length and with any characters.
+// dataError shortens and quotes a server's error, whose message may repeat a user's value.
 type dataError struct{ *pgconn.PgError }
 
 func (e dataError) Error() string {
@@ -62,12 +62,13 @@ func (t target) classify(err error) error {
 	return err
 }
 
-// othersIndexes returns the unique indexes, of the table and its partitions, that have no written column.
+// othersIndexes returns the unique indexes of the table and its partitions that cover none of the written columns.
 func (s session) othersIndexes(t target) (names []string, err error) {
 	rows, err := s.query(`
 		SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 		WHERE (indrelid = $1::oid OR indrelid IN (SELECT relid FROM pg_partition_tree($1::oid))) AND indisunique AND indexprs IS NULL AND indpred IS NULL
-			AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey) AND (attname = ANY ($2::text[]) OR attgenerated <> ''))`,
+			AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey)
+				AND (attname = ANY ($2::text[]) OR attgenerated <> ''))`,
 		t.oid, textArray(namesOf(t.written)))
 	return slices.Concat(rows...), err
 }

@@ -26,7 +26,7 @@ const (
 
 const cellNull, cellUnchanged, cellText = 0, 1, 2
 
-// rowsIn returns how many rows follow a record's first byte.
+// rowsIn returns how many rows a record of this kind has.
 func rowsIn(kind byte) int {
 	switch kind {
 	case recordTruncate:
@@ -55,7 +55,7 @@ func (c cell) append(dst []byte) []byte {
 
 var errBadBlock = errors.New("a block of stored changes ends too early")
 
-// takeRow fills a row with the first cells of data, and returns the rest.
+// takeRow decodes the first cells of data into row, and returns the rest of data.
 func takeRow(row []cell, data []byte) ([]byte, error) {
 	for i := range row {
 		tag, n := binary.Uvarint(data)
@@ -73,7 +73,7 @@ func takeRow(row []cell, data []byte) ([]byte, error) {
 // recordHead is what comes before a record's rows.
 type recordHead struct {
 	kind      byte
-	committed int64 // unless it is a put
+	committed int64 // the commit's time in microseconds; a put has none
 }
 
 func (h recordHead) append(dst []byte) []byte {
@@ -83,8 +83,8 @@ func (h recordHead) append(dst []byte) []byte {
 	return binary.LittleEndian.AppendUint64(append(dst, h.kind), uint64(h.committed))
 }
 
-// takeRecord returns the head of the first record of data, its rows one after the other, and the rest.
-// Room has the cells of two rows.
+// takeRecord decodes the first record of data, and returns its head, the cells of its rows, and the rest of data. The cells are
+// stored in room, which must be as long as two rows.
 func takeRecord(room []cell, data []byte) (head recordHead, cells []cell, rest []byte, err error) {
 	if len(data) == 0 || data[0] != recordPut && len(data) < 1+8 {
 		return head, nil, nil, errBadBlock

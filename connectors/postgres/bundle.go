@@ -10,29 +10,29 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A note costs more than the upsert that it is about, and few are ever read. So a batch only appends bundles to the undo table, and
-// those are unpacked into notes when a rewind needs them. A bundle is a row with no key:
+// Writing an undo note (notes.go) costs more than the upsert itself, and few notes are ever read. So a batch only appends bundles of
+// rows to the undo table, and a rewind unpacks the bundles into notes. A bundle is a row of that table whose key is null:
 //
 //	id      a hash of the target and the pipeline, the batch, its step, and bytes that make it unique
 //	added   a bundleHeader
 //	before  an array with a string for each of about a thousand rows: the text of an array of its values as text
 //
-// Bundles are unpacked in the order of their ids, and the first note on a key stays. So a key may be in several.
+// Bundles are unpacked in the order of their ids, and the first note on a key wins. So a key may be in several bundles.
 
 // bundleHeader says what the rows of a bundle are. It is stored as JSON.
 type bundleHeader struct {
 	Kind    bundleKind `json:"kind"`
-	Columns []string   `json:"columns"` // that each row has a value for
-	Values  []string   `json:"values"`  // those of them that are not in the key
-	Others  []string   `json:"others"`  // those that the output does not write
-	// Added is as in the note on a new row: a null for each column that the output writes.
+	Columns []string   `json:"columns"` // the columns of each bundled row
+	Values  []string   `json:"values"`  // the Columns that are not in the key
+	Others  []string   `json:"others"`  // the Columns that the output does not write
+	// Added has a null for each column that the output writes, like the column "added" of the note on a new row.
 	Added map[string]*string `json:"added"`
 }
 
 type bundleKind string
 
 const (
-	addedRows   bundleKind = "added" // just their keys
+	addedRows   bundleKind = "added" // the bundle holds only the keys
 	changedRows bundleKind = "changed"
 	deletedRows bundleKind = "deleted"
 )
@@ -50,7 +50,7 @@ func (t target) bundleHeader(kind bundleKind, columns []column) string {
 	for _, c := range t.written {
 		h.Added[c.name] = nil
 	}
-	text, _ := json.Marshal(h) // which cannot fail for these types
+	text, _ := json.Marshal(h) // marshalling these types cannot fail
 	return string(text)
 }
 
@@ -59,13 +59,13 @@ func (m markers) bundlePrefix() string {
 	return fmt.Sprintf("%x", xxh3.HashString128(m.name+" "+m.out.Pipeline).Bytes())
 }
 
-// asLine returns the text of an array with the text of each column of a row.
+// asLine returns the SQL expression that encodes a row for a bundle: the text of an array of its values as text.
 func asLine(row string, columns []column) string {
 	return "ARRAY[" + eachColumn(columns, ", ", row+".%[1]s::text") + "]::text"
 }
 
-// bundle stores the rows that a statement gives, each as its value in the noteColumn, its line, and its place among the headers, from 1.
-// It returns how many bundles that took, and how many rows have the first header.
+// bundle stores the result of a statement as bundles. The statement must return three columns: the row's noteColumn, its [asLine]
+// text, and the number of its header, from 1. bundle returns how many bundles it stored, and how many rows have the first header.
 func (u *upsert) bundle(s step, statement string, headers ...string) (bundles, first int64, err error) {
 	id := fmt.Sprintf("%s%016x%02x%x", u.bundlePrefix(), u.noted.batch, s, rand.Text())
 	if u.hasLZ4 { // The default compression would take longer than all the rest.
@@ -94,13 +94,15 @@ func (u *upsert) bundle(s step, statement string, headers ...string) (bundles, f
 	return number(counts[0][0]), number(counts[0][1]), nil
 }
 
-// allBundles is a limit for unpack.
+// allBundles makes unpack take every bundle.
 const allBundles = math.MaxInt64
 
-// unpack turns the pipeline's oldest bundles into notes. With spare, it spares the doomed rows
-// among them, here and not by their versions since a trigger may skip an update, and notes those as new.
+// unpack turns up to limit of the pipeline's oldest bundles into notes. With spare, a doomed row whose key is in a bundle stops
+// being doomed, and is noted as a new row. The row's xmin would not show that it was written again, since a trigger may skip an
+// update.
 func (m markers) unpack(limit int64, spare bool) error {
-	oldest := fmt.Sprintf(`id = ANY (ARRAY(SELECT id FROM %s WHERE id > decode('%s', 'hex') AND id < decode('%[2]sff', 'hex') ORDER BY id LIMIT $4))`, m.undo.name, m.bundlePrefix())
+	oldest := fmt.Sprintf(`id = ANY (ARRAY(SELECT id FROM %s WHERE id > decode('%s', 'hex') AND id < decode('%[2]sff', 'hex') ORDER BY id LIMIT $4))`,
+		m.undo.name, m.bundlePrefix())
 	names := func(field string) string {
 		return fmt.Sprintf("ARRAY(SELECT jsonb_array_elements_text(added -> '%s')) AS %[1]q", field)
 	}
@@ -119,16 +121,17 @@ func (m markers) unpack(limit int64, spare bool) error {
 		WHERE edit >= 0 ORDER BY r.id ON CONFLICT DO NOTHING`,
 		rows("true"), m.undo.name, spare, ourTable, noteOf("edit", "output", "key"), addedRows)
 	second := fmt.Sprintf(`
-		INSERT INTO %s SELECT %s, $1::text, $2::text, edit, output, key, whole, (SELECT jsonb_object_agg(name, NULL::text) FROM jsonb_object_keys(whole) AS name)
+		INSERT INTO %s SELECT %s, $1::text, $2::text, edit, output, key, whole,
+			(SELECT jsonb_object_agg(name, NULL::text) FROM jsonb_object_keys(whole) AS name)
 		FROM (%s) AS r WHERE (SELECT before IS NOT NULL FROM %[1]s WHERE id = %[4]s) AND $3::text IS NOT NULL
 		ORDER BY r.id ON CONFLICT DO NOTHING`,
 		m.undo.name, noteID("edit", "output", "key, 'deleted'"), rows("added ->> 'kind' = '"+string(deletedRows)+"'"), noteID("r.edit", "r.output", "r.key"))
 
-	// The planner knows neither how many rows are bundled nor how many are doomed, and would pair each with each.
+	// The planner knows neither how many rows are bundled nor how many are doomed, and would choose a nested loop.
 	err := m.exec(fmt.Sprintf("SET LOCAL jit = off; SET LOCAL enable_nestloop = %t", !spare))
 	for _, statement := range []string{first, second, "DELETE FROM " + m.undo.name + " WHERE " + ourTable + " AND " + oldest} {
 		if err == nil {
-			_, err = m.about(statement, limit)
+			_, err = m.queryForOutput(statement, limit)
 		}
 	}
 	if err != nil {

@@ -55,9 +55,9 @@ func (s *changeSource) Read(ctx context.Context, split connector.Split, fields r
 // changeDecoder turns a block's records into the rows of connector.Change.
 type changeDecoder struct {
 	*decoder
-	cells                       []int // by field, its place in a stored row, or -1 for the columns that describe a change
-	change, unchanged, position int   // fields, or -1
-	committed                   int64 // the time of the record at hand, or 0
+	cells                       []int // for each field, its index in a stored row, or -1 for the three fields below
+	change, unchanged, position int   // the indexes of the fields that describe a change, or -1
+	committed                   int64 // the commit time of the current record, or 0
 	room                        []cell
 	key                         []int // the places of the primary key's columns in a stored row
 }
@@ -166,9 +166,9 @@ func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell
 
 var recordNames = map[byte]string{recordPut: "put", recordUpdate: "put", recordRemove: "remove", recordReplace: "replace", recordTruncate: "truncate"}
 
-// spellRecord writes a record for a reader of rejected ones: what it does, and its values, with tabs between them.
+// spellRecord returns the text that is stored for a rejected record: its kind and its values, separated by tabs.
 func spellRecord(data []byte, width int) []byte {
-	head, cells, _, _ := takeRecord(make([]cell, 2*width), data) // it has been decoded before
+	head, cells, _, _ := takeRecord(make([]cell, 2*width), data) // take has already decoded it without an error
 	words := [][]byte{[]byte(recordNames[head.kind])}
 	for _, c := range cells {
 		words = append(words, c.text)

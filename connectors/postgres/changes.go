@@ -31,15 +31,15 @@ type changeSource struct {
 	name        string
 	declared    record.Schema
 	key         []string
-	publication string // the user's own, or empty
+	publication string // the option publication, or empty if streamd creates its own
 
 	spool        spool
 	read         record.Schema  // the columns that the pipeline reads
 	run          *connector.Run // nil in a check
 	subscription *subscription
 	position     position
-	rewound      bool  // the slot may be ahead of the position, at the user's wish
-	lost         error // why it needs a new snapshot, if only its changes showed that
+	rewound      bool  // the user has rewound the pipeline, so the slot may be ahead of the position
+	lost         error // why the table needs a new snapshot, if a running follower found that out
 }
 
 func newChangeSource(c Config, spec table.Spec) *changeSource {
@@ -62,14 +62,14 @@ func (s *changeSource) Prepare(store storage.Store, columns record.Schema) {
 // Join implements connector.Subscriber.
 func (s *changeSource) Join(run connector.Run) { s.run = &run }
 
-// fields returns the table's own columns that are read, with those of its key.
+// fields returns the declared columns that the pipeline reads or that are in the key.
 func (s *changeSource) fields() record.Schema {
 	return slices.DeleteFunc(slices.Clone(s.declared), func(f record.Field) bool {
 		return !slices.Contains(s.key, f.Name) && s.read.Index(f.Name) < 0
 	})
 }
 
-// Open implements connector.Source. It changes nothing on the server, since the slot's name is not yet durable.
+// Open implements connector.Source. It changes nothing on the server, since the checkpoint does not hold the slot's name yet.
 func (s *changeSource) Open(ctx context.Context, stored json.RawMessage) error {
 	s.position = position{}
 	if stored != nil {
@@ -78,7 +78,7 @@ func (s *changeSource) Open(ctx context.Context, stored json.RawMessage) error {
 			return s.about(errors.New("its position in the checkpoint is another connector's; give the table another name, or use a new checkpoint"))
 		}
 	}
-	defer s.pool.Close() // or a pipeline of many tables would hold as many connections
+	defer s.pool.Close() // so that a pipeline does not hold one connection for each of its tables
 	if s.run == nil {
 		return s.about(s.once(ctx, s.checkPosition))
 	}
@@ -93,7 +93,7 @@ func (s *changeSource) Open(ctx context.Context, stored json.RawMessage) error {
 	return s.about(err)
 }
 
-// subscribe joins the other tables of its database.
+// subscribe adds the source to the subscription of its database, which the first source creates.
 func (s *changeSource) subscribe(ctx context.Context, srv server) (err error) {
 	key := "postgres " + srv.id
 	shared, found := s.run.Shared[key].(*subscription)
@@ -135,7 +135,7 @@ func (s *changeSource) Advance(splits []connector.Split) error {
 		var last splitRange
 		err := json.Unmarshal(splits[len(splits)-1].Range, &last)
 		if err != nil || last.After == nil {
-			return s.about(errors.New("the log holds a split of another connector's"))
+			return s.about(errors.New("the checkpoint's log has input from another connector for this table; give the table another name, or use a new checkpoint"))
 		}
 		if last.After.Snapshot != s.position.Snapshot {
 			s.lost = nil
@@ -150,7 +150,7 @@ func (s *changeSource) lag(context.Context) (map[string]int64, error) {
 	return map[string]int64{s.subscription.slot: s.subscription.lag(s)}, nil
 }
 
-// reread learns of a rewind. The slot cannot go back, so the table will need a new snapshot.
+// reread is called after a rewind. The slot cannot go back, so the table will need a new snapshot.
 func (s *changeSource) reread(json.RawMessage, []connector.Split) error {
 	s.rewound = true
 	return nil

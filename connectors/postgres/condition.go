@@ -14,8 +14,8 @@ import (
 // disagree with streamd, so the clause lets through every wanted row, and perhaps more. Values go as parameters.
 type condition struct {
 	relation   relation
-	table      record.Schema // whose columns the predicate numbers
-	unicode    bool          // the server's encoding is UTF-8, so it takes any text
+	table      record.Schema // the predicate refers to these columns by index
+	unicode    bool          // the server's encoding is UTF-8, so it accepts any valid string
 	parameters [][]byte
 }
 
@@ -71,7 +71,8 @@ func (c *condition) parameter(value string) string {
 
 var typeModifier = regexp.MustCompile(`\(.*\)`)
 
-// comparedAs returns the server's type for values that a column is compared with, or "" if reading the column as t may change it.
+// comparedAs returns the PostgreSQL type to which constants are cast for a comparison with the column. It returns "" if reading the
+// column as t may change its values, so that the filter cannot be pushed down.
 func comparedAs(c column, t record.Type) string {
 	stored, name := typeOf(c.typeName), typeModifier.ReplaceAllString(c.typeName, "")
 	isInteger := func(t record.Type) bool { return record.TinyInt <= t.Kind && t.Kind <= record.BigInt }
@@ -92,7 +93,7 @@ func comparedAs(c column, t record.Type) string {
 
 var plainUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-// texts spells values for the server, and reports whether it would take each one as streamd does.
+// texts returns the values as text for the server. It reports false if the server might read one differently than streamd does.
 func (c *condition) texts(values *record.Vector, as string) (texts []string, ok bool) {
 	for row := range values.Len() {
 		text := string(record.AppendText(nil, values, row))

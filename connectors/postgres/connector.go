@@ -20,12 +20,12 @@ type Config struct {
 	URL string
 	// User and Password, if set, replace those in the URL, and need no escaping.
 	User, Password string
-	// Table is spelt as in SQL, with a schema or without, and in double quotes to keep capitals.
+	// Table is written as in SQL: with or without a schema, and in double quotes to keep capitals.
 	Table string
-	// Key names the columns by which a sink replaces rows. Without it, it appends.
+	// Key names the columns by which a sink upserts rows. Without a key, the sink appends.
 	Key []string
-	// ContinueOnDataLoss goes on, and warns, when the table has lost rows that a sink had
-	// committed. A stream that has missed changes takes a new snapshot. By default both are errors.
+	// ContinueOnDataLoss lets a sink go on, with a warning, when the table has lost committed rows. It also lets a stream that has
+	// missed changes take a new snapshot. By default both cases are errors.
 	ContinueOnDataLoss bool
 
 	confinement *storage.Confinement

@@ -11,16 +11,16 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Replication sends each value as its type prints it, and no generated columns. A stream must give
-// what a query gives, which is [spelling]. For the common types that takes a small edit here.
-// For the others, and for generated columns, the server is asked to evaluate the very same expression.
+// Replication sends each value in its type's text form, and leaves out generated columns. A stream must give the same text as a
+// batch query, which selects the expression from [spelling]. For common types, a small edit of the text is enough. For other types
+// and for generated columns, the server evaluates that same expression.
 
 // converter turns one table's replicated values into the cells of a block.
 type converter struct {
-	// sent names the columns of a replicated row that are needed: one for each field, or "" if
-	// that is generated, and then those that generated fields are computed from.
+	// sent names the needed columns of a replicated row. First comes one name for each field, which is "" for a generated field. Then
+	// come the inputs of the generated fields.
 	sent []string
-	// edits has, for each of those, a function that appends its spelling, or nil if that is its text.
+	// edits has, for each column in sent, the function that converts its text, or nil if the text needs no edit.
 	edits       []textEdit
 	evaluations []evaluation
 	enums       []int // the replicated fields whose type is an enum
@@ -33,7 +33,7 @@ type textEdit func(dst, text []byte) []byte
 type evaluation struct {
 	field     int
 	inputs    []int
-	statement string // which takes an array for each input
+	statement string // takes the number of rows, and then an array for each input
 }
 
 func newConverter(t followedTable) *converter {
@@ -60,14 +60,14 @@ func newConverter(t followedTable) *converter {
 	return c
 }
 
-// editOf returns the edit for a column that is read as a type, if an edit will do.
+// editOf returns the edit that converts a column to the type t. If isSimple is false, only the server can convert the column.
 func editOf(c column, t record.Type) (_ textEdit, isSimple bool) {
 	switch {
 	case isNested(t) && (c.typeName == "json" || c.typeName == "jsonb"):
 		return func(dst, text []byte) []byte { return append(append(append(dst, `{"v":`...), text...), '}') }, true
 	case t.Kind == record.Binary && c.typeName == "bytea":
 		return func(dst, text []byte) []byte {
-			data, _ := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`))) // the session has asked for hex
+			data, _ := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`))) // every connection sets bytea_output to hex
 			return base64.StdEncoding.AppendEncode(dst, data)
 		}, true
 	case spelling(c, t) == quote(c.name):
@@ -84,7 +84,7 @@ func editOf(c column, t record.Type) (_ textEdit, isSimple bool) {
 	return nil, false
 }
 
-// replacing takes pairs of a whole text and its replacement.
+// replacing returns an edit that replaces whole texts. Its arguments are pairs of a text and its replacement.
 func replacing(pairs ...string) textEdit {
 	return func(dst, text []byte) []byte {
 		for i := 0; i < len(pairs); i += 2 {
@@ -96,7 +96,7 @@ func replacing(pairs ...string) textEdit {
 	}
 }
 
-// evaluationOf returns the statement that spells a field, which is an expression of some columns.
+// evaluationOf returns the statement that computes a field's text from an expression over the input columns.
 func (t followedTable) evaluationOf(field int, inputs []string, expression string) string {
 	// The first array only counts the rows, since a generated column may have no inputs.
 	arrays, names, typed := []string{"generate_series(1, $1::int)"}, []string{`"$row"`}, []string{`"$row"`}
@@ -110,7 +110,7 @@ func (t followedTable) evaluationOf(field int, inputs []string, expression strin
 		strings.Join(typed, ", "), strings.Join(arrays, ", "), strings.Join(names, ", "))
 }
 
-// evaluate returns records whose rows have just the fields, given ones whose rows have all that is sent.
+// evaluate runs the evaluations over some records. Their rows have all the columns in sent, and the result's rows have only the fields.
 func (c *converter) evaluate(s session, records []byte) ([]byte, error) {
 	var heads []recordHead
 	var cells []cell
@@ -142,7 +142,7 @@ func (c *converter) evaluate(s session, records []byte) ([]byte, error) {
 	return evaluated, nil
 }
 
-// run replaces the field in each row.
+// run sets the field of each row to the value that the server computes.
 func (e evaluation) run(s session, rows [][]cell) error {
 	if len(rows) == 0 {
 		return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/streamd/streamd/internal/retry"
 )
 
-// database lends connections. It connects when first used.
+// database is a pool of connections to one database. It connects when first used.
 type database struct {
 	Config
 	parsed func() (*pgconn.Config, error)
@@ -51,7 +51,8 @@ func (c Config) parse() (*pgconn.Config, error) {
 		"application_name": cmp.Or(parsed.RuntimeParams["application_name"], "streamd"),
 		"client_encoding":  "UTF8", "TimeZone": "UTC", "DateStyle": "ISO",
 	})
-	// A pooler would refuse these at start-up. The server's own settings may round floats, or take NULL in an array for text.
+	// These are set after connecting, since a pooler refuses them as start-up parameters. The server's defaults may round floats, or
+	// read NULL in an array as a string.
 	parsed.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		return conn.Exec(ctx, "SET extra_float_digits = 3; SET array_nulls = on; SET bytea_output = hex").Close()
 	}
@@ -65,8 +66,8 @@ var (
 	freeText = regexp.MustCompile(`[?&](user|password|dbname|host|options|application_name|passfile|ssl[a-z]+)=[^&]*`)
 )
 
-// isMisread reports that part of a password has been taken for something that errors quote. An unescaped
-// slash makes its end the database's name, and an unknown scheme makes the whole URL the name of a setting.
+// isMisread reports whether part of a password was parsed as something that errors quote. After an unescaped slash, the rest of a
+// password becomes the database's name. With an unknown scheme, the whole URL becomes the name of a setting.
 func isMisread(url string, parsed *pgconn.Config) bool {
 	for name := range parsed.RuntimeParams {
 		if strings.ContainsAny(name, ":/@") {
@@ -77,7 +78,7 @@ func isMisread(url string, parsed *pgconn.Config) bool {
 	return match != nil && strings.Contains(freeText.ReplaceAllString(match[1], ""), "@")
 }
 
-// session is a connection, for the length of one context.
+// session is a connection together with the context that its statements run under.
 type session struct {
 	ctx context.Context
 	*pgconn.PgConn
@@ -95,7 +96,7 @@ func (d *database) acquire(ctx context.Context) (session, error) {
 	return d.connect(ctx, nil)
 }
 
-// connect makes a new connection, with some start-up parameters of its own.
+// connect makes a new connection, with extra start-up parameters.
 func (d *database) connect(ctx context.Context, parameters map[string]string) (session, error) {
 	parsed, err := d.parsed()
 	if err == nil {
@@ -110,7 +111,7 @@ func (d *database) connect(ctx context.Context, parameters map[string]string) (s
 	return session{ctx, conn}, classify(err)
 }
 
-// release keeps a connection, unless it is broken or in a transaction, which closing it rolls back.
+// release returns a connection to the pool. It closes one that is broken, busy or in a transaction, and so rolls the transaction back.
 func (d *database) release(s session) {
 	if s.IsClosed() || s.IsBusy() || s.TxStatus() != 'I' {
 		hangUp(s.PgConn)
@@ -127,7 +128,7 @@ func hangUp(conn *pgconn.PgConn) {
 	_ = conn.Close(ctx) // the socket is closed either way
 }
 
-// once runs f on a connection, and does not wait for a server that is away.
+// once runs f on a connection. It does not retry if the server is unreachable.
 func (d *database) once(ctx context.Context, f func(session) error) error {
 	s, err := d.acquire(ctx)
 	if err != nil {
@@ -137,12 +138,12 @@ func (d *database) once(ctx context.Context, f func(session) error) error {
 	return f(s)
 }
 
-// patiently runs f on a connection, again and again while the server is away.
-func (d *database) patiently(ctx context.Context, f func(session) error) error {
+// withRetries runs f on a connection, and retries after transient errors.
+func (d *database) withRetries(ctx context.Context, f func(session) error) error {
 	return d.persist(ctx, func() error { return d.once(ctx, f) })
 }
 
-// persist calls try until it succeeds or fails for good.
+// persist calls try until it succeeds or fails with an error that is not transient.
 func (d *database) persist(ctx context.Context, try func() error) error {
 	return d.server.Persist(ctx, func() error {
 		err := try()
@@ -163,7 +164,7 @@ func (p *pool) Close() error {
 	return nil
 }
 
-// exec runs statements that hold no value of a user's but quoted names.
+// exec runs statements that have no parameters. Any user's text in them must have gone through quote or literal.
 func (s session) exec(statements string) error { return classify(s.Exec(s.ctx, statements).Close()) }
 
 // query runs one statement, and returns its rows as text, with "" for null.
@@ -186,7 +187,7 @@ func (s session) query(statement string, arguments ...string) (rows [][]string, 
 
 func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
-// literal spells a text for a statement that has no arguments, in a way that no setting of the server changes.
+// literal returns an SQL string literal whose meaning does not depend on the server's settings.
 func literal(text string) string {
 	return "E'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(text) + "'"
 }

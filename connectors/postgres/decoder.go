@@ -15,8 +15,8 @@ type decoder struct {
 	fields record.Schema
 	nested []record.Decoder // by field
 	batch  *record.Batch
-	raw    record.Raw // which holds the text of a row only if it is malformed
-	before int        // rows
+	raw    record.Raw // holds a row's text only if the row is malformed
+	before int        // the rows in earlier batches
 	bytes  int
 }
 
@@ -46,7 +46,7 @@ func (d *decoder) add(values [][]byte) {
 	d.batch.EndRow(row)
 }
 
-// appendValue adds to field i a value that is spelt as by [spelling], or nil for null.
+// appendValue appends a value to field i. The value is the text that [spelling] selects, or nil for null.
 func (d *decoder) appendValue(i int, value []byte) (err error) {
 	d.bytes += len(value)
 	v := d.batch.Columns[i]
@@ -60,7 +60,7 @@ func (d *decoder) appendValue(i int, value []byte) (err error) {
 			v.AppendRange(b.Columns[0], 0, 1)
 			return nil
 		}
-		err = cmp.Or(errors.Unwrap(raw.Rejections[0].Err), raw.Rejections[0].Err) // which leaves out the name v
+		err = cmp.Or(errors.Unwrap(raw.Rejections[0].Err), raw.Rejections[0].Err) // unwrapping removes the wrapper's field name, v
 	default:
 		err = v.AppendField(value, record.Notation{})
 	}

@@ -46,7 +46,7 @@ func (u *upserter) Delete(b *record.Batch) error {
 		u.deleted = append(u.deleted, lines.Data...)
 		return nil
 	}
-	// A key that does not fit the table's types is not in the table, so its refusal is dropped.
+	// A key that does not fit the table's types cannot be in the table, so it is skipped without a rejection.
 	dropped := record.Origin{Raw: &record.Raw{}, Index: make([]int32, keys.Len)}
 	return u.sink.about(deliver.Sift(0, keys.Len, dropped, func(from, to int) error {
 		err := u.tryCopy(lines.Span(from, to), u.target.copyIntoKeyStage())
@@ -74,7 +74,7 @@ func splitReceipt(receipt []byte) (rows, deleted []byte) {
 	return receipt[:length], receipt[length:end]
 }
 
-// delete deletes the rows that have the given keys. It runs statements for each pattern of nulls in them.
+// delete deletes the rows that have the given keys. It runs separate statements for each pattern of nulls in the keys.
 func (u *upsert) delete(chunks [][]byte) error {
 	key := u.keyColumns()
 	keys := u.noted.mark(chunks, positionsIn(key, key), deleting)
@@ -86,12 +86,13 @@ func (u *upsert) delete(chunks [][]byte) error {
 	whole := slices.DeleteFunc(slices.Clone(u.columns), func(c column) bool { return !c.copyable })
 	for i := 0; i < len(keys.nulls) && err == nil; i++ {
 		if slices.Contains(keys.nulls[i], true) && !u.nullKeys {
-			continue // The sink writes no such row, so any that the table has are someone else's.
+			continue // The sink cannot write a null key here, so any such row belongs to someone else.
 		}
 		has, matches := conditions(key, keys.nulls[i])
 		deletion := fmt.Sprintf("DELETE FROM %s AS t USING %s AS k WHERE %s AND %s AND k.%s", u.name, keyStage, has, matches, noteColumn)
 		if keys.unnoted > 0 {
-			_, _, err = u.bundle(deleting, fmt.Sprintf("%s > 0 RETURNING k.%s, %s, 1", deletion, noteColumn, asLine("t", whole)), u.bundleHeader(deletedRows, whole))
+			returning := fmt.Sprintf("%s > 0 RETURNING k.%s, %s, 1", deletion, noteColumn, asLine("t", whole))
+			_, _, err = u.bundle(deleting, returning, u.bundleHeader(deletedRows, whole))
 		}
 		if keys.unnoted < keys.all && err == nil {
 			err = u.exec(deletion + " = 0")

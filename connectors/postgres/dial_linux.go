@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxSilence is how long a server may acknowledge nothing. Left to itself, TCP would try for a
-// quarter of an hour, and notice up to two minutes late that the network is back.
+// maxSilence is how long a server may acknowledge nothing. By default TCP would retry for 15 minutes, and notice up to two minutes
+// late that the network is back.
 const maxSilence = 30 * time.Second
 
 func limitSilence(network, _ string, socket syscall.RawConn) error {

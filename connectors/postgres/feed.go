@@ -11,27 +11,27 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// A feed is one source's share of a follower.
+// A feed is a follower's state for one table.
 type feed struct {
 	source    *changeSource
 	table     followedTable
 	converter *converter
-	origin    lsn          // of the source's position, when the follower was made
-	from      lsn          // the transactions before this are not for it
-	manifest  []piece      // of its snapshot, while some of that is unread
-	copied    atomic.Int64 // rows of a snapshot, so far
+	origin    lsn          // the source's position when the follower was made
+	from      lsn          // the feed skips the transactions before this
+	manifest  []piece      // the snapshot's pieces, while some rows are unread
+	copied    atomic.Int64 // how many rows of a snapshot have been copied
 	verifying sync.Mutex   // held while the table is compared with its shape
 
 	// Once the follower has started, its mutex guards these.
 	position position // after the last batch that is done, or before a new snapshot
-	fresh    bool     // no batch has read any of its snapshot, which may be empty
-	arrived  int64    // records of changes, so far
-	replaces bool     // that snapshot comes after an earlier one
+	fresh    bool     // the table has or needs a new snapshot, and no batch has read from that yet
+	arrived  int64    // how many changes have been received
+	replaces bool     // the new snapshot replaces rows from an earlier one
 }
 
 func (f *feed) inSnapshot() bool { return f.fresh || f.position.Unread > 0 }
 
-// A recordRun is some records of one table: first those in its pieces, and then those in memory.
+// A recordRun is a sequence of one table's records: first the records in pieces, and then the records in data.
 type recordRun struct {
 	pieces  []piece
 	data    []byte
@@ -40,14 +40,14 @@ type recordRun struct {
 
 func (r *recordRun) count() int64 { return recordsIn(r.pieces) + r.records }
 
-// seal turns a run's replicated records into a piece. The last of them committed at a point.
-func (f *feed) seal(ctx context.Context, r *recordRun, at lsn) (err error) {
+// encodeRun converts the records in r.data and appends them to r.pieces as a block. The last record committed at the given LSN.
+func (f *feed) encodeRun(ctx context.Context, r *recordRun, at lsn) (err error) {
 	if r.records == 0 {
 		return nil
 	}
 	data := r.data
 	if len(f.converter.evaluations) > 0 {
-		err = f.source.patiently(ctx, func(s session) (err error) {
+		err = f.source.withRetries(ctx, func(s session) (err error) {
 			data, err = f.converter.evaluate(s, r.data)
 			return err
 		})
@@ -70,10 +70,10 @@ func (f *feed) storeBlock(ctx context.Context, block []byte, records int64, at l
 	return p, storage.Put(ctx, f.source.spool.store, p.File, block)
 }
 
-// moveRun adds a transaction's records to those of a batch, and empties them.
+// moveRun moves a transaction's records to the end of a batch's.
 func (f *feed) moveRun(ctx context.Context, batch, transaction *recordRun, at lsn) error {
 	if len(transaction.pieces) > 0 {
-		err := f.seal(ctx, batch, at)
+		err := f.encodeRun(ctx, batch, at)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (f *feed) moveRun(ctx context.Context, batch, transaction *recordRun, at ls
 	if len(batch.data) < blockBytes {
 		return nil
 	}
-	return f.seal(ctx, batch, at)
+	return f.encodeRun(ctx, batch, at)
 }
 
 func isPassing(err error) bool {

@@ -27,10 +27,10 @@ const ordinaryTable, partitionedTable = "r", "p"
 type attribute struct {
 	number     string
 	collation  string   // a COLLATE clause, or empty
-	large      bool     // its values may be stored apart, and an update then leaves them out
+	large      bool     // its values may be stored out of line (TOAST), and an update then leaves them out
 	enum       bool     // its type is an enum, or a domain over an enum
 	expression string   // of a generated column
-	inputs     []string // the columns in that
+	inputs     []string // the columns that the expression uses
 }
 
 // A leaf is a table that holds rows.
@@ -117,7 +117,7 @@ func (s session) primaryKeyOf(oid string) ([]string, error) {
 	return slices.Concat(rows...), err
 }
 
-// primaryKey names the declared columns by which the server identifies a changed row, or none if it needs them all.
+// primaryKey returns the declared columns by which replication identifies a changed row. It returns none if only the whole row does.
 func (s *source) primaryKey(ctx context.Context) (key []string, err error) {
 	err = s.once(ctx, func(c session) error {
 		t, err := c.describeFollowed(s.Table, nil, nil)
@@ -169,13 +169,14 @@ func (t followedTable) checkIdentity() (err error) {
 		const full = "ALTER TABLE %s REPLICA IDENTITY FULL"
 		switch {
 		case !l.logged:
-			err = errors.Join(err, mend(l.name+" is unlogged, so its changes are not replicated", "ALTER TABLE %s SET LOGGED", l.name))
+			err = errors.Join(err, errorWithFix(l.name+" is unlogged, so its changes are not replicated", "ALTER TABLE %s SET LOGGED", l.name))
 		case l.full:
 		case l.identity == nil:
-			err = errors.Join(err, mend(l.name+" has no primary key or other replica identity, so its changes would not say which row they change", full, l.name))
+			problem := l.name + " has no primary key or other replica identity, so its changes would not say which row they change"
+			err = errors.Join(err, errorWithFix(problem, full, l.name))
 		case !sameSet(key, l.identity):
 			problem := fmt.Sprintf("the changes of %s identify a row by (%s), but the stream needs %s", l.name, strings.Join(l.identity, ", "), keyText(key))
-			err = errors.Join(err, mend(problem, full, l.name))
+			err = errors.Join(err, errorWithFix(problem, full, l.name))
 		default:
 			err = errors.Join(err, t.checkGenerated(l))
 		}
@@ -200,7 +201,8 @@ func (t followedTable) checkGenerated(l leaf) error {
 }
 
 func lacksInputs(column, table string) error {
-	return mend(fmt.Sprintf("the generated column %q is computed from values that an update may leave out", column), "ALTER TABLE %s REPLICA IDENTITY FULL", table)
+	problem := fmt.Sprintf("the generated column %q is computed from values that an update may leave out", column)
+	return errorWithFix(problem, "ALTER TABLE %s REPLICA IDENTITY FULL", table)
 }
 
 func keyText(key []string) string {

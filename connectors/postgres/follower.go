@@ -28,24 +28,24 @@ type follower struct {
 	changed chan struct{} // closed and replaced when any of the following changes
 	feeds   []*feed       // by source; nil until the slot exists
 	started bool          // the snapshots are in the spool, and changes are arriving
-	away    bool          // the last attempt to start failed
+	away    bool          // the last attempt to start could not reach the server
 	err     error
 
 	received   lsn // every transaction before it has arrived
-	backlogEnd lsn // the end of the log when it started
+	backlogEnd lsn // the end of the WAL when the follower started
 	batches    []*changeBatch
-	wanted     int64 // records in a batch
+	wanted     int64 // how many records the engine wants in a batch
 	slot       slotState
 	first      lsn // the first value of received
 }
 
-// A changeBatch is whole transactions. It stays with its follower until the batch that reads it is done.
+// A changeBatch is a series of whole transactions. The follower keeps it until the engine's batch that reads it is done.
 type changeBatch struct {
-	first, end lsn // the commit of the first, and the end of the last
+	first, end lsn // the commit of the first transaction, and the end of the last
 	runs       []recordRun
 	counts     []int64 // of the records in each run
 	records    int64
-	closed     bool // it takes no more
+	closed     bool // no more transactions may join it
 	// joinUntil keeps the batch open until every transaction before that point has joined it.
 	joinUntil lsn
 }
@@ -57,10 +57,13 @@ func (b *changeBatch) isFull(wanted int64) bool {
 	return b.records >= wanted || slices.ContainsFunc(b.runs, func(r recordRun) bool { return len(r.pieces) >= mostBatchPieces })
 }
 
-// newFollower starts to follow. Its context gives only the observer of its waits.
+// newFollower starts a follower after a delay. The follower outlives ctx, and keeps only its values, through which it reports its waits.
 func newFollower(ctx context.Context, s *startup, wanted int64, delay time.Duration) *follower {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &follower{sub: s.subscription, cancel: cancel, ended: make(chan struct{}), reply: make(chan struct{}, 1), changed: make(chan struct{}), wanted: wanted}
+	f := &follower{
+		sub: s.subscription, cancel: cancel, wanted: wanted,
+		ended: make(chan struct{}), reply: make(chan struct{}, 1), changed: make(chan struct{}),
+	}
 	go func() {
 		defer close(f.ended)
 		select {
@@ -94,7 +97,7 @@ func (f *follower) notify() {
 	f.changed = make(chan struct{})
 }
 
-// await returns once a condition holds or ctx ends. The mutex is held before and after.
+// await returns once a condition holds or ctx ends. The caller holds the mutex, which await releases while it waits.
 func (f *follower) await(ctx context.Context, condition func() bool) error {
 	for !condition() && ctx.Err() == nil {
 		changed := f.changed
@@ -108,7 +111,7 @@ func (f *follower) await(ctx context.Context, condition func() bool) error {
 	return ctx.Err()
 }
 
-// start waits for the server as long as it takes.
+// start runs the startup, and retries for as long as the server is unreachable.
 func (f *follower) start(ctx context.Context, s *startup) (stream session, err error) {
 	err = f.sub.first.persist(ctx, func() (err error) {
 		stream, err = s.start(ctx, func() { f.update(func() { f.feeds, f.slot, f.away = s.feeds, s.slot, false }) })
@@ -172,9 +175,10 @@ func (f *follower) receive(ctx context.Context, stream session) error {
 	}
 }
 
-// diagnose has a new follower look into the errors that come of a lost slot or publication, since it can name the cause.
+// diagnose classifies an error on the replication session. If the slot or a table turns out to be lost, it marks the error as
+// transient, so that the next follower's startup reports the real cause.
 func (f *follower) diagnose(ctx context.Context, answer *pgconn.PgError) error {
-	if f.inspect(ctx) != nil {
+	if f.checkSlotAndTables(ctx) != nil {
 		return retry.Passing{Err: answer}
 	}
 	return classify(answer)
@@ -204,7 +208,8 @@ func (f *follower) handle(ctx context.Context, a *assembler, data []byte) error 
 	return nil
 }
 
-// addTransaction moves a transaction's records to the open batch. It waits while two are closed, of which the engine is reading one.
+// addTransaction moves a transaction's records to the open batch. It waits while there are two closed batches, which bounds the
+// memory: the engine is reading the first, and the second is ready.
 func (f *follower) addTransaction(ctx context.Context, runs []recordRun, commit, end, joinUntil lsn) error {
 	var records int64
 	for i := range runs {
@@ -236,7 +241,7 @@ func (f *follower) addTransaction(ctx context.Context, runs []recordRun, commit,
 		feed.arrived += runs[i].count()
 		err := feed.moveRun(ctx, &b.runs[i], &runs[i], commit)
 		if err != nil {
-			f.err = err // before anyone sees half of the transaction
+			f.err = err // set under the lock, so that no round is cut from half of the transaction
 			return err
 		}
 	}
@@ -261,12 +266,12 @@ func (f *follower) endsBefore(b *changeBatch, commit lsn) bool {
 	return crossesSnapshot || b.isFull(f.wanted) && commit >= b.joinUntil
 }
 
-// watch looks at the slot and the tables, since a table that is dropped or altered leaves no change. It does so
-// every second, or less often if there are so many tables that this would keep the server busy.
+// watch polls the slot and the tables, since DDL is not replicated. It polls every second, or less often if there are so many tables
+// that polling would keep the server busy.
 func (f *follower) watch(ctx context.Context) error {
 	for {
 		began := time.Now()
-		err := f.inspect(ctx)
+		err := f.checkSlotAndTables(ctx)
 		if err != nil {
 			return err
 		}
@@ -278,7 +283,7 @@ func (f *follower) watch(ctx context.Context) error {
 	}
 }
 
-func (f *follower) inspect(ctx context.Context) error {
+func (f *follower) checkSlotAndTables(ctx context.Context) error {
 	var slot slotState
 	err := f.sub.first.once(ctx, func(c session) (err error) {
 		slot, err = c.describeSlot(f.sub.slot)
@@ -306,7 +311,8 @@ func (f *follower) shapeOf(feed *feed) tableShape {
 	return feed.position.Shape
 }
 
-// verify compares a table with what it was, and learns of its new partitions and wider columns.
+// verify compares a table with its stored shape, and returns a lossError if changes were missed. Otherwise it updates the shape,
+// which may have new partitions, wider columns or new enum labels.
 func (f *follower) verify(ctx context.Context, feed *feed) error {
 	feed.verifying.Lock()
 	defer feed.verifying.Unlock()
@@ -328,7 +334,7 @@ func (f *follower) verify(ctx context.Context, feed *feed) error {
 	}
 	f.update(func() { feed.position.Shape = now })
 	if len(feed.converter.evaluations) > 0 && !slices.Equal(now.Columns, before.Shape.Columns) {
-		return source.about(retry.Passing{Err: fmt.Errorf("a column of %s has been widened", feed.table.name)}) // so its conversion is made anew
+		return source.about(retry.Passing{Err: fmt.Errorf("a column of %s has been widened", feed.table.name)}) // a new follower builds a new converter
 	}
 	return nil
 }

@@ -8,14 +8,13 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// A server that fails over to a replica, or is restored from a backup, loses its latest commits and
-// keeps all before them. The driver's marker commits after every row of its batch, so while that is
-// where the driver left it, nothing is missing.
+// A server that fails over to a replica, or is restored from a backup, loses its latest commits and keeps all earlier ones. The
+// driver's marker commits after every row of its batch. So while that marker has the value that the driver wrote, no row is missing.
 
-// Position says how far the server had come at the last commit.
+// Position returns the last batch that the table held whole, and the table's name.
 func (s *sink) Position() string { return fmt.Sprint(s.sealed, " ", s.surveys.Load().name) }
 
-// sealedAt returns the batch in a position, unless that is of another table.
+// sealedAt returns the batch in a result of Position, or 0 if the position is another table's.
 func sealedAt(position string, t target) int64 {
 	if batch, table, _ := strings.Cut(position, " "); table == t.name {
 		return number(batch)
@@ -33,12 +32,13 @@ func (s *sink) checkSealed(marker, committed int64) error {
 		return nil
 	}
 	return fmt.Errorf("%w, as after a failover or a restore: it is whole up to batch %d, and was up to batch %d. "+
-		"Have them written again with streamd rewind --to %[2]d, or go on without them with the option on_data_loss 'continue'", connector.ErrSinkBehind, marker, committed)
+		"Have them written again with streamd rewind --to %[2]d, or go on without them with the option on_data_loss 'continue'",
+		connector.ErrSinkBehind, marker, committed)
 }
 
 // checkAppended fails unless the table still has what each task of a batch committed.
 func (m markers) checkAppended(batch int64, receipts [][]byte) error {
-	rows, err := m.about("SELECT slot FROM "+m.markers.name+" WHERE "+ours+" AND slot >= 0 AND number = $4", batch)
+	rows, err := m.queryForOutput("SELECT slot FROM "+m.markers.name+" WHERE "+ours+" AND slot >= 0 AND number = $4", batch)
 	published := map[int64]bool{}
 	for _, row := range rows {
 		published[number(row[0])] = true

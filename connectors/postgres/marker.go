@@ -20,18 +20,16 @@ const (
 	driverSlot    = 1<<31 - 1
 )
 
-// markers is what the database remembers of one output, as rows of streamd_markers.
-// The number of slot n is the last batch whose partition n was published, that of the
-// driver's slot the last batch that was published whole, and that of the head the newest
-// driver's epoch.
+// markers reads and writes one output's rows in streamd_markers. The column "number" depends on the slot. For slot n it is the last
+// batch whose partition n was published. For driverSlot it is the last batch that was published whole. For headSlot, the head, it is
+// the newest driver's epoch.
 //
-// Rows commit with their marker, in a transaction that holds the slot's advisory lock
-// and read the marker and the head after taking it. So of all attempts at a partition
-// one publishes. An attempt that finds the lock taken ends the session that has it, for
-// a process that hangs would keep it for good.
+// Rows commit with their marker, in a transaction that takes the slot's advisory lock and then reads the marker and the head. So
+// only one attempt at a partition publishes. An attempt that finds the lock taken terminates the session that holds it, because a
+// process that hangs would hold it forever.
 //
-// A new driver writes the head and then ends every session that has one of the locks.
-// A task of an older driver has thus either been ended, or locks later and finds the head.
+// A new driver writes the head, and then terminates every session that holds one of the locks. So an older driver's task has either
+// been terminated, or takes its lock later and finds the new head.
 type markers struct {
 	session
 	target
@@ -42,12 +40,12 @@ const place deliver.Place = "table"
 
 const (
 	ours = "(target, pipeline, output) = ($1, $2, $3)"
-	// An edit may rename an output, so fencing and undoing take in all that the pipeline has on the table.
+	// An edit may rename an output, so fencing and undoing cover all of the pipeline's outputs to the table.
 	ourTable = "(target, pipeline) = ($1, $2) AND $3::text IS NOT NULL"
 )
 
-// about runs a statement whose first three arguments name the output.
-func (m markers) about(statement string, numbers ...int64) ([][]string, error) {
+// queryForOutput runs a statement whose first three parameters are the table, the pipeline and the output. The numbers follow them.
+func (m markers) queryForOutput(statement string, numbers ...int64) ([][]string, error) {
 	arguments := []string{m.name, m.out.Pipeline, m.out.Name}
 	for _, n := range numbers {
 		arguments = append(arguments, strconv.FormatInt(n, 10))
@@ -55,15 +53,17 @@ func (m markers) about(statement string, numbers ...int64) ([][]string, error) {
 	return m.query(statement, arguments...)
 }
 
-// number reads one from an answer, in which a null is 0.
+// number parses an integer from a query's result. A null is 0.
 func number(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n
 }
 
-// last returns the highest batch that a range of slots has published, unless this driver is out of date.
+// last returns the highest batch that a range of slots has published. It fails if a newer driver has taken over.
 func (m markers) last(from, to int64) (int64, error) {
-	rows, err := m.about("SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE output = $3 AND slot BETWEEN $4 AND $5) FROM "+m.markers.name+" WHERE "+ourTable, from, to)
+	rows, err := m.queryForOutput(`
+		SELECT max(number) FILTER (WHERE slot < 0), max(number) FILTER (WHERE output = $3 AND slot BETWEEN $4 AND $5)
+		FROM `+m.markers.name+" WHERE "+ourTable, from, to)
 	if err != nil {
 		return 0, err
 	}
@@ -76,7 +76,7 @@ func (m markers) last(from, to int64) (int64, error) {
 
 // raise sets a marker, unless it is higher already.
 func (m markers) raise(slot, number int64) error {
-	_, err := m.about("INSERT INTO "+m.markers.name+` AS m VALUES ($1, $2, $3, $4, $5)
+	_, err := m.queryForOutput("INSERT INTO "+m.markers.name+` AS m VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (target, pipeline, output, slot) DO UPDATE SET number = greatest(m.number, excluded.number)`, slot, number)
 	return err
 }
@@ -96,16 +96,16 @@ func (m markers) evict(from, to int64) (bool, error) {
 	return len(ended) > 0, err
 }
 
-// lock begins a transaction, and returns the last batch in a slot. If that is before the given one, it has the slot's lock.
+// lock begins a transaction, and returns the slot's last batch. If that is lower than batch, the transaction holds the slot's lock.
 func (m markers) lock(slot, batch int64) (last int64, err error) {
 	if err := m.exec("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 		return 0, err
 	}
-	locked, err := m.holds("pg_try_advisory_xact_lock($1, $2)", m.lockClass(), fmt.Sprint(slot))
+	locked, err := m.isTrue("pg_try_advisory_xact_lock($1, $2)", m.lockClass(), fmt.Sprint(slot))
 	if err != nil {
 		return 0, err
 	}
-	// An attempt that is out of date finds so here, without ending a live one.
+	// Reading the marker first lets a stale attempt give up without terminating a live one.
 	last, err = m.last(slot, slot)
 	if err != nil || locked || last >= batch {
 		return last, err
@@ -114,7 +114,7 @@ func (m markers) lock(slot, batch int64) (last int64, err error) {
 	return 0, cmp.Or[error](err, errEvicting)
 }
 
-// claim returns the last batch in a slot. If that is before this one, it has begun the one transaction that may publish it.
+// claim returns the slot's last batch. If that is lower than batch, claim has begun the only transaction that may publish the batch.
 func (m markers) claim(slot, batch int64) (last int64, err error) {
 	last, err = m.lock(slot, batch)
 	switch {
@@ -133,15 +133,16 @@ func (m markers) checkAlone(from connector.Resume) error {
 	if from.Planned > 0 || from.Share {
 		return nil
 	}
-	others, err := m.query("SELECT pipeline FROM "+m.markers.name+" WHERE target = $1 AND pipeline <> $2 AND slot >= 0 AND number > 0 LIMIT 1", m.name, m.out.Pipeline)
+	others, err := m.query("SELECT pipeline FROM "+m.markers.name+" WHERE target = $1 AND pipeline <> $2 AND slot >= 0 AND number > 0 LIMIT 1",
+		m.name, m.out.Pipeline)
 	if len(others) > 0 {
-		// A table that was made by hand cannot be told from one that was restored, or that its reader has emptied.
+		// A table that a user dropped and created again looks the same as one that was restored or emptied, so only the user can clear its markers.
 		return fmt.Errorf("%w. If the table has been dropped and made again since, run: %s;", place.Taken(others[0][0]), strings.Join(m.forgetting(), "; "))
 	}
 	return err
 }
 
-// agrees refuses a log that ends before the table's last batch.
+// agrees fails if the table holds a batch that the checkpoint's log does not know.
 func (m markers) agrees(from connector.Resume) error {
 	last, err := m.last(0, driverSlot)
 	if last > from.Planned {
@@ -150,8 +151,8 @@ func (m markers) agrees(from connector.Resume) error {
 	return err
 }
 
-// takeOver checks the markers against the log and fences off earlier drivers. A start
-// that is refused disturbs no running one.
+// takeOver checks the markers against the checkpoint's log, and fences off earlier drivers. The checks come first, so a start that
+// is refused does not disturb a running driver.
 func (m markers) takeOver(from connector.Resume) error {
 	if err := m.checkAlone(from); err != nil {
 		return err

@@ -7,22 +7,22 @@ import (
 	"strconv"
 )
 
-// noteColumn is in both stages. It numbers the rows that are to be noted, from 1, and is 0 or null for the others.
+// noteColumn is a column of stage and of keyStage. It numbers the rows that need an undo note, from 1, and is 0 or null for the others.
 const noteColumn = "streamd_note"
 
-// notedKeys is the driver's memory of the keys that it has noted since an edit, so that writing one again costs nothing.
-// It keeps their 64-bit hashes, and forgets the oldest when it is full. A key that is forgotten is only noted once more.
+// notedKeys is the set of keys that the driver has written undo notes for since an edit, so that writing such a key again costs
+// nothing. It holds 64-bit hashes, and forgets the oldest when it is full. A forgotten key only gets a redundant note.
 type notedKeys struct {
-	edit, batch int64 // it is true of the undo table only as the commit of this batch leaves that
-	changed     int64 // how many rows it has had noted that were in the table
-	streak      int   // how many batches in a row have had none of those
+	edit, batch int64 // the set matches the undo table only while this batch is the last one committed
+	changed     int64 // how many of the noted keys already had a row in the table
+	streak      int   // how many consecutive batches have had no such key
 
 	seed        maphash.Seed
 	buckets     []hashBucket
 	mostBuckets int
 }
 
-// A hashBucket fills a cache line. Its newest hash comes first, and 0 is none.
+// A hashBucket fills a cache line. Its newest hash comes first, and 0 marks an empty place.
 type hashBucket [8]uint64
 
 // notedBuckets take 32 MiB, and have room for four million keys.
@@ -34,7 +34,7 @@ func newNotedKeys(edit int64, mostBuckets int) *notedKeys {
 
 func (n *notedKeys) capacity() int64 { return int64(n.mostBuckets * len(hashBucket{})) }
 
-// add reports whether a hash is new.
+// add adds a hash, and reports whether it is new.
 func (n *notedKeys) add(hash uint64) bool {
 	for {
 		bucket := &n.buckets[hash&uint64(len(n.buckets)-1)]
@@ -62,7 +62,7 @@ func (n *notedKeys) grow() {
 	}
 }
 
-// A step is what a batch does to some keys. It deletes before it writes.
+// A step is one of the two phases of an upsert. A batch deletes before it writes.
 type step byte
 
 const (
@@ -77,8 +77,8 @@ type markedRows struct {
 	nulls        [][]bool // each pattern of nulls in their keys
 }
 
-// mark numbers the lines whose keys have not been noted for a step, and takes those for noted from now on. Key has the
-// positions of the key's fields, in order. If n is nil, nothing is to be noted.
+// mark appends the noteColumn to each line. It numbers the lines whose keys have no note yet for this step, and adds those keys to
+// the set. key has the indexes of the key's fields, in ascending order. If n is nil, no line is numbered.
 func (n *notedKeys) mark(chunks [][]byte, key []int, s step) (m markedRows) {
 	size := 0
 	for _, chunk := range chunks {

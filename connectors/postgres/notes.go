@@ -9,35 +9,35 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// The undo table has a note for each key that an upsert has written since an edit of its pipeline: the
-// batch that the edit came after, the key, and either what the row held before or, if it is new, which
-// columns were added. These are objects with the text of each column, which any type survives. Each
-// target has an undo table of its own, so that a user who may write one sees no other's rows.
+// The undo table has a note, which the manual calls an undo record, for each key that an upsert has written since the pipeline was
+// edited. A note holds the batch that the edit came after, and the key. It also holds the row's earlier values in "before" or, for a
+// new row, the written columns in "added". Both are JSON objects with each column's text, so any type survives. Each target has its
+// own undo table, so that a user who may write one target cannot see another's rows.
 //
-// A batch does not write notes itself, but bundles of rows that they are made from (bundle.go).
+// A batch does not write notes itself. It writes bundles of rows, from which notes are made later (bundle.go).
 //
-// A row that was there before the edit and is deleted gets a second note, with both: before holds the
-// whole row, including the columns that others write, and added names those columns.
+// When a row from before the edit is deleted, it gets a second note that has both columns. There, "before" holds the whole row,
+// including the columns that others write, and "added" names the columns in "before".
 //
-// A rewind restores the deleted and the changed rows at once. Most new ones will be written again, and others may have
-// added to them or refer to them, so they are only doomed: their notes get the row's version. Those
-// that nobody has written by the time the pipeline has caught up are deleted.
+// A rewind restores the deleted and the changed rows at once. It does not delete the new rows yet, since most will be written again,
+// and other writers may have added to them or may refer to them. It only marks them as doomed, by storing each row's xmin in its
+// note. Once the pipeline has caught up, the doomed rows that nobody has written again are deleted.
 const undoColumns = "id bytea PRIMARY KEY, target text, pipeline text, edit bigint, output text, key jsonb, before jsonb, added jsonb, doomed xid"
 
 func undoName(table string) string {
-	const prefix, longest = "streamd_undo_", 63 // the server cuts a name there
+	const prefix, longest = "streamd_undo_", 63 // PostgreSQL truncates longer identifiers
 	if len(prefix+table) > longest {
 		return fmt.Sprintf("%s%016x", prefix, xxh3.HashString(table))
 	}
 	return prefix + table
 }
 
-// noteOf returns the first values of a note, up to its key.
+// noteOf returns the SQL for a note's first columns, from its id to its key.
 func noteOf(edit, output, key string) string {
 	return fmt.Sprintf("%s, $1::text, $2::text, %s, %s, %s", noteID(edit, output, key), edit, output, key)
 }
 
-// noteID is a hash of those values, whose own index would take twice as long.
+// noteID returns the SQL for a hash of a note's identifying columns. An index on the columns themselves would take twice as long.
 func noteID(edit, output, key string) string {
 	return fmt.Sprintf("substr(sha256(convert_to(concat_ws(' ', $1::text, $2::text, %s, %s, %s), 'UTF8')), 1, 16)", edit, output, key)
 }
@@ -50,8 +50,8 @@ func (s *sink) oldestEdit() int64 { return slices.Min(append([]int64{math.MaxInt
 // newestEdit returns -1 if there is none.
 func (s *sink) newestEdit() int64 { return slices.Max(append([]int64{-1}, s.edits...)) }
 
-// resetUnwritten takes from the doomed rows that are about to be spared the columns which they were
-// added with and this output does not write. Another that does write them comes after.
+// resetUnwritten prepares the doomed rows that this batch writes again. It resets to their defaults the columns that the undone
+// program wrote and this output does not. If another output writes those columns, it does so afterwards.
 func (m markers) resetUnwritten(nulls [][]bool) error {
 	key := m.keyColumns()
 	sets, err := m.noteSets("doomed IS NOT NULL")
@@ -59,14 +59,15 @@ func (m markers) resetUnwritten(nulls [][]bool) error {
 		stale := slices.DeleteFunc(n.written, func(c column) bool { return slices.Contains(m.written, c) })
 		for i := 0; i < len(nulls) && len(stale) > 0 && err == nil; i++ {
 			has, matches := conditions(key, nulls[i])
-			_, err = n.about(fmt.Sprintf("UPDATE %s AS t SET %s FROM %s AS k WHERE %s AND %s AND (SELECT %s FROM %s WHERE id = %s)",
-				m.name, eachColumn(stale, ", ", "%[1]s = DEFAULT"), stage, has, matches, n.which, m.undo.name, noteID(n.edit, "$3::text", asObject("t.%[1]s", key))))
+			_, err = n.queryForOutput(fmt.Sprintf("UPDATE %s AS t SET %s FROM %s AS k WHERE %s AND %s AND (SELECT %s FROM %s WHERE id = %s)",
+				m.name, eachColumn(stale, ", ", "%[1]s = DEFAULT"), stage, has, matches, n.which,
+				m.undo.name, noteID(n.edit, "$3::text", asObject("t.%[1]s", key))))
 		}
 	}
 	return err
 }
 
-// eachColumn fills a format with the name and the type of each column.
+// eachColumn formats each column, with its quoted name as %[1]s and its type as %[2]s, and joins the results.
 func eachColumn(columns []column, separator, format string) string {
 	parts := make([]string, len(columns))
 	for i, c := range columns {
@@ -75,13 +76,13 @@ func eachColumn(columns []column, separator, format string) string {
 	return strings.Join(parts, separator)
 }
 
-// asObject returns an object with the text of a value for each column, which is a format of its name.
+// asObject returns the SQL for a JSON object with each column's value as text. value is a format such as "t.%[1]s".
 func asObject(value string, columns []column) string {
 	return "(SELECT to_jsonb(o.*) FROM (SELECT " + eachColumn(columns, ", ", value+"::text AS %[1]s") + ") AS o)"
 }
 
-// conditions returns two: that key k has its nulls in the given columns, and that row t then has that key.
-// The table's index serves those, as it would not serve IS NOT DISTINCT FROM.
+// conditions returns two SQL conditions. has says that the key k is null in exactly the given columns, and matches says that the row
+// t has that key. The table's index can serve these, but not IS NOT DISTINCT FROM.
 func conditions(key []column, nulls []bool) (has, matches string) {
 	var ofKey, ofRow []string
 	for i := range key {

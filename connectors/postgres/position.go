@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// lsn is a point in the server's log. A transaction is before it if its commit record starts before it.
+// lsn is a position in the WAL. A transaction is before an lsn if its commit record starts before it.
 type lsn = pglogrepl.LSN
 
 // The types in this file are stored as JSON, in checkpoints and in the log.
@@ -18,7 +18,7 @@ type position struct {
 	Slot string `json:"slot"`
 	// Snapshot names the manifest of the table's last snapshot. It is empty until that is first offered.
 	Snapshot string `json:"snapshot,omitempty"`
-	// Unread is how many of the snapshot's rows are still to come. They are its last.
+	// Unread is how many rows at the end of the snapshot have not been read yet.
 	Unread int64 `json:"unread,omitempty"`
 	// LSN is the point of the snapshot, and later the end of the last batch that changed the table.
 	LSN   lsn        `json:"lsn,omitempty"`
@@ -29,7 +29,7 @@ type position struct {
 type tableShape struct {
 	Database string `json:"database"` // as in server.id
 	OID      string `json:"oid"`
-	// Published differs if the table has left its publication and joined it again.
+	// Published is the result of membership. It changes if the table leaves its publication, even if it joins again.
 	Published  string         `json:"published"`
 	Key        []string       `json:"key,omitempty"`
 	Columns    []columnShape  `json:"columns"` // those that are read
@@ -44,7 +44,7 @@ type columnShape struct {
 	Type   string `json:"type"`
 }
 
-// A piece is a block of records, in a file of the spool or at hand.
+// A piece is a block of records, either in a file of the spool or inline.
 type piece struct {
 	File    string `json:"file,omitempty"`
 	Block   []byte `json:"block,omitempty"`
@@ -56,7 +56,8 @@ type splitRange struct {
 	piece
 	From int64 `json:"from,omitempty"`
 	To   int64 `json:"to"`
-	// Run and Before locate a record: it is in this snapshot or batch, which has so many records before the piece.
+	// Run and Before give a rejected record its position. Run names the snapshot or the batch of changes, and Before counts the run's
+	// records that come before this piece.
 	Run    string `json:"run"`
 	Before int64  `json:"before,omitempty"`
 	// After is set in the last split that a table has in a batch.
@@ -66,7 +67,7 @@ type splitRange struct {
 // Every split of a file reads the whole file, so a file is cut no finer than this.
 const leastSplitRecords = 8192
 
-// cutRanges returns the records from up to to of a run of pieces, in enough ranges to keep so many tasks busy.
+// cutRanges divides the records [from, to) of some pieces into ranges, enough for the given number of tasks.
 func cutRanges(run string, pieces []piece, from, to int64, tasks int) (ranges []splitRange) {
 	most := max(leastSplitRecords, (to-from)/int64(max(tasks, 1))+1)
 	var before int64
@@ -83,7 +84,7 @@ func cutRanges(run string, pieces []piece, from, to int64, tasks int) (ranges []
 	return ranges
 }
 
-// splitsOf returns the splits that lead to a position. There is one even if there are no ranges.
+// splitsOf returns the splits of some ranges, of which the last carries the position after them. With no ranges, it returns one empty split.
 func splitsOf(ranges []splitRange, after position) ([]connector.Split, error) {
 	if len(ranges) == 0 {
 		ranges = []splitRange{{}}

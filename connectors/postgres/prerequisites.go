@@ -10,7 +10,7 @@ import (
 
 // server is what a stream needs to know of its server, its database and its user.
 type server struct {
-	id             string // of the cluster and the database, whatever URL leads to them
+	id             string // identifies the cluster and the database, whichever URL leads to them
 	databaseOID    string
 	database, role string // quoted
 	version        int64
@@ -25,7 +25,7 @@ type server struct {
 }
 
 func (s session) describeServer() (server, error) {
-	// Managed services give a role of their own in place of the attribute REPLICATION.
+	// Amazon RDS grants the role rds_replication in place of the attribute REPLICATION.
 	rows, err := s.query(`
 		SELECT (SELECT system_identifier FROM pg_control_system()), d.oid, quote_ident(datname), quote_ident(rolname),
 			current_setting('server_version_num'), current_setting('wal_level'), pg_is_in_recovery(),
@@ -44,7 +44,7 @@ func (s session) describeServer() (server, error) {
 	}, nil
 }
 
-const oldestVersion = 14 // the first that scans a range of pages
+const oldestVersion = 14 // the first version with TID range scans, which a snapshot needs
 
 // check names each setting and privilege that replication lacks.
 func (s server) check() (err error) {
@@ -55,10 +55,10 @@ func (s server) check() (err error) {
 		err = errors.Join(err, errors.New("the server is a standby; STREAM needs the primary"))
 	}
 	if s.walLevel != "logical" {
-		err = errors.Join(err, mend("wal_level is "+s.walLevel+", and changing it needs a restart of the server", "ALTER SYSTEM SET wal_level = logical"))
+		err = errors.Join(err, errorWithFix("wal_level is "+s.walLevel+", and changing it needs a restart of the server", "ALTER SYSTEM SET wal_level = logical"))
 	}
 	if !s.mayReplicate {
-		err = errors.Join(err, mend("this user may not replicate", "ALTER ROLE %s REPLICATION", s.role))
+		err = errors.Join(err, errorWithFix("this user may not replicate", "ALTER ROLE %s REPLICATION", s.role))
 	}
 	return err
 }
@@ -69,12 +69,13 @@ func (s server) checkRoom() error {
 		if used < most {
 			return nil
 		}
-		return mend(fmt.Sprintf("%s is %d and leaves no room, and changing it needs a restart of the server", name, most), "ALTER SYSTEM SET %s = %d", name, most+10)
+		problem := fmt.Sprintf("%s is %d and leaves no room, and changing it needs a restart of the server", name, most)
+		return errorWithFix(problem, "ALTER SYSTEM SET %s = %d", name, most+10)
 	}
 	return errors.Join(limit("max_replication_slots", s.maxSlots, s.usedSlots), limit("max_wal_senders", s.maxSenders, s.usedSenders))
 }
 
-// check names each missing setting and privilege, with the statement that mends it.
+// check names each missing setting and privilege, with the statement that fixes it.
 func (s *changeSource) check(ctx context.Context) error {
 	return s.about(s.once(ctx, func(c session) error {
 		srv, err := c.describeServer()
@@ -82,14 +83,14 @@ func (s *changeSource) check(ctx context.Context) error {
 			return err
 		}
 		_, err = s.inspect(c, srv)
-		if srv.walLevel != "logical" { // so it has no slot yet, and one restart can mend all
+		if srv.walLevel != "logical" { // The pipeline has no slot yet. Naming the limits now lets one restart fix everything.
 			err = errors.Join(srv.checkRoom(), err)
 		}
 		return errors.Join(srv.check(), err)
 	}))
 }
 
-// inspect describes the table, and names all that keeps its changes from being followed.
+// inspect describes the table, and returns every problem that keeps its changes from being followed.
 func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 	t, err := c.describeFollowed(s.Table, s.fields(), s.key)
 	if err != nil {
@@ -111,10 +112,11 @@ func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 	}
 	problems := []error{t.checkIdentity()}
 	if secured {
-		problems = append(problems, mend("row-level security on "+t.name+" would hide rows from the snapshot, but not their changes", "ALTER ROLE %s BYPASSRLS", srv.role))
+		problem := "row-level security on " + t.name + " would hide rows from the snapshot, but not their changes"
+		problems = append(problems, errorWithFix(problem, "ALTER ROLE %s BYPASSRLS", srv.role))
 	}
 	if !readable { // A grant of some columns leaves out ctid, by which a snapshot is divided.
-		problems = append(problems, mend("this user lacks SELECT on "+t.name, "GRANT SELECT ON %s TO %s", t.name, srv.role))
+		problems = append(problems, errorWithFix("this user lacks SELECT on "+t.name, "GRANT SELECT ON %s TO %s", t.name, srv.role))
 	}
 	if inherited {
 		problems = append(problems, fmt.Errorf("other tables inherit from %s, and their changes are not its own; read each of them as a table", t.name))
@@ -124,16 +126,16 @@ func (s *changeSource) inspect(c session, srv server) (followedTable, error) {
 		problems = append(problems, c.checkPublication(s.publication, t))
 	} else {
 		if !srv.mayPublish {
-			problems = append(problems, mend("this user may not create a publication"+otherwise, "GRANT CREATE ON DATABASE %s TO %s", srv.database, srv.role))
+			problems = append(problems, errorWithFix("this user may not create a publication"+otherwise, "GRANT CREATE ON DATABASE %s TO %s", srv.database, srv.role))
 		}
 		if !owned {
-			problems = append(problems, mend("only the owner of "+t.name+" may publish it"+otherwise, "GRANT %s TO %s", owner, srv.role))
+			problems = append(problems, errorWithFix("only the owner of "+t.name+" may publish it"+otherwise, "GRANT %s TO %s", owner, srv.role))
 		}
 	}
 	return t, errors.Join(problems...)
 }
 
-// checkPosition says what a run would find wrong with the slot and the table, as far as the checkpoint tells.
+// checkPosition returns the error that a run from the checkpoint's position would get about the slot or the table.
 func (s *changeSource) checkPosition(c session) error {
 	srv, err := c.describeServer()
 	if err != nil {
@@ -160,15 +162,15 @@ func (s *changeSource) checkPosition(c session) error {
 	return lossError{s, loss}
 }
 
-// compare returns the table's shape, and how that breaks with a position, if it does.
+// compare returns the table's present shape. It also returns a loss if the table has changed since p in a way that is not replicated.
 func (s *changeSource) compare(c session, srv server, t followedTable, p position) (now tableShape, loss, err error) {
 	published, err := c.membership(s.publicationOf(p.Slot), t)
 	if err != nil {
 		return now, nil, err
 	}
 	now = t.shape(srv.id, published)
-	if published != p.Shape.Published { // as it is, too, if the table was dropped since it was described
-		exists, err := c.holds("EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", t.oid)
+	if published != p.Shape.Published { // The cause may be that the table was dropped after it was described.
+		exists, err := c.isTrue("EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", t.oid)
 		if err != nil {
 			return now, nil, err
 		}

@@ -7,13 +7,13 @@ import (
 	"slices"
 )
 
-// publicationOf names the publication that a slot reads: the user's, or one that is named as the slot is.
+// publicationOf returns the publication that a slot reads: the user's, or else streamd's own, which has the slot's name.
 func (s *changeSource) publicationOf(slot string) string { return cmp.Or(s.publication, slot) }
 
-// publish adds tables to the slot's own publication, and names the others that it holds. Those that it holds already stay untouched.
-// Each partition is published as itself, since only then is its truncation replicated.
+// publish creates streamd's publication if need be, adds the tables that it lacks, and returns its other tables. Partitions are not
+// published via their root, because truncating a partition would then not be replicated.
 func (s session) publish(name string, tables []followedTable) (others []string, err error) {
-	exists, err := s.holds("EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", name)
+	exists, err := s.isTrue("EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", name)
 	if err == nil && !exists {
 		err = s.exec("CREATE PUBLICATION " + quote(name))
 	}
@@ -54,21 +54,23 @@ func (s session) checkPublication(name string, t followedTable) error {
 	case err != nil:
 		return err
 	case len(rows) == 0:
-		return mend("there is no publication "+quote(name), "CREATE PUBLICATION %s FOR TABLE %s", quote(name), t.name)
+		return errorWithFix("there is no publication "+quote(name), "CREATE PUBLICATION %s FOR TABLE %s", quote(name), t.name)
 	case rows[0][0] != yes:
-		return mend("the publication "+quote(name)+" leaves out some kinds of changes", "ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", quote(name))
+		return errorWithFix("the publication "+quote(name)+" leaves out some kinds of changes",
+			"ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate')", quote(name))
 	case rows[0][1] == yes && t.kind == partitionedTable:
-		return mend("the publication "+quote(name)+" leaves out the truncation of a partition", "ALTER PUBLICATION %s SET (publish_via_partition_root = false)", quote(name))
+		return errorWithFix("the publication "+quote(name)+" leaves out the truncation of a partition",
+			"ALTER PUBLICATION %s SET (publish_via_partition_root = false)", quote(name))
 	}
 	sent := slices.DeleteFunc(newConverter(t).sent, func(name string) bool { return name == "" })
-	// Row filters and column lists came with PostgreSQL 15, so they are looked for by way of JSON.
+	// Row filters and column lists came with PostgreSQL 15. Reading them through JSON lets the query run on 14 too.
 	rows, err = s.query(`
 		SELECT format('%I.%I', schemaname, tablename), to_jsonb(p) ->> 'rowfilter' IS NOT NULL OR NOT to_jsonb(p) -> 'attnames' ?& $2::text[]
 		FROM pg_publication_tables p WHERE pubname = $1`, name, textArray(sent))
 	for _, l := range t.leaves {
 		at := slices.IndexFunc(rows, func(row []string) bool { return row[0] == l.name })
 		if at < 0 {
-			return errors.Join(err, mend("the publication "+quote(name)+" lacks "+l.name, "ALTER PUBLICATION %s ADD TABLE %s", quote(name), t.name))
+			return errors.Join(err, errorWithFix("the publication "+quote(name)+" lacks "+l.name, "ALTER PUBLICATION %s ADD TABLE %s", quote(name), t.name))
 		}
 		if rows[at][1] == yes {
 			return fmt.Errorf("the publication %s leaves out rows or columns of %s; publish all of it", quote(name), l.name)

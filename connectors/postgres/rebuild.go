@@ -18,12 +18,13 @@ import (
 //   - adds its new tables to the slot's publication, also before the snapshot.
 //   - takes the snapshot from a temporary slot, which ends with its session.
 //
-// Each round, and so the last, for which the pipeline's driver is fenced off, checks that the slot can still go on from the
-// snapshot. If it cannot, as when the hold has run out, the round takes another.
+// Each round of the rebuild checks that the slot can still go on from the snapshot. That includes the last round, which runs once
+// the pipeline's driver is fenced off. If the slot has moved past the snapshot, as when the hold has run out, the round takes a new
+// one.
 
 func (s *subscription) rebuilds() bool { return s.first.run.Rebuild != nil }
 
-// borrowSlot makes the subscription that of the pipeline which is being rebuilt.
+// borrowSlot makes a rebuild's subscription use the slot of the pipeline that is being rebuilt.
 func (s *subscription) borrowSlot(ctx context.Context) error {
 	pipeline, subscriptions, err := s.first.run.Rebuild.Pipeline(ctx)
 	s.slot = slotName(pipeline, s.server)

@@ -32,12 +32,12 @@ type column struct {
 	notNull  bool
 	checked  bool // its type is a domain, or the table has a CHECK constraint
 	copyable bool // the user may read it and insert it again
-	loose    bool // its type or its collation takes some different texts for equal
+	loose    bool // different texts can be equal under its type or collation, as with citext
 }
 
 const yes = "t"
 
-// describe looks a table up. The server parses the name, so it stays data.
+// describe looks a table up in the catalog. The name goes as a parameter and the server parses it, so it cannot inject SQL.
 func (s session) describe(table string) (r relation, err error) {
 	found, err := s.query(`
 		SELECT quote_ident(ns), quote_ident(ns) || '.' || quote_ident(rel), quote_ident(current_user), n.oid,
@@ -59,9 +59,9 @@ func (s session) describe(table string) (r relation, err error) {
 	r = relation{schema: row[0], name: row[1], bare: row[6], role: row[2], oid: row[4], kind: row[7]}
 	switch {
 	case row[3] == "":
-		return r, mend("the schema "+r.schema+" does not exist", "CREATE SCHEMA %s AUTHORIZATION %s", r.schema, r.role)
+		return r, errorWithFix("the schema "+r.schema+" does not exist", "CREATE SCHEMA %s AUTHORIZATION %s", r.schema, r.role)
 	case row[5] != yes:
-		return r, mend("this user may not use the schema "+r.schema, "GRANT USAGE ON SCHEMA %s TO %s", r.schema, r.role)
+		return r, errorWithFix("this user may not use the schema "+r.schema, "GRANT USAGE ON SCHEMA %s TO %s", r.schema, r.role)
 	case r.oid == "":
 		return r, nil
 	}
@@ -75,7 +75,7 @@ func (s session) describe(table string) (r relation, err error) {
 		FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, r.oid)
 	if err == nil && len(columns) == 0 {
-		dropped, err := s.holds("NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", r.oid)
+		dropped, err := s.isTrue("NOT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid)", r.oid)
 		if err != nil {
 			return r, err
 		}
@@ -89,8 +89,8 @@ func (s session) describe(table string) (r relation, err error) {
 	return r, err
 }
 
-// mend returns a problem with the statement that mends it.
-func mend(problem, statement string, arguments ...any) error {
+// errorWithFix returns an error that states a problem and the SQL statement that fixes it.
+func errorWithFix(problem, statement string, arguments ...any) error {
 	return fmt.Errorf("%s; to mend it: %s;", problem, fmt.Sprintf(statement, arguments...))
 }
 
@@ -102,7 +102,7 @@ func namesOf(columns []column) []string {
 	return names
 }
 
-// match finds each field's column, in another letter case if need be, and names all that are missing.
+// match returns the column for each field, preferring an exact name to one in another letter case. Its error names every missing column.
 func (r relation) match(fields record.Schema) (matched []column, err error) {
 	for _, f := range fields {
 		i := slices.IndexFunc(r.columns, func(c column) bool { return c.name == f.Name })
@@ -111,7 +111,7 @@ func (r relation) match(fields record.Schema) (matched []column, err error) {
 		}
 		if i < 0 {
 			spare := slices.DeleteFunc(namesOf(r.columns), func(name string) bool { return fields.Index(name) >= 0 })
-			err = errors.Join(err, mend(fmt.Sprintf("it has no column %q%s", f.Name, suggest.Hint(f.Name, spare)),
+			err = errors.Join(err, errorWithFix(fmt.Sprintf("it has no column %q%s", f.Name, suggest.Hint(f.Name, spare)),
 				"ALTER TABLE %s ADD COLUMN %s %s", r.name, quote(f.Name), typeName(f.Type)))
 			matched = append(matched, column{name: f.Name})
 		} else {
@@ -121,7 +121,7 @@ func (r relation) match(fields record.Schema) (matched []column, err error) {
 	return matched, err
 }
 
-// permitted names the privileges that the user lacks, on the table and on some of the columns.
+// permitted returns an error that names the privileges which the user lacks on the table or on the given columns.
 func (s session) permitted(r relation, columns []column, privileges ...string) error {
 	var lacking []string
 	for _, privilege := range privileges {
@@ -136,12 +136,12 @@ func (s session) permitted(r relation, columns []column, privileges ...string) e
 		}
 	}
 	if list := strings.Join(lacking, ", "); list != "" {
-		return mend("this user lacks "+list+" on "+r.name, "GRANT %s ON %s TO %s", list, r.name, r.role)
+		return errorWithFix("this user lacks "+list+" on "+r.name, "GRANT %s ON %s TO %s", list, r.name, r.role)
 	}
 	return s.admitted(r, privileges)
 }
 
-// admitted names the statements for which row-level security has no policy that lets the user at any row.
+// admitted returns an error for each kind of statement that row-level security allows on no row, for lack of a policy.
 func (s session) admitted(r relation, statements []string) error {
 	barred, err := s.query(`
 		SELECT statement FROM (VALUES ('SELECT', 'r'), ('INSERT', 'a'), ('UPDATE', 'w'), ('DELETE', 'd')) AS kinds (statement, letter)
@@ -154,14 +154,14 @@ func (s session) admitted(r relation, statements []string) error {
 		if statement == "INSERT" {
 			condition = "WITH CHECK (true)"
 		}
-		err = errors.Join(err, mend("row-level security on "+r.name+" lets this user "+statement+" no row",
+		err = errors.Join(err, errorWithFix("row-level security on "+r.name+" lets this user "+statement+" no row",
 			"CREATE POLICY streamd_%s ON %s FOR %s TO %s %s", strings.ToLower(statement), r.name, statement, r.role, condition))
 	}
 	return err
 }
 
-// holds returns the truth of a condition.
-func (s session) holds(condition string, arguments ...string) (bool, error) {
+// isTrue evaluates an SQL condition.
+func (s session) isTrue(condition string, arguments ...string) (bool, error) {
 	rows, err := s.query("SELECT "+condition, arguments...)
 	return err == nil && len(rows) > 0 && rows[0][0] == yes, err
 }

@@ -9,18 +9,18 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// A reporter tells the server how much of its log the slot can let go. It does all the writing on a replication
-// session, and goes on while the receiver waits for the engine, so that the server does not time out.
+// A reporter sends status updates, which tell the server how much WAL the slot may release. It is the only writer on a replication
+// session. It keeps reporting while the receiver waits for the engine, so that the server does not time out.
 type reporter struct {
 	*follower
 	stream    session
 	notes     *quietNotes
-	confirmed lsn // never 0, which would confirm all that has been received
+	confirmed lsn // never 0, for which pglogrepl would confirm all that has been received
 }
 
 const (
 	reportEvery = time.Second
-	// farewellWait bounds the last report, and the wait for the server to have taken it.
+	// farewellWait bounds the last report, and the wait for the server to process it.
 	farewellWait = 2 * time.Second
 )
 
@@ -36,7 +36,7 @@ func (r *reporter) run(ctx context.Context) (err error) {
 		err = r.report(ctx)
 	}
 	if err != nil && ctx.Err() == nil {
-		_ = r.stream.Conn().Close() // which ends the receiver
+		_ = r.stream.Conn().Close() // closing the socket ends the receiver
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellWait)
@@ -69,8 +69,8 @@ func (r *reporter) report(ctx context.Context) error {
 	return r.sub.first.about(classify(pglogrepl.SendStandbyStatusUpdate(ctx, r.stream.PgConn, status)))
 }
 
-// reportReceived sends a status with no flushed position, which pglogrepl cannot. A server that is shutting down
-// waits until all that it has sent is flushed, or, if it is told of no such position, received.
+// reportReceived sends a status with no flushed position, which pglogrepl cannot do. A server that is shutting down waits until all
+// that it has sent is confirmed as flushed. If the client reports no flushed position, the received position is enough.
 func (r *reporter) reportReceived(received lsn) error {
 	var status [34]byte // the written, flushed and applied positions, the time, and whether to answer
 	status[0] = pglogrepl.StandbyStatusUpdateByteID
@@ -89,7 +89,7 @@ func (f *follower) quietNote() (note quietNote, received lsn) {
 	}
 	for _, feed := range f.feeds {
 		if feed.fresh {
-			// The driver before may yet log a plan with its own snapshot, which is of an earlier point.
+			// The slot must stay, since the previous driver may still log a plan with its own, earlier snapshot.
 			return quietNote{}, f.received
 		}
 		note.Since[feed.position.Snapshot] = feed.position.LSN

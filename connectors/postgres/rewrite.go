@@ -80,7 +80,7 @@ func (s session) checkValuesKept(t followedTable, before catalogVersion) (loss, 
 	}
 	// VACUUM FULL with a harmless ALTER COLUMN looks the same in the catalog. But VACUUM FULL keeps each row's xmin,
 	// and ALTER TABLE writes every row anew. So one row from before the horizon proves that the values were kept.
-	hasOlderRow, err := s.holds(`EXISTS (
+	hasOlderRow, err := s.isTrue(`EXISTS (
 		SELECT FROM `+t.name+` AS r, CAST(pg_snapshot_xmax(pg_current_snapshot())::text AS bigint) AS next (id)
 		WHERE (next.id - r.xmin::text::bigint) & 4294967295 > next.id - $1::bigint)`, before.Horizon)
 	if err != nil || hasOlderRow {

@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// nextRound returns what can be read now.
+// nextRound returns the input that can be read now.
 func (f *follower) nextRound(ctx context.Context, want connector.Want) (*round, error) {
 	sources := len(f.sub.sources)
 	r := &round{offers: make([]connector.Offer, sources), after: make([]position, sources), offered: make([]bool, sources), advanced: make([]bool, sources)}
@@ -23,7 +23,7 @@ func (f *follower) nextRound(ctx context.Context, want connector.Want) (*round, 
 			continue
 		}
 		r.after[i].LSN = r.batch.end
-		err = feed.seal(ctx, run, r.batch.end-1)
+		err = feed.encodeRun(ctx, run, r.batch.end-1)
 		if err == nil {
 			r.offers[i].Splits, err = splitsOf(cutRanges("changes from "+r.batch.first.String(), run.pieces, 0, run.count(), want.Tasks), r.after[i])
 		}
@@ -34,7 +34,7 @@ func (f *follower) nextRound(ctx context.Context, want connector.Want) (*round, 
 	return r, nil
 }
 
-// choose gives a round a batch of changes, or the splits of a part of the snapshots, or neither.
+// choose fills a round with a batch of changes, or with the next part of the snapshots, or with nothing.
 func (f *follower) choose(ctx context.Context, r *round, want connector.Want) (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -62,7 +62,7 @@ func (f *follower) choose(ctx context.Context, r *round, want connector.Want) (e
 	return err
 }
 
-// offerWait is how long a pipeline that runs until it is stopped waits in one offer for input that is on its way.
+// offerWait is how long one offer waits for input that is on its way. A bounded run, as under --once, waits without a limit.
 const offerWait = time.Second
 
 // awaitInput waits for a snapshot or a backlog. It does not give up while the slot waits for open
@@ -108,7 +108,7 @@ func (f *follower) dueSnapshots() (due []int) {
 	return due
 }
 
-// offerSnapshots takes some rows of each table, so that the first batch makes the positions of all durable.
+// offerSnapshots offers some rows of every due table, so that the first batch makes all their positions durable.
 func (f *follower) offerSnapshots(r *round, due []int, want connector.Want) (err error) {
 	for _, i := range due {
 		feed := f.feeds[i]
@@ -128,7 +128,7 @@ func (f *follower) offerSnapshots(r *round, due []int, want connector.Want) (err
 	return nil
 }
 
-// partition describes what a source has beyond a round.
+// partition describes the input that a source still has after the round.
 func (f *follower) partition(source int, r *round) connector.Partition {
 	p := connector.Partition{Name: f.sub.slot, Retained: f.slot.retained, Lag: f.lag(source), Unreachable: f.away, Blocked: !f.isReady()}
 	if !f.started {
@@ -146,8 +146,8 @@ func (f *follower) partition(source int, r *round) connector.Partition {
 	return p
 }
 
-// lag is about how many records a source has beyond its position. Those that the server has yet
-// to send are estimated from the log that it has sent.
+// lag estimates how many records a source has beyond its position. For the WAL that has not arrived, it assumes as many records per
+// byte as in the WAL that has.
 func (f *follower) lag(source int) int64 {
 	if f.feeds == nil {
 		return 0

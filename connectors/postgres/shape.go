@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A lossError says that a table's changes no longer apply to what has been read of it. A new snapshot mends that.
+// A lossError says that changes to a table were missed, so that only a new snapshot can make its rows right.
 type lossError struct {
 	source *changeSource
 	cause  error
@@ -30,7 +30,7 @@ func (t followedTable) shape(database, published string) tableShape {
 	return shape
 }
 
-// difference says how the table has changed, if that may have changed its rows with no trace in its changes.
+// difference returns how the table has changed, if that may have changed its rows without replicating the changes.
 func (before tableShape) difference(now tableShape) error {
 	switch {
 	case before.Database != now.Database:
@@ -65,7 +65,7 @@ func (before tableShape) column(field string) (columnShape, bool) {
 	return before.Columns[at], true
 }
 
-// covers reports whether what has been read has all the columns that an edited program reads, as the same types.
+// covers reports whether the earlier program read every column that the edited program reads, and as the same type.
 func (before tableShape) covers(now tableShape) bool {
 	return !slices.ContainsFunc(now.Columns, func(c columnShape) bool {
 		old, _ := before.column(c.Field)
@@ -94,14 +94,15 @@ func keepsValues(from, to string) bool {
 	return from == to
 }
 
-// checkAttached fails if a partition that is not among the known ones had rows when it was attached.
-// Those are the rows that are older than its entry in pg_inherits, unless it was created along with that.
+// checkAttached returns a loss if a new partition already had rows when it was attached. Such rows are older than the partition's
+// row in pg_inherits. A partition that was created in the transaction that attached it can only have them from that same
+// transaction.
 func (s session) checkAttached(t followedTable, known []string) (loss, err error) {
 	for _, l := range t.leaves {
 		if t.kind != partitionedTable || slices.Contains(known, l.oid) {
 			continue
 		}
-		filled, err := s.holds(`EXISTS (
+		filled, err := s.isTrue(`EXISTS (
 			SELECT FROM pg_inherits i JOIN pg_type created ON typrelid = inhrelid, `+l.name+` r
 			WHERE inhrelid = $1::oid AND CASE WHEN r.xmin = i.xmin THEN r.cmin::text::bigint < i.cmin::text::bigint
 				ELSE NOT created.xmin = i.xmin AND age(r.xmin) > age(i.xmin) END)`, l.oid)

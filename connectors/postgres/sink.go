@@ -21,32 +21,32 @@ func Sink(c Config) connector.Sink {
 
 type sink struct {
 	*database
-	surveys atomic.Pointer[survey]
+	surveys atomic.Pointer[cachedTarget]
 
 	// On the driver:
 	out     connector.Output
 	sealed  int64   // the last batch that the table had whole
-	edits   []int64 // that can be undone
+	edits   []int64 // the batches after which edits were made that can still be undone
 	settled bool    // no row is doomed
-	tidied  int64   // the oldest of them when older notes were last dropped
+	tidied  int64   // the oldest edit at the time when the notes of older edits were last deleted
 
 	noted        *notedKeys // nil unless keys are being noted
 	notedBuckets int
 }
 
-// survey is the target as a process found it under one driver.
-type survey struct {
+// cachedTarget is the target as this process surveyed it under the driver with that epoch.
+type cachedTarget struct {
 	target
 	epoch int64
 }
 
-// Properties implements connector.Sink. An upsert is one transaction of the driver's, so it shows only at the commit.
+// Properties implements connector.Sink. The driver writes an upsert in one transaction, so its rows are visible only after Commit.
 func (s *sink) Properties(columns record.Schema) connector.SinkProperties {
 	var key []int
 	for _, name := range s.Key {
 		key = append(key, columns.Index(name))
 	}
-	if slices.Contains(key, -1) { // which Open reports
+	if slices.Contains(key, -1) { // Open reports the unknown column.
 		key = nil
 	}
 	return connector.SinkProperties{
@@ -57,7 +57,7 @@ func (s *sink) Properties(columns record.Schema) connector.SinkProperties {
 
 func (s *sink) keyed() bool { return len(s.Key) > 0 }
 
-// Check names each missing column, index and permission, with the statement that mends it.
+// Check names each missing column, index and permission, with the statement that fixes it.
 func (s *sink) Check(ctx context.Context, out connector.Output) error {
 	return s.about(s.once(ctx, func(c session) error {
 		_, err := c.survey(s.Config, out)
@@ -106,7 +106,7 @@ func (s *sink) Open(ctx context.Context, out connector.Output, from connector.Re
 		if err := s.checkSealed(s.sealed, committed); err != nil || s.sealed >= committed {
 			return err
 		}
-		s.sealed = committed // so that a loss which is accepted once is not missed again
+		s.sealed = committed // so that later runs do not report a loss that the user has accepted
 		return m.raise(driverSlot, committed)
 	})
 }
@@ -137,7 +137,7 @@ func (s *sink) target(c session, out connector.Output) (target, error) {
 	}
 	t, err := c.survey(s.Config, out)
 	if err == nil {
-		s.surveys.Store(&survey{t, out.Epoch})
+		s.surveys.Store(&cachedTarget{t, out.Epoch})
 	}
 	return t, err
 }
@@ -150,7 +150,7 @@ func (s *sink) Begin(ctx context.Context, out connector.Output, batch int64, par
 	return w, nil
 }
 
-// Commit merges an upsert's rows, or makes sure of those that tasks have appended, and marks the batch as whole.
+// Commit merges an upsert's rows, or checks that the rows which tasks appended are still there. It then marks the batch as whole.
 func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error {
 	if !slices.ContainsFunc(receipts, func(rows []byte) bool { return len(rows) > 0 }) {
 		return nil
@@ -167,7 +167,8 @@ func (s *sink) Commit(ctx context.Context, batch int64, receipts [][]byte) error
 	return err
 }
 
-// seal does the driver's work on a batch, unless that is done, in one transaction with its marker. Work is given the last batch that the table has.
+// seal runs work in one transaction with the driver's marker for a batch, unless the batch is already committed. It passes work the
+// last batch that the table holds.
 func (s *sink) seal(ctx context.Context, batch int64, work func(m markers, last int64) error) error {
 	err := s.transact(ctx, func(m markers) error {
 		last, err := m.claim(driverSlot, batch)
@@ -188,7 +189,7 @@ func (s *sink) seal(ctx context.Context, batch int64, work func(m markers, last 
 	return err
 }
 
-// transact runs a transaction of the driver's, again until it succeeds or fails for good.
+// transact runs one of the driver's transactions, and retries it after transient errors.
 func (s *sink) transact(ctx context.Context, transaction func(markers) error) error {
 	return s.about(s.persist(ctx, func() error {
 		return s.once(ctx, func(c session) error {

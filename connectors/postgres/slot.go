@@ -15,11 +15,11 @@ type slotState struct {
 	name        string
 	exists      bool
 	invalidated bool
-	confirmed   lsn    // it sends no transaction from before this
-	end         lsn    // of the server's log
-	retained    int64  // bytes of log
+	confirmed   lsn    // the slot sends no transaction from before this
+	end         lsn    // the end of the server's WAL
+	retained    int64  // how many bytes of WAL the slot keeps
 	holder      string // the process that is using it, if any
-	holderName  string // that one's application_name
+	holderName  string // that process's application_name
 }
 
 func (s session) describeSlot(name string) (slotState, error) {
@@ -37,21 +37,24 @@ func (s session) describeSlot(name string) (slotState, error) {
 	}, nil
 }
 
-// loss says why a slot that was in use can give no more changes, if it cannot.
+// loss returns why a slot that was in use can give no more changes, or nil if it can.
 func (s slotState) loss() error {
 	switch {
 	case !s.exists:
-		return fmt.Errorf("its replication slot %s is gone, as after streamd unsubscribe, a failover or a restore, so its changes since then are lost", s.name)
+		return fmt.Errorf("its replication slot %s is gone, as after streamd unsubscribe, a failover or a restore, "+
+			"so its changes since then are lost", s.name)
 	case s.invalidated:
-		return fmt.Errorf("the server has invalidated its replication slot %s, which held back more log than max_slot_wal_keep_size, so some of its changes are lost", s.name)
+		return fmt.Errorf("the server has invalidated its replication slot %s, which held back more log than max_slot_wal_keep_size, "+
+			"so some of its changes are lost", s.name)
 	}
 	return nil
 }
 
-// holderName is the application_name by which a driver's replication session tells later ones its epoch.
+// holderName is the application_name of a driver's replication session. Later drivers read the epoch from it.
 const holderName = "streamd epoch %d"
 
-// claimSlot ends the session of any earlier driver that still uses a slot, as a frozen one would for ever.
+// claimSlot terminates the session of an earlier driver that still uses the slot, which a frozen driver would never give up. While
+// the slot is in use, it returns a transient error.
 func (s session) claimSlot(name string, epoch int64) (slotState, error) {
 	slot, err := s.describeSlot(name)
 	if err != nil || slot.holder == "" {
@@ -72,8 +75,8 @@ func (s slotState) inUse() error {
 	return fmt.Errorf("the replication slot %s is in use by process %s (%q)", s.name, s.holder, s.holderName)
 }
 
-// createSlot runs on a replication session. It returns the point from which the slot gives changes, and the name of a
-// snapshot of that point, which lasts until the session's next command. It waits for the transactions that are open.
+// createSlot needs a replication session, and waits for the open transactions to end. It returns the LSN from which the slot gives
+// changes, and the name of an exported snapshot at that LSN. The snapshot lasts until the session's next command.
 func (s session) createSlot(name string, temporary bool) (at lsn, snapshot string, err error) {
 	options := pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: "EXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication}
 	created, err := pglogrepl.CreateReplicationSlot(s.ctx, s.PgConn, name, "pgoutput", options)
@@ -93,7 +96,7 @@ func (s session) dropPublication(name string) error {
 	return s.exec("DROP PUBLICATION IF EXISTS " + quote(name))
 }
 
-// dropSlotAndPublication gives the session of a driver that has just stopped a moment to end.
+// dropSlotAndPublication drops both. It first waits up to two seconds for the session of a driver that has just stopped to end.
 func (s session) dropSlotAndPublication(name string) error {
 	slot, err := s.describeSlot(name)
 	for deadline := time.Now().Add(2 * time.Second); err == nil && slot.holder != ""; slot, err = s.describeSlot(name) {
@@ -111,8 +114,8 @@ func (s session) dropSlotAndPublication(name string) error {
 	return s.dropPublication(name)
 }
 
-// markLog returns a point of the log that is after every commit so far, and that replication is sure to pass.
-// The end of the log will not do, since the server sends only what it has flushed. So this commits an empty message.
+// markLog returns an LSN that is after every commit so far, and that replication is sure to reach. The current end of the WAL will
+// not do, since the server sends only what it has flushed. So markLog commits an empty message.
 func (s session) markLog() (lsn, error) {
 	rows, err := s.query("SELECT pg_logical_emit_message(true, 'streamd', '') - '0/0', set_config('synchronous_commit', 'local', true)")
 	if err != nil {

@@ -19,9 +19,9 @@ const (
 	leastPages, mostPages = 64, 16384
 )
 
-// A pageRange is a part of a table, and of each of its partitions.
+// A pageRange is a range of heap pages. In a partitioned table, it covers those pages of every partition.
 type pageRange struct {
-	from, to int64 // to is 0 for the last
+	from, to int64 // to is 0 if the range has no end
 }
 
 // snapshotCopy copies some tables from an exported snapshot to the spool.
@@ -31,12 +31,12 @@ type snapshotCopy struct {
 	mu       sync.Mutex // guards the feeds' manifests
 }
 
-// copySnapshot fills the spool with the rows of some tables, over so many connections, and sets their positions.
+// copySnapshot copies the rows of some tables to the spool, with one connection for each copier, and sets the feeds' positions.
 func copySnapshot(ctx context.Context, exported string, at lsn, feeds []*feed, copiers int) error {
 	copiers = min(max(copiers, 2), mostCopiers)
 	c := &snapshotCopy{exported: exported, at: at}
 	for _, f := range feeds {
-		// This frees what failed attempts left. The driver just before this one may yet log a plan that names its files.
+		// Remove the files of failed attempts. The previous driver's files stay, since it may still log a plan that names them.
 		ours := f.source.run.Epoch
 		err := f.source.spool.remove(ctx, func(at lsn, epoch int64) bool { return at >= f.origin && (epoch == ours || epoch < ours-1) })
 		if err == nil {
@@ -69,7 +69,7 @@ func (c *snapshotCopy) copyTable(ctx context.Context, f *feed, copiers int) erro
 	return storage.PutJSON(ctx, f.source.spool.store, f.position.Snapshot, f.manifest)
 }
 
-// rangesOf divides a table. The last range is open, so the table may grow meanwhile.
+// rangesOf divides a table into page ranges. The last range has no end, so the table may grow meanwhile.
 func rangesOf(ctx context.Context, f *feed, copiers int) (chan pageRange, error) {
 	var pages int64
 	err := f.source.once(ctx, func(s session) error {
@@ -98,8 +98,8 @@ func (t followedTable) leafOIDs() string {
 	return "{" + strings.Join(oids, ",") + "}"
 }
 
-// begin enters the snapshot, and locks the table against being rewritten. A rewrite since the
-// snapshot was taken has moved the rows to other pages, or hidden them from it.
+// begin imports the snapshot, and locks the table against rewrites. It fails if the table was rewritten since the snapshot was
+// taken, because that moves the rows to other pages or hides them from the snapshot.
 func (c *snapshotCopy) begin(s session, t followedTable) error {
 	err := s.exec(fmt.Sprintf(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT '%s';
 		SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL max_parallel_workers_per_gather = 0;
@@ -111,7 +111,7 @@ func (c *snapshotCopy) begin(s session, t followedTable) error {
 	if err != nil {
 		return err
 	}
-	same, err := s.holds(`$1::regclass = $2::oid AND cardinality($3::oid[]) = (
+	same, err := s.isTrue(`$1::regclass = $2::oid AND cardinality($3::oid[]) = (
 		SELECT count(*) FROM pg_class WHERE oid = ANY ($3::oid[]) AND relfilenode = pg_relation_filenode(oid))`, t.name, t.oid, t.leafOIDs())
 	if err == nil && (!same || len(leaves) != len(t.leaves)) {
 		return retry.Passing{Err: errors.New("it was rewritten or altered just as its snapshot was taken")}
@@ -119,7 +119,7 @@ func (c *snapshotCopy) begin(s session, t followedTable) error {
 	return err
 }
 
-// copyRanges is one connection's work.
+// copyRanges copies ranges over one connection until none is left.
 func (c *snapshotCopy) copyRanges(s session, f *feed, ranges <-chan pageRange) error {
 	err := c.begin(s, f.table)
 	if err != nil {
@@ -155,7 +155,7 @@ func (c *snapshotCopy) copyRange(s session, f *feed, r pageRange, rows *recordRu
 		}
 		err := c.store(s.ctx, f, rows)
 		if err != nil {
-			return err // the connection is busy, and so is closed
+			return err // release closes the connection, which is still busy
 		}
 	}
 	_, err := result.Close()

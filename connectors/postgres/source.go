@@ -11,14 +11,14 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Source returns a source of a table or a view as it is when it is read, for a batch
-// query or a lookup table. One task reads it, so its rows are of one moment.
+// Source returns a source that reads a table or a view once, for a batch query or a lookup table. One task reads it in one
+// statement, so the rows are a consistent snapshot.
 func Source(c Config) connector.Source { return &source{database: newDatabase(c)} }
 
 type source struct {
 	*database
-	declared record.Schema // nil if it is whatever columns are read
-	table    record.Schema // whose columns wanted numbers
+	declared record.Schema // nil if the table declares no columns
+	table    record.Schema // wanted refers to these columns by index
 	wanted   record.Predicate
 }
 
@@ -40,7 +40,7 @@ func (s *source) Properties() connector.SourceProperties {
 	return connector.SourceProperties{Check: s.Check, Size: s.Size}
 }
 
-// Skip has the server filter the rows.
+// Skip pushes a filter down to the server.
 func (s *source) Skip(table record.Schema, wanted record.Predicate) {
 	s.table, s.wanted = table, wanted
 }
@@ -70,7 +70,7 @@ func (s *source) Size(ctx context.Context) (size connector.Size, err error) {
 	return size, s.about(err)
 }
 
-// Check names each missing column and permission, with the statement that mends it.
+// Check names each missing column and permission, with the statement that fixes it.
 func (s *source) Check(ctx context.Context) error {
 	return s.about(s.once(ctx, func(c session) error {
 		_, _, err := s.find(c, s.declared)
@@ -102,7 +102,10 @@ func (s *source) Offer(_ context.Context, want connector.Want) (connector.Offer,
 		return connector.Offer{}, s.about(errors.New("it can be queried or joined to a stream; to follow its changes, read it with STREAM in SQL"))
 	}
 	const whole = "table"
-	return connector.Offer{Splits: []connector.Split{{Partition: whole, Range: json.RawMessage("{}")}}, Partitions: []connector.Partition{{Name: whole}}}, nil
+	return connector.Offer{
+		Splits:     []connector.Split{{Partition: whole, Range: json.RawMessage("{}")}},
+		Partitions: []connector.Partition{{Name: whole}},
+	}, nil
 }
 
 func (s *source) Read(ctx context.Context, _ connector.Split, fields record.Schema, emit func(*record.Batch) error) error {
@@ -116,7 +119,7 @@ func (s *source) Read(ctx context.Context, _ connector.Split, fields record.Sche
 			if err != nil {
 				return err
 			}
-			// Or a scan would start wherever another one is.
+			// Otherwise the scan would start wherever a concurrent scan is, and a second read would give the rows in another order.
 			return c.exec("SET synchronize_seqscans = off")
 		})
 	})
@@ -145,7 +148,7 @@ func (s *source) Read(ctx context.Context, _ connector.Split, fields record.Sche
 	})
 }
 
-// selection reads some columns of a table.
+// selection returns the SELECT that reads some columns of a table.
 func selection(r relation, columns []column, fields record.Schema) string {
 	list := make([]string, len(columns))
 	for i, c := range columns {
@@ -154,7 +157,7 @@ func selection(r relation, columns []column, fields record.Schema) string {
 	return "SELECT " + strings.Join(list, ", ") + " FROM " + r.name
 }
 
-// spelling has the server spell a column as record.Vector.AppendField reads it, or as JSON.
+// spelling returns the SQL expression that gives a column as the text which record.Vector.AppendField reads, or as JSON for a nested type.
 func spelling(c column, t record.Type) string {
 	form := "%s"
 	switch {
@@ -173,8 +176,8 @@ func spelling(c column, t record.Type) string {
 	return fmt.Sprintf(form, valueOf(c, t))
 }
 
-// valueOf returns the expression for a column that is read as a type. It leaves out the padding of
-// char(n), which PostgreSQL itself ignores, and gives the first and the last time for the infinite ones.
+// valueOf returns the SQL expression for a column that is read as the type t. The expression drops the padding of char(n), which
+// PostgreSQL itself ignores, and replaces -infinity and infinity by firstDay and lastInstant.
 func valueOf(c column, t record.Type) string {
 	const first, last = "'" + firstDay + "'", "'" + lastInstant + "'"
 	name, isArray := quote(c.name), strings.HasSuffix(c.typeName, "[]")

@@ -21,8 +21,8 @@ import (
 //	spool/TABLE-LSN-EPOCH-N   a block, or the manifest of a snapshot
 //	spool/SLOT-EPOCH-N        a quietNote
 //
-// The LSN is that of the snapshot, or of the last commit in the block. So a file is of no more use once
-// the table's position has passed its LSN, whether it was read or its driver died before offering it.
+// The LSN is that of the snapshot, or of the last commit in the block. So a file can be deleted once the table's position has passed
+// its LSN, whether the file was read or its driver died before offering it.
 type spool struct {
 	store  storage.Store
 	prefix string
@@ -31,10 +31,10 @@ type spool struct {
 // blockBytes is the size, before compression, at which records go to a file.
 const blockBytes = 4 << 20
 
-// inlineBytes is the most, after compression, that a split holds itself. That saves a small batch a second write.
+// inlineBytes is the largest compressed block that goes into the split itself, and not into a file. That saves a small batch a second write.
 const inlineBytes = 16 << 10
 
-// fileCount numbers this process's files, of which those of one epoch must differ.
+// fileCount makes the names of one epoch's files unique.
 var fileCount atomic.Int64
 
 func newSpool(store storage.Store, table string) spool {
@@ -45,7 +45,7 @@ func (s spool) newName(at lsn, epoch int64) string {
 	return fmt.Sprintf("%s/%s%016x-%d-%d", connector.SpoolFolder, s.prefix, uint64(at), epoch, fileCount.Add(1))
 }
 
-// remove deletes the table's files that are picked.
+// remove deletes each of the table's files for which picked returns true.
 func (s spool) remove(ctx context.Context, picked func(at lsn, epoch int64) bool) error {
 	names, err := s.store.List(ctx, connector.SpoolFolder)
 	for i := 0; i < len(names) && err == nil; i++ {
@@ -59,7 +59,7 @@ func (s spool) remove(ctx context.Context, picked func(at lsn, epoch int64) bool
 	return err
 }
 
-// snapshotMark is the LSN in the names of a snapshot's files. It is before that of any later commit.
+// snapshotMark returns the LSN for the names of a snapshot's files. It is lower than the LSN of any commit after the snapshot.
 func snapshotMark(at lsn) lsn { return at - 1 }
 
 // clean deletes the files that a position has passed.
@@ -71,20 +71,21 @@ func (s spool) clean(ctx context.Context, p position) error {
 	return s.remove(ctx, func(at lsn, _ int64) bool { return at < passed })
 }
 
-// A quietNote lets the slot move on without a batch. It is durable before the slot is told.
+// A quietNote records that the tables have no unread changes up to some LSN, so that the slot can advance without a batch. The note
+// is durable before the server is told.
 type quietNote struct {
 	// Until is how far the slot may move.
 	Until lsn `json:"until"`
-	// Since has, by the name of a table's snapshot, a position from which that table has no changes until then.
+	// Since has an LSN for each table, by the name of the table's snapshot. The table has no changes between that LSN and Until.
 	Since map[string]lsn `json:"since"`
 }
 
-// quietNotes are those of one slot.
+// quietNotes reads and writes the notes of one slot.
 type quietNotes struct {
 	store storage.Store
 	slot  string
 	epoch int64
-	names []string // that are known to exist
+	names []string // the notes that are known to exist
 }
 
 // read returns the notes. There are several only after a crash, or beside a driver that is being replaced.
@@ -123,7 +124,7 @@ func (q *quietNotes) write(ctx context.Context, note quietNote) error {
 	return err
 }
 
-// resumeAt returns the point of the log before which a table has no changes that it has not read.
+// resumeAt returns the LSN before which a table has no unread changes.
 func resumeAt(p position, notes []quietNote) lsn {
 	at := p.LSN
 	for _, note := range notes {

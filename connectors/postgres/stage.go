@@ -11,14 +11,15 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// The stage is a session's temporary copy of the target's written columns and their constraints.
+// The stage is a temporary table with the target's written columns and their constraints. Rows are copied into it, and then inserted
+// into the target.
 const (
 	stage      = "pg_temp.streamd_stage"
 	stageOrder = "streamd_order"
 )
 
 func (s session) makeStage(t target) error {
-	if exists, err := s.holds("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
+	if exists, err := s.isTrue("to_regclass('" + stage + "') IS NOT NULL"); err != nil || exists {
 		return err
 	}
 	const order = stageOrder + " bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)"
@@ -32,7 +33,7 @@ func (s session) makeStage(t target) error {
 	for _, c := range t.columns {
 		if !slices.Contains(t.written, c) {
 			changes = append(changes, "DROP "+quote(c.name)+" CASCADE")
-		} else if !t.nullKeys && slices.Contains(t.key, c.name) { // or each such row would be added, and none replaced
+		} else if !t.nullKeys && slices.Contains(t.key, c.name) { // otherwise rows with a null key would pile up, and never replace each other
 			changes = append(changes, "ALTER "+quote(c.name)+" SET NOT NULL")
 		}
 	}
@@ -54,9 +55,10 @@ func (t target) merge() string {
 	return t.insertStaged("UPDATE SET " + strings.Join(updates, ", "))
 }
 
-// insertStaged is given what to do with a key that the table has.
+// insertStaged returns the statement that inserts each key's last staged row, with the given ON CONFLICT action.
 func (t target) insertStaged(action string) string {
-	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
+	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s) OVERRIDING SYSTEM VALUE "+
+		"SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC ON CONFLICT (%[3]s) DO %[6]s",
 		t.name, quoteAll(namesOf(t.written)), quoteAll(t.key), stage, stageOrder, action)
 }
 
@@ -66,7 +68,7 @@ func (t target) appendThroughStage() string {
 		t.copyInto(stage), t.name, quoteAll(namesOf(t.written)), stage, stageOrder)
 }
 
-// surelyStages reports that the stage can refuse no row of b, which has the given columns, so that none need be tried.
+// surelyStages reports whether the stage is certain to accept every row of b, so that the task need not try the rows on the server.
 func (t target) surelyStages(b *record.Batch, columns []column) bool {
 	for i, v := range b.Columns {
 		c := columns[i]
@@ -78,13 +80,13 @@ func (t target) surelyStages(b *record.Batch, columns []column) bool {
 	return true
 }
 
-// The times that both sides spell alike.
+// streamd and PostgreSQL write the times in this range alike.
 var (
 	firstSecond = time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
 	endSecond   = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
 )
 
-// holdsAll reports that the server's twin of a vector's type surely has all its values.
+// holdsAll reports whether the PostgreSQL type that [typeName] gives for a vector is certain to hold all of the vector's values.
 func (t target) holdsAll(v *record.Vector) bool {
 	within := func(first, end int64) bool {
 		return !slices.ContainsFunc(v.Ints, func(x int64) bool { return x < first || x >= end })

@@ -36,7 +36,8 @@ type origin struct {
 	lost     error
 }
 
-// start returns a replication session, on which the server is sending changes unless the run is a rebuild. It calls announce once it no longer waits for the server.
+// start returns a replication session. The server is already sending changes on it, unless the run is a rebuild. start calls
+// announce once the slot exists, and so no longer waits for open transactions.
 func (s *startup) start(ctx context.Context, announce func()) (stream session, err error) {
 	first := s.first
 	s.notes = &quietNotes{store: first.spool.store, slot: s.subscription.slot, epoch: first.run.Epoch}
@@ -66,13 +67,14 @@ func (s *startup) start(ctx context.Context, announce func()) (stream session, e
 	return stream, err
 }
 
-// prepare finds out which tables can go on, and publishes all. It changes nothing unless all can be read.
+// prepare decides which tables can resume and which need a snapshot, and adds them all to the publication. If any table cannot be
+// followed, it leaves the publication unchanged.
 func (s *startup) prepare(c session) error {
 	srv, err := c.describeServer()
 	if err != nil {
 		return s.first.about(err)
 	}
-	// In this order, since a note is stored before the slot moves.
+	// Read the slot before the notes. A note is stored before the slot moves, so the notes then cover the slot's position.
 	if s.rebuilds() {
 		s.slot, err = c.describeBorrowed(s.subscription.slot)
 	} else {
@@ -114,7 +116,7 @@ func (f *feed) startAfresh(slot string) {
 	f.manifest, f.position = nil, position{Slot: slot}
 }
 
-// newFeed goes on from a source's position, or else marks the feed as needing a snapshot.
+// newFeed returns a feed that resumes from the source's position if it can, and that otherwise needs a snapshot.
 func (s *startup) newFeed(ctx context.Context, source *changeSource, srv server, from origin, notes []quietNote) (*feed, error) {
 	f := &feed{source: source, position: from.position, origin: from.position.LSN, from: resumeAt(from.position, notes)}
 	var reason error
@@ -144,13 +146,13 @@ func (s *startup) newFeed(ctx context.Context, source *changeSource, srv server,
 	return f, nil
 }
 
-// The user has brought these about, so they need no leave to take a new snapshot.
+// The user caused these two, so they lead to a new snapshot even without on_data_loss 'continue'.
 var (
 	errRewound      = errors.New("the pipeline was rewound, and its replication slot cannot be")
 	errOtherColumns = errors.New("the program now reads other columns of it")
 )
 
-// resume readies a feed to go on from its position, or says why it cannot.
+// resume prepares a feed to go on from its position, or returns the reason why it cannot.
 func (s *startup) resume(c session, srv server, f *feed, lost error) (reason, err error) {
 	if f.position.Slot != s.slot.name {
 		return fmt.Errorf("the option url now names another database, and the one before may still have the replication slot %s", f.position.Slot), nil
@@ -159,7 +161,7 @@ func (s *startup) resume(c session, srv server, f *feed, lost error) (reason, er
 	if err == nil && f.position.Unread > 0 {
 		f.manifest, err = storage.GetJSON[[]piece](c.ctx, f.source.spool.store, f.position.Snapshot)
 	}
-	cleaned := errors.Is(err, fs.ErrNotExist) // a later checkpoint has covered the snapshot
+	cleaned := errors.Is(err, fs.ErrNotExist) // the snapshot's files were deleted after a later checkpoint
 	if err != nil && !cleaned {
 		return nil, err
 	}
@@ -182,7 +184,7 @@ func (s *startup) resume(c session, srv server, f *feed, lost error) (reason, er
 	return nil, nil
 }
 
-// publish comes before the slot is created, since that reads the catalog as it was at each change.
+// publish must run before the slot is created, because decoding reads the publication as it was at the time of each change.
 func (s *startup) publish(c session, srv server) (err error) {
 	name := s.first.publicationOf(s.slot.name)
 	if s.slot.invalidated {
@@ -201,7 +203,7 @@ func (s *startup) publish(c session, srv server) (err error) {
 	return err
 }
 
-// publishOwn makes streamd's publication hold the tables. Any others stay while a rebuild or a later driver may need them.
+// publishOwn adds the tables to streamd's publication. It removes any others, unless a rebuild or a later driver may need them.
 func (s *startup) publishOwn(c session, name string) error {
 	tables := make([]followedTable, len(s.feeds))
 	for i, f := range s.feeds {
@@ -218,8 +220,8 @@ func (s *startup) publishOwn(c session, name string) error {
 	return c.exec(fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", quote(name), strings.Join(others, ", ONLY ")))
 }
 
-// takeSnapshots copies the tables that need it. If the slot exists already, a temporary one gives the snapshot.
-// The slot is never made anew for that, since other tables and a driver that is being replaced may rely on it.
+// takeSnapshots copies the tables that need a snapshot. If the slot already exists, a temporary slot exports the snapshot. The slot
+// itself is never recreated, since other tables and a driver that is being replaced may rely on it.
 func (s *startup) takeSnapshots(stream session, announce func()) error {
 	fresh := slices.DeleteFunc(slices.Clone(s.feeds), func(f *feed) bool { return !f.fresh })
 	name := s.slot.name
@@ -246,7 +248,7 @@ func (s *startup) takeSnapshots(stream session, announce func()) error {
 	return s.first.about(stream.exec("DROP_REPLICATION_SLOT " + name))
 }
 
-// from returns the point before which no table needs a transaction.
+// from returns the LSN at which replication starts: the lowest that any table needs.
 func (s *startup) from() lsn {
 	return slices.MinFunc(s.feeds, func(a, b *feed) int { return cmp.Compare(a.from, b.from) }).from
 }

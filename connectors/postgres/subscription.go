@@ -17,13 +17,14 @@ import (
 type subscription struct {
 	slot    string
 	server  server
-	first   *changeSource // whose connection settings the slot is read with
+	first   *changeSource // the slot is read with this source's connection settings
 	sources []*changeSource
-	// postponed is for a rebuild of a pipeline that has no slot in the database. The pipeline takes the snapshot afterwards.
+	// postponed is set in a rebuild of a pipeline that has no slot in this database. The rebuild then reads nothing, and the pipeline
+	// takes the snapshot afterwards.
 	postponed bool
 
 	follower *follower // nil before the first offer, and after a failure
-	round    *round    // the last that was offered, until it is done
+	round    *round    // the last round that was offered, until its batch is done
 	horizon  lsn       // how far the log had been received at the last offer that looked for new input
 }
 
@@ -31,8 +32,8 @@ type subscription struct {
 type round struct {
 	offers []connector.Offer // by source
 	after  []position
-	batch  *changeBatch // nil unless it is of changes
-	// offered and advanced mark the sources that have been.
+	batch  *changeBatch // nil unless the round holds changes
+	// offered and advanced say, for each source, whether the engine has called its Offer and its Advance.
 	offered, advanced []bool
 }
 
@@ -74,7 +75,7 @@ func (s *subscription) offer(ctx context.Context, source *changeSource, want con
 	return s.round.offers[at], nil
 }
 
-// restartDelay keeps a session that fails at once from being made again and again without a pause.
+// restartDelay keeps a follower that fails at once from restarting in a tight loop.
 const restartDelay = 100 * time.Millisecond
 
 // plan returns the next round, from a new follower if need be.
@@ -112,8 +113,8 @@ func (s *subscription) newStartup(want connector.Want) *startup {
 	return start
 }
 
-// advance ends the round once every source is past it. Other splits than were offered are an earlier
-// driver's, so what the follower holds no longer follows the positions.
+// advance ends the round once every source has advanced. Splits that this round did not offer come from an earlier driver's log. The
+// follower's buffered changes then no longer match the positions, so advance stops the follower.
 func (s *subscription) advance(source *changeSource, splits []connector.Split) {
 	at, r := slices.Index(s.sources, source), s.round
 	sameRange := func(a, b connector.Split) bool { return bytes.Equal(a.Range, b.Range) }
@@ -147,7 +148,7 @@ func (s *subscription) stopFollower() {
 	s.follower, s.round = nil, nil
 }
 
-// closeIdle closes the sources' spare connections, which are likely to be broken if one is.
+// closeIdle closes the sources' idle connections. When one connection has broken, the others probably have too.
 func (s *subscription) closeIdle() {
 	for _, source := range s.sources {
 		_ = source.database.Close()

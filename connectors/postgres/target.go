@@ -16,22 +16,22 @@ type target struct {
 	relation
 	markers relation
 	undo    relation // only for an upsert
-	written []column // one for each of the output's
+	written []column // the table's column for each column of the output
 	key     []string
 	twins   []keyTwin
-	// nullKeys says that the table's index takes one null for equal to another.
+	// nullKeys says that the key's index is NULLS NOT DISTINCT.
 	nullKeys bool
 	deletes  bool // the output is known to delete rows
-	unicode  bool // the database holds any text
-	hasLZ4   bool // the server can compress values with that
+	unicode  bool // the database's encoding is UTF-8
+	hasLZ4   bool // the server can compress TOAST values with LZ4
 	// staged says that rows pass through the stage: for an upsert, or because COPY cannot write to the table.
 	staged bool
 	// othersIndexes are the unique indexes that have no written column.
 	othersIndexes []string
 }
 
-// survey changes nothing, and returns all that would keep the output from being written.
-// A table that is missing is no problem if the user may create it.
+// survey describes the target, and returns every problem that would keep the output from being written. It changes nothing. A
+// missing table is no problem if the user may create it.
 func (s session) survey(c Config, out connector.Output) (t target, err error) {
 	schema := out.Schema
 	t.deletes = out.Deletes
@@ -52,7 +52,7 @@ func (s session) survey(c Config, out connector.Output) (t target, err error) {
 		if err != nil {
 			return t, err
 		}
-		t.hasLZ4, err = s.holds("EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))")
+		t.hasLZ4, err = s.isTrue("EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))")
 		if err != nil {
 			return t, err
 		}
@@ -79,24 +79,25 @@ func (s session) survey(c Config, out connector.Output) (t target, err error) {
 		problems = append(problems, s.permitted(t.undo, t.undo.columns, "SELECT", "INSERT", "UPDATE", "DELETE"))
 	}
 	if missing := t.definitions(s, schema); missing != "" {
-		may, err := s.holds("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
+		may, err := s.isTrue("has_schema_privilege($1::regnamespace, 'CREATE')", t.schema)
 		if err == nil && !may {
 			if t.key != nil {
 				missing += fmt.Sprintf("\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s, %s TO %s;", t.name, t.undo.name, t.role)
 			}
-			err = mend("a table is missing, and this user may not create it", "%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
+			err = errorWithFix("a table is missing, and this user may not create it",
+				"%s\nGRANT SELECT, INSERT, UPDATE ON %s, %s TO %s", missing, t.name, t.markers.name, t.role)
 		}
 		problems = append(problems, err)
 	}
 	return t, errors.Join(problems...)
 }
 
-// fits names the columns that would make the table refuse every row.
+// fits returns an error for each column that would make the table refuse every row.
 func (t target) fits() (err error) {
 	for _, c := range t.columns {
 		switch written := slices.Contains(t.written, c); {
 		case c.required && !written:
-			err = errors.Join(err, mend(fmt.Sprintf("its column %q is NOT NULL with no default, and the output lacks it", c.name),
+			err = errors.Join(err, errorWithFix(fmt.Sprintf("its column %q is NOT NULL with no default, and the output lacks it", c.name),
 				"ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL", t.name, quote(c.name)))
 		case c.computed && written:
 			err = errors.Join(err, fmt.Errorf("its column %q is generated; leave it out of the query", c.name))
@@ -115,7 +116,7 @@ func allowsNullKeys(s session) bool {
 	return number(major) >= 15
 }
 
-// keyConstraint allows a null key where the server can, since GROUP BY makes a group of it.
+// keyConstraint allows null keys if the server can, since GROUP BY makes a group of nulls.
 func (t target) keyConstraint(s session) string {
 	if allowsNullKeys(s) {
 		return "UNIQUE NULLS NOT DISTINCT (" + quoteAll(t.key) + ")"
@@ -134,7 +135,7 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 			parts = append(parts, t.keyConstraint(s))
 		}
 		statements = fmt.Sprintf("\nCREATE TABLE %s (%s);", t.name, strings.Join(parts, ", "))
-		if t.key != nil && allowsNullKeys(s) { // Such a key is no replica identity, without which a publication forbids updates.
+		if t.key != nil && allowsNullKeys(s) { // A nullable key is no replica identity, and a published table needs one for updates.
 			statements += fmt.Sprintf("\nALTER TABLE %s REPLICA IDENTITY FULL;", t.name)
 		}
 		for _, statement := range t.forgetting() {
@@ -150,7 +151,7 @@ func (t target) definitions(s session, schema record.Schema) (statements string)
 	return statements
 }
 
-// forgetting returns the statements that clear the markers and the notes of an earlier table of this name, whose rows have gone with it.
+// forgetting returns the statements that clear the markers and undo notes of a dropped table with this name.
 func (t target) forgetting() (statements []string) {
 	if t.markers.oid != "" {
 		statements = append(statements, fmt.Sprintf("UPDATE %s SET number = 0 WHERE target = %s AND slot >= 0", t.markers.name, literal(t.name)))

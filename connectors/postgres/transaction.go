@@ -16,10 +16,10 @@ import (
 type assembler struct {
 	follower  *follower
 	routes    map[uint32][]*route // by relation
-	described map[uint32]bool     // the relations whose columns have come before
+	described map[uint32]bool     // the relations that the server has already described
 
-	// The transaction at hand:
-	commit    lsn   // or 0 between two
+	// The current transaction:
+	commit    lsn   // 0 between transactions
 	committed int64 // in microseconds
 	xid       uint32
 	runs      []recordRun // by feed
@@ -28,12 +28,12 @@ type assembler struct {
 	scratch []byte
 }
 
-// A route leads the changes of a table or a partition to a feed.
+// A route maps the replicated rows of one table or partition to a feed.
 type route struct {
 	*feed
 	run     *recordRun
 	columns []int // for each of converter.sent, its place in a replicated row, or -1
-	misfit  error // why the relation's changes are of no use
+	misfit  error // why the relation's changes cannot be used, or nil
 	old     []cell
 	new     []cell
 	labels  map[string]bool // the enum labels that are known to exist
@@ -65,7 +65,7 @@ func (a *assembler) handle(ctx context.Context, data []byte) error {
 	return nil
 }
 
-// addRoutes learns a relation's columns, which come before its first change and after any ALTER TABLE.
+// addRoutes handles a relation's description, which the server sends before its first change and after any ALTER TABLE.
 func (a *assembler) addRoutes(ctx context.Context, m *pglogrepl.RelationMessage) error {
 	oid := fmt.Sprint(m.RelationID)
 	a.routes[m.RelationID] = nil
@@ -113,8 +113,8 @@ func newRoute(f *feed, run *recordRun, m *pglogrepl.RelationMessage) *route {
 	return r
 }
 
-// change takes an insert, which has no old row; a delete, which has no new one; or an update. That has
-// an old row only if it changed the key, or under REPLICA IDENTITY FULL.
+// change handles an insert, an update or a delete. An insert has no before, and a delete has no after. An update has a before only
+// if it changed the key, or under REPLICA IDENTITY FULL.
 func (a *assembler) change(ctx context.Context, relation uint32, kind byte, before, after *pglogrepl.TupleData) error {
 	for _, r := range a.routes[relation] {
 		if a.commit < r.from {
@@ -125,7 +125,7 @@ func (a *assembler) change(ctx context.Context, relation uint32, kind byte, befo
 		}
 		err := a.record(ctx, r, kind, before, after)
 		if err == nil && len(r.run.data) >= blockBytes {
-			err = r.seal(ctx, r.run, a.commit)
+			err = r.encodeRun(ctx, r.run, a.commit)
 		}
 		if err != nil {
 			return err
@@ -183,7 +183,7 @@ func nonNil(text []byte) []byte {
 	return text
 }
 
-// fillFromOld takes the large values that an update left alone from its old row, as far as that has them.
+// fillFromOld copies the unchanged TOAST values of an update from its old row, if the old row has them.
 func (r *route) fillFromOld() {
 	for i, c := range r.new {
 		if c.unchanged && r.old[i].text != nil {
@@ -211,7 +211,7 @@ func (a *assembler) appendRow(r *route, row []cell, keyOnly bool) error {
 		if keyOnly || r.columns[e.field] >= 0 {
 			continue
 		}
-		// A generated field. Any text asks for its evaluation.
+		// This field is generated. Any text that is not nil makes evaluate compute it.
 		lacking := func(input int) bool { return row[input].unchanged }
 		row[e.field] = cell{text: []byte{}, unchanged: slices.ContainsFunc(e.inputs, lacking)}
 		if row[e.field].unchanged && len(e.inputs) > 1 {
@@ -229,9 +229,9 @@ func (a *assembler) appendRow(r *route, row []cell, keyOnly bool) error {
 	return nil
 }
 
-// fetchUnchanged reads from the table the large values of a row that has moved to a new key. The log lacks them,
-// and the pipeline holds them under the old key. If the row has changed again since, they may be too new or gone,
-// so the batch then also takes every transaction up to now, which leaves the row right.
+// fetchUnchanged queries the table for the unchanged TOAST values of a row whose key has changed. The WAL lacks those values, and
+// the pipeline holds them under the old key. If the row has changed again since, the fetched values may be too new or gone. The
+// batch then also takes every transaction up to now, so that the row is right when the batch ends.
 func (a *assembler) fetchUnchanged(ctx context.Context, r *route) error {
 	var wanted []int
 	for i, c := range r.new {
@@ -268,11 +268,11 @@ func (a *assembler) fetchUnchanged(ctx context.Context, r *route) error {
 	}))
 }
 
-// rowAfter returns the first row of a query that sees a transaction, or nil. A commit is replicated
-// a moment before others can see it, or for as long as it waits for a synchronous standby.
+// rowAfter waits until a transaction is visible, and then returns the first row of a query, or nil. A commit is replicated a moment
+// before other sessions see it, and much earlier if it waits for a synchronous standby.
 func (s session) rowAfter(xid uint32, statement string, arguments [][]byte) ([][]byte, error) {
 	for {
-		running, err := s.holds("EXISTS (SELECT FROM pg_locks WHERE transactionid = $1::xid AND granted AND mode = 'ExclusiveLock')", fmt.Sprint(xid))
+		running, err := s.isTrue("EXISTS (SELECT FROM pg_locks WHERE transactionid = $1::xid AND granted AND mode = 'ExclusiveLock')", fmt.Sprint(xid))
 		if err != nil {
 			return nil, err
 		}
@@ -288,7 +288,7 @@ func (s session) rowAfter(xid uint32, statement string, arguments [][]byte) ([][
 	return result.Rows[0], classify(result.Err)
 }
 
-// truncate empties each table of which all partitions are among the relations.
+// truncate adds a truncate record for each table that was truncated whole. Truncating only some partitions is a loss.
 func (a *assembler) truncate(relations []uint32) error {
 	emptied := map[*feed]int{}
 	for _, relation := range relations {

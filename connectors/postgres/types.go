@@ -44,7 +44,8 @@ func typeOf(name string) record.Type {
 		}
 	}
 	var precision, scale int
-	if _, err := fmt.Sscanf(name, "numeric(%d,%d)", &precision, &scale); err == nil && precision <= decimal.MaxPrecision && 0 <= scale && scale <= precision {
+	_, err := fmt.Sscanf(name, "numeric(%d,%d)", &precision, &scale)
+	if err == nil && precision <= decimal.MaxPrecision && 0 <= scale && scale <= precision {
 		return record.DecimalOf(precision, scale)
 	}
 	switch {
@@ -61,7 +62,7 @@ func typeOf(name string) record.Type {
 	return record.Type{Kind: record.String}
 }
 
-// speller appends a value that is not null as PostgreSQL reads it.
+// speller appends a non-null value as the text that PostgreSQL reads.
 type speller func(dst []byte, v *record.Vector, row int) []byte
 
 func spellerOf(t record.Type, c column) speller {
@@ -101,7 +102,7 @@ func arraySpeller(element speller) speller {
 	}
 }
 
-// textArray spells a value of type text[].
+// textArray returns the text of a text[] value.
 func textArray(elements []string) string {
 	v := record.NewVector(record.ArrayOf(record.Type{Kind: record.String}))
 	for _, element := range elements {
@@ -111,7 +112,7 @@ func textArray(elements []string) string {
 	return string(arraySpeller(record.AppendText)(nil, v, 0))
 }
 
-// escapes holds, for each byte that needs a backslash, what follows it.
+// escapes maps each byte that needs escaping to the byte that follows the backslash. Other bytes map to 0.
 type escapes [256]byte
 
 var (

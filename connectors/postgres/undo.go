@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// Undo implements connector.Undoer. It commits as batch to, which no plan has.
+// Undo implements connector.Undoer. It commits under the batch number to, which no plan uses.
 func (s *sink) Undo(ctx context.Context, from, to int64) error {
 	if s.sealed >= to {
 		return nil
@@ -45,7 +45,7 @@ func (s *sink) Undo(ctx context.Context, from, to int64) error {
 		return m.undoing(err)
 	})
 	if err == nil && restored > 0 {
-		slog.Info("gave rows their values from before the edit", "table", s.Table, "rows", restored)
+		slog.Info("restored rows to their values from before the edit", "table", s.Table, "rows", restored)
 	}
 	return err
 }
@@ -92,7 +92,7 @@ func (m markers) settled() (bool, error) {
 	if m.key == nil {
 		return true, nil
 	}
-	doomed, err := m.about("SELECT 1 FROM " + m.undo.name + " WHERE " + ourTable + " AND doomed IS NOT NULL LIMIT 1")
+	doomed, err := m.queryForOutput("SELECT 1 FROM " + m.undo.name + " WHERE " + ourTable + " AND doomed IS NOT NULL LIMIT 1")
 	return len(doomed) == 0, err
 }
 
@@ -100,30 +100,34 @@ func (m markers) undoing(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("taking back what was written since the edit: %w. To leave those rows as they are instead: DELETE FROM %s WHERE pipeline = '%s';", err, m.undo.name, m.out.Pipeline)
+	return fmt.Errorf("taking back what was written since the edit: %w. To leave those rows as they are instead: DELETE FROM %s WHERE pipeline = '%s';",
+		err, m.undo.name, m.out.Pipeline)
 }
 
-// noteSet is the notes of one output after one edit, on the rows that it added, changed or deleted.
+// noteSet is the notes of one kind (added, changed or deleted rows) that one output made after one edit.
 type noteSet struct {
 	markers
 	which        string // the condition on the undo table
 	edit         string
 	added        bool
 	deleted      bool
-	key, written []column // as they were then, but for those that are gone
+	key, written []column // the output's columns at that time, less those that have been dropped
 }
 
-// noteSets returns those that meet a condition, the latest edit's first. Of one edit, the deleted rows come
-// first, since they may have been changed before that. The added rows come last, since another output may have
-// changed them after the first added them.
+// noteSets returns the sets whose notes meet a condition, in the order in which they must be undone. The latest edit comes first.
+// Within an edit, deleted rows come first, since they may have been changed before they were deleted. Added rows come last, since a
+// second output may have changed them after the first added them.
 func (m markers) noteSets(condition string) (sets []noteSet, err error) {
-	found, err := m.about("SELECT DISTINCT edit, before IS NULL, output, md5(added::text), added IS NULL FROM " + m.undo.name +
+	found, err := m.queryForOutput("SELECT DISTINCT edit, before IS NULL, output, md5(added::text), added IS NULL FROM " + m.undo.name +
 		" WHERE " + ourTable + " AND " + condition + " ORDER BY 1 DESC, 2, 5, 3")
 	for _, row := range found {
 		n := noteSet{markers: m, edit: row[0], added: row[1] == yes, deleted: row[1] != yes && row[4] != yes}
 		n.out.Name = row[2]
-		n.which = fmt.Sprintf("%s AND %s AND edit = %s AND (before IS NULL) = %t AND coalesce(md5(added::text), '') = '%s'", ours, condition, n.edit, n.added, row[3])
-		names, err := n.about(fmt.Sprintf("SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, added)) AS name", m.undo.name, n.which))
+		n.which = fmt.Sprintf("%s AND %s AND edit = %s AND (before IS NULL) = %t AND coalesce(md5(added::text), '') = '%s'",
+			ours, condition, n.edit, n.added, row[3])
+		names, err := n.queryForOutput(fmt.Sprintf(`
+			SELECT name, key ? name FROM (SELECT * FROM %s WHERE %s LIMIT 1) AS u, jsonb_object_keys(coalesce(before, added)) AS name`,
+			m.undo.name, n.which))
 		if err != nil {
 			return nil, err
 		}
@@ -142,18 +146,18 @@ func (m markers) noteSets(condition string) (sets []noteSet, err error) {
 	return sets, err
 }
 
-// forEachRow runs a statement on the rows t of the notes u, and returns how many it changed. It is given what to select
-// those from, and the condition that pairs them.
+// forEachRow runs a statement over the table's rows that have notes in the set, and returns how many rows it changed. statement gets
+// a FROM item for the notes, named u, and the condition that joins them to the table, which it must name t.
 func (n noteSet) forEachRow(statement func(rows, matches string) string) (changed int64, err error) {
 	rows := fmt.Sprintf("(SELECT * FROM %s WHERE %s) AS u, jsonb_to_record(u.key) AS k(%s)", n.undo.name, n.which, eachColumn(n.key, ", ", "%[1]s text"))
-	nulls, err := n.about("SELECT DISTINCT " + eachColumn(n.key, ", ", "k.%[1]s IS NULL") + " FROM " + rows)
+	nulls, err := n.queryForOutput("SELECT DISTINCT " + eachColumn(n.key, ", ", "k.%[1]s IS NULL") + " FROM " + rows)
 	for _, answers := range nulls {
 		pattern := make([]bool, len(answers))
 		for i, answer := range answers {
 			pattern[i] = answer == yes
 		}
 		has, matches := conditions(n.key, pattern)
-		count, err := n.about("WITH changed AS (" + statement(rows, has+" AND "+matches) + " RETURNING 1) SELECT count(*) FROM changed")
+		count, err := n.queryForOutput("WITH changed AS (" + statement(rows, has+" AND "+matches) + " RETURNING 1) SELECT count(*) FROM changed")
 		if err != nil {
 			return 0, err
 		}
@@ -165,7 +169,7 @@ func (n noteSet) forEachRow(statement func(rows, matches string) string) (change
 // insertAgain brings back deleted rows, and returns how many. A key that a later edit added again is no longer doomed.
 func (n noteSet) insertAgain() (int64, error) {
 	columns := slices.Concat(n.key, slices.DeleteFunc(n.written, func(c column) bool { return c.computed }))
-	count, err := n.about(fmt.Sprintf(`
+	count, err := n.queryForOutput(fmt.Sprintf(`
 		WITH notes AS (SELECT * FROM %[1]s WHERE %[2]s),
 		spared AS (DELETE FROM %[1]s WHERE %[3]s AND doomed IS NOT NULL AND key IN (SELECT key FROM notes)),
 		inserted AS (
@@ -181,6 +185,6 @@ func (n noteSet) insertAgain() (int64, error) {
 }
 
 func (n noteSet) drop() error {
-	_, err := n.about("DELETE FROM " + n.undo.name + " WHERE " + n.which)
+	_, err := n.queryForOutput("DELETE FROM " + n.undo.name + " WHERE " + n.which)
 	return err
 }

@@ -7,14 +7,15 @@ import (
 	"slices"
 )
 
-// An upsert is one attempt of the driver's to apply a batch to a table that has a key.
+// An upsert is one attempt by the driver to apply a batch to a table that has a key.
 type upsert struct {
 	markers
 	sink  *sink
 	noted *notedKeys // nil if nothing is to be noted
 }
 
-// newUpsert is given the last batch that the table has. The keys of a failed attempt, or of commits that were lost, are forgotten.
+// newUpsert starts an attempt at a batch. last is the last batch that the table holds. If the noted keys are not as of that batch,
+// as after a failed attempt or lost commits, they are forgotten.
 func (s *sink) newUpsert(m markers, last, batch int64) *upsert {
 	switch edit := s.newestEdit(); {
 	case len(s.edits) == 0 && s.settled:
@@ -27,8 +28,8 @@ func (s *sink) newUpsert(m markers, last, batch int64) *upsert {
 	return &upsert{m, s, s.noted}
 }
 
-// apply makes the changes in the batch's receipts. Deletions come first, because the table may
-// take a deleted key and a written one for equal, as it does with a case-insensitive type.
+// apply makes the changes in the batch's receipts. Deletions come first, because a deleted key may equal a written key in the table,
+// as under a case-insensitive type.
 func (u *upsert) apply(receipts [][]byte) (err error) {
 	var rows, keys [][]byte
 	for _, receipt := range receipts {
@@ -38,12 +39,12 @@ func (u *upsert) apply(receipts [][]byte) (err error) {
 			keys = append(keys, deleted)
 		}
 	}
-	// The stage has no statistics, and from a guess the server would spend longer compiling than it saves.
+	// The stage has no statistics. From its guess, the server would spend longer on JIT compilation than that saves.
 	if err := u.exec("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"); err != nil {
 		return err
 	}
-	if oldest := u.sink.oldestEdit(); oldest != u.sink.tidied { // earlier ones can no longer be undone
-		_, err = u.about("DELETE FROM "+u.undo.name+" WHERE "+ourTable+" AND edit < $4 AND doomed IS NULL", oldest)
+	if oldest := u.sink.oldestEdit(); oldest != u.sink.tidied { // earlier edits can no longer be undone
+		_, err = u.queryForOutput("DELETE FROM "+u.undo.name+" WHERE "+ourTable+" AND edit < $4 AND doomed IS NULL", oldest)
 	}
 	if err == nil && len(keys) > 0 {
 		err = u.delete(keys)
@@ -63,7 +64,7 @@ func (u *upsert) apply(receipts [][]byte) (err error) {
 	return u.exec(u.merge())
 }
 
-// noteAndWrite notes what the keys of some rows hold, and writes the rows.
+// noteAndWrite stores the present values of the rows' keys for undoing, and then writes the rows.
 func (u *upsert) noteAndWrite(chunks [][]byte) error {
 	rows := u.noted.mark(chunks, positionsIn(u.written, u.keyColumns()), writing)
 	if _, err := u.CopyFrom(u.ctx, bytes.NewReader(rows.lines), u.copyInto(stage, noteColumn)); err != nil {
@@ -93,11 +94,11 @@ func (u *upsert) spareDoomed(nulls [][]bool) error {
 	return u.unpack(allBundles, true)
 }
 
-// addingStreak is how many batches in a row must have changed no row from before the edit for the next to be tried as new rows.
+// addingStreak is how many consecutive batches must have added only new keys before tryAdding is tried.
 const addingStreak = 4
 
-// tryAdding writes a batch whose keys are all likely to be new, as those of closed windows are, without looking them up first.
-// If one is in the table after all, it takes that back, and reports false.
+// tryAdding inserts a batch whose keys are probably all new, as with closed windows, without looking them up first. If a key is in
+// the table after all, it rolls the insert back and reports false.
 func (u *upsert) tryAdding(rows markedRows) (added bool, err error) {
 	if u.noted.streak < addingStreak || rows.unnoted < rows.all || rows.all == 0 || !u.sink.settled {
 		return false, nil
@@ -115,12 +116,13 @@ func (u *upsert) tryAdding(rows markedRows) (added bool, err error) {
 	return true, err
 }
 
-// bundleStaged has a statement for each pattern of nulls in the staged keys, and returns how many bundles they stored.
+// bundleStaged bundles the present rows of the staged keys, with one statement for each pattern of nulls. It returns how many
+// bundles it stored.
 func (u *upsert) bundleStaged(rows markedRows) (all int64, err error) {
 	key := u.keyColumns()
 	u.noted.streak++
 	for i := 0; i < len(rows.nulls) && rows.unnoted > 0; i++ {
-		// A row that is there has the table's own spelling of its key, whose type may take others for equal. Lookups are quicker in the keys' order.
+		// For an existing row, the bundle takes the key from the table, where an equal key may have another text. Lookups are faster in key order.
 		has, matches := conditions(key, rows.nulls[i])
 		bundles, changed, err := u.bundle(writing, fmt.Sprintf(`
 			SELECT k.%s, coalesce(old.line, %s), CASE WHEN old.line IS NULL THEN 2 ELSE 1 END
@@ -139,13 +141,14 @@ func (u *upsert) bundleStaged(rows markedRows) (all int64, err error) {
 	return all, nil
 }
 
-// boundRepeats keeps the undo table from growing with each write, when more keys are written again and again than the driver can
-// remember. That shows once it has bundled more rows than the table has. From then on it unpacks as many bundles as it stores.
+// boundRepeats keeps the undo table from growing with every write when more keys are rewritten than notedKeys can hold. The sign is
+// that the driver has bundled over twice as many existing rows as the table has. From then on, it unpacks as many bundles as it
+// stores, which drops the repeated keys.
 func (u *upsert) boundRepeats(bundles int64) error {
 	if bundles == 0 || u.noted.changed <= u.noted.capacity() {
 		return nil
 	}
-	repeats, err := u.holds(`$2::bigint > 2 * (SELECT sum(greatest(reltuples, 0)) FROM pg_class
+	repeats, err := u.isTrue(`$2::bigint > 2 * (SELECT sum(greatest(reltuples, 0)) FROM pg_class
 		WHERE oid IN (SELECT relid::oid FROM pg_partition_tree($1::oid) WHERE isleaf UNION SELECT $1::oid))`, u.oid, fmt.Sprint(u.noted.changed))
 	if err != nil || !repeats {
 		return err

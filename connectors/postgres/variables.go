@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// checkVariables refuses a variable that stands for one value and changes which settings a URL has, as the
-// password "x sslmode=disable" would. One that stands for the whole URL, or for whole settings, may give any.
+// checkVariables refuses a variable that stands for one value but changes which settings the URL has, as the password "x
+// sslmode=disable" would. A variable that stands for the whole URL, or for whole settings, may hold any.
 func checkVariables(url string, variables []syntax.Span) error {
 	filled, _ := keywordsOf(url)
 	for _, at := range variables {

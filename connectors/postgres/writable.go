@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// privileges returns those that the output needs on the table.
+// privileges returns the privileges that the output needs on the table.
 func (t target) privileges() []string {
 	switch {
 	case t.key == nil:
@@ -16,7 +16,7 @@ func (t target) privileges() []string {
 	return []string{"SELECT", "INSERT", "UPDATE"}
 }
 
-// writable checks that the table takes the output's statements from this user.
+// writable checks that this user can run the output's statements on the table, and sets t.staged.
 func (s session) writable(t *target) (err error) {
 	t.othersIndexes, err = s.othersIndexes(*t)
 	if err != nil {
@@ -35,7 +35,7 @@ func (s session) writable(t *target) (err error) {
 	t.staged = t.key != nil || secured || t.kind == view && withoutTrigger
 	problems := []error{s.permitted(t.relation, t.written, t.privileges()...)}
 	if t.staged && !mayStage {
-		problems = append(problems, mend("this user may not create temporary tables", "GRANT TEMPORARY ON DATABASE %s TO %s", quote(database), t.role))
+		problems = append(problems, errorWithFix("this user may not create temporary tables", "GRANT TEMPORARY ON DATABASE %s TO %s", quote(database), t.role))
 	}
 	if t.key != nil {
 		problems = append(problems, s.indexed(t), s.replicable(*t))
@@ -43,7 +43,8 @@ func (s session) writable(t *target) (err error) {
 	return errors.Join(problems...)
 }
 
-// replicable names the tables, among the target and its partitions, in which a publication forbids changing rows.
+// replicable returns an error for the target, or each partition, that is published and has no replica identity. PostgreSQL refuses
+// to update or delete such a table's rows.
 func (s session) replicable(t target) error {
 	updates := len(t.written) > len(t.key)
 	tables, err := s.query(`
@@ -56,7 +57,8 @@ func (s session) replicable(t target) error {
 					AND (published.relid = c.oid OR published.relid IN (SELECT relid FROM pg_partition_ancestors(c.oid))))`,
 		t.oid, strconv.FormatBool(updates), strconv.FormatBool(t.deletes))
 	for _, row := range tables {
-		err = errors.Join(err, mend(row[0]+" is in a publication and has no replica identity, so its rows cannot be changed", "ALTER TABLE %s REPLICA IDENTITY FULL", row[0]))
+		err = errors.Join(err, errorWithFix(row[0]+" is in a publication and has no replica identity, so its rows cannot be changed",
+			"ALTER TABLE %s REPLICA IDENTITY FULL", row[0]))
 	}
 	return err
 }
@@ -71,7 +73,7 @@ func (s session) indexed(t *target) error {
 			AND names @> $2::text[] AND names <@ $2::text[]
 		ORDER BY 1 DESC`, t.oid, textArray(t.key))
 	if err == nil && len(indexes) == 0 {
-		err = mend("its key has no unique index, which needs any rows that share a key removed first", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
+		err = errorWithFix("its key has no unique index, which needs any rows that share a key removed first", "ALTER TABLE %s ADD %s", t.name, t.keyConstraint(s))
 	}
 	t.nullKeys = err == nil && indexes[0][0] == "true"
 	return err

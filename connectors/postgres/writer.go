@@ -11,13 +11,14 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// copyBytes is how much is held back of rows that need no answer each.
+// copyBytes is how many bytes of rows are buffered before a COPY, when no row can be rejected by itself.
 const copyBytes = 1 << 20
 
-// savepointBytes is how much is appended under one savepoint, and so held in memory.
+// savepointBytes is how many bytes of rows are appended under one savepoint. They stay in memory until it is released.
 const savepointBytes = 16 << 20
 
-// writer copies rows into the target or, for an upsert, the doubtful ones into the stage to see which it refuses.
+// writer is one attempt at a partition. For an append, it copies the rows into the target. For an upsert, it puts them in its
+// receipt, and first tries in the stage any rows that the table might refuse.
 type writer struct {
 	ctx         context.Context
 	sink        *sink
@@ -28,14 +29,14 @@ type writer struct {
 	target    target
 	staging   *staging
 	statement string
-	published bool // by another attempt
+	published bool // another attempt has published the partition
 	rows      deliver.Rows
 	receipt   []byte
 
 	// One savepoint serves many runs of rows, because a transaction with more than 64 subtransactions
 	// slows every session of the server.
 	hasSavepoint bool
-	unreleased   []byte // the rows that were appended since the savepoint, and that a refusal takes back
+	unreleased   []byte // the rows appended since the savepoint, which a refusal rolls back too
 }
 
 func (w *writer) begin() (err error) {
@@ -87,7 +88,7 @@ func (w *writer) write(b *record.Batch) error {
 	if w.sink.keyed() && w.target.surelyStages(b, w.target.written) {
 		origin = record.Origin{}
 	}
-	// A row can be rejected only during this call, so rows with an origin wait for no others.
+	// A row can be rejected only during this call, so rows with a known origin are sent now and are not buffered.
 	if origin.Known() {
 		if err := w.flush(record.Origin{}); err != nil {
 			return err
@@ -120,7 +121,7 @@ func (w *writer) flush(origin record.Origin) error {
 	return w.copy(w.rows.Data, w.statement)
 }
 
-// try copies rows so that a refusal takes back only them.
+// try copies rows. If the server refuses them, the rows that were copied earlier still stay.
 func (w *writer) try(rows []byte) error {
 	err := w.tryCopy(rows, w.statement)
 	switch {
@@ -148,7 +149,8 @@ func (w *writer) tryCopy(rows []byte, statement string) error {
 	return err
 }
 
-// appendAgain makes up for a rollback to the savepoint, and keeps the next one from taking the same rows back.
+// appendAgain copies the rows that a rollback to the savepoint undid. It then releases the savepoint, so that the next rollback does
+// not undo them again.
 func (w *writer) appendAgain() error {
 	err := w.copy(w.unreleased, w.statement)
 	if isRefusal(err) { // Another session has written a row that conflicts. The next attempt finds which.

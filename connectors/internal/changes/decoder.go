@@ -9,34 +9,34 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Decoder turns records into changes. It first decides, record by record, which rows there
-// are and where their values lie, and then gathers each column. It is not safe for concurrent use.
+// Decoder turns records into changes. It first decides, record by record, which rows to emit and which vectors hold their values. It
+// then gathers each column. It is not safe for concurrent use.
 type Decoder struct {
-	// Key is the columns of the primary key that the records hold.
+	// Key is the columns of the primary key that are among the decoded columns.
 	Key record.Schema
 
 	table   Table
 	columns record.Schema
 	own     record.Schema
-	keyAt   []int // in own
+	keyAt   []int // the indexes of the Key columns in own
 	records Records
 	events  *events // nil without an envelope
 
 	present record.Raw // the records that have a value
-	indexes []int32    // for each of those, its place in the run
+	indexes []int32    // for each present record, its index in the run
 
 	after, before, keys, patched rows
-	keyVectors                   []*record.Vector // those of keys that are not nil
+	keyVectors                   []*record.Vector // the vectors in keys that are not nil
 	changes                      []change
-	unchanged                    *record.Vector // the lists that changes refer to
+	unchanged                    *record.Vector // the lists of unchanged columns, which change.unchanged refers to
 	picked                       []int32
 	batch                        *record.Batch
 }
 
-// rows has a vector for each of the table's own columns, or nil for one that it lacks.
+// rows has a vector for each of the table's own columns, or nil for a column that these rows lack.
 type rows []*record.Vector
 
-// place is one row of some rows. The zero value is a row of nulls.
+// place refers to one row in a [rows]. The zero value is a row of nulls.
 type place struct {
 	in  *rows
 	row int32
@@ -48,10 +48,10 @@ type change struct {
 	kind      connector.Change
 	record    int32
 	event     int32 // the row of its event, or -1
-	unchanged int32 // one more than the row of its list, or 0
+	unchanged int32 // 1 plus its row in Decoder.unchanged, or 0 if it has no unchanged columns
 }
 
-// NewDecoder returns a decoder of the given columns, among which may be the three of a change.
+// NewDecoder returns a decoder of the given columns. They may include connector.ChangeColumn, UnchangedColumn and PositionColumn.
 func (t Table) NewDecoder(columns record.Schema, format Format) *Decoder {
 	d := &Decoder{
 		table: t, columns: columns, own: Own(columns), batch: record.NewBatch(columns),
@@ -72,8 +72,8 @@ func (t Table) NewDecoder(columns record.Schema, format Format) *Decoder {
 	return d
 }
 
-// Decode returns the changes in a run of records, of which a nil one is a tombstone. A record gives all
-// of its rows or is rejected. Keys is nil if the records have none. The batch is valid until the next call.
+// Decode returns the changes in a run of records, in which a nil record is a tombstone. A record gives all of its rows or is
+// rejected. keys is nil if the records have no message keys. The batch is valid until the next call.
 func (d *Decoder) Decode(raw *record.Raw, keys Keys) (*record.Batch, error) {
 	decoded, err := d.decodePresent(raw)
 	if err != nil {
@@ -132,7 +132,7 @@ func (d *Decoder) decodePresent(raw *record.Raw) (*record.Batch, error) {
 	return decoded, nil
 }
 
-// add adds the changes of a record, given the one that it is if it has no envelope.
+// add adds a record's changes. put is the record's one change if the table has no envelope, and otherwise the put of the event's after.
 func (d *Decoder) add(value []byte, put *change, keys Keys) error {
 	if d.events != nil {
 		return d.events.add(value, put, keys)
@@ -147,7 +147,7 @@ func (d *Decoder) addTombstone(i int32, keys Keys) error {
 	}
 	n := len(d.changes)
 	if d.table.Envelope && n > 0 && d.changes[n-1].kind == connector.Remove && keys.Same(int(d.changes[n-1].record), int(i)) {
-		return nil // it only repeats the delete before it, and lacks that one's position
+		return nil // the tombstone only repeats the delete event before it, and has no log position
 	}
 	key, err := d.messageKey(i, keys)
 	switch {
@@ -217,7 +217,7 @@ func (d *Decoder) gather(raw *record.Raw, keys Keys) {
 	}
 }
 
-// gatherColumn copies each run of changes whose values lie in one vector at once.
+// gatherColumn fills one column. It copies consecutive changes together when their values are in the same vector.
 func (d *Decoder) gatherColumn(v *record.Vector, column int) {
 	for from, to := 0, 0; from < len(d.changes); from = to {
 		in := d.changes[from].in
@@ -245,7 +245,7 @@ func (d *Decoder) gatherUnchanged(v *record.Vector) {
 	}
 }
 
-// padded makes a list of nulls cover n rows.
+// padded extends a list of flags with false until it has n.
 func padded(nulls []bool, n int) []bool {
 	for len(nulls) < n {
 		nulls = append(nulls, false)

@@ -10,12 +10,12 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// events gives Debezium's events their meaning.
+// events turns Debezium's events into changes.
 type events struct {
 	*Decoder
 	toast toast
 
-	// Of the run's events.
+	// These are the decoded fields of the current run's events.
 	ops, sources        *record.Vector
 	readTimes           *record.Vector
 	befores, afters     *record.Vector
@@ -64,7 +64,7 @@ var (
 	errNoBefore = errors.New(`its "before" is null, so it does not say which row changed; ` + needsWholeRows)
 )
 
-// add adds the changes of an event, given the put of its after.
+// add adds the changes of an event. put is the change that puts the event's after.
 func (e *events) add(value []byte, put *change, keys Keys) error {
 	row := int(put.row)
 	if e.ops.IsNull(row) {
@@ -156,7 +156,7 @@ func (e *events) addDelete(event change, keys Keys) error {
 	return nil
 }
 
-// addWholeRemoval is for a table with no key, whose rows are known by all their values.
+// addWholeRemoval adds a removal for a table with no key, which identifies a row by all its values.
 func (e *events) addWholeRemoval(old change) error {
 	row := int(old.row)
 	if e.befores.IsNull(row) {

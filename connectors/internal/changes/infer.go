@@ -35,14 +35,17 @@ func InferJSON(ctx context.Context, newSource func(table.Spec) (connector.Source
 }
 
 // variableDecimalObject is what a [connect.VariableDecimal] looks like without its schema.
-var variableDecimalObject = record.StructOf(record.Schema{{Name: "scale", Type: record.Type{Kind: record.BigInt}}, {Name: "value", Type: record.Type{Kind: record.String}}})
+var variableDecimalObject = record.StructOf(record.Schema{
+	{Name: "scale", Type: record.Type{Kind: record.BigInt}},
+	{Name: "value", Type: record.Type{Kind: record.String}},
+})
 
-// rowSampler is a source of events that puts each one's row in its place.
+// rowSampler wraps a source of events, and replaces each event by its row, so that inference sees plain rows.
 type rowSampler struct {
 	connector.Source
 	decoder  *json.ConnectDecoder
 	last     *connect.Schema
-	declared record.Schema // by the schemas so far
+	declared record.Schema // the columns that the events' schemas have declared so far
 }
 
 func (s *rowSampler) Read(ctx context.Context, split connector.Split, columns record.Schema, emit func(*record.Batch) error) error {
@@ -65,7 +68,7 @@ func (s *rowSampler) Read(ctx context.Context, split connector.Split, columns re
 	})
 }
 
-// declare takes an event's columns. Its types replace those of earlier events.
+// declare adds the columns in an event's schema. Their types replace the types from earlier events.
 func (s *rowSampler) declare(event *connect.Schema) {
 	s.last = event
 	row := event.Find(RowField).Column()

@@ -46,7 +46,7 @@ func intAt(v *record.Vector, row int) int64 {
 	return v.Ints[row]
 }
 
-// placeInLog returns an LSN of 0 for a source that it cannot read.
+// placeInLog returns an event's position in its database's log, or zeros if the event's source has none that can be parsed.
 func placeInLog(source []*record.Vector, event int) (segment, lsn int64) {
 	var err error
 	switch {

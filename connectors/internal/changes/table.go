@@ -1,6 +1,5 @@
-// Package changes reads the records of a changing table as [connector.Change] describes them,
-// for Kafka and for files. A record is a row that replaces the one with its key, a
-// tombstone, or one of Debezium's events. A [Format] decodes it, and this package gives it its meaning.
+// Package changes reads the records of a changing table as [connector.Change] describes them, for Kafka and for files. A record is
+// an upserted row, a tombstone, or one of Debezium's events. A [Format] decodes the record, and this package turns it into changes.
 package changes
 
 import (
@@ -48,19 +47,19 @@ func HasEnvelope(o *option.Reader) bool {
 // Changes reports whether the table's source is asked for [connector.ChangeColumn] and the two that go with it.
 func (t Table) Changes() bool { return t.Envelope || len(t.Key) > 0 }
 
-// IsColumn reports whether a name is that of one of those three.
+// IsColumn reports whether a name is that of connector.ChangeColumn, UnchangedColumn or PositionColumn.
 func IsColumn(name string) bool {
 	return name == connector.ChangeColumn.Name || name == connector.UnchangedColumn.Name || name == connector.PositionColumn.Name
 }
 
 func isChangeColumn(f record.Field) bool { return IsColumn(f.Name) }
 
-// Own returns those of the columns that are the table's own.
+// Own returns the columns without the three that describe a change.
 func Own(columns record.Schema) record.Schema {
 	return slices.DeleteFunc(slices.Clone(columns), isChangeColumn)
 }
 
-// AsPuts returns an emit that takes batches of the [Own] columns, and makes each row a put.
+// AsPuts wraps emit. The result takes batches of the [Own] columns, and adds the other columns so that each row is a put.
 func AsPuts(columns record.Schema, emit func(*record.Batch) error) func(*record.Batch) error {
 	puts := record.NewBatch(columns)
 	return func(b *record.Batch) error {

@@ -9,11 +9,11 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// PostgreSQL keeps large values apart from their rows (TOAST), and leaves them out of the
-// log of an update that does not change them. Debezium puts this in their place.
+// PostgreSQL stores large values out of line (TOAST), and does not log them for an update that leaves them unchanged. Debezium
+// writes this placeholder in their place.
 const placeholder = "__debezium_unavailable_value"
 
-// placeholders is how it is spelt in a string or in bytes.
+// placeholders are the placeholder's forms in string and binary columns.
 var placeholders = []string{
 	placeholder,
 	base64.StdEncoding.EncodeToString([]byte(placeholder)), // for bytes, as binary.handling.mode asks
@@ -106,8 +106,8 @@ func (t *toast) resolve(value []byte, put *change) error {
 	return nil
 }
 
-// holdsToast reports whether a before has a column's real value. One that has only the key gives
-// the other columns nulls or empty values, and a value that PostgreSQL kept apart is neither.
+// holdsToast reports whether a before has a column's real value. A before that holds only the key has nulls or empty values in its
+// other columns, and a TOAST value is never null or empty.
 func holdsToast(v *record.Vector) bool {
 	return !v.IsNull(0) && v.Offsets[1] > 0 && !isPlaceholder(v, 0)
 }

@@ -1,5 +1,5 @@
-// Package deliver is what sinks share that send rows to a server in runs: holding
-// encoded rows, finding the ones that it refuses, and wording what its markers say.
+// Package deliver has the code that sinks share when they send runs of rows to a server. It buffers encoded rows, finds the rows
+// that the server refuses, and words the errors about markers.
 package deliver
 
 import (
@@ -14,13 +14,13 @@ type Rows struct {
 	ends []int
 }
 
-// End adds the row that was appended to Data.
+// End marks the end of a row that was appended to Data.
 func (r *Rows) End() { r.ends = append(r.ends, len(r.Data)) }
 
 // Len returns the number of rows.
 func (r *Rows) Len() int { return len(r.ends) }
 
-// Span returns the bytes of the rows from up to to.
+// Span returns the bytes of the rows [from, to).
 func (r *Rows) Span(from, to int) []byte {
 	if from == 0 {
 		return r.Data[:r.ends[to-1]]
@@ -31,15 +31,15 @@ func (r *Rows) Span(from, to int) []byte {
 // Reset empties the rows and keeps their memory.
 func (r *Rows) Reset() { r.Data, r.ends = r.Data[:0], r.ends[:0] }
 
-// Refusal says that the server took none of a run, and never will while some row is in it.
+// Refusal says that the server accepted none of a run because of some row in it, so that retrying the same run is useless.
 type Refusal struct{ Err error }
 
 func (r Refusal) Error() string { return r.Err.Error() }
 func (r Refusal) Unwrap() error { return r.Err }
 
-// Sift sends the rows from up to to, in order. It halves a run that is refused until
-// it has the rows to blame, and rejects them. If their origin is not known it fails instead.
-// A run with a withheld row is halved without being sent, so the others go in the same runs as when that row was refused.
+// Sift sends the rows [from, to) in order. If a run is refused, it bisects the run until it finds the bad rows, and rejects them. If
+// their origin is not known, it fails instead. A run with a withheld row is bisected without being sent, so the other rows go in the
+// same runs as in the attempt that refused that row.
 func Sift(from, to int, origin record.Origin, send func(from, to int) error) (err error) {
 	withheld := false
 	for row := from; row < to && !withheld; row++ {

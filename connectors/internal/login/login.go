@@ -19,10 +19,11 @@ func Client(timeout time.Duration) *http.Client {
 	return &http.Client{Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
 
-// A Refusal is a failure that another try would meet too.
+// A Refusal is a login failure that a retry would not fix.
 type Refusal struct{ error }
 
-// ClientCredentials returns the tokens that a server grants to a client. Each is kept until it expires. Spaces part the scopes.
+// ClientCredentials returns a source of tokens under OAuth's client credentials grant. Each token is cached until it expires. The
+// scopes are separated by spaces.
 func ClientCredentials(tokenURL, id, secret, scopes string, timeout time.Duration) oauth2.TokenSource {
 	grant := clientcredentials.Config{ClientID: id, ClientSecret: secret, TokenURL: tokenURL, Scopes: strings.Fields(scopes)}
 	return discreet{grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, Client(timeout)))}

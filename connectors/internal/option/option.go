@@ -23,7 +23,7 @@ func Errorf(name, format string, args ...any) error {
 	return &table.OptionError{Name: name, Problem: fmt.Sprintf(format, args...)}
 }
 
-// Columns returns where the columns that an option names are in an output.
+// Columns returns the indexes in schema of the columns that an option names.
 func Columns(option string, names []string, schema record.Schema) ([]int, error) {
 	columns := make([]int, len(names))
 	for i, name := range names {
@@ -38,7 +38,7 @@ func Columns(option string, names []string, schema record.Schema) ([]int, error)
 	return columns, nil
 }
 
-// Reader returns the zero value for an option that is absent.
+// Reader reads a table's options, and keeps the first error in Err. Its methods return the zero value for an absent option.
 type Reader struct {
 	table.Spec
 	Err error
@@ -51,7 +51,7 @@ func (r *Reader) Note(err error) {
 	}
 }
 
-// Wrong notes what an option must be. It quotes the value, which so must be no secret.
+// Wrong records the error that an option must be something else. The error quotes the value, so do not use Wrong for a secret.
 func (r *Reader) Wrong(name, must string) {
 	r.Note(Errorf(name, "must be %s, not %q", must, r.Options[name]))
 }
@@ -85,7 +85,7 @@ func (r *Reader) List(name string) (items []string) {
 	return items
 }
 
-// Path reads a location, which if it is relative starts from the table's folder.
+// Path reads a path or an S3 URL. A relative path is resolved against the table's folder.
 func (r *Reader) Path(name string) string {
 	if r.Options[name] == "" {
 		return ""
@@ -180,7 +180,7 @@ func (r *Reader) OnlyForReading(names ...string) {
 	}
 }
 
-// CheckURL fails unless an option is the URL of a web server. It quotes nothing, since that may be secret.
+// CheckURL fails unless an option is an HTTP or HTTPS URL. Its errors never quote the value, which may hold a secret.
 func CheckURL(name, value string) error {
 	u, err := url.Parse(value)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
@@ -196,8 +196,8 @@ func CheckURL(name, value string) error {
 	return nil
 }
 
-// Lines returns the lines of an option. A variable's value stays text, and so may not add a line,
-// unless the variable is the whole option.
+// Lines returns the lines of an option. It refuses a variable whose value would add a line, such as another HTTP header, unless the
+// variable is the whole option.
 func (r *Reader) Lines(name string) iter.Seq[string] {
 	text := r.Options[name]
 	for _, at := range r.Variables[name] {

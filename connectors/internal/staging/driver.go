@@ -9,20 +9,20 @@ import (
 	"time"
 )
 
-// Driver runs the steps of a sink's driver one at a time, since a timer publishes while the batch loop is idle.
-// After a step has failed, only a new Open can tell what is stored, so each later step fails too.
+// Driver serialises the steps of a sink's driver, since a timer publishes while the batch loop is idle. After a step has failed,
+// only a new Open can tell what is stored, so every later step fails too.
 type Driver struct {
 	// Name starts each error.
 	Name string
 
-	cancelTimed atomic.Pointer[context.CancelFunc] // of the timer's step, which may hold mu while it waits for a server
+	cancelTimed atomic.Pointer[context.CancelFunc] // cancels the timer's step, which may hold mu while it waits for a server
 
 	mu    sync.Mutex
 	timer *time.Timer
 	err   error
 }
 
-// Do runs one step. It waits for the timer's step only until ctx ends.
+// Do runs one step. If ctx ends while the timer's step is running, Do cancels that step.
 func (d *Driver) Do(ctx context.Context, step func() error) error {
 	defer context.AfterFunc(ctx, d.interrupt)()
 	d.mu.Lock()
@@ -35,11 +35,11 @@ func (d *Driver) Do(ctx context.Context, step func() error) error {
 	return d.err
 }
 
-// Poll reports what became of the timer's step.
+// Poll returns the error of an earlier step, such as the timer's.
 func (d *Driver) Poll(ctx context.Context) error { return d.Do(ctx, func() error { return nil }) }
 
-// FlushAfter has the timer call flush, unless it is set already. Only a step may call it. The
-// flush outlives that step: it keeps the values of ctx, and ends when the driver is stopped.
+// FlushAfter starts a timer that calls flush after age, unless the timer is already running. Only a step may call it. The flush
+// outlives that step: it keeps the values of ctx, and is cancelled when the driver stops.
 func (d *Driver) FlushAfter(ctx context.Context, age time.Duration, flush func(context.Context) error) {
 	if d.timer != nil {
 		return
@@ -66,7 +66,7 @@ func (d *Driver) interrupt() {
 	}
 }
 
-// Restart ends the timer's work and forgets any failure. It comes before the step that opens the sink.
+// Restart cancels the timer's work and clears any error. Call it before the step that opens the sink.
 func (d *Driver) Restart() { d.stop(nil) }
 
 // Close ends the timer's work, and has each later step fail.

@@ -34,7 +34,8 @@ const (
 // NameOf returns where a segment is in the tree.
 func (a Area) NameOf(s Segment) string { return a.name(segmentFolder, s.Name) }
 
-// An Upload is a file that is being written. It borrows the file from a Create that waits beside it, and must be ended.
+// An Upload is a file that is being written. It turns Store.Create's callback into a Writer, by running Create in a goroutine that
+// waits until End. So End must always be called.
 type Upload struct {
 	Segment
 	file              io.Writer // nil once Create has returned
@@ -94,7 +95,7 @@ func (u *Upload) End(failure error) error {
 // ErrAborted is for [Upload.End], when an attempt is given up.
 var ErrAborted = errors.New("the attempt to write has ended")
 
-// Read copies a segment to w, but for its first bytes, and checks it.
+// Read copies a segment to w, without its first skip bytes, and verifies its size and checksum.
 func (a Area) Read(ctx context.Context, s Segment, skip int, w io.Writer) error {
 	f, err := a.Open(ctx, a.NameOf(s))
 	if err != nil {
@@ -121,8 +122,8 @@ func CheckSeen(ctx context.Context, tree storage.Tree, name string) error {
 	return nil
 }
 
-// Sweep removes what is left when nothing is pending: segments that were published, and
-// those of lost attempts. It spares the batch being written, and a later driver's.
+// Sweep removes the segments that were published or that lost attempts left. Call it only when nothing is pending. It keeps the
+// segments of later batches than h's, and of later drivers.
 func (a Area) Sweep(ctx context.Context, h Header) error {
 	names, err := a.List(ctx, a.name(segmentFolder, ""))
 	var removing errgroup.Group

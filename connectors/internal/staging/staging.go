@@ -4,8 +4,8 @@
 //	_streamd/WRITER/segments/…    what tasks wrote
 //	_streamd/WRITER/manifests/…   which segments are committed
 //
-// where WRITER stands for one output of one pipeline. A manifest is all that a sink knows. Each change is a new
-// write-once file with the next number, so of two drivers that would make the same change only one can.
+// where WRITER stands for one output of one pipeline. A manifest is the sink's whole durable state. Each change is a new write-once
+// file with the next number, so if two drivers try to change the same manifest, only one succeeds.
 package staging
 
 import (
@@ -38,7 +38,7 @@ type Area struct {
 	// Tree is the sink's location, and OpenTree opens a folder in it by its path.
 	storage.Tree
 	OpenTree func(path string) (storage.Tree, error)
-	// Scope, if set, is a folder between _streamd and the writers. It keeps apart the tables that have had one location.
+	// Scope, if set, is a folder between _streamd and the writers' folders. It separates tables that have used the same location.
 	Scope  string
 	Writer string // from WriterOf
 	Place  deliver.Place
@@ -111,7 +111,7 @@ func (a Area) Save(ctx context.Context, m Manifest) error {
 	} else if err != nil {
 		return err
 	}
-	// The number may have been free only because a later driver had removed it.
+	// A stale driver may find its number free because a later driver has removed that manifest.
 	numbers, err := a.manifestNumbers(ctx)
 	if err != nil {
 		return err
@@ -133,7 +133,8 @@ func (a Area) CheckSaved(ctx context.Context, h Header) error {
 	return err
 }
 
-// Blame returns deliver.ErrSuperseded in place of a failure, if a later driver has taken over. That one removes the segments that it has published.
+// Blame returns deliver.ErrSuperseded in place of a failure if a later driver has taken over. That driver removes the segments that
+// it has published, which is the likely cause of the failure.
 func (a Area) Blame(ctx context.Context, h Header, failure error) error {
 	if failure == nil {
 		return nil
@@ -144,7 +145,7 @@ func (a Area) Blame(ctx context.Context, h Header, failure error) error {
 	return failure
 }
 
-// Claim writes the latest manifest again under this driver's epoch, which fences off the one before, and returns it.
+// Claim saves the latest manifest again under this driver's epoch, which fences off earlier drivers, and returns the manifest.
 func Claim[M any, P pointerTo[M]](ctx context.Context, a Area, out connector.Output, from connector.Resume) (m M, err error) {
 	if err := storage.Check(ctx, a.Tree); err != nil {
 		return m, err
