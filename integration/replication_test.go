@@ -87,6 +87,23 @@ func TestRevenueExampleFollowsTheShop(t *testing.T) {
 	expect(t, s.revenue(), "gold|1|20.50", "silver|2|101.00")
 }
 
+func TestARejectedUpdateTakesItsRowOutOfTheResult(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.db.Query("CREATE TABLE notes (id int PRIMARY KEY, n text); INSERT INTO notes VALUES (1, '1'), (2, '2')")
+	s.edit(s.text, `CREATE TABLE notes (id INT, n INT) USING postgres OPTIONS (url '${SHOP}', table 'notes');
+		CREATE TABLE copy USING postgres OPTIONS (url '${REPORTS}', table 'copy', key 'id'); INSERT INTO copy SELECT * FROM STREAM notes`)
+	after := func(statement string, want ...string) {
+		t.Helper()
+		s.db.Query(statement)
+		s.streamd("run", "--once").succeed()
+		expect(t, strings.Join(s.reports.Query("TABLE copy ORDER BY 1"), "\n"), want...)
+	}
+	after("SELECT", "1|1", "2|2")
+	after("UPDATE notes SET n = 'one' WHERE id = 1; INSERT INTO notes VALUES (3, '3')", "2|2", "3|3")
+	after("UPDATE notes SET n = '10' WHERE id = 1", "1|10", "2|2", "3|3")
+}
+
 func TestEditsAddATableAndDoNotAbandonASlotInSilence(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)

@@ -1,9 +1,11 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -29,7 +31,7 @@ func (s *source) displace(name string) {
 // followRenames moves the progress of each renamed file to its new name, and returns the old names.
 //
 // The same bytes do not prove a rename, since two files may hold the same records. So the file must also have its old time and size,
-// or else have grown and gained or lost an extension. For S3, see formerObject.
+// or else have grown and gained or lost an extension. In the cases that [suspects] finds, only the user can tell.
 func (s *source) followRenames(ctx context.Context, listing []storage.Entry, present map[string]bool) (renamed map[string]bool, err error) {
 	listing = slices.DeleteFunc(slices.Clone(listing), func(e storage.Entry) bool {
 		isKnown := s.read[e.Name].To > 0 && s.read[e.Name].Missed == 0
@@ -40,10 +42,10 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 	}
 	type stamp struct{ modified, size int64 }
 	byStamp, byName, byStem := map[stamp][]string{}, map[string][]string{}, map[string][]string{}
-	justGone := map[int64][]string{} // by size, the objects on S3 that the last listing had and this one lacks
+	var justGone []string // the files that the last listing had and this one lacks
 	for key, read := range s.read {
-		if !present[key] && read.Missed == 0 && storage.IsS3(s.config.Path) && s.config.Renamed != ReadRenamed {
-			justGone[read.Size] = append(justGone[read.Size], key)
+		if !present[key] && read.Missed == 0 && s.config.Renamed != ReadRenamed {
+			justGone = append(justGone, key)
 		}
 		if name, _, _ := strings.Cut(key, displaced); !present[key] {
 			at := stamp{read.Modified, read.Size}
@@ -51,12 +53,13 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 		}
 	}
 	renamed = map[string]bool{}
+	suspectsOf := s.suspects(justGone)
 	for _, e := range listing {
 		kin := slices.Concat(byStem[e.Name], byName[stem(e.Name)])
 		kin = slices.DeleteFunc(kin, func(name string) bool { return s.read[name].Size >= e.Size })
 		old, err := s.formerName(ctx, e, append(kin, byStamp[stamp{e.Modified.UnixNano(), e.Size}]...))
 		if old == "" && err == nil {
-			old, err = s.formerObject(ctx, e, justGone[e.Size])
+			old, err = s.doubtfulName(ctx, e, suspectsOf(e))
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%s: %w", s.root.Tree.Path(e.Name), err)
@@ -70,18 +73,40 @@ func (s *source) followRenames(ctx context.Context, listing []storage.Entry, pre
 	return renamed, nil
 }
 
-// formerObject is formerName for S3, where a renamed object has a new modification time. Only the user
-// can tell such an object from a new upload of the same bytes.
-func (s *source) formerObject(ctx context.Context, e storage.Entry, names []string) (string, error) {
+// suspects returns a function that gives the files, among those that have just disappeared, of which a new file
+// may be a rename that its modification time cannot prove.
+//
+// On S3 a rename is a copy with a new time, so these are the objects of the same size. On a disk they are the smaller
+// files, since a file may have grown before it was renamed, as when a log is rotated.
+func (s *source) suspects(justGone []string) func(storage.Entry) []string {
+	if storage.IsS3(s.config.Path) {
+		bySize := map[int64][]string{}
+		for _, name := range justGone {
+			bySize[s.read[name].Size] = append(bySize[s.read[name].Size], name)
+		}
+		return func(e storage.Entry) []string { return slices.Clone(bySize[e.Size]) }
+	}
+	// A short file may be just the header that the next file has too.
+	justGone = slices.DeleteFunc(justGone, func(name string) bool { return s.read[name].To < textfile.SampleBytes })
+	// Each suspect costs a read of each new file, so only the most recently written ones count.
+	const mostSuspects = 64
+	slices.SortFunc(justGone, func(a, b string) int { return cmp.Compare(s.read[b].Modified, s.read[a].Modified) })
+	justGone = justGone[:min(len(justGone), mostSuspects)]
+	return func(e storage.Entry) []string {
+		return slices.DeleteFunc(slices.Clone(justGone), func(name string) bool { return s.read[name].Size >= e.Size })
+	}
+}
+
+// doubtfulName is formerName for a rename that cannot be proved. A match is an error, unless the option renamed accepts it.
+func (s *source) doubtfulName(ctx context.Context, e storage.Entry, names []string) (string, error) {
 	old, err := s.formerName(ctx, e, names)
 	if old == "" {
 		return "", err
 	}
 	if s.config.Renamed == FailIfRenamed {
 		name, _, _ := strings.Cut(old, displaced)
-		return "", fmt.Errorf("it has the same size, start and end as %s, which was read and has just disappeared, "+
-			"and S3 does not say whether it was renamed; "+
-			"set the option renamed to 'skip' if such objects are renamed ones, or to 'read' if their records are new", name)
+		return "", fmt.Errorf("it seems to hold the records of %s, which was read and has just disappeared, so it may be that file under a new name; "+
+			"set the option renamed to 'skip' to skip those records in such files, or to 'read' if they are new records", name)
 	}
 	read := s.read[old]
 	read.Modified = e.Modified.UnixNano()
@@ -102,10 +127,19 @@ func (s *source) formerName(ctx context.Context, e storage.Entry, names []string
 		return "", err
 	}
 	defer f.Close()
+	sums := map[int64]uint32{} // by length, since many objects on S3 may have the same size
 	for _, name := range names {
-		if same, err := f.Holds(s.read[name].To, s.read[name].Sum); err != nil {
-			return "", err
-		} else if same {
+		read := s.read[name]
+		if _, known := sums[read.To]; !known {
+			sum, err := f.Fingerprint(read.To)
+			if errors.Is(err, io.EOF) { // the file is shorter
+				continue
+			} else if err != nil {
+				return "", err
+			}
+			sums[read.To] = sum
+		}
+		if sums[read.To] == read.Sum {
 			return name, nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,9 +40,9 @@ type SourceConfig struct {
 	// IgnoreTouched treats a file as unchanged if its modification time has changed but its size, start and end have not. By default
 	// that is an error, since its middle may differ.
 	IgnoreTouched bool
-	// Renamed says what to do with an object on S3 that may be a renamed one. By default that is an error.
+	// Renamed says what to do with a new file that may be a renamed one. By default that is an error.
 	Renamed Renamed
-	// ContinueOnDataLoss goes on, and warns, if a file is gone that a rewind or a rebuild has to read again.
+	// ContinueOnDataLoss goes on, and warns, if a file is gone that was partly read, or that a rewind or a rebuild has to read again.
 	ContinueOnDataLoss bool
 	// Encoding is the character set, such as "windows-1252". The default is UTF-8,
 	// or UTF-16 after a byte-order mark.
@@ -70,15 +71,15 @@ type SourceConfig struct {
 	anyOrder    bool // lets a changing table's files arrive out of the order of their names
 }
 
-// Renamed says what a stream on S3 does when an object that it has read disappears, and a new object has the same
-// size, start and end. S3 renames by copying, so the new object may or may not be the old one.
+// Renamed says what a stream does when a file that it has read disappears, and a new file with another modification
+// time has the same records. That happens after a rename on S3, or when a file grew just before it was renamed.
 type Renamed uint8
 
 // The values of [Renamed].
 const (
 	FailIfRenamed Renamed = iota
-	SkipRenamed           // the new object is the old one, and keeps its position
-	ReadRenamed           // the new object has new records
+	SkipRenamed           // the new file is the old one, and keeps its position
+	ReadRenamed           // the new file has new records
 )
 
 // Header says whether the columns of a CSV file have names.
@@ -251,6 +252,20 @@ func (s *source) Close() error { return nil }
 // forgetAfter is how long a missing file is remembered. If it comes back within that time, as from an unmounted disk, it is not read again.
 const forgetAfter = 7 * 24 * time.Hour
 
+// checkPartlyRead fails if a file has just disappeared of which only a part was read. In a rebuild, checkDebts decides.
+func (s *source) checkPartlyRead(present map[string]bool) error {
+	if s.retracing || s.config.ContinueOnDataLoss {
+		return nil
+	}
+	for name, read := range s.read {
+		if read.To < read.Size && read.Missed == 0 && !present[name] && !strings.Contains(name, displaced) {
+			return fmt.Errorf("%s was removed when only %d of its %d bytes had been read; put it back or, to go on without the rest, "+
+				"set the option on_data_loss 'continue' (ContinueOnDataLoss in Go)", s.root.Tree.Path(name), read.To, read.Size)
+		}
+	}
+	return nil
+}
+
 // relist looks at the files again, and forgets those that have long been gone.
 func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	listing, err := s.root.List(ctx)
@@ -269,6 +284,11 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	renamed, err := s.followRenames(ctx, listing, present)
 	if err != nil {
 		return false, err
+	}
+	if len(listing) > 0 { // or else the disk may only be unmounted
+		if err := s.checkPartlyRead(present); err != nil {
+			return false, err
+		}
 	}
 	for _, e := range s.listing {
 		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] && !renamed[e.Name] {

@@ -6,6 +6,7 @@ import (
 	stdcsv "encoding/csv"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -275,6 +276,38 @@ func TestARenameOntoAnOldNameOrBeforeACrashIsFollowed(t *testing.T) {
 	equal(t, in.next(streaming), "333 null")
 	must(t, errors.Join(in.source.Open(t.Context(), checkpoint), in.source.Advance(in.last.Splits)))
 	equal(t, in.next(streaming))
+}
+
+func TestALogThatGrewAndWasRotatedIsAnError(t *testing.T) {
+	options := maps.Clone(here)
+	in := newInput(t, files.JSON, options)
+	in.add("app.log", strings.Repeat("{\"n\":1}\n", 600))
+	in.next(connector.Want{Records: 1000})
+	in.add("app.log", "{\"n\":2}\n")
+	must(t, os.Rename(filepath.Join(in.dir, "app.log"), filepath.Join(in.dir, "monday.log")))
+	_, err := in.try(streaming)
+	failsWith(t, err, "option renamed")
+
+	options["renamed"] = "skip"
+	must(t, in.restart())
+	equal(t, in.next(streaming), "2 null")
+}
+
+func TestAFileThatIsRemovedHalfReadIsAnError(t *testing.T) {
+	options := maps.Clone(here)
+	in := newInput(t, files.JSON, options)
+	in.add("a", strings.Repeat("{\"n\":1}\n", 100))
+	in.add("b", "{\"n\":2}\n")
+	in.next(connector.Want{Records: 10})
+	must(t, os.Remove(filepath.Join(in.dir, "a")))
+	for range 2 {
+		_, err := in.try(streaming)
+		failsWith(t, err, "of its 800 bytes")
+		must(t, in.restart())
+	}
+	options["on_data_loss"] = "continue"
+	must(t, in.restart())
+	equal(t, in.next(streaming), "2 null")
 }
 
 func TestAFileThatComesBackIsNotReadAgain(t *testing.T) {
