@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/streamd/streamd/scheduler/cluster"
+	"github.com/streamd/streamd/internal/executable"
 )
 
 // children are the worker processes of --workers. Each reads the secret from its
@@ -59,7 +59,7 @@ func (a *app) startChildren(ctx context.Context, n, slots int, memory int64, dri
 }
 
 func (a *app) runChild(ctx context.Context, args []string, secret []byte) (pid int, err error) {
-	self, err := cluster.Executable()
+	self, err := executable.Path()
 	if err != nil {
 		return 0, err
 	}

@@ -20,13 +20,13 @@ import (
 	"github.com/streamd/streamd/connectors/kafka"
 	"github.com/streamd/streamd/connectors/postgres"
 	"github.com/streamd/streamd/internal/codec"
+	"github.com/streamd/streamd/internal/executable"
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/retry"
 	"github.com/streamd/streamd/internal/service"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/suggest"
 	"github.com/streamd/streamd/rdd"
-	"github.com/streamd/streamd/scheduler/cluster"
 	"github.com/streamd/streamd/sql"
 	"github.com/streamd/streamd/sql/table"
 	"github.com/streamd/streamd/stream"
@@ -91,7 +91,7 @@ func (a *app) program(s spec, config sql.Config) engine.Program {
 		return sql.Compile(p, config, s.File, text)
 	}}
 	if s.Job != "" {
-		if hash, err := cluster.Build(); err == nil {
+		if hash, err := executable.Hash(); err == nil {
 			program.Build = fmt.Sprintf("%016x", hash)
 		}
 	}

@@ -34,6 +34,7 @@ type step map[string][]string
 type stepper struct {
 	*testing.T
 	script  string
+	build   string // stands for the executable
 	steps   []step
 	static  map[string][]string // the records of the tables that are read without STREAM
 	cluster rddtest.Cluster
@@ -79,7 +80,7 @@ func (s *stepper) config() sql.Config {
 // try adds steps, and runs the pipeline from its checkpoint until it has read them.
 func (s *stepper) try(steps ...step) error {
 	s.steps = append(s.steps, steps...)
-	program := engine.Program{Text: s.script, Declare: func(p *stream.Pipeline, text string) error {
+	program := engine.Program{Text: s.script, Build: s.build, Declare: func(p *stream.Pipeline, text string) error {
 		return sql.Compile(p, s.config(), "pipeline.sql", text)
 	}}
 	cluster := rddtest.Cluster{Partitions: s.cluster.Partitions, Workers: s.cluster.Workers}

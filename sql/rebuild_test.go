@@ -48,6 +48,7 @@ type editor struct {
 	sinks   map[string]*streamtest.Sink
 	folder  storage.Tree
 	tables  string
+	build   string // stands for the executable
 	workers int
 }
 
@@ -67,7 +68,7 @@ func (e *editor) try(script string, o engine.Options) error {
 		Source: func(s table.Spec) (connector.Source, error) { return e.topics[s.Name].Source(), nil },
 		Sink:   func(s table.Spec) (connector.Sink, error) { return e.sinks[s.Name], nil },
 	}}}
-	program := engine.Program{Text: e.tables + script, Declare: func(p *stream.Pipeline, text string) error {
+	program := engine.Program{Text: e.tables + script, Build: e.build, Declare: func(p *stream.Pipeline, text string) error {
 		return sql.Compile(p, config, "pipeline.sql", text)
 	}}
 	if o.Checkpoint == nil {

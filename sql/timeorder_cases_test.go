@@ -219,3 +219,31 @@ func TestAVersionThatAFilterLeavesOutCannotFail(t *testing.T) {
 	r.expect("sink", `{"v":1,"inverse":0.5}`, `{"v":2,"inverse":null}`)
 	r.expectRejected()
 }
+
+func TestAnAsOfJoinReportsAndUsesTheLateVersionsOfAQuietTable(t *testing.T) {
+	at := func(second int) time.Time { return hour.Add(time.Duration(second) * time.Second) }
+	row := func(second, v int) string {
+		return fmt.Sprintf(`{"k":"k","v":%d,"t":%q,"$change":0}`, v, at(second).Format(time.RFC3339))
+	}
+	for name, c := range map[string]struct{ late, rate string }{
+		"an update":                  {row(5, 2), "2"},
+		"a delete":                   {fmt.Sprintf(`{"k":"k","$change":1,"$position":{"changed_us":%d}}`, at(5).UnixMicro()), "null"},
+		"a version that is left out": {row(5, -1), "null"},
+	} {
+		s := newStepper(t, `CREATE TABLE orders (k STRING, v INT, t TIMESTAMP) USING steps;
+			CREATE TABLE rates (k STRING PRIMARY KEY, v INT, t TIMESTAMP) USING steps;
+			CREATE TABLE whole USING rows;
+			INSERT INTO whole SELECT o.v, r.v AS rate FROM STREAM orders WATERMARK t DELAY OF INTERVAL 1 SECOND o
+			ASOF LEFT JOIN (SELECT * FROM STREAM rates WATERMARK t DELAY OF INTERVAL 1 SECOND WHERE v > 0) r USING (k, t)`)
+		s.run(step{"rates": {row(0, 1)}, "orders": {row(10, 10), row(20, 20)}})
+		s.now = s.now.Add(time.Minute)
+		s.run()
+		s.run(step{"rates": {c.late}})
+		s.options.Until = engine.Drained
+		s.run()
+		want := fmt.Sprintf(`[{"v":10,"rate":1} {"v":20,"rate":%s}]`, c.rate)
+		if got, rejected := fmt.Sprint(s.sinks["whole"].take()), s.rejected(); got != want || len(rejected) != 1 || !strings.Contains(rejected[0], "late") {
+			t.Errorf("after %s, the join gives %s, and rejects %v", name, got, rejected)
+		}
+	}
+}

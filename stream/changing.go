@@ -11,8 +11,9 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Changing is a table of Go values that is kept up to date. A value that leaves it is retracted, and so is all that
-// was computed from it. A function must therefore give the same result for a value for as long as the checkpoint lives.
+// Changing is a table of Go values that is kept up to date. When a value leaves the table, the functions run on it again to
+// retract all that was computed from it. A function must therefore give the same result for a value for as long as the
+// checkpoint lives, and a new executable needs the user's consent unless the job calls [engine.Pipeline.FunctionVersion].
 type Changing[T any] struct{ changes Stream[change[T]] }
 
 // change adds so many copies of a value, or retracts them if the weight is negative.
@@ -88,7 +89,9 @@ func (r changeRows[T, K]) show(row []byte) (stateRow, error) {
 	return stateRow{Key: asText(r.keyOf(value)), Value: asText(value)}, err
 }
 
+// changingOf returns a table whose values may be retracted.
 func changingOf[T any](flow *engine.Flow[*chunk[change[T]]]) Changing[T] {
+	flow.Pipeline().RetractsThroughGo()
 	return Changing[T]{Stream[change[T]]{flow: flow}}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/serf/serf"
 
+	"github.com/streamd/streamd/internal/executable"
 	"github.com/streamd/streamd/scheduler"
 )
 
@@ -155,7 +156,7 @@ func (d *Driver) greet(stream duplex, name string) (welcome, error) {
 	if err != nil {
 		return welcome{}, err
 	}
-	if ours, _ := binaryHash(); theirs != ours {
+	if ours, _ := executable.Hash(); theirs != ours {
 		return welcome{}, errOtherBinary
 	}
 	if err := send(stream, hello{name, d.job}); err != nil {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/serf/serf"
+
+	"github.com/streamd/streamd/internal/executable"
 )
 
 // Node is a process that drives jobs, or stands by to. Its jobs share the cluster's workers.
@@ -40,7 +42,7 @@ func Join(c Config) (*Node, error) {
 	n := &Node{config: c, workers: map[string]member{}, drivers: map[*Driver]bool{}}
 	events := make(chan serf.Event, 64)
 	var err error
-	_, err = binaryHash()
+	_, err = executable.Hash()
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/streamd/streamd/internal/executable"
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/shuffle"
@@ -28,7 +29,7 @@ func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
 	h := &host{stopping: ctx, config: c, slots: slots, run: run, memory: memory.New(c.Memory)}
 	defer h.memory.Close()
 	var err error
-	h.executable, err = binaryHash()
+	h.executable, err = executable.Hash()
 	if err != nil {
 		return err
 	}

@@ -216,7 +216,7 @@ func (cp *checkpointer) capture() (*ledger.Checkpoint, error) {
 	p, before := cp.graph.Pipeline, cp.folder.Checkpoint
 	c := &ledger.Checkpoint{
 		Pipeline: before.Pipeline, Program: p.program.digest, Build: p.program.version, Time: cp.options.Now().UnixMicro(),
-		Sources: p.sourceNames(), Sinks: p.sinkSources(), Appending: p.outline(before).Appending(), Places: p.places(), Operators: p.records(), Memos: p.memos,
+		Sources: p.sourceNames(), Sinks: p.sinkSources(), Appending: p.outline.Appending(), Places: p.places(), Operators: p.records(), Memos: p.memos,
 		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State), Subscriptions: p.subscriptions(),
 	}
 	c.Settled = sets.Without(before.Settled, []string{c.Program})

@@ -36,7 +36,11 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 		all.Add(false, "the source %q is new, and has a position of its own", name)
 	}
 	all.AddAbandoned(p.abandonedSubscriptions(c))
-	all = append(all, rebuild.RewindEffects(p.outline(c), c)...)
+	all = append(all, rebuild.RewindEffects(p.outline, c)...)
+
+	if p.functionsChanged(c) {
+		all.Add(true, "%s", p.changedFunctionsRisk())
+	}
 
 	dropped := p.goneStates(c)
 	for _, op := range p.operators {

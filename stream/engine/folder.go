@@ -18,19 +18,12 @@ type folder struct {
 }
 
 // claimFolder fences off earlier drivers, and reads where they left off.
-func claimFolder(ctx context.Context, options *Options) (*folder, error) {
-	l, err := ledger.Claim(ctx, options.Checkpoint)
+func claimFolder(ctx context.Context, store storage.Store) (*folder, error) {
+	l, err := ledger.Claim(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	h, err := ledger.ReadHistory(ctx, options.Checkpoint)
-	if h.Checkpoint != nil && err == nil {
-		options.Log.Info("resuming", "checkpoint", l.Store.Path(""), "batch", h.Checkpoint.Batch, "replay", len(h.Plans))
-		options.OnStart(h.Checkpoint.Batch)
-	} else if err == nil {
-		options.Log.Info("starting afresh", "checkpoint", l.Store.Path(""))
-		options.OnStart(0)
-	}
+	h, err := ledger.ReadHistory(ctx, store)
 	f := &folder{Ledger: l, History: h}
 	if err == nil && len(h.Plans) > 0 {
 		// The driver before may have died between writing the last plan and syncing it.
@@ -40,6 +33,17 @@ func claimFolder(ctx context.Context, options *Options) (*folder, error) {
 		f.kept, err = ledger.Summaries(ctx, l.Store)
 	}
 	return f, err
+}
+
+// announce tells the user where the run starts.
+func (f *folder) announce(options *Options) {
+	if f.Checkpoint == nil {
+		options.Log.Info("starting afresh", "checkpoint", f.Store.Path(""))
+		options.OnStart(0)
+		return
+	}
+	options.Log.Info("resuming", "checkpoint", f.Store.Path(""), "batch", f.Checkpoint.Batch, "replay", len(f.Plans))
+	options.OnStart(f.Checkpoint.Batch)
 }
 
 // unfinished returns the program that last had the batches after the checkpoint, if

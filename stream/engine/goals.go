@@ -12,15 +12,15 @@ func (pl *planner) steer(waits []Wait, offers map[string]connector.Offer) {
 		ended = ended && len(offer.Splits) == 0
 	}
 	capped := map[*operator]int64{}
-	for i, op := range pl.operators {
-		if op.goal == nil || op.Closed == nil {
+	for i, g := range pl.goals {
+		op, w := pl.operators[i], &waits[i].Watermark
+		if op.Closed == nil {
 			continue
 		}
-		w, g := &waits[i].Watermark, op.goal
 		switch {
 		case g.Exact && (ended || *w > g.Watermark):
 			*w = g.Watermark
-		case ended && op.mayPassEventTime:
+		case ended && pl.goalsFollowClock:
 			*w = max(*w, g.Watermark)
 		case ended:
 			*w = max(*w, min(g.Watermark, pl.furthest(op)))

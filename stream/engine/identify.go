@@ -78,6 +78,7 @@ func (p *Pipeline) pair(c *ledger.Checkpoint) error {
 	}
 	p.findReplaced(c)
 	p.nameOperators()
+	p.outline = p.newOutline(c)
 	return nil
 }
 

@@ -15,11 +15,11 @@ type Meaning = rebuild.Meaning
 // Describe says what the output that was declared last means.
 func (p *Pipeline) Describe(m Meaning) { p.outputs[len(p.outputs)-1].meaning = m }
 
-// outline describes the pipeline to package rebuild. It has been paired with the checkpoint.
-func (p *Pipeline) outline(c *ledger.Checkpoint) *rebuild.Program {
+// newOutline describes the pipeline to package rebuild, once its operators have been paired with the checkpoint's.
+func (p *Pipeline) newOutline(c *ledger.Checkpoint) *rebuild.Program {
 	outline := &rebuild.Program{
 		Text: p.program.text, Digest: p.program.digest, Version: p.program.version, Plan: p.explained,
-		HasLookups: len(p.lookups) > 0, OpenSources: p.openSources, Close: p.close,
+		HasLookups: len(p.lookups) > 0, FunctionsChanged: p.functionsChanged(c), OpenSources: p.openSources, Close: p.close,
 	}
 	for _, s := range p.sources {
 		outline.Sources = append(outline.Sources, p.outlineSource(s))

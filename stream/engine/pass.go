@@ -85,7 +85,7 @@ func (r *rebuilder) perform(ctx context.Context, p pass, f *folder, work func(*l
 func (o *Options) quiet() *Options {
 	q := *o
 	q.Log, q.Sample = slog.New(slog.DiscardHandler), false
-	q.OnStart, q.OnEdit, q.OnBatch, q.OnPlan, q.OnLag, q.OnCheckpoint = func(int64) {}, nil, nil, nil, nil, nil
+	q.OnEdit, q.OnBatch, q.OnPlan, q.OnLag, q.OnCheckpoint = nil, nil, nil, nil, nil
 	return &q
 }
 
@@ -107,7 +107,7 @@ func (r *rebuilder) optionsOf(p pass) *Options {
 // Retrace implements rebuild.Engine.
 func (r *rebuilder) Retrace(ctx context.Context, t rebuild.Retrace) error {
 	p := pass{retracing, t.Pass}
-	f, err := claimFolder(ctx, r.optionsOf(p))
+	f, err := claimFolder(ctx, p.Folder(r.options.Checkpoint))
 	if err != nil {
 		return err
 	}
@@ -116,9 +116,7 @@ func (r *rebuilder) Retrace(ctx context.Context, t rebuild.Retrace) error {
 		f.Checkpoint.Positions = maps.Clone(t.From)
 	}
 	return f.Cause(ctx, r.run(ctx, p, f, func(l *loop, ctx context.Context) error {
-		for i, op := range l.graph.operators {
-			op.goal, op.mayPassEventTime = &t.Goals[i], r.options.FollowClock
-		}
+		l.planner.goals, l.planner.goalsFollowClock = t.Goals, r.options.FollowClock
 		l.sources.reached = t.Until
 		if t.Drain {
 			l.options.Until = Drained

@@ -9,6 +9,7 @@ import (
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 )
 
@@ -32,7 +33,12 @@ type Pipeline struct {
 	nameOf    func(expression string) string // may be nil
 	err       error
 
-	stored map[string]ledger.Operator // by id, those of the checkpoint that it was compared with
+	retractsThroughGo bool
+	functionVersion   string
+
+	// pair sets these, when it compares the pipeline with a checkpoint.
+	stored  map[string]ledger.Operator // the checkpoint's operators, by id
+	outline *rebuild.Program
 
 	memos    map[string]string  // for the next program
 	recalled *map[string]string // from the last, once they are read

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -30,6 +31,11 @@ type planner struct {
 	progress *ledger.Progress // which it only reads
 	watchdog *watchdog
 	slots    func() int // how many tasks can run at once
+
+	// In a rebuild, goals has the watermark that each operator is to reach.
+	// A goal may lie past the latest event time only if the pipeline follows the clock.
+	goals            []rebuild.Goal
+	goalsFollowClock bool
 
 	records int64                      // how many the next batch may read from each source; 0 before the first
 	looked  int64                      // when the sources last looked for new input

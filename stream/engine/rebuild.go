@@ -56,27 +56,47 @@ func (r *rebuilder) driver() *rebuild.Driver {
 	}
 }
 
-// replaceState runs in every process before the pipeline does. It finishes a rewind, and rebuilds if the
-// driver's options ask for that. It reports whether the run goes on.
-func (r *rebuilder) replaceState(ctx context.Context) (goOn bool, err error) {
+// rebuildIfAsked runs in every process, and goes by the driver's options. It reports whether the run goes on.
+func (r *rebuilder) rebuildIfAsked(ctx context.Context) (goOn bool, err error) {
 	if r.rc.Driver() == nil {
 		return r.follow(ctx)
 	}
-	d := r.driver()
 	switch r.options.Rebuild {
 	case RebuildFirst:
-		err = d.Rebuild(ctx)
+		err = r.driver().Rebuild(ctx)
 	case PrepareRebuild:
-		err = d.Prepare(ctx)
+		err = r.driver().Prepare(ctx)
 	}
-	if err == nil && r.options.Rebuild != PrepareRebuild {
-		err = d.FinishRewind(ctx)
-		goOn = err == nil
+	return r.endPasses(err == nil && r.options.Rebuild != PrepareRebuild, err)
+}
+
+// claimAndFinishRewind runs in every process, and reports whether the run goes on. The driver claims the
+// checkpoint folder. If the folder's history ends in a rewind, it also prepares the corrections of the sinks.
+func (r *rebuilder) claimAndFinishRewind(ctx context.Context) (f *folder, goOn bool, err error) {
+	if r.rc.Driver() == nil {
+		goOn, err = r.follow(ctx)
+		return nil, goOn, err
 	}
-	if errors.Is(err, errStopped) {
-		err = nil
+	r.watchdog.waitFor(checkpointFolder)
+	f, err = claimFolder(ctx, r.options.Checkpoint)
+	if err == nil && rebuild.AwaitsCorrection(f.History) {
+		err = r.driver().FinishRewind(ctx, f.Ledger, f.History)
+		if err == nil { // it may have saved a checkpoint, and run tasks under this epoch
+			r.watchdog.waitFor(checkpointFolder)
+			f, err = claimFolder(ctx, r.options.Checkpoint)
+		}
 	}
-	return goOn, errors.Join(err, r.tell(order{GoOn: goOn}))
+	goOn, err = r.endPasses(err == nil, err)
+	return f, goOn, err
+}
+
+// endPasses tells the workers that no more passes come, and whether the run goes on. A stop is not a failure.
+func (r *rebuilder) endPasses(goOn bool, failure error) (bool, error) {
+	if errors.Is(failure, errStopped) {
+		failure = nil
+	}
+	err := errors.Join(failure, r.tell(order{GoOn: goOn}))
+	return goOn && err == nil, err
 }
 
 // Outline implements rebuild.Engine.
@@ -100,13 +120,13 @@ func outlineOf(program Program, text string, options *Options, c *ledger.Checkpo
 		p.close()
 		return nil, err
 	}
-	return p.outline(c), nil
+	return p.outline, nil
 }
 
 // Claim implements rebuild.Engine.
 func (r *rebuilder) Claim(ctx context.Context, version string) (*ledger.Ledger, error) {
 	r.watchdog.waitFor(checkpointFolder)
-	f, err := claimFolder(ctx, r.options.quiet())
+	f, err := claimFolder(ctx, r.options.Checkpoint)
 	if err != nil {
 		return nil, err
 	} else if len(f.Plans) == 0 {

@@ -69,6 +69,9 @@ func (r *recovery) open(ctx context.Context) error {
 	if r.folder.Checkpoint == nil {
 		r.folder.Checkpoint = ledger.NewCheckpoint()
 	}
+	if err := r.graph.pair(r.folder.Checkpoint); err != nil {
+		return err
+	}
 	if err := r.sinks.repair.Begin(ctx, r.folder.Checkpoint); err != nil {
 		return err
 	}
@@ -112,10 +115,10 @@ func (r *recovery) open(ctx context.Context) error {
 	return r.checkpoints.saveOpening(ctx)
 }
 
-// checkEdit pairs the operators with their stored state, and refuses a program that would lose any, unless the user accepts that.
+// checkEdit refuses a program that would lose state or give wrong results, unless the user accepts that.
 func (r *recovery) checkEdit() error {
 	c := r.folder.Checkpoint
-	if err := r.graph.identify(c); err != nil {
+	if err := r.graph.checkRetractions(c); err != nil {
 		return err
 	}
 	effects := r.graph.compare(c)

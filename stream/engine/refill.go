@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/state"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -138,11 +138,11 @@ func (r resultCheck) checkEmpty(ctx context.Context, o *output) error {
 	for _, name := range append(names, o.name) {
 		named := *o
 		named.name = name
-		empty, err := r.holdsNothingAfter(ctx, &named, 0)
+		holds, err := r.holdsAfter(ctx, &named, 0)
 		if err != nil {
 			return err
 		}
-		if !empty {
+		if holds {
 			return fmt.Errorf("%w. Or %s", staleSinkError(o, "an earlier program wrote"), r.pipeline.rebuildAdvice(c))
 		}
 	}
@@ -156,23 +156,20 @@ func (r resultCheck) checkRewound(ctx context.Context, o *output) (unfilled bool
 	if _, corrected := c.Corrections()[o.name]; corrected {
 		last = max(to, c.Handover.Through)
 	}
-	fits, err := r.holdsNothingAfter(ctx, o, last)
-	if err == nil && !fits {
+	ahead, err := r.holdsAfter(ctx, o, last)
+	if ahead {
 		stale := staleSinkError(o, fmt.Sprintf("were written after batch %d, which the rewind went back to", to))
 		err = fmt.Errorf("%w. Or rewind to the last batch, which undoes the rewind", stale)
 	}
 	if err != nil || !o.canRefill() {
 		return false, err
 	}
-	return r.holdsNothingAfter(ctx, o, 0)
+	holds, err := r.holdsAfter(ctx, o, 0)
+	return err == nil && !holds, err
 }
 
-func (r resultCheck) holdsNothingAfter(ctx context.Context, o *output, batch int64) (bool, error) {
-	err := r.resume(ctx, o, connector.Resume{Done: batch, Planned: batch, Share: true})
-	if errors.Is(err, connector.ErrSinkAhead) {
-		return false, nil
-	}
-	return err == nil, err
+func (r resultCheck) holdsAfter(ctx context.Context, o *output, batch int64) (bool, error) {
+	return rebuild.HoldsAfter(batch, func(from connector.Resume) error { return r.resume(ctx, o, from) })
 }
 
 func staleSinkError(o *output, whose string) error {

@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 )
@@ -74,7 +74,7 @@ func Check(ctx context.Context, program Program, o Options, connect bool) (Revie
 	g.build(ctx, run{Plan: &ledger.Plan{Batch: 1, Marks: map[string]operators.Marks{}}, Shown: true})
 	review.Plan = cmp.Or(p.explained, g.batches[0].lineage())
 	if connect {
-		rebuilds.ReviewRewind(ctx, p.outline(h.Checkpoint), h)
+		rebuilds.ReviewRewind(ctx, p.outline, h)
 		review.Unreachable = p.connect(ctx, h.Checkpoint, review.Pending > 0)
 	}
 	return review, nil
@@ -101,17 +101,16 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint, pending bo
 
 // trySink also compares the sink with a log that ends at the checkpoint's batch.
 func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint, pending bool) error {
-	next := identity{Pipeline: c.Pipeline, Epoch: math.MaxInt64} // The next driver is newer than any so far.
 	var err error
 	sink := o.properties
 	if sink.Check != nil {
-		err = sink.Check(ctx, o.describe(next))
+		err = sink.Check(ctx, rebuild.OfNextDriver(o.describe(identity{}), c))
 	}
 	if err != nil || sink.CheckResume == nil {
 		return err
 	}
 	resume := func(ctx context.Context, o *output, from connector.Resume) error {
-		return sink.CheckResume(ctx, o.describe(next), from)
+		return sink.CheckResume(ctx, rebuild.OfNextDriver(o.describe(identity{}), c), from)
 	}
 	_, err = resultCheck{p, c, pending, resume}.isUnfilled(ctx, o)
 	if err != nil {

@@ -44,7 +44,7 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 		defer stop()
 	}
 	rebuilds := &rebuilder{rc: rc, program: program, options: options, watchdog: dog}
-	if goOn, err := rebuilds.replaceState(ctx); !goOn {
+	if goOn, err := rebuilds.rebuildIfAsked(ctx); !goOn {
 		return err
 	}
 	dog.waitFor("the tables whose columns are inferred")
@@ -54,13 +54,12 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 		return err
 	}
 
-	var f *folder // nil on a worker
+	f, goOn, err := rebuilds.claimAndFinishRewind(ctx) // f is nil on a worker
+	if !goOn {
+		return err
+	}
 	unedited, err := rdd.Outside(rc, func() (*string, error) {
-		dog.waitFor(checkpointFolder)
-		f, err = claimFolder(ctx, options)
-		if err != nil {
-			return nil, err
-		}
+		f.announce(options)
 		return f.unfinished(ctx, program.Text)
 	})
 	if err == nil && unedited != nil {
@@ -110,6 +109,7 @@ func declare(rc *rdd.Context, program Program, text string, options *Options) (*
 	p.Fail(rc.CheckWatched())
 	p.keepOutputs(options.only)
 	p.prepareSubscribers()
+	p.noteFunctions(program.Build, text)
 	p.program = declared{text, ledger.Digest(text), ledger.Digest(text + program.Build + p.settings)}
 	return p, p.check()
 }

@@ -21,7 +21,7 @@ type sinkSet struct {
 }
 
 func newSinkSet(p *Pipeline, f *folder, progress *ledger.Progress, dog *watchdog) *sinkSet {
-	outline := func() *rebuild.Program { return p.outline(f.Checkpoint) }
+	outline := func() *rebuild.Program { return p.outline }
 	repair := &rebuild.Repair{Ledger: f.Ledger, Progress: progress, Program: outline, Log: p.options.Log, WaitFor: dog.waitFor}
 	return &sinkSet{pipeline: p, folder: f, progress: progress, watchdog: dog, repair: repair}
 }

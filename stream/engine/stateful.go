@@ -9,7 +9,6 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/state"
-	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -26,10 +25,6 @@ type operator struct {
 	operators.Traits
 	input ancestry
 	view  View
-
-	// In a rebuild, goal is where its watermark is taken. That may pass the latest event time if the pipeline's follows the clock.
-	goal             *rebuild.Goal
-	mayPassEventTime bool
 
 	state *rdd.RDD[operators.State] // as of the last batch that was built
 }

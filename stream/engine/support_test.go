@@ -148,7 +148,7 @@ func newFixture(t *testing.T, store storage.Store, name string) *fixture {
 		p.home.Close()
 		f.must(p.rc.Close())
 	})
-	f.folder, err = claimFolder(t.Context(), f.options)
+	f.folder, err = claimFolder(t.Context(), f.options.Checkpoint)
 	f.must(err)
 	f.graph, f.sources = newDriverGraph(p), &sourceSet{all: p.sources}
 	f.sinks = newSinkSet(p, f.folder, f.progress, nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/scheduler"
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 	"github.com/streamd/streamd/stream/ledger"
 	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
@@ -90,12 +91,13 @@ func (r *recovery) checkUnpublished(ctx context.Context) error {
 	}
 	untouched := true
 	for _, o := range r.graph.sinks() {
-		switch err := r.sinks.open(ctx, o, connector.Resume{Done: batch - 1, Planned: batch - 1, Share: true}); {
-		case err == nil:
-		case errors.Is(err, connector.ErrSinkAhead) && r.folder.Plans[0].Corrections != nil:
-			untouched = false // it is the batch after a rebuild, whose outputs are known to be the same
-		case !errors.Is(err, connector.ErrSinkAhead):
+		hasRows, err := rebuild.HoldsAfter(batch-1, func(from connector.Resume) error { return r.sinks.open(ctx, o, from) })
+		switch {
+		case err != nil:
 			return err
+		case !hasRows:
+		case r.folder.Plans[0].Corrections != nil:
+			untouched = false // it is the batch after a rebuild, whose outputs are known to be the same
 		// Where each partition is the same splits, each record is wholly the one program's or the other's.
 		case now[o.name] != "" && now[o.name] == before[o.name] || r.options.AcceptChanges:
 			untouched = false

@@ -139,13 +139,18 @@ type Rewind struct {
 	To int64 `json:"to"` // the batch that it went back to
 	// From is where the pipeline stood, if the sinks are known to hold its results from there.
 	From Point `json:"from,omitzero"`
-	// Unnoted is the build that ran the batches after that one, unless an edit came there, from which on sinks took notes.
+	// The remaining fields say why some sinks may keep rows of the abandoned batches. They are cleared once the user accepts
+	// that.
+
+	// Unnoted is for sinks with a connector.Undoer, which note their rows only from an edit on.
+	// If no edit came right after batch To, it is the build that ran the next batches without such notes.
 	Unnoted string `json:"unnoted,omitempty"`
-	// Unmirrored says that batches after the last checkpoint may have written keys that no state has.
+	// Unmirrored is for sinks of complete results. Batches after the last checkpoint may have written keys that no state has.
 	Unmirrored bool `json:"unmirrored,omitempty"`
-	// Builds has those that ran batches after To, each with the last of them.
+	// Builds is for keyed sinks without an Undoer. It has every build that ran batches after To, and the last batch of each.
 	Builds map[string]int64 `json:"builds,omitempty"`
-	// PastRebuild says that a rebuild has since corrected rows of the batches up to To.
+	// PastRebuild is for those sinks too. It says that a rebuild has corrected rows of the batches up to To, which will not run
+	// again.
 	PastRebuild bool `json:"past_rebuild,omitempty"`
 }
 

@@ -16,7 +16,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	if n.Kind == plan.AsOf {
 		return d.changingAsOfJoin(n, left, right, want)
 	}
-	checkRepeatable(n.Pos, n.Condition)
+	d.checkRetractable(n.Pos, n.Condition)
 	split := plan.JoinKeys(n)
 	if n.Kind == plan.Single && !isUnique(n.Right, rightColumns(split)) {
 		return d.countedSubquery(n, split, left, right, want)

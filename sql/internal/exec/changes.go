@@ -8,6 +8,7 @@ import (
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
+	"github.com/streamd/streamd/sql/internal/function"
 	"github.com/streamd/streamd/sql/internal/plan"
 	"github.com/streamd/streamd/sql/syntax"
 	"github.com/streamd/streamd/state"
@@ -72,6 +73,12 @@ func checkRepeatable(at syntax.Pos, exprs ...expr.Expr) {
 		syntax.Failf(at, "%.200s depends on the clock or on chance, so a row that changes could not be retracted with the value that it had; "+
 			"select such a value as a column of its own for a sink with a key, or bound the table's rows by time with the option 'ttl'", exprs[i])
 	}
+}
+
+// checkRetractable is checkRepeatable for expressions that are computed again to retract a row. It also notes their calls of Go functions.
+func (d *declarer) checkRetractable(at syntax.Pos, exprs ...expr.Expr) {
+	checkRepeatable(at, exprs...)
+	d.retractsThroughGo = d.retractsThroughGo || function.Residents(exprs) != nil
 }
 
 // changeEncoder encodes the rows of a rowFormat as changes, behind their sort keys if it has an order.

@@ -79,6 +79,9 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	checkOverlaps(outputs, deletes)
 	checkKeysStay(p, outputs, deletes)
 	d.breakTies()
+	if d.retractsThroughGo {
+		p.RetractsThroughGo()
+	}
 	for _, write := range writes {
 		write()
 	}
@@ -144,7 +147,8 @@ type declarer struct {
 	tables    map[*plan.Table]*heldTable
 	operators uint64
 
-	holdsAllColumns bool // of changing tables
+	holdsAllColumns   bool // of changing tables
+	retractsThroughGo bool // a function of sql.Define gets changing rows
 
 	sharedFlows  map[sharedUse]*flow
 	sharedTables map[*plan.Identity]string // the lookup that has each

@@ -136,7 +136,7 @@ func is[T plan.Node](n plan.Node) bool {
 func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
 	op := rowwise(n)
 	if in.changes {
-		checkRepeatable(want.at, plan.Reads(n)...)
+		d.checkRetractable(want.at, plan.Reads(n)...)
 	}
 	s := in
 	s.Node = n

@@ -63,11 +63,19 @@ func (d *Driver) stored(ctx context.Context, digest string, c *ledger.Checkpoint
 	return p, err
 }
 
-// ofNextDriver describes the output as a driver that is newer than any so far would.
-func (o *Output) ofNextDriver(c *ledger.Checkpoint) connector.Output {
-	out := o.Output
+// OfNextDriver describes an output as the next driver of a checkpoint's pipeline would, whose epoch is higher than any so far.
+func OfNextDriver(out connector.Output, c *ledger.Checkpoint) connector.Output {
 	out.Pipeline, out.Epoch = c.Pipeline, math.MaxInt64
 	return out
+}
+
+// HoldsAfter reports whether a sink has rows that the pipeline wrote after a batch. Resume opens the sink, or checks that it could be opened.
+func HoldsAfter(batch int64, resume func(connector.Resume) error) (bool, error) {
+	err := resume(connector.Resume{Done: batch, Planned: batch, Share: true})
+	if errors.Is(err, connector.ErrSinkAhead) {
+		return true, nil
+	}
+	return false, err
 }
 
 // holdsAfter reports whether the output's sink may have rows that a checkpoint's pipeline wrote after a batch, under a name.
@@ -75,13 +83,11 @@ func (o *Output) holdsAfter(ctx context.Context, c *ledger.Checkpoint, name stri
 	if o.Sink.CheckResume == nil {
 		return true, nil
 	}
-	out := o.ofNextDriver(c)
+	out := OfNextDriver(o.Output, c)
 	out.Name = name
-	err := o.Sink.CheckResume(ctx, out, connector.Resume{Done: batch, Planned: batch, Share: true})
-	if errors.Is(err, connector.ErrSinkAhead) {
-		return true, nil
-	} else if err != nil {
+	holds, err := HoldsAfter(batch, func(from connector.Resume) error { return o.Sink.CheckResume(ctx, out, from) })
+	if err != nil {
 		return false, fmt.Errorf("sink %s: %w", o.Name, err)
 	}
-	return false, nil
+	return holds, nil
 }

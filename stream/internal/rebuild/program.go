@@ -28,6 +28,8 @@ type Program struct {
 	Outputs    []*Output // those that write to sinks
 	Actions    []string  // the names of the other outputs, which are a Go job's own actions
 	HasLookups bool
+	// FunctionsChanged says that its Go functions over changing rows may differ from those that computed the checkpoint's state.
+	FunctionsChanged bool
 
 	// OpenSources starts the sources at the positions in a checkpoint, and limits them to the input before other positions.
 	OpenSources func(ctx context.Context, from *ledger.Checkpoint, until Positions) error

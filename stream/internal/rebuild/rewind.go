@@ -40,13 +40,9 @@ func Rewind(ctx context.Context, store storage.Store, early func(ledger.Summary)
 	return to, l.Restart(ctx, c, now)
 }
 
-// FinishRewind prepares the correction of the keyed sinks of changing results, if no batch has been planned since a rewind.
-// A sink whose result the earlier state does not have is refused when the run opens it.
-func (d *Driver) FinishRewind(ctx context.Context) error {
-	h, err := ledger.ReadHistory(ctx, d.Store)
-	if err != nil || !awaitsCorrection(h) {
-		return nil // the run says what is wrong with the folder
-	}
+// FinishRewind prepares the correction of the keyed sinks of changing results, for a history that [AwaitsCorrection]. The caller
+// must read the history again afterwards. If the replaced state does not have a sink's result, the run refuses that sink when it opens it.
+func (d *Driver) FinishRewind(ctx context.Context, l *ledger.Ledger, h ledger.History) error {
 	d.WaitFor(sinksWait)
 	p, err := d.Engine.Outline(d.Text, h.Checkpoint)
 	if err != nil {
@@ -55,14 +51,6 @@ func (d *Driver) FinishRewind(ctx context.Context) error {
 	defer p.Close()
 	if !slices.ContainsFunc(p.Outputs, (*Output).mirrorsResult) && h.Checkpoint.Handover == nil {
 		return nil
-	}
-
-	l, err := ledger.Claim(ctx, d.Store)
-	if err == nil {
-		h, err = ledger.ReadHistory(ctx, d.Store)
-	}
-	if err != nil || !awaitsCorrection(h) {
-		return err
 	}
 	c, before := h.Checkpoint, h.Checkpoint.Handover
 	s, err := d.surveyRewind(ctx, p, c)
@@ -89,7 +77,7 @@ func isSameHandover(a, b *ledger.Handover) bool {
 
 // ReviewRewind gives a history's checkpoint the handover that FinishRewind would, but records no rows and stores nothing.
 func (d *Driver) ReviewRewind(ctx context.Context, p *Program, h ledger.History) {
-	if !awaitsCorrection(h) {
+	if !AwaitsCorrection(h) {
 		return
 	}
 	before := h.Checkpoint.Handover
@@ -98,8 +86,8 @@ func (d *Driver) ReviewRewind(ctx context.Context, p *Program, h ledger.History)
 	}
 }
 
-// awaitsCorrection reports whether a history ends in a rewind, from a state whose results are known to be in the sinks.
-func awaitsCorrection(h ledger.History) bool {
+// AwaitsCorrection reports whether a history ends in a rewind, from a state whose results are known to be in the sinks.
+func AwaitsCorrection(h ledger.History) bool {
 	c := h.Checkpoint
 	return c != nil && c.Rewound != nil && c.Rewound.From.Checkpoint != "" && len(h.Plans) == 0 && !c.Handover.IsRebuild()
 }
@@ -178,7 +166,7 @@ func (o *Output) mayHoldStrays(ctx context.Context, left *ledger.Checkpoint, cor
 		return false, nil
 	}
 	from := connector.Resume{Done: left.Batch, Planned: left.Batch, Share: true, Position: left.Outputs[o.Name]}
-	if err := o.Sink.CheckResume(ctx, o.ofNextDriver(left), from); errors.Is(err, connector.ErrSinkBehind) {
+	if err := o.Sink.CheckResume(ctx, OfNextDriver(o.Output, left), from); errors.Is(err, connector.ErrSinkBehind) {
 		return true, nil
 	} else if err != nil && !errors.Is(err, connector.ErrSinkAhead) {
 		return false, fmt.Errorf("sink %s: %w", o.Name, err)

@@ -107,6 +107,9 @@ func (f *staleFinder) addWholeInput(earlier *Program) error {
 		case !o.canTakeBack(was) && isLast:
 			return fmt.Errorf("the key or the envelope of the sink %q has changed, so the rows that it has cannot be taken back; %w", o.Name, errOtherKey)
 		case !o.canTakeBack(was), !isLast && f.held.Tables[o.Name] != nil:
+		case isLast && was.isHeld() && isSQL && earlier.FunctionsChanged: // the query may call them after its last operator
+			held[o.Name] = o.Table()
+			f.effects.Add(true, "the sink %q may keep rows whose keys or envelopes the earlier Go functions computed, since that code cannot be run", o.Name)
 		case isLast && was.isHeld():
 			held[o.Name], f.exact[o.Name] = o.Table(), isSQL && was.Schema.Equal(o.Schema)
 		case o.Meaning.Envelope: // see addEnvelopes

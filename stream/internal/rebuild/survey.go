@@ -147,7 +147,7 @@ func (s *survey) addDoubts(o *Output) {
 }
 
 func (s *survey) trySink(ctx context.Context, o *Output) error {
-	out, sink := o.ofNextDriver(s.checkpoint), o.Sink
+	out, sink := OfNextDriver(o.Output, s.checkpoint), o.Sink
 	if sink.Check != nil {
 		if err := sink.Check(ctx, out); err != nil {
 			return err

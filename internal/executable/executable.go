@@ -1,4 +1,5 @@
-package cluster
+// Package executable finds and identifies the running binary.
+package executable
 
 import (
 	"io"
@@ -8,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Executable returns a path of the running binary: on Linux, even once an upgrade has replaced it.
-func Executable() (string, error) {
+// Path returns a path of the running binary: on Linux, even once an upgrade has replaced it.
+func Path() (string, error) {
 	const running = "/proc/self/exe"
 	path, err := os.Executable()
 	if ours, missing := os.Stat(running); missing == nil {
@@ -20,10 +21,8 @@ func Executable() (string, error) {
 	return path, err
 }
 
-// binaryHash identifies the running binary. It is compared before anything else is
-// sent, because only the same binary builds the same graph and reads the same messages.
 var binaryHash = sync.OnceValues(func() (uint64, error) {
-	path, err := Executable()
+	path, err := Path()
 	if err != nil {
 		return 0, err
 	}
@@ -37,5 +36,6 @@ var binaryHash = sync.OnceValues(func() (uint64, error) {
 	return hash.Sum64(), err
 })
 
-// Build returns the hash of this process's binary, which is the same for every copy of it.
-func Build() (uint64, error) { return binaryHash() }
+// Hash is the same for every copy of the running binary. The nodes of a cluster compare it before they send anything else,
+// because only the same binary builds the same graph and reads the same messages.
+func Hash() (uint64, error) { return binaryHash() }
