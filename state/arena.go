@@ -11,7 +11,7 @@ import (
 type arena struct {
 	full       [][]byte
 	last       []byte // the page being filled; most tables have no other
-	used, held int64  // the pages' lengths and capacities, in all
+	used, held int64  // the sum of the pages' lengths, and the sum of their capacities
 }
 
 const (
@@ -30,12 +30,12 @@ type place = uint32
 // The first four take a byte each, or four bytes each if the cell is wide.
 type cell []byte
 
-// The flags.
+// These are the flags of a cell.
 const (
 	wide    = 1 << iota
 	deleted // the key has no value
 	moved   // the value outgrew its room, and a later cell has it
-	used    // it has been read since it came in, or last stayed through an eviction
+	used    // the cell has been read since it was added, or since the last eviction
 )
 
 // split returns the key, and the value with its room as its capacity.
@@ -115,7 +115,7 @@ func (a *arena) grow(size int) {
 	a.full, a.last = append(a.full, old), make([]byte, 0, max(size, pageBytes))
 }
 
-// cells gives them all, in the order they were added.
+// cells yields every cell, in the order they were added.
 func (a *arena) cells() iter.Seq2[place, cell] {
 	return func(yield func(place, cell) bool) {
 		for i := range len(a.full) + 1 {

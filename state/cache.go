@@ -9,15 +9,15 @@ import (
 
 // cache is the entries of one group that are in memory, in a table for each bucket.
 type cache struct {
-	buckets []int64  // of the tables, apart so that a search touches few of them
+	buckets []int64  // the bucket of each table, in a slice of its own so that a search touches little memory
 	tables  []*table // by rising bucket
-	// partial says that other entries are only in the files. A deletion then stays, to hide theirs.
+	// partial says that some entries are only in the files. A deleted key then keeps its cell, to hide its entry in the files.
 	partial bool
-	total   Size  // of the tables
-	memory  int64 // bytes that they take
-	begun   int64 // how many tables the last version's changes began
+	total   Size  // the size of all the tables' entries
+	memory  int64 // the bytes that the tables take
+	begun   int64 // how many tables the last version's changes created
 
-	swept bool // all of it has been warmed, in this batch
+	swept bool // the whole cache has been prefetched in this batch
 }
 
 func (c *cache) search(bucket int64) (int, bool) {
@@ -43,7 +43,7 @@ type hashedStep struct {
 	hash uint64
 }
 
-// apply makes a frame's changes. It calls before ahead of each, unless that is nil.
+// apply makes a frame's changes. Unless before is nil, it is called ahead of each change.
 func (c *cache) apply(frame []byte, before func(hashedStep)) error {
 	var run [warmedAtOnce]hashedStep // changes in one bucket
 	n := 0
@@ -101,7 +101,7 @@ func (c *cache) applyRun(frame []byte, run []hashedStep, before func(hashedStep)
 	c.endChange(t)
 }
 
-// beginChange returns a bucket's table, which is left out of the sums until endChange.
+// beginChange returns a bucket's table, and creates it if need be. The table is left out of total and memory until endChange.
 func (c *cache) beginChange(bucket int64) *table {
 	at, ok := c.search(bucket)
 	if ok {
@@ -137,7 +137,7 @@ func (c *cache) drop(s span) {
 	c.tables, c.buckets = slices.Delete(c.tables, from, to), slices.Delete(c.buckets, from, to)
 }
 
-// load returns a whole cache of the entries that a merger gives.
+// load returns a complete cache of the entries that a merger yields.
 func load(m *merger) (c cache, err error) {
 	var t *table
 	for e := m.next(); e != nil; e = m.next() {
@@ -160,8 +160,8 @@ func load(m *merger) (c cache, err error) {
 	return c, m.failure()
 }
 
-// hottest returns a partial cache of the entries that were read since they came in or last stayed,
-// as far as they fit in so many bytes. Those that have been there longest come first.
+// hottest returns a partial cache of the entries that have been read since they were added, or since the last eviction, as far as
+// they fit in room bytes. It prefers later buckets, and within a bucket the entries that were added first.
 func (c *cache) hottest(room int64) cache {
 	kept := cache{partial: true}
 	for _, old := range slices.Backward(c.tables) {
@@ -191,9 +191,9 @@ func (c *cache) hottest(room int64) cache {
 	return kept
 }
 
-// cacheCursor is a source of what a cache has in some buckets, deletions included.
+// cacheCursor yields the entries and the deletions that a cache has in some buckets.
 type cacheCursor struct {
-	tables []*table // the first is the one at hand
+	tables []*table // the first is being read
 	last   int64
 	given  int
 }

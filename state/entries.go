@@ -12,9 +12,8 @@ import (
 // Forever is the bucket of entries that are not dropped together.
 const Forever int64 = math.MaxInt64
 
-// Entry is a value under a key, in a bucket. Operators number buckets by time, so
-// that what expires can be found, and dropped, without a scan. The bytes that this package gives are
-// not copies, and must not be changed or appended to.
+// Entry is a value under a key, in a bucket. Operators number buckets by time, so that expired entries can be found and dropped without a
+// scan. The keys and values that this package returns are not copies, and must not be changed or appended to.
 type Entry struct {
 	Bucket     int64
 	Key, Value []byte
@@ -33,7 +32,7 @@ type Entry struct {
 // The zero Writer is empty.
 type Writer struct {
 	frame  []byte
-	bucket int64 // xor Forever
+	bucket int64 // the bucket of the last change, xor Forever so that the zero value means Forever
 }
 
 const (
@@ -43,7 +42,7 @@ const (
 	newBucket = 0x80
 )
 
-// mostHeader is how many bytes a put takes beside its key and value, at most.
+// mostHeader is the most bytes that a put takes beside its key and value.
 const mostHeader = 1 + 3*binary.MaxVarintLen64
 
 func (w *Writer) begin(op byte, bucket int64) []byte {
@@ -64,7 +63,7 @@ func (w *Writer) Put(bucket int64, key, value []byte) {
 		w.frame = w.frame[:len(wire.AppendBytes(wire.AppendBytes(w.begin(opPut, bucket), key), value))]
 		return
 	}
-	// This stores no pointer, which would be slow while the collector runs.
+	// The code below changes only the slice's length. Storing its pointer would be slow while the garbage collector runs.
 	frame := w.frame[:cap(w.frame)]
 	if bucket^Forever == w.bucket {
 		frame[at] = opPut
@@ -103,7 +102,7 @@ func (w *Writer) Drop(g *Group, first, last int64) {
 	}
 }
 
-// Prefetch readies the memory for about so many more bytes.
+// Prefetch brings the memory for about so many more bytes into the processor's cache.
 func (w *Writer) Prefetch(bytes int) {
 	prefetch.Slice(w.frame[len(w.frame):min(cap(w.frame), len(w.frame)+bytes)])
 }

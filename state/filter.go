@@ -12,7 +12,7 @@ type filter []byte
 
 const filterBitsPerKey = 16
 
-// fingerprint stands for a key in a bucket.
+// fingerprint combines a key's hash with its bucket, into the value that a filter holds.
 func fingerprint(bucket int64, hash uint64) uint64 {
 	high, low := bits.Mul64(hash^uint64(bucket)*0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
 	return high ^ low
@@ -34,12 +34,12 @@ func (f filter) offset(x uint64) uint64 { return 8 * ((x >> 32) * uint64(len(f)/
 
 func (f filter) word(x uint64) []byte { return f[f.offset(x):] }
 
-// bitsOf returns those that a fingerprint sets in its word of any filter.
+// bitsOf returns the five bits that a fingerprint sets in its word.
 func bitsOf(x uint64) uint64 {
 	return 1<<(x&63) | 1<<(x>>6&63) | 1<<(x>>12&63) | 1<<(x>>18&63) | 1<<(x>>24&63)
 }
 
-// mayHave takes a fingerprint and its bits. A filter that has not been read may have anything.
+// mayHave tests a fingerprint x, given set = bitsOf(x). A nil filter, which has not been read from its file, may have anything.
 func (f filter) mayHave(x, set uint64) bool {
 	return f == nil || binary.LittleEndian.Uint64(f.word(x))&set == set
 }

@@ -43,37 +43,37 @@ func sizeOf(key, value []byte) Size { return Size{1, int64(3 + len(key) + len(va
 
 func (s Size) minus(t Size) Size { return Size{s.Keys - t.Keys, s.Bytes - t.Bytes} }
 
-// Group is the entries of one key group. They are what the last checkpoint's files hold, with the changes
-// since. The cache has all those changes, and as many of the other entries as there is memory for.
+// Group is the entries of one key group: those in the last checkpoint's files, with the changes made since. The cache
+// holds all of those changes, and as many of the other entries as there is memory for.
 //
-// The keys and values that it gives stay valid for the length of the call that it is passed to.
+// The keys and values that a Group returns stay valid until the function that was passed the Group returns.
 type Group struct {
 	mu sync.Mutex // held by a task that updates or saves it, or evicts from it
 	cache
 	number  int
-	version int64 // the last whose changes it has
+	version int64 // the last version whose changes have been applied
 	size    Size
 
 	files    []File     // of the last checkpoint that the head knows of
-	sections []*section // of those, once they are open
+	sections []*section // this group's section of each file, or nil until the files are opened
 	unsaved  []unsaved  // oldest first
-	dropped  spans      // by those changes
+	dropped  spans      // the buckets that the unsaved changes have dropped
 
-	fetched *fetches // in this turn
-	// awaitsChanges says that what the last turn read is about as large as its changes. It is not evicted
-	// until those are made, since they need the entries that they replace.
+	fetched *fetches // what the operator has read from the files in the current call of Update
+	// awaitsChanges holds off eviction until the operator's changes are applied, since applying a change needs the entry that it
+	// replaces. It is set only if the entries that the operator read are about as large as its changes.
 	awaitsChanges bool
-	failure       error // of a read; the group is of no more use
+	failure       error // the first error in reading a file, after which the group cannot be used
 
-	reserved    int64 // bytes that its home has counted
-	leastMemory int64 // what it took after the last eviction since a checkpoint
-	evictedAt   int64 // the bytes of its entries at the last eviction
+	reserved    int64 // the bytes that the memory budget has counted for the group
+	leastMemory int64 // the group's memory after its last eviction, or 0 if a checkpoint has come since
+	evictedAt   int64 // the size of all the group's entries at its last eviction
 }
 
 // fetches is the entries that have been read from the files, and have yet to join the cache.
 type fetches struct {
 	Writer
-	block []byte // the last that was read
+	block []byte // the last block that was read from a file
 }
 
 // unsaved is the changes of one version that the group's files lack.
@@ -90,7 +90,7 @@ func NewGroup(number int) *Group { return &Group{number: number} }
 // Apply makes a frame's changes to a group that NewGroup returned.
 func (g *Group) Apply(frame []byte) error { return g.change(frame, false) }
 
-// Number says which of the groups it is.
+// Number returns the group's number, from 0 to Groups-1.
 func (g *Group) Number() int { return g.number }
 
 // Get returns the value of a key whose shuffle.Hash is hash.
@@ -108,7 +108,7 @@ func (g *Group) Get(bucket int64, hash uint64, key []byte) (value []byte, found 
 	value, found, read := g.fetch(bucket, hash, key, &g.fetched.block)
 	if !found {
 		if read {
-			g.fetched.Delete(bucket, key) // so that a put of the key need not read again
+			g.fetched.Delete(bucket, key) // remembers that the key is absent, so that a put of it need not read the file again
 		}
 		return nil, false
 	}
@@ -157,7 +157,7 @@ func (g *Group) Next(first, last int64) (int64, bool) {
 	return 0, false
 }
 
-// InMemory reports whether all of the group's entries are, so that a scan reads no file.
+// InMemory reports whether all of the group's entries are in memory, so that a scan reads no file.
 func (g *Group) InMemory() bool { return !g.partial }
 
 // Between returns the entries of the buckets from first to last, by bucket. Their order
@@ -176,7 +176,7 @@ func (g *Group) Between(first, last int64) iter.Seq[Entry] {
 	}
 }
 
-// skim is Between for a partial group, and for a caller that keeps no entry.
+// skim is Between for a partial group. It reuses its buffers, so each entry is valid only until the next.
 func (g *Group) skim(bounds span) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		buffers, release := borrowBuffers(len(g.sections))
@@ -194,7 +194,7 @@ func (g *Group) scanFiles(bounds span, buffers [][]byte, yield func(Entry) bool)
 	g.failure = cmp.Or(g.failure, m.failure())
 }
 
-// merged gives the changes of the cache and the files together. The buffers are as for cursors.
+// merged returns the entries and deletions of the cache and of the files, in order. See cursors for the buffers.
 func (g *Group) merged(bounds span, buffers [][]byte) *merger {
 	sources, _ := cursors(g.sections, bounds, g.dropped, buffers)
 	return merge(slices.Insert(sources, 0, source(g.cursor(bounds))))
@@ -203,7 +203,7 @@ func (g *Group) merged(bounds span, buffers [][]byte) *merger {
 // All is Between for all buckets.
 func (g *Group) All() iter.Seq[Entry] { return g.Between(everyBucket.first, everyBucket.last) }
 
-// change makes a version's changes. A group that saves keeps them until a checkpoint has them.
+// change applies a version's changes. If saves is true, the group keeps their frame until a checkpoint has stored it.
 func (g *Group) change(frame []byte, saves bool) error {
 	u := unsaved{version: g.version, frame: frame, before: g.size}
 	var buffer []byte
@@ -225,8 +225,8 @@ func (g *Group) change(frame []byte, saves bool) error {
 	return g.failure
 }
 
-// measure adds to the size of a partial group what a change is about to. The entry that it replaces is
-// nearly always in the cache, since the operator has just read it.
+// measure updates the size of a partial group for a change that is about to be applied. The entry that the
+// change replaces is nearly always in the cache, since the operator has just read it.
 func (g *Group) measure(frame []byte, s hashedStep, buffer *[]byte) {
 	if s.op == opDrop {
 		for e := range g.skim(s.dropped(frame)) {
@@ -248,7 +248,7 @@ func (g *Group) measure(frame []byte, s hashedStep, buffer *[]byte) {
 	}
 }
 
-// endTurn adds to the cache what an operator has read from the files, in making so many bytes of changes.
+// endTurn adds to the cache the entries that an operator has read from the files. The operator's changes take changed bytes.
 func (g *Group) endTurn(changed int) {
 	g.awaitsChanges = g.partial && changed > 0 && len(g.fetched.Frame()) <= 2*changed
 	if g.partial {
@@ -258,7 +258,7 @@ func (g *Group) endTurn(changed int) {
 	g.fetched = nil
 }
 
-// sizeAt returns the size as of a version that the group has reached, and has not been saved beyond.
+// sizeAt returns the group's size as of a version. The group must have reached that version, and no checkpoint may cover a later one.
 func (g *Group) sizeAt(version int64) Size {
 	for _, u := range g.unsaved {
 		if u.version > version {
@@ -268,7 +268,7 @@ func (g *Group) sizeAt(version int64) Size {
 	return g.size
 }
 
-// rebase has the group go on from files that hold all its changes up to a version.
+// rebase switches the group to a checkpoint's files, which hold all of its changes up to a version.
 func (g *Group) rebase(files []File, version int64) {
 	g.unsaved = slices.DeleteFunc(g.unsaved, func(u unsaved) bool { return u.version <= version })
 	g.files, g.sections, g.dropped, g.leastMemory = files, nil, nil, 0

@@ -16,14 +16,14 @@ type head struct {
 	Range
 	home     *Home
 	groups   []Group
-	reserved atomic.Int64 // by all of them
+	reserved atomic.Int64 // the bytes that the memory budget has counted for all the groups
 
-	mu    sync.Mutex // is taken after a group's
+	mu    sync.Mutex // must be locked after a group's mutex, never before
 	store storage.Store
 	open  map[string]*run // the files from which groups read single entries
 }
 
-// connect opens a group's files, unless it has. The group is locked.
+// connect opens a group's files, unless they are open. The caller has locked the group.
 func (h *head) connect(ctx context.Context, i int) error {
 	g := &h.groups[i]
 	if g.sections != nil {
@@ -65,7 +65,7 @@ func (h *head) openLocally(ctx context.Context, f File) (*run, error) {
 	return r, nil
 }
 
-// rebase has all groups go on from files that hold their changes up to a version.
+// rebase switches all groups to a checkpoint's files, which hold their changes up to a version.
 func (h *head) rebase(store storage.Store, files []File, version int64) {
 	h.mu.Lock()
 	h.store = store
@@ -79,7 +79,7 @@ func (h *head) rebase(store storage.Store, files []File, version int64) {
 	h.closeFiles(files)
 }
 
-// closeFiles closes all but some.
+// closeFiles closes the open files, except those in but.
 func (h *head) closeFiles(but []File) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -101,12 +101,12 @@ func (g *Group) footprint() int64 {
 	return bytes
 }
 
-// evict shrinks a group to its unsaved changes and the entries that are read most. It reports whether
-// that was worth trying. The group is locked.
+// evict shrinks a group to its unsaved changes and the entries that are read most. It returns false if it leaves the group alone, because
+// the group has no files yet or has hardly grown since the last eviction. The caller has locked the group.
 func (h *head) evict(ctx context.Context, i int) bool {
 	g := &h.groups[i]
 	before := g.footprint()
-	// A file is missing if this head was restored from a checkpoint that has since been replaced. The next one mends that.
+	// connect fails if the head was restored from a checkpoint whose files have since been removed. The next checkpoint gives it new files.
 	if len(g.files) == 0 || before <= g.leastMemory+g.leastMemory/4 || h.connect(ctx, i) != nil {
 		return false
 	}
@@ -128,8 +128,8 @@ const tableBytesPerKey = 16
 
 func (s Size) inMemory() int64 { return s.Bytes + s.Bytes/8 + tableBytesPerKey*s.Keys }
 
-// fillable reports whether to read all of a partial group into memory. That needs room for twice the head's groups
-// of its size. A group that has been evicted from must also have halved since, so that none goes back and forth.
+// fillable reports whether to read all of a partial group into memory. There must be room for all of the head's groups, if each were twice as
+// large as this one. A group that has been evicted from must also have halved since, so that no group is filled and evicted in turn.
 func (h *head) fillable(g *Group) bool {
 	if !g.partial || g.evictedAt > 0 && g.size.Bytes > g.evictedAt/2 {
 		return false
@@ -138,7 +138,7 @@ func (h *head) fillable(g *Group) bool {
 	return 2*g.size.inMemory()*int64(len(h.groups)) <= room
 }
 
-// fill makes a partial group whole.
+// fill reads all of a partial group into memory.
 func (g *Group) fill() error {
 	buffers, release := borrowBuffers(len(g.sections))
 	defer release()

@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/internal/memory"
 )
 
-// Home is where a process keeps the heads of one pipeline's state. They are in memory as far
-// as its budget goes, and the rest is read from the checkpoint's files. A nil Home has no limit.
+// Home holds the heads of one pipeline's state in one process. Their entries are in memory as far as the budget
+// allows, and the rest are read from the checkpoint's files. A nil Home has no limit.
 type Home struct {
 	budget *memory.Budget
 
@@ -84,7 +84,7 @@ func (h *head) free() {
 	h.closeFiles(nil)
 }
 
-// reserve has the budget count what a group now takes, and reports whether there was room.
+// reserve charges the budget for the memory that a group now takes, and reports whether there was room.
 func (h *head) reserve(g *Group) bool {
 	more := g.footprint() - g.reserved
 	if more < 0 {
@@ -97,9 +97,9 @@ func (h *head) reserve(g *Group) bool {
 	return true
 }
 
-// settle finds room for a group that may have grown, and is locked. Unsaved changes cannot be
-// evicted, so they may go beyond the budget until the next checkpoint.
-func (h *head) settle(ctx context.Context, i int) {
+// fitInBudget charges the budget for a group that may have grown, and evicts entries if there is no room. The caller has locked the
+// group. Unsaved changes cannot be evicted, so they may exceed the budget until the next checkpoint.
+func (h *head) fitInBudget(ctx context.Context, i int) {
 	g := &h.groups[i]
 	if h.home == nil || h.reserve(g) {
 		return
@@ -111,8 +111,8 @@ func (h *head) settle(ctx context.Context, i int) {
 	h.reserve(g)
 }
 
-// evictLarger evicts from the next group of another head, if that takes over twice so many bytes. Memory so
-// moves from an operator or a pipeline that came first to one that has little.
+// evictLarger picks a group of another head, in rotation, and evicts from it if it takes more than twice so many bytes.
+// That moves memory from an operator or a pipeline that started first to one that has little.
 func (h *head) evictLarger(ctx context.Context, bytes int64) bool {
 	others := headsWhere(func(other *head) bool { return other != h && other.home.budget == h.home.budget })
 	if len(others) == 0 {

@@ -13,7 +13,7 @@ import (
 // Index numbers distinct keys from 0, in the order they were added. It holds no
 // pointer for each key, so the collector does not scan it. The zero value is empty.
 //
-// A key comes with a hash, such as shuffle.Hash of it. Two are the same only if their hashes are too.
+// The caller supplies each key's hash, such as shuffle.Hash of the key. Equal keys with different hashes count as different keys.
 type Index struct {
 	slots  []uint32 // open addressing; 8 bits of the hash, then 24 of the number plus one
 	hashes []uint64
@@ -26,7 +26,7 @@ const (
 	idBits   = 24
 	idMask   = 1<<idBits - 1
 	minSlots = 8
-	// slotsPerKey is the least. With fewer, more searches go past their first slot, which the processor cannot foresee.
+	// slotsPerKey is the fewest slots for each key. With fewer, more searches go past their first slot, which costs a mispredicted branch.
 	slotsPerKey = 3
 )
 
@@ -45,7 +45,7 @@ func (x *Index) Key(id int32) []byte { return x.keys.At(int(id)) }
 // Hash returns the hash that came with a key.
 func (x *Index) Hash(id int32) uint64 { return x.hashes[id] }
 
-// Hashes returns them all, by number.
+// Hashes returns the hash of each key, by the key's number.
 func (x *Index) Hashes() []uint64 { return x.hashes }
 
 // Find returns the number of a key, or -1.
@@ -110,7 +110,7 @@ func (x *Index) findMost(hashes []uint64, keys wire.List, ids []int32) []int32 {
 		}
 	}
 	if len(others) > guessed {
-		slices.Sort(others) // keys are numbered as they come
+		slices.Sort(others) // so that new keys are numbered in the order of the input
 	}
 	return others
 }
@@ -138,8 +138,8 @@ func (x *Index) prefetchKeys(ids, positions []int32) {
 	prefetch.Elements(x.keys.Data, x.wanted)
 }
 
-// guess returns the positions of the hashes whose first or second slot has their tag, with that slot's number
-// in ids, and the positions of the others. It has no branch, so its misses of the processor's cache overlap.
+// guess looks for each hash's tag in its first two slots. For a hash whose tag is there, it puts that slot's key number in ids, and the
+// hash's position in likely. The positions of the rest go in others. Its loop has no branch to mispredict.
 func (x *Index) guess(hashes []uint64, ids []int32) (likely, others []int32) {
 	if len(x.slots) == 0 {
 		x.rebuild(minSlots)

@@ -6,18 +6,18 @@ import (
 	"sync"
 )
 
-// A source gives changes in order, at most one for each key.
+// A source yields changes in order, at most one for each key.
 type source interface {
 	// next may overwrite the bytes of the change before.
 	next(*change) bool
 	failure() error
 }
 
-// merger is a source that gives, for each key, the change of the newest of its sources.
+// merger merges several sources in order. If several have a change of one key, it yields that of the newest source.
 type merger struct {
 	sources []source
-	heads   []*mergeHead // of the sources that have not ended, by their changes and then newest first
-	given   bool         // the first head's change has been given
+	heads   []*mergeHead // one for each source that has not ended, in the order of their changes; of equal keys the newest is first
+	given   bool         // next has returned the first head's change
 }
 
 type mergeHead struct {
@@ -36,7 +36,7 @@ func merge(sources []source) *merger {
 	return m
 }
 
-// advance moves a source on, and then its head back to where it belongs.
+// advance reads the next change of the source at a position of heads, and moves that head to keep heads in order.
 func (m *merger) advance(at int) {
 	h := m.heads[at]
 	if !h.source.next(&h.change) {
@@ -81,16 +81,16 @@ type readBuffers struct{ each [][]byte }
 
 var recycledBuffers = sync.Pool{New: func() any { return new(readBuffers) }}
 
-// borrowBuffers returns one for each of so many sections, and a function that gives them back.
+// borrowBuffers returns a buffer for each of so many sections, and a function that gives the buffers back.
 func borrowBuffers(sections int) (buffers [][]byte, release func()) {
 	b := recycledBuffers.Get().(*readBuffers)
 	b.each = append(b.each, make([][]byte, max(0, sections-len(b.each)))...)
 	return b.each, func() { recycledBuffers.Put(b) }
 }
 
-// cursors returns a source for each of a group's sections, newest first. It leaves out the buckets that
-// a newer section, or something newer than all, has dropped, and returns those that any has. Unless buffers is nil, it has one
-// for each section, which that cursor reuses.
+// cursors returns a source for each of a group's sections, newest first. Each leaves out the buckets that a newer section
+// has dropped, and those in dropped. The second result is all of those buckets together. Unless buffers is nil, it has a
+// buffer for each section, which that section's cursor reuses for every read.
 func cursors(sections []*section, bounds span, dropped spans, buffers [][]byte) ([]source, spans) {
 	var sources []source
 	for i, s := range slices.Backward(sections) {

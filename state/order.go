@@ -22,7 +22,7 @@ func (c *change) set(frame []byte, s step, hash uint64) {
 	c.Bucket, c.Key, c.Value, c.hash, c.deletes = s.bucket, s.key.In(frame), s.value.In(frame), hash, s.op == opDelete
 }
 
-// rankOf leaves out the bits of a hash that choose the group.
+// rankOf returns the bits of a hash by which keys are sorted. They exclude the bits that choose the group.
 func rankOf(hash uint64) uint32 { return uint32(hash >> 24) }
 
 func (c *change) compare(other *change) int {
@@ -35,7 +35,7 @@ func (c *change) compare(other *change) int {
 	return bytes.Compare(c.Key, other.Key)
 }
 
-// sortTies orders by key the neighbours that have the same digit. Equal keys stay as they came.
+// sortTies sorts each run of ranks that have the same digit by key. Equal keys keep their order.
 func sortTies(ranks []radix.Rank, compare func(a, b radix.Rank) int) {
 	for from, to := 0, 1; from < len(ranks); from, to = to, to+1 {
 		for to < len(ranks) && ranks[to].Digit == ranks[from].Digit {
@@ -61,7 +61,7 @@ type framedStep struct {
 	frame int
 }
 
-// sort takes a group's frames, oldest first. The sorter then gives the last change of each key.
+// sort sorts a group's frames, which come oldest first. After that, next yields the last change of each key.
 func (s *sorter) sort(frames [][]byte) error {
 	s.frames, s.changes, s.dropped, s.given = frames, s.changes[:0], nil, 0
 	for i, frame := range frames {

@@ -12,7 +12,7 @@ import (
 type step struct {
 	op         byte
 	bucket     int64
-	key, value wire.Extent // of a drop, the value is the last bucket
+	key, value wire.Extent // the value of a drop is its last bucket
 }
 
 // opCutShort is the op of a step that does not fit in its frame.
@@ -49,7 +49,7 @@ func stepAt(frame []byte, at int, bucket int64) (s step) {
 	return s
 }
 
-// extentAt returns that of the string whose length is at an offset. It ends beyond the frame if that is cut short.
+// extentAt returns the extent of the byte string whose length is at an offset. If the frame is cut short, the extent ends beyond it.
 func extentAt(frame []byte, at int) wire.Extent {
 	if at < len(frame) && frame[at] < 0x80 {
 		return wire.Extent{From: uint32(at) + 1, To: uint32(at) + 1 + uint32(frame[at])}
@@ -65,10 +65,10 @@ func longExtentAt(frame []byte, at int) wire.Extent {
 	return wire.Extent{From: uint32(at + n), To: uint32(at + n + int(length))}
 }
 
-// leastAhead is how many bytes of a frame are prefetched, since each change is found from the one before.
+// leastAhead is how many bytes of a frame are prefetched. Each change says where the next starts, so their cache misses would not overlap.
 const leastAhead = 1 << 10
 
-// steps gives the changes of a frame. If that is cut short, the last one says so.
+// steps yields the changes of a frame. If the frame is cut short, the last step has the op opCutShort.
 func steps(frame []byte) iter.Seq[step] {
 	return func(yield func(step) bool) {
 		fetched := 0
@@ -98,7 +98,7 @@ func steps(frame []byte) iter.Seq[step] {
 	}
 }
 
-// Entries gives those of a frame of puts, without copying them.
+// Entries yields the entries that a frame puts, without copying them.
 func Entries(frame []byte) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for s := range steps(frame) {
@@ -121,7 +121,7 @@ type Columns struct {
 	Keys, Values wire.List
 }
 
-// Decode replaces the columns with those of a frame, which they then refer to.
+// Decode fills the columns from a frame. The keys and values point into the frame.
 func (c *Columns) Decode(frame []byte) {
 	buckets, keys, values := c.Buckets[:0], c.Keys.Extents[:0], c.Values.Extents[:0]
 	for s := range steps(frame) {

@@ -28,11 +28,12 @@ import (
 // begun from the block's offset in the section. Numbers are varints or little-endian.
 type File struct {
 	Name string `json:"name"`
-	// WrittenAs is the name in its directory, if it was written through a store that called it otherwise.
+	// WrittenAs is the name that the file's own directory records, if that differs from Name. A rebuild
+	// writes through a store with another root.
 	WrittenAs string `json:"written_as,omitempty"`
 	Range
 	Size int64 `json:"size"`
-	// Directory is the length of that part.
+	// Directory is the length of the directory, which ends the file.
 	Directory int64 `json:"directory,omitempty"`
 }
 
@@ -98,7 +99,7 @@ func (c *Contents) Unseal(start, length int64) ([]byte, error) {
 	return storage.Unseal(c.path, sealed)
 }
 
-// ErrOtherContents is the damage of a file whose checksums are right, but whose name or lengths are not.
+// ErrOtherContents says that a file's checksums are right, but the name or the lengths that it records are not.
 var ErrOtherContents = errors.New("it holds another file's contents")
 
 // run is a sorted file that is open.
@@ -113,7 +114,7 @@ func (r *run) readDirectory() error {
 		return err
 	}
 	name, rest, err := wire.Bytes(directory)
-	// After a failure nothing is left, so the last read reports it.
+	// A failed read leaves rest empty, so every later read fails too, and only the last error needs checking.
 	number := func() (n int64) {
 		n, rest, err = wire.Int(rest)
 		return n
@@ -169,7 +170,7 @@ func openRuns(ctx context.Context, store storage.Store, files []File) (open runs
 	return open, nil
 }
 
-// sections returns those of a group, oldest first.
+// sections returns a group's section of each file, oldest first.
 func (all runs) sections(group int) (sections []*section) {
 	for _, r := range all {
 		if r.has(group) {

@@ -22,14 +22,14 @@ type section struct {
 
 	index  []block
 	filter filter
-	wasted int64 // reads that found nothing, while it had no filter
+	wasted int64 // how many reads found nothing; once they are many, the filter is read
 }
 
 // block is an entry of the index. All the keys of one bucket and rank are in one block.
 type block struct {
-	bucket int64  // of its first key
-	rank   uint32 // of that key
-	end    uint32 // in the section
+	bucket int64  // the bucket of the block's first key
+	rank   uint32 // the rank of that key
+	end    uint32 // the offset in the section at which the block ends
 }
 
 func (b block) startsBy(bucket int64, rank uint32) bool {
@@ -75,7 +75,7 @@ func (s *section) readIndex() error {
 // seek returns the last block that starts at or before a position, or -1.
 func (s *section) seek(bucket int64, rank uint32) int {
 	low, high := 0, len(s.index)
-	// Ranks are even, so within one bucket a block is near the place that its rank gives.
+	// Ranks are spread evenly, so if the section has one bucket, the block is near the position that the rank predicts.
 	const near = 16
 	guess := int(uint64(rank) * uint64(high) >> 32)
 	prefetch.Slice(s.index[max(0, guess-near):min(high, guess+near+1)])
@@ -137,7 +137,7 @@ func (s *section) find(bucket int64, hash uint64, key []byte, buffer *[]byte) (v
 			return c.value.In(frame), c.op == opDelete, true, nil
 		}
 	}
-	// The filter is read once doing without it has cost as much.
+	// Read the filter once the lookups that it would have saved have cost as much as reading it does.
 	s.wasted++
 	if err == nil && s.filter == nil && s.wasted*readCost >= s.filterBytes {
 		err = s.readFilter()
@@ -156,23 +156,23 @@ func (s *section) readFilter() error {
 	return err
 }
 
-// cursor is a source of the changes that a section has in some buckets.
+// cursor yields the changes that a section has in some buckets.
 type cursor struct {
 	*section
-	wanted spans // those that it has not passed
-	// reused is the memory that it reads into again and again, so that earlier changes do not stay valid. It may be nil.
+	wanted spans // the buckets that are still to be read
+	// reused, unless it is nil, is the buffer for every read. A change is then valid only until the next.
 	reused *[]byte
 
-	block, end int // the next block, and the one after those that can have the first of wanted
+	block, end int // the next block to read, and the end of the blocks that can hold wanted[0]
 	sought     bool
 	frame      []byte // of the block at hand
 	step       step   // the last change that was read from it
-	ahead      []byte // the blocks from the next on that have been read
+	ahead      []byte // the blocks after the current one that have already been read
 	lastRead   int64  // bytes
 	err        error
 }
 
-// mostAhead is the size up to which a cursor's reads double.
+// mostAhead is the most that a cursor reads at once. Its reads start small and grow to this.
 const mostAhead = 32 << 10
 
 func (c *cursor) next(out *change) bool {

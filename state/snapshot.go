@@ -15,7 +15,7 @@ import (
 // value has no entries.
 type Snapshot struct {
 	Layers [][]File `json:"layers"`
-	Live   Size     `json:"live"` // what the entries come to
+	Live   Size     `json:"live"` // the size of the entries that are left once the layers are merged
 }
 
 // Stored is one operator's state in a checkpoint of any format. The methods are as those of a [Snapshot].
@@ -60,7 +60,7 @@ func (s Snapshot) Restore(ctx context.Context, store storage.Store, home *Home, 
 	})
 }
 
-// live returns the size of a group, which the last of its files has.
+// live returns the size of a group, which the newest of its files records.
 func (all runs) live(group int) Size {
 	if sections := all.sections(group); len(sections) > 0 {
 		return sections[len(sections)-1].live
@@ -78,7 +78,7 @@ func (all runs) load(group int) (cache, error) {
 	return load(merge(sources))
 }
 
-// Scan gives a range of groups, one at a time.
+// Scan calls f with each group of a range in turn.
 func (s Snapshot) Scan(ctx context.Context, store storage.Store, r Range, f func(*Group) error) error {
 	open, err := openRuns(ctx, store, filesOf(s.Layers, r))
 	if err != nil {
@@ -114,7 +114,7 @@ func (s Snapshot) Verify(ctx context.Context, store storage.Store) error {
 // maxLayers is how many files a lookup may have to ask.
 const maxLayers = 16
 
-// keep returns how many layers the next snapshot keeps. The rest are merged into its new one.
+// keep returns how many of the oldest layers the next snapshot keeps as they are. The newer ones are merged into its new layer.
 func (s Snapshot) keep() int {
 	sizes := make([]int64, len(s.Layers))
 	var stored int64
@@ -132,7 +132,7 @@ func (s Snapshot) keep() int {
 	if len(s.Layers) < maxLayers {
 		return len(s.Layers)
 	}
-	// A layer is merged only with newer ones of which one is half its size, so each entry is rewritten few times.
+	// A layer joins the merge only if a newer layer is at least half its size, so that each entry is rewritten few times.
 	kept := len(sizes) - 2
 	for largest := max(sizes[kept], sizes[kept+1]); kept > 0 && sizes[kept-1] <= 2*largest; largest = max(largest, sizes[kept]) {
 		kept--
@@ -173,7 +173,7 @@ func (s Snapshot) Save(ctx context.Context, store storage.Store, name string, ve
 	})
 }
 
-// sizes returns that of each group after the version's changes.
+// sizes applies the version's changes, and returns the size of each group after them.
 func (v *Version) sizes(ctx context.Context) ([]Size, error) {
 	sizes := make([]Size, len(v.head.groups))
 	return sizes, v.head.home.use(func() (err error) {
@@ -181,14 +181,14 @@ func (v *Version) sizes(ctx context.Context) ([]Size, error) {
 			g := &v.head.groups[i]
 			g.mu.Lock()
 			err = v.advance(ctx, i)
-			sizes[i], g.swept = g.sizeAt(v.number), false // the next batch finds it cold
+			sizes[i], g.swept = g.sizeAt(v.number), false // it will have left the processor's cache by the next batch
 			g.mu.Unlock()
 		}
 		return err
 	})
 }
 
-// write makes one file of the layers that are not kept and the versions' changes.
+// write merges the versions' changes, and the layers that are not kept, into one file.
 func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, versions []*Version, sizes []Size) error {
 	merged, err := openRuns(ctx, store, filesOf(s.Layers[saved.Kept:], saved.File.Range))
 	if err != nil {
@@ -226,8 +226,8 @@ func (s Snapshot) write(ctx context.Context, store storage.Store, saved Saved, v
 	})
 }
 
-// Rewrite writes one partition of a snapshot that replaces some stored state, with what convert puts for each entry.
-// It keeps their keys.
+// Rewrite writes one partition of a new snapshot from some stored state. It calls convert with each entry,
+// and stores the value that convert puts under the entry's own bucket and key.
 func Rewrite(ctx context.Context, store storage.Store, from Stored, name string, r Range, convert func(*Writer, Entry) error) (Saved, error) {
 	saved := Saved{File: &File{Name: name, Range: r}}
 	var converted Writer

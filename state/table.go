@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// table is what a cache has of one bucket. It is a hash table in which a search misses the processor's
+// table holds a cache's entries of one bucket. It is a hash table in which a search misses the processor's
 // cache twice: for a slot, and for the cell that has both the key and the value.
 //
 // An [Index] with a list of values beside it would do the same job. Over 4 million keys of 19 bytes that
@@ -19,16 +19,16 @@ import (
 type table struct {
 	bucket int64
 	size   Size
-	// A slot is 0, or has a cell's place in the bits of places and part of its key's
-	// hash in the others. Addressing is open. A table of a few cells has no slots.
+	// A slot is 0 if it is free. Otherwise the bits of the mask places hold a cell's place, and the other bits hold
+	// part of its key's hash. Addressing is open. A table of a few cells has no slots.
 	slots  []uint32
 	places uint32
 	filled int32 // how many keys have a cell
 	arena
-	order []place // of the keys' cells, from a scan until a cell is added
+	order []place // the cells in sorted order; a scan computes it, and adding a cell clears it
 }
 
-// memory counts the room for an order, since scans do not tell the cache.
+// memory returns the bytes that the table takes. It always counts order, since a scan may allocate that at any time.
 func (t *table) memory() int64 {
 	bytes := int64(int(unsafe.Sizeof(*t))+4*cap(t.slots)+24*cap(t.full)) + t.held
 	if t.bucket != Forever {
@@ -58,7 +58,7 @@ func (t *table) find(hash uint64, key []byte) (c cell, value []byte, at uint64) 
 	return nil, nil, at
 }
 
-// fewKeys are found by reading them all.
+// A table of up to fewKeys keys has no slots, and a search reads all of its cells.
 const fewKeys = 4
 
 func (t *table) search(key []byte) (cell, []byte) {
@@ -72,7 +72,7 @@ func (t *table) search(key []byte) (cell, []byte) {
 
 var rankBuffers = sync.Pool{New: func() any { return new([]radix.Rank) }}
 
-// inOrder returns the place of each key's cell.
+// inOrder returns the place of each key's cell, sorted as changes are.
 func (t *table) inOrder() []place {
 	if t.order != nil {
 		return t.order
@@ -162,7 +162,7 @@ func (t *table) delete(hash uint64, key []byte) {
 	}
 }
 
-// point fills a slot with a new cell. The tags give up bits as the places come to need them.
+// point makes a slot refer to a new cell. When a place needs more bits than the slots have for it, every tag gives up some.
 func (t *table) point(at, hash uint64, p place) {
 	if t.order != nil {
 		t.order = nil
@@ -179,7 +179,7 @@ func (t *table) point(at, hash uint64, p place) {
 	t.slots[at] = t.tag(hash) | p
 }
 
-// index makes slots for more than so many keys.
+// index rebuilds the slots, with room for more than so many keys.
 func (t *table) index(keys int) {
 	t.slots = make([]uint32, max(4*fewKeys, 1<<bits.Len(uint(2*keys))))
 	mask := uint64(len(t.slots) - 1)

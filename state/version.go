@@ -28,8 +28,8 @@ type Version struct {
 	*lease
 	number   int64
 	changes  [][]byte // a frame for each group, or nil if there are none
-	size     Size     // of the version before
-	overhead int64    // bytes of the tables that the changes of the version before began
+	size     Size     // the size of the state before the changes
+	overhead int64    // the memory of the tables that the previous version's changes created
 }
 
 // A lease keeps a head from being freed.
@@ -44,8 +44,7 @@ func (h *Home) Empty(r Range) *Version {
 	return &Version{Range: r, lease: l}
 }
 
-// Changes computes one group's changes from its entries, and returns them as a
-// frame that it does not touch again.
+// Changes computes one group's changes from its entries. It returns them as a frame, which it must not change afterwards.
 type Changes func(group int, entries *Group) (frame []byte, err error)
 
 // fillBytes is how much of its files a partition reads into memory in one batch, or as it is restored.
@@ -105,7 +104,7 @@ func (v *Version) visit(ctx context.Context, i int, f func(*Group) error) error 
 	}
 	err := f(g)
 	if !g.awaitsChanges {
-		v.head.settle(ctx, i)
+		v.head.fitInBudget(ctx, i)
 	}
 	return err
 }
@@ -114,7 +113,7 @@ func (v *Version) missed(g *Group) error {
 	return fmt.Errorf("version %d of the state is needed, but this worker is at version %d", v.number, g.version)
 }
 
-// advance brings a group of the head to v, unless it is there or beyond. The group is locked.
+// advance applies v's changes to a group of the head, unless the group is at v or beyond. The caller has locked the group.
 func (v *Version) advance(ctx context.Context, i int) error {
 	g := &v.head.groups[i]
 	if err := cmp.Or(g.failure, ctx.Err()); err != nil {
@@ -136,14 +135,14 @@ func (v *Version) advance(ctx context.Context, i int) error {
 		return nil
 	}
 	if g.partial {
-		g.Warm(v.changes[i]) // the filters too
+		g.Warm(v.changes[i]) // which prefetches the Bloom filters too
 	} else {
 		g.Sweep(v.changes[i])
 	}
 	if err := g.change(v.changes[i], v.head.home != nil); err != nil {
 		return err
 	}
-	v.head.settle(ctx, i)
+	v.head.fitInBudget(ctx, i)
 	return nil
 }
 
@@ -158,5 +157,5 @@ func (v *Version) Changed() (bytes int64, checksum uint64) {
 	return bytes + v.overhead, checksum
 }
 
-// Size returns that of the state before the version's changes.
+// Size returns the size of the state before the version's changes.
 func (v *Version) Size() Size { return v.size }

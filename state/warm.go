@@ -7,12 +7,12 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// A lookup in a large table misses the processor's cache twice, the second miss waiting for the
-// first. Warming makes the same reads for many keys a step at a time, so that they overlap.
+// A lookup in a large table misses the processor's cache twice, and the second miss has to wait for the first. Warming
+// prefetches the slots of many keys and then their cells, so that the misses of different keys overlap.
 const (
 	warmedAtOnce = 64
-	leastWarmed  = 256 // keys in a table
-	// A group that takes a small part of the cache is simply read through, if its changes are this share of it.
+	leastWarmed  = 256 // a table with fewer keys is not worth warming
+	// Sweep prefetches a whole group if it takes less than cacheBytes, and less than denseShare times the size of the changes.
 	cacheBytes, denseShare = 256 << 10, 16
 )
 
@@ -35,10 +35,10 @@ func (g *Group) Sweep(frames ...[]byte) {
 	}
 }
 
-// IsWarm reports whether WarmKeys would have nothing to do.
+// IsWarm reports whether WarmKeys would have nothing to prefetch.
 func (g *Group) IsWarm() bool { return !g.partial && (g.swept || g.total.Keys < leastWarmed) }
 
-// WarmKeys readies a bucket for looking up the keys that have these hashes.
+// WarmKeys prefetches what lookups of the keys with these hashes will read in a bucket.
 func (g *Group) WarmKeys(bucket int64, hashes []uint64) {
 	at, cached := g.search(bucket)
 	for some := range slices.Chunk(hashes, warmedAtOnce) {

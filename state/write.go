@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// create writes the file, with a section for each group from fill, and sets its sizes.
+// create writes the file and sets its sizes. The function fill writes a section for each group.
 func (f *File) create(ctx context.Context, store storage.Store, fill func(*fileWriter) error) error {
 	err := store.Create(ctx, f.Name, func(file io.Writer) error {
 		w := &fileWriter{sectionWriter: sectionWriter{out: bufio.NewWriterSize(file, 128<<10)}, directory: wire.AppendBytes(nil, f.Name)}
@@ -34,7 +34,7 @@ func (f *File) create(ctx context.Context, store storage.Store, fill func(*fileW
 type fileWriter struct {
 	sectionWriter
 	directory []byte
-	size      int64 // of the sections that have ended
+	size      int64 // the bytes of the sections that have been written
 }
 
 // endSection goes on to the next group.
@@ -61,10 +61,11 @@ type sectionWriter struct {
 	sealed       []byte
 }
 
-// A lookup reads one block, and the index has an entry for each. So blocks grow with the section.
+// A lookup reads one block, which favours small blocks. The index has an entry for each block, so a larger section gets larger blocks.
 const leastBlock, largestBlock, blocksPerSection = 1 << 10, 4 << 10, 1 << 10
 
-// wideGap is how far apart two buckets must be to start a new span. Operators keep their kinds of entry that far apart.
+// wideGap is how far apart two buckets must be for a section to list them in separate spans. An operator
+// keeps its kinds of entry, such as timers and values, at least that far apart.
 const wideGap = 1 << 55
 
 // add takes the changes in order.
@@ -89,7 +90,7 @@ func (w *sectionWriter) add(c *change) {
 	w.fingerprints = append(w.fingerprints, fingerprint(c.Bucket, c.hash))
 }
 
-// addAll adds what a merger gives. A file that has no older one beneath it needs no deletions.
+// addAll adds the changes that a merger yields. The oldest file of a snapshot needs no deletions, since it hides nothing.
 func (w *sectionWriter) addAll(m *merger, deletions bool) error {
 	for c := m.next(); c != nil; c = m.next() {
 		if deletions || !c.deletes {
@@ -125,7 +126,7 @@ func (w *sectionWriter) finish() error {
 	return nil
 }
 
-// seal writes a payload, and returns how many bytes that took.
+// seal writes a payload with its checksum, and returns how many bytes that took.
 func (w *sectionWriter) seal(payload []byte) int64 {
 	w.sealed = storage.Seal(w.sealed[:0], payload)
 	_, _ = w.out.Write(w.sealed)
