@@ -25,7 +25,7 @@ type Output struct {
 	partitions int
 	frames     []frame // by partition, once sealed
 	slabs      [][]byte
-	shared     int // the slab that takes small frames, plus one
+	shared     int // the index of the slab that small frames are added to, plus one; 0 if there is none
 	checksum   uint64
 	bytes      int64
 	err        error
@@ -36,7 +36,7 @@ type Output struct {
 	written int64
 }
 
-// A frame is in a slab or, packed, in the file. It has no pointer, since there may be millions.
+// A frame says where one frame's bytes are: in a slab, or packed in the file. It has no pointer, since there may be millions of frames.
 type frame struct {
 	partition int32
 	slab      int32 // or inFile
@@ -48,12 +48,12 @@ const inFile = -1
 // Frames of up to mostShared bytes share slabs. Those grow with the output, up to mostSlab bytes.
 const mostShared, mostSlab = 16 << 10, 256 << 10
 
-// holdings is what must be given back.
+// holdings is the memory and the file that an Output must give back.
 type holdings struct {
 	once     sync.Once
 	pool     *memory.Pool
 	reserved int64
-	file     *os.File // closed once sealed, as there may be more outputs than descriptors
+	file     *os.File // closed when the Output is sealed, since a process may have more outputs than file descriptors
 }
 
 // NewOutput returns an empty output that takes memory from pool. With none, every
@@ -89,7 +89,7 @@ func (o *Output) Add(partition int, parts ...[]byte) {
 	}
 }
 
-// Share is Add for a frame that never changes. It makes no copy in memory, and leaves the frame out of the checksum.
+// Share is Add for a frame whose bytes never change. It keeps the caller's bytes and makes no copy. The frame is left out of the checksum.
 func (o *Output) Share(partition int, data []byte) {
 	if o.reserveOrSpill(partition, len(data), [][]byte{data}) {
 		o.frames = append(o.frames, frame{int32(partition), int32(len(o.slabs)), 0, int64(len(data))})

@@ -22,8 +22,8 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// Hash places a key, given as its canonical bytes. It has no seed: stored state
-// depends on it.
+// Hash returns the hash of a key's canonical bytes, which decides its partition. It has no seed, and
+// must never change, since stored state depends on it.
 func Hash(key []byte) uint64 { return xxh3.Hash(key) }
 
 // Block is what one map task wrote for one reduce partition. It is read-only.

@@ -8,14 +8,13 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// Blocks cross the network in pieces, so that neither side holds all of a large one, and
-// many small ones take one message. A piece is packed. It is either one frame, as it lay on
-// the disk, or
+// Blocks cross the network in pieces, so that neither side holds all of a large block, and many small blocks take one message. Each piece is
+// compressed and checksummed, as the package's comment describes. A piece is either one frame, just as it lay on the disk, or
 //
 //	frames … | ends | an empty frame
 //
-// where ends has a varint for each block that ends in this piece: how many of the frames are
-// its own. Any that are left over start the next block.
+// where ends has a varint for each block that ends in this piece, which is how many of the frames belong to that block. Any frames
+// that are left over start the next block. The empty frame tells this form from a piece of one frame.
 const pieceBytes = 256 << 10
 
 // Sender cuts blocks into pieces.
@@ -24,7 +23,7 @@ type Sender struct {
 	pending Block
 	bytes   int
 	ends    []byte
-	ended   int // how many of the pending frames are in blocks that have
+	ended   int // how many of the pending frames belong to blocks that have ended
 }
 
 // Add adds a frame, which must not change, to the current block.
@@ -53,7 +52,7 @@ func (s *Sender) Flush() error {
 	return s.Send(piece)
 }
 
-// Block adds a whole block of o. What is on the disk goes as it is.
+// Block adds the whole block that o has for a partition. Frames on the disk are already packed, and are sent as they are.
 func (s *Sender) Block(o *Output, partition int) error {
 	defer s.End()
 	if !o.Has(partition) {

@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-// Clock follows event time in each partition of a source, by name. It is stored
-// in checkpoints.
+// Clock tracks the event time of each partition of a source, by the partition's name. It is stored in checkpoints.
 type Clock map[string]Progress
 
 // Progress is how far one partition has come.
 type Progress struct {
 	Max    int64 `json:"max"`    // the greatest event time read from it, or Beginning
 	Active int64 `json:"active"` // when it last had records, or was first seen
-	// Timeless is since when its records have given no event time, as when a filter leaves them all out, or 0.
+	// Timeless is the time since which its records have had no event time, as when a filter removes them
+	// all. It is 0 if the last ones had one.
 	Timeless int64 `json:"timeless,omitempty"`
 }
 
@@ -22,7 +22,7 @@ type Partition struct {
 	Name    string
 	Offered bool // the next batch reads some of its records
 	Pending bool // it has records beyond those, or may have
-	Held    bool // these may be older than any that were read
+	Held    bool // the pending records may be older than any that were read
 }
 
 // Observe records that a partition had records at the time now, with event times up to latest.
@@ -38,17 +38,17 @@ func (c Clock) Observe(partition string, latest, now int64) {
 	c[partition] = p
 }
 
-// Patience says what to do about partitions that are fully read.
+// Patience says how the watermark treats partitions that have no unread records.
 type Patience struct {
-	// Idle is how long one must have been quiet to stop holding the others back.
+	// Idle is how long a partition must have had no records before it stops holding the watermark back.
 	Idle time.Duration
-	// FollowClock lets event time pass with the clock while all of them are idle.
-	// Otherwise their greatest time stands.
+	// FollowClock lets event time advance with the clock while all partitions are idle. Otherwise it stays
+	// at the greatest time that any has reached.
 	FollowClock bool
 }
 
-// Time returns the least event time that the partitions have all reached, and the one
-// that holds it there, unless all are idle.
+// Time returns the event time that all the partitions have reached, and the name of the partition that
+// holds it there. If all are idle, it says so and returns no name.
 func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int64, slowest string, idle bool) {
 	t = End
 	greatest, active := Beginning, Beginning
@@ -75,7 +75,7 @@ func (c Clock) Time(partitions []Partition, now int64, patience Patience) (t int
 	}
 }
 
-// counts reports whether a partition holds the others back. Records that give no event time are like none.
+// counts reports whether a partition holds the watermark back. A partition whose records have no event times is treated as having no records.
 func (p Progress) counts(partition Partition, now int64, patience Patience) bool {
 	recent := func(t int64) bool { return now-t < patience.Idle.Microseconds() }
 	busy := partition.Offered || recent(p.Active)

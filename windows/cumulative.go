@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Cumulative windows grow. Time is cut into periods of Size, and each period has a window
-// from its start to the end of each Step. A step is a pane, and has the number of the window that it ends.
+// Cumulative windows grow. Time is cut into periods of Size, and each period has a window from its start to the end of
+// each Step. Each step is a pane, and has the same number as the window that ends with it.
 type Cumulative struct {
 	Size, Step time.Duration
 	Offset     time.Duration // a period starts this long after 1970-01-01T00:00:00Z

@@ -5,8 +5,7 @@ import (
 	"time"
 )
 
-// Sliding windows have one size, and start every Slide. They have a pane for each slide, or
-// two if the size is not a multiple of it.
+// Sliding windows all have the same size, and start every Slide. Each slide is one pane, or two if the size is not a multiple of the slide.
 type Sliding struct {
 	Size, Slide time.Duration
 	Offset      time.Duration // a window starts this long after 1970-01-01T00:00:00Z

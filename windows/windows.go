@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// Bounds that no event time reaches.
+// Beginning and End are earlier and later than any event time.
 const (
 	Beginning int64 = math.MinInt64     // the watermark before any record
 	End       int64 = math.MaxInt64 - 1 // the watermark once the input has ended
 )
 
-// Add returns t+d, and leaves the bounds as they are.
+// Add returns t+d. It returns Beginning and End unchanged.
 func Add(t int64, d time.Duration) int64 {
 	if t == Beginning || t >= End {
 		return t
@@ -22,8 +22,8 @@ func Add(t int64, d time.Duration) int64 {
 	return t + d.Microseconds()
 }
 
-// Floor returns how many whole steps t is past 0, rounded down. The bounds give
-// numbers beyond any other, with room left to compute with them.
+// Floor returns t divided by step, rounded down. For Beginning and End it returns -2^56 and 2^56, which are beyond any
+// real result, and far enough from overflowing for callers to shift them or add to them.
 func Floor(t, step int64) int64 {
 	switch {
 	case t == Beginning:
@@ -67,8 +67,8 @@ type Disjoint interface {
 	Of(t int64) Span
 }
 
-// Overlapping windows are numbered in the order of their ends. Their starts and ends cut time into
-// panes, also numbered. A record is added to its pane alone, and a window is the sum of a run of panes.
+// Overlapping windows are numbered in the order of their ends. The windows' starts and ends cut time into panes, which are
+// numbered too. A record is added only to its pane, and a window is the sum of consecutive panes.
 type Overlapping interface {
 	Kind
 	// Window returns the span of a window.
@@ -125,7 +125,7 @@ func (w Days) Check() error {
 // Of implements Disjoint.
 func (w Days) Of(t int64) Span {
 	year, month, day := time.UnixMicro(t).In(w.Zone).Date()
-	for ; ; day++ { // a clock that is set back past midnight shows a day that has ended
+	for ; ; day++ { // where clocks are set back past midnight, t can show the date of a day that has already ended
 		if end := w.start(year, month, day+1); t < end {
 			return Span{w.start(year, month, day), end}
 		}
@@ -166,7 +166,7 @@ func (w Sessions) closed(t int64) int64 { return t }
 
 func (w Sessions) String() string { return w.Spec().String() }
 
-// Text spells a time for people.
+// Text formats a time for a message.
 func Text(t int64) string {
 	switch {
 	case t == Beginning:

@@ -17,7 +17,7 @@ import (
 type Aggregation[In, Out any] struct {
 	// Window is nil if rows are grouped by key alone.
 	Window windows.Kind
-	// RowGap, with sessions, says that each row has its own gap in Rows.Gaps, and what that is computed from.
+	// RowGap, unless it is empty, says that each row has its own session gap in Rows.Gaps. It is the text of the gap's expression.
 	RowGap string
 	// ByClock says that a row's time is that of its batch, so that windows close as the clock passes them.
 	ByClock bool
@@ -25,8 +25,8 @@ type Aggregation[In, Out any] struct {
 	// Lateness is how long, in event time, a window still takes rows after it has
 	// closed. Each batch that adds to it gives its result again.
 	Lateness time.Duration
-	// Measures says what each accumulator computes, such as "sum(cost: BIGINT)".
-	// Stored state is matched by these, in any order.
+	// Measures says what each accumulator computes, such as "sum(cost: BIGINT)". After an edit, each
+	// accumulator finds its stored values by this text, so measures may be reordered.
 	Measures []string
 	// New returns an aggregator for one task.
 	New func() Aggregator[In, Out]
@@ -35,7 +35,7 @@ type Aggregation[In, Out any] struct {
 // Mode says which results a batch of a stream gives.
 type Mode uint8
 
-// The modes.
+// These are the modes.
 const (
 	Append   Mode = iota // each window once, when it closes; without windows, as Update
 	Update               // the groups that the batch had rows for
@@ -45,7 +45,7 @@ const (
 // An Aggregator computes the measures of many groups at once. The operator gives
 // each group a slot, numbered from 0.
 type Aggregator[In, Out any] interface {
-	// Accumulators returns one for each of the measures, in their order.
+	// Accumulators returns an accumulator for each of the measures, in their order.
 	Accumulators() []Accumulator
 	// Load takes a chunk and describes its rows.
 	Load(chunk In) (Rows, error)
@@ -63,8 +63,8 @@ type Accumulator interface {
 	// Append appends a slot's partial result to dst. The bytes are stored, and may
 	// be none for an empty slot.
 	Append(dst []byte, slot int32) []byte
-	// Merge adds each partial result to its slot, in order. One with no bytes adds
-	// nothing. The bytes are valid until it returns.
+	// Merge adds each partial result to its slot, in order. An empty partial result adds nothing. The
+	// bytes are valid only until Merge returns.
 	Merge(slots []int32, partials wire.List) error
 }
 
@@ -92,7 +92,7 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 			keepMember(w, e, from, layout)
 			return nil
 		}
-		value, err := relayOut(nil, e.Value, from, layout)
+		value, err := convertValue(nil, e.Value, from, layout)
 		w.Put(e.Bucket, e.Key, value)
 		return err
 	}
@@ -107,14 +107,15 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 	}
 	t.Retention = Retention{Windows: a.Window.Spec(), Expires: a.Mode != Complete}
 	t.Retention.Windows.Gap, t.ByClock = a.RowGap, a.ByClock
-	t.SkipsPartial = a.RowGap == "" // nothing says how long before a session its missed rows may be
+	t.SkipsPartial = a.RowGap == "" // with no fixed gap, any session may lack rows from before the operator was added
 	if t.Retention.Expires {
 		t.Closed = func(watermark int64) int64 { return windows.Closed(a.Window, watermark) }
 	}
 	if _, sessions := a.Window.(windows.Sessions); sessions {
 		t.Convert, t.Lag = convertSessions(layout), time.Microsecond
 		if a.Mode == Update || a.Lateness > 0 {
-			return t, errors.New("sessions merge, so an early or a late result could not replace the ones before it; write each when it closes, with a longer watermark delay if rows come late")
+			return t, errors.New("sessions merge, so an early or a late result could not replace the ones before it; " +
+				"write each when it closes, with a longer watermark delay if rows come late")
 		}
 	}
 	return t, nil
@@ -122,7 +123,8 @@ func (a *Aggregation[In, Out]) Traits() (Traits, error) {
 
 // Step implements Operator. Rows are combined within each task before the shuffle.
 func (a *Aggregation[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State] {
-	return step(before, a.combine(input, before.Partitions(), marks.Before), func(out *collector) reducer { return a.reducer(a.Mode, marks, out) })
+	partials := a.combine(input, before.Partitions(), marks.Before)
+	return step(before, partials, func(out *collector) reducer { return a.reducer(a.Mode, marks, out) })
 }
 
 // Results implements Operator.
@@ -181,7 +183,7 @@ func (a *Aggregation[In, Out]) reducer(mode Mode, marks Marks, out *collector) r
 		return &keyReducer{results: out, handle: s.handle, marks: marks, everyKey: mode == Complete, alarm: Never}
 	default:
 		out.byBucket = true
-		return newCellReducer(totals{measures: measures}, a.setsOf(measures), a.Window != nil, mode, marks, out)
+		return newDisjointReducer(totals{measures: measures}, a.setsOf(measures), a.Window != nil, mode, marks, out)
 	}
 }
 

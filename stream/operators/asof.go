@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// AsOfJoin gives each left row once the watermark has passed it, with the latest right row of its key that is not
-// later than it, if there is one. Of right rows with equal times, the last to come counts. A null key matches none.
+// AsOfJoin pairs each left row with the latest right row of its key that is not later than it, if there is one. It gives the result once the
+// watermark has passed the left row. Of right rows with equal times, the last to arrive counts. A null key matches nothing.
 //
 // Both sides wait for the watermark, so a key's state is just one right row. A left row behind the watermark is late. So is a right
 // row, since results that it belonged in may have been given. But it still counts for the left rows to come.
@@ -24,7 +24,7 @@ type AsOfJoin[L, R, Out any] struct {
 
 	NewLeft  func() Encoder[L]
 	NewRight func() Encoder[R]
-	// NewDecoder is as for a [Join]. The time is the left row's.
+	// NewDecoder is like that of a [Join]. A result's time is the left row's.
 	NewDecoder func() func(left, right [][]byte, times []int64) (Out, error)
 }
 

@@ -6,10 +6,9 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// blocks are the totals that overlapping windows are put together from. Those of level 0
-// are the panes, and each of a higher level is the sum of four below it. A window of
-// 3,600 panes is then about 15 blocks. Buckets are in the order of the blocks' starts,
-// which is the order in which they expire.
+// blocks numbers the partial totals from which overlapping windows are put together. The blocks of level 0 are the panes, and a block of a
+// higher level is the sum of four blocks of the level below. So a window of 3,600 panes is the sum of about 15 blocks. Each block is a
+// bucket of the state. The buckets are in the order of the blocks' starts, in which they expire.
 type blocks struct {
 	windows.Overlapping
 	top int // the highest level
@@ -22,7 +21,7 @@ const (
 
 func panesIn(level int) int64 { return 1 << (2 * level) }
 
-// blockOf returns the bucket of the block that has a pane.
+// blockOf returns the bucket of the block, at a level, that contains a pane.
 func blockOf(pane int64, level int) int64 { return pane&^(panesIn(level)-1)<<levelBits | int64(level) }
 
 func newBlocks(w windows.Overlapping) blocks {
@@ -33,7 +32,7 @@ func newBlocks(w windows.Overlapping) blocks {
 	return b
 }
 
-// A run is the panes from one up to another.
+// A run is the panes numbered from from up to, and not including, to.
 type run struct{ from, to int64 }
 
 func (b blocks) run(window int64) run {
@@ -41,8 +40,8 @@ func (b blocks) run(window int64) run {
 	return run{from, to}
 }
 
-// inner returns the part of a run of some level's blocks that the next level's cover. If
-// there is none, it is the empty run at the end.
+// inner returns the part of a run that whole blocks of the next higher level cover. If they cover none
+// of it, inner returns an empty run at r's end.
 func (b blocks) inner(r run, level int) run {
 	mask := panesIn(level+1) - 1
 	if in := (run{(r.from + mask) &^ mask, r.to &^ mask}); level < b.top && in.from < in.to {

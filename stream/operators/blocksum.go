@@ -6,7 +6,7 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// A block is values under the numbers of their keys.
+// A block is a list of partial results, each with the number of its key.
 type block struct {
 	keys   []int32
 	values wire.List
@@ -28,7 +28,7 @@ func (b *block) reset() {
 	b.values.Reset()
 }
 
-// blockSet has blocks by rising bucket. It uses those that were dropped again.
+// blockSet holds blocks in the order of their buckets. It reuses the memory of blocks that were dropped.
 type blockSet struct {
 	buckets []int64
 	blocks  []*block
@@ -47,7 +47,7 @@ func (s *blockSet) search(bucket int64) (at int, found bool) {
 	return s.last, found
 }
 
-// find returns an empty block, which must stay so, if there is none.
+// find returns a bucket's block. If the bucket has none, it returns an empty block that the caller must not change.
 func (s *blockSet) find(bucket int64) *block {
 	at, found := s.search(bucket)
 	if !found {
@@ -58,7 +58,7 @@ func (s *blockSet) find(bucket int64) *block {
 
 var noBlock block
 
-// open adds an empty block if there is none.
+// open returns a bucket's block, which it adds if the bucket has none.
 func (s *blockSet) open(bucket int64) (b *block, isNew bool) {
 	at, found := s.search(bucket)
 	if found {
@@ -80,7 +80,7 @@ func (s *blockSet) dropBefore(bucket int64) {
 	s.buckets, s.blocks = s.buckets[at:], s.blocks[at:]
 }
 
-// blockSum adds up blocks by key. Its measures keep the first failure.
+// blockSum adds up blocks by key. The first error is left in its measures.
 type blockSum struct {
 	*measures
 	keys   []int32 // by slot
@@ -89,7 +89,7 @@ type blockSum struct {
 	chosen []int32
 }
 
-// include gives a slot to each of a block's keys, and returns those.
+// include gives a slot to each of a block's keys, and returns the slots.
 func (s *blockSum) include(b *block) (slots []int32) {
 	s.chosen = slices.Grow(s.chosen[:0], len(b.keys))[:len(b.keys)]
 	for i, key := range b.keys {
@@ -146,7 +146,7 @@ func (s *blockSum) drain(put func(key int32, value []byte)) {
 	s.resize(0)
 }
 
-// drainTo replaces what a block has with the totals.
+// drainTo replaces the contents of a block with the totals, and empties the sum.
 func (s *blockSum) drainTo(b *block) {
 	b.reset()
 	s.drain(b.put)

@@ -15,7 +15,7 @@ import (
 type ChangeAggregation[In, Out any] struct {
 	// Measures says what each accumulator computes.
 	Measures []string
-	// Global says that every row has the empty key, and that there is a result even without rows. Its count of rows is then not used.
+	// Global says that there is no GROUP BY: every row has the empty key, and there is a result even if there are no rows.
 	Global bool
 	// New returns an aggregator for one task. Its Add takes the rows' weights into account.
 	New func() ChangeAggregator[In, Out]
@@ -24,14 +24,14 @@ type ChangeAggregation[In, Out any] struct {
 // A ChangeAggregator is an Aggregator whose results are changes.
 type ChangeAggregator[In, Out any] interface {
 	Aggregator[In, Out]
-	// Weight returns that of one row of the loaded chunk.
+	// Weight returns the weight of one row of the loaded chunk.
 	Weight(row int) int64
-	// Weigh gives the chunk that Results returned a weight for each row.
+	// Weigh sets the weight of each row in a chunk that Results returned.
 	Weigh(results Out, weights []int64) Out
 }
 
-// A Multiset is an Accumulator that cannot take a row back from its partial result, as a minimum cannot.
-// It needs a collection of its group's values. Adding and merging only gather the changes to that.
+// A Multiset is an Accumulator, such as a minimum, that cannot compute its result after a retraction from its partial result alone. It keeps
+// all of its group's values in a [Collection]. Add and Merge only gather the changes to that collection, and Resolve applies them.
 type Multiset interface {
 	Accumulator
 	// Resolve applies a slot's changes to the collection that open returns, and brings its partial
@@ -44,7 +44,8 @@ func (a *ChangeAggregation[In, Out]) Traits() (Traits, error) {
 	return Traits{Kind: KindChangeAggregate, Layout: slices.Sorted(slices.Values(a.Measures)), Retracts: true}, nil
 }
 
-// combining returns the aggregation whose map side this one shares. Its first measure, as the empty name sorts first, counts the rows.
+// combining returns a plain aggregation that does the map side for this one. It has one more measure,
+// which counts the rows. That measure's name is empty, so it sorts first.
 func (a *ChangeAggregation[In, Out]) combining() *Aggregation[In, Out] {
 	return &Aggregation[In, Out]{Measures: slices.Concat([]string{""}, a.Measures), New: func() Aggregator[In, Out] {
 		return &rowCounter[In, Out]{ChangeAggregator: a.New()}
@@ -207,7 +208,7 @@ func (r *groupReducer) resolve(stored *state.Group, w *state.Writer) error {
 	return err
 }
 
-// replace stores a group's value, and gives the change of its result if more than its count of rows has changed.
+// replace stores a group's new value. It also retracts the old result and adds the new one, unless only the count of rows has changed.
 func (r *groupReducer) replace(key, old, value []byte, w *state.Writer) {
 	rows, measures, _ := wire.Bytes(value)
 	_, oldMeasures, _ := wire.Bytes(old)

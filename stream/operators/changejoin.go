@@ -12,35 +12,36 @@ import (
 
 // ChangeJoin keeps a join of two changing tables up to date. It holds every row of both, by key.
 type ChangeJoin[L, R, Out any] struct {
-	// Layout says what the rows are made of, unless the identity of the operator does.
+	// Layout says what the rows are made of. It may be empty if the operator's descriptor says that already.
 	Layout []string
-	// Pairs gives each pair of rows that match.
+	// Pairs says that each pair of rows that match is a result. It is false for a semi or an anti join.
 	Pairs bool
-	// Unmatched gives the rows of each side that have no match, and Matched those that have, each once.
+	// For the left and the right side, Unmatched says that each row with no match is a result, as in an outer or an
+	// anti join. Matched says that each row with a match is a result once, as in a semi join.
 	Unmatched, Matched [2]bool
 
-	// Inequality, if there is one, stands in for a condition.
+	// Inequality, unless it is NoInequality, is the join's condition. NewCondition is then nil.
 	Inequality Inequality
 
-	// A row whose key is null matches nothing.
+	// These return the encoders of one task. A row whose key is null matches nothing.
 	NewLeft  func() ChangeEncoder[L]
 	NewRight func() ChangeEncoder[R]
-	// NewCondition, unless it is nil, returns one task's function that lists the pairs which match, in order. A pair on which
-	// the condition fails does not match. An error stops the pipeline.
+	// NewCondition, unless it is nil, returns one task's test of pairs. The test returns the positions of the pairs that match, in order. A
+	// pair for which the condition raises an error does not match, and is listed in failed. An err stops the pipeline.
 	NewCondition func() func(left, right [][]byte) (matching []int32, failed []FailedPair, err error)
 	NewDecoder   func() func(*Joined) (Out, error)
 }
 
-// Joined is a run of the changes of a join. A row that stands alone has nil on the other side.
+// Joined is some of the changes to a join's result. A row that is not part of a pair has nil on the other side.
 type Joined struct {
 	Left, Right [][]byte
 	Weights     []int64
 	Matched     []bool
-	// Failed has the pairs that are no results, and are only there to be rejected.
+	// Failed lists the pairs for which the condition raised an error. They are not results, and the decoder rejects them.
 	Failed []FailedPair
 }
 
-// A FailedPair is one, among some pairs, on which a join's condition fails.
+// A FailedPair is a pair for which a join's condition raised an error. At is its position in a list of pairs.
 type FailedPair struct {
 	At      int
 	Message string
@@ -49,7 +50,8 @@ type FailedPair struct {
 // Traits implements Operator.
 func (j *ChangeJoin[L, R, Out]) Traits() (Traits, error) {
 	t := Traits{Kind: KindChangeJoin, Layout: slices.Clip(j.Layout), Retracts: true}
-	// A join that gave other results would retract rows that it had never given.
+	// These go into the descriptor. If an edit changed the kind of join and kept the state, the join would
+	// retract rows that it had never given.
 	t.Retention = Retention{OuterLeft: j.Unmatched[0], OuterRight: j.Unmatched[1]}
 	if !j.Pairs {
 		t.Layout = append(t.Layout, "no pairs")
@@ -85,7 +87,8 @@ func (j *ChangeJoin[L, R, Out]) newTurn(out *collector) *joinTurn {
 	return t
 }
 
-// After its weight, a result has one of these. A pair then has the right row, and one that has failed has its message before that.
+// A result's key is its left row, or its only row. Its value is its weight and then one of these bytes. For a pair, the
+// right row follows. For a failed pair, the error's message and then the right row follow.
 var (
 	isPair, isFailedPair = []byte{4}, []byte{5}
 	standsAlone          = [2][2][]byte{{{0}, {1}}, {{2}, {3}}} // by its side, then by whether it is matched

@@ -19,8 +19,8 @@ import (
 type ChangeEncoder[C any] interface {
 	// Load takes a chunk and describes its rows.
 	Load(chunk C) (Rows, error)
-	// Change returns one row of the loaded chunk as the parts of a [Member], with its weight as the count. Equal rows
-	// must have equal values. The value is valid until the next call.
+	// Change returns one row of the loaded chunk as the fields of a [Member], with the row's weight as the
+	// count. Equal rows must have equal values. The value is valid until the next call.
 	Change(row int) (value []byte, count, note int64)
 }
 
@@ -28,7 +28,7 @@ type ChangeEncoder[C any] interface {
 // chunk is valid until the next call.
 type ChangeDecoder[C any] func(rows [][]byte, weights []int64) (C, error)
 
-// changeAsRow lets changes be routed as rows are.
+// changeAsRow makes an Encoder of a ChangeEncoder, so that route can shuffle changes.
 type changeAsRow[C any] struct{ ChangeEncoder[C] }
 
 func (e changeAsRow[C]) Append(dst []byte, row int) []byte {
@@ -47,10 +47,10 @@ func routeChanges[C any](input *rdd.RDD[C], partitions int, start func() ChangeE
 // flagBits is how many bits fromRight and nullKey take.
 const flagBits = 2
 
-// changeReducer gives each key that has changes a turn. The turn may reorder them.
+// changeReducer calls turn once for each key that has changes. The function may reorder the changes.
 type changeReducer struct {
 	turn    func(stored *state.Group, key []byte, changes []Member, w *state.Writer) error
-	tags    []uint16 // of the collections that a turn opens
+	tags    []uint16 // the tags of the collections that turn opens, so that they can be prefetched
 	sided   bool     // the changes come from an EitherEncoder, whose flags become the last flagBits of their notes
 	results *collector
 
@@ -90,8 +90,8 @@ func (r *changeReducer) take(m *Member, change []byte) {
 
 func (*changeReducer) finish() outcome { return outcome{alarm: Never} }
 
-// changeWriter adds changes to a task's results. Each is an entry whose key is the row, and whose
-// value is the weight followed by whatever else the operator has to say.
+// changeWriter adds changes to a task's results. Each change is an entry whose key is the row. Its
+// value is the weight, followed by any bytes that the operator adds.
 type changeWriter struct {
 	results *collector
 	value   []byte
@@ -105,7 +105,7 @@ func (c *changeWriter) emit(row []byte, weight int64, more ...[]byte) {
 	c.results.put(state.Forever, row, c.value)
 }
 
-// writtenChanges is a run of what a changeWriter wrote.
+// writtenChanges is some of the entries that a changeWriter wrote, decoded.
 type writtenChanges struct {
 	rows, more [][]byte
 	weights    []int64
@@ -119,7 +119,7 @@ func (c *writtenChanges) read(results []state.Entry) {
 	}
 }
 
-// changeDecoder reads the results of an operator that has nothing to say but rows and weights.
+// changeDecoder returns the decoder for an operator whose results are only rows and weights.
 func changeDecoder[C any](start func() ChangeDecoder[C]) func() decoder[C] {
 	return func() decoder[C] {
 		decode := start()
@@ -144,13 +144,13 @@ type RowHolder interface {
 	HeldRows(stored *state.Group) iter.Seq[HeldRow]
 }
 
-// A ResultHolder is an operator over changes whose state has all of its result.
+// A ResultHolder is an operator over changes that can give its whole result from its state, as a refill needs.
 type ResultHolder[Out any] interface {
-	// ScanResult gives the part of the result that one group of the state has, as additions.
+	// ScanResult gives the part of the result that belongs to one group of the state. All the weights are positive.
 	ScanResult(stored *state.Group, emit rdd.Emit[Out]) error
 }
 
-// collections gives the key and the tag of each of a group's collections.
+// collections yields the key and the tag of each of a group's collections.
 func collections(stored *state.Group) iter.Seq2[[]byte, uint16] {
 	return func(yield func([]byte, uint16) bool) {
 		for _, e := range slices.Collect(stored.Between(rootBucket, rootBucket)) {
@@ -161,7 +161,7 @@ func collections(stored *state.Group) iter.Seq2[[]byte, uint16] {
 	}
 }
 
-// rowsInCollections gives the members of all of a group's collections. The last bit of a collection's tag is its side.
+// rowsInCollections yields the members of all of a group's collections. The lowest bit of a collection's tag says which side of a join it is.
 func rowsInCollections(stored *state.Group, rowOf func(Member) []byte) iter.Seq[HeldRow] {
 	return func(yield func(HeldRow) bool) {
 		var c Collection
@@ -176,5 +176,5 @@ func rowsInCollections(stored *state.Group, rowOf func(Member) []byte) iter.Seq[
 	}
 }
 
-// afterSortKey returns the row of a member whose note is the length of a sort key before it.
+// afterSortKey returns the row of a member whose value is a sort key and then a row. The member's note is the sort key's length.
 func afterSortKey(m Member) []byte { return m.Value[m.Note:] }

@@ -40,7 +40,7 @@ type page struct {
 	changed  bool
 }
 
-// Roots and other pages have buckets of their own, so their keys cannot meet each other or the operator's.
+// Roots and other pages have buckets of their own, so their keys cannot collide with each other or with the operator's.
 const rootBucket, pageBucket = 0, 1
 
 // A page is split once it is larger than mostPageBytes, unless its parts would have fewer than leastMembers.
@@ -50,13 +50,13 @@ func appendName(dst, key []byte, tag uint16) []byte {
 	return binary.BigEndian.AppendUint16(append(dst, key...), tag)
 }
 
-// rootWarmer readies the roots of many keys' collections at a time, so that their misses of the processor's cache overlap.
+// rootWarmer prefetches the roots of many keys' collections at a time, so that their misses of the processor's cache overlap.
 type rootWarmer struct {
 	name   []byte
 	hashes []uint64
 }
 
-// before is called ahead of each key of an index, in order.
+// before must be called ahead of each key of an index, in order. At every warmedKeys-th key, it prefetches the roots of the next keys.
 func (w *rootWarmer) before(id int32, keys *state.Index, stored *state.Group, tags ...uint16) {
 	if id%warmedKeys != 0 || stored.IsWarm() {
 		return
@@ -71,7 +71,7 @@ func (w *rootWarmer) before(id int32, keys *state.Index, stored *state.Group, ta
 	stored.WarmKeys(rootBucket, w.hashes)
 }
 
-// open forgets the collection at hand, and reads the one that has this tag among a key's.
+// open makes c the collection that a key has under a tag. It discards any changes to the previous one that were not saved.
 func (c *Collection) open(stored *state.Group, key []byte, tag uint16) {
 	c.stored, c.name = stored, appendName(c.name[:0], key, tag)
 	encoded, _ := stored.Get(rootBucket, shuffle.Hash(c.name), c.name)
@@ -109,7 +109,7 @@ func (c *Collection) child(p *page, i int) *page {
 	return p.children[i]
 }
 
-// leaves gives the leaves in order, until yield returns false. Whoever changes a note sets the leaf's changed.
+// leaves yields the leaves in order. A caller that changes a member's note must set the leaf's changed.
 func (c *Collection) leaves(yield func(*page) bool) { c.leavesOf(&c.root, yield) }
 
 func (c *Collection) leavesOf(p *page, yield func(*page) bool) bool {
@@ -150,9 +150,9 @@ func (c *Collection) isEmpty() bool {
 
 var errNeverAdded = errors.New("a row was retracted that had never been added; a function of the query may not give the same value each time")
 
-// Apply makes consolidated changes. A new member takes its change's note, and any other keeps its own.
-// Unless seen is nil, it is called with each change and the member as it was, whose count is 0 if it is new.
-// The changes' values must stay valid until the collection is saved.
+// Apply applies changes, which [Consolidate] must have returned. A new member takes its note from its change, and an existing
+// member keeps its own. Unless seen is nil, Apply calls it with each change and with the member as it was, whose count is 0
+// if it is new. The changes' values must stay valid until the collection is saved.
 func (c *Collection) Apply(changes []Member, seen func(change, old Member)) error {
 	if len(changes) == 0 {
 		return nil
@@ -246,7 +246,8 @@ func (c *Collection) saveChildren(p *page, w *state.Writer) {
 	p.members = links
 }
 
-// write stores a page in as many parts as it needs, the first under its own link, and appends their links.
+// write stores a page, which it splits if it is too large and deletes if it is empty. It appends a
+// link to each resulting page to links. The first keeps the page's own link.
 func (c *Collection) write(p *page, link Member, links []Member, w *state.Writer) []Member {
 	if len(p.members) == 0 {
 		w.Delete(pageBucket, c.pageKey(link.Count))
@@ -266,8 +267,8 @@ func (c *Collection) write(p *page, link Member, links []Member, w *state.Writer
 	return links
 }
 
-// fitting returns how many of some members go in the first of their pages. A page that is
-// split gets two thirds of the most, so that the next member does not split it again.
+// fitting returns how many of some members go in the first page. If they need more than one page, the first
+// is filled to two thirds, so that the next insertion does not split it again.
 func fitting(members []Member) int {
 	size, twoThirds := 0, 0
 	for i, m := range members {

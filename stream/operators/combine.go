@@ -11,9 +11,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A map task combines up to maxSlots groups, or maxKeyBytes of keys, before it writes them out. If that
-// did not shrink the rows by a third, hashing costs more than it saves, and the
-// next passRows rows are written as they come.
+// A map task combines up to maxSlots groups, or maxKeyBytes of keys, before it writes them to the shuffle. If combining did not remove a
+// third of the rows, it costs more than it saves, so the task writes the next passRows rows without combining them.
 const (
 	maxSlots    = 1 << 16
 	maxKeyBytes = 32 * maxSlots
@@ -27,7 +26,7 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark 
 		c := combiners.Get()
 		c.measures, c.router = measures, newRouter(out)
 		_, c.sessions = a.Window.(windows.Sessions)
-		c.place, c.mark, c.combined, c.passing = placement(a.Window, mark), mark, 0, 0
+		c.findBucket, c.mark, c.combined, c.passing = bucketFinder(a.Window, mark), mark, 0, 0
 		err := in.Each(func(chunk In) error {
 			rows, err := aggregator.Load(chunk)
 			if err != nil {
@@ -51,32 +50,32 @@ func (a *Aggregation[In, Out]) combine(input *rdd.RDD[In], partitions int, mark 
 	})
 }
 
-// A place is the bucket of the rows in some span of time.
-type place struct {
+// A timeBucket is the bucket for the rows whose event times are in some span, and whether those rows are late.
+type timeBucket struct {
 	windows.Span
 	bucket int64
 	late   bool
 }
 
-// nowhere is the bucket of rows that count in no window. They still get a slot, which
-// keeps a test out of every accumulator's loop, but it is never written.
+// nowhere is the bucket of rows that belong to no window. Such rows still get a slot, so that no
+// accumulator has to test for them, but that slot is never written.
 const nowhere = windows.Beginning
 
-// placement returns nil for sessions, and if there are no windows.
-func placement(kind windows.Kind, mark Mark) func(t int64) place {
+// bucketFinder returns the function that finds the timeBucket of an event time. It returns nil for sessions, and if there are no windows.
+func bucketFinder(kind windows.Kind, mark Mark) func(t int64) timeBucket {
 	switch w := kind.(type) {
 	case windows.Disjoint:
-		return func(t int64) place {
+		return func(t int64) timeBucket {
 			span := w.Of(t)
-			return place{span, span.End, span.End <= mark.Expired}
+			return timeBucket{span, span.End, span.End <= mark.Expired}
 		}
 	case windows.Overlapping:
-		return func(t int64) place {
+		return func(t int64) timeBucket {
 			pane, span := w.Pane(t)
 			if first, last := w.Containing(pane); first <= last {
-				return place{span, blockOf(pane, 0), w.Window(last).End <= mark.Expired}
+				return timeBucket{span, blockOf(pane, 0), w.Window(last).End <= mark.Expired}
 			}
-			return place{span, nowhere, false}
+			return timeBucket{span, nowhere, false}
 		}
 	}
 	return nil
@@ -86,21 +85,21 @@ var combiners memory.Recycler[combiner]
 
 type combiner struct {
 	totals
-	router   *router
-	place    func(t int64) place
-	sessions bool // each row's bucket is its time
-	mark     Mark
-	combined int // rows in the table
-	passing  int // rows still to be written as they come
+	router     *router
+	findBucket func(t int64) timeBucket
+	sessions   bool // each row's bucket is its time
+	mark       Mark
+	combined   int // how many rows have been added to the table
+	passing    int // how many more rows are to be written without combining
 
-	placed   []int64 // each row's bucket
-	assigned []int32
-	keys     keyList
-	times    []int64
-	withGap  []byte
+	rowBuckets []int64 // each row's bucket
+	assigned   []int32
+	keys       keyList
+	times      []int64
+	withGap    []byte
 }
 
-// notBefore keeps the rows of a batch out of closed windows, if the clock has been set back.
+// notBefore raises each time to at least closed. That keeps a batch's rows out of closed windows if the clock has been set back.
 func (c *combiner) notBefore(closed int64, times []int64) []int64 {
 	c.times = c.times[:0]
 	for _, t := range times {
@@ -117,7 +116,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 	if c.passing > 0 || rows.Gaps != nil { // rows with one time may differ in their gaps
 		return c.pass(rows, accumulate)
 	}
-	slots, _ := c.internAll(c.placed, c.keys.of(rows))
+	slots, _ := c.internAll(c.rowBuckets, c.keys.of(rows))
 	c.combined += len(slots)
 	c.resize(c.len())
 	if err := accumulate(slots); err != nil || !c.isFull() {
@@ -132,7 +131,7 @@ func (c *combiner) add(rows Rows, accumulate func(slots []int32) error) error {
 
 func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 	c.assigned = c.assigned[:0]
-	for i := range int32(len(c.placed)) {
+	for i := range int32(len(c.rowBuckets)) {
 		c.assigned = append(c.assigned, i)
 	}
 	c.passing -= len(c.assigned)
@@ -140,13 +139,13 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 	if err := accumulate(c.assigned); err != nil {
 		return err
 	}
-	// In loops of their own, the writes to many groups wait for memory together.
+	// Encoding, hashing and writing are separate loops, so that the cache misses of the writes to many groups overlap.
 	c.encode(0, len(c.assigned))
 	keys := c.keys.of(rows)
 	for i := range c.assigned {
 		c.assigned[i] = int32(state.GroupOf(shuffle.Hash(keys.At(i))))
 	}
-	for i, bucket := range c.placed {
+	for i, bucket := range c.rowBuckets {
 		value := c.value(i)
 		if rows.Gaps != nil {
 			c.withGap = append(wire.AppendInt(c.withGap[:0], rows.Gaps[i]), value...)
@@ -162,27 +161,27 @@ func (c *combiner) pass(rows Rows, accumulate func(slots []int32) error) error {
 
 // assign finds each row's bucket, and rejects the late rows.
 func (c *combiner) assign(rows Rows) error {
-	c.placed = slices.Grow(c.placed[:0], rows.Keys.Len())[:rows.Keys.Len()]
+	c.rowBuckets = slices.Grow(c.rowBuckets[:0], rows.Keys.Len())[:rows.Keys.Len()]
 	switch {
 	case c.sessions:
 		return c.assignTimes(rows)
-	case c.place != nil:
-		return c.assignPlaces(rows)
+	case c.findBucket != nil:
+		return c.assignBuckets(rows)
 	}
-	for i := range c.placed {
-		c.placed[i] = state.Forever
+	for i := range c.rowBuckets {
+		c.rowBuckets[i] = state.Forever
 	}
 	return nil
 }
 
 // assignTimes rejects a row that is behind the watermark, since it might belong to a session that has been written.
 func (c *combiner) assignTimes(rows Rows) error {
-	copy(c.placed, rows.Times)
-	for i, t := range c.placed {
+	copy(c.rowBuckets, rows.Times)
+	for i, t := range c.rowBuckets {
 		if t >= c.mark.Closed {
 			continue
 		}
-		c.placed[i] = nowhere
+		c.rowBuckets[i] = nowhere
 		if err := rows.rejectLate(i, c.mark.Expired); err != nil {
 			return err
 		}
@@ -190,9 +189,9 @@ func (c *combiner) assignTimes(rows Rows) error {
 	return nil
 }
 
-func (c *combiner) assignPlaces(rows Rows) error {
-	// Rows that are a little out of order go back and forth between two places.
-	var recent [2]place
+func (c *combiner) assignBuckets(rows Rows) error {
+	// Rows that are a little out of order go back and forth between two buckets.
+	var recent [2]timeBucket
 	misses := 0
 	for i, t := range rows.Times {
 		at := 0
@@ -202,13 +201,13 @@ func (c *combiner) assignPlaces(rows Rows) error {
 		p := &recent[at]
 		if t < p.Start || t >= p.End {
 			p, misses = &recent[misses%len(recent)], misses+1
-			*p = c.place(t)
+			*p = c.findBucket(t)
 		}
-		c.placed[i] = p.bucket
+		c.rowBuckets[i] = p.bucket
 		if !p.late {
 			continue
 		}
-		c.placed[i] = nowhere
+		c.rowBuckets[i] = nowhere
 		if err := rows.rejectLate(i, c.mark.Expired); err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// The operators in this file go between the changes of a table and its whole contents. Both store
-// each row as a key, with its number of copies.
+// The operators in this file convert between the changes of a table and its whole contents. Both store
+// each row as a key, whose value is the row's number of copies.
 
 // countedRows gives the rows in one group of such a state.
 func countedRows(stored *state.Group) iter.Seq[HeldRow] {
@@ -128,7 +128,7 @@ type differenceReducer struct {
 	byGroup [][]byte // the snapshot's rows as members, once a group has needed them
 }
 
-// Each group keeps the version that it has under the empty key in versionBucket.
+// Each group stores the Version of the snapshot that it holds, under the empty key in versionBucket.
 const versionBucket = 0
 
 func (r *differenceReducer) group(stored *state.Group, _ [][]byte, w *state.Writer) error {

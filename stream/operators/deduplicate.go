@@ -16,11 +16,11 @@ import (
 type Deduplication[C any] struct {
 	// Layout says what the keys are made of.
 	Layout []string
-	// Timed rejects rows that are behind the watermark. Later operators need that, since
-	// a result has no record that they could reject.
+	// Timed rejects the rows that are behind the watermark. A later window could not reject them itself,
+	// since a result no longer knows its source record.
 	Timed bool
-	// Expires, with Timed, makes a row a duplicate only if it is at most Within before or after one
-	// that was given. Otherwise keys are kept for ever.
+	// Expires, which needs Timed, makes a row a duplicate only if its event time is at most Within from
+	// that of a row that was given. Without Expires, keys are kept for ever.
 	Expires bool
 	Within  time.Duration
 
@@ -38,7 +38,7 @@ func (d *Deduplication[C]) Traits() (Traits, error) {
 		t.Retention = Retention{Expires: true, Upper: d.Within}
 	}
 	if d.Within < 0 || d.Expires && !d.Timed {
-		return t, errors.New("duplicates can be forgotten only by event time, and not before they come")
+		return t, errors.New("to forget duplicates after a time, the stream needs a watermark, and that time must not be negative")
 	}
 	return t, nil
 }
@@ -72,8 +72,8 @@ func (d *Deduplication[C]) reducer(marks Marks, out *collector) reducer {
 // seen is the state of a key of which nothing else is remembered.
 var seen = []byte{0}
 
-// firstWithin gives the rows that are further than within from all that it has given before. A key's state
-// has an expiry for each of those, as varints in rising order: the first time that is too late to repeat it.
+// firstWithin gives a row if it is further than within from every row of its key that was given before. A key's state has an expiry for each
+// row that was given, as varints in rising order. An expiry is the first event time that is too late to be a duplicate of that row.
 type firstWithin struct {
 	within   time.Duration
 	expiries []int64
@@ -103,9 +103,9 @@ func (f *firstWithin) handle(k *Key) error {
 
 func (f *firstWithin) expiry(e Event) int64 { return windows.Add(e.Time, f.within) + 1 }
 
-// forgetAt returns when a key of a group is to have its last turn. The timers of each second take a table of their own, so those of a
-// long period wait for one of a few moments in it. Each group has other moments, so that no batch has to forget many keys at once.
-// An expiry that stays too long does no harm, since it is near no row that is on time.
+// forgetAt returns the time for the timer that removes a key. The timers of each second take a hash table of their own, so if within is long,
+// timers are rounded up to one of 16 moments in it. The moments differ by group, so that no batch has to remove many keys at once. Keeping an
+// expiry too long does no harm, since every row that is on time is too late to be its duplicate.
 func (f *firstWithin) forgetAt(expiry int64, group int) int64 {
 	const moments = 16
 	step := f.within.Microseconds() / moments
@@ -121,8 +121,8 @@ func (f *firstWithin) give(k *Key, event int) {
 	f.expiries = append(f.expiries, f.expiry(k.Events[event]))
 }
 
-// giveNew finds a row's neighbours in constant time. Time is cut into slots so short that each
-// holds at most one given row, and a duplicate is in the same slot or one beside it.
+// giveNew gives those of a key's events that are not duplicates, in constant time for each. It cuts time into slots so short that each
+// holds at most one given row. A duplicate is then in the same slot as that row, or in the slot on either side.
 func (f *firstWithin) giveNew(k *Key) {
 	width := f.within.Microseconds() + 1
 	slots := map[int64]int64{}
@@ -147,7 +147,7 @@ func (f *firstWithin) giveNew(k *Key) {
 // skipRepeats keeps most duplicates out of the shuffle.
 func (d *Deduplication[C]) skipRepeats() rowFilter {
 	if d.Within > 0 {
-		return nil // few repeats have exactly the same time, and no other is sure to be a duplicate
+		return nil // a map task can be sure only of duplicates with equal times, and those are few
 	}
 	var recent slotTable
 	var keys keyList

@@ -2,8 +2,8 @@ package operators
 
 import "github.com/streamd/streamd/rdd"
 
-// Departures takes the whole result of a query in each batch, and gives the keys that the batch
-// before had and this one lacks.
+// Departures takes the whole result of a query in each batch. It gives the keys that were in the previous
+// batch's result and are not in this one's, so that a sink can delete them.
 type Departures[C any] struct {
 	// Layout says what the keys are made of.
 	Layout []string

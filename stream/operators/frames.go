@@ -31,15 +31,15 @@ func newRouter(out *shuffle.Output) *router {
 	return r
 }
 
-// frameBytes is the size at which a frame is passed on.
+// frameBytes is the size at which a group's frame goes to the shuffle.
 const frameBytes = 3 << 10 // so that those of all groups fit in the second-level cache
 
 func (r *router) put(bucket int64, key, value []byte) {
 	r.putIn(state.GroupOf(shuffle.Hash(key)), bucket, key, value)
 }
 
-// putRows puts some rows of a chunk, in the buckets of their times. It encodes a run of values before it writes
-// any, since the processor is slow to read what it has just written, and so that the writes to many groups overlap.
+// putRows routes some rows of a chunk, each in the bucket of its event time. It encodes many values before it copies any to its group. The
+// processor is slow to read what it has just written, and this also lets the cache misses of the copies overlap.
 func (r *router) putRows(rows Rows, chosen []int32, appendValue func(dst []byte, row int) []byte) {
 	for len(chosen) > 0 {
 		data, extents := r.values.Data[:0], r.values.Extents[:0]
@@ -66,7 +66,7 @@ func (r *router) putIn(group int, bucket int64, key, value []byte) {
 	if len(w.Frame()) >= frameBytes {
 		r.flush(group)
 	}
-	// The group's next entry comes some 256 entries later, by when its place is in the processor's cache.
+	// The group's next entry comes about 256 entries later, which gives this prefetch time to finish.
 	w.Prefetch(len(key) + len(value) + wire.Padding)
 }
 
@@ -85,7 +85,7 @@ func (r *router) finish() {
 	routers.Put(r)
 }
 
-// ahead gives frames in order, each while the next one is on its way to the processor's cache.
+// ahead yields frames in order, and prefetches the next one each time.
 func ahead(frames [][]byte) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
 		for i, frame := range frames {
@@ -149,12 +149,12 @@ type slotTable struct {
 	ids    []int32
 }
 
-// salt is what a bucket adds to a key's hash. Each has its own, so the index tells them apart.
+// salt returns what is xored into the hash of a key in a bucket, so that the index tells equal keys in different buckets apart.
 func salt(bucket int64) uint64 { return bits.RotateLeft64(uint64(bucket)*0x9e3779b97f4a7c15, 32) }
 
 func (s *slotTable) len() int { return s.index.Len() }
 
-// isFull is for the tables of map tasks.
+// isFull reports whether a map task should empty the table.
 func (s *slotTable) isFull() bool { return s.len() >= maxSlots || s.index.KeyBytes() >= maxKeyBytes }
 
 func (s *slotTable) reset() {

@@ -11,17 +11,17 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// inbox sorts the entries of a group's frames by key. They are numbered as they came.
+// inbox groups the entries of one key group's frames by key. Each entry is an arrival, and arrivals are numbered in the order of the frames.
 type inbox struct {
 	keys     state.Index
 	frames   [][]byte
 	arrivals []arrival
 	order    []int32 // the arrivals, by key
-	ends     []int32 // of each key's arrivals in order
+	ends     []int32 // for each key, where its arrivals end in order
 
 	frame   state.Columns
 	hashes  []uint64
-	numbers []int32 // of the key of each arrival
+	numbers []int32 // for each arrival, the number of its key
 	ranks   []radix.Rank
 }
 
@@ -31,7 +31,7 @@ type arrival struct {
 	frame int
 }
 
-// fill takes a group's frames. The keys that are in the index already come first, even if they have no arrivals.
+// fill reads a group's frames. Keys that are already in the index keep their numbers, and get a turn even if they have no arrivals.
 func (in *inbox) fill(frames [][]byte) {
 	in.frames, in.arrivals, in.numbers = frames, in.arrivals[:0], in.numbers[:0]
 	for i, frame := range ahead(frames) {
@@ -68,7 +68,7 @@ func (in *inbox) number(numbers []int32, frame []byte) []int32 {
 	return numbers
 }
 
-// byKey gives the number of each key, and those of its arrivals.
+// byKey yields the number of each key, with the numbers of its arrivals.
 func (in *inbox) byKey() iter.Seq2[int32, []int32] {
 	return func(yield func(int32, []int32) bool) {
 		var start int32
@@ -92,7 +92,8 @@ func (in *inbox) event(number int32) Event {
 	return Event{in.arrivals[number].time, value}
 }
 
-// sortByTime keeps equal times as they came. A hot key can have most of a batch's events, which are too many to compare.
+// sortByTime sorts arrivals by time, and keeps the order of equal times. It is a radix sort, since a
+// hot key can have most of a batch's events.
 func (in *inbox) sortByTime(arrivals []int32) {
 	if len(arrivals) < 2 {
 		return

@@ -8,12 +8,12 @@ import (
 
 // An Inequality is a join's condition that a value of the left row is greater, or less, than one of the right.
 //
-// Each change's value is then a key that sorts, whose length is its note, and the row. One side's keys rise with the value and the other's
-// are their complements, so that the rows which match most come first on both. A row's matches are then a first part of the other
-// side, and it has any only if it matches the other side's first row.
+// With an inequality, a change's value is a sort key and then the row, and its note is the sort key's length. On one side the sort key rises
+// with the compared value, and on the other it is complemented, so that the rows with the most matches come first on both sides. A row's
+// matches are then a prefix of the other side. So it has a match only if it matches the other side's first row.
 type Inequality uint8
 
-// The inequalities.
+// These are the inequalities.
 const (
 	NoInequality Inequality = iota
 	Strict                  // < or >
@@ -23,17 +23,17 @@ const (
 // inequalityTurn is the joinTurn of a join by an inequality. A batch costs as much as its changes and their results.
 type inequalityTurn struct {
 	*joinTurn
-	// A side's rows have matches if their values are below its limit.
+	// Each side has a limit before the batch, and one after it. A row has a match if its value is below its side's limit.
 	oldLimits, limits [2][]byte
 	limit             []byte
 }
 
-// appendLimit appends what the values of the rows that match m are below.
+// appendLimit appends the limit for m's matches: a row of the other side matches m if its value is below that limit.
 func (t *inequalityTurn) appendLimit(dst []byte, m Member) []byte {
 	for _, b := range m.Value[:m.Note] {
 		dst = append(dst, ^b)
 	}
-	if t.inequality == OrEqual { // the least bytes that are above all which start with these
+	if t.inequality == OrEqual { // round up to the least byte string that is above every value with this prefix
 		for dst[len(dst)-1] == 0xff {
 			dst = dst[:len(dst)-1]
 		}
@@ -42,7 +42,7 @@ func (t *inequalityTurn) appendLimit(dst []byte, m Member) []byte {
 	return dst
 }
 
-// limitOf returns a side's limit, given the other's rows and some that are yet to be added to those.
+// limitOf returns a side's limit. It depends on the first of the other side's rows, counting those in added, which are about to join them.
 func (t *inequalityTurn) limitOf(dst []byte, s *joinSide, added []Member) []byte {
 	for first := range s.other.rows.All() {
 		if len(added) == 0 || byValue(first, added[0]) < 0 {
@@ -92,7 +92,7 @@ func (t *inequalityTurn) change(s *joinSide, changes []Member, limit []byte) err
 	return s.rows.Apply(changes, nil)
 }
 
-// emitResults gives what some rows of a side add to the result, with the rows that the other side has now.
+// emitResults gives the results of some rows of a side, joined with the rows that the other side has now.
 func (t *inequalityTurn) emitResults(s *joinSide, rows []Member, limit []byte, pairs bool) error {
 	for _, m := range rows {
 		t.emitAlone(s, t.rowOf(m), m.Count, isBelow(m, limit))

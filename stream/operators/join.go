@@ -17,18 +17,17 @@ type Either[L, R any] struct {
 	IsRight bool
 }
 
-// Join pairs the rows of two streams that have equal keys and are near in event time. A
-// pair is given when its second row comes. A row is kept until the watermark shows that
-// no other can match it, and rows behind the watermark are late. A null key matches none.
+// Join pairs the rows of two streams that have equal keys and are near in event time. It gives a pair when the
+// pair's second row arrives. It keeps a row until the watermark shows that no other row can match it, and rejects
+// rows that are behind the watermark as late. A null key matches nothing.
 type Join[L, R, Out any] struct {
-	// The right row's time less the left row's is from Lower to Upper, both included.
+	// Two rows match if the right row's time minus the left row's is from Lower to Upper, both included.
 	Lower, Upper time.Duration
-	// OuterLeft also gives the left rows that matched none, and OuterRight the right.
+	// OuterLeft also gives the left rows that had no match, and OuterRight the right rows that had none.
 	OuterLeft, OuterRight bool
 	// FirstOnly gives a left row only with its first match, as a semi join needs.
 	FirstOnly bool
-	// Lasting, in place of all those, makes it an inner join of rows that have no event time. Every
-	// row is kept for ever.
+	// Lasting makes it an inner join of rows that have no event time, which keeps every row for ever. The fields above are then ignored.
 	Lasting bool
 	// Layout says what the encoders store of each side.
 	Layout []string
@@ -37,11 +36,10 @@ type Join[L, R, Out any] struct {
 
 	NewLeft  func() Encoder[L]
 	NewRight func() Encoder[R]
-	// NewCondition, if it is not nil, returns one task's further test of pairs. That
-	// returns the numbers of those that pass.
+	// NewCondition, unless it is nil, returns one task's further test of pairs. The test returns the positions of the pairs that pass.
 	NewCondition func() func(left, right [][]byte) ([]int32, error)
-	// NewDecoder is as for a Decoder. The missing side of a row is nil. The time is the
-	// later of the two.
+	// NewDecoder returns one task's function that builds a chunk of results. The missing side of a result
+	// is nil. A pair's time is that of its later row.
 	NewDecoder func() func(left, right [][]byte, times []int64) (Out, error)
 }
 
@@ -51,21 +49,25 @@ func (j *Join[L, R, Out]) Traits() (Traits, error) {
 		return Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
 	}
 	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly}
-	// A pair has the time of its later row, which is on time. A row without a match has waited for one.
+	// A pair has the time of its later row, which is not behind the watermark. An unmatched row is behind
+	// it by as long as it waited for a match.
 	if j.OuterLeft {
 		t.Lag = max(t.Lag, j.Upper)
 	}
 	if j.OuterRight {
 		t.Lag = max(t.Lag, -j.Lower)
 	}
-	t.Retention = Retention{Expires: true, Lower: j.Lower, Upper: j.Upper, OuterLeft: j.OuterLeft, OuterRight: j.OuterRight, FirstOnly: j.FirstOnly}
+	t.Retention = Retention{
+		Expires: true, Lower: j.Lower, Upper: j.Upper,
+		OuterLeft: j.OuterLeft, OuterRight: j.OuterRight, FirstOnly: j.FirstOnly,
+	}
 	if j.Lower > j.Upper {
 		return t, errors.New("no two rows can be within the join's time bounds")
 	}
 	return t, nil
 }
 
-// A row in the shuffle starts with a byte of these.
+// A row in the shuffle starts with a byte that holds these flags.
 const (
 	fromRight = 1 << iota
 	nullKey
@@ -110,7 +112,8 @@ func (e *eitherEncoder[L, R]) Append(dst []byte, row int) []byte {
 
 // Step implements Operator.
 func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, R]], marks Marks) *rdd.RDD[State] {
-	return step(before, route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone), func(out *collector) reducer {
+	shuffled := route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone)
+	return step(before, shuffled, func(out *collector) reducer {
 		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
 		r := &joinReducer{
 			results: out, marks: marks, firstOnly: j.FirstOnly, width: max((upper-lower)/2, timerStep),
@@ -143,8 +146,8 @@ func (j *Join[L, R, Out]) Scan(stored *state.Group, _ Mark, emit rdd.Emit[Out]) 
 	return decodeCollected(r.results, j.decoder, emit)
 }
 
-// decoder reads results. The key of each is its left row and the value its right, behind
-// their flags, or nothing.
+// decoder reads results. A result's key is its left row and its value is its right row. Each starts
+// with its byte of flags, or is empty if that side is missing.
 func (j *Join[L, R, Out]) decoder() decoder[Out] {
 	present := func(row []byte) []byte {
 		if len(row) == 0 {

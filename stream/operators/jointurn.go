@@ -6,9 +6,8 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// joinSide is one side's rows of the key at hand. If the join has a condition and gives this side's
-// rows alone, the note of each is how many matches it has. With no condition, all the rows of
-// a key are matched unless the other side has none.
+// joinSide is one side's rows of the current key. If the join has a condition, and this side's rows can be results without a partner, each
+// row's note counts its matches. With no condition that is not needed: all the rows of a key are matched unless the other side has none.
 type joinSide struct {
 	number             int
 	other              *joinSide
@@ -18,13 +17,13 @@ type joinSide struct {
 	changes          []Member
 	removed, added   []Member
 	matchless        []Member // the changes whose keys are null
-	hadRows, hasRows bool     // before and after the batch; set only if the other side stands alone
+	hadRows, hasRows bool     // whether the side has rows before the batch, and after; set only if the other side stands alone
 }
 
 func (s *joinSide) standsAlone() bool { return s.unmatched || s.matched }
 
-// joinTurn takes the changes of one key. It makes all removals before any addition, so that
-// every result is a row of the join as it was before the batch or as it is after.
+// joinTurn applies the changes of one key of a [ChangeJoin]. It makes all removals before any addition, so that every result is
+// a row of the join either before the batch or after it. It never pairs an old row with a new one.
 type joinTurn struct {
 	pairs      bool
 	inequality Inequality
@@ -59,7 +58,8 @@ func (t *joinTurn) run(stored *state.Group, key []byte, changes []Member, w *sta
 	return nil
 }
 
-// open gives each side its net changes, and is done with those whose keys are null. If there are any others, it opens both sides' rows.
+// open splits the changes by side and consolidates them. It fully handles the changes whose keys are
+// null. If any other change is left, it opens both sides' rows and returns true.
 func (t *joinTurn) open(stored *state.Group, key []byte, changes []Member, w *state.Writer) (matchable bool, err error) {
 	for i := range t.sides {
 		t.sides[i].changes, t.sides[i].matchless = t.sides[i].changes[:0], t.sides[i].matchless[:0]
@@ -94,7 +94,8 @@ func (t *joinTurn) open(stored *state.Group, key []byte, changes []Member, w *st
 	return true, nil
 }
 
-// changeMatchless keeps the rows with null keys that are results in a collection of their own, which only ScanResult reads.
+// changeMatchless gives the results of a side's changes whose keys are null. It stores those rows in a
+// separate collection, which only ScanResult reads.
 func (t *joinTurn) changeMatchless(s *joinSide, stored *state.Group, key []byte, w *state.Writer) error {
 	s.matchless = Consolidate(s.matchless)
 	t.emitMatchless(s, s.matchless)
@@ -112,7 +113,7 @@ func (t *joinTurn) emitMatchless(s *joinSide, rows []Member) {
 	}
 }
 
-// emitHeld gives the results of some rows that a side holds. Pairs count as those of their left rows.
+// emitHeld gives the current results of some rows that a side holds. It gives pairs only for the left side, so that each is given once.
 func (t *joinTurn) emitHeld(s *joinSide, rows []Member) error {
 	allMatch := t.condition == nil && !s.other.rows.isEmpty()
 	for _, m := range rows {
@@ -151,8 +152,8 @@ func (t *joinTurn) remove(s *joinSide) error {
 	})
 }
 
-// rematch changes the results of the rows that stay, if they gain their first match or lose their last. It
-// also notes the matches that the added rows will have.
+// rematch updates the results of the rows that remain, if they gain their first match or lose their
+// last. It also works out whether each added row has a match.
 func (t *joinTurn) rematch(s *joinSide) error {
 	other := s.other
 	switch {
@@ -174,6 +175,9 @@ func (t *joinTurn) rematch(s *joinSide) error {
 	return nil
 }
 
+// countMatch adds the copies of a matching row to a row's count of matches.
+func countMatch(own, other *Member) { own.Note += other.Count }
+
 // recount is rematch for a join with a condition.
 func (t *joinTurn) recount(s *joinSide) error {
 	if len(s.other.changes) > 0 {
@@ -186,13 +190,12 @@ func (t *joinTurn) recount(s *joinSide) error {
 	if len(s.added) == 0 {
 		return nil
 	}
-	count := func(own, other *Member) { own.Note += other.Count }
 	for leaf := range s.other.rows.leaves {
-		if err := t.match(s, s.added, leaf.members, !t.pairs, count); err != nil {
+		if err := t.match(s, s.added, leaf.members, !t.pairs, countMatch); err != nil {
 			return err
 		}
 	}
-	if err := t.match(s, s.added, s.other.added, !t.pairs, count); err != nil {
+	if err := t.match(s, s.added, s.other.added, !t.pairs, countMatch); err != nil {
 		return err
 	}
 	for _, m := range s.added {
@@ -206,7 +209,7 @@ func (t *joinTurn) recountLeaf(s *joinSide, leaf *page) error {
 	for _, m := range leaf.members {
 		t.gained = append(t.gained, -m.Note)
 	}
-	if err := t.match(s, leaf.members, s.other.changes, !t.pairs, func(own, other *Member) { own.Note += other.Count }); err != nil {
+	if err := t.match(s, leaf.members, s.other.changes, !t.pairs, countMatch); err != nil {
 		return err
 	}
 	for i, m := range leaf.members {
@@ -232,9 +235,9 @@ func (t *joinTurn) emitPairs(s *joinSide, changes []Member) error {
 	if !t.pairs || len(changes) == 0 {
 		return nil
 	}
+	emit := func(own, other *Member) { t.emitPair(s, own.Value, other.Value, own.Count*other.Count) }
 	for leaf := range s.other.rows.leaves {
-		err := t.match(s, changes, leaf.members, true, func(own, other *Member) { t.emitPair(s, own.Value, other.Value, own.Count*other.Count) })
-		if err != nil {
+		if err := t.match(s, changes, leaf.members, true, emit); err != nil {
 			return err
 		}
 	}
@@ -248,8 +251,8 @@ func (t *joinTurn) emitPair(s *joinSide, own, other []byte, weight int64) {
 	t.out.emit(own, weight, isPair, other)
 }
 
-// match calls f with each pair that matches, of some rows of a side and some of the other. With
-// reports it gives the new pairs on which the condition fails, which one call for each pair should.
+// match calls f with each matching pair of a row in own and a row in others. A pair may be tested in several calls. One of them passes
+// reports, and gives each new pair for which the condition raises an error, so that it is rejected once.
 func (t *joinTurn) match(s *joinSide, own, others []Member, reports bool, f func(own, other *Member)) error {
 	test := func() error {
 		passed, failed, err := t.condition(t.candidates[0], t.candidates[1])

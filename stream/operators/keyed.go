@@ -34,11 +34,11 @@ func (decode Decoder[C]) ofValues() decoder[C] {
 	}
 }
 
-// A rowFilter returns those of some rows, in rising order, that are to be shuffled. It belongs to one task.
+// A rowFilter takes the numbers of some rows, in rising order, and returns the ones to shuffle. It belongs to one task.
 type rowFilter func(rows Rows, chosen []int32) []int32
 
-// route shuffles whole rows to their keys, each in the bucket of its event time. It
-// rejects those before the time from, and leaves out those that a task's filter does.
+// route shuffles whole rows by key, each in the bucket of its event time. It rejects as late the rows before the time
+// from. It leaves out the rows that the task's filter, if it has one, does not return.
 func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], newFilter func() rowFilter) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		encoder, router, filter := start(), newRouter(out), newFilter()
@@ -74,13 +74,13 @@ type Keyed[In, Out any] struct {
 	Kind Kind
 	// Layout says what the handler stores.
 	Layout []string
-	// Timed says that rows have event times, and the operator follows the watermark.
-	// OnTime rejects those that are behind it.
+	// Timed says that rows have event times, and that the operator uses the watermark. OnTime also rejects
+	// the rows that are behind the watermark.
 	Timed, OnTime bool
-	// InOrder, in place of those two, also holds each row until the watermark has passed it. A key's events
-	// are then later than those of all its earlier turns, and events with equal times come in one turn.
+	// InOrder implies both Timed and OnTime, and also holds each row until the watermark has passed it. A key's events are
+	// then later than those of all its earlier turns, and events with equal times come in one turn.
 	InOrder bool
-	// EveryBatch makes the handler's clock the count of batches.
+	// EveryBatch makes the handler's clock count batches, so that an alarm can give a key a turn in the next batch.
 	EveryBatch bool
 
 	NewEncoder func() Encoder[In]
@@ -106,7 +106,7 @@ func (k *Keyed[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks 
 	}
 	if k.EveryBatch {
 		marks.Before.Clock, marks.After.Clock = marks.Before.Batches*timerStep, marks.After.Batches*timerStep
-		marks.After.Ended = false // its alarms are not by the clock
+		marks.After.Ended = false // the end of the input must not fire alarms that count batches
 	}
 	return step(before, route(input, before.Partitions(), from, k.NewEncoder, skipNone), func(out *collector) reducer {
 		r := &keyReducer{results: out, handle: k.NewHandler(), marks: marks, alarm: Never}

@@ -9,23 +9,23 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// Key is one key at its turn in a batch, which comes if it has events or a timer is due.
+// Key is one key during its turn in a batch. A key gets a turn if it has events, or if one of its timers is due.
 type Key struct {
 	Bytes  []byte
-	Events []Event // by time, then as they came
+	Events []Event // in the order of their times, and then of their arrival
 	Marks  Marks
 
-	// State is what the key's last turn left. The handler replaces it, with bytes that
-	// need last only until its next call. With none, the key is forgotten.
+	// State is what the key's last turn stored. The handler replaces it with bytes that need to stay valid only
+	// until the handler's next call. If it leaves State empty, the key is removed.
 	State []byte
-	// The handler sets these for the key to have a turn once the watermark, or the clock,
-	// reaches them. They must be past Marks.After. A turn may also come sooner.
+	// The handler sets Timer to give the key a turn when the watermark reaches that time, and Alarm for when the
+	// clock does. They must be later than Marks.After. A key may also get a turn sooner.
 	Timer, Alarm int64
 
 	stored   *state.Group
 	changes  *state.Writer
 	results  *collector
-	arrivals []int32 // where each event came among its group's
+	arrivals []int32 // each event's position among all the events of the key's group
 }
 
 // Event is a row on its way to its key.
@@ -37,13 +37,12 @@ type Event struct {
 // Emit adds a result.
 func (k *Key) Emit(time int64, key, value []byte) { k.results.put(time, key, value) }
 
-// forward makes one of the events a result, with no copy. It is for a reducer that forwards, and does not sort.
+// forward makes one of the events a result without copying it. The reducer must have forwards and unsorted set.
 func (k *Key) forward(event int) { k.results.forward(int(k.arrivals[event])) }
 
-// A key's value is in the bucket Forever: the times of its two timers, then its state.
-// Each timer is also an entry in the bucket of its second, with its time as the value.
-// Moving a timer to later changes nothing: the key has a turn at the old time, and is
-// then given the new one.
+// A key's entry is in the bucket Forever. Its value is the times of the key's two timers, and then the handler's state. Each timer
+// is also an entry of its own, in the bucket of its second, with its time as the value. Moving a timer to a later time writes
+// nothing at first: the key gets a turn at the old time, and the new timer is written then.
 type timerKind int64
 
 const (
@@ -55,7 +54,7 @@ const timerStep = int64(time.Second / time.Microsecond)
 
 func (kind timerKind) bucket(t int64) int64 { return int64(kind) + windows.Floor(t, timerStep) }
 
-// due calls f with the timers that were set for after one time, and up to another.
+// due calls f with each timer whose time is later than after and no later than upTo.
 func (kind timerKind) due(stored *state.Group, after, upTo int64, f func(key []byte, t int64)) {
 	if upTo > after {
 		for e := range stored.Between(kind.bucket(after), kind.bucket(upTo)) {
@@ -66,7 +65,7 @@ func (kind timerKind) due(stored *state.Group, after, upTo int64, f func(key []b
 	}
 }
 
-// dropBefore forgets the seconds that have passed.
+// dropBefore removes the timers of the whole seconds before t.
 func (kind timerKind) dropBefore(stored *state.Group, t int64, w *state.Writer) {
 	w.Drop(stored, kind.bucket(windows.Beginning), kind.bucket(t)-1)
 }
@@ -75,9 +74,9 @@ func (kind timerKind) dropBefore(stored *state.Group, t int64, w *state.Writer) 
 type keyReducer struct {
 	handle   func(*Key) error
 	marks    Marks
-	unsorted bool // events stay as they came
+	unsorted bool // a key's events stay in the order of their arrival
 	forwards bool // its only results are some of its events
-	everyKey bool // has a turn in every batch
+	everyKey bool // every stored key gets a turn in every batch
 
 	inbox
 	key    Key
@@ -118,7 +117,7 @@ func (r *keyReducer) group(stored *state.Group, frames [][]byte, w *state.Writer
 			return err
 		}
 	}
-	for _, t := range r.timers { // apart from the values, so that the bucket changes less often
+	for _, t := range r.timers { // after all the values, so that the frame changes bucket less often
 		r.value = wire.AppendInt(r.value[:0], t.time)
 		w.Put(t.bucket, r.keys.Key(t.key), r.value)
 	}
@@ -179,7 +178,7 @@ func (r *keyReducer) turn(stored *state.Group, id int32, w *state.Writer) error 
 	return nil
 }
 
-// arm returns the time for which the key then has a timer of this kind.
+// arm writes a new timer if the key wants one sooner than the timer that it has, or if that has fired. It returns the time of the key's timer.
 func (r *keyReducer) arm(kind timerKind, id int32, has, wants, now int64) int64 {
 	if has > now && has <= wants {
 		return has
@@ -190,7 +189,7 @@ func (r *keyReducer) arm(kind timerKind, id int32, has, wants, now int64) int64 
 	return wants
 }
 
-// appendTimers makes Never, which most are, one byte.
+// appendTimers encodes a key's two timers. Most are Never, which takes one byte.
 func appendTimers(dst []byte, timer, alarm int64) []byte {
 	return wire.AppendUint(wire.AppendUint(dst, uint64(timer^Never)), uint64(alarm^Never))
 }

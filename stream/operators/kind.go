@@ -10,7 +10,7 @@ import (
 // It also starts the name of an operator that the user has not named, as in aggregate_1.
 type Kind string
 
-// The kinds of the operators in this package.
+// These are the kinds of the operators in this package.
 const (
 	KindAggregate Kind = "aggregate"
 	KindDistinct  Kind = "distinct"

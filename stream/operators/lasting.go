@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// pageBytes is about the most of a key's old rows that a new one makes a batch write again.
+// pageBytes bounds how much of a key's old rows a batch has to write again when the key gets a new row.
 const pageBytes = 2048
 
 // lastingReducer is the joinReducer of a join with no bound in time, whose rows never expire.
@@ -70,7 +70,7 @@ func (r *lastingReducer) arrive(e state.Entry) error {
 	return r.match()
 }
 
-// store writes a cell 0.
+// store writes the cell 0 of one side of a key, and moves its older rows to a new cell if it is full.
 func (r *lastingReducer) store(slot int32, w *state.Writer) {
 	c := r.cells[slot]
 	_, head := r.table.at(slot)

@@ -11,7 +11,7 @@ type leaderReducer struct {
 	roots   rootWarmer
 }
 
-// A leader is an encoded member, with the head of its value.
+// A leader is the best row of a key so far, as an encoded member, with headOf its value.
 type leader struct {
 	encoded []byte
 	head    uint64
@@ -26,7 +26,7 @@ func (r *leaderReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 	for _, frame := range ahead(frames) {
 		r.numbers = r.number(r.numbers[:0], frame)
 		for i, id := range r.numbers {
-			r.contend(int(id), r.frame.Values.At(i))
+			r.consider(int(id), r.frame.Values.At(i))
 		}
 	}
 	stored.Sweep(frames...)
@@ -38,19 +38,19 @@ func (r *leaderReducer) group(stored *state.Group, frames [][]byte, w *state.Wri
 	return r.out.results.cancelled()
 }
 
-func (r *leaderReducer) contend(id int, encoded []byte) {
+func (r *leaderReducer) consider(id int, encoded []byte) {
 	var row, best Member
 	row.take(encoded)
-	contender := leader{encoded, headOf(row.Value)}
+	candidate := leader{encoded, headOf(row.Value)}
 	switch {
 	case id == len(r.leaders):
-		r.leaders = append(r.leaders, contender)
-	case contender.head < r.leaders[id].head:
-		r.leaders[id] = contender
-	case contender.head == r.leaders[id].head:
+		r.leaders = append(r.leaders, candidate)
+	case candidate.head < r.leaders[id].head:
+		r.leaders[id] = candidate
+	case candidate.head == r.leaders[id].head:
 		best.take(r.leaders[id].encoded)
 		if byValue(row, best) < 0 {
-			r.leaders[id] = contender
+			r.leaders[id] = candidate
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/internal/wire"
 )
 
-// measures moves a group's accumulators to and from one value of state, which is
-// each partial result behind its length.
+// measures converts between a group's accumulators and one value of the state. That value is each
+// accumulator's partial result, preceded by its length.
 type measures struct {
 	accumulators []Accumulator
 	encoded      wire.List
@@ -37,7 +37,7 @@ func (m *measures) resize(n int) {
 	}
 }
 
-// encode makes the values of a run of slots, in place of the last run's.
+// encode encodes the values of the slots from one up to another. They replace the values of the previous call.
 func (m *measures) encode(from, to int) {
 	encoded, extents := m.encoded.Data[:0], slices.Grow(m.encoded.Extents[:0], to-from)[:to-from]
 	for i := range extents {
@@ -57,10 +57,10 @@ func (m *measures) encode(from, to int) {
 	m.encoded = wire.List{Data: slices.Grow(encoded, wire.Padding), Extents: extents}
 }
 
-// value returns one of the run that was encoded.
+// value returns the ith value of the last call of encode.
 func (m *measures) value(i int) []byte { return m.encoded.At(i) }
 
-// queue adds a value to one of n slots, by the next merge.
+// queue queues a value to be added to a slot by the next merge. There are n slots in all.
 func (m *measures) queue(slot int32, value []byte, n int) {
 	m.queued.Append(value)
 	m.slots = append(m.slots, slot)
@@ -78,7 +78,7 @@ func (m *measures) merge(n int) error {
 	return m.err
 }
 
-// mergeAll adds each value to its slot, which must exist, ahead of any that are queued. The next merge reports a failure.
+// mergeAll adds each value to its slot at once, before any queued values. The slots must exist. The next merge returns any error.
 func (m *measures) mergeAll(slots []int32, values wire.List) {
 	if len(slots) == 0 || m.err != nil {
 		return
@@ -93,7 +93,7 @@ func (m *measures) mergeAll(slots []int32, values wire.List) {
 		if m.err == nil {
 			continue
 		}
-		// A set merges nothing but into a slot of its own, which says nothing of the key.
+		// A Set's error names a working slot of its own, from which the key cannot be found.
 		if failed, ok := errors.AsType[SlotError](m.err); ok && !isSet(a) {
 			m.err = m.explain(a, failed.Slot, failed.Err)
 		}
@@ -113,7 +113,7 @@ func (m *measures) explain(failed Accumulator, slot int32, err error) error {
 	return m.explainer.Explain(failed, m.keyOf(slot), err)
 }
 
-// splitFirst moves the first partial result of each of rests to partials.
+// splitFirst takes the first partial result off each extent in rests, and puts its extent in partials.
 func splitFirst(data []byte, rests, partials []wire.Extent) error {
 	for i, rest := range rests {
 		if rest.From >= rest.To {
@@ -132,8 +132,8 @@ func splitFirst(data []byte, rests, partials []wire.Extent) error {
 	return nil
 }
 
-// relayOut appends a value that has the measures from, as one that has the measures to.
-func relayOut(dst, value []byte, from, to []string) (_ []byte, err error) {
+// convertValue appends a value that was stored for the measures from, converted for the measures to.
+func convertValue(dst, value []byte, from, to []string) (_ []byte, err error) {
 	partials := make([][]byte, len(from)+1) // the first, for a new measure, is empty
 	for i := 0; i < len(from) && err == nil; i++ {
 		partials[i+1], value, err = wire.Bytes(value)
@@ -144,8 +144,8 @@ func relayOut(dst, value []byte, from, to []string) (_ []byte, err error) {
 	return dst, err
 }
 
-// predecessor returns the measure of the sorted layout from that to[i] goes on from, or -1. Those that
-// are spelt alike keep their order, and one more of them starts as the first.
+// predecessor returns the position in from of the measure whose stored values to[i] takes over, or -1. Both layouts are sorted.
+// Measures with the same text are paired in order, and any extra one in to starts from the first of them.
 func predecessor(from, to []string, i int) int {
 	first := slices.Index(from, to[i])
 	same := first + i - slices.Index(to, to[i])

@@ -12,14 +12,14 @@ import (
 type Member struct {
 	Value []byte
 	Count int64
-	// Note is a number that the operator keeps with the value.
+	// Note is a number that the operator keeps with the value, such as the length of its sort key or its count of matches.
 	Note int64
 }
 
 func byValue(a, b Member) int { return bytes.Compare(a.Value, b.Value) }
 
-// headOf returns the first eight bytes of a value as a number. A value with a lesser head is the lesser value,
-// so most comparisons need no more than that.
+// headOf returns the first eight bytes of a value as a number. If two heads differ, they order their
+// values, so most comparisons need nothing more.
 func headOf(value []byte) uint64 {
 	if cap(value) >= 8 {
 		return binary.BigEndian.Uint64(value[:8]) &^ (^uint64(0) >> uint(8*len(value)))
@@ -29,7 +29,7 @@ func headOf(value []byte) uint64 {
 	return binary.BigEndian.Uint64(padded[:])
 }
 
-// fewMembers are sorted by insertion, and searched from the start.
+// Up to fewMembers are sorted by insertion, and searched from the start.
 const fewMembers = 48
 
 func sortByValue(members []Member) {
@@ -104,7 +104,7 @@ func appendMember(dst, value []byte, count, note int64) []byte {
 	return dst
 }
 
-// take makes m the first member of some bytes that are known to be whole, and returns the rest. Its value is part of them.
+// take decodes the first member of some bytes into m, and returns the rest. The bytes must be intact, and m.Value points into them.
 // It fills m in place, since the processor is slow to copy a struct whose fields it has just written.
 func (m *Member) take(encoded []byte) (rest []byte) {
 	if encoded[0]|encoded[1]|encoded[2] < 0x80 {

@@ -10,13 +10,14 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// Neighbours keeps each key's rows in order, for a function whose result for a row depends on the rows around it. It
-// gives each stretch of rows around some changes twice, as it was and as it is, for that function to be computed on both.
+// Neighbours keeps each key's rows in order, for a function such as lag whose result for a row depends on the rows
+// around it. For each run of rows around some changes, called a stretch, it gives the rows twice: as they were, and as
+// they are. The caller computes the function on both, and retracts the old results.
 type Neighbours[In, Out any] struct {
 	// A row's result depends on at most so many rows before it and after it. Either may be AllRows.
 	Before, After int64
-	// NewNear, unless it is nil, returns one task's test of the sort keys of two rows that are next to each other.
-	// If it fails, no row up to the one depends on any from the other on, nor the other way round.
+	// NewNear, unless it is nil, returns one task's test of the sort keys of two adjacent rows. If the test returns
+	// false, no result depends on rows from both sides of that gap, as between two sessions.
 	NewNear func() func(earlier, later []byte) bool
 
 	// A change's value is a key that sorts as bytes, and then the row. Its note is the length of that key.
@@ -27,12 +28,13 @@ type Neighbours[In, Out any] struct {
 // AllRows is more rows than any key has.
 const AllRows = 1 << 60
 
-// Stretches is a run of the results of [Neighbours], in order, with each copy of a row by itself.
+// Stretches is some of the results of [Neighbours], in order. Each copy of a row is listed separately.
 type Stretches struct {
 	Rows [][]byte
-	// Numbers tells apart the stretches of one key in one batch, and their two versions.
+	// Numbers is the same for the rows of one version of one stretch, and differs among a key's stretches and versions in a batch.
 	Numbers []int64
-	// Weights has -1 for a row's old result, 1 for its new one, and 0 if it is only there for its neighbours.
+	// Weights is -1 if the row's result is to be retracted, 1 if it is to be added, and 0 if the row is
+	// only an input to its neighbours' results.
 	Weights []int64
 }
 
@@ -88,8 +90,8 @@ func (n *Neighbours[In, Out]) ScanResult(stored *state.Group, emit rdd.Emit[Out]
 	return decodeCollected(out.results, n.decoder, emit)
 }
 
-// stretchTurn takes the changes of one key. A stretch reaches before+after unchanged rows beyond its changes on
-// either side: those whose results may change, and those that their results depend on.
+// stretchTurn applies the changes of one key. On each side of its changes, a stretch includes before+after unchanged
+// rows: the rows whose results may change, and the rows that those results depend on.
 type stretchTurn struct {
 	before, after int64
 	near          func(earlier, later []byte) bool
@@ -123,7 +125,7 @@ func (t *stretchTurn) run(stored *state.Group, key []byte, changes []Member, w *
 	return nil
 }
 
-// reaches reports whether a stretch goes on between two rows, when it has so many unchanged rows at that end.
+// reaches reports whether a stretch continues across the gap between two rows, given how many unchanged rows it already has at that end.
 func (t *stretchTurn) reaches(unchanged int64, earlier, later Member) bool {
 	return unchanged < t.before+t.after && (t.near == nil || t.near(earlier.Value[:earlier.Note], later.Value[:later.Note]))
 }
@@ -151,7 +153,7 @@ func (t *stretchTurn) gatherBefore(change Member) {
 // gatherFrom completes the stretch, and returns the changes that are beyond it.
 func (t *stretchTurn) gatherFrom(changes []Member) (rest []Member) {
 	rest = changes
-	// take adds the next row, of which there were so many copies, and reports whether the stretch reaches it.
+	// take adds the next row, which had so many copies before the batch. It returns false if the stretch ends before that row.
 	take := func(m Member, copies int64) bool {
 		if len(rest) < len(changes) && !t.reaches(t.trailing, t.stretch[len(t.stretch)-1].Member, m) {
 			return false

@@ -5,8 +5,8 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// Net adds up the changes of one batch, and pairs what is retracted under a key with what is added under it.
-// It has no state.
+// Net adds up the changes of one batch. It pairs a row that is retracted with a row that is added
+// under the same key, which makes an update. It has no state.
 type Net[In, Out any] struct {
 	NewEncoder func() ChangeEncoder[In]
 	// NewDecoder returns a decoder of updates. A row that is only added has a nil before, and one that
@@ -14,7 +14,7 @@ type Net[In, Out any] struct {
 	NewDecoder func() func(before, after [][]byte) (Out, error)
 }
 
-// An update's result has the row before as its key, and a value of the weight 0, one of these, and the row after.
+// A result's key is the old row. Its value is a weight of 0, then one of these bytes, and then the new row.
 var onlyBefore, onlyAfter, beforeAndAfter = []byte{1}, []byte{2}, []byte{3}
 
 // Batch returns the updates, in at most state.Groups partitions.

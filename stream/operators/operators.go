@@ -1,9 +1,9 @@
-// Package operators has the keyed operators, written once over key bytes and
-// event times. SQL and the typed Go API are two fronts on them: each says how to
-// take keys and values from its own kind of chunk, and how to build one from results.
+// Package operators has the keyed operators, which work on the bytes of keys and on event times. SQL and the typed Go API share them. Each
+// supplies an encoder, which takes keys and values from its own kind of chunk, and a decoder, which builds such a chunk from results.
 //
-// An operator works on RDDs and knows nothing of the batch loop. In a stream, the
-// loop gives it the state RDD of the batch before and keeps the one it returns.
+// An operator works on RDDs and knows nothing of the batch loop. In a stream, the loop passes it the previous batch's state RDD, and
+// keeps the RDD that it returns. A reduce task goes through its key groups in order. Within a group, each key that has input or a
+// due timer gets a turn: one call of the operator's code, with that key's rows and state.
 package operators
 
 import (
@@ -19,29 +19,29 @@ import (
 
 // Operator turns chunks of type In into chunks of type Out, by way of keyed state.
 type Operator[In, Out any] interface {
-	// Traits describes the operator, or says what is wrong with it.
+	// Traits describes the operator, or returns an error if its settings are invalid.
 	Traits() (Traits, error)
 	// Step returns the state after a batch: the input is shuffled by key, and joined
 	// with the state before, partition by partition.
 	Step(before *rdd.RDD[State], input *rdd.RDD[In], marks Marks) *rdd.RDD[State]
-	// Results returns what the batch that made the state gives.
+	// Results returns the output of the batch that made the state.
 	Results(after *rdd.RDD[State], mark Mark) *rdd.RDD[Out]
 }
 
 // Traits is what the batch loop must know of an operator.
 type Traits struct {
-	// Kind and Retention are the operator's part of the descriptor that finds its state.
+	// Kind and Retention go into the descriptor by which the operator finds its stored state after a restart.
 	Kind      Kind
 	Retention Retention
 	// Layout says what the state holds for each key.
 	Layout []string
-	Sides  [2]string // of a join
-	// Convert puts, under the same key, what becomes of an entry that was stored with another layout. It is nil if the
-	// parts of the layout cannot be told apart.
+	Sides  [2]string // of a join: what its left and right inputs are
+	// Convert rewrites an entry that was stored with the layout from, such as an aggregate's before a measure was added. It
+	// puts the result under the same key. It is nil if the operator's state cannot be converted.
 	Convert func(from []string, w *state.Writer, e state.Entry) error
 
-	// Closed gives the least watermark that has the same effect as this one. It is nil if
-	// the operator does not follow the watermark.
+	// Closed rounds a watermark down to the least one with the same effect, such as the start of the
+	// current window. It is nil if the operator does not use the watermark.
 	Closed    func(watermark int64) int64
 	Lateness  time.Duration // how long a closed window still takes rows
 	Lag       time.Duration // how far the event times of its results may be behind the watermark
@@ -53,19 +53,19 @@ type Traits struct {
 	Waits bool
 	// SkipsPartial says that it gives no result for a window that starts before Mark.Whole.
 	SkipsPartial bool
-	// Retracts says that it takes or gives changes, and so goes wrong if it misses any.
+	// Retracts says that it takes or gives retractions, so its results would be wrong for good if it missed any input.
 	Retracts bool
-	// RetractsRevised says that it retracts each result of the window before it that a later one replaces.
+	// RetractsRevised says that it follows a window that is written more than once, and retracts each earlier result of that window.
 	RetractsRevised bool
-	// SmallBatches says that it combines no rows, so that a large batch would only touch more new memory.
+	// SmallBatches says that it does not combine rows before the shuffle, so larger batches would use more memory and save no work.
 	SmallBatches bool
-	// MirrorsSink says that its state is the keys that a sink holds, and not a result of the query.
+	// MirrorsSink says that its state is the set of keys that a sink holds, and is not part of the query.
 	MirrorsSink bool
 }
 
 func exactly(watermark int64) int64 { return watermark }
 
-// Marks places a batch in time. No mark ever goes back.
+// Marks says how far an operator had come before a batch, and how far it comes with it. No field of a mark ever decreases.
 type Marks struct {
 	Before Mark `json:"before"`
 	After  Mark `json:"after"`
@@ -75,17 +75,17 @@ type Marks struct {
 type Mark struct {
 	Closed   int64 `json:"closed"`             // the watermark: windows that end by it are closed
 	Expired  int64 `json:"expired"`            // windows that end by this take no more rows
-	Clock    int64 `json:"clock"`              // the driver's
-	Batches  int64 `json:"batches"`            // how many the operator has run
-	Withheld bool  `json:"withheld,omitempty"` // it last ran with Traits.Withholds
+	Clock    int64 `json:"clock"`              // the driver's clock
+	Batches  int64 `json:"batches"`            // how many batches the operator has run
+	Withheld bool  `json:"withheld,omitempty"` // Traits.Withholds was true in the operator's last batch
 	Ended    bool  `json:"ended,omitempty"`    // the input was drained; no more rows will come
-	// Added says that an edit added the operator after some input had been read. It has had
-	// all the rows whose event times are Whole or later.
+	// Added says that an edit added the operator after some input had been read. The operator has then seen
+	// every row whose event time is Whole or later, but may have missed earlier ones.
 	Added bool  `json:"added,omitempty"`
 	Whole int64 `json:"whole,omitempty"`
 }
 
-// Alarms returns the time up to which they are due. When the input ends all are, as timers are.
+// Alarms returns the time up to which alarms are due. When the input ends, all alarms are due, as all timers are.
 func (m Mark) Alarms() int64 {
 	if m.Ended {
 		return windows.End
@@ -102,8 +102,8 @@ type Rows struct {
 	// in every process and every release.
 	Keys   *record.Vector
 	Times  []int64       // event times, if the operator needs them
-	Gaps   []int64       // for sessions that have no fixed gap, each row's, above zero
-	Origin record.Origin // by which late rows are rejected
+	Gaps   []int64       // each row's session gap, which is positive, if sessions have no fixed gap
+	Origin record.Origin // the rows' source records, so that late rows can be rejected
 }
 
 // timeOf returns Never if rows have no event times.
@@ -144,8 +144,8 @@ type State struct {
 	*state.Version
 	// Alarm is when, by the clock, the operator next needs a batch even without input.
 	Alarm int64
-	// Due is the end of the first open window that has rows, or Never, or windows.Beginning if only the
-	// files could tell. It is nil for an operator that has no fixed windows.
+	// Due is the end of the first open window that has rows, or Never if there is none. It is windows.Beginning if the answer
+	// would take a read of the state's files. It is nil for an operator that has no fixed windows.
 	Due *int64
 	// ResultBytes is how much the batch's results take, beside its changes.
 	ResultBytes int64
@@ -159,10 +159,10 @@ type reducer interface {
 	finish() outcome
 }
 
-// outcome is what a reducer has to say at the end of its task.
+// outcome is what a reducer reports at the end of its task.
 type outcome struct {
 	alarm int64
-	// changesAreResults says that it has given its collector nothing, since that would be a second copy.
+	// changesAreResults says that the changes to the state are also the results, so the reducer has not copied them to its collector.
 	changesAreResults bool
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// Over gives each row once, with measures of the rows around it in its key's order of event time. A row
-// is given when no other can still join its frames. Rows behind the watermark are late.
+// Over computes window functions in the order of event time. It gives each row once, with the measures of its frames, as soon as
+// no other row can still enter those frames. It rejects rows that are behind the watermark as late.
 type Over[In, Out any] struct {
 	Frames []Frame
 	// Ranked says that the results need each row's [Place].
@@ -32,7 +32,7 @@ type OverFunctions[In, Out any] interface {
 	Encoder[In]
 	// AppendTieBreaker appends the bytes that order a row of the loaded chunk among those with the same time.
 	AppendTieBreaker(dst []byte, row int) []byte
-	// Accumulators returns one for each of a frame's measures.
+	// Accumulators returns an accumulator for each of a frame's measures.
 	Accumulators(frame int) []Accumulator
 	// Add adds each row of the loaded chunk to its slot in every accumulator.
 	Add(slots []int32) error
@@ -54,7 +54,8 @@ func (o *Over[In, Out]) Traits() (Traits, error) {
 	return t, nil
 }
 
-// WaitsForRows reports whether a row may wait for later rows of its key. Its event time is then behind the watermark by any length.
+// WaitsForRows reports whether a row may wait for later rows of its key, as with lead. Nothing then
+// bounds how far its event time is behind the watermark.
 func (o *Over[In, Out]) WaitsForRows() bool {
 	return slices.ContainsFunc(o.Frames, func(f Frame) bool { return f.Unit != InMicroseconds && f.To > 0 })
 }
@@ -86,7 +87,8 @@ func (o *Over[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], marks M
 	})
 }
 
-// overEncoder writes a row as its tie breaker and its partial results for each frame, all behind their lengths, and then the row itself.
+// overEncoder encodes a row as its tie breaker, its partial results for each frame, and then the row
+// itself. Each part but the last is preceded by its length.
 type overEncoder[In, Out any] struct {
 	functions  OverFunctions[In, Out]
 	frames     []*measures
@@ -125,13 +127,13 @@ func tieBreakerOf(e Event) []byte {
 	return tieBreaker
 }
 
-// overHandler takes the turns of an Over's keys.
+// overHandler is the handler of an Over's keys.
 type overHandler struct {
 	ranked bool
 
-	// These are the state of the key at hand.
+	// These are the state of the current key.
 	key     []byte
-	place   Place // of its last row
+	place   Place // the place of the key's last row
 	latest  int64 // the time of that row
 	sliders []slider
 	// unwritten has the rows whose frames are not complete. An item's position is its event time. Its value is its
@@ -198,7 +200,7 @@ func (h *overHandler) pushTied(events []Event) {
 			h.encoded = wire.AppendInt(h.encoded, h.sliders[s].push(e.Time, h.place, partials))
 		}
 		if h.ranked {
-			h.encoded = wire.AppendInt(wire.AppendInt(wire.AppendInt(h.encoded, h.place.Number), h.place.Rank), h.place.DenseRank)
+			h.encoded = h.place.append(h.encoded)
 		}
 		h.encoded = append(h.encoded, rest...)
 		h.unwritten.push(e.Time, h.encoded)
@@ -206,8 +208,8 @@ func (h *overHandler) pushTied(events []Event) {
 	h.latest = events[0].Time
 }
 
-// writeComplete gives the rows whose frames are complete, and sets the timer for the next one. A result's
-// key is its place and its row, and its value has the two parts of each frame behind their lengths, and then the key.
+// writeComplete gives the rows whose frames are complete, and sets the timer for the first row that has to wait. A result's key is the row's
+// place and the row. Its value is the older and the newer part of each frame, each preceded by its length, and then the row's key.
 func (h *overHandler) writeComplete(k *Key) {
 	for !h.unwritten.isEmpty() {
 		row := h.unwritten.peek()
@@ -278,9 +280,7 @@ func (o *Over[In, Out]) decoder() decoder[Out] {
 		for slot, e := range results {
 			if o.Ranked {
 				var p Place
-				p.Number, e.Key, _ = wire.Int(e.Key)
-				p.Rank, e.Key, _ = wire.Int(e.Key)
-				p.DenseRank, e.Key, _ = wire.Int(e.Key)
+				p, e.Key = takePlace(e.Key)
 				places = append(places, p)
 			}
 			for part := range parts {

@@ -10,21 +10,21 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// paneReducer is for overlapping windows. A block counts toward many of them, so each key is hashed only as
-// its block is read, and is a number from then on.
+// paneReducer aggregates in overlapping windows. A block is part of many windows, so each key is
+// hashed only when its block is read, and is known by its number from then on.
 type paneReducer struct {
 	blocks
 	mode  Mode
 	marks Marks
 	sum   blockSum
-	due   int64 // as in State, over the groups so far
+	due   int64 // State.Due, for the groups so far
 
-	// Of the group at hand:
+	// These are for the current group.
 	stored *state.Group
 	keys   state.Index
 	added  blockSet            // what the batch adds to each block
 	loaded blockSet            // the stored blocks that the latest windows have read
-	fresh  int                 // how many bytes have been loaded since that was last emptied
+	fresh  int                 // how many bytes have been added to loaded since it was last emptied
 	cores  [levelMask + 1]core // by level
 
 	old     block
@@ -37,7 +37,7 @@ type paneReducer struct {
 // mostLoaded bounds the memory of the loaded blocks, since a group may be larger than memory.
 const mostLoaded = 4 << 20
 
-// A core is the total of a window's blocks of some level and above, which the next windows share.
+// A core is the total of a window's blocks of some level and above. Consecutive windows often have the same core, so it is kept.
 type core struct {
 	run
 	block
@@ -92,7 +92,7 @@ func (r *paneReducer) absorb(frame []byte) {
 	}
 }
 
-// sumBlocks leaves each key once in each added pane, and makes the blocks of the higher levels.
+// sumBlocks combines the entries of each key in each added pane, and then sums the panes into the blocks of the higher levels.
 func (r *paneReducer) sumBlocks() {
 	for _, pane := range r.added.blocks {
 		if r.sum.repeats(pane) {
@@ -119,7 +119,7 @@ func (r *paneReducer) sumBlocks() {
 	}
 }
 
-// store adds to the state what later windows need.
+// store merges into the state the added blocks that later windows need, and drops the blocks that none does.
 func (r *paneReducer) store(w *state.Writer) {
 	needed := r.from(r.EndedBy(r.marks.After.Expired) + 1)
 	w.Drop(r.stored, windows.Beginning, needed-1)
@@ -138,7 +138,7 @@ func (r *paneReducer) store(w *state.Writer) {
 	}
 }
 
-// lookUp makes b what a stored block has of some keys.
+// lookUp fills b with the values that a stored block has for some keys.
 func (r *paneReducer) lookUp(b *block, bucket int64, keys []int32) {
 	b.reset()
 	if !r.stored.MayHave(bucket) {
@@ -170,7 +170,7 @@ func (r *paneReducer) load(bucket int64) *block {
 	return b
 }
 
-// An assembly adds up a window, or returns a later window to go on from, because those before it are empty.
+// An assembly adds up one window in r.sum, and returns the next window to try. It may skip windows that it knows to be empty.
 type assembly func(window int64) (next int64)
 
 // emit gives the results of the windows from first to last, each under the bucket of its end.
@@ -190,7 +190,7 @@ func (r *paneReducer) emit(first, last int64, assemble assembly) error {
 	return nil
 }
 
-// skipTo returns the first window, from this one on, that can have the block in a bucket.
+// skipTo returns the first window, no earlier than the given one, that can contain the block in a bucket.
 func (r *paneReducer) skipTo(window, bucket int64) int64 {
 	if bucket == state.Forever {
 		return state.Forever
@@ -199,7 +199,7 @@ func (r *paneReducer) skipTo(window, bucket int64) int64 {
 	return max(window, first)
 }
 
-// firstEnd returns what State.Due is for the group at hand, if this is the first open window.
+// firstEnd returns State.Due for the current group, given the first open window.
 func (r *paneReducer) firstEnd(window int64) int64 {
 	if !r.stored.InMemory() {
 		return windows.Beginning
@@ -228,7 +228,7 @@ func (r *paneReducer) nextAdded(from int64) int64 {
 	return state.Forever
 }
 
-// whole is the assembly of all of a window's keys.
+// whole is an assembly that adds up all of a window's keys.
 func (r *paneReducer) whole(window int64) int64 {
 	panes := r.run(window)
 	from := blockOf(panes.from, 0)
@@ -269,7 +269,7 @@ func (r *paneReducer) addBlocks(blocks run, level int) {
 	}
 }
 
-// touched is the assembly of the keys that the batch added to.
+// touched is an assembly that adds up only the keys to which the batch added rows.
 func (r *paneReducer) touched(window int64) int64 {
 	next := r.skipTo(window, r.nextAdded(r.from(window)))
 	if next > window {

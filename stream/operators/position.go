@@ -4,8 +4,8 @@ import "github.com/streamd/streamd/internal/wire"
 
 // Position is where and when a database made a change, as connector.PositionColumn has it. A part that is not known is 0.
 //
-// The log orders the changes of one row, and a truncate among all others. But a log starts again when the database
-// moves to another server, and only the clocks can tell that from an event that is sent again.
+// The position in the log orders the changes of one row, and orders a truncate among all changes. But the log starts again from a low position
+// when the database moves to another server. Only the two clocks can tell a change from such a new log from an old event that is sent again.
 type Position struct {
 	Segment, LSN int64
 	Changed      int64 // in microseconds, by the database's clock
@@ -28,20 +28,20 @@ func (p Position) laterThan(q Position, millis int64) bool {
 // before reports whether p is earlier than q in the same log.
 func (p Position) before(q Position) bool { return p.lowerThan(q) && !p.laterThan(q, 0) }
 
-// repeats reports whether an edit at p had been made before the one that left a row at held.
+// repeats reports whether an edit at p is an old one that was sent again, given the position of the last edit that was applied to its row.
 func (p Position) repeats(held Position) bool {
 	switch {
 	case held.Changed == 0:
-		// The row is from a snapshot. A transaction that was open meanwhile has lower places, and is not in it.
+		// The row is from a snapshot. A transaction that was open during the snapshot has lower positions, but is not included in it.
 		return false
 	case p.Changed == 0:
 		return p.Read != 0 && held.Read != 0 && p.before(held)
 	}
-	// An insert that waited for the transaction which deleted its key has a lower place, but commits later.
+	// The times must agree too. An insert that waited for the transaction which deleted its key has a lower position, but commits later.
 	return p.lowerThan(held) && p.Changed <= held.Changed
 }
 
-// append takes one byte for a position that is not known.
+// append encodes a position. One that is not known takes one byte.
 func (p Position) append(dst []byte) []byte {
 	dst = wire.AppendInt(dst, p.LSN)
 	if !p.isKnown() {

@@ -14,7 +14,7 @@ import (
 // which are entries of their own. A page never changes, and is deleted when its last item is popped.
 type queue struct {
 	key *Key
-	tag uint16 // tells it from the key's other queues
+	tag uint16 // distinguishes the queue from the key's other queues
 
 	firstPage, endPage uint64
 	page               []byte // the first page, once it has been read
@@ -26,7 +26,7 @@ type queue struct {
 	pageKey []byte
 }
 
-// An item is some bytes at a position. It is stored as eight bytes of position, and the bytes behind their length.
+// An item is a value with a position. It is stored as eight bytes of position, the value's length and the value.
 type item struct {
 	position int64
 	value    []byte
@@ -44,7 +44,7 @@ func (it *item) decode(items []byte) {
 	it.position, it.value, it.size = int64(binary.LittleEndian.Uint64(items)), value, len(items)-len(rest)
 }
 
-// open takes what save appended off the front of a key's state. With no state the queue is empty.
+// open reads the queue that save appended at the start of a key's state, and returns the rest. With no state the queue is empty.
 func (q *queue) open(k *Key, state []byte) (rest []byte) {
 	q.key, q.page, q.tailOffset, q.oldest.size = k, nil, 0, 0
 	q.firstPage, q.endPage, q.pageOffset, q.tail = 0, 0, 0, q.tail[:0]

@@ -2,7 +2,6 @@ package operators
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"iter"
 	"math"
@@ -13,18 +12,18 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// Ranking keeps the first rows of each key up to date, in some order. A batch costs as much as
-// its changes and the first rows of their keys, however many rows come after those.
+// Ranking keeps the top N rows of each key up to date, in some order. The cost of a batch follows its
+// changes and the top rows of their keys, however many rows come after those.
 type Ranking[In, Out any] struct {
-	// Layout says what the rows are made of, unless the identity of the operator does.
+	// Layout says what the rows are made of. It may be empty if the operator's descriptor says that already.
 	Layout []string
-	// Skip rows are left out at the start of each key, and those after the row numbered Top. A Top of 0 gives all.
+	// The result is each key's rows numbered from Skip+1 to Top. A Top of 0 means no limit.
 	Skip, Top int64
 	// Ties also gives the rows that tie with the one numbered Top.
 	Ties bool
 	// Numbered gives each row its place, so a row that moves is retracted and added again.
 	Numbered bool
-	// AppendOnly says that no row is ever retracted, so those after the first need not be kept.
+	// AppendOnly says that no row is ever retracted, so the rows after the top ones need not be kept.
 	AppendOnly bool
 
 	// A change's value is a key that sorts as bytes, and then the row. Its note is the length of that key.
@@ -33,7 +32,7 @@ type Ranking[In, Out any] struct {
 	NewDecoder func() func(*Ranked) (Out, error)
 }
 
-// Ranked is a run of the changes of a ranking. It has places only if that is Numbered.
+// Ranked is some of the changes to a ranking's result. Places is filled only if the ranking is Numbered.
 type Ranked struct {
 	Rows    [][]byte
 	Weights []int64
@@ -43,9 +42,20 @@ type Ranked struct {
 // Place is where a row stands among those of its key, counted from 1 as SQL's row_number, rank and dense_rank count.
 type Place struct{ Number, Rank, DenseRank int64 }
 
+func (p Place) append(dst []byte) []byte {
+	return wire.AppendInt(wire.AppendInt(wire.AppendInt(dst, p.Number), p.Rank), p.DenseRank)
+}
+
+func takePlace(encoded []byte) (p Place, rest []byte) {
+	p.Number, rest, _ = wire.Int(encoded)
+	p.Rank, rest, _ = wire.Int(rest)
+	p.DenseRank, rest, _ = wire.Int(rest)
+	return p, rest
+}
+
 // Traits implements Operator.
 func (r *Ranking[In, Out]) Traits() (Traits, error) {
-	// With another bound it would retract rows that it had never given.
+	// Top is part of the layout. If an edit changed it and kept the state, the ranking would retract rows that it had never given.
 	return Traits{Kind: KindRanking, Layout: append(slices.Clip(r.Layout), fmt.Sprint("top ", r.Top)), Retracts: true}, nil
 }
 
@@ -62,7 +72,12 @@ func (r *Ranking[In, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[In], _ Ma
 
 func (r *Ranking[In, Out]) newTurn(out *collector) *rankTurn {
 	return &rankTurn{
-		skip: r.Skip, top: cmp.Or(r.Top, math.MaxInt64), ties: r.Ties, numbered: r.Numbered, trims: r.AppendOnly && r.Top > 0, out: changeWriter{results: out},
+		skip:     r.Skip,
+		top:      cmp.Or(r.Top, math.MaxInt64),
+		ties:     r.Ties,
+		numbered: r.Numbered,
+		trims:    r.AppendOnly && r.Top > 0,
+		out:      changeWriter{results: out},
 	}
 }
 
@@ -79,11 +94,7 @@ func (r *Ranking[In, Out]) decoder() decoder[Out] {
 		run.read(results)
 		ranked = Ranked{run.rows, run.weights, ranked.Places[:0]}
 		for i := 0; r.Numbered && i < len(run.more); i++ {
-			var p Place
-			rest := run.more[i]
-			p.Number, rest, _ = wire.Int(rest)
-			p.Rank, rest, _ = wire.Int(rest)
-			p.DenseRank, _, _ = wire.Int(rest)
+			p, _ := takePlace(run.more[i])
 			ranked.Places = append(ranked.Places, p)
 		}
 		return decode(&ranked)
@@ -118,7 +129,7 @@ type rankTurn struct {
 	encodedPlace  Place
 }
 
-// placed is the copies of a row that are among the first, and the place of the first of them.
+// placed is a top row, with how many of its copies are in the result, and the place of the first such copy.
 type placed struct {
 	Member
 	Place
@@ -151,7 +162,7 @@ func (t *rankTurn) run(stored *state.Group, key []byte, changes []Member, w *sta
 
 func tie(a, b Member) bool { return string(a.Value[:a.Note]) == string(b.Value[:b.Note]) }
 
-// first appends the rows that the ranking gives.
+// first appends the current key's top rows.
 func (t *rankTurn) first(rows []placed) []placed {
 	next := Place{Number: 1}
 	var previous Member
@@ -176,7 +187,7 @@ func (t *rankTurn) first(rows []placed) []placed {
 	return rows
 }
 
-// comesAfter reports whether the first rows were as many as are wanted, and a change is after them all.
+// comesAfter reports whether a change cannot affect the result, because the key already had all its top rows and the change sorts after them.
 func (t *rankTurn) comesAfter(change Member) bool {
 	if len(t.before) == 0 {
 		return false
@@ -185,7 +196,7 @@ func (t *rankTurn) comesAfter(change Member) bool {
 	return last.Number+last.Count > t.top && byValue(change, last.Member) > 0 && (!t.ties || !tie(change, last.Member))
 }
 
-// trim removes the rows that can never be among the first again.
+// trim removes the rows that can never be top rows again.
 func (t *rankTurn) trim() error {
 	if len(t.after) == 0 {
 		return nil
@@ -213,7 +224,7 @@ func (t *rankTurn) emitDifference(before, after []placed) {
 			now, after = after[0], after[1:]
 		}
 		if order == 0 && (!t.numbered || old.Place == now.Place) {
-			// The copies that both have stay as they are.
+			// The copies that are in both the old and the new result need no change.
 			both := min(old.Count, now.Count)
 			old.Number, old.Count, now.Number, now.Count = old.Number+both, old.Count-both, now.Number+both, now.Count-both
 		}
@@ -233,7 +244,7 @@ func (t *rankTurn) emit(p *placed, sign int64) {
 
 func (t *rankTurn) emitRow(m *Member, at Place, weight int64) {
 	if t.numbered && at != t.encodedPlace {
-		t.place, t.encodedPlace = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(t.place[:0], at.Number), at.Rank), at.DenseRank), at
+		t.place, t.encodedPlace = at.append(t.place[:0]), at
 	}
 	t.out.emit(m.Value[m.Note:], weight, t.place)
 }

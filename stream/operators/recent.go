@@ -9,11 +9,11 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// recentEdits is what one group of a [Table] keeps beside its rows, for the edits that come again or out of order: the position of
-// its last truncate and of each recent deletion, and the recent edits themselves if the table has no key.
+// recentEdits is what one group of a [Table] keeps beside its rows, to recognise edits that are sent again or out of order. It has the
+// position of the last truncate and of each recent deletion. If the table has no key, it also has the recent edits themselves.
 //
-// What is recent is kept in two generations. The older is dropped by the first edit that comes an hour after the newer
-// began. So it lasts for an hour of running at least, and also through a pause in the input, after which repeats are likeliest.
+// These are kept in two generations. The first edit that comes an hour after the newer generation began drops the older one. So an entry
+// lasts for at least an hour, and outlasts any pause in the input, after which resent edits are most likely.
 type recentEdits struct {
 	recentHeader
 	before recentHeader
@@ -80,7 +80,7 @@ func (r *recentEdits) deletion(key []byte) []byte {
 	return gone
 }
 
-// noteEdits keeps those of a batch's frames whose edits have positions, and reports whether there are any.
+// noteEdits stores the frames of a batch whose edits have positions, and reports whether there were any.
 func (r *recentEdits) noteEdits(batch int64, frames [][]byte) (kept bool) {
 	for i, frame := range frames {
 		if firstEdit(frame).Position.isKnown() && !isTruncate(frame) {

@@ -14,7 +14,8 @@ import (
 // frames gives an operator's encoded results.
 type frames = iter.Seq2[[]byte, error]
 
-// A resultSet is the entries of some frames. If it has a mask, that has a bit for each, which is set for the results.
+// A resultSet is the entries of some frames. If mask is not nil, it has a bit for each entry, and only
+// the entries whose bits are set are results.
 type resultSet struct {
 	frames frames
 	mask   []uint64
@@ -32,12 +33,12 @@ func framesOf(all [][]byte) frames {
 	}
 }
 
-// collector takes the results of one task. A join, or a window that closes, can give far more than
-// fits in memory, so they are kept as map output is: on disk once its share of memory is used up.
+// collector gathers the results of one task. A join, or a window that closes, can give far more than fits in memory,
+// so results are kept as map output is: on disk once their share of memory is used up.
 type collector struct {
 	task *rdd.Task // nil if the results are few, and stay in memory
-	// byBucket has the results between two flushes come out by rising bucket. The reducer then flushes only
-	// where each key's later results have later buckets. Otherwise they are in the order of put.
+	// byBucket sorts the results between two flushes by bucket. The reducer must then flush only where each key's
+	// later results have later buckets. Without byBucket, results stay in the order of put.
 	byBucket bool
 
 	pending byBucket
@@ -46,11 +47,11 @@ type collector struct {
 	output  *shuffle.Output
 	kept    [][]byte
 
-	mask               []uint64 // of the entries that were offered
-	offered, lastOffer int      // how many those are, and where the last ones start
+	mask               []uint64 // a bit for each offered entry, set if it is a result
+	offered, lastOffer int      // how many entries have been offered, and how many of them before the last offer
 }
 
-// Results are passed on in frames of about resultFrame bytes. Those that are sorted by bucket wait until they come to mostPending.
+// Results are stored in frames of about resultFrame bytes. Results that are sorted by bucket wait until they take mostPending bytes.
 const resultFrame, mostPending = 64 << 10, 512 << 10
 
 func (c *collector) put(bucket int64, key, value []byte) {
@@ -70,7 +71,8 @@ func (c *collector) add(bucket int64, key, value []byte) {
 }
 
 func (c *collector) endFrame() {
-	switch frame := c.frame.Frame(); {
+	frame := c.frame.Frame()
+	switch {
 	case len(frame) == 0:
 	case c.task == nil:
 		c.kept = append(c.kept, bytes.Clone(frame))
@@ -87,8 +89,8 @@ func (c *collector) opened() *shuffle.Output {
 	return c.output
 }
 
-// offer takes frames from the shuffle, with so many entries, of which forward makes some results. Wide
-// rows are then not copied. A collector that is offered frames needs a task, and is given nothing else.
+// offer takes some frames from the shuffle, which hold so many entries. The reducer then calls forward for each entry that is a result, so
+// wide rows are not copied. A collector that is offered frames must have a task, and must get no results by put.
 func (c *collector) offer(frames [][]byte, entries int) {
 	for _, frame := range frames {
 		c.opened().Share(0, frame)
@@ -133,7 +135,7 @@ func (c *collector) context() context.Context {
 	return c.task.Context()
 }
 
-// cancelled is for the loops that may give a great many results for one key group.
+// cancelled returns an error once the task is cancelled. Loops that may give a great many results for one key group call it.
 func (c *collector) cancelled() error { return c.context().Err() }
 
 // finish returns the results, and how many bytes they take.
@@ -160,7 +162,7 @@ func results[Out any](after *rdd.RDD[State], start func() decoder[Out]) *rdd.RDD
 	})
 }
 
-// decodeCollected gives the results that a collector with no task has.
+// decodeCollected decodes and emits the results of a collector that has no task.
 func decodeCollected[Out any](c *collector, start func() decoder[Out], emit rdd.Emit[Out]) error {
 	c.flush()
 	return decodeAll(c.context(), resultSet{frames: framesOf(c.kept)}, start, emit)
@@ -199,7 +201,7 @@ func decodeAll[Out any](ctx context.Context, results resultSet, start func() dec
 				continue
 			}
 			run = append(run, state.Entry{})
-			e := &run[len(run)-1] // filled in place, as a Member is
+			e := &run[len(run)-1] // filled in place, since the processor is slow to copy a struct that it has just written
 			e.Bucket, e.Key, e.Value = bucket, in.Keys.At(i), in.Values.At(i)
 			size += len(e.Value)
 			if len(run) < record.BatchRows && size < mostRunBytes {

@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// Revisions turns the results of a windowed Aggregation that writes a window more than once into changes: each
-// retracts the one before it. It keeps a window's last result until that window takes no more rows.
+// Revisions follows a windowed Aggregation that writes a window more than once. It turns those results into changes, in which each result
+// retracts the previous one of its window. It keeps a window's last result until the window takes no more rows.
 type Revisions[In, Out any] struct {
 	// Window and Lateness are the aggregation's.
 	Window   windows.Kind

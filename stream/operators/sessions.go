@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// session is an open one. A key's state is its sessions, in order.
+// session is an open session, with its partial results. A key's state is its open sessions, in order.
 type session struct {
 	windows.Span
 	value []byte
@@ -41,17 +41,18 @@ func readSession(encoded []byte) (s session, rest []byte, err error) {
 type sessions struct {
 	*measures
 	gap      int64
-	rowGaps  bool // in place of gap, each event's value starts with its own, as a varint
+	rowGaps  bool // each event's value starts with its own gap, as a varint, and gap is not used
 	complete bool // every session is a result, in every batch
 
-	// Of the key at hand:
+	// These are for the current key.
 	key          []byte
 	merged       []mergedSession
-	summed       int // how many of those have a slot
+	summed       int // how many of the merged sessions have a slot
 	open, result []byte
 }
 
-// A mergedSession has the value of its only part, or else a slot in which its parts are added up.
+// A mergedSession is made of parts, which are stored sessions and events. With one part, it has that
+// part's value. With more, it has a slot in which the parts are added up.
 type mergedSession struct {
 	session
 	slot int32
@@ -97,7 +98,7 @@ func (s *sessions) emit(k *Key, result *session) {
 	k.Emit(result.End, k.Bytes, encoded)
 }
 
-// mergeParts makes the sessions of the stored ones and the events, and encodes those that have a slot.
+// mergeParts merges the stored sessions and the events into s.merged, and encodes the value of each session that has a slot.
 func (s *sessions) mergeParts(stored []byte, events []Event) error {
 	s.merged, s.summed = s.merged[:0], 0
 	for len(stored) > 0 {
@@ -133,7 +134,7 @@ func (s *sessions) addEvent(e Event) {
 	s.addPart(e.Time, e.Time+gap, value)
 }
 
-// addPart takes the parts by their starts.
+// addPart adds a part to the last session, or starts a new session with it. Parts must come in the order of their starts.
 func (s *sessions) addPart(start, end int64, value []byte) {
 	if len(s.merged) == 0 || start > s.merged[len(s.merged)-1].End {
 		s.merged = append(s.merged, mergedSession{session{windows.Span{Start: start, End: end}, value}, noSlot})
@@ -159,7 +160,7 @@ func convertSessions(to []string) func([]string, *state.Writer, state.Entry) err
 		for len(encoded) > 0 {
 			open, rest, err := readSession(encoded)
 			if err == nil {
-				open.value, err = relayOut(nil, open.value, from, to)
+				open.value, err = convertValue(nil, open.value, from, to)
 			}
 			if err != nil {
 				return err

@@ -11,18 +11,18 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A Set is an Accumulator that takes each value once, as count(DISTINCT x) does. A small set's members are
-// in its partial result. Those of a large one are entries of the state, so that a row costs the same however large it is.
+// A Set is an Accumulator that takes each value once, as count(DISTINCT x) does. A small set keeps its members in its partial result. A
+// large set has an entry of the state for each member, so that a row costs the same however large the set is.
 type Set interface {
 	Accumulator
-	// Fold takes the members out of a slot's partial result, if it has been folded before, or has grown large
-	// and mayBegin. It keeps only the aggregate of those for which isNew is true.
+	// Fold moves the members out of a slot's partial result. It does so if the slot has been folded before, or if the set has grown large and
+	// mayBegin is true. It calls isNew with each member, and adds to the slot's aggregate only the members for which that returns true.
 	Fold(slot int32, mayBegin bool, isNew func(member []byte) bool) error
 }
 
-// set is those of an aggregation's measures that have one spelling, which is nearly always a single measure. Two that
-// are spelt alike may take different values, as from two explosions of one list. The key of a member's entry is the
-// tag, the group's key and the member. Its value has the numbers of the measures that lack the member.
+// set is the Set measures of an aggregation that have the same text, which is nearly always a single measure. Two such measures
+// can take different values, as from two explosions of one list. The key of a member's entry is the tag, the group's key and the
+// member. Its value lists the numbers of the measures that have not yet seen the member.
 type set struct {
 	tag      []byte
 	measures []Set
@@ -51,19 +51,20 @@ func (a *Aggregation[In, Out]) setsOf(m *measures) (sets []set) {
 	return sets
 }
 
-// Members are in buckets of their own, above every window's and in the same order. Windows end within memberReach of 1970.
+// A window's members are in a bucket of their own. Those buckets come after all windows' buckets, in the same
+// order as their windows. Every window ends within memberReach microseconds of 1970.
 const memberBase, memberReach = 1 << 62, 1 << 61
 
 func memberBucket(bucket int64) int64 {
 	return memberBase + min(max(bucket, -memberReach), memberReach)
 }
 
-// lastWindowBucket is the greatest that a window's results can have.
+// lastWindowBucket is the greatest bucket that a window can have.
 const lastWindowBucket = memberBase - memberReach - 1
 
 func isMemberBucket(bucket int64) bool { return bucket > lastWindowBucket && bucket != state.Forever }
 
-// keepMember puts a member's entry, unless an edit has removed its set.
+// keepMember converts a member's entry to a new layout. It leaves the entry out if the edit has removed its set.
 func keepMember(w *state.Writer, e state.Entry, from, to []string) {
 	first := slices.IndexFunc(to, func(measure string) bool { return bytes.Equal(tagOf(measure), e.Key[:tagBytes]) })
 	if first < 0 {
@@ -79,7 +80,7 @@ func keepMember(w *state.Writer, e state.Entry, from, to []string) {
 }
 
 // foldSets moves the members of the large sets that the batch has added to into entries of their own.
-func (r *cellReducer) foldSets(stored *state.Group, w *state.Writer) error {
+func (r *disjointReducer) foldSets(stored *state.Group, w *state.Writer) error {
 	err := r.merge(r.len())
 	for slot := range int32(r.len()) {
 		for i := 0; i < len(r.sets) && err == nil && r.isTouched(int(slot)); i++ {
@@ -89,12 +90,12 @@ func (r *cellReducer) foldSets(stored *state.Group, w *state.Writer) error {
 	return err
 }
 
-func (r *cellReducer) foldSet(s *set, slot int32, stored *state.Group, w *state.Writer) error {
+func (r *disjointReducer) foldSet(s *set, slot int32, stored *state.Group, w *state.Writer) error {
 	bucket, key := r.at(slot)
 	lasts := bucket > r.expired && r.expired != windows.End
 	r.member = wire.AppendBytes(append(r.member[:0], s.tag...), key)
 	prefix := len(r.member)
-	var changed map[string][]byte // the entries that one measure has put, for the next
+	var changed map[string][]byte // the entries that earlier measures have put, which the state does not have yet
 	if len(s.measures) > 1 {
 		changed = map[string][]byte{}
 	}

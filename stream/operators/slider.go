@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A Frame says which of a key's rows, around each one, some measures take.
+// A Frame is the frame of a window function: the rows around each row that its measures take.
 type Frame struct {
 	Unit Unit
 	// From and To are the distances from a row to the first and the last of its frame. They are negative for earlier rows.
@@ -21,7 +21,7 @@ const Unbounded = math.MinInt64
 // A Unit is what the distances of a [Frame] count.
 type Unit uint8
 
-// The units.
+// These are the units.
 const (
 	InRows         Unit = iota
 	InMicroseconds      // of event time
@@ -35,10 +35,9 @@ func (f Frame) expires() bool { return f.Unit == InMicroseconds && f.From != Unb
 // A slider moves a frame along one key's rows, at a constant cost for each row on average. It needs only that
 // the measures merge, so it serves a maximum as well as a sum, and sums of floats do not drift.
 //
-// Each row is an item: its position in the frame's unit, and its partial results. The rows inside the frame
-// are in two parts. Each of the older ones holds the partial results from itself to the end of that part, so
-// dropping it needs no arithmetic. Each of the newer ones holds its own, and the slider keeps their total. When one of
-// the newer rows leaves the frame, all the rest become older ones.
+// Each row is an item: its position in the frame's unit, and its partial results. The rows inside the frame are in an older and a newer part.
+// Each older row holds the total from itself to the end of the older part, so dropping it needs no arithmetic. Each newer row holds its own
+// partial results, and the slider keeps their total. When a newer row leaves the frame, all the remaining rows become older rows.
 type slider struct {
 	Frame
 	measures *measures
@@ -46,7 +45,7 @@ type slider struct {
 	counted int64 // rows that have been pushed
 	ahead   queue // the rows that the frame has not reached
 	inside  queue // empty if the frame is unbounded, since no row then leaves
-	older   int64 // how many of those are in the older part
+	older   int64 // how many of the rows inside are in the older part
 	newer   []byte
 
 	merging  wire.List
@@ -55,7 +54,7 @@ type slider struct {
 	suffixes wire.List
 }
 
-// open takes what save appended off the front of a key's state.
+// open reads the slider that save appended at the start of a key's state, and returns the rest.
 func (s *slider) open(k *Key, state []byte) (rest []byte) {
 	var newer []byte
 	s.counted, state, _ = wire.Int(state) // with no state, all are zero
@@ -85,7 +84,7 @@ func (s *slider) push(time int64, place Place, partials []byte) int64 {
 	case InPeers:
 		position = place.DenseRank
 	case InValues:
-		// Empty partial results are only their lengths. Such a row lies between two positions.
+		// A row that adds nothing has partial results whose lengths are all 0. It gets no position of its own, and lies between two others.
 		if slices.Max(partials) == 0 {
 			if s.To > 0 {
 				return position - 1

@@ -13,20 +13,21 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// Table holds the rows of a changing table. It takes what the source gives, in order, and gives each batch's net changes.
+// Table holds the rows of a changing table. It applies the source's upserts, deletes and truncates in
+// order, and gives each batch's net changes.
 type Table[In, Out any] struct {
 	// Layout says what the rows are made of.
 	Layout []string
 	// Keyless says that the table has no primary key. A row is then its own key, and may be there several times.
 	// The removal of a row that is not there gives that row with the weight 0, unless it may have expired.
 	Keyless bool
-	// TTL, unless it is 0, removes a row that has not been put for so long by the clock. It may stay a hundredth longer.
+	// TTL, unless it is 0, removes a row that has not been put for so long by the clock. A row may stay up to 1% longer.
 	TTL time.Duration
 
 	NewEncoder func() TableEncoder[In]
 	NewDecoder func() ChangeDecoder[Out]
-	// NewPatch returns one task's function that completes a partial row from the one that it
-	// replaces, which is nil if there is none. Its result is valid until the next call.
+	// NewPatch returns one task's function that fills in a partial row's missing columns from the row that it replaces,
+	// which is nil if there is none. The function's result is valid until its next call.
 	NewPatch func() func(partial, old []byte) []byte
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// tableRow is the state of one key of a table. It is stored as the position, what is owed, the number of runs,
-// each run's expiry and count, and then the row, unless that is the key.
+// tableRow is the state of one key of a table. It is stored as position, owed, the length of copies, the expiry and the count
+// of each, and then the row. A table with no primary key stores no row, since the key is the row.
 type tableRow struct {
 	position Position // of the latest edit
-	// owed is, without a key, how many copies were removed before they were put, as happens across a source's partitions.
-	// With one, it is 1 after a repeated removal, whose tombstone may follow.
+	// In a table with no primary key, owed is how many copies were removed before they were put, which happens when edits come from different
+	// partitions. In a table with a key, owed is 1 after a resent delete, so that the tombstone which follows that delete is ignored too.
 	owed   int64
 	copies []copies // oldest first
 	row    []byte
@@ -84,8 +84,8 @@ type tableReducer struct {
 
 	truncation
 	recent   recentEdits
-	replayed int32 // how many of the group's edits, which come first, are of earlier batches
-	kept     bool  // recent was given something
+	replayed int32 // how many edits of earlier batches are applied again, ahead of this batch's
+	kept     bool  // this batch has stored something in recent
 
 	held           tableRow
 	patched, value []byte
@@ -107,8 +107,8 @@ func (r *tableReducer) group(stored *state.Group, frames [][]byte, w *state.Writ
 	return err
 }
 
-// truncate readies a group that has truncates, and returns the edits to apply. A row with no key does not
-// know which of its copies came after a truncate, so it is put together again from its recent edits.
+// truncate prepares a group whose frames include a truncate, and returns the edits to apply. A row with no key does not
+// record which of its copies came after the truncate, so its recent edits are applied again.
 func (r *tableReducer) truncate(frames [][]byte) [][]byte {
 	r.recent.lastTruncate = r.find(frames)
 	r.everyKey = len(r.truncates) > 0
@@ -155,7 +155,8 @@ func (r *tableReducer) edit(k *Key) {
 	}
 }
 
-// recallDeletion gives a key that has no row the state that it was last left with. Most edits are later than any deletion, and then a table with a key has no use for that.
+// recallDeletion loads the state with which a key was deleted, so that resent edits from before the deletion can be
+// recognised. A table with a key skips the lookup if the edit is later than every deletion, as most are.
 func (r *tableReducer) recallDeletion(k *Key) {
 	var first Edit
 	first.take(k.Events[0].Value)

@@ -5,13 +5,13 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// A truncate reaches only one partition of its source, so the edits in the others may arrive on the wrong side of it.
-// Positions put them in order. Without those, the order of arrival counts.
+// A truncate's event is in only one partition of its source, so edits from other partitions may arrive on the wrong side of it.
+// Their positions in the log put them in order. Edits with no position are ordered by their arrival.
 
-// truncation is what the truncates so far mean for one group's edits in a batch.
+// truncation has the truncates that one group's edits must be compared with in a batch.
 type truncation struct {
-	floor     Position   // of the last truncate in an earlier batch
-	truncates []truncate // of this batch, but for those that are repeated
+	floor     Position   // the position of the last truncate in an earlier batch
+	truncates []truncate // this batch's truncates, except those that were sent again
 }
 
 type truncate struct {
@@ -67,7 +67,8 @@ func (t *truncation) find(frames [][]byte) (last Position) {
 // clockSlack is how far clocks may be set back, in milliseconds.
 const clockSlack = 60_000
 
-// precedes reports whether an edit was made before a truncate, whenever it arrives: earlier in the same log, or in that of an earlier server.
+// precedes reports whether an edit was made before a truncate, whenever it arrives. It was if it is
+// earlier in the same log, or is from the log of an earlier server.
 func (p Position) precedes(truncate Position) bool {
 	return p.before(truncate) || p.Read != 0 && truncate.Read != 0 && truncate.laterThan(p, clockSlack)
 }
@@ -83,7 +84,7 @@ func (t *truncation) undoes(edit Position, arrival int32) bool {
 	return false
 }
 
-// drops reports whether an edit is to change no row.
+// drops reports whether an edit must be ignored, because it is itself a truncate or a truncate undoes it.
 func (t *truncation) drops(edit *Edit, arrival int32) bool {
 	return edit.Change == connector.Truncate || edit.Position.precedes(t.floor) || t.undoes(edit.Position, arrival)
 }

@@ -11,8 +11,7 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// waitingRoom holds rows until the watermark has passed them, and then gives them to another reducer. A row with no
-// event time does not wait.
+// waitingRoom holds rows until the watermark has passed them, and then passes them to another reducer. A row with no event time does not wait.
 //
 // The rows of all keys wait together, so a row costs the same however many others its key has. They are stored
 // as a radix heap: a row is in a bucket of time that is wider the further it is ahead of the watermark. Once the
@@ -30,7 +29,7 @@ type waitingRoom struct {
 }
 
 const (
-	// waitingBuckets is the bucket of the time 0. It keeps the room apart from the timers and the values.
+	// waitingBuckets is the bucket of the time 0. It is far from the buckets of the timers and of the keys' values.
 	waitingBuckets = 1 << 61
 	// The narrowest bucket spans 1<<narrowestBits microseconds, and each wider one 1<<radixBits times as many.
 	narrowestBits, radixBits = 16, 4

@@ -10,15 +10,14 @@ import (
 // column decodes values of one type into a vector.
 type column struct {
 	*record.Vector
-	// decode adds the value at p. Each type's function takes the usual spelling
-	// itself and leaves all others to anyValue.
+	// decode adds the value at p to the vector. Each type's function handles the usual spelling itself, and leaves all others to anyValue.
 	decode func(d *decoder, c *column, p int) int
 
 	depth    int      // how many arrays and objects are around the value
-	limit    int64    // of an integer's or decimal's size, on the fast path
+	limit    int64    // the largest integer, or unscaled decimal, that the fast path takes
 	object   *object  // of a struct
 	children []column // of an array or map
-	entry    int      // the least bytes that one of its elements or values takes
+	entry    int      // the least memory that one element of an array, or one value of a map, takes
 }
 
 func newColumn(v *record.Vector, depth int) column {
@@ -68,7 +67,7 @@ func structValue(d *decoder, c *column, p int) int {
 	return d.object(c.object, p)
 }
 
-// goesOn marks the bytes after which a run of digits is not a whole number.
+// goesOn marks the bytes that can continue a number.
 var goesOn = func() (table [256]bool) {
 	for _, c := range "0123456789.eE" {
 		table[c] = true
@@ -76,8 +75,7 @@ var goesOn = func() (table [256]bool) {
 	return table
 }()
 
-// whole reads a short number without a sign, a fraction or a leading zero, in
-// quotes or not. For any other it returns no digits.
+// whole reads an integer of up to 16 digits that has no sign and no leading zero, in quotes or not. For any other value it returns 0 digits.
 func (s *scanner) whole(p int) (value int64, digits, end int) {
 	quoted := s.at(p) == '"'
 	if quoted {
@@ -196,7 +194,8 @@ func anyValue(d *decoder, c *column, p int) int {
 	return d.scalar(c, d.text[p:end], end)
 }
 
-// isBare reports whether JSON writes a value without quotes. It cannot so write NaN or an infinity, and a decimal may lose digits.
+// isBare reports whether JSON writes a value without quotes. NaN and the infinities need quotes, and a
+// decimal may have them to keep its digits.
 func isBare(kind record.Kind, text []byte) bool {
 	if kind == record.Float || kind == record.Double {
 		return !bytes.ContainsAny(text, "NI")

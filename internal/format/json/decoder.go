@@ -1,12 +1,10 @@
 // Package json reads JSON objects straight into columns, and writes rows as JSON.
 //
-// The decoder copies a few kilobytes of records aside, and one vectorised pass
-// marks every byte that can end a string. It then walks each record, guessing that
-// what follows a value (comma, space, name and colon) is what followed it last
-// time. A right guess costs two comparisons and a string one look at the marks,
-// so keys are neither parsed nor hashed. Skipped members that keep their shape are
-// passed together, as a stretch. A wrong guess tries the members that came there earlier, and then
-// a plain parser. Either way the whole record is checked, and its row depends on nothing that came before.
+// The decoder copies a few kilobytes of records into a buffer, and one vectorised pass marks every byte that can end a string. It then walks
+// each record, and guesses that the text after a value (comma, space, name and colon) is the text that followed that value last time. A right
+// guess costs two comparisons, and a string costs one look at the marks, so names are neither parsed nor hashed. Members that are not read,
+// and that keep their shape, are checked together as a stretch. After a wrong guess it tries the other members that have come there before,
+// and then parses the name. Either way the whole record is checked, and its row does not depend on earlier records.
 package json
 
 import (
@@ -25,11 +23,11 @@ type decoder struct {
 	notation record.Notation
 	root     *object
 	batch    *record.Batch
-	rows     int                  // decoded in all
+	rows     int                  // how many rows it has decoded in all
 	room     int                  // what is left of MaxListBytes for the current record
 	inferred *record.InferredRead // nil if the columns were declared
 
-	skippedObjects int // whose members it learns
+	skippedObjects int // how many of the skipped objects have their members guessed too
 }
 
 // NewDecoder returns a decoder of objects that have the given columns, among any
@@ -115,7 +113,7 @@ func (d *decoder) findObject(p int) int {
 	return p
 }
 
-// within names the field in which the current error arose.
+// within adds the name of the enclosing field to the current error.
 func (d *decoder) within(name string) int {
 	var inner *record.FieldError
 	if errors.As(d.err, &inner) {

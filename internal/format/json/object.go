@@ -12,16 +12,16 @@ import (
 // object decodes the top level of a record, or a struct.
 type object struct {
 	fields  []field
-	unread  []field // those of a struct that are skipped, and get their nulls from fillUnread
+	unread  []field // the fields of a struct that the query does not read; fillUnread gives them nulls
 	holds   contents
 	depth   int
-	visit   int // counts the objects begun, so that a field's notes need no clearing
+	visit   int // counts the objects decoded, so that each field's filled and otherCase need no clearing
 	start   member
 	members map[string]*member // by text
-	spare   member             // stands for any member that there is no room to learn
+	spare   member             // used for a member when there is no room to remember another
 }
 
-// contents says what an object holds of a table, and so which of its other members were not inferred.
+// contents says which part of a table an object holds. That decides whether a member which is not read is unknown to an inferred table.
 type contents uint8
 
 const (
@@ -43,9 +43,8 @@ type field struct {
 	name   string
 	filled int // the last visit that gave it a value
 
-	// A key in another letter case counts only if the exact one is absent, so its
-	// value waits here until the object ends.
-	otherCase     int // the last visit that had one
+	// A name in another letter case counts only if the exact name is absent, so its value is decoded when the object ends.
+	otherCase     int // the last visit that had such a name
 	otherName     string
 	otherCaseFrom int // where its value starts; failed if there were several
 }
@@ -55,34 +54,34 @@ type field struct {
 type member struct {
 	words, masks [2]uint64 // the first 16 bytes of text
 	text         string
-	next         *member // what followed it last time
+	next         *member // the member that followed it last time
 	field        *field  // nil if the value is skipped
 	action       action
 	steady       bool // its value is skipped, and has not been seen to change its shape often
 	name         string
-	earlier      [3]*member // what has followed it before
-	inside       *object    // skips its value if that is an object, once it has been one
-	stretch      stretch    // that starts with its value, if its action is skipStretch
+	earlier      [3]*member // other members that have followed it
+	inside       *object    // guesses the members of its value, if that is a skipped object
+	stretch      stretch    // the stretch that starts with its value, if its action is skipStretch
 }
 
 type action uint8
 
 const (
 	skipValue   action = iota
-	skipStretch        // and the values after it, if they have their usual shape
+	skipStretch        // skip this value and the next ones together, if they have their usual shape
 	decodeValue
 	deferValue
-	extraValue // of a field that the inferred columns lack
+	extraValue // the value of a field that the inferred columns lack
 	endObject
 )
 
-// The most members that an object learns, and the longest.
+// An object remembers at most maxMembers members, each of at most maxMemberText bytes.
 const (
 	maxMembers    = 2048
 	maxMemberText = 256
 )
 
-// unmatched is the guess where there is none.
+// unmatched is a member that no text matches. It is the first guess after a new member.
 var unmatched = &member{words: [2]uint64{1}}
 
 func newObject(schema record.Schema, vectors []*record.Vector, depth int) *object {
@@ -197,10 +196,11 @@ func (s *scanner) starts(p int, m *member) bool {
 	return s.word(p)&m.masks[0] == m.words[0] && s.word(p+8)&m.masks[1] == m.words[1]
 }
 
-// A decoder learns the members of so many skipped objects, each until it has mostSkippedMembers, as a map with ever new keys soon does.
+// A decoder guesses the members of at most mostSkippedObjects skipped objects. It stops guessing in one that has
+// had mostSkippedMembers different members, as a map with ever new keys soon has.
 const mostSkippedObjects, mostSkippedMembers = 64, 128
 
-// skipValueOf passes the value of a member. It takes an object for a struct with no fields, so that its keys are guessed too.
+// skipValueOf skips the value of a member. It treats an object as a struct with no fields, so that the object's members are guessed too.
 func (d *decoder) skipValueOf(o *object, m *member, p int) int {
 	if d.at(p) != '{' {
 		return d.skip(p, o.depth)
@@ -216,7 +216,8 @@ func (d *decoder) skipValueOf(o *object, m *member, p int) int {
 	return d.object(m.inside, p)
 }
 
-// allowsExtra deals with the value at p of a field that no inferred column holds. Nothing is lost with a null.
+// allowsExtra reports whether the record may have the value at p in a field that no inferred column
+// holds. A null is always allowed, since dropping it loses nothing.
 func (d *decoder) allowsExtra(name string, p int) bool {
 	if p != failed && d.at(p) == 'n' {
 		return true

@@ -22,9 +22,8 @@ const (
 	failed = -1
 )
 
-// scanner checks JSON syntax. It works on its own copy of a group of records,
-// each followed by a zero byte. No token can hold that byte, so no scan passes
-// it, and that is why at, word and nextMark need no bounds checks.
+// scanner checks JSON syntax. It works on its own copy of a group of records, each followed by a zero byte. No token can
+// contain that byte, so no scan goes past it. That is why at, word and nextMark need no bounds checks.
 //
 // Methods take the position where something starts and return the one after it.
 type scanner struct {
@@ -36,8 +35,7 @@ type scanner struct {
 	strict     bool // see NewStrictDecoder
 }
 
-// load copies in the first records of values and returns how many. It leaves
-// nothing but the zero byte of a record that is too large.
+// load copies the first few records of values into text, and returns how many. For a record that is too large, it copies only the zero byte.
 func (s *scanner) load(values [][]byte) (n int) {
 	text := s.text[:0]
 	for ; n < len(values) && len(text) < groupBytes; n++ {
@@ -96,7 +94,7 @@ func (s *scanner) space(p int) int {
 	return p
 }
 
-// skip passes any value, and space before it. The value lies within depth others.
+// skip skips any value, and the space before it. The value is inside depth arrays and objects.
 func (s *scanner) skip(p, depth int) int {
 	p = s.space(p)
 	switch c := s.at(p); c {

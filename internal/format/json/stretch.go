@@ -7,10 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// A stretch is the shape of some skipped members in a row, from the start of the first one's value to the start
-// of a later member's. Text has that shape if it differs only in its digits, and in the plain characters of
-// its strings. It is then valid too, so one comparison of many bytes at a time takes the place of parsing.
-// Most of what nobody reads keeps its shape from record to record: ids, times, and an envelope's constants.
+// A stretch is the shape of some consecutive skipped members, from the start of the first one's value to the start of a later one's. Text has
+// that shape if it differs only in its digits, and in the plain characters of its strings. Such text is valid JSON too, so comparing many
+// bytes at a time replaces parsing. Most unread members keep their shape from record to record: ids, times, and an envelope's constants.
 type stretch struct {
 	shape
 	stops        []stop // the members whose values start in it, and the one after those
@@ -26,7 +25,8 @@ const (
 	mostStretchBytes = 512
 	// Fewer values than this, nested ones included, are skipped sooner one by one.
 	leastStretchValues = 3
-	// A stretch is made anew after mostMisses. If it had fewer than leastHits by then, it ends sooner from then on.
+	// A stretch is learnt again after mostMisses misses. If it had fewer than leastHits hits by then,
+	// later stretches end before the member that changed.
 	mostMisses, leastHits = 4, 32
 )
 
@@ -79,7 +79,8 @@ func (d *decoder) learnStretch(o *object, first *member, start int) {
 	s.addExactly(make([]byte, -len(s.low)&(shapeBlock-1)))
 }
 
-// A shape says what each byte of some text may be: its low, or any byte from there to its high that mark would not mark.
+// A shape says what each byte of some text may be. A byte may equal its low, or be above its low and
+// no more than its high if it is not a quote or a backslash.
 type shape struct{ low, high []byte }
 
 // shapeBlock is how many bytes are compared at a time. The length of a whole shape is a multiple of it.

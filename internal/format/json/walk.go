@@ -5,20 +5,20 @@ import (
 	"math/bits"
 )
 
-// walk follows the strings and brackets of one record to find its end. It checks nothing.
+// walk follows the strings and brackets of one record to find its end. It does not check the syntax.
 type walk struct {
 	*Framer
 	margin int // an object that starts a line this far left may be the next record
 
-	at, passed int // in the data, and how much came before that
+	at, passed int // the position in the data, and how many bytes of the record came before the data
 	inString   bool
 	depth      int
 	arrays     uint64 // a bit for each of the innermost levels, set if it is an array
-	last       byte   // outside strings, and no white space
+	last       byte   // the last byte outside a string that was not white space
 
 	lines     int
 	lineStart int
-	lineEmpty bool // so far
+	lineEmpty bool // the current line has only white space so far
 	doubt     int  // the start of the first line that may be the next record, or 0
 }
 
@@ -108,7 +108,8 @@ func (w *walk) endLine(next int) (end int, done bool) {
 	return w.doubt, w.doubt > 0 && (next > mostInDoubt || w.depth > maxDepth)
 }
 
-// startsNext decides on an object at i that is as far left as the record: it may be a value in it, or be the next record.
+// startsNext reports whether the object at i, which is indented no more than the record is, starts the
+// next record. Otherwise it is a value inside this one.
 func (w *walk) startsNext(i int) bool {
 	if w.doubt == 0 {
 		w.doubt = w.lineStart

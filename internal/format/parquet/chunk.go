@@ -13,7 +13,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A page ends with the batch that brings it to so many entries, or bytes of plain values.
+// A page ends with the batch that brings it to pageEntries entries, or to pageValueBytes bytes of plain values.
 const (
 	pageEntries    = 32 << 10
 	pageValueBytes = 1 << 20
@@ -21,19 +21,19 @@ const (
 
 // chunkWriter makes the pages of one leaf, for one row group after another.
 //
-// A chunk starts with a dictionary, and its pages wait as codes until that has proved to be smaller than plain values. If the dictionary
-// is given up before then, they are written plain. Once it is full, the later pages are.
+// A chunk starts with dictionary encoding. Its pages are held as codes until the dictionary has proved to be smaller than plain values. If the
+// dictionary is given up before then, those pages are written plain. Once the dictionary is full, later pages are written plain.
 type chunkWriter struct {
 	physical         parquet.Type
 	path             []string
 	present, repeats int // the greatest definition and repetition levels
 	encoder          *pageEncoder
-	uncoded          format.Encoding // of the pages that do not use the dictionary
+	uncoded          format.Encoding // the encoding of the pages that do not use the dictionary
 	dictionary       *dictionary     // nil if the type has none
 
-	// The page that is under way.
+	// These are the page that is being filled.
 	definitions, repetitions []byte
-	values                   *record.Vector // of the entries that have one
+	values                   *record.Vector // the values of the entries that are not null
 	rows                     int
 
 	chunk
@@ -63,7 +63,7 @@ type pageIndexes struct {
 	offsets format.OffsetIndex
 }
 
-// page is a page that has ended, but for its values.
+// page is a finished page, except that its values have not been encoded.
 type page struct {
 	levels     []byte // encoded
 	entries    int
@@ -103,7 +103,7 @@ func (c *chunkWriter) addLevels(repetition, definition int) {
 
 func (c *chunkWriter) plainSize(v *record.Vector) int { return plainSize(c.physical.Kind(), v) }
 
-// endRows follows the entries of so many whole rows.
+// endRows is called after the entries of so many whole rows have been added. It ends the page if that is full.
 func (c *chunkWriter) endRows(rows int) error {
 	c.rows += rows
 	if len(c.definitions) < pageEntries && c.plainSize(c.values) < pageValueBytes {
@@ -121,7 +121,7 @@ func (c *chunkWriter) size() int {
 	return size
 }
 
-// memory returns about how many bytes the chunk holds that ending it would free. A page that is under way is small.
+// memory returns about how many bytes ending the chunk would free. It leaves out the page that is being filled, which is small.
 func (c *chunkWriter) memory() int {
 	if c.coding || c.coded {
 		return c.sealedBytes + c.waitingBytes + c.dictionary.memory()
@@ -180,7 +180,7 @@ func countLevels(levels []byte, greatest int, ofChunk, ofPages *thrift.Slice[int
 	}
 }
 
-// encodePage writes the values that are under way, or has their codes wait.
+// encodePage writes the current page's values, or holds their codes until the dictionary has proved itself.
 func (c *chunkWriter) encodePage(p page) error {
 	d, size := c.dictionary, c.plainSize(c.values)
 	if !c.coding || c.plainSize(d.values) >= d.full || size > fullOfStrings {
@@ -200,7 +200,7 @@ func (c *chunkWriter) encodePage(p page) error {
 	return nil
 }
 
-// stopCoding writes the values of the pages that are waiting.
+// stopCoding stops using the dictionary for new pages, and writes the held pages with plain values.
 func (c *chunkWriter) stopCoding() error {
 	c.coding = false
 	if len(c.waiting) == 0 {

@@ -24,7 +24,7 @@ type dictionary struct {
 	seed   uint64
 	full   int
 
-	// These count all the values that it has coded, and their plain bytes.
+	// These count all the values that it has encoded, and the bytes that they would take as plain values.
 	coded, codedBytes int
 }
 
@@ -99,7 +99,8 @@ func (d *dictionary) encode(codes []int32, v *record.Vector, plainBytes int) []i
 	return codes
 }
 
-// guess sets each code to that in the first or second slot of its hash, if either has its tag, and otherwise to one that no value has.
+// guess sets each code to the one in the first or second slot of its hash, if either slot has the
+// hash's tag. Otherwise it sets a code that no value has.
 func (d *dictionary) guess(codes []int32, hashes []uint64) {
 	slots, mask := d.slots, uint64(len(d.slots)-1)
 	for i, hash := range hashes {
@@ -152,7 +153,7 @@ func (d *dictionary) confirmStrings(codes []int32, hashes *[runValues]uint64, v 
 	}
 }
 
-// prefetchStrings readies the first and the last byte of the strings with some codes, of which some may be no string's.
+// prefetchStrings prefetches the first and the last byte of the strings with some codes. A code that no string has does no harm.
 func prefetchStrings(v *record.Vector, codes []int32) {
 	prefetch.Elements(v.Offsets, codes)
 	var edges [2 * runValues]int32
@@ -194,8 +195,8 @@ func (d *dictionary) makeRoom(more int) {
 	}
 }
 
-// pays reports whether the codes take less room than the repeats that they spare, which a codec might have halved.
-// It is given the plain size of its values.
+// pays reports whether the dictionary saves room: whether the codes take less than half the bytes of the repeated
+// values, which compression might have halved. It is given the plain size of the distinct values.
 func (d *dictionary) pays(plainBytes int) bool {
 	return d.coded*bits.Len(uint(d.values.Len()))/8 < (d.codedBytes-plainBytes)/2
 }

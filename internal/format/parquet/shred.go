@@ -17,8 +17,8 @@ type column struct {
 
 	// Of a leaf.
 	chunk  *chunkWriter
-	source *record.Vector // of the batch at hand
-	rows   []int32        // those of source that have an entry with a value
+	source *record.Vector // the column's values in the current batch
+	rows   []int32        // the rows of source that are not null
 }
 
 // group is parquet.Group, but keeps its fields in order.
@@ -37,7 +37,7 @@ type field struct {
 func (f field) Name() string                    { return f.name }
 func (field) Value(reflect.Value) reflect.Value { return reflect.Value{} }
 
-// compile returns the column and the node of a type that is there from a definition level on.
+// compile returns the column and the schema node of a type. A value of it is present if its definition level is at least present.
 func (w *Writer) compile(t record.Type, id ID, present, repeats int) (*column, parquet.Node) {
 	c := &column{present: present, repeats: repeats}
 	if !t.Kind.IsNested() {
@@ -106,7 +106,7 @@ func scalarNode(t record.Type) (parquet.Node, record.Type) {
 	return parquet.String(), record.Type{Kind: record.String}
 }
 
-// addRows gives the entries of a column of the table to the pages that are under way.
+// addRows adds the values of one of the table's columns to the pages that are being filled.
 func (c *column) addRows(v *record.Vector, rows int) {
 	if page := c.chunk; page != nil && v.Layout == page.values.Layout && !slices.Contains(v.Nulls, true) { // the commonest
 		first := len(page.definitions)

@@ -20,14 +20,14 @@ var Codecs = []string{"snappy", "zstd", "gzip", "none"}
 
 var codecs = map[string]compress.Codec{"": quickSnappy{&parquet.Snappy}, "snappy": quickSnappy{&parquet.Snappy}, "zstd": &parquet.Zstd, "gzip": &parquet.Gzip, "none": &parquet.Uncompressed}
 
-// quickSnappy compresses at the usual level. parquet-go's takes a slower one.
+// quickSnappy compresses at Snappy's usual level. The codec of parquet-go uses a slower one.
 type quickSnappy struct{ compress.Codec }
 
 func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
 	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
 }
 
-// A row group, which is held in memory until it is whole, ends at either of these.
+// A row group is held in memory until it is complete. It ends when it reaches either of these limits.
 const (
 	groupRows  = 1 << 20
 	groupBytes = 32 << 20
@@ -54,7 +54,8 @@ type Writer struct {
 type ID struct {
 	Number int
 	Parts  []ID
-	// Ascending says that a BIGINT rises in small steps, so it is stored as those. Not every reader of data files knows that encoding.
+	// Ascending says that a BIGINT rises in small steps, so that it is stored with delta encoding. Not
+	// every reader of data files supports that encoding.
 	Ascending bool
 }
 

@@ -5,15 +5,15 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// cellReducer is for disjoint windows, or none: each entry of the state is one result,
-// in the bucket of its window's end.
-type cellReducer struct {
+// disjointReducer aggregates in disjoint windows, or with no windows. Each entry of the state is one
+// result, and is in the bucket of its window's end.
+type disjointReducer struct {
 	totals
-	first, last int64 // the buckets that are results, touched or not
-	early       int64 // up to this bucket, whatever is touched is a result
+	first, last int64 // every entry in these buckets is a result, whether or not the batch changes it
+	early       int64 // in the buckets up to this one, each entry that the batch changes is a result
 	expired     int64
-	closed, due int64 // due is the first bucket after closed that has entries so far
-	// A running total's results are its changes, and need no second copy.
+	closed, due int64 // due is the first bucket after closed that has entries, in the groups so far
+	// running says that these are running totals, whose results are the changes to their state.
 	running bool
 
 	arrived state.Columns
@@ -22,12 +22,12 @@ type cellReducer struct {
 	sets   []set
 	member []byte
 
-	touched []bool // for each slot that was loaded as a result
+	touched []bool // for each slot that was loaded from the buckets first to last: whether the batch adds to it
 	results *collector
 }
 
-func newCellReducer(t totals, sets []set, windowed bool, mode Mode, marks Marks, out *collector) reducer {
-	r := &cellReducer{totals: t, sets: sets, results: out, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
+func newDisjointReducer(t totals, sets []set, windowed bool, mode Mode, marks Marks, out *collector) reducer {
+	r := &disjointReducer{totals: t, sets: sets, results: out, first: state.Forever, last: windows.Beginning, early: state.Forever, expired: marks.After.Expired}
 	r.closed, r.due = marks.After.Closed, Never
 	r.keyOf = func(slot int32) []byte {
 		_, key := r.at(slot)
@@ -48,9 +48,9 @@ func newCellReducer(t totals, sets []set, windowed bool, mode Mode, marks Marks,
 	return r
 }
 
-func (r *cellReducer) isTouched(slot int) bool { return slot >= len(r.touched) || r.touched[slot] }
+func (r *disjointReducer) isTouched(slot int) bool { return slot >= len(r.touched) || r.touched[slot] }
 
-func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
+func (r *disjointReducer) group(stored *state.Group, frames [][]byte, w *state.Writer) error {
 	r.results.flushIfFull()
 	if len(r.sets) > 0 && r.expired != windows.Beginning {
 		w.Drop(stored, memberBucket(windows.Beginning), memberBucket(r.expired))
@@ -94,8 +94,8 @@ func (r *cellReducer) group(stored *state.Group, frames [][]byte, w *state.Write
 	})
 }
 
-// absorb adds a frame from the shuffle to the totals. A key that is new to them starts from its stored value.
-func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
+// absorb adds a frame from the shuffle to the totals. The first time that a key appears, its total starts from its stored value.
+func (r *disjointReducer) absorb(stored *state.Group, frame []byte) {
 	in := &r.arrived
 	in.Decode(frame)
 	first := int32(r.len())
@@ -124,8 +124,8 @@ func (r *cellReducer) absorb(stored *state.Group, frame []byte) {
 	r.mergeAll(slots, in.Values)
 }
 
-func (r *cellReducer) firstDue() int64 { return r.due }
+func (r *disjointReducer) firstDue() int64 { return r.due }
 
-func (r *cellReducer) finish() outcome {
+func (r *disjointReducer) finish() outcome {
 	return outcome{alarm: Never, changesAreResults: r.running}
 }

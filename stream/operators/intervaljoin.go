@@ -11,28 +11,28 @@ import (
 )
 
 type side struct {
-	base        int64 // of its buckets
-	first, last int64 // how far from a row's time its matches are
+	base        int64 // the first of the side's buckets
+	first, last int64 // a row's matches have times from its own plus first to its own plus last
 	outer       bool
 }
 
-// joinReducer is a symmetric hash join. The state has a cell for each side, key and
-// stretch of time, so a row looks in a few cells and old ones are dropped whole. An outer
-// row also sets a timer, for when it can no longer be matched.
+// joinReducer is the symmetric hash join of a [Join]. The state has an entry, called a cell, for each side, key and
+// span of time. So a row looks for its matches in a few cells, and old cells are dropped a bucket at a time. A row
+// of an outer side also sets a timer for when it can no longer be matched.
 type joinReducer struct {
 	marks     Marks
 	sides     [2]side
-	width     int64 // of a cell, in time
+	width     int64 // how long a span of time each cell covers
 	firstOnly bool
 	condition func(left, right [][]byte) ([]int32, error)
 
-	// Of the group at hand:
+	// These are for the current group.
 	stored   *state.Group
 	table    slotTable
 	cells    []cell // for each slot
 	rows     []joinRow
 	pairs    [2][]int32
-	examined int // rows, since the pairs were last given
+	examined int // how many rows have been compared since the pairs were last given
 
 	candidates   [2][][]byte
 	value, timer []byte
@@ -40,7 +40,7 @@ type joinReducer struct {
 }
 
 type cell struct {
-	first, last int32 // its rows, which are linked; -1 if there are none
+	first, last int32 // the ends of the linked list of the cell's rows, or -1 if it has none
 	changed     bool
 }
 
@@ -54,7 +54,7 @@ func (r *joinReducer) bucket(side int, t int64) int64 {
 	return r.sides[side].base + windows.Floor(t, r.width)
 }
 
-// open returns a cell, which it loads on first use.
+// open returns the slot of a cell, which it loads from the state on first use.
 func (r *joinReducer) open(bucket int64, key []byte) int32 {
 	slot, added := r.table.intern(bucket, key)
 	if !added {
@@ -131,7 +131,7 @@ func (r *joinReducer) arrive(e state.Entry) error {
 // mostExamined is how many rows a join looks at before it notices that it has been cancelled.
 const mostExamined = 1 << 20
 
-// match gives those of the pairs so far that meet the condition.
+// match gives the pairs found so far that meet the condition.
 func (r *joinReducer) match() error {
 	if r.condition != nil && len(r.pairs[0]) > 0 {
 		for s := range r.sides {
@@ -172,8 +172,7 @@ func (r *joinReducer) emitAlone(side int, e Event) {
 	}
 }
 
-// openDue loads the cells of the outer rows whose time may have come. A timer's key is
-// that of the cell, with its bucket.
+// openDue loads the cells of the outer rows whose timers are due. A timer's key is the cell's key, followed by the cell's bucket.
 func (r *joinReducer) openDue() {
 	if r.marks.After.Closed > r.marks.Before.Closed {
 		for e := range r.stored.Between(byWatermark.bucket(r.marks.Before.Closed), byWatermark.bucket(r.marks.After.Closed)) {
@@ -183,7 +182,7 @@ func (r *joinReducer) openDue() {
 	}
 }
 
-// store gives the outer rows that have expired unmatched, and writes what is still needed.
+// store gives the outer rows that have expired without a match, and writes the changed cells that later rows can still match.
 func (r *joinReducer) store(w *state.Writer) {
 	before, after := r.marks.Before.Closed, r.marks.After.Closed
 	byWatermark.dropBefore(r.stored, after, w)

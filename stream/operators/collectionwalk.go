@@ -6,17 +6,17 @@ import (
 	"sort"
 )
 
-// from gives in order the members whose values are not less than one.
+// from yields, in order, the members whose values are at least value.
 func (c *Collection) from(value []byte) iter.Seq[Member] {
 	return func(yield func(Member) bool) { c.walk(&c.root, Member{Value: value}, 1, yield) }
 }
 
-// below gives the members whose values are less than one, the greatest first.
+// below yields the members whose values are less than value, the greatest first.
 func (c *Collection) below(value []byte) iter.Seq[Member] {
 	return func(yield func(Member) bool) { c.walk(&c.root, Member{Value: value}, -1, yield) }
 }
 
-// walk goes from a bound in one direction, which is 1 or -1, and reports whether it came to the page's end.
+// walk yields a page's members from a bound, forwards if direction is 1 and backwards if it is -1. It returns false if yield did.
 func (c *Collection) walk(p *page, bound Member, direction int, yield func(Member) bool) bool {
 	if p.children != nil {
 		i := sort.Search(len(p.members)-1, func(i int) bool { return byValue(p.members[i+1], bound) > 0 })
