@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/sql/table"
 )
 
-// allowances are all of the server's machine that a submitted pipeline may use.
+// allowances are the variables and the paths on the server's machine that a submitted pipeline may use.
 type allowances struct {
 	set         setFlag
 	paths, envs []string
@@ -33,14 +33,14 @@ func (a *allowances) lookup(name string) (string, bool) {
 	return value, set
 }
 
-// settle reads the allowed variables, and returns the files that pipelines may reach, which never take in the service's own folder.
-func (a *allowances) settle(own string) (c storage.Confinement, err error) {
+// resolve reads the allowed environment variables, and returns the paths that pipelines may use. own is the server's folder, which is never allowed.
+func (a *allowances) resolve(own string) (c storage.Confinement, err error) {
 	for _, name := range a.envs {
 		if value, set := a.set.lookup(name); set {
 			a.set[name] = value
 		}
 	}
-	// PostgreSQL's client would send these, and the passwords in its file, to any server.
+	// PostgreSQL's client would send the PG variables, and the passwords in .pgpass, to any server that a pipeline names.
 	for _, assignment := range os.Environ() {
 		if name, _, _ := strings.Cut(assignment, "="); strings.HasPrefix(name, "PG") {
 			err = errors.Join(err, os.Unsetenv(name))
@@ -87,7 +87,7 @@ func guarded[T any](to *storage.Confinement, open func(table.Spec) (T, error)) f
 			return none, &table.OptionError{Name: "url", Problem: "cannot name files on the server"}
 		}
 		if spec.Options["endpoint"] != "" && spec.Options["access_key"] == "" {
-			return none, &table.OptionError{Name: "endpoint", Problem: "needs access_key, or it would be sent the server's own"}
+			return none, &table.OptionError{Name: "endpoint", Problem: "needs access_key, or the server's own S3 credentials would be sent to that endpoint"}
 		}
 		spec.Allow, spec.Confinement = to.Allow, to
 		return open(spec)

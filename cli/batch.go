@@ -20,7 +20,7 @@ func (a *app) batchJob(name string) *Job {
 	return nil
 }
 
-// impliedRun lets a binary whose one job is a batch job run it without being told to.
+// impliedRun puts "run JOB" before the arguments, if they name no command and the binary's only job is a batch job.
 func (a *app) impliedRun(args []string) []string {
 	onlyFlags := len(args) == 0 || strings.HasPrefix(args[0], "-") && !slices.Contains([]string{"-h", "--help", "--version"}, args[0])
 	if onlyFlags && len(a.jobs) == 1 && a.jobs[0].Run != nil {
@@ -32,7 +32,7 @@ func (a *app) impliedRun(args []string) []string {
 // runBatch is the job function of a batch job: the driver and every worker call it.
 func (a *app) runBatch(ctx context.Context, rc *rdd.Context, s spec) error {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400) // a batch job has its budget to itself, and the collector keeps to that
+		debug.SetGCPercent(400) // collect less often: a batch job has the memory to itself, and the memory limit still holds
 	}
 	out := a.stdout
 	if rc.Driver() == nil {

@@ -77,7 +77,7 @@ func (a *app) runChild(ctx context.Context, args []string, secret []byte) (pid i
 	return child.Process.Pid, child.Wait()
 }
 
-// attach is the child's side. The context ends when the parent does.
+// attach reads the secret in a child worker. The context that it returns ends when the parent process does.
 func attach() (ctx context.Context, secret []byte, err error) {
 	// A terminal or a service manager signals the whole group. The parent still needs
 	// its workers to finish the batch.

@@ -70,7 +70,7 @@ func (a *app) setLog(level slog.Level) {
 	slog.SetDefault(a.log)
 }
 
-// printable keeps a record that an error quotes from driving the terminal.
+// printable replaces control characters, so that a record which an error quotes cannot send escape sequences to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

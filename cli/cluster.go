@@ -54,7 +54,8 @@ type clusterFlags struct {
 
 func defineCluster(flags *pflag.FlagSet) *clusterFlags {
 	f := &clusterFlags{}
-	flags.IntVar(&f.workers, "workers", 0, "start this many worker processes on this machine; with 0, tasks run in this process, unless --min-workers or --join is given")
+	flags.IntVar(&f.workers, "workers", 0,
+		"start this many worker processes on this machine; with 0, tasks run in this process, unless --min-workers or --join is given")
 	flags.IntVar(&f.minWorkers, "min-workers", 0, "wait for this many workers to join before starting")
 	flags.IntVar(&f.partitions, "partitions", 0, "how many partitions shuffles and state have (default from the cores)")
 	f.define(flags, driverAddress)
@@ -78,7 +79,8 @@ func (f *clusterFlags) check() error {
 	return nil
 }
 
-// hasWorkers reports whether tasks run on workers. With --bind alone they do not, and the driver gossips only for a standby's sake.
+// hasWorkers reports whether tasks run on workers. With --bind alone they run in the
+// driver, which joins the gossip only so that a standby can watch it.
 func (f *clusterFlags) hasWorkers() bool { return f.workers > 0 || f.minWorkers > 0 || len(f.Join) > 0 }
 
 // open reports whether workers that were started by hand may join.

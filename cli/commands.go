@@ -29,7 +29,7 @@ type command struct {
 	define func(*app, *pflag.FlagSet) action
 }
 
-// An action is to finish cleanly once ctx ends.
+// An action runs a command. It should finish cleanly once ctx ends.
 type action func(ctx context.Context, operands []string) error
 
 var commands = []command{
@@ -85,7 +85,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use: a.name, Long: a.name + " processes streams in small batches, exactly once.", Version: version(),
 		SilenceErrors: true, SilenceUsage: true, Args: cobra.ArbitraryArgs, RunE: unknownCommand,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // they are the misspelt command's
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // an unknown command should be reported, and not its flags
 	}
 	if len(a.jobs) > 0 {
 		root.Long += "\n\nJobs in this binary: " + strings.Join(a.jobNames(), ", ")

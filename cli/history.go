@@ -47,7 +47,7 @@ func (h *history) save() error {
 
 var secretive = regexp.MustCompile(`(?i)password|secret|token|authorization|\bheaders\b|https?://|://[^/]*@`)
 
-// Add is called for each line, and ignores it.
+// Add does nothing. The terminal calls it for each line, but remember records whole statements.
 func (h *history) Add(string)        {}
 func (h *history) Len() int          { return len(h.statements) }
 func (h *history) At(age int) string { return h.statements[len(h.statements)-1-age] }

@@ -34,11 +34,14 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-var connectors = []table.Connector{kafka.Connector, files.JSON, files.CSV, files.Parquet, files.Avro, files.Text, iceberg.Connector, postgres.Connector, http.Connector, console.Connector, discard.Connector}
+var connectors = []table.Connector{
+	kafka.Connector, files.JSON, files.CSV, files.Parquet, files.Avro, files.Text,
+	iceberg.Connector, postgres.Connector, http.Connector, console.Connector, discard.Connector,
+}
 
 // spec is what the driver sends its workers: all that they need to build its graph.
 type spec struct {
-	Job        string // the name of a Go job, or else:
+	Job        string // the name of a Go job; empty for SQL
 	File, Text string // SQL
 	Dir        string // the driver's working folder
 	Checkpoint string // an absolute path, or s3://…
@@ -78,7 +81,7 @@ func (a *app) jobNames() (names []string) {
 	return names
 }
 
-// program returns the pipeline of a spec. Config lacks what comes from the spec and the pipeline.
+// program returns the pipeline of a spec. It fills in config's Lookup and Dir itself.
 func (a *app) program(s spec, config sql.Config) engine.Program {
 	if s.Confinement.Own != "" {
 		config.Connectors = confine(config.Connectors, &s.Confinement)
@@ -150,9 +153,10 @@ func (a *app) locate(f *pipelineFlags, operand string) (spec, error) {
 	return s, err
 }
 
-// stored returns the spec of the program that a checkpoint has. A Go job has no stored text,
-// and is taken to be this binary's only pipeline.
-func (a *app) stored(checkpoint string) (s spec, err error) {
+// checkpointSpec returns a spec for a command that was given only a checkpoint folder. It reads nothing: its Text is
+// empty, and the engine loads any SQL from the checkpoint. A checkpoint does not say which Go job wrote it, so if
+// this binary has exactly one job, and that is a pipeline, the spec names it.
+func (a *app) checkpointSpec(checkpoint string) (s spec, err error) {
 	s.File = "the checkpoint's program"
 	if len(a.jobs) == 1 && a.jobs[0].Declare != nil {
 		s.Job = a.jobs[0].Name
@@ -166,7 +170,7 @@ func (a *app) stored(checkpoint string) (s spec, err error) {
 
 // open returns a pipeline for a command that does not run it.
 func (a *app) open(f *pipelineFlags, operands []string) (program engine.Program, options engine.Options, err error) {
-	s, err := a.stored(f.checkpoint)
+	s, err := a.checkpointSpec(f.checkpoint)
 	if len(operands) > 0 {
 		s, err = a.locate(f, operands[0])
 	} else if f.checkpoint == "" {

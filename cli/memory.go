@@ -32,8 +32,8 @@ func (m *memoryFlag) Set(text string) error {
 func (*memoryFlag) String() string { return "" }
 func (*memoryFlag) Type() string   { return "SIZE" }
 
-// apply returns the budget of each of so many processes on this machine, and has the
-// collector keep this one within it.
+// apply returns the memory budget of each process, if the given number of them share this
+// machine. It also sets the garbage collector's limit for this process.
 func (m memoryFlag) apply(processes int) int64 {
 	bytes := cmp.Or(int64(m), max(memory.Least, memory.Available()/int64(processes)))
 	if m != 0 || os.Getenv("GOMEMLIMIT") == "" {

@@ -27,8 +27,8 @@ type pool struct {
 	children children
 }
 
-// openPool joins the cluster, if the flags ask for one. As a standby, it returns once the job
-// with this checkpoint needs a driver. The server, which may be nil, passes requests on to the leader until then.
+// openPool joins the cluster, if the flags ask for one. A standby returns only once the job with this checkpoint
+// has no driver. Until then the server, which may be nil, forwards requests to the leader.
 func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string, server *service.Server) (p *pool, err error) {
 	p = &pool{clusterFlags: f, memory: memory.New(f.memory.apply(1 + f.workers))}
 	if f.workers == 0 && !f.open() {
@@ -41,7 +41,7 @@ func (a *app) openPool(ctx context.Context, f *clusterFlags, checkpoint string, 
 	}
 	config.Log, config.Bind = a.log, cmp.Or(f.Bind, driverAddress)
 	if !f.open() {
-		// Only the children can join, and no other user of this machine.
+		// A random secret lets only the child workers join, and no other user of this machine.
 		config.Bind, config.Secret = anyLoopbackPort, []byte(rand.Text())
 	} else if f.standby {
 		config.Bind = cmp.Or(f.Bind, anyLoopbackPort)
@@ -86,7 +86,7 @@ func (p *pool) close() (err error) {
 	return cmp.Or(err, p.memory.Close()) // last, to sweep up after the children
 }
 
-// drive calls job as the driver, once the workers are there that ctx may wait for.
+// drive waits for the workers, unless ctx ends first, and then calls job as the driver.
 func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error, options ...rdd.Option) error {
 	cores := runtime.GOMAXPROCS(0)
 	s.Partitions = cmp.Or(s.Partitions, p.partitions, min(state.Groups, max(cores, p.workers, cores*(p.minWorkers-p.workers))))
@@ -109,7 +109,7 @@ func (p *pool) drive(ctx context.Context, s spec, job func(*rdd.Context) error, 
 // driveOne runs a process's only job.
 func (a *app) driveOne(ctx context.Context, f *clusterFlags, s spec, job func(*rdd.Context) error, options ...rdd.Option) error {
 	driven := s.Checkpoint
-	if s.Queries { // which only read it, and must not pass for its driver with a standby
+	if s.Queries { // a SQL session only reads the checkpoint, so a standby must not take it for the pipeline's driver
 		driven = ""
 	}
 	p, err := a.openPool(ctx, f, driven, nil)

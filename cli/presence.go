@@ -13,8 +13,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Each driver holds a shared lock on its machine's file in the checkpoint's drivers/. That lets `retry` tell a stopped pipeline, which it
-// may run, from one whose driver it would fence off. Locks are trusted only on one machine, and nothing else depends on them.
+// Each driver holds a shared lock on its machine's file in the checkpoint's drivers/. So `retry` can tell whether the pipeline is stopped, and
+// may run it without fencing off a driver. The locks are trusted only on one machine, and nothing else depends on them.
 
 func presenceFile() string {
 	host, _ := os.Hostname() // the machines that have no name share a file
@@ -25,7 +25,7 @@ func presenceLock(store storage.Store) *flock.Flock {
 	return flock.New(store.Path("drivers/"+presenceFile()), flock.SetFlag(os.O_RDWR))
 }
 
-// showPresence takes a driver's lock, once any retry that is running the pipeline has ended or stop is closed.
+// showPresence takes a driver's shared lock. While a retry is running the pipeline, it waits until that ends or stop is closed.
 func showPresence(ctx context.Context, store storage.Store, stop <-chan struct{}, log *slog.Logger) (release func(), err error) {
 	if storage.IsS3(store.Path("")) {
 		return func() {}, nil
@@ -36,7 +36,7 @@ func showPresence(ctx context.Context, store storage.Store, stop <-chan struct{}
 	lock := presenceLock(store)
 	release = func() { _ = lock.Close() }
 	for waited := false; ; waited = true {
-		// Where there are no locks, a retry gets none either.
+		// If the file system has no locks, go on without one. A retry cannot lock it either, so it never takes the pipeline for stopped.
 		if locked, err := lock.TryRLock(); locked || err != nil {
 			return release, nil //nolint:nilerr // see above
 		}

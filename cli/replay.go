@@ -101,7 +101,7 @@ func (a *app) replayJob(ctx context.Context, file, id string, partition int) err
 		}
 		at := slices.IndexFunc(rdds, func(r rdd.Replayed) bool { return r.Node.ID.String() == id })
 		if at < 0 || partition >= rdds[at].Node.Partitions {
-			return fmt.Errorf("the job has no RDD %s with such a partition; without --rdd, they are listed", id)
+			return fmt.Errorf("the job has no RDD %s, or that RDD has no such partition; leave out --rdd to list the RDDs", id)
 		}
 		partitions := []int{partition}
 		if partition < 0 {

@@ -35,12 +35,12 @@ func (a *app) retryCommand(flags *pflag.FlagSet) action {
 	reasons := flags.StringSlice("reason", nil, "take only the records rejected for these `reasons`")
 	flags.StringArrayVar(&f.Positions, "position", nil, "take only the record at this `position`, as streamd.rejected has it; may be repeated")
 	flags.BoolVar(&f.Overwrite, "overwrite", false, "let a record replace what later records with its key have written")
-	flags.StringSliceVar(&f.To, "to", nil, "the `outputs` that lack the records whose own were renamed, or are not known")
+	flags.StringSliceVar(&f.To, "to", nil, "the `outputs` to send a record to if its own outputs were renamed or are not known")
 	flags.DurationVar(&f.wait, "wait", 10*time.Minute, "how long to wait for a running pipeline; the request stays after that")
 	connect := defineClient(flags)
-	flags.Lookup("server").Usage += ". It is asked if this is given, or PIPELINE is a name and no file"
+	flags.Lookup("server").Usage += ". The retry goes to the server if this flag is given, or if PIPELINE is a bare name and not a file"
 	flags.BoolVar(&f.here, "run", false, "run the retry in this process even if the pipeline may be running, which fences off its driver")
-	flags.BoolVar(&f.AcceptChanges, "accept-changes", false, "as for run, if the pipeline is stopped; so are the flags below")
+	flags.BoolVar(&f.AcceptChanges, "accept-changes", false, "as for run; this flag and those below apply only if the pipeline is stopped")
 	f.cluster = defineCluster(flags)
 	defineTuning(flags, &f.tuning)
 
@@ -146,7 +146,8 @@ func (a *app) awaitRetry(ctx context.Context, wait time.Duration, hint string, a
 	}
 }
 
-var errUnanswered = errors.New("the retry is not finished. The request stays, so the pipeline goes on with it whenever it runs; streamd.rejected shows which records are done")
+var errUnanswered = errors.New("the retry is not finished. The request stays, so the pipeline goes on with it whenever it runs; " +
+	"streamd.rejected shows which records are done")
 
 func printRetry(w io.Writer, answer *ledger.RetryAnswer) error {
 	var lines []string

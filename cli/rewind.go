@@ -32,7 +32,8 @@ func (a *app) rewindCommand(flags *pflag.FlagSet) action {
 		}
 		c, err := engine.Rewind(ctx, options, early, *duplicates)
 		if err == nil {
-			_, err = fmt.Fprintf(a.stdout, "Rewound to the checkpoint of batch %d, taken at %s. The next run processes the input from there.\n", c.Batch, c.Time.Format(time.RFC3339))
+			_, err = fmt.Fprintf(a.stdout, "Rewound to the checkpoint of batch %d, taken at %s. The next run processes the input from there.\n",
+				c.Batch, c.Time.Format(time.RFC3339))
 		}
 		return err
 	}

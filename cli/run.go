@@ -25,7 +25,7 @@ type runFlags struct {
 	rebuild             bool
 	cluster             *clusterFlags
 	web                 *httpFlags
-	announce            bool // the page's address, even if the log is quiet
+	announce            bool // print the page's address, even if the log is quiet
 }
 
 const rebuildHelp = "compute the edited pipeline's state from the input that was read, and correct the sinks that can take rows back"
@@ -109,7 +109,10 @@ func (a *app) run(ctx context.Context, s spec, f *runFlags) (err error) {
 	}
 	hasPage := f.Until == engine.Stopped || f.web.Address != ""
 	monitor := service.NewMonitor(s.name(), hasPage)
-	monitor.Define(service.Definition{SQL: s.Text, Job: s.Job, Settings: f.tuning, KeepGoing: f.KeepGoing, ShareSink: f.ShareSink, AcceptChanges: f.AcceptChanges, Rebuild: f.rebuild})
+	monitor.Define(service.Definition{
+		SQL: s.Text, Job: s.Job, Settings: f.tuning,
+		KeepGoing: f.KeepGoing, ShareSink: f.ShareSink, AcceptChanges: f.AcceptChanges, Rebuild: f.rebuild,
+	})
 	if f.cluster.standby {
 		monitor.Set(service.Standby, nil)
 	}

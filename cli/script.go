@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// readScript reads no more of a script than it takes to tell that it is too large.
+// readScript reads a script. It stops reading as soon as the script is known to be too large.
 func readScript(name string, r io.Reader) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(r, syntax.MaxBytes+1))
 	if len(text) > syntax.MaxBytes {
@@ -38,15 +38,15 @@ func readText(path string) (string, error) {
 	return readScript(path, f)
 }
 
-// typed is a statement that comes a line at a time. One that is too large stops growing, and
-// is complete at the next line that ends in a semicolon, for the parser to refuse.
+// typed is a statement that is typed a line at a time. Once it is too large it stops growing, and the
+// next line that ends in a semicolon completes it, so that the parser refuses it.
 type typed struct {
 	text     strings.Builder
 	complete bool
 }
 
-// shortStatement is the size up to which a mistake ends a statement at once. Looking for one
-// after every line of a long statement would take quadratic time.
+// shortStatement is the size up to which a statement is parsed after every line, so that a mistake
+// ends it at once. Doing that for a long statement would take quadratic time.
 const shortStatement = 4 << 10
 
 func (t *typed) add(line string) {

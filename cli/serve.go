@@ -71,7 +71,7 @@ func (a *app) serveCommand(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		r.confinement, err = r.allowed.settle(location)
+		r.confinement, err = r.allowed.resolve(location)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// setFlag is the values of --set, in front of the environment.
+// setFlag holds the values of --set, which take precedence over the environment.
 type setFlag map[string]string
 
 func (s setFlag) Set(assignment string) error {

@@ -63,8 +63,8 @@ func (s *shell) close() {
 	}
 }
 
-// keys reads the keyboard. The line editor would take Ctrl-C for the end of the input, so that
-// becomes the keys that clear the line and enter it.
+// keys reads the keyboard. The line editor would take Ctrl-C for the end of the input, so
+// keys replaces it by Ctrl-E, Ctrl-U and Enter, which discard the line.
 type keys struct {
 	pending     []byte
 	interrupted bool
@@ -153,7 +153,7 @@ func (s *shell) read() (text string, err error) {
 	return text, nil
 }
 
-// complete extends the word before the cursor as far as the names agree, or lists them.
+// complete extends the word before the cursor by the common prefix of the names that match it. If that adds nothing, it lists those names.
 func (s *shell) complete(line string, cursor int, key rune) (string, int, bool) {
 	start := 1 + strings.LastIndexFunc(line[:cursor], func(r rune) bool {
 		return r <= unicode.MaxASCII && !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_'

@@ -24,7 +24,7 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// script is some SQL to run. With no File, there is no more.
+// script is some SQL to run. An empty File ends the session.
 type script struct{ File, Text string }
 
 // A prompter is the driver's side of a SQL session.
@@ -35,7 +35,7 @@ type prompter interface {
 	done(err error) error
 }
 
-// queries is what only the driver of a session has.
+// queries is the input and the output format of a SQL session. Only the driver has it.
 type queries struct {
 	prompter
 	format string
@@ -107,7 +107,7 @@ func (a *app) sqlCommand(flags *pflag.FlagSet) action {
 	}
 }
 
-// single prompts with one script.
+// single is a prompter that gives one script.
 type single struct{ script }
 
 func (s *single) next(ctx context.Context, _ *sql.Session) (context.Context, script, error) {
@@ -118,7 +118,7 @@ func (s *single) next(ctx context.Context, _ *sql.Session) (context.Context, scr
 
 func (*single) done(err error) error { return err }
 
-// runQueries is the job function of a SQL session. Workers have no queries.
+// runQueries is the job function of a SQL session. On a worker, q is nil.
 func (a *app) runQueries(ctx context.Context, rc *rdd.Context, s spec, q *queries) error {
 	config := sql.Config{Connectors: a.connectors, Dir: s.Dir, Stdout: io.Discard}
 	config.Lookup = func(name string) (string, bool) {
@@ -167,7 +167,7 @@ func (a *app) registerCheckpoint(ctx context.Context, session *sql.Session, s sp
 		return err
 	}
 	register(session, engine.OwnTables(store))
-	s, err = a.stored(s.Checkpoint)
+	s, err = a.checkpointSpec(s.Checkpoint)
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (w above) Write(p []byte) (int, error) {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// showLine keeps what text returns on the terminal's last line, until stop is called.
+// showLine shows the result of text on the terminal's last line, and redraws it until stop is called.
 func (a *app) showLine(text func() string) (stop func()) {
 	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" || a.jsonLogs {
 		return func() {}

@@ -22,7 +22,7 @@ func (a *app) testCommand(flags *pflag.FlagSet) action {
 	flags.BoolVar(&runner.Rewrite, "update", false, "rewrite the expected rows with those that the pipelines give")
 	only := flags.String("run", "", "run only the tests that have this `text` in their names")
 	return func(ctx context.Context, operands []string) error {
-		// The warnings are about the files that hold the fixtures, as for a column that their rows leave out.
+		// Hide warnings. They would be about the temporary files that hold a test's rows, as when those rows leave out a column.
 		if a.level == slog.LevelInfo {
 			a.setLog(slog.LevelError)
 		}
@@ -48,7 +48,8 @@ func (a *app) testCommand(flags *pflag.FlagSet) action {
 
 type tally struct{ run, failed int }
 
-// findTests returns the files that are named, and the test files below the folders that are.
+// findTests returns the test files that roots name: each named file, the .sqltest file of
+// each named .sql file, and all test files below each folder.
 func findTests(roots []string) (paths []string, err error) {
 	if len(roots) == 0 {
 		roots = []string{"."}

@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/internal/service"
 )
 
-// defineTuning has the flags that tune a pipeline, the same for `run`, `submit` and `update`. For `serve`, they are its pipelines' defaults.
+// defineTuning defines the flags that tune a pipeline, which `run`, `submit` and `update` share. For `serve`, they set its pipelines' defaults.
 func defineTuning(flags *pflag.FlagSet, s *service.Settings) {
 	flags.StringVar(&s.Interval, "interval", "", "the `time` between batches, from 10ms to 15m (default 1s)")
 	flags.Func("batch-records", "about the most `records` that a batch reads from a source (default 3000000 for each core)", setNumber(&s.BatchRecords))

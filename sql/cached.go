@@ -27,7 +27,7 @@ type cached struct {
 
 	// These are nil until the rows are first wanted, and again once they are stale.
 	blocks *cache.Blocks
-	query  *exec.Query // whose sources a lost partition is read from again
+	query  *exec.Query // stays open, so that a lost partition can be read from its sources again
 	bytes  int         // known only if the rows were computed by CACHE TABLE itself
 }
 
@@ -77,12 +77,12 @@ func (c *cached) reads(t *plan.Table) bool {
 	return slices.ContainsFunc(plan.Scans(c.plan), func(s *plan.Scan) bool { return s.Table == t })
 }
 
-// forget drops what was cached from an entry that the catalog no longer has.
+// forget drops the caches of a table or view that has been dropped or replaced, and the caches that read it.
 func (s *Session) forget(e *entry) {
 	s.dropCaches(func(c *cached) bool { return strings.EqualFold(c.name, e.name) || c.reads(e.table) })
 }
 
-// invalidate has what was cached from a table computed again when it is next read.
+// invalidate frees the caches that read a table, so that they are computed again when they are next used.
 func (s *Session) invalidate(t *plan.Table) {
 	for _, c := range s.caches {
 		if c.reads(t) {
@@ -91,7 +91,7 @@ func (s *Session) invalidate(t *plan.Table) {
 	}
 }
 
-// refresh invalidates all that a table or view reads.
+// refresh invalidates the caches of every table that a table or view reads.
 func (s *Session) refresh(name syntax.Ident) error {
 	n, err := analyze.Subtree(&syntax.Table{Ident: name}, s.catalog)
 	if err != nil {
@@ -168,7 +168,8 @@ func cacheOptions(written []syntax.Option) (cache.Options, error) {
 				return o, errorAt(option.Pos, "'storageLevel' must be one of %s", strings.Join(slices.Sorted(maps.Keys(levels)), ", "))
 			}
 		default:
-			return o, errorAt(option.Pos, "CACHE TABLE has no option '%s'%s", option.Name, hintOrList(option.Name, []string{"batch_rows", "batch_bytes", "compression", "storageLevel"}))
+			known := []string{"batch_rows", "batch_bytes", "compression", "storageLevel"}
+			return o, errorAt(option.Pos, "CACHE TABLE has no option '%s'%s", option.Name, hintOrList(option.Name, known))
 		}
 		if limit := 1 << 28; err != nil || min(o.Rows, o.Bytes) < 1 || max(o.Rows, o.Bytes) > limit {
 			return o, errorAt(option.Pos, "'batch_rows' and 'batch_bytes' are numbers from 1 to %d, and 'compression' is true or false", limit)
@@ -225,7 +226,7 @@ func (s *Session) useCaches(n plan.Node) plan.Node {
 	return plan.MapInputs(n, s.useCaches)
 }
 
-// cacheStatus is what SHOW TABLES says of a name.
+// cacheStatus returns the column "cached" of SHOW TABLES.
 func (s *Session) cacheStatus(name string) string {
 	switch at := slices.IndexFunc(s.caches, func(c *cached) bool { return strings.EqualFold(c.name, name) }); {
 	case at < 0:

@@ -60,7 +60,7 @@ type declared struct {
 	mode      operators.Mode
 	hasMode   bool // the user chose the mode
 	lateness  time.Duration
-	inferred  bool // its columns were
+	inferred  bool // its columns were inferred
 	replaces  bool // groups may share a key of the sink
 	ttl       time.Duration
 	changes   map[bool]*plan.Changes // by whether it is read as a stream, once that is known
@@ -104,14 +104,14 @@ func (c *catalog) Find(name string) (*plan.Table, syntax.Relation, error) {
 	return e.table, e.view, nil
 }
 
-// named returns nil if no entry has a name. That may follow the names that Spark gives its own catalog and database.
+// named returns the entry with a name, or nil. The name may start with Spark's spark_catalog. or default. prefixes.
 func (c *catalog) named(name string) *entry {
 	key := strings.ToLower(name)
 	inCatalog := strings.TrimPrefix(key, "spark_catalog.")
 	return cmp.Or(c.entries[key], c.entries[inCatalog], c.entries[strings.TrimPrefix(inCatalog, "default.")])
 }
 
-// entryOrFiles is named, but it declares a table whose name is a format and a path, as in parquet.`trips/`.
+// entryOrFiles is like named. If the name is a format and a path, as in parquet.`trips/`, it first declares a table for those files.
 func (c *catalog) entryOrFiles(name string) (*entry, error) {
 	format, path, _ := strings.Cut(name, ".")
 	readsFiles := func(connector table.Connector) bool {
@@ -268,7 +268,8 @@ func (d *declared) takeOwnOptions(t *plan.Table) error {
 	options := d.spec.Options
 	mode, err := options.OneOf("mode", modes...)
 	if slices.Contains([]string{"PERMISSIVE", "DROPMALFORMED", "FAILFAST"}, strings.ToUpper(options["mode"])) {
-		err = &table.OptionError{Name: "mode", Problem: "is a sink's here, so leave it out: a malformed record fails a batch query, and a stream keeps it in streamd.rejected and goes on"}
+		err = &table.OptionError{Name: "mode", Problem: "sets a sink's output mode, and not how records are parsed, so leave it out: " +
+			"a malformed record fails a batch query, and a stream keeps it in streamd.rejected and goes on"}
 	}
 	d.mode = operators.Mode(max(0, slices.Index(modes, mode)))
 	onConflict, wrong := options.OneOf("on_conflict", "refuse", "replace")
@@ -309,7 +310,7 @@ func (d *declared) source(starred, stream bool) (connector.Source, error) {
 	return source, d.blame(err)
 }
 
-// sink gives a table that has no columns those that are first written to it, which later INSERTs must fit.
+// sink returns the table's sink. A table that was declared without columns takes those of the first INSERT, and later INSERTs must fit them.
 func (e *entry) sink(columns record.Schema) (connector.Sink, error) {
 	d := e.declared
 	e.table.Columns, d.spec.Columns = columns, columns
@@ -321,8 +322,7 @@ func (e *entry) sink(columns record.Schema) (connector.Sink, error) {
 	return sink, d.blame(err)
 }
 
-// blame points a connector's error at the option that it is about, and takes out
-// of it the values that came from variables.
+// blame locates a connector's error at the option that it is about. It also hides the values that came from variables, which may be secret.
 func (d *declared) blame(err error) error {
 	if err == nil {
 		return nil

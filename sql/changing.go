@@ -48,7 +48,7 @@ func (d *declared) keyIn(columns record.Schema, key []syntax.Ident) (names []str
 	return names, nil
 }
 
-// changesOf says how a table's rows change, for a reader of it as a stream or at once. It returns nil if they are only added.
+// changesOf says how a table's rows change, for a stream or for a batch query. It returns nil if rows are only added.
 func (c *catalog) changesOf(d *declared, stream bool) (*plan.Changes, error) {
 	if known, ok := d.changes[stream]; ok {
 		return known, nil
@@ -63,7 +63,7 @@ func (c *catalog) changesOf(d *declared, stream bool) (*plan.Changes, error) {
 		key, err = c.inferKey(d)
 	}
 	changes.Key, unknown = d.keyIn(d.spec.Columns, key)
-	// A database gives its present rows by itself.
+	// A batch query reads a database's current rows directly, and has no changes to apply.
 	if replicated && !stream || !changes.Edits && key == nil && changes.TTL == 0 {
 		changes = nil
 	}

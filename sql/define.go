@@ -25,7 +25,7 @@ func Define[A, R any](name string, f func(A) (R, error)) {
 	}
 }
 
-// result keeps a struct whole, where a mapping would make a column of each field.
+// result wraps a function's result, so that a struct maps to one column and not to a column for each field.
 type result[R any] struct{ Result R }
 
 type goFunction[A, R any] struct {
@@ -83,7 +83,7 @@ func (g *goFunction[A, R]) kernel(f *expr.Frame) {
 	})
 }
 
-// call survives a panic, since the row may be one that the query guards the function against.
+// call turns a panic into an error for the row. The query may never use this row's result, as in CASE WHEN x > 0 THEN f(x) END.
 func (g *goFunction[A, R]) call(arg A) (_ R, err error) {
 	defer func() {
 		if caught := recover(); caught != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// describe has Spark's columns.
+// describe runs DESCRIBE. Its result has the same columns as Spark's.
 func (s *Session) describe(describe *syntax.Describe) (*Result, error) {
 	n, err := analyze.Query(describe.Of, s.catalog)
 	if err != nil {
@@ -47,7 +47,8 @@ func sparkName(t record.Type) string {
 	return strings.ToLower(t.Kind.String()) + "<" + strings.Join(parts, ",") + ">"
 }
 
-// showTables has Spark's columns, and then two more. Every name lasts only as long as its session.
+// showTables runs SHOW TABLES. Its result has Spark's columns, and then kind and cached.
+// Every table is temporary, since it lasts only for the session.
 func (s *Session) showTables(show *syntax.ShowTables) (*Result, error) {
 	type table struct {
 		Namespace string `json:"namespace"`
@@ -71,7 +72,7 @@ func (s *Session) showTables(show *syntax.ShowTables) (*Result, error) {
 	return resultOf(rows)
 }
 
-// matches tests a name against the pattern of a SHOW, in which * is any text and | parts choices.
+// matches tests a name against the pattern of a SHOW, in which * matches any text and | separates alternatives.
 func matches(pattern, name string) bool {
 	return slices.ContainsFunc(strings.Split(pattern, "|"), func(choice string) bool {
 		expression := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(choice)), `\*`, ".*")

@@ -62,7 +62,7 @@ func (s *Session) SQL(query string, values ...any) DataFrame {
 	return DataFrame{session: s}.then("SQL", query, func() syntax.Relation { return s.fragment(query, values).Query() })
 }
 
-// then adds a step, whose mistakes are located in the text that the named method was given.
+// then adds a step. An error is located in text, which is the SQL that the named method was given.
 func (d DataFrame) then(method, text string, build func() syntax.Relation) DataFrame {
 	if d.err != nil {
 		return d
@@ -83,7 +83,7 @@ func (d DataFrame) bind(c analyze.Catalog, script syntax.Script, build func() sy
 	return d
 }
 
-// with returns d, with the mistake of another frame that a step is about to use.
+// with returns d with the error, if any, of another frame that the next step uses.
 func (d DataFrame) with(other DataFrame) DataFrame {
 	d.err = cmp.Or(d.err, other.err)
 	if d.err == nil && d.session != other.session {

@@ -10,8 +10,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// infer returns the columns of a table that was declared without any. A pipeline infers
-// them once and keeps them in its checkpoint, whatever the table comes to hold.
+// infer returns the columns of a table that was declared without any. A pipeline infers them once
+// and keeps them in its checkpoint, so later data does not change them.
 func (c *catalog) infer(d *declared) (record.Schema, error) {
 	key := "columns of " + strings.ToLower(d.Name)
 	if c.pipeline != nil {

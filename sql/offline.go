@@ -6,7 +6,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// offline returns a connector whose sources and sinks can be declared and closed, and no more.
+// offline returns a connector whose sources and sinks can only be declared and closed.
 func offline(c table.Connector) table.Connector {
 	if c.Source != nil {
 		c.Source = func(table.Spec) (connector.Source, error) { return unread{}, nil }

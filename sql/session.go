@@ -26,9 +26,9 @@ type Session struct {
 	rc      *rdd.Context
 	catalog *catalog
 	caches  []*cached
-	lent    []*exec.Query // whose RDDs the program has
+	lent    []*exec.Query // the queries whose RDDs ToRDD has given to the program
 	flows   *exec.Flows   // the streams that it has declared for the program
-	rdds    int           // how many it has made into DataFrames
+	rdds    int           // how many RDDs FromRDD has made into DataFrames
 }
 
 // NewSession returns a session with no tables.
@@ -152,7 +152,7 @@ func (s *Session) execute(ctx context.Context, f func(*exec.Query) error) error 
 
 const readsStream = "this reads a STREAM; leave that word out to read what is there now, or run it as a pipeline with streamd run"
 
-// prepare has the plan of a batch query read what is cached.
+// prepare refuses a plan that reads a stream, and otherwise replaces its cached parts.
 func (s *Session) prepare(at syntax.Pos, n plan.Node) (plan.Node, error) {
 	if plan.IsStream(n) {
 		return nil, errorAt(at, readsStream)
@@ -199,7 +199,7 @@ func follow(at syntax.Pos, n plan.Node, script syntax.Script) (*Result, error) {
 	}, nil
 }
 
-// createTable leaves no table if its query fails.
+// createTable runs CREATE TABLE. If its AS SELECT fails, the table is removed from the catalog again.
 func (s *Session) createTable(ctx context.Context, create *syntax.CreateTable, script syntax.Script) error {
 	err := s.catalog.createTable(create, script)
 	if err != nil || create.Fill == nil {

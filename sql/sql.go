@@ -25,7 +25,7 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// Config is what a script can reach.
+// Config is the connectors, variables and files that a script can use.
 type Config struct {
 	// Connectors are what USING may name.
 	Connectors []table.Connector

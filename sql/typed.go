@@ -171,7 +171,7 @@ func inOrder(from, to record.Type) bool {
 	return true
 }
 
-// readable returns the mapping of a type that can hold whatever SQL puts in its columns.
+// readable returns the mapping of T. It refuses a T with unsigned integers, which could not hold every value of their columns.
 func readable[T any]() (*record.Mapping[T], error) {
 	mapping, err := record.MappingOf[T]()
 	if err == nil && hasUnsigned(mapping.Schema()) {
@@ -184,7 +184,7 @@ func hasUnsigned(s record.Schema) bool {
 	return slices.ContainsFunc(s, func(f record.Field) bool { return f.Type.Unsigned != 0 || hasUnsigned(f.Type.Fields) })
 }
 
-// signed returns columns that have forgotten which of them came from unsigned integers.
+// signed returns the columns without the marks that say which came from Go's unsigned integers.
 func signed(s record.Schema) record.Schema {
 	s = slices.Clone(s)
 	for i := range s {

@@ -60,7 +60,7 @@ func (c *catalog) dropVariable(s *syntax.DropVariable) error {
 	return nil
 }
 
-// setVariables changes all of them or none.
+// setVariables runs SET VARIABLE. If any value fails, no variable changes.
 func (s *Session) setVariables(ctx context.Context, set *syntax.SetVariables) error {
 	values, err := s.onlyRow(ctx, set.Query)
 	if err != nil {
@@ -92,7 +92,7 @@ func (s *Session) valueOf(ctx context.Context, e syntax.Expr) (*expr.Literal, er
 	return values[0], nil
 }
 
-// onlyRow runs a query, and returns nulls if it has no row. If the query has a secret, each value is taken for one.
+// onlyRow runs a query of at most one row, and returns nulls if there is none. If the query uses a secret, every value is treated as a secret.
 func (s *Session) onlyRow(ctx context.Context, query *syntax.Query) ([]*expr.Literal, error) {
 	n, err := analyze.Query(query, s.catalog)
 	if err != nil {

@@ -74,7 +74,8 @@ func (d *doubt) isSettled() bool { return d.values >= enoughValues }
 
 func (d *doubt) warn(table, column string) {
 	if d.example != "" && 2*d.alike > d.values {
-		slog.Warn(fmt.Sprintf("%s: the column %q is inferred as STRING because of values such as %.40q; if it holds numbers or times, %s", table, column, d.example, d.fix))
+		slog.Warn(fmt.Sprintf("%s: the column %q is inferred as STRING because of values such as %.40q; if it holds numbers or times, %s",
+			table, column, d.example, d.fix))
 	}
 }
 

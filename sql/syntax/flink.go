@@ -141,7 +141,8 @@ func (p *parser) refuseFlinkTemporalJoin(right Relation) {
 	}
 	advice := fmt.Sprintf("To look a row up now, write JOIN %s ON %s, and give that table the option refresh '1 minute' if it changes", table, on)
 	if time != clockCall {
-		advice = fmt.Sprintf("For the row that was valid at an event time, write ASOF [LEFT] JOIN %s ON %s AND %s >= %s.ts, where ts is the time from which a row is valid. %s",
+		advice = fmt.Sprintf("For the row that was valid at an event time, write ASOF [LEFT] JOIN %s ON %s AND %s >= %s.ts, "+
+			"where ts is the time from which a row is valid. %s",
 			table, on, time, alias, advice)
 	}
 	Failf(at, "FOR SYSTEM_TIME AS OF is Flink's. %s", advice)
@@ -163,7 +164,8 @@ func (p *parser) refuseFlinkElement(table string) {
 	case p.ahead(2).is("PROCTIME"):
 		Failf(at, "PROCTIME is Flink's; leave this column out, and %s", byTheClock)
 	default:
-		Failf(at, "a table has no computed columns; compute %s in a view, or for an event time write FROM STREAM %s WATERMARK timestamp_millis(ms) AS %[1]s DELAY OF INTERVAL 10 SECONDS",
+		Failf(at, "a table has no computed columns; compute %s in a view, "+
+			"or for an event time write FROM STREAM %s WATERMARK timestamp_millis(ms) AS %[1]s DELAY OF INTERVAL 10 SECONDS",
 			p.peek().text, table)
 	}
 }
@@ -174,7 +176,8 @@ func (p *parser) refuseFlinkColumnEnd(t record.Type) {
 	case t.Kind == record.Timestamp && p.peek().is("("):
 		Failf(p.pos(), "a TIMESTAMP takes no precision, since it always has microseconds; write just TIMESTAMP")
 	case p.peek().is("METADATA"):
-		Failf(p.pos(), "METADATA is Flink's; a Kafka table has its metadata in columns with fixed names, such as _timestamp TIMESTAMP, _partition INT and _offset BIGINT")
+		Failf(p.pos(), "METADATA is Flink's; a Kafka table has its metadata in columns with fixed names, "+
+			"such as _timestamp TIMESTAMP, _partition INT and _offset BIGINT")
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// saysTheSame reports whether a value that a test expects is the one that its column has made of it. Decoding is
-// lenient: it rounds 1.254 to 1.25, takes 5 for "5", and skips unknown fields. A test must not pass for that.
+// saysTheSame reports whether decoding has left an expected value unchanged. Decoding is lenient: it rounds 1.254 to
+// 1.25, takes 5 for "5", and skips unknown fields. A test must not pass only because of that.
 func saysTheSame(t record.Type, expected, decoded stdjson.RawMessage) bool {
 	switch {
 	case bytes.Equal(expected, decoded):

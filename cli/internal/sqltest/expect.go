@@ -64,7 +64,7 @@ func (r *run) newRejections() ([]ledger.Rejection, error) {
 	return fresh, nil
 }
 
-// compare notes a difference between a step's rows and those that it got, in whatever order. Normal spells a row as it would be got.
+// compare records any difference between a step's rows and got, in whatever order. normal rewrites an expected row in the spelling that got uses.
 func (r *run) compare(s *step, what string, got []string, normal func(row string) string) {
 	slices.Sort(got)
 	extra := slices.Clone(got)

@@ -118,7 +118,7 @@ func (r *run) catchUp() error {
 	if err != nil {
 		return err
 	}
-	// A variable that only says where a table is need not be set.
+	// A variable that only OPTIONS use need not be set, since the test replaces the tables.
 	needed := syntax.QueryVariables(text)
 	r.options.Vars = func(name string) (string, bool) {
 		value, set := r.vars[name]

@@ -84,7 +84,7 @@ func (s *sink) keyColumns() (columns record.Schema) {
 	return columns
 }
 
-// normal spells an expected line as the sink would. One that does not fit the columns stays as it is, and so matches nothing.
+// normal spells an expected line as the sink would. A line that does not fit the columns is left as it is, and so matches nothing.
 func (s *sink) normal(line string) string {
 	row, isDeletion := strings.CutPrefix(line, deleted)
 	columns, prefix := s.columns, ""

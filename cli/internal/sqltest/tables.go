@@ -23,7 +23,7 @@ import (
 // tables stands in for all of a pipeline's sources and sinks. Its maps are by lower-case name.
 type tables struct {
 	folder   string
-	declared map[string]*syntax.CreateTable // by the test, for those that would ask a server for their columns
+	declared map[string]*syntax.CreateTable // from the test's "columns" steps, for tables that would ask a server for their columns
 	sources  map[string]*source
 	sinks    map[string]*sink
 	files    int
@@ -134,7 +134,7 @@ func (ts *tables) feed(name string, rows []string, deletes bool) error {
 	return errors.Join(writeSettled(filepath.Join(s.folder, rowsFolder, file), plain), writeSettled(filepath.Join(s.folder, eventsFolder, file), events))
 }
 
-// writeSettled writes a file that looks old, or a source would wait for the rest of a last row that is cut short.
+// writeSettled writes a file with an old modification time. For a new file, the source would wait for the rest of a last row that is cut short.
 func writeSettled(path string, rows []byte) error {
 	if err := os.WriteFile(path, rows, 0o600); err != nil {
 		return err

@@ -39,7 +39,7 @@ func (c *cells[T]) Resize(n int) {
 	}
 }
 
-// resized returns n slots, of which it has emptied those that are new.
+// resized returns n slots. It reuses the memory of slots that were dropped earlier, and calls empty on each slot that it adds.
 func resized[T any](slots []T, n int, empty func(*T)) []T {
 	old := len(slots)
 	slots = append(slots[:min(n, cap(slots))], make([]T, max(n-cap(slots), 0))...)
@@ -49,14 +49,14 @@ func resized[T any](slots []T, n int, empty func(*T)) []T {
 	return slots
 }
 
-// appendOnly appends an integer that is a whole partial result, whose length is kept anyway:
-// as few little-endian bytes as hold it with its sign.
-func appendOnly(dst []byte, x int64) []byte {
+// appendSoleInt encodes a partial result that is a single integer, in as few little-endian bytes as hold it with
+// its sign. It needs no length, since the caller stores the length of each partial result.
+func appendSoleInt(dst []byte, x int64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, uint64(x))[:len(dst)+bits.Len64(uint64(x^x>>63))/8+1]
 }
 
-// only reverses appendOnly. It reads a whole word, so that it need not branch on the length.
-func only(partial []byte) int64 {
+// soleInt reverses appendSoleInt. It reads a whole word, so that it need not branch on the length.
+func soleInt(partial []byte) int64 {
 	if cap(partial) < 8 {
 		partial = append(make([]byte, 0, 8), partial...)
 	}
@@ -68,7 +68,7 @@ func appendFloat(dst []byte, x float64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, math.Float64bits(x))
 }
 
-// reader takes a partial result apart. Past the end it gives zeros, and has an error.
+// reader decodes a partial result. Reading past the end gives zeros, and sets err.
 type reader struct {
 	rest []byte
 	err  error

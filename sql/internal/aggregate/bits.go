@@ -10,7 +10,7 @@ func Bitwise(op func(a, b int64) int64) Accumulator {
 	return &bitwise{op: op}
 }
 
-// bitwise is an intSum in all but how it adds.
+// bitwise stores and gives its result as an intSum does, but combines values with op.
 type bitwise struct {
 	intSum
 	op func(a, b int64) int64
@@ -35,7 +35,7 @@ func (b *bitwise) Add(slots []int32, args []*record.Vector) error {
 func (b *bitwise) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
 		if partial := partials.At(i); len(partial) > 0 {
-			b.add(slot, only(partial))
+			b.add(slot, soleInt(partial))
 		}
 	}
 	return nil
@@ -44,10 +44,10 @@ func (b *bitwise) Merge(slots []int32, partials wire.List) error {
 // BitmapBits is the size of a bitmap.
 const BitmapBits = 1 << 15
 
-// Bitmap sets the bits at some positions below [BitmapBits], or those of other bitmaps.
+// Bitmap builds a bitmap. An integer argument sets the bit at that position, which is below [BitmapBits]. A binary argument is a bitmap to OR in.
 func Bitmap() Accumulator { return new(bitmap) }
 
-// bitmap keeps each slot's bytes only as far as it needs them.
+// bitmap stores each slot's bytes only up to the last one that was written.
 type bitmap struct{ cells[[]byte] }
 
 func (b *bitmap) or(slot int32, from int, bits ...byte) {

@@ -14,7 +14,7 @@ import (
 // List gathers the values that are not null into an array, in order.
 func List() Accumulator { return new(list) }
 
-// list holds the keys of each slot's values, in a row.
+// list holds each slot's values one after another, encoded by package keys.
 type list struct{ cells[[]byte] }
 
 func (l *list) Add(slots []int32, args []*record.Vector) error {
@@ -43,10 +43,10 @@ func (l *list) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// Joined runs the strings that are not null together, with a separator between them.
+// Joined concatenates the strings that are not null, with a separator between them.
 func Joined(separator []byte) Accumulator { return &joined{separator: separator} }
 
-// joined is a list whose partial result is a byte that tells it from none, and then the text.
+// joined is a list whose partial result is the byte 1 and then the text. That byte tells an empty string from no rows.
 type joined struct {
 	list
 	separator []byte
@@ -100,12 +100,12 @@ func (j *joined) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// Sorted gives inner the rows that have no null in the order of their arguments from a position on. Rows that tie keep their order.
+// Sorted gives inner its rows sorted by args[keyFrom:], and leaves out the rows that have a null. Rows that tie keep their order.
 func Sorted(inner Accumulator, args record.Schema, keyFrom int) Accumulator {
 	return &sorted{inner: inner, rows: record.NewBatch(args), keyFrom: keyFrom}
 }
 
-// sorted is a list of rows. Each is its key and then the arguments before that, both behind their lengths.
+// sorted is a list of rows. Each row is its sort key and then its other arguments, both prefixed by their lengths.
 type sorted struct {
 	list
 	inner   Accumulator // uses one slot

@@ -18,15 +18,15 @@ func Distinct(inner Accumulator, args record.Schema) Accumulator {
 	return &distinct{inner: inner, rows: record.NewBatch(args)}
 }
 
-// distinct keeps the members of all its sets in one index, each behind the
-// number of its set, and chains a set's members in the order they came.
+// distinct has a set of values for each slot. One index holds the members of all the sets, each prefixed by the
+// number of its set, and next chains a set's members in the order in which they came.
 //
-// A partial result is the members, each behind its length. One that has been folded is an
-// empty member, and then inner's partial result in the same way.
+// A partial result is the members, each prefixed by its length. A large set is folded (see Fold): its members move to state entries of
+// their own. Its partial result then starts with an empty member and inner's length-prefixed partial result.
 type distinct struct {
 	inner Accumulator
 	sets  []set
-	made  uint32 // sets since the index was empty; a dropped set's number is not used again
+	made  uint32 // the number of sets made since the index was emptied; a dropped set's number is not used again
 	index state.Index
 	next  []int32
 
@@ -41,7 +41,7 @@ type distinct struct {
 type set struct {
 	number            uint32
 	first, last, size int32
-	folded            []byte // inner's partial result of the members that are kept elsewhere, unless it is nil
+	folded            []byte // inner's partial result for the members that have moved to state entries, or nil if the set is not folded
 }
 
 const setNumberSize = 4
@@ -156,7 +156,7 @@ func (d *distinct) Result(out *record.Vector, slot int32) error {
 	return d.inner.Result(out, 0)
 }
 
-// aggregate leaves in inner's first slot what a set has folded, with the members that count.
+// aggregate computes a set's aggregate in inner's first slot, from the folded result and the members for which counts is true.
 func (d *distinct) aggregate(slot int32, counts func(member []byte) bool) error {
 	d.inner.Resize(0)
 	d.inner.Resize(1)
@@ -183,10 +183,10 @@ func (d *distinct) aggregate(slot int32, counts func(member []byte) bool) error 
 	return flush()
 }
 
-// fewMembers are read and written faster as one value than as an entry each.
+// A set of up to fewMembers is read and written faster as one value than as a state entry for each member.
 const fewMembers = 32
 
-// Fold implements operators.Set. A list is as long as its set, so it gains nothing.
+// Fold implements operators.Set. collect_set is never folded, since its result is as large as the set.
 func (d *distinct) Fold(slot int32, mayBegin bool, isNew func(member []byte) bool) error {
 	s := &d.sets[slot]
 	_, isList := d.inner.(*list)

@@ -29,7 +29,7 @@ func (e expansion) plus(x float64) expansion {
 	return kept
 }
 
-// product returns x times y as a rounded value and what the rounding lost.
+// product returns x times y, rounded, and the error of that rounding.
 func product(x, y float64) (rounded, lost float64) {
 	rounded = float64(x * y)
 	return rounded, math.FMA(x, y, -rounded)
@@ -149,7 +149,7 @@ func (s *exactSum) add(t *exactTotals, x float64, weight int64) {
 	}
 }
 
-// Append writes each count with a sum, as far as the last that is not zero.
+// Append writes the counts and the sums in pairs, and leaves out the pairs at the end that are zero.
 func (s *exactSum) Append(dst []byte, slot int32) []byte {
 	t, end := &s.at[slot], len(dst)
 	for i, sum := range t.sums {
@@ -191,7 +191,7 @@ func (s *exactSum) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// exactSpread is the variance or the standard deviation. Sums of squares do not cancel if they are exact.
+// exactSpread is the variance or the standard deviation. It can use the sum of squares, since exact sums lose no precision when they are subtracted.
 type exactSpread struct {
 	exactSum
 	correction float64

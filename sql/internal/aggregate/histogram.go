@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Histogram gives at most so many bins, as an array of their centres and heights. Whenever
-// there is one too many, it joins the nearest two (Ben-Haim and Tom-Tov, 2010).
+// Histogram gives at most the given number of bins, as an array of their centres and heights. Whenever
+// there is one too many, it merges the two nearest (Ben-Haim and Tom-Tov, 2010).
 func Histogram(bins int) Accumulator { return &histogram{most: bins} }
 
 type histogram struct {
@@ -22,7 +22,7 @@ type binned struct {
 	seed uint64
 }
 
-// draw returns the next number of the generator, Java's, with which Spark chooses among pairs that are equally near.
+// draw returns the next value of java.util.Random, which Spark uses to choose among pairs of bins that are equally near.
 func (b *binned) draw() float64 {
 	const multiplier, firstSeed = 0x5deece66d, 31183
 	b.seed = cmp.Or(b.seed, firstSeed^multiplier)

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Mode gives the most frequent value, and of several the one on a side.
+// Mode gives the most frequent value. If several tie, side says whether it gives the least or the greatest.
 func Mode(side Side) Accumulator { return &mode{side: side} }
 
 type mode struct {

@@ -7,7 +7,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// A summary is a few floats that stand for any number of rows of DOUBLEs. The zero value stands for none.
+// A summary is a few floats that summarise any number of rows of DOUBLEs. The zero value summarises no rows.
 type summary[T any] interface {
 	comparable
 	ofRow(args []*record.Vector, row int) T
@@ -69,7 +69,7 @@ func appendFloats(dst []byte, xs ...float64) []byte {
 	return dst
 }
 
-// Pairs summarises rows of (y, x): their number, their means, and the sums of the products of their distances from those.
+// Pairs summarises rows of (y, x): their count, their means, and the sums of the squares and products of their deviations from the means.
 type Pairs struct{ N, MeanY, MeanX, YY, XX, XY float64 }
 
 // OfPairs computes a statistic of two DOUBLEs. It is null where there are no rows, or the statistic is not defined.

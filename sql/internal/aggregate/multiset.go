@@ -9,19 +9,20 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// multiset is an operators.Multiset: the aggregate of a collection of rows of arguments. A partial
-// result is inner's behind its length, and then the changes that the collection has yet to get.
+// multiset implements operators.Multiset, for aggregates such as min that cannot subtract a retracted row. The operator stores all of a group's
+// values in a collection, apart from the partial result. Add only records changes. Resolve later applies them to the collection, and brings inner's
+// result up to date. A partial result is inner's partial result, prefixed by its length, and then the changes that have not been applied yet.
 type multiset struct {
 	inner   Accumulator // uses one slot
 	weights *Weights
-	// encode appends a row as a member: a key that sorts, whose length it returns, and then the arguments.
-	// It appends nothing for a row that the aggregate leaves out.
+	// encode appends a row as a member of the collection: a sort key, and then the arguments. It returns the
+	// length of the sort key. It appends nothing for a row that the aggregate leaves out.
 	encode func(dst []byte, args []*record.Vector, row int) (member []byte, sortKey int)
-	// update applies changes to a collection, and leaves the new aggregate in inner, which has the old one.
+	// update applies changes to a collection. When it is called, inner holds the old aggregate, and afterwards it must hold the new one.
 	update func(changes []operators.Member, all *operators.Collection) error
 
 	cells[resolving]
-	data    []byte // the bytes of all slots, which only grow until there are no slots
+	data    []byte // the bytes of all slots; only Resize(0) frees any
 	links   []link
 	loaded  wire.List
 	member  []byte
@@ -29,7 +30,8 @@ type multiset struct {
 	rows    *record.Batch // the arguments that wait to be added to inner
 }
 
-// resolving is one slot: inner's partial result, and a chain of links to runs of changes. Links are numbered from 1.
+// resolving is one slot: inner's partial result, and a linked list of the ranges of data that hold
+// its unapplied changes. Links are numbered from 1, and 0 ends the list.
 type resolving struct {
 	resolved    []byte
 	first, last int32
@@ -124,7 +126,7 @@ func (m *multiset) Resize(n int) {
 	m.cells.Resize(n)
 }
 
-// chain adds to a slot the changes that have been appended to data from an offset on.
+// chain links the changes in data[from:] to a slot.
 func (m *multiset) chain(slot int32, from int) {
 	s := &m.at[slot]
 	m.links = append(m.links, link{from: from, to: len(m.data)})
@@ -171,7 +173,7 @@ func (m *multiset) Merge(slots []int32, partials wire.List) error {
 		if !r.open(partials.At(i)) {
 			continue
 		}
-		// Only the stored value has a resolved part, and it has no changes.
+		// A partial result from the state has only a resolved part, and one from the shuffle has only changes.
 		from, resolved := len(m.data), r.bytes()
 		m.data = append(append(m.data, resolved...), r.rest...)
 		if len(resolved) > 0 {
@@ -219,7 +221,7 @@ func (m *multiset) empty() {
 	m.inner.Resize(1)
 }
 
-// load gives inner a slot's aggregate.
+// load replaces inner's contents with a slot's resolved aggregate.
 func (m *multiset) load(slot int32) error {
 	m.empty()
 	m.loaded.Reset()
@@ -227,7 +229,7 @@ func (m *multiset) load(slot int32) error {
 	return m.inner.Merge(firstSlot[:1], m.loaded)
 }
 
-// feed adds a member to inner, by the next flush.
+// feed queues a member for inner. The member is added at the next flush.
 func (m *multiset) feed(member operators.Member) error {
 	keys.DecodeRow(m.rows.Columns, member.Value[member.Note:])
 	m.rows.Len++

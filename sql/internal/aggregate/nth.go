@@ -6,7 +6,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Nth gives the value of one row by its number. A partial result is the values of the rows up to that one, each behind its length.
+// Nth gives the value of the row with a given number. A partial result is the values of the rows up to that row, each prefixed by its length.
 type Nth struct {
 	// Number counts from 1.
 	Number      int

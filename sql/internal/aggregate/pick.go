@@ -29,8 +29,7 @@ func Extreme(of record.Type, side Side) Accumulator {
 	return new(intExtreme)
 }
 
-// intExtreme keeps the greatest value, or, by flipping every bit, the least.
-// It keeps a float as its place in the order.
+// intExtreme keeps the greatest value, or, by flipping every bit, the least. It stores a float as an integer that sorts in the same order.
 type intExtreme struct {
 	cells[optional[int64]]
 	flip int64
@@ -40,7 +39,7 @@ func (e *intExtreme) add(slot int32, x int64) {
 	c := &e.at[slot]
 	old := c.value
 	if !c.set {
-		old = math.MinInt64 // a move and not a jump, which could not be foreseen
+		old = math.MinInt64 // this compiles to a conditional move; a branch would be mispredicted
 	}
 	*c = optional[int64]{max(x^e.flip, old), true}
 }
@@ -63,14 +62,14 @@ func (e *intExtreme) Append(dst []byte, slot int32) []byte {
 	if !e.at[slot].set {
 		return dst
 	}
-	return appendOnly(dst, e.at[slot].value^e.flip)
+	return appendSoleInt(dst, e.at[slot].value^e.flip)
 }
 
 func (e *intExtreme) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
 		partial := partials.At(i)
 		if len(partial) > 0 {
-			e.add(slot, only(partial))
+			e.add(slot, soleInt(partial))
 		}
 	}
 	return nil
@@ -88,8 +87,7 @@ func (e *intExtreme) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// By gives the first argument from the row whose last argument is on one side of
-// all others. Of rows that tie, the last wins.
+// By is max_by or min_by. It gives the first argument of the row whose last argument is the greatest or the least. Of rows that tie, the last wins.
 func By(side Side) Accumulator {
 	return &pick{beats: func(rank, best []byte) bool { return bytes.Compare(rank, best) != -int(side) }}
 }
@@ -106,7 +104,8 @@ type pick struct {
 	rank   []byte
 }
 
-// picked holds two keys. With one argument the value is empty, and the rank stands for it.
+// picked is the best row so far, encoded by package keys. rank is its last argument, and value
+// the others. With one argument, value is empty and rank is the result.
 type picked struct{ rank, value []byte }
 
 // Resize keeps the memory of slots that were dropped.

@@ -10,8 +10,8 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// Quantiles gives the exact values at some fractions of the order of DOUBLEs or intervals. The third argument of a row is how
-// many times it counts. The result is an array if its type is, and otherwise the first value.
+// Quantiles gives exact percentiles of DOUBLEs or intervals. A row's third argument is how many times it counts. The result is
+// an array with a value for each fraction if the result's type is an array, and otherwise a single value.
 type Quantiles struct {
 	Fractions  []float64
 	Discrete   bool // it gives a value that was added, and does not interpolate
@@ -20,22 +20,22 @@ type Quantiles struct {
 	cells[tally]
 }
 
-// tally is a slot's values. The first so many are in order, and all different.
+// tally is a slot's values. samples[:compacted] are sorted and distinct.
 type tally struct {
-	samples []sample
-	settled int
+	samples   []sample
+	compacted int
 }
 
 func (t *tally) add(s sample) {
 	const slack = 1024
 	t.samples = append(t.samples, s)
-	if len(t.samples) > 8*t.settled+slack {
-		t.settle()
+	if len(t.samples) > 8*t.compacted+slack {
+		t.compact()
 	}
 }
 
-func (t *tally) settle() {
-	if t.settled == len(t.samples) {
+func (t *tally) compact() {
+	if t.compacted == len(t.samples) {
 		return
 	}
 	slices.SortFunc(t.samples, func(a, b sample) int { return record.CompareFloats(a.value, b.value) })
@@ -47,7 +47,7 @@ func (t *tally) settle() {
 			kept = append(kept, s)
 		}
 	}
-	t.samples, t.settled = kept, len(kept)
+	t.samples, t.compacted = kept, len(kept)
 }
 
 // floatAt returns a number, a time or an interval as a float.
@@ -106,7 +106,7 @@ func mergeSamples(slots []int32, partials wire.List, add func(slot int32, s samp
 
 // Append implements Accumulator.
 func (q *Quantiles) Append(dst []byte, slot int32) []byte {
-	q.at[slot].settle()
+	q.at[slot].compact()
 	return appendSamples(dst, q.at[slot].samples)
 }
 
@@ -118,7 +118,7 @@ func (q *Quantiles) Merge(slots []int32, partials wire.List) error {
 // Result implements Accumulator.
 func (q *Quantiles) Result(out *record.Vector, slot int32) error {
 	t, total := &q.at[slot], 0.0
-	t.settle()
+	t.compact()
 	for _, s := range t.samples {
 		total += float64(s.weight)
 	}

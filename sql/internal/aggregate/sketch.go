@@ -65,9 +65,8 @@ func (c *cardinality) Result(out *record.Vector, slot int32) error {
 	return nil
 }
 
-// Percentiles estimates the values at some fractions of the order. Each is a
-// value that was added, and is exact until a slot has had accuracy of them. The
-// result is an array if its type is, and otherwise the first estimate.
+// Percentiles estimates percentiles. Each estimate is a value that was added, and is exact until a slot has had more values than accuracy. The
+// result is an array with an estimate for each fraction if the result's type is an array, and otherwise a single estimate.
 func Percentiles(fractions []float64, accuracy int) Accumulator {
 	return &percentiles{fractions: fractions, accuracy: accuracy}
 }
@@ -87,14 +86,13 @@ type sample struct {
 func (p *percentiles) add(slot int32, s sample) {
 	p.at[slot] = append(p.at[slot], s)
 	if len(p.at[slot]) > 8*p.accuracy {
-		p.settle(slot)
+		p.compact(slot)
 	}
 }
 
-// settle sorts a slot's samples and joins neighbours that together weigh little.
-// The heavier of two stands for both, and of equals each in turn, so that errors
-// do not add up on one side. The least and greatest stay.
-func (p *percentiles) settle(slot int32) (total int64) {
+// compact sorts a slot's samples, and merges neighbours whose total weight is small. A merged sample takes the value of the heavier one.
+// Ties alternate, so that errors do not add up on one side. The least and the greatest sample are never merged.
+func (p *percentiles) compact(slot int32) (total int64) {
 	samples := p.at[slot]
 	slices.SortStableFunc(samples, func(a, b sample) int { return record.CompareFloats(a.value, b.value) })
 	for _, s := range samples {
@@ -130,7 +128,7 @@ func (p *percentiles) Add(slots []int32, args []*record.Vector) error {
 }
 
 func (p *percentiles) Append(dst []byte, slot int32) []byte {
-	p.settle(slot)
+	p.compact(slot)
 	return appendSamples(dst, p.at[slot])
 }
 
@@ -139,7 +137,7 @@ func (p *percentiles) Merge(slots []int32, partials wire.List) error {
 }
 
 func (p *percentiles) Result(out *record.Vector, slot int32) error {
-	total := p.settle(slot)
+	total := p.compact(slot)
 	if total == 0 {
 		out.AppendNull()
 		return nil

@@ -28,13 +28,13 @@ func (c *count) Add(slots []int32, args []*record.Vector) error {
 	return nil
 }
 
-func (c *count) Append(dst []byte, slot int32) []byte { return appendOnly(dst, c.at[slot]) }
+func (c *count) Append(dst []byte, slot int32) []byte { return appendSoleInt(dst, c.at[slot]) }
 
 func (c *count) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
 		partial := partials.At(i)
 		if len(partial) > 0 {
-			c.at[slot] += only(partial)
+			c.at[slot] += soleInt(partial)
 		}
 	}
 	return nil
@@ -79,7 +79,8 @@ func (s *intSum) add(slot int32, x int64) int64 {
 	return (old ^ (old + x)) & (x ^ (old + x))
 }
 
-// overflowOf finds a slot whose sum has overflowed, by taking back what was added to each. That is rare, so the loops that add only note that one has.
+// overflowOf finds the slot whose sum has overflowed, by undoing the additions in reverse.
+// Overflow is rare, so the loops that add only note that it happened.
 func (s *intSum) overflowOf(slots []int32, added func(i int) int64) error {
 	for i, slot := range slices.Backward(slots) {
 		x, after := added(i), s.at[slot].value
@@ -115,7 +116,7 @@ func (s *intSum) Append(dst []byte, slot int32) []byte {
 	if !s.at[slot].set {
 		return dst
 	}
-	return appendOnly(dst, s.at[slot].value)
+	return appendSoleInt(dst, s.at[slot].value)
 }
 
 func (s *intSum) Merge(slots []int32, partials wire.List) error {
@@ -123,7 +124,7 @@ func (s *intSum) Merge(slots []int32, partials wire.List) error {
 	for i, slot := range slots {
 		partial := partials.At(i)
 		if len(partial) > 0 {
-			flags |= s.add(slot, only(partial))
+			flags |= s.add(slot, soleInt(partial))
 		}
 	}
 	if flags >= 0 {
@@ -133,7 +134,7 @@ func (s *intSum) Merge(slots []int32, partials wire.List) error {
 		if len(partials.At(i)) == 0 {
 			return 0
 		}
-		return only(partials.At(i))
+		return soleInt(partials.At(i))
 	})
 }
 
@@ -244,7 +245,7 @@ func (s *decimalSum) Result(out *record.Vector, slot int32) error {
 	if s.mean {
 		c.sum, ok = decimal.Div(c.sum, decimal.FromInt64(c.n), out.Type.Scale-s.scale)
 	}
-	if n, _ := c.sum.Int64(); out.Type.IsInterval() { // the mean of some that fit
+	if n, _ := c.sum.Int64(); out.Type.IsInterval() { // a mean of intervals, which cannot overflow
 		out.Ints = append(out.Ints, n)
 	} else if !ok || !out.AppendDecimal(c.sum) {
 		return ErrOverflow
@@ -267,7 +268,7 @@ type spread struct {
 	root       bool
 }
 
-// moments keeps squared distances from the mean, which do not cancel as sums of squares do.
+// moments keeps the sum of squared deviations from the mean, which is numerically stable where a plain sum of squares is not.
 type moments struct{ n, mean, squares float64 }
 
 func (m *moments) add(other moments) {

@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// Weights is set, before each Add, to how many times each row is added, or is retracted if negative. Nil stands for all ones.
+// Weights holds the weight of each row, which the caller sets before each Add. A negative weight retracts the row. If Of is nil, every weight is 1.
 type Weights struct{ Of []int64 }
 
 // At returns the weight of one row.
@@ -20,8 +20,8 @@ func (w *Weights) At(row int) int64 {
 	return w.Of[row]
 }
 
-// Retracting returns an accumulator that computes what a does, but can take rows back. With distinct it takes each
-// different row of arguments once. It keeps the values of its groups if it has to, and then is an operators.Multiset.
+// Retracting returns an accumulator that computes what a does, but also takes retractions. With distinct, it counts each distinct
+// row of arguments once. If it must keep the values of each group, as min must, it is an operators.Multiset.
 func Retracting(a Accumulator, args record.Schema, distinct bool, weights *Weights) Accumulator {
 	switch a := a.(type) {
 	case *intExtreme:
@@ -40,7 +40,7 @@ func Retracting(a Accumulator, args record.Schema, distinct bool, weights *Weigh
 	return newAllValues(a, args, weights)
 }
 
-// Widened returns an accumulator that computes what a does, but in which a sum can overflow only as a result.
+// Widened returns an accumulator that computes what a does, but whose sum overflows only if the final result does.
 func Widened(a Accumulator) Accumulator {
 	switch a.(type) {
 	case *intSum, *decimalSum:
@@ -60,7 +60,7 @@ func Exact(a Accumulator, args record.Schema) Accumulator {
 	return a
 }
 
-// weighted returns nil unless a is made of sums, from which a row can be subtracted.
+// weighted returns the form of a that takes weights, if a is made of sums from which a row can be subtracted. Otherwise it returns nil.
 func weighted(a Accumulator, weights *Weights) Accumulator {
 	switch a := a.(type) {
 	case *count:
@@ -93,8 +93,8 @@ func (c *weightedCount) Add(slots []int32, args []*record.Vector) error {
 	return nil
 }
 
-// weightedSum adds integers and decimals in 192 bits, so that only a total that is itself too large overflows,
-// in whatever order its changes come, and only for as long as it is.
+// weightedSum adds integers and decimals in 192 bits, so the order of the changes cannot cause an
+// overflow. Result fails only while the total itself is too large for its type.
 type weightedSum struct {
 	cells[counted[int192]]
 	scale   int

@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// The limits of a query once its views and aliases are written out.
+// These limit the size of a query after its views and aliases have been inlined.
 const (
 	MaxOperators    = 5000
 	MaxExprParts    = 100_000
@@ -27,9 +27,9 @@ type Catalog interface {
 	// Find returns a table, or else a view's query, or neither if the name is unknown.
 	Find(name string) (*plan.Table, syntax.Relation, error)
 	Names() []string
-	// Function returns the function of CREATE FUNCTION that has a name, or nil.
+	// Function returns the CREATE FUNCTION with this name, or nil.
 	Function(name string) *syntax.CreateFunction
-	// Variable returns the value of the variable of DECLARE that has a name, or nil.
+	// Variable returns the value that DECLARE gave this name, or nil.
 	Variable(name string) *expr.Literal
 }
 
@@ -48,9 +48,9 @@ func Query(q syntax.Relation, catalog Catalog) (n plan.Node, err error) {
 // analyzer is what is in scope at one place in a query. It is passed by value.
 type analyzer struct {
 	*shared
-	with       *common                   // the innermost common table expression
+	with       *commonTable              // the innermost common table expression
 	outer      *block                    // the SELECT that this is a subquery of
-	within     []string                  // the views and functions that are being written out, such as "view v"
+	within     []string                  // the views and functions that are being inlined, such as "view v"
 	windows    map[string]*syntax.Window // of the WINDOW clauses of this query and those around it
 	substitute *substitute
 	named      string // the innermost view or common table expression
@@ -62,14 +62,14 @@ type shared struct {
 	expansions int // of views and functions
 }
 
-type common struct {
+type commonTable struct {
 	syntax.CreateView
 	scope    analyzer
 	identity *plan.Identity
 }
 
-// use binds one mention of the expression. If it draws random values, all mentions get the same ones.
-func (c *common) use(t *syntax.Table) relation {
+// use binds one reference to the common table expression. If that calls rand or uuid, all references share the same values.
+func (c *commonTable) use(t *syntax.Table) relation {
 	r := c.scope.view(t, c.Query)
 	if plan.Any(r.node, drawsValues) && len(outerColumns(r.node)) == 0 {
 		r.node = &plan.Shared{Identity: c.identity, Input: r.node}
@@ -88,7 +88,7 @@ type field struct {
 	column       *expr.Column
 	hidden       bool      // it was merged by USING or replaced by a pipe operator, and needs its table's name
 	selectedFrom string    // the table that a select list took it from unchanged
-	argument     expr.Expr // of a function's parameter, which stands for it
+	argument     expr.Expr // if the field is a function's parameter, the argument that replaces it
 }
 
 func (f field) value() expr.Expr {
@@ -98,7 +98,7 @@ func (f field) value() expr.Expr {
 	return f.column
 }
 
-// isIn reports whether a field can be named with a table before it, or alone if that is "".
+// isIn reports whether table.name refers to the field. For the table "", it reports whether the bare name does.
 func (f field) isIn(table string) bool {
 	if table == "" {
 		return !f.hidden
@@ -190,7 +190,7 @@ func (a analyzer) table(t *syntax.Table) relation {
 	return relation{scan, fieldsOf(t.Name, scan.Out)}
 }
 
-// stored binds a view or function in a scope of its own. It blames the use for what is wrong, as the text may be from an earlier script.
+// stored binds a view or function in a scope of its own. An error points at the use and not at the definition, which may be in an earlier script.
 func (a analyzer) stored(at syntax.Pos, kind, name string, bind func(analyzer)) {
 	key := kind + " " + strings.ToLower(name)
 	if slices.Contains(a.within, key) {

@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// operands returns those of e if it applies this operator, or else nil.
+// operands returns the operands of e if e is a call of this operator, and otherwise nil.
 func operands(e syntax.Expr, operator string) []syntax.Expr {
 	if c, ok := e.(*syntax.Call); ok && c.Name == operator {
 		return c.Args
@@ -70,10 +70,10 @@ func byPosition(c *syntax.Call, names []string) []syntax.Expr {
 // lambdaScope holds the parameters of the lambdas around the expression that is being bound, the innermost last.
 type lambdaScope struct {
 	params []*expr.Column
-	hidden int // so many of them belong to lambdas around an aggregate, which is computed before they are applied
+	hidden int // the number of params that belong to lambdas around an aggregate; the aggregate is computed first, so it cannot use them
 }
 
-// outOfReach hides the parameters so far, until the function that it returns is called.
+// outOfReach hides the parameters that are now in scope, until restore is called.
 func (s *lambdaScope) outOfReach() (restore func()) {
 	before := s.hidden
 	s.hidden = len(s.params)
@@ -93,14 +93,14 @@ func (s *lambdaScope) parameter(n *syntax.Name) (expr.Expr, int) {
 	return nil, 0
 }
 
-// lambda makes the argument whose parts are the parameters and then the body.
+// lambda binds a lambda. parts holds its parameters, and then its body.
 func (b *block) lambda(parts []syntax.Expr) expr.Expr {
 	last := len(parts) - 1
 	l := &function.Lambda{Bind: func(params []*expr.Column) expr.Expr {
 		defer func(outer []*expr.Column) { b.lambdas.params = outer }(b.lambdas.params)
 		b.lambdas.params = slices.Concat(b.lambdas.params, params)
 		defer func(outer map[*syntax.Call]expr.Expr) { b.draws = outer }(b.draws)
-		b.draws = map[*syntax.Call]expr.Expr{} // they read the parameters of this binding
+		b.draws = map[*syntax.Call]expr.Expr{} // a random call may read the parameters, which are new in each binding
 		return b.bind(parts[last])
 	}}
 	for _, param := range parts[:last] {

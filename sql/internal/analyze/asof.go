@@ -40,7 +40,7 @@ func asOf(written *plan.Join) plan.Node {
 	return plan.Pick(joined, written.Columns())
 }
 
-// withoutDoubleNegation shows the equality in IS NOT DISTINCT FROM. It returns nil for other expressions.
+// withoutDoubleNegation turns NOT NOT x into x, which exposes the equality in IS NOT DISTINCT FROM. It returns nil for any other expression.
 func withoutDoubleNegation(e expr.Expr) expr.Expr {
 	for range 2 {
 		not, ok := e.(*expr.Call)

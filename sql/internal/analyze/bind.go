@@ -64,7 +64,7 @@ func (b *block) bind(written syntax.Expr) (e expr.Expr) {
 	return e
 }
 
-// partsLeft takes a type's fields from a budget, and stops counting once that is spent.
+// partsLeft subtracts the number of a type's nested fields from a budget. It stops counting once the result is negative.
 func partsLeft(t record.Type, budget int) int {
 	for i := 0; i < len(t.Fields) && budget >= 0; i++ {
 		budget = partsLeft(t.Fields[i].Type, budget-1)
@@ -149,7 +149,8 @@ func (b *block) call(c *syntax.Call) expr.Expr {
 	return b.sameDraw(c, apply(c.Pos, c.Name, b.args(c)...))
 }
 
-// sameDraw gives a call of rand or uuid one value however often it is bound, as the subject of a CASE is for each WHEN.
+// sameDraw returns one expression for a call of rand or uuid however often the call is bound, so that it has one
+// value for a row. For example, CASE rand() WHEN ... binds the call once for each WHEN.
 func (b *block) sameDraw(written *syntax.Call, e expr.Expr) expr.Expr {
 	if c, ok := e.(*expr.Call); !ok || !c.Has(expr.Random) {
 		return e
@@ -180,7 +181,7 @@ func (b *block) structOf(c *syntax.Call) expr.Expr {
 	return apply(c.Pos, "named_struct", args...)
 }
 
-// zipped names each field of arrays_zip that comes from a column after that column.
+// zipped binds arrays_zip. If an argument is a column, the result's field takes that column's name.
 func (b *block) zipped(c *syntax.Call) expr.Expr {
 	e := apply(c.Pos, c.Name, b.args(c)...)
 	fields := e.Type().Fields[0].Type.Fields
@@ -210,7 +211,7 @@ func (r relation) find(table, name string) (found []field) {
 	})
 }
 
-// name looks among the parameters of lambdas, in the block's own tables, its select list, the blocks around it, and then the variables.
+// name resolves a name. It tries, in order, the parameters of lambdas, the block's tables, its select list, the enclosing blocks and the variables.
 func (b *block) name(n *syntax.Name) expr.Expr {
 	lookups := []func(*syntax.Name) (expr.Expr, int){b.column, b.alias}
 	if b.aliasesFirst && (b.clause != "HAVING" || !b.namesGroupKey(n)) {
@@ -243,7 +244,7 @@ func (b *block) variable(n *syntax.Name) (expr.Expr, int) {
 	return nil, 0
 }
 
-// namesGroupKey reports whether a name starts with a column that is a key of GROUP BY, or whose field is.
+// namesGroupKey reports whether a name starts with a column that is a key of GROUP BY, or that has a field which is a key.
 func (b *block) namesGroupKey(n *syntax.Name) bool {
 	return slices.ContainsFunc(b.groupKeys, func(key expr.Expr) bool {
 		for len(n.Parts) > 1 && isField(key) {
@@ -261,7 +262,7 @@ func isField(e expr.Expr) bool {
 	return ok && c.Name == "."
 }
 
-// column returns the column that a name starts with, and how many parts that took.
+// column returns the column that a dotted name starts with, and the number of the name's parts that identify the column.
 func (b *block) column(n *syntax.Name) (expr.Expr, int) {
 	if w := b.timeWindow; w != nil && strings.EqualFold(n.Parts[0], w.Out.Name) {
 		return w.Out, 1
@@ -301,7 +302,7 @@ func (b *block) alias(n *syntax.Name) (value expr.Expr, parts int) {
 	return value, 1
 }
 
-// itemsNamed returns the test for the items that a name means: those spelt just so, or else those in another letter case.
+// itemsNamed returns a test for the items that a name refers to. Items with the same letter case win over items with another.
 func itemsNamed(items []item, name string) func(item) bool {
 	exact := func(it item) bool { return it.name == name }
 	if slices.ContainsFunc(items, exact) {
@@ -310,7 +311,8 @@ func itemsNamed(items []item, name string) func(item) bool {
 	return func(it item) bool { return strings.EqualFold(it.name, name) }
 }
 
-// checkAllowed refuses an entry of the select list where its parts could not have been written.
+// checkAllowed refuses a reference to an entry of the select list, by alias or position, in a clause
+// that does not allow the entry's aggregates, window functions or generators.
 func (b *block) checkAllowed(at syntax.Pos, e expr.Expr) {
 	for _, c := range b.waitsFor(e) {
 		switch {
@@ -319,7 +321,7 @@ func (b *block) checkAllowed(at syntax.Pos, e expr.Expr) {
 		case !b.analytics && b.overOf(c) != nil:
 			syntax.Failf(at, "%s is a window function, which cannot be used in %s", c, b.clause)
 		case b.isGenerated(c) && b.clause != "ORDER BY" && !b.selects():
-			syntax.Failf(at, "what a generator gives cannot be used in %s; use LATERAL VIEW", b.clause)
+			syntax.Failf(at, "the result of a generator such as explode cannot be used in %s; use LATERAL VIEW", b.clause)
 		}
 	}
 }

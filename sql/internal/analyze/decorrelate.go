@@ -29,14 +29,14 @@ func among(columns, others []*expr.Column) []*expr.Column {
 	return slices.DeleteFunc(slices.Clone(columns), func(c *expr.Column) bool { return !slices.Contains(others, c) })
 }
 
-// decorrelate returns a plan that does not read the block's columns, and the
-// condition that picks from it the subquery's rows for one row of the block.
+// decorrelate rewrites a subquery so that it does not read the block's columns. It also returns the join
+// condition that picks, from the new plan, the subquery's rows for one row of the block.
 func (b *block) decorrelate(at syntax.Pos, subquery plan.Node) (plan.Node, expr.Expr) {
 	c := b.correlation(at, subquery)
 	if n, on, ok := c.lift(subquery); ok {
 		return n, on
 	}
-	if plan.Any(b.node, drawsValues) { // the domain must have the values that the rows have
+	if plan.Any(b.node, drawsValues) { // the outer rows are read twice, for the domain too, and must have the same random values
 		b.node = &plan.Shared{Identity: &plan.Identity{Name: "the outer query"}, Input: b.node}
 	}
 	return c.apart(c.forEach(subquery))
@@ -92,18 +92,18 @@ func (c correlation) lift(n plan.Node) (plan.Node, expr.Expr, bool) {
 	return nil, nil, false
 }
 
-// passing returns a projection on a new input, with more of its columns passed through.
+// passing returns a copy of the projection p on a new input, which also passes the columns in more through.
 func passing(p *plan.Project, input plan.Node, more []*expr.Column) plan.Node {
 	more = slices.DeleteFunc(slices.Clone(more), func(c *expr.Column) bool { return slices.Contains(p.Out, c) })
 	return &plan.Project{Input: input, Out: slices.Concat(p.Out, more), Exprs: slices.Concat(p.Exprs, expr.Of(more))}
 }
 
-// domain gives each different value of the columns.
+// domain gives each distinct value of the correlated columns in the outer query.
 func (c correlation) domain() plan.Node {
 	return &plan.Aggregate{Pos: c.Pos, Input: c.block.node, Keys: c.columns}
 }
 
-// apart gives n its own copies of the columns, and returns the condition that they equal the originals.
+// apart replaces the correlated columns of n by copies, and returns the condition that the copies equal the outer query's columns.
 func (c correlation) apart(n plan.Node) (plan.Node, expr.Expr) {
 	n, copies := c.copied(n)
 	return n, allSame(c.columns, copies)
@@ -120,7 +120,7 @@ func (c correlation) copied(n plan.Node) (plan.Node, []*expr.Column) {
 	return p, copies
 }
 
-// forEach runs n for every value of the domain at once, and adds that value to its rows.
+// forEach rewrites n to run for every value of the domain at once. Each of its rows gains the value that it is for.
 func (c correlation) forEach(n plan.Node) plan.Node {
 	if !c.affects(n) {
 		return &plan.Join{Pos: c.Pos, Kind: syntax.Inner, Left: n, Right: c.domain(), Condition: expr.True}
@@ -164,7 +164,7 @@ func (c correlation) eachJoin(n plan.Join) plan.Node {
 	return &n
 }
 
-// eachOuterJoin runs both sides for every value, since a row may come from either alone.
+// eachOuterJoin is forEach for a right or full join. Both sides need the domain's value, since a row may come from either side alone.
 func (c correlation) eachOuterJoin(n plan.Join) plan.Node {
 	own := n.Columns()
 	var left, right []*expr.Column
@@ -199,8 +199,9 @@ func (c correlation) eachAggregate(n plan.Aggregate) plan.Node {
 	return p
 }
 
-// withEmptyGroups returns the projection for a left join to n, which passes some columns and gives n's measures. A row
-// that has no group gets those of no rows, so a count is 0 and not null. It gives n other columns, and the caller sets its input.
+// withEmptyGroups returns the projection to put above a left join to the aggregate n. It passes some columns
+// through, and gives n's measures. An unmatched row gets the aggregates of no rows, so a count is 0 and not null. It
+// changes the output columns of n, and the caller must set the projection's input.
 func (c correlation) withEmptyGroups(n *plan.Aggregate, passed []*expr.Column) *plan.Project {
 	p := &plan.Project{Out: slices.Clone(passed), Exprs: expr.Of(passed)}
 	n.Measures = slices.Clone(n.Measures)

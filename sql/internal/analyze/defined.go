@@ -12,10 +12,9 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// A function of CREATE FUNCTION is written out at each call, so that plans hold only built-in ones.
+// A function of CREATE FUNCTION is inlined at each call, so plans hold only built-in functions.
 
-// Function checks a definition, and returns its type. That of a table function is a struct of its columns.
-// Its error is a [*syntax.Error].
+// Function checks a definition, and returns its result type. A table function's type is a struct of its columns. The error is a [*syntax.Error].
 func Function(f *syntax.CreateFunction, catalog Catalog) (t record.Type, err error) {
 	defer syntax.Catch(&err)
 	if _, unknown := function.ClassOf(strings.ToLower(f.Name)); unknown == nil || syntax.IsSpecialCall(f.Name) {
@@ -155,13 +154,13 @@ func (b *block) scalarCall(f *syntax.CreateFunction, c *syntax.Call) (body expr.
 	return body
 }
 
-// checkQueryArguments refuses what cannot be written out inside a query.
+// checkQueryArguments refuses a call that cannot be inlined because the function's body holds a query.
 func (b *block) checkQueryArguments(c *syntax.Call, args []expr.Expr) {
 	if len(b.lambdas.params) > 0 {
-		syntax.Failf(c.Pos, "it holds a query, so a lambda cannot call it")
+		syntax.Failf(c.Pos, "the function's body holds a query, so a lambda cannot call it")
 	}
 	if slices.ContainsFunc(args, expr.IsRandom) {
-		syntax.Failf(c.Pos, "it holds a query, so its arguments cannot be random; draw the value in a subquery first")
+		syntax.Failf(c.Pos, "the function's body holds a query, so its arguments cannot be random; compute the value in a subquery first")
 	}
 }
 
@@ -181,7 +180,8 @@ func (a analyzer) tableCall(f *syntax.CreateFunction, c *syntax.Call) (r relatio
 	return r
 }
 
-// provide makes columns of the plan of those stand-ins that a function's arguments have carried into a subquery.
+// provide makes sure that the block's plan has the given columns. A function's argument may carry the placeholder
+// of a window function or a subquery into another subquery, before the plan computes it.
 func (b *block) provide(columns []*expr.Column) {
 	for _, c := range columns {
 		b.stackOver(c)

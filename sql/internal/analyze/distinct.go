@@ -24,7 +24,7 @@ func (b *block) bindDistinctOn(on *syntax.DistinctOn) {
 	}
 }
 
-// firstOfEach applies DISTINCT ON. It takes the rows in the order of ORDER BY, and a stream without that as they come.
+// firstOfEach applies DISTINCT ON. It keeps each key's first row by ORDER BY. A stream with no ORDER BY keeps the first row to arrive.
 func (b *block) firstOfEach(s *syntax.Select, orderBy []syntax.Order, sortBy []expr.Expr) {
 	if s.On == nil {
 		return

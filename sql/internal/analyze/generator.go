@@ -25,7 +25,7 @@ func (g *generator) made() []*expr.Column {
 	return g.node.Made()
 }
 
-// generate sets a call of a generator aside, and returns the columns that it will make.
+// generate records a call of a generator for finishGenerators to add to the plan, and returns the columns that the call will make.
 func (b *block) generate(c *syntax.Call, outer bool) []*expr.Column {
 	if classOf(c) != function.Generator {
 		syntax.Failf(c.Pos, "%s does not give rows; range and explode do", c.Name)
@@ -55,7 +55,7 @@ func (b *block) isGenerated(c *expr.Column) bool {
 	return slices.ContainsFunc(b.generators, func(g *generator) bool { return slices.Contains(g.made(), c) })
 }
 
-// finishGenerators puts them on the plan in turn, so that each row of one is paired with each row of the next.
+// finishGenerators adds the recorded generators to the plan one after another, so several generators give the cross product of their rows.
 func (b *block) finishGenerators() {
 	for _, g := range b.generators {
 		g.list = b.realize(g.list) // a window function in it must see each row once
@@ -73,7 +73,8 @@ func (b *block) generateBeforeOvers() {
 		return
 	}
 	if plan.IsStream(b.node) {
-		syntax.Failf(b.overs[0].Pos, "on a stream, a window function cannot share a SELECT with a generator such as explode; compute the one that comes first in a subquery")
+		syntax.Failf(b.overs[0].Pos, "on a stream, a window function cannot share a SELECT with a generator such as explode; "+
+			"compute the one that comes first in a subquery")
 	}
 	b.finishGenerators()
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// grouping is what an aggregate has done to a block's columns.
+// grouping records which of a block's columns and expressions are still available after GROUP BY.
 type grouping struct {
 	keys    []expr.Expr
 	columns []*expr.Column // one for each key
 	lost    []*expr.Column // the columns of FROM that are not keys
-	inSets  bool           // so that even a constant key may be null
+	inSets  bool           // there are grouping sets, so even a constant key may be null
 }
 
 // aggregateCall binds an aggregate or window function with its modifiers, and gives it a name.
@@ -41,7 +41,7 @@ func (b *block) aggregateCall(c *syntax.Call, inside place) plan.Measure {
 	return plan.Measure{Out: &expr.Column{Name: title, T: call.T}, Call: call, Distinct: c.Distinct}
 }
 
-// applyAggregate also returns the call's WITHIN GROUP, if any, as its title spells it.
+// applyAggregate resolves an aggregate call. It also returns the text of the call's WITHIN GROUP, if any, for the column's default name.
 func (b *block) applyAggregate(c *syntax.Call, args []expr.Expr) (*expr.Call, string) {
 	if c.WithinGroup == nil {
 		return apply(c.Pos, c.Name, args...).(*expr.Call), ""
@@ -75,8 +75,8 @@ func (b *block) measure(c *syntax.Call) expr.Expr {
 	return b.addMeasure(b.aggregateCall(c, place{clause: "another aggregate"}))
 }
 
-// ownerOf returns the block whose rows an aggregate takes. In a subquery's conditions, one that names only
-// the columns of a query around it belongs to that query.
+// ownerOf returns the block whose rows an aggregate takes. In a subquery's WHERE, ON or HAVING, an
+// aggregate that reads only the outer query's columns belongs to the outer query.
 func (b *block) ownerOf(c *syntax.Call) *block {
 	if b.outer == nil || !b.outer.aggregates || b.clause != "WHERE" && b.clause != "ON" && b.clause != "HAVING" {
 		return b
@@ -123,7 +123,8 @@ func (b *block) window(c *syntax.Call) expr.Expr {
 	return known.Out
 }
 
-// expandTimeWindow gives each row its windows, unless an aggregate groups by them and will.
+// expandTimeWindow repeats each row for each of its windows. It does nothing if GROUP BY
+// has the window, since the aggregate then assigns windows itself.
 func (b *block) expandTimeWindow(groupBy []expr.Expr) {
 	w := b.timeWindow
 	if w == nil || slices.Contains(groupBy, expr.Expr(w.Out)) {
@@ -163,7 +164,7 @@ func (b *block) groupBy(s *syntax.Select) (keys []expr.Expr) {
 func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr, sets [][]int) {
 	n, g := &plan.Aggregate{Pos: at, View: b.named}, &grouping{}
 	for _, key := range groupBy {
-		// What is computed from the window alone, such as its start, divides no group.
+		// A key that is computed from the window alone, such as window.start, splits no group, so it is left out.
 		if w := b.timeWindow; w == nil || !slices.Contains(expr.Columns(key), w.Out) {
 			g.keys = append(g.keys, key)
 		} else if !expr.Within(key, []*expr.Column{w.Out}) {
@@ -200,7 +201,7 @@ func (b *block) aggregate(at syntax.Pos, groupBy []expr.Expr, sets [][]int) {
 	n.Input, b.node, b.grouped = b.node, n, g
 }
 
-// onColumns computes a measure's arguments on the plan, and returns it in terms of them.
+// onColumns adds a measure's arguments to the plan as columns, and returns the measure rewritten to read those columns.
 func (b *block) onColumns(m plan.Measure) plan.Measure {
 	call := *m.Call
 	call.Args = slices.Clone(call.Args)

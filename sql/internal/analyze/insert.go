@@ -82,7 +82,7 @@ func refusingNull(insert *syntax.Insert, column string, value expr.Expr) expr.Ex
 	return value
 }
 
-// notConstant names the columns that have no value after PARTITION.
+// notConstant returns the names of the columns to which the INSERT's PARTITION clause gives no constant.
 func notConstant(insert *syntax.Insert, columns record.Schema) (names []syntax.Ident) {
 	for _, f := range columns {
 		if !slices.ContainsFunc(insert.Constants, func(c syntax.Assignment) bool { return strings.EqualFold(c.Name, f.Name) }) {
@@ -92,7 +92,7 @@ func notConstant(insert *syntax.Insert, columns record.Schema) (names []syntax.I
 	return names
 }
 
-// CheckDefaults reports whether each DEFAULT of a table fits its column. Its error is a [*syntax.Error].
+// CheckDefaults checks that each DEFAULT of a table fits its column. The error is a [*syntax.Error].
 func CheckDefaults(t *syntax.CreateTable, catalog Catalog) (err error) {
 	defer syntax.Catch(&err)
 	for _, d := range t.Defaults {
@@ -124,7 +124,7 @@ func (a analyzer) defaultValue(column record.Field, written syntax.Expr) expr.Ex
 	return coerce(written.Position(), value, column.Type)
 }
 
-// withDefaults replaces the word DEFAULT in a query that is just VALUES, whose columns go to those that are named.
+// withDefaults replaces each word DEFAULT in INSERT ... VALUES by its column's default. columns names the table's column for each position in a row.
 func withDefaults(q *syntax.Query, columns []syntax.Ident, table *syntax.CreateTable) *syntax.Query {
 	values, ok := q.Body.(*syntax.Values)
 	if !ok {

@@ -10,14 +10,14 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// substitute is a relation that has been bound, and takes the place of one that is written.
+// substitute is a bound relation that takes the place of the relation written, when the analyzer reaches that.
 type substitute struct {
 	written syntax.Relation
 	relation
 }
 
-// comma reads "a, b JOIN c" as a crossed with the join of b and c. If that join needs the columns of a, it
-// is read as the join of c with a and b.
+// comma binds "a, b JOIN c" as a CROSS JOIN (b JOIN c). If that fails, as when the join's
+// condition needs a's columns, it binds (a CROSS JOIN b) JOIN c.
 func (a analyzer) comma(c *syntax.Comma) (r relation) {
 	left := a.relation(c.Left)
 	cross := func(right syntax.Relation) relation {
@@ -77,8 +77,8 @@ func sharedNames(at syntax.Pos, left, right relation) (names []syntax.Ident) {
 	return names
 }
 
-// using joins on columns of the same name. Each pair becomes one column, and these come first.
-// In an as-of join, the last pair is compared by >=.
+// using joins on columns of the same name. Each pair is merged into one column, and the merged
+// columns come first. In an as-of join, the last pair is compared by >=.
 func (a analyzer) using(n *plan.Join, left, right relation, names []syntax.Ident, asOf bool) relation {
 	a.outer = nil
 	var conditions, merged []expr.Expr

@@ -46,7 +46,7 @@ func isTrue(e syntax.Expr) bool {
 	return err == nil && expr.Equal(value, expr.True)
 }
 
-// asLateralView returns nil unless a relation is just a call of a generator.
+// asLateralView returns the LATERAL VIEW that equals a relation which is just a call of a generator. For any other relation it returns nil.
 func (a analyzer) asLateralView(written syntax.Relation) *syntax.LateralView {
 	view := &syntax.LateralView{}
 	if alias, ok := written.(*syntax.Alias); ok {
@@ -78,8 +78,8 @@ func hasOneRow(n plan.Node) bool {
 	return false
 }
 
-// beside gives each row of the block with each row that n has for it. The operators that take
-// one row at a time are applied to the block's plan itself, so they need no join, and on a stream no state.
+// beside joins each row of the block to the rows that the correlated subquery n gives for it. Row-wise operators
+// are applied directly to the block's plan, so they need no join, and on a stream no state.
 func (c correlation) beside(n plan.Node) plan.Node {
 	if _, isValues := n.(*plan.Values); isValues && hasOneRow(n) {
 		return c.block.node

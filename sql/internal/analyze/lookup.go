@@ -9,14 +9,14 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// A stream's subquery on a table is a lookup. If only equalities tie it to the stream, its aggregates, window functions and
-// limits are computed once for each of the table's keys. The stream then needs no state, and its rows are never retracted.
+// A stream's subquery on a table is a lookup. If it is correlated by equalities alone, its aggregates, window functions and limits are
+// computed once for each key of the table. The stream then needs no state, and its rows are never retracted.
 
 func (c correlation) isLookup(n plan.Node) bool {
 	return c.affects(n) && plan.IsStream(c.block.node) && !plan.IsStream(n)
 }
 
-// liftLookup is lift for the operators that take many rows.
+// liftLookup is lift for a lookup's aggregates, window functions and limits.
 func (c correlation) liftLookup(n plan.Node) (plan.Node, expr.Expr, bool) {
 	switch n := n.(type) {
 	case *plan.Limit:
@@ -35,8 +35,8 @@ func (c correlation) liftLookup(n plan.Node) (plan.Node, expr.Expr, bool) {
 	return nil, nil, false
 }
 
-// keyedInput returns the input of n for all rows of the stream, its keys, and the condition that they are those of one row.
-// It returns nil unless n is a lookup by equalities.
+// keyedInput returns the input of n without its correlation, the columns that the correlation compared, and the condition
+// that joins those columns to a row of the stream. It returns nil unless n is a lookup by equalities.
 func (c correlation) keyedInput(n plan.Node) (plan.Node, []*expr.Column, expr.Expr) {
 	if !c.isLookup(n) || slices.ContainsFunc(plan.Reads(n), c.in) {
 		return nil, nil, nil
@@ -74,7 +74,8 @@ func (c correlation) keyedGroups(n *plan.Aggregate) (*plan.Aggregate, expr.Expr)
 	return &groups, on
 }
 
-// withTotals gives each row of the block with the one row of an aggregate that has no keys. It returns nil unless that is a lookup by equalities.
+// withTotals joins each row of the block to the single row of a correlated aggregate without
+// GROUP BY. It returns nil unless n is a lookup by equalities.
 func (c correlation) withTotals(n *plan.Aggregate) plan.Node {
 	groups, on := c.keyedGroups(n)
 	if groups == nil || !n.IsGlobal() {

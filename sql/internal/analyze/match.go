@@ -13,8 +13,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// matchBinder binds one MATCH_RECOGNIZE. What can be computed from one row alone is computed beneath the
-// node, a column at a time, and the measures are computed above it.
+// matchBinder binds one MATCH_RECOGNIZE. Expressions of a single row are computed beneath the Match
+// node, where they are vectorised, and the measures' expressions above it.
 type matchBinder struct {
 	*plan.Match
 	rows *block // the input
@@ -85,7 +85,7 @@ func (m matchBinder) variable(name syntax.Ident) int {
 	return variable
 }
 
-// eventTime returns the first key of ORDER BY, for something that needs it to be a time.
+// eventTime returns the first key of ORDER BY, which must be a rising TIMESTAMP. who names the clause that needs it, for the error.
 func (m matchBinder) eventTime(at syntax.Pos, who string) *expr.Column {
 	if len(m.Order) == 0 || m.Order[0].Column.T.Kind != record.Timestamp || m.Order[0].Descending {
 		syntax.Failf(at, "%s needs an ORDER BY that starts with a TIMESTAMP, in rising order", who)
@@ -112,7 +112,8 @@ func (m matchBinder) define(written []syntax.Named) {
 	m.Tested = m.onInput(tested)
 }
 
-// defineOne splits a variable's condition, and returns the values that the part which looks beyond the row reads.
+// defineOne splits a variable's condition into Fits, which reads only the current row, and
+// Rest, which reads other rows too. It returns the values that Rest reads.
 func (m matchBinder) defineOne(variable int, written syntax.Expr) []rowValue {
 	scope := m.newScope("DEFINE", variable)
 	var ofRow []*expr.Column
@@ -143,7 +144,7 @@ func (m matchBinder) defineOne(variable int, written syntax.Expr) []rowValue {
 	return slices.DeleteFunc(scope.values, func(v rowValue) bool { return !slices.Contains(read, v.Out) })
 }
 
-// withConstants computes the parts of e that are the same for every row.
+// withConstants folds the constant parts of e into literals.
 func withConstants(e expr.Expr) expr.Expr {
 	return expr.Replace(e, func(part expr.Expr) expr.Expr {
 		constant, err := expr.Constant(part)
@@ -154,7 +155,7 @@ func withConstants(e expr.Expr) expr.Expr {
 	})
 }
 
-// onInput computes beneath the node what some values take from each row.
+// onInput adds to the input the columns that the values read from each row, and returns the values rewritten to read those columns.
 func (m matchBinder) onInput(values []rowValue) (bound []plan.MatchValue) {
 	for _, v := range values {
 		switch {
@@ -174,7 +175,7 @@ func (m matchBinder) onInput(values []rowValue) (bound []plan.MatchValue) {
 	return bound
 }
 
-// guarded keeps an expression from failing on the rows that do not fit the variable whose rows it is for.
+// guarded makes e null on the rows that do not fit v's variable. For example, 1 / A.x must not fail on a row that is not an A.
 func (m matchBinder) guarded(v rowValue, e expr.Expr) expr.Expr {
 	for variable, d := range m.Definitions {
 		if v.Of == rowpattern.Only(variable) && v.Back == 0 && d.Fits != nil && expr.CanFail(e) {

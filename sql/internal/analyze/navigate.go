@@ -15,8 +15,8 @@ import (
 // maxOffset is how many rows FIRST, LAST and PREV may count.
 const maxOffset = 1000
 
-// matchScope binds the expressions of MEASURES, or one condition of DEFINE. Each part that takes a value from the
-// rows of a match, such as A.price or sum(B.price), is set aside, and stands in the expression as a column.
+// matchScope binds the expressions of MEASURES, or one condition of DEFINE. Each part that takes a value from the rows of a
+// match, such as A.price or sum(B.price), is recorded in values and replaced by a placeholder column.
 type matchScope struct {
 	matchBinder
 	clause   string
@@ -51,7 +51,7 @@ func (s *matchScope) bind(written syntax.Expr) expr.Expr {
 	return b.plain(written, s.clause)
 }
 
-// add returns the place of a value, which it adds unless it has the same.
+// add returns the index of v in s.values, and appends v first unless an equal value is there.
 func (s *matchScope) add(v rowValue) int {
 	at := slices.IndexFunc(s.values, func(other rowValue) bool {
 		sameCall := other.Call == v.Call || other.Call != nil && v.Call != nil && other.Distinct == v.Distinct && expr.Equal(other.Call, v.Call)
@@ -81,7 +81,7 @@ func rewrite(e syntax.Expr, with func(syntax.Expr) syntax.Expr) syntax.Expr {
 			syntax.Failf(e.Pos, "MATCH_RECOGNIZE cannot hold a lambda; compute it in a query beneath or above")
 		}
 		call := *e
-		names := 0 // of an argument, which is no column's
+		names := 0 // in name => value, the first operand names a parameter and not a column
 		if e.Name == "=>" {
 			names = 1
 		}
@@ -213,7 +213,8 @@ func (s *matchScope) aggregate(c *syntax.Call) rowValue {
 	return v
 }
 
-// unqualified takes the pattern variable off each column of an expression, and returns the variables whose rows that is for.
+// unqualified removes the pattern variable from each column of an expression, as in
+// A.price. It returns that variable, or all variables if none was named.
 func (s *matchScope) unqualified(whole syntax.Expr) (_ syntax.Expr, of rowpattern.Set) {
 	withoutVariable := func(at syntax.Pos, parts []string, least int) []string {
 		named := rowpattern.All

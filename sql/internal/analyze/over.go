@@ -55,7 +55,8 @@ func (b *block) over(c *syntax.Call) expr.Expr {
 		b.overs = append(b.overs, o)
 	}
 	for _, other := range o.calls {
-		if expr.Equal(other.Call, call.Call) && other.Distinct == call.Distinct && other.Frame == call.Frame && expr.Equal(other.from, call.from) && expr.Equal(other.to, call.to) {
+		sameFrame := other.Frame == call.Frame && expr.Equal(other.from, call.from) && expr.Equal(other.to, call.to)
+		if expr.Equal(other.Call, call.Call) && other.Distinct == call.Distinct && sameFrame {
 			return other.Out
 		}
 	}
@@ -85,7 +86,7 @@ func withWindows(outer, own map[string]*syntax.Window) map[string]*syntax.Window
 	return all
 }
 
-// spelledOut returns a window with the clauses of the one that it names. Depth is how many names have led to it.
+// spelledOut returns a window with the clauses of the named window that it refers to. depth counts the names followed so far, to catch a cycle.
 func (b *block) spelledOut(w *syntax.Window, depth int) *syntax.Window {
 	if w.Name == "" {
 		return w
@@ -96,7 +97,7 @@ func (b *block) spelledOut(w *syntax.Window, depth int) *syntax.Window {
 	}
 	whole := *b.spelledOut(named, depth+1)
 	if w.PartitionBy != nil || w.OrderBy != nil && whole.OrderBy != nil || (w.OrderBy != nil || w.Frame != nil) && whole.Frame != nil {
-		syntax.Failf(w.Pos, "only an ORDER BY or a frame that it lacks can be added to the window %s", w.Name)
+		syntax.Failf(w.Pos, "a window that refers to %s can add only an ORDER BY or a frame, and only if that window has none", w.Name)
 	}
 	if w.OrderBy != nil {
 		whole.OrderBy = w.OrderBy
@@ -162,7 +163,8 @@ func (b *block) qualify(condition expr.Expr) {
 	b.filter(condition)
 }
 
-// stackBackwardOvers puts a stream's other window functions beneath any that wait for later rows. The results of those have no event time.
+// stackBackwardOvers adds to a stream's plan the window functions that do not wait for later rows, ahead of
+// any that do, such as lead. The rows lose their event time in a function that waits.
 func (b *block) stackBackwardOvers() {
 	if !slices.ContainsFunc(b.overs, (*over).waitsForRows) || !plan.IsStream(b.node) {
 		return
@@ -187,7 +189,7 @@ func (b *block) overOf(c *expr.Column) *over {
 	return nil
 }
 
-// stackOver puts on the plan the operator that makes c, if c is a window function that is still to come.
+// stackOver adds to the plan the operator that computes c, if c is the placeholder of a window function that is not on the plan yet.
 func (b *block) stackOver(c *expr.Column) {
 	o := b.overOf(c)
 	if o == nil || o.stacked {

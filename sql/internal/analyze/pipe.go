@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// piped lets the next operator name columns by the tables that they were selected from.
+// piped lets the next pipe operator qualify a column by the table that it was selected from.
 func piped(r relation) relation {
 	markStarred(r.node, analyzer{}.block(r).columnsOf(0, ""))
 	r.fields = slices.Clone(r.fields)
@@ -79,7 +79,7 @@ func (a analyzer) dropColumns(d *syntax.DropColumns) relation {
 	return b.relation
 }
 
-// position returns the place among the fields of the one column that has a name.
+// position returns the index in b.fields of the column with a name, and fails unless there is exactly one.
 func (b *block) position(name syntax.Ident) int {
 	parts := []string{name.Name}
 	column, _ := b.column(&syntax.Name{Pos: name.Pos, Parts: parts})
@@ -98,7 +98,7 @@ func (b *block) ordinal(o *syntax.Ordinal) item {
 	return item{o.Pos, names[o.N-1], columns[o.N-1]}
 }
 
-// checkAggregates refuses an entry of AGGREGATE or PIVOT that has none.
+// checkAggregates refuses an entry of AGGREGATE or PIVOT that has no aggregate function.
 func (b *block) checkAggregates(items []item, clause string) {
 	for _, it := range items {
 		if !b.hasMeasure(it.value) {

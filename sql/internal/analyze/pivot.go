@@ -74,7 +74,8 @@ func measureOf(name string, args ...expr.Expr) plan.Measure {
 	return plan.Measure{Out: &expr.Column{Name: call.String(), T: call.T}, Call: call}
 }
 
-// nullIfAbsent makes aggregates null for a value that no row has, even a count. As in Spark, that needs all results to be numbers or booleans.
+// nullIfAbsent makes each aggregate, even a count, null for a pivot value that no row has. As
+// in Spark, it does so only if all the results are numbers or booleans.
 func (b *block) nullIfAbsent(aggregates []item) []item {
 	if slices.ContainsFunc(aggregates, func(it item) bool { return !isNumberOrBoolean(it.value.Type()) }) {
 		return aggregates
@@ -90,7 +91,11 @@ func (b *block) nullIfAbsent(aggregates []item) []item {
 }
 
 func isNumberOrBoolean(t record.Type) bool {
-	return slices.Contains([]record.Kind{record.Boolean, record.TinyInt, record.SmallInt, record.Int, record.BigInt, record.Float, record.Double, record.Decimal}, t.Kind)
+	switch t.Kind {
+	case record.Boolean, record.TinyInt, record.SmallInt, record.Int, record.BigInt, record.Float, record.Double, record.Decimal:
+		return true
+	}
+	return false
 }
 
 // unnamed returns the columns that no expression of the block has named.
@@ -138,7 +143,7 @@ func (a analyzer) pivotValue(written syntax.Item, columns []expr.Expr) (name str
 	return name, function.And(conditions...)
 }
 
-// unpivot explodes an array that has an entry for each set of columns. Its position picks the label.
+// unpivot builds an array with an entry for each set of columns, and explodes it. An entry's position in the array chooses its label.
 func (a analyzer) unpivot(u *syntax.Unpivot) relation {
 	b := a.block(a.relation(u.Of))
 	rows, types := make([][]expr.Expr, len(u.Sets)), make([]record.Type, len(u.Values))

@@ -84,7 +84,7 @@ func renamed(at syntax.Pos, table string, columns []*expr.Column, names []string
 
 func (a analyzer) query(q *syntax.Query) (r relation) {
 	for _, c := range q.With {
-		a.with = &common{c, a, &plan.Identity{Name: c.Name}}
+		a.with = &commonTable{c, a, &plan.Identity{Name: c.Name}}
 	}
 	s, isSelect := q.Body.(*syntax.Select)
 	inner, _ := q.Body.(*syntax.Query)

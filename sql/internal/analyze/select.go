@@ -14,11 +14,9 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// A block is one SELECT while it is bound. All its expressions are first bound to
-// the columns of FROM. Each part that needs an operator of its own (an aggregate,
-// a window function, a subquery, a generator) is set aside, and stands in the
-// expression as the column that the operator will make. Then the operators are
-// stacked on the plan in SQL's order.
+// A block is one SELECT while it is being bound. All its expressions are first bound to the columns of FROM. Each part that needs an
+// operator of its own (an aggregate, a window function, a subquery or a generator) is recorded, and replaced by a placeholder: the
+// column that the operator will make. Then the operators are added to the plan in SQL's order.
 type block struct {
 	analyzer
 	relation
@@ -26,7 +24,7 @@ type block struct {
 
 	items  []item
 	used   map[*expr.Column]syntax.Pos // where each column was last named
-	titles map[expr.Expr]string        // the call that each body of a function was written out for
+	titles map[expr.Expr]string        // for each inlined body of a function, the text of its call
 
 	draws   map[*syntax.Call]expr.Expr // the calls of rand and uuid that have been bound
 	lambdas lambdaScope
@@ -171,7 +169,7 @@ func (b *block) item(written syntax.Item, p place) {
 	}
 }
 
-// title names an expression that has no alias, and calls its columns what the FROM clause does.
+// title returns the default name of a column that has no alias. It spells columns by the names that they have in FROM.
 func (b *block) title(e expr.Expr) string {
 	return expr.Title(expr.Replace(e, func(part expr.Expr) expr.Expr {
 		if title, ok := b.titles[part]; ok {
@@ -184,7 +182,7 @@ func (b *block) title(e expr.Expr) string {
 	}))
 }
 
-// expandAll turns ORDER BY ALL into each place in the select list.
+// expandAll turns ORDER BY ALL into ORDER BY 1, 2, ... for the whole select list.
 func (b *block) expandAll(orderBy []syntax.Order) []syntax.Order {
 	if len(orderBy) != 1 {
 		return orderBy
@@ -200,7 +198,7 @@ func (b *block) expandAll(orderBy []syntax.Order) []syntax.Order {
 	return all
 }
 
-// key binds an entry of GROUP BY or ORDER BY, where a number is a place in the select list.
+// key binds an entry of GROUP BY or ORDER BY, in which a number is a position in the select list.
 func (b *block) key(e syntax.Expr, p place) expr.Expr {
 	if l, ok := e.(*syntax.Literal); ok && l.Kind == record.Decimal {
 		if n, err := strconv.Atoi(l.Text); err == nil {
@@ -232,7 +230,7 @@ func (b *block) filter(condition expr.Expr) {
 	}
 }
 
-// realize stacks on the plan whatever e still waits for, and returns e in terms of the plan's columns.
+// realize adds to the plan the subqueries and window functions whose placeholders e has, and returns e in terms of the plan's columns.
 func (b *block) realize(e expr.Expr) expr.Expr {
 	return expr.Replace(b.regroup(e), func(part expr.Expr) expr.Expr {
 		c, ok := part.(*expr.Column)
@@ -287,7 +285,7 @@ func (b *block) output(s *syntax.Select, orderBy []syntax.Order, sortKeys []item
 		}
 	}
 
-	// A sort key is computed from the select list if it can be, and else beside it.
+	// A sort key is computed from the selected columns if it can be, and otherwise becomes a hidden column of the projection.
 	for i, key := range sortBy {
 		sortBy[i] = expr.InTermsOf(key, values, out, expr.Equal)
 		if expr.Within(sortBy[i], out) {

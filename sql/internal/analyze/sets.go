@@ -75,9 +75,9 @@ func (s *setsOf) find(key expr.Expr) int {
 	return slices.IndexFunc(s.keys, func(other expr.Expr) bool { return expr.Equal(key, other) })
 }
 
-// choose returns one value in the sets that have a key, and another in the rest.
+// choose returns an expression that is with in the grouping sets that have the key, and without in the other sets.
 func (s *setsOf) choose(key, with, without expr.Expr) expr.Expr {
-	in := []expr.Expr{s.number, expr.Int(record.Int, -1)} // no set may have it
+	in := []expr.Expr{s.number, expr.Int(record.Int, -1)} // -1 keeps the list from being empty if no set has the key
 	for i, has := range s.has {
 		if has[s.find(key)] {
 			in = append(in, expr.Int(record.Int, int64(i)))
@@ -99,7 +99,8 @@ func (s *setsOf) id(keys []expr.Expr) expr.Expr {
 	return bits
 }
 
-// label tells the sets apart. It is their grouping_id unless one is written twice, so a sink's key can have it.
+// label returns a value that differs for each grouping set. It is the grouping_id unless a
+// set is written twice, so that a sink's key can use grouping_id().
 func (s *setsOf) label() expr.Expr {
 	seen := map[string]bool{}
 	for _, has := range s.has {

@@ -54,7 +54,7 @@ func structItems(at syntax.Pos, of expr.Expr) (items []item) {
 	return items
 }
 
-// without takes from items one entry of EXCEPT: a column, perhaps after its table, or a field inside one.
+// without applies one entry of * EXCEPT to items. The entry is a column, which may be qualified, or a field inside a column.
 func (b *block) without(items []item, name *syntax.Name) []item {
 	named := func(it item) bool { return strings.EqualFold(it.name, name.Parts[0]) }
 	path := name.Parts[1:]
@@ -69,7 +69,7 @@ func (b *block) without(items []item, name *syntax.Name) []item {
 	return withoutPath(name.Pos, items, named, path)
 }
 
-// withoutPath removes the items that are named, or if there is a path, the field of theirs that it leads to.
+// withoutPath removes the items that pass named. With a path, it keeps those items and removes the nested field at that path from each.
 func withoutPath(at syntax.Pos, items []item, named func(item) bool, path []string) []item {
 	if len(path) == 0 {
 		return slices.DeleteFunc(items, named)

@@ -5,7 +5,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// Step is a relation of a DataFrame. It is from another text, whose names mean what they do in its own catalog.
+// Step is a relation of a DataFrame. It was parsed from another text, so its names are resolved in its own catalog.
 type Step struct {
 	syntax.Relation
 	Catalog Catalog

@@ -13,11 +13,11 @@ import (
 // subquery is a query inside an expression, before it is joined to its block.
 type subquery struct {
 	syntax.Subquery
-	outer   []*expr.Column // that it reads from the queries around it
+	outer   []*expr.Column // the columns that it reads from the enclosing queries
 	node    plan.Node
 	results []*expr.Column
-	values  []expr.Expr // before IN
-	value   expr.Expr   // of the whole, once it is joined
+	values  []expr.Expr // the operands to the left of IN
+	value   expr.Expr   // the value of the whole expression, once the subquery is joined
 }
 
 var boolean = record.Type{Kind: record.Boolean}
@@ -48,7 +48,7 @@ func (b *block) subquery(written *syntax.Subquery) expr.Expr {
 	return standIn
 }
 
-// selectedAs returns the stand-in of the subquery in the select list that one in GROUP BY repeats, or nil.
+// selectedAs handles a subquery in GROUP BY. If the select list has the same subquery, it returns that one's placeholder, and otherwise nil.
 func (b *block) selectedAs(s *subquery) *expr.Column {
 	if b.clause != "GROUP BY" {
 		return nil
@@ -56,7 +56,8 @@ func (b *block) selectedAs(s *subquery) *expr.Column {
 	for _, it := range b.items {
 		for _, c := range expr.Columns(it.value) {
 			other := b.subqueries[c]
-			if other != nil && other.Kind == s.Kind && other.Query.WrittenAs(s.Query) && slices.EqualFunc(other.values, s.values, expr.Equal) && slices.Equal(other.outer, s.outer) {
+			sameQuery := other != nil && other.Kind == s.Kind && other.Query.WrittenAs(s.Query)
+			if sameQuery && slices.EqualFunc(other.values, s.values, expr.Equal) && slices.Equal(other.outer, s.outer) {
 				return c
 			}
 		}
@@ -122,13 +123,13 @@ func (b *block) subqueryValue(s *subquery) expr.Expr {
 	case syntax.Exists:
 		s.value = exists()
 	default:
-		// With no match, IN is null if some comparison is. That is asked without comparing every pair.
+		// With no match, IN is null if some comparison is null. The joins below find that out without comparing every pair.
 		found, unknown := exists(equal...), expr.Expr(nil)
 		switch {
 		case len(equal) == 1:
 			sides := equal[0].(*expr.Call).Args
 			unknown = function.Must("or", exists(function.Must("isnull", sides[1])), function.And(function.Must("isnull", sides[0]), exists()))
-		case plan.IsStream(b.node) && !plan.IsStream(right): // a checkpoint knows a lookup by its joins
+		case plan.IsStream(b.node) && !plan.IsStream(right): // keep this form, since stored state is identified by the lookup joins beneath it
 			unknown = exists(function.Must("isnull", function.And(equal...)))
 		default:
 			// Only a pair in which one row has a null is compared. An equality with a column of TRUE picks the left rows that do.
@@ -143,7 +144,7 @@ func (b *block) subqueryValue(s *subquery) expr.Expr {
 	return s.value
 }
 
-// anyNull tests one side of each of some equalities.
+// anyNull returns the condition that one side, 0 for the left or 1 for the right, of any of the equalities is null.
 func anyNull(equalities []expr.Expr, side int) (found expr.Expr) {
 	for _, e := range equalities {
 		isNull := function.Must("isnull", e.(*expr.Call).Args[side])

@@ -13,13 +13,13 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// versions is the history of a changing table, as the right side of an as-of join by its primary key. The present rows
-// would be of no use there, since each key has only one. So every record is a row, and a deletion is a row that hides the others.
+// versions is the history of a changing table, for the right side of an as-of join on its primary key. The current rows would not do, since each
+// key has only one. So each record becomes a row, and a delete becomes a hidden row: a left row that matches it gets nulls.
 type versions struct {
 	plan.Node
 	// hidden says that the record deletes its key, or that a filter leaves it out.
 	hidden *expr.Column
-	// deletedAt is null unless the record deletes its key, and says when.
+	// deleted says that the record deletes its key, and deletedAt says when. For any other record, deletedAt is null.
 	deleted, deletedAt *expr.Column
 	// position is where the record is in its database's log. Its lsn is 0 if that is not known.
 	position *expr.Column
@@ -29,7 +29,7 @@ type versions struct {
 	watermark *plan.Watermark // as it was written, or nil
 }
 
-// versionsOf returns nil unless n only filters and projects a table whose primary key is the join's keys.
+// versionsOf returns the history of n. It returns nil unless n only filters and projects a changing table whose primary key is the join's keys.
 func versionsOf(n plan.Node, keys []plan.KeyPair, time *expr.Column) *versions {
 	scan := onlyScan(n)
 	if scan == nil || scan.Changes == nil || scan.Changes.TTL > 0 || time.T.Kind != record.Timestamp {
@@ -105,10 +105,10 @@ func onlyScan(n plan.Node) *plan.Scan {
 	return nil
 }
 
-// sourceOf returns the column of the scan that a column of n copies, or one with no name.
+// sourceOf returns the scan's column of which c is a copy, or a column with no name if c is computed.
 func sourceOf(n plan.Node, c *expr.Column) *expr.Column { return sourceBeneath(n, c, onlyScan(n)) }
 
-// sourceBeneath returns the column of a node beneath n that a column of n copies, or one with no name.
+// sourceBeneath is sourceOf for the columns of any node beneath n.
 func sourceBeneath(n plan.Node, c *expr.Column, beneath plan.Node) *expr.Column {
 	for ; n != beneath && c != nil; n = plan.Inputs(n)[0] {
 		if p, ok := n.(*plan.Project); ok {
@@ -121,8 +121,8 @@ func sourceBeneath(n plan.Node, c *expr.Column, beneath plan.Node) *expr.Column 
 	return c
 }
 
-// history returns n with a row for every record, and with the columns that describe those. A hidden row
-// needs only its key and the columns that make its time, so no other expression may fail on it.
+// history rewrites n to give a row for every record, with the columns hidden, deleted, deletedAt and position. A hidden row needs only its
+// key and makeTime, the columns that its time is computed from, so other expressions that could fail are skipped for it.
 func (v *versions) history(n plan.Node, makeTime []*expr.Column) plan.Node {
 	if scan, ok := n.(*plan.Scan); ok {
 		return v.records(scan)
@@ -159,7 +159,7 @@ func (v *versions) unlessHidden(e expr.Expr) expr.Expr {
 	return function.Must("if", v.hidden, expr.Null(e.Type()), e)
 }
 
-// records reads a changing table as one to which each record adds a row. It fails on the records that it cannot use.
+// records scans a changing table as an append-only table with a row for each record. It fails on a record that an as-of join cannot use.
 func (v *versions) records(n *plan.Scan) plan.Node {
 	scan := &plan.Scan{Pos: n.Pos, Table: n.Table, Out: n.Out, Stream: n.Stream}
 	values := expr.Of(n.Out)
@@ -197,7 +197,7 @@ func failingIf(condition, otherwise expr.Expr, format string, args ...any) expr.
 	return function.Must("if", condition, function.Must("raise_error", expr.Text(fmt.Sprintf(format, args...))), otherwise)
 }
 
-// timeOf returns the time of each record, given that of the table's rows.
+// timeOf returns the time of each record: the time of the deletion for a delete, and otherwise the column time.
 func (v *versions) timeOf(time *expr.Column) expr.Expr {
 	return function.Must("if", v.deleted, v.deletedAt, time)
 }

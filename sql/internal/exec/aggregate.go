@@ -67,12 +67,15 @@ type aggregator struct {
 
 	out     *record.Batch
 	outKeys []*record.Vector // in the order of their encoding
-	// leaveOut, if it is set, is told of each group whose result fails. That is then null.
+	// leaveOut, if it is set, is called for each group whose result fails. That result is then null, and is not an error.
 	leaveOut func(group int, message string)
 }
 
 func newAggregator(n *plan.Aggregate, keys []*expr.Column, streams bool) *aggregator {
-	a := &aggregator{Aggregate: n, keyColumns: keys, streams: streams, keys: record.NewVector(record.Type{Kind: record.Binary}), out: record.NewBatch(expr.Schema(n.Columns()))}
+	a := &aggregator{
+		Aggregate: n, keyColumns: keys, streams: streams,
+		keys: record.NewVector(record.Type{Kind: record.Binary}), out: record.NewBatch(expr.Schema(n.Columns())),
+	}
 	a.outKeys = record.Gather(nil, a.out.Columns, positions(keys, n.Keys))
 	inputs := expr.Of(keys)
 	for _, m := range n.Measures {
@@ -112,7 +115,7 @@ func (a *aggregator) Load(b *record.Batch) (operators.Rows, error) {
 	return rows, nil
 }
 
-// slotOfEach gives every loaded row a slot, where one key stood for them all.
+// slotOfEach expands the single slot of a global aggregate to one slot for each loaded row.
 func (a *aggregator) slotOfEach(slots []int32) []int32 {
 	if len(slots) >= a.rows {
 		return slots

@@ -12,7 +12,7 @@ import (
 
 // versions orders the rows of each key of a join's table, so that an as-of join finds its match by binary search.
 type versions struct {
-	// direction sorts values so that a row's match is the last one that is not after it.
+	// direction sorts each key's rows so that a left row's match is the last right row that does not sort after the left row's value.
 	direction keys.Direction
 	rows      []int32   // by key, and then with the best match last
 	starts    []int32   // of each key's rows, and one more for the end
@@ -40,7 +40,7 @@ func newVersions(t *joinTable, column int, forward bool) *versions {
 	return v
 }
 
-// find replaces the number of each left row's key by its match in the table, or by -1.
+// find looks up the left rows. On entry found has each row's key number, and on return the matching row of the table, or -1.
 func (v *versions) find(found []int32, values *record.Vector, strict bool) {
 	var sortKey []byte
 	for row, id := range found {

@@ -20,7 +20,7 @@ func positions(columns, all []*expr.Column) []int32 {
 
 // picker builds batches from some rows and columns of one or more sources.
 type picker struct {
-	sources [][]int32 // for each source, where it has each of the columns, or -1
+	sources [][]int32 // for each source, the index in that source of each output column, or -1
 	own     []*record.Vector
 	index   []int32
 	weights []int64
@@ -47,7 +47,7 @@ func (p *picker) take(source int, columns []*record.Vector, rows []int32) {
 	}
 }
 
-// borrow uses a source's columns as they are, but spells out the coded ones.
+// borrow uses a source's columns without copying them, but decodes any that are dictionary-encoded.
 func (p *picker) borrow(source int, columns []*record.Vector) {
 	for i, at := range p.sources[source] {
 		switch {
@@ -62,7 +62,7 @@ func (p *picker) borrow(source int, columns []*record.Vector) {
 	}
 }
 
-// widest returns about the most bytes that one row takes in those of a source's columns that are picked.
+// widest estimates the most bytes that one row takes in the columns that are picked from a source.
 func (p *picker) widest(source int, columns []*record.Vector) (bytes int) {
 	for _, at := range p.sources[source] {
 		if at >= 0 {
@@ -72,7 +72,7 @@ func (p *picker) widest(source int, columns []*record.Vector) (bytes int) {
 	return bytes
 }
 
-// rowsWithin returns how many rows of a width a batch of so many bytes may have.
+// rowsWithin returns how many rows of width bytes fit in a batch of the given bytes, from 1 to record.BatchRows.
 func rowsWithin(bytes, width int) int { return min(max(bytes/max(width, 1), 1), record.BatchRows) }
 
 // finish returns the batch, whose rows came from the given rows of b.
@@ -151,7 +151,7 @@ func gather(in partition, columns []*expr.Column) (*record.Batch, error) {
 	return all, in.Each(func(b *record.Batch) error { return appendRange(all, b, 0, b.Len) })
 }
 
-// pushRows passes on the given rows of a large batch, in batches of about so many bytes at most.
+// pushRows passes on the given rows of a large batch, in batches of at most about the given bytes.
 func pushRows(all *record.Batch, columns []*expr.Column, rows []int32, bytes int, next push) error {
 	out := record.NewBatch(expr.Schema(columns))
 	for chunk := range slices.Chunk(rows, rowsWithin(bytes, all.Size()/max(all.Len, 1))) {

@@ -55,8 +55,8 @@ func (q *Query) fromFrames(columns []*expr.Column, frames [][]byte) *Rows {
 	})
 }
 
-// join gives every task the whole of one side if that is small, and otherwise shuffles both by key. It computes the
-// side that is likely to be smaller first, and leaves out of the other one the rows that none of those keys match.
+// join broadcasts one side if it is small, and otherwise shuffles both sides by key. It first computes the
+// side that is likely to be smaller, and uses that side's keys to filter the other.
 func (q *Query) join(ctx context.Context, n *plan.Join) (*Rows, error) {
 	rightBytes := q.sizes.Bytes(n.Right)
 	leftFirst := rightBytes > max(q.sizes.Bytes(n.Left), fewBytes)
@@ -89,7 +89,7 @@ func (q *Query) join(ctx context.Context, n *plan.Join) (*Rows, error) {
 	return q.shuffledJoin(ctx, n, left, right)
 }
 
-// broadcastJoin takes a right side that has been collected.
+// broadcastJoin joins each partition of the left side to the right side, which collect has given to every process.
 func (q *Query) broadcastJoin(ctx context.Context, n *plan.Join, left, right *side) (*Rows, error) {
 	if left.rows == nil && (n.Kind == syntax.Inner || n.Kind == syntax.Semi) {
 		left.Node = q.restrict(left.Node, right, plan.JoinKeys(n).Pairs)

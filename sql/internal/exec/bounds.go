@@ -9,17 +9,17 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
-// bound says that right less left, two event times, is from lower to upper microseconds.
+// bound says that right - left, the difference of two event times, is between lower and upper microseconds.
 type bound struct {
 	left, right  expr.Expr
 	lower, upper int64
-	conditions   []expr.Expr // which say just that
+	conditions   []expr.Expr // the join's conditions that the bound replaces
 }
 
 // unbounded is beyond any bound that a join can have, about 73 years.
 const unbounded = math.MaxInt64 / 4 / int64(time.Microsecond)
 
-// tightestBound finds how near in time a join's conditions keep its two sides, or returns nil.
+// tightestBound returns the narrowest time bound that a join's conditions put between its two sides, or nil if no bound has two ends.
 func tightestBound(conditions []expr.Expr, left, right clocks) (best *bound) {
 	var all []*bound
 	for _, e := range conditions {
@@ -52,7 +52,7 @@ func boundOf(e expr.Expr, left, right clocks) *bound {
 	if !d.add(c.Args[0], 1) || !d.add(c.Args[1], -1) || d.plus == nil || d.minus == nil {
 		return nil
 	}
-	// So far it is about plus less minus.
+	// Assume for now that plus is the right side's time. The sides are swapped below if it is not.
 	b := &bound{left: d.minus, right: d.plus, lower: -unbounded, upper: unbounded, conditions: []expr.Expr{e}}
 	strict := int64(0)
 	if c.Name == "<" || c.Name == ">" {

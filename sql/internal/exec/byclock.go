@@ -12,8 +12,7 @@ func isByClock(n *plan.Aggregate) bool {
 	return n.Window != nil && isNow(n.Window.Call.Args[0], n.Input)
 }
 
-// isNow reports whether an expression is the time of the present batch in every row of a stream's node.
-// It is not once the rows have waited in some state.
+// isNow reports whether e is the current batch's time in every row of a stream's node. That stops being true once rows have waited in state.
 func isNow(e expr.Expr, n plan.Node) bool {
 	column, ok := e.(*expr.Column)
 	if !ok {

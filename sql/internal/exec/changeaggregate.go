@@ -74,7 +74,7 @@ func newChangeAggregator(n *plan.Aggregate, retracts bool) *changeAggregator {
 	a := &changeAggregator{aggregator: newAggregator(n, n.Keys, true)}
 	a.leaveOut = a.failed.add
 	for i, m := range n.Measures {
-		// Different values are kept in a collection even if none is retracted, so that a row costs the same however many there are.
+		// DISTINCT keeps its values in a collection even if none is retracted, so that the cost of a row does not grow with their number.
 		if retracts || m.Distinct {
 			a.accumulators[i] = aggregate.Retracting(function.NewAccumulator(m.Call), argumentsOf(m), m.Distinct, &a.weights)
 		} else {

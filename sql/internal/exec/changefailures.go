@@ -7,8 +7,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
-// A result that an operator over changes cannot compute, such as a sum that overflows, is left out until it changes. Only a later
-// operator can reject it. So a batch with such results has one more column, with a message for each of those.
+// An operator over changes may fail to compute a result, as when a sum overflows. That row is then left out until it changes. The stateful operator
+// cannot reject rows itself, so it adds a column of error messages to the batch, and the next operator rejects the rows that have one.
 
 // failures collects the messages of one batch.
 type failures struct {
@@ -37,7 +37,7 @@ func (f *failures) attach(b *record.Batch) *record.Batch {
 	return &f.out
 }
 
-// rejectingFailures returns a stage without the rows that have such messages.
+// rejectingFailures rejects the rows of a stage that have an error message, and drops the column of messages.
 func (d *declarer) rejectingFailures(s stage) stage {
 	columns := s.Columns()
 	s.declare = d.through(s, "Reject failures", func(_ expr.Env, next push) push {

@@ -18,7 +18,7 @@ type inequality struct {
 	leftIsGreater bool
 }
 
-// inequalityOf returns the zero value unless e is one.
+// inequalityOf returns e as an inequality between the join's sides, or the zero value if e is any other condition.
 func inequalityOf(e expr.Expr, n *plan.Join) inequality {
 	c, ok := e.(*expr.Call)
 	if !ok || !slices.Contains([]string{"<", "<=", ">", ">="}, c.Name) || expr.IsVolatile(c) {
@@ -39,7 +39,7 @@ func inequalityOf(e expr.Expr, n *plan.Join) inequality {
 	return found
 }
 
-// firstInequality finds an inequality among some conditions that can be tested before the others, and says which it is, or -1.
+// firstInequality returns the first inequality among the conditions that is safe to test before the others, and its index, or -1 if there is none.
 func firstInequality(conditions []expr.Expr, n *plan.Join) (found inequality, at int) {
 	for at, e := range conditions {
 		found = inequalityOf(e, n)
@@ -50,14 +50,14 @@ func firstInequality(conditions []expr.Expr, n *plan.Join) (found inequality, at
 	return inequality{}, -1
 }
 
-// orderingInequality returns the inequality by which a join is to keep its rows in order, if any, and the rest of its condition.
-// An inner join with equalities has few rows for each key as a rule, and only filters its pairs.
+// orderingInequality returns the inequality by which a join should sort its stored rows, if any, and the rest of the join's condition.
+// An inner join that also has equalities usually has few rows for each key, so it only filters its pairs.
 func orderingInequality(n *plan.Join, split plan.Keys) (inequality, []expr.Expr) {
 	found, at := firstInequality(split.Rest, n)
 	if at < 0 || n.Kind == syntax.Inner && len(split.Pairs) > 0 || n.Kind != syntax.Inner && len(split.Rest) > 1 {
 		return inequality{}, split.Rest
 	}
-	// Keeping a row in order computes its value, which must not lose a row that the equalities give no pair.
+	// Sorting a row evaluates its side of the inequality. If that fails, an outer join would lose a row that it should give as unmatched.
 	for side, unmatched := range givesUnmatched(n) {
 		if unmatched && len(split.Pairs) > 0 && expr.CanFail(found.sides[side]) {
 			return inequality{}, split.Rest
@@ -66,7 +66,7 @@ func orderingInequality(n *plan.Join, split plan.Keys) (inequality, []expr.Expr)
 	return found, slices.Delete(slices.Clone(split.Rest), at, at+1)
 }
 
-// orderedBy returns a side with the value that is compared as a column, and the order that puts its rows with most matches first.
+// orderedBy adds the compared value to one side of a join as a column. It also returns the order that puts the rows with the most matches first.
 func (d *declarer) orderedBy(by inequality, side int, in stage, want demand) (stage, plan.Order) {
 	extended, columns := plan.Extend(in.Node, by.sides[side])
 	if extended != in.Node {
@@ -75,8 +75,8 @@ func (d *declarer) orderedBy(by inequality, side int, in stage, want demand) (st
 	return in, plan.Order{Column: columns[0], Direction: keys.Direction{Descending: by.leftIsGreater == (side == 0)}}
 }
 
-// asSemiJoin returns an inner join by an inequality as a semi join, if it has one right row for each key and gives none of that row's columns.
-// A change to that row, as to a mean, then costs only the left rows that cross it.
+// asSemiJoin turns an inner join by an inequality into a semi join, if each key has one right row and the result has no right columns. When that
+// right row changes, as in x > (SELECT avg(x) ...), only the left rows between its old and new values are visited.
 func asSemiJoin(n *plan.Join, split plan.Keys) *plan.Join {
 	_, at := firstInequality(split.Rest, n)
 	if n.Kind != syntax.Inner || len(split.Rest) != 1 || at < 0 || !onlyLeft(n, n.Columns()) || !isUnique(n.Right, rightColumns(split)) {

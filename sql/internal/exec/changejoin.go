@@ -75,7 +75,7 @@ func (d *declarer) changingJoin(n *plan.Join, left, right stage, want demand) st
 	return s
 }
 
-// rightColumns returns the columns of the right side whose values a join's equalities fix.
+// rightColumns returns the right side's column in each of a join's equalities, or nil where that side is not a plain column.
 func rightColumns(keys plan.Keys) (columns []*expr.Column) {
 	for _, pair := range keys.Pairs {
 		columns = append(columns, columnOf(pair.Right))

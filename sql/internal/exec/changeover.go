@@ -43,7 +43,7 @@ func (d *declarer) changingOver(n *plan.Over, in stage, want demand) stage {
 	}}
 }
 
-// reachOf returns how many rows before and after a row a function's result for it depends on.
+// reachOf returns how many rows before and after a row can affect a window function's result for that row.
 func reachOf(m plan.Measure) (before, after int64) {
 	class, _ := function.ClassOf(m.Call.Name)
 	switch name := m.Call.Name; {
@@ -87,7 +87,7 @@ func stretchDecoder(columns []*expr.Column, stretch, weight *expr.Column) func()
 	}
 }
 
-// weigh gives some columns of the rows that have a weight in another column, with that weight.
+// weigh takes each row's weight from the column weight, drops the rows of weight 0, and gives the wanted columns.
 func weigh(wanted, input []*expr.Column, weight *expr.Column) operator {
 	at := slices.Index(input, weight)
 	return func(_ expr.Env, next push) push {

@@ -21,7 +21,7 @@ type ranked struct {
 	places    []plan.Measure // calls of row_number, rank and dense_rank
 }
 
-// rank completes a ranking, of which the bounds are set.
+// rank declares a ranking. The caller has set op's bounds, and rank fills in its other fields.
 func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 	columns := r.node.Columns()
 	held := slices.DeleteFunc(slices.Clone(in.Columns()), func(c *expr.Column) bool { return !slices.Contains(columns, c) })
@@ -30,7 +30,7 @@ func (d *declarer) rank(r ranked, op *ranking, in stage, want demand) stage {
 	op.NewDecoder = rankedDecoder(columns, held, r.places)
 	// With one partition, one task would get every row.
 	if op.AppendOnly && len(r.partition) == 0 && op.Top > 0 && op.Top <= maxLeaders {
-		early := contenders(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
+		early := partialTopN(&plan.Over{Input: in.Node, Order: r.order, Top: int(op.Top)})
 		in.declare = d.through(in, "Top", early)
 	}
 	s := changing(d, r.Pos, r.node, want, in.flow, op, heldView(op, held))
@@ -70,7 +70,7 @@ func onlyNumbers(n *plan.Over) bool {
 	return !slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name != "row_number" })
 }
 
-// changingDistinct gives one row of each key, the same for the same rows.
+// changingDistinct gives one row for each key. Which row depends only on the key's rows, and not on the order in which they came.
 func (d *declarer) changingDistinct(n *plan.Distinct, in stage, want demand) stage {
 	if n.Time != nil {
 		syntax.Failf(n.Pos, "WITHIN needs rows that never change, and these do; leave it out to keep one row of each key")
@@ -78,7 +78,7 @@ func (d *declarer) changingDistinct(n *plan.Distinct, in stage, want demand) sta
 	return d.rank(ranked{Pos: n.Pos, node: n, partition: n.Keys}, &ranking{Top: 1}, in, want)
 }
 
-// changingLimit keeps the first rows of all.
+// changingLimit keeps ORDER BY ... LIMIT up to date over the whole input.
 func (d *declarer) changingLimit(n *plan.Limit, order []plan.Order, in stage, want demand) stage {
 	op := &ranking{Skip: n.Offset, Top: n.Offset + n.Count}
 	if n.Count == 0 {

@@ -17,12 +17,15 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// A stage that changes gives batches with weights, in which a row may be retracted. Stateless operators pass
-// the weights on. The files named change*.go have the stateful ones, and this file what they share.
+// A changing stage gives batches with weights, in which a row may be retracted. Stateless operators pass the weights on. The
+// files named change*.go have the stateful operators, and this file has the code that they share.
 
-// changing returns the stage of an operator over changes. Its state is right only for the very plan that
-// built it, since a later retraction must match the row that was added, so that plan is its identity.
-func changing[In any](d *declarer, at syntax.Pos, n plan.Node, want demand, in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], view engine.View) stage {
+// changing returns the stage of a stateful operator over changes. A retraction must match the row that was added, so the state is
+// right only for the exact plan that built it. A digest of that plan is therefore part of the descriptor.
+func changing[In any](
+	d *declarer, at syntax.Pos, n plan.Node, want demand,
+	in func() *engine.Flow[In], op operators.Operator[In, *record.Batch], view engine.View,
+) stage {
 	descriptor := describe(inputOf(n))
 	descriptor.Plan = plan.Digest(n)
 	// These options of the sink change the rows of the windows beneath it.
@@ -81,7 +84,7 @@ func (d *declarer) checkRetractable(at syntax.Pos, exprs ...expr.Expr) {
 	d.retractsThroughGo = d.retractsThroughGo || function.Residents(exprs) != nil
 }
 
-// changeEncoder encodes the rows of a rowFormat as changes, behind their sort keys if it has an order.
+// changeEncoder encodes the rows of a rowFormat as changes. If it has an order, each row starts with its sort key.
 type changeEncoder struct {
 	*rowEncoder
 	order    ordering
@@ -113,7 +116,7 @@ func (e *changeEncoder) Change(row int) (value []byte, count, note int64) {
 	return e.members.At(row), e.batch.Weight(row), int64(e.sortKeys[row])
 }
 
-// changeDecoder gives the wanted columns of rows that hold some columns, with their weights.
+// changeDecoder decodes stored rows that have the columns held, and gives the wanted columns with their weights.
 func changeDecoder(wanted, held []*expr.Column) func() operators.ChangeDecoder[*record.Batch] {
 	return func() operators.ChangeDecoder[*record.Batch] {
 		decoder := newRowDecoder(wanted, held)
@@ -125,8 +128,8 @@ func changeDecoder(wanted, held []*expr.Column) func() operators.ChangeDecoder[*
 	}
 }
 
-// spellOut repeats each row as many times as its weight says. There must be no retractions.
-func spellOut(columns []*expr.Column) operator {
+// repeatByWeight repeats each row as many times as its weight says. There must be no retractions.
+func repeatByWeight(columns []*expr.Column) operator {
 	return func(_ expr.Env, next push) push {
 		copies := newPicker(columns, columns)
 		var rows []int32
@@ -171,7 +174,7 @@ func (d *declarer) through(in stage, name string, op operator) func() *flow {
 
 // appended returns the rows of a stage whose changes are all additions.
 func (d *declarer) appended(in stage) stage {
-	return stage{Node: in.Node, held: true, declare: d.through(in, "Repeat", spellOut(in.Columns()))}
+	return stage{Node: in.Node, held: true, declare: d.through(in, "Repeat", repeatByWeight(in.Columns()))}
 }
 
 // contents returns all the rows of a changing stage in every batch.

@@ -16,8 +16,8 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// ForTerminal returns the output of a query that a terminal follows, or the error that [Declare] would give for it.
-// A terminal cannot take a row back, so it shows each change of a changing result.
+// ForTerminal returns the output for a streaming query whose rows are printed, or the error that [Declare] would give
+// for it. A terminal cannot take a row back, so it shows each change of a changing result.
 func ForTerminal(at syntax.Pos, n plan.Node) (o Output, err error) {
 	defer syntax.Catch(&err)
 	o = Output{Pos: at, Name: "query", Plan: n}
@@ -28,7 +28,7 @@ func ForTerminal(at syntax.Pos, n plan.Node) (o Output, err error) {
 	return o, nil
 }
 
-// retractsAny reports whether the INSERTs into one sink have to take rows back, for it to hold their result.
+// retractsAny reports whether any of the INSERTs into one sink must retract rows to keep the sink equal to its result.
 func retractsAny(inserts []Output) bool {
 	for _, o := range inserts {
 		if !plan.IsStream(o.Plan) {
@@ -100,7 +100,8 @@ func (o Output) resultDigest() string {
 	return ledger.Digest(fmt.Sprint(plan.Digest(o.Plan), o.Key, o.Envelope, stored))
 }
 
-// changingPlan makes o's plan that of all the INSERTs, without their stamps. It returns the projection that adds those, or nil.
+// changingPlan sets o's plan to the union of several INSERTs. For a single INSERT, it removes the stamps
+// (see withoutStamps), and returns the projection that adds them back, or nil.
 func changingPlan(o *Output, inserts []Output) (stamps *plan.Project) {
 	if len(inserts) > 1 {
 		all := &plan.Union{Pos: o.Pos, Out: expr.NewColumns(expr.Schema(o.Plan.Columns()))}
@@ -119,8 +120,8 @@ func changingPlan(o *Output, inserts []Output) (stamps *plan.Project) {
 	return stamps
 }
 
-// withoutStamps puts null in each column of a result that depends only on the clock or on chance, such as the time of
-// the last update. It also returns the projection that fills those in, or nil if there are none.
+// withoutStamps puts null in each stamp of a result. A stamp is a column that depends only on the clock or on chance, such as
+// current_timestamp() AS updated. It also returns the projection that fills the stamps in, or nil if there are none.
 func withoutStamps(n plan.Node) (plan.Node, *plan.Project) {
 	out := n.Columns()
 	base, exprs := n, expr.Of(out)

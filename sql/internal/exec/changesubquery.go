@@ -13,8 +13,8 @@ import (
 
 var errManyRows = errors.New("a subquery that is used as a value gave more than one row")
 
-// countedSubquery is a scalar subquery that may have several rows for a time. It counts them by key, and
-// rejects a left row for as long as they are several.
+// countedSubquery joins a scalar subquery that may give more than one row at times. It counts the
+// subquery's rows by key, and rejects a left row while that count is over 1.
 func (d *declarer) countedSubquery(n *plan.Join, split plan.Keys, left, right stage, want demand) stage {
 	if len(split.Rest) > 0 {
 		n, right = d.forEachValue(n, left, right, want)
@@ -54,8 +54,8 @@ func (d *declarer) countedSubquery(n *plan.Join, split plan.Keys, left, right st
 	return s
 }
 
-// forEachValue returns an equal join whose condition is only equalities, and its right side. That
-// has the matches of each different value of the left columns that the condition reads.
+// forEachValue rewrites a join so that its condition has only equalities, and returns the new join and its right side. The
+// new right side holds the matches of each distinct value of the left columns that the condition reads.
 func (d *declarer) forEachValue(n *plan.Join, left, right stage, want demand) (*plan.Join, stage) {
 	read := slices.DeleteFunc(expr.Columns(n.Condition), func(c *expr.Column) bool { return !slices.Contains(n.Left.Columns(), c) })
 	different := &plan.Aggregate{Pos: n.Pos, Input: n.Left, Keys: read}
@@ -71,7 +71,7 @@ func (d *declarer) forEachValue(n *plan.Join, left, right stage, want demand) (*
 	return &plan.Join{Pos: n.Pos, Kind: plan.Single, Left: n.Left, Right: matches, Condition: function.And(same...), Keep: append(plan.Keep{}, n.Columns()...)}, right
 }
 
-// withOneRow takes away the last of some columns, which is a count, and rejects the rows where that is over 1.
+// withOneRow drops the last column, which is a count, and rejects the rows whose count is over 1.
 func withOneRow(columns []*expr.Column) operator {
 	return func(_ expr.Env, next push) push {
 		out := newPicker(columns[:len(columns)-1], columns)

@@ -19,7 +19,7 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// heldTable is the rows of a changing table, with the columns that any scan of it wants. One operator holds them for all the scans.
+// heldTable is the stored rows of a changing table, with every column that some scan of it reads. One operator holds them for all the scans.
 type heldTable struct {
 	scan   *plan.Scan // the first
 	wanted []string
@@ -49,7 +49,7 @@ func (d *declarer) changingScan(n *plan.Scan) stage {
 }
 
 func (d *declarer) hold(t *heldTable) {
-	// The state keeps the columns that an edit no longer needs, since it could not go on without them.
+	// Keep the columns that an edit no longer reads, since the stored rows could not be decoded with another layout.
 	name := strings.ToLower(t.scan.Table.Name)
 	memo := "held columns of " + name
 	before, _ := d.pipeline.Recall(memo)
@@ -63,7 +63,7 @@ func (d *declarer) hold(t *heldTable) {
 	shown := *op
 	shown.NewDecoder = changeDecoder(t.layout.own, t.layout.held)
 	view := engine.View{Columns: expr.Schema(t.layout.own), Read: func(stored *state.Group, _ operators.Mark, emit rdd.Emit[*record.Batch]) error {
-		repeat := spellOut(t.layout.own)(expr.Env{}, pushTo(emit))
+		repeat := repeatByWeight(t.layout.own)(expr.Env{}, pushTo(emit))
 		return shown.ScanResult(stored, func(chunk []*record.Batch) error { return repeat(chunk[0]) })
 	}}
 	identity := ledger.Identity{Descriptor: describe(ledger.OperatorInput{Sources: []string{name}, Keys: t.layout.keyNames()}), View: name}
@@ -94,7 +94,7 @@ func (q *Query) currentRows(ctx context.Context, n *plan.Scan) (*Rows, error) {
 		return nil, err
 	}
 	rows := q.transform(q.coalesce(layout.operator().Batch(edits, q.keyedPartitions(n))), plan.Describe(n), layout.scan(n).task)
-	return q.transform(rows, "Repeat", spellOut(n.Out).task), nil
+	return q.transform(rows, "Repeat", repeatByWeight(n.Out).task), nil
 }
 
 // tableLayout says what is read of a changing table, and what is kept.
@@ -102,9 +102,10 @@ type tableLayout struct {
 	*plan.Changes
 	key []*expr.Column
 	own []*expr.Column // the table's columns that are kept, by name
-	// held is those, and then connector.UnchangedColumn if the source has it. There it names the columns whose values are still unknown.
+	// held is own, and then connector.UnchangedColumn if the source has it. In a stored row,
+	// that column names the columns whose values are still unknown.
 	held []*expr.Column
-	read []*expr.Column // those, and then the source's other two
+	read []*expr.Column // held, and then connector.ChangeColumn and connector.PositionColumn
 }
 
 func newTableLayout(n *plan.Scan, wanted []string) *tableLayout {
@@ -236,7 +237,7 @@ func (l *tableLayout) patcher() func(partial, old []byte) []byte {
 	}
 }
 
-// scan gives one scan its columns of the held rows. It rejects a row for as long as one of those is unknown, and a removal that found no row.
+// scan gives one scan its columns of the held rows. It rejects a row while any of those columns is unknown, and rejects a delete that found no row.
 func (l *tableLayout) scan(n *plan.Scan) operator {
 	schema := expr.Schema(n.Out)
 	wanted := record.Gather(nil, l.held, expr.Schema(l.held).Positions(schema))
@@ -279,7 +280,7 @@ func unknownValue(table, column string) error {
 		"give the database's table REPLICA IDENTITY FULL, and write that value again", table, column)
 }
 
-// differences follows a plan that reads no stream as a table that changes whenever it is read again.
+// differences treats a plan that reads no stream as a changing table, whose changes are the differences between one reading of it and the next.
 func (d *declarer) differences(n plan.Node, want demand) stage {
 	if refreshOf(n) == 0 { // it is computed only at a start, so its clock would stand still
 		plan.Any(n, func(n plan.Node) bool {

@@ -12,24 +12,24 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A clock is what is known of a value that follows the watermark: an event time, or a window.
+// A clock describes a value that advances with the watermark: an event time, or a window.
 type clock struct {
 	of     *expr.Column  // the event time or the window that it is taken from
 	behind time.Duration // how far behind the watermark it may be without being late
 	closed bool          // all the rows that have one value come in one batch
 	window windows.Kind  // nil if it is a time
-	isEnd  bool          // of a window, and so a microsecond after the time of the window itself
-	// spelling is set if no column holds the value, but this expression gives it.
+	isEnd  bool          // it is window.end, which is a microsecond after window_time(window)
+	// spelling is the expression that gives the value, if no column holds it.
 	spelling expr.Expr
 }
 
-// clocks has the columns of a stream that follow the watermark. A clock with a spelling is under a column that no node has.
+// clocks has the columns of a stream that advance with the watermark. A clock with a spelling is stored under a placeholder column.
 type clocks map[*expr.Column]clock
 
 // longestDay allows for the zones that change their clocks by two hours.
 const longestDay = 26 * time.Hour
 
-// of reports whether an expression follows the watermark.
+// of returns the clock of an expression, if the expression advances with the watermark.
 func (all clocks) of(e expr.Expr) (c clock, ok bool) {
 	call, ok := e.(*expr.Call)
 	if !ok {
@@ -83,7 +83,7 @@ func (all clocks) addSpelling(e expr.Expr, c clock) {
 	}
 }
 
-// spelledBy returns e in terms of the columns that hold some expressions, or nil if it needs others too.
+// spelledBy rewrites e to read columns, each of which holds one of exprs. It returns nil if e needs any other column.
 func spelledBy(e expr.Expr, exprs []expr.Expr, columns []*expr.Column) expr.Expr {
 	spelled := expr.MapArgs(e, func(arg expr.Expr) expr.Expr { return expr.InTermsOf(arg, exprs, columns, expr.Equal) })
 	if !expr.Within(spelled, columns) {
@@ -92,7 +92,7 @@ func spelledBy(e expr.Expr, exprs []expr.Expr, columns []*expr.Column) expr.Expr
 	return spelled
 }
 
-// through returns the clocks of the columns that hold some expressions.
+// through returns the clocks after a projection, in which each of columns holds one of exprs.
 func (all clocks) through(exprs []expr.Expr, columns []*expr.Column) clocks {
 	computed := clocks{}
 	for i, e := range exprs {
@@ -160,7 +160,8 @@ func (all clocks) soonest(columns []*expr.Column) (best *expr.Column) {
 	return best
 }
 
-// heldBy adds to into the clocks that still hold once an operator has kept rows by this one.
+// heldBy adds to into the clocks that are still valid after an operator has held rows back
+// by the clock by. Those are the clocks of the same event time.
 func (all clocks) heldBy(by clock, closed bool, into clocks) clocks {
 	for column, c := range all {
 		if c.of == by.of {

@@ -15,7 +15,7 @@ func definedCalls(n plan.Node) (called []any) {
 	return called
 }
 
-// watchDefined has workers check that the defined functions of a plan have the driver's variables, before they compute its rows.
+// watchDefined makes each worker check, before it computes the rows, that the plan's sql.Define functions capture the same values as on the driver.
 func watchDefined(rows *Rows, n plan.Node) {
 	w := new(capture.Tracker).Watch(rows.Node(), definedCalls(n)...)
 	if w != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// mayLose reports whether a key of a complete result may be missing from a later one.
+// mayLose reports whether a key that is in one batch's complete result may be missing from a later batch's.
 func (s stage) mayLose(key []*expr.Column) bool {
 	return slices.ContainsFunc(key, func(c *expr.Column) bool { return s.trends[c] != 0 }) || !keepsGroups(s.Node)
 }
@@ -33,8 +33,8 @@ func keepsGroups(n plan.Node) bool {
 	return false
 }
 
-// checkKeysStay cautions against an edit that computes the key of a complete result in another way, unless
-// the sink is in deletes and so loses the rows of the old keys.
+// checkKeysStay cautions against an edit that computes the key of a complete result in another way, since the rows of
+// the old keys would stay. deletes names the sinks that get deletes, which need no caution.
 func checkKeysStay(p *engine.Pipeline, outputs []Output, deletes map[string]bool) {
 	digests := map[string][]string{}
 	for _, o := range outputs {
@@ -50,7 +50,8 @@ func checkKeysStay(p *engine.Pipeline, outputs []Output, deletes map[string]bool
 		before, _ := p.Recall("keys of " + name)
 		isGone := func(digest string) bool { return !slices.Contains(digests[name], digest) }
 		if !deletes[name] && slices.ContainsFunc(strings.Fields(before), isGone) {
-			p.Caution(fmt.Sprintf("the key of the sink %q is computed in another way, and it keeps the rows of the old keys; empty it, and the next batch fills it", name))
+			p.Caution(fmt.Sprintf("the key of the sink %q is computed in another way, and it keeps the rows of the old keys; "+
+				"empty it, and the next batch fills it", name))
 		}
 		p.Remember("keys of "+name, strings.Join(digests[name], " "))
 	}
@@ -65,7 +66,7 @@ func departures(rows *flow, o Output) *flow {
 	}
 	op.NewEncoder = (&rowFormat{input: columns, keys: expr.Of(key)}).encoder
 	op.NewDecoder = func() operators.Decoder[*record.Batch] {
-		// Of the two sides, the first that has a column gives it.
+		// The key's columns come from the stored key, and all other columns from a row of nulls.
 		decoder := newRowDecoder(columns, key, columns)
 		return func(keys [][]byte, _ []int64) (*record.Batch, error) {
 			b := decoder.decode(keys, make([][]byte, len(keys)))

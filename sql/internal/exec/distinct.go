@@ -40,7 +40,7 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	return s
 }
 
-// newDeduplication describes n to the keyed operator, but for its event time.
+// newDeduplication returns the keyed operator for n. The caller sets its event time.
 func newDeduplication(n *plan.Distinct, keys []*expr.Column) (*operators.Deduplication[*record.Batch], *rowFormat) {
 	columns := n.Columns()
 	format := &rowFormat{input: n.Input.Columns(), keys: expr.Of(keys), values: columns}

@@ -18,8 +18,8 @@ const fewBytes = 256 << 10
 // allowanceOf returns how many bytes an operator may hold. However large the budget is, they stay within the limits of a vector and of a table of keys.
 func allowanceOf(t *rdd.Task) int { return min(t.Allowance(), 512<<20) }
 
-// partitionsFor returns how many partitions a shuffle needs for an operator to hold so many bytes a partition at a time.
-// It is an estimate: an operator spills if its partition is too large after all.
+// partitionsFor returns how many partitions a shuffle of this many bytes needs for each partition to fit in a task's
+// memory. It is an estimate: an operator spills if its partition is too large after all.
 func (q *Query) partitionsFor(bytes float64) int {
 	const mostPartitions, mostBytes = 512, 32 << 20 // a table of that size is not much slower than a small one
 	needed := min(math.Ceil(bytes/float64(min(q.allowance/2+1, mostBytes))), mostPartitions)
@@ -53,7 +53,7 @@ func byHash(by []expr.Expr, columns []*expr.Column, place func(hash uint64) int)
 	}
 }
 
-// exchange brings together the rows that have the same key. With no key that is all of them, in order.
+// exchange shuffles rows so that equal keys share a partition. With no key, all rows go to one partition and keep their order.
 func exchange(in *Rows, columns []*expr.Column, by []expr.Expr, partitions int) *Rows {
 	if len(by) == 0 {
 		partitions = 1
@@ -62,12 +62,12 @@ func exchange(in *Rows, columns []*expr.Column, by []expr.Expr, partitions int) 
 		return in
 	}
 	return shuffleRows(in, fmt.Sprint("Exchange by ", by), columns, partitions, func() placer {
-		// The middle of the hash, since a hash table that follows uses its ends.
+		// Use the middle bits of the hash, since the next operator's hash table uses the highest and the lowest.
 		return byHash(by, columns, func(hash uint64) int { return int(uint64(uint16(hash>>32)) * uint64(partitions) >> 16) })
 	})
 }
 
-// shuffleRows moves each row to its place. The rows of a partition stay in order.
+// shuffleRows moves each row to the partition that a placer chooses. Rows from one input partition stay in order.
 func shuffleRows(in *Rows, name string, columns []*expr.Column, partitions int, newPlacer func() placer) *Rows {
 	frames := rdd.ShuffleEach(in, name, partitions, func(t *rdd.Task, in partition, out *shuffle.Output) error {
 		s := newScatter(t, columns, newPlacer(), out)
@@ -123,7 +123,8 @@ func (s *scatter) flush() {
 }
 
 func (s *scatter) write(b *record.Batch, places []int32) {
-	// Each partition's count goes one place on, so that filling in leaves its end in its own.
+	// This is a counting sort. Partition p is counted in ends[p+1], so the prefix sums put
+	// its start in ends[p], and placing its rows moves that to its end.
 	s.rows, s.ends = slices.Grow(s.rows[:0], b.Len)[:b.Len], append(s.ends[:0], make([]int32, s.out.Partitions()+1)...)
 	for _, p := range places {
 		s.ends[p+1]++
@@ -146,7 +147,7 @@ func (s *scatter) write(b *record.Batch, places []int32) {
 	}
 }
 
-// buckets is rows that a task has split by key, on the disk.
+// buckets holds rows that a task has spilled to disk, split by the hash of their keys.
 type buckets struct {
 	*scatter
 	t       *rdd.Task
@@ -158,7 +159,7 @@ func newBuckets(t *rdd.Task, columns []*expr.Column, by []expr.Expr, splits int)
 	return &buckets{newScatter(t, columns, place, spill.NewBuckets(&t.Memory().Scratch)), t, columns}
 }
 
-// seal ends the adding, and lets go of the memory that it took.
+// seal writes the remaining rows, and frees the buffers. No row can be added afterwards.
 func (b *buckets) seal() error {
 	b.flush()
 	b.scatter = &scatter{out: b.out}

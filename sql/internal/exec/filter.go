@@ -17,16 +17,16 @@ func filter(n *plan.Filter) operator {
 		conditions = []expr.Expr{n.Condition}
 	}
 	return func(env expr.Env, next push) push {
-		sieves := make([]sieve, len(conditions))
+		predicates := make([]predicate, len(conditions))
 		for i, e := range conditions {
-			sieves[i] = newSieve(e, input, env)
+			predicates[i] = newPredicate(e, input, env)
 		}
 		out := newPicker(output, input)
 		var every record.Sequence
 		return func(b *record.Batch) (err error) {
 			rows := every.First(b.Len)
-			for i := 0; i < len(sieves) && len(rows) > 0; i++ {
-				rows, err = sieves[i].sift(b, rows)
+			for i := 0; i < len(predicates) && len(rows) > 0; i++ {
+				rows, err = predicates[i].passing(b, rows)
 				if err != nil {
 					return err
 				}
@@ -36,62 +36,62 @@ func filter(n *plan.Filter) operator {
 	}
 }
 
-// sieve is one condition in one task.
-type sieve struct {
+// predicate evaluates one condition of a filter, in one task.
+type predicate struct {
 	condition *expr.Evaluator
 	operands  *picker
 	passed    []int32
 
-	// only is the one column that decides the condition, or -1. If it comes coded, the
-	// verdicts say for each of its words whether a row passes.
+	// only is the index of the single column that the condition reads, or -1. If that column is dictionary-encoded, the
+	// condition is evaluated once for each entry of the dictionary, and verdicts holds the results.
 	only     int
 	words    *record.Vector
 	verdicts []uint8
 }
 
-func newSieve(e expr.Expr, input []*expr.Column, env expr.Env) sieve {
+func newPredicate(e expr.Expr, input []*expr.Column, env expr.Env) predicate {
 	operands := expr.Columns(e)
-	s := sieve{condition: expr.NewEvaluator([]expr.Expr{e}, operands, env), operands: newPicker(operands, input), only: -1}
+	p := predicate{condition: expr.NewEvaluator([]expr.Expr{e}, operands, env), operands: newPicker(operands, input), only: -1}
 	if len(operands) == 1 && !expr.CanFail(e) && !expr.IsRandom(e) {
-		s.only = slices.Index(input, operands[0])
+		p.only = slices.Index(input, operands[0])
 	}
-	return s
+	return p
 }
 
-// sift returns those of some rows of b that meet the condition.
-func (s *sieve) sift(b *record.Batch, rows []int32) ([]int32, error) {
-	if s.only >= 0 {
-		if v := b.Columns[s.only]; v.Words != nil && (v.Words == s.words || v.Words.Len() <= len(rows)) {
-			return s.siftCodes(v, rows), nil
+// passing returns the given rows of b that meet the condition.
+func (p *predicate) passing(b *record.Batch, rows []int32) ([]int32, error) {
+	if p.only >= 0 {
+		if v := b.Columns[p.only]; v.Words != nil && (v.Words == p.words || v.Words.Len() <= len(rows)) {
+			return p.passingByCodes(v, rows), nil
 		}
 	}
-	values, failures, fewer := s.condition.EvalOrDivide(s.operands.pick(&record.Batch{Len: b.Len, Columns: b.Columns}, rows))
+	values, failures, fewer := p.condition.EvalOrDivide(p.operands.pick(&record.Batch{Len: b.Len, Columns: b.Columns}, rows))
 	if fewer > 0 {
-		return s.siftInParts(b, rows, fewer)
+		return p.passingInParts(b, rows, fewer)
 	}
 	for _, f := range failures {
 		if err := b.Origin.RejectOrFail(int(rows[f.Row]), record.Failed, f.Err); err != nil {
 			return nil, err
 		}
 	}
-	s.passed = trueRows(s.passed, values[0])
+	p.passed = trueRows(p.passed, values[0])
 	if len(failures) > 0 {
-		s.passed = slices.DeleteFunc(s.passed, func(at int32) bool {
+		p.passed = slices.DeleteFunc(p.passed, func(at int32) bool {
 			_, failed := slices.BinarySearchFunc(failures, int(at), func(f expr.Failure, row int) int { return cmp.Compare(f.Row, row) })
 			return failed
 		})
 	}
 	if len(rows) < b.Len {
-		for i, at := range s.passed {
-			s.passed[i] = rows[at]
+		for i, at := range p.passed {
+			p.passed[i] = rows[at]
 		}
 	}
-	return s.passed, nil
+	return p.passed, nil
 }
 
-func (s *sieve) siftInParts(b *record.Batch, rows []int32, most int) (passed []int32, _ error) {
+func (p *predicate) passingInParts(b *record.Batch, rows []int32, most int) (passed []int32, _ error) {
 	for part := range slices.Chunk(rows, most) {
-		kept, err := s.sift(b, part)
+		kept, err := p.passing(b, part)
 		if err != nil {
 			return nil, err
 		}
@@ -100,16 +100,16 @@ func (s *sieve) siftInParts(b *record.Batch, rows []int32, most int) (passed []i
 	return passed, nil
 }
 
-func (s *sieve) siftCodes(v *record.Vector, rows []int32) []int32 {
-	if v.Words != s.words {
-		values, _ := s.condition.Eval(&record.Batch{Len: v.Words.Len(), Columns: []*record.Vector{v.Words}})
-		s.words, s.verdicts, s.passed = v.Words, make([]uint8, v.Words.Len()), trueRows(s.passed, values[0])
-		for _, word := range s.passed {
-			s.verdicts[word] = 1
+func (p *predicate) passingByCodes(v *record.Vector, rows []int32) []int32 {
+	if v.Words != p.words {
+		values, _ := p.condition.Eval(&record.Batch{Len: v.Words.Len(), Columns: []*record.Vector{v.Words}})
+		p.words, p.verdicts, p.passed = v.Words, make([]uint8, v.Words.Len()), trueRows(p.passed, values[0])
+		for _, word := range p.passed {
+			p.verdicts[word] = 1
 		}
 	}
-	s.passed = slices.Grow(s.passed[:0], len(rows))
-	passed, verdicts, codes, n := s.passed[:len(rows)], s.verdicts, v.Codes, 0
+	p.passed = slices.Grow(p.passed[:0], len(rows))
+	passed, verdicts, codes, n := p.passed[:len(rows)], p.verdicts, v.Codes, 0
 	for _, row := range rows {
 		passed[n] = row
 		n += int(verdicts[codes[row]])

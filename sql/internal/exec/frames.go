@@ -54,7 +54,8 @@ func (w *window) edge(b plan.Bound, byRows, end bool) func(i int) int {
 			order := w.Order[0].Compare(value[0], at, bound[0], boundAt)
 			return order < 0 || order == 0 && end
 		}
-		// An edge nearly always moves forward. But a month after 30 January at noon is later than a month after the 31st at dawn.
+		// An edge nearly always moves forward, but month arithmetic can move it back: 30 January at
+		// noon plus a month is later than 31 January at dawn plus a month.
 		group := w.group[i]
 		for edge = max(edge, group.from); edge > group.from && !isBefore(edge-1); {
 			edge--
@@ -74,7 +75,7 @@ type slider struct {
 	from, pivot, end int
 
 	blocks [][]byte // for each block, the partial result of the rows between it and the pivot
-	block  int      // the one that front is for, or -1
+	block  int      // the block that front describes, or -1
 	front  [][]byte // for each row of that block, last row first, the partial result from it up to the pivot
 
 	leading, trailing *pageReader
@@ -132,7 +133,7 @@ func (s *slider) repivot(from, pivot int) error {
 	return nil
 }
 
-// expand fills front for the last so many rows of a block.
+// expand fills front with the partial results of the last rows of a block.
 func (s *slider) expand(block, rows int) (err error) {
 	s.block, s.front = block, slices.Grow(s.front[:0], rows)[:rows]
 	rest, end := s.blocks[block], s.pivot-block*blockRows
@@ -143,7 +144,7 @@ func (s *slider) expand(block, rows int) (err error) {
 	return err
 }
 
-// prepend appends to dst the partial result of some rows and then of those that rest is the partial result of.
+// prepend aggregates the rows from up to end, merges in the partial result rest of the rows after them, and appends the new partial result to dst.
 func (s *slider) prepend(dst []byte, from, end int, rest []byte) ([]byte, error) {
 	empty(s.scratch)
 	err := s.add(s.scratch, s.trailing, from, end)

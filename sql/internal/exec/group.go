@@ -13,8 +13,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// A task folds up to maxFoldedGroups before it passes their partial results on. If that has
-// hardly shrunk its rows, it goes on with a table that stays in the processor's cache.
+// A task aggregates up to maxFoldedGroups groups before it passes their partial results on. If that has hardly reduced its
+// rows, it continues with only fewGroups at a time, a table that fits in the processor's cache.
 const maxFoldedGroups, fewGroups = 1 << 20, 1 << 12
 
 // bytesPerGroup is about what a table takes for each key column and each measure of a group.
@@ -28,7 +28,7 @@ var fixedSize = strings.Fields(`count count_if sum avg try_sum try_avg min max f
 type grouping struct {
 	*plan.Aggregate
 	partials []*expr.Column // the keys, and then each measure's partial result as bytes
-	grows    []bool         // by measure: a group may keep all that it is given
+	grows    []bool         // for each measure, whether a group's partial result grows with its input
 }
 
 // group folds each partition's rows by key, shuffles the partial results, and merges them.
@@ -69,7 +69,7 @@ func (g *grouping) fold(t *rdd.Task, _ expr.Env, in partition, next push) error 
 	return table.drain(next)
 }
 
-// merge gives the result of each group that has partial results in a partition. If they are too many, it splits them by key.
+// merge merges the partial results in a partition, and gives each group's result. If the groups do not fit in memory, it spills them by key.
 func (g *grouping) merge(t *rdd.Task, in partition, splits int, next push) error {
 	table := g.newTable()
 	var overflow *buckets
@@ -109,7 +109,7 @@ type groupTable struct {
 	keys       *record.Batch
 	numbers    keys.Numbers
 	cursor     keys.Cursor
-	kept       int // bytes that the measures which grow have been given
+	kept       int // bytes of input to the measures whose partial results grow
 
 	added  []int32
 	merged wire.List
@@ -177,7 +177,7 @@ func (t *groupTable) addPartials(b *record.Batch) error {
 	return nil
 }
 
-// each passes on the groups a batch at a time, with their keys and whatever fill puts after those.
+// each passes on the groups a batch at a time. It writes the key columns, and fill writes the columns after them.
 func (t *groupTable) each(out *record.Batch, fill func(from, to int32) error, next push) error {
 	for from := 0; from < t.keys.Len; from += record.BatchRows {
 		to := min(from+record.BatchRows, t.keys.Len)

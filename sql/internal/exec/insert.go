@@ -58,7 +58,7 @@ func (q *Query) Write(ctx context.Context, n plan.Node, name string, sink connec
 	}))
 }
 
-// inPart adds to an error, if there is one, that it came once publishing had begun.
+// inPart adds to a non-nil error the warning that the sink may already have part of the result.
 func inPart(err error) error {
 	if err == nil {
 		return nil

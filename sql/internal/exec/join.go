@@ -20,10 +20,10 @@ type hashJoin struct {
 	rest                expr.Expr // nil if the keys are the whole condition
 
 	nearest   plan.Nearest // of an as-of join
-	leftValue int          // where its left column is
+	leftValue int          // the index of nearest.Left among the left side's columns
 }
 
-// flipped returns the same join with its sides changed over.
+// flipped returns an equivalent join with the left and right sides swapped.
 func flipped(n *plan.Join) *plan.Join {
 	f := *n
 	f.Left, f.Right, f.Keep = n.Right, n.Left, append(plan.Keep{}, n.Columns()...)
@@ -48,7 +48,7 @@ func newHashJoin(n *plan.Join) *hashJoin {
 	return j
 }
 
-// keyer gives the rows of batches their keys.
+// keyer computes and encodes the key of each row.
 type keyer struct {
 	*computer
 	encoded *record.Vector
@@ -59,7 +59,7 @@ func newKeyer(exprs []expr.Expr, input []*expr.Column, env expr.Env) *keyer {
 	return &keyer{computer: newComputer(exprs, input, env), encoded: record.NewVector(record.Type{Kind: record.Binary})}
 }
 
-// keys returns the rows of b that have a key, and a binary vector of those.
+// keys returns b without the rows whose keys failed to compute, and a binary vector of the encoded keys.
 func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err error) {
 	b, k.values, err = k.compute(b)
 	if err != nil {
@@ -71,7 +71,7 @@ func (k *keyer) keys(b *record.Batch) (_ *record.Batch, _ *record.Vector, err er
 
 // joinTable is the right side of a join. Once built it is only read, by any number of tasks.
 type joinTable struct {
-	rows  *record.Batch // and one more, all null, for what has no match
+	rows  *record.Batch // ends in an extra row of nulls, which an outer join pairs with unmatched rows
 	keys  keys.Numbers
 	first []int32 // for each key, its first row, or -1
 	next  []int32 // for each row, the next with its key, or -1
@@ -198,7 +198,7 @@ func (p *prober) probe(b *record.Batch) error {
 	return p.conclude(b)
 }
 
-// match passes on the pairs that the rows of b make, and updates their outcomes. It returns the rows that have a key.
+// match passes on the pairs that the rows of b make, and updates their outcomes. It returns b without the rows whose keys failed to compute.
 func (p *prober) match(b *record.Batch, outcomes []outcome) (*record.Batch, error) {
 	b, key, err := p.left.compute(b)
 	if err != nil {
@@ -207,7 +207,7 @@ func (p *prober) match(b *record.Batch, outcomes []outcome) (*record.Batch, erro
 	p.outcomes = outcomes[:b.Len]
 	t, onlyWhether := p.table, p.marks != nil
 	firsts := p.firstMatches(b, key)
-	unique := len(t.first) == len(t.next) || p.Kind == plan.AsOf // which saves reading next
+	unique := len(t.first) == len(t.next) || p.Kind == plan.AsOf // each key has one match, so t.next need not be read
 	width := t.widest
 	for i := 0; i < len(b.Columns) && !unique; i++ {
 		width += b.Columns[i].Widest()
@@ -223,7 +223,7 @@ func (p *prober) match(b *record.Batch, outcomes []outcome) (*record.Batch, erro
 		}
 		for other := firsts[row]; other >= 0; other = t.next[other] {
 			if len(p.lefts) == mostPairs {
-				if err := p.settle(b); err != nil {
+				if err := p.testPairs(b); err != nil {
 					return nil, err
 				}
 				if onlyWhether && p.outcomes[row] != unmatched {
@@ -236,10 +236,11 @@ func (p *prober) match(b *record.Batch, outcomes []outcome) (*record.Batch, erro
 			}
 		}
 	}
-	return b, p.settle(b)
+	return b, p.testPairs(b)
 }
 
-// firstMatches returns a row of the table, or -1, for each row of b. It is a loop by itself, so that the misses of the cache overlap.
+// firstMatches returns the first matching row of the table, or -1, for each row of b. It is
+// a separate loop so that the processor overlaps the cache misses.
 func (p *prober) firstMatches(b *record.Batch, key []*record.Vector) []int32 {
 	t := p.table
 	found := t.keys.Find(&p.cursor, key, b.Len)
@@ -256,8 +257,8 @@ func (p *prober) firstMatches(b *record.Batch, key []*record.Vector) []int32 {
 	return found
 }
 
-// settle tests the pairs that have been found, and passes on the matches.
-func (p *prober) settle(b *record.Batch) error {
+// testPairs applies the rest of the condition to the pairs found so far, and passes on those that match.
+func (p *prober) testPairs(b *record.Batch) error {
 	if p.test != nil {
 		values, failures := p.test.Eval(p.pairs(p.candidates, b))
 		for _, f := range failures {
@@ -290,7 +291,7 @@ func (p *prober) settle(b *record.Batch) error {
 	return p.pushPairs(b)
 }
 
-// keep leaves only the given pairs, and of those none whose left row was rejected.
+// keep narrows lefts and rights to the given pairs, less any whose left row was rejected.
 func (p *prober) keep(pairs []int32) {
 	p.passed = slices.DeleteFunc(pairs, func(i int32) bool { return p.outcomes[p.lefts[i]] == rejected })
 	p.lefts, p.rights = record.Gather(p.lefts[:0], p.lefts, p.passed), record.Gather(p.rights[:0], p.rights, p.passed)

@@ -11,11 +11,11 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// maxTopRows is the most rows that a sort picks out of the rest as they come. For more it sorts them all.
+// maxTopRows is the largest LIMIT for which a sort keeps only the first rows as it reads. With a larger LIMIT it sorts all the rows.
 const maxTopRows = 20_000
 
-// topTask gives the first n.Top rows of a partition, in order. Once it has seen that many
-// twice over it drops the rest, and then takes only rows that beat the last that it kept.
+// topTask gives the first n.Top rows of a partition, in order. Whenever it holds twice that many, it sorts them and drops
+// the second half. From then on it takes only rows that sort before the last row that it kept.
 func topTask(n *plan.Sort) task {
 	columns := n.Columns()
 	o, top := newOrdering(n.Order, columns), int(n.Top)
@@ -48,7 +48,7 @@ func topTask(n *plan.Sort) task {
 	}
 }
 
-// limitTask skips and takes so many rows of a partition, and reads no further.
+// limitTask skips offset rows of a partition, gives the next count rows, and reads no further.
 func limitTask(columns []*expr.Column, offset, count int64) task {
 	return func(_ *rdd.Task, _ expr.Env, in partition, next push) error {
 		if count == 0 {

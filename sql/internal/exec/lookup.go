@@ -29,7 +29,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 		return d.changingJoin(n, d.stage(n.Left, want.final(false)), d.stage(n.Right, want.final(false)), want)
 	}
 	in := d.stage(n.Left, want)
-	if in.changes { // a retraction must find what its row found, even if the table has been read again since
+	if in.changes { // a retraction must join the same rows as its addition did, even if the table has been reloaded since
 		return d.changingJoin(n, in, d.stage(n.Right, want.final(false)), want)
 	}
 	s := in
@@ -39,7 +39,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 		s.noteIfLapses(n.Condition, want)
 	case n.Kind == syntax.Anti:
 		s.noteIfLapses(function.Must("not", n.Condition), want)
-	default: // what a row finds in the table changes with its totals
+	default: // the condition reads running totals, so a revised row may match other rows
 		s.trends = maps.Clone(in.trends)
 		for _, c := range append(slices.Clone(n.Right.Columns()), n.Matched) {
 			s.trends[c] = wanders
@@ -60,7 +60,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 					return err
 				}
 				switch n.Kind {
-				case syntax.Anti, plan.Mark: // they ask whether there is a match, and none is an answer
+				case syntax.Anti, plan.Mark: // for these a row with no match is normal, so it is not reported
 				case syntax.Inner, syntax.Semi:
 					report(t, p.missed, p.missed)
 				default:
@@ -73,7 +73,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 	return s
 }
 
-// lookup returns the right side of a join, which all joins that key it alike share.
+// lookup returns the hash table of a join's right side. Joins with the same right side and keys share one.
 func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	keyed, keys := plan.Extend(j.Right, j.rightKeys...)
 	identity := fmt.Sprint(plan.Fingerprint(keyed), positions(keys, keyed.Columns()), j.nullsMatch)
@@ -93,7 +93,7 @@ func (d *declarer) lookup(j *hashJoin) *engine.Lookup[*joinTable] {
 	return d.lookups[name]
 }
 
-// refreshOf returns how often the most eager of the tables in n asks to be read, or 0.
+// refreshOf returns the shortest 'refresh' interval of the tables in n, or 0 if none has one.
 func refreshOf(n plan.Node) (least time.Duration) {
 	for _, s := range plan.Scans(n) {
 		if every := s.Table.Refresh; every > 0 && (least == 0 || every < least) {

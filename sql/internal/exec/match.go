@@ -51,10 +51,10 @@ func (d *declarer) match(n *plan.Match, want demand) stage {
 	return s
 }
 
-// opposites pairs each comparison with those that are never true with it.
+// opposites lists, for a comparison, the comparisons that cannot be true of the same two values.
 var opposites = map[string][]string{"=": {"<>", "<", ">"}, "<": {">", ">="}, "<=": {">"}}
 
-// excludeEachOther reports whether it is plain that no row meets the conditions of both of two variables.
+// excludeEachOther reports whether the conditions of two pattern variables visibly contradict each other, as x = 1 and x = 2 do.
 func excludeEachOther(n *plan.Match, v, w int) bool {
 	contradicts := func(a, b expr.Expr) bool {
 		x, ok := a.(*expr.Call)
@@ -78,7 +78,7 @@ func excludeEachOther(n *plan.Match, v, w int) bool {
 	})
 }
 
-// rowConditions returns the parts of a variable's condition that look only at the row, as far as projections compute them.
+// rowConditions returns the conjuncts of a variable's condition that read only the current row, with the projections beneath n inlined.
 func rowConditions(n *plan.Match, variable int) []expr.Expr {
 	if n.Definitions[variable].Fits == nil {
 		return nil
@@ -98,7 +98,8 @@ type matchLayout struct {
 	time     *expr.Column // the first key of the order, if it is a rising time
 	ties     []plan.Order // the other keys
 	measured []plan.MatchValue
-	// carried has what a row carries to its partition. An entry is needed for the variables of its Of, or for all rows if it has a Back.
+	// carried lists the values that each row takes through the shuffle. A row needs an entry only if
+	// the row fits a variable in the entry's Of, or if the entry has a Back.
 	carried []plan.MatchValue
 }
 
@@ -123,7 +124,7 @@ func newMatchLayout(n *plan.Match) *matchLayout {
 	return l
 }
 
-// describe is the same for two layouts only if each can go on from the other's state.
+// describe returns the operator's stored layout. Two layouts are equal only if each can resume from the other's state.
 func (l *matchLayout) describe(meanings plan.Meanings) []string {
 	parts := []string{"PATTERN " + meanings.OfSearch(l.Match)}
 	for _, v := range l.measured {
@@ -136,7 +137,7 @@ func (l *matchLayout) describe(meanings plan.Meanings) []string {
 	return append(parts, fmt.Sprint("each row's values ", taken))
 }
 
-// carriedAt returns which of a row's values v takes, or -1.
+// carriedAt returns the index in carried of the value that v reads, or -1.
 func (l *matchLayout) carriedAt(v plan.MatchValue) int {
 	return slices.IndexFunc(l.carried, func(other plan.MatchValue) bool { return other.Call == v.Call && other.Column == v.Column })
 }

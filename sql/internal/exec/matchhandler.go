@@ -109,10 +109,11 @@ func (h *matchHandler) addRows(k *operators.Key) error {
 const fewerMatches = "add or shorten WITHIN, give the quantifiers upper limits, or define the variables so that a row fits only one"
 
 func (h *matchHandler) tooLarge() error {
-	return fmt.Errorf("the partial matches of one partition take more than the %d KiB that a task may use; raise --memory, %s", min(h.key.Allowance(), mostMatcherBytes)>>10, fewerMatches)
+	return fmt.Errorf("the partial matches of one partition take more than the %d KiB that a task may use; raise --memory, %s",
+		min(h.key.Allowance(), mostMatcherBytes)>>10, fewerMatches)
 }
 
-// orderTies sorts the events that have one time by the keys that they start with, and takes those off.
+// orderTies sorts events of equal time by the sort key at the start of each value, and then removes those keys.
 func orderTies(events []operators.Event) {
 	keyOf := func(e operators.Event) []byte {
 		key, _, _ := wire.Bytes(e.Value)

@@ -19,8 +19,8 @@ import (
 //
 //	row   the key that orders ties, if there is one | the variables that it fits, as a varint | the carried values
 //
-// The key and each value are behind their lengths. A value that none of those variables needs is empty, and an
-// aggregate's is the partial result of that one row.
+// The key and each value are prefixed by their lengths. A value is empty if no variable that the row
+// fits needs it. For an aggregate, the value is the partial result of that one row.
 type matchEncoder struct {
 	*matchLayout
 	inputs       *expr.Evaluator // the keys, then the arguments of each carried value
@@ -39,7 +39,10 @@ type matchEncoder struct {
 
 func newMatchEncoder(l *matchLayout) *matchEncoder {
 	columns, inputs := l.Input.Columns(), expr.Of(l.keys)
-	e := &matchEncoder{matchLayout: l, timeAt: slices.Index(columns, l.time), order: newOrdering(l.ties, columns), encoded: record.NewVector(record.Type{Kind: record.Binary})}
+	e := &matchEncoder{
+		matchLayout: l, timeAt: slices.Index(columns, l.time), order: newOrdering(l.ties, columns),
+		encoded: record.NewVector(record.Type{Kind: record.Binary}),
+	}
 	for _, v := range l.carried {
 		inputs = append(inputs, v.Args()...)
 	}
@@ -107,7 +110,7 @@ func (e *matchEncoder) classify(b *record.Batch) {
 	}
 }
 
-// timesOf puts the rows of a batch query that have no time where ORDER BY puts nulls.
+// timesOf replaces null times, which only a batch query has, by a time that sorts where ORDER BY puts nulls.
 func (e *matchEncoder) timesOf(v *record.Vector) []int64 {
 	if len(v.Nulls) == 0 {
 		return v.Ints

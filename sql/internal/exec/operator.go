@@ -38,7 +38,7 @@ func transform(in *Rows, name string, env expr.Env, run task) *Rows {
 	}, in.OneToOne())
 }
 
-// untilCancelled is for where one batch may become a great many, as in a join.
+// untilCancelled makes next fail once the task is cancelled. An operator such as a join needs this, since one input batch may give very many.
 func untilCancelled(t *rdd.Task, next push) push {
 	return func(b *record.Batch) error {
 		if err := t.Context().Err(); err != nil {
@@ -76,7 +76,7 @@ func rowwise(n plan.Node) operator {
 // computer evaluates expressions, and drops the rows on which they fail.
 type computer struct {
 	*expr.Evaluator
-	survivors [2]*picker // in turn, as a random expression may fail again on other rows
+	survivors [2]*picker // used alternately, since a random expression may fail again on the surviving rows
 	input     []*expr.Column
 	rows      []int32
 }
@@ -142,7 +142,7 @@ func project(n *plan.Project) operator {
 	}
 }
 
-// inParts passes on so many rows of b at a time. It copies them first, since next may reuse the memory that b is in.
+// inParts passes on b in parts of at most rows rows. It copies the parts first, since next may reuse b's memory.
 func inParts(b *record.Batch, columns []*expr.Column, rows int, next push) error {
 	var parts []*record.Batch
 	for chunk := range slices.Chunk(sequence(nil, 0, b.Len), rows) {

@@ -27,11 +27,11 @@ func (q *Query) overAll(ctx context.Context, n *plan.Over, in *Rows) (*Rows, err
 	return q.transform(rdd.Coalesce(sorted, 1), plan.Describe(n), overTask(n)), nil
 }
 
-// over computes window functions in so many partitions.
+// over shuffles the rows into the given number of partitions, and computes window functions in each.
 func (q *Query) over(n *plan.Over, in *Rows, partitions int) *Rows {
 	name, columns := plan.Describe(n), n.Input.Columns()
 	if n.Top > 0 {
-		in = q.transform(in, name, contenders(n).task)
+		in = q.transform(in, name, partialTopN(n).task)
 	}
 	in = exchange(in, columns, expr.Of(n.Partition), partitions)
 	if order := orderOf(n); len(order) > 0 {
@@ -67,7 +67,7 @@ func overTask(n *plan.Over) task {
 	}
 }
 
-// pushPage passes on a page's rows with their results. Where those are large, it does so in parts.
+// pushPage passes on a page's rows with their results, in several batches if the results are large.
 func (w *window) pushPage(page int, next push) error {
 	columns := w.pages.columns
 	rows := w.turnTo(page)
@@ -89,7 +89,7 @@ func (w *window) pushPage(page int, next push) error {
 	return nil
 }
 
-// computeFrom replaces the results with those of the page's rows from one on, until they fill a batch. It returns the row after them.
+// computeFrom computes the results for the page's rows, starting at from, until they fill a batch. It returns the first row that it did not compute.
 func (w *window) computeFrom(from int) (to int, _ error) {
 	step := len(w.group) - from
 	for _, v := range w.results {
@@ -109,7 +109,8 @@ func (w *window) computeFrom(from int) (to int, _ error) {
 	return to, w.pages.err
 }
 
-// window is at one page of sorted rows. For each of those it has the run of its group, and the run of the rows that tie with it.
+// window computes window functions on one page of sorted rows at a time. For each row of the page, group has the range
+// of rows in its PARTITION BY group, and peers has the range of rows that tie with it in ORDER BY.
 type window struct {
 	*plan.Over
 	pages        *pages
@@ -131,7 +132,8 @@ func (w *window) turnTo(page int) *record.Batch {
 	return rows
 }
 
-// runsOf replaces the runs of the previous page's rows with those of this page's. The last one ends at a known row.
+// runsOf overwrites runs, which are the previous page's, with the range of each row of this page. A range begins at each row
+// whose tie is at most starts. The last range, which may go on into later pages, stops at end.
 func (w *window) runsOf(runs []run, ties []int64, starts int64, end int) []run {
 	from := 0
 	if len(runs) > 0 {
@@ -200,7 +202,7 @@ func (w *window) ranks(m plan.Measure) windowFunction {
 	}
 }
 
-// tile deals rows out in order, with the longer tiles first.
+// tile returns the ntile, from 0, of the row at a place. If the tiles cannot be equal, the first ones get one row more.
 func tile(place, rows, tiles int64) int64 {
 	short, longer := rows/tiles, rows%tiles
 	if place < longer*(short+1) {
@@ -257,8 +259,8 @@ func (w *window) shift(m plan.Measure) windowFunction {
 	}
 }
 
-// stepOverNulls returns a function that finds the row which is so many values away from a row, counting no null.
-// It must be given each row in turn, and always the same number of steps.
+// stepOverNulls returns a function that finds the row which is steps non-null values away from a row, for
+// IGNORE NULLS. The function must be given each row in turn, and always the same steps.
 func (w *window) stepOverNulls(of expr.Expr) func(row, steps int) int {
 	own, other := w.pages.reader(of), w.pages.reader(of)
 	passed := 0             // values in the rows that have been given

@@ -16,7 +16,7 @@ import (
 
 // This file names the aggregate and the key in the failure of one group's measure, such as an overflow.
 
-// measureError takes the key as keyText gives it, or "" if there is none or it is not known.
+// measureError adds the aggregate and the group's key to an error. key is from keyText, or "" if there is none or it is not known.
 func measureError(m plan.Measure, key string, err error) error {
 	if key == "" {
 		return fmt.Errorf("%s: %w", m.Out, err)
@@ -24,7 +24,7 @@ func measureError(m plan.Measure, key string, err error) error {
 	return fmt.Errorf("%s for the key %s: %w", m.Out, key, err)
 }
 
-// withStreamAdvice adds what a pipeline must do about an overflow. Without it, a wider total would start from nothing.
+// withStreamAdvice tells a pipeline's user to pass --rebuild after an overflow, since a total of a wider type would otherwise start empty.
 func withStreamAdvice(err error) error {
 	if !errors.Is(err, aggregate.ErrOverflow) {
 		return err
@@ -46,7 +46,7 @@ func keyText(columns []*expr.Column, values []*record.Vector, row int) string {
 	return fmt.Sprintf("%.200s", json.NewEncoder(schema).Append(nil, key, 0))
 }
 
-// encodedKeyText spells a key as an operator has it.
+// encodedKeyText is keyText for an encoded key.
 func encodedKeyText(columns []*expr.Column, encoded []byte) string {
 	key := record.NewBatch(expr.Schema(columns))
 	keys.DecodeRow(key.Columns, encoded)
@@ -62,7 +62,7 @@ func (a *aggregator) failure(measure int, key string, err error) error {
 	return err
 }
 
-// inputFailure is the error of a measure as it took some rows, which have these keys and slots.
+// inputFailure describes a measure's failure to add some rows. It names the key if the error says which slot failed.
 func (a *aggregator) inputFailure(measure int, by []*record.Vector, slots []int32, err error) error {
 	if failed, ok := errors.AsType[operators.SlotError](err); ok && slices.Contains(slots, failed.Slot) {
 		return a.failure(measure, keyText(a.keyColumns, by, slices.Index(slots, failed.Slot)), err)

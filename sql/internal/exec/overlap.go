@@ -14,12 +14,12 @@ import (
 // A branch is one INSERT, or one part of its union, as the sink's key sees it.
 type branch struct {
 	totals bool
-	// values has, for each column of the key, all that it can hold. An entry is nil if that is not known.
+	// values lists, for each column of the key, the constants that the column can hold. An entry is nil if they are not known.
 	values [][]expr.Expr
 }
 
-// checkOverlaps refuses two branches that could write the same column under the same key, if either writes totals.
-// The sinks in deletes remove whole rows.
+// checkOverlaps refuses two branches that could write the same column under the same key, if either writes totals. deletes
+// names the sinks that get deletes. A delete removes the whole row, so there any shared key is a clash.
 func checkOverlaps(outputs []Output, deletes map[string]bool) {
 	type written struct {
 		branch
@@ -45,7 +45,8 @@ func checkOverlaps(outputs []Output, deletes map[string]bool) {
 	}
 }
 
-// target identifies the table and key that an output writes, under whatever name, and returns the key's columns in a fixed order.
+// target returns a text that is equal for outputs to the same table and key, whatever SQL
+// calls the table. It also returns the key's columns, sorted by name.
 func (o Output) target() (table string, key []*expr.Column) {
 	table, key = cmp.Or(o.Sink.Properties(expr.Schema(o.Plan.Columns())).Location, o.Name), o.keyColumns()
 	slices.SortFunc(key, func(a, b *expr.Column) int { return strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
@@ -132,7 +133,7 @@ func hasMeasures(n plan.Node) bool {
 	return ok && len(a.Measures) > 0
 }
 
-// merged returns the branch of an operator that gives each key once, whichever of these its rows come from.
+// merged combines the branches beneath an operator, such as an aggregate, that gives one row for a key whichever branch the input came from.
 func merged(branches []branch, totals bool) branch {
 	all := branch{totals: totals, values: branches[0].values}
 	for _, b := range branches {

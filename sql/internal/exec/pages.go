@@ -28,7 +28,7 @@ type pages struct {
 	disk    *shuffle.Output // with a partition for each page
 	encoded []byte
 	recent  []int // the pages from the disk that are in memory for now
-	err     error // of reading one
+	err     error // the first failure to read a page from the disk
 }
 
 // How a row ties with the one before.
@@ -41,7 +41,8 @@ const (
 type page struct {
 	first int           // the number of its first row
 	rows  *record.Batch // nil while it is only on the disk
-	// Where the group and the peers of its last row end. Until the pages are sealed, where the first ones that start in it do, or 0.
+	// groupEnd and peersEnd are the rows at which the group and the peers of the page's last row end. Until seal computes them,
+	// they hold the first row in this page that starts a group, or a set of peers, or 0 if none does.
 	groupEnd, peersEnd int
 }
 
@@ -140,14 +141,14 @@ type pageReader struct {
 	pages     *pages
 	evaluator *expr.Evaluator
 	values    []*record.Vector
-	from, to  int // the rows that those are of
+	from, to  int // the rows of the page that values belong to
 }
 
 func (p *pages) reader(exprs ...expr.Expr) *pageReader {
 	return &pageReader{pages: p, evaluator: expr.NewEvaluator(exprs, p.columns, expr.Env{})}
 }
 
-// at returns a vector for each expression, and where a row is in them.
+// at returns a vector for each expression, and the index of row in those vectors.
 func (r *pageReader) at(row int) (values []*record.Vector, at int) {
 	if row < r.from || row >= r.to {
 		r.turnTo(row)

@@ -30,7 +30,7 @@ type Output struct {
 	Place string
 	// Key has the positions of that key's columns, if they are known.
 	Key []int
-	// Unique says that no two groups of an aggregate may share a key.
+	// Unique says that streamd must check that the result has at most one row for each key of the sink.
 	Unique bool
 	// Replaces says that the user lets several rows of the result have one key.
 	Replaces bool
@@ -88,7 +88,7 @@ func Declare(p *engine.Pipeline, outputs []Output) (err error) {
 	return nil
 }
 
-// sink stages all the INSERTs into one sink. It returns the function that declares them, and whether they may delete rows.
+// sink plans all the INSERTs into one sink. It returns the function that declares them, and whether they may delete rows.
 func (d *declarer) sink(inserts []Output) (declare func(), deletes bool) {
 	if retractsAny(inserts) {
 		return d.writeChanges(inserts), true
@@ -139,7 +139,8 @@ func meaningOf(inserts []Output, updateKey []*expr.Column) engine.Meaning {
 	return m
 }
 
-// declarer first makes a stage of each node, which touches no pipeline, and then their flows.
+// declarer works in two steps. It first makes a stage for each node, which checks the query
+// and leaves the pipeline alone. It then declares the stages' flows.
 type declarer struct {
 	pipeline  *engine.Pipeline
 	stores    []*store
@@ -151,7 +152,7 @@ type declarer struct {
 	retractsThroughGo bool // a function of sql.Define gets changing rows
 
 	sharedFlows  map[sharedUse]*flow
-	sharedTables map[*plan.Identity]string // the lookup that has each
+	sharedTables map[*plan.Identity]string // the name of the lookup table that computes each shared plan
 }
 
 func newDeclarer(p *engine.Pipeline) *declarer {

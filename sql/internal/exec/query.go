@@ -17,12 +17,12 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// A side of a join may be this large for every task to get all of it, if memory allows: in one process, and in a cluster.
+// These are the most bytes of a join's side that are broadcast to every task, in one process and in a cluster, if memory allows.
 const maxLocalBroadcast, maxClusterBroadcast = 64 << 20, 16 << 20
 
-// Query is one run of a batch query. Every process makes the same calls on its own.
+// Query is one run of a batch query. The driver and each worker make the same calls, each on a Query of its own.
 type Query struct {
-	// BroadcastBytes is how large a side of a join may be for every task to get all of it.
+	// BroadcastBytes is the largest side of a join that is broadcast to every task.
 	BroadcastBytes int
 
 	rc         *rdd.Context
@@ -32,7 +32,7 @@ type Query struct {
 	sizes      *estimate.Estimator
 	sources    []connector.Source
 	sharedRows map[*plan.Identity]*Rows
-	describe   bool // nothing may be computed
+	describe   bool // it is only being explained, so no task may run
 }
 
 // NewQuery fixes the time and the random seed of a query. It must be closed.
@@ -77,7 +77,8 @@ func (q *Query) transform(in *Rows, name string, run task) *Rows {
 	return transform(in, name, q.env, run)
 }
 
-// Build optimises a plan and returns its rows. It computes the sides of joins as far as it must to learn whether they are small, and the input of a sort to sample it.
+// Build optimises a plan and returns its rows. It already runs some tasks: it computes a join's sides as
+// far as it must to learn whether they are small, and samples the input of a sort.
 func (q *Query) Build(ctx context.Context, n plan.Node) (*Rows, error) {
 	return q.buildOptimized(ctx, optimize.Batch(n, q.sizes))
 }
@@ -113,7 +114,7 @@ func (q *Query) isFew(n plan.Node, rows *Rows) bool {
 	return rows.Partitions() <= 1 && q.sizes.Bytes(n) < fewBytes
 }
 
-// build may give coded vectors if the rows go straight to a filter.
+// build returns the rows of n. filtered says that they go straight to a filter, which accepts dictionary-encoded vectors.
 func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, error) {
 	switch n := n.(type) {
 	case *plan.Shared:
@@ -166,7 +167,7 @@ func (q *Query) build(ctx context.Context, n plan.Node, filtered bool) (*Rows, e
 	return q.apply(n, inputs[0]), nil
 }
 
-// keyedPartitions returns how many partitions an operator of a stream needs to hold the rows of n.
+// keyedPartitions returns how many partitions a batch query needs to run an operator of package operators on the rows of n.
 func (q *Query) keyedPartitions(n plan.Node) int { return q.partitionsFor(2 * q.sizes.Bytes(n)) }
 
 // apply returns the rows of a node that has one input. It computes nothing and needs no estimate, so a stream can use it on each batch.

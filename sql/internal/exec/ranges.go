@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// sort sorts the rows of a batch query in parallel. It computes them once to cut their keys into ranges of about equal size,
-// and each range then becomes a partition. If they turn out to be few, it keeps them instead, for one task to sort.
+// sort sorts the rows of a batch query in parallel. A first pass samples the sort keys and cuts them into ranges of about equal size, and
+// each range becomes a partition. If the first pass finds few rows, it keeps them all, and one task sorts them.
 func (q *Query) sort(ctx context.Context, n *plan.Sort, in *Rows) (*Rows, error) {
 	if n.Top <= maxTopRows || q.isFew(n.Input, in) {
 		return q.apply(n, in), nil
@@ -40,7 +40,7 @@ func (q *Query) sort(ctx context.Context, n *plan.Sort, in *Rows) (*Rows, error)
 // A sample describes the rows of one partition.
 type sample struct {
 	Rows, Bytes int
-	// Keys has the start of the sort key of one row in every so many.
+	// Keys has a prefix of the sort key of one row in each Every rows.
 	Keys  [][]byte
 	Every int
 	// All is the rows, encoded, if they are few. Bytes is then its length.

@@ -8,10 +8,11 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// Testing a key pays if it keeps no more than this share of the rows: with a bit for each value, and with a hash table.
+// A filter by join keys is worth its cost if it keeps at most this share of the rows. The
+// first is for a bitmap of keys, and the second for a hash table.
 const mostKeptByBits, mostKeptByTable = 0.7, 0.25
 
-// Keys are rare if the other side has so many rows for each.
+// Keys count as rare if the filtered side has at least this many rows for each key.
 const rowsPerRareKey = 50
 
 // maxListedKeys is the most keys that a source is given one by one. For more it gets the least and the greatest.
@@ -34,7 +35,7 @@ func (q *Query) restrict(n plan.Node, by *side, pairs []plan.KeyPair) plan.Node 
 		}
 		set := keys.NewSet(values[0], pair.NullsMatch)
 		count := float64(len(set.Rows()))
-		// A few keys may be a whole table of their own and still pick out little, as a list of identifiers to look up does.
+		// share overestimates when a small table is just a list of identifiers to look up, so few keys are always worth a filter.
 		areFew := count <= maxListedKeys || set.IsCheap() && count*rowsPerRareKey <= q.sizes.Rows(n)
 		if share := min(count/domain, 1); areFew || share <= mostKeptByTable || share <= mostKeptByBits && set.IsCheap() {
 			n = q.restrictionTo(set, values[0], share).Apply(n, column)
@@ -43,7 +44,7 @@ func (q *Query) restrict(n plan.Node, by *side, pairs []plan.KeyPair) plan.Node 
 	return n
 }
 
-// restrictionTo keeps the values of a set, which was made of a vector and has about that share of the rows.
+// restrictionTo returns a filter that keeps the values in set, which was built from the vector of. share estimates how many of the rows it keeps.
 func (q *Query) restrictionTo(set *keys.Set, of *record.Vector, share float64) optimize.Restriction {
 	return optimize.Restriction{
 		Test: func(c *expr.Column) expr.Expr {

@@ -16,7 +16,7 @@ type rowFormat struct {
 	input  []*expr.Column
 	keys   []expr.Expr
 	time   expr.Expr      // may be nil
-	strict []int          // where, among the keys and the time, a null makes the whole key null
+	strict []int          // the indexes, among the keys and then the time, at which a null makes the whole key null
 	values []*expr.Column // in the order of their encoding
 	// needsTime rejects the rows that an outer join has left without a time.
 	needsTime bool
@@ -81,7 +81,7 @@ func (e *rowEncoder) withoutTimeless(b *record.Batch, times *record.Vector) (*re
 	return e.computer.compute(newPicker(e.input, e.input).pick(b, timed))
 }
 
-// timesOf gives a row that an outer join has left without a time one that is never late.
+// timesOf replaces each null time, which an outer join may leave, by a time that is never late.
 func (e *rowEncoder) timesOf(v *record.Vector) []int64 {
 	if len(v.Nulls) == 0 {
 		return v.Ints
@@ -116,7 +116,7 @@ func newRowDecoder(wanted []*expr.Column, sides ...[]*expr.Column) *rowDecoder {
 	return d
 }
 
-// decode takes as many rows of each side. One that is nil is all nulls.
+// decode takes the same number of encoded rows for each side. A nil row decodes to nulls.
 func (d *rowDecoder) decode(sides ...[][]byte) *record.Batch {
 	d.all.Reset()
 	for i, columns := range d.sides {

@@ -52,7 +52,7 @@ func (q *Query) scan(ctx context.Context, n *plan.Scan, coded bool) (*Rows, erro
 	return engine.Scan(ctx, q.rc, n.Table.Name, source, n.Schema())
 }
 
-// scanned returns the columns that a scan wants of batches that have all its table's.
+// scanned picks a scan's columns from batches that have all the columns of its table.
 func scanned(n *plan.Scan, all *Rows) *Rows {
 	at := n.Table.Columns.Positions(expr.Schema(n.Out))
 	return rdd.Map(all, func(b *record.Batch) *record.Batch {

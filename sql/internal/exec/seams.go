@@ -14,8 +14,8 @@ const seamsMemo = "seams"
 // sinkSeams has, for each sink, the seams of each INSERT into it.
 type sinkSeams map[string][][]plan.Seam
 
-// mendSeams returns the outputs with the meanings that they had before an edit removed streams from their unions.
-// It leaves their seams in the checkpoint, for the next edit.
+// mendSeams lets an edit remove a stream from a union and keep the state above it. It gives the outputs' columns the meanings that they
+// had before such an edit, and stores the unions' seams (see plan.Seam) in the checkpoint for the next edit.
 func mendSeams(p *engine.Pipeline, outputs []Output) []Output {
 	var before sinkSeams
 	if text, ok := p.Recall(seamsMemo); ok {

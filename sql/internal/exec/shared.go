@@ -23,7 +23,7 @@ func (q *Query) shared(ctx context.Context, n *plan.Shared) (*Rows, error) {
 	return s.rows, err
 }
 
-// sharedUse is the uses of a shared plan that have the same rows. The sink's options change those of an aggregate.
+// sharedUse identifies the uses of a shared plan that can share one flow. The sink's options are part of it, since they change an aggregate's rows.
 type sharedUse struct {
 	*plan.Identity
 	mode     operators.Mode

@@ -13,13 +13,14 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// sinkKey is the values that a sink's key tells apart, as expressions over the columns of some node.
+// sinkKey is the values that a sink's key is computed from, as expressions over the columns
+// of some node. Rows that differ in any of them have different keys.
 type sinkKey []expr.Expr
 
-// maxKeyPart bounds the work on views that each use a column of the last several times.
+// maxKeyPart bounds the size of an inlined expression. It could double with each view, in a chain of views that each use a column twice.
 const maxKeyPart = 1000
 
-// with adds a value, or the ones that it is put together from.
+// with adds e to the key. If e keeps its arguments apart, as named_struct does, it adds the arguments instead.
 func (k sinkKey) with(e expr.Expr) sinkKey {
 	switch c, isCall := e.(*expr.Call); {
 	case expr.Larger(e, maxKeyPart) || k.has(e):
@@ -39,7 +40,7 @@ func (k sinkKey) has(e expr.Expr) bool {
 
 func (k sinkKey) reads(c *expr.Column) bool { return slices.Contains(expr.Columns(k...), c) }
 
-// beneath returns the key in terms of what some columns are computed from.
+// beneath rewrites the key in terms of the input of a projection, in which each of columns is computed by one of exprs.
 func (k sinkKey) beneath(columns []*expr.Column, exprs []expr.Expr) (lower sinkKey) {
 	for _, part := range k {
 		lower = lower.with(expr.Substitute(part, columns, exprs))
@@ -47,8 +48,8 @@ func (k sinkKey) beneath(columns []*expr.Column, exprs []expr.Expr) (lower sinkK
 	return lower
 }
 
-// across adds what a join equates with the key's values: each side's, where the key has their coalesce,
-// and that of a side which has a row only where the condition holds.
+// across adds the values that a join makes equal to parts of the key. For ON a.k = b.k, a key with coalesce(a.k, b.k)
+// gains both columns. A key with a.k gains b.k, unless the join gives unmatched rows of b.
 func (k sinkKey) across(n *plan.Join) sinkKey {
 	matched := [2]bool{n.Kind == syntax.Inner || n.Kind == syntax.Right, n.Kind == syntax.Inner || n.Kind == syntax.Left}
 	for _, pair := range plan.JoinKeys(n).Pairs {
@@ -72,7 +73,7 @@ func (k sinkKey) across(n *plan.Join) sinkKey {
 	return k
 }
 
-// fixes reports whether rows of n with one key have one value in a column.
+// fixes reports whether all the rows of n that have the same key also have the same value in the column c.
 func (k sinkKey) fixes(c *expr.Column, n plan.Node) bool {
 	p, computed := n.(*plan.Project)
 	if !computed || k.has(c) {
@@ -82,8 +83,8 @@ func (k sinkKey) fixes(c *expr.Column, n plan.Node) bool {
 	return !slices.ContainsFunc(expr.Columns(expr.Substitute(c, p.Out, p.Exprs)), func(from *expr.Column) bool { return !lower.has(from) })
 }
 
-// separates reports whether the key differs for each of a sample of windows. So a day will do for
-// windows of a day, and not for windows of an hour.
+// separates reports whether the key differs for each of a sample of windows. For example,
+// date(window.start) separates windows of a day, but not of an hour.
 func (k sinkKey) separates(window *plan.Measure) bool {
 	input := []*expr.Column{window.Out}
 	if slices.ContainsFunc(k, func(e expr.Expr) bool {
@@ -107,7 +108,7 @@ func (k sinkKey) separates(window *plan.Measure) bool {
 	return len(seen) == sample.Len
 }
 
-// sampleWindows returns a hundred that start as close together as one group's can, and then one an hour for over a year.
+// sampleWindows returns a hundred windows that start as close together as one group's windows can, and then at most one an hour, for over a year.
 func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 	var closest windows.Disjoint
 	switch w := kind.(type) {
@@ -131,7 +132,7 @@ func sampleWindows(kind windows.Kind) (spans []windows.Span) {
 	return spans
 }
 
-// cumulativeSteps gives each time the first window that has it.
+// cumulativeSteps maps each time to the first cumulative window that contains it.
 type cumulativeSteps struct{ windows.Cumulative }
 
 func (w cumulativeSteps) Of(t int64) windows.Span { return w.Window(w.EndedBy(t) + 1) }
@@ -140,7 +141,7 @@ func (w cumulativeSteps) Of(t int64) windows.Span { return w.Window(w.EndedBy(t)
 type keyCheck struct {
 	syntax.Pos
 	key sinkKey
-	// Where the key has a row's number within a partition, it need only tell the partitions apart.
+	// If the key has row_number() of a partition, the rest of the key need only tell the partitions apart.
 	numbered  bool
 	partition sinkKey
 }
@@ -199,5 +200,6 @@ func (c keyCheck) refuse(group *expr.Column) {
 		problem = "leaves out"
 	}
 	syntax.Failf(c.Pos, "the sink's key %s %s, which the query groups by, so one group's totals could overwrite another's; select that as it is, or a window's "+
-		"start, and add its column to the option 'key'. If the key is right, or is to have just its last group, give the sink on_conflict 'replace'", problem, group.Name)
+		"start, and add its column to the option 'key'. "+
+		"If the key is right, or is to have just its last group, give the sink on_conflict 'replace'", problem, group.Name)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// sortTask sorts a partition, and leaves rows that tie in the order they came. What is too much for memory it sorts in runs, and merges.
+// sortTask sorts a partition, and keeps rows that tie in their input order. If the rows do not fit in memory, it spills sorted runs and merges them.
 func sortTask(order []plan.Order, columns []*expr.Column) task {
 	o := newOrdering(order, columns)
 	return func(t *rdd.Task, _ expr.Env, in partition, next push) error {

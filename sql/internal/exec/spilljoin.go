@@ -49,7 +49,7 @@ func (s *spillingJoin) run(left, right partition, splits int) error {
 		return s.prober(table).run(left)
 	case len(table.first) > 1 && splits < spill.MaxSplits:
 		return s.split(left, right, splits)
-	case s.Kind == plan.AsOf: // the nearest row is found among all of its key's
+	case s.Kind == plan.AsOf: // the nearest match needs all the rows of its key at once
 		table, err := s.build(right)
 		if err != nil {
 			return err
@@ -78,8 +78,8 @@ func (s *spillingJoin) split(left, right partition, splits int) error {
 	return err
 }
 
-// inBlocks is for a right side that one key fills. It reads the left side once for each block of
-// right rows that fits, and remembers of each left row whether it has had a match.
+// inBlocks joins a right side that is too large for memory and cannot be split by key. It reads the left side once
+// for each block of right rows that fits, and remembers whether each left row has had a match.
 func (s *spillingJoin) inBlocks(left, right partition) error {
 	held := record.NewBatch(expr.Schema(s.Right.Columns()))
 	var outcomes []outcome

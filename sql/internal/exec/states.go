@@ -22,8 +22,8 @@ type keyed struct {
 	syntax.Pos
 	node plan.Node
 	demand
-	view string // that it is written in, or ""
-	// descriptor has its inputs. The version, the kind and the retention come from the operator.
+	view string // the view that it is written in, or ""
+	// descriptor has only the inputs filled in. The version, the kind and the retention come from the operator.
 	descriptor ledger.Descriptor
 }
 
@@ -31,7 +31,7 @@ type keyed struct {
 type store struct {
 	ledger.Identity
 	computation string // its query and the sink's options
-	// contents is the same for two states that hold the same, and empty if that is not known.
+	// contents is equal for two states that store the same values in the same layout, and is empty if that is not known.
 	contents string
 	flow     *flow
 }
@@ -80,8 +80,8 @@ func reshapes(n plan.Node) bool {
 	return !is[*plan.Filter](n) && !is[*plan.Project](n) && !is[*plan.Watermark](n) && !is[*plan.Scan](n)
 }
 
-// breakTies tells apart the states that their outputs, views and filters do not. Those that hold the same are numbered, since they
-// may change places in an edit. Any others are known by their whole plans, and so cannot be edited without losing their state.
+// breakTies tells apart states that have the same descriptor, output, view and filters. If such states also have the same contents, they are
+// just numbered. Otherwise each is identified by its whole plan, so that any edit of that plan loses the state.
 func (d *declarer) breakTies() {
 	var byPlan []*store
 	for i, s := range d.stores {
@@ -101,7 +101,7 @@ func (d *declarer) breakTies() {
 	}
 }
 
-// inputOf describes the rows of n, as an operator takes them by keys. The keys are in the order in which they are given.
+// inputOf describes n as the input of an operator with these keys, which it does not sort.
 func inputOf(n plan.Node, keys ...string) ledger.OperatorInput {
 	return ledger.OperatorInput{Sources: plan.TablesOf(n, true), Keys: keys}
 }
@@ -111,12 +111,12 @@ func describe(inputs ...ledger.OperatorInput) ledger.Descriptor {
 	return ledger.Descriptor{Inputs: inputs}
 }
 
-// digestOf stands for a text in a checkpoint.
+// digestOf returns a short hash of a text, for a checkpoint to store.
 func digestOf(text string) string { return fmt.Sprintf("%08x", uint32(xxh3.HashString(text))) }
 
 func tablesText(n plan.Node) string { return strings.Join(plan.TablesOf(n, true), " and ") }
 
-// uniquely numbers the columns that have the name of an earlier one.
+// uniquely renames each column that repeats an earlier name, as x_2, x_3 and so on.
 func uniquely(s record.Schema) record.Schema {
 	for i, f := range s {
 		for n := 2; s[:i].Index(s[i].Name) >= 0; n++ {

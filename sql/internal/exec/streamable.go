@@ -18,17 +18,18 @@ type demand struct {
 	sink     string
 	mode     operators.Mode
 	lateness time.Duration
-	timed    bool // an operator follows their event time
+	timed    bool // an operator above needs the rows' event time
 	mirrored bool // the sink keeps each key's last row as the query's answer
 	changes  bool // a row that changes must be retracted, and not just be given again
 }
 
-// final is the demand of an operator with state, which would count a row twice if it were given again.
+// final returns the demand of a stateful operator on its input. Such an operator would count a revised row twice, so it needs retractions.
 func (w demand) final(timed bool) demand {
 	return demand{at: w.at, sink: w.sink, timed: timed, changes: true}
 }
 
-// retracting is the same demand from an operator that keeps no state if its input has closed windows, or is whole.
+// retracting asks for retractions, but keeps the sink's mode and lateness. It is for an operator
+// that needs no state if its input is closed windows or a whole result.
 func (w demand) retracting() demand {
 	w.changes = true
 	return w
@@ -43,10 +44,10 @@ type stage struct {
 	trends    trends
 	revised   bool // a row may replace an earlier one
 	whole     bool // each batch has all the rows so far
-	held      bool // they have been through state, so that none can be rejected any more
-	waited    bool // they have lost their event time, by waiting for later rows in an OVER
+	held      bool // the rows have passed through state, so their source records can no longer be rejected
+	waited    bool // the rows have lost their event time, by waiting for later rows in an OVER
 	corrected bool // late rows correct their windows
-	changes   bool // they have weights, and may be retracted
+	changes   bool // the rows have weights, and may be retracted
 	// lapses says that a revised row may meet a condition and later fail it, and then must be retracted from the sink.
 	lapses bool
 }
@@ -74,7 +75,7 @@ func (o Output) checkStage(s stage) {
 	}
 }
 
-// stage gives a table that is not read as a stream as the changes from each reading of it to the next.
+// stage returns the stage of any node. A node that reads no stream gives the changes from each reading of it to the next.
 func (d *declarer) stage(n plan.Node, want demand) stage {
 	var s stage
 	if plan.IsStream(n) {
@@ -85,7 +86,8 @@ func (d *declarer) stage(n plan.Node, want demand) stage {
 	return d.completed(n, s, want)
 }
 
-// completed makes a stage that of n, and whole if it changes and the sink has mode 'complete'.
+// completed sets a stage's node to n. If the stage changes and the sink has mode
+// 'complete', it adds the state that gives the whole result in each batch.
 func (d *declarer) completed(n plan.Node, s stage, want demand) stage {
 	s.Node = n
 	if s.changes && want.mode == operators.Complete {
@@ -150,7 +152,7 @@ func (d *declarer) rowwiseOn(n plan.Node, in stage, want demand) stage {
 	return s
 }
 
-// noteIfLapses notes a condition that a total could meet and then fail.
+// noteIfLapses sets s.lapses if a running total could meet the condition and later fail it, as with HAVING sum(x) < 10.
 func (s *stage) noteIfLapses(condition expr.Expr, want demand) {
 	s.lapses = s.lapses || want.mirrored && s.trends.of(condition)&falls != 0
 }

@@ -42,12 +42,12 @@ func (s stage) asOfTime(at syntax.Pos, compared *expr.Column) clock {
 		syntax.Failf(at, "an ASOF JOIN of two streams must compare their event times as they are, and %.200s is not one; "+
 			"compute the time that you need in the WATERMARK clause, or compare a window's end", compared)
 	}
-	s.held = s.held && plan.Any(s.Node, is[*plan.Watermark]) // without one, the advice is to add it
+	s.held = s.held && plan.Any(s.Node, is[*plan.Watermark]) // with no WATERMARK, the error should advise adding one
 	return s.eventTime(at, compared, "an ASOF JOIN of two streams needs")
 }
 
-// changingAsOfJoin keeps an as-of join up to date where the watermark cannot make a match final. Each right
-// row is given the value of the next one, and a left join then finds the one whose range has the left row.
+// changingAsOfJoin keeps an as-of join up to date where no watermark can make a match final. lead gives each right row the time of the
+// next, so each right row covers a range of times. A left join then finds the range that contains each left row's time.
 func (d *declarer) changingAsOfJoin(n *plan.Join, left, right stage, want demand) stage {
 	nearest, split := plan.NearestOf(n), plan.JoinKeys(n)
 	var rightKeys []expr.Expr

@@ -52,14 +52,14 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	r, _ := right.clocks.of(b.right)
 	// The pairs of two closed windows all come in the batch that closes the second.
 	closed := n.Kind == syntax.Inner && l.closed && r.closed && b.lower == b.upper
-	// A row is given as late as its last match can come. So a side that only looks back is not delayed at all.
+	// A row may be output when its last possible match arrives, so its time lags by the bound. A side that matches only earlier rows does not lag.
 	held := left.clocks.delayed(max(0, op.Upper)).heldBy(l, closed, clocks{})
 	held = right.clocks.delayed(max(0, -op.Lower)).heldBy(r, closed, held)
 	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, max(l.behind, r.behind), view)
 	return stage{held: true, clocks: held, declare: declare}
 }
 
-// delayedByColumn is a join whose lag is left to the clocks of its columns, since the two sides differ in it.
+// delayedByColumn is a join that reports no lag to the engine. Its two sides lag by different lengths, so each column's clock records its own.
 type delayedByColumn struct{ *joining }
 
 func (j delayedByColumn) Traits() (operators.Traits, error) {
@@ -76,8 +76,8 @@ type timedSides struct {
 	names      [2]string
 }
 
-// newTimedSides takes the event time of each side, or nil for both, and the conditions that are tested on pairs.
-// Keys and values are encoded in the order of their meanings, which no edit changes.
+// newTimedSides works out how each side is stored. The times are both nil for a join without event time, and conditions are those that
+// are tested on pairs of rows. Keys and values are encoded in the order of their meanings, which no edit changes.
 func newTimedSides(n *plan.Join, leftTime, rightTime expr.Expr, conditions []expr.Expr) timedSides {
 	pairs, meanings := plan.JoinKeys(n).Pairs, [2]plan.Meanings{plan.MeaningsOf(n.Left), plan.MeaningsOf(n.Right)}
 	equality := func(p plan.KeyPair) string {
@@ -102,7 +102,7 @@ func newTimedSides(n *plan.Join, leftTime, rightTime expr.Expr, conditions []exp
 			input.Keys = append(input.Keys, meanings[i].Of(key))
 		}
 		if times[i] != nil {
-			// A row with no time, which comes after the keys, matches nothing either.
+			// The time is at the index after the keys. A null there matches nothing, like a null key.
 			format.time, format.strict, input.EventTime = instant(times[i]), append(slices.Clip(strict), len(pairs)), meanings[i].Of(times[i])
 		}
 		format.values = meanings[i].Sorted(slices.DeleteFunc(slices.Clone(format.input), func(c *expr.Column) bool { return !slices.Contains(needed, c) }))
@@ -116,8 +116,8 @@ func newTimedSides(n *plan.Join, leftTime, rightTime expr.Expr, conditions []exp
 
 var sideNames = [2]string{"left", "right"}
 
-// isLasting reports whether a join keeps every row, as a DISTINCT without event time keeps every key.
-// With a watermark, a missing bound is likelier to be a mistake.
+// isLasting reports whether a join of append-only streams keeps every row for ever: an inner join by equalities, with no
+// WATERMARK. If there is a WATERMARK, a missing time bound is probably a mistake, and is refused.
 func isLasting(n *plan.Join) bool {
 	return n.Kind == syntax.Inner && len(plan.JoinKeys(n).Pairs) > 0 && !plan.Any(n, is[*plan.Watermark])
 }

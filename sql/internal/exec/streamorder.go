@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// OVER, ORDER BY and LIMIT need many rows at once. Where each batch has all of those they run as in
-// a batch query. OVER by event time follows the watermark. Otherwise they keep the rows in order, and give changes.
+// OVER, ORDER BY and LIMIT need many rows at once. If each batch has all the rows that they need, as with closed windows or mode 'complete', they
+// run as in a batch query. OVER by event time follows the watermark. Otherwise they keep the rows sorted in state, and give changes.
 
 func (d *declarer) over(n *plan.Over, want demand) stage {
 	if n.AsTheyCome {
@@ -48,7 +48,7 @@ func (d *declarer) over(n *plan.Over, want demand) stage {
 	return d.changingOver(n, in, want)
 }
 
-// sort leaves changes as they are, since a table that they are applied to has no order.
+// sort sorts a result that each batch has whole. It passes changes on unsorted, since the table that they update has no order.
 func (d *declarer) sort(n *plan.Sort, want demand) stage {
 	in := d.stage(n.Input, want)
 	switch {

@@ -70,7 +70,7 @@ func shiftFrame(m plan.Measure) operators.Frame {
 	return f
 }
 
-// newTimeOver puts everything that is stored in the order of its meanings, which no edit changes.
+// newTimeOver sorts the stored keys, values and functions by their meanings, so that reordering the query keeps the state.
 func newTimeOver(n *plan.Over) (*timeOver, error) {
 	meanings, input := plan.MeaningsOf(n), n.Input.Columns()
 	o := &timeOver{Over: n, key: meanings.Sorted(n.Partition)}
@@ -136,7 +136,7 @@ func (d *declarer) overInTime(o *timeOver, in stage, by clock, want demand) stag
 	return s
 }
 
-// overAsTheyCome gives each row at once.
+// overAsTheyCome computes window functions in arrival order, so no row waits for the watermark.
 func (d *declarer) overAsTheyCome(n *plan.Over, in stage, want demand) stage {
 	o, _ := newTimeOver(n) // the planner's own frames can all run
 	s := d.overInTime(o, in, clock{}, want)

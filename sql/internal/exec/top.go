@@ -10,12 +10,12 @@ import (
 	"github.com/streamd/streamd/state"
 )
 
-// maxLeaders bounds the keys that one task remembers in order to drop rows early.
+// maxLeaders is the most sort keys that one task of partialTopN remembers.
 const maxLeaders = 1 << 16
 
-// contenders drops each row that comes after n.Top better ones of its partition, so that
-// few are shuffled and sorted. If there are too many partitions it drops no more.
-func contenders(n *plan.Over) operator {
+// partialTopN drops each row whose partition has already had n.Top better rows, so that fewer rows are
+// shuffled and sorted. Once it remembers maxLeaders keys, it passes every row on.
+func partialTopN(n *plan.Over) operator {
 	columns := n.Input.Columns()
 	order := newOrdering(n.Order, columns)
 	return func(env expr.Env, next push) push {

@@ -7,8 +7,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// A trend is the ways in which a value can go as a total takes more rows. A condition
-// that only rises stays true once it is.
+// A trend is the directions in which a value can move as a running total takes more rows. A condition that only rises stays true once it is true.
 type trend uint8
 
 const (
@@ -60,7 +59,7 @@ func (ts trends) of(e expr.Expr) trend {
 	return 0
 }
 
-// through returns the trends of columns that are computed from these.
+// through returns the trends of the columns out, which hold exprs.
 func (ts trends) through(exprs []expr.Expr, out []*expr.Column) trends {
 	all := trends{}
 	for i, e := range exprs {

@@ -10,8 +10,7 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// isUnique reports whether it is certain that no two rows of a stream's node agree in some columns. The key may
-// have other nodes' columns too.
+// isUnique reports whether it is certain that no two rows of n agree in all the columns of key. Columns of key that n does not have are ignored.
 func isUnique(n plan.Node, key []*expr.Column) bool {
 	has := func(columns ...*expr.Column) bool {
 		return !slices.ContainsFunc(columns, func(c *expr.Column) bool { return !slices.Contains(key, c) })
@@ -50,7 +49,7 @@ func isUnique(n plan.Node, key []*expr.Column) bool {
 	return false
 }
 
-// columnOf returns the column whose every value an expression keeps apart, or nil.
+// columnOf returns the column that e is, or that e casts without making two values equal. Otherwise it returns nil.
 func columnOf(e expr.Expr) *expr.Column {
 	e = function.WithoutNotNull(e)
 	if c, ok := e.(*expr.Call); ok && c.Name == "cast" {
@@ -63,7 +62,7 @@ func columnOf(e expr.Expr) *expr.Column {
 	return c
 }
 
-// isUniqueJoin holds if the key tells apart the rows of a side that is never filled with nulls, and each of those has one result.
+// isUniqueJoin reports whether the key is unique in a side that the join never pads with nulls, and each row of that side has at most one match.
 func isUniqueJoin(n *plan.Join, key []*expr.Column) bool {
 	if slices.Contains([]syntax.JoinKind{syntax.Semi, syntax.Anti, plan.Mark, plan.Single, plan.AsOf}, n.Kind) {
 		return isUnique(n.Left, key)

@@ -35,7 +35,8 @@ func Batch(n plan.Node, sizes *estimate.Estimator) plan.Node {
 	)
 }
 
-// factorDisjunctions puts before each OR the conditions that all its branches have, where they can be keys or move toward a scan.
+// factorDisjunctions copies out of each OR the conditions that all its branches have, so that they can become join
+// keys or move toward a scan. For example, (a AND b) OR (a AND c) gains the conjunct a.
 func factorDisjunctions(n plan.Node) plan.Node {
 	factored := func(condition expr.Expr) expr.Expr {
 		var parts []expr.Expr
@@ -87,7 +88,7 @@ func isInnerJoin(n plan.Node) bool {
 	return ok && j.Kind == syntax.Inner
 }
 
-// impliedAbout returns a condition on some columns that holds wherever e does and cannot fail, or nil.
+// impliedAbout returns a condition that e implies, that reads only the given columns and that cannot fail. It returns nil if it finds none.
 func impliedAbout(e expr.Expr, columns []*expr.Column) expr.Expr {
 	if expr.Within(e, columns) && !expr.CanFail(e) && !expr.IsRandom(e) {
 		return e
@@ -140,7 +141,7 @@ func narrowOuterJoins(root plan.Node) plan.Node {
 	return visit(root, nil)
 }
 
-// narrowed returns the kind of join that is left if rows without their left or their right side are not wanted.
+// narrowed returns the kind of join that remains once rows with a null left side, or a null right side, are known to be filtered out.
 func narrowed(kind syntax.JoinKind, needsLeft, needsRight bool) syntax.JoinKind {
 	switch {
 	case kind == syntax.Left && needsRight, kind == syntax.Right && needsLeft, kind == syntax.Full && needsLeft && needsRight:
@@ -176,7 +177,7 @@ func nullRejected(condition expr.Expr) (columns []*expr.Column) {
 	return columns
 }
 
-// dropEmpty does not compute the input of a filter that nothing passes.
+// dropEmpty replaces a filter whose condition is FALSE by an empty table, so that its input is not computed.
 func dropEmpty(n plan.Node) plan.Node {
 	f, ok := n.(*plan.Filter)
 	if ok && slices.ContainsFunc(expr.Conjuncts(f.Condition), func(e expr.Expr) bool { return expr.Equal(e, expr.False) }) {

@@ -7,8 +7,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// groupDistinctValues turns count(DISTINCT x) into a count of the groups by x, which every task
-// has a share of. Otherwise one task holds all the values of a group, in a set.
+// groupDistinctValues turns count(DISTINCT x) into a GROUP BY x and then a count, which spreads the values
+// over all tasks. Otherwise one task holds all of a group's values in a set.
 func groupDistinctValues(n plan.Node) plan.Node {
 	a, ok := n.(*plan.Aggregate)
 	if !ok || len(a.Measures) == 0 || a.Window != nil || plan.IsStream(a) {

@@ -12,7 +12,7 @@ import (
 // column's type, and a struct that an operator may store counts as read whole. So a stream's state is the same with and without it.
 func skipUnreadFields(n plan.Node) plan.Node { return withFields(n, readWhole(n.Columns())) }
 
-// fieldUses says what is read of each column. Nothing is of one that is absent.
+// fieldUses says which parts of each column are read. A column that is absent is not read at all.
 type fieldUses map[*expr.Column]*fieldUse
 
 // fieldUse is what is read of a value: all of it, or some fields.
@@ -65,7 +65,7 @@ func (uses fieldUses) of(e expr.Expr) *fieldUse {
 	return nil
 }
 
-// read notes what some expressions read, if all of each is needed. Seen has the calls that have been looked at.
+// read marks as wholly read each column or field that the expressions use. seen has the calls that it has already visited.
 func (uses fieldUses) read(exprs []expr.Expr, seen map[*expr.Call]bool) {
 	for _, e := range exprs {
 		if use := uses.of(e); use != nil {
@@ -77,7 +77,7 @@ func (uses fieldUses) read(exprs []expr.Expr, seen map[*expr.Call]bool) {
 	}
 }
 
-// withFields returns n with its scans told, given what is read of its columns.
+// withFields returns n with the unread fields marked in its scans. wanted says which parts of n's own columns are read.
 func withFields(n plan.Node, wanted fieldUses) plan.Node {
 	uses, reads := fieldUses{}, plan.Reads(n)
 	switch n := n.(type) {

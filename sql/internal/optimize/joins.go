@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// avoidCrossJoins finds keys for the inner joins that have none: in the branches of an OR, or by joining the
-// tables in another order. It follows pushFilters, and pushes again what it has changed.
+// avoidCrossJoins finds keys for the inner joins that have none: in the branches of an OR, or by joining the tables in another
+// order. It must run after pushFilters, and pushes the filters down again in the joins that it changes.
 func avoidCrossJoins(root plan.Node) plan.Node {
 	if namesStateByJoins(root) {
 		return root
@@ -28,8 +28,8 @@ func avoidCrossJoins(root plan.Node) plan.Node {
 	return visit(root)
 }
 
-// namesStateByJoins reports whether a stream may have lookups or joins in time. Their checkpoints know columns by the
-// joins that they came through, so those must stay as they are written.
+// namesStateByJoins reports whether a streaming plan may have lookup joins or time-bounded joins. The meanings in its
+// checkpoint then depend on the joins that each column passed, so the joins must not be reordered.
 func namesStateByJoins(root plan.Node) bool {
 	scans := plan.Scans(root)
 	if !plan.IsStream(root) || slices.ContainsFunc(scans, func(s *plan.Scan) bool { return s.Stream && s.Changes != nil }) {
@@ -63,7 +63,7 @@ func (t *joinTree) add(n plan.Node) {
 	}
 }
 
-// connected joins the inputs in their order, but puts off each one until an equality ties it to those before.
+// connected joins the inputs in their written order, but postpones each input until an equality ties it to those already joined.
 func (t *joinTree) connected() plan.Node {
 	joined, rest := t.inputs[0], slices.Clone(t.inputs[1:])
 	with := func(right plan.Node, on expr.Expr) *plan.Join {

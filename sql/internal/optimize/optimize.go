@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/plan"
 )
 
-// Stream optimises a plan that reads a stream. Its columns stay the same. Stored state is found by the
-// optimised plan, so a rule that is added here must leave alone every plan that ran before.
+// Stream optimises a plan that reads a stream. Its columns stay the same. Stored state is identified by the
+// optimised plan, so a new rule here must not change any plan that a release could run.
 func Stream(n plan.Node) plan.Node {
 	return apply(n,
 		inlineUnshared,
@@ -38,7 +38,7 @@ func everywhere(rule func(plan.Node) plan.Node) func(plan.Node) plan.Node {
 	return func(n plan.Node) plan.Node { return plan.Rewrite(n, rule) }
 }
 
-// inlineUnshared frees a common table expression that is used only once for the other rules.
+// inlineUnshared removes the Shared node of a common table expression that is used only once, so that the other rules can rewrite it.
 func inlineUnshared(root plan.Node) plan.Node {
 	uses := map[*plan.Identity]int{}
 	plan.Any(root, func(n plan.Node) bool {
@@ -57,7 +57,7 @@ func inlineUnshared(root plan.Node) plan.Node {
 
 const maxLiteralBytes = 1<<20 + 1<<10
 
-// foldConstants computes what is the same for every row. What fails is left, since no row may reach it.
+// foldConstants replaces constant expressions by their values. It leaves an expression that fails, since no row may ever reach it.
 func foldConstants(n plan.Node) plan.Node {
 	folded := map[expr.Expr]expr.Expr{} // so that shared parts stay shared
 	calls := map[*expr.Literal]expr.Expr{}

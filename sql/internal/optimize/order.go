@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// orderJoins rebuilds each tree of inner joins over three or more inputs. Again and again, it makes the join
-// with the smallest result, of those that have a key. Only inputs that no key connects get a cross product.
+// orderJoins reorders each tree of inner joins over three or more inputs. It is greedy: of the joins that have a key, it always
+// makes the one with the smallest estimated result next. Only inputs that no key connects get a cross product.
 func orderJoins(n plan.Node, sizes *estimate.Estimator) plan.Node {
 	order := func(input plan.Node) plan.Node { return orderJoins(input, sizes) }
 	g := &joinGraph{sizes: sizes}
@@ -48,13 +48,14 @@ func (g *joinGraph) add(n plan.Node) {
 	g.conditions = append(g.conditions, expr.Conjuncts(j.Condition)...)
 }
 
-// mayMove is false of a join whose key may fail, since in another order that might be computed for other rows.
+// mayMove reports whether a join may be reordered. A join whose key can fail may not, since another order would compute the key for other rows.
 func mayMove(j *plan.Join) bool {
 	mayFail := func(pair plan.KeyPair) bool { return expr.CanFail(pair.Left) || expr.CanFail(pair.Right) }
 	return j.Kind == syntax.Inner && !expr.IsRandom(j.Condition) && !slices.ContainsFunc(plan.JoinKeys(j).Pairs, mayFail)
 }
 
-// join joins two parts on all the conditions that they are enough for. A condition that can fail waits until the end.
+// join joins two parts on all the conditions that read only their columns, and returns the
+// other conditions. A condition that can fail waits until the end.
 func (g *joinGraph) join(left, right plan.Node) (joined *plan.Join, rest []expr.Expr) {
 	on, rest := split(g.conditions, slices.Concat(left.Columns(), right.Columns()), false)
 	return &plan.Join{Pos: g.at, Kind: syntax.Inner, Left: left, Right: right, Condition: function.And(on...)}, rest
@@ -67,8 +68,8 @@ type link struct {
 	smaller, larger float64
 }
 
-// spanningLinks returns just enough links to connect the inputs. Where they form a cycle, it leaves out the link of the
-// smallest tables. That is the likeliest to pair many rows with many, as the nation of a customer and of a supplier does.
+// spanningLinks returns a spanning tree of the links between the inputs. From each cycle it leaves out the link whose key comes from
+// the smallest tables. That link is the likeliest to be many-to-many, as customer.nation = supplier.nation is.
 func (g *joinGraph) spanningLinks() (spanning []link) {
 	var links []link
 	for i, left := range g.parts {

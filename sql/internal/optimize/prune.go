@@ -24,7 +24,7 @@ func pruneColumnsOfShared(n plan.Node) plan.Node {
 }
 
 type pruner struct {
-	shared map[sharedColumn]bool // those that some use reads; nil if all are kept
+	shared map[sharedColumn]bool // the columns of shared plans that some use reads; nil if all are kept
 }
 
 type sharedColumn struct {
@@ -37,7 +37,7 @@ func (p *pruner) to(n plan.Node, columns []*expr.Column) plan.Node {
 	return plan.Pick(p.prune(n, columns), columns)
 }
 
-// ofShared notes what one use of a shared plan wants, and returns its columns that any use has wanted so far.
+// ofShared records the columns that one use of a shared plan wants, and returns the columns that any use has wanted so far.
 func (p *pruner) ofShared(n *plan.Shared, wanted []*expr.Column) (columns []*expr.Column) {
 	if p.shared == nil {
 		return n.Columns()
@@ -65,7 +65,8 @@ func (p *pruner) prune(n plan.Node, wanted []*expr.Column) plan.Node {
 	passed := kept
 	switch n = plan.MapInputs(n, func(input plan.Node) plan.Node { return input }); n := n.(type) {
 	case *plan.Scan:
-		// A reader takes a name in any letter case for a column, unless it reads another column with just that name.
+		// A decoder matches names in any letter case, unless another column that it reads has the
+		// exact name. So of two columns that differ only in case, keep both.
 		pruned, read := *n, expr.Schema(kept)
 		pruned.Out = slices.DeleteFunc(slices.Clone(n.Out), func(c *expr.Column) bool { return !slices.Contains(kept, c) && !read.HasTwin(c.Name) })
 		return &pruned
@@ -89,7 +90,7 @@ func (p *pruner) prune(n plan.Node, wanted []*expr.Column) plan.Node {
 		}
 		return n
 	case *plan.Aggregate:
-		// A stream keeps a measure that is not written now, so that it is whole if it is later.
+		// A stream keeps computing an aggregate that nothing reads, so that the aggregate has its history if an edit starts to read it.
 		passed = nil
 		if !plan.IsStream(n) {
 			n.Measures = slices.DeleteFunc(slices.Clone(n.Measures), unwanted)

@@ -9,9 +9,8 @@ import (
 	"github.com/streamd/streamd/sql/syntax"
 )
 
-// pushFilters moves conditions toward the scans. One that can fail never moves
-// ahead of anything that might have removed the row that it fails on. None moves
-// beneath a watermark, or beneath a stream's state, which must outlive edits to filters.
+// pushFilters moves conditions toward the scans. A condition that can fail never moves ahead of anything that might have removed the row on which it
+// fails. No condition moves beneath a watermark, or beneath a stream's state, since that state must survive edits to filters.
 func pushFilters(n plan.Node) plan.Node { return push(n, nil) }
 
 // push returns n filtered by the conditions, in order.
@@ -60,11 +59,11 @@ func isWatermark(n plan.Node) bool {
 	return ok
 }
 
-// maxTop is the most ranks that it pays to keep apart from the rest.
+// maxTop is the greatest N for which a filter such as rank <= N is worth running as a top-N.
 const maxTop = 1000
 
-// wantedRanks returns the greatest rank that the conditions let through, or 0 if any
-// might, or if a measure looks at the rows after that.
+// wantedRanks returns the greatest rank that the conditions let through. It returns 0 if there is
+// no such bound, or if a window function needs the rows after that rank.
 func wantedRanks(n *plan.Over, conditions []expr.Expr) int {
 	if slices.ContainsFunc(n.Measures, func(m plan.Measure) bool { return m.Call.Name != "row_number" && m.Call.Name != "rank" }) {
 		return 0
@@ -86,8 +85,8 @@ func where(n plan.Node, conditions []expr.Expr) plan.Node {
 	return plan.Where(n, function.And(conditions...))
 }
 
-// split picks the conditions that can move to an input with these columns.
-// KeepsRows says that each row of that input reaches the conditions where they are.
+// split picks the conditions that can move to an input with these columns. keepsRows says that every row of that
+// input would reach the conditions anyway, so that even a condition which can fail may move.
 func split(conditions []expr.Expr, columns []*expr.Column, keepsRows bool) (moved, stay []expr.Expr) {
 	for _, e := range conditions {
 		if expr.Within(e, columns) && !expr.IsRandom(e) && (keepsRows && len(stay) == 0 || !expr.CanFail(e)) {

@@ -33,7 +33,7 @@ func (r Restriction) Apply(n plan.Node, c *expr.Column) plan.Node {
 	return &plan.Filter{Input: input, Condition: function.And(r.Test(c), f.Condition), Keep: f.Keep}
 }
 
-// beneath applies the restriction to the inputs of n, or returns nil if that would change other rows.
+// beneath applies the restriction to the inputs of n. It returns nil if that would change the rows that are kept.
 func (r Restriction) beneath(n plan.Node, c *expr.Column) plan.Node {
 	ofInput := func(c *expr.Column) plan.Node {
 		return plan.MapInputs(n, func(input plan.Node) plan.Node { return r.Apply(input, c) })

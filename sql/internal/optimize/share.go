@@ -54,7 +54,8 @@ func isWorthSharing(n plan.Node) bool {
 	return false
 }
 
-// identify returns the same text for two plans only if they give the same rows. Tables that a Go program makes may have one name.
+// identify returns a text that is equal for two plans only if they give the same rows. It includes
+// the tables' addresses, since tables that a Go program makes may share a name.
 func identify(n plan.Node) string {
 	var tables []string
 	plan.Any(n, func(n plan.Node) bool {

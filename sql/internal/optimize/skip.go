@@ -21,8 +21,8 @@ func SkipInput(root plan.Node) plan.Node {
 // A numbering gives the position of a column in its table.
 type numbering func(*expr.Column) int
 
-// skipping narrows what a scan wants, and leaves any other node alone. A changing table must be
-// read whole, since a row that is not wanted may replace one that is.
+// skipping adds a predicate to a scan's Wanted, and leaves any other node alone. A changing
+// table must be read whole, since an unwanted row may replace a wanted one.
 func skipping(n plan.Node, wanted func(numbering) record.Predicate) plan.Node {
 	switch n := n.(type) {
 	case *plan.Scan:
@@ -78,7 +78,8 @@ func (number numbering) predicateOf(condition expr.Expr) record.Predicate {
 	return record.Predicate{}
 }
 
-// compare is true of every row, unless it is given a column and constants that are not null.
+// compare returns the predicate for a column compared with constants that are not null.
+// For anything else, it returns the predicate that every row meets.
 func (number numbering) compare(e expr.Expr, op record.Op, with ...expr.Expr) record.Predicate {
 	column := StoredAs(e)
 	if column == nil {
@@ -95,7 +96,8 @@ func (number numbering) compare(e expr.Expr, op record.Op, with ...expr.Expr) re
 	return record.Predicate{Op: op, Column: number(column), Values: values}
 }
 
-// StoredAs returns the column whose vectors hold the values of e as they are, or nil.
+// StoredAs returns the column that e is, or that e casts without changing how its values
+// are stored, as from INT to BIGINT. Otherwise it returns nil.
 func StoredAs(e expr.Expr) *expr.Column {
 	if c, ok := e.(*expr.Call); ok && c.Name == "cast" && c.T.Holds(c.Args[0].Type()) {
 		return StoredAs(c.Args[0])

@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
-// Digest stands for all that a node computes, with the order and the types of its columns and the values of variables.
-// Aliases, views and columns that nothing reads make no difference to it. Checkpoints store it, so it must not change.
+// Digest is a hash of all that a node computes, including the order and the types of its columns and the values of variables. Aliases, views,
+// unread columns and the options of tables do not affect it. Checkpoints store it, so the algorithm must not change.
 func Digest(n Node) string {
 	d := digestOf(n)
 	columns := n.Columns()
@@ -64,7 +64,7 @@ func digestOf(n Node) digest {
 			if _, renames := e.(*expr.Column); !renames {
 				computed[n.Out[i]] = hash(spell.expr(e), expr.FormatType(e.Type()), variables(e))
 			}
-			if expr.CanFail(e) { // and so leave a row out
+			if expr.CanFail(e) { // a failure rejects the row, so the expression also decides which rows there are
 				d.rows = hash(d.rows, computed[n.Out[i]])
 			}
 		}

@@ -40,7 +40,8 @@ func draw(root Node, line func(Node) string) string {
 	return out.String()
 }
 
-// describer spells columns by name, or exactly if it has a function for that.
+// describer spells nodes. It names columns as the user does, unless exact is set. It then calls
+// exact for each column, and gives a text that can identify the node.
 type describer struct {
 	exact       func(*expr.Column) string
 	withoutKeep bool
@@ -67,7 +68,8 @@ func when(condition bool, text string) string {
 func (d describer) node(n Node) string {
 	switch n := n.(type) {
 	case *Scan:
-		return "Scan " + when(n.Stream, "STREAM ") + n.Table.Name + " " + each(n.Out, (*expr.Column).String) + n.Changes.describe() + d.skipping(n.Wanted, n.Table.Columns)
+		return "Scan " + when(n.Stream, "STREAM ") + n.Table.Name + " " + each(n.Out, (*expr.Column).String) +
+			n.Changes.describe() + d.skipping(n.Wanted, n.Table.Columns)
 	case *Cached:
 		return "Cached " + n.Name + " " + each(n.Out, (*expr.Column).String) + d.skipping(n.Wanted, expr.Schema(n.All))
 	case *Values:
@@ -96,7 +98,8 @@ func (d describer) node(n Node) string {
 		return "Distinct on " + each(n.Keys, d.column) + within + d.keep(n.Keep)
 	case *Over:
 		framed := func(m Measure) string { return d.measure(m) + d.frame(m.Frame) }
-		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order) + when(n.Top > 0, fmt.Sprint(", top ", n.Top))
+		return "Over " + each(n.Measures, framed) + " by " + each(n.Partition, d.column) + " in order " + each(n.Order, d.order) +
+			when(n.Top > 0, fmt.Sprint(", top ", n.Top))
 	case *Match:
 		return d.match(n)
 	case *Sort:
@@ -113,7 +116,7 @@ func (d describer) node(n Node) string {
 	return fmt.Sprint(n)
 }
 
-// skipping names the columns alone, since a value may be a secret.
+// skipping names only the columns of a predicate, since its values may be secret.
 func (d describer) skipping(wanted record.Predicate, table record.Schema) string {
 	return when(!wanted.IsTrue() && d.exact == nil, ", skipping by "+each(wanted.Columns(), func(c int) string { return table[c].Name }))
 }

@@ -2,7 +2,7 @@ package plan
 
 import "github.com/streamd/streamd/sql/internal/expr"
 
-// Keys is a join's condition, split into what a hash table can answer and the rest.
+// Keys is a join's condition, split into the equalities between its sides and the remaining conditions.
 type Keys struct {
 	Pairs []KeyPair
 	Rest  []expr.Expr
@@ -28,7 +28,7 @@ func JoinKeys(n *Join) Keys {
 	return k
 }
 
-// pairOf reports whether e equates something of the left columns with something of the right.
+// pairOf returns e as a KeyPair, if e equates an expression of the left columns with an expression of the right columns.
 func pairOf(e expr.Expr, left, right []*expr.Column) (KeyPair, bool) {
 	c, ok := e.(*expr.Call)
 	if !ok || c.Name != "=" && c.Name != "<=>" || expr.IsVolatile(c) {

@@ -18,16 +18,16 @@ type Match struct {
 	Order     []Order
 	rowpattern.Search
 	Definitions []Definition // by variable
-	// Tested is what the definitions read, and Measured what the node gives.
+	// Tested is the values that the definitions read, and Measured is the values that the node gives.
 	Tested, Measured []MatchValue
-	View             string // the innermost that it is written in, or ""
+	View             string // the innermost view that it is written in, or ""
 }
 
 // Definition is the condition of a pattern variable, in two parts. Either may be nil.
 type Definition struct {
-	// Fits is the input's column with the part that looks only at the row.
+	// Fits is the input's column that holds the part of the condition which reads only the current row.
 	Fits *expr.Column
-	// Rest reads the columns of Match.Tested.
+	// Rest is the part that reads other rows too, through the columns of Match.Tested.
 	Rest expr.Expr
 }
 
@@ -153,7 +153,7 @@ func (m Meanings) OfSearch(n *Match) string {
 	return d.search(n) + variables(conditions...) + " in order " + each(n.Order, d.order)
 }
 
-// OfMatchValue returns the meaning of a value, given that of the matches.
+// OfMatchValue returns the meaning of a value within a match. It leaves out which rows match, which OfSearch has.
 func (m Meanings) OfMatchValue(n *Match, v MatchValue) string {
 	return brief(describer{exact: m.column}.matchValue(n, v) + variables(v.Args()...))
 }

@@ -14,27 +14,27 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
-// Meanings says what each column holds, in terms of the tables that it comes from.
-// Aliases and the order of columns make no difference to a meaning. Nor do filters, but
-// for those that tell apart two uses of one lookup table by the same keys.
-// Checkpoints name state by meanings, so their spelling must not change.
+// Meanings says what each column holds, as an expression over the source tables' columns, such as "sum(orders.amount: INT)". Aliases
+// and the order of columns do not affect a meaning. Nor do filters, except those that tell apart two joins to one lookup table by
+// the same keys. Checkpoints identify state by meanings, so their spelling must not change.
 type Meanings map[*expr.Column]string
 
 // MeaningsOf returns the meanings of the columns of n.
 func MeaningsOf(n Node) Meanings { return read(n).Meanings }
 
-// OwnMeaningsOf is MeaningsOf, but takes no notice of what a [Seam] has left.
+// OwnMeaningsOf is MeaningsOf, but ignores the earlier meanings that [Mend] has put back.
 func OwnMeaningsOf(n Node) Meanings {
 	return MeaningsOf(Rewrite(n, func(n Node) Node { return withFormer(n, Former{}) }))
 }
 
-// RowsOf tells apart two uses of one table, if they take different rows.
+// RowsOf returns a digest of the filters and limits in n. It tells apart two uses of one table that take different rows.
 func RowsOf(n Node) string { return read(n).chosen() }
 
-// PartsOf tells apart, in order, the parts of each union in n whose values the meanings know only by position.
+// PartsOf returns a digest of each branch of the unions in n, in order. It covers only the unions whose meanings
+// refer to branches by position, so that an edit which swaps such branches is noticed.
 func PartsOf(n Node) []string { return read(n).parts }
 
-// read goes through n twice, first to find the lookups that are alike.
+// read computes the meanings in n. If two lookups have the same tables and keys, it makes a second pass, which tells them apart by their filters.
 func read(n Node) reading {
 	r := reader{lookups: map[*Join]string{}, uses: map[string]int{}}
 	first := r.read(n)
@@ -50,17 +50,17 @@ func read(n Node) reading {
 // reader works out the meanings beneath one node.
 type reader struct {
 	lookups map[*Join]string // the tables and keys of each
-	uses    map[string]int   // of each of those
+	uses    map[string]int   // how many lookups have those tables and keys
 }
 
-// reading is the meanings of a node's columns, and what its rows were chosen by.
+// reading is the meanings of a node's columns. choices has the filters and limits that chose its rows, and parts is the result of [PartsOf].
 type reading struct {
 	Meanings
 	choices []string
 	parts   []string
 }
 
-// chosen returns a mark that is the same for two uses of a table only if they take the same rows.
+// chosen returns a digest of the choices, or "" if there are none.
 func (r reading) chosen() string {
 	return when(r.choices != nil, fmt.Sprintf(" chosen by %08x", uint32(xxh3.HashString(strings.Join(slices.Sorted(slices.Values(r.choices)), "\n")))))
 }
@@ -161,8 +161,9 @@ func sharesTable(a, b Node) bool {
 	})
 }
 
-// union says which part gives a column which value, unless all give the same. Parts are known by their
-// streams, and those with the same by position. It returns what tells those apart, if that matters.
+// union sets the meaning of each of a union's columns to the value that each branch gives it, or to that one value if
+// all agree. A branch is labelled by its streams, and branches with the same streams by their positions. If a meaning
+// depends on such a position, union returns a digest of each branch's filters.
 func (m Meanings) union(n *Union, parts []reading) (order []string) {
 	labels, seen := make([]string, len(parts)), map[string]int{}
 	for i, part := range n.Parts {
@@ -208,8 +209,8 @@ func (m Meanings) OfMeasure(measure Measure) string {
 	return brief(describer{exact: m.column}.measure(measure) + variables(measure.Call))
 }
 
-// variables stands for the values that expressions take from variables, which may be
-// secret. Its 32 bits are enough to notice a change, and give away only a value that can be guessed.
+// variables returns a digest of the values that expressions take from variables, which may be secret. Its 32
+// bits are enough to notice a change, and reveal only a value that can be guessed.
 func variables(exprs ...expr.Expr) string {
 	var values []byte
 	for _, e := range exprs {
@@ -229,7 +230,7 @@ func (m Meanings) Sorted(columns []*expr.Column) []*expr.Column {
 	return slices.SortedStableFunc(slices.Values(columns), func(a, b *expr.Column) int { return strings.Compare(m[a], m[b]) })
 }
 
-// brief keeps meanings that quote each other from doubling at every step.
+// brief replaces the end of a long meaning by a hash. Meanings contain other meanings, so their length could otherwise double at every step.
 func brief(meaning string) string {
 	const limit = 400
 	if len(meaning) <= limit {

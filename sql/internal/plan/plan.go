@@ -17,7 +17,7 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// Node is one operator. Those that a stream may refuse carry their place in the script.
+// Node is one operator. A node that a stream may refuse carries its position in the script, for the error.
 type Node interface {
 	// Columns lists what the node gives, in order.
 	Columns() []*expr.Column
@@ -27,11 +27,11 @@ type Node interface {
 type Table struct {
 	Name    string
 	Columns record.Schema
-	// Source returns a way to read it, at once or as a stream, which its caller closes.
+	// Source returns a source that reads the table, for a batch query or as a stream. The caller closes it.
 	Source func(stream bool) (connector.Source, error)
-	// Changes, unless it is nil, says how its rows change for such a reader. Its result is nil if rows are only added.
+	// Changes, which may be nil, says how the table's rows change for a batch query or a stream. It returns nil if rows are only added.
 	Changes func(stream bool) (*Changes, error)
-	// Refresh is how often a stream that is joined to it reads it again, or 0 for never.
+	// Refresh is how often a stream that joins to the table reloads it, or 0 for never.
 	Refresh time.Duration
 	// Decoding is a digest of the options that say how a record is decoded. Input is a digest of those that choose the records.
 	Decoding, Input string
@@ -49,9 +49,9 @@ type Table struct {
 type Changes struct {
 	// Key names the columns of its primary key, if it has one.
 	Key []string
-	// Edits says that the source has connector.ChangeColumn and the two that go with it. Otherwise every record is a put.
+	// Edits says that the source gives connector.ChangeColumn, UnchangedColumn and PositionColumn. Otherwise every record is an upsert.
 	Edits bool
-	// TTL, unless it is 0, is how long a row stays after it was last put.
+	// TTL, unless it is 0, is how long a row stays after its last upsert.
 	TTL time.Duration
 }
 
@@ -64,9 +64,9 @@ type Scan struct {
 	// Changes is nil if rows are only added.
 	Changes *Changes
 	Former  Former
-	// Wanted lets the source skip input. It numbers the columns of the table. Rows that do not meet it may still come.
+	// Wanted lets the source skip input. It refers to columns by their positions in the table. Rows that do not meet it may still come.
 	Wanted record.Predicate
-	// Types has, for some structs in Out, the same type with the fields marked that nothing reads.
+	// Types has, for some struct columns in Out, a copy of the type in which the fields that nothing reads are marked Unread.
 	Types map[*expr.Column]record.Type
 }
 
@@ -86,9 +86,9 @@ type Cached struct {
 	Name     string
 	Load     func(context.Context) (*cache.Blocks, error)
 	All, Out []*expr.Column
-	// Of is the plan.
+	// Of is the plan whose rows are cached.
 	Of Node
-	// Wanted lets whole blocks be skipped. It numbers all the columns. Rows that do not meet it may still come.
+	// Wanted lets whole blocks be skipped. It refers to columns by their positions in All. Rows that do not meet it may still come.
 	Wanted record.Predicate
 }
 
@@ -121,8 +121,7 @@ type Filter struct {
 	Keep
 }
 
-// Keep names the only columns that a node gives, unless it is nil. Nodes that
-// copy rows have it, so as not to copy what is not needed.
+// Keep, unless it is nil, lists the only columns that a node gives. Nodes that copy rows have it, so that they copy no unneeded column.
 type Keep []*expr.Column
 
 func (k Keep) or(all func() []*expr.Column) []*expr.Column {
@@ -155,7 +154,7 @@ type Join struct {
 	Left, Right Node
 	Condition   expr.Expr
 	Matched     *expr.Column // of a Mark join
-	View        string       // the innermost that it is written in, or ""
+	View        string       // the innermost view that it is written in, or ""
 	Keep
 }
 
@@ -165,20 +164,20 @@ type Aggregate struct {
 	syntax.Pos
 	Input    Node
 	Keys     []*expr.Column
-	View     string   // the innermost that it is written in, or ""
+	View     string   // the innermost view that it is written in, or ""
 	Window   *Measure // a call of window, day_window or session_window, or nil
 	Measures []Measure
 }
 
-// Distinct gives the first row to come of each key of a stream. If Time is not nil, the
-// rows of a key are at most Within apart in it.
+// Distinct gives the first row to arrive for each key of a stream. If Time is not nil,
+// only rows whose times are at most Within apart count as duplicates.
 type Distinct struct {
 	syntax.Pos
 	Input  Node
 	Keys   []*expr.Column
 	Time   *expr.Column
 	Within time.Duration
-	View   string // the innermost that it is written in, or ""
+	View   string // the innermost view that it is written in, or ""
 	Keep
 }
 
@@ -201,7 +200,7 @@ type Frame struct {
 type Bound struct {
 	Unbounded bool
 	Rows      int          // after the current row; before it if negative
-	Value     *expr.Column // of the order at which a RANGE ends; nil for the current row's peers
+	Value     *expr.Column // the ORDER BY value at which a RANGE ends; nil for the current row's peers
 	Order     *expr.Column // the order's key in the type of Value, which may be finer
 	// Fixed says that Value is a time that is always Micros after the current row's, or before it if that is negative.
 	Fixed  bool
@@ -215,13 +214,13 @@ type Over struct {
 	Partition []*expr.Column
 	Order     []Order
 	Measures  []Measure
-	// Top, unless it is 0, lets rows of a rank beyond it be left out.
+	// Top, unless it is 0, says that rows of a greater rank may be left out.
 	Top int
-	// AsTheyCome, in place of an Order, takes each partition's rows in the order of their source. Its frames count rows.
+	// AsTheyCome takes each partition's rows in the order of their source, in place of an Order. The frames then count rows.
 	AsTheyCome bool
 	// Wanted, unless it is nil, has the only columns that anything reads. The others may be given as nulls.
 	Wanted Keep
-	View   string // the innermost that it is written in, or ""
+	View   string // the innermost view that it is written in, or ""
 }
 
 // WantedColumns returns the columns that must have their values.

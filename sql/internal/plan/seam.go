@@ -2,20 +2,20 @@ package plan
 
 import "slices"
 
-// A Seam lets an edit remove streams from a union, such as the files of a backfill, and keep the state above it.
-// State is known by the meanings of its columns, so what stays of the union must keep the meanings that the union had.
-// Checkpoints store it as JSON.
+// A Seam lets an edit remove streams from a union, such as the files of a backfill, and keep the state above the union.
+// State is identified by the meanings of its columns, so the branches that stay must take on the meanings that the whole
+// union had. A Seam records those for one possible removal. Checkpoints store it as JSON.
 type Seam struct {
 	Staying []string `json:"staying"` // the streams that the edit would leave
 	Leaving []string `json:"leaving"`
-	// Meanings has the meaning of each column of the union, under the one that it would have by itself after the edit.
+	// Meanings maps the meaning that each column would have after the edit to the meaning that it has in the union now.
 	Meanings map[string]string `json:"meanings"`
 }
 
 // SeamsOf returns a seam for the removal of each stream from each union in n, and for the removal of all streams but one.
 func SeamsOf(n Node) []Seam { return appendSeams(nil, n, nil) }
 
-// appendSeams takes the projections that stand on n, the lowest first.
+// appendSeams appends the seams of the unions in n. above lists the projections above n, the lowest first.
 func appendSeams(seams []Seam, n Node, above []*Project) []Seam {
 	switch n := n.(type) {
 	case *Project:
@@ -57,7 +57,7 @@ func appendSeam(seams []Seam, u *Union, staying []string, above []*Project) []Se
 			before[c], after[c], columns = before.Of(p.Exprs[i]), after.Of(p.Exprs[i]), append(columns, c)
 		}
 	}
-	// Two columns may differ only in the streams that leave. Nothing would then tell which had which state.
+	// Two columns may differ only in the streams that leave. After the edit, nothing would show which state is whose, so there is no seam.
 	for _, c := range columns {
 		if meaning, ok := s.Meanings[after[c]]; ok && meaning != before[c] {
 			return seams
@@ -93,7 +93,7 @@ func Mend(n Node, seams []Seam) Node {
 	})
 }
 
-// Former is what a [Seam] leaves on a node: the streams that it once had beside its own, and what its columns meant then.
+// Former is what [Mend] puts on a node: the streams that an edit removed from beside it, and the meanings that its columns had before.
 type Former struct {
 	Streams  []string
 	Meanings Meanings
@@ -111,7 +111,7 @@ func formerOf(n Node) Former {
 	return Former{}
 }
 
-// withFormer returns a copy of a node that makes columns, with f. It returns any other node as it is.
+// withFormer returns a copy of a Scan, Project or Union with its Former set to f. It returns any other node unchanged.
 func withFormer(n Node, f Former) Node {
 	switch n := n.(type) {
 	case *Scan:

@@ -12,7 +12,7 @@ func clone[T any](n *T) *T {
 	return &c
 }
 
-// edit returns a copy of n, and the places in it of its inputs.
+// edit returns a copy of n, and pointers to the copy's inputs.
 func edit(n Node) (Node, []*Node) {
 	switch n := n.(type) {
 	case *Watermark:
@@ -201,7 +201,8 @@ func Where(n Node, condition expr.Expr) Node {
 	return &Filter{Input: n, Condition: condition}
 }
 
-// TablesOf names the tables that n reads as streams, or else those that it reads at once. The streams include any that a [Seam] has left.
+// TablesOf returns the sorted names of the tables that n reads as streams, or, if streams is false,
+// of the other tables. The streams include those in each node's [Former].
 func TablesOf(n Node, streams bool) []string {
 	names := tablesRead(n, streams)
 	Any(n, func(n Node) bool {

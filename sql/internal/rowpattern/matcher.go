@@ -276,7 +276,8 @@ func (m *Matcher) checkSkip(t *thread) error {
 	if t.resume == noRow {
 		problem = "a match has no such row"
 	}
-	return fmt.Errorf("AFTER MATCH SKIP %s %s cannot go on, since %s; skip to a variable that always takes a row after the first", m.Skip, m.Variables[m.SkipTo], problem)
+	return fmt.Errorf("AFTER MATCH SKIP %s %s cannot go on, since %s; skip to a variable that always takes a row after the first",
+		m.Skip, m.Variables[m.SkipTo], problem)
 }
 
 // appendMeasured appends the summary of all of a thread's rows.
