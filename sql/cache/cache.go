@@ -76,8 +76,8 @@ func Store(rows *rdd.RDD[*record.Batch], name string, schema record.Schema, o Op
 	}).Persist(o.Level)
 }
 
-// Read gives the wanted columns of a table whose columns are all. It leaves out
-// the blocks in which no row can meet the predicate. With coded, strings may come as coded vectors.
+// Read gives the wanted columns of a cached table. all lists the table's columns. Read skips the blocks in which no
+// row can meet the predicate. With coded, strings may come as dictionary-encoded vectors.
 func Read(blocks *Blocks, name string, all, wanted []*expr.Column, predicate record.Predicate, coded bool) *rdd.RDD[*record.Batch] {
 	return rdd.Transform(blocks, name, func(t *rdd.Task, in rdd.Partition[*Block], emit rdd.Emit[*record.Batch]) error {
 		out := record.NewBatch(expr.Schema(wanted))

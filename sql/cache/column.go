@@ -14,8 +14,8 @@ import (
 type column struct {
 	rows  int
 	nulls ints // empty if there are none
-	// values holds integers, the bits of floats, the low words of wide decimals, the
-	// lengths of strings and lists, or the rows of words that strings are.
+	// values holds integers, the bits of floats, the low words of wide decimals, the lengths
+	// of strings and lists, or the dictionary codes of strings.
 	values   ints
 	high     ints
 	data     []byte
@@ -69,7 +69,7 @@ func newColumn(v *record.Vector, compressed bool) *column {
 	return c
 }
 
-// tryWords holds strings as a dictionary, if that is smaller.
+// tryWords stores strings with a dictionary if that is smaller, and reports whether it did.
 func (c *column) tryWords(v *record.Vector) bool {
 	var index state.Index
 	words, codes := record.NewVector(v.Type), make([]int64, c.rows)
@@ -98,7 +98,7 @@ type scratch struct {
 	short []int32
 }
 
-// code makes an empty vector a coded one, if the column is words without nulls.
+// code fills an empty vector with the column's dictionary and codes. It returns false if the column has no dictionary, or has nulls.
 func (c *column) code(v *record.Vector) bool {
 	if c.words == nil || c.nulls.size() > 0 {
 		return false

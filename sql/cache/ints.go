@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// ints is a compressed list of integers. Everything but the bytes of strings is held as some of these.
+// ints is a compressed list of integers. All of a column's data except the bytes of strings is held in such lists.
 type ints struct {
 	encoding encoding
 	values   []int64
@@ -20,7 +20,7 @@ type encoding uint8
 const (
 	plain      encoding = iota // values holds the list
 	bitPacked                  // packed holds the list
-	deltas                     // packed holds each step, the first of which is from values[0]
+	deltas                     // packed holds the differences between neighbours; the first is from values[0]
 	runs                       // packed holds how many times each of values comes in a row
 	dictionary                 // packed holds positions in values
 )
@@ -42,7 +42,7 @@ func compress(values []int64) ints {
 
 func (c ints) size() int { return 8*len(c.values) + len(c.packed.data) }
 
-// view returns the list, which must not be changed, and uses buffer if it has to.
+// view returns the list, which the caller must not change. It decodes into buffer if the list is compressed.
 func (c ints) view(buffer *[]int64) []int64 {
 	if c.encoding == plain {
 		return c.values
@@ -93,7 +93,7 @@ func encodeDeltas(values []int64) (_ encoding, start, steps []int64) {
 	for i := 1; i < len(values); i++ {
 		steps[i] = values[i] - values[i-1]
 	}
-	steps[0] = steps[1] // which widens nothing
+	steps[0] = steps[1] // repeat a step, so that the range of the steps does not grow
 	return deltas, []int64{values[0] - steps[0]}, steps
 }
 
@@ -127,7 +127,7 @@ func encodeDictionary(values []int64, limit int) (_ encoding, different, positio
 	return dictionary, different, positions
 }
 
-// hopeless reports that so many values have differed that a dictionary will not pay.
+// hopeless reports whether so many of the values seen were distinct that a dictionary will not save space.
 func hopeless(different, seen, all int) bool {
 	return different > all*3/4 || different > record.BatchRows && different > seen*63/64
 }
@@ -139,10 +139,10 @@ type packed struct {
 	data     []byte // with room to read 8 bytes at any value
 }
 
-// mostBits lie within 8 bytes, whichever bit they start at.
+// mostBits is the widest value that always fits in 8 bytes, whichever bit of a byte it starts at.
 const mostBits = 56
 
-// pack declines no values, values that would take limit bytes, and values wider than mostBits.
+// pack fails for an empty list, for values wider than mostBits, and if the result would take limit bytes or more.
 func pack(values []int64, limit int) (p packed, ok bool) {
 	if len(values) == 0 {
 		return p, false

@@ -18,7 +18,7 @@ type doubt struct {
 
 const listColumns = "list the columns"
 
-// nearMisses are numbers and times as people write them, each with what lets a table read it.
+// nearMisses match numbers and times as people write them. Each has the advice that lets a table read that form.
 var nearMisses = []struct {
 	form *regexp.Regexp
 	fix  string
@@ -41,7 +41,7 @@ const month = `(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
 // Postcodes and telephone numbers are text with good reason.
 var code = regexp.MustCompile(`^\+?\d+$`)
 
-// enoughValues settle whether a column is mostly text.
+// enoughValues is how many values decide whether a column is mostly text.
 const enoughValues = 1000
 
 // addTyped notes a value that is a number, a time or a boolean.
@@ -79,7 +79,7 @@ func (d *doubt) warn(table, column string) {
 	}
 }
 
-// addString notes a string of JSON. Whole numbers in quotes are mostly ids, but fractions are amounts.
+// addString notes a JSON string. A whole number in quotes is usually an id, and so is rightly text, but a fraction in quotes is usually an amount.
 func (d *doubt) addString(token jsontext.Token) {
 	if d.isSettled() && d.example != "" {
 		return

@@ -88,7 +88,7 @@ func scalar(kind record.Kind) record.Type {
 	return record.Type{Kind: kind}
 }
 
-// numberKind keeps whole numbers exact.
+// numberKind returns the kind for a number's text. A whole number never becomes a DOUBLE, which would round it.
 func numberKind(text string) record.Kind {
 	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return record.BigInt

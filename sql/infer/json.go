@@ -16,7 +16,7 @@ import (
 	"github.com/streamd/streamd/sql/table"
 )
 
-// shape is what has been seen at one place in the records.
+// shape is the types that have been seen at one path in the JSON records.
 type shape struct {
 	name    string
 	kind    record.Kind
@@ -25,8 +25,9 @@ type shape struct {
 
 	doubt doubt
 
-	object int // the last that had this field
-	// twins has the lower-case names that one object had in two spellings. Other spellings of a name are one field.
+	object int // the number of the last object that had this field
+	// twins has the lower-case names that a single object had in two letter cases. Those stay
+	// separate fields, while other names that differ only in case are merged.
 	twins map[string]bool
 	spelt map[string][]*shape // the fields, by their lower-case names
 }

@@ -44,7 +44,7 @@ func (p *parser) function() Expr {
 	return e
 }
 
-// structOf gives a field that has an alias as alias => value.
+// structOf returns the call of struct. A field that has an alias becomes the argument alias => value.
 func structOf(at Pos, items []Item) Expr {
 	c := apply(at, "struct")
 	for _, item := range items {

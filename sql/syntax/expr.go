@@ -173,7 +173,7 @@ func (p *parser) unary() Expr {
 	return apply(at, name, p.unary())
 }
 
-// A sign belongs to its number, or the least BIGINT could not be written.
+// A minus sign is read as part of its number, or the least BIGINT could not be written.
 func (p *parser) seesNegativeNumber() bool {
 	return p.sees("-") && p.ahead(1).kind == numberToken && p.ahead(1).text[0] != '-'
 }

@@ -13,7 +13,7 @@ import (
 // flinkWindow is one of Flink's window functions.
 type flinkWindow struct {
 	function string
-	lengths  []string // stand for those that cannot be quoted, in Flink's order
+	lengths  []string // placeholders for the lengths that the hint cannot quote, in Flink's order
 	swapped  bool     // Flink has the size second
 }
 
@@ -181,7 +181,7 @@ func (p *parser) refuseFlinkColumnEnd(t record.Type) {
 	}
 }
 
-// flinkOptions pairs Flink's options with those that take the same values. None holds a password.
+// flinkOptions pairs Flink's options with streamd's that take the same values. The hint quotes their values, so none may hold a password.
 var flinkOptions = [][2]string{
 	{"properties.bootstrap.servers", "brokers"}, {"topic", "topic"}, {"topic-pattern", "topic_pattern"}, {"path", "path"}, {"table-name", "table"},
 }

@@ -19,7 +19,7 @@ func (p *parser) from() Relation {
 	return left
 }
 
-// joins reads the joins, and the clauses of their rank, that follow a relation.
+// joins reads the joins that follow a relation, and the clauses that bind as joins do: LATERAL VIEW, PIVOT and UNPIVOT.
 func (p *parser) joins(left Relation) Relation {
 	defer p.restore(p.depth)
 	for ; ; p.descend() {
@@ -167,7 +167,7 @@ func (p *parser) seesSample() bool {
 	return p.peek().is("TABLESAMPLE") && p.ahead(1).is("(") && (!amount.isName() || !p.ahead(3).is(",") && !p.ahead(3).is(")"))
 }
 
-// sampled reads the TABLESAMPLE clause of a relation, if it has one. That is a limit, or a filter on rand.
+// sampled reads the TABLESAMPLE clause of a relation, if it has one, and turns it into a LIMIT or a filter on rand().
 func (p *parser) sampled(r Relation) Relation {
 	at := p.pos()
 	if !p.seesSample() {

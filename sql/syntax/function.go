@@ -33,7 +33,7 @@ type (
 	}
 	// DescribeFunction shows what a function takes and gives.
 	DescribeFunction struct{ Ident }
-	// ShowFunctions lists the functions whose names match a pattern, in which * is any text and | parts choices.
+	// ShowFunctions lists the functions whose names match a pattern, in which * matches any text and | separates alternatives.
 	ShowFunctions struct {
 		Pos
 		User, System bool

@@ -99,7 +99,7 @@ func cube(at Pos, parts groupingSets) groupingSets {
 	return product(at, choices)
 }
 
-// product returns each way to take one set of every element.
+// product returns the cross product of the elements: each way to combine one grouping set from every element.
 func product(at Pos, elements []groupingSets) groupingSets {
 	sets := groupingSets{nil}
 	for _, element := range elements {

@@ -26,7 +26,8 @@ type includer struct {
 	text strings.Builder
 }
 
-// An origin comment says that the next line is a certain line of a file. The path starts from the root's folder, and is empty for the root.
+// An origin comment gives the file and the line number of the next line. The path is
+// relative to the root script's folder, and is empty for the root.
 const originFormat = "\n--@ line %d of %q\n"
 
 var originComment = regexp.MustCompile(`(?m)^--@ line (\d{1,9}) of (".*")$`)
@@ -74,7 +75,7 @@ func (in *includer) include(name string) error {
 	return in.add(Script{path, text}, name)
 }
 
-// from returns the path that a file means by another.
+// from resolves a path that is written in a file, relative to that file's folder.
 func from(file, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)

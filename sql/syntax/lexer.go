@@ -38,7 +38,7 @@ var (
 	variablePattern = regexp.MustCompile(`^\$\{([A-Za-z_][\w.-]*)\}`)
 	plainNumber     = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 
-	// Longest first. A shift is two tokens, so that ARRAY<ARRAY<INT>> ends well.
+	// The longest symbols come first. >> is two tokens, so that ARRAY<ARRAY<INT>> can close both types.
 	symbols = strings.Fields("<=> -> => <> <= >= != == || |> :: + - * / % & | ^ ~ ! = < > ( ) [ ] , . ; :")
 )
 
@@ -77,7 +77,7 @@ func Complete(text string) bool {
 	return len(tokens) > 1 && tokens[len(tokens)-2].is(";")
 }
 
-// tokensOf is for a script whose variables are not known.
+// tokensOf returns the tokens of a script whose variables are not known. Each variable is given the value 0.
 func tokensOf(text string) (_ []token, err error) {
 	defer Catch(&err)
 	l := lexer{text: text, lookup: func(string) (string, bool) { return "0", true }}
@@ -310,8 +310,8 @@ func isWordRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode
 
 func prefixLength(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }
 
-// OneLine returns a statement without its comments, and with a space wherever it had any between two tokens.
-// From a mistake on, the text is left as it is.
+// OneLine returns a statement on one line: comments and runs of white space between tokens become
+// one space. If the text has a lexical error, the rest is left as it is.
 func OneLine(text string) (line string) {
 	l, done := lexer{text: text, lookup: func(string) (string, bool) { return "0", true }}, 0
 	var joined strings.Builder

@@ -48,7 +48,7 @@ func (p *parser) stringLiteral(kind record.Kind) *Literal {
 	return text.fill(l)
 }
 
-// spelling joins tokens into a literal's text and its masked twin.
+// spelling joins tokens into a literal's text, and into its masked text, which shows variables as ${NAME}.
 type spelling struct {
 	text, masked strings.Builder
 	filled       []Span

@@ -196,7 +196,7 @@ func (p *parser) patternGroup() Pattern {
 	return alone(choice.Parts, choice)
 }
 
-// alone returns the only part of a pattern, or else the whole.
+// alone returns the only part of a pattern if it has just one, and otherwise whole.
 func alone(parts []Pattern, whole Pattern) Pattern {
 	if len(parts) == 1 {
 		return parts[0]

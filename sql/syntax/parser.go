@@ -160,7 +160,7 @@ func (p *parser) fail(wanted string) {
 	Failf(t.pos, "expected %s, not %.40q%s", wanted, p.text[t.pos:t.end], p.hint())
 }
 
-// hint looks for a mistyped keyword here, or just before, where it passed for an alias.
+// hint looks for a mistyped keyword in the current token, or in the token before, which the parser may have taken for an alias.
 func (p *parser) hint() string {
 	t := p.peek()
 	if hint := suggest.Hint(t.text, p.tried); t.kind == wordToken && !reserved(t) && hint != "" {

@@ -99,7 +99,7 @@ func (p *parser) arranged(at Pos, body Relation) *Query {
 	return q
 }
 
-// distribution reads the clauses that ask for rows to be together, or in order, within each partition. A whole sort does both.
+// distribution reads CLUSTER BY, DISTRIBUTE BY and SORT BY. Each becomes ORDER BY, since a total sort both groups and orders the rows.
 func (p *parser) distribution(q *Query) {
 	together := func() Order { return Order{Expr: p.expr(), NullsFirst: true} }
 	switch {
@@ -166,7 +166,7 @@ func (p *parser) queryTerm() Relation {
 	return p.selectBlock(nil)
 }
 
-// selectsFrom reads what follows a FROM that starts a query: any number of SELECTs, whose rows are put together.
+// selectsFrom reads what follows a FROM that starts a query: any number of SELECTs, which are combined by UNION ALL.
 func (p *parser) selectsFrom(from Relation) Relation {
 	if !p.sees("SELECT") {
 		return &Piped{from}
@@ -271,7 +271,7 @@ func (p *parser) seesAlias() bool {
 		!p.seesDistribution() && !p.seesReshaping() && !p.seesSample()
 }
 
-// These tell their words from aliases by what follows, so that none is reserved.
+// Each of these tells its keyword from an alias by the tokens that follow, so the keyword need not be reserved.
 
 func (p *parser) seesDistribution() bool {
 	return slices.ContainsFunc([]string{"SORT", "CLUSTER", "DISTRIBUTE"}, p.peek().is) && p.ahead(1).is("BY")

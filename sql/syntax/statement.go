@@ -138,7 +138,7 @@ func (p *parser) queryOrInsert() Statement {
 	return insert
 }
 
-// partitionValue leaves out the value of a column that the query gives.
+// partitionValue reads one entry of an INSERT's PARTITION clause. Its Value is nil if only the column is named, since the query then gives it.
 func (p *parser) partitionValue() Assignment {
 	a := Assignment{Ident: p.ident()}
 	if p.accept("=") {

@@ -130,7 +130,7 @@ func (p *parser) fields() (all record.Schema) {
 	return all
 }
 
-// field reads a struct's field or a partition column, which comes after some others.
+// field reads a struct's field or a partition column. earlier has the fields before it.
 func (p *parser) field(earlier record.Schema) record.Field {
 	field := p.nameAndType(earlier)
 	if at := p.pos(); p.accept("NOT", "NULL") && !p.ignoresNotNull {

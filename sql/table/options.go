@@ -73,7 +73,7 @@ func (o Options) Notation() (n record.Notation, err error) {
 	return n, err
 }
 
-// parsed returns an option, or nil if it is absent. It notes an error unless there is one already.
+// parsed parses an option, and returns nil if it is absent. It stores a failure in first, unless that has an error already.
 func parsed[T any](o Options, name string, parse func(string) (*T, error), first *error) *T {
 	text, given := o[name]
 	if !given {

@@ -26,8 +26,8 @@ type Connector struct {
 	// Infer, which does I/O, returns the columns of a table that was declared without
 	// any. If it is nil or returns none, they are worked out from the first records.
 	Infer func(context.Context, Spec) (record.Schema, error)
-	// PrimaryKey is set if STREAM follows the changes of any of its tables, as [connector.Change] describes
-	// them. It does I/O, and names the key of a table that was declared without one, or nothing if it has none.
+	// PrimaryKey is set for a connector whose tables always give changes when read with STREAM (see [connector.Change]). It does
+	// I/O, and returns the key of a table that was declared without one, or nothing if the table has none.
 	PrimaryKey func(context.Context, Spec) ([]string, error)
 }
 
@@ -47,7 +47,7 @@ type Spec struct {
 	Loaded []byte
 	// Variables holds, for each option, where the value of a variable was filled into it.
 	Variables map[string][]syntax.Span
-	// Allow, unless it is nil, must pass every path that an option names.
+	// Allow, unless it is nil, must be called on every path that an option names. It fails for a path that the table may not use.
 	Allow func(path string) error
 	// Confinement, which may be nil, opens those paths. Its ReadFile checks the path again, since links can change.
 	Confinement *storage.Confinement

@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Unknown stands in for the size of a table that cannot tell it.
+// Unknown is the size that is assumed for a table whose source cannot give one.
 var Unknown = connector.Size{Records: 1e5}
 
 // Estimator remembers its estimates, so a node must not change once it has been asked about.

@@ -80,7 +80,8 @@ func (f *Frame) EachRow(value func(f *Frame, row int) error) {
 	}
 }
 
-// GivePart makes a part of an argument the result, such as a field of a struct. It is copied only if it lacks some null of its whole.
+// GivePart makes a child of an argument the result, such as a field of a struct. It copies the
+// child only if the child is not already null wherever the argument is.
 func (f *Frame) GivePart(part *record.Vector) {
 	fits := part.Len() == f.N
 	for row, null := range f.skipped {
@@ -157,7 +158,7 @@ func union(dst, src []bool) []bool {
 	return append(dst, src[shared:]...)
 }
 
-// callError is put into words only when read, since CASE discards most failures.
+// callError builds its message only when it is read, since CASE discards most failures.
 type callError struct {
 	call *Call
 	err  error
@@ -257,8 +258,8 @@ func (e *Evaluator) Eval(b *record.Batch) ([]*record.Vector, []Failure) {
 	return values, failures
 }
 
-// EvalOrDivide is Eval, but it gives up where the values of several rows together would take much memory.
-// It then returns only a number above 0 and below b.Len: how many rows to pass at a time instead.
+// EvalOrDivide is Eval, but gives up if the results of the rows together would take much memory. It then returns
+// only fewer, which is between 0 and b.Len: the number of rows to pass at a time instead.
 func (e *Evaluator) EvalOrDivide(b *record.Batch) (values []*record.Vector, failures []Failure, fewer int) {
 	return e.eval(b, b.Len > 1)
 }

@@ -21,7 +21,7 @@ func Format(e Expr, name func(*Column) string) string {
 	return f.String()
 }
 
-// FormatType spells a type for the names of state, in which an interval's units make no difference.
+// FormatType spells a type for the descriptors of state. It leaves out an interval's units, which do not affect stored values.
 func FormatType(t record.Type) string { return t.WithAllUnits().String() }
 
 // Title returns the name of the column that e makes when it has no alias.
@@ -130,7 +130,8 @@ func (f *formatter) unitsRead(cast *Call) string {
 	return " OF " + from.String()
 }
 
-// lambda spells what a lambda captures in its place. The exact form numbers the parameters, since their names make no difference.
+// lambda spells a lambda, with each captured value written out in its body. The exact form
+// numbers the parameters, since their names make no difference.
 func (f *formatter) lambda(l *Lambda, args []Expr) string {
 	body := formatter{name: f.name, bare: f.bare, depth: f.depth + 1}
 	for i, p := range l.Params[:l.Declared()] {

@@ -8,8 +8,8 @@ import (
 
 // Lambda is a function that a call applies to the elements of its arguments.
 //
-// Its body reads no columns. What the body takes from around it is among the call's arguments, and reaches it as further
-// parameters. So planning rewrites, prunes and folds a call with a lambda as it does any other.
+// Its body reads no columns. Each value that the body captures becomes an extra argument of the call, and an extra parameter
+// of the lambda. So planning can rewrite, prune and fold a call with a lambda as it does any other call.
 type Lambda struct {
 	Params   []*Parameter // those that the query declares, and then one for each of Captures
 	Captures []int        // positions among the call's arguments
@@ -34,7 +34,7 @@ func (l *Lambda) equal(other *Lambda) bool {
 	return slices.Equal(l.Captures, other.Captures) && Equal(l.Body, other.Body)
 }
 
-// AddLambda gives a call that is being built the lambda whose body was bound with some columns for its parameters.
+// AddLambda adds a lambda to a call that is being built. In body, the columns in params stand for the lambda's parameters.
 func (c *Call) AddLambda(params []*Column, body Expr) {
 	l := new(Lambda)
 	for i, p := range params {
@@ -100,7 +100,7 @@ func newApplier(f *Frame, l *Lambda) *Applier {
 // Applier returns the applier of one of the call's lambdas.
 func (f *Frame) Applier(lambda int) *Applier { return f.appliers[lambda] }
 
-// Forgive takes back a row's failure if it came after the entry that decided the result.
+// Forgive clears a row's failure if it came at an entry after the one that decided the result, as in exists.
 func (a *Applier) Forgive(row, decidedAt int) {
 	if a.rows[row].failedAt > decidedAt {
 		a.rows[row].err = nil

@@ -13,7 +13,7 @@ const MaxGrowth = record.MaxRecordBytes
 // MaxColumnBytes keeps a vector's offsets from overflowing.
 const MaxColumnBytes = 1 << 30
 
-// roomyBytes is how much the results of one call may take before [Evaluator.EvalOrDivide] asks for fewer rows.
+// roomyBytes is the most that one call's results may take before [Evaluator.EvalOrDivide] asks for fewer rows.
 const roomyBytes = MaxGrowth
 
 var (
@@ -21,8 +21,8 @@ var (
 	errTooLong  = errors.New("the results for one batch of rows pass the limit of 1 GiB")
 )
 
-// Room returns an error if a row's result may not have so many bytes. A kernel
-// whose result can be many times the size of its arguments asks before it allocates.
+// Room returns an error if a row's result may not be this many bytes. A kernel whose result can
+// be many times the size of its arguments calls it before allocating.
 func (f *Frame) Room(row, bytes int) error {
 	if bytes <= MaxGrowth {
 		return nil

@@ -46,8 +46,8 @@ func newAESCipher(f *expr.Frame, row int, associated []byte) (c aesCipher, err e
 	return c, nil
 }
 
-// freshIV draws an initialisation vector. A task that runs again must draw the same, so it also depends
-// on the key and on all that is encrypted: it cannot be foreseen, and is never used for two different texts.
+// freshIV returns an initialisation vector. A task that runs again must get the same one, so it is an HMAC, under the key, of the
+// task's random generator and all that is encrypted. It cannot be predicted, and differs for different texts.
 func freshIV(f *expr.Frame, row int, associated []byte) []byte {
 	mac := hmac.New(sha256.New, f.Args[1].Bytes(row))
 	head := binary.LittleEndian.AppendUint64(nil, generatorOf(f, len(f.Args)).Uint64())

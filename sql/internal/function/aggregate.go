@@ -75,10 +75,10 @@ func byType(accumulator func(record.Type) aggregate.Accumulator) impl {
 	return folding(func(c *expr.Call) aggregate.Accumulator { return accumulator(c.Args[0].Type()) })
 }
 
-// folded is as for an aggregate.
+// folded is like as, for an aggregate that is defined in terms of other aggregates.
 func folded(definition string) impl { return impl{class: Aggregate, rewrite: as(definition).rewrite} }
 
-// nullOnOverflow leaves floats, which cannot overflow, to the plain accumulator.
+// nullOnOverflow makes try_sum and try_avg. Floats cannot overflow, so they use the plain accumulator.
 func nullOnOverflow(plain func(record.Type) aggregate.Accumulator, mean bool) impl {
 	return byType(func(t record.Type) aggregate.Accumulator {
 		if isFloat(t) {
@@ -109,8 +109,8 @@ func collectSet(t record.Type) aggregate.Accumulator {
 	return aggregate.Distinct(aggregate.List(), record.Schema{{Type: t}})
 }
 
-// Filtered returns a call of an aggregate that sees only the rows that meet a
-// condition. Most leave out a row whose first argument is null, and all one whose arguments all are.
+// Filtered returns a call of an aggregate that sees only the rows that meet a condition. It makes arguments null in the other rows: just
+// the first for most aggregates, which skip such a row, and all of them for count, min_by, max_by, first and last.
 func Filtered(c *expr.Call, condition expr.Expr) *expr.Call {
 	filtered := *c
 	filtered.Args = slices.Clone(c.Args)
@@ -163,7 +163,8 @@ func bindMean(c *expr.Call) error {
 	return coerceAll(c.Args, double)
 }
 
-// bindFirst leaves a last argument that is null in the rows to be passed over.
+// bindFirst completes first and last. Their accumulators skip the rows whose last argument is
+// null, so to ignore nulls it leaves the value as the only argument.
 func bindFirst(c *expr.Call) error {
 	ignoreNulls, err := constant(c, 1)
 	if err == nil && ignoreNulls.Value.Ints[0] != 0 {
@@ -180,7 +181,7 @@ func bindLag(c *expr.Call) (err error) {
 	if len(c.Args) == 2 {
 		c.Args = append(c.Args, expr.Null(c.T))
 	}
-	// A default widens a number's type, but it is cast if that would make strings of other values or the other way round.
+	// A default may widen a numeric type. But if just one of the value and the default is a string, the default is cast to the value's type.
 	if c.T.Kind == record.String || c.T.Kind != record.Null && c.Args[2].Type().Kind == record.String {
 		err = coerceAll(c.Args[2:], c.T)
 	} else {
@@ -193,7 +194,7 @@ func bindLag(c *expr.Call) (err error) {
 	return err
 }
 
-// bindNth leaves (value, number). A third argument means IGNORE NULLS.
+// bindNth completes nth_value to (value, number). A third argument, if one is added, means IGNORE NULLS.
 func bindNth(c *expr.Call) error {
 	number, err := constant(c, 1)
 	if err != nil || number.Value.Ints[0] < 1 {

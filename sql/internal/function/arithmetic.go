@@ -158,7 +158,7 @@ func operandType(e expr.Expr) record.Type {
 func (op arithmetic) bindDecimals(c *expr.Call) error {
 	a, b := operandType(c.Args[0]), operandType(c.Args[1])
 	whole, scale := op.digits(a, b)
-	// Past 38 digits the fraction gives way, down to six.
+	// If the result would have over 38 digits, its scale shrinks, but not below six.
 	scale = min(scale, max(decimal.MaxPrecision-whole, 6))
 	c.T = record.DecimalOf(min(max(whole+scale, 1), decimal.MaxPrecision), scale)
 	short := op.inShort(a.Scale, b.Scale, scale)
@@ -176,7 +176,7 @@ func (op arithmetic) bindDecimals(c *expr.Call) error {
 	return nil
 }
 
-// inShort returns the operator on decimals in 64 bits, which declines what needs more, or needs rounding.
+// inShort returns a fast path for decimals that fit in 64 bits. It reports false for a result that needs more bits, or rounding.
 func (op arithmetic) inShort(aScale, bScale, scale int) func(x, y decimal.Int128) (int64, bool) {
 	aShift, bShift := scale-aScale, scale-bScale
 	if op.scalesAdd {
@@ -254,7 +254,7 @@ func trying(name, operator string) impl {
 	})
 }
 
-// lenient copies the calls that stand between e and its arguments.
+// lenient returns a copy of e in which every call between e and the given arguments gives null where it would fail.
 func lenient(e expr.Expr, args []expr.Expr) expr.Expr {
 	c, ok := e.(*expr.Call)
 	if !ok || slices.Contains(args, e) || c.Has(expr.Implicit) {

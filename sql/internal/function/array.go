@@ -84,7 +84,7 @@ func (e outOfBounds) Error() string {
 	return fmt.Sprintf("there is no element %d in an array of %d; try_element_at gives null instead", e.index, e.length)
 }
 
-// position turns a place counted from 1, or back from -1, into an index, if there is one.
+// position turns a SQL position, counted from 1 or back from -1, into an index. ok is false if it is out of range.
 func position(n int64, length int) (index int, ok bool) {
 	if n < 0 {
 		return length + int(n), n >= -int64(length)
@@ -247,7 +247,7 @@ const (
 	difference
 )
 
-// fill makes the set that of one row's elements.
+// fill resets the set to the elements of one row of a list.
 func (s *valueSet) fill(list *record.Vector, row int) {
 	s.reset()
 	for i, end := list.Span(row); i < end; i++ {
@@ -303,7 +303,7 @@ func arraysOverlap(f *expr.Frame, row int) error {
 	return putInt(f, 0)
 }
 
-// appendEntries adds those of one row of a list to the list that out has begun.
+// appendEntries appends the entries of one row of a list to the unfinished last row of out.
 func appendEntries(out, list *record.Vector, row int) {
 	from, to := list.Span(row)
 	for k, part := range out.Children {

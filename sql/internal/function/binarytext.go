@@ -31,7 +31,7 @@ func encodingNamed(name string) (binaryEncoding, error) {
 	return binaryEncoding{}, fmt.Errorf("unknown encoding %.64q; write 'hex', 'base64' or 'utf-8'", name)
 }
 
-// appendFromHex takes an odd digit as the first byte.
+// appendFromHex decodes hex. If the number of digits is odd, the first digit is a byte by itself.
 func appendFromHex(dst, text []byte) ([]byte, error) {
 	if len(text)%2 == 1 {
 		text = append([]byte("0"), text...)

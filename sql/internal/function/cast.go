@@ -102,7 +102,7 @@ func textParser(t record.Type) func(out *record.Vector, text []byte) error {
 
 var javaFloat = regexp.MustCompile(`^\s*([+-]?[\d.]+(?:[eE][+-]?\d+)?)[dDfF]?\s*$`)
 
-// appendFloat also takes Java's suffixes, and gives an infinity for a number that is too large.
+// appendFloat parses a float as a cast does. It also takes Java's suffixes, such as 1.5f, and gives an infinity for a number that is too large.
 func appendFloat(out *record.Vector, text []byte) error {
 	err := out.AppendParsed(text)
 	if err == nil {
@@ -141,7 +141,7 @@ func timeConverter(from, to record.Type) conversion {
 	return nil
 }
 
-// scaleOf lets a timestamp stand for a decimal number of seconds.
+// scaleOf returns a type's decimal scale. A timestamp counts as a number of seconds with six places.
 func scaleOf(t record.Type) int {
 	if t.Kind == record.Timestamp {
 		return 6
@@ -153,7 +153,7 @@ func fromExact(out, in *record.Vector, i int) error {
 	return fromDigits(out, in.Decimal(i), scaleOf(in.Type), in, i)
 }
 
-// fromDigits converts x, which stands for row i of in.
+// fromDigits appends the decimal x, converted to out's type. x is the value of row i of in, which an error quotes.
 func fromDigits(out *record.Vector, x decimal.Int128, scale int, in *record.Vector, i int) error {
 	switch out.Type.Kind {
 	case record.Boolean:

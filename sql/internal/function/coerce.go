@@ -38,7 +38,7 @@ func asDecimal(t record.Type) record.Type {
 	return t
 }
 
-// Common returns the type in which values of a and b meet.
+// Common returns the type to which values of a and b are both cast when they are compared or combined.
 func Common(a, b record.Type) (record.Type, error) {
 	t, ok := common(a, b)
 	if !ok {

@@ -45,8 +45,8 @@ func (d csvDialect) trim(field []byte) []byte {
 	return field
 }
 
-// fields gives those of a line. Each is valid until the next, since a quoted one is unescaped into the buffer.
-// An empty field without quotes is given as the text for null.
+// fields gives the fields of a line. Each is valid only until the next, since a quoted field is
+// unescaped into the buffer. An empty field without quotes is given as the text for null.
 func (d csvDialect) fields(line []byte, buffer *[]byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for more := true; more; {

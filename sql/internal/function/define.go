@@ -51,7 +51,7 @@ func Define(name string, params record.Schema, result record.Type, kernel func(*
 	return nil
 }
 
-// Residents returns the defined functions that some expressions call, as arguments to watch.
+// Residents returns the user's Go functions that some expressions call, so that a cluster can compare their captured variables.
 func Residents(exprs []expr.Expr) (called []any) {
 	defined.RLock()
 	defer defined.RUnlock()

@@ -87,7 +87,7 @@ func fromBase64(dst, s []byte) ([]byte, error) {
 	return data, nil
 }
 
-// A charset that has no encoding is a part of UTF-8.
+// A charset with a nil Encoding is UTF-8, or a subset of it.
 type charset struct {
 	name string
 	encoding.Encoding

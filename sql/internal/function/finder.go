@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// finder is a regular expression that knows some text which every match has near its start.
-// Package regexp skips ahead only to text that is at the very start.
+// finder is a regular expression, with a literal text that every match has near its start, if there is one. It searches
+// for that text first. Package regexp does so only for a literal at the very start of a pattern.
 type finder struct {
 	*regexp.Regexp
 	shortcut *shortcut // which may be nil
@@ -93,8 +93,8 @@ func longest(re *syntax.Regexp) (runes int, bounded bool) {
 	return runes, true
 }
 
-// narrow returns an end of b that has the same matches, or false if there are none. It keeps a
-// character more than a match can reach back to, so ^ and \b see what they would have seen.
+// narrow returns a suffix of b that has the same matches, or false if b has none. It keeps one
+// character more than a match can reach back to, so that ^ and \b see the same context.
 func (s finder) narrow(b []byte) ([]byte, bool) {
 	at := bytes.Index(b, s.text)
 	return b[max(0, at-s.reach-utf8.UTFMax):], at >= 0
@@ -168,7 +168,7 @@ func (s finder) allSlowly(b []byte) iter.Seq[[]int] {
 	}
 }
 
-// emptyAt returns the match at a place where there is no longer one, or nil.
+// emptyAt returns the empty match at a position where no longer match starts, or nil.
 func (s finder) emptyAt(b []byte, at int) []int {
 	_, size := utf8.DecodeLastRune(b[:at])
 	match := s.afterOne.FindSubmatchIndex(b[at-size:])

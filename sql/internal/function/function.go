@@ -275,7 +275,7 @@ func compiling[T any](arg int, compile func(string) (T, error), value func(compi
 	}
 }
 
-// defaults returns a binder that first supplies the optional argument at a position.
+// defaults returns a binder that supplies value for the argument at a position, if that was left out, and then calls bind.
 func defaults(at int, value expr.Expr, bind func(*expr.Call) error) func(*expr.Call) error {
 	return optional(bind, at, value)
 }
@@ -295,7 +295,7 @@ func textArg(f *expr.Frame, arg, row int, absent string) []byte {
 	return f.Args[arg].Bytes(row)
 }
 
-// roomFor checks the size of a row whose bytes are being appended to Out.Data, giving data.
+// roomFor checks the size of a row that is being built. data is Out.Data with the row's bytes so far appended.
 func roomFor(f *expr.Frame, row int, data []byte) error {
 	return f.Room(row, len(data)-len(f.Out.Data))
 }
@@ -317,7 +317,7 @@ func putBytes(f *expr.Frame, b []byte) error {
 	return nil
 }
 
-// putData ends a row whose bytes were appended to Out.Data, giving data.
+// putData ends a row. data is Out.Data with the row's bytes appended.
 func putData(f *expr.Frame, data []byte) error {
 	f.Out.Data = data
 	f.Out.EndBytes()
@@ -336,14 +336,14 @@ func bit(b bool) int64 {
 	return 0
 }
 
-// KeepsApart reports whether a call is one of those that keys are built with, whose result tells
-// what its arguments were. Two values that are run together may not: one null makes them all null.
+// KeepsApart reports whether a call is one that keys are built with, and whose result is taken to identify its
+// arguments. A concat of two columns does not count, since one null makes the whole result null.
 func KeepsApart(c *expr.Call) bool {
 	switch c.Name {
 	case "array", "named_struct", "to_json", "md5", "sha2", "not null":
 		return true
 	case "concat", "concat_ws", "coalesce":
-		// With a separator, a window's bounds can be told from the rest.
+		// concat_ws may join a window's bounds to one other column, since the separator keeps them apart.
 		varies := func(column *expr.Column) bool { return c.Name != "concat_ws" || !isWindow(column.T) }
 		varying := 0
 		for _, arg := range c.Args {

@@ -44,8 +44,8 @@ func bindAllUnits(c *expr.Call) error {
 	return nil
 }
 
-// scaleInterval multiplies or divides an interval, and rounds to the month or the microsecond.
-// The number is passed as a DOUBLE, but one that was exact counts as the digits that it prints as.
+// scaleInterval multiplies or divides an interval, and rounds to the month or the microsecond. The number is passed as a DOUBLE.
+// If it was an integer or a decimal, the arithmetic uses the digits that it prints as, so that 0.1 is exact.
 func scaleInterval(op arithmetic) impl {
 	return bound(func(c *expr.Call) error {
 		exact := !isFloat(c.Args[1].Type())
@@ -73,7 +73,7 @@ func intervalSign(f *expr.Frame) {
 	}
 }
 
-// weighted adds up some arguments of a row, from the first, each times its size. Those that are left out are zero.
+// weighted multiplies a row's arguments, starting at first, by the sizes, and adds them up. An argument that is left out counts as zero.
 func weighted(f *expr.Frame, row, first int, sizes ...int64) (int64, bool) {
 	var sum decimal.Int128
 	for i, size := range sizes {

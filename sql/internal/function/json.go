@@ -48,7 +48,8 @@ func bindFromJSON(c *expr.Call) (err error) {
 	})
 }
 
-// jsonReader has the tables' decoder read each text as the one field of an object. It takes apart only the texts that fail.
+// jsonReader reads JSON texts with the decoder that tables use, by wrapping each text as the only
+// field of an object. Only a text that fails is read again part by part.
 type jsonReader struct {
 	decoder record.Decoder
 	raw     record.Raw
@@ -103,7 +104,8 @@ func (r *jsonReader) read(out, texts *record.Vector, n int, o options, bad func(
 	}
 }
 
-// salvageText appends what can be read of a text, and reports whether that is all of it. A struct is then not null, even if all its fields are.
+// salvageText appends as much of a text as can be read, and reports whether that was all of it. A
+// struct that is only partly read is not null, even if all its fields are.
 func (r *jsonReader) salvageText(out *record.Vector, text []byte, o options) bool {
 	row := out.Len()
 	value := firstValue(standardJSON(text, o.flag("allowNumericLeadingZeros", false)))
@@ -121,7 +123,8 @@ func (r *jsonReader) salvageText(out *record.Vector, text []byte, o options) boo
 	return whole
 }
 
-// salvage appends a value, and reports whether all of it fits. A field that does not is null, and so is a list with such an entry.
+// salvage appends a value, and reports whether all of it fits the type. A field that does
+// not fit is null, and so is a list with an entry that does not.
 func (r *jsonReader) salvage(out *record.Vector, value jsontext.Value) bool {
 	r.add(value)
 	if decoded := r.decode(out.Type); decoded.Len == 1 {

@@ -48,8 +48,8 @@ func withoutHugeTexts(f *expr.Frame, widest int) *record.Vector {
 	return kept
 }
 
-// spend reads a value, and takes from a budget the room of its arrays' and maps' entries. It stops early, and reports false,
-// once the budget is spent or the text is not JSON.
+// spend reads a value, and subtracts from a budget the bytes that the entries of its arrays and maps would take.
+// It stops early, and reports false, once the budget is spent or the text is not JSON.
 func (w *jsonScanner) spend(budget int, t record.Type) (left int, ok bool) {
 	opening := w.decoder.PeekKind()
 	switch {
@@ -92,7 +92,7 @@ const maxEncodedBytes = 256 << 20
 
 var errEncodesTooLarge = fmt.Errorf("the JSON text would be longer than the limit of %d MiB", maxEncodedBytes>>20)
 
-// limitingJSON returns the check that a row's text is within the limit. It measures only the rows that are large enough to pass it.
+// limitingJSON returns a check that a row's JSON is within maxEncodedBytes. It measures only the rows that are large enough to exceed the limit.
 func limitingJSON(t record.Type, withNulls bool) func(v *record.Vector, row int) error {
 	mostPerByte := len(`\u0000`) + len(t.String()) // the type's text has all the names
 	return func(v *record.Vector, row int) error {

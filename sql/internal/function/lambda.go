@@ -60,8 +60,8 @@ func applying(kernel func(*expr.Frame, *entries), bind func(*lambdaCall)) impl {
 	})
 }
 
-// next binds the next lambda, which must declare at least so many of the parameters, and returns the type
-// of its result. That goes through convert, unless convert is nil.
+// next binds the next lambda, and returns the type of its body. types has the types of its parameters, and least
+// is how many of them it must declare. The body passes through convert, unless that is nil.
 func (c *lambdaCall) next(least int, convert func(expr.Expr) (expr.Expr, error), types ...record.Type) record.Type {
 	l := c.waiting[0].(*Lambda)
 	c.waiting = c.waiting[1:]
@@ -167,7 +167,8 @@ func (e *entries) vector(i int, t record.Type) *record.Vector {
 	return e.vectors[i]
 }
 
-// count gives each row as many entries as add returns. A row is null, and has none, if one of the first so many arguments is null.
+// count gives each row as many entries as add returns. lists is how many of the first arguments
+// are lists. If one of those is null, the row is null and has no entries.
 func (e *entries) count(f *expr.Frame, lists int, add func(row int) int) {
 	e.rows, e.ends = e.rows[:0], e.ends[:0]
 	for row := range f.N {
@@ -258,7 +259,7 @@ func filterEntries(f *expr.Frame, e *entries) {
 	}
 }
 
-// quantifier makes exists, which a 1 decides, and forall, which a 0 decides. An element after the one that decides cannot fail.
+// quantifier makes exists, with decisive 1, and forall, with decisive 0. A failure at an element after the first decisive result is ignored.
 func quantifier(decisive int64) func(*expr.Frame, *entries) {
 	return func(f *expr.Frame, e *entries) {
 		results, from := e.vector(2, boolean), 0
@@ -327,7 +328,8 @@ func mapZipWith(f *expr.Frame, e *entries) {
 	e.endLists(f)
 }
 
-// reduce takes one step in all rows at once. It puts the longest first, so that those with elements left are always at the front.
+// reduce folds all the rows' arrays together, one element of each at a time. It sorts the longest
+// arrays first, so the rows that have elements left are always at the front.
 func reduce(f *expr.Frame, e *entries) {
 	list, start := f.Args[0], f.Args[1]
 	e.count(f, 1, func(int) int { return 1 })

@@ -97,7 +97,7 @@ func duration(e expr.Expr) (int64, error) {
 	return l.Value.Ints[0], nil
 }
 
-// Length is [Duration] for a length of time that cannot be negative.
+// Length returns a constant length of time, from an interval or a string that spells one. It refuses a negative length.
 func Length(e expr.Expr) (time.Duration, error) {
 	micros, err := duration(e)
 	length := time.Duration(micros) * time.Microsecond

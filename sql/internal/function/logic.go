@@ -83,8 +83,8 @@ func compare(f *expr.Frame, arg int, out []int64, results [3]int64) {
 	}
 }
 
-// equalsText is the commonest filter of all. It settles a row by its length and
-// first eight bytes where it can, without a branch that depends on the row.
+// equalsText compares strings with a constant, which is the commonest filter of all. It decides most rows
+// by their length and first eight bytes, without a branch that depends on the row.
 func equalsText(out []int64, v *record.Vector, text []byte, flip int64) {
 	var head [8]byte
 	mask := uint64(1)<<(8*copy(head[:], text)) - 1
@@ -128,7 +128,7 @@ func flipBits(mask int64) impl {
 
 func is(v *record.Vector, row int, value int64) bool { return v.Ints[row] == value && !v.IsNull(row) }
 
-// connective makes AND, which a 0 decides, and OR, which a 1 decides.
+// connective makes AND, with decisive 0, and OR, with decisive 1. An operand with that value decides the result.
 func connective(decisive int64) impl {
 	return columns(func(f *expr.Frame) {
 		out, a, b := f.Ints(), f.Args[0], f.Args[1]

@@ -30,7 +30,7 @@ func mapFunctions() []function {
 	}
 }
 
-// endMap ends the map whose entries were appended to Out's children, if its keys are fit.
+// endMap ends the map whose entries were appended to Out's children. It fails if a key is null or repeated.
 func endMap(f *expr.Frame) error {
 	names := f.Out.Children[0]
 	if err := expr.State[valueSet](f).checkKeys(names, int(f.Out.Offsets[f.Out.Len()]), names.Len()); err != nil {
@@ -95,7 +95,7 @@ func mapFromEntries(f *expr.Frame, row int) error {
 	return endMap(f)
 }
 
-// bindStrToMap has split cut the text into entries.
+// bindStrToMap completes str_to_map. It first cuts the text into entries with split.
 func bindStrToMap(c *expr.Call) (err error) {
 	c.Args[0], err = Apply("split", c.Args[0], c.Args[1])
 	if err != nil {

@@ -68,7 +68,7 @@ func onPairs(op func(a, b float64) float64) impl {
 	}).with(total)
 }
 
-// power is NaN where Java's is, and Go's is 1.
+// power is math.Pow, but gives NaN as Java does for 1 or -1 to an infinite or NaN power, where Go gives 1.
 func power(x, y float64) float64 {
 	if math.Abs(x) == 1 && math.IsNaN(y-y) {
 		return math.NaN()
@@ -179,7 +179,7 @@ func inBase2(f *expr.Frame, row int) error {
 	return putData(f, strconv.AppendUint(f.Out.Data, uint64(f.Args[0].Ints[row]), 2))
 }
 
-// conv reads digits as far as they are valid.
+// conv converts a number between bases. It reads digits up to the first that is not valid in the base.
 func conv(f *expr.Frame, row int) error {
 	s, from, to := trimSpaces(f.Args[0].Bytes(row)), f.Args[1].Ints[row], f.Args[2].Ints[row]
 	base := max(to, -to)
@@ -212,7 +212,7 @@ func conv(f *expr.Frame, row int) error {
 	return putUpper(f, strconv.AppendUint(data, x, int(base)))
 }
 
-// digitValue returns 36 for what is a digit in no base.
+// digitValue returns the value of a digit in any base up to 36, or 36 for any other character.
 func digitValue(c byte) uint64 {
 	switch {
 	case c-'0' < 10:

@@ -17,7 +17,8 @@ func matches(match matcher, f *expr.Frame, i int) error {
 	return putInt(f, bit(match(f.Args[0].Bytes(i))))
 }
 
-// totalIfConstant marks a call that can fail only on a bad pattern, which would have failed by now.
+// totalIfConstant marks a call as unable to fail if its pattern is a constant. Only a bad
+// pattern can fail, and a constant one has already been compiled.
 func totalIfConstant(c *expr.Call) {
 	if _, err := constant(c, 1); err == nil {
 		c.Traits |= expr.Total

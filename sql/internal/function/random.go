@@ -58,7 +58,7 @@ func drawerOf(f *expr.Frame, seedAt int) drawer {
 	return f.State.(drawer)
 }
 
-// drawing takes a null seed for 0.
+// drawing makes rand and its like. A null seed counts as 0.
 func drawing(draw func(drawer) float64) impl {
 	return rows(func(f *expr.Frame, _ int) error { return putFloat(f, draw(drawerOf(f, 0))) }).with(random | seesNulls)
 }

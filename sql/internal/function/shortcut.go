@@ -9,9 +9,9 @@ import (
 	"github.com/streamd/streamd/internal/ascii"
 )
 
-// A shortcut matches a regular expression against ASCII text by plain backtracking, which is many times as fast as package
-// regexp. There is one for an expression that repeats only single characters, as most do that pick URLs and log lines apart. It
-// gives up on other text, or once it has done too much work, and package regexp then keeps the time linear.
+// A shortcut matches a regular expression against ASCII text by plain backtracking, which is many times as fast as package regexp. An
+// expression has a shortcut if it repeats only single characters, as most do that take URLs and log lines apart. The shortcut gives up
+// on other text, or after too much work. Package regexp then takes over, which keeps the time linear.
 type shortcut struct {
 	start  *node
 	first  byteSet // what a match may start with
@@ -147,7 +147,7 @@ func setOf(re *syntax.Regexp) *byteSet {
 	return set
 }
 
-// addFirst adds the bytes that a match may have first, if it has had none before a node.
+// addFirst adds to s.first the bytes that a match can start with, given that it reaches n without having consumed any.
 func (s *shortcut) addFirst(n *node, seen map[*node]bool) {
 	if n == nil || seen[n] {
 		return
@@ -170,7 +170,8 @@ type backtracker struct {
 	budget int   // negative once it has given up
 }
 
-// search returns one that has given up already if s is nil, or the text is not ASCII. It keeps the bounds in room, if that is large enough.
+// search returns a backtracker for a text. If s is nil or the text is not ASCII, the backtracker has
+// already given up. It keeps the bounds in room, if that is large enough.
 func (s *shortcut) search(text []byte, room []int) backtracker {
 	if s == nil || !ascii.Valid(text) {
 		return backtracker{budget: -1}

@@ -59,10 +59,10 @@ func determination(p aggregate.Pairs) (float64, bool) {
 	return 1, p.XX != 0
 }
 
-// setting returns an argument of an aggregate that its binder has made a literal.
+// setting returns the value of an aggregate's argument, which its binder has made a literal.
 func setting(c *expr.Call, arg int) *record.Vector { return c.Args[arg].(*expr.Literal).Value }
 
-// bindMode leaves (value, whether the greatest wins a tie).
+// bindMode completes mode to (value, whether the greatest wins a tie).
 func bindMode(c *expr.Call) error {
 	if len(c.Args) == 0 {
 		return needsWithin(c)
@@ -106,7 +106,7 @@ func bindFractions(c *expr.Call) error {
 	return nil
 }
 
-// bindQuantiles leaves (value, fractions, frequency, whether the order is descending).
+// bindQuantiles completes the call to (value, fractions, frequency, whether the order is descending).
 func bindQuantiles(c *expr.Call) (err error) {
 	switch t := c.Args[0].Type(); {
 	case t.IsInterval():

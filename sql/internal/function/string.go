@@ -213,7 +213,7 @@ func concatWS(f *expr.Frame, row int) error {
 	return putData(f, data)
 }
 
-// trimming takes the characters first, as the form with FROM does.
+// trimming makes trim, ltrim and rtrim. With two arguments, the characters come first, as in trim('x' FROM s).
 func trimming(trim func([]byte, string) []byte) impl {
 	return rows(func(f *expr.Frame, i int) error {
 		if len(f.Args) == 1 {

@@ -168,7 +168,7 @@ func levenshtein(f *expr.Frame, row int) error {
 
 // soundex leaves text that does not start with a letter as it is.
 func soundex(dst, s []byte) ([]byte, error) {
-	const codes = "0123012-02245501262301-202" // of a to z; h and w do not part two consonants
+	const codes = "0123012-02245501262301-202" // the codes of a to z; h and w do not separate two consonants
 	codeOf := func(c byte) byte {
 		if letter := digitValue(c) - 10; letter < 26 {
 			return codes[letter]

@@ -98,7 +98,7 @@ func countSteps(step timeStep, f *expr.Frame, row int) error {
 	return putInt(f, months/step.months)
 }
 
-// wholeUnits leaves an incomplete last unit out of n, given how far into their units the two ends are.
+// wholeUnits takes an incomplete last unit off the count n. from and to say how far into their units the two ends are.
 func wholeUnits(n, from, to int64) int64 {
 	return n + bit(n < 0 && to > from) - bit(n > 0 && to < from)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/sql/internal/expr"
 )
 
-// Package net/url escapes other characters than Java does, and gives a URL's parts in a normal form and not as they were written.
+// This file does not use net/url, which escapes other characters than Java does, and normalises the parts of a URL.
 
 func urlEncode(dst, s []byte) ([]byte, error) {
 	const digits = "0123456789ABCDEF"

@@ -132,7 +132,7 @@ func sessionGap(f *expr.Frame, row int) (err error) {
 	return putInt(f, min(micros, longestWindow))
 }
 
-// spelledGaps remembers what texts mean, since a query has few and parsing is slow.
+// spelledGaps caches the lengths of gaps that are given as text, since a query has few and parsing is slow.
 type spelledGaps map[string]int64
 
 func (g *spelledGaps) parse(text []byte) (int64, error) {

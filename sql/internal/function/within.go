@@ -41,7 +41,7 @@ func needsWithin(c *expr.Call) error {
 // maxSeparatorBytes is small because every row of a batch gets a copy of the separator.
 const maxSeparatorBytes = 4 << 10
 
-// bindListagg leaves (value, separator). A third argument is the key that the values are sorted by.
+// bindListagg completes listagg to (value, separator). WITHIN GROUP adds a third argument, the key that the values are sorted by.
 func bindListagg(c *expr.Call) error {
 	separator := expr.Text("")
 	if len(c.Args) > 1 {

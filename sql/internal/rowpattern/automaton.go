@@ -4,7 +4,7 @@
 // once, and follows all partial matches side by side, in the order in which SQL prefers them. It keeps no rows: a partial
 // match has only its position, and a summary of the values that conditions and measures take from its rows.
 //
-// Checkpoints hold positions and summaries, so neither the numbering of the one nor the encoding of the other may change.
+// Checkpoints hold positions and summaries, so the numbering of positions and the encoding of summaries must not change.
 package rowpattern
 
 import (
@@ -40,7 +40,7 @@ type position struct {
 // exit stands in a list of positions for leaving the pattern, or the part of it that is being compiled.
 const exit = -1
 
-// A fragment is a compiled part of a pattern. Its first has exit if it can match no rows.
+// A fragment is a compiled part of a pattern. If the part can match zero rows, first contains exit.
 type fragment struct {
 	first []int32
 	last  []int32 // the positions whose next has exit
@@ -123,7 +123,7 @@ func (a *Automaton) continueWith(left, right fragment) (last []int32) {
 	return right.last
 }
 
-// optionalRepeats compiles the repeats beyond the least number. As in Perl, one that matches no rows is the last.
+// optionalRepeats compiles the repeats beyond a quantifier's minimum. As in Perl, a repeat that matches no rows ends the loop.
 func (a *Automaton) optionalRepeats(r *syntax.Repeat) fragment {
 	optional := func(body fragment) []int32 {
 		if r.Reluctant {

@@ -19,7 +19,7 @@ type Search struct {
 	*Automaton
 	Skip   syntax.Skip
 	SkipTo int // the variable of syntax.ToFirst and syntax.ToLast
-	// Within, unless it is 0, is more than the time from the first row of a match to its last.
+	// Within, unless it is 0, bounds a match: its last row must be less than Within after its first.
 	Within time.Duration
 }
 
@@ -32,7 +32,7 @@ type Matcher struct {
 	Search
 	// Tested and Measured are the slots of the conditions, and those of the measures.
 	Tested, Measured []Slot
-	Conditions       []Condition // by variable; nil where Row.Fits says all
+	Conditions       []Condition // by variable; nil if Row.Fits decides the whole condition
 	// Emit takes the summary of each match's measured slots, in the order of their first rows.
 	Emit func(summary []byte)
 
@@ -42,8 +42,8 @@ type Matcher struct {
 
 	// threads are in the order of preference, and so by their first rows.
 	threads, spare []thread
-	// Measures matter only to the few partial matches that succeed, so they are computed late: a thread
-	// has a summary of its earlier rows, and a trail of steps since. Threads share the steps that they have in common.
+	// Only the few partial matches that succeed need their measures, so those are computed late. A thread has a summary of its earlier
+	// rows, and a trail of the steps that it has taken since. Threads share the steps that they have in common.
 	trails []trailStep
 	// Each row makes a new summary for the conditions of every thread, in the buffer that is not in use.
 	tested, spareTested     []byte
@@ -233,8 +233,8 @@ func (m *Matcher) keep(candidates []thread) {
 	m.threads = kept
 }
 
-// sameFate reports whether the later of two threads can give no result if they agree in their positions and
-// summaries. They would then succeed or fail together, and the earlier one's success rules out the later.
+// sameFate reports whether the later thread can be dropped if both have the same position and summary. The two would
+// then succeed or fail together, and the earlier one's match would rule out the later one's.
 func (m *Matcher) sameFate(earlier, later *thread) bool {
 	return earlier.start == later.start || m.Skip == syntax.PastLastRow && earlier.deadline == later.deadline
 }

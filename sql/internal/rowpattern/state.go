@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// A partition's state is varints, and byte strings behind their lengths:
+// A partition's state is made of varints and length-prefixed byte strings:
 //
 //	state    how many rows PREV may reach | the values of each | threads
 //	thread   position+1, or 0 if complete | rows since its first | rows from its first to resume, +1, or 0 if there is none |

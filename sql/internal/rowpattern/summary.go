@@ -12,7 +12,7 @@ type Row struct {
 	Time int64
 	// Fits has the variables whose conditions the row meets, as far as those look at it alone.
 	Fits Set
-	// Values has each value that a slot may take from the row, behind its length.
+	// Values has each value that a slot may take from the row, prefixed by its length.
 	Values []byte
 }
 
@@ -33,7 +33,7 @@ type Slot struct {
 	Kind   Kind
 	Of     Set // the variables whose rows it takes
 	Value  int // which of a row's values
-	Back   int // it takes the value of the row so far before each of those, as PREV does
+	Back   int // it takes the value from this many rows before each of those rows, as PREV does
 	Offset int // of First and Last
 
 	Accumulator operators.Accumulator // of an Aggregate
@@ -53,8 +53,8 @@ func (s *Slot) Result(summary []byte) (value, rest []byte) {
 	return nth(contents, s.Offset), rest
 }
 
-// A summary has the contents of each slot, behind its length. It is empty before the first row. The contents of
-// First and Last are the first or the last Offset+1 values in the order of their rows, each behind its length.
+// A summary has the contents of each slot, prefixed by their length. It is empty before the first row. The contents of First
+// and Last are the first or the last Offset+1 values in row order, each prefixed by its length.
 
 // cut splits the first item off a list, or gives nothing if the list is empty.
 func cut(list []byte) (item, rest []byte) {
@@ -84,7 +84,7 @@ func count(list []byte) (n int) {
 // BeginItem makes room for the length of the bytes that are appended next, and returns where they start.
 func BeginItem(dst []byte) (_ []byte, start int) { return append(dst, 0), len(dst) + 1 }
 
-// EndItem puts their length before the bytes from start on, as [wire.AppendBytes] would have.
+// EndItem writes the length of dst[start:] in front of those bytes, as [wire.AppendBytes] would have.
 func EndItem(dst []byte, start int) []byte {
 	size := len(dst) - start
 	if size < 0x80 {
@@ -119,7 +119,7 @@ func (s *summariser) value(slot *Slot, at step) []byte {
 	return nth(s.rows[row], slot.Value)
 }
 
-// extend appends the summary of a match that has had some more steps, of which there is at least one.
+// extend appends to dst a match's summary after some more steps. There must be at least one step.
 func (s *summariser) extend(dst []byte, slots []Slot, summary []byte, steps []step) []byte {
 	last := steps[len(steps)-1]
 	for i := range slots {
