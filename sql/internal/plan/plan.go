@@ -121,7 +121,7 @@ type Filter struct {
 	Keep
 }
 
-// Keep, unless it is nil, lists the only columns that a node gives. Nodes that copy rows have it, so that they copy no unneeded column.
+// Keep lists the only columns that a node gives, unless it is nil. Nodes that copy rows have it, so that they copy no unneeded column.
 type Keep []*expr.Column
 
 func (k Keep) or(all func() []*expr.Column) []*expr.Column {
