@@ -16,7 +16,7 @@ import (
 // checkpoint lives, and a new executable needs the user's consent unless the job calls [engine.Pipeline.FunctionVersion].
 type Changing[T any] struct{ changes Stream[change[T]] }
 
-// change adds so many copies of a value, or retracts them if the weight is negative.
+// change adds Weight copies of a value, or retracts them if Weight is negative.
 type change[T any] struct {
 	Value  T
 	Weight int64
@@ -30,9 +30,9 @@ func Added[T any](s Stream[T]) Changing[T] {
 
 // Upserts says what each value of a stream does to a table.
 type Upserts[T, K any] struct {
-	// Key is the primary key. A value replaces the one before it that has the same.
+	// Key is the primary key. A value replaces the earlier value that has the same key.
 	Key func(T) K
-	// Deletes, if it is given, is true of the values that delete their key's value and add none.
+	// Deletes is optional. If it returns true, the value deletes its key from the table and is not added.
 	Deletes func(T) bool
 	// TTL, unless it is 0, deletes a value that has not been replaced for so long by the clock.
 	TTL time.Duration
@@ -56,7 +56,7 @@ func Latest[T, K any](s Stream[T], name string, u Upserts[T, K]) Changing[T] {
 	return changingOf(engine.Stateful(s.flow, engine.ByName(name), op, view))
 }
 
-// changesView shows the state of an operator that can give it as its results.
+// changesView shows an operator's state as the result that the state holds.
 func changesView[T any](op operators.ResultHolder[*chunk[change[T]]], show func(T) stateRow) engine.View {
 	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
 		return op.ScanResult(stored, func(chunks []*chunk[change[T]]) error {
@@ -127,7 +127,7 @@ func MapChanging[T, U any](c Changing[T], f func(T) U) Changing[U] {
 	return Changing[U]{Map(c.changes, func(x change[T]) change[U] { return change[U]{f(x.Value), x.Weight} })}
 }
 
-// FlatMapChanging returns the table of all the values that f emits for each.
+// FlatMapChanging calls f with each value, and returns the table of all the values that f emits.
 func FlatMapChanging[T, U any](c Changing[T], f func(value T, emit func(U))) Changing[U] {
 	c.changes.watch("flat map", f)
 	return Changing[U]{FlatMap(c.changes, func(x change[T], emit func(change[U])) {
@@ -142,12 +142,14 @@ type Update[T any] struct {
 	After  *T     `json:"after"`
 }
 
-// Updates returns the net changes of each batch, all in one partition. A value that goes and one that comes are one update if they have the same key.
+// Updates returns the net changes of each batch, all in one partition. A retraction and an addition with the same key become
+// one update.
 func Updates[T, K any](c Changing[T], key func(T) K) Stream[Update[T]] {
 	c.changes.watch("updates", key)
 	rows, err := newChangeRows(key)
 	c.changes.check("updates", err)
-	net := &operators.Net[*chunk[change[T]], *chunk[Update[T]]]{NewEncoder: rows.encoder, NewDecoder: func() func(_, _ [][]byte) (*chunk[Update[T]], error) {
+	net := &operators.Net[*chunk[change[T]], *chunk[Update[T]]]{NewEncoder: rows.encoder}
+	net.NewDecoder = func() func(_, _ [][]byte) (*chunk[Update[T]], error) {
 		var out chunk[Update[T]]
 		return func(before, after [][]byte) (*chunk[Update[T]], error) {
 			out.rows = out.rows[:0]
@@ -167,7 +169,7 @@ func Updates[T, K any](c Changing[T], key func(T) K) Stream[Update[T]] {
 			}
 			return &out, nil
 		}
-	}}
+	}
 	return Stream[Update[T]]{flow: engine.NetChanges(c.changes.flow, net, true)}
 }
 
@@ -179,8 +181,9 @@ func decodeIfAny[T any](values codec.Codec[T], encoded []byte) (*T, error) {
 	return &value, err
 }
 
-// Mirror keeps a sink that replaces rows by key equal to a table, by upserts and deletes. The key must tell values apart
-// just as the sink's does. Of several values with one key the sink has one. The name identifies the output, and the state that this takes.
+// Mirror keeps a keyed sink equal to a table, by upserts and deletes. The key function must distinguish the same values as the
+// sink's key does. If several values have the same key, the sink holds one of them. The name identifies the output and its
+// state in the checkpoint.
 func Mirror[T, K any](c Changing[T], name string, key func(T) K, sink connector.Sink) {
 	p := c.changes.flow.Pipeline()
 	mapping, columns := mappingOf[T](p)

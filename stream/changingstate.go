@@ -18,9 +18,9 @@ import (
 // For a least or a greatest value, which cannot be subtracted, use [Top].
 type Tally[T, K, A any] struct {
 	Key func(T) K
-	// Add adds a value to a total so many times, which is a negative number if the value is retracted. Totals start as the zero A.
+	// Add adds a value to a total the given number of times, which is negative for a retraction. A total starts as the zero A.
 	Add func(total *A, value T, times int64)
-	// Merge adds to a total another.
+	// Merge adds another total to a total.
 	Merge func(total *A, other A)
 }
 
@@ -53,7 +53,7 @@ func FoldChanging[T, K, A any](c Changing[T], name string, t Tally[T, K, A]) Cha
 	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, view))
 }
 
-// tallying is a Tally at work in one task.
+// tallying runs a Tally in one task.
 type tallying[T, K, A any] struct {
 	*folding[change[T], K, A]
 	changes chunk[change[Total[K, A]]]
@@ -81,12 +81,12 @@ func (*tallying[T, K, A]) Weigh(results *chunk[change[Total[K, A]]], weights []i
 type Matcher[L, R, K any] struct {
 	LeftKey  func(L) K
 	RightKey func(R) K
-	// Where, if it is given, must also be true of the two.
+	// Where is an optional further condition on a pair.
 	Where func(L, R) bool
 	// OuterLeft also gives each left value for as long as it matches none. OuterRight does so for the right.
 	OuterLeft, OuterRight bool
-	// Semi gives, in place of the pairs, each left value that has a match once. With OuterLeft
-	// it gives them all. HasRight then says whether it has a match, and Right is the zero value.
+	// Semi gives each left value that has a match once, instead of the pairs. With OuterLeft it gives every left value, and
+	// HasRight says whether the value has a match. Right is always the zero value.
 	Semi bool
 }
 
@@ -95,7 +95,8 @@ func NewMatcher[L, R, K any](leftKey func(L) K, rightKey func(R) K) Matcher[L, R
 	return Matcher[L, R, K]{LeftKey: leftKey, RightKey: rightKey}
 }
 
-// JoinChanging returns the table of the pairs of two tables. It holds all the values of both. The name identifies them in the checkpoint.
+// JoinChanging returns the join of two tables. Its state holds all the values of both, and the name identifies that state in
+// the checkpoint.
 func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string, m Matcher[L, R, K]) Changing[Joined[L, R]] {
 	left.changes.watch(name, m)
 	lefts, leftErr := newChangeRows(m.LeftKey)
@@ -138,7 +139,7 @@ func JoinChanging[L, R, K any](left Changing[L], right Changing[R], name string,
 // Ranker says which values of each key come first.
 type Ranker[T, K any, O cmp.Ordered] struct {
 	Key func(T) K
-	// By is what the values are ordered by. Those that tie are in an order that depends only on the values.
+	// By gives the sort key of a value. Values that tie are in an arbitrary order that depends only on the values.
 	By         func(T) O
 	Descending bool
 	// N is how many values of each key are kept.
@@ -172,7 +173,7 @@ func Top[T, K any, O cmp.Ordered](c Changing[T], name string, r Ranker[T, K, O])
 	return changingOf(engine.Stateful(c.changes.flow, engine.ByName(name), op, heldView(op, rows.show)))
 }
 
-// appendSortKey appends bytes that sort as cmp.Compare sorts the value, and are the start of no other value's.
+// appendSortKey appends bytes that sort in the order of cmp.Compare. No value's bytes are a prefix of another value's.
 func appendSortKey[O cmp.Ordered](dst []byte, value O, descending bool) []byte {
 	const sign = 1 << 63
 	start := len(dst)

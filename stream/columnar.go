@@ -32,7 +32,7 @@ func Rows[T any](s Stream[T]) (_ *engine.Flow[*record.Batch], columns record.Sch
 	return batchesOf(s, mapping, s.timed), columns, s.timed, nil
 }
 
-// batchesOf gives the values as rows, and if it is asked, their event times as one more column.
+// batchesOf gives the values as rows. If timed is set, their event times are one more column.
 func batchesOf[T any](s Stream[T], mapping *record.Mapping[T], timed bool) *engine.Flow[*record.Batch] {
 	return engine.Derive(s.flow, func(_ *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*record.Batch] {
 		return rdd.Transform(r, "rows", func(_ *rdd.Task, in rdd.Partition[*chunk[T]], emit rdd.Emit[*record.Batch]) error {

@@ -7,15 +7,14 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Distinct gives the first value of each key, and remembers every key for ever. The
-// name identifies them in the checkpoint. If the values have event times, those behind the
-// watermark are late.
+// Distinct gives the first value of each key, and remembers every key for ever. The name identifies its state in the
+// checkpoint. If the values have event times, values behind the watermark are rejected as late.
 func Distinct[T, K any](s Stream[T], name string, key func(T) K) Stream[T] {
 	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{})
 }
 
-// DistinctWithin drops a value if it has given one with the same key whose event time is at most within
-// before or after. It forgets a value once the watermark is further than that past it.
+// DistinctWithin drops a value if it has already given a value with the same key whose event time differs by at most within. It
+// forgets a value once the watermark is more than within past the value's time.
 func DistinctWithin[T, K any](s Stream[T], name string, key func(T) K, within time.Duration) Stream[T] {
 	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{Expires: true, Within: within})
 }

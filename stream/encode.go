@@ -98,7 +98,7 @@ func asText[T any](v T) string {
 	return fmt.Sprintf("%+v", v) // which also shows unexported fields
 }
 
-// keyedView shows each key that has state, with the text of that.
+// keyedView shows each key that has state, with that state as text.
 func keyedView[K any](keys codec.Codec[K], text func(state []byte) (string, error)) engine.View {
 	return engine.ViewOf(func(stored *state.Group, _ operators.Mark, add func(stateRow)) error {
 		for encoded, kept := range operators.Keys(stored) {

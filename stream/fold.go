@@ -18,23 +18,23 @@ type Folder[T, K, A any] struct {
 	Key func(T) K
 	// Add adds a value to a total, which starts as the zero A.
 	Add func(total *A, value T)
-	// Merge adds to a total another, of other values. Neither is of no values.
+	// Merge adds another total to a total. The two cover different values, and each covers at least one.
 	Merge func(total *A, other A)
 
 	// Window, unless it is nil, gives each key a total for each window.
 	Window windows.Kind
-	// Mode is operators.Append by default: a window's total comes once, when the
-	// window closes, and a total without a window with each batch that adds to it.
+	// Mode is operators.Append by default. A window's total is then given once, when the window closes. A total without a
+	// window is given in each batch that adds to it.
 	Mode operators.Mode
 	// Lateness is how long, in event time, a window still takes values after it has
 	// closed. Its total then comes again, so the sink must replace rows by key.
 	Lateness time.Duration
 
-	// Batches, in place of Window, makes the total that of the last so many batches. Each
-	// batch gives it for every key that they have. An idle interval is no batch.
+	// Batches can be set instead of Window. Each total then covers the last Batches batches, and every batch gives the totals
+	// of all the keys in that range. An interval without input does not count as a batch.
 	Batches int
-	// Subtract, if it is given, undoes a Merge. The total over Batches is then kept up to
-	// date, and not added up afresh.
+	// Subtract is optional, and undoes a Merge. With it, a total over Batches is updated incrementally instead of being added
+	// up again.
 	Subtract func(total *A, other A)
 }
 
@@ -80,7 +80,8 @@ func Fold[T, K, A any](s Stream[T], name string, f Folder[T, K, A]) Stream[Total
 	return Stream[Total[K, A]]{engine.Stateful(s.flow, engine.ByName(name), whole[*chunk[T], *chunk[Total[K, A]]]{a}, view), f.Window != nil}
 }
 
-// whole is an operator whose state cannot be converted: its one measure holds the type of the keys too.
+// whole turns off the conversion of an operator's state after an edit. A Fold's only measure also describes the type of its
+// keys, so no part of the state survives a change to it.
 type whole[In, Out any] struct{ operators.Operator[In, Out] }
 
 func (w whole[In, Out]) Traits() (operators.Traits, error) {
@@ -101,7 +102,7 @@ func (f Folder[T, K, A]) check(s Stream[T]) error {
 	return nil
 }
 
-// folding is a Folder at work in one task. It is its own only accumulator.
+// folding runs a Folder in one task. It is both the aggregator and that aggregator's only accumulator.
 type folding[T, K, A any] struct {
 	Folder[T, K, A]
 	*keyer[T, K]

@@ -15,12 +15,12 @@ import (
 type Joiner[L, R, K any] struct {
 	LeftKey  func(L) K
 	RightKey func(R) K
-	// The right value's event time less the left's is from Lower to Upper, both included.
+	// Two values match if the right value's event time minus the left value's is from Lower to Upper, inclusive.
 	Lower, Upper time.Duration
-	// Where, if it is given, must also be true of the two.
+	// Where is an optional further condition on a pair.
 	Where func(L, R) bool
-	// OuterLeft also gives each left value that matched none, once the watermark shows
-	// that none will come. OuterRight does so for the right.
+	// OuterLeft also gives each left value that has no match, once the watermark shows that no match will come. OuterRight does
+	// the same for the right values.
 	OuterLeft, OuterRight bool
 }
 
@@ -30,16 +30,15 @@ func NewJoiner[L, R, K any](leftKey func(L) K, rightKey func(R) K, lower, upper 
 	return Joiner[L, R, K]{LeftKey: leftKey, RightKey: rightKey, Lower: lower, Upper: upper}
 }
 
-// Joined is a result of JoinStreams. Its event time is the later of the two.
+// Joined is a result of a join. After JoinStreams, its event time is the later of the two values' times.
 type Joined[L, R any] struct {
 	Left              L
 	Right             R
 	HasLeft, HasRight bool
 }
 
-// JoinStreams pairs the values of two streams. It keeps each until the watermark shows
-// that no other can match it, and values behind the watermark are late. The name
-// identifies them in the checkpoint.
+// JoinStreams pairs the values of two streams. It keeps each value until the watermark shows that no more matches can come, and
+// rejects values behind the watermark as late. The name identifies its state in the checkpoint.
 func JoinStreams[L, R, K any](left Stream[L], right Stream[R], name string, j Joiner[L, R, K]) Stream[Joined[L, R]] {
 	left.watch(name, j)
 	lefts, leftErr := newKeyedRows(j.LeftKey)

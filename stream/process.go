@@ -11,21 +11,19 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Processor gives values of type T to code that keeps a state of type S for each key of
-// type K, and emits results of type U. All four are encoded, so they hold no interfaces,
-// functions or channels.
+// Processor passes values of type T to code that keeps a state of type S for each key of type K, and emits results of type U.
+// All four types are encoded, so they must not hold interfaces, functions or channels.
 type Processor[T, K, S, U any] struct {
 	Key     func(T) K
 	OnValue func(turn *Turn[K, S, U], value T)
 	// OnTimer is called for each timer and alarm, once it is due.
 	OnTimer func(turn *Turn[K, S, U], timer Timer)
 
-	// InOrder holds values until the watermark passes them, and gives them in the order of
-	// their event times, with the timers in their places. Results then do not depend on how
-	// the input was cut into batches, and values behind the watermark are late. Otherwise a
-	// batch gives its values at once, in that order among themselves, and then the timers.
+	// InOrder holds each value until the watermark passes it, and then gives the values and the timers in event-time order.
+	// Results then do not depend on how the input was cut into batches, and values behind the watermark are rejected as late.
+	// Without InOrder, each batch gives its own values at once, in event-time order, and then the timers that are due.
 	InOrder bool
-	// TTL clears a key, timers and all, once it has had no value for this long by the clock.
+	// TTL, unless it is 0, clears a key's state and timers once the key has had no value for this long by the clock.
 	TTL time.Duration
 	// Initial gives the states that keys have before the operator's first batch.
 	Initial func(*rdd.Context) *rdd.RDD[Seed[K, S]]
@@ -42,7 +40,7 @@ type Seed[K, S any] struct {
 	State S
 }
 
-// Timer is one that was set with Turn.SetTimer, or with Turn.SetAlarm.
+// Timer is a timer that was set with Turn.SetTimer, or an alarm that was set with Turn.SetAlarm.
 type Timer struct {
 	Time  time.Time
 	Alarm bool

@@ -13,14 +13,15 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// Table is rows of type V that are looked up by a key of type K. It is read at
-// each start of the pipeline, and every process holds it in memory.
+// Table is a lookup table of rows of type V, by a key of type K. It is read at each start of the pipeline, and every process
+// holds it in memory.
 type Table[K comparable, V any] struct {
 	name   string
 	lookup *engine.Lookup[index[K, V]]
 }
 
-// index finds rows by keys that are equal as they are in state. Where == cannot tell that, it goes by their encoding.
+// index finds rows by key, and compares keys by value as the state does. If == compares a key type differently, as with
+// pointers or times, the index uses the encoded keys.
 type index[K comparable, V any] struct {
 	plain   map[K][]V
 	keys    codec.Codec[K]
@@ -43,7 +44,7 @@ func (x *index[K, V]) find(key K) []V {
 	return x.encoded[string(x.keys.Encode(key))]
 }
 
-// NewTable declares a table with all that a source has, decoded as by [From].
+// NewTable declares a lookup table with all the records of a source, decoded as by [From].
 func NewTable[K comparable, V any](p *Pipeline, name string, source connector.Source, key func(V) K) Table[K, V] {
 	p.Context().Watch(name, key)
 	mapping, columns := mappingOf[V](p)
@@ -57,7 +58,8 @@ func NewTable[K comparable, V any](p *Pipeline, name string, source connector.So
 		}
 		return engine.Collect(ctx, rdd.Transform(batches, "check", func(_ *rdd.Task, in rdd.Partition[*record.Batch], emit rdd.Emit[*record.Batch]) error {
 			return in.Each(func(b *record.Batch) error {
-				// Contents that are logged must build, or no replay could get past them.
+				// The rows are checked before they are stored. If a logged plan named contents that cannot be decoded, every
+				// replay would fail on them.
 				for row := range b.Len {
 					if err := mapping.Refusal(b, row); err != nil {
 						return fmt.Errorf("table %s: %w", name, err)
@@ -110,7 +112,7 @@ func probe[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key fu
 	})
 }
 
-// Join gives combine of each value and each row of the table that has its key.
+// Join looks each value up in the table, and gives the result of combine for each row that has the value's key.
 func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, V) U) Stream[U] {
 	s.watch("join "+table.name, combine)
 	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
@@ -120,8 +122,8 @@ func Join[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key fun
 	})
 }
 
-// LeftJoin is Join, and also gives combine of nil and each value that has no row. The row
-// is shared, and must not be changed.
+// LeftJoin is like [Join], but calls combine with a nil row for a value that has no match. Rows are shared, so combine must not
+// change them.
 func LeftJoin[T any, K comparable, V, U any](s Stream[T], table Table[K, V], key func(T) K, combine func(T, *V) U) Stream[U] {
 	s.watch("join "+table.name, combine)
 	return probe(s, table, key, func(out *derived[U], i int, value *T, matches []V) {
@@ -148,7 +150,7 @@ func AntiJoin[T any, K comparable, V any](s Stream[T], table Table[K, V], key fu
 	return probe(s, table, key, func(out *derived[T], i int, value *T, matches []V) {
 		if len(matches) == 0 {
 			out.add(i, *value)
-			out.unmatched-- // is what was asked for
+			out.unmatched-- // an anti join asks for these values, so they do not count as unmatched
 		}
 	})
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// Transform gives, in each batch, the rows of any RDD that f makes of the stream's values.
-// Every process calls f, under the rules of a job function: it may run actions, and takes
-// anything else through rdd.Outside. The rows have no event times.
+// Transform calls f in each batch with an RDD of the stream's values, and gives the rows of the RDD that f returns. Every
+// process calls f, under the rules of a job function: f may run actions, and must take anything else from outside through
+// rdd.Outside. The rows have no event times.
 func Transform[T, U any](s Stream[T], f func(ctx context.Context, b *Batch, values *rdd.RDD[T]) (*rdd.RDD[U], error)) Stream[U] {
 	rows := engine.Reshape(s.flow, (*chunk[T]).use, func(ctx context.Context, b *Batch, values *rdd.RDD[T]) (*rdd.RDD[U], error) {
 		made, err := f(ctx, b, values)
@@ -32,8 +32,8 @@ func chunksOf[T any](r *rdd.RDD[T]) *rdd.RDD[*chunk[T]] {
 	})
 }
 
-// ForEachRDD calls f with the values of each batch, as Transform does. After a crash the last
-// batch comes again, with the same number and values: what f does is done at least once.
+// ForEachRDD calls f with the values of each batch, as Transform does. After a crash, f is called again for the last batch,
+// with the same number and values. So the effects of f happen at least once.
 func ForEachRDD[T any](s Stream[T], name string, f func(ctx context.Context, b *Batch, values *rdd.RDD[T]) error) {
 	engine.ForEach(s.flow, name, (*chunk[T]).use, f)
 }

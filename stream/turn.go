@@ -11,39 +11,39 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// Turn is a Processor's hold on one key, for the length of a call.
+// Turn gives a Processor's function access to one key's state and timers. It is valid only during the call.
 type Turn[K, S, U any] struct {
 	Key K
 	// State starts as the zero S, and is kept from call to call.
 	State S
 
 	key            *operators.Key
-	timers, alarms []int64 // in order
+	timers, alarms []int64 // sorted
 	cleared        bool
 	time           int64 // the event time of what is being handled
-	firing         bool  // a timer
-	alarmed        bool  // an alarm, or a timer that one set
+	firing         bool  // a timer is being handled
+	alarmed        bool  // an alarm is being handled, or a timer that an alarm set
 	timed          bool
 	results        codec.Codec[U]
 	result         U // the codec takes a pointer, and this is on the heap already
 	encoded        []byte
 }
 
-// Time is the event time of the value or the timer. For an alarm it is the key's latest.
+// Time is the event time of the value or the timer. For an alarm it is the time of the key's latest value.
 func (t *Turn[K, S, U]) Time() time.Time { return time.UnixMicro(t.time).UTC() }
 
 // Now is the driver's clock when it planned the batch.
 func (t *Turn[K, S, U]) Now() time.Time { return time.UnixMicro(t.key.Marks.After.Clock).UTC() }
 
-// Emit gives a result. Its event time is Time, unless the watermark had passed that.
+// Emit gives a result. The result's event time is Time, or the watermark from before the batch if that is later.
 func (t *Turn[K, S, U]) Emit(result U) {
 	t.result = result
 	t.encoded = t.results.Append(t.encoded[:0], &t.result)
 	t.key.Emit(max(t.time, t.key.Marks.Before.Closed), nil, t.encoded)
 }
 
-// SetTimer has OnTimer called once the watermark reaches a time. A key has one timer at most
-// for each time. One that is set by a timer must be later, and is dropped if the input has ended.
+// SetTimer schedules a call of OnTimer for when the watermark reaches a time. A key has at most one timer for each time. If
+// OnTimer sets a timer, that timer must be later than the one that is firing, and it is dropped if the input has been drained.
 func (t *Turn[K, S, U]) SetTimer(at time.Time) {
 	switch {
 	case !t.timed:
@@ -55,8 +55,8 @@ func (t *Turn[K, S, U]) SetTimer(at time.Time) {
 	}
 }
 
-// SetAlarm is SetTimer by the clock. The call comes in a later batch, even without input, and at the
-// latest when the pipeline is drained. One that another sets then is dropped.
+// SetAlarm is like SetTimer, but goes by the clock. The call comes in a later batch, even without input, and at the latest when
+// the pipeline is drained. During a drain, an alarm that is set by another alarm is dropped.
 func (t *Turn[K, S, U]) SetAlarm(at time.Time) {
 	if now := t.key.Marks.After; !now.Ended || !t.alarmed {
 		t.alarms = withTime(t.alarms, max(at.UnixMicro(), now.Clock+1))
@@ -93,12 +93,12 @@ func earliestOf(times []int64) int64 {
 type processState[S any] struct {
 	State          S
 	Timers, Alarms []int64
-	Latest         int64 // event time
-	Touched        int64 // by the clock
+	Latest         int64 // the latest event time of the key's values
+	Touched        int64 // when the key last had a value, by the clock
 	Waiting        []operators.Event
 }
 
-// processing is a Processor at work in one task.
+// processing runs a Processor in one task.
 type processing[T, K, S, U any] struct {
 	Processor[T, K, S, U]
 	values keyedRows[T, K]
@@ -120,7 +120,7 @@ func (p *processing[T, K, S, U]) handle(k *operators.Key) error {
 	for ; len(p.kept.Waiting) > 0; p.kept.Waiting = p.kept.Waiting[1:] {
 		e := p.kept.Waiting[0]
 		if p.InOrder {
-			if e.Time >= now.Closed { // one more at this time would not be late
+			if e.Time >= now.Closed { // another value with this time could still arrive
 				break
 			}
 			p.fireTimers(e.Time)
@@ -151,7 +151,7 @@ func (p *processing[T, K, S, U]) begin(k *operators.Key) error {
 	}
 	t.key, t.State, t.timers, t.alarms, t.cleared = k, p.kept.State, p.kept.Timers, p.kept.Alarms, len(k.State) == 0
 	if p.expiry() <= now && err == nil {
-		p.fireAlarms(p.expiry(), k.Marks.Before.Closed) // which a pause has kept from firing
+		p.fireAlarms(p.expiry(), k.Marks.Before.Closed) // the alarms from before the expiry, which a pause kept from firing
 		t.Clear()
 	}
 	waited := len(p.kept.Waiting)
@@ -192,7 +192,7 @@ func (p *processing[T, K, S, U]) fireTimers(through int64) {
 	t.firing = false
 }
 
-// fireAlarms also fires the timers that those set, up to a watermark.
+// fireAlarms fires the alarms that are due, and the timers up to the watermark that those alarms set.
 func (p *processing[T, K, S, U]) fireAlarms(through, watermark int64) {
 	t := &p.turn
 	for t.alarmed = true; earliestOf(t.alarms) <= through; {

@@ -28,8 +28,8 @@ func (s Stream[T]) check(name string, mistakes ...error) bool {
 	return err == nil
 }
 
-// watch has the pipeline check, before it starts, that what an operator's functions capture
-// is the same in every process and has not changed.
+// watch makes the pipeline check, before it starts, that the values which an operator's functions capture are the same in every
+// process and have not changed.
 func (s Stream[T]) watch(name string, arguments ...any) {
 	s.flow.Pipeline().Context().Watch(name, arguments...)
 }
@@ -43,19 +43,20 @@ func (s Stream[T]) needTimes() error {
 
 func (s Stream[T]) needFinal() error {
 	if s.flow.Revises() {
-		return errors.New("it would take every revision of an earlier Fold's totals for a new value; give that Fold windows and write each once, or make a changing table of it with Latest")
+		return errors.New("it would take every revision of an earlier Fold's totals for a new value; " +
+			"give that Fold windows and write each once, or make a changing table of it with Latest")
 	}
 	return nil
 }
 
-// chunk is some rows, with the event time and the record of each if they have one.
+// chunk is a slice of values, with their event times and their source records if they have any.
 type chunk[T any] struct {
 	rows   []T
 	times  []int64
 	origin record.Origin
 }
 
-// These make a chunk an [engine.Values].
+// These methods implement [engine.Values].
 
 func (c *chunk[T]) Len() int                  { return len(c.rows) }
 func (c *chunk[T]) Text(row int) string       { return asText(c.rows[row]) }
@@ -76,8 +77,8 @@ func From[T any](p *Pipeline, name string, source connector.Source) Stream[T] {
 	return from[T](p, name, source, nil, nil)
 }
 
-// FromTimed is From for records with an event time, which windows need. The
-// watermark stays delay behind it. A record with the zero time is malformed.
+// FromTimed is like [From], for records with an event time, which windows need. The watermark stays delay behind the latest
+// event time. A record with the zero time is rejected as malformed.
 func FromTimed[T any](p *Pipeline, name string, source connector.Source, eventTime func(T) time.Time, delay time.Duration) Stream[T] {
 	p.Context().Watch(name, eventTime)
 	return from(p, name, source, &engine.EventTime{Name: "event time", Delay: delay}, eventTime)
@@ -131,8 +132,8 @@ func mappingOf[T any](p *Pipeline) (*record.Mapping[T], record.Schema) {
 	return mapping, mapping.Schema()
 }
 
-// derive is the shape of every stateless operator. Start returns one task's function,
-// which appends rows to out, and for each the number of the row of in that it came from.
+// derive declares a stateless operator. The function start returns one task's expand function, which appends each result to out
+// together with the index of the input row that it came from.
 func derive[T, U any](s Stream[T], name string, start func(*rdd.Task, *Batch) (expand[T, U], error)) Stream[U] {
 	return Stream[U]{engine.Derive(s.flow, func(b *Batch, r *rdd.RDD[*chunk[T]]) *rdd.RDD[*chunk[U]] {
 		unmatched := b.Unmatched()
@@ -180,8 +181,8 @@ func Map[T, U any](s Stream[T], f func(T) U) Stream[U] {
 	}).always)
 }
 
-// TryMap is Map with a function that may fail. The value's record is then rejected
-// as failed. After a stateful operator, its result is.
+// TryMap is like [Map], with a function that may fail. If it fails, the value's source record is rejected as failed. After a
+// stateful operator, that operator's result is rejected instead.
 func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 	s.watch("map", f)
 	return derive(s, "map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
@@ -196,7 +197,7 @@ func TryMap[T, U any](s Stream[T], f func(T) (U, error)) Stream[U] {
 	}).always)
 }
 
-// FlatMap gives all the values that f emits for each.
+// FlatMap calls f with each value, and gives all the values that f emits.
 func FlatMap[T, U any](s Stream[T], f func(value T, emit func(U))) Stream[U] {
 	s.watch("flat map", f)
 	return derive(s, "flat map", expand[T, U](func(in *chunk[T], out *derived[U]) error {
@@ -209,7 +210,8 @@ func FlatMap[T, U any](s Stream[T], f func(value T, emit func(U))) Stream[U] {
 	}).always)
 }
 
-// Union gives the values of all the streams. Its watermark is the least of theirs.
+// Union gives the values of all the streams. Its watermark is the least of their watermarks, and it has event times only if
+// they all do.
 func Union[T any](first Stream[T], rest ...Stream[T]) Stream[T] {
 	flows := make([]*engine.Flow[*chunk[T]], len(rest))
 	for i, s := range rest {

@@ -32,7 +32,7 @@ func (p point) nearest(centres []point) (best int) {
 	return best
 }
 
-// mass is the sum of so many points.
+// mass is the sum and the count of some points.
 type mass struct {
 	point
 	count float64
@@ -47,7 +47,7 @@ func madeUp(n int) point {
 	return point{centre.x + random.NormFloat64(), centre.y + random.NormFloat64()}
 }
 
-// farApart picks k of some points, each as far as can be from those before.
+// farApart picks k of the points, each as far as possible from those already picked.
 func farApart(sample []point, k int) []point {
 	picked := []point{sample[0]}
 	gap := func(p point) float64 { return p.distance(picked[p.nearest(picked)]) }

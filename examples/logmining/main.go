@@ -60,7 +60,7 @@ func run(ctx context.Context, rc *rdd.Context, out io.Writer, set cli.Settings) 
 
 const madeUpLines = 77_000
 
-// madeUp has a line a second. Every 7th is an error, and every 11th is about a timeout.
+// madeUp generates a log with one line a second. Every 7th line is an error, and every 11th is about a timeout.
 func madeUp(n int) string {
 	level, message := "INFO", "request ended"
 	if n%7 == 0 {

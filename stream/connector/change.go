@@ -17,18 +17,18 @@ const (
 	Truncate
 )
 
-// The source of a changing table is asked for these columns, beside the table's own. It gives the
-// changes of each key in order: within a split, and from one split of an offer to the next.
-// One record may become several rows.
+// The source of a changing table is asked for these columns, beside the table's own. It must give the changes of each key in
+// order, both within a split and from one split of an offer to the next. One record may become several rows.
 var (
 	// ChangeColumn holds the row's [Change], and is never null.
 	ChangeColumn = record.Field{Name: "$change", Type: record.Type{Kind: record.Int}}
 	// UnchangedColumn names the columns that a Put leaves as they were, because its record lacks
 	// their values. They are null in the row. It is null or empty if there are none.
 	UnchangedColumn = record.Field{Name: "$unchanged", Type: record.ArrayOf(record.Type{Kind: record.String})}
-	// PositionColumn is null, or the change's place in its database's log and its times. It shows which changes are repeats, and
-	// orders a Truncate among those in other partitions of the source. Places compare by segment and then by lsn. The times are 0 if they
-	// are not known: when the database made the change, which it is not for the rows of a snapshot, and when its log was read.
+	// PositionColumn has the change's position in its database's log, or null. It shows which changes are repeats, and orders a
+	// Truncate among the changes in the source's other partitions. Positions compare by segment and then by lsn. The field
+	// changed_us is when the database made the change, and read_ms is when its log was read. A time is 0 if it is not known, as
+	// changed_us is for the rows of a snapshot.
 	PositionColumn = record.Field{Name: "$position", Type: record.StructOf(record.Schema{
 		{Name: "lsn", Type: record.Type{Kind: record.BigInt}}, {Name: "segment", Type: record.Type{Kind: record.BigInt}},
 		{Name: "changed_us", Type: record.Type{Kind: record.BigInt}}, {Name: "read_ms", Type: record.Type{Kind: record.BigInt}},

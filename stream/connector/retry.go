@@ -26,11 +26,12 @@ func RawOf(records []Rejected) *record.Raw {
 
 // A Retrier decodes a source's rejected records again, for a retry.
 type Retrier interface {
-	// Recall comes first, in the driver and after Open. It fetches what else the columns need of each record, and says
-	// why not for those that cannot be decoded to them. Problems is nil, or has an entry for each record.
+	// Recall is called first, in the driver and after Open. It fetches whatever else is needed to decode the columns of each
+	// record, and stores that in Rejected.Recalled. The result problems is nil, or has an entry for each record that is nil or
+	// says why the record cannot be decoded.
 	Recall(ctx context.Context, records []Rejected, columns record.Schema) (problems []error, err error)
 
-	// Decode is like [Source.Read], for records with which Recall found no problem. Together its runs
-	// have just these, in their order. It needs no input that could be gone by now.
+	// Decode is like [Source.Read], for records with which Recall found no problem. It emits exactly these records, in order.
+	// It must not need any input that may no longer exist.
 	Decode(ctx context.Context, records []Rejected, columns record.Schema, emit func(*record.Batch) error) error
 }

@@ -13,12 +13,10 @@ import (
 // calls Open, Commit and Flush from one goroutine. Begin runs in tasks,
 // concurrently, on any process, with or without Open.
 //
-// Batches come in order, and one starts only when the one before is committed.
-// After a crash only the last planned batch is in doubt and is written again,
-// with the same rows in the same partitions. So is a partition whose task was
-// lost, perhaps while the lost attempt is still running. The sink must keep a
-// marker with the data that lets it publish just one of these attempts. The
-// number of partitions differs from batch to batch.
+// Batches come in order, and a batch starts only when the previous one is committed. After a crash only the last planned batch
+// is in doubt, and it is written again with the same rows in the same partitions. A partition whose task was lost is also
+// written again, perhaps while the lost attempt is still running. The sink must store a marker with the data, so that it
+// publishes only one of these attempts. The number of partitions differs from batch to batch.
 type Sink interface {
 	// Properties says what else the sink does for rows with these columns. It does no I/O, and may come before Open.
 	Properties(columns record.Schema) SinkProperties
@@ -46,13 +44,13 @@ type Sink interface {
 	Close() error
 }
 
-// ErrSinkAhead is in the error of an Open that finds a batch after from.Planned.
+// ErrSinkAhead is wrapped by the error of an Open that finds a batch after from.Planned.
 var ErrSinkAhead = errors.New("it is ahead of the log")
 
-// ErrSinkBehind is in the error of an Open that finds less than from.Position says was committed.
+// ErrSinkBehind is wrapped by the error of an Open that finds less than from.Position says was committed.
 var ErrSinkBehind = errors.New("it has lost rows that were committed")
 
-// ErrSinkTaken is in the error of an Open that finds another pipeline's output.
+// ErrSinkTaken is wrapped by the error of an Open that finds another pipeline's output.
 var ErrSinkTaken = errors.New("it holds the output of another pipeline")
 
 // Output says who writes to a sink, and what.
@@ -62,7 +60,8 @@ type Output struct {
 	Epoch    int64  // grows with each start of a driver
 	Schema   record.Schema
 	Deletes  bool // the output may call [Deleter.Delete], so a check should include that
-	// OnlyChanges says that a row is written only when it changes. If the sink took two keys for one, it would lose a row for good.
+	// OnlyChanges says that a row is written only when it changes. If the sink treated two different keys as equal, it would
+	// lose a row for good.
 	OnlyChanges bool
 }
 
@@ -99,8 +98,8 @@ type Deleter interface {
 	Delete(b *record.Batch) error
 }
 
-// Retry marks an error of a task as passing, so that the task is run again from
-// its start. Any other error stops the pipeline.
+// Retry marks an error of a task as transient, so that the task is run again from its start. Any other error stops the
+// pipeline.
 func Retry(err error) error { return retryable{err} }
 
 // IsRetry reports whether an error was marked with [Retry].

@@ -19,8 +19,8 @@ type Source interface {
 	// Properties says what else the source does. It does no I/O, and may come before Open.
 	Properties() SourceProperties
 
-	// Open continues from what Position returned, or, given nil, settles where a
-	// new pipeline starts. It fails soon if the input is missing or unreachable.
+	// Open continues from a position that Position returned. Given nil, it decides where a new pipeline starts. It fails soon
+	// if the input is missing or unreachable.
 	Open(ctx context.Context, position json.RawMessage) error
 
 	// Position returns all that Open needs to continue after the last Advance.
@@ -46,17 +46,17 @@ type Source interface {
 	Close() error
 }
 
-// A Coder is a Source that holds strings as codes into a dictionary. Once allowed to, it
-// passes them on like that, as coded vectors, so a filter need only look at the dictionary.
-// Like [GroupReader], it is no property, because a wrapper that has its own Read must not inherit it.
+// A Coder is a Source that holds strings as codes into a dictionary. After AllowCodes it emits them as coded vectors, so a
+// filter need only look at the dictionary. Like [GroupReader], this is an interface and not a property, because a wrapper that
+// has its own Read must not inherit it.
 type Coder interface {
 	AllowCodes()
 }
 
-// A Skipper is a Source that can avoid reading rows which a batch query does not want. Like [Coder], it is no property.
+// A Skipper is a Source that can avoid reading rows which a batch query does not want. Like [Coder], it is not a property.
 type Skipper interface {
-	// Skip comes before Open, on every process. The predicate numbers the columns of the table. The source
-	// must still give each row of which it is true, and may give any others.
+	// Skip is called before Open, in every process. The predicate refers to the table's columns by position. The source must
+	// still give every row that satisfies the predicate, and may give any others.
 	Skip(table record.Schema, wanted record.Predicate)
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/rdd"
 )
 
-// Reshape returns the flow of whatever RDD a program makes, in each batch, of the values in in's
-// chunks. Unlike the function of [Derive], f may run actions.
+// Reshape returns a flow whose RDD in each batch is made by the program's function f, from the unpacked values of in. Unlike
+// the function of [Derive], f may run actions.
 func Reshape[C, T, U any](in *Flow[C], unpack func(C) []T, f func(context.Context, *Batch, *rdd.RDD[T]) (*rdd.RDD[U], error)) *Flow[U] {
 	flow := Derive(in, func(b *Batch, r *rdd.RDD[C]) *rdd.RDD[U] {
 		values, read := valuesOf(b, r, "transform", unpack)
@@ -42,8 +42,8 @@ func ForEach[C, T any](in *Flow[C], name string, unpack func(C) []T, f func(cont
 	}})
 }
 
-// valuesOf returns the values of a batch for a program's own use, and an action that reads
-// them all, since the driver must hear of every record whatever the program reads.
+// valuesOf returns the values of a batch for a program's own use, and an action that reads them all. The driver needs that
+// action to count every record, even if the program reads only some.
 func valuesOf[C, T any](b *Batch, r *rdd.RDD[C], name string, unpack func(C) []T) (*rdd.RDD[T], *rdd.Action[written]) {
 	values := rdd.Transform(r, "values", func(_ *rdd.Task, in rdd.Partition[C], emit rdd.Emit[T]) error {
 		return in.Each(func(c C) error { return emit(unpack(c)) })

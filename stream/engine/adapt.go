@@ -21,7 +21,7 @@ func (r *recovery) adaptState(ctx context.Context, partitions int) error {
 		case ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout)):
 			layouts[op.id] = stored.Layout
 		default:
-			// Its marks stay, so that no window is written again.
+			// The operator starts empty, but keeps its marks so that no window is written again.
 			mark := r.joinMarks(op)
 			stored, mark.Batches, mark.Added, mark.Whole = ledger.State{}, 0, false, 0
 			if whole, skips := r.graph.skipsUntil(op, r.folder.Checkpoint); skips {
@@ -51,7 +51,8 @@ func (r *recovery) adaptState(ctx context.Context, partitions int) error {
 	return nil
 }
 
-// storedState finds an operator's state in the checkpoint. The keys of a sink that was renamed go with it.
+// storedState finds an operator's state in the checkpoint. The state that holds a sink's keys is also found after the sink has
+// been renamed.
 func (r *recovery) storedState(op *operator) (ledger.State, bool) {
 	c := r.folder.Checkpoint
 	stored, ok := c.State[op.id]

@@ -11,10 +11,10 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// missedInput is what an operator that an edit adds has not seen, since it was read before.
+// missedInput describes the input that was read before an edit added an operator.
 type missedInput struct {
 	any bool
-	// known says that all of it has event times before whole.
+	// known says that all of the missed input has event times before whole.
 	known bool
 	whole int64
 }
@@ -34,8 +34,8 @@ func (op *operator) missed(c *ledger.Checkpoint) missedInput {
 	return m
 }
 
-// skipsUntil returns the event time before which an operator that starts empty writes no windows, since
-// they would be partial. One that replaces another for some sink writes them all, as the user has accepted.
+// skipsUntil returns the event time before which a new operator writes no windows, since they would be partial. An operator
+// that replaces another for the same sink skips nothing, since the user has accepted that edit.
 func (p *Pipeline) skipsUntil(op *operator, c *ledger.Checkpoint) (whole int64, skips bool) {
 	sinks := p.places()[op.id].Sinks
 	for _, id := range p.goneStates(c) {
@@ -47,7 +47,7 @@ func (p *Pipeline) skipsUntil(op *operator, c *ledger.Checkpoint) (whole int64, 
 	return m.whole, op.SkipsPartial && m.any && m.known
 }
 
-// addition says what an operator that has no stored state does about the input that it has missed.
+// addition returns the effect of adding an operator that has no stored state.
 func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) ledger.Effect {
 	isNew := func(op *operator) bool {
 		_, stored := c.State[op.id]
@@ -55,7 +55,8 @@ func (p *Pipeline) addition(op *operator, c *ledger.Checkpoint) ledger.Effect {
 	}
 	text := fmt.Sprintf("the state %q is new, and starts empty", op.name)
 	if id := p.lookAlikeOf(op); id != "" {
-		return ledger.Effect{Text: fmt.Sprintf("%s, though its sink has had rows from the state %q, which has the same sources, keys and windows", text, c.ShortName(id)), Risky: true}
+		text += fmt.Sprintf(", though its sink has had rows from the state %q, which has the same sources, keys and windows", c.ShortName(id))
+		return ledger.Effect{Text: text, Risky: true}
 	}
 	whole, skips := p.skipsUntil(op, c)
 	if skips {
@@ -79,8 +80,8 @@ func (p *Pipeline) lookAlikeOf(op *operator) string {
 	return ""
 }
 
-// forgetStaleClocks removes the event times that the pipeline no longer follows in a source that it
-// still reads. They would pass for that source's latest if a later edit brought them back.
+// forgetStaleClocks removes a source's stored event times if the pipeline still reads the source but no longer by that event
+// time. If a later edit brought the event time back, the old values would be taken for the latest.
 func (r *recovery) forgetStaleClocks() {
 	maps.DeleteFunc(r.progress.Clocks, func(name string, _ windows.Clock) bool {
 		followed := slices.ContainsFunc(r.graph.readers, func(in *reader) bool { return in.eventTime != nil && in.clock() == name })

@@ -13,14 +13,14 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// A scan passes the records of one task's splits to it.
+// A scan passes the records of a task's splits to that task.
 type scan func(r *readTask, partition int, input taskSplits) error
 
 // captureKey identifies one decoding of a source's records.
 type captureKey struct{ source, columns string }
 
-// scan reads straight from the source, unless several stages need its records or it might
-// not give them again. They are then captured, decoded, for all readers.
+// scan reads straight from the source, unless several stages need the source's records or the source might not give them again.
+// The records are then decoded once and captured for all readers.
 func (b *Batch) scan(r *reader) (scan, []rdd.Parent) {
 	source := r.source
 	kept := slices.Contains(b.plan.Kept, source.name)
@@ -29,7 +29,8 @@ func (b *Batch) scan(r *reader) (scan, []rdd.Parent) {
 	}
 	columns := source.columns
 	if kept && b.plan.Format > 1 {
-		// A record that is malformed only for another reader could not be read again.
+		// Each reader keeps its own columns. With shared columns, a record that is malformed only for another reader would have
+		// to be read again, which this source may not allow.
 		columns = r.columns
 	}
 	key := captureKey{source.name, columns.String()}
@@ -48,9 +49,9 @@ func (b *Batch) scan(r *reader) (scan, []rdd.Parent) {
 func (r *readTask) readCaptured(runs rdd.Partition[[]byte], replayer *replayer, input taskSplits, rereads bool) error {
 	var (
 		source    = r.reader.source
-		current   int  // which of the splits
-		begun     bool // it has been begun
-		reread    bool // the rest of it has been taken from the source
+		current   int  // the index of the current split
+		begun     bool // r.begin has been called for that split
+		reread    bool // the rest of that split has been read from the source
 		originals originals
 	)
 	defer originals.close()
@@ -121,8 +122,8 @@ func withoutRecords(b *record.Batch, columns record.Schema, n int) *record.Batch
 	return rest
 }
 
-// capturedRun is the head of one run of records. Its columns follow. Without Values it
-// takes little memory, and the few records that are rejected are read again.
+// capturedRun is the header of one captured run of records, and is followed by the run's columns. Values and Positions are set
+// only for input that is stored. Otherwise the few records that are rejected are read from the source again.
 type capturedRun struct {
 	Records   int
 	Index     []int32 // nil if each record is a row
@@ -235,10 +236,10 @@ func blank(n int) [][]byte {
 	return make([][]byte, n)
 }
 
-// originals reads a split again, only as far as its rejected records need. It reads the same
-// columns, since a source may cut its runs by them.
+// originals reads a split again to get the bytes of its rejected records, and stops at the last run that has any. It reads the
+// same columns as the capture did, since the columns may decide where a source cuts its runs.
 type originals struct {
-	wanted int // the number of the run at hand, from 1
+	wanted int // the number of the current run, from 1
 	read   int
 	runs   iter.Seq[*record.Raw]
 	next   func() (*record.Raw, bool)
@@ -258,7 +259,7 @@ func (o *originals) reset(ctx context.Context, source *namedSource, split connec
 	}}
 }
 
-// fill gives raw the values and positions of the run at hand.
+// fill gives raw the values and positions of the current run.
 func (o *originals) fill(raw *record.Raw) error {
 	if o.next == nil {
 		o.next, o.stop = iter.Pull(o.runs)

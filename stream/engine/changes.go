@@ -6,7 +6,7 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// NetChanges returns the net changes of each batch. With together they are all in one partition.
+// NetChanges returns the net changes of each batch. If together is set, they are all in one partition.
 func NetChanges[In, Out any](in *Flow[In], net *operators.Net[In, Out], together bool) *Flow[Out] {
 	netted := Derive(in, func(b *Batch, changes *rdd.RDD[In]) *rdd.RDD[Out] {
 		if together {
@@ -18,7 +18,8 @@ func NetChanges[In, Out any](in *Flow[In], net *operators.Net[In, Out], together
 	return netted
 }
 
-// Rejectable lets later operators and sinks reject single rows of some changes. They count as results of the last operator before them.
+// Rejectable lets later operators and sinks reject single rows of a flow of changes. The rejected rows are stored as results of
+// the flow's last operator.
 func Rejectable(changes *Flow[*record.Batch], columns record.Schema) *Flow[*record.Batch] {
 	last := changes.operators[len(changes.operators)-1]
 	return Derive(changes, func(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.RDD[*record.Batch] {
@@ -26,8 +27,8 @@ func Rejectable(changes *Flow[*record.Batch], columns record.Schema) *Flow[*reco
 	})
 }
 
-// Snapshots returns the input of [operators.Differences]: in each partition, a lookup table as the batch has it.
-// Rows calls add with each of a table's encoded rows.
+// Snapshots returns the input of [operators.Differences], in which every partition has the batch's version of a lookup table.
+// The function rows must call add with each encoded row of the table.
 func Snapshots[T any](p *Pipeline, l *Lookup[T], rows func(table T, add func(row []byte)) error) *Flow[operators.Snapshot] {
 	l.followed = true
 	return newFlow(p, ancestry{}, func(b *Batch) *rdd.RDD[operators.Snapshot] {

@@ -14,13 +14,12 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A checkpoint starts once the batches since the last one took maxReplay, are
-// maxLineage many, hold as much memory as one batch may, or have waited for
-// checkpointEvery. The loop goes on meanwhile, unless it gets as far ahead again.
+// A checkpoint starts once the batches since the last checkpoint reach any of these limits, or hold as much memory as one batch
+// may. The loop goes on meanwhile, and waits for the checkpoint only if it gets too far ahead.
 const (
-	maxReplay       = 500 * time.Millisecond
-	maxLineage      = 64
-	checkpointEvery = 10 * time.Second
+	maxReplay       = 500 * time.Millisecond // the time that they took to run
+	maxLineage      = 64                     // their number
+	checkpointEvery = 10 * time.Second       // the age of the first
 )
 
 // checkpointer saves the state and the progress of the batches that are done, cuts their lineage, and removes
@@ -35,8 +34,8 @@ type checkpointer struct {
 	options  *Options
 	watchdog *watchdog
 
-	unsaved    time.Duration // how long the batches took that no checkpoint has begun to cover
-	held       int64         // and how many bytes they hold
+	unsaved    time.Duration // the running time of the batches since the last checkpoint began
+	held       int64         // the bytes that those batches hold
 	saving     chan saved    // nil unless a checkpoint is being taken
 	cleaning   chan error    // nil unless old files are being removed
 	background sync.WaitGroup
@@ -76,7 +75,8 @@ func (cp *checkpointer) saveIfDue(ctx context.Context) error {
 	return nil
 }
 
-// saveOpening makes the program, and where each new source starts, durable before a batch relies on them.
+// saveOpening saves a checkpoint at the start of a run, so that the program and the start position of each new source are
+// durable before a batch relies on them.
 func (cp *checkpointer) saveOpening(ctx context.Context) error {
 	if err := storage.Ensure(ctx, cp.folder.Store, ledger.ProgramName(cp.graph.program.digest), []byte(cp.graph.program.text)); err != nil {
 		return err
@@ -98,7 +98,7 @@ func (cp *checkpointer) saveOpening(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Only now, or a crash would have the next start report the edit again.
+	// The edit is reported only once it is saved. Otherwise the next start after a crash would report it again.
 	if c := cp.folder.Checkpoint; c.Batch > 0 && c.Build != cp.graph.program.version && c.Rewound == nil {
 		cp.options.Log.Info("the program has changed", "after_batch", c.Batch)
 		if cp.options.OnEdit != nil {
@@ -110,7 +110,7 @@ func (cp *checkpointer) saveOpening(ctx context.Context) error {
 	return nil
 }
 
-// noteLateStart records where some operators start empty, although input has been read.
+// noteLateStart stores the sources' positions if some operators start empty although input has been read.
 func (cp *checkpointer) noteLateStart(ctx context.Context, c *ledger.Checkpoint) error {
 	start := ledger.LateStart{Positions: c.Positions}
 	for _, o := range cp.graph.sinks() {
@@ -124,11 +124,11 @@ func (cp *checkpointer) noteLateStart(ctx context.Context, c *ledger.Checkpoint)
 	return start.Save(ctx, cp.folder.Store, c.Program, c.Batch)
 }
 
-// noteStint adds to the first checkpoint of an edited program the stint of the one before.
+// noteStint adds the previous program's stint to the first checkpoint of an edited program.
 func (cp *checkpointer) noteStint(ctx context.Context, c *ledger.Checkpoint) error {
 	before := cp.folder.Checkpoint
 	ended := ledger.Stint{Program: before.Program, Batch: before.Batch, Sinks: slices.Sorted(maps.Keys(before.Sinks))}
-	if before.Handover == nil && before.Rewound == nil { // or else the build only names that rebuild or rewind
+	if before.Handover == nil && before.Rewound == nil { // after a rebuild or a rewind, Build names that event and no program
 		ended.Build = before.Build
 	}
 	edited := ended.Program != c.Program || ended.Build != "" && ended.Build != c.Build
@@ -153,7 +153,7 @@ func (cp *checkpointer) saveNow(ctx context.Context) (err error) {
 }
 
 func (cp *checkpointer) begin(ctx context.Context) error {
-	// Cleaning takes any state file that the last checkpoint does not name for an old one.
+	// Cleaning removes every state file that the last checkpoint does not name, so it must end before new files are written.
 	if err := cp.awaitCleaning(); err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (cp *checkpointer) begin(ctx context.Context) error {
 	return nil
 }
 
-// adopt cuts the lineage behind a finished checkpoint, and removes what it replaces.
+// adopt cuts the lineage behind a finished checkpoint, and removes the files that the checkpoint replaces.
 func (cp *checkpointer) adopt(ctx context.Context, s saved) error {
 	cp.saving = nil
 	if s.err != nil {
@@ -210,14 +210,15 @@ func (cp *checkpointer) awaitCleaning() (err error) {
 	return err
 }
 
-// capture copies all that a checkpoint of the last batch holds, but with the state of
-// the checkpoint before.
+// capture returns a checkpoint of the last batch. Its State is still that of the previous checkpoint, until the caller has
+// saved the new state.
 func (cp *checkpointer) capture() (*ledger.Checkpoint, error) {
 	p, before := cp.graph.Pipeline, cp.folder.Checkpoint
 	c := &ledger.Checkpoint{
 		Pipeline: before.Pipeline, Program: p.program.digest, Build: p.program.version, Time: cp.options.Now().UnixMicro(),
-		Sources: p.sourceNames(), Sinks: p.sinkSources(), Appending: p.outline.Appending(), Places: p.places(), Operators: p.records(), Memos: p.memos,
-		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State), Subscriptions: p.subscriptions(),
+		Sources: p.sourceNames(), Subscriptions: p.subscriptions(), Sinks: p.sinkSources(), Appending: p.outline.Appending(),
+		Operators: p.records(), Places: p.places(), Memos: p.memos,
+		Progress: cp.progress.Clone(), Positions: maps.Clone(before.Positions), State: maps.Clone(before.State),
 	}
 	c.Settled = sets.Without(before.Settled, []string{c.Program})
 	c.Stints, c.FormerSinks = before.Stints, sets.Without(before.SinksSoFar(), slices.Collect(maps.Keys(c.Sinks)))
@@ -235,7 +236,7 @@ func snapshotsOf(c *ledger.Checkpoint) checkpoints {
 	return checkpoints{c.Batch, snapshots}
 }
 
-// replayable is how many batches back the log goes at most, once checkpoints cover them.
+// replayable is the greatest number of checkpointed batches whose plans stay in the log.
 const replayable = 1000
 
 // retain adds a checkpoint to the history, and returns what the folder must then keep.
@@ -253,7 +254,8 @@ func (cp *checkpointer) retain(name string, c *ledger.Checkpoint) ledger.Needs {
 			needed.Files[file] = true
 		}
 	}
-	// From an earlier checkpoint, the log can check the replay of every batch but the last.
+	// If recovery goes back to an earlier checkpoint, the log can verify the replay of every batch but the last. So the stored
+	// input of the last batch stays.
 	needed.Input = max(needed.Log, c.Batch-1)
 	maps.DeleteFunc(cp.progress.Tables, func(_ string, lastUse int64) bool { return lastUse <= needed.Log })
 	tables := slices.AppendSeq(slices.Collect(maps.Keys(cp.progress.Tables)), maps.Values(cp.tables.files))

@@ -30,7 +30,7 @@ func Fetch(ctx context.Context, r *rdd.RDD[*record.Batch], limit int) iter.Seq2[
 	})
 }
 
-// Collect returns all of r as encoded batches. It stops early, with more than limit bytes, if there are so many.
+// Collect returns all of r as encoded batches. It stops early once it has more than limit bytes.
 func Collect(ctx context.Context, r *rdd.RDD[*record.Batch], limit int) (encoded []byte, err error) {
 	for part, err := range Fetch(ctx, r, limit) {
 		encoded = append(encoded, part...)

@@ -89,7 +89,7 @@ func definition(d ledger.Descriptor) string {
 // difference says why an operator cannot go on from stored state.
 func (p *Pipeline) difference(stored, now ledger.Identity) string {
 	switch {
-	case stored.Kind == "": // of format 1, whose name says what it was
+	case stored.Kind == "": // state of format 1 has no descriptor, but its name describes it
 		return "the new one has " + definition(p.shortened(now.Descriptor))
 	case stored.Kind != now.Kind:
 		return fmt.Sprintf("its kind was %s and is now %s", stored.Kind, now.Kind)

@@ -12,19 +12,19 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Caution adds a risky effect that only the program's declaration can tell.
+// Caution adds a risk of the edit that only the program's declaration can detect. The user must accept it.
 func (p *Pipeline) Caution(text string) { p.cautions = append(p.cautions, text) }
 
 // Warn adds a remark on the program, which check prints and each run logs as it starts.
 func (p *Pipeline) Warn(text string) { p.warnings.Add(false, "%s", text) }
 
-// compare says what the pipeline does to a checkpoint.
+// compare lists the effects of running the pipeline on a checkpoint.
 func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 	all = p.refills(c)
 	if c.Batch == 0 {
 		return all
 	}
-	// One that goes as another comes is likelier to be a change than two.
+	// If one source goes and another comes, it has probably been renamed.
 	gone, added := sets.Without(c.Sources, p.sourceNames()), sets.Without(p.sourceNames(), c.Sources)
 	for ; len(gone) > 0 && len(added) > 0; gone, added = gone[1:], added[1:] {
 		all.Add(true, "the source %q has become %q, which has a position of its own", gone[0], added[0])
@@ -51,14 +51,16 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 		case !ok && op.MirrorsSink:
 			sink := p.places()[op.id].Sinks[0]
 			if _, stays := c.Sinks[sink]; stays && c.Build != p.program.version {
-				all.Add(true, "the sink %q keeps the rows that were written before and are not in the complete result; empty it, and the next batch fills it", sink)
+				all.Add(true, "the sink %q keeps the rows that were written before and are not in the complete result; "+
+					"empty it, and the next batch fills it", sink)
 			}
 		case op.replaces != "":
 			successor := strconv.Quote(op.name)
 			if op.name == c.ShortName(op.replaces) {
 				successor = "another"
 			}
-			all.Add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, p.difference(p.stored[op.replaces].Identity, op.identity))
+			why := p.difference(p.stored[op.replaces].Identity, op.identity)
+			all.Add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, why)
 			dropped = sets.Without(dropped, []string{op.replaces})
 		case !ok:
 			all = append(all, p.addition(op, c))
@@ -96,13 +98,14 @@ func (p *Pipeline) uses(id string) bool {
 	return slices.ContainsFunc(p.operators, func(op *operator) bool { return op.id == id })
 }
 
-// queryStates returns the ids of the states in a checkpoint, in the order of their names, but for those that mirror a sink.
+// queryStates returns the ids of the states in a checkpoint, sorted by name. It leaves out the states that only hold a sink's
+// keys.
 func queryStates(c *ledger.Checkpoint) []string {
 	ids := slices.SortedFunc(maps.Keys(c.State), func(a, b string) int { return strings.Compare(c.ShortName(a), c.ShortName(b)) })
 	return slices.DeleteFunc(ids, func(id string) bool { return c.Places[id].MirrorsSink })
 }
 
-// goneStates returns those of them that the pipeline does not use.
+// goneStates returns the ids of the stored states that the pipeline no longer uses.
 func (p *Pipeline) goneStates(c *ledger.Checkpoint) []string {
 	return slices.DeleteFunc(queryStates(c), p.uses)
 }
@@ -126,8 +129,8 @@ func (p *Pipeline) places() map[string]ledger.Place {
 	return places
 }
 
-// rearranged returns the ways in which a sink that stays would get wrong rows, or lack some,
-// because the operators before it have changed places, come or gone.
+// rearranged lists how an existing sink would get wrong rows, or lack some, because operators before it have been reordered,
+// added or removed.
 func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 	now, sinks := p.places(), p.sinkSources()
 	stays := func(names []string) string {
@@ -162,14 +165,16 @@ func (p *Pipeline) rearranged(c *ledger.Checkpoint) (risks []string) {
 		}
 		for _, earlier := range now[op.id].After {
 			if slices.Contains(c.Places[earlier].After, op.id) {
-				risks = append(risks, fmt.Sprintf("the states %q and %q have changed places, so a row that one holds may pass the other twice, or not at all", op.name, c.ShortName(earlier)))
+				risks = append(risks, fmt.Sprintf("the states %q and %q have changed places, so a row that one holds may pass the other twice, or not at all",
+					op.name, c.ShortName(earlier)))
 			}
 		}
 	}
 	return risks
 }
 
-// lostLookAlike returns a part that a layout still has, but fewer times than before, or "". Nothing tells which of them went.
+// lostLookAlike returns a part that a layout has fewer times than before but at least once, or "". The layouts do not show
+// which of the equal parts was removed.
 func lostLookAlike(before, now []string) string {
 	lost := map[string]int{}
 	for _, part := range before {

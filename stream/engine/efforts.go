@@ -29,14 +29,14 @@ type Effort struct {
 	Took    time.Duration // in all of its tasks together
 }
 
-// measured is an operator of a batch. It stands for its last node, and for those that were built since the operator before.
+// measured is one operator of a batch. It covers its last node, and all the nodes that were built since the previous operator.
 type measured struct {
 	node *scheduler.Node
 	name string
 	role Role
 }
 
-// measure makes r the end of an operator, unless it is that already or its rows cannot be counted.
+// measure makes r the last RDD of an operator, unless it already ends one or its rows cannot be counted.
 func measure[C any](b *Batch, r *rdd.RDD[C], name string, role Role) *rdd.RDD[C] {
 	var rows func(C) int
 	switch any(*new(C)).(type) {
@@ -56,7 +56,7 @@ func (b *Batch) operatorEndingIn(n *scheduler.Node) int {
 	return slices.IndexFunc(b.measured, func(m measured) bool { return m.node == n })
 }
 
-// efforts adds up what the batch's tasks report, for each operator after those that feed it.
+// efforts adds up the reports of the batch's tasks by operator. Each operator is listed after those that feed it.
 func (b *Batch) efforts() []Effort {
 	efforts, rows := make([]Effort, len(b.measured)), map[scheduler.Part]int64{}
 	for _, run := range b.runs {

@@ -28,7 +28,8 @@ type executor struct {
 	lastDropping int64     // the last batch in which a join dropped rows
 }
 
-// run runs a plan. If its completion is logged too, the sinks have it already, and it runs only to rebuild the state.
+// run runs a plan. If the batch's completion is in the log too, the sinks already have the batch, and it runs only to restore
+// the state.
 func (e *executor) run(ctx context.Context, p *ledger.Plan, logged *ledger.Completion) (*outcome, error) {
 	published := logged != nil
 	p.KeepGoing = e.options.KeepGoing || published || p.Retry != nil
@@ -90,12 +91,13 @@ func (e *executor) checkReplay(p *ledger.Plan, logged, again *ledger.Completion)
 	if e.options.AcceptChanges || logged.Matches(again, p) {
 		return nil
 	}
-	// The release that wrote format 1 dropped some rows wrongly. SQL is replayed by its stored text, so only the input can have changed.
+	// The release that wrote format 1 dropped some rows wrongly, so its results may differ. SQL is replayed from its stored
+	// text, so the replay is accepted if it read as many records.
 	if p.Format == 0 && e.graph.program.text != "" && logged.Read == again.Read {
 		return nil
 	}
 	cause := "the input, the variables or the program's code have changed since"
-	if len(p.Kept) > 0 { // whose input is gone only if a checkpoint has covered it
+	if len(p.Kept) > 0 { // stored input is removed only once a checkpoint covers it
 		cause += fmt.Sprintf(", or the last file in %s is missing", e.folder.Store.Path("checkpoints"))
 	}
 	return fmt.Errorf("its replay differs from its first run (%s): %s. "+
@@ -144,7 +146,7 @@ func (e *executor) execute(ctx context.Context, b *Batch) (*outcome, error) {
 	return done, err
 }
 
-// maxRewrites is how often a batch is written again for a sink that has lost a part of it.
+// maxRewrites is how many times a batch is written again for a sink that has lost a part of it.
 const maxRewrites = 3
 
 // publish writes each partition of an output, and commits them.
@@ -171,8 +173,8 @@ func (e *executor) publish(ctx context.Context, b *Batch, o *output, write *rdd.
 	}
 }
 
-// allowRejects says how much a batch may add to rejected/. It may go a quarter past the limit, so that
-// a folder that is nearly full stops the pipeline between two batches.
+// allowRejects sets how much a batch may add to rejected/. The batch may exceed the limit by a quarter, so that a nearly full
+// folder stops the pipeline between two batches and not within one.
 func (e *executor) allowRejects(p *ledger.Plan, published bool) {
 	limit := e.options.RejectedBytes
 	p.RejectedRoom = max(limit-e.progress.RejectedBytes, limit/4, 1)

@@ -15,7 +15,7 @@ type Flow[C any] struct {
 	ancestry
 	build func(*Batch) *rdd.RDD[C]
 
-	// For looking at a batch that is replayed:
+	// These describe the flow when a replayed batch is inspected.
 	site    string // the line of the program that declared it
 	columns record.Schema
 }
@@ -40,16 +40,16 @@ func Named(f *Flow[*record.Batch], columns record.Schema) *Flow[*record.Batch] {
 
 // ancestry is what a flow descends from.
 type ancestry struct {
-	clocks    []lagged  // all its readers, whose watermarks bound its event times
-	direct    []*reader // those that no operator's state stands between, once for each path
-	operators []*operator
-	holders   []*operator // those of them that its event times have passed through
+	clocks    []lagged    // all the readers before the flow, whose watermarks bound its event times
+	direct    []*reader   // the readers that reach it without passing an operator, once for each path
+	operators []*operator // all the stateful operators before it
+	holders   []*operator // the operators that its event times have passed through
 	reshaped  bool        // a program's own RDDs may have moved its rows to other partitions
 	netted    bool        // its rows are each batch's net changes to a result
 	forgets   bool        // the last operator on some path does not hold all of its result
 }
 
-// lagged is a reader whose event times the operators since may have held back.
+// lagged is a reader as a later flow sees it. The operators in between may have delayed its rows by up to lag.
 type lagged struct {
 	*reader
 	lag     time.Duration
@@ -72,7 +72,7 @@ func (a ancestry) onClock() ancestry {
 	return a
 }
 
-// eventClocks returns the readers whose event times its rows still have.
+// eventClocks returns the readers whose event times the flow's rows still have.
 func (a ancestry) eventClocks() []lagged {
 	return slices.DeleteFunc(slices.Clone(a.clocks), func(c lagged) bool { return c.byClock })
 }
@@ -88,7 +88,7 @@ func (a ancestry) sourceNames() (names []string) {
 // Pipeline returns the pipeline that f belongs to.
 func (f *Flow[C]) Pipeline() *Pipeline { return f.pipeline }
 
-// Sources returns the names of those that f comes from, sorted.
+// Sources returns the names of the sources that f comes from, sorted.
 func (f *Flow[C]) Sources() []string {
 	return slices.Compact(slices.Sorted(slices.Values(f.sourceNames())))
 }
@@ -117,8 +117,8 @@ func (f *Flow[C]) at(b *Batch) *rdd.RDD[C] {
 	return r
 }
 
-// Derive returns the flow whose RDD in each batch is f of in's. Every process
-// calls f, which builds RDDs and runs no action.
+// Derive returns a flow whose RDD in each batch is f applied to the RDD of in. Every process calls f, which may build RDDs but
+// must not run actions.
 func Derive[A, B any](in *Flow[A], f func(*Batch, *rdd.RDD[A]) *rdd.RDD[B]) *Flow[B] {
 	out := newFlow[B](in.pipeline, in.ancestry, nil)
 	out.build = func(b *Batch) *rdd.RDD[B] {

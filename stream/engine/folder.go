@@ -9,7 +9,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// folder is the checkpoint folder, as the driver that has claimed it knows it. It outlasts one version of the program.
+// folder is the driver's view of the checkpoint folder that it has claimed. The programs from before and after an edit share
+// it.
 type folder struct {
 	*ledger.Ledger
 	ledger.History                  // as it is on disk
@@ -46,8 +47,8 @@ func (f *folder) announce(options *Options) {
 	options.OnStart(f.Checkpoint.Batch)
 }
 
-// unfinished returns the program that last had the batches after the checkpoint, if
-// that is not the one with this text.
+// unfinished returns the text of the earlier program that must finish the batches after the checkpoint. It returns nil if the
+// program with the given text is to run them.
 func (f *folder) unfinished(ctx context.Context, text string) (*string, error) {
 	if len(f.Plans) == 0 || f.Checkpoint.Program == ledger.Digest(text) {
 		return nil, nil
@@ -55,9 +56,9 @@ func (f *folder) unfinished(ctx context.Context, text string) (*string, error) {
 	return f.unfinishedBy(ctx)
 }
 
-// unfinishedBy returns the program that is to finish the batches after the checkpoint, or nil if they are left to an edited one.
+// unfinishedBy returns the text of the checkpoint's program, or nil if the unfinished batch is left to an edited program.
 func (f *folder) unfinishedBy(ctx context.Context) (*string, error) {
-	// A batch that was given up may never end, and the edit may be what mends that.
+	// A batch that was given up may never finish under the earlier program, and the edit may be the fix.
 	if givenUp, err := f.RaisedAfter(ctx, ledger.GivenUp, f.Checkpoint.Batch); err != nil || givenUp && len(f.Plans) == 1 {
 		return nil, err
 	}
@@ -72,8 +73,8 @@ func (f *folder) logPlan(ctx context.Context, p *ledger.Plan) (*ledger.Plan, err
 	return logged, err
 }
 
-// flagDamage returns the failure of a batch. If that is a damaged file, the next start reads all of the state, and so can go back
-// to an earlier checkpoint. A start otherwise reads only part of a large state.
+// flagDamage returns the failure of a batch, and flags the batch if it met a damaged file. The next start then verifies all of
+// the state, and so can go back to an earlier checkpoint. Without the flag, a start reads only part of a large state.
 func (f *folder) flagDamage(ctx context.Context, batch int64, failure error) error {
 	if _, damaged := errors.AsType[*storage.DamagedError](failure); damaged {
 		return errors.Join(failure, f.Raise(ctx, ledger.Damaged, batch))
@@ -94,7 +95,8 @@ func (f *folder) verifyIfFlagged(ctx context.Context) error {
 	return nil
 }
 
-// boundRejected measures rejected/ once the running estimate has reached so many bytes.
+// boundRejected enforces the limit on rejected/. It measures the folder only once the running estimate of its size has reached
+// the given number of bytes.
 func (f *folder) boundRejected(ctx context.Context, progress *ledger.Progress, options *Options, estimate int64) error {
 	if progress.RejectedBytes < estimate {
 		return nil

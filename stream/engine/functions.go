@@ -53,5 +53,6 @@ func (p *Pipeline) changedFunctionsRisk() string {
 	case p.program.text == "":
 		changed = "the executable or a value that it depends on has changed, and the job sets no FunctionVersion"
 	}
-	return changed + ", so the Go functions over changing rows may retract other rows than they added; accept this only if they still give the same results"
+	return changed + ", so the Go functions over changing rows may retract other rows than they added; " +
+		"accept this only if they still give the same results"
 }

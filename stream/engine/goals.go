@@ -5,7 +5,8 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// steer keeps the watermarks of a rebuild from passing their exact goals, and takes them to their goals once the input is read.
+// steer adjusts the watermarks in a rebuild. No watermark passes an exact goal, and each advances to its goal once all input is
+// read.
 func (pl *planner) steer(waits []Wait, offers map[string]connector.Offer) {
 	ended := len(pl.backlog) == 0
 	for _, offer := range offers {

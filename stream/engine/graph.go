@@ -18,12 +18,11 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Batch is one step of a pipeline. What it tells is the same in every process and
-// in every replay.
+// Batch is one step of a pipeline. Its methods give the same results in every process and in every replay.
 type Batch struct {
 	identity
 	plan      *ledger.Plan
-	tasks     map[string]int // as in run
+	tasks     map[string]int // run.Tasks
 	published bool           // the sinks already have it
 	store     storage.Store
 	rc        *rdd.Context
@@ -33,18 +32,18 @@ type Batch struct {
 	outputs       []*output
 	routes        map[string]*routeTable // by source
 	ends          *routeEnds
-	retried       atomic.Pointer[ledger.RetryInput] // once a task has read it
+	retried       atomic.Pointer[ledger.RetryInput] // the input of a retry, once a task has read it
 	built         atomic.Bool                       // writes is complete
-	rejectedFiles sync.Map                          // the names of those that this process's tasks have stored
-	rejectedBytes atomic.Int64                      // and their size
+	rejectedFiles sync.Map                          // the names of the files in rejected/ that this process's tasks have stored
+	rejectedBytes atomic.Int64                      // the size of those files
 
-	// While it is built:
+	// These fields are used while the batch is built. See type run for tapped, shown and held.
 	ctx       context.Context
 	tapped    bool
 	shown     bool
-	held      bool            // as in run
+	held      bool
 	flows     map[flowKey]any // each a *rdd.RDD[C]
-	refilling bool            // the flow at hand is to give its whole result
+	refilling bool            // the flow that is being built must give its whole result
 	before    map[*operator]*rdd.RDD[operators.State]
 	captures  map[captureKey]*rdd.RDD[[]byte]
 	noted     int
@@ -54,12 +53,12 @@ type Batch struct {
 	notes     map[scheduler.Part][]byte // from all its actions, on the driver
 	runs      []scheduler.Run
 	shuffled  int64
-	transient []func()   // each frees what only this batch's own tasks need
+	transient []func()   // each frees a cached RDD that only this batch's tasks need
 	readers   []*reader  // in the order in which they were built
-	measured  []measured // likewise
+	measured  []measured // in the order in which they were built
 	states    map[*operator]*rdd.RDD[operators.State]
-	taps      []tap                  // in the order in which they were built, if the batch is replayed to be looked at
-	reads     []*rdd.Action[written] // of the input that a program was given, and may not have read
+	taps      []tap                  // in the order in which they were built, if the batch is tapped
+	reads     []*rdd.Action[written] // each reads all the input of a Transform, whose function may not
 	writes    []*rdd.Action[written] // for each output
 }
 
@@ -69,7 +68,7 @@ func (b *Batch) Number() int64 { return b.plan.Batch }
 // Time is the driver's clock when it planned the batch.
 func (b *Batch) Time() time.Time { return time.UnixMicro(b.plan.Time).UTC() }
 
-// Partitions is how many the batch's shuffles and state have.
+// Partitions is the number of partitions of the batch's shuffles and state.
 func (b *Batch) Partitions() int { return b.plan.Partitions }
 
 // identity is one driver's run of one pipeline.
@@ -78,13 +77,13 @@ type identity struct {
 	Epoch    int64
 }
 
-// A step changes the graph. The driver takes each and publishes it, and workers
-// take the same. One field is set, or none once the pipeline has ended.
+// A step is one change to the graph. The driver applies and publishes each step, and the workers apply the same steps. Exactly
+// one field is set, or none once the pipeline has ended.
 type step struct {
-	Start *start       // from a checkpoint
-	Run   *run         // a batch
+	Start *start       // start from a checkpoint
+	Run   *run         // build a batch
 	Save  *int64       // prepare a checkpoint of this batch
-	Saved *checkpoints // it is durable: cut the lineage
+	Saved *checkpoints // the checkpoint is durable, so cut the lineage
 }
 
 type start struct {
@@ -92,17 +91,17 @@ type start struct {
 	checkpoints
 	Partitions int
 	Operators  []label // in the order of their declaration
-	// Layouts has, for each operator whose state must be converted first, what it holds.
+	// Layouts has the stored layout of each operator whose state must be converted first.
 	Layouts map[string][]string
 }
 
 type run struct {
 	Plan      *ledger.Plan
-	Tasks     map[string]int // how many each source has, if the Plan is a worker's
-	Published bool
-	Tapped    bool
-	Shown     bool // it is built only to be drawn
-	Held      bool // it gives the results that the state holds, and changes nothing
+	Tasks     map[string]int // the number of tasks of each source, since a worker's Plan lacks them
+	Published bool           // the sinks already have the batch
+	Tapped    bool           // the rows of its RDDs can be queried, in a replay
+	Shown     bool           // it is built only to be drawn
+	Held      bool           // it gives the results that the state holds, and changes nothing
 }
 
 // checkpoints is the state of every operator after a batch.
@@ -137,7 +136,7 @@ func (g *graph) take(ctx context.Context, s step) {
 	}
 }
 
-// follow is all that a worker does, while its tasks run.
+// follow applies the driver's steps on a worker, while the worker's tasks run.
 func (g *graph) follow(ctx context.Context) error {
 	for {
 		entry, err := g.rc.Worker().Next(false)
@@ -184,7 +183,8 @@ func (g *graph) restore(s start) {
 		}))
 		from, before, prefix := s.Layouts[op.id], s.State[op.id], ledger.StateName(s.Batch, s.Epoch, op.id)+"-converted"
 		g.saves = append(g.saves, rdd.NewAction(op.state, "convert", func(t *rdd.Task, _ rdd.Partition[operators.State]) (state.Saved, error) {
-			return state.Rewrite(t.Context(), g.options.Checkpoint, format1.Readable(before), fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions),
+			name, groups := fmt.Sprintf("%s-%d", prefix, t.Partition()), state.RangeOf(t.Partition(), s.Partitions)
+			return state.Rewrite(t.Context(), g.options.Checkpoint, format1.Readable(before), name, groups,
 				func(w *state.Writer, e state.Entry) error {
 					if slices.Equal(from, op.Layout) {
 						w.Put(e.Bucket, e.Key, e.Value)

@@ -11,12 +11,13 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// matchRules pair an operator with stored state that has an equal descriptor, the surest rule first. A rule pairs
-// two only if it holds for neither with any other, so state never goes to an operator just for being left over.
+// matchRules pair an operator with a stored state that has an equal descriptor, starting with the most certain rule. A rule
+// pairs the two only if it matches neither of them with anything else, so an operator never gets a state just because that is
+// left over.
 var matchRules = []func(now, stored ledger.Identity) bool{
 	ledger.Identity.Same,
 	func(now, stored ledger.Identity) bool { return sameName(now, stored) && now.SharesOutput(stored) },
-	// Its view was renamed, perhaps to the name that another had.
+	// The operator's view was renamed, perhaps to the former name of another view.
 	func(now, stored ledger.Identity) bool { return now.Query == stored.Query && now.SharesOutput(stored) },
 	sameName,
 	func(now, stored ledger.Identity) bool { return now.View == stored.View && now.SharesOutput(stored) },
@@ -28,8 +29,8 @@ func sameName(now, stored ledger.Identity) bool {
 	return now.GivenName() != "" && now.GivenName() == stored.GivenName()
 }
 
-// replaceRules guess which dropped state an operator without state replaces. That decides only its name and the
-// wording of the refusal.
+// replaceRules guess which dropped state a new operator replaces. The guess decides only the operator's name and the wording of
+// the refusal.
 var replaceRules = []func(now, stored ledger.Identity) bool{
 	func(now, stored ledger.Identity) bool { return sameName(now, stored) && now.Kind == stored.Kind },
 	func(now, stored ledger.Identity) bool { return now.Equal(stored.Descriptor) },
@@ -47,7 +48,7 @@ func reordered(before, now []string) bool {
 	return !slices.Equal(before, now) && slices.Equal(slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(now)))
 }
 
-// identify pairs the operators with their state, and refuses the edits that no consent can make right.
+// identify pairs the operators with their stored state, and refuses the edits that --accept-changes cannot allow.
 func (p *Pipeline) identify(c *ledger.Checkpoint) error {
 	if err := p.pair(c); err != nil {
 		return err
@@ -55,7 +56,8 @@ func (p *Pipeline) identify(c *ledger.Checkpoint) error {
 	return p.checkRetractions(c)
 }
 
-// pair gives each operator an id and a short name. One that has state in the checkpoint gets the id of that state.
+// pair gives each operator an id and a short name, and outlines the pipeline. An operator that has state in the checkpoint gets
+// the id of that state.
 func (p *Pipeline) pair(c *ledger.Checkpoint) error {
 	p.stored = c.Operators
 	if p.stored == nil {
@@ -101,8 +103,8 @@ func (p *Pipeline) matchStates() {
 	}
 }
 
-// newID follows from the descriptor, so that an operator which was removed and comes back finds its
-// marks, and writes no window a second time.
+// newID derives an id from the descriptor, so that an operator which was removed and is added again finds its marks, and writes
+// no window a second time.
 func (p *Pipeline) newID(op *operator, c *ledger.Checkpoint) string {
 	id := cmp.Or(format1.Marked(c, op.identity.Descriptor), op.identity.Digest())
 	for {
@@ -128,8 +130,8 @@ func (p *Pipeline) findReplaced(c *ledger.Checkpoint) {
 	}
 }
 
-// nameOperators gives an operator the user's name for it if no other has that too. The rest are numbered, as in aggregate_1
-// or orders_join_1, and keep their numbers through edits.
+// nameOperators gives each operator the name that the user chose, if that name is unique. The other operators are numbered, as
+// in aggregate_1 or orders_join_1, and keep their numbers through edits.
 func (p *Pipeline) nameOperators() {
 	given, taken := map[string]int{}, map[string]bool{}
 	for _, op := range p.operators {
@@ -182,7 +184,8 @@ func (p *Pipeline) labels() (labels []label) {
 	return labels
 }
 
-// takeLabels is a worker's identify. Tasks read the labels, so they are set only once.
+// takeLabels gives a worker's operators the ids and names that the driver chose. Running tasks read them, so they are set only
+// once.
 func (p *Pipeline) takeLabels(labels []label) {
 	for i, l := range labels {
 		if i < len(p.operators) && p.operators[i].id == "" {

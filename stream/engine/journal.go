@@ -10,7 +10,7 @@ import (
 type driverGraph struct {
 	graph
 	scheduler  *scheduler.Scheduler
-	firstEntry int // of the journal; those before it are not this graph's
+	firstEntry int // this graph's first entry in the journal
 }
 
 func newDriverGraph(p *Pipeline) *driverGraph {
@@ -18,7 +18,7 @@ func newDriverGraph(p *Pipeline) *driverGraph {
 	return &driverGraph{graph: graph{Pipeline: p}, scheduler: s, firstEntry: s.Published()}
 }
 
-// step takes a step on the workers and here. The workers come first, since building a batch may
+// step publishes a step to the workers, and then applies it on the driver. The workers come first, since building a batch may
 // run a program's own actions.
 func (g *driverGraph) step(ctx context.Context, s step) {
 	if g.scheduler.Local() {
@@ -35,7 +35,7 @@ func (g *driverGraph) step(ctx context.Context, s step) {
 	}
 }
 
-// abridge has the workers yet to come start from the last checkpoint.
+// abridge shortens the journal, so that a worker which joins later starts from the last checkpoint.
 func (g *driverGraph) abridge() {
 	end := g.scheduler.Published()
 	if len(g.batches) > 0 {
@@ -47,7 +47,7 @@ func (g *driverGraph) abridge() {
 	}
 }
 
-// end tells the workers, and those yet to come, that the pipeline has ended.
+// end tells the workers, including any that join later, that the pipeline has ended.
 func (g *driverGraph) end(ctx context.Context) {
 	g.step(ctx, step{})
 	if !g.scheduler.Local() {

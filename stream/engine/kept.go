@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/rdd"
 )
 
-// keep gives the runs that are stored under a name, storing first what read gives if there
-// are none. So every attempt sees what the first to finish did.
+// keep emits the runs of records that are stored under a name. If none are stored, it first stores what read gives. So every
+// attempt at a task sees the input of the first attempt that finished reading.
 func keep(ctx context.Context, store storage.Store, name string, read func(each func([]byte) error) error, emit rdd.Emit[[]byte]) error {
 	if err := storeOnce(ctx, store, name, read); err != nil {
 		return err
@@ -18,8 +18,8 @@ func keep(ctx context.Context, store storage.Store, name string, read func(each 
 	return storage.GetFrames(ctx, store, name, emit.One)
 }
 
-// storeOnce leaves a second, empty file once the first is durable. That tells input which
-// was lost, and which the source may not give again, from input that was never stored.
+// storeOnce writes an empty receipt file once the input is durable. Input that has a receipt but is missing was lost, and is
+// not read again, since the source may no longer have it.
 func storeOnce(ctx context.Context, store storage.Store, name string, read func(each func([]byte) error) error) error {
 	receipt := name + "-stored"
 	if stored, err := storage.Exists(ctx, store, receipt); stored || err != nil {

@@ -14,7 +14,7 @@ type lagMeter struct {
 
 	mu        sync.Mutex
 	wanted    bool               // the loop holds calling, or waits for it
-	interrupt context.CancelFunc // ends the measurement at hand
+	interrupt context.CancelFunc // ends the current measurement
 }
 
 // hold keeps the meter from calling the sources until release.
@@ -40,7 +40,7 @@ func (set *sourceSet) measureLag(ctx context.Context, options *Options) (stop fu
 		return func() {}
 	}
 	patience := min(5*time.Second, options.StallAfter/4)
-	// A source that is away must not pass for what the loop waits for.
+	// If the meter cannot reach a source, the watchdog must not report that as the cause of a stall.
 	ctx = retry.Observe(ctx, func(string) {})
 	return every(ctx, patience, func(ctx context.Context) {
 		if set.watchdog.busyFor() >= patience {

@@ -18,7 +18,7 @@ import (
 type lookup struct {
 	name     string
 	load     Load
-	memory   int64         // that the driver's process may use
+	memory   int64         // the memory limit of the driver's process
 	refresh  time.Duration // 0 for never
 	loaded   time.Time
 	stale    *StaleTable // set while it cannot be refreshed
@@ -71,7 +71,7 @@ func NewLookup[T any](p *Pipeline, name string, load Load, build func([]byte) (T
 // If that fails it reports the table as stale, and goes on with the contents that it has.
 func (l *Lookup[T]) RefreshEvery(interval time.Duration) { l.refresh = interval }
 
-// At returns the table as a batch's plan pinned it.
+// At returns the version of the table that the batch's plan names.
 func (l *Lookup[T]) At(t *rdd.Task, b *Batch) (table T, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -14,8 +14,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// loop is the driver at work on one version of a pipeline. It decides when to plan, run and checkpoint, and its
-// parts do those things. They share the progress and the folder, and all but the background checkpoint runs in one goroutine.
+// loop runs one version of a pipeline on the driver. It decides when to plan, run and checkpoint, and its parts do the work.
+// The parts share the progress and the folder. Everything but the background checkpoint runs in one goroutine.
 type loop struct {
 	planner      *planner
 	executor     *executor
@@ -31,11 +31,11 @@ type loop struct {
 	options  *Options
 	watchdog *watchdog
 
-	epochPace storage.Pace // of an idle driver's looks for a later one
+	epochPace storage.Pace // how often an idle driver checks whether it has been fenced off
 	last      *outcome     // of the last batch, if this loop ran it
 
-	requestsDue bool         // it is time to look for requests
-	requestPace storage.Pace // of those looks
+	requestsDue bool         // it is time to look for retry requests
+	requestPace storage.Pace // how often the driver looks for them
 }
 
 func newLoop(p *Pipeline, f *folder, dog *watchdog) *loop {
@@ -80,7 +80,8 @@ func (l *loop) serve(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	// Or each restart of a pipeline that stopped at the bound would add a batch's worth.
+	// Without this check, a pipeline that stopped at the limit of rejected records would add another batch of them at each
+	// restart.
 	if err := l.boundRejected(ctx); err != nil {
 		return err
 	}
@@ -106,14 +107,14 @@ func (l *loop) serve(ctx context.Context) error {
 	if ctx.Err() != nil || errors.Is(err, ledger.ErrFenced) {
 		return err
 	}
-	// After a failure too, so that a restart has only the failed batch to run again.
+	// The last checkpoint is taken after a failure too, so that a restart has only the failed batch to run again.
 	if err := cmp.Or(err, l.finish(ctx)); err != nil {
 		return err
 	}
 	return l.checkDrain()
 }
 
-// ErrMostlyLate is in the error of a drain that has ended, but whose results lack most of the input.
+// ErrMostlyLate is wrapped by the error of a drain that finished, but rejected most of the input for its event times.
 var ErrMostlyLate = errors.New("the results lack most of the input")
 
 func (l *loop) checkDrain() error {
@@ -127,13 +128,16 @@ func (l *loop) checkDrain() error {
 		ErrMostlyLate, t.Read, late, future)
 }
 
+// repeat plans and runs batches. The context waiting ends when the run is told to stop, and ctx only in a crash.
 func (l *loop) repeat(ctx, waiting context.Context) error {
 	ticker := time.NewTicker(l.options.Interval)
 	defer ticker.Stop()
 	requests := time.NewTicker(requestsEvery)
 	defer requests.Stop()
 	bounded := l.options.Until != Stopped
-	for known, behind := false, true; ; {
+	known := false // the next plan takes only the input that the sources have already seen
+	behind := true // the last plan left a backlog
+	for {
 		select {
 		case <-requests.C:
 			l.requestsDue = true
@@ -159,13 +163,15 @@ func (l *loop) repeat(ctx, waiting context.Context) error {
 			err = l.maintain(ctx)
 		}
 		read := p != nil && len(p.Splits) > 0
-		// The windows that a batch completes are written by the next.
+		// The pipeline has caught up only one batch after the end of a backlog, since that batch writes the windows that the
+		// backlog completed.
 		if err == nil && !backlog && (!read || !behind) {
 			err = l.sinks.repair.Settle(ctx, l.planner.blocked)
 		}
 		behind = backlog
 		switch {
-		// A blocked source is asked once more, since it waits less long for input that it knows.
+		// A bounded run asks a blocked source once more before it ends, since a source waits less long for input that it has
+		// already seen.
 		case err != nil || bounded && !read && (known || !l.planner.blocked):
 			return err
 		case backlog && read:
@@ -193,7 +199,8 @@ func (l *loop) stopping() bool {
 	}
 }
 
-// nextPlan returns the zero draft if there is nothing to read and no window to close. Known limits it to the input seen before.
+// nextPlan returns the zero draft if there is nothing to read and no window to close. With known, it plans only input that the
+// sources have already seen.
 func (l *loop) nextPlan(ctx context.Context, known bool) (draft, error) {
 	l.watchdog.waitFor("the lookup tables")
 	l.tables.refresh(ctx)
@@ -210,7 +217,7 @@ func (l *loop) nextPlan(ctx context.Context, known bool) (draft, error) {
 	return d, nil
 }
 
-// complete adds what the planner does not know to a plan.
+// complete adds to a plan the fields that the planner does not know.
 func (l *loop) complete(p *ledger.Plan) {
 	p.Program, p.Partitions, p.Tables = l.graph.program.digest, l.graph.start.Partitions, l.tables.files
 	p.Owe(l.progress)
@@ -219,8 +226,8 @@ func (l *loop) complete(p *ledger.Plan) {
 	}
 }
 
-// release frees the rows that wait for the watermark, before a checkpoint stores them or another large batch is read.
-// In a backlog they are most of the last batch.
+// release runs a batch without input, which frees the rows that the watermark has passed before a checkpoint stores them or
+// another large batch is read. In a backlog, those rows are most of the last batch.
 func (l *loop) release(ctx context.Context, offers map[string]connector.Offer) error {
 	p := l.planner.release(offers)
 	if p == nil {
@@ -253,7 +260,8 @@ func (l *loop) logAndRun(ctx context.Context, p *ledger.Plan) error {
 	if err != nil {
 		return err
 	}
-	// A task sees a streak within its own split. This one runs across several.
+	// A task only sees the streak of unusable records within its own split. This check finds a streak that spans several
+	// splits.
 	for source, example := range l.last.examples {
 		if l.last.Streaks[source] >= maxStreak && !l.options.KeepGoing {
 			return streakError(source, example)
@@ -276,8 +284,8 @@ func (l *loop) runBatch(ctx context.Context, p *ledger.Plan, logged *ledger.Comp
 	return nil
 }
 
-// correctSinks runs the batch that follows a rebuild, if none has. It reads no input. After a rewind the corrections wait
-// for the first batch with input, so that the sinks stay as they are if that is gone.
+// correctSinks runs the first batch after a rebuild, which corrects the sinks and reads no input. After a rewind the
+// corrections instead wait for the first batch with input, so that the sinks stay unchanged if that input no longer exists.
 func (l *loop) correctSinks(ctx context.Context) error {
 	if !l.progress.Handover.IsRebuild() {
 		return nil

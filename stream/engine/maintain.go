@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// pause waits for the next interval, and does not let a long one delay checkpoints or retries.
+// pause waits for the next interval. Meanwhile it takes checkpoints and serves retries, so that a long interval does not delay
+// them.
 func (l *loop) pause(ctx, waiting context.Context, tick, requests <-chan time.Time) error {
 	checkpoints := time.NewTicker(checkpointEvery)
 	defer checkpoints.Stop()
@@ -33,7 +34,7 @@ func (l *loop) pause(ctx, waiting context.Context, tick, requests <-chan time.Ti
 	}
 }
 
-// checkIdle finds, when there is no batch to run, the faults that a batch would have met.
+// checkIdle runs when there is no batch. It finds the failures that a batch would have met: a later driver, or a failed sink.
 func (l *loop) checkIdle(ctx context.Context) error {
 	l.watchdog.waitFor(checkpointFolder)
 	if l.epochPace.Due(l.folder.Store.Path("")) {
@@ -48,7 +49,7 @@ func (l *loop) checkIdle(ctx context.Context) error {
 func (l *loop) maintain(ctx context.Context) error {
 	l.watchdog.waitFor("a checkpoint")
 	if leaving := l.graph.scheduler.Leaving(); len(leaving) > 0 {
-		// The others then restore what these held, and have nothing to recompute.
+		// After a checkpoint, the remaining workers can load the leaving workers' state instead of recomputing it.
 		if err := l.checkpointer.saveNow(ctx); err != nil {
 			return err
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Remember leaves a note in the checkpoint once this program runs, in place of all that
-// the one before left. It is for what a declaration works out and must not work out afresh.
+// Remember stores a memo in the checkpoint once this program runs. The program's memos replace all those of the previous
+// program. Use it for what a declaration must work out only once, such as inferred columns.
 func (p *Pipeline) Remember(key, value string) {
 	if p.memos == nil {
 		p.memos = map[string]string{}
@@ -16,7 +16,7 @@ func (p *Pipeline) Remember(key, value string) {
 	p.memos[key] = value
 }
 
-// Recall returns a note of the program that last ran on the checkpoint.
+// Recall returns a memo of the program that last ran on the checkpoint.
 func (p *Pipeline) Recall(key string) (value string, ok bool) {
 	if p.recalled == nil {
 		memos, err := rdd.Outside(p.rc, func() (map[string]string, error) {
@@ -33,7 +33,7 @@ func (p *Pipeline) Recall(key string) (value string, ok bool) {
 	return value, ok
 }
 
-// recalling returns the program as it is declared with these notes, in place of those of the last checkpoint.
+// recalling returns a program whose declaration recalls these memos instead of those of the last checkpoint.
 func (program Program) recalling(memos map[string]string) Program {
 	declare := program.Declare
 	program.Declare = func(p *Pipeline, text string) error {

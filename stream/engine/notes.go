@@ -9,13 +9,13 @@ import (
 
 // note is what a task tells the driver about a partition that it has computed.
 type note struct {
-	Results   *tally // of an operator, if any were rejected
+	Results   *tally // the counts of an operator's results, if any were rejected
 	Reading   *reading
-	Held      int64 // bytes, until a checkpoint
+	Held      int64 // the bytes that stay in memory until a checkpoint
 	Checksum  uint64
 	State     *stateNote
 	Unmatched int64
-	Dropped   int64 // how many of those their join left out
+	Dropped   int64 // how many of the unmatched rows the join dropped
 }
 
 // stateNote is about one partition of an operator's state.
@@ -35,10 +35,11 @@ type reading struct {
 
 var notes = codec.Must[note]()
 
-// A notebook takes one operator's notes in one batch. It keeps the last for each page.
+// A notebook holds one operator's notes in one batch. A later note on the same page replaces the earlier one, so a task that
+// runs twice counts once.
 type notebook scheduler.ID
 
-// notebooks is the scope of the batch's notebooks, which no node has.
+// notebooks returns the scope of the batch's notebooks, which differs from that of every RDD.
 func (b *Batch) notebooks() string { return b.rc.Name() + " notes" }
 
 func (b *Batch) notebook() notebook {
@@ -50,8 +51,8 @@ func (book notebook) write(t *rdd.Task, page int, n note) {
 	t.Note(scheduler.Part{Node: scheduler.ID(book), Partition: page}, notes.Encode(n))
 }
 
-// Unmatched returns, for an operator that is being built, the function by which each of its
-// tasks says at its end how many rows a lookup table had nothing for, and how many of those it left out.
+// Unmatched is called while a lookup join is built. Each of the join's tasks calls the returned function at its end, with the
+// number of rows that had no match, and the number of those that it dropped.
 func (b *Batch) Unmatched() func(t *rdd.Task, rows, dropped int64) {
 	book := b.notebook()
 	return func(t *rdd.Task, rows, dropped int64) {
@@ -67,7 +68,7 @@ func (b *Batch) observe(outcome scheduler.Outcome) {
 	defer b.observing.Unlock()
 	b.shuffled, b.runs = b.shuffled+outcome.Shuffled, append(b.runs, outcome.Runs...)
 	for about, encoded := range outcome.Notes {
-		// Others are a program's own, or come from recomputing an earlier batch.
+		// Notes in other scopes are a program's own, or come from recomputing an earlier batch.
 		if about.Node.Scope == b.notebooks() {
 			b.notes[about] = encoded
 		}

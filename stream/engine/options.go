@@ -46,20 +46,19 @@ type Options struct {
 	// Stop, once closed, ends the run cleanly: the batch finishes and is checkpointed.
 	// Ending the run's context is like a crash.
 	Stop <-chan struct{}
-	// GiveUp, once it has ended after Stop, cancels the batch at hand. The run still ends cleanly, and
-	// the next one runs that batch again.
+	// GiveUp limits the wait after Stop. When it ends, the running batch is cancelled. The run still ends cleanly, and the next
+	// run does that batch again.
 	GiveUp context.Context
 
-	// BatchRecords is about the most that a batch reads from a source. By default it
-	// is 3,000,000 for each task that can run at once. More saves writing the same key's
-	// total again. A batch reads fewer if it would otherwise hold over
-	// 128 MiB for each task, or a sixteenth of the memory.
+	// BatchRecords is roughly the most records that a batch reads from a source. By default it is 3,000,000 for each task that
+	// can run at once. A larger batch writes each key's total less often. A batch reads fewer records if it would otherwise
+	// hold over 128 MiB for each task, or a sixteenth of the memory.
 	BatchRecords int64
 	// Idle is how long a fully read partition may be quiet before it stops holding
 	// the watermark back, 30 s by default.
 	Idle time.Duration
-	// FollowClock lets event time pass with the clock while every partition is idle, so
-	// that the last windows close. Records for them that come after all are late.
+	// FollowClock lets event time pass with the clock while every partition is idle, so that the last windows close. Records
+	// that then arrive for those windows are late.
 	FollowClock bool
 	// LeastWatermark, if set, is for tests. The watermark of each source's event time is at least that.
 	LeastWatermark time.Time
@@ -69,21 +68,21 @@ type Options struct {
 	// History is how long earlier checkpoints are kept, to rewind to and to replay from.
 	// They are thinned as they age. With 0, only the last is kept.
 	History time.Duration
-	// RejectedBytes bounds the rejected records on disk, 10 GiB by default. At the bound
-	// the pipeline stops, unless DropRejected has it remove the oldest.
+	// RejectedBytes limits the rejected records on disk, to 10 GiB by default. At the limit the pipeline stops, or with
+	// DropRejected it removes the oldest.
 	RejectedBytes int64
 	DropRejected  bool
 
 	// KeepGoing goes on however many records in a row cannot be used, and accepts a drain that
 	// rejected most of its input as late.
 	KeepGoing bool
-	// ShareSink lets a new checkpoint write to a sink that has another's output.
+	// ShareSink lets a pipeline with a new checkpoint write to a sink that has another pipeline's output.
 	ShareSink bool
-	// AcceptChanges goes on when an edit loses state or adds a measure, or when a replay gives other
-	// results than the log has.
+	// AcceptChanges starts the pipeline even if an edit loses state or lacks history, or if a replay gives other results than
+	// the log has.
 	AcceptChanges bool
 
-	// Rebuild has the state computed from the input that was read, in place of going on from what an earlier program left.
+	// Rebuild computes the state again from the past input, instead of going on from the state that an earlier program left.
 	Rebuild Rebuild
 
 	// Redirect, if set, gives the sink to use in place of each declared one.
@@ -114,7 +113,7 @@ type Options struct {
 	OnLag func(source string, lags map[string]int64)
 	// OnCheckpoint is called with the checkpoints that are kept, when they change.
 	OnCheckpoint func([]ledger.Summary)
-	// Sample has a Report show a few rows of each output, twice a second at most.
+	// Sample adds a few rows of each output to a Report, at most twice a second.
 	Sample bool
 
 	only func(output string) bool // if set, which outputs the pipeline keeps

@@ -10,15 +10,15 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// outcome is how a batch ended, with what is not logged.
+// outcome is a batch's logged completion, plus the details that are not logged.
 type outcome struct {
 	ledger.Completion
-	held     int64                 // bytes that it takes until a checkpoint
+	held     int64                 // the bytes that the batch holds in memory until a checkpoint
 	dropped  int64                 // rows that a join left out, since a lookup table had nothing for them
 	samples  map[string][]string   // by output
 	sizes    map[string]state.Size // by operator
-	due      map[string]int64      // by operator, as in operators.State
-	examples map[string]string     // by source, of a rejected record
+	due      map[string]int64      // by operator, the least operators.State.Due of its partitions
+	examples map[string]string     // by source, one rejected record's position and error
 
 	rejectedResults int64
 }

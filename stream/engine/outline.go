@@ -63,7 +63,7 @@ func (p *Pipeline) outlineSource(s *namedSource) rebuild.Source {
 	return source
 }
 
-// outline leaves out what depends on a checkpoint.
+// outline describes the output to package rebuild, without the fields that depend on a checkpoint.
 func (o *output) outline() *rebuild.Output {
 	return &rebuild.Output{
 		Output: o.describe(identity{}), Sink: o.properties, Meaning: o.meaning, Sources: o.sourceNames(),

@@ -14,15 +14,14 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// OwnTable is one of a pipeline's own records, for a batch query to read.
+// OwnTable is a table about a pipeline itself, such as streamd.rejected, for a batch query to read.
 type OwnTable struct {
 	Name    string
 	Columns record.Schema
 	Source  connector.Source
 }
 
-// OwnTables returns what can be read from a checkpoint folder, also while its
-// pipeline runs.
+// OwnTables returns the tables that can be read from a checkpoint folder, even while its pipeline runs.
 func OwnTables(store storage.Store) []OwnTable {
 	return []OwnTable{
 		newTable("streamd.rejected", store, rejectedParts, ledger.RejectedRows),
@@ -68,7 +67,10 @@ func batchParts(ctx context.Context, store storage.Store) ([][]ledger.Completion
 func batchRows(_ context.Context, _ storage.Store, done []ledger.Completion, emit func([]batchRow) error) error {
 	rows := make([]batchRow, len(done))
 	for i, c := range done {
-		rows[i] = batchRow{c.Batch, time.UnixMicro(c.Time), float64(c.Took) / 1e6, c.Read, c.Used, c.Filtered, ledger.CountRejected(c.Rejected), c.Unmatched, c.Written}
+		rows[i] = batchRow{
+			Batch: c.Batch, Time: time.UnixMicro(c.Time), Seconds: float64(c.Took) / 1e6,
+			Read: c.Read, Used: c.Used, Filtered: c.Filtered, Rejected: ledger.CountRejected(c.Rejected), Unmatched: c.Unmatched, Written: c.Written,
+		}
 	}
 	return emit(rows)
 }

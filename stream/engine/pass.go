@@ -33,7 +33,7 @@ const (
 // An order is the next pass, or else the end of the rebuild.
 type order struct {
 	Pass *pass
-	GoOn bool // with the pipeline
+	GoOn bool // after the last pass, whether the pipeline runs
 }
 
 func (r *rebuilder) tell(o order) error {
@@ -54,7 +54,7 @@ func (r *rebuilder) follow(ctx context.Context) (goOn bool, err error) {
 	}
 }
 
-// run has every process perform a pass. Work is what the driver does in it.
+// run performs a pass in every process. The driver does its part by calling work.
 func (r *rebuilder) run(ctx context.Context, p pass, f *folder, work func(*loop, context.Context) error) error {
 	if err := r.tell(order{Pass: &p}); err != nil {
 		return err
@@ -81,7 +81,7 @@ func (r *rebuilder) perform(ctx context.Context, p pass, f *folder, work func(*l
 	return pipeline.lead(ctx, f, r.watchdog, work)
 }
 
-// quiet returns options with which a run tells nobody what it does.
+// quiet returns options without a log or callbacks.
 func (o *Options) quiet() *Options {
 	q := *o
 	q.Log, q.Sample = slog.New(slog.DiscardHandler), false
@@ -97,7 +97,7 @@ func (r *rebuilder) optionsOf(p pass) *Options {
 		o.Checkpoint = p.Folder(whole)
 	}
 	if p.Earlier {
-		// What an earlier program rejects is of no use.
+		// Nobody reads the records that an earlier program rejects in a pass.
 		o.KeepGoing, o.DropRejected, o.RejectedBytes = true, true, 1<<20
 		o.only = func(output string) bool { return p.Tables[output] != nil }
 	}
@@ -135,7 +135,7 @@ func (r *rebuilder) Retrace(ctx context.Context, t rebuild.Retrace) error {
 	}))
 }
 
-// checkAlarms fails if alarms that the past input has set could give a silent output rows that it has had.
+// checkAlarms fails if the past input has set alarms that could give a silent output the same rows a second time.
 func (pl *planner) checkAlarms(silent []string) error {
 	for _, op := range pl.operators {
 		if pl.progress.Alarm != operators.Never && op.Kind == operators.KindProcess && sets.Overlap(outputNames(pl.outputsAfter(op)), silent) {
@@ -172,7 +172,7 @@ func (r *rebuilder) progressOf(l *loop, doing string) func(Standing) {
 	}
 }
 
-// checkRetraced fails if a pass has ended short of some input that it could not be offered.
+// checkRetraced fails if a pass has ended early because a partition was blocked.
 func (pl *planner) checkRetraced(reached map[string]json.RawMessage) error {
 	for source, offer := range pl.offered {
 		for _, p := range offer.Partitions {

@@ -26,7 +26,7 @@ type Pipeline struct {
 	operators []*operator
 	outputs   []*output
 	home      *state.Home
-	settings  string // a digest of the values that it depends on
+	settings  string // a digest of the values given to DependOn
 	explained string
 	cautions  []string
 	warnings  ledger.Effects
@@ -40,8 +40,8 @@ type Pipeline struct {
 	stored  map[string]ledger.Operator // the checkpoint's operators, by id
 	outline *rebuild.Program
 
-	memos    map[string]string  // for the next program
-	recalled *map[string]string // from the last, once they are read
+	memos    map[string]string  // what Remember leaves for the next program
+	recalled *map[string]string // the previous program's memos, once Recall has read them
 }
 
 type namedSource struct {
@@ -72,9 +72,9 @@ func (p *Pipeline) Need(name string) string {
 	return value
 }
 
-// DependOn says that results depend on a value from outside the program, so that a change
-// to it counts as an edit. The value is not stored, but one that is easy to guess can be
-// told from the checkpoint, so leave passwords out.
+// DependOn says that results depend on a value from outside the program, so that a change to the value counts as an edit. The
+// checkpoint stores only a short digest of it. A value that is easy to guess can be recovered from that digest, so leave
+// passwords out.
 func (p *Pipeline) DependOn(value string) { p.settings = ledger.Digest(p.settings + " " + value)[:8] }
 
 // Fail records a mistake in the declaration, unless err is nil. The pipeline then does not start.
@@ -87,8 +87,8 @@ func (p *Pipeline) check() error {
 	return p.err
 }
 
-// keepOutputs keeps those that are wanted, or all if that is nil. It forgets the sources and operators that lead to
-// none of them, and finds the sources that several stages need.
+// keepOutputs keeps the wanted outputs, or all of them if wanted is nil. It drops the sources and operators that lead to no
+// output, and marks the sources that several stages read.
 func (p *Pipeline) keepOutputs(wanted func(name string) bool) {
 	p.outputs = slices.DeleteFunc(p.outputs, func(o *output) bool { return wanted != nil && !wanted(o.name) })
 	var used ancestry
@@ -113,7 +113,7 @@ func (p *Pipeline) keepOutputs(wanted func(name string) bool) {
 	p.sources = slices.DeleteFunc(p.sources, func(s *namedSource) bool { return reads[s] == 0 })
 }
 
-// include adds what one reader reads to the source's columns.
+// include adds one reader's columns to those of the source.
 func (s *namedSource) include(columns record.Schema) {
 	for _, column := range columns {
 		if at := s.columns.Index(column.Name); at < 0 {
@@ -124,7 +124,8 @@ func (s *namedSource) include(columns record.Schema) {
 	}
 }
 
-// agreeOn has one reader ask for the fields of structs that any reads, since they share what is decoded.
+// agreeOn widens a reader's struct columns to the fields that any reader of the source uses, since the readers share the
+// decoded records.
 func (s *namedSource) agreeOn(columns record.Schema) {
 	for i, column := range columns {
 		if known := s.columns[s.columns.Index(column.Name)].Type; column.Type.Kind == record.Struct && known.Equal(column.Type) {
@@ -145,7 +146,7 @@ func (p *Pipeline) addSource(name string, source connector.Source) *namedSource 
 }
 
 func (p *Pipeline) close() {
-	// All that matters has been committed, or will be written again.
+	// Errors are ignored, since every batch is either committed or will be written again.
 	for _, s := range p.sources {
 		_ = s.Close()
 	}

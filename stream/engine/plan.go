@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// A task reads firstRecords in the first batch. Each later one is up to growth times the
-	// one before, as far as memory and mostRecords allow.
+	// A task reads firstRecords in the first batch. Each later batch is up to growth times as large as the one before, as far
+	// as memory and mostRecords allow.
 	firstRecords, growth, mostRecords = 16_000, 16, 3_000_000
 	bytesPerTask                      = 128 << 20
 	// In a backlog, a partition waits once it is this far ahead of the slowest.
 	maxLead = 10 * time.Minute
 )
 
-// planner decides what the next batch reads and which windows it closes. It goes by the sources and by the
-// progress of the batches that are done, and neither runs nor stores anything.
+// planner decides what the next batch reads and which windows it closes, from the sources' offers and the progress of the
+// finished batches. It runs nothing and stores nothing.
 type planner struct {
 	*Pipeline
 	progress *ledger.Progress // which it only reads
@@ -39,18 +39,18 @@ type planner struct {
 
 	records int64                      // how many the next batch may read from each source; 0 before the first
 	looked  int64                      // when the sources last looked for new input
-	now     int64                      // the time of the plan at hand
-	offered map[string]connector.Offer // the last
-	backlog map[string][]string        // by source, the partitions that had one at the last offer
-	blocked bool                       // one of them may have input that it could not offer
+	now     int64                      // the time of the plan that is being made
+	offered map[string]connector.Offer // by source, the last offer
+	backlog map[string][]string        // by source, the partitions that had a backlog at the last offer
+	blocked bool                       // some source may have input that it could not offer
 
-	due         map[string]int64 // as the last batch left it; see outcome
+	due         map[string]int64 // outcome.due of the last batch
 	waits       []Wait           // of the last plan
 	logged      []Wait
 	lastClosing time.Time
 }
 
-// A draft is the part of a plan that is about input and time, and what it was made from.
+// A draft is a plan with only its input and its times filled in, together with the offers that it was made from.
 type draft struct {
 	*ledger.Plan
 	offers  map[string]connector.Offer
@@ -60,7 +60,7 @@ type draft struct {
 
 func (pl *planner) tasks() int { return max(1, pl.slots()) }
 
-// next asks the sources what is new. Known limits it to the input seen before.
+// next asks the sources for new input. With known, they offer only input that they have already seen.
 func (pl *planner) next(ctx context.Context, known bool) (draft, error) {
 	if !known {
 		pl.looked = pl.options.Now().UnixMicro()
@@ -111,8 +111,8 @@ func (pl *planner) still() *ledger.Plan {
 	return p
 }
 
-// release returns the plan of a batch that reads nothing, and frees the rows that the last batch left waiting for the watermark.
-// It takes that batch's offers, and returns nil if no operator has such rows. The watermarks of the other operators stay where they are.
+// release returns the plan of a batch that reads nothing, and advances only the watermarks of the operators that hold rows in
+// time order. It takes the last batch's offers, and returns nil if none of those watermarks would move.
 func (pl *planner) release(offers map[string]connector.Offer) *ledger.Plan {
 	p, due := pl.newPlan(), false
 	stays := func(op *operator) bool { return op.Closed != nil && !op.Waits }
@@ -165,8 +165,8 @@ func (pl *planner) offers(ctx context.Context, known bool, holds map[string]map[
 	return offers, nil
 }
 
-// shareOf returns how many records the next batch may read from a source. Those that have a backlog divide among them
-// what the others did not use of their shares last time, as when one large table is joined to several small ones.
+// shareOf returns how many records the next batch may read from a source. Sources with a backlog also divide among them the
+// shares that the other sources left unused in the last batch, as when one large table is joined to several small ones.
 func (pl *planner) shareOf(s *namedSource) int64 {
 	share, unused := cmp.Or(pl.records, pl.firstBatch()), int64(0)
 	if len(pl.backlog[s.name]) == 0 {
@@ -184,16 +184,16 @@ func (pl *planner) shareOf(s *namedSource) int64 {
 	return share + unused/int64(len(pl.backlog))
 }
 
-// keepsOrder reports whether a source's records go straight to a sink in which the last row of a
-// key wins. Tasks publish in any order, so a partition must then not be cut among several.
+// keepsOrder reports whether a source's records go straight to a sink in which the last row of a key wins. Tasks publish in any
+// order, so each of the source's partitions must then be read by a single task.
 func (pl *planner) keepsOrder(s *namedSource) bool {
 	return slices.ContainsFunc(pl.outputs, func(o *output) bool {
 		return slices.ContainsFunc(o.direct, func(r *reader) bool { return r.source == s }) && o.properties.Upserts
 	})
 }
 
-// holds returns, by source, the partitions of a backlog that are far ahead of the slowest one that
-// feeds the same operator. Reading them would only add to state that cannot be freed yet.
+// holds returns, by source, the backlogged partitions that are far ahead in event time of the slowest partition that feeds the
+// same operator. Reading them would only add to state that cannot be freed yet.
 func (pl *planner) holds() map[string]map[string]bool {
 	holds := map[string]map[string]bool{}
 	for _, op := range pl.operators {

@@ -22,24 +22,23 @@ type Input[C any] struct {
 	// EventTime is nil if the records have none. Otherwise Convert must pass the
 	// times of every chunk to admit.
 	EventTime *EventTime
-	// Convert returns one task's function that makes chunks of decoded records, and gives them to next.
+	// Convert returns a function for one task, which turns decoded records into chunks and passes those to next.
 	Convert func(b *Batch, admit Admit, next func(C) error) func(*record.Batch) error
 }
 
 // EventTime describes the event time of an input.
 type EventTime struct {
-	Name  string        // what it is computed from, to tell apart two of one source
+	Name  string        // what it is computed from, which tells apart two event times of one source
 	Delay time.Duration // how far the watermark stays behind it
 	// Unordered says that a backlog may have any times, so the watermark waits until it has been read.
 	Unordered bool
 }
 
-// Admit takes the event times of some rows, and rejects those that have none or
-// lie too far in the future. If any were rejected it returns the others, in a slice
-// that is valid until the next call.
+// Admit rejects the rows whose event time is missing or too far in the future. If it rejects any, it returns the numbers of the
+// other rows, in a slice that is valid until the next call.
 type Admit func(times *record.Vector, origin record.Origin) (keep []int32, all bool)
 
-// reader is one reading of a source.
+// reader is one use of a source in the pipeline, with its own columns and event time.
 type reader struct {
 	source    *namedSource
 	columns   record.Schema
@@ -52,8 +51,8 @@ type reader struct {
 // clock names the event time in the checkpoint.
 func (r *reader) clock() string { return r.source.name + " by " + r.eventTime.Name }
 
-// Read returns the flow of a source's records. Those that a decoder or an operator
-// rejects are stored, before anything that the same task writes is published.
+// Read returns the flow of a source's records. A task stores the records that a decoder or an operator rejects before any of
+// its output is published.
 func Read[C any](p *Pipeline, in Input[C]) *Flow[C] {
 	r := &reader{source: p.addSource(in.Name, in.Source), columns: in.Columns, eventTime: in.EventTime}
 	p.readers = append(p.readers, r)
@@ -87,11 +86,11 @@ type readTask struct {
 	reader *reader
 	number int // of the reader, in the batch
 	book   notebook
-	pass   func(*record.Batch) error // to the rest of the task
+	pass   func(*record.Batch) error // passes decoded records to the rest of the task
 
 	storedEarlier *[]string // the batch's files in rejected/, once they are listed
 
-	split   int // the number of the one at hand
+	split   int // the number of the current split
 	gate    gate
 	rejects *rejects
 }
@@ -108,12 +107,12 @@ func (r *readTask) begin(split int) {
 	}
 }
 
-// routes returns the numbers of those that the task's records are on.
+// routes returns the numbers of the routes that the task's records are on.
 func (r *readTask) routes() []int {
 	return r.batch.ends.routesOf(r.batch.routes[r.reader.source.name], r.reader, r.task.Stage())
 }
 
-// end stores what was rejected of the split, and tells the driver what became of its records.
+// end stores the split's rejected records, and sends the driver the split's counts.
 func (r *readTask) end() error {
 	if err := r.rejects.flush(); err != nil {
 		return err
@@ -123,8 +122,8 @@ func (r *readTask) end() error {
 	return nil
 }
 
-// take passes on a run of records, and keeps those that the task rejects. If their bytes are
-// not at hand, describe is called for them.
+// take passes on a run of records, and collects those that the task rejects. If the run lacks the records' bytes and positions,
+// describe is called to add them.
 func (r *readTask) take(decoded *record.Batch, describe func(*record.Raw) error) error {
 	if r.rejects.Read == 0 {
 		if err := r.loadEarlier(); err != nil {

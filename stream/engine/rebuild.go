@@ -27,10 +27,9 @@ type Rebuilding struct {
 	Read, Left int64  // records; Left is an estimate
 }
 
-// Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint
-// that is early enough, and returns that. The next run processes the input again from there, under
-// new batch numbers. A sink that replaces rows by key is so corrected; any other gets those rows
-// a second time, which needs acceptDuplicates. A driver that is running is fenced off.
+// Rewind takes a pipeline's state and its sources' positions back to the last kept checkpoint that early accepts, and returns
+// that checkpoint. The next run processes the later input again, under new batch numbers. That corrects a sink that replaces
+// rows by key. Any other sink gets those rows a second time, which needs acceptDuplicates. A running driver is fenced off.
 func Rewind(ctx context.Context, o Options, early func(ledger.Summary) bool, acceptDuplicates bool) (ledger.Summary, error) {
 	options, err := o.withDefaults()
 	if err != nil {
@@ -45,7 +44,7 @@ type rebuilder struct {
 	program  Program
 	options  *Options
 	watchdog *watchdog
-	passes   int // how many it has begun
+	passes   int // the number of passes begun so far
 }
 
 func (r *rebuilder) driver() *rebuild.Driver {

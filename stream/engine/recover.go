@@ -34,7 +34,7 @@ type checkpointSaver interface {
 	awaitCleaning() error
 }
 
-// resume follows open. It reads the lookup tables, and catches up with the log.
+// resume reads the lookup tables and catches up with the log. It must be called after open.
 func (r *recovery) resume(ctx context.Context) error {
 	r.watchdog.waitFor("the lookup tables")
 	if err := r.tables.loadAll(ctx); err != nil {
@@ -43,7 +43,8 @@ func (r *recovery) resume(ctx context.Context) error {
 	return r.catchUp(ctx)
 }
 
-// catchUp runs the logged plans, and only then changes to the run's own number of partitions.
+// catchUp runs the logged plans with the number of partitions that they were planned for, and then changes to the number that
+// this run asks for.
 func (r *recovery) catchUp(ctx context.Context) error {
 	if err := r.replay(ctx); err != nil {
 		return err
@@ -96,21 +97,26 @@ func (r *recovery) open(ctx context.Context) error {
 	if err := r.inherit(ctx); err != nil {
 		return err
 	}
-	// If the earlier program has published a part of the batch, neither program's rejections say for sure what the sinks lack.
+	// If the earlier program has published a part of the unfinished batch, neither program's rejected records say for sure
+	// which rows the sinks lack.
 	if len(r.folder.Plans) > 0 && r.folder.Checkpoint.Build != r.graph.program.version {
 		if err := r.folder.DoubtRejected(ctx, r.folder.Planned()); err != nil {
 			return err
 		}
 	}
-	if r.folder.Name == "" { // a new identity is durable before a sink sees it
+	if r.folder.Name == "" { // a new pipeline, whose identity must be durable before a sink sees it
 		if err := r.checkpoints.saveOpening(ctx); err != nil {
 			return err
 		}
 		return r.sinks.openAll(ctx)
 	}
-	// Until the sinks and the replay have agreed, a file that is lost or damaged can still be restored.
-	if err := r.sinks.openAll(ctx); err != nil || r.folder.Passed != nil && len(r.folder.Plans) > 0 && r.folder.Checkpoint.Build == r.graph.program.version {
+	if err := r.sinks.openAll(ctx); err != nil {
 		return err
+	}
+	// After going back past a damaged checkpoint, nothing is saved until the replay has agreed with the log.
+	// Until then the user can still restore the damaged file.
+	if r.folder.Passed != nil && len(r.folder.Plans) > 0 && r.folder.Checkpoint.Build == r.graph.program.version {
+		return nil
 	}
 	return r.checkpoints.saveOpening(ctx)
 }
@@ -162,7 +168,8 @@ func (r *recovery) load(ctx context.Context) (err error) {
 	return r.startFromCheckpoint(ctx, partitions)
 }
 
-// goBack changes to an earlier checkpoint, if this one failed to load for a damaged file which that can do without.
+// goBack switches to an earlier checkpoint if this one has a damaged state file that the earlier one does not need. Otherwise
+// it returns the failure.
 func (r *recovery) goBack(ctx context.Context, failure error) error {
 	for _, stored := range r.folder.Checkpoint.State {
 		err := format1.Readable(stored.Snapshot).Verify(ctx, r.folder.Store)
@@ -181,11 +188,12 @@ func (r *recovery) goBack(ctx context.Context, failure error) error {
 }
 
 func (r *recovery) startOf(partitions int) *start {
-	return &start{identity: identity{r.folder.Checkpoint.Pipeline, r.folder.Epoch}, checkpoints: snapshotsOf(r.folder.Checkpoint), Partitions: partitions, Operators: r.graph.labels()}
+	c := r.folder.Checkpoint
+	return &start{identity: identity{c.Pipeline, r.folder.Epoch}, checkpoints: snapshotsOf(c), Partitions: partitions, Operators: r.graph.labels()}
 }
 
-// startFromCheckpoint loads the checkpoint's state into so many partitions. Doing so before
-// any batch finds a damaged file at once.
+// startFromCheckpoint loads the checkpoint's state into the given number of partitions. Loading before the first batch finds a
+// damaged file at once.
 func (r *recovery) startFromCheckpoint(ctx context.Context, partitions int) error {
 	r.watchdog.waitFor("the state to be loaded")
 	r.graph.step(ctx, step{Start: r.startOf(partitions)})
@@ -197,7 +205,7 @@ func (r *recovery) startFromCheckpoint(ctx context.Context, partitions int) erro
 	return nil
 }
 
-// replay runs the logged plans again, removing each that it finishes.
+// replay runs the logged plans again, and drops each from folder.Plans once it is done.
 func (r *recovery) replay(ctx context.Context) error {
 	for ; len(r.folder.Plans) > 0; r.folder.Plans = r.folder.Plans[1:] {
 		p := r.folder.Plans[0]
@@ -218,7 +226,7 @@ func (r *recovery) replay(ctx context.Context) error {
 		if logged == nil {
 			p.Owe(r.progress)
 		}
-		// A sink knows the partitions of a batch by their numbers.
+		// A sink's markers identify the partitions of a batch by number, so the batch must have as many as when it first ran.
 		if err := r.repartition(ctx, p.Partitions); err != nil {
 			return err
 		}

@@ -15,21 +15,22 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// A sink that gets only the changes of a result is right only if it holds the result that they start from. It does not if it is new or has
-// moved, if its query was edited, or if a rewind cannot correct it. It must then be empty, and one batch fills it from the state.
+// A sink that gets only the changes of a result is right only if it already holds the result that the changes apply to. That is
+// not so if the sink is new or has moved, if its query was edited, or if a rewind cannot correct it. Such a sink must be empty,
+// and one batch then fills it from the state.
 
 // DescribeResult gives an output of changes a digest of how its rows are computed and where they go, so that an edit is noticed.
 func (p *Pipeline) DescribeResult(output, digest string) { p.Remember(resultMemo(output), digest) }
 
 func resultMemo(output string) string { return "result in " + output }
 
-// isEdited reports whether an output's rows were computed in another way, or sent elsewhere, by the program that last ran on a checkpoint.
+// isEdited reports whether an output of changes has another query or destination than it had under the checkpoint's program.
 func (p *Pipeline) isEdited(o *output, c *ledger.Checkpoint) bool {
 	_, known := c.Sinks[o.name]
 	return known && o.netted && c.Memos[resultMemo(o.name)] != p.memos[resultMemo(o.name)]
 }
 
-// goneSinks names those of a checkpoint that the pipeline does not have. A new sink may be one of them under another name.
+// goneSinks names the checkpoint's sinks that the pipeline no longer has. A new sink may be one of them under another name.
 func (p *Pipeline) goneSinks(c *ledger.Checkpoint) []string {
 	return sets.Without(slices.Sorted(maps.Keys(c.Sinks)), slices.Collect(maps.Keys(p.sinkSources())))
 }
@@ -37,7 +38,8 @@ func (p *Pipeline) goneSinks(c *ledger.Checkpoint) []string {
 // canRefill reports whether the state has all of a changing result.
 func (o *output) canRefill() bool { return o.netted && !o.forgets && len(o.direct) == 0 }
 
-// whole returns a flow's RDD in a batch that starts from no result: it has all the rows from before the batch, and then its changes.
+// whole returns a flow's RDD for a sink that is empty. The RDD has the whole result from before the batch, followed by the
+// batch's changes.
 func whole[C any](f *Flow[C], b *Batch) *rdd.RDD[C] {
 	b.refilling = true
 	defer func() { b.refilling = false }()
@@ -56,7 +58,8 @@ func heldResult[C any](holder operators.ResultHolder[C], held *rdd.RDD[operators
 
 const newPipelineAdvice = "run the query as a pipeline of its own, with a new checkpoint and an empty sink"
 
-// checkEditedResults refuses the edits after which a sink could not be filled again. Nothing tells whether the reader of envelopes is new.
+// checkEditedResults refuses the edits after which a sink could not be filled again. That includes every edit of a sink of
+// envelopes, since its consumer may still hold the old result.
 func (p *Pipeline) checkEditedResults(c *ledger.Checkpoint) error {
 	for _, o := range p.sinks() {
 		if c.Batch == 0 || !p.isEdited(o, c) || o.canRefill() && o.deletes {
@@ -72,7 +75,7 @@ func (p *Pipeline) checkEditedResults(c *ledger.Checkpoint) error {
 	return nil
 }
 
-// refills says what becomes of the sinks of changing results that are new or edited.
+// refills lists the effects on the new or edited sinks of changing results.
 func (p *Pipeline) refills(c *ledger.Checkpoint) (all ledger.Effects) {
 	for _, o := range p.sinks() {
 		_, known := c.Sinks[o.name]
@@ -91,7 +94,7 @@ func (p *Pipeline) refills(c *ledger.Checkpoint) (all ledger.Effects) {
 	return all
 }
 
-// findUnfilled notes the sinks that the next batch is to fill, and refuses those that hold another result than the state does.
+// findUnfilled notes the sinks that the next batch must fill, and refuses a sink whose rows do not match the state.
 func (set *sinkSet) findUnfilled(ctx context.Context) error {
 	check := resultCheck{set.pipeline, set.folder.Checkpoint, len(set.folder.Plans) > 0, set.open}
 	for _, o := range set.pipeline.sinks() {
@@ -111,7 +114,7 @@ type resultCheck struct {
 	pipeline   *Pipeline
 	checkpoint *ledger.Checkpoint
 	pending    bool // the log has batches after the checkpoint
-	// resume opens a sink, or only says whether that would be refused.
+	// resume opens a sink. In a check, it only reports whether opening would fail.
 	resume func(context.Context, *output, connector.Resume) error
 }
 
@@ -129,7 +132,8 @@ func (r resultCheck) isUnfilled(ctx context.Context, o *output) (bool, error) {
 	return false, nil
 }
 
-// checkEmpty refuses a sink that the pipeline has written. One that is only renamed has the right rows, and may get them again by key.
+// checkEmpty refuses a sink that has rows of this pipeline, under its own name or a former one. A keyed sink that was only
+// renamed is accepted, since its rows are right and can be upserted again.
 func (r resultCheck) checkEmpty(ctx context.Context, o *output) error {
 	c := r.checkpoint
 	names := slices.DeleteFunc(r.pipeline.goneSinks(c), func(gone string) bool {
@@ -177,5 +181,6 @@ func staleSinkError(o *output, whose string) error {
 	if o.canRefill() {
 		advice = "drop its table or give it a new table or topic, and the next batch writes the whole result"
 	}
-	return fmt.Errorf("the sink %q has rows that %s, and some would be wrong for good, since it gets only the rows that change; %s", o.name, whose, advice)
+	return fmt.Errorf("the sink %q has rows that %s, and some would be wrong for good, since it gets only the rows that change; %s",
+		o.name, whose, advice)
 }

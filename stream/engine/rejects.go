@@ -27,7 +27,7 @@ type tally struct {
 	Read, Used int64
 	Stored     int64 // bytes
 	Rejected   map[record.Reason]int64
-	Streak     int64  // how many of the last were unusable
+	Streak     int64  // how many records in a row were unusable at the end of the split
 	Example    string // the position of one rejected record, and what was wrong
 }
 
@@ -39,10 +39,10 @@ type rejects struct {
 	prefix  string
 	feeds   func(*output) bool // whether the records are meant for an output
 	carried int64              // the streak from earlier batches, until a good record ends it
-	// For records of a source:
-	routes  func() []int          // that they are on
-	retried []string              // in a retry, the key of each
-	earlier map[int64]ledger.Miss // by their numbers, those that earlier attempts have stored
+	// The next three fields are only for the records of a source, and not for the results of an operator.
+	routes  func() []int          // the routes that the records are on
+	retried []string              // in a retry, the key of each record
+	earlier map[int64]ledger.Miss // the rejections that earlier attempts have stored, by record number
 
 	onLine  map[uint64]int // how many records with each hash were kept at the last position
 	line    string
@@ -52,7 +52,7 @@ type rejects struct {
 	files   int
 }
 
-// A file is written once it has about rejectedFileBytes, of which each record's field names take rejectedOverhead.
+// A file is written once it has about rejectedFileBytes. The JSON field names of each record count as rejectedOverhead.
 const rejectedFileBytes, rejectedOverhead = 1 << 20, 128
 
 func newRejects(b *Batch, t *rdd.Task, source string, reader, split int, feeds func(*output) bool) *rejects {
@@ -63,23 +63,23 @@ func newRejects(b *Batch, t *rdd.Task, source string, reader, split int, feeds f
 	}
 }
 
-// watch takes a run of records before the task sees them.
+// watch prepares a run of records before the task sees them, so that their use is counted.
 func (r *rejects) watch(raw *record.Raw) {
 	r.used = append(r.used, make([]uint8, max(0, len(raw.Values)-len(r.used)))...)
 	raw.Used, raw.Withheld = r.used[:len(raw.Values)], r.withheld(len(raw.Values))
 }
 
-// collect takes a run of records once the whole task has seen them.
+// collect counts a run of records and stores its rejections, once the whole task has seen the run.
 func (r *rejects) collect(raw *record.Raw) error {
 	// A record that became several rows may have been rejected for each.
 	slices.SortStableFunc(raw.Rejections, func(a, b record.Rejection) int { return cmp.Compare(a.Index, b.Index) })
 	for _, x := range raw.Rejections {
-		// Such a row was counted before it was rejected. What remains of the count are rows that were used.
+		// A late or refused row was counted as used before it was rejected, so that count is undone.
 		if raw.Used != nil && (x.Reason == record.Late || x.Reason == record.Refused) && raw.Used[x.Index]%record.ManyRows > 0 {
 			raw.Used[x.Index]--
 		}
 	}
-	var context string // the digest of the run's, once it is stored
+	var context string // the digest of the run's context, once that is stored
 	next := 0          // the first record that the streak has not seen
 	for _, x := range slices.CompactFunc(raw.Rejections, func(a, b record.Rejection) bool { return a.Index == b.Index }) {
 		if err := r.keep(raw, x, &context); err != nil {
@@ -113,7 +113,7 @@ func (r *rejects) collect(raw *record.Raw) error {
 
 func streakError(source, example string) error {
 	return fmt.Errorf("none of the last %d records of %s could be used, so its columns or the query are probably wrong (%s); "+
-		"mend them, or pass --keep-going to reject such records and go on", maxStreak, source, example)
+		"fix them, or pass --keep-going to reject such records and go on", maxStreak, source, example)
 }
 
 func (r *rejects) keep(raw *record.Raw, x record.Rejection, context *string) error {
@@ -146,7 +146,7 @@ func (r *rejects) trace(kept *ledger.RejectedRecord, raw *record.Raw, i int, con
 	if r.pending.Routes == nil {
 		r.pending.Routes, r.pending.Missed = table.stored, r.routes()
 	}
-	// What the reading itself rejects, it rejects however the stream forks later.
+	// A malformed or future record is rejected by the reader, before the stream forks, so no branch has used it.
 	forks := len(r.pending.Missed) > 1 || table.routes[r.pending.Missed[0]].forked
 	kept.Partial = raw.Used[i] > 0 || forks && kept.Reason != record.Malformed && kept.Reason != record.Future
 	kept.Number = r.Read + int64(i)
@@ -169,7 +169,7 @@ func (r *rejects) trace(kept *ledger.RejectedRecord, raw *record.Raw, i int, con
 	kept.Context = *context
 }
 
-// addContext stores a context in the file at hand, and returns its digest.
+// addContext stores a context in the pending file, and returns its digest.
 func (r *rejects) addContext(context []byte) string {
 	if r.pending.Contexts == nil {
 		r.pending.Contexts = map[string][]byte{}
@@ -181,12 +181,13 @@ func (r *rejects) addContext(context []byte) string {
 	return digest
 }
 
-// isFull reports whether the batch has used up its room. A record that a retry rejects again needs none, and would pass for done if it were dropped.
+// isFull reports whether the batch has used up its room in rejected/. A retry is never full, since a record that it rejected
+// again and then dropped would count as done.
 func (r *rejects) isFull() bool {
 	return r.retried == nil && r.batch.rejectedBytes.Load() >= r.batch.plan.RejectedRoom
 }
 
-var errRejectedFull = errors.New("the records that it rejects would take rejected/ past its limit; mend the columns or the query, " +
+var errRejectedFull = errors.New("the records that it rejects would take rejected/ past its limit; fix the columns or the query, " +
 	"move earlier files away from that folder, raise --rejected-limit, or pass --drop-rejected to lose some")
 
 func (r *rejects) flush() error {
@@ -199,7 +200,7 @@ func (r *rejects) flush() error {
 	if r.pending.Outputs == nil {
 		r.pending.Outputs = r.batch.outputsOf(r.task.Stage(), r.feeds)
 	}
-	// A sink may refuse other rows when a task runs again, so the name says which these are.
+	// A sink may refuse different rows when a task runs again, so the file's name includes a hash of the records' positions.
 	var which uint64
 	for _, kept := range r.pending.Records {
 		which = xxh3.HashStringSeed(kept.Position, which)
@@ -224,8 +225,8 @@ func (r *rejects) flush() error {
 	return err
 }
 
-// outputsOf names the outputs that lack the records which a stage rejects: those computed from the stage.
-// A program's own actions are not in the outputs' lineage, and are taken to serve all that the records are meant for.
+// outputsOf names the outputs that lack the records which a stage rejects, which are the outputs computed from that stage. A
+// stage of a program's own action is in no output's lineage, so all the outputs that the records are meant for count.
 func (b *Batch) outputsOf(stage scheduler.ID, meantFor func(*output) bool) []string {
 	var meant, computed []string
 	for i, o := range b.outputs {
@@ -244,7 +245,7 @@ func (b *Batch) outputsOf(stage scheduler.ID, meantFor func(*output) bool) []str
 	return computed
 }
 
-// descends reports whether a node is computed from another of its batch, or is that one.
+// descends reports whether n is the node from, or is computed from that node within the same batch.
 func descends(n *scheduler.Node, from scheduler.ID, seen map[*scheduler.Node]bool) bool {
 	if seen[n] || n.ID.Scope != from.Scope {
 		return false

@@ -16,8 +16,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Replay is a past batch, rebuilt in this process from the log and the lineage. Nothing
-// is written to a sink or to the checkpoint folder.
+// Replay is a past batch, recomputed in this process from the log and the lineage. Nothing is written to a sink or to the
+// checkpoint folder.
 type Replay struct {
 	graph   *graph
 	batch   *Batch
@@ -26,8 +26,8 @@ type Replay struct {
 	again   func() (*Replay, error)
 }
 
-// OpenReplay rebuilds a batch with the program that planned it. It computes nothing yet, and
-// runs one task at a time, as suits a debugger.
+// OpenReplay builds a batch's RDDs with the program that planned it, and computes nothing yet. The replay runs one task at a
+// time, which suits a debugger.
 func OpenReplay(ctx context.Context, program Program, o Options, batch int64) (*Replay, error) {
 	options, err := o.withDefaults()
 	if err != nil {
@@ -130,13 +130,14 @@ func (r *Replay) Verify(ctx context.Context) error {
 		}
 	}
 	if r.logged != nil && !r.logged.Matches(&done.Completion, r.batch.plan) {
-		return fmt.Errorf("two replays agree, but not with the first run (%s): the input, the variables or the code have changed since", r.logged.Difference(&done.Completion))
+		return fmt.Errorf("two replays agree, but not with the first run (%s): the input, the variables or the code have changed since",
+			r.logged.Difference(&done.Completion))
 	}
 	return nil
 }
 
-// Tables returns the rows of each RDD that can be shown, as rdd_N for the N in its id. A
-// partition from 0 up limits them to what that one task computes.
+// Tables returns a table named rdd_N for each RDD whose rows can be shown, where N is the number in the RDD's id. Unless
+// partition is negative, the tables have only that partition.
 func (r *Replay) Tables(partition int) (tables []OwnTable) {
 	for _, t := range r.batch.taps {
 		if t.rows != nil {
@@ -146,7 +147,7 @@ func (r *Replay) Tables(partition int) (tables []OwnTable) {
 	return tables
 }
 
-// overlay reads from a store, and keeps what is written to it in another.
+// overlay reads from one store and writes to another, so that the first is never changed.
 type overlay struct {
 	storage.Store
 	written storage.Store

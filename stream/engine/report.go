@@ -51,7 +51,7 @@ type Standing struct {
 	Untended   []UntendedSink
 }
 
-// UntendedSink is a sink that takes its rows, but whose upkeep keeps failing.
+// UntendedSink is a sink that accepts rows, but whose background maintenance, such as compaction, keeps failing.
 type UntendedSink struct {
 	Name  string
 	Since time.Time
@@ -88,7 +88,7 @@ func (e *executor) report(b *Batch, done *outcome) {
 	}
 }
 
-// quietBatches is how many batches must drop no row before the log says so again.
+// The warning about dropped rows is repeated only after quietBatches batches in a row have dropped none.
 const quietBatches = 100
 
 func (e *executor) warnOfDropped(done *outcome) {

@@ -12,14 +12,14 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// A router decides on which of a program's routes to retry a record, given those of an earlier program on which it was rejected.
-// It goes by what is stored alone, so the driver, each task and each replay decide alike.
+// A router decides on which of the program's routes a record is retried, given the routes on which an earlier program rejected
+// it. It uses only stored data, so the driver, each task and each replay make the same decision.
 type router struct {
 	tables  map[string]*routeTable // by source
 	choice  ledger.RetryChoice
 	drained bool
 
-	// Most records fare as the one before did.
+	// These cache the last decision, which usually applies to the next record too.
 	last           *ledger.KeptRecord
 	lastOfOperator bool
 	decided        *routing
@@ -29,7 +29,7 @@ type router struct {
 type routing struct {
 	feed    []int    // the routes that get it
 	left    []unsent // the misses that remain
-	refusal string   // why the first of those does
+	refusal string   // why the first of them remains
 }
 
 // unsent is what remains of one of a record's misses.
@@ -71,7 +71,7 @@ const (
 	isOlder   = "%s keeps the last record of each key, so they could replace newer values; --overwrite lets them, or " + byRebuild
 )
 
-// route decides for one record. Old has the routes that its misses refer to.
+// route decides where one record goes. The map old has the routes that the record's misses refer to, by digest.
 func (r *router) route(k *ledger.KeptRecord, old map[string][]ledger.Route) *routing {
 	isOfOperator := len(k.Misses) > 0 && k.Misses[0].Routes == "" && strings.HasPrefix(k.Position, resultPosition)
 	if r.last == nil || r.lastOfOperator != isOfOperator || r.last.Source != k.Source || !slices.EqualFunc(r.last.Misses, k.Misses, missedAlike) {
@@ -81,7 +81,7 @@ func (r *router) route(k *ledger.KeptRecord, old map[string][]ledger.Route) *rou
 	return r.decided
 }
 
-// missedAlike leaves out only the messages.
+// missedAlike reports whether two misses are equal apart from their messages.
 func missedAlike(a, b ledger.Miss) bool {
 	return a.Routes == b.Routes && slices.Equal(a.Missed, b.Missed) && slices.Equal(a.Outputs, b.Outputs) && a.Reason == b.Reason &&
 		a.Partial == b.Partial && a.BeforeRebuild == b.BeforeRebuild && a.Doubtful == b.Doubtful
@@ -139,7 +139,8 @@ func (r *router) decide(k *ledger.KeptRecord, old map[string][]ledger.Route, isO
 	return decided
 }
 
-// assume completes a miss of format 1 with the outputs that the user has named, and reports whether any route leads to those.
+// assume fills in a miss of format 1, which names no outputs, from the user's --to. It reports whether any route leads to those
+// outputs.
 func (r *router) assume(m *ledger.Miss, table *routeTable) bool {
 	m.Routes, m.Outputs = table.digest, r.choice.To
 	m.Missed = where(table.stored, func(way ledger.Route) bool { return sets.Overlap(way.Outputs, r.choice.To) })
@@ -151,7 +152,8 @@ type comparison struct {
 	*router
 	now    *routeTable
 	before []ledger.Route
-	// By earlier route, the outputs that lack the record, and how it was rejected. There are none if the route did not reject it.
+	// For each earlier route, these have the outputs that lack the record and the rejections. Both are nil if the route did not
+	// reject the record.
 	lacking [][]string
 	misses  [][]ledger.Miss
 
@@ -159,9 +161,10 @@ type comparison struct {
 	unsure []string     // the outputs that may have had it by a route that is no longer found
 }
 
-// newComparison takes those of a record's misses that are from the same program as one of them.
+// newComparison uses only those of a record's misses that come from the same program as the miss like.
 func newComparison(r *router, now *routeTable, before []ledger.Route, all []ledger.Miss, like ledger.Miss) *comparison {
-	c := &comparison{router: r, now: now, before: before, lacking: make([][]string, len(before)), misses: make([][]ledger.Miss, len(before)), had: map[int]bool{}}
+	c := &comparison{router: r, now: now, before: before, had: map[int]bool{}}
+	c.lacking, c.misses = make([][]string, len(before)), make([][]ledger.Miss, len(before))
 	for _, m := range all {
 		for _, i := range m.Missed {
 			if m.Routes == like.Routes && m.BeforeRebuild == like.BeforeRebuild && sets.Overlap(before[i].Outputs, m.Outputs) {
@@ -188,12 +191,13 @@ func newComparison(r *router, now *routeTable, before []ledger.Route, all []ledg
 	return c
 }
 
-// siblings returns the earlier routes that have the same end as one of them.
+// siblings returns the earlier routes that have the same end as route i, including i.
 func (c *comparison) siblings(i int) []int {
 	return where(c.before, func(other ledger.Route) bool { return sameEnd(c.before[i], other) })
 }
 
-// send returns the routes that stand for an earlier one, the outputs that will still lack the record, and why they will.
+// send returns the current routes that replace an earlier route, the outputs that will still lack the record, and the reason
+// for that.
 func (c *comparison) send(missed int) (feed []int, unreached []string, refusal string) {
 	lacking := c.lacking[missed]
 	if lacking == nil {
@@ -208,7 +212,8 @@ func (c *comparison) send(missed int) (feed []int, unreached []string, refusal s
 	return feed, unreached, refusal
 }
 
-// successors finds the routes by their ends. If the end is gone, they are the new routes to the outputs that lack the record.
+// successors finds the current routes that end in the same state or output as an earlier route. If that end is gone, it returns
+// the new routes to the outputs that lack the record.
 func (c *comparison) successors(missed int) (feed []int, unreached []string, refusal string) {
 	was, lacking := c.before[missed], c.lacking[missed]
 	feed = where(c.now.stored, func(is ledger.Route) bool { return sameEnd(was, is) })
@@ -218,7 +223,7 @@ func (c *comparison) successors(missed int) (feed []int, unreached []string, ref
 		if len(feed) == 0 || sets.Overlap(c.unsure, was.Outputs) && (was.State == "" || !wholly) {
 			return nil, lacking, fmt.Sprintf(isUnsure, listed(lacking))
 		}
-		if c.mayHave(sets.Without(c.now.stored[feed[0]].Outputs, was.Outputs)) { // they have been moved behind this state
+		if c.mayHave(sets.Without(c.now.stored[feed[0]].Outputs, was.Outputs)) { // an edit has moved those outputs behind this state
 			return nil, lacking, fmt.Sprintf(isShared, listed(lacking))
 		}
 		return feed, nil, ""
@@ -270,7 +275,7 @@ func (c *comparison) mayHave(outputs []string) bool {
 	return false
 }
 
-// checkMisses says why the way in which a record was rejected keeps it from being sent on a route, or "".
+// checkMisses returns why a record's earlier rejections forbid sending it on the route at, or "".
 func (c *comparison) checkMisses(missed, at int) string {
 	way, lacking := c.now.routes[at], listed(c.lacking[missed])
 	for _, i := range c.siblings(missed) {
@@ -292,7 +297,7 @@ func (c *comparison) checkMisses(missed, at int) string {
 
 // checkRoute says why a route cannot take records out of their order, or "".
 func (r *router) checkRoute(way route) string {
-	var after []*operator // the route's own, and those that take its results
+	var after []*operator // the route's operator, and the operators that take its results
 	for _, o := range way.outputs {
 		for _, op := range o.operators {
 			if op == way.op || slices.Contains(op.input.operators, way.op) {
@@ -312,7 +317,7 @@ func (r *router) checkRoute(way route) string {
 		return fmt.Sprintf(isOlder, op.name)
 	}
 	for _, o := range way.outputs {
-		// An aggregate or a changing result gives each key's row as it now is.
+		// An aggregate or a changing result always gives a key's current row, so an old record cannot overwrite a newer value.
 		current := func(op *operator) bool {
 			return slices.Contains(o.operators, op) && (op.Kind == operators.KindAggregate || op.Retracts)
 		}

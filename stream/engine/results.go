@@ -30,7 +30,8 @@ func rejectable[C any](b *Batch, op *operator, columns record.Schema, r *rdd.RDD
 	return rejectableAs(b, op.name, func(o *output) bool { return slices.Contains(o.operators, op) }, columns, r)
 }
 
-// rejectableAs is rejectable for rows that come from a source with this name, and are meant for some outputs.
+// rejectableAs is like rejectable, but stores the rejected rows under the given source name, and for the outputs that feeds
+// selects.
 func rejectableAs[C any](b *Batch, source string, feeds func(*output) bool, columns record.Schema, r *rdd.RDD[C]) *rdd.RDD[C] {
 	book := b.notebook()
 	return rdd.New(r.Context(), "trace", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[C]) error {
@@ -54,7 +55,7 @@ func rejectableAs[C any](b *Batch, source string, feeds func(*output) bool, colu
 			if err := emit.One(c); err != nil {
 				return err
 			}
-			// What fails on a retraction has failed on the row that it retracts, which was rejected then.
+			// If a retraction fails, so did the row that it retracts. That row is already stored as rejected.
 			raw.Rejections = slices.DeleteFunc(raw.Rejections, func(r record.Rejection) bool { return weights != nil && weights[r.Index] < 0 })
 			return rejects.collect(&raw)
 		})

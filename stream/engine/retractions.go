@@ -8,7 +8,7 @@ import (
 	"github.com/streamd/streamd/stream/operators"
 )
 
-// Operators over changing rows must agree on which rows there are. This file has what that means for edits and rewinds.
+// Operators over changing rows must agree on which rows exist. This file refuses the edits that would break that.
 
 // goesOn reports whether an operator keeps the state that a checkpoint has for it.
 func (op *operator) goesOn(c *ledger.Checkpoint) bool {
@@ -16,8 +16,8 @@ func (op *operator) goesOn(c *ledger.Checkpoint) bool {
 	return ok && (op.Convert != nil || slices.Equal(stored.Layout, op.Layout))
 }
 
-// checkRetractions refuses the edits that no consent can make right. If a table forgot its rows, it would never retract them. If one
-// operator started empty while another, before or after it, kept its rows, the one would retract rows that the other never had.
+// checkRetractions refuses the edits that --accept-changes cannot allow. A table that lost its rows would never retract them.
+// If one operator started empty while an operator before or after it kept its rows, some retractions would match no row.
 func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
 	refuse := func(format string, args ...any) error {
 		return fmt.Errorf("the pipeline no longer fits its checkpoint: %s, so the result would be wrong for good. Undo the change, or %s",

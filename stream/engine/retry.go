@@ -14,19 +14,20 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A retry feeds rejected records through the pipeline again. It is asked for in the checkpoint folder, and the driver, between two batches,
+// A retry feeds rejected records through the pipeline again. The request is a file in the checkpoint folder. Between two
+// batches, the driver:
 //
 //	chooses   the records, and works out on which routes each is to go (reroute.go)
 //	logs      batches whose input is a file of those records, and runs them as it does any (retryread.go)
 //	marks     each record with what it still misses, before it logs the next batch
 //	answers   the request
 //
-// After a crash the request is still there. Its marks then say which records it has dealt with.
+// After a crash the request is still there, and its marks show which records it has already retried.
 
 const (
-	// requestsEvery is how often the driver looks for requests, and slowestRequests how often in a store that charges for that.
+	// The driver looks for requests every requestsEvery, and as rarely as slowestRequests in a store that charges for listings.
 	requestsEvery, slowestRequests = 500 * time.Millisecond, 30 * time.Second
-	// A batch retries so many records, or so many bytes of them, at most.
+	// These limit the records that one batch retries, and their bytes.
 	retryRecords, retryBytes = 50_000, 32 << 20
 	// mostGroups bounds each list of an answer.
 	mostGroups = 20
@@ -34,7 +35,7 @@ const (
 
 // serveRetries answers the requests, if it is time to look for them.
 func (l *loop) serveRetries(ctx context.Context) error {
-	// The first batch after a rewind takes back what later ones had rejected and retried.
+	// After a rewind, requests wait for the first batch, which removes the rejections and retries of the abandoned batches.
 	if !l.requestsDue || l.progress.Rewound != nil && l.options.Until != Retried {
 		return nil
 	}
@@ -69,7 +70,8 @@ func (l *loop) serveRetry(ctx context.Context, request ledger.RetryRequest) erro
 		r.answer.Failure = err.Error()
 		l.options.Log.Warn("cannot retry rejected records", "because", err)
 	default:
-		l.options.Log.Info("retried rejected records", "done", r.answer.Done, "rejected_again", ledger.RecordsIn(r.answer.Again), "refused", ledger.RecordsIn(r.answer.Refused))
+		l.options.Log.Info("retried rejected records",
+			"done", r.answer.Done, "rejected_again", ledger.RecordsIn(r.answer.Again), "refused", ledger.RecordsIn(r.answer.Refused))
 	}
 	return l.folder.Answer(ctx, request.ID, r.answer)
 }
@@ -77,7 +79,7 @@ func (l *loop) serveRetry(ctx context.Context, request ledger.RetryRequest) erro
 // errOvertaken says that an earlier driver's plan has run in place of the retry's, which must start over.
 var errOvertaken = errors.New("another plan was logged first")
 
-// retrial is the driver at work on one request.
+// retrial is the driver's state while it serves one retry request.
 type retrial struct {
 	*loop
 	router *router
@@ -121,7 +123,7 @@ func (r *retrial) mostRecords() int {
 func (r *retrial) check() error {
 	request := r.input.Request
 	if request.Program != "" && request.Program != r.graph.program.digest {
-		return errors.New("the pipeline runs another version of the program; restart or update it with the mended one first")
+		return errors.New("the pipeline runs another version of the program; restart or update it with the fixed version first")
 	}
 	if r.progress.Rewound != nil {
 		return errors.New("the pipeline has been rewound; run it first")
@@ -134,7 +136,8 @@ func (r *retrial) check() error {
 	return nil
 }
 
-// consider adds a record to the next batch, or else to the answer if it is chosen.
+// consider adds a chosen record to the next batch. If the record is already done or cannot be retried, it is counted in the
+// answer instead.
 func (r *retrial) consider(k *ledger.KeptRecord, set *ledger.RecordSet) {
 	switch {
 	case k.Last != nil && k.Last.Request == r.input.Request.ID:
@@ -218,8 +221,8 @@ func (r *retrial) flush(ctx context.Context) error {
 	return nil
 }
 
-// recall has a source complete its records among those gathered, and refuses those that it cannot. Once the batch is
-// in the log it must be run, so whatever could keep it from decoding them has to be found here.
+// recall asks a source to fetch whatever else it needs to decode its gathered records, and refuses the records for which it
+// cannot. A logged batch must run, so any obstacle to decoding has to be found before the batch is logged.
 func (r *retrial) recall(ctx context.Context, source *namedSource) error {
 	var kept []*ledger.KeptRecord
 	var records []connector.Rejected

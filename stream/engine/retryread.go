@@ -21,7 +21,7 @@ func overRetried[T any](b *Batch, source string, compute func(*rdd.Task, rdd.Emi
 	return rdd.New(b.rc, "retry "+source, partitions, func(t *rdd.Task, _ int, emit rdd.Emit[T]) error { return compute(t, emit) })
 }
 
-// retryInput reads it once for all of a process's tasks, which leave it as it is.
+// retryInput reads the retry's input once for all of a process's tasks, which must not change it.
 func (b *Batch) retryInput(ctx context.Context) (ledger.RetryInput, error) {
 	if in := b.retried.Load(); in != nil {
 		return *in, nil
@@ -59,7 +59,8 @@ func (r *readTask) readRetried() error {
 			return err
 		}
 	}
-	// Every route counts the same records. They say nothing of how the source's next ones will fare.
+	// Every route reports the same number of records. Retried records do not count towards the source's streak of unusable
+	// records.
 	r.rejects.Read, r.rejects.Streak = all, 0
 	return r.end()
 }

@@ -17,10 +17,10 @@ import (
 
 // Review is what can be known of a program without running it.
 type Review struct {
-	// Plan is what the program has said that it does, or else a drawing of the RDDs of its first batch.
+	// Plan is the text that the program gave to Pipeline.Explain, or else a drawing of the RDDs of its first batch.
 	Plan string
-	// Batch is the last in the checkpoint, and Pending how many after it are to be
-	// finished first, by the program that planned them.
+	// Batch is the checkpoint's last batch. Pending is the number of later batches in the log, which the program that planned
+	// them must finish first.
 	Batch, Pending int64
 	Effects        []ledger.Effect
 	// Refusal is why Run would not start, unless Options.AcceptChanges is set.
@@ -32,8 +32,8 @@ type Review struct {
 // Explain adds to the plan that [Check] gives.
 func (p *Pipeline) Explain(plan string) { p.explained += plan }
 
-// Check declares a program, and compares it with its checkpoint. With connect, it also
-// tries each source, table and sink. It changes nothing, so the pipeline may be running. With Options.Rebuild it says what a rebuild would do, and always connects.
+// Check declares a program, and compares it with its checkpoint. With connect, it also tries each source, table and sink. It
+// changes nothing, so the pipeline may be running. With Options.Rebuild it says what a rebuild would do, and always connects.
 func Check(ctx context.Context, program Program, o Options, connect bool) (Review, error) {
 	var review Review
 	options, err := o.withDefaults()
@@ -99,7 +99,7 @@ func (p *Pipeline) connect(ctx context.Context, c *ledger.Checkpoint, pending bo
 	return all
 }
 
-// trySink also compares the sink with a log that ends at the checkpoint's batch.
+// trySink checks that a sink works, and that its markers agree with a log that ends at the checkpoint's batch.
 func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint, pending bool) error {
 	var err error
 	sink := o.properties
@@ -120,7 +120,7 @@ func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint,
 	if err == nil {
 		return nil
 	}
-	// A pipeline that is running has logged and written more batches since its log was read.
+	// The sink may be ahead only because a running pipeline has written more batches since the log was read.
 	now, readErr := ledger.ReadHistory(ctx, p.options.Checkpoint)
 	if readErr == nil && now.Checkpoint != nil && now.Planned() > c.Batch {
 		return nil
@@ -128,8 +128,8 @@ func (p *Pipeline) trySink(ctx context.Context, o *output, c *ledger.Checkpoint,
 	return err
 }
 
-// trySource goes as far as a run does before it reads, since the stored position may be another
-// connector's, and some sources cannot be streams.
+// trySource opens the source and asks for an offer, as a run does. That finds a stored position that belongs to another
+// connector, and a source that cannot be a stream.
 func trySource(ctx context.Context, source connector.Source, position json.RawMessage) error {
 	var err error
 	if check := source.Properties().Check; check != nil {

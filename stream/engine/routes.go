@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A route is one reader's way to an operator, or to an output with no operator between. Each is a stage of its own,
-// so a record may be rejected on one route and be used on another.
+// A route is the path from one reader to the first stateful operator, or to an output if there is no such operator. Each route
+// is a stage of its own, so a record may be rejected on one route and used on another.
 type route struct {
 	ledger.Route
 	reader  *reader
@@ -29,7 +29,8 @@ type routeTable struct {
 	digest string
 }
 
-// Label says what the last step of a flow does. After an edit, that tells apart the ways by which one source reaches one sink or state.
+// Label describes the last step of a flow. After an edit, the labels tell apart the routes by which one source reaches the same
+// sink or state.
 func Label[C any](f *Flow[C], text string) *Flow[C] {
 	if len(f.direct) == 1 {
 		f.direct[0].meaning = ledger.Digest(f.direct[0].meaning + text)
@@ -37,7 +38,8 @@ func Label[C any](f *Flow[C], text string) *Flow[C] {
 	return f
 }
 
-// LastWins says that what takes a flow keeps the row that comes last, so that a retry could put an old value over a newer one.
+// LastWins says that the flow's consumer keeps the row that arrives last, so that a retry could replace a newer value with an
+// older one.
 func LastWins[C any](f *Flow[C]) *Flow[C] {
 	for _, r := range f.direct {
 		r.lastWins = true
@@ -45,7 +47,7 @@ func LastWins[C any](f *Flow[C]) *Flow[C] {
 	return f
 }
 
-// routeTables returns one for each source, once the operators have their ids.
+// routeTables returns the routes of each source. The operators must already have their ids.
 func (p *Pipeline) routeTables() map[string]*routeTable {
 	tables, tied := map[string]*routeTable{}, map[*reader]bool{}
 	add := func(in ancestry, op *operator, outputs []*output) {
@@ -147,7 +149,7 @@ func (e *routeEnds) routesOf(t *routeTable, r *reader, stage scheduler.ID) []int
 		if at := slices.IndexFunc(all, func(i int) bool { return e.isStageOf(t.routes[i], stage) }); at >= 0 {
 			return all[at : at+1]
 		}
-		if e.complete { // the stage only looks at a batch that is replayed
+		if e.complete { // the stage is on no route, but inspects a replayed batch
 			return all
 		}
 		e.added.Wait()

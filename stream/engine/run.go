@@ -12,8 +12,8 @@ import (
 
 // Program is what declares a pipeline.
 type Program struct {
-	// Text is the program's source, if it has one. It is stored, so that the batches
-	// that it planned can be finished by it after an edit.
+	// Text is the program's source code, if it has any. It is stored, so that after an edit the earlier program can finish the
+	// batches that it planned.
 	Text string
 	// Build tells apart the versions of a program that has no text.
 	Build string
@@ -48,7 +48,7 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 		return err
 	}
 	dog.waitFor("the tables whose columns are inferred")
-	// A mistake in the program must not fence off a driver that is doing well.
+	// The program is declared before the folder is claimed, so that a mistake in it does not fence off a healthy driver.
 	current, err := declare(rc, program, program.Text, options)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func runUnedited(ctx context.Context, rc *rdd.Context, f *folder, dog *watchdog,
 	if err == nil {
 		err = old.lead(ctx, f, dog, (*loop).finishEdited)
 		if f == nil {
-			return err // a worker that fell out would take the remaining steps for the edited program's
+			return err // a worker that went on after a failure would apply the remaining steps to the edited program
 		}
 	}
 	if f == nil || err == nil && len(f.Plans) == 0 {
@@ -93,7 +93,7 @@ func runUnedited(ctx context.Context, rc *rdd.Context, f *folder, dog *watchdog,
 		return fmt.Errorf("finishing the batches that were planned before the edit: %w; if the earlier program can no longer run, "+
 			"--accept-changes has the edited one run them", err)
 	}
-	// Tasks of the earlier program may still be running, and its state files must not pass for the edited one's.
+	// Tasks of the earlier program may still be running. A new epoch keeps their state files apart from the edited program's.
 	if err := f.Renew(ctx); err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func declareStored(ctx context.Context, program Program, options *Options) (*Pip
 	return p, c, p.identify(c)
 }
 
-// lead has the driver do its work on the pipeline, and the workers follow.
+// lead calls work on the driver. On a worker, where f is nil, it follows the driver's steps.
 func (p *Pipeline) lead(ctx context.Context, f *folder, dog *watchdog, work func(*loop, context.Context) error) error {
 	defer p.close()
 	p.home = state.NewHome(p.rc.Memory())

@@ -27,7 +27,7 @@ func Scan(ctx context.Context, rc *rdd.Context, name string, source connector.So
 			if raw := b.Origin.Raw; raw != nil && len(raw.Rejections) > 0 {
 				return fmt.Errorf("%s: %w", raw.Locate(raw.Rejections[0].Index), raw.Rejections[0].Err)
 			}
-			// With no origin, whatever fails on a row further on is an error too.
+			// The rows have no origin, so a later operator that fails on one gives an error instead of rejecting it.
 			return emit.One(&record.Batch{Len: b.Len, Columns: b.Columns})
 		})
 	}), nil

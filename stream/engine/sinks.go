@@ -26,9 +26,11 @@ func newSinkSet(p *Pipeline, f *folder, progress *ledger.Progress, dog *watchdog
 	return &sinkSet{pipeline: p, folder: f, progress: progress, watchdog: dog, repair: repair}
 }
 
-// openAll checks each sink against the log.
+// openAll opens each sink, which checks its markers against the log.
 func (set *sinkSet) openAll(ctx context.Context) error {
-	from := connector.Resume{Done: max(set.folder.Checkpoint.Batch, set.folder.Planned()-1), Planned: set.folder.Planned(), Share: set.pipeline.options.ShareSink}
+	planned := set.folder.Planned()
+	done := max(set.folder.Checkpoint.Batch, planned-1) // only the last logged batch can be in doubt
+	from := connector.Resume{Done: done, Planned: planned, Share: set.pipeline.options.ShareSink}
 	positions := set.folder.Checkpoint.Outputs
 	if len(set.folder.Plans) > 1 {
 		positions = set.folder.Plans[len(set.folder.Plans)-1].Before.Outputs
@@ -71,7 +73,7 @@ func (set *sinkSet) commit(ctx context.Context, o *output, batch int64, partitio
 	return o.sink.Commit(ctx, batch, receipts)
 }
 
-// poll finds, when there is no batch to run, the failures that a batch would have met.
+// poll reports the failures of the sinks' background work when there is no batch that would meet them.
 func (set *sinkSet) poll(ctx context.Context) error {
 	for _, o := range set.pipeline.sinks() {
 		if o.properties.Poll == nil {
@@ -85,7 +87,7 @@ func (set *sinkSet) poll(ctx context.Context) error {
 	return nil
 }
 
-// flush makes all that is committed visible.
+// flush makes all committed rows visible.
 func (set *sinkSet) flush(ctx context.Context) error {
 	for _, o := range set.pipeline.sinks() {
 		set.watchdog.waitFor("the sink " + o.name)

@@ -29,8 +29,9 @@ func (set *sourceSet) open(ctx context.Context, c *ledger.Checkpoint) error {
 	return nil
 }
 
-// open starts a source from a position. While the pipeline catches up after a rewind, or with a limit in a rebuild,
-// the source is told how far it had come. A subscriber has no limit, since a rebuild reads a new snapshot of it.
+// open starts a source from a position. After a rewind, reached says how far the source had come, so that it can check that the
+// input still exists. In a rebuild, limit is where the source stops. A subscriber ignores the limit, since a rebuild reads a
+// new snapshot of it.
 func (s *namedSource) open(ctx context.Context, position json.RawMessage, reached []ledger.Input, limit json.RawMessage) error {
 	if limit != nil && !s.subscribes() {
 		start, err := s.Properties().Retrace(limit)
@@ -51,7 +52,7 @@ func (s *namedSource) open(ctx context.Context, position json.RawMessage, reache
 	return err
 }
 
-// advance moves the sources past a batch, and tells them if it has just been committed.
+// advance moves the sources past a batch. If the batch has just been committed, they may also publish their positions.
 func (set *sourceSet) advance(ctx context.Context, b *Batch, committed bool) error {
 	defer set.lag.hold()()
 	for _, s := range set.all {

@@ -12,9 +12,9 @@ import (
 // if each of them has recordsPerTask to read.
 const fewTasks, recordsPerTask = 8, 1024
 
-// packTasks divides a source's splits into runs of about equal size, at most one for each slot, and
-// returns the first split of each. A split of unknown size may be large, so it starts a run. With
-// wholePartitions, consecutive splits of one partition stay together.
+// packTasks divides a source's splits among tasks of about equal size, at most one for each slot, and returns the first split
+// of each task. A split of unknown size may be large, so it starts a new task. With wholePartitions, consecutive splits of one
+// partition stay together.
 func packTasks(splits []connector.Split, slots int, wholePartitions bool) (firsts []int) {
 	var total int64
 	for _, s := range splits {
@@ -52,7 +52,7 @@ func (s step) forWorkers() step {
 
 // taskSplits is the input of one task.
 type taskSplits struct {
-	First  int // the number of the first among the source's splits in the batch
+	First  int // the index of the task's first split among all the source's splits in the batch
 	Splits []connector.Split
 }
 
@@ -79,7 +79,8 @@ func overSplits[T any](b *Batch, verb, source string, compute func(*rdd.Task, in
 	return r
 }
 
-// each calls f with each split, its number, and the function that reads it. With all, f reads every one of them.
+// each calls f with each split, its number, and the function that reads it. If all is set, f must read every split, which lets
+// the source fetch them together.
 func (ts taskSplits) each(source connector.Source, all bool, f func(read connector.ReadFunc, split connector.Split, number int) error) error {
 	read := connector.ReadFunc(source.Read)
 	if grouper, ok := source.(connector.GroupReader); ok && all && len(ts.Splits) > 1 {

@@ -20,7 +20,7 @@ type operator struct {
 	// These are set once the pipeline has been compared with its checkpoint.
 	id       string // the key of its state and its marks
 	name     string // as users see it
-	replaces string // the id of a state that an edit drops for this one, or ""
+	replaces string // the id of the stored state that an edit replaces with this operator's, or ""
 
 	operators.Traits
 	input ancestry
@@ -48,7 +48,7 @@ func ViewOf[T any](read func(stored *state.Group, mark operators.Mark, add func(
 	}}
 }
 
-// ByName returns the identity of an operator that only its name describes, as one made of Go functions.
+// ByName returns the identity of an operator that is described only by its name, such as an operator made of Go functions.
 func ByName(name string) ledger.Identity {
 	return ledger.Identity{Descriptor: ledger.Descriptor{Name: name}}
 }
@@ -111,8 +111,8 @@ func (op *operator) advance(before operators.Mark, watermark int64, p *ledger.Pl
 	return operators.Marks{Before: before, After: after}
 }
 
-// witnessed tells the driver about each partition of state. A replay is compared with
-// the first run by the checksum of the changes.
+// witnessed sends the driver a note about each partition of the state. The note has a checksum of the changes, by which a
+// replay is compared with the first run.
 func (op *operator) witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.RDD[operators.State] {
 	return rdd.New(r.Context(), "checksum", r.Partitions(), func(t *rdd.Task, p int, emit rdd.Emit[operators.State]) error {
 		return r.Partition(t, p).Each(func(s operators.State) error {
@@ -123,7 +123,8 @@ func (op *operator) witnessed(book notebook, r *rdd.RDD[operators.State]) *rdd.R
 	}, r.OneToOne())
 }
 
-// Initial returns a flow that has the chunks of an RDD in the first batch of the process with this name, and then none.
+// Initial returns the initial state of the Process operator with this name. The flow has the RDD's chunks in the operator's
+// first batch, and is empty afterwards.
 func Initial[C any](p *Pipeline, name string, chunks func(*rdd.Context) *rdd.RDD[C]) *Flow[C] {
 	return &Flow[C]{pipeline: p, build: func(b *Batch) *rdd.RDD[C] {
 		at := slices.IndexFunc(p.operators, func(op *operator) bool { return op.Kind == operators.KindProcess && op.identity.Name == name })

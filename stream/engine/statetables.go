@@ -34,7 +34,10 @@ func operatorParts(ctx context.Context, store storage.Store) (rows []operatorRow
 	h, err := ledger.ReadHistory(ctx, store)
 	if c := h.Checkpoint; c != nil {
 		for _, id := range queryStates(c) {
-			row := operatorRow{Table: stateTableName(c, id), Name: c.ShortName(id), Definition: definition(c.Operators[id].Descriptor), Holds: c.State[id].Layout, Batch: c.Batch}
+			row := operatorRow{
+				Table: stateTableName(c, id), Name: c.ShortName(id), Holds: c.State[id].Layout,
+				Batch: c.Batch, Definition: definition(c.Operators[id].Descriptor),
+			}
 			if closed := c.Marks[id].Closed; closed != windows.Beginning && closed != windows.End {
 				row.Watermark = new(time.UnixMicro(closed))
 			}
@@ -55,8 +58,8 @@ type statePart struct {
 	Mark operators.Mark
 }
 
-// StateTables returns a table for the state of each operator, as the last checkpoint has it
-// when a query starts. Only the program can decode that, so it is declared from its stored text.
+// StateTables returns a table for the state of each operator. A query sees the checkpoint that is the latest when it starts.
+// Only the program can decode its state, so the program is declared from its stored text.
 func StateTables(ctx context.Context, program Program, o Options) (tables []OwnTable, err error) {
 	options, err := o.withDefaults()
 	if err != nil {

@@ -33,11 +33,11 @@ func (p *Pipeline) prepareSubscribers() {
 	}
 }
 
-// joinSubscribers comes before the driver opens its sources.
+// joinSubscribers tells the subscribers about this run. It must be called before the driver opens its sources.
 func (p *Pipeline) joinSubscribers(pipeline string, epoch int64) {
 	run := connector.Run{Pipeline: pipeline, Epoch: epoch, Bounded: p.options.Until != Stopped, Shared: map[string]any{}}
 	run.MustKeep = func(ctx context.Context) (bool, error) {
-		// In this order, since a rebuild fences off the driver before it ends its hold.
+		// The hold is checked before the epoch, since a rebuild fences off the driver before it ends its hold.
 		held, err := ledger.IsHeld(ctx, p.options.Checkpoint, p.options.Now())
 		if err != nil || held {
 			return true, err
@@ -54,7 +54,7 @@ func (p *Pipeline) joinSubscribers(pipeline string, epoch int64) {
 	}
 }
 
-// subscriptions is as in a checkpoint.
+// subscriptions returns the value of Checkpoint.Subscriptions.
 func (p *Pipeline) subscriptions() map[string]string {
 	all := map[string]string{}
 	for s, subscriber := range p.subscribers() {
@@ -63,7 +63,8 @@ func (p *Pipeline) subscriptions() map[string]string {
 	return all
 }
 
-// cleanSpool lets the subscribers remove the input that a checkpoint covers. No later driver may have started from an earlier one.
+// cleanSpool lets the subscribers remove the input that a checkpoint covers. The caller must have checked the epoch, since a
+// later driver may have started from an earlier checkpoint.
 func (p *Pipeline) cleanSpool(ctx context.Context, c *ledger.Checkpoint) error {
 	for s, subscriber := range p.subscribers() {
 		err := subscriber.Checkpointed(ctx, c.Positions[s.name])
@@ -74,7 +75,7 @@ func (p *Pipeline) cleanSpool(ctx context.Context, c *ledger.Checkpoint) error {
 	return nil
 }
 
-// abandonedSubscriptions returns those of a checkpoint that no source of the pipeline goes on with.
+// abandonedSubscriptions returns the checkpoint's subscriptions that no source of the pipeline uses any more.
 func (p *Pipeline) abandonedSubscriptions(c *ledger.Checkpoint) []string {
 	abandoned := c.SubscriptionNames()
 	for s := range p.subscribers() {
@@ -83,8 +84,8 @@ func (p *Pipeline) abandonedSubscriptions(c *ledger.Checkpoint) []string {
 	return abandoned
 }
 
-// Unsubscribe has the servers drop what they keep for a pipeline that is not running, such as
-// replication slots. It returns what they dropped, and its error names all that stays.
+// Unsubscribe drops the subscriptions, such as replication slots, of a pipeline that is not running. It returns those that were
+// dropped, and its error names those that remain.
 func Unsubscribe(ctx context.Context, program Program, o Options) (dropped []string, err error) {
 	options, err := o.withDefaults()
 	if err != nil {

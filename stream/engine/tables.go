@@ -52,7 +52,7 @@ func (set *tableSet) load(ctx context.Context, table *lookup) error {
 		emptied := table.filled && len(contents) == 0
 		table.filled = len(contents) > 0
 		if emptied {
-			return errors.New("it has no rows, as when it is being written anew; that is believed if the next refresh finds none either")
+			return errors.New("it has no rows, perhaps because it is being rewritten; it counts as empty if the next refresh also finds no rows")
 		}
 	}
 	file := ledger.TableName(set.ledger.Epoch, table.name, contents)
@@ -66,18 +66,19 @@ func (set *tableSet) load(ctx context.Context, table *lookup) error {
 	return nil
 }
 
-// haveChanges reports whether a table whose changes are input has been read anew since the last plan.
+// haveChanges reports whether a lookup table that is followed as a changing table has new contents since the last plan.
 func (set *tableSet) haveChanges() bool {
 	return slices.ContainsFunc(set.lookups, func(table *lookup) bool { return table.followed && table.unstored != nil })
 }
 
-// store comes just before a plan that names the tables, so that a start which gets no further stores none.
+// store writes the tables' new contents to the checkpoint folder. It is called just before a plan that names them is logged, so
+// that a start which fails earlier stores nothing.
 func (set *tableSet) store(ctx context.Context, awaitCleaning func() error) error {
 	for _, table := range set.lookups {
 		if table.unstored == nil {
 			continue
 		}
-		// Cleaning would take the file for one that is no longer in use.
+		// A cleaning that is still running would remove the new file as unused.
 		if err := awaitCleaning(); err != nil {
 			return err
 		}

@@ -20,9 +20,8 @@ import (
 
 const stragglerWait = 5 * time.Second
 
-// finishEdited replays, with the program that planned them, the batches that an
-// edit must not apply to. If that program fails on the batch in doubt, as when the
-// edit mends it, that batch is left to the new program.
+// finishEdited replays the logged batches with the program from before an edit. If that program fails on the last batch, that
+// batch is left to the edited program, since the edit may be the fix.
 func (l *loop) finishEdited(ctx context.Context) error {
 	if err := l.recovery.open(ctx); err != nil {
 		return err
@@ -38,7 +37,8 @@ func (l *loop) finishEdited(ctx context.Context) error {
 			}
 		}
 		l.options.Log.Warn("the earlier program fails on its last batch, which is left to the edited one", "error", err)
-		// What its other tasks reject is about to be forgotten. A frozen worker is not waited for.
+		// The batch's rejected records are about to be removed, so wait until its other tasks have stored theirs. The timeout
+		// is for a frozen worker.
 		select {
 		case <-l.graph.scheduler.Idle():
 		case <-time.After(stragglerWait):
@@ -49,7 +49,7 @@ func (l *loop) finishEdited(ctx context.Context) error {
 	return l.finish(ctx)
 }
 
-// inherit prepares to run plans that were made for another program.
+// inherit prepares to run plans that were made for another program, whose lookup tables may differ.
 func (r *recovery) inherit(ctx context.Context) error {
 	changed := len(r.folder.Plans) > 0 && r.folder.Checkpoint.Build != r.graph.program.version
 	if changed {
@@ -61,7 +61,9 @@ func (r *recovery) inherit(ctx context.Context) error {
 		r.progress.Lent = nil
 	}
 	lacksTable := func(p *ledger.Plan) bool {
-		return slices.ContainsFunc(r.tables.lookups, func(table *lookup) bool { return p.Program != r.graph.program.digest || p.Tables[table.name] == "" })
+		return slices.ContainsFunc(r.tables.lookups, func(table *lookup) bool {
+			return p.Program != r.graph.program.digest || p.Tables[table.name] == ""
+		})
 	}
 	if r.progress.Lent != nil || !slices.ContainsFunc(r.folder.Plans, lacksTable) {
 		return nil
@@ -73,15 +75,15 @@ func (r *recovery) inherit(ctx context.Context) error {
 	return r.tables.store(ctx, r.checkpoints.awaitCleaning)
 }
 
-// checkUnpublished refuses the batch in doubt if a sink has rows of it from the earlier
-// program: they would stand beside state, and other rows, that came from this one.
+// checkUnpublished refuses to run the unfinished batch if the earlier program has published a part of it. The sink's rows would
+// then be a mix of both programs' results.
 func (r *recovery) checkUnpublished(ctx context.Context) error {
 	batch, before, now := r.folder.Planned(), r.folder.Checkpoint.Sinks, r.graph.sinkSources()
 	refuse := func(why, otherwise string) error {
 		return fmt.Errorf("the program or its variables have changed while batch %d is unfinished, and %s. Run the earlier program once and stop it cleanly, "+
 			"with --keep-going if bad records stop it; or pass --accept-changes %s", batch, why, otherwise)
 	}
-	// Markers go by name, so under another a sink would not know its own rows.
+	// A sink finds its markers by the output's name, so after a rename it would not recognise the rows that it already has.
 	was, is := slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(now))
 	if gone, added := sets.Without(was, is), sets.Without(is, was); len(gone) > 0 && len(added) > 0 && !r.options.AcceptChanges {
 		return refuse(fmt.Sprintf("sink %s may be %s under a new name", added[0], gone[0]), "to write all of that batch to it, whatever it has already")
@@ -98,7 +100,8 @@ func (r *recovery) checkUnpublished(ctx context.Context) error {
 		case !hasRows:
 		case r.folder.Plans[0].Corrections != nil:
 			untouched = false // it is the batch after a rebuild, whose outputs are known to be the same
-		// Where each partition is the same splits, each record is wholly the one program's or the other's.
+		// If both programs write each task's splits straight to the sink, each record is processed wholly by one of them, which
+		// is safe.
 		case now[o.name] != "" && now[o.name] == before[o.name] || r.options.AcceptChanges:
 			untouched = false
 		default:
@@ -112,7 +115,8 @@ func (r *recovery) checkUnpublished(ctx context.Context) error {
 	return r.folder.ForgetRejected(ctx, batch, batch+1)
 }
 
-// sinkSources returns, for each sink, the source whose splits are its partitions, or "".
+// sinkSources returns, for each sink, the name of its only source if the records reach the sink without a shuffle, and
+// otherwise "".
 func (p *Pipeline) sinkSources() map[string]string {
 	sources := map[string]string{}
 	for _, o := range p.sinks() {
@@ -124,8 +128,8 @@ func (p *Pipeline) sinkSources() map[string]string {
 	return sources
 }
 
-// takeOver fits a plan to the program that is to run it, which may have been edited since. A Go
-// job's plans do not show that.
+// takeOver fits a logged plan to the running program, which may have been edited since. It always does so, because the plans of
+// a Go job do not show whether the job was edited.
 func (r *recovery) takeOver(p *ledger.Plan) {
 	tables := map[string]string{}
 	maps.Copy(tables, r.progress.Lent)

@@ -15,7 +15,7 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// tap is a way to look at one flow's RDD in a batch that is replayed.
+// tap exposes the rows of one flow's RDD in a replayed batch.
 type tap struct {
 	node    *scheduler.Node
 	site    string

@@ -27,8 +27,8 @@ type watchdog struct {
 
 	mu     sync.Mutex
 	since  time.Time // zero while the loop has nothing to do
-	step   string    // that the loop is at, such as "the sink totals"
-	server string    // that does not answer the driver
+	step   string    // what the loop waits for, such as "the sink totals"
+	server string    // a server that does not answer the driver
 	// unreachable is a source's partition that could not be reached at the last offer.
 	unreachable string
 	reported    Stall
@@ -68,7 +68,7 @@ func every(ctx context.Context, interval time.Duration, f func(context.Context))
 	}
 }
 
-// update does nothing in a nil watchdog, which a replay has.
+// update makes a change under the lock. A replay has a nil watchdog, for which update does nothing.
 func (w *watchdog) update(change func()) {
 	if w != nil {
 		w.mu.Lock()
@@ -149,7 +149,7 @@ func (w *watchdog) describe() string {
 	return step
 }
 
-// report passes on a stall that has begun, changed or, if it is the zero one, ended.
+// report tells Options.OnStall that a stall has begun or changed. The zero Stall means that it has ended.
 func (w *watchdog) report(s Stall) {
 	if s == w.reported {
 		return

@@ -16,8 +16,8 @@ type Wait struct {
 	Operator string
 	// Watermark is windows.Beginning until every partition that counts has had a record.
 	Watermark int64
-	// Next is the end of the first open window that has rows, or operators.Never if none has. It is windows.Beginning if that is
-	// not known yet, or the operator has no fixed windows.
+	// Next is the end of the first open window that has rows, or operators.Never if no window has rows. It is windows.Beginning
+	// if the end is not known yet, or if the operator has no fixed windows.
 	Next int64
 	// Delay is how far the watermark stays behind the event time.
 	Delay time.Duration
@@ -39,7 +39,8 @@ func (w Wait) String() string {
 	case w.Next == operators.Never:
 		text = "no open window has rows, and " + text
 	case w.Next != windows.Beginning && w.Delay > 0:
-		text = fmt.Sprintf("the next window with rows ends at %s and closes at event time %s; %s", windows.Text(w.Next), windows.Text(windows.Add(w.Next, w.Delay)), text)
+		closes := windows.Add(w.Next, w.Delay)
+		text = fmt.Sprintf("the next window with rows ends at %s and closes at event time %s; %s", windows.Text(w.Next), windows.Text(closes), text)
 	case w.Next != windows.Beginning:
 		text = fmt.Sprintf("the next window with rows closes at %s, and %s", windows.Text(w.Next), text)
 	}
@@ -59,8 +60,7 @@ func (w Wait) String() string {
 	}
 }
 
-// mark places a batch in time for each operator, and reports whether that gives any of
-// them work.
+// mark puts each operator's watermark and clock into the plan. It reports whether a window closes or a timer is due.
 func (pl *planner) mark(p *ledger.Plan, offers map[string]connector.Offer) (due bool) {
 	var waits []Wait
 	for i, w := range pl.watermarks(offers, p.Drain) {
@@ -91,8 +91,8 @@ func (pl *planner) watermarks(offers map[string]connector.Offer, drain bool) []W
 	if !drain {
 		pl.steer(waits, offers)
 	}
-	// An operator may have gone on without an idle source. Those between the two must keep up with
-	// it, or the rows that they hold would be late when they reach it. Inputs are declared first.
+	// An operator's watermark may have advanced without an idle source. The operators between that source and this operator
+	// must keep up, or the rows that they hold would arrive late. Operators come after their inputs, so this goes backwards.
 	for i, op := range slices.Backward(pl.operators) {
 		for j, earlier := range pl.operators[:i] {
 			if op.Closed != nil && earlier.Closed != nil && slices.Contains(op.input.holders, earlier) {
@@ -103,10 +103,10 @@ func (pl *planner) watermarks(offers map[string]connector.Offer, drain bool) []W
 	return waits
 }
 
-// slowest treats the sources of an operator as it does the partitions of one. It returns the least
-// watermark of those that are not idle, or the greatest if all are.
+// slowest returns the least watermark among an operator's sources that are not idle, or the greatest if all are idle. The
+// partitions of one source follow the same rule.
 func (pl *planner) slowest(clocks []lagged, offers map[string]connector.Offer) Wait {
-	// A source that reaches the operator by several paths is as far as the longest of them.
+	// If a source reaches the operator by several paths, the path with the lowest watermark counts.
 	sources := map[*namedSource]Wait{}
 	for _, c := range clocks {
 		t, partition, idle := pl.watermark(c, offers[c.source.name])
@@ -127,8 +127,8 @@ func (pl *planner) slowest(clocks []lagged, offers map[string]connector.Offer) W
 	return w
 }
 
-// watermark follows from the batches that are done, and from which partitions have more. One
-// is quiet only up to when the source last looked.
+// watermark returns a reader's watermark, from the event times in the finished batches and from which partitions have more
+// input. A partition counts as quiet only up to the time at which the source last looked for input.
 func (pl *planner) watermark(c lagged, offer connector.Offer) (t int64, slowest string, idle bool) {
 	if c.byClock {
 		return windows.Add(pl.now, -c.delay()), "", false
@@ -139,9 +139,11 @@ func (pl *planner) watermark(c lagged, offer connector.Offer) (t int64, slowest 
 	}
 	partitions := make([]windows.Partition, len(offer.Partitions))
 	for i, p := range offer.Partitions {
-		partitions[i] = windows.Partition{Name: p.Name, Offered: offered[p.Name], Pending: p.Backlog || p.Blocked, Held: (p.Unordered || c.eventTime.Unordered) && p.Backlog}
+		unordered := p.Unordered || c.eventTime.Unordered
+		partitions[i] = windows.Partition{Name: p.Name, Offered: offered[p.Name], Pending: p.Backlog || p.Blocked, Held: unordered && p.Backlog}
 	}
-	t, slowest, idle = pl.progress.Clock(c.clock()).Time(partitions, pl.looked, windows.Patience{Idle: pl.options.Idle, FollowClock: pl.options.FollowClock})
+	patience := windows.Patience{Idle: pl.options.Idle, FollowClock: pl.options.FollowClock}
+	t, slowest, idle = pl.progress.Clock(c.clock()).Time(partitions, pl.looked, patience)
 	if least := pl.options.LeastWatermark; !least.IsZero() {
 		t = max(t, windows.Add(least.UnixMicro(), c.eventTime.Delay))
 	}
@@ -155,7 +157,7 @@ func (c lagged) delay() time.Duration {
 	return c.eventTime.Delay + c.lag
 }
 
-// stallNotice is how long nothing may close before the log says why.
+// stallNotice is how long the watermarks may stand still before the log says why.
 const stallNotice = time.Minute
 
 func (pl *planner) noteWaits(waits []Wait, closing bool) {

@@ -10,11 +10,12 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A task stores its rejected records before its sink publishes the other rows, and which attempt the sink has published is
-// not known afterwards. If the sink's table is mended between two attempts, the second would write a record that is listed
-// as rejected, and a retry would write it again. So a record that one attempt has stored is withheld from the sink by all later ones.
+// A task stores its rejected records before its sink publishes the other rows, and nobody knows afterwards which attempt the
+// sink has published. If the sink's table is fixed between two attempts, the second attempt would write a record that is listed
+// as rejected, and a retry would write it again. So once an attempt has stored a record as rejected, all later attempts
+// withhold that record from the sink.
 
-// loadEarlier finds the records of the split at hand that earlier attempts at the task have stored. It lists rejected/, which
+// loadEarlier finds the records of the current split that earlier attempts at the task have rejected. It lists rejected/, which
 // may be large, only for the task's first split.
 func (r *readTask) loadEarlier() (err error) {
 	b, ctx := r.batch, r.task.Context()
@@ -33,7 +34,7 @@ func (r *readTask) loadEarlier() (err error) {
 	return err
 }
 
-// withheld returns those of them that are among the next n records.
+// withheld returns the earlier attempts' rejections among the next n records.
 func (r *rejects) withheld(n int) map[int32]record.Rejection {
 	if len(r.earlier) == 0 {
 		return nil

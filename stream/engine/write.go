@@ -35,7 +35,7 @@ func (p *Pipeline) sinks() []*output {
 	return slices.DeleteFunc(slices.Clone(p.outputs), func(o *output) bool { return o.sink == nil })
 }
 
-// outputsAfter returns those that an operator feeds, whether they have sinks or not.
+// outputsAfter returns the outputs that an operator feeds, including those without a sink.
 func (p *Pipeline) outputsAfter(op *operator) []*output {
 	return slices.DeleteFunc(slices.Clone(p.outputs), func(o *output) bool { return !slices.Contains(o.operators, op) })
 }
@@ -128,7 +128,7 @@ func (o *output) write(b *Batch, r *rdd.RDD[*record.Batch]) *rdd.Action[written]
 	})
 }
 
-// bySign splits batches of changes, and keeps its memory from one to the next.
+// bySign splits batches of changes into additions and retractions, and reuses its memory.
 type bySign struct {
 	rows    [2][]int32
 	batches [2]*record.Batch
@@ -156,9 +156,9 @@ func (s *bySign) split(changes *record.Batch, schema record.Schema) (added, retr
 	return s.batches[0], s.batches[1]
 }
 
-// WritePartition makes one attempt to write a task's partition of a batch to a sink, and returns the receipt for
-// the commit. It calls put, such as connector.Writer.Write, with each chunk that has rows. An attempt that fails
-// or panics is aborted.
+// WritePartition makes one attempt to write a task's partition of a batch to a sink, and returns the receipt for the commit. It
+// passes each chunk that has rows to put, which may simply be connector.Writer.Write. An attempt that fails or panics is
+// aborted.
 func WritePartition(t *rdd.Task, sink connector.Sink, out connector.Output, batch int64,
 	in rdd.Partition[*record.Batch], put func(connector.Writer, *record.Batch) error,
 ) (receipt []byte, err error) {
@@ -186,7 +186,7 @@ func WritePartition(t *rdd.Task, sink connector.Sink, out connector.Output, batc
 	return receipt, err
 }
 
-// replace writes rows, and deletes the keys of those that the sink refuses, whose old rows would otherwise stay.
+// replace upserts rows. If the sink refuses a row, its key is deleted, since the key's old row would otherwise stay.
 func (o *output) replace(w connector.Writer, rows *record.Batch) error {
 	raw := rows.Origin.Raw
 	earlier := len(raw.Rejections)
@@ -204,7 +204,7 @@ func (o *output) replace(w connector.Writer, rows *record.Batch) error {
 	return o.delete(w, gone)
 }
 
-// delete removes rows from the sink by their keys. The console of a dry run need not be able to.
+// delete removes rows from the sink by their keys. In a dry run, a sink that cannot delete ignores them.
 func (o *output) delete(w connector.Writer, rows *record.Batch) error {
 	deleter, ok := w.(connector.Deleter)
 	switch {
@@ -228,7 +228,8 @@ func (published) Delete(*record.Batch) error { return nil }
 func (published) Finish() ([]byte, error)    { return nil, nil }
 func (published) Abort()                     {}
 
-// corrected returns what a sink gets in the first batch after a rebuild or a rewind, of which own is the last part.
+// corrected returns the rows that a sink gets in the first batch after a rebuild or a rewind: the corrections, merged with that
+// batch's own rows.
 func (o *output) corrected(b *Batch, c ledger.Correction, own *rdd.RDD[*record.Batch]) *rdd.RDD[*record.Batch] {
 	merged := o.outline().Table().Merge(b.store, c, own, b.Partitions())
 	if o.netted && !o.properties.PublishesAtCommit { // its readers must not see a part of the batch

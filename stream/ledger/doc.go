@@ -1,5 +1,5 @@
-// Package ledger is a pipeline's checkpoint folder: what is in it, which driver may write to it,
-// where a start goes on from, and what may be removed.
+// Package ledger manages a pipeline's checkpoint folder: its files, which driver may write to it, the checkpoint from which a
+// run starts, and which files may be removed.
 //
 // The folder holds write-once files, each with a version and a checksum:
 //
@@ -7,7 +7,7 @@
 //	checkpoints/E-N-B source positions, event time, and the files that hold the state after batch B
 //	edits/            the first checkpoint of each version of the program, which recovery never goes back past
 //	log/B             the plan of batch B, and how the batch before ended
-//	flags/B-WHY       batch B was given up, or came upon a damaged file
+//	flags/B-WHY       batch B was given up, or met a damaged file
 //	state/            the state, as layers of sorted changes
 //	tables/           the contents of lookup tables, as plans saw them
 //	input/            what batches read from compacted topics, which they could not read again
@@ -15,9 +15,9 @@
 //	programs/         each version of the SQL, to replay its batches after an edit, and where in the input it ran
 //	rebuild/          what a rebuild has computed so far, and then its state, until that is merged into new files
 //	rejected/         the records that could not be used
-//	requests/         retries of those that have been asked for, and answers/ what came of them
+//	requests/         requests to retry rejected records; answers/ has their outcomes
 //	retries/B         the records that batch B retries, for as long as its plan is kept
-//	retried/B         what each of those still misses after that batch
+//	retried/B         the outputs that still lack each of those records after batch B
 //	drivers/          a file for each machine that has run a driver, which is locked while one runs there
 //	events/           what has happened to the pipeline, for its web page; no run depends on it
 //

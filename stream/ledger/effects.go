@@ -13,10 +13,10 @@ type Effect struct {
 	Risky bool
 }
 
-// Effects lists them in the order in which they are shown.
+// Effects is a list of effects, in the order in which they are shown.
 type Effects []Effect
 
-// Add appends one, unless the list has it already.
+// Add appends an effect, unless the list has it already.
 func (all *Effects) Add(risky bool, format string, args ...any) {
 	e := Effect{fmt.Sprintf(format, args...), risky}
 	if !slices.Contains(*all, e) {

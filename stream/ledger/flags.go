@@ -14,7 +14,7 @@ type Flag string
 // The flags.
 const (
 	GivenUp Flag = "given-up" // it was cancelled as the pipeline stopped
-	Damaged Flag = "damaged"  // it came upon a damaged file
+	Damaged Flag = "damaged"  // it met a damaged file
 )
 
 func (f Flag) name(batch int64) string { return fmt.Sprintf("flags/%012d-%s", batch, f) }
@@ -24,7 +24,7 @@ func (l *Ledger) Raise(ctx context.Context, f Flag, batch int64) error {
 	return storage.Ensure(ctx, l.Store, f.name(batch), nil)
 }
 
-// RaisedAfter reports whether a later batch than this one has a flag.
+// RaisedAfter reports whether any batch after the given one has the flag.
 func (l *Ledger) RaisedAfter(ctx context.Context, f Flag, batch int64) (bool, error) {
 	names, err := list(ctx, l.Store, "flags")
 	return slices.ContainsFunc(names, func(name string) bool {

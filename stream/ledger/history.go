@@ -16,11 +16,12 @@ type History struct {
 	Checkpoint *Checkpoint // nil in a new folder
 	Plans      []*Plan
 
-	Name   string // of the checkpoint, as it was read
-	Passed error  // what is wrong with a later one, until the log has led past that
+	Name   string // the checkpoint's file name, without its folder
+	Passed error  // why a later checkpoint was passed over; nil once the replay has got past it
 }
 
-// ReadHistory returns what a folder would go on from. It starts over if a running driver cleans up beneath it.
+// ReadHistory returns the checkpoint and the plans from which a run would start. It reads them again if a running driver adds
+// or removes checkpoints meanwhile.
 func ReadHistory(ctx context.Context, store storage.Store) (History, error) {
 	for {
 		before, err := list(ctx, store, "checkpoints")
@@ -44,7 +45,8 @@ func latestHistory(ctx context.Context, store storage.Store, checkpoints []strin
 	case len(checkpoints) == 0 && since == "":
 		return History{}, checkNew(ctx, store)
 	case len(checkpoints) == 0 || slices.Max(checkpoints) < since:
-		return History{}, &storage.DamagedError{Path: store.Path("checkpoints"), Err: fmt.Errorf("its last file is missing, which is %s or a later one", since)}
+		missing := fmt.Errorf("its last file is missing, which is %s or a later one", since)
+		return History{}, &storage.DamagedError{Path: store.Path("checkpoints"), Err: missing}
 	}
 	h, err := historyAt(ctx, store, slices.Max(checkpoints))
 	if _, damaged := errors.AsType[*storage.DamagedError](err); damaged && h.Checkpoint == nil {
@@ -54,7 +56,8 @@ func latestHistory(ctx context.Context, store storage.Store, checkpoints []strin
 	return h, err
 }
 
-// lastEdit returns the name of the earliest checkpoint that recovery may use, if there ever was one.
+// lastEdit returns the name of the first checkpoint after the last edit, which is the earliest that recovery may use. It is
+// empty in a new folder.
 func lastEdit(ctx context.Context, store storage.Store) (string, error) {
 	edits, err := list(ctx, store, "edits")
 	if len(edits) == 0 {
@@ -111,7 +114,8 @@ func historyAt(ctx context.Context, store storage.Store, checkpoint string) (h H
 			return h, err
 		}
 		if p.Before == nil && len(h.Plans) > 0 {
-			return h, &storage.DamagedError{Path: store.Path(LogName(batch)), Err: errors.New("it does not follow from the checkpoint and the entries before it")}
+			gap := errors.New("it does not follow from the checkpoint and the entries before it")
+			return h, &storage.DamagedError{Path: store.Path(LogName(batch)), Err: gap}
 		}
 		h.Plans = append(h.Plans, p)
 	}
@@ -153,7 +157,7 @@ func CheckExists(ctx context.Context, store storage.Store) error {
 	return err
 }
 
-// checkNew tells a new folder from one that has lost its checkpoints.
+// checkNew is for a folder without checkpoints. It fails if other files show that the folder has lost its checkpoints.
 func checkNew(ctx context.Context, store storage.Store) error {
 	for _, folder := range []string{"log", "state", "tables", "rejected"} {
 		if names, err := list(ctx, store, folder); err != nil {

@@ -9,8 +9,9 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// A hold is an empty file in a rebuild's part, whose name is the second at which it runs out. Until then the pipeline's driver lets
-// the servers of its subscriptions keep their input. Like the rest of the part, it counts only until the next edit or rewind.
+// A hold is an empty file in a rebuild's part, named by the second at which it expires. Until then the pipeline's driver makes
+// the servers of its subscriptions keep their input. Like the rest of the part, a hold counts only until the next edit or
+// rewind.
 const holdFolder = "holds"
 
 // Hold stores a hold, and removes the part's earlier ones.

@@ -18,7 +18,8 @@ const DescriptorVersion = 1
 type Descriptor struct {
 	Version int            `json:"version"`
 	Kind    operators.Kind `json:"kind"`
-	// Name stands for what cannot be described: the functions of an operator in Go, or the sink whose keys it holds.
+	// Name stands in for what a descriptor cannot describe: the functions of an operator in Go, or the sink whose keys the
+	// operator holds.
 	Name   string          `json:"name,omitempty"`
 	Inputs []OperatorInput `json:"inputs,omitempty"`
 	// NullsMatch has the positions of a join's keys on which two nulls are equal.
@@ -50,13 +51,13 @@ func (d Descriptor) Equal(other Descriptor) bool {
 		slices.Equal(d.NullsMatch, other.NullsMatch) && d.Retention == other.Retention && d.Plan == other.Plan
 }
 
-// Identity is a descriptor, and what tells apart the operators that have equal ones. Unlike the
-// descriptor, the other fields may change in an edit that keeps the state.
+// Identity is a descriptor, plus the fields that tell apart operators with equal descriptors. Those fields may change in an
+// edit that keeps the state.
 type Identity struct {
 	Descriptor `json:"descriptor"`
-	View       string   `json:"view,omitempty"`    // that the operator is written in
-	Outputs    []string `json:"outputs,omitempty"` // that it feeds, sorted
-	Filters    string   `json:"filters,omitempty"` // a digest of those beneath it
+	View       string   `json:"view,omitempty"`    // the view that the operator is written in
+	Outputs    []string `json:"outputs,omitempty"` // the outputs that it feeds, sorted
+	Filters    string   `json:"filters,omitempty"` // a digest of the filters beneath it
 	Query      string   `json:"query,omitempty"`   // a digest of its whole query
 	// Copy numbers, from 0, the operators that agree in all of the above but Query, and hold the same state.
 	Copy int `json:"copy,omitempty"`
@@ -78,14 +79,15 @@ func (i Identity) SharesOutput(other Identity) bool {
 	return slices.ContainsFunc(i.Outputs, func(name string) bool { return slices.Contains(other.Outputs, name) })
 }
 
-// Same reports whether nothing that lasts through an edit of their queries tells two operators apart.
+// Same reports whether two operators agree in everything but the digests of their queries and unions. Their outputs need only
+// overlap.
 func (i Identity) Same(other Identity) bool {
 	sameOutput := i.SharesOutput(other) || len(i.Outputs)+len(other.Outputs) == 0
 	return i.Equal(other.Descriptor) && sameOutput && i.View == other.View && i.Filters == other.Filters && i.Copy == other.Copy
 }
 
-// Operator is what a checkpoint records of an operator that has state. The checkpoint and the log refer to
-// it by an id, which means nothing and stays the same for as long as the state is kept.
+// Operator is what a checkpoint records about a stateful operator. The checkpoint and the log refer to the operator by an
+// opaque id, which stays the same for as long as the state is kept.
 type Operator struct {
 	ShortName string `json:"name"` // as users see it; unique in the pipeline
 	Identity

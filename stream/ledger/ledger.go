@@ -13,11 +13,11 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Ledger is one driver's hold on the checkpoint folder.
+// Ledger is one driver's claim on the checkpoint folder.
 type Ledger struct {
 	Store       storage.Store
 	Epoch       int64
-	checkpoints int // how many this driver has written
+	checkpoints int // how many checkpoints this driver has written
 }
 
 // ErrFenced says that another driver has taken over the checkpoint folder.
@@ -25,10 +25,10 @@ var ErrFenced = errors.New("another driver has taken over the checkpoint")
 
 // Claim takes the next epoch, which fences off every earlier driver.
 func Claim(ctx context.Context, store storage.Store) (*Ledger, error) {
-	storage.MakePrivate(store, "epochs", "checkpoints", "edits", "log", "state", "tables", "input", connector.SpoolFolder, "programs", "rejected", "events", rebuildFolder,
-		"requests", "answers", "retries", "retried", "drivers")
+	storage.MakePrivate(store, "epochs", "checkpoints", "edits", "log", "state", "tables", "input", connector.SpoolFolder, "programs",
+		"rejected", "events", rebuildFolder, "requests", "answers", "retries", "retried", "drivers")
 	l := &Ledger{Store: store}
-	// Checkpoints are ordered by epoch, so the next must pass theirs even if epochs/ was lost.
+	// Checkpoints are ordered by epoch, so the new epoch must exceed theirs even if epochs/ was lost.
 	for _, folder := range []string{"epochs", "checkpoints"} {
 		names, err := list(ctx, store, folder)
 		if err != nil {
@@ -39,7 +39,7 @@ func Claim(ctx context.Context, store storage.Store) (*Ledger, error) {
 			l.Epoch = max(l.Epoch, last)
 		}
 		if len(names) > 0 && folder == "checkpoints" {
-			// A driver that is too old for the folder must not fence off one that is not.
+			// A release that cannot read the folder's format must not fence off a newer release that can.
 			if _, err := storage.Get(ctx, store, "checkpoints/"+names[len(names)-1]); errors.Is(err, storage.ErrFormat) {
 				return nil, err
 			}
@@ -73,7 +73,7 @@ func (l *Ledger) CheckEpoch(ctx context.Context) error {
 	return err
 }
 
-// Cause returns what is behind an error, since a fenced driver fails in many ways.
+// Cause returns ErrFenced in place of an error if the driver has been fenced off, since a fenced driver fails in many ways.
 func (l *Ledger) Cause(ctx context.Context, err error) error {
 	if err != nil && !errors.Is(err, ErrFenced) {
 		if fenced := l.CheckEpoch(ctx); errors.Is(fenced, ErrFenced) {
@@ -83,8 +83,8 @@ func (l *Ledger) Cause(ctx context.Context, err error) error {
 	return err
 }
 
-// Append makes a plan durable, and returns the plan to run. That is another if the
-// driver before got its own in just as it was fenced, and so never ran it.
+// Append makes a plan durable, and returns the plan to run. That is the previous driver's plan if that driver logged the same
+// batch just as it was fenced off, and so never ran it.
 func (l *Ledger) Append(ctx context.Context, p *Plan) (*Plan, error) {
 	err := storage.PutJSON(ctx, l.Store, LogName(p.Batch), p)
 	if fenced := l.CheckEpoch(ctx); fenced != nil {
@@ -128,9 +128,9 @@ func (l *Ledger) Restart(ctx context.Context, c *Checkpoint, now time.Time) erro
 	return l.MarkEdit(ctx, name, c)
 }
 
-// LastBatch returns the last that was planned, from the names of files that may be damaged.
+// LastBatch returns the last batch that was planned. It uses only file names, since the files may be damaged.
 func (l *Ledger) LastBatch(ctx context.Context) (last int64, err error) {
-	// In this order, since a checkpoint is written before the entries that it replaces are removed.
+	// The log is listed first, since a checkpoint is written before the log entries that it replaces are removed.
 	for _, folder := range []string{"log", "checkpoints"} {
 		names, err := list(ctx, l.Store, folder)
 		if err != nil {
@@ -146,12 +146,25 @@ func (l *Ledger) LastBatch(ctx context.Context) (last int64, err error) {
 // Needs is what must stay in the checkpoint folder.
 type Needs struct {
 	Files      map[string]bool
-	Log, Input int64 // the entries after these batches
+	Log, Input int64 // the plans and the stored input stay for the batches after these
 	AllTables  bool
 }
 
-// Clean removes the rest. It lists before it checks the epoch, so that it never sees a later
-// driver's files.
+// keeps reports whether a file in one of the checkpoint folder's subfolders must stay.
+func (n Needs) keeps(folder, name string) bool {
+	batch, _ := leadingNumber(name)
+	switch {
+	case n.Files[path.Join(folder, name)]:
+		return true
+	case folder == "log" || folder == "retries":
+		return batch > n.Log
+	case folder == "input" || folder == "flags":
+		return batch > n.Input
+	}
+	return folder == "tables" && n.AllTables
+}
+
+// Clean removes the files that are not needed. It lists them before it checks the epoch, so that it never removes a later driver's files.
 func (l *Ledger) Clean(ctx context.Context, needed Needs) error {
 	old, err := endedRebuilds(ctx, l.Store)
 	if err != nil {
@@ -164,10 +177,8 @@ func (l *Ledger) Clean(ctx context.Context, needed Needs) error {
 			return err
 		}
 		for _, name := range names {
-			n, _ := leadingNumber(name)
-			pending := (folder == "log" || folder == "retries") && n > needed.Log || (folder == "input" || folder == "flags") && n > needed.Input || folder == "tables" && needed.AllTables
-			if name := path.Join(folder, name); !needed.Files[name] && !pending {
-				old = append(old, name)
+			if !needed.keeps(folder, name) {
+				old = append(old, path.Join(folder, name))
 			}
 		}
 	}

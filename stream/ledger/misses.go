@@ -15,11 +15,11 @@ import (
 
 // These types are stored as JSON, so their tags are part of the format.
 
-// Route is one way by which a program takes a source's records to a state, or to an output with no state between.
+// Route is the path from a source to the first stateful operator, or to an output if there is no such operator.
 type Route struct {
 	State   string   `json:"state,omitempty"` // the id of the first operator on it
 	Outputs []string `json:"outputs"`         // that it leads to, sorted
-	// Meaning is a digest of what it does to a record. No two routes to one state or output have the same.
+	// Meaning is a digest of what the route does to a record. It differs between any two routes to the same state or output.
 	Meaning string `json:"meaning"`
 }
 
@@ -36,7 +36,7 @@ func RoutesDigest(routes []Route) string {
 type Miss struct {
 	// Routes is the digest of all the routes that the record was sent on. It is empty for a result of an operator, and in format 1.
 	Routes  string        `json:"routes,omitempty"`
-	Missed  []int         `json:"missed,omitempty"`  // which of them
+	Missed  []int         `json:"missed,omitempty"`  // the routes that rejected it
 	Outputs []string      `json:"outputs,omitempty"` // that lack the record
 	Reason  record.Reason `json:"reason"`
 	Message string        `json:"message"`
@@ -53,7 +53,8 @@ type Rebuild struct {
 	Silent []string `json:"silent,omitempty"`
 }
 
-// lacking returns those of some outputs that still lack a record after the rebuild. Nil stands for outputs that are not known.
+// lacking returns which of the given outputs still lack a record after the rebuild. If outputs is nil, it is not known which
+// lacked the record before.
 func (r Rebuild) lacking(outputs []string) []string {
 	if outputs == nil {
 		return slices.Clone(r.Silent)
@@ -72,7 +73,7 @@ func (r Rebuild) Leaves(misses []Miss) (left []Miss) {
 	return left
 }
 
-// KeptRecord is a rejected record, with all the copies that were stored of it and what retries have made of it.
+// KeptRecord is a rejected record, merged from all its stored copies and the marks of its retries.
 type KeptRecord struct {
 	Batch  int64  `json:"batch"`
 	Source string `json:"source"`
@@ -85,7 +86,7 @@ type KeptRecord struct {
 	split int
 }
 
-// Key tells the record from all others of the pipeline.
+// Key identifies the record within the pipeline.
 func (k *KeptRecord) Key() string { return k.key(k.Batch, k.Source) }
 
 // RecordSet is some rejected records, and what they refer to by digest.
@@ -95,7 +96,7 @@ type RecordSet struct {
 	Contexts map[string][]byte  `json:"contexts"`
 }
 
-// NewRecordSet returns an empty one.
+// NewRecordSet returns an empty set.
 func NewRecordSet() *RecordSet {
 	return &RecordSet{Routes: map[string][]Route{}, Contexts: map[string][]byte{}}
 }
@@ -160,7 +161,8 @@ func readBatch(ctx context.Context, marks *markReader, names []string) (*RecordS
 			at, seen := places[key]
 			if !seen {
 				at, places[key] = len(set.Records), len(set.Records)
-				set.Records = append(set.Records, KeptRecord{Batch: file.Batch, Source: file.Source, RejectedRecord: r, time: file.Time, split: file.Split})
+				first := KeptRecord{Batch: file.Batch, Source: file.Source, RejectedRecord: r, time: file.Time, split: file.Split}
+				set.Records = append(set.Records, first)
 			}
 			k := &set.Records[at]
 			k.Last = marks.last(key, file.Rebuilds)
@@ -182,7 +184,7 @@ func readBatch(ctx context.Context, marks *markReader, names []string) (*RecordS
 	return set, err
 }
 
-// key tells a record from all others of the pipeline. It is the same for each copy.
+// key identifies a record within the pipeline. All stored copies of the record have the same key.
 func (r *RejectedRecord) key(batch int64, source string) string {
 	id := r.ID
 	if id == "" {

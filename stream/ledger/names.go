@@ -47,7 +47,7 @@ func Digest(text string) string { return fmt.Sprintf("%016x", xxh3.HashString(te
 // ProgramName names the text of a program, by its digest.
 func ProgramName(digest string) string { return "programs/" + digest }
 
-// StateName starts the names of the files of an operator's state after a batch.
+// StateName is the prefix of the files that hold an operator's state after a batch.
 func StateName(batch, epoch int64, operator string) string {
 	return fmt.Sprintf("state/%012d-%d-%s", batch, epoch, Digest(operator))
 }
@@ -57,14 +57,15 @@ func TableName(epoch int64, table string, contents []byte) string {
 	return fmt.Sprintf("tables/%012d-%s-%016x", epoch, Digest(table), xxh3.Hash(contents))
 }
 
-// InputName names what a batch read of one split. It has the plan's time, since a batch whose log entry was lost
-// is planned again, with other ranges; and the columns, since another build of a Go job may read others.
+// InputName names the file with what a batch read from one split. The name includes the plan's time, since a batch whose log
+// entry was lost is planned again with other ranges. It includes the columns, since another build of a Go job may read
+// different ones.
 func (p *Plan) InputName(source string, columns record.Schema, split int) string {
 	columns = record.StructOf(columns).WithAllUnits().Fields
 	return fmt.Sprintf("input/%012d-%d-%s-%s-%d", p.Batch, p.Time, p.Program, Digest(source+columns.String()), split)
 }
 
-// RejectedName starts the names of the files of what one stage's reading of a split rejected.
+// RejectedName is the prefix of the files of the records that one stage rejected from one split.
 func (p *Plan) RejectedName(stage, reader, split int) string {
 	return fmt.Sprintf("rejected/%012d-%s-%d-%d-%06d", p.Batch, p.Program, stage, reader, split)
 }

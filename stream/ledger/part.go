@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// rebuildFolder has the files of rebuilds. Their names start with a digest of the last edit, since an edit or a rewind ends
-// a rebuild. Of earlier ones, only the files stay that a checkpoint names.
+// rebuildFolder has the files of rebuilds. Their names start with a digest of the last edit, since an edit or a rewind ends a
+// rebuild. The files of an ended rebuild are removed, unless a checkpoint names them.
 const rebuildFolder = "rebuild"
 
 // Part is a store of its own inside a checkpoint folder, for a rebuild. All its files lie side by side
@@ -20,7 +20,7 @@ type Part struct {
 	Prefix string
 }
 
-// RebuildPart returns the part for the rebuild that an id stands for, until the next edit or rewind.
+// RebuildPart returns the part for the rebuild with an id. The same id gives the same part until the next edit or rewind.
 func RebuildPart(ctx context.Context, store storage.Store, id string) (Part, error) {
 	stamp, err := editStamp(ctx, store)
 	return Part{store, stamp + Digest(id)}, err
@@ -34,7 +34,7 @@ func editStamp(ctx context.Context, store storage.Store) (string, error) {
 // Sub returns a part of p.
 func (p Part) Sub(name string) Part { return Part{p.Whole, p.Prefix + "-" + name} }
 
-// Name returns what the checkpoint folder calls one of the part's files.
+// Name returns the name that one of the part's files has in the whole checkpoint folder.
 func (p Part) Name(name string) string {
 	return rebuildFolder + "/" + p.Prefix + "." + strings.ReplaceAll(name, "/", ".")
 }
@@ -71,7 +71,8 @@ func (p Part) Sync(ctx context.Context, _ string) error { return p.Whole.Sync(ct
 // Path implements storage.Store.
 func (p Part) Path(name string) string { return p.Whole.Path(p.Name(name)) }
 
-// RemoveRivals removes the other rebuilds that were begun since the last edit, given one's whole part.
+// RemoveRivals removes the files of the other rebuilds that were begun since the last edit. The receiver must be a rebuild's
+// whole part, and not a result of Sub.
 func (p Part) RemoveRivals(ctx context.Context) error {
 	stamp, _, _ := strings.Cut(p.Prefix, "-")
 	names, err := p.Whole.List(ctx, rebuildFolder)

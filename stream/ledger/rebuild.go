@@ -24,10 +24,10 @@ type Handover struct {
 	Through int64 `json:"through,omitempty"`
 }
 
-// IsRebuild reports whether the handover is a rebuild's. H may be nil.
+// IsRebuild reports whether the handover follows a rebuild. The receiver may be nil.
 func (h *Handover) IsRebuild() bool { return h != nil && h.Part != "" }
 
-// Corrections returns, by output, those that the next batch is to make.
+// Corrections returns the corrections that the next batch must make, by output.
 func (p *Progress) Corrections() map[string]Correction {
 	if p.Handover == nil {
 		return nil
@@ -37,14 +37,14 @@ func (p *Progress) Corrections() map[string]Correction {
 
 // Correction is the files from which a sink is corrected, in the first batch after a rebuild or a rewind.
 type Correction struct {
-	Digest string   `json:"digest"`          // of the output that they are for
+	Digest string   `json:"digest"`          // of the output that the files are for
 	Stale  []string `json:"stale,omitempty"` // the rows of earlier programs
-	Fresh  []string `json:"fresh,omitempty"` // those of the edited one
-	// Exact says that the stale rows are just what the sink holds, with the same columns.
+	Fresh  []string `json:"fresh,omitempty"` // the rows of the edited program
+	// Exact says that the stale rows are exactly the rows that the sink holds, with the same columns.
 	Exact bool `json:"exact,omitempty"`
 }
 
-// Files returns those of all corrections. H may be nil.
+// Files returns the files of all the corrections. The receiver may be nil.
 func (h *Handover) Files() (files []string) {
 	if h == nil {
 		return nil
@@ -61,8 +61,8 @@ func Programs(ctx context.Context, store storage.Store) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return len(name) != len(Digest("")) }), err
 }
 
-// HandOverRejected puts what a rebuild has rejected in place of what the batches up to one did. The silent outputs
-// still lack the records that they did. It can be done again after a crash.
+// HandOverRejected replaces the rejected records of the batches up to the given one with the records that a rebuild rejected.
+// The old records stay listed for the silent outputs, which still lack them. It is safe to repeat after a crash.
 func (l *Ledger) HandOverRejected(ctx context.Context, batch int64, h *Handover) error {
 	part, tag := Part{l.Store, h.Part}, Digest(h.Part)
 	old, err := list(ctx, l.Store, "rejected")
@@ -75,7 +75,7 @@ func (l *Ledger) HandOverRejected(ctx context.Context, batch int64, h *Handover)
 			continue
 		}
 		err := l.copyRejected(ctx, l.Store, name, tag+"-"+Digest(name), func(f *RejectedFile) {
-			// The marks of retries stay as they are. They find the records by their IDs, and are read in the light of Rebuilds.
+			// The marks of retries need no change. They find their records by ID, and a reader applies Rebuilds to them.
 			done := Rebuild{batch, h.Silent}
 			f.Outputs, f.BeforeRebuild, f.Rebuilds = done.lacking(f.Outputs), true, append(f.Rebuilds, done)
 			if isRejectedAgain(name) {
@@ -92,7 +92,7 @@ func (l *Ledger) HandOverRejected(ctx context.Context, batch int64, h *Handover)
 	for _, name := range rebuilt {
 		err := l.copyRejected(ctx, part, name, tag+rebuiltInName+"-"+name, func(f *RejectedFile) {
 			f.Batch, f.Outputs = batch, sets.Without(f.Outputs, h.Silent)
-			for i, r := range f.Records { // no earlier retry of the same record counts for what the rebuild lacks
+			for i, r := range f.Records { // a new ID, so that the marks of earlier retries do not apply
 				f.Records[i].ID = Digest(tag + r.ID)
 			}
 		})
@@ -103,10 +103,11 @@ func (l *Ledger) HandOverRejected(ctx context.Context, batch int64, h *Handover)
 	return l.Store.Sync(ctx, "rejected")
 }
 
-// rebuiltInName is in the names of the files of what a rebuild has rejected.
+// rebuiltInName is in the names of the files of records that a rebuild rejected.
 const rebuiltInName = "-rebuilt"
 
-// ForgetRebuilt removes what a rebuild after a batch has rejected, since a rewind has gone back to the state from before it.
+// ForgetRebuilt removes the records rejected by the rebuild that followed a batch, once a rewind has gone back to the state
+// from before that rebuild.
 func (l *Ledger) ForgetRebuilt(ctx context.Context, batch int64) error {
 	return l.removeAll(ctx, "rejected", func(name string) bool { return rejectedBatch(name) == batch && strings.Contains(name, rebuiltInName) })
 }
@@ -115,7 +116,7 @@ func (l *Ledger) ForgetRebuilt(ctx context.Context, batch int64) error {
 func (l *Ledger) copyRejected(ctx context.Context, from storage.Store, name, suffix string, edit func(*RejectedFile)) error {
 	file, err := storage.GetJSON[RejectedFile](ctx, from, "rejected/"+name)
 	if Unreadable(err) {
-		return nil // a damaged record of the past must not keep the pipeline from starting
+		return nil // a damaged file of old rejections must not keep the pipeline from starting
 	} else if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// RejectedFile is one file in rejected/: some of what one task could not use.
+// RejectedFile is one file in rejected/. It has records that one task could not use.
 type RejectedFile struct {
 	Batch   int64            `json:"batch"`
 	Time    int64            `json:"time"`
@@ -26,16 +26,16 @@ type RejectedFile struct {
 	Records []RejectedRecord `json:"records"`
 	// BeforeRebuild says that a rebuild has since computed all state from the input, these records included.
 	BeforeRebuild bool      `json:"before_rebuild,omitempty"`
-	Rebuilds      []Rebuild `json:"rebuilds,omitempty"` // all such
+	Rebuilds      []Rebuild `json:"rebuilds,omitempty"` // every rebuild since
 
-	// The rest is for a retry. Format 1 and the results of operators have none of it.
-	Routes   []Route           `json:"routes,omitempty"`   // all those of the source
-	Missed   []int             `json:"missed,omitempty"`   // on which of them the records were rejected
-	Split    int               `json:"split,omitempty"`    // its number in the batch
+	// The remaining fields are for a retry. Files of format 1, and files of operators' results, do not have them.
+	Routes   []Route           `json:"routes,omitempty"`   // all the routes of the source
+	Missed   []int             `json:"missed,omitempty"`   // the routes on which the records were rejected
+	Split    int               `json:"split,omitempty"`    // the number of the records' split in the batch
 	Contexts map[string][]byte `json:"contexts,omitempty"` // from record.Raw.Context, by digest
 }
 
-// RejectedRecord is one of them.
+// RejectedRecord is one record in a RejectedFile.
 type RejectedRecord struct {
 	Position string        `json:"position"`
 	Reason   record.Reason `json:"reason"`
@@ -44,15 +44,15 @@ type RejectedRecord struct {
 
 	// ID tells apart the records of a batch, of which several may share a line. In a retry it is the record's KeptRecord.Key.
 	ID     string `json:"id,omitempty"`
-	Number int64  `json:"number,omitempty"` // in its split
+	Number int64  `json:"number,omitempty"` // its index in its split
 	// Partial says that it became several rows, of which some may have been used.
 	Partial  bool   `json:"partial,omitempty"`
 	Context  string `json:"context,omitempty"`
-	Original []byte `json:"original,omitempty"` // its own bytes, if Bytes spells them out
+	Original []byte `json:"original,omitempty"` // the raw bytes, if Bytes is a readable rendering of them
 	Recalled []byte `json:"recalled,omitempty"` // in a retry's input, as in connector.Rejected
 }
 
-// DiskBlock is what even the smallest file takes.
+// DiskBlock is the disk space that even the smallest file takes.
 const DiskBlock = 4 << 10
 
 // Rejection is a row of streamd.rejected.
@@ -66,7 +66,7 @@ type Rejection struct {
 	Record   string    `json:"record"`
 	Bytes    []byte    `json:"bytes"`
 	Outputs  []string  `json:"outputs"` // that lack the record
-	// Done says that a retry has given it to all that did.
+	// Done says that a retry has given the record to all the outputs that lacked it.
 	Done      bool   `json:"done"`
 	RetriedIn *int64 `json:"retried_in"` // the last batch that retried it
 }
@@ -89,7 +89,7 @@ func rejectedBatch(name string) int64 {
 	return batch
 }
 
-// RejectedRows reads some such groups.
+// RejectedRows reads groups of files that RejectedParts has returned.
 func RejectedRows(ctx context.Context, store storage.Store, parts [][]string, emit func([]Rejection) error) error {
 	marks, err := openMarks(ctx, store)
 	for i := 0; i < len(parts) && err == nil; i++ {
@@ -113,7 +113,7 @@ func rejectedRows(ctx context.Context, marks *markReader, names []string, emit f
 			last = marks.last(r.key(file.Batch, file.Source), file.Rebuilds)
 		}
 		if last != nil {
-			r.Reason = "" // it is one row from now on
+			r.Reason = "" // once a record has been retried, its copies are one row whatever their reasons
 		}
 		return identity{file.Source, r.Position, r.ID, r.Reason}, last
 	}
@@ -149,7 +149,8 @@ func rejectedRows(ctx context.Context, marks *markReader, names []string, emit f
 	})
 }
 
-// positionsWithIDs has the records of a batch that have IDs. A batch that format 1 left unfinished has also stored them without.
+// positionsWithIDs has the source and position of each record of a batch that has an ID. If the release of format 1 left the
+// batch unfinished, the same records are also stored without IDs, and those copies are left out.
 type positionsWithIDs map[[2]string]bool
 
 func (p positionsWithIDs) note(source string, r RejectedRecord) {
@@ -193,7 +194,8 @@ func eachRejectedFile(ctx context.Context, store storage.Store, names []string, 
 	return nil
 }
 
-// ForgetRejected removes what was rejected or retried in the batches from up to to, whose input is to be run again.
+// ForgetRejected removes the rejected records and the retry marks of the batches in the range [from, to), whose input will run
+// again.
 func (l *Ledger) ForgetRejected(ctx context.Context, from, to int64) error {
 	between := func(name string) bool { return from <= rejectedBatch(name) && rejectedBatch(name) < to }
 	if err := l.removeAll(ctx, "rejected", between); err != nil {
@@ -219,8 +221,8 @@ func (l *Ledger) removeAll(ctx context.Context, folder string, unwanted func(nam
 	return l.Store.Sync(ctx, folder)
 }
 
-// BoundRejected returns how many bytes of rejected records are kept from the batches up to done. At the limit
-// it fails, or with drop removes the oldest.
+// BoundRejected returns the size in bytes of the rejected records of the batches up to done. At the limit it fails, or with
+// drop it removes the oldest records.
 func (l *Ledger) BoundRejected(ctx context.Context, done, limit int64, drop bool) (kept int64, err error) {
 	names, err := list(ctx, l.Store, "rejected")
 	names = slices.DeleteFunc(names, func(name string) bool { return rejectedBatch(name) > done })
@@ -231,7 +233,7 @@ func (l *Ledger) BoundRejected(ctx context.Context, done, limit int64, drop bool
 		limit -= limit / 4
 	}
 	var size int64
-	oldest := done + 1 // batch that has any left
+	oldest := done + 1 // the oldest batch whose records are kept
 	for i := len(names) - 1; i >= 0 && err == nil; i-- {
 		var f storage.File
 		f, err = l.Store.Open(ctx, "rejected/"+names[i])

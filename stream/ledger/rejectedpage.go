@@ -34,13 +34,14 @@ func (c Cursor) before(other Cursor) bool {
 	return other == Cursor{} || cmp.Or(cmp.Compare(c.batch, other.batch), cmp.Compare(c.bundle, other.bundle), cmp.Compare(c.row, other.row)) < 0
 }
 
-// ListedRejection is a rejected record with its place.
+// ListedRejection is a rejected record with its cursor.
 type ListedRejection struct {
 	ID Cursor `json:"id"`
 	Rejection
 }
 
-// ListRejections returns up to n of the records before a cursor, newest first. It gives those of one reason, unless that is empty.
+// ListRejections returns up to n of the records before a cursor, newest first. Unless reason is empty, it gives only records
+// with that reason.
 func ListRejections(ctx context.Context, store storage.Store, reason string, until Cursor, n int) (page []ListedRejection, err error) {
 	parts, err := RejectedParts(ctx, store)
 	if err != nil {

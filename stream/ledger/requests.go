@@ -17,7 +17,7 @@ import (
 //
 // These types are stored as JSON, so their tags are part of the format.
 
-// RetryChoice says which rejected records to retry, and how. The zero value takes all.
+// RetryChoice says which rejected records to retry, and how. The zero value chooses all records.
 type RetryChoice struct {
 	// A record is chosen if it has one of the values of each list that is not empty.
 	Batches   []int64         `json:"batches,omitempty"`
@@ -27,7 +27,7 @@ type RetryChoice struct {
 
 	// Overwrite lets a record replace what later ones with its key have written.
 	Overwrite bool `json:"overwrite,omitempty"`
-	// To names the outputs that lack the records whose own are not known, or are gone.
+	// To names the outputs that get a record if the outputs that lack it are not known, or no longer exist.
 	To []string `json:"to,omitempty"`
 }
 
@@ -77,14 +77,14 @@ type RetryAnswer struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// RetryGroup is some records that fared alike.
+// RetryGroup is a group of records that were rejected again, or refused, for the same reason.
 type RetryGroup struct {
 	Why     string `json:"why"`
 	Records int64  `json:"records"`
 	Example string `json:"example"` // the position of the first, and its message if it was rejected again
 }
 
-// RecordsIn counts those of some groups.
+// RecordsIn counts the records in some groups.
 func RecordsIn(groups []RetryGroup) (n int64) {
 	for _, g := range groups {
 		n += g.Records
@@ -102,7 +102,7 @@ func RequestRetry(ctx context.Context, store storage.Store, choice RetryChoice, 
 	return id, storage.PutJSON(ctx, store, "requests/"+id, RetryRequest{id, program, choice})
 }
 
-// WithdrawRetry removes a request. A driver that has begun on it goes on.
+// WithdrawRetry removes a request. A driver that has already begun the retry finishes it.
 func WithdrawRetry(ctx context.Context, store storage.Store, id string) error {
 	if err := store.Remove(ctx, "requests/"+id); err != nil {
 		return err
@@ -110,12 +110,13 @@ func WithdrawRetry(ctx context.Context, store storage.Store, id string) error {
 	return store.Sync(ctx, "requests")
 }
 
-// ReadAnswer returns the answer to a request, or nil if it is still waiting. If there is neither, the error is fs.ErrNotExist.
+// ReadAnswer returns the answer to a request, or nil if the request is still waiting. If neither the request nor an answer
+// exists, the error is fs.ErrNotExist.
 func ReadAnswer(ctx context.Context, store storage.Store, id string) (*RetryAnswer, error) {
 	if _, ours := leadingNumber(id); !ours || strings.ContainsAny(id, `/\`) {
 		return nil, fs.ErrNotExist
 	}
-	// In this order, since the answer is written before the request is removed.
+	// The request is checked first, since the answer is written before the request is removed.
 	waiting, err := storage.Exists(ctx, store, "requests/"+id)
 	if err != nil {
 		return nil, err
@@ -130,7 +131,7 @@ func ReadAnswer(ctx context.Context, store storage.Store, id string) (*RetryAnsw
 	return &answer, err
 }
 
-// NextRequest returns the oldest that has no answer, or nil. It answers those that cannot be read.
+// NextRequest returns the oldest request that has no answer, or nil. It answers an unreadable request with a failure.
 func (l *Ledger) NextRequest(ctx context.Context) (*RetryRequest, error) {
 	ids, err := list(ctx, l.Store, "requests")
 	if err != nil {
@@ -158,7 +159,7 @@ func (l *Ledger) NextRequest(ctx context.Context) (*RetryRequest, error) {
 	return nil, nil
 }
 
-// keptAnswers is how many stay in answers/.
+// keptAnswers is how many answers stay in answers/.
 const keptAnswers = 100
 
 // Answer ends a request.

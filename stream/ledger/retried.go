@@ -11,23 +11,24 @@ import (
 	"github.com/streamd/streamd/internal/storage"
 )
 
-// A retry is a batch whose input is rejected records. It leaves the files that hold them as they are. Once the sinks have the batch,
-// and before the next is logged, one file in retried/ says what each record still misses. A rewind removes that file with the batch.
+// A retry is a batch whose input is rejected records. It does not change the files in rejected/. Once the sinks have the batch,
+// and before the next batch is logged, one file in retried/ says which outputs still lack each record. A rewind that abandons
+// the batch removes that file.
 //
 // These types are stored as JSON, so their tags are part of the format.
 
-// Retry is the part of a plan that makes it one.
+// Retry is set in the plan of a batch that retries rejected records.
 type Retry struct {
 	Input   string   `json:"input"`   // the name of its RetryInput
 	Sources []string `json:"sources"` // that the records are from
-	// Rebuild is set if one has come between the planning of the batch and its run.
+	// Rebuild is set if a rebuild came between the planning of the batch and its run.
 	Rebuild *Rebuild `json:"-"`
 }
 
 // RetryInput is a file in retries/. It is kept for as long as the plan.
 type RetryInput struct {
 	Request RetryRequest `json:"request"`
-	Drained bool         `json:"drained,omitempty"` // the pipeline is
+	Drained bool         `json:"drained,omitempty"` // the pipeline has been drained
 	*RecordSet
 }
 
@@ -57,11 +58,11 @@ func (r *Retry) Read(ctx context.Context, store storage.Store) (RetryInput, erro
 	return in, nil
 }
 
-// Mark is what a retry has made of one record.
+// Mark is the outcome of a retry for one record.
 type Mark struct {
-	// Misses replaces all that the record had. With none, it is done.
+	// Misses replaces all the record's earlier misses. If it is empty, the record is done.
 	Misses []Miss `json:"misses,omitempty"`
-	// Again says that the retry rejected it, as the first of Misses says.
+	// Again says that the retry rejected the record again. The first of Misses has the reason.
 	Again bool `json:"again,omitempty"`
 	// Refusal says why it was not sent to some of the outputs that lack it.
 	Refusal string `json:"refusal,omitempty"`
@@ -78,7 +79,8 @@ type Marks struct {
 	Records map[string]Mark    `json:"records"` // by KeptRecord.Key
 }
 
-// marksName has the first and the last batch that the records are from, so that a reader need not open the others.
+// marksName includes the first and the last batch that the records come from, so that a reader can skip the files that it does
+// not need.
 func marksName(batch int64, in RetryInput) string {
 	return fmt.Sprintf("retried/%012d-%012d-%012d", batch, in.Records[0].Batch, in.Records[len(in.Records)-1].Batch)
 }
@@ -92,7 +94,7 @@ func coveredBy(name string) (first, last int64, isMarks bool) {
 
 func doubtName(batch int64) string { return fmt.Sprintf("%012d-doubtful", batch) }
 
-// DoubtRejected notes that the rejected records of a batch, if it has any yet, are those of a program that did not finish it.
+// DoubtRejected notes that a batch's rejected records, if it has any, were stored by a program that did not finish the batch.
 func (l *Ledger) DoubtRejected(ctx context.Context, batch int64) error {
 	names, err := rejectedIn(ctx, l.Store, batch)
 	if err != nil || len(names) == 0 {
@@ -109,8 +111,8 @@ func rejectedIn(ctx context.Context, store storage.Store, batch int64) ([]string
 	return nil, err
 }
 
-// RejectedSoFar names the files of what earlier attempts at a batch have rejected. It names none for a batch that another program
-// left unfinished, since this one may mend those records.
+// RejectedSoFar names the files of the records that earlier attempts at a batch have rejected. It names none for a batch that
+// another program left unfinished, since the edited program may be able to use those records.
 func RejectedSoFar(ctx context.Context, store storage.Store, batch int64) ([]string, error) {
 	names, err := rejectedIn(ctx, store, batch)
 	if err != nil || len(names) == 0 {
@@ -122,7 +124,8 @@ func RejectedSoFar(ctx context.Context, store storage.Store, batch int64) ([]str
 	return names, nil
 }
 
-// RejectedEarlier returns, by their numbers in a split, the records that are stored as wholly unused in those of the files that have the split's prefix.
+// RejectedEarlier reads the files that have a split's prefix. It returns the records of which no row was used, by their index
+// in the split.
 func RejectedEarlier(ctx context.Context, store storage.Store, p *Plan, files []string, prefix string) (map[int64]Miss, error) {
 	names := slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !strings.HasPrefix(name, prefix+"-") })
 	misses := map[int64]Miss{}
@@ -141,8 +144,8 @@ func RejectedEarlier(ctx context.Context, store storage.Store, p *Plan, files []
 	return misses, nil
 }
 
-// MarkRetried stores the marks of a retry that the sinks have. It is given the misses that were not tried, and adds
-// those of the records that were rejected again. It can be done again after a crash.
+// MarkRetried stores the marks of a retry whose batch the sinks have. The given marks have the misses that were not retried,
+// and it adds the misses of the records that were rejected again. It is safe to repeat after a crash.
 func (l *Ledger) MarkRetried(ctx context.Context, in RetryInput, marks Marks) error {
 	names, err := rejectedIn(ctx, l.Store, marks.Batch)
 	doubtful, failure := storage.Exists(ctx, l.Store, "retried/"+doubtName(marks.Batch))
@@ -176,12 +179,12 @@ func (l *Ledger) MarkRetried(ctx context.Context, in RetryInput, marks Marks) er
 	return err
 }
 
-// ReadMarks returns what a batch made of its input. If it had no such input, the error is fs.ErrNotExist.
+// ReadMarks returns the marks of a retry's batch. If the batch did not run with this input, the error is fs.ErrNotExist.
 func ReadMarks(ctx context.Context, store storage.Store, batch int64, in RetryInput) (Marks, error) {
 	return storage.GetJSON[Marks](ctx, store, marksName(batch, in))
 }
 
-// forgetMarks removes the marks of the records from before a batch, which have been dropped.
+// forgetMarks removes the marks of the records from before a batch, once those records have been dropped.
 func (l *Ledger) forgetMarks(ctx context.Context, before int64) error {
 	names, err := list(ctx, l.Store, "retried")
 	for i := 0; i < len(names) && err == nil; i++ {
@@ -196,7 +199,7 @@ func (l *Ledger) forgetMarks(ctx context.Context, before int64) error {
 type markReader struct {
 	store  storage.Store
 	names  []string
-	loaded map[string]*Marks // the files about the batch at hand, by name
+	loaded map[string]*Marks // the files about the current batch, by name
 }
 
 func openMarks(ctx context.Context, store storage.Store) (*markReader, error) {
@@ -204,7 +207,7 @@ func openMarks(ctx context.Context, store storage.Store) (*markReader, error) {
 	return &markReader{store, names, map[string]*Marks{}}, err
 }
 
-// seek makes a batch the one at hand.
+// seek loads the marks of a batch's records, and unloads the others.
 func (r *markReader) seek(ctx context.Context, batch int64) error {
 	for _, name := range r.names {
 		if first, last, isMarks := coveredBy(name); !isMarks || batch < first || batch > last {
@@ -216,7 +219,7 @@ func (r *markReader) seek(ctx context.Context, batch int64) error {
 		}
 		marks, err := storage.GetJSON[Marks](ctx, r.store, "retried/"+name)
 		if errors.Is(err, fs.ErrNotExist) {
-			continue // the driver has just taken it back
+			continue // the driver has just removed it
 		} else if err != nil {
 			return err
 		}
@@ -227,7 +230,7 @@ func (r *markReader) seek(ctx context.Context, batch int64) error {
 
 func (r *markReader) isDoubtful(batch int64) bool { return slices.Contains(r.names, doubtName(batch)) }
 
-// last returns the mark of a record's last retry, as the rebuilds since have left it, or nil.
+// last returns the mark of a record's last retry, with the later rebuilds applied to it, or nil.
 func (r *markReader) last(key string, rebuilds []Rebuild) (last *Mark) {
 	for _, file := range r.loaded {
 		if mark, found := file.Records[key]; found && (last == nil || file.Batch > last.Batch) {

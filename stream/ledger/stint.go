@@ -15,7 +15,7 @@ import (
 type Stint struct {
 	Program string   `json:"program"`
 	Build   string   `json:"build,omitempty"` // empty if it is not known
-	Batch   int64    `json:"batch"`           // its last
+	Batch   int64    `json:"batch"`           // the last batch of the stint
 	Sinks   []string `json:"sinks"`
 }
 
@@ -31,7 +31,7 @@ func (s Stint) End(ctx context.Context, store storage.Store) (map[string]json.Ra
 	return storage.GetJSON[map[string]json.RawMessage](ctx, store, s.name())
 }
 
-// SinksSoFar names those that the pipeline has or has had, in order.
+// SinksSoFar names all the sinks that the pipeline has or has had, sorted.
 func (c *Checkpoint) SinksSoFar() []string {
 	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(c.FormerSinks), maps.Keys(c.Sinks))))
 }

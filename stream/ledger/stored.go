@@ -28,7 +28,7 @@ type Plan struct {
 	Partitions int                          `json:"partitions"`
 	Splits     map[string][]connector.Split `json:"splits,omitempty"`  // by source
 	Tasks      map[string][]int             `json:"tasks,omitempty"`   // by source, the first split of each task
-	Streaks    map[string]int64             `json:"streaks,omitempty"` // by source
+	Streaks    map[string]int64             `json:"streaks,omitempty"` // by source, the unusable records in a row before this batch
 	Tables     map[string]string            `json:"tables,omitempty"`  // each lookup table's file
 	Marks      map[string]operators.Marks   `json:"marks,omitempty"`   // by operator
 	Kept       []string                     `json:"kept,omitempty"`    // the sources whose input is in input/
@@ -45,13 +45,13 @@ type Plan struct {
 	Resumed   bool `json:"-"` // an earlier driver has logged it, and may have run it
 	KeepGoing bool `json:"-"`
 	Sample    bool `json:"-"`
-	// RejectedRoom is how many bytes of rejected records each process may store for the batch. Beyond
-	// that the batch fails, or with DropRejected stores no more.
+	// RejectedRoom is how many bytes of rejected records each process may store for the batch. Beyond that the batch fails, or
+	// with DropRejected it stores no more of them.
 	RejectedRoom int64 `json:"-"`
 	DropRejected bool  `json:"-"`
 }
 
-// Owe has the plan give the sinks what they lack of the past.
+// Owe adds to the plan the refills and corrections that the sinks are still owed.
 func (p *Plan) Owe(progress *Progress) {
 	p.Refill, p.Corrections = progress.Unfilled, progress.Corrections()
 }
@@ -86,13 +86,13 @@ type Completion struct {
 	Filtered  int64                       `json:"filtered"`
 	Written   int64                       `json:"written"`
 	Rejected  map[record.Reason]int64     `json:"rejected,omitempty"`
-	Stored    int64                       `json:"stored,omitempty"`    // bytes of rejected records, at most
+	Stored    int64                       `json:"stored,omitempty"`    // an upper bound on the bytes of rejected records
 	Unmatched int64                       `json:"unmatched,omitempty"` // rows that a lookup table had nothing for
 	Retried   int64                       `json:"retried,omitempty"`   // of those read, the records that had been rejected before
 	Alarm     int64                       `json:"alarm"`               // when a timer next needs a batch
 	Checksum  uint64                      `json:"checksum"`            // of the changes to the state
 	Latest    map[string]map[string]int64 `json:"latest,omitempty"`    // event times, by clock and partition
-	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source
+	Streaks   map[string]int64            `json:"streaks,omitempty"`   // by source, the unusable records in a row at the batch's end
 	Outputs   map[string]string           `json:"outputs,omitempty"`   // the position of each sink that has one
 }
 
@@ -106,9 +106,9 @@ type Progress struct {
 	Alarm   int64                     `json:"alarm"`
 	Streaks map[string]int64          `json:"streaks,omitempty"`
 	Tables  map[string]int64          `json:"tables"` // the last batch that used each file
-	// Lent has each lookup table's file, for the batches that were planned without it.
+	// Lent has the file of each lookup table, for logged batches whose plans lack that table because an edit added it later.
 	Lent          map[string]string `json:"lent,omitempty"`
-	RejectedBytes int64             `json:"rejected_bytes"` // on disk, at most
+	RejectedBytes int64             `json:"rejected_bytes"` // an upper bound on the size of rejected/
 	Recent        []Completion      `json:"recent,omitempty"`
 	Totals        Totals            `json:"totals,omitzero"`
 	Outputs       map[string]string `json:"outputs,omitempty"` // as in the last completion
@@ -124,11 +124,11 @@ type Progress struct {
 
 // Reach is how far a pipeline has come.
 type Reach struct {
-	Input  map[string][]Input `json:"input,omitempty"`  // by source, one for each rewind
-	Closed map[string]int64   `json:"closed,omitempty"` // by operator
+	Input  map[string][]Input `json:"input,omitempty"`  // by source, one entry for each rewind
+	Closed map[string]int64   `json:"closed,omitempty"` // by operator, how far its windows had closed
 }
 
-// Input is how far a source has come: to a position, and then through some splits.
+// Input is how far a source has been read: up to a position, and then through some splits.
 type Input struct {
 	Position json.RawMessage   `json:"position"`
 	Splits   []connector.Split `json:"splits,omitempty"`
@@ -137,7 +137,8 @@ type Input struct {
 // Rewind says which batches were abandoned.
 type Rewind struct {
 	To int64 `json:"to"` // the batch that it went back to
-	// From is where the pipeline stood, if the sinks are known to hold its results from there.
+	// From is where the pipeline stood before the rewind. It is zero if the sinks are not known to hold the results of that
+	// point.
 	From Point `json:"from,omitzero"`
 	// The remaining fields say why some sinks may keep rows of the abandoned batches. They are cleared once the user accepts
 	// that.
@@ -169,25 +170,25 @@ type Checkpoint struct {
 	Program  string `json:"program"`
 	// Build differs from that of the checkpoint before after an edit, a rebuild or a rewind.
 	Build string `json:"build"`
-	// Rebuilt is the build that a rebuild computed the state with, unless another has run since.
+	// Rebuilt is the build with which a rebuild computed the state. It is cleared once another build has run.
 	Rebuilt string `json:"rebuilt,omitempty"`
-	// Settled has the programs whose rows a rebuild has corrected, and that have not run since.
+	// Settled has the digests of the programs whose rows a rebuild has corrected, and that have not run since.
 	Settled []string `json:"settled,omitempty"`
-	// Stints has those of the earlier programs since the last rebuild, oldest first.
+	// Stints has the stints of the earlier programs since the last rebuild, oldest first.
 	Stints []Stint `json:"stints,omitempty"`
-	// FormerSinks names those that earlier programs had, and this one does not.
+	// FormerSinks names the sinks that earlier programs had and this program does not.
 	FormerSinks []string `json:"former_sinks,omitempty"`
 	Time        int64    `json:"time"`
 	Progress
-	// Positions also keeps those of sources that the program no longer reads.
+	// Positions has the position of each source, including sources that the program no longer reads.
 	Positions map[string]json.RawMessage `json:"positions"`
 	Sources   []string                   `json:"sources"`
 	State     map[string]State           `json:"state"` // by operator
-	// Subscriptions says, by source, what its server keeps for the pipeline, if anything.
+	// Subscriptions describes, by source, what the source's server keeps for the pipeline, such as a replication slot.
 	Subscriptions map[string]string `json:"subscriptions,omitempty"`
-	// Operators says, by id, whose each state is. It is absent in format 1.
+	// Operators describes the operator that owns each state, by id. It is absent in format 1.
 	Operators map[string]Operator `json:"operators,omitempty"`
-	// Sinks has, for each, the source whose splits are its partitions, or "".
+	// Sinks maps each sink's name to its only source if the records reach the sink without a shuffle, and otherwise to "".
 	Sinks map[string]string `json:"sinks,omitempty"`
 	// Appending has the sinks that would hold a row twice if it were written again.
 	Appending []string          `json:"appending,omitempty"`
@@ -211,12 +212,12 @@ type Place struct {
 	MirrorsSink bool `json:"mirrors_sink,omitempty"`
 }
 
-// SubscriptionNames returns those of all sources, sorted and each once.
+// SubscriptionNames returns the subscriptions of all sources, sorted and without repeats.
 func (c *Checkpoint) SubscriptionNames() []string {
 	return slices.Compact(slices.Sorted(maps.Values(c.Subscriptions)))
 }
 
-// Clock returns the event times of one reading of a source.
+// Clock returns the latest event times of one reader of a source, by partition.
 func (p *Progress) Clock(name string) windows.Clock {
 	if p.Clocks[name] == nil {
 		p.Clocks[name] = windows.Clock{}
@@ -232,7 +233,7 @@ func (p *Progress) Mark(id string) operators.Mark {
 	return operators.Start
 }
 
-// Ending returns how the last batch ended, in brief, or nil.
+// Ending returns the completion of the last batch without its event times and streaks, or nil if it is not known.
 func (p *Progress) Ending() *Completion {
 	if last := len(p.Recent) - 1; last >= 0 && p.Recent[last].Batch == p.Batch {
 		c := p.Recent[last]
@@ -267,18 +268,19 @@ func (p *Progress) Advance(plan *Plan, done *Completion) {
 	p.Recent = append(p.Recent[max(0, len(p.Recent)+1-recentBatches):], brief)
 }
 
-// Matches reports whether a replay of a batch came out as its first run did. Format 1 had
-// the state's changes in another order, so its checksums cannot be compared.
+// Matches reports whether a replay of a batch gave the same results as its first run. Format 1 ordered the state's changes
+// differently, so its checksums are not compared.
 func (c *Completion) Matches(again *Completion, p *Plan) bool {
 	return c.Read == again.Read && c.Written == again.Written && (c.Checksum == again.Checksum || p.Format == 0)
 }
 
-// Difference says how it did not.
+// Difference describes a replay that does not match.
 func (c *Completion) Difference(again *Completion) string {
-	return fmt.Sprintf("read %d, was %d; wrote %d, was %d; state %x, was %x", again.Read, c.Read, again.Written, c.Written, again.Checksum, c.Checksum)
+	return fmt.Sprintf("read %d, was %d; wrote %d, was %d; state %x, was %x",
+		again.Read, c.Read, again.Written, c.Written, again.Checksum, c.Checksum)
 }
 
-// NewCheckpoint returns that of a new pipeline, with a new identity.
+// NewCheckpoint returns the empty checkpoint of a new pipeline, with a new identity.
 func NewCheckpoint() *Checkpoint {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // never fails
@@ -288,7 +290,7 @@ func NewCheckpoint() *Checkpoint {
 	}
 }
 
-// Clone returns a copy that later batches leave alone.
+// Clone returns a copy that later batches do not change.
 func (p *Progress) Clone() Progress {
 	c := *p
 	c.Marks, c.Recent, c.Clocks = maps.Clone(p.Marks), slices.Clone(p.Recent), map[string]windows.Clock{}

@@ -17,8 +17,8 @@ import (
 type Summary struct {
 	Batch int64
 	Time  time.Time
-	Bytes int64 // of its state files, which it may share with others
-	// Pinned ones come just before or after an edit or a rewind, and are not thinned out.
+	Bytes int64 // the size of its state files, which it may share with other checkpoints
+	// Pinned says that the checkpoint comes just before or after an edit or a rewind, so Thin does not thin it out.
 	Pinned bool
 
 	Name      string
@@ -71,15 +71,15 @@ func Summaries(ctx context.Context, store storage.Store) (all []Summary, err err
 	return all, err
 }
 
-// Unreadable reports whether a file is damaged or gone, which a rewind must get past.
+// Unreadable reports whether an error says that a file is damaged or missing.
 func Unreadable(err error) bool {
 	_, damaged := errors.AsType[*storage.DamagedError](err)
 	return damaged || errors.Is(err, fs.ErrNotExist)
 }
 
-// Thin keeps the last checkpoint, the pinned ones, and of the others the first in each stretch
-// of time that is about as long as it is old. So a day has about twenty. The oldest goes once
-// the next one alone reaches back far enough.
+// Thin returns the checkpoints to keep: the last, the pinned ones, and others at intervals that grow with their age. A
+// checkpoint of age T is about T from the next, so a day has about twenty. The oldest checkpoint is dropped once the next one
+// is at least as old as history.
 func Thin(all []Summary, history time.Duration) (kept []Summary) {
 	pin(all)
 	last := all[len(all)-1]
@@ -101,7 +101,7 @@ func Thin(all []Summary, history time.Duration) (kept []Summary) {
 	return kept[first:]
 }
 
-// Choose returns the last checkpoint that is early enough, and all that it was chosen from.
+// Choose returns the last checkpoint that early accepts, and all the checkpoints that can be read.
 func Choose(ctx context.Context, store storage.Store, early func(Summary) bool) (chosen Summary, all []Summary, err error) {
 	all, err = Summaries(ctx, store)
 	if err != nil {

@@ -20,7 +20,7 @@ type Totals struct {
 	Unmatched int64                   `json:"unmatched"`
 	Retried   int64                   `json:"retried,omitempty"`
 	Rejected  map[record.Reason]int64 `json:"rejected,omitempty"`
-	// Partial says that only Rejected covers the early batches, which ran in format 1.
+	// Partial says that the early batches ran in format 1, which kept no totals. Only Rejected counts those batches.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -57,7 +57,7 @@ func TotalsOf(ctx context.Context, store storage.Store, c *Checkpoint) (Totals, 
 		})
 	}
 	if Unreadable(err) {
-		err = nil // a damaged record of the past must not keep the pipeline from starting
+		err = nil // a damaged file of old rejections must not keep the pipeline from starting
 	}
 	for i := range c.Recent {
 		t = t.With(&c.Recent[i])
@@ -65,19 +65,19 @@ func TotalsOf(ctx context.Context, store storage.Store, c *Checkpoint) (Totals, 
 	return t, err
 }
 
-// Lately says what became of a pipeline's latest records.
+// Lately counts a pipeline's latest records, and how many of them were rejected.
 type Lately struct {
 	Read     int64 `json:"read"`
 	Rejected int64 `json:"rejected"`
 }
 
-// latestRecords is how many are enough to tell a bad record from a bad stream.
+// latestRecords is how many records are enough to tell one bad record from a bad stream.
 const latestRecords = 100
 
 // leastRejectedResults keeps one failed result from raising an alarm, in a query that filters out nearly all of its results.
 const leastRejectedResults = 10
 
-// IsMostlyRejected reports whether over half of them were.
+// IsMostlyRejected reports whether over half of the records were rejected.
 func (l Lately) IsMostlyRejected() bool { return 2*l.Rejected > l.Read }
 
 // LatelyOf counts the latest records of the sources. If most of those were used, but most of the latest
@@ -101,13 +101,13 @@ func latest(batches []Completion, count func(*Completion) Lately) (l Lately) {
 
 func recordsOf(c *Completion) Lately {
 	passed := c.Used + c.Filtered
-	if c.Retried > 0 { // what a retry rejects again says nothing new
+	if c.Retried > 0 { // a record that a retry rejects again has been counted before
 		return Lately{Read: passed}
 	}
 	return Lately{Read: c.Read, Rejected: c.Read - passed}
 }
 
-// resultsOf relies on Written, which includes the rows that a sink has refused.
+// resultsOf counts a batch's results. Written already includes the rows that a sink has refused.
 func resultsOf(c *Completion) Lately {
 	rejected := max(0, CountRejected(c.Rejected)-(c.Read-c.Used-c.Filtered))
 	return Lately{Read: max(c.Written, rejected), Rejected: rejected}
@@ -121,7 +121,7 @@ type Standing struct {
 	Checkpoints []Summary
 }
 
-// ReadStanding changes nothing, so the pipeline may be running.
+// ReadStanding reads how far a pipeline has come. It changes nothing, so the pipeline may be running.
 func ReadStanding(ctx context.Context, store storage.Store) (s Standing, err error) {
 	h, err := ReadHistory(ctx, store)
 	if err != nil || h.Checkpoint == nil {

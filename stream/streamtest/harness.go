@@ -15,11 +15,11 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Harness runs a pipeline a step at a time, on a clock that only the test moves. Each step is a
-// whole run from the checkpoint of the step before, so it also tests that the state comes back.
+// Harness runs a pipeline one step at a time, on a clock that only the test moves. Each step is a whole run from the previous
+// step's checkpoint, so it also tests that the state is restored.
 type Harness struct {
-	// Workers, unless it is 0, has so many workers each declare the pipeline and run its tasks, as
-	// processes would. That finds a job function that does not declare the same everywhere.
+	// Workers is the number of simulated workers, each of which declares the pipeline for itself, as a process would. That
+	// finds a job function that declares different pipelines in different processes. With 0, the driver runs all tasks.
 	Workers int
 	// Now is the clock. It starts at the real time.
 	Now time.Time
@@ -58,7 +58,7 @@ func (h *Harness) must(err error) {
 	}
 }
 
-// Step processes what the topics have got, and closes the windows that the watermark then passes.
+// Step processes the new records in the topics, and closes the windows that the watermark then passes.
 func (h *Harness) Step() {
 	h.t.Helper()
 	h.must(h.Try(engine.CaughtUp))
@@ -85,7 +85,7 @@ func (h *Harness) Rejected(n int) []ledger.Rejection {
 	return rejected
 }
 
-// Retry feeds some of those records through the pipeline again, as `streamd retry` does.
+// Retry feeds the chosen rejected records through the pipeline again, as `streamd retry` does.
 func (h *Harness) Retry(choice ledger.RetryChoice) ledger.RetryAnswer {
 	h.t.Helper()
 	id, err := ledger.RequestRetry(h.t.Context(), h.Options.Checkpoint, choice, "")

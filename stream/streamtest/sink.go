@@ -15,13 +15,13 @@ import (
 // Sink collects rows as JSON. Like a Kafka sink it publishes each partition as its
 // task finishes, with a marker. The zero value is empty.
 type Sink struct {
-	// Keyed has it pass for a sink that replaces rows by key. It still keeps them all, and
-	// a deletion is the row that it was given behind a minus sign.
+	// Keyed makes the sink claim to replace rows by key. It still keeps every row, and records a deletion as the deleted row
+	// with a minus sign in front.
 	Keyed bool
 
 	mu      sync.Mutex
 	rows    []string
-	taken   int              // by Take
+	taken   int              // how many rows Take has returned
 	markers map[marker]int64 // the last batch published
 	epochs  map[string]int64 // of the last driver to open each pipeline's output
 }
@@ -31,7 +31,7 @@ type marker struct {
 	partition int
 }
 
-// Rows returns what has been published, in that order.
+// Rows returns the published rows, in the order in which they were published.
 func (s *Sink) Rows() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,13 +15,13 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// Topic is partitions of JSON records. It is safe for concurrent use.
+// Topic holds JSON records in partitions. It is safe for concurrent use.
 type Topic struct {
 	mu         sync.Mutex
 	partitions [][][]byte
 }
 
-// NewTopic returns a topic with so many empty partitions.
+// NewTopic returns a topic with the given number of empty partitions.
 func NewTopic(partitions int) *Topic { return &Topic{partitions: make([][][]byte, partitions)} }
 
 // Append adds records to a partition.
@@ -46,7 +46,7 @@ type source struct {
 	topic *Topic
 	next  []int      // offset in each partition
 	ends  []int      // where a rebuild stops
-	seen  [][][]byte // at the last offer that looked
+	seen  [][][]byte // the records as of the last offer that looked for new input
 }
 
 type span struct{ Partition, From, To int }

@@ -11,10 +11,12 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Merge returns what the sink is given in the first batch after a rebuild. Own is what the program gives in that batch, which comes after the fresh rows.
+// Merge returns the rows that the sink gets in the first batch after a rebuild. The RDD own has that batch's own rows, which
+// come after the fresh rows.
 //
-// A keyed sink gets the last fresh row of each key, and loses the keys that are only stale. It gets rows that have not changed too,
-// unless the stale ones are exact. A sink of envelopes gets the difference. Any other gets the fresh rows in their order.
+// A keyed sink gets the last fresh row of each key, and a delete for each key that is only stale. If the stale rows are exact,
+// rows that have not changed are left out. A sink of envelopes gets the difference between the stale and the fresh rows. Any
+// other sink gets the fresh rows in their order.
 func (t Table) Merge(store storage.Store, c ledger.Correction, own *rdd.RDD[*record.Batch], partitions int) *rdd.RDD[*record.Batch] {
 	switch {
 	case t.Keyed:
@@ -34,11 +36,11 @@ type entry = rdd.Pair[string, write]
 type write struct {
 	Row    string
 	Weight int64
-	Order  int64  // later writes have a greater one
+	Order  int64  // greater for later writes
 	Stale  string // the stale row of the key, if it has one
 }
 
-// entries returns the stale rows as losses, and then the fresh rows and the program's own.
+// entries returns the stale rows as deletions, followed by the fresh rows and the batch's own rows.
 func (t Table) entries(store storage.Store, c ledger.Correction, own *rdd.RDD[*record.Batch]) *rdd.RDD[entry] {
 	files := slices.Concat(c.Stale, c.Fresh)
 	recorded := rdd.New(own.Context(), "recorded rows", len(files), func(task *rdd.Task, p int, emit rdd.Emit[entry]) error {

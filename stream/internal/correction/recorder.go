@@ -21,7 +21,7 @@ import (
 //	rows/ATTEMPT-N   frames, each a weight and some rows, compressed
 //	OUTPUT/B         the names of the files that hold batch B, in order
 //
-// Its position counts the batches that have such a list, so a list that is lost is noticed.
+// The Recorder's position is the number of batches that have such a list, so a lost list is noticed.
 type Recorder struct {
 	Folder  storage.Store
 	Output  string
@@ -66,8 +66,8 @@ func (*Recorder) Flush(context.Context) error { return nil }
 // Close implements connector.Sink.
 func (*Recorder) Close() error { return nil }
 
-// Recorded returns the files that hold an output's rows, in order, by their names in the checkpoint folder. It fails
-// unless they reach a position of the Recorder, which may be empty.
+// Recorded returns the files that hold an output's rows, in order, by their names in the checkpoint folder. It fails if there
+// are fewer lists than the Recorder's position says. An empty position skips that check.
 func Recorded(ctx context.Context, folder ledger.Part, output, position string) (files []string, err error) {
 	lists, err := folder.List(ctx, ledger.Digest(output))
 	if err != nil {

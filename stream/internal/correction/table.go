@@ -1,7 +1,8 @@
 // Package correction brings a sink from what earlier programs wrote to what a rebuilt one would have.
 //
-// A rebuild runs programs on past input, with a [Recorder] in place of each sink. The rows that earlier programs gave
-// are stale, and those of the edited one are fresh. [Table.Merge] makes of both what the sink is given in the next batch.
+// A rebuild runs programs on past input, with a [Recorder] in place of each sink. The rows of earlier programs are called
+// stale, and the rows of the edited program fresh. [Table.Merge] computes from both the rows that the sink gets in the next
+// batch.
 package correction
 
 import (
@@ -14,11 +15,12 @@ import (
 // Table describes what a sink holds.
 type Table struct {
 	Columns record.Schema // as the sink is given them
-	// Envelope says that those are the columns of connector.Envelope, and so the changes of rows.
+	// Envelope says that the columns are those of connector.Envelope, so each row describes a change.
 	Envelope bool
 	// Keyed says that the sink replaces and deletes rows by Key.
 	Keyed bool
-	// Key has positions among the columns of a row. With Envelope, it says which changes are updates.
+	// Key has the positions of the key's columns in a row. With Envelope, a deletion and an addition with the same key become
+	// one update.
 	Key []int
 }
 
@@ -66,8 +68,8 @@ func (t Table) split(b *record.Batch, columns record.Schema, each signed) error 
 	return some(gained, 1, isGained)
 }
 
-// convert gives rows of an earlier program the table's columns, by name. A value that is missing or does not fit becomes a null,
-// unless a sink needs it to find the row.
+// convert gives the rows of an earlier program the table's columns, matched by name. A value that is missing or does not fit
+// becomes a null. A value of the key that does not fit is an error.
 func (t Table) convert(rows *record.Batch, from record.Schema) (*record.Batch, error) {
 	to := t.rowColumns()
 	if from.Equal(to) {
@@ -86,7 +88,8 @@ func (t Table) convert(rows *record.Batch, from record.Schema) (*record.Batch, e
 			if at < 0 {
 				column.AppendNull()
 			} else if err := converter.Append(column, rows.Columns[at], row); err != nil && inKey {
-				return nil, fmt.Errorf("the sink has a key that the edited program cannot delete, in the column %s: %w; write to a new table or topic", to[i].Name, err)
+				return nil, fmt.Errorf("the sink has a key that the edited program cannot delete, in the column %s: %w; write to a new table or topic",
+					to[i].Name, err)
 			} else if err != nil {
 				column.Truncate(row)
 				column.AppendNull()

@@ -52,7 +52,8 @@ func Operators(c *ledger.Checkpoint, declared []ledger.Identity) map[string]ledg
 	return all
 }
 
-// Marked returns the id that format 1 gave an operator, if the checkpoint still has marks under it, or "".
+// Marked returns the id that format 1 gave an operator, if the checkpoint still has marks under that id. Otherwise it returns
+// "".
 func Marked(c *ledger.Checkpoint, d ledger.Descriptor) string {
 	subject, kind, existed := phrase(d)
 	if _, marked := c.Marks[subject+kind]; !existed || !marked {

@@ -1,4 +1,4 @@
-// Package format1 reads the state of checkpoints of format 1, and finds whose each state is.
+// Package format1 reads the state in checkpoints of format 1, and finds the operator that owns each state.
 //
 // A state file of that format is a log of changes, and cannot be searched:
 //

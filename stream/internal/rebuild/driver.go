@@ -33,8 +33,8 @@ type Engine interface {
 	Outline(text string, c *ledger.Checkpoint) (*Program, error)
 	// OutlineAfresh is Outline for a program that recalls nothing of the earlier one, such as the columns that it inferred.
 	OutlineAfresh(text string, c *ledger.Checkpoint) (*Program, error)
-	// Claim fences off the pipeline's driver, and has its program finish the batches that it planned.
-	// Version is that of the program which is to run.
+	// Claim fences off the pipeline's driver, and lets the earlier program finish the batches that it planned. The version is
+	// that of the edited program.
 	Claim(ctx context.Context, version string) (*ledger.Ledger, error)
 	// Retrace runs a pass on input that the pipeline has read. It goes on from where the pass last stopped.
 	Retrace(ctx context.Context, r Retrace) error
@@ -78,7 +78,8 @@ func HoldsAfter(batch int64, resume func(connector.Resume) error) (bool, error) 
 	return false, err
 }
 
-// holdsAfter reports whether the output's sink may have rows that a checkpoint's pipeline wrote after a batch, under a name.
+// holdsAfter reports whether the output's sink has rows that the pipeline wrote after a batch, under the given output name. A
+// sink that cannot be asked is assumed to have some.
 func (o *Output) holdsAfter(ctx context.Context, c *ledger.Checkpoint, name string, batch int64) (bool, error) {
 	if o.Sink.CheckResume == nil {
 		return true, nil

@@ -9,9 +9,9 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A sink of envelopes has no key by which a wrong guess would be overwritten, so a rebuild must find just the rows that it was given.
-// Unless the state holds them, the programs that wrote them are run again: each on its own stint of the input if
-// the query has no state, and otherwise the last on all of it.
+// A sink of envelopes cannot overwrite a wrong row by its key, so a rebuild must find exactly the rows that the sink was given.
+// Unless the state holds those rows, the programs that wrote them run again. If the query has no state, each program runs on
+// its own stint of the input. Otherwise the last program runs on all the input.
 
 // A stint is a stretch of the input, and the program that ran on it.
 type stint struct {
@@ -20,7 +20,7 @@ type stint struct {
 	from, until Positions
 }
 
-// stints returns those since the last rebuild that ran a batch, oldest first.
+// stints returns the stints since the last rebuild that ran at least one batch, oldest first.
 func (f *staleFinder) stints(ctx context.Context) (all []stint, err error) {
 	c, last := f.checkpoint, stint{}
 	for i, stored := range append(slices.Clip(c.Stints), ledger.Stint{Program: c.Program, Build: c.Build, Batch: f.planned}) {
@@ -68,7 +68,8 @@ func (f *staleFinder) addEnvelopes(ctx context.Context) error {
 	for _, o := range outputs {
 		hasState := slices.ContainsFunc(stints, func(s stint) bool { return o.envelopesIn(s) != nil && o.envelopesIn(s).Stateful })
 		if doubt := f.doubtAbout(o, stints, hasState); doubt != "" {
-			f.effects.Add(true, "the sink %q may get envelopes that do not follow from those it has, since %s; an empty sink would get the right ones", o.Name, doubt)
+			f.effects.Add(true, "the sink %q may get envelopes that do not follow from those it has, since %s; "+
+				"an empty sink would get the right ones", o.Name, doubt)
 		}
 		for i, s := range stints {
 			switch {
@@ -88,7 +89,7 @@ func (f *staleFinder) addEnvelopes(ctx context.Context) error {
 	return f.addRerun(stints[len(stints)-1].program, whole, nil, f.checkpoint.Positions)
 }
 
-// doubtAbout says why running the stints again may give other rows than they gave an output's sink, if it may.
+// doubtAbout returns why running the stints again may give other rows than the output's sink was given, or "".
 func (f *staleFinder) doubtAbout(o *Output, stints []stint, hasState bool) string {
 	queries := map[string]bool{} // by digest, which is empty for a stint that did not write the sink
 	for _, s := range stints {

@@ -16,11 +16,11 @@ import (
 type Pass struct {
 	Text string
 	Part string // the prefix of the part of the checkpoint folder that it writes to
-	// Tables has the outputs whose rows it records, and Upserts those of all whose sinks replace rows.
+	// Tables has the outputs whose rows the pass records. Upserts names all the outputs whose real sinks replace rows by key.
 	Tables  tables
 	Upserts []string
-	// Earlier is set for an earlier program. That leaves out the outputs that are not in Tables, and recalls
-	// Memos, since it must keep the columns that it once inferred.
+	// Earlier says that the pass runs an earlier program. Such a pass leaves out the outputs that are not in Tables, and
+	// recalls Memos, since the program must keep the columns that it once inferred.
 	Earlier bool
 	Memos   map[string]string
 }
@@ -28,7 +28,7 @@ type Pass struct {
 // tables has, by output, the tables whose rows a pass records.
 type tables = map[string]*correction.Table
 
-// pass returns the one that records some of the program's outputs in a part.
+// pass returns a pass that records some of the program's outputs in a part.
 func (p *Program) pass(outputs tables, part ledger.Part) Pass {
 	upserts := p.outputNames(func(o *Output) bool { return o.Sink.Upserts })
 	return Pass{Text: p.Text, Part: part.Prefix, Tables: outputs, Upserts: upserts}
@@ -58,20 +58,21 @@ type Retrace struct {
 	From, Until Positions // From is nil for the beginning
 	Goals       []Goal    // one for each operator
 	Drain       bool      // the pipeline has been drained, so every window closes
-	// NoAlarms has the outputs before which the pass must leave no alarm set, since that could give their sinks the same rows twice.
+	// NoAlarms names the outputs whose operators must have no alarm set when the pass ends, since an alarm could give their
+	// sinks the same rows twice.
 	NoAlarms []string
 }
 
-// A Goal is where a pass takes an operator's watermark. The same input does not give the same
-// watermark twice, since that also depends on which partitions were quiet for how long.
+// A Goal is the watermark that an operator must reach in a pass. The same input does not always give the same watermark, which
+// also depends on how long each partition was quiet.
 type Goal struct {
 	Watermark int64
-	// Exact is for an operator before a sink that gets nothing for the past. The windows that the pipeline has
-	// closed must not be written again, and those that it has not must not be lost. Other watermarks may go further.
+	// Exact forbids passing the goal. It is for an operator before a sink that gets no past results: the windows that the
+	// pipeline has closed must not be written again, and the open windows must not be lost.
 	Exact bool
 }
 
-// goals returns one for each operator. They are exact before the outputs that are named.
+// goals returns a goal for each operator. The goals of the operators that feed the outputs in exact are exact.
 func (p *Program) goals(c *ledger.Checkpoint, exact []string) (goals []Goal) {
 	for _, op := range p.Operators {
 		var marks []int64

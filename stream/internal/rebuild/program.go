@@ -25,7 +25,7 @@ type Program struct {
 
 	Sources    []Source
 	Operators  []Operator
-	Outputs    []*Output // those that write to sinks
+	Outputs    []*Output // the outputs that write to sinks
 	Actions    []string  // the names of the other outputs, which are a Go job's own actions
 	HasLookups bool
 	// FunctionsChanged says that its Go functions over changing rows may differ from those that computed the checkpoint's state.
@@ -42,7 +42,8 @@ type Source struct {
 	connector.Source
 	Name    string
 	Outputs []string // that it feeds
-	// VersionReader names an operator that takes the source's changes one by one, as an as-of join does, if there is one.
+	// VersionReader names an operator that needs every version of the source's rows, as an as-of join does. It is empty if
+	// there is none.
 	VersionReader string
 }
 
@@ -52,7 +53,7 @@ func (s Source) subscribes() bool { return s.Properties().Subscriber != nil }
 type Operator struct {
 	ID, Name string
 	Outputs  []string // that it feeds
-	Clocks   []string // whose event times make its watermark
+	Clocks   []string // the clocks from which its watermark is computed
 	ByClock  bool     // it goes by the time at which each record was read
 	// Closed says up to where a watermark closes its windows. It is nil if the operator follows no watermark.
 	Closed func(watermark int64) int64
@@ -62,13 +63,14 @@ type Operator struct {
 type Meaning struct {
 	// Digest changes with how the rows are computed.
 	Digest string
-	// Volatile says that they depend on the clock or on chance too.
+	// Volatile says that the rows also depend on the clock or on chance.
 	Volatile bool
 	// Place names the table or topic, if the program can tell.
 	Place string
 	// Key has the positions of the sink's key among the columns of a row.
 	Key []int
-	// Envelope says that the sink takes the changes of rows, as connector.Envelope. Those that agree in UpdateKey are updates.
+	// Envelope says that the sink takes the changes of rows, in the columns of connector.Envelope. A deletion and an addition
+	// that agree in UpdateKey become one update.
 	Envelope  bool
 	UpdateKey []int
 }
@@ -83,8 +85,8 @@ type Output struct {
 	Redirected bool // the sink stands in for the declared one, as in a dry run
 	Stateful   bool // its rows pass an operator
 	CanRefill  bool // it is a changing result, all of which is in the state
-	// KeepsResult says that its last operators go on from the checkpoint's state. Edited says that the
-	// checkpoint's program computed its changing result in another way, or sent it elsewhere.
+	// KeepsResult says that the output's last operators continue from the checkpoint's state. Edited says that the output's
+	// changing result has another query or destination than under the checkpoint's program.
 	KeepsResult, Edited bool
 }
 
@@ -127,10 +129,10 @@ func (o *Output) canTakeBack(was *Output) bool {
 	return was.Meaning.Envelope == o.Meaning.Envelope && slices.Equal(was.keyNames(), o.keyNames())
 }
 
-// isHeld reports whether the checkpoint's state has just the rows that the output's sink holds.
+// isHeld reports whether the checkpoint's state has exactly the rows that the output's sink holds.
 func (o *Output) isHeld() bool { return o.CanRefill && o.KeepsResult && !o.Edited }
 
-// output returns the one with a name, or nil.
+// output returns the output with a name, or nil.
 func (p *Program) output(name string) *Output {
 	for _, o := range p.Outputs {
 		if o.Name == name {

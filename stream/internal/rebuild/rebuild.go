@@ -13,11 +13,11 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A rebuild works in rounds, in a part of the checkpoint folder, and so a driver may go on with the earlier program meanwhile.
-// Each round surveys where the pipeline stands. It then runs the edited program up to there, and any earlier ones whose rows are
-// to be taken back. Once a round is short, the rebuild claims the folder and makes a last one.
+// A rebuild works in rounds, in its own part of the checkpoint folder, so that a driver can keep running the earlier program.
+// Each round surveys where the pipeline stands. It then runs the edited program up to there, and also any earlier programs
+// whose rows must be taken back. Once a round is short, the rebuild claims the folder and makes a last round.
 
-// shortRound is how long a round may take for the next to be the last, during which the pipeline writes nothing.
+// shortRound is how quick a round must be for the next round to be the last. The pipeline writes nothing during the last round.
 const shortRound = 10 * time.Second
 
 // Prepare returns once a rebuild has nearly caught up, and leaves the pipeline alone. Rebuild goes on from there.
@@ -54,12 +54,13 @@ func (d *Driver) Rebuild(ctx context.Context) error {
 // Review is what a rebuild would do.
 type Review struct {
 	Plan    string // as the program explains itself
-	Batch   int64  // the last whose input is read again
+	Batch   int64  // the last batch whose input is read again
 	Effects ledger.Effects
 	Refusal error // why it would not start without AcceptChanges
 }
 
-// Review changes nothing, so the pipeline may be running. It returns nil if there is nothing to rebuild.
+// Review says what a rebuild would do. It changes nothing, so the pipeline may be running. It returns nil if there is nothing
+// to rebuild.
 func (d *Driver) Review(ctx context.Context) (*Review, error) {
 	s, err := d.survey(ctx)
 	if err != nil || s == nil {
@@ -114,7 +115,8 @@ func (s *survey) round(ctx context.Context) error {
 		case isInterrupted(ctx, err):
 			return err
 		case !s.AcceptChanges:
-			return fmt.Errorf("%s cannot run on the input, to find the rows that it wrote: %w; with --accept-changes, some of them may stay in the sinks",
+			return fmt.Errorf("%s cannot run on the input, to find the rows that it wrote: %w; "+
+				"with --accept-changes, some of them may stay in the sinks",
 				s.Store.Path(ledger.ProgramName(ledger.Digest(earlier.Text))), err)
 		default:
 			s.Log.Warn("some rows of an earlier program may stay in the sinks", "because", err)
@@ -171,11 +173,12 @@ func (s *survey) takeOver(ctx context.Context, l *ledger.Ledger) error {
 	return nil
 }
 
-// withState returns the checkpoint that goes on from c with the state of a rebuild, which ran in a part and has read the same input.
-// The pipeline keeps its identity, its batch numbers and its sources' positions.
+// withState returns a checkpoint that continues c with the state of a rebuild, which ran in a part and read the same input. The
+// pipeline keeps its identity, its batch numbers and its sources' positions.
 //
-// A source with a subscription has read a new snapshot instead, and goes on from that. One batch number is then left out: the driver
-// that was just fenced off may yet log a plan under it, whose changes do not follow the snapshot.
+// A source with a subscription has read a new snapshot instead, and continues from that snapshot. One batch number is then
+// skipped, because the driver that was just fenced off may still log a plan under that number, with changes that do not follow
+// the snapshot.
 func withState(c, rebuilt *ledger.Checkpoint, part ledger.Part) *ledger.Checkpoint {
 	next := *rebuilt
 	next.Pipeline, next.Batch, next.Recent, next.Totals, next.Tables = c.Pipeline, c.Batch, c.Recent, c.Totals, c.Tables

@@ -20,12 +20,13 @@ type Repair struct {
 	Log      *slog.Logger
 	WaitFor  func(what string)
 
-	abandoned *ledger.Rewind // whose batches have been taken back, until the batch at hand is done
+	abandoned *ledger.Rewind // a rewind whose batches have been taken back, until the current batch is done
 	settled   bool           // the sinks know that the pipeline has caught up
-	unsettled string         // why they do not, as last logged
+	unsettled string         // why the pipeline has not caught up, as last logged
 }
 
-// Begin comes before a run goes on from a checkpoint. It refuses a program that the corrections are not for.
+// Begin is called before a run starts from a checkpoint. It refuses a program other than the one that the pending corrections
+// were made for.
 func (r *Repair) Begin(ctx context.Context, c *ledger.Checkpoint) error {
 	if c.Handover == nil {
 		return nil
@@ -48,8 +49,8 @@ func (r *Repair) Begin(ctx context.Context, c *ledger.Checkpoint) error {
 	return r.Ledger.HandOverRejected(ctx, c.Batch, c.Handover)
 }
 
-// OwesBatch reports whether a run needs a batch even if there is no input. Sinks are corrected in the first
-// after a rewind, and only a batch gets a checkpoint to record that the pipeline has caught up.
+// OwesBatch reports whether a run needs a batch even without input. The first batch after a rewind corrects the sinks, and only
+// a batch leads to a checkpoint that records that the pipeline has caught up.
 func (r *Repair) OwesBatch() bool {
 	return r.Progress.Rewound != nil || r.Progress.Reached.Input != nil
 }
@@ -59,8 +60,9 @@ func (p *Program) undoers() []*Output {
 	return slices.DeleteFunc(slices.Clone(p.Outputs), func(o *Output) bool { return o.Sink.Undoer == nil || !o.Sink.Upserts })
 }
 
-// BeforeCommit takes back the batches that a rewind went past, and returns those of the kept checkpoints that are left. It waits until
-// the first batch after the rewind is computed, so that a rewind to input which is gone costs nothing, and can be replaced by another.
+// BeforeCommit takes back the batches that a rewind abandoned, and returns the kept checkpoints that remain. It is called only
+// once the first batch after the rewind is computed. So a rewind to input that no longer exists changes nothing, and another
+// rewind can replace it.
 func (r *Repair) BeforeCommit(ctx context.Context, kept []ledger.Summary) (_ []ledger.Summary, err error) {
 	if r.Progress.Rewound == nil {
 		return kept, nil
@@ -71,7 +73,7 @@ func (r *Repair) BeforeCommit(ctx context.Context, kept []ledger.Summary) (_ []l
 		return kept, err
 	}
 	for _, o := range r.Program().undoers() {
-		// The corrections replace all of a changing result, so its sink must not also bring back the rows that it once deleted.
+		// The corrections replace all of a changing result, so its sink must not also restore the rows that it once deleted.
 		if _, corrected := r.Progress.Corrections()[o.Name]; corrected && !r.Progress.Handover.IsRebuild() {
 			continue
 		}
@@ -83,7 +85,8 @@ func (r *Repair) BeforeCommit(ctx context.Context, kept []ledger.Summary) (_ []l
 	return kept, nil
 }
 
-// AfterCommit follows the commits of a batch. If a rewind went back past a rebuild, it forgets what that rebuild rejected.
+// AfterCommit is called after the commits of a batch. If a rewind went back past a rebuild, it removes the records that the
+// rebuild rejected.
 func (r *Repair) AfterCommit(ctx context.Context) error {
 	abandoned := r.abandoned
 	r.abandoned = nil
@@ -93,8 +96,9 @@ func (r *Repair) AfterCommit(ctx context.Context) error {
 	return r.Ledger.ForgetRebuilt(ctx, abandoned.To)
 }
 
-// abandon removes the checkpoints and the rejected records of the batches between two, and returns the
-// checkpoints that are left. Those count on output that is about to be taken back, and these will come again.
+// abandon removes the checkpoints and the rejected records of the batches strictly between from and to, and returns the
+// remaining checkpoints. The removed checkpoints rely on output that is about to be taken back, and the records will be read
+// again.
 func abandon(ctx context.Context, l *ledger.Ledger, kept []ledger.Summary, from, to int64) ([]ledger.Summary, error) {
 	between := func(c ledger.Summary) bool { return c.Batch > from && c.Batch < to }
 	err := l.CheckEpoch(ctx)
@@ -112,8 +116,8 @@ func abandon(ctx context.Context, l *ledger.Ledger, kept []ledger.Summary, from,
 	return slices.DeleteFunc(kept, between), err
 }
 
-// Settle follows a batch that left no backlog. It tells the sinks, once, if the pipeline has caught up.
-// Blocked says that a source may have input that it could not offer.
+// Settle is called after a batch that left no backlog. If the pipeline has caught up, it tells the sinks, once. Blocked says
+// that a source may have input that it could not offer.
 func (r *Repair) Settle(ctx context.Context, blocked bool) error {
 	if r.settled {
 		return nil
@@ -145,9 +149,9 @@ func (r *Repair) logUnsettled(p *Program, why string) {
 	}
 }
 
-// yetToClose returns the watermark that each operator must reach to have closed the windows that were
-// written before a rewind, if it has not, as when a quiet partition holds it back. The input has been
-// read again, so windows beyond it, which a drain or a wrong event time closed, are not waited for.
+// yetToClose returns nil if every operator has closed again the windows that were written before a rewind. Otherwise, as when a
+// quiet partition holds a watermark back, it returns the watermark that each operator must reach. Windows beyond the latest
+// event time are not waited for, since only a drain or a wrong event time can have closed them.
 func (r *Repair) yetToClose(p *Program) map[string]int64 {
 	closed, open := r.Progress.Reached.Closed, map[string]int64{}
 	for _, op := range p.Operators {
@@ -179,17 +183,19 @@ func RewindEffects(p *Program, c *ledger.Checkpoint) (effects ledger.Effects) {
 		return nil
 	}
 	effects.Add(false, "the input since batch %d is read again, after a rewind", r.To)
-	// Without notes, a sink is right only if the same keys are written again.
+	// A sink that has taken no notes cannot undo its rows, so it ends up right only if the same keys are written again.
 	if r.Unnoted != "" && (r.Unnoted != p.Version || p.HasLookups) {
 		for _, o := range p.undoers() {
 			if !o.mirrorsResult() {
-				effects.Add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; it keeps those whose keys are not "+
-					"written again, now that the program or a lookup table may differ, so remove them or rewind to the batch of an edit", o.Name, r.To)
+				effects.Add(true, "the sink %q can take rows back only as far as an edit, and batch %d is not where one was made; "+
+					"it keeps those whose keys are not written again, now that the program or a lookup table may differ, "+
+					"so remove them or rewind to the batch of an edit", o.Name, r.To)
 			}
 		}
 	}
 	if r.Unmirrored {
-		effects.Add(true, "the pipeline was not stopped before the rewind, so a sink may keep rows that are not in its complete result; empty it, and the next batch fills it")
+		effects.Add(true, "the pipeline was not stopped before the rewind, so a sink may keep rows that are not in its complete result; "+
+			"empty it, and the next batch fills it")
 	}
 	otherKeys := slices.ContainsFunc(slices.Collect(maps.Keys(r.Builds)), func(build string) bool { return build != p.Version || p.HasLookups })
 	advice := "go on once with --accept-changes and then rebuild this program"
@@ -202,15 +208,18 @@ func RewindEffects(p *Program, c *ledger.Checkpoint) (effects ledger.Effects) {
 		case !o.Sink.Upserts || o.Sink.Undoer != nil || o.OnlyChanges || o.Redirected:
 		case r.PastRebuild:
 			effects.Add(true, "the rewind went back past a rebuild, whose rows stay in the sink %q; to replace them, %s", o.Name, advice)
-		// The rewind has asked about a sink that keeps replaced rows, and the state has the keys of a complete result.
+		// The rewind itself has already asked about a sink that keeps replaced rows. For a complete result, the state has the
+		// sink's keys.
 		case otherKeys && !o.Sink.KeepsReplaced && !o.Deletes:
-			effects.Add(true, "the rewind went back past batches of another program or lookup table, and the sink %q keeps their rows whose keys are not written again; to delete them, %s", o.Name, advice)
+			effects.Add(true, "the rewind went back past batches of another program or lookup table, "+
+				"and the sink %q keeps their rows whose keys are not written again; to delete them, %s", o.Name, advice)
 		}
 	}
 	return effects
 }
 
-// AcceptRewindEffects notes in a checkpoint that the user has accepted them, so that the next start does not ask again.
+// AcceptRewindEffects notes in a checkpoint that the user has accepted the risks of its rewind, so that the next start does not
+// ask again.
 func AcceptRewindEffects(c *ledger.Checkpoint) {
 	if r := c.Rewound; r != nil {
 		r.Unnoted, r.Unmirrored, r.Builds, r.PastRebuild = "", false, nil, false

@@ -12,8 +12,9 @@ import (
 	"github.com/streamd/streamd/windows"
 )
 
-// revisit returns the checkpoint that a rewind goes on from, marked as rewound: the last that is early enough, as it was before
-// any edit that came after its batch. A source that was added later is where it first started.
+// revisit returns the checkpoint from which a rewound pipeline continues, marked as rewound. That is the last checkpoint that
+// early accepts, in its version from before any edit that followed its batch. A source that was added later gets the position
+// at which it first started.
 func revisit(ctx context.Context, l *ledger.Ledger, early func(ledger.Summary) bool) (ledger.Summary, *ledger.Checkpoint, error) {
 	to, all, err := ledger.Choose(ctx, l.Store, early)
 	if err != nil {
@@ -46,9 +47,9 @@ func revisit(ctx context.Context, l *ledger.Ledger, early func(ledger.Summary) b
 	if err != nil {
 		return to, nil, err
 	}
-	// These come before c is changed, since c may be the latest.
+	// These are computed before c is changed, since c may be the same checkpoint as latest.
 	from, builds := pointOfSinks(all[len(all)-1].Name, latest, last), buildsOf(since, last)
-	if c.Rewound == nil { // or else no batch has run since an earlier rewind, which still holds
+	if c.Rewound == nil { // otherwise c comes right after an earlier rewind, which still applies
 		c.Rewound = &ledger.Rewind{To: c.Batch}
 		if !slices.Contains(ledger.Edits(all), c.Batch) {
 			c.Rewound.Unnoted = c.Build
@@ -61,14 +62,14 @@ func revisit(ctx context.Context, l *ledger.Ledger, early func(ledger.Summary) b
 	c.Rewound.From, c.Rewound.Builds = from, builds
 	c.Reached, err = reach(ctx, l, latest, last)
 	mirrorSinks(c, since, last)
-	// The sinks' markers never go back, so neither do the batch numbers. One is left out: a driver
-	// that was just fenced off may yet log a plan under it, which must not run.
+	// The sinks' markers never go back, so neither do the batch numbers. One number is skipped, because a driver that was just
+	// fenced off may still log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
 	return to, c, err
 }
 
-// pointOfSinks says from where the sinks hold the pipeline's results, given its latest checkpoint and its last plan.
-// It is zero while a rebuild's handover may have reached only some of them.
+// pointOfSinks returns the point in the pipeline's history whose results the sinks hold, given the latest checkpoint and the
+// last planned batch. It is zero while a rebuild's corrections may have reached only some sinks.
 func pointOfSinks(name string, latest *ledger.Checkpoint, last int64) ledger.Point {
 	switch {
 	case latest.Handover.IsRebuild():
@@ -82,7 +83,7 @@ func pointOfSinks(name string, latest *ledger.Checkpoint, last int64) ledger.Poi
 // buildsOf returns the last batch that each build ran, from the first of some checkpoints up to the last plan.
 func buildsOf(since []*ledger.Checkpoint, last int64) map[string]int64 {
 	builds, latest := map[string]int64{}, since[len(since)-1]
-	if latest.Rewound != nil { // whose sinks still have the rows of those
+	if latest.Rewound != nil { // the sinks still have the rows of the builds that this earlier rewind abandoned
 		maps.Copy(builds, latest.Rewound.Builds)
 	}
 	for i, c := range since[1:] {
@@ -96,8 +97,8 @@ func buildsOf(since []*ledger.Checkpoint, last int64) map[string]int64 {
 	return builds
 }
 
-// mirrorSinks gives c the keys that the sinks hold, so that those which the next run does not write are deleted.
-// Since has c and the checkpoints after it.
+// mirrorSinks gives c the states with the keys that the sinks now hold, so that the next run deletes the keys that it does not
+// write. The slice since has c and the checkpoints after it.
 func mirrorSinks(c *ledger.Checkpoint, since []*ledger.Checkpoint, last int64) {
 	latest, undone := since[len(since)-1], afterUndo(since)
 	for id, place := range c.Places {
@@ -111,7 +112,8 @@ func mirrorSinks(c *ledger.Checkpoint, since []*ledger.Checkpoint, last int64) {
 		keys, stored := held.State[id]
 		if stored {
 			c.State[id] = keys
-			c.Rewound.Unmirrored = c.Rewound.Unmirrored || held == latest && last > latest.Batch || latest.Rewound != nil && latest.Rewound.Unmirrored
+			lacksLastBatches := held == latest && last > latest.Batch
+			c.Rewound.Unmirrored = c.Rewound.Unmirrored || lacksLastBatches || latest.Rewound != nil && latest.Rewound.Unmirrored
 		}
 	}
 }
@@ -130,7 +132,8 @@ func afterUndo(since []*ledger.Checkpoint) *ledger.Checkpoint {
 	return since[len(since)-1]
 }
 
-// reach returns the furthest that the pipeline has been, by its latest checkpoint and what can be read of the log up to a batch.
+// reach returns how far the pipeline has ever read and closed windows, from its latest checkpoint and the readable plans up to
+// the batch last.
 func reach(ctx context.Context, l *ledger.Ledger, latest *ledger.Checkpoint, last int64) (ledger.Reach, error) {
 	r, splits := ledger.Reach{Input: map[string][]ledger.Input{}, Closed: map[string]int64{}}, map[string][]connector.Split{}
 	maps.Copy(r.Closed, latest.Reached.Closed)

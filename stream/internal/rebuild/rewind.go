@@ -14,18 +14,19 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// Rewind takes a pipeline's state, and its sources' positions, back to the last kept checkpoint that is early enough, and returns that.
-// It needs no program, so it leaves the sinks to the next run, which calls [Driver.FinishRewind].
+// Rewind takes a pipeline's state and its sources' positions back to the last kept checkpoint that early accepts, and returns
+// that checkpoint. It has no program, so it leaves the sinks to the next run, which calls [Driver.FinishRewind].
 func Rewind(ctx context.Context, store storage.Store, early func(ledger.Summary) bool, acceptDuplicates bool, now time.Time) (to ledger.Summary, err error) {
-	// These checks come before a running driver is fenced off for nothing.
+	// These checks come first, so that a refused rewind does not fence off a running driver.
 	to, kept, err := ledger.Choose(ctx, store, early)
 	if err != nil {
 		return to, err
 	}
 	for i, c := range kept {
 		if ranSince := c.Batch > to.Batch || i == len(kept)-1; ranSince && len(c.Appending) > 0 && !acceptDuplicates {
-			return to, fmt.Errorf("this goes back to the checkpoint of batch %d, taken at %s. %s does not overwrite rows by key, so it would get a second time "+
-				"all that was written since then; remove those rows from it, and pass --accept-duplicates", to.Batch, to.Time.Format(time.RFC3339), c.Appending[0])
+			return to, fmt.Errorf("this goes back to the checkpoint of batch %d, taken at %s. %s does not overwrite rows by key, "+
+				"so it would get a second time all that was written since then; remove those rows from it, and pass --accept-duplicates",
+				to.Batch, to.Time.Format(time.RFC3339), c.Appending[0])
 		}
 	}
 
@@ -54,7 +55,7 @@ func (d *Driver) FinishRewind(ctx context.Context, l *ledger.Ledger, h ledger.Hi
 	}
 	c, before := h.Checkpoint, h.Checkpoint.Handover
 	s, err := d.surveyRewind(ctx, p, c)
-	if err == nil && !isSameHandover(before, c.Handover) { // so a start that fails again and again records the rows once
+	if err == nil && !isSameHandover(before, c.Handover) { // so that repeated failed starts record the rows only once
 		err = d.swapIn(ctx, l, c, s)
 	}
 	switch {
@@ -64,7 +65,7 @@ func (d *Driver) FinishRewind(ctx context.Context, l *ledger.Ledger, h ledger.Hi
 		return l.CheckEpoch(ctx)
 	}
 	return l.Cause(ctx, fmt.Errorf("cannot find the rows that were written after batch %d, which the rewind went back to: %w. "+
-		"If that cannot be mended, give each changing result an empty table or topic, and the next batch writes the whole result", c.Rewound.To, err))
+		"If that cannot be fixed, give each changing result an empty table or topic, and the next batch writes the whole result", c.Rewound.To, err))
 }
 
 // isSameHandover reports whether two handovers after one rewind take the same batches back from the same outputs. Either may be nil.
@@ -95,7 +96,8 @@ func AwaitsCorrection(h ledger.History) bool {
 // mirrorsResult reports whether the output keeps a keyed sink equal to a changing result that is all in the state.
 func (o *Output) mirrorsResult() bool { return o.CanRefill && o.Deletes && o.Table().Keyed }
 
-// isUndoneWithOthers reports whether an output shares its table with one that takes its own rows back. That brings back rows of both.
+// isUndoneWithOthers reports whether an output shares its table with another output whose sink undoes the rewind itself. That
+// undo restores the rows of both outputs.
 func (p *Program) isUndoneWithOthers(o *Output) bool {
 	return slices.ContainsFunc(p.undoers(), func(other *Output) bool {
 		return !other.mirrorsResult() && other.Sink.Location != "" && other.Sink.Location == o.Sink.Location
@@ -159,8 +161,9 @@ func (d *Driver) surveyRewind(ctx context.Context, p *Program, c *ledger.Checkpo
 	return s, err
 }
 
-// mayHoldStrays reports whether the output's sink may have keys that the state which a rewind has left does not. It may if it has lost
-// commits, since those may have deleted keys, or if an output that is not to be corrected has written to it after a batch.
+// mayHoldStrays reports whether the output's sink may have keys that are not in the state from before the rewind. It may if the
+// sink has lost commits, which may have deleted keys. It also may if an output that will not be corrected has written to the
+// sink after the given batch.
 func (o *Output) mayHoldStrays(ctx context.Context, left *ledger.Checkpoint, corrected []*Output, batch int64) (bool, error) {
 	if o.Sink.CheckResume == nil {
 		return false, nil
@@ -182,7 +185,8 @@ func (o *Output) mayHoldStrays(ctx context.Context, left *ledger.Checkpoint, cor
 	return false, nil
 }
 
-// published returns the checkpoint that a rewind has left, and those of the plans after it that some outputs' sinks may have rows of.
+// published returns the latest checkpoint from before a rewind, and the later plans whose rows the given outputs' sinks may
+// have.
 func (d *Driver) published(ctx context.Context, left ledger.Point, outputs []*Output) (h ledger.History, err error) {
 	h.Checkpoint, err = ledger.ReadCheckpoint(ctx, d.Store, left.Checkpoint)
 	if err != nil {

@@ -33,7 +33,7 @@ func (p *Program) checkUnsubscribed() error {
 	return nil
 }
 
-// trySources finds the input that is gone, as far as a source can tell without reading it.
+// trySources checks that the past input still exists, as far as each source can tell without reading it.
 func (s *survey) trySources(ctx context.Context) error {
 	rebuilt, err := ledger.ReadHistory(ctx, s.edited.Folder(s.Store))
 	if err != nil {
@@ -66,7 +66,8 @@ func (s *survey) feedsHeldRows(source Source) bool {
 	return slices.ContainsFunc(source.Outputs, func(output string) bool { return s.holding[output] })
 }
 
-// reviewSources says what becomes of those that the edit adds. One that comes as another goes is likelier to be that one renamed.
+// reviewSources lists the effects of the sources that the edit adds. If one source comes and another goes, it has probably been
+// renamed.
 func (s *survey) reviewSources() {
 	gone := s.checkpoint.Sources
 	for _, source := range s.program.Sources {
@@ -84,8 +85,8 @@ func (s *survey) reviewSources() {
 	}
 }
 
-// reviewSubscribers says what the rebuild does with them. A subscriber cannot give its input again, so a rebuild reads
-// a new snapshot of it, and the pipeline goes on from there (see connector.Rebuild). The sources must be open.
+// reviewSubscribers lists the effects on subscribers. A subscriber cannot give its input again, so a rebuild reads a new
+// snapshot of it, and the pipeline continues from there (see connector.Rebuild). The sources must be open.
 func (s *survey) reviewSubscribers() {
 	known := s.checkpoint.SubscriptionNames()
 	abandoned := known

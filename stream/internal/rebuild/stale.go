@@ -15,7 +15,7 @@ import (
 // staleFinder plans the passes of a rebuild that record what earlier programs have left in the sinks.
 type staleFinder struct {
 	*survey
-	outputs []*Output       // of the edited program, those whose sinks are to be corrected
+	outputs []*Output       // the edited program's outputs whose sinks are to be corrected
 	covered map[string]bool // by an output's name and digest, whether some pass records its keys
 	last    *Program        // the program of the checkpoint
 }
@@ -46,7 +46,7 @@ func (s *survey) findStale(ctx context.Context) error {
 
 var errOtherKey = errors.New("empty it, or write to a new table or topic")
 
-// doubt turns a failure to plan the passes of some program into a risk, unless no consent can make up for it.
+// doubt turns a failure to plan an earlier program's passes into a risk that the user can accept. A changed key stays an error.
 func (f *staleFinder) doubt(whose string, failure error) error {
 	if failure == nil || errors.Is(failure, errOtherKey) {
 		return failure
@@ -75,8 +75,8 @@ func (f *staleFinder) addProgram(ctx context.Context, digest string) error {
 	return err
 }
 
-// noteDroppedSources asks before a result loses the input of a source that an earlier edit took out of it while keeping
-// its state, as one does with the archive of a backfill. It is given the last program first.
+// noteDroppedSources adds a risk if a result would lose the input of a source that an earlier edit removed while keeping the
+// state, such as the archive of a backfill. It must be called with the checkpoint's program first.
 func (f *staleFinder) noteDroppedSources(earlier *Program) {
 	if earlier.Digest == f.checkpoint.Program {
 		f.last = earlier
@@ -88,12 +88,14 @@ func (f *staleFinder) noteDroppedSources(earlier *Program) {
 		}
 		dropped := sets.Without(was.Sources, slices.Concat(last.Sources, o.Sources))
 		if len(dropped) > 0 && len(sets.Without(last.Sources, was.Sources)) == 0 && was.KeepsResult {
-			f.effects.Add(true, "the result in the sink %q loses all that came from the source %q, which an earlier edit took out; put that source back to keep it", o.Name, dropped[0])
+			f.effects.Add(true, "the result in the sink %q loses all that came from the source %q, which an earlier edit took out; "+
+				"put that source back to keep it", o.Name, dropped[0])
 		}
 	}
 }
 
-// addWholeInput plans to record what an earlier program makes of all the input: from the state if that holds it, or else by running it.
+// addWholeInput plans to record an earlier program's results for all the input. They come from the state if it holds them, and
+// otherwise from running the program.
 func (f *staleFinder) addWholeInput(earlier *Program) error {
 	c, isSQL := f.checkpoint, earlier.Text != ""
 	isLast := earlier.Digest == c.Program
@@ -101,9 +103,10 @@ func (f *staleFinder) addWholeInput(earlier *Program) error {
 	for _, o := range f.outputs {
 		switch was := o.formerly(earlier); {
 		case was == nil && isLast && earlier.output(o.Name) != nil:
-			f.effects.Add(true, "the sink %q was %s, and is now %s, which also has rows of this pipeline; those that are not written again may stay, so if both are the same, "+
-				"spell it as before", o.Name, earlier.output(o.Name).Meaning.Place, o.Meaning.Place)
-		case was == nil, !was.Table().Keyed && !was.Meaning.Envelope && !o.Meaning.Envelope: // no key finds its rows
+			f.effects.Add(true, "the sink %q was %s, and is now %s, which also has rows of this pipeline; "+
+				"those that are not written again may stay, so if both are the same, spell it as before",
+				o.Name, earlier.output(o.Name).Meaning.Place, o.Meaning.Place)
+		case was == nil, !was.Table().Keyed && !was.Meaning.Envelope && !o.Meaning.Envelope: // its rows have no key to delete them by
 		case !o.canTakeBack(was) && isLast:
 			return fmt.Errorf("the key or the envelope of the sink %q has changed, so the rows that it has cannot be taken back; %w", o.Name, errOtherKey)
 		case !o.canTakeBack(was), !isLast && f.held.Tables[o.Name] != nil:
@@ -132,7 +135,8 @@ func (f *staleFinder) addWholeInput(earlier *Program) error {
 	return f.addRerun(earlier, rerun, nil, c.Positions)
 }
 
-// doubtAboutRerun says why an earlier program may now give other rows for this output of it than it wrote, if it may.
+// doubtAboutRerun returns why running an earlier program again may give other rows for this output than the program wrote, or
+// "".
 func (o *Output) doubtAboutRerun(earlier *Program, c *ledger.Checkpoint, planned int64) string {
 	ranOtherwise, before := false, int64(0)
 	for _, s := range append(slices.Clip(c.Stints), ledger.Stint{Program: c.Program, Build: c.Build, Batch: planned}) {
@@ -150,7 +154,7 @@ func (o *Output) doubtAboutRerun(earlier *Program, c *ledger.Checkpoint, planned
 	return ""
 }
 
-// addLateStart plans to record the keys that an earlier program gave for lack of history.
+// addLateStart plans to record the keys that an earlier program gave only because some of its operators started empty.
 func (f *staleFinder) addLateStart(earlier *Program, start ledger.LateStart) error {
 	rerun := tables{}
 	for _, o := range f.outputs {
@@ -174,7 +178,7 @@ func (f *staleFinder) addRerun(earlier *Program, outputs tables, from, until Pos
 	}
 	// Two stints of a program start at the same positions if the first read nothing, so the pass's number is in the name too.
 	part := f.part.Sub(ledger.Digest(fmt.Sprint(earlier.Digest, names, from, len(f.earlier))))
-	// The rows of an envelope must be just those that were written.
+	// For a sink of envelopes, the pass must give exactly the rows that were written.
 	exact := slices.DeleteFunc(names, func(name string) bool { return !outputs[name].Envelope })
 	f.earlier = append(f.earlier, Retrace{
 		Pass: earlier.earlierPass(outputs, part, f.checkpoint), Doing: "finding the rows of an earlier program",

@@ -14,19 +14,20 @@ import (
 	"github.com/streamd/streamd/stream/ledger"
 )
 
-// A survey is what a rebuild has to do, by where the pipeline stands and what its sinks hold. Making one changes nothing.
+// A survey is the plan of a rebuild, based on where the pipeline stands and what its sinks hold. Making a survey changes
+// nothing.
 //
-// A sink that holds nothing gets all the rows of the past. One that has rows and can take them back is corrected. What it holds
-// is read from the pipeline's state if that has the whole result, and is otherwise found by running the earlier programs again.
-// Any other sink is silent: it gets nothing for the past.
+// An empty sink gets all past results. A sink that has rows and can take them back is corrected. Its rows are read from the
+// pipeline's state if the state has the whole result, and are otherwise found by running the earlier programs again. Any other
+// sink is called silent, and gets no past results.
 type survey struct {
 	*Driver
 	checkpoint *ledger.Checkpoint
 	planned    int64    // the last batch in the log
-	program    *Program // the edited one
+	program    *Program // the edited program
 
 	holding map[string]bool // the outputs whose sinks may have rows of this pipeline
-	exact   map[string]bool // those whose sinks hold just the result that the state has, with the same columns
+	exact   map[string]bool // the outputs whose sinks hold exactly the state's result, with the same columns
 	silent  []string
 	effects ledger.Effects
 
@@ -82,9 +83,11 @@ func (s *survey) checkPipeline() error {
 	c := s.checkpoint
 	switch steps := StepsAfterRewind(c, s.Text); {
 	case c.Handover.IsRebuild():
-		return fmt.Errorf("the last rebuild has yet to finish correcting the sinks; run the program that it rebuilt until it has, or rewind to batch %d", batchBeforeRebuild(c))
+		return fmt.Errorf("the last rebuild has yet to finish correcting the sinks; "+
+			"run the program that it rebuilt until it has, or rewind to batch %d", batchBeforeRebuild(c))
 	case steps != "":
-		return fmt.Errorf("the pipeline has yet to catch up after a rewind; %s. If a sink refuses that, first rewind to the last batch, which undoes the rewind", steps)
+		return fmt.Errorf("the pipeline has yet to catch up after a rewind; %s. "+
+			"If a sink refuses that, first rewind to the last batch, which undoes the rewind", steps)
 	}
 	return s.program.checkRetraceable(c)
 }
@@ -104,10 +107,11 @@ func StepsAfterRewind(c *ledger.Checkpoint, text string) string {
 	return fmt.Sprintf("first run %s with --once and without --rebuild, and then run this program with --rebuild", earlier)
 }
 
-// askSinks finds out which hold rows, and that all could be written.
+// askSinks finds out which sinks hold rows, and checks that all of them can be written.
 func (s *survey) askSinks(ctx context.Context) (err error) {
 	for _, o := range s.program.Outputs {
-		// One that cannot be asked is known only by its name. Any other may be back after an edit had removed it.
+		// A sink that cannot be asked is assumed to have rows only if the pipeline has had its name. Any other sink is always
+		// asked, since it may have been removed by one edit and added again by another.
 		if o.Sink.CheckResume != nil || slices.Contains(s.checkpoint.SinksSoFar(), o.Name) {
 			s.holding[o.Name], err = o.holdsAfter(ctx, s.checkpoint, o.Name, 0)
 			if err != nil {
@@ -135,7 +139,7 @@ func (s *survey) askSinks(ctx context.Context) (err error) {
 // markersLast is how long every sink is taken to remember what a stopped pipeline wrote. Kafka does for a week by default.
 const markersLast = 6 * 24 * time.Hour
 
-// addDoubts notes the ways in which a sink that has been asked may end with wrong rows.
+// addDoubts adds the risks that a sink ends up with wrong rows. It needs the sink's entry in s.holding.
 func (s *survey) addDoubts(o *Output) {
 	_, known := s.checkpoint.Sinks[o.Name]
 	switch age := s.Now().Sub(time.UnixMicro(s.checkpoint.Time)); {
@@ -163,14 +167,15 @@ func (s *survey) trySink(ctx context.Context, o *Output) error {
 	return err
 }
 
-// checkRenamed looks in a sink for rows under the name of one that is gone. It refuses one that would get them all again.
+// checkRenamed looks in a sink for rows that were written under the name of a removed output. It refuses a renamed sink that
+// would get all those rows again.
 func (s *survey) checkRenamed(ctx context.Context, o *Output) error {
 	c, asks := s.checkpoint, o.Sink.CheckResume != nil
 	names := slices.Sorted(maps.Keys(c.Sinks))
 	switch {
 	case s.holding[o.Name] && (!asks || slices.Contains(s.silent, o.Name)):
 		return nil
-	case s.holding[o.Name]: // what it got before the last rebuild has been asked about
+	case s.holding[o.Name]: // the last rebuild has already checked the names from before it
 		for _, stint := range c.Stints {
 			names = append(names, stint.Sinks...)
 		}
@@ -194,8 +199,8 @@ func (s *survey) checkRenamed(ctx context.Context, o *Output) error {
 	return nil
 }
 
-// checkUnfinished fails if the batches after the checkpoint could not be run by the edited program, with the corrections.
-// With a subscriber they are left out (see withState), so not even a silent sink may have rows of them.
+// checkUnfinished fails unless the edited program can run the unfinished batch together with the corrections. With a subscriber
+// that batch is skipped (see withState), so not even a silent sink may have rows of it.
 func (s *survey) checkUnfinished(ctx context.Context) error {
 	if s.planned == s.checkpoint.Batch {
 		return nil

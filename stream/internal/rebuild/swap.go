@@ -11,10 +11,10 @@ import (
 
 // A swap says where to find the stale rows, which the sinks have from the state that is replaced.
 type swap struct {
-	program  *Program       // that is to run
-	earlier  []Pass         // which have recorded the rows of earlier programs
-	held     Pass           // which is yet to record the results that the replaced state holds
-	replaced ledger.History // that state, and the batches after it that the sinks have too
+	program  *Program       // the program that is to run
+	earlier  []Pass         // the finished passes that recorded the rows of earlier programs
+	held     Pass           // the pass that will record the results in the replaced state
+	replaced ledger.History // the replaced state, and the later batches that reached the sinks
 }
 
 // swapIn adds the stale rows to the corrections in a checkpoint's handover, and has the pipeline go on from that checkpoint.
