@@ -18,11 +18,11 @@ type BlockDecoder struct {
 	inflater inflater
 	batch    *record.Batch
 	raw      record.Raw
-	first    int64 // the records of the block before those in raw
-	cut      bool  // raw has only the start of what could not be read
+	first    int64 // how many of the block's records come before the ones in raw
+	cut      bool  // raw holds only the start of a damaged block
 }
 
-// NewBlockDecoder returns a decoder. Locate says where a record is, given how many of its block come before it.
+// NewBlockDecoder returns a decoder. The function locate describes where a record is, given how many records of its block come before it.
 func (s *Schema) NewBlockDecoder(columns record.Schema, converter record.Converter, locate func(before int64) string) (d *BlockDecoder, err error) {
 	d = &BlockDecoder{schema: s, skip: s.skipper(s.root), batch: record.NewBatch(columns)}
 	d.raw.Locate, d.raw.Spell = func(i int) string { return locate(d.first + int64(i)) }, d.spell
@@ -30,7 +30,8 @@ func (s *Schema) NewBlockDecoder(columns record.Schema, converter record.Convert
 	return d, err
 }
 
-// KeepContext gives the decoder's runs a record.Raw.Context. Cut says that the run's one record is only the start of a damaged block.
+// KeepContext makes the decoder set record.Raw.Context, which is stored with rejected records. The
+// argument cut says that the one record is only the start of a damaged block.
 func (d *BlockDecoder) KeepContext(context func(cut bool) []byte) {
 	d.raw.Context = func() []byte { return context(d.cut) }
 }

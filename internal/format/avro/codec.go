@@ -15,7 +15,7 @@ import (
 	"github.com/mikelolasagasti/xz"
 )
 
-// inflater undoes the compression of blocks. What it returns is valid until its next call.
+// inflater decompresses blocks. The bytes that it returns are valid until its next call.
 type inflater struct {
 	data  []byte
 	flate io.Reader

@@ -7,7 +7,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// This file reads what Kafka Connect's converters write. They name each of Connect's own types in a property.
+// This file reads the records that Kafka Connect's Avro converter writes. Their schemas name each of Connect's own types in a property.
 
 func connectName(n *node) string {
 	name, _ := n.Props["connect.name"].(string)
@@ -29,7 +29,7 @@ func (s *Schema) NewConnectReader(columns record.Schema, into []*record.Vector, 
 	return r, nil
 }
 
-// connectValue is into for the values that Connect's records have and others lack. For the rest it returns nil.
+// connectValue returns the step that appends a value of one of Connect's own types to a vector. For any other type it returns nil.
 func (c *compiler) connectValue(v *record.Vector, n *node) step {
 	unit := connect.Units[connectName(n)]
 	switch kind := v.Type.Kind; {

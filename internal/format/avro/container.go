@@ -20,8 +20,8 @@ import (
 // The marker is 16 random bytes, so the start of a block can be found from anywhere in the file.
 type Container struct {
 	Schema, Codec string
-	Size          int64 // of the header
-	RecordBytes   int64 // how much of the first block a record takes, or 0 if there is none
+	Size          int64 // the header's length in bytes
+	RecordBytes   int64 // the average bytes of a record in the first block, or 0 if the file has no block
 
 	marker [16]byte
 }
@@ -33,7 +33,7 @@ const magic = "Obj\x01"
 
 var (
 	errNotContainer = errors.New("it is not an Avro container file, which starts with Obj and has its schema")
-	// ErrLargeBlock is a block beyond MaxBlockBytes.
+	// ErrLargeBlock says that a block is larger than MaxBlockBytes.
 	ErrLargeBlock = fmt.Errorf("a block holds more than %d MiB; write the file with smaller blocks", MaxBlockBytes>>20)
 )
 
@@ -58,7 +58,7 @@ func ReadContainer(file io.Reader) (*Container, error) {
 	return nil, errors.New("its header is damaged, or larger than 16 MiB")
 }
 
-// parse reports whether the header is all in the start of a file.
+// parse reads the header from the start of a file, and reports whether all of the header was there.
 func (c *Container) parse(start []byte) bool {
 	in := &input{data: start, items: int64(len(start))}
 	in.take(int64(len(magic)))
@@ -91,8 +91,8 @@ func (c *Container) check() error {
 	return nil
 }
 
-// blockHead reads the count of records and their size, and returns where they start. That is 0 if
-// data is too short to tell, and negative if no block starts so.
+// blockHead reads a block's count of records and their size, and returns the offset at which the records start. That
+// offset is 0 if data is too short to tell, and negative if data is not the start of a block.
 func blockHead(data []byte) (count, size int64, start int) {
 	count, first := binary.Varint(data)
 	if first <= 0 {
@@ -108,8 +108,8 @@ func blockHead(data []byte) (count, size int64, start int) {
 	return count, size, first + second
 }
 
-// Next returns the length of the first block in data, or 0 if it needs more to tell. With all, there
-// is no more. The header, and a block that is damaged, end with the next marker.
+// Next returns the length of the first block in data, or 0 if it needs more data to tell. The argument all says that data
+// reaches the end of the file. The header, or a damaged block, is taken to end with the next marker.
 func (c *Container) Next(data []byte, all bool) int {
 	if _, size, start := blockHead(data); start > 0 && size <= MaxBlockBytes {
 		end := start + int(size) + len(c.marker)
@@ -129,7 +129,8 @@ func (c *Container) Next(data []byte, all bool) int {
 	return 0
 }
 
-// Pass returns the end of the first marker in data, or else how much of it can be no part of one.
+// Pass returns the end of the first marker in data. If there is none, it returns how many bytes can be
+// discarded without cutting into a marker.
 func (c *Container) Pass(data []byte) (size int, found bool) {
 	if i := bytes.Index(data, c.marker[:]); i >= 0 {
 		return i + len(c.marker), true
@@ -145,5 +146,5 @@ func (c *Container) LastStart(data []byte) int {
 	return -1
 }
 
-// LastByte returns the one that each block ends with.
+// LastByte returns the byte that every block ends with.
 func (c *Container) LastByte() byte { return c.marker[len(c.marker)-1] }

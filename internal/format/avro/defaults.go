@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// constantProp holds the encoded value of a node that takes no bytes of a record.
+// constantProp is the property of a node that is not in the records, and always has its default. It holds that default, encoded.
 const constantProp = "streamd.constant"
 
 func constantOf(n *node) ([]byte, bool) {
@@ -22,8 +22,8 @@ func (s *Schema) Has(columns record.Schema) bool {
 	return !slices.ContainsFunc(columns, func(c record.Field) bool { return field(s.root, c.Name) < 0 || c.Type.Kind.IsNested() })
 }
 
-// WithDefaults returns s with the fields that it lacks and another version of it gives a default,
-// and with the names that the other has given its fields. It reads the same records as s.
+// WithDefaults returns s with what another version of the schema adds: the fields that s lacks and that have a default
+// there, and that version's names for its fields. The result reads the same records as s.
 func (s *Schema) WithDefaults(other *Schema) *Schema {
 	return &Schema{root: new(complete(*s.root, other.root)), named: s.named}
 }

@@ -11,11 +11,11 @@ const maxDepth = 128
 
 var errCut = errors.New("the record ends too soon, or has an impossible length")
 
-// input is the rest of a record. After a failure it is empty, and yields zeros.
+// input is the part of a record that is still to be read. After a failure it is empty, and every read returns zero.
 type input struct {
 	data  []byte
 	err   error
-	items int64 // how many more the record's arrays and maps may have
+	items int64 // how many more items the record's arrays and maps may have
 	depth int
 }
 
@@ -88,7 +88,7 @@ func (in *input) each(item step) {
 // step reads one value.
 type step func(*input)
 
-// skipper returns a step that passes a value by.
+// skipper returns a step that skips a value.
 func (s *Schema) skipper(n *node) step {
 	if _, constant := constantOf(n); constant {
 		return func(*input) {}
@@ -130,7 +130,7 @@ func (s *Schema) skipper(n *node) step {
 			if named == nil {
 				named = s.skipper(s.named[n.Type])
 			}
-			// Types that each name the one before twice hold any number of values in no bytes.
+			// If each of n types has two fields of the previous type, the last holds 2^n values in no bytes. So such values count as items.
 			before := len(in.data)
 			named(in)
 			if len(in.data) == before {

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/avro"
 )
 
-// Confluent's registry and readers check neither names nor defaults, so topics hold records whose
-// schemas break the specification in those ways. Neither has any part in how a record is encoded.
+// Confluent's registry and readers check neither names nor defaults, so topics hold records whose schemas have invalid names
+// or defaults. Such records can still be read, since neither affects how a record is encoded.
 
 var anyNames = avro.WithLaxNames(nil)
 

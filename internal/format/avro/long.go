@@ -7,13 +7,14 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// isLong reports whether a node is a decimal of more digits than a column has.
+// isLong reports whether a node is a decimal with more digits than a DECIMAL column can have.
 func isLong(n *node) bool { return n.LogicalType == "decimal" && n.Precision > decimal.MaxPrecision }
 
 // asBytes returns a decimal's node without its logical type.
 func asBytes(n *node) *node { return &node{Type: n.Type, Size: n.Size} }
 
-// long is into for a long decimal. Each value that fits the vector is read, whatever the schema allows.
+// long returns the step that appends such a decimal to a vector. It reads each value that fits the
+// vector, however many digits the schema allows.
 func (c *compiler) long(v *record.Vector, n *node, own record.Type) step {
 	if v.Type.Kind == record.Binary || v.Type.Kind == record.Decimal && v.Type.Scale == n.Scale {
 		return binaryOrDecimal(v, n)
@@ -35,7 +36,7 @@ func (c *compiler) long(v *record.Vector, n *node, own record.Type) step {
 	}
 }
 
-// long is present for a long decimal.
+// long returns how to write a value that is not null as such a decimal.
 func (w *Writer) long(n *node, own, t record.Type) put {
 	if t.Kind == record.Binary {
 		return w.bytes(asBytes(n))

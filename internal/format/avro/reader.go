@@ -18,11 +18,11 @@ import (
 
 // Reader reads records of one schema into vectors. It is not safe for concurrent use.
 type Reader struct {
-	// Missing has a sentence for each column that the schema lacks, and that so is null.
+	// Missing has a warning for each column that the schema lacks. Such a column is null.
 	Missing []string
 
 	steps []step
-	names []string // of the steps' fields
+	names []string // the name of each step's field
 	in    input
 }
 
@@ -35,7 +35,8 @@ func (s *Schema) NewReader(columns record.Schema, into []*record.Vector, convert
 	return (&compiler{Converter: converter, schema: s}).fields(s.root, columns, into, inferred)
 }
 
-// fields returns a reader of some of a record's fields. If inferred is not nil, the fields that it lacks are extra.
+// fields returns a reader of some of a record's fields. If the table's columns were inferred, inferred
+// has them, and a value in any other field is reported as extra.
 func (c *compiler) fields(of *node, columns record.Schema, into []*record.Vector, inferred record.Schema) (*Reader, error) {
 	r, s := &Reader{}, c.schema
 	for i, f := range of.Fields {
@@ -45,7 +46,8 @@ func (c *compiler) fields(of *node, columns record.Schema, into []*record.Vector
 	for i, column := range columns {
 		v, at := into[i], field(of, column.Name)
 		if at < 0 || slices.Contains(taken, at) || r.names[at] != column.Name && slices.Contains(columns.Names(), r.names[at]) {
-			r.Missing = append(r.Missing, fmt.Sprintf("has no field %q, so that column is null%s", column.Name, suggest.Hint(column.Name, r.names[:len(of.Fields)])))
+			hint := suggest.Hint(column.Name, r.names[:len(of.Fields)])
+			r.Missing = append(r.Missing, fmt.Sprintf("has no field %q, so that column is null%s", column.Name, hint))
 			r.steps, r.names = append(r.steps, func(*input) { v.AppendNull() }), append(r.names, column.Name)
 			continue
 		}
@@ -68,7 +70,8 @@ func (c *compiler) fields(of *node, columns record.Schema, into []*record.Vector
 	return r, nil
 }
 
-// extra is skipper for a field that no inferred column holds. Nothing is lost with a null, or with a default that the record lacks.
+// extra returns the step that skips a field which no inferred column holds, and reports its value as extra. A null,
+// or a default that is not in the record, is not reported, since nothing is lost with it.
 func (s *Schema) extra(n *node, name string, inferred *record.InferredRead) step {
 	skip := s.skipper(n)
 	if _, constant := constantOf(n); constant || n.Type == "null" {
@@ -89,7 +92,7 @@ func (s *Schema) extra(n *node, name string, inferred *record.InferredRead) step
 	}
 }
 
-// Read appends one value to each vector. After an error they must be truncated.
+// Read appends one value to each vector. After an error the caller must truncate the vectors, since some may have a value and others not.
 func (r *Reader) Read(data []byte) error {
 	if len(data) > record.MaxRecordBytes {
 		return record.ErrTooLarge
@@ -102,7 +105,8 @@ func (r *Reader) Read(data []byte) error {
 	return in.err
 }
 
-// itemsOfNoSize is how many more items than bytes some data may have.
+// itemsOfNoSize is how many more array items than bytes a record may have. An item such as a null
+// takes no bytes, so without a limit a short record could fill memory.
 const itemsOfNoSize = 1 << 16
 
 func (r *Reader) start(data []byte) *input {
@@ -127,7 +131,7 @@ type compiler struct {
 	// These are set only for Connect's records.
 	connect *connect.Values
 	parts   map[*record.Vector]bool // has each top-level column, and is true of the one that holds the table's row
-	missing []string                // of that row
+	missing []string                // Reader.Missing for the table's row
 }
 
 // into returns the step that appends a value to a vector of any type.
@@ -175,7 +179,7 @@ func (c *compiler) into(v *record.Vector, n *node) step {
 	}
 }
 
-// projection is into for a record and a struct whose fields may differ. It skips those that the struct lacks.
+// projection returns the step that appends a record to a struct whose fields may differ. It skips the fields that the struct lacks.
 func (c *compiler) projection(v *record.Vector, n *node) step {
 	var inferred record.Schema
 	isRow, isPart := c.parts[v]
@@ -197,7 +201,7 @@ func (c *compiler) projection(v *record.Vector, n *node) step {
 	}
 }
 
-// constant is into for a node whose value is always that in data.
+// constant returns the step that appends the value encoded in data, and reads nothing from the record.
 func (c *compiler) constant(v *record.Vector, n node, data []byte) step {
 	n.Props = maps.Clone(n.Props)
 	delete(n.Props, constantProp)
@@ -246,7 +250,7 @@ var (
 	errRange   = errors.New("it is out of range")
 )
 
-// direct is into for a vector that holds the value as it is.
+// direct returns the step that appends a value to a vector which holds it with no conversion.
 func (c *compiler) direct(v *record.Vector, n *node) step {
 	switch n.Type {
 	case "int", "long":

@@ -25,20 +25,20 @@ type node = avro.SchemaNode
 type Schema struct {
 	root   *node
 	named  map[string]*node // by full name, for the references that close a cycle
-	scalar bool             // the root stands for a schema that is no record
+	scalar bool             // the schema is not a record, and root is a record made up to hold it
 }
 
-// IsScalar reports whether the schema is no record, and so is read as one with a single field.
+// IsScalar reports whether the schema is not a record. It is then read as a record with a single field.
 func (s *Schema) IsScalar() bool { return s.scalar }
 
-// Parse reads a schema, after those that it refers to.
+// Parse reads the last of texts as a schema. The texts before it are the schemas that it refers to.
 func Parse(texts ...string) (*Schema, error) {
 	root, err := parseLeniently(texts)
 	if err != nil {
 		return nil, err
 	}
 	s := &Schema{root: root, named: map[string]*node{}}
-	if s.root.Type != "record" { // then it is the one column
+	if s.root.Type != "record" { // its value becomes the only column
 		s.scalar = true
 		s.root = &node{Type: "record", Fields: []avro.SchemaField{{Name: "value", Type: *s.root}}}
 	}
@@ -86,7 +86,7 @@ var (
 	}
 )
 
-// Columns returns the table that holds a record as it is.
+// Columns returns the columns that hold a record's fields with no conversion.
 func (s *Schema) Columns() (record.Schema, error) {
 	t, err := typeOf(s.root)
 	return t.Fields, err
@@ -125,8 +125,8 @@ func typeOf(n *node) (t record.Type, err error) {
 	return t, nil
 }
 
-// unionType is the type of the one branch that is not null, or a scalar that holds
-// all of them, or else a struct with a member for each.
+// unionType returns the type of a union. If just one branch is not null, that is its type. Otherwise it is a scalar type
+// that holds all the branches, if there is one, or else a struct with a field for each branch.
 func unionType(n *node) (record.Type, error) {
 	var members record.Schema
 	least, most := record.Struct, record.Null

@@ -41,7 +41,7 @@ func (w *Writer) record(n *node, columns record.Schema) (func([]byte, []*record.
 		name     string
 		column   int
 		put      put    // nil if no column holds the field
-		fallback []byte // then its default
+		fallback []byte // the field's encoded default, if no column holds the field
 	}
 	plans := make([]plan, len(n.Fields))
 	for i, column := range columns {
@@ -90,8 +90,8 @@ func defaultOf(f avro.SchemaField) ([]byte, error) {
 
 var errNull = errors.New("it is null, which the schema does not allow")
 
-// value is like present, for a value that may be null. Of a union's other branches it
-// takes the one of the value's kind, or else the first.
+// value returns how to write a value that may be null. For a union, it picks the branch of the value's
+// kind, or else the first branch that is not null.
 func (w *Writer) value(n *node, t record.Type) (put, error) {
 	null, chosen := nullBranch(n), -1
 	if n.Branches != nil {

@@ -37,7 +37,7 @@ type ConnectOptions struct {
 	Inferred *record.InferredRead
 }
 
-// wrapper is one schema.
+// wrapper is one schema that records were wrapped with.
 type wrapper struct {
 	prefix []byte // all that comes before the payload, or nil if the schema comes after it
 	text   []byte
@@ -70,7 +70,7 @@ func (d *ConnectDecoder) newRoot(schema *connect.Schema) *object {
 	return root
 }
 
-// Decode is that of a [record.Decoder], except that a null, bare or wrapped, has neither a row nor a rejection.
+// Decode implements [record.Decoder], except that a null, bare or wrapped, gives neither a row nor a rejection.
 func (d *ConnectDecoder) Decode(raw *record.Raw) *record.Batch {
 	b := d.batch
 	b.Begin(raw)
@@ -155,7 +155,7 @@ type span struct {
 	from, to int
 }
 
-// members returns those of an object, or none if the text is anything else.
+// members returns the members of an object, or none if the text is not an object.
 func (d *ConnectDecoder) members(text []byte) (members []span) {
 	d.load([][]byte{text})
 	d.start, d.end = 0, len(text)

@@ -10,9 +10,8 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// Decoders lends decoders to the tasks that read one table, so that their memory
-// and what they have learnt outlast a task. It also warns, once, of a column that
-// no record has had, which is most often a misspelt name.
+// Decoders lends decoders to the tasks that read one table, so that a decoder's memory, and the order of members that it has learnt,
+// outlast a task. It also warns, once, about a column that no record has had, which is most often a misspelt name.
 //
 // The zero value is ready, and it is safe for concurrent use.
 type Decoders struct {

@@ -6,9 +6,9 @@ import (
 	"regexp"
 )
 
-// Framer finds the ends of the records in a file. A record is an object that starts a line, follows
-// another object, or is an element of the array that the file is. It may have many lines. An object
-// inside another is never taken for a record, and one that was cut short does not swallow those after it.
+// Framer finds the ends of the records in a file. A record is an object that starts a line, or follows another object, or is an
+// element of an array that makes up the whole file. A record may span many lines. An object inside another is never taken for a
+// record, and a record that was cut short does not swallow the records after it.
 //
 // Where a record ends does not depend on the text before it, so a file can be read from the start of any record.
 type Framer struct {
@@ -17,8 +17,8 @@ type Framer struct {
 	margin  int  // the indentation of records in a pretty-printed file, or -1
 
 	exact   bool  // the last record did not end a line, so looking for a line end would take long
-	open    bool  // the last record was followed by no end of the array
-	passing *walk // of a record that is too large
+	open    bool  // the array's closing bracket has not come yet
+	passing *walk // the search for the end of a record that is too large
 }
 
 const (
@@ -26,7 +26,7 @@ const (
 	whiteSpace    = " \t\r\n"
 )
 
-// arrayStart matches up to the first element of an array of objects, and its first byte.
+// arrayStart matches the start of an array of objects, up to and including the first byte after its bracket and any white space.
 var arrayStart = regexp.MustCompile(`^\x{feff}?\s*\[\s*[{\]]`)
 
 // NewFramer returns the framer of a file that starts with head.
@@ -52,8 +52,8 @@ func NewFramer(head []byte, newline byte) *Framer {
 
 func indentation(line []byte) int { return len(line) - len(bytes.TrimLeft(line, " \t")) }
 
-// Next returns the length of the first record in data with what separates it from the next, and how many
-// line ends are in that. The length is 0 if it needs more data to tell. With all, there is no more.
+// Next returns the length of the first record in data, including what separates it from the next, and how many line ends that length
+// contains. The length is 0 if it needs more data to tell. The argument all says that data reaches the end of the file.
 //
 // To be fast it takes a line of JSON Lines for one record without looking into it. So a record
 // that turns out to be invalid must be given to [Framer.Split].
@@ -92,12 +92,12 @@ func endsRecord(data []byte, i int) bool {
 	return data[i+1] == '{' && (data[i-1] == '}' || i > 1 && data[i-1] == '\r' && data[i-2] == '}')
 }
 
-// startsRecord reports whether the quote at i follows }{ and starts a name. No string can end so.
+// startsRecord reports whether the quote at i follows }{ and starts a name. A quote that ends a string cannot look like that.
 func startsRecord(data []byte, i int) bool {
 	return i > 1 && data[i-1] == '{' && data[i-2] == '}' && data[i+1] > ' ' && bytes.IndexByte([]byte(",:]}"), data[i+1]) < 0
 }
 
-// LastStart returns the last place in some text of the file where a record surely starts, or -1. The file must be no array.
+// LastStart returns the last offset in some text of the file at which a record surely starts, or -1. The file must not be an array.
 func (f *Framer) LastStart(text []byte) int {
 	for i := len(text) - 2; i > 0; i-- {
 		switch {
@@ -113,7 +113,7 @@ func (f *Framer) LastStart(text []byte) int {
 // IsArray reports whether the file is an array of objects.
 func (f *Framer) IsArray() bool { return f.array }
 
-// record returns the length of the first record of a file that is no array, or 0.
+// record returns the length of the first record of a file that is not an array, or 0 if it needs more data.
 func (f *Framer) record(data []byte, all bool) int {
 	text := bytes.TrimPrefix(data, []byte(byteOrderMark))
 	margin := indentation(text)
@@ -217,7 +217,7 @@ func (f *Framer) line(data []byte, from int, all bool) []byte {
 	return nil
 }
 
-// strays returns the length of the indented lines that are left of a damaged record. Together they are no object, so they are rejected.
+// strays returns the length of the indented lines that remain of a damaged record. They do not make an object, so they are rejected together.
 func (f *Framer) strays(data []byte, all bool) (end int) {
 	for end < mostInDoubt {
 		line := f.line(data, end, all)

@@ -61,7 +61,7 @@ func (d *ConnectDecoder) adapt(c *column, schema *connect.Schema) {
 	}
 }
 
-// adaptToNoSchema goes by the column's declared type, and refuses a value that could mean two things.
+// adaptToNoSchema makes a column read values by its declared type alone. It refuses a value that could mean two things.
 func (d *ConnectDecoder) adaptToNoSchema(c *column) {
 	notation := d.options.Notation
 	switch kind := c.Type.Kind; kind {
@@ -112,7 +112,7 @@ func (d *ConnectDecoder) orFail(end int, err error) int {
 	return end
 }
 
-// Each of the following reads one spelling, and leaves the rest to other.
+// Each of the following functions returns a decoder for one spelling of a value, which passes any other spelling to other.
 
 func (d *ConnectDecoder) count(unit connect.Unit, other decodeFunc) decodeFunc {
 	return func(_ *decoder, c *column, p int) int {

@@ -14,8 +14,9 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
-// Compile returns the descriptor set, for [Open], of a file and of all that it imports. A file is the text of a
-// .proto, or its descriptor in base64, which is how some clients register one. For a file that it lacks, read returns [fs.ErrNotExist].
+// Compile returns the descriptor set, for [Open], of a file and of everything that it imports. A file is the text
+// of a .proto, or its descriptor in base64, which is how some clients register a schema. The function read
+// fetches an import, and returns [fs.ErrNotExist] if there is no such file.
 func Compile(name string, text []byte, read func(path string) ([]byte, error)) ([]byte, error) {
 	var set descriptorpb.FileDescriptorSet
 	seen := map[string]bool{name: true}
@@ -50,8 +51,8 @@ func Compile(name string, text []byte, read func(path string) ([]byte, error)) (
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&set)
 }
 
-// parse leaves a file's checks to the linker. The parser's own would refuse the map entries
-// that a registry spells out when it was given a descriptor.
+// parse parses a file, and leaves checking it to the linker. The parser's own checks would refuse the explicit map
+// entries that a registry writes for a schema which was registered as a descriptor.
 func parse(path string, text []byte) (*descriptorpb.FileDescriptorProto, error) {
 	file := new(descriptorpb.FileDescriptorProto)
 	if data, err := base64.StdEncoding.AppendDecode(nil, text); err == nil && proto.Unmarshal(data, file) == nil {
@@ -83,8 +84,8 @@ func eachMessage(messages []*descriptorpb.DescriptorProto, do func(*descriptorpb
 	}
 }
 
-// putMapEntriesLast makes message indexes count as Confluent's serializers count them, which is
-// only the messages that the text spells out.
+// putMapEntriesLast moves the implicit messages of map fields after the other nested messages. Confluent's
+// serializers number only the messages that the text declares, so their indexes then match.
 func putMapEntriesLast(m *descriptorpb.DescriptorProto) {
 	var spelt, implied []*descriptorpb.DescriptorProto
 	for _, nested := range m.NestedType {

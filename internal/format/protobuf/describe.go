@@ -15,8 +15,8 @@ import (
 
 // Describe returns the text of a schema whose first message holds the columns.
 //
-// Consumers know a field by its number. So if the schema replaces an earlier one, whose message is
-// then not nil, a column keeps the number that it had there, and no number is ever used for another.
+// Consumers know a field by its number. So if the schema replaces an earlier one, earlier is that schema's message. A column then
+// keeps the number that it had there, and a number that was used is never given to another column.
 func Describe(name string, columns record.Schema, earlier Message) (string, error) {
 	d := describer{imports: map[string]bool{}}
 	body, err := d.message(name, columns, earlier)
@@ -126,14 +126,14 @@ func (d *describer) field(s *scope, column record.Field, old field) (spelt, opti
 	return d.value(s, column.Name, column.Type, old)
 }
 
-// scalars lacks the kinds that are written as a string.
+// scalars gives the Protobuf type for each kind of column. A kind that it lacks is written as a string.
 var scalars = map[record.Kind]string{
 	record.Boolean: "bool", record.TinyInt: "int32", record.SmallInt: "int32", record.Int: "int32", record.BigInt: "int64",
 	record.Float: "float", record.Double: "double", record.String: "string", record.Binary: "bytes",
 	record.Date: "google.type.Date", record.Timestamp: "google.protobuf.Timestamp", record.Decimal: "confluent.type.Decimal",
 }
 
-// value is field for one value. A list or a map inside another is put in a message of its own.
+// value returns the type and the options for one value of a field. A list or a map inside another gets a message of its own.
 func (d *describer) value(s *scope, name string, t record.Type, old field) (spelt, options string, err error) {
 	if !t.Kind.IsNested() {
 		spelt = cmp.Or(scalars[t.Kind], "string")

@@ -34,7 +34,7 @@ type knownType struct {
 // varints are the values of the fields numbered 1 to 4.
 type varints [4]int64
 
-// read is quicker than a scan. It reports false unless data has only varints, in the fields from first to 4.
+// read is a fast path for a message that has only varints, in the fields numbered from first to 4. For any other message it returns false.
 func (v *varints) read(data []byte, first byte) bool {
 	at := 0
 	for at < len(data) {

@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// mapEnder ends the maps of a vector. Of entries with one key it keeps the last, as Protobuf requires.
+// mapEnder ends each map that is appended to a vector. If several entries have the same key it keeps the last, as Protobuf requires.
 type mapEnder struct {
 	v      *record.Vector
 	hashes []uint64

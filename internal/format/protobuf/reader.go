@@ -19,7 +19,7 @@ import (
 
 // Reader reads messages of one type into vectors. It is not safe for concurrent use.
 type Reader struct {
-	// Missing has a sentence for each column that the message lacks, and that so is null.
+	// Missing has a warning for each column that the message lacks. Such a column is null.
 	Missing []string
 	// Incomplete says that the message lacks a column, or a field of a struct. Other versions may know it by another name.
 	Incomplete bool
@@ -42,7 +42,7 @@ type Options struct {
 // put appends one value, which is a number or bytes as its wire type says.
 type put func(x uint64, data []byte) error
 
-// column is one vector's part in reading a message.
+// column says how one vector gets its value from a scanned message.
 type column struct {
 	*slot
 	v       *record.Vector
@@ -51,7 +51,7 @@ type column struct {
 	absent  func() error
 }
 
-// step says how a value that is present reaches its column. The commonest values take no call.
+// step says how a value that is present reaches its column. The most common types are copied directly, with no function call.
 type step uint8
 
 const (
@@ -99,7 +99,7 @@ func NewReader(m Message, columns record.Schema, into []*record.Vector, options 
 	return r, err
 }
 
-// Read appends one value to each vector. After an error they must be truncated.
+// Read appends one value to each vector. After an error the caller must truncate the vectors, since some may have a value and others not.
 func (r *Reader) Read(data []byte) error {
 	if len(data) > record.MaxRecordBytes {
 		return record.ErrTooLarge
@@ -143,7 +143,7 @@ func (m *message) read(data []byte) error {
 	return nil
 }
 
-// place says what a message is to the table.
+// place says which part of a table a message holds.
 type place uint8
 
 const (
@@ -163,7 +163,8 @@ func (c *compiler) fields(of Message, columns record.Schema, into []*record.Vect
 			m.columns = append(m.columns, column{slot: new(slot), absent: appendNull(v)})
 			c.reader.Incomplete = true
 			if at == tableRow {
-				c.reader.Missing = append(c.reader.Missing, fmt.Sprintf("has no field %q, so that column is null%s", wanted.Name, suggest.Hint(wanted.Name, FieldNames(of))))
+				hint := suggest.Hint(wanted.Name, FieldNames(of))
+				c.reader.Missing = append(c.reader.Missing, fmt.Sprintf("has no field %q, so that column is null%s", wanted.Name, hint))
 			}
 			continue
 		}
@@ -200,8 +201,8 @@ func (c *compiler) markExtras(m *message, inferred record.Schema) {
 	}
 }
 
-// find returns the field that holds one of the columns, or nil. If the message has no field of that name, it takes
-// the one with the number and the type that the name has in another version.
+// find returns the field that holds one of the columns, or nil. If the message has no field of that name, the field may have been renamed. So
+// find looks for the name in another version of the schema, and takes the field with the same number and type.
 func (c *compiler) find(m Message, name string, columns record.Schema) field {
 	if f := fieldNamed(m, name); f != nil {
 		return f
@@ -280,7 +281,7 @@ func (c *compiler) list(v *record.Vector, f field) (add put, end func() error, e
 	return func(_ uint64, data []byte) error { return entry.read(data) }, (&mapEnder{v: v}).end, err
 }
 
-// costOf returns about how many bytes of a column one value of a field can fill with none of its own.
+// costOf returns about how much memory one value of a field can take as columns, even if it has no bytes in the message.
 func costOf(f field, t record.Type) int {
 	const perValue = 16
 	cost := perValue
@@ -339,7 +340,7 @@ func (c *compiler) value(v *record.Vector, f field, at place) (put, error) {
 	return nil, errMismatch(v.Type, strings.TrimPrefix(spell(f), "repeated "))
 }
 
-// presence reads a message that has no fields, and so says only that it is there, as true.
+// presence returns how to read a message into a BOOLEAN column, as true. It is for a message with no fields, which says only that it is there.
 func (c *compiler) presence(v *record.Vector, of Message) put {
 	m := c.newMessage(of)
 	if c.Converter.Inferred != nil {

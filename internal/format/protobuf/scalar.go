@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// scalar returns how to append a value that is no message to a vector of any scalar type.
+// scalar returns how to append the value of a scalar field to a vector of any scalar type.
 func (c *compiler) scalar(v *record.Vector, f field) put {
 	kind, to := f.Kind(), v.Type
 	own := kinds[kind].own
@@ -68,7 +68,8 @@ func (c *compiler) converted(v *record.Vector, own record.Type, direct func(*rec
 
 var errNoUnit = errors.New("it is a number, and Protobuf does not say of what; set the option epoch to 'micros' or 'millis', as Debezium's type for the column has it")
 
-// count reads a time in one of Debezium's events. It returns nil if the size of the number is to tell its unit.
+// count returns how to append a time that one of Debezium's events has as a bare number. It returns
+// nil if the unit has to be guessed from the size of the number.
 func (c *compiler) count(v *record.Vector, kind protoreflect.Kind) put {
 	unit := connect.Days
 	if v.Type.Kind != record.Date {

@@ -15,7 +15,7 @@ import (
 // exactly one value. So a message is read in two passes. The first, in this file, notes in a slot for each
 // field where its value is. The second goes through the columns.
 
-// message reads the messages of one type at one place in the columns.
+// message reads the messages of one type, at one position in the table's nested columns.
 type message struct {
 	of       Message
 	slots    []slot  // in the order of the fields' declarations
@@ -28,18 +28,18 @@ type message struct {
 
 // slot is what the last scan found of one field.
 type slot struct {
-	plainTag uint64 // the field's tag, if noting its first value is all there is to do; otherwise 0
+	plainTag uint64 // the field's tag, if scan only has to record where its first value is; otherwise 0
 	turn     uint64 // the field is present if this is the message's turn
-	x        uint64 // its number, or the length of its bytes
+	x        uint64 // its numeric value, or the length of its bytes
 	from     int    // where its bytes start, or inMerged
 
 	field  field
 	wire   protowire.Type
-	merges bool   // it is a single message, whose occurrences add up
-	merged []byte // those, if there are several
-	chosen **slot // the last member of its oneof to come, if it is in one
+	merges bool   // it is a message that is not repeated, so several occurrences are merged
+	merged []byte // its occurrences joined, if there are several
+	chosen **slot // if it is in a oneof, where that oneof's latest member is recorded
 
-	// If a column holds a repeated field, each element goes there at once.
+	// For a repeated field that a column holds, add appends each element to the column as it is scanned.
 	add  put
 	cost int // the bytes that an element may take beyond its own
 
@@ -77,7 +77,7 @@ func (m *message) slotNamed(name protoreflect.Name) *slot {
 	return &m.slots[m.of.Fields().ByName(name).Index()]
 }
 
-// number returns that of a slot, or 0 if the field is absent.
+// number returns the numeric value in a slot, or 0 if the field is absent.
 func (m *message) number(s *slot) uint64 {
 	if s.turn != m.turn {
 		return 0
@@ -85,7 +85,7 @@ func (m *message) number(s *slot) uint64 {
 	return s.x
 }
 
-// bytes returns those of a field that is present in the scanned data.
+// bytes returns the bytes of a field that is present in the scanned data.
 func (s *slot) bytes(data []byte) []byte {
 	if s.from == inMerged {
 		return s.merged
@@ -173,7 +173,7 @@ func varint(data []byte, at int) (x uint64, end int) {
 	return 0, len(data) + 1
 }
 
-// take deals with a value for which there is more to do than to note it. A field that the schema lacks is skipped.
+// take handles a value that the fast path of scan cannot. It skips a field that the schema lacks.
 func (m *message) take(tag, x uint64, data []byte, from int) error {
 	number, wire := tag>>3, protowire.Type(tag&7)
 	var s *slot
@@ -216,7 +216,8 @@ func (s *slot) blame(err error) error {
 	return &record.FieldError{Field: string(s.field.Name()), Err: err}
 }
 
-// note keeps a value of a single field. It replaces an earlier one, and any other member of its oneof, except that messages merge.
+// note records a value of a field that is not repeated. It replaces any earlier value, and any other
+// member of the field's oneof, except that messages are merged.
 func (m *message) note(s *slot, x uint64, data []byte, from int) {
 	if s.chosen != nil {
 		if other := *s.chosen; other != nil && other != s {

@@ -1,8 +1,8 @@
 // Package protobuf reads and writes Protocol Buffers' binary encoding, straight from and to
 // columns. A message's descriptor is compiled once, against the columns in use.
 //
-// The columns lead the compilation, and not the descriptor. So a message that contains itself
-// is read as deep as a column's type goes, and a field that no column holds is only skipped.
+// The compilation follows the columns, and not the descriptor. So a message that contains itself is read only
+// as deep as a column's type goes, and a field that no column holds is skipped.
 package protobuf
 
 import (
@@ -101,8 +101,8 @@ func reason(err error) string {
 	return strings.TrimSpace(strings.TrimPrefix(err.Error(), "proto:"))
 }
 
-// Named returns a message by its full name, or by the end of that if only one has it. With no name it
-// returns the main file's outermost message, if it has just one. An error completes "the name …".
+// Named returns a message by its full name, or by the last part of that name if only one message has it. With no name it returns
+// the main file's outermost message, if there is just one. Its errors are worded to follow "the name".
 func (s *Schema) Named(name string) (Message, error) {
 	if outermost := s.outermost(); name == "" && len(outermost) == 1 {
 		return outermost[0], nil

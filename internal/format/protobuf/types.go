@@ -43,7 +43,7 @@ func isRepeated(f field) bool { return f.Cardinality() == protoreflect.Repeated 
 // mostFields bounds inferred columns, nested fields included. Messages that refer to each other can unfold to any size.
 const mostFields = 10_000
 
-// Columns returns the table that holds a message as it is.
+// Columns returns the columns that hold a message's fields with no conversion.
 func Columns(m Message) (record.Schema, error) {
 	in := inference{}
 	columns, err := in.fields(m)
@@ -65,7 +65,7 @@ func RowColumns(event Message, row string) (record.Schema, error) {
 	return Columns(f.Message())
 }
 
-// FieldNames returns those of a message's fields.
+// FieldNames returns the names of a message's fields.
 func FieldNames(m Message) []string {
 	names := make([]string, m.Fields().Len())
 	for i := range names {
@@ -126,7 +126,7 @@ func (in *inference) value(f field) (record.Type, error) {
 	return record.StructOf(fields), err
 }
 
-// isWrapper reports whether a message only gives presence to one value, as Int32Value does.
+// isWrapper reports whether a message only wraps one value so that it can be absent, as Int32Value does.
 func isWrapper(m Message) bool {
 	return m.Fields().Len() == 1 && m.Fields().Get(0).Message() == nil &&
 		(m.ParentFile().Path() == "google/protobuf/wrappers.proto" || m.FullName() == "google.type.Decimal")
@@ -191,7 +191,7 @@ func spellValue(f field) string {
 	return string(named.FullName())
 }
 
-// widened respells a type with 64 bits for 32, which changes no value's encoding.
+// widened replaces int32 with int64 in the name of a type. The two encode their values in the same way.
 func widened(spelt string) string { return strings.ReplaceAll(spelt, "int32", "int64") }
 
 func errMismatch(t record.Type, spelt string) error {

@@ -103,7 +103,7 @@ var (
 	errFalse       = errors.New("it is false, and a message with no fields can only be true or null")
 )
 
-// field returns how to write all of a field, with its tags. A null is written as nothing.
+// field returns how to write a whole field, with its tags. A null writes nothing.
 func (w *Writer) field(f field, t record.Type) (emit, error) {
 	if isRepeated(f) {
 		return w.list(f, t)
@@ -131,7 +131,7 @@ func (w *Writer) field(f field, t record.Type) (emit, error) {
 
 func tagOf(f field) uint64 { return protowire.EncodeTag(f.Number(), kinds[f.Kind()].wire) }
 
-// appendVarint takes no call for a small number.
+// appendVarint appends a varint, with a fast path for a small number.
 func appendVarint(dst []byte, x uint64) []byte {
 	if x < 0x80 {
 		return append(dst, byte(x))
@@ -189,7 +189,7 @@ func (w *Writer) entry(f, key, value field, t record.Type) (emit, error) {
 	}), cmp.Or(keyErr, valueErr)
 }
 
-// afterTag returns how to write all of one value but its tag.
+// afterTag returns how to write one value of a field, without its tag.
 func (w *Writer) afterTag(f field, t record.Type) (emit, error) {
 	value, err := w.value(f, t)
 	if f.Message() != nil {
@@ -338,7 +338,8 @@ func (w *Writer) numberOf(f field, kind protoreflect.Kind) func(v *record.Vector
 	}
 }
 
-// enumNumber takes a name, or for an open enum also a number, which is how a value with no name is read.
+// enumNumber returns how to find the number of an enum's value from its name. An open enum also takes
+// a number as text, since that is how a value with no name is read.
 func (w *Writer) enumNumber(enum protoreflect.EnumDescriptor) func(v *record.Vector, row int) uint64 {
 	numbers := map[string]uint64{}
 	for i := range enum.Values().Len() {

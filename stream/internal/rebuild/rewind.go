@@ -62,6 +62,7 @@ func (d *Driver) FinishRewind(ctx context.Context, l *ledger.Ledger, h ledger.Hi
 	case err == nil || isInterrupted(ctx, err):
 		return err
 	case before != nil: // an earlier start has recorded the rows, and may since have removed the state that they came from
+		d.Log.Warn("the sinks will be corrected from the rows that an earlier start recorded", "because", err)
 		return l.CheckEpoch(ctx)
 	}
 	return l.Cause(ctx, fmt.Errorf("cannot find the rows that were written after batch %d, which the rewind went back to: %w. "+
