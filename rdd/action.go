@@ -39,7 +39,7 @@ func (a *Action[V]) Run(ctx context.Context, partitions ...int) ([]V, error) {
 	return gather(ctx, a, scheduler.Job{Partitions: partitions}, func(values []V) ([]V, error) { return values, nil })
 }
 
-// gather runs an action, and gives every process what the driver makes of its values.
+// gather runs an action. The driver passes the partitions' values to finish, and every process gets its result.
 func gather[V, R any](ctx context.Context, a *Action[V], job scheduler.Job, finish func([]V) (R, error)) (R, error) {
 	defer runtime.KeepAlive(a) // a worker's tasks find the node only while it is reachable
 	type entry struct {
@@ -75,9 +75,8 @@ func gather[V, R any](ctx context.Context, a *Action[V], job scheduler.Job, fini
 	return e.Result, err
 }
 
-// Submit is Run for the driver alone, of an action that the workers have built
-// and hold on to while they follow the journal. It fills in job.Action, and may be
-// called from any goroutine.
+// Submit is like Run, but only the driver calls it, and it publishes no result. The workers must have built the action, and must keep it
+// reachable while they follow the journal. Submit fills in job.Action, and may be called from any goroutine.
 func (a *Action[V]) Submit(ctx context.Context, job scheduler.Job) ([]V, scheduler.Outcome, error) {
 	if a.err != nil {
 		return nil, scheduler.Outcome{}, a.err

@@ -6,19 +6,19 @@ import (
 	"github.com/streamd/streamd/internal/codec"
 )
 
-// keySet numbers the keys of some bags, and knows what they hold together.
+// keySet numbers the keys of the bags that share it, and counts the bytes of all their values.
 type keySet[K comparable] struct {
 	table[K, struct{}]
 	valueBytes int
 }
 
-// bag holds one input's values, by the numbers of their keys. What would be too much for
-// memory it has in buckets instead.
+// bag holds the values of one input of a grouping or a join, by the numbers of their keys. If they do
+// not fit in memory, it spills them all to overflow.
 type bag[K comparable, V any] struct {
 	keys     *keySet[K]
 	ids      []int32
 	values   []V
-	starts   []int32 // once it is grouped, of each key's values, unless each has one
+	starts   []int32 // where each key's values start, after group; nil if value i is the only value of key i
 	overflow buckets[K, V]
 }
 
@@ -28,7 +28,7 @@ func newBag[K comparable, V any](t *Task, keys *keySet[K], rows codec.Rows[Pair[
 	return &bag[K, V]{keys: keys, overflow: buckets[K, V]{keyer: k, t: t, rows: rows, splits: splits}}
 }
 
-// load takes in a partition, and spills once the key set's bags hold more than so many bytes.
+// load adds a partition's rows, and spills once the bags of the key set hold more than the given bytes.
 func (b *bag[K, V]) load(in Partition[Pair[K, V]], bytes int) error {
 	return inSteps(in, func(rows []Pair[K, V]) {
 		if b.overflow.used() {
@@ -49,7 +49,7 @@ func (b *bag[K, V]) load(in Partition[Pair[K, V]], bytes int) error {
 	})
 }
 
-// spill moves what the bag holds to its buckets, as it will all that it is given from now on.
+// spill moves the bag's rows to its buckets on disk. All later rows go there too.
 func (b *bag[K, V]) spill() {
 	var row [1]Pair[K, V]
 	_ = b.overflow.add(nil) // seal reports a failure
@@ -69,7 +69,7 @@ func (b *bag[K, V]) group() {
 	if inOrder && len(b.ids) == keys {
 		return
 	}
-	// Each key's count goes two places on, so that filling in leaves its start in its own.
+	// This is a counting sort. Key i is counted in starts[i+2], so that placing the values leaves key i's start in starts[i].
 	b.starts = make([]int32, keys+2)
 	for _, id := range b.ids {
 		b.starts[id+2]++

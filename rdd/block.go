@@ -14,7 +14,7 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// block is a cached partition in one of three forms. It never changes.
+// block is a cached partition: decoded rows, encoded frames, or frames on disk. It never changes.
 type block[T any] struct {
 	scheduler.Summary
 	chunks   [][]T // one for each frame
@@ -64,7 +64,7 @@ func (c *blocks[T]) build(write func(add func([]byte) error) error) (*block[T], 
 		if c.level&Encoded != 0 {
 			b.frames = append(b.frames, bytes.Clone(frame))
 		} else {
-			// Decoded rows lie together, and keep nothing else reachable.
+			// Copying keeps the decoded rows together in memory, and keeps no larger buffer reachable.
 			if c.rows.Borrows() {
 				frame = bytes.Clone(frame)
 			}

@@ -72,9 +72,9 @@ func (c *cache[T]) read(t *Task, partition int, emit Emit[T]) error {
 	return decodeAll(t, c.rows, c.framesOf(t, partition, b), emit)
 }
 
-// fill returns a partition's block, made of the frames that write gives if there is none.
-// The whole of it is made before any is read, so that its checksum is always known. If
-// the level has no place for it, it is dropped: on the disk, for the caller to free.
+// fill returns a partition's block. If there is none, it builds one from the frames that write gives. The whole block is built
+// before any of it is read, so that its checksum is always known. If it does not fit in memory and the level does not allow the
+// disk, dropped is true: the block is then on disk, is not cached, and the caller must free it.
 func (c *cache[T]) fill(t *Task, partition int, write func(add func([]byte) error) error) (b *block[T], dropped bool, err error) {
 	s := &c.slots[partition]
 	s.filling.Lock()
@@ -100,7 +100,7 @@ func (c *cache[T]) fill(t *Task, partition int, write func(add func([]byte) erro
 	return b, dropped, nil
 }
 
-// framesOf gives up a block that cannot be read, so that it is computed again.
+// framesOf returns a block's frames. If they cannot be read, it drops the block, so that the partition is computed again.
 func (c *cache[T]) framesOf(t *Task, partition int, b *block[T]) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		for frame, err := range b.encoded(c.rows) {
@@ -136,7 +136,7 @@ func (c *cache[T]) Import(t *Task, frames iter.Seq2[[]byte, error]) error {
 	return err
 }
 
-// drop replaces a block, unless that has been done already.
+// drop replaces block b and releases its memory, unless another goroutine has already replaced it.
 func (c *blocks[T]) drop(partition int, b, replacement *block[T]) {
 	if c.slots[partition].block.CompareAndSwap(b, replacement) {
 		c.memory.Release(b.reserved)

@@ -13,7 +13,7 @@ type captures struct {
 	declared []*capture.Watch // by Context.Watch, and not yet checked
 }
 
-// watch has actions check a new node's arguments, and what its functions capture.
+// watch registers a new node's arguments, and the variables that its functions capture, so that actions can check them for changes.
 func (c *Context) watch(n *scheduler.Node, arguments ...any) {
 	n.Watch(c.captures.Watch(n, arguments...))
 }
@@ -63,8 +63,8 @@ func (c *Context) CheckWatched() error {
 	return err
 }
 
-// CheckCaptured returns an error if something that the functions of r's lineage capture has changed since
-// they were given. Actions check that themselves, apart from [Action.Submit], before which every process calls this.
+// CheckCaptured returns an error if a variable that a function in r's lineage captures has changed since the function was passed in. Actions
+// make this check themselves, except for [Action.Submit]: every process must call CheckCaptured before the driver submits.
 func (r *RDD[T]) CheckCaptured() error {
 	watches, _ := r.node.Watches()
 	return r.ctx.captures.Release(watches)

@@ -17,15 +17,15 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// WithCheckpoints says where checkpoints go: a folder that all workers share, or
-// s3://bucket/prefix. They serve one run, and are removed when it has no more use for them.
+// WithCheckpoints says where checkpoints go: a folder that all workers share, or s3://bucket/prefix. A checkpoint
+// serves only the run that wrote it, and is removed once that run no longer needs it.
 func WithCheckpoints(location string) Option {
 	return func(c *Context) { c.checkpoints.location = location }
 }
 
-// Checkpoint has r written to durable storage, in the background, after the first action
-// that computes all of it. The next action to end after that cuts r's lineage. It is written
-// from the cache, so r is persisted as [MemoryThenDisk] unless it is persisted already.
+// Checkpoint makes the driver write r to durable storage, in the background, after the first action that computes
+// all of r. Once the write has finished, the next action to end cuts r's lineage. The rows come from the cache, so
+// Checkpoint persists r as [MemoryThenDisk] unless it is persisted already.
 func (r *RDD[T]) Checkpoint() *RDD[T] {
 	if r.cache.Load() == nil {
 		r.Persist(MemoryThenDisk)
@@ -40,8 +40,8 @@ func (r *RDD[T]) Checkpoint() *RDD[T] {
 	return r
 }
 
-// CheckpointWithin checkpoints persisted RDDs of its own choosing, so that computing an
-// action's input again, were every worker lost, would take no longer than target. With 0 it stops.
+// CheckpointWithin makes the driver choose persisted RDDs to checkpoint, so that recomputing an action's input after
+// the loss of every worker would take no longer than target. A target of 0 turns this off.
 func (c *Context) CheckpointWithin(target time.Duration) { c.checkpoints.target = target }
 
 // AwaitCheckpoints waits for the checkpoints that are being written, and cuts the lineage
@@ -77,8 +77,8 @@ func (c *Context) awaitCheckpoints(ctx context.Context, wanted func(*scheduler.N
 	return err
 }
 
-// checkpoints is the driver's state. Lineage is cut only from the job's first goroutine,
-// between actions, so that every process does it at the same point.
+// checkpoints is the driver's record of wanted, running and stored checkpoints. Lineage is cut only from the job's
+// first goroutine, between actions, so that every process cuts it at the same point.
 type checkpoints struct {
 	location string
 	target   time.Duration
@@ -98,7 +98,7 @@ type save struct {
 	err    error
 }
 
-// checkpointNews goes with an action's result to every process.
+// checkpointNews lists the checkpoints that have started and ended. It is sent to every process with an action's result.
 type checkpointNews struct {
 	Started []scheduler.ID
 	Ended   []endedSave
@@ -129,7 +129,7 @@ func (news checkpointNews) apply(c *Context) {
 	}
 }
 
-// advance takes in the saves that have ended, and starts those that are due after an action.
+// advance runs after an action. It collects the saves that have ended, and starts the saves that are now due.
 func (k *checkpoints) advance(s *scheduler.Scheduler, action *scheduler.Node) (news checkpointNews, err error) {
 	covered := map[*scheduler.Node]bool{}
 	for _, save := range k.saves {
@@ -173,7 +173,7 @@ func (k *checkpoints) start(s *scheduler.Scheduler, n *scheduler.Node) {
 		k.stored = map[checkpoint]bool{}
 	}
 	k.stored[in] = true
-	// What cannot be removed now is tried again, and reported, by close.
+	// If the removal fails here, close tries it again and logs the error.
 	runtime.AddCleanup(n, func(in checkpoint) { go func() { _ = k.remove(in) }() }, in)
 	go func() {
 		defer close(save.done)

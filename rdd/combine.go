@@ -26,8 +26,8 @@ func Values[K comparable, V any](r *RDD[Pair[K, V]]) *RDD[V] {
 	return Map(r, func(row Pair[K, V]) V { return row.Value })
 }
 
-// Combiner folds the values of a key into a C. Add and Merge may change their first
-// argument and return it, if Start makes a new one.
+// Combiner folds the values of a key into a C. Add and Merge may change their first argument and return it,
+// provided that Start returns a value which shares no memory with its argument.
 type Combiner[V, C any] struct {
 	Start func(first V) C
 	Add   func(sum C, value V) C
@@ -38,8 +38,8 @@ func reducer[V any](f func(a, b V) V) Combiner[V, V] {
 	return Combiner[V, V]{func(first V) V { return first }, f, f}
 }
 
-// CombineByKey gives one row for each key. It combines within each task before it shuffles.
-// Here and elsewhere, the partitioner is by default that of a parent, or else one by hash.
+// CombineByKey gives one row for each key. It combines within each task before it shuffles. In every function that
+// takes an optional partitioner, the default is a parent's partitioner, or else [ByHash].
 func CombineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], c Combiner[V, C], by ...Partitioner[K]) *RDD[Pair[K, C]] {
 	return combineByKey(r, "combineByKey", c, by)
 }
@@ -73,8 +73,8 @@ func combineByKey[K comparable, V, C any](r *RDD[Pair[K, V]], name string, combi
 	return Transform(partial, "merge", c.merging().all).watch(combiner.Merge).partitionedBy(p)
 }
 
-// combining keeps keys and sums as Go values, and takes any partitioner. The streams' combiner encodes each
-// row's key, and so takes 2.7 times the CPU to add up integers by 10,000 keys.
+// combining keeps keys and sums as Go values, and works with any partitioner. It does not reuse the combiner of streams,
+// which encodes each row's key, and so takes 2.7 times the CPU to add up integers by 10,000 keys.
 type combining[K comparable, V, C any] struct {
 	Combiner[V, C]
 	keyer keyer[K]
@@ -86,11 +86,11 @@ func (c combining[K, V, C]) merging() combining[K, C, C] {
 	return combining[K, C, C]{reducer(c.Merge), c.keyer, c.out, c.out}
 }
 
-// some combines as many keys as fit in so many bytes. Whenever there are more it gives them
-// to full and starts afresh. It returns the last ones.
+// some combines rows until the sums outgrow the given bytes, then passes the sums to full and starts again. It
+// returns the sums that are left at the end, so a key may appear more than once in all.
 func (c combining[K, V, C]) some(in Partition[Pair[K, V]], bytes int, full Emit[Pair[K, C]]) ([]Pair[K, C], error) {
 	x := &table[K, C]{keyer: c.keyer}
-	sums, _ := codec.RowsOf[C]() // as c.out has been
+	sums, _ := codec.RowsOf[C]() // this cannot fail, since c.out encodes C too
 	sumBytes := 0                // a guess, from the values that went into them
 	err := inSteps(in, func(rows []Pair[K, V]) {
 		known := int32(len(x.entries))
@@ -126,7 +126,7 @@ func (c combining[K, V, C]) some(in Partition[Pair[K, V]], bytes int, full Emit[
 	return x.entries, err
 }
 
-// all gives each key once.
+// all combines a whole partition and emits each key once. It spills to buckets if the sums do not fit in memory.
 func (c combining[K, V, C]) all(t *Task, in Partition[Pair[K, V]], emit Emit[Pair[K, C]]) error {
 	return c.split(t, in, 0, emit)
 }

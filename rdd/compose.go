@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Zip computes each partition from the same partition of a and of b, which must
-// have equally many. Tasks run beside what a keeps, or else beside what b keeps.
+// Zip computes each partition from the same partition of a and of b, which must have equally many
+// partitions. A task runs where a's partition is cached or pinned, or else where b's is.
 func Zip[A, B, U any](a *RDD[A], b *RDD[B], name string, f func(t *Task, a Partition[A], b Partition[B], emit Emit[U]) error) *RDD[U] {
 	zipped := New(inner(a.ctx, b.ctx), name, a.Partitions(), func(t *Task, p int, emit Emit[U]) error {
 		return f(t, a.Partition(t, p), b.Partition(t, p), emit)
@@ -17,8 +17,8 @@ func Zip[A, B, U any](a *RDD[A], b *RDD[B], name string, f func(t *Task, a Parti
 	return zipped
 }
 
-// Union has the partitions of first, then those of each of rest. If all have the same
-// partitioner it keeps that, and each partition is theirs of that number, in turn.
+// Union has the partitions of first, and then those of each RDD in rest. If all of them have the same partitioner,
+// the union keeps it, and its partition i is the concatenation of their partitions i.
 func Union[T any](first *RDD[T], rest ...*RDD[T]) *RDD[T] {
 	type source struct {
 		r         *RDD[T]
@@ -58,8 +58,7 @@ func Union[T any](first *RDD[T], rest ...*RDD[T]) *RDD[T] {
 	return union
 }
 
-// Coalesce joins neighbouring partitions, without a shuffle, until there are no more than
-// so many. The rows keep their order.
+// Coalesce merges neighbouring partitions, without a shuffle, until there are at most the given number. The rows keep their order.
 func Coalesce[T any](r *RDD[T], partitions int) *RDD[T] {
 	partitions = min(cmp.Or(partitions, r.ctx.partitions), r.Partitions())
 	members := func(p int) (run []int) {
@@ -84,8 +83,8 @@ type Joined[L, R any] struct {
 	Right R
 }
 
-// Cartesian pairs every row of a with every row of b, without a shuffle. It has a partition
-// for each pair of theirs, so each of theirs is read many times: persist them.
+// Cartesian pairs every row of a with every row of b, without a shuffle. It has one partition for each pair of a partition of a
+// and a partition of b. Each input partition is therefore read many times, so persist both inputs.
 func Cartesian[A, B any](a *RDD[A], b *RDD[B]) *RDD[Joined[A, B]] {
 	width, rows := b.Partitions(), b.encoding()
 	return New(inner(a.ctx, b.ctx), "cartesian", a.Partitions()*width, func(t *Task, p int, emit Emit[Joined[A, B]]) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// lane is the goroutine that some contexts belong to, and its part of the journal.
+// lane stands for one goroutine of the job function, which has its own sequence of journal entries. Each context belongs to one lane.
 type lane struct {
 	name   string
 	forked bool        // it is waiting in Concurrently

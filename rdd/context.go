@@ -33,8 +33,8 @@ type Context struct {
 // An Option configures the driver.
 type Option func(*Context)
 
-// WithMemory limits the driver's process, and its tasks if they run there, to so many
-// bytes. With 0 the limit is three quarters of the machine or the cgroup.
+// WithMemory sets the memory budget of the driver's process, in bytes. It covers the tasks too, if they run
+// there. With 0 the budget is three quarters of the memory of the machine or the cgroup.
 func WithMemory(bytes int64) Option {
 	return func(c *Context) { c.driver.SetMemory(memory.New(bytes)) }
 }
@@ -97,9 +97,8 @@ func (c *Context) Scope(name string) *Context {
 // Name returns the scope of the context's RDDs.
 func (c *Context) Name() string { return c.scope }
 
-// Observe has the driver call f after every action on an RDD of c, or of a scope that
-// is made from c later, even one that failed. It replaces the function given before,
-// and is called for one action at a time.
+// Observe makes the driver call f after every action, even a failed one, on an RDD of c or of a scope that is
+// made from c later. It replaces any earlier function. The calls of f never overlap.
 func (c *Context) Observe(f func(scheduler.Outcome)) {
 	c.observe = nil
 	if f != nil {
@@ -123,8 +122,8 @@ func (c *Context) node(name string, partitions int, parents ...scheduler.Depende
 	return n
 }
 
-// inner returns the context in which to combine RDDs of a and of b: the one that fewer
-// processes or goroutines may be building in.
+// inner returns the more deeply nested of two contexts. An RDD with parents in both must be built there, since some processes or
+// goroutines skip the inner scope, and would otherwise number the outer scope's RDDs differently.
 func inner(a, b *Context) *Context {
 	if b.depth > a.depth {
 		return b

@@ -15,7 +15,7 @@ type scatter[T any] struct {
 	rows    codec.Rows[T]
 	out     *shuffle.Output
 	pending [][]byte
-	size    int // at which a frame ends
+	size    int // the bytes at which a frame is full
 }
 
 func newScatter[T any](t *Task, rows codec.Rows[T], out *shuffle.Output) *scatter[T] {
@@ -42,7 +42,7 @@ func (s *scatter[T]) finish() {
 	s.pending = nil
 }
 
-// exchange is [Shuffle] for rows of a type. Watched is the user's part in write.
+// exchange is [Shuffle] for typed rows. Watched lists the user's functions and values that write uses; see Context.watch.
 func exchange[T, U any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], to *scatter[U]) error, watched ...any) *RDD[U] {
 	rows, err := codec.RowsOf[U]()
 	if partitions == 0 {

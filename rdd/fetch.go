@@ -11,9 +11,9 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// Fetch gives every process the frames that write makes of each partition of r, in order. It computes as many
-// partitions at a time as a shuffle has. Their frames wait in the driver's memory or, if the tasks run in its process, as map
-// output does: on the disk once they are many. Write may reuse a frame's memory. The frames that Fetch gives never change.
+// Fetch gives every process the frames that write makes from each partition of r, in order. It computes [Context.Partitions] partitions at a
+// time. On a cluster, their frames wait in the driver's memory. In a local run they are stored as map output is, and so spill to disk if they
+// are many. The function write may reuse a frame's memory. The frames that Fetch gives never change.
 func Fetch[T any](ctx context.Context, r *RDD[T], name string, write func(in Partition[T], add func(frame []byte)) error) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		isHere := r.ctx.driver != nil && r.ctx.driver.Local() && r.ctx.deck == nil

@@ -14,7 +14,7 @@ const frameBytes = spill.FrameBytes
 // encoding returns how r's rows are encoded. If they cannot be, r's actions fail.
 func (r *RDD[T]) encoding() codec.Rows[T] { return encodingFor[T](r) }
 
-// encodingFor is encoding for another type that r needs.
+// encodingFor is like encoding, for some other type U that r's tasks must encode.
 func encodingFor[U, T any](r *RDD[T]) codec.Rows[U] {
 	rows, err := codec.RowsOf[U]()
 	if err != nil {

@@ -7,8 +7,7 @@ import (
 	"github.com/streamd/streamd/internal/spill"
 )
 
-// GroupByKey gives each key with all its values, in their order in r. Those of one key must
-// fit in memory.
+// GroupByKey gives each key with all its values, in their order in r. The values of one key must fit in memory.
 func GroupByKey[K comparable, V any](r *RDD[Pair[K, V]], by ...Partitioner[K]) *RDD[Pair[K, []V]] {
 	p := partitionerFor(r.ctx, by, PartitionerOf(r))
 	m := matching[K, V, V]{keyerFor(r), r.encoding(), r.encoding()}
@@ -34,13 +33,14 @@ type matching[K comparable, V, W any] struct {
 	right codec.Rows[Pair[K, W]]
 }
 
-// match shuffles whichever of a and b is not yet partitioned as the result will be.
+// match calls f with the corresponding partitions of a and b. It first shuffles each input that does not yet have the result's partitioner.
 func match[K comparable, V, W, U any](a *RDD[Pair[K, V]], b *RDD[Pair[K, W]], name string, by []Partitioner[K],
 	f func(t *Task, m matching[K, V, W], a Partition[Pair[K, V]], b Partition[Pair[K, W]], out *chunker[Pair[K, U]]) error,
 ) *RDD[Pair[K, U]] {
 	c := inner(a.ctx, b.ctx)
 	p, m := partitionerFor(c, by, PartitionerOf(a), PartitionerOf(b)), matching[K, V, W]{keyerFor(a), a.encoding(), b.encoding()}
-	return Zip(alignedIn(c, a, name, p), alignedIn(c, b, name, p), name, func(t *Task, a Partition[Pair[K, V]], b Partition[Pair[K, W]], emit Emit[Pair[K, U]]) error {
+	a, b = alignedIn(c, a, name, p), alignedIn(c, b, name, p)
+	return Zip(a, b, name, func(t *Task, a Partition[Pair[K, V]], b Partition[Pair[K, W]], emit Emit[Pair[K, U]]) error {
 		out := &chunker[Pair[K, U]]{t: t, emit: emit}
 		return out.finish(f(t, m, a, b, out))
 	}).partitionedBy(p)
@@ -53,7 +53,7 @@ func alignedIn[K comparable, V any](c *Context, r *RDD[Pair[K, V]], name string,
 	return partitionBy(r, name, p)
 }
 
-// cogroup calls each for every key, and drain before it lets go of the values that it gave.
+// cogroup calls each for every key. It calls drain before it moves on to another bucket, so that the caller can emit and release the values.
 func (m matching[K, V, W]) cogroup(t *Task, a Partition[Pair[K, V]], b Partition[Pair[K, W]], splits int, each func(K, []V, []W), drain func() error) error {
 	keys := &keySet[K]{table: table[K, struct{}]{keyer: m.keyer}}
 	left, right := newBag(t, keys, m.left, splits), newBag(t, keys, m.right, splits)

@@ -15,8 +15,8 @@ func maybe[T any](v *T) Maybe[T] {
 	return Maybe[T]{*v, true}
 }
 
-// Join pairs each row of a with each row of b that has its key. Every join holds b's
-// partition in memory, or spills it, while a's passes by: make b the smaller.
+// Join pairs each row of a with each row of b that has the same key. Every join builds a hash table of b's
+// partition, spilling if it must, and streams a's rows past it. So pass the smaller RDD as b.
 func Join[K comparable, V, W any](a *RDD[Pair[K, V]], b *RDD[Pair[K, W]], by ...Partitioner[K]) *RDD[Pair[K, Joined[V, W]]] {
 	return join(a, b, "join", outer{}, by, func(v *V, w *W) Joined[V, W] { return Joined[V, W]{*v, *w} })
 }
@@ -41,7 +41,9 @@ func FullJoin[K comparable, V, W any](a *RDD[Pair[K, V]], b *RDD[Pair[K, W]], by
 // outer says which sides' unmatched rows a join gives.
 type outer struct{ left, right bool }
 
-func join[K comparable, V, W, U any](a *RDD[Pair[K, V]], b *RDD[Pair[K, W]], name string, keep outer, by []Partitioner[K], pair func(*V, *W) U) *RDD[Pair[K, U]] {
+func join[K comparable, V, W, U any](
+	a *RDD[Pair[K, V]], b *RDD[Pair[K, W]], name string, keep outer, by []Partitioner[K], pair func(*V, *W) U,
+) *RDD[Pair[K, U]] {
 	return match(a, b, name, by, func(t *Task, m matching[K, V, W], a Partition[Pair[K, V]], b Partition[Pair[K, W]], out *chunker[Pair[K, U]]) error {
 		return joining[K, V, W, U]{m, keep, pair, out}.run(t, a, b, 0)
 	})

@@ -21,8 +21,8 @@ type Pair[K comparable, V any] struct {
 // KV returns a pair, without its types being spelt out.
 func KV[K comparable, V any](key K, value V) Pair[K, V] { return Pair[K, V]{key, value} }
 
-// keyer hashes and compares keys, the same way in every process. Each goroutine needs a
-// copy of an unused one.
+// keyer hashes and compares keys, the same way in every process. It has scratch buffers, so each
+// goroutine needs its own copy, taken before the keyer is first used.
 type keyer[K comparable] struct {
 	kind      keyKind
 	rows      codec.Rows[K]
@@ -34,9 +34,9 @@ type keyKind uint8
 
 const (
 	wordKey      keyKind = iota // an integer of eight bytes
-	halfWordKey                 // or of four
-	stringKey                   // of any named type
-	plainKey                    // any other for which == is right
+	halfWordKey                 // an integer of four bytes
+	stringKey                   // a string, or a named string type
+	plainKey                    // any other type for which == is right
 	canonicalKey                // compared by its encoding
 )
 
@@ -76,7 +76,7 @@ func (k *keyer[K]) hash(key *K) uint64 {
 	return xxh3.Hash(k.a)
 }
 
-// hashAll appends the hash of each row's key. It is hash, without a call for each common key.
+// hashAll appends the hash of each row's key. It inlines hash for the two commonest kinds of key.
 func hashAll[K comparable, V any](k *keyer[K], hashes []uint64, rows []Pair[K, V]) []uint64 {
 	for i := range rows {
 		switch key := &rows[i].Key; k.kind {

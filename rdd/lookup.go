@@ -33,8 +33,8 @@ func Lookup[K comparable, V any](ctx context.Context, r *RDD[Pair[K, V]], key K)
 	}, concat, key)
 }
 
-// Index lets the tasks of other RDDs look up keys. A process holds each partition that it has
-// looked into, beside its memory budget, for as long as the index is reachable.
+// Index lets the tasks of other RDDs look up keys. A process keeps each partition that it has read for as
+// long as the index is reachable, and that memory does not count toward its budget.
 type Index[K comparable, V any] struct {
 	node        *scheduler.Node
 	partitioner Partitioner[K]
@@ -53,7 +53,7 @@ type indexPart[K comparable, V any] struct {
 func NewIndex[K comparable, V any](r *RDD[Pair[K, V]]) *Index[K, V] {
 	p := partitionerFor(r.ctx, nil, PartitionerOf(r))
 	r = partitionBy(r, "partitionBy", p)
-	changed := r.CheckCaptured() // No action has the index in its lineage.
+	changed := r.CheckCaptured() // Checked here, because the index is in no action's lineage.
 	x := &Index[K, V]{partitioner: p, keyer: keyerFor(r), rows: r.encoding(), parts: make([]indexPart[K, V], r.Partitions())}
 	x.err, x.node = cmp.Or(r.err, changed), mapSide(r, "index", 1, func(_ *Task, in Partition[Pair[K, V]], out *shuffle.Output) error {
 		return encodeAll(x.rows, in, func(frame []byte) error {
@@ -64,8 +64,8 @@ func NewIndex[K comparable, V any](r *RDD[Pair[K, V]]) *Index[K, V] {
 	return x
 }
 
-// Lookup returns the values of a key, which are read-only. The caller must return an error from
-// it: if the key's partition is missing, the scheduler computes it and runs the task again.
+// Lookup returns the values of a key, which are read-only. If it returns an error, the task must return that error:
+// when the key's partition is missing, the scheduler computes it and runs the task again.
 func (x *Index[K, V]) Lookup(t *Task, key K) ([]V, error) {
 	if x.err != nil {
 		return nil, x.err

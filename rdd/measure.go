@@ -2,8 +2,8 @@ package rdd
 
 import "github.com/streamd/streamd/scheduler"
 
-// Measure has each task that computes r report a [scheduler.Effort] for it. That has the time of r and of its unmeasured
-// ancestors in the task, and the sum of rows over its elements. It reads the clock twice for each chunk.
+// Measure makes each task that computes r report a [scheduler.Effort] for it. The effort's time covers r and r's unmeasured ancestors in the
+// same task. Its row count is the sum of rows(element) over r's elements. Measuring reads the clock twice for each chunk.
 func (r *RDD[T]) Measure(rows func(T) int) *RDD[T] {
 	compute := *r.compute.Load()
 	r.compute.Store(new(Compute[T](func(t *Task, partition int, emit Emit[T]) error {

@@ -13,7 +13,8 @@ import (
 // order is how rows are sorted.
 type order[T any] struct {
 	compare func(a, b *T) int
-	// One of these may be set. It gives a row's key as a number or as bytes that sort as the key does.
+	// At most one of digit and text is set, and allows a radix sort. It gives a row's key as a number, or
+	// as bytes, with the same order as the key.
 	digit func(row *T) uint64
 	text  func(row *T) string
 }
@@ -51,7 +52,7 @@ func integerDigit[K any](key K) uint64 {
 	return as[uint64](key)
 }
 
-// floatDigit puts NaN first and the zeros together, as cmp.Compare does.
+// floatDigit maps a float to an integer of the same order. NaN comes first and -0 equals 0, as in cmp.Compare.
 func floatDigit(f float64) uint64 {
 	switch {
 	case math.IsNaN(f):
@@ -68,7 +69,7 @@ type sorter[T any] struct {
 	ranks, spare []radix.Rank
 }
 
-// sort gives rows in order, and equal ones as they came.
+// sort gives the rows in order. It is stable.
 func (s *sorter[T]) sort(t *Task, rows []T) Partition[T] {
 	s.ranks = slices.Grow(s.ranks[:0], len(rows))[:len(rows)]
 	for i := range s.ranks {

@@ -33,8 +33,8 @@ func Outside[T any](c *Context, f func() (T, error)) (value T, err error) {
 	return fromDriver(c, f)
 }
 
-// mayAct returns an error unless the caller may take a step of the job function. In a task's own
-// goroutine it ends the task, because a function such as Map's has no way to return the error.
+// mayAct returns an error unless the caller may run an action or call Outside. In a task's own goroutine it panics to
+// end the task instead, because a function such as Map's has no way to return the error.
 func (c *Context) mayAct() error {
 	busy := c.driver != nil && c.driver.Busy() || c.worker != nil && c.worker.Busy()
 	if busy && scheduler.InTask() {

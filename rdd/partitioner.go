@@ -37,8 +37,8 @@ func (r *RDD[T]) partitionedBy(p any) *RDD[T] {
 
 func samePartitioner(a, b any) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }
 
-// partitionerFor returns the first that is given, or else the parents' with the most
-// partitions, or else one by hash.
+// partitionerFor returns the partitioner that the user gave, if any. Otherwise it returns the parents'
+// partitioner with the most partitions, or else ByHash.
 func partitionerFor[K comparable](c *Context, given []Partitioner[K], parents ...Partitioner[K]) Partitioner[K] {
 	if len(given) > 0 && given[0] != nil {
 		return given[0]
@@ -65,7 +65,7 @@ func (p byHash[K]) Partition(key K) int {
 	return scale(k.hash(&key), int(p))
 }
 
-// scale uses the high half of a hash, and leaves the low half to tables.
+// scale maps a hash to a partition. It uses the high half of the hash, and leaves the low half to hash tables.
 func scale(hash uint64, partitions int) int { return int(hash >> 32 * uint64(partitions) >> 32) }
 
 // ByRange cuts the keys of r into so many ranges of about equal size, in order. It computes
@@ -95,11 +95,11 @@ const samplesPerRange = 300
 func boundsOf[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int, watched ...any) ([]K, error) {
 	type weighted struct {
 		Key  K
-		Rows float64 // that it stands for
+		Rows float64 // how many rows this sampled key stands for
 	}
 	partitions = cmp.Or(partitions, r.ctx.partitions)
 	if partitions < 0 {
-		r = Coalesce(r, partitions) // which fails
+		r = Coalesce(r, partitions) // reports the negative count as an error
 	}
 	size := max(20, 3*samplesPerRange*partitions/max(1, r.Partitions()))
 	return compute(ctx, r, "sample keys", nil, func(t *Task, in Partition[T]) (sample []weighted, err error) {

@@ -8,8 +8,8 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// Level says how a persisted RDD is stored. It is InMemory or Encoded, or OnDisk, or
-// one of the first two with OnDisk for what does not fit; each perhaps with Replicated.
+// Level says how a persisted RDD is stored. Choose InMemory, Encoded or OnDisk. Add OnDisk to either of the first two to
+// spill the partitions that do not fit, and add Replicated to any level for a second copy.
 type Level uint8
 
 // The parts of a level.
@@ -32,9 +32,8 @@ func (l Level) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// Persist makes r keep each partition on the worker that first computes it, for as
-// long as r is reachable and there is room. One that is evicted or lost is computed again,
-// and must come out the same. Rows read back as from a shuffle, at every level.
+// Persist makes r keep each partition on the worker that first computes it, for as long as r is reachable and there is room. A partition that
+// is evicted or lost is computed again, and must come out the same. At every level the rows are encoded and decoded, as they are in a shuffle.
 func (r *RDD[T]) Persist(level Level) *RDD[T] {
 	switch old := r.cache.Load(); {
 	case level&^Replicated == 0 || level&InMemory != 0 && level&Encoded != 0:
@@ -51,8 +50,8 @@ func (r *RDD[T]) Persist(level Level) *RDD[T] {
 	return r
 }
 
-// Prioritize sets how long a persisted RDD stays in memory: its partitions give way
-// only to those of the same priority or a higher one. The default is 0.
+// Prioritize sets the priority of a persisted RDD. Its partitions are evicted only to make room for an
+// RDD of the same or a higher priority. The default is 0.
 func (r *RDD[T]) Prioritize(priority int) *RDD[T] {
 	if c := r.cache.Load(); c != nil {
 		c.dataset.Priority.Store(int64(priority))

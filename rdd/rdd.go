@@ -70,7 +70,7 @@ type Parent struct {
 	err        error
 }
 
-// Narrow makes r a parent, of whose partitions each of the child's needs a few.
+// Narrow makes r a parent with a narrow dependency. The function needs lists the partitions of r that a child's partition reads.
 func (r *RDD[T]) Narrow(needs func(partition int) []int) Parent {
 	return Parent{scheduler.Dependency{Parent: r.node, Narrow: needs}, r.err}
 }
@@ -97,8 +97,8 @@ func New[T any](c *Context, name string, partitions int, compute Compute[T], par
 	return r.watch(compute)
 }
 
-// Prefer names, for each partition of r, the machines where it is best computed: by host name
-// or by address. A task waits briefly for a slot there. Hosts is called on the driver, often.
+// Prefer names, for each partition of r, the machines where it is best computed, by host name or by address. A task
+// waits briefly for a slot on one of them. The driver calls hosts often, so it must be cheap.
 func (r *RDD[T]) Prefer(hosts func(partition int) []string) *RDD[T] {
 	r.node.Hosts = hosts
 	return r
@@ -145,7 +145,7 @@ func (r *RDD[T]) Truncate(restore Compute[T]) {
 // chunkRows is how many rows are passed at once.
 const chunkRows = 1024
 
-// emitAll is also where a task notices that it has been cancelled.
+// emitAll emits rows in chunks. It is also where a task notices that it has been cancelled.
 func emitAll[T any](t *Task, rows []T, emit Emit[T]) error {
 	for chunk := range slices.Chunk(rows, chunkRows) {
 		if err := t.Context().Err(); err != nil {

@@ -6,9 +6,9 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// choose returns the cached nodes to checkpoint, besides those covered already, to bring the
-// work behind an action within a target. It takes the smallest one that is enough, and until
-// there is one, whichever saves the most time for its size.
+// choose returns the cached nodes to checkpoint so that recomputing an action's input would take no more work than target. Covered holds
+// the nodes that already have a checkpoint under way, and choose adds to it. If a single node is enough to reach the target, it takes the
+// smallest such node. Otherwise it takes the node that saves the most time per byte, and repeats.
 func choose(s *scheduler.Scheduler, action *scheduler.Node, covered map[*scheduler.Node]bool, target time.Duration) (chosen []*scheduler.Node) {
 	costs := map[*scheduler.Node]scheduler.Cost{}
 	var candidates []*scheduler.Node
@@ -34,7 +34,7 @@ func choose(s *scheduler.Scheduler, action *scheduler.Node, covered map[*schedul
 			delete(covered, n)
 			score := float64(before-max(after, target)) / size
 			if after <= target {
-				score += float64(before) // more than any that is not enough can have
+				score += float64(before) // outscores every node that does not reach the target
 			}
 			if score > bestScore {
 				best, bestScore = n, score

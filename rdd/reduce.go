@@ -13,10 +13,12 @@ import (
 // ErrEmpty says that an action needs a row, and the RDD has none.
 var ErrEmpty = errors.New("the RDD is empty")
 
-// compute calls f on some partitions, or on all, and gives every process what finish makes of
-// the values on the driver. f must have no side effects: a straggler runs twice at once. Watched is
-// the user's part in f.
-func compute[T, V, R any](ctx context.Context, r *RDD[T], name string, partitions []int, f func(*Task, Partition[T]) (V, error), finish func([]V) (R, error), watched ...any) (R, error) {
+// compute calls f on the given partitions, or on all if there are none. The driver passes the values to finish, and every process gets its
+// result. A straggler may run twice at once, so f must have no side effects. Watched lists the user's functions and values that f uses.
+func compute[T, V, R any](
+	ctx context.Context, r *RDD[T], name string, partitions []int,
+	f func(*Task, Partition[T]) (V, error), finish func([]V) (R, error), watched ...any,
+) (R, error) {
 	return gather(ctx, NewAction(r, name, f).watch(watched...), scheduler.Job{Partitions: partitions, Speculate: true}, finish)
 }
 
@@ -47,7 +49,7 @@ func Count[T any](ctx context.Context, r *RDD[T]) (int, error) {
 // Reduce combines the rows, in order, with f, which must be associative. It may change its first
 // argument and return it. With no rows the error is [ErrEmpty].
 func Reduce[T any](ctx context.Context, r *RDD[T], f func(a, b T) T) (T, error) {
-	copyOf := codec.Copier[T]() // The first row may be cached.
+	copyOf := codec.Copier[T]() // f may change its first argument, and the first row may belong to a cache.
 	reduce := func(sum Maybe[T], rows []T) Maybe[T] {
 		if !sum.OK && len(rows) > 0 {
 			sum, rows = Maybe[T]{copyOf(rows[0]), true}, rows[1:]
@@ -115,8 +117,8 @@ func Aggregate[T, S any](ctx context.Context, r *RDD[T], zero S, add func(sum S,
 	}, zero, add)
 }
 
-// Foreach calls f with each row, where it is computed. After a failure it does so again for the
-// whole partition, but never twice at once.
+// Foreach calls f with each row, on the worker that computes it. After a failure it calls f again for
+// the whole partition, but it never runs a partition twice at once.
 func Foreach[T any](ctx context.Context, r *RDD[T], f func(t *Task, row T) error) error {
 	_, err := gather(ctx, NewAction(r, "foreach", func(t *Task, in Partition[T]) (bool, error) {
 		return true, in.Each(func(row T) error { return f(t, row) })

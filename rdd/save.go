@@ -120,7 +120,7 @@ func (s *saving) commit(ctx context.Context) error {
 	return storage.SyncFolder(filepath.Dir(s.final))
 }
 
-// abort leaves the mark on S3, where a task that is still running may yet add its part.
+// abort removes the parts that were written. On S3 it leaves _INCOMPLETE, because a task that is still running may yet add its part.
 func (s *saving) abort(ctx context.Context) (err error) {
 	if s.draft != s.final {
 		return os.RemoveAll(s.draft)

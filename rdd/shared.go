@@ -28,8 +28,8 @@ func Broadcast[T any](c *Context, value T) (frozen T, err error) {
 // Copier returns a function that makes deep copies of an encodable type, such as a [Combiner]'s Start may need.
 func Copier[T any]() func(T) T { return codec.Copier[T]() }
 
-// Accumulator sums what tasks add to it. Each partition of each operator counts once, when it
-// has been computed in full, however often that happens.
+// Accumulator sums what tasks add to it. An operator's additions for a partition count once that partition
+// has been computed in full, and they count only once, even if it is recomputed.
 type Accumulator[V any] struct {
 	ctx    *Context
 	node   *scheduler.Node

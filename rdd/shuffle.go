@@ -5,9 +5,8 @@ import (
 	"github.com/streamd/streamd/shuffle"
 )
 
-// Shuffle ends a stage. Write encodes each partition of r as frames for the new
-// partitions. Each of those is then the frames written for it, in the order of
-// r's partitions, as one chunk. The frames are read-only, and stay valid.
+// Shuffle ends a stage. The function write encodes each partition of r as frames for the new partitions. Each new partition is a single chunk,
+// which holds all the frames written for it, in the order of r's partitions. The frames are read-only, and stay valid.
 func Shuffle[T any](r *RDD[T], name string, partitions int, write func(t *Task, in Partition[T], out *shuffle.Output) error) *RDD[[]byte] {
 	written := mapSide(r, name, partitions, write)
 	return New(r.ctx, "shuffle", partitions, func(t *Task, p int, emit Emit[[]byte]) error {

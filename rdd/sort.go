@@ -32,7 +32,7 @@ func SortFunc[T any](ctx context.Context, r *RDD[T], compare func(a, b T) int, p
 	return sortBy(ctx, r, partitions, func(row *T) T { return *row }, compare, order[T]{compare: func(a, b *T) int { return compare(*a, *b) }}, compare)
 }
 
-// sortBy takes in watched the user's function that the others call.
+// sortBy shuffles r into ranges of keys, and sorts each range. Watched is the user's function that key, compare and o call.
 func sortBy[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*T) K, compare func(a, b K) int, o order[T], watched any) (*RDD[T], error) {
 	bounds, err := boundsOf(ctx, r, partitions, key, compare, watched)
 	if err != nil {
@@ -49,7 +49,7 @@ func sortBy[T, K any](ctx context.Context, r *RDD[T], partitions int, key func(*
 	}, watched), o).watch(watched), nil
 }
 
-// sortEach sorts each partition. What is too much for memory it sorts in runs, and merges.
+// sortEach sorts each partition. If a partition does not fit in memory, it spills sorted runs and merges them.
 func sortEach[T any](r *RDD[T], o order[T]) *RDD[T] {
 	rows := r.encoding()
 	return Transform(r, "sort", func(t *Task, in Partition[T], emit Emit[T]) error {

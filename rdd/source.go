@@ -9,8 +9,8 @@ import (
 	"github.com/streamd/streamd/internal/codec"
 )
 
-// FromSlice spreads the driver's rows, as they are now, over partitions. Here and elsewhere, 0
-// partitions means the context's default. Rows that cannot be encoded must be the same in every process.
+// FromSlice spreads the driver's rows, as they are now, over partitions. In every function that takes a number of partitions, 0
+// means the context's default. If the rows cannot be encoded, every process must pass the same rows.
 func FromSlice[T any](c *Context, rows []T, partitions int) *RDD[T] {
 	partitions = cmp.Or(partitions, c.partitions)
 	parts, err := codec.For[[]T]()

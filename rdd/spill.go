@@ -7,11 +7,11 @@ import (
 	"github.com/streamd/streamd/internal/spill"
 )
 
-// stepRows is how often an operator looks at what it holds.
+// stepRows is how many rows an operator takes between two checks of its memory.
 const stepRows = 256
 
-// inSteps passes a partition to add, and calls check after every stepRows rows. So where an
-// operator spills, and with that the order of its output, does not depend on the chunks.
+// inSteps passes a partition to add, and calls check after every stepRows rows. The points at which an operator
+// spills decide the order of its output, so they must not depend on the sizes of the chunks.
 func inSteps[T any](in Partition[T], add func(rows []T), check func() error) error {
 	left := stepRows
 	return in(func(chunk []T) error {
@@ -41,7 +41,7 @@ func withRoom[T any](s []T, more int) []T {
 	return s
 }
 
-// inRuns calls full with each run of rows that takes so many bytes, and returns the rest.
+// inRuns collects rows, and calls full each time that they reach the given bytes. It returns the rows left over.
 func inRuns[T any](in Partition[T], rows codec.Rows[T], bytes int, full func(run []T) error) (rest []T, err error) {
 	weight := 0
 	err = inSteps(in, func(more []T) {
@@ -63,7 +63,7 @@ type buckets[K comparable, V any] struct {
 	keyer[K]
 	t      *Task
 	rows   codec.Rows[Pair[K, V]]
-	splits int // that came before this one
+	splits int // how many times these rows have already been split into buckets
 	disk   *scatter[Pair[K, V]]
 }
 

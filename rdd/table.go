@@ -14,7 +14,7 @@ type table[K comparable, C any] struct {
 	keyer[K]
 	entries  []Pair[K, C]
 	slots    []uint64 // open addressing: the low half of the hash, then the number plus one
-	keyBytes int      // that the keys refer to
+	keyBytes int      // the memory that the keys point to
 	text     []byte   // room for copies of string keys
 	hashes   []uint64
 	ids      []int32
@@ -41,8 +41,8 @@ func (x *table[K, C]) reset() {
 	x.entries, x.keyBytes = x.entries[:0], 0
 }
 
-// number returns the number of each row's key, valid until the next call. A key that is
-// missing is added with a zero value, or else is absent.
+// number returns the number of each row's key, in a slice that is valid until the next call. If add is
+// true, a missing key is added with a zero value. Otherwise its number is absent.
 func number[K comparable, V, C any](x *table[K, C], rows []Pair[K, V], add bool) []int32 {
 	if add || x.slots == nil {
 		x.grow(len(rows))
@@ -75,8 +75,8 @@ func number[K comparable, V, C any](x *table[K, C], rows []Pair[K, V], add bool)
 	return ids
 }
 
-// find returns the number of a key, or else the slot for it. With keyers of their own,
-// many goroutines may call it.
+// find returns the number of a key, or else absent and the free slot where the key would go. Several
+// goroutines may call it at once if each passes its own keyer.
 func (x *table[K, C]) find(k *keyer[K], key *K, hash uint64) (id int32, free uint64) {
 	mask := uint64(len(x.slots) - 1)
 	for free = hash & mask; x.slots[free] != 0; free = (free + 1) & mask {
@@ -110,7 +110,7 @@ func (x *table[K, C]) grow(keys int) {
 	}
 }
 
-// own copies what a key refers to: it may be a small part of a large block of text.
+// own replaces a key with a deep copy. The original may point into a large block of text, which the table would keep alive.
 func (x *table[K, C]) own(key *K) {
 	x.keyBytes += x.rows.Weigh(key)
 	if x.kind != stringKey {

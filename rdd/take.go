@@ -10,14 +10,14 @@ import (
 	"github.com/streamd/streamd/internal/spill"
 )
 
-// Take returns the first n rows, or all if there are fewer. It computes one partition, and
-// then four times as many as before until it has them.
+// Take returns the first n rows, or all if there are fewer. It computes 1 partition, then 4 more, then 16, and so on until it has enough rows.
 func Take[T any](ctx context.Context, r *RDD[T], n int) (rows []T, err error) {
 	left, err := r.node.AllPartitions(), r.err
 	for wave := 1; len(rows) < n && len(left) > 0 && err == nil; wave *= 4 {
 		var more []T
 		wanted, partitions := n-len(rows), left[:min(wave, len(left))]
-		more, err = compute(ctx, r, "take", partitions, func(_ *Task, in Partition[T]) ([]T, error) { return in.first(wanted) }, func(parts [][]T) ([]T, error) {
+		first := func(_ *Task, in Partition[T]) ([]T, error) { return in.first(wanted) }
+		more, err = compute(ctx, r, "take", partitions, first, func(parts [][]T) ([]T, error) {
 			all := slices.Concat(parts...)
 			return all[:min(wanted, len(all))], nil
 		}, n)
@@ -50,7 +50,7 @@ func First[T any](ctx context.Context, r *RDD[T]) (row T, err error) {
 	return rows[0], err
 }
 
-// TakeOrdered returns the n least rows in order, and equal ones as they are in r.
+// TakeOrdered returns the n least rows in order. Equal rows keep their order in r.
 func TakeOrdered[T any](ctx context.Context, r *RDD[T], n int, compare func(a, b T) int) ([]T, error) {
 	return compute(ctx, r, "takeOrdered", nil, func(_ *Task, in Partition[T]) ([]T, error) {
 		l := least[T]{n: n, compare: compare}
@@ -105,7 +105,7 @@ func TakeSample[T any](ctx context.Context, r *RDD[T], n int, seed uint64) ([]T,
 
 func byLot[T any](a, b Pair[uint64, T]) int { return cmp.Compare(a.Key, b.Key) }
 
-// draw gives each row a random lot. It returns the n rows with the lowest, and how many there were.
+// draw gives each row a random number, its lot. It returns the n rows with the lowest lots, and the count of all rows.
 func draw[T any](in Partition[T], n int, random *rand.Rand) (drawn []Pair[uint64, T], rows int, err error) {
 	l, lots := least[Pair[uint64, T]]{n: n, compare: byLot[T]}, random.Uint64()
 	err = in(func(chunk []T) error {

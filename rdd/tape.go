@@ -45,8 +45,8 @@ func (d *deck) record(lane string, entry []byte) {
 
 var errStopped = errors.New("the replay has come far enough")
 
-// next stops the job at the first action after the RDD that is wanted, before it can change a
-// variable that the RDD has captured.
+// next returns a lane's next recorded entry. Once the RDD stopAt has been built, it stops the job instead,
+// so that the job cannot go on to change a variable which that RDD captures.
 func (d *deck) next(lane string) ([]byte, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -80,14 +80,14 @@ func remember[T any](d *deck, r *RDD[T]) {
 	}})
 }
 
-// Replay calls a job function with a tape's answers, as far as the RDD with an id, or to its end
-// if that is empty. It gives the RDDs that were built to inspect, whose tasks run one at a time.
+// Replay calls a job function, and answers its actions from the tape. It stops once the RDD with the given id is built, or at the job's
+// end if id is empty. It then passes the RDDs that were built to inspect. Their tasks run one at a time.
 func Replay(tape Tape, job func(*Context) error, id string, inspect func([]Replayed) error) error {
 	c := OnDriver(scheduler.NewLocal(1), tape.Partitions)
 	c.deck = &deck{tape: &tape, playing: true, stopAt: id}
 	err := job(c)
 	if len(c.deck.built) > 0 {
-		err = inspect(slices.Clone(c.deck.built)) // the job failed when it ran too, or was stopped
+		err = inspect(slices.Clone(c.deck.built)) // the job's own error is expected: it was recorded, or is errStopped
 	}
 	return cmp.Or(err, c.Close())
 }

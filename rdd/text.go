@@ -14,8 +14,8 @@ import (
 	"github.com/streamd/streamd/internal/textfile"
 )
 
-// TextFile has the lines of a file, a folder or a glob, local or at s3://…, in about so many
-// partitions. The driver lists the files at once. One that is gzip is not split.
+// TextFile has the lines of a file, a folder or a glob, local or at s3://…, in about the given number of
+// partitions. The driver lists the files at once. A gzip file is not split.
 func TextFile(ctx context.Context, c *Context, location string, partitions int) (*RDD[string], error) {
 	splits, err := Outside(c, func() ([]textfile.Split, error) {
 		if partitions < 0 {

@@ -16,7 +16,7 @@ type Batch struct {
 	Weights []int64
 }
 
-// Weight returns a row's.
+// Weight returns a row's weight, which is 1 if the batch has no weights.
 func (b *Batch) Weight(row int) int64 {
 	if b.Weights == nil {
 		return 1
@@ -55,7 +55,7 @@ func (b *Batch) Take(src *Batch, rows []int32) {
 	}
 }
 
-// Sequence lists the first rows of batches, and keeps the list from one to the next.
+// Sequence is a reusable list of the row numbers 0, 1, 2 and so on.
 type Sequence []int32
 
 // First returns the numbers from 0 up to n. They must not be changed.

@@ -13,7 +13,7 @@ import (
 // binding moves a whole column between a vector and Go values of one type.
 type binding struct {
 	typ   Type
-	load  func(v *Vector, to values) // every row, null or not; there is at least one
+	load  func(v *Vector, to values) // fills every row, even the null ones; to must have at least one
 	zero  func(p unsafe.Pointer)
 	write func(v *Vector, from values) error // appends
 

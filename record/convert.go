@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Holds reports whether each value of u is, as it is laid out, the same value of t.
+// Holds reports whether a vector of type u can serve as one of type t with no conversion, as an INT can serve as a BIGINT.
 func (t Type) Holds(u Type) bool {
 	switch {
 	case t.Unsigned > 0:
@@ -21,14 +21,13 @@ func (t Type) Holds(u Type) bool {
 	return t.Equal(u)
 }
 
-// A Converter gives values that a file or message has typed the types that a table
-// declares. A scalar is converted as if its text had been read from JSON or CSV, and a
-// struct's fields are found by name.
+// A Converter converts values from the types that a file or message gives them to the types that a table declares. A scalar is
+// converted as if its text had been read from JSON or CSV, and a struct's fields are matched by name.
 type Converter struct {
 	Notation Notation
 	// Exact refuses a number with more places than its decimal column has, which is otherwise rounded.
 	Exact bool
-	// Inferred, if set, decides on a value in a field that the table's struct lacks, which is otherwise dropped.
+	// Inferred, if set, is told of each value in a field that the table's struct lacks, and may refuse it. Otherwise the value is dropped.
 	Inferred *InferredRead
 
 	text []byte
@@ -47,7 +46,7 @@ func (c *Converter) Append(dst, src *Vector, row int) error {
 		dst.Floats = append(dst.Floats, src.Floats[row])
 	case !to.IsNested() && !from.IsNested():
 		notation := c.Notation
-		if from == Date || from == Timestamp { // whose text is not the table's
+		if from == Date || from == Timestamp { // AppendText writes these in the usual form, not in the table's pattern
 			notation.Times = nil
 		}
 		c.text = AppendText(c.text[:0], src, row)

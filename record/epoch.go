@@ -25,8 +25,8 @@ const (
 
 var errEpoch = errors.New("its unit is unclear; set the option epoch to 'seconds', 'millis', 'micros' or 'nanos'")
 
-// Usual is the fast path for a whole number with that many digits and no leading
-// zero: it takes seconds and milliseconds between 2001 and 2286.
+// Usual is the fast path for a whole number n that was written with the given count of digits and no
+// leading zero. It accepts only seconds and milliseconds between 2001 and 2286.
 func (u EpochUnit) Usual(n int64, digits int) (micros int64, ok bool) {
 	if digits == 13 {
 		return n * 1000, u == EpochAuto || u == EpochMillis
@@ -39,7 +39,7 @@ func (u EpochUnit) parse(text []byte) (int64, error) {
 	if micros, ok := u.Usual(n, digits); ok && digits == len(text) && text[0] != '0' {
 		return micros, nil
 	}
-	const scale = 9 // so that rounding to it loses nothing that is kept
+	const scale = 9 // enough places that rounding here cannot change the microseconds
 	x, err := decimal.Parse(text, scale)
 	if errors.Is(err, decimal.ErrSyntax) {
 		return 0, errSyntax

@@ -26,11 +26,11 @@ type Notation struct {
 type TimeFormats struct {
 	// The options dateFormat, timestampFormat and timestampNTZFormat, from [calendar.CompileForParsing].
 	Date, Timestamp, TimestampNTZ *calendar.Pattern
-	// Zone is the option timeZone: that of a time which names none. Nil is UTC.
+	// Zone is the option timeZone, which applies to a time whose text names no zone. Nil is UTC.
 	Zone *time.Location
 }
 
-// patternOf returns the pattern of a type, which may be nil, and its option.
+// patternOf returns the pattern of a type, which may be nil, and the name of the option that sets it.
 func (f *TimeFormats) patternOf(t Type) (*calendar.Pattern, string) {
 	switch {
 	case t.Kind == Date:
@@ -59,9 +59,8 @@ var (
 	errPoint     = errors.New("the option decimal is ',', so it cannot have a point; write it without thousands separators")
 )
 
-// AppendField adds the value of a field of a file or message. It is
-// [Vector.AppendParsed], and also reads what data has and casts refuse: whole
-// numbers such as 3.0, binary as [AppendText] writes it, and all that a Notation covers.
+// AppendField parses a field of a file or message, and adds its value. It is like [Vector.AppendParsed], but also accepts forms that occur in
+// data and that a cast refuses: integers written as 3.0, binary in base64, and the forms that a Notation allows.
 func (v *Vector) AppendField(text []byte, n Notation) (err error) {
 	switch v.Type.Kind {
 	case String:
@@ -109,7 +108,8 @@ func (v *Vector) appendTime(text []byte, n Notation) error {
 			return v.appendInt(value, nil)
 		}
 	}
-	// Beside a pattern, which may be of digits alone, a number is a count only if its unit is given.
+	// A pattern such as yyyyMMdd also matches digits. So if there is a pattern, a number is read as time
+	// since 1970 only if the option epoch is set.
 	isDashed := len(text) > 4 && text[4] == '-'
 	if v.Type.Kind == Timestamp && !isDashed && (pattern == nil || n.Epoch != EpochAuto) {
 		if micros, err := n.Epoch.parse(text); !errors.Is(err, errSyntax) {

@@ -25,7 +25,8 @@ type InferredRead struct {
 	whole bool
 }
 
-// Read begins a reading of some columns. A * inside a query whose result needs only some of them loses nothing.
+// Read starts a task's read of some of the columns. Extra fields are errors only if the query has a * and also reads every column.
+// If a * is in a subquery whose result uses only some columns, extra fields cannot change the result.
 func (in *Inferred) Read(columns Schema) *InferredRead {
 	if in == nil {
 		return nil
@@ -33,8 +34,8 @@ func (in *Inferred) Read(columns Schema) *InferredRead {
 	return &InferredRead{in, in.Starred && len(columns) >= len(in.Columns)}
 }
 
-// Extra deals with a value that no column holds. It returns an error if the query wants whole
-// records. Otherwise the result does not depend on the value, and it only warns, once.
+// Extra is called for a field that no column holds. It returns an error if the query wants whole records. Otherwise
+// the result does not depend on the field, so it only logs a warning, once for the table.
 func (in *InferredRead) Extra(field string) error {
 	if in.whole {
 		return &FieldError{Field: field, Err: errNotInferred}

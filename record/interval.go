@@ -28,7 +28,7 @@ const (
 var timeUnits = [...]struct {
 	name      string
 	size      int64
-	separator byte // that comes before it, when it follows a longer unit
+	separator byte // written before this unit when it follows a longer one
 }{
 	Year: {"YEAR", 12, 0}, Month: {"MONTH", 1, '-'},
 	Day: {"DAY", microsPerDay, 0}, Hour: {"HOUR", 3600 * microsPerSecond, ' '},

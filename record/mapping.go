@@ -29,8 +29,8 @@ import (
 //	decimal.Decimal              DECIMAL(10,2), given the tag `decimal:"10,2"`
 //	slices, structs              ARRAY, STRUCT
 //
-// A null, or a field that a record lacks, is a nil pointer or slice, and the other way round.
-// Any other field takes it as its zero value only if its json tag says omitempty or omitzero.
+// A null or a missing field becomes a nil pointer or slice, and a nil becomes a null. A field of any other type
+// accepts a null only if its json tag says omitempty or omitzero, and then gets its zero value.
 type Mapping[T any] struct {
 	fields fieldBindings
 }
@@ -55,9 +55,8 @@ func (m *Mapping[T]) Schema() Schema { return m.fields.schema() }
 // IsPointer reports whether a column's Go type is a pointer.
 func (m *Mapping[T]) IsPointer(column int) bool { return m.fields[column].pointer }
 
-// Rows appends the rows of b, which has the mapping's schema, to dst. They share no
-// memory with b. Those of one call share an allocation for each column, so clone a
-// string that is to outlive most of the others.
+// Rows appends the rows of b, which has the mapping's schema, to dst. They share no memory with b. The rows of one call share
+// an allocation for each column, so clone a string that you keep much longer than the other rows.
 //
 // A row with a null that T cannot hold is rejected for the given reason and left
 // out of the origin that is returned. If b has no origin, it is an error.
@@ -108,7 +107,7 @@ func (m *Mapping[T]) Fill(b *Batch, rows []T) error {
 	return nil
 }
 
-// compiler makes bindings. It holds the types that it is inside of.
+// compiler makes bindings. It lists the enclosing types, to detect a type that contains itself.
 type compiler []reflect.Type
 
 // field returns the columns of one struct field: none, one, or those embedded in it.

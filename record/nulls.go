@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A null that became a zero would pass for a real amount, so a Go type must say where it takes one.
+// A null that silently became zero would look like a real amount, so a Go type must opt in to nulls.
 var errNull = errors.New("it is null or missing, which its Go type cannot hold; make that a pointer, or tag the field omitempty to get the zero value")
 
 func (b binding) orNil() binding {
@@ -14,7 +14,7 @@ func (b binding) orNil() binding {
 	return b
 }
 
-// mayRefuse is false if no row has a refusal, which it finds a column at a time.
+// mayRefuse is a quick check of whole columns. If it returns false, no row has a null that its Go type cannot hold.
 func (fs fieldBindings) mayRefuse(columns []*Vector) bool {
 	for i := range fs {
 		if f, v := &fs[i], columns[i]; !f.nullable && slices.Contains(v.Nulls, true) || f.parts.mayRefuse(v.Children) {

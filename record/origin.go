@@ -29,13 +29,13 @@ type Raw struct {
 	// Spell is set by a source whose records have no bytes of their own, such as
 	// Parquet. Values then holds a nil for each, and Spell makes up its text.
 	Spell func(i int) []byte
-	// Context, unless it is nil, returns what the source needs beside these records' bytes to decode
-	// them again, such as the header of their file. It is kept with those that are rejected.
+	// Context, unless it is nil, returns what else the source needs to decode these records again, such as
+	// the header of their file. It is stored with the rejected records.
 	Context func() []byte
 
 	Rejections []Rejection
-	// Used, unless it is nil, counts the rows of each record that have reached state or a sink, up to [ManyRows].
-	// Those include the rows that were then found to be late, or were refused.
+	// Used, unless it is nil, counts for each record how many of its rows have reached state or a sink, up to [ManyRows].
+	// The count includes rows that the operator then found late, or that the sink refused.
 	Used []uint8
 	// Withheld has, by their index, the records that an earlier attempt has rejected. Their rows must not be written.
 	Withheld map[int32]Rejection
@@ -97,7 +97,7 @@ func (o Origin) IsWithheld(row int) bool {
 	return withheld
 }
 
-// RejectWithheld rejects such a row's record as the earlier attempt did.
+// RejectWithheld rejects the record of a withheld row, for the same reason as the earlier attempt did.
 func (o Origin) RejectWithheld(row int) {
 	o.Raw.Rejections = append(o.Raw.Rejections, o.Raw.Withheld[o.Index[row]])
 	if o.Raw.Used != nil {

@@ -95,7 +95,8 @@ func BoundsOf(v *Vector) Bounds {
 	return b
 }
 
-// extremeBytes is extremes for strings. Their first eight bytes show that most lie between the least and the greatest so far.
+// extremeBytes is extremes for strings. For most strings, comparing the first eight bytes shows that
+// they are neither the least nor the greatest.
 func extremeBytes(v *Vector, first int) []int32 {
 	least, greatest := first, first
 	above, below := prefixOf(v.Bytes(first)), prefixOf(v.Bytes(first))
@@ -135,7 +136,7 @@ func extremes(v *Vector, first int, less func(i, j int) bool) []int32 {
 	return []int32{int32(least), int32(greatest)}
 }
 
-// MayHold is false only if p is true of none of some rows, given the bounds of their columns.
+// MayHold reports whether p may be true of any row within the given bounds. If it returns false, the rows can be skipped.
 func (p Predicate) MayHold(boundsOf func(column int) Bounds) bool {
 	switch p.Op {
 	case All:

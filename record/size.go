@@ -14,7 +14,7 @@ func (b *Batch) Size() (size int) {
 // Size returns about how many bytes the vector's values take.
 func (v *Vector) Size() int { return v.SizeOf(0, v.Len()) }
 
-// SizeOf returns about how many bytes the rows from up to to take.
+// SizeOf returns about how many bytes the rows in [from, to) take.
 func (v *Vector) SizeOf(from, to int) (size int) {
 	switch v.Layout {
 	case InInts, InFloats:

@@ -222,7 +222,7 @@ type TimestampWriter struct {
 	date []byte
 }
 
-// Append appends one.
+// Append appends a timestamp as RFC 3339 in UTC.
 func (w *TimestampWriter) Append(dst []byte, micros int64) []byte {
 	days, rest := splitDays(micros)
 	if days != w.days || w.date == nil {

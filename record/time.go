@@ -27,8 +27,8 @@ type cursor struct {
 	at   int
 	bad  bool
 
-	inField bool           // so it also reads what a cast refuses: 2026.01.31, and a region
-	region  *time.Location // whose clocks show the time, or nil if it has an offset or is in UTC
+	inField bool           // the text is a field of a record, so 2026.01.31 and region names are allowed too
+	region  *time.Location // the zone of the time, or nil if the time has an offset or is in UTC
 }
 
 func (c *cursor) done() bool { return c.at == len(c.text) }
@@ -204,8 +204,8 @@ func UsualTimestamp(text []byte) (micros int64, ok bool) {
 	return micros, err == nil && (len(rest) == 0 || len(rest) == 1 && rest[0] == 'Z')
 }
 
-// digitPairs checks eight bytes against a pattern that has digits where the mask
-// is set. Each byte of the result is the number that starts there and has two digits.
+// digitPairs checks eight bytes of text against a pattern. Where the mask is set the text must have a digit, and elsewhere the
+// pattern's own byte. Byte i of the result is the two-digit number that starts at byte i of the text.
 func digitPairs(text []byte, pattern string, mask uint64) (pairs uint64, ok bool) {
 	const ones = 0x0101010101010101
 	w := binary.LittleEndian.Uint64(text) ^ binary.LittleEndian.Uint64([]byte(pattern))

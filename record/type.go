@@ -62,12 +62,12 @@ type Type struct {
 	NoZone bool `json:",omitempty"`
 	// FirstUnit and LastUnit are zero for an interval that has all the units of its kind. Use [IntervalOf] and [Type.Units].
 	FirstUnit, LastUnit TimeUnit `json:",omitempty"`
-	// Unread tells a source that nothing reads this field of a struct, so it may give nulls for it. [Type.Equal] ignores it,
-	// so a source that heeds it must not take a decoder of one read for another just because their columns are equal.
+	// Unread tells a source that nothing reads this field of a struct, so the source may give nulls for it. [Type.Equal] ignores Unread. A
+	// source that skips such fields must therefore not reuse a decoder for another read just because the columns are equal.
 	Unread bool `json:"-"`
 }
 
-// ReadingAlso returns t, with only those fields unread that are so in an equal type too.
+// ReadingAlso merges two reads of equal types. A field of the result is Unread only if it is Unread in both t and u.
 func (t Type) ReadingAlso(u Type) Type {
 	if u.Unread {
 		return t
@@ -177,7 +177,8 @@ func (s Schema) Index(name string) int {
 	return slices.IndexFunc(s, func(f Field) bool { return strings.EqualFold(f.Name, name) })
 }
 
-// IndexFor is Index for one of some columns. It passes over a field that has the exact name of another of them.
+// IndexFor finds the field for the column with this name, which is one of columns. It is like Index, but a field that another
+// column names exactly does not match: with the columns id and ID, a field ID matches only the column ID.
 func (s Schema) IndexFor(columns Schema, name string) int {
 	i := s.Index(name)
 	if i >= 0 && s[i].Name != name && slices.Contains(columns.Names(), s[i].Name) {
@@ -191,7 +192,7 @@ func (s Schema) HasTwin(name string) bool {
 	return slices.ContainsFunc(s, func(f Field) bool { return f.Name != name && strings.EqualFold(f.Name, name) })
 }
 
-// Key returns what tells one of the fields from the others: its name in lower case, unless it has a twin.
+// Key returns a string that identifies a field in s: its name in lower case, or its exact name if [Schema.HasTwin] is true of it.
 func (s Schema) Key(name string) string {
 	if s.HasTwin(name) {
 		return name

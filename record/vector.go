@@ -23,9 +23,8 @@ type Vector struct {
 	Data     []byte
 	Children []*Vector // one for each of Type.Fields
 
-	// Words is set if the vector is coded: it holds nothing itself, and its row i is row
-	// Codes[i] of Words. A coded vector has no nulls, goes only to a reader that has asked
-	// for such, and can only be passed to AppendRows.
+	// Words is set if the vector is dictionary-encoded. The vector then holds no values itself, and its row i is row Codes[i] of Words. Such a
+	// vector has no nulls, goes only to a reader that has asked for dictionaries, and can only be passed to AppendRows.
 	Words *Vector
 	Codes []int32
 
@@ -174,7 +173,7 @@ func (v *Vector) Reset() {
 	v.Words = nil
 }
 
-// AppendRange adds rows from up to to of src, which has the same type.
+// AppendRange adds the rows in [from, to) of src, which has the same type.
 func (v *Vector) AppendRange(src *Vector, from, to int) {
 	for i, base := from, v.Len()-from; i < min(to, len(src.Nulls)); i++ {
 		if src.Nulls[i] {
@@ -244,8 +243,8 @@ func (v *Vector) AppendRows(src *Vector, rows []int32) {
 	}
 }
 
-// chunk is moved in a few instructions, where a copy of just a short string's bytes would be a call.
-// It must pass through a variable, or the compiler allows for an overlap, and makes the call after all.
+// chunk is a fixed size that the compiler copies in a few instructions, whereas copying a short string's exact bytes calls memmove. Copy
+// it through a local variable: otherwise the compiler must allow for an overlap, and calls memmove after all.
 type chunk = [48]byte
 
 // AppendPadded is AppendBytes for bytes whose spare capacity may be read too.

@@ -19,13 +19,14 @@ type captures struct {
 	watched bool // it or an ancestor has a watch
 }
 
-// Watch gives a new node, which has no children yet, the variables of its functions. They may be nil.
+// Watch sets the watch on the variables that a node's functions capture, or nil for none. Call it before the node has children.
 func (n *Node) Watch(w *capture.Watch) {
 	n.watch = w
 	n.watched = w != nil || slices.ContainsFunc(n.Dependencies(), n.leadsToWatch)
 }
 
-// leadsToWatch stops at the state of a stream's earlier batch.
+// leadsToWatch reports whether a parent or one of its ancestors has a watch. It does not follow an edge to a
+// pinned node of another scope, which is the state of a stream's earlier batch.
 func (n *Node) leadsToWatch(d Dependency) bool {
 	return d.Parent.watched && (!d.Parent.Pinned || d.Parent.ID.Scope == n.ID.Scope)
 }
@@ -48,9 +49,9 @@ func watchedLineage(last *Node, follow func(Dependency) bool) iter.Seq[*Node] {
 	}
 }
 
-// Watches returns those of the functions that computing n calls. It stops at the shuffles and the cached
-// nodes that have been computed, since a partition of those that is computed again must have its first checksum.
-// The caller calls computed once n has been, and says whether all of its partitions have.
+// Watches returns the watches of the functions that computing n calls. It stops at shuffles and cached nodes that
+// have been computed, since their checksums already reveal a partition that is recomputed differently. Call computed
+// once n has been computed, with whole set if all of its partitions were.
 func (n *Node) Watches() (watches []*capture.Watch, computed func(whole bool)) {
 	nodes := slices.Collect(watchedLineage(n, func(d Dependency) bool { return !d.Parent.stored.Load() }))
 	for _, n := range nodes {
@@ -77,7 +78,8 @@ func capturedBy(last *Node) (all []Captured) {
 	return all
 }
 
-// compareCaptured checks a worker's stage against the driver's. Either may have cut its lineage first.
+// compareCaptured checks the captured values of a worker's stage against the driver's. It skips nodes
+// that only one side has, since either side may have cut its lineage first.
 func compareCaptured(last *Node, driver []Captured) error {
 	for n := range watchedLineage(last, isNarrow) {
 		at := slices.IndexFunc(driver, func(c Captured) bool { return c.Node == n.ID })

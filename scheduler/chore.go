@@ -8,8 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// replicate has the next worker copy a partition that only one holds. The job lasts
-// until it has, or has failed to.
+// replicate makes the next worker copy a cached partition that has no replica. The job does not end until the copy has succeeded or failed.
 func (s *Scheduler) replicate(j *job, p piece) {
 	at, holder := p.place(), p.heldBy()
 	to := s.executors[(slices.Index(s.executors, holder)+1)%len(s.executors)]
@@ -24,7 +23,7 @@ func (s *Scheduler) replicate(j *job, p piece) {
 // ErrNotHeld says that a cached partition has been evicted or lost.
 var ErrNotHeld = errors.New("the partition is no longer cached")
 
-// savesAtOnce leaves the disks and the cores to the job.
+// savesAtOnce limits the partitions that are saved in parallel, to leave the disks and the cores to the job.
 const savesAtOnce = 4
 
 // Save calls Cache.Save for each of a node's partitions, where it is held. The job
@@ -48,7 +47,7 @@ func (s *Scheduler) Save(ctx context.Context, n *Node, target []byte) error {
 	return group.Wait()
 }
 
-// finishChore takes its failure, if any. Chores are not retried.
+// finishChore handles the end of a chore. Its failure f is nil if it succeeded. Chores are not retried.
 func (s *Scheduler) finishChore(a *attempt, f *Failure) {
 	switch j := a.job; {
 	case a.chore == copyChore:

@@ -2,8 +2,8 @@ package scheduler
 
 import "github.com/streamd/streamd/shuffle"
 
-// Discard frees the map output behind a node, as far as its scope goes, if tasks run in this
-// process. No worker can be lost then, so it is kept only for a later job, which computes it again.
+// Discard frees the map output of a node's ancestors within the node's scope. It does so only in a local run, where no worker can
+// be lost and so recovery never needs that output. A later job that needs the output computes it again.
 func (s *Scheduler) Discard(last *Node) {
 	if !s.Local() {
 		return

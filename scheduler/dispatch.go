@@ -24,21 +24,21 @@ func (s *Scheduler) Share(sharing Sharing) {
 const (
 	// localityWait is how long a job leaves slots idle for its tasks to run where they prefer.
 	localityWait = 500 * time.Millisecond
-	// A task straggles once half of its stage is done, and it has run for this long
-	// and this many times their mean.
+	// A task is a straggler once half of its stage is done, and it has run both for stragglerTime and for
+	// stragglerFactor times the mean time of the finished tasks.
 	stragglerTime, stragglerFactor = time.Second, 3
-	// tick is how often those times are looked at.
+	// tick is how often the scheduler checks the locality wait and looks for stragglers.
 	tick = 50 * time.Millisecond
 )
 
-// queue is a job's tasks that can run. One that prefers several workers is listed for
-// each, and skipped once it has been launched.
+// queue holds a job's tasks that are ready to run. A task that prefers several workers is listed under
+// each of them, and is skipped once it has been launched.
 type queue struct {
 	anywhere tasks
 	bound    map[*Executor]*tasks
 	near     map[*Executor]*tasks
-	movable  tasks     // all that are near some worker
-	declined time.Time // when one of those first passed up a slot
+	movable  tasks     // every task in near; these may run elsewhere after localityWait
+	declined time.Time // when a movable task first passed up a free slot
 }
 
 type tasks []*attempt
@@ -134,7 +134,8 @@ func (s *Scheduler) fill(executors ...*Executor) {
 }
 
 func (s *Scheduler) next(e *Executor) (best *attempt) {
-	// A worker's job function cannot pass an action until its stragglers there have ended.
+	// Avoid a worker that still runs overtaken stragglers. Its job function cannot move past their action
+	// until they end, so new tasks would wait.
 	avoid := e.stalled > 0 && slices.ContainsFunc(s.executors, func(other *Executor) bool { return other.stalled == 0 })
 	for _, j := range s.jobs {
 		if best != nil && (s.sharing == FIFO || j.running >= best.job.running) {
@@ -156,8 +157,13 @@ func (s *Scheduler) onTick() {
 		if !a.straggles() {
 			continue
 		}
-		if at := slices.IndexFunc(s.executors, func(e *Executor) bool { return e != a.executor && e.busy < e.Slots && e.stalled == 0 }); at >= 0 && s.inputIsHeld(a) {
-			a.twin = &attempt{piece: a.piece, job: a.job, fingerprint: a.fingerprint, captured: a.captured, given: a.given, cached: a.cached, shuffles: a.shuffles, twin: a}
+		canTakeTwin := func(e *Executor) bool { return e != a.executor && e.busy < e.Slots && e.stalled == 0 }
+		if at := slices.IndexFunc(s.executors, canTakeTwin); at >= 0 && s.inputIsHeld(a) {
+			a.twin = &attempt{
+				piece: a.piece, job: a.job, twin: a,
+				fingerprint: a.fingerprint, captured: a.captured,
+				given: a.given, cached: a.cached, shuffles: a.shuffles,
+			}
 			s.launch(a.twin, s.executors[at])
 		}
 	}
@@ -237,7 +243,7 @@ func (s *Scheduler) retire(a *attempt) {
 	}
 }
 
-// Idle returns a channel that is closed once no task runs. Those of a job that has failed may outlast it on other processes.
+// Idle returns a channel that is closed once no task runs. On a cluster, the tasks of a failed job may still run after the job has ended.
 func (s *Scheduler) Idle() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -258,7 +264,7 @@ func (s *Scheduler) cancel(a *attempt) {
 	a.executor.Send(Message{Cancel: a.id})
 }
 
-// overtake gives up a task whose twin has succeeded.
+// overtake cancels a task whose speculative twin has succeeded.
 func (s *Scheduler) overtake(a *attempt) {
 	a.overtaken = true
 	a.executor.stalled++

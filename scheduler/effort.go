@@ -2,28 +2,28 @@ package scheduler
 
 import "time"
 
-// Effort is what a task spent on one partition of a node. The operators of a stage call each other, so each
-// has only the time until it passes a chunk on or asks for one.
+// Effort is the time that a task spent on one partition of a node. The operators of a stage call each other, so
+// an operator is not charged for the time after it passes a chunk on or asks for one.
 type Effort struct {
 	Part
-	Rows int64 // that it gave
+	Rows int64 // how many rows the node emitted
 	Took time.Duration
 }
 
-// stopwatch shares a task's time out among its efforts. The first is the stage's, which has all that no other claims.
+// stopwatch divides a task's time among its efforts. The first effort is the stage's own, and gets all the time that no other is charged.
 type stopwatch struct {
 	efforts []*Effort
 	running *Effort
-	last    time.Duration // when that began, since the task did
+	last    time.Duration // when running was last switched, measured from the start of the task
 }
 
-// Effort adds one to the task's result.
+// Effort adds an empty effort to the task's result, and returns it.
 func (t *Task) Effort(of Part) *Effort {
 	t.efforts = append(t.efforts, &Effort{Part: of})
 	return t.efforts[len(t.efforts)-1]
 }
 
-// Charge has the task's time count toward e from now on, and returns the effort that it counted toward before.
+// Charge counts the task's time toward e from now on. It returns the effort that was being charged before.
 func (t *Task) Charge(e *Effort) (before *Effort) {
 	now := time.Since(t.began)
 	t.running.Took += now - t.last

@@ -69,9 +69,8 @@ func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) er
 	return t.read(mapSide, sources.Holders, 0, partition, f)
 }
 
-// Consult calls f with the frames that one map task wrote for partition 0, although the
-// task's lineage does not lead there. If they are not at hand, it returns an error for
-// the task to end with: the driver has them computed, and runs the task again.
+// Consult calls f with the frames that map task m wrote for partition 0. The map side need not be in the task's lineage. If the frames are not
+// available, Consult returns an error that the task must end with: the driver then computes them, and runs the task again.
 func (t *Task) Consult(mapSide *Node, m int, f func(frame []byte) error) error {
 	var err error = &Failure{Message: fmt.Sprintf("partition %d of %s is needed", m, mapSide), Retry: true, Needs: &Part{mapSide.ID, m}}
 	if sources := t.sources(mapSide); sources != nil && sources.Holders[m] >= 0 {
@@ -81,11 +80,14 @@ func (t *Task) Consult(mapSide *Node, m int, f func(frame []byte) error) error {
 	return err
 }
 
-// read asks all the other workers at once, and takes each block as its turn comes.
+// read starts fetches from all the other workers at once, and then reads the blocks in the order of their map tasks.
 func (t *Task) read(mapSide *Node, holders []int32, first, partition int, f func([]byte) error) error {
 	workers := t.launch.Workers
 	failed := func(holder int32, err error) error {
-		return &Failure{Message: fmt.Sprintf("fetching %s from %s: %v", mapSide, workers[holder], err), Retry: true, Shuffle: mapSide.ID, Holder: workers[holder]}
+		return &Failure{
+			Message: fmt.Sprintf("fetching %s from %s: %v", mapSide, workers[holder], err),
+			Retry:   true, Shuffle: mapSide.ID, Holder: workers[holder],
+		}
 	}
 	maps := make([][]int, len(workers))
 	for i, holder := range holders {

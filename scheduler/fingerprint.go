@@ -6,9 +6,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// operators lists the nodes of the stage that ends in last, parents first, with
-// the map sides that it reads. It stays within last's scope: earlier ones were
-// compared when they ran, and may since have been cut off.
+// operators lists the nodes of the stage that ends in last, parents first, with the map sides that the stage reads. It stays within last's
+// scope, because the nodes of earlier scopes were compared when they ran, and may since have been cut from the lineage.
 func operators(last *Node) []*Node {
 	var nodes []*Node
 	seen := map[*Node]bool{}

@@ -46,29 +46,28 @@ type Node struct {
 	// Hosts, if set, names the machines where a partition is best computed.
 	Hosts func(partition int) []string
 
-	// Give, if set, returns on the driver what a task needs to compute a partition, and gets from
-	// Task.Given. Unlike the journal, that goes to no other worker.
+	// Give, if set, is called on the driver, and returns data that is sent with the task for one partition. The task
+	// reads it with Task.Given. Unlike a journal entry, the data goes to no other worker.
 	Give func(partition int) []byte
 
 	// Run is set on the node that ends a stage. On the map side of a shuffle it
 	// calls Task.PutShuffle; in an action its result goes to the driver.
 	Run func(*Task) ([]byte, error)
 
-	// Hear, if set, is given on the driver what tasks tell this node. It must not
-	// call the Scheduler.
+	// Hear, if set, is called on the driver with each Tally that a task made for this node. It must not call the Scheduler.
 	Hear func(Note)
 
 	dependencies atomic.Pointer[[]Dependency]
 	cache        atomic.Pointer[Cache]
 	stored       atomic.Bool // its map output or all its cached partitions have been computed
 	captures
-	discarded bool     // Discard has passed it
+	discarded bool     // Discard has visited it
 	outputs   sync.Map // in a worker: map partition to *shuffle.Output
 	known              // in the driver, under its lock
 }
 
-// Cache is one process's partitions of a node. It says what it holds with Task.Keep,
-// and may lose any of it. Tasks prefer to run beside it, but can fetch from it.
+// Cache is one process's cached partitions of a node. It reports what it holds through Task.Keep, and may evict any of it. A
+// task prefers the worker that has cached its input, but can also fetch the input from there.
 type Cache interface {
 	// Replicated reports whether a second worker should hold each partition.
 	Replicated() bool

@@ -16,7 +16,7 @@ import (
 type Job struct {
 	Action     *Node
 	Partitions []int  // which to compute
-	Lane       string // of the journal, in which workers wait for it
+	Lane       string // the lane of the journal in which the workers wait for the action's result
 	// Background tasks take no slot. They are for work that mostly waits for the disk.
 	Background bool
 	// Speculate lets a straggler run on two workers at once, unless it touches a pinned node.
@@ -27,8 +27,8 @@ type Job struct {
 type Outcome struct {
 	Values [][]byte // for each of the job's partitions
 	Notes  map[Part][]byte
-	// Recomputed counts the partitions of map output and of pinned and cached nodes that
-	// were computed again, by the worker that had held them.
+	// Recomputed counts the partitions of map output and of pinned and cached nodes that were computed
+	// again. Its keys are the workers that had held them before.
 	Recomputed map[string]int
 	Tasks      int // how many succeeded
 	Runs       []Run
@@ -37,7 +37,7 @@ type Outcome struct {
 
 type job struct {
 	Job
-	pipeline string // that it is a part of, if any
+	pipeline string // the name of the pipeline that the job belongs to, if any
 	outcome  Outcome
 	missing  map[int]int // partition to its place in Values
 	stages   map[*Node]*progress
@@ -59,7 +59,13 @@ func (s *Scheduler) Run(ctx context.Context, spec Job) (Outcome, error) {
 }
 
 func (s *Scheduler) await(ctx context.Context, spec Job, start func(*job)) (Outcome, error) {
-	j := &job{Job: spec, pipeline: retry.PipelineOf(ctx), missing: make(map[int]int, len(spec.Partitions)), stages: map[*Node]*progress{}, done: make(chan struct{})}
+	j := &job{
+		Job:      spec,
+		pipeline: retry.PipelineOf(ctx),
+		missing:  make(map[int]int, len(spec.Partitions)),
+		stages:   map[*Node]*progress{},
+		done:     make(chan struct{}),
+	}
 	j.outcome = Outcome{Values: make([][]byte, len(spec.Partitions)), Notes: map[Part][]byte{}, Recomputed: map[string]int{}}
 	for i, p := range spec.Partitions {
 		if _, twice := j.missing[p]; twice || p < 0 || p >= spec.Action.Partitions {
@@ -84,8 +90,8 @@ func (s *Scheduler) await(ctx context.Context, spec Job, start func(*job)) (Outc
 	return j.outcome, j.err
 }
 
-// end finishes a job, unless it has already ended. Others take over what they were
-// waiting for it to compute.
+// end finishes a job, unless it has already ended. Other jobs that were waiting for its stages are
+// planned again, and compute those stages themselves.
 func (s *Scheduler) end(j *job, err error) {
 	if j.ended {
 		return
@@ -104,8 +110,8 @@ func (s *Scheduler) end(j *job, err error) {
 	}
 }
 
-// release lets an ended job's caller go on. Tasks in this process share its
-// variables, so it waits for the last of them.
+// release wakes the caller of a job that has ended. In a local run it does so only after the job's
+// last task has ended, since the tasks share the caller's variables.
 func (s *Scheduler) release(j *job) {
 	select {
 	case <-j.done:
@@ -154,7 +160,7 @@ func (s *Scheduler) Finish(r Result) {
 	case r.Failure != nil || j.ended || a.node.active == 0:
 		s.replan(s.needing(a.node)...)
 	case a.twin != nil:
-		s.dispatch() // which workers are passed over may have changed
+		s.dispatch() // the workers that are avoided for their stragglers may have changed
 	default:
 		s.fill(a.executor)
 	}
@@ -190,11 +196,11 @@ func (s *Scheduler) succeed(a *attempt, r Result) error {
 	return nil
 }
 
-// maxFailures is how often a task may fail in a way that might pass.
+// maxFailures is how many retryable failures of one task end its job.
 const maxFailures = 12
 
-// fail returns the job's error, unless the task is to be planned again. It is not held
-// against the task that the driver has learnt something from it.
+// fail handles a task's failure. It returns the error that ends the job, or nil if the task is to be planned again. A failure does not count
+// toward maxFailures if it told the driver something new: that a cached partition is gone (learnt), or that the task needs more map output.
 func (s *Scheduler) fail(a *attempt, f *Failure, learnt bool) error {
 	switch {
 	case !f.Retry:

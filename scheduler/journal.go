@@ -2,7 +2,7 @@ package scheduler
 
 import "slices"
 
-// Publish appends an entry to the journal, which every worker gets, late ones too.
+// Publish appends an entry to the journal. Every worker gets it, even one that joins later.
 func (s *Scheduler) Publish(entry []byte) { s.PublishIn("", entry) }
 
 // PublishIn is Publish for a named lane.
@@ -26,8 +26,8 @@ func (s *Scheduler) Published() int {
 	return len(s.journal)
 }
 
-// Abridge replaces the entries from one place up to another, for the workers yet to
-// come, with one that leads to the same graph.
+// Abridge replaces the entries in [from, to) with a single entry, from which a worker must build the
+// same graph. Only workers that join later see the change.
 func (s *Scheduler) Abridge(from, to int, value []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,10 +49,9 @@ func (w *Worker) lane(name string) *lane {
 	return w.lanes[name]
 }
 
-// Next returns the next entry of the journal. Tasks that were launched before
-// that entry run only once the job function is here, having built their nodes.
-// With drain set it also waits for them to end, so that the job function never
-// runs beside them.
+// Next returns the next entry of the journal. A task that was launched before that entry waits until the job function
+// calls Next, because only then have the task's nodes been built. If drain is set, Next also waits for those tasks to
+// end, so that the job function never runs at the same time as they do.
 func (w *Worker) Next(drain bool) ([]byte, error) { return w.NextIn("", drain) }
 
 // NextIn is Next for a named lane.

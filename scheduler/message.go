@@ -28,7 +28,7 @@ type Launch struct {
 	Stage       ID
 	Partition   int
 	Chore       Chore
-	Target      []byte // of a save
+	Target      []byte // where a saveChore writes
 	Attempt     int    // how many earlier ones failed
 	Repeat      bool   // see Task.IsRepeat
 	Allowance   int64  // see Task.Allowance
@@ -36,8 +36,8 @@ type Launch struct {
 	Fingerprint []uint64
 	Captured    []Captured
 	Shuffles    []*Sources
-	Workers     []string  // that the Shuffles refer to; left out while they are the same as last time
-	Given       []Note    // by the nodes that the task computes
+	Workers     []string  // the names that Shuffles index; empty if unchanged since the last launch
+	Given       []Note    // the data from Node.Give, for the nodes that the task computes
 	Cached      []Holding // what the task needs from the caches of other workers
 }
 
@@ -66,7 +66,8 @@ type Holding struct {
 // Result goes from a worker to the driver when a task ends.
 type Result struct {
 	Task uint64
-	// WaitingFor, if it is set, says that the task has not ended, and which server it waits for, or "" for none.
+	// WaitingFor, if it is set, makes this a progress report of a task that is still running. It names the
+	// server that the task is waiting for, or is "" once the task no longer waits.
 	WaitingFor *string
 	Value      []byte
 	Output     Summary   // of a map task
@@ -120,7 +121,7 @@ type Failure struct {
 	Holder  string
 	// Stale says that the task was planned around a partition that is no longer kept.
 	Stale bool
-	// Needs is the output of a map task that the task found it must look into.
+	// Needs is the map output that the task tried to read with Task.Consult, and that was not available.
 	Needs *Part
 }
 

@@ -10,8 +10,8 @@ import (
 type known struct {
 	places  []place
 	active  int             // how many of its tasks are queued or running
-	located *location       // of its map output, until that moves
-	demands map[*Node][]int // the map output that its tasks have asked to look into
+	located *location       // where its map output is, or nil after any of it has moved
+	demands map[*Node][]int // the map partitions that its tasks have asked for with Task.Consult
 }
 
 // place is what the driver knows about one partition of a node.
@@ -19,7 +19,7 @@ type place struct {
 	holder, replica *Executor // of the kept partition or the map output
 	last            string    // the worker that computed it last, lost or not
 	summary         Summary
-	copied          [2]*Executor // from and to, in the last try at a replica
+	copied          [2]*Executor // the source and the target of the last attempt to make a replica
 
 	// Of the task for this partition, if the node ends a stage:
 	active, launched bool
@@ -47,7 +47,7 @@ func (n *Node) heldBy(partition int) *Executor {
 	return nil
 }
 
-// forget reports whether the worker was thought to hold the partition.
+// forget records that a worker no longer holds a partition. It reports whether the driver had thought that it did.
 func (n *Node) forget(partition int, worker string) bool {
 	p := n.place(partition)
 	for _, e := range []**Executor{&p.holder, &p.replica} {
@@ -89,9 +89,8 @@ func (a *attempt) hold(p piece) {
 	at.holder, at.last, p.node.located = a.executor, a.executor.Name, nil
 }
 
-// learn takes in what a task says of the partitions that it computed, however it
-// ended: they will not be computed again while they are kept. It reports whether one
-// that was thought to be kept is gone.
+// learn records which partitions a task kept and missed, even if the task failed, so that kept partitions are not
+// computed again. It reports whether a partition that the driver thought was kept is gone.
 func (s *Scheduler) learn(a *attempt, r Result) (gone bool, err error) {
 	for _, m := range r.Missed {
 		if n := s.graph.Find(m.Node); n != nil && !a.filled(m.Part, r) && n.forget(m.Partition, m.Worker) {
@@ -106,7 +105,7 @@ func (s *Scheduler) learn(a *attempt, r Result) (gone bool, err error) {
 		} else if n := s.graph.Find(k.Node); n != nil && n.Cache() != nil {
 			p := piece{n, k.Partition}
 			if err != nil && p.place().last == "" {
-				// It may have been computed from the wrong rows, and must not pass for right later.
+				// An earlier partition failed its checksum, so this one may come from wrong rows. Store a checksum that it cannot match.
 				p.place().last, p.place().summary.Checksum = a.executor.Name, ^k.Checksum
 			} else if err = cmp.Or(err, p.verify(k.Summary)); err == nil {
 				s.cached(a, p, k.Dropped)
@@ -121,8 +120,8 @@ func (s *Scheduler) learn(a *attempt, r Result) (gone bool, err error) {
 	return gone, err
 }
 
-// filled reports whether the task computed a cached partition that nobody held when it was planned. Its miss then shows no
-// loss, even if another task on its worker has read the partition and reported it first.
+// filled reports whether the task itself computed a cached partition that no worker held when the task was planned. The task's miss of that
+// partition is then no sign of a loss, even if another task on the same worker has already reported the partition as kept.
 func (a *attempt) filled(part Part, r Result) bool {
 	return slices.ContainsFunc(r.Kept, func(k Kept) bool { return k.Part == part && !k.Dropped }) &&
 		!slices.ContainsFunc(a.cached, func(p piece) bool { return p.part() == part })
@@ -148,7 +147,7 @@ func (s *Scheduler) Forget(n *Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, p := range n.places {
-		n.places[i] = place{summary: Summary{Took: p.summary.Took}} // which its descendants still cost
+		n.places[i] = place{summary: Summary{Took: p.summary.Took}} // recomputing a descendant still costs this time
 	}
 	s.replan(s.jobs...)
 }

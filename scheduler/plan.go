@@ -27,9 +27,9 @@ type attempt struct {
 	sources    []*location // of the map output that it fetches
 	peers      []*Executor // that it fetches cached partitions from
 	twin       *attempt    // a speculative copy, or the original of one
-	waitingFor string      // a server that does not answer it
+	waitingFor string      // the server that the task is waiting for, if any
 	cancelled  bool
-	overtaken  bool // by its twin, so that it no longer stands for the partition
+	overtaken  bool // its twin has succeeded, so its own result is ignored
 }
 
 func (a *attempt) setActive(active bool) {
@@ -70,13 +70,13 @@ func (s *Scheduler) needing(stages ...*Node) []*job {
 type planner struct {
 	*Scheduler
 	job   *job
-	ready map[*Node]bool // of the map sides visited, whether all output is held
-	seen  map[piece]bool // by the task being traced
-	keeps bool           // it will cache a partition
+	ready map[*Node]bool // for each map side visited, whether all of its output is held
+	seen  map[piece]bool // the partitions visited for the task that is being traced
+	keeps bool           // the task that is being traced will cache a partition
 }
 
-// require queues the stage's tasks whose input is there, and those of its
-// ancestors for the rest.
+// require queues the tasks for some of a stage's partitions, if their input is ready. For input that
+// is missing, it queues the tasks of the earlier stages instead.
 func (p *planner) require(stage *Node, partitions []int) {
 	if len(partitions) > 0 && p.job.stages[stage] == nil {
 		p.job.stages[stage] = &progress{}
@@ -121,7 +121,7 @@ func (p *planner) shuffled(mapSide *Node) bool {
 	return ready
 }
 
-// held reports whether the output of some map tasks is held, and requires what is not.
+// held reports whether workers hold the output of all the given map tasks. It calls require for those whose output is missing.
 func (p *planner) held(mapSide *Node, partitions []int) bool {
 	missing := slices.DeleteFunc(partitions, func(m int) bool { return mapSide.heldBy(m) != nil })
 	if len(missing) > 0 {
@@ -146,7 +146,7 @@ func (p *planner) trace(of piece) *attempt {
 	clear(p.seen)
 	p.keeps = false
 	p.visit(a, of)
-	// What a task keeps stays put, so it is spread evenly and not by who is free.
+	// A pinned or cached partition stays where it is computed, so such tasks are placed round-robin and not on whichever worker is free.
 	inTurn := p.executors[of.partition%len(p.executors)]
 	if a.bound == nil && (len(a.pinned) > 0 || p.job.Background) {
 		a.bound = inTurn
@@ -156,8 +156,9 @@ func (p *planner) trace(of piece) *attempt {
 	return a
 }
 
-// visit stops at a cached partition, and at one pinned where the task runs. The first
-// pinned partition decides where that is; failing that, the first cached one suggests it.
+// visit adds a partition's needs to the task, and then those of its narrow ancestors. It stops at a partition that is
+// cached, or that is pinned on the task's worker. The first pinned partition that some worker holds binds the task to that
+// worker. Without one, the task prefers the holders of the first cached partition.
 func (p *planner) visit(a *attempt, at piece) {
 	if p.seen[at] {
 		return
@@ -207,8 +208,8 @@ func (s *Scheduler) on(hosts []string) (found []*Executor) {
 	return found
 }
 
-// demandsOneByOne is how many partitions of a table a stage may ask for before it is
-// given them all. Each demand restarts a task.
+// demandsOneByOne is how many partitions of a map side a stage may ask for with Task.Consult before the
+// driver computes all of them. It is small, because each demand restarts a task.
 const demandsOneByOne = 2
 
 // demand makes the stage's tasks wait for a map task's output, and tells them where it is.

@@ -17,13 +17,13 @@ type Executor struct {
 	Name      string        // by which other workers fetch from it; never reused
 	Hosts     []string      // the names and addresses of its machine
 	Slots     int           // how many tasks it runs at once
-	Allowance int64         // what it has room for; see Task.Allowance
+	Allowance int64         // the bytes that each of its operators may hold; see Task.Allowance
 	Send      func(Message) // must not block, nor call the Scheduler
 
 	lost    bool
 	busy    int
-	dismiss func()  // set once it would like to stop
-	told    *roster // the last that it was sent
+	dismiss func()  // set by Leave, once the worker has asked to stop
+	told    *roster // the last roster that was sent to the worker
 	stalled int     // how many of its tasks were overtaken and have not ended
 }
 
@@ -37,8 +37,8 @@ type Scheduler struct {
 
 	mu         sync.Mutex
 	executors  []*Executor
-	roster     *roster         // of those, or nil until it is needed
-	departures chan struct{}   // nil unless the job wants to hear of them
+	roster     *roster         // numbers the executors, or is nil until it is needed
+	departures chan struct{}   // nil unless the job has called Departures
 	idle       []chan struct{} // to close once no task runs
 	jobs       []*job
 	running    map[uint64]*attempt
@@ -66,7 +66,7 @@ func NewLocal(slots int) *Scheduler {
 // Memory returns the budget of the driver's process.
 func (s *Scheduler) Memory() *memory.Budget { return s.memory }
 
-// SetMemory replaces that budget. It must come before the first job.
+// SetMemory replaces the budget of the driver's process. Call it before the first job.
 func (s *Scheduler) SetMemory(b *memory.Budget) {
 	s.memory = b
 	if s.Local() {
@@ -91,7 +91,8 @@ func (s *Scheduler) Slots() int {
 	return slots
 }
 
-// Allowance returns what [Task.Allowance] will. Until there is a worker, it is what one with the driver's memory would have.
+// Allowance returns the value that tasks get from [Task.Allowance]. Until a worker has joined, it
+// assumes one with the driver's memory and cores.
 func (s *Scheduler) Allowance() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -150,7 +151,7 @@ func (s *Scheduler) remove(e *Executor, change WorkerChange) {
 			s.retire(a)
 			died = append(died, a)
 		} else if a.fetchesFrom(e) {
-			s.cancel(a) // or it would wait for a worker that is frozen
+			s.cancel(a) // otherwise its fetch could hang on a frozen worker
 		}
 	}
 	for _, a := range died {

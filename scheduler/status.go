@@ -16,7 +16,7 @@ type Run struct {
 // Status is what a scheduler is doing.
 type Status struct {
 	Workers []WorkerStatus
-	// Done of Tasks have finished, in the stages that the running jobs have begun.
+	// Tasks counts the tasks of the stages that the running jobs have begun, and Done counts those that have finished.
 	Done, Tasks int
 	// WaitingFor describes a server that does not answer a running task, if there is one.
 	WaitingFor string
@@ -57,7 +57,7 @@ const (
 	WorkerLost
 )
 
-// ObserveWorkers has f told of each change from now on, or nobody if it is nil. It must not block, nor call the Scheduler.
+// ObserveWorkers calls f for each later change of the workers. A nil f stops the calls. The function must not block, nor call the Scheduler.
 func (s *Scheduler) ObserveWorkers(f func(name string, change WorkerChange)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -70,8 +70,8 @@ func (s *Scheduler) tell(e *Executor, change WorkerChange) {
 	}
 }
 
-// Leave says that a worker would like to stop. It is removed, and then dismiss is called:
-// at once, unless the job has asked for Departures.
+// Leave says that a worker has asked to stop. The scheduler removes the worker and then calls dismiss. It does so at once,
+// unless the job has called Departures, in which case it waits for the job to call Dismiss.
 func (s *Scheduler) Leave(e *Executor, dismiss func()) {
 	s.mu.Lock()
 	e.dismiss = dismiss
@@ -87,8 +87,8 @@ func (s *Scheduler) Leave(e *Executor, dismiss func()) {
 	}
 }
 
-// Departures returns a channel that tells when a worker would like to stop. The job then saves
-// what it needs of those that are Leaving, and calls Dismiss.
+// Departures returns a channel that signals when a worker asks to stop. The job must then save what it
+// needs from the workers that Leaving returns, and pass them to Dismiss.
 func (s *Scheduler) Departures() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,8 +30,8 @@ type execution struct {
 	launch  *Launch
 	result  Result
 	began   time.Time
-	doomed  error         // why it must fail, even if its operators pass that over
-	charged time.Duration // to the cached partitions that it has computed
+	doomed  error         // an error that fails the task even if its operators ignore it
+	charged time.Duration // the time already attributed to cached partitions that the task computed
 	stopwatch
 }
 
@@ -50,9 +50,8 @@ func (t *Task) IsRepeat() bool { return t.launch.Repeat }
 // Memory returns the budget of the task's process.
 func (t *Task) Memory() *memory.Budget { return t.worker.links.Memory }
 
-// Allowance returns how many bytes an operator may hold before it spills. It is the
-// same for all of a driver's tasks, so a recomputed partition spills where it did
-// before and keeps its order: that of the smallest worker there was at the first task.
+// Allowance returns how many bytes an operator may hold before it spills. The smallest worker at the time of the driver's first task sets
+// it. It never changes after that, so a recomputed partition spills at the same points and keeps its order.
 func (t *Task) Allowance() int { return int(t.launch.Allowance) }
 
 // Compute calls f with the task as it computes one partition of a node.
@@ -65,7 +64,7 @@ func (t *Task) Compute(n *Node, partition int, f func(*Task) error) error {
 	return err
 }
 
-// Given returns what the node that is being computed gives for its partition.
+// Given returns the data that Node.Give returned on the driver, for the partition that is being computed.
 func (t *Task) Given() ([]byte, error) {
 	for _, note := range t.launch.Given {
 		if note.About == t.computing {
@@ -83,8 +82,8 @@ type tally struct {
 	Tally
 }
 
-// Tally returns the operator's tally for a node, which start makes if there is none.
-// The node hears it once the partition has been computed in full.
+// Tally returns the operator's tally for node n, and calls start to make one if there is none. Once the
+// partition has been computed in full, the tally is sent to n.Hear on the driver.
 func (t *Task) Tally(n *Node, start func() Tally) Tally {
 	for _, known := range t.tallies {
 		if known.node == n {
@@ -109,7 +108,7 @@ func (t *Task) Miss(p Part) {
 	t.result.Missed = append(t.result.Missed, Holding{p, t.worker.links.Name})
 }
 
-// Time returns a function that gives the time since, less what other such functions gave.
+// Time starts a timer, and returns the function that stops it. The result leaves out the time of timers nested within this one.
 func (t *Task) Time() func() time.Duration {
 	began, charged := time.Now(), t.charged
 	return func() time.Duration {
@@ -202,8 +201,8 @@ func Panicked(cause any) error {
 	}
 }
 
-// inLibrary relies on the library's source lying in one folder, which -trimpath
-// leaves out.
+// inLibrary reports whether a frame is in Go's standard library, whose source lies under one folder. With
+// -trimpath that folder is unknown, so it looks for a path whose first element has no dot.
 func inLibrary(f runtime.Frame) bool {
 	pc := reflect.ValueOf(strings.Repeat).Pointer()
 	known, _ := runtime.FuncForPC(pc).FileLine(pc)

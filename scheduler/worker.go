@@ -179,5 +179,5 @@ func failureOf(err error) *Failure {
 	return &Failure{Message: err.Error(), Cause: &portable.Error{Err: err}, Retry: errors.As(err, &passing) && passing.Retryable()}
 }
 
-// Stale is the error of a task that was counting on a kept partition.
+// Stale returns the error of a task that was planned around a cached or pinned partition which is gone. The driver plans the task again.
 func Stale(cause error) error { return &Failure{Message: cause.Error(), Retry: true, Stale: true} }

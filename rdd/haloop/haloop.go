@@ -29,9 +29,9 @@ type Loop[K comparable, I, V, M any] struct {
 	// over all keys is no more than Threshold.
 	Distance  func(last, next rdd.Maybe[V]) float64
 	Threshold float64
-	// MaxIterations ends the loop even if it has not. It or Distance must be set.
+	// MaxIterations ends the loop even if it has not converged. Either MaxIterations or Distance must be set.
 	MaxIterations int
-	// CheckpointEvery so many iterations frees the shuffles of the earlier ones.
+	// CheckpointEvery is the number of iterations between checkpoints, or 0 for none. A checkpoint frees the earlier iterations' shuffles.
 	CheckpointEvery int
 }
 
@@ -42,7 +42,7 @@ type Result[K comparable, V any] struct {
 	Converged  bool
 }
 
-// moved is a key after an iteration.
+// moved is a key's value after an iteration, and its distance from the previous value.
 type moved[V any] struct {
 	next     rdd.Maybe[V]
 	distance float64

@@ -35,7 +35,7 @@ type Vertex[ID comparable, V, E, M any] struct {
 	sent   []rdd.Pair[ID, letter[ID, V, E, M]]
 }
 
-// letter is a message, unless it changes the graph.
+// letter is either a message, or a request to remove or add a vertex.
 type letter[ID comparable, V, E, M any] struct {
 	message M
 	remove  bool
@@ -78,12 +78,11 @@ type Program[ID comparable, V, E, M any] struct {
 	// Combine makes one message of two to the same vertex, before and after the shuffle. It may
 	// change its first argument and return it.
 	Combine func(a, b M) M
-	// Missing gives the value of a vertex that a message creates. Without it, a message to no
-	// vertex is dropped.
+	// Missing gives the value of a new vertex, when a message is sent to an id that has none. If Missing is nil, such a message is dropped.
 	Missing func(ID) V
 	// MaxSupersteps ends the run early. What the last superstep sent is dropped.
 	MaxSupersteps int
-	// CheckpointEvery so many supersteps frees the messages of the earlier ones.
+	// CheckpointEvery is the number of supersteps between checkpoints, or 0 for none. A checkpoint frees the earlier messages.
 	CheckpointEvery int
 }
 
@@ -136,7 +135,11 @@ func (p Program[ID, V, E, M]) Run(ctx context.Context, graph *rdd.RDD[rdd.Pair[I
 	}
 }
 
-func (p run[ID, V, E, M]) superstep(number int, before *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]], mail *rdd.RDD[rdd.Pair[ID, letter[ID, V, E, M]]]) *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]] {
+func (p run[ID, V, E, M]) superstep(
+	number int,
+	before *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]],
+	mail *rdd.RDD[rdd.Pair[ID, letter[ID, V, E, M]]],
+) *rdd.RDD[rdd.Pair[ID, state[ID, V, E, M]]] {
 	type (
 		input  = rdd.Pair[ID, rdd.Joined[rdd.Maybe[state[ID, V, E, M]], rdd.Maybe[inbox[ID, V, E, M]]]]
 		output = rdd.Pair[ID, state[ID, V, E, M]]

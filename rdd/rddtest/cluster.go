@@ -111,7 +111,7 @@ func (c *Cluster) Add() string {
 	return name
 }
 
-// inOrder returns a send that does not wait for deliver.
+// inOrder returns a function that queues a message and returns at once. The messages reach deliver in order.
 func inOrder(deliver func(scheduler.Message)) func(scheduler.Message) {
 	last := make(chan struct{})
 	close(last)
@@ -126,7 +126,7 @@ func inOrder(deliver func(scheduler.Message)) func(scheduler.Message) {
 	}
 }
 
-// Abandon has the driver give up a worker that lives on, and so finishes the tasks that it was sent.
+// Abandon makes the driver treat a worker as lost. The worker keeps running, and so finishes the tasks that it was sent.
 func (c *Cluster) Abandon(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -136,7 +136,7 @@ func (c *Cluster) Abandon(name string) {
 	}
 }
 
-// Lose takes away the n-th living worker, counting round, and returns its name.
+// Lose stops the n-th living worker, modulo their number, and returns its name.
 func (c *Cluster) Lose(n int) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()

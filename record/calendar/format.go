@@ -6,7 +6,7 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// WritesAlike is true only if two times have the same text.
+// WritesAlike is a quick check that the pattern writes two times as the same text. It may return false even though it does.
 func (p *Pattern) WritesAlike(a, b int64) bool { return a >= 0 && b >= 0 && a/p.unit == b/p.unit }
 
 // Append writes a time in UTC, with every optional section.

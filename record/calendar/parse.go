@@ -47,10 +47,10 @@ type timeReader struct {
 	offset int64  // in seconds, if the zone is nil
 	zone   *time.Location
 
-	namesZone bool // so the default zone does not count
+	namesZone bool // the text names a zone, which overrides the default
 }
 
-// section reads parts up to the ] that closes them, and returns how many those are.
+// section reads the parts up to the ] that closes the section, and returns the number of parts before that ].
 func (r *timeReader) section(parts []timePart) int {
 	for i := 0; i < len(parts); i++ {
 		switch part := &parts[i]; {
@@ -149,7 +149,7 @@ func (r *timeReader) numberOf(part *timePart) int64 {
 	return r.number(part.fewest, min(part.most, r.digits()-part.spared))
 }
 
-// digits counts those that come next.
+// digits returns how many digits the remaining text starts with.
 func (r *timeReader) digits() int { return len(r.text) - len(bytes.TrimLeft(r.text, "0123456789")) }
 
 func (r *timeReader) number(fewest, most int) (n int64) {

@@ -13,8 +13,8 @@ import (
 type Pattern struct {
 	written string
 	parts   []timePart
-	unit    int64 // the microseconds for which its text stays the same
-	hasEra  bool  // so years count away from the start of the era, both ways
+	unit    int64 // the pattern's resolution in microseconds
+	hasEra  bool  // years are then always positive, and count back from 1 BC or on from AD 1
 }
 
 // A timePart is a run of one letter, a bracket of an optional section, or else text.
@@ -23,10 +23,10 @@ type timePart struct {
 	letter byte
 	width  int
 	text   string
-	names  []string // of the field's values from the least, if it is not written as a number
+	names  []string // the names of the field's values, least first, or nil if it is written as a number
 
-	fewest, most int // digits, if it is
-	spared       int // the digits of the numbers of fixed width that follow with nothing between
+	fewest, most int // how many digits are read, if it is a number
+	spared       int // digits to leave for the fixed-width numbers that follow directly: 4 for the yyyy of yyyyMMdd
 }
 
 // A timeField is one of the numbers that a pattern writes or reads.
@@ -93,13 +93,13 @@ var fieldNames = map[timeField][2]string{
 	halfDayField: {"AM,PM"},
 }
 
-// mostDigits is as many as a number in a time is read with.
+// mostDigits is the most digits that are read for one number.
 const mostDigits = 18
 
 // String returns the pattern as it was written.
 func (p *Pattern) String() string { return p.written }
 
-// longestPattern is in bytes. A row may bring its own pattern.
+// longestPattern limits a pattern's bytes, since patterns may come from rows.
 const longestPattern = 1000
 
 // Compile returns a pattern to write times in.

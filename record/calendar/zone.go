@@ -22,7 +22,7 @@ var shortZones = map[string]string{
 var (
 	zoneOffset = regexp.MustCompile(`^(?:UTC|GMT|UT)?([+-])(\d\d?)(?::([0-5]?\d)(?::([0-5]\d))?|([0-5]\d)([0-5]\d)?)?$`)
 	zoneRegion = regexp.MustCompile(`^[A-Za-z][\w+-]*(/[\w+-]+)*$`)
-	// regions holds those that have been loaded, since rows may name their own and loading reads a file.
+	// regions caches the loaded zones, since each row may name a zone and loading one reads a file.
 	regions sync.Map
 )
 

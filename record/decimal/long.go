@@ -11,7 +11,7 @@ const leastScale = 18
 // mostLong bounds a long decimal's bytes and its scale, since conversion takes more than linear time.
 const mostLong = 1 << 10
 
-// ScaleOfLong returns the scale of the column, of MaxPrecision digits, that stands for a long decimal.
+// ScaleOfLong returns the scale of the column that holds a long decimal. That column has MaxPrecision digits.
 func ScaleOfLong(precision, scale int) int {
 	return min(scale, max(MaxPrecision-(precision-scale), leastScale))
 }

@@ -26,8 +26,8 @@ type Driver struct {
 
 	mu      sync.Mutex
 	workers int
-	refused error         // by a worker that cannot take part
-	changed chan struct{} // closed and replaced when those change
+	refused error         // why some worker cannot be used
+	changed chan struct{} // closed and replaced when workers or refused changes
 }
 
 // Drive starts a job on every worker, and on those that join later. Each worker's job

@@ -34,7 +34,7 @@ type Config struct {
 	Advertise string
 	// Join lists gossip addresses of other nodes. They are tried until one answers.
 	Join []string
-	// Handover is how long a worker that is told to stop waits for its drivers to let it go.
+	// Handover is how long a worker that is told to stop waits for its drivers to save its state and dismiss it.
 	Handover time.Duration
 	Secret   []byte
 	// Memory is a worker's budget in bytes. With 0 it comes from the machine or the cgroup.
@@ -46,7 +46,7 @@ type Config struct {
 const (
 	roleTag, driverRole, workerRole = "role", "driver", "worker"
 	leadsTag, awaitsTag             = "leads", "awaits"
-	portTag                         = "rpc" // a worker of an earlier release has a port of its own, on which it is refused
+	portTag                         = "rpc" // the gRPC port; an older worker has a separate one, which lets the driver reach it and refuse its binary
 )
 
 func (c Config) bindAddress() (*net.TCPAddr, error) {

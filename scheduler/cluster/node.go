@@ -111,9 +111,10 @@ func (n *Node) Lead(duty string) error {
 	return n.setTags(map[string]string{roleTag: driverRole, leadsTag: duty})
 }
 
-// setTags succeeds once this node has the tags. Serf fails too if it has merely not finished telling the others, which gossip goes on doing.
+// setTags succeeds once this node has the tags. It ignores Serf's error if only the broadcast is
+// unfinished, since gossip goes on spreading the tags.
 func (n *Node) setTags(tags map[string]string) (err error) {
-	const tries = 3 // a change can be lost to this node's answer to a rumour about it
+	const tries = 3 // a change can be lost while this node refutes a rumour of its death
 	for range tries {
 		err = n.serf.SetTags(tags)
 		if err == nil || maps.Equal(n.serf.LocalMember().Tags, tags) {
@@ -123,16 +124,16 @@ func (n *Node) setTags(tags map[string]string) (err error) {
 	return fmt.Errorf("telling the cluster of this driver: %w", err)
 }
 
-// StandBy returns once no node that is alive leads a duty, and this is the first of those that
-// stand by for it. Gossip can be wrong, so whoever takes over must still fence off the other.
-// Own is how many workers this node started itself, which tell it nothing of the cluster.
+// StandBy returns once no living node leads the duty, and this node's name sorts first among the nodes that stand by for
+// it. Gossip can be wrong, so the new leader must still fence off the old one. Own is how many workers this node started
+// itself: seeing only those does not show that it has joined the cluster.
 func (n *Node) StandBy(ctx context.Context, duty string, own int) error {
 	if err := n.setTags(map[string]string{roleTag: driverRole, awaitsTag: duty}); err != nil {
 		return err
 	}
 	self, ticker := n.serf.LocalMember().Name, time.NewTicker(rejoinEvery)
 	defer ticker.Stop()
-	for vacant := 0; vacant < 4; { // long enough for gossip to tell of one that has just started
+	for vacant := 0; vacant < 4; { // long enough for gossip to report a leader that has just started
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -152,7 +153,7 @@ func (n *Node) StandBy(ctx context.Context, duty string, own int) error {
 	return nil
 }
 
-// Listener accepts the connections of [Node.DialLeader]. Both need a secret, by which each end knows the other for a member.
+// Listener accepts the connections of [Node.DialLeader]. Both nodes need the cluster's secret, with which they authenticate each other.
 func (n *Node) Listener() net.Listener { return tls.NewListener(n.listener, n.security) }
 
 // DialLeader connects to the node that leads the duty which this one stands by for.

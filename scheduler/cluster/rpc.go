@@ -15,15 +15,15 @@ import (
 	"github.com/streamd/streamd/scheduler"
 )
 
-// A session goes: executable, hello and welcome, then scheduler.Messages one way and
-// scheduler.Results the other. A fetch goes: fetch, then the pieces of its blocks.
+// A session starts with the hash of the worker's executable, the driver's hello and the worker's welcome. After that the driver sends
+// scheduler.Messages, and the worker sends scheduler.Results. A fetch is one fetch request, answered by the pieces of its blocks.
 const (
 	service       = "streamd.Worker"
 	sessionMethod = "Session"
 	fetchMethod   = "Fetch"
 )
 
-// A result for this task says that the worker would like to stop.
+// leaving is a task number that no task has. A worker sends a result with it to ask to stop.
 const leaving = 0
 
 type hello struct {

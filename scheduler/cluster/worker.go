@@ -157,7 +157,8 @@ func (p *peers) fetch(ctx context.Context, holder string, f scheduler.Fetch) (*s
 	}}, err
 }
 
-// connect also drops the connections that have lapsed, as to workers that are gone.
+// connect returns a connection to a worker. When it has to dial, it also closes the failed
+// connections, such as those to workers that are gone.
 func (p *peers) connect(address string) (conn *grpc.ClientConn, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
