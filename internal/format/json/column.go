@@ -75,6 +75,11 @@ var goesOn = func() (table [256]bool) {
 	return table
 }()
 
+// isWhole reports whether so many digits at p are all of a number, and have no leading zero.
+func (s *scanner) isWhole(p, digits int) bool {
+	return !goesOn[s.at(p+digits)] && (digits <= 1 || s.at(p) != '0')
+}
+
 // whole reads an integer of up to 16 digits that has no sign and no leading zero, in quotes or not. For any other value it returns 0 digits.
 func (s *scanner) whole(p int) (value int64, digits, end int) {
 	quoted := s.at(p) == '"'
@@ -84,21 +89,26 @@ func (s *scanner) whole(p int) (value int64, digits, end int) {
 	value, digits = s.digits(p)
 	end = p + digits
 	switch {
-	case s.at(p) == '0' && digits > 1:
-	case !quoted && !goesOn[s.at(end)]:
+	case !s.isWhole(p, digits):
+	case !quoted:
 		return value, digits, end
-	case quoted && s.at(end) == '"' && !s.strict:
+	case s.at(end) == '"' && !s.strict:
 		return value, digits, end + 1
 	}
 	return 0, 0, p
 }
 
 func integerValue(d *decoder, c *column, p int) int {
-	if value, digits, end := d.whole(p); digits > 0 && value <= c.limit {
-		c.Ints = append(c.Ints, value)
-		return end
+	value, digits := d.digits(p)
+	end := p + digits
+	if digits == 0 || !d.isWhole(p, digits) {
+		value, digits, end = d.whole(p)
 	}
-	return anyValue(d, c, p)
+	if digits == 0 || value > c.limit {
+		return anyValue(d, c, p)
+	}
+	c.Ints = append(c.Ints, value)
+	return end
 }
 
 func timestampValue(d *decoder, c *column, p int) int {

@@ -99,17 +99,20 @@ func (d *dictionary) encode(codes []int32, v *record.Vector, plainBytes int) []i
 	return codes
 }
 
+// firstSlot returns where the search for a hash starts. It is even, so that the second slot is in the same cache line.
+func (d *dictionary) firstSlot(hash uint64) uint64 { return hash & uint64(len(d.slots)-2) }
+
 // guess sets each code to the one in the first or second slot of its hash, if either slot has the
 // hash's tag. Otherwise it sets a code that no value has.
 func (d *dictionary) guess(codes []int32, hashes []uint64) {
-	slots, mask := d.slots, uint64(len(d.slots)-1)
 	for i, hash := range hashes {
-		codes[i] = int32(hash & mask)
+		codes[i] = int32(d.firstSlot(hash))
 	}
+	slots := d.slots
 	prefetch.Elements(slots, codes)
-	for i, hash := range hashes {
-		tag := tagOf(hash)
-		codes[i] = int32(min(slots[hash&mask]^tag-1, slots[(hash+1)&mask]^tag-1, codeMask))
+	for i, first := range codes {
+		tag := tagOf(hashes[i])
+		codes[i] = int32(min(slots[first]^tag-1, slots[first+1]^tag-1, codeMask))
 	}
 }
 
@@ -167,7 +170,7 @@ func prefetchStrings(v *record.Vector, codes []int32) {
 // find returns the code of the value with a hash. If none is the same, it takes a slot for the next code.
 func (d *dictionary) find(hash uint64, next int, same func(code int32) bool) (code int32, isNew bool) {
 	mask, tag := uint64(len(d.slots)-1), tagOf(hash)
-	for at := hash & mask; ; at = (at + 1) & mask {
+	for at := d.firstSlot(hash); ; at = (at + 1) & mask {
 		switch slot := d.slots[at]; {
 		case slot == 0:
 			d.slots[at] = tag | uint32(next+1)
@@ -189,8 +192,13 @@ func (d *dictionary) makeRoom(more int) {
 	for from := 0; from < count; from += runValues {
 		run := hashes[:min(runValues, count-from)]
 		d.hash(run, d.values, from)
+		mask := uint64(len(d.slots) - 1)
 		for i, hash := range run {
-			d.find(hash, from+i, func(int32) bool { return false })
+			at := d.firstSlot(hash)
+			for d.slots[at] != 0 {
+				at = (at + 1) & mask
+			}
+			d.slots[at] = tagOf(hash) | uint32(from+i+1)
 		}
 	}
 }
