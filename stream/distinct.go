@@ -9,6 +9,8 @@ import (
 
 // Distinct gives the first value of each key, and remembers every key for ever. The name identifies its state in the
 // checkpoint. If the values have event times, values behind the watermark are rejected as late.
+//
+// The first value is the first to arrive. After a join or another stateful operator, it is the one with the earliest event time in its batch.
 func Distinct[T, K any](s Stream[T], name string, key func(T) K) Stream[T] {
 	return distinct(s, name, key, operators.Deduplication[*chunk[T]]{})
 }
@@ -26,5 +28,6 @@ func distinct[T, K any](s Stream[T], name string, key func(T) K, d operators.Ded
 		d.Layout = []string{rows.keys.Shape()}
 	}
 	d.NewEncoder, d.NewDecoder, d.Timed = rows.encoder, decoderOf(rows.values, s.timed), s.timed
+	d.ByTime = s.timed && s.flow.FollowsState()
 	return Stream[T]{engine.Stateful(s.flow, engine.ByName(name), &d, keyedView(rows.keys, func([]byte) (string, error) { return "", nil })), s.timed}
 }

@@ -56,3 +56,18 @@ func TestADrainThatRejectedMostOfItsInputFails(t *testing.T) {
 	r.options.KeepGoing = true
 	r.run(engine.Drained)
 }
+
+func TestDistinctAfterAnotherOperatorKeepsTheEarliestValueOfABatch(t *testing.T) {
+	r := newRig(t, 1, 0)
+	r.declare = func(p *stream.Pipeline, _ string) {
+		firsts := stream.Distinct(r.events(p), "each key", keyOf)
+		first := stream.Distinct(firsts, "of all", func(event) bool { return true })
+		stream.To(stream.Map(first, func(e event) sum { return sum{0, e.Key, e.Value} }), "out", r.sink)
+	}
+	var records []string
+	for i := range 50 {
+		records = append(records, at(i, fmt.Sprint("k", i), int64(i)))
+	}
+	r.feed(records...)
+	r.want(sum{0, "k0", 0})
+}

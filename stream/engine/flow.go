@@ -93,6 +93,9 @@ func (f *Flow[C]) Sources() []string {
 	return slices.Compact(slices.Sorted(slices.Values(f.sourceNames())))
 }
 
+// FollowsState reports whether a stateful operator comes before f. The rows of a batch are then not in the order in which they were read.
+func (f *Flow[C]) FollowsState() bool { return len(f.operators) > 0 }
+
 // Revises reports whether a row of f may correct an earlier one.
 func (f *Flow[C]) Revises() bool {
 	return slices.ContainsFunc(f.operators, func(op *operator) bool { return op.Revises })

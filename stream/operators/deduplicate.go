@@ -23,6 +23,9 @@ type Deduplication[C any] struct {
 	// that of a row that was given. Without Expires, keys are kept for ever.
 	Expires bool
 	Within  time.Duration
+	// ByTime takes the rows that a key has in one batch in the order of their event times, and not of their arrival. It is for
+	// the results of another keyed operator, which come in the order of that operator's keys.
+	ByTime bool
 
 	NewEncoder func() Encoder[C]
 	NewDecoder func() Decoder[C]
@@ -56,7 +59,7 @@ func (d *Deduplication[C]) Batch(input *rdd.RDD[C], partitions int) *rdd.RDD[C] 
 }
 
 func (d *Deduplication[C]) reducer(marks Marks, out *collector) reducer {
-	r := &keyReducer{results: out, marks: marks, unsorted: true, forwards: true, alarm: Never, handle: func(k *Key) error {
+	r := &keyReducer{results: out, marks: marks, unsorted: !d.ByTime, forwards: true, alarm: Never, handle: func(k *Key) error {
 		if len(k.State) == 0 {
 			k.forward(0)
 		}
@@ -146,7 +149,7 @@ func (f *firstWithin) giveNew(k *Key) {
 
 // skipRepeats keeps most duplicates out of the shuffle.
 func (d *Deduplication[C]) skipRepeats() rowFilter {
-	if d.Within > 0 {
+	if d.Within > 0 || d.ByTime && !d.Expires {
 		return nil // a map task can be sure only of duplicates with equal times, and those are few
 	}
 	var recent slotTable

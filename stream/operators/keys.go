@@ -37,7 +37,7 @@ type Event struct {
 // Emit adds a result.
 func (k *Key) Emit(time int64, key, value []byte) { k.results.put(time, key, value) }
 
-// forward makes one of the events a result without copying it. The reducer must have forwards and unsorted set.
+// forward makes one of the events a result without copying it. The reducer must have forwards set.
 func (k *Key) forward(event int) { k.results.forward(int(k.arrivals[event])) }
 
 // A key's entry is in the bucket Forever. Its value is the times of the key's two timers, and then the handler's state. Each timer

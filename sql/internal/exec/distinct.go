@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"cmp"
+
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
@@ -35,6 +37,11 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 	if op.Timed {
 		by, format.time = in.eventTime(n.Pos, time, "WITHIN needs"), instant(time)
 		s.clocks = in.clocks.heldBy(by, true, clocks{})
+	}
+	if in.held && len(columns) > len(n.Keys) { // which row comes first then matters, and the order of arrival is lost
+		if earliest := cmp.Or(time, in.clocks.soonest(meanings.Sorted(columns))); earliest != nil {
+			op.ByTime, format.time = true, instant(earliest)
+		}
 	}
 	s.declare = stateful(d, keyed{n.Pos, n, want.final(false), n.View, describe(input)}, in.flow, op, by.behind, keysView(n.Keys, sorted))
 	return s
