@@ -2,10 +2,9 @@
 // process to another, or change after an operator was defined. Either gives wrong results,
 // since every process builds its own closures and they run later.
 //
-// It digests the variables and never calls a function. It prefers missing a difference to a
-// false alarm, so it leaves out handles (types.go), variables that tasks themselves change, and
-// variables that have used up their allowance. Variables that outlive a job are
-// compared as they were at the start of each process (process.go).
+// It digests (hashes) the variables, and never calls a function. It would rather miss a difference than raise a false alarm, so it leaves
+// out handles such as files and locks (types.go), variables that the tasks themselves change, and variables that are too costly to digest.
+// Variables that outlive a job are compared as they were at the start of each process (process.go).
 package capture
 
 import (
@@ -16,7 +15,8 @@ import (
 )
 
 const (
-	// allowance is how many steps may go into the digests of one variable, about 50 ms. The first digest may take more.
+	// allowance is the total of steps, about 50 ms, that the digests of one variable may take. Once that is
+	// spent, the variable is no longer checked. The first digest may take more.
 	allowance = 1_000_000
 	// A digest of fewer steps than this is not charged.
 	freeSteps = 100
@@ -25,9 +25,9 @@ const (
 // A Tracker watches the variables of one job in one process. The zero value is ready, and it is safe for concurrent use.
 type Tracker struct {
 	mu sync.Mutex
-	// These go by a variable's address. An address that is reused can only cause a variable to be left out.
-	spent map[uintptr]int  // steps; the whole allowance if it is left out for another reason
-	inUse map[uintptr]bool // by the tasks of a running action
+	// These maps are keyed by a variable's address. If an address is reused, the worst result is that a variable goes unchecked.
+	spent map[uintptr]int  // the steps spent on digests; set to allowance to leave a variable out for any other reason
+	inUse map[uintptr]bool // the variables that the tasks of a running action may be changing
 	// follows is set if the process had run tasks before this job's first operator was defined.
 	follows *bool
 }
@@ -43,14 +43,14 @@ type Watch struct {
 type variable struct {
 	value    reflect.Value
 	address  uintptr
-	function *function // that captures it, or nil if it is an argument of the operator
-	refersTo []uintptr // if it is the choice of a function: the addresses that its code uses
+	function *function // the function that captures it, or nil if it is an argument of the operator
+	refersTo []uintptr // if the variable stands for which function was passed: the addresses that the function's code uses
 }
 
 // Print describes a variable to another process.
 type Print struct {
 	Digest uint64 // 0 if it is left out
-	// Identity is equal only for the same variable in the same process, which the workers of a test may share.
+	// Identity is equal only for the same variable in the same process. In a test, the driver and the workers may share a process.
 	Identity uint64
 }
 
@@ -115,7 +115,7 @@ func appendVariables(variables []variable, v reflect.Value, by *function) []vari
 		return appendVariables(variables, held(v), by)
 	case v.Kind() == reflect.Func && !v.IsNil():
 		f, captured := functionOf(v)
-		if !f.internal { // A process may also have chosen another function.
+		if !f.internal { // Also digest the function's name, since another process may have passed a different function.
 			variables = append(variables, variable{value: reflect.ValueOf(&f.name).Elem(), function: by, refersTo: f.addresses})
 		}
 		for _, value := range captured {
@@ -177,9 +177,9 @@ func (t *Tracker) recheck(watches []*Watch) (all []current, err error) {
 	return all, err
 }
 
-// Begin comes before the tasks of some operators run, and returns an error if one of their variables
-// has changed. The caller calls end, even then, once the tasks have ended. A variable that
-// has changed in between is a counter or a cache of the tasks' own, and is left out from then on.
+// Begin is called before the tasks of some operators run, and returns an error if one of their variables has
+// changed. Call end once the tasks have ended, even if Begin returned an error. A variable that changed while the
+// tasks ran is taken to be their own counter or cache, and is no longer checked.
 func (t *Tracker) Begin(watches []*Watch) (end func(), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -60,7 +60,8 @@ func closureOf(f reflect.Value) (*function, []reflect.Value) {
 	return described, captured
 }
 
-// functionOf is closureOf without what the closure keeps beside a lock or uses under one, which other goroutines may change.
+// functionOf is like closureOf. But if the closure captures a lock or takes one, it leaves out the captured
+// pointers, slices and maps, since other goroutines may be changing what they refer to.
 func functionOf(f reflect.Value) (*function, []reflect.Value) {
 	described, captured := closureOf(f)
 	if described.layout != nil && (described.locks || hasLock(described.layout)) {
@@ -80,7 +81,7 @@ func describe(code, closure unsafe.Pointer) *function {
 	if !f.internal {
 		f.uses = usesOf(uintptr(code))
 	}
-	if !f.internal && !inExecutable(uintptr(closure)) { // where the linker puts those that capture nothing
+	if !f.internal && !inExecutable(uintptr(closure)) { // a closure that captures nothing is static, and so lies in the executable
 		f.layout = findLayout(code)
 	}
 	return f
@@ -89,7 +90,8 @@ func describe(code, closure unsafe.Pointer) *function {
 // zeroed lies in the last part of the executable's memory, as variables without pointers or an initial value do.
 var zeroed byte
 
-// inExecutable allows for the variables that follow zeroed. The heap is much further away.
+// inExecutable reports whether an address is in the executable's code or static data. It allows 16 MiB
+// for the variables that follow zeroed. The heap is much further away.
 func inExecutable(address uintptr) bool {
 	const following = 16 << 20
 	return uintptr(unsafe.Pointer(unsafe.SliceData(text()))) <= address && address <= uintptr(unsafe.Pointer(&zeroed))+following
@@ -124,8 +126,8 @@ func findLayout(code unsafe.Pointer) reflect.Type {
 	return nil
 }
 
-// layoutAt returns the type at an address, if that is a closure's. It may be anything else where a
-// method value is also made without allocating.
+// layoutAt returns the type at an address, or nil if that is not a closure's type. The address may point at anything, because
+// a method value can be made without an allocation, and then no type is loaded before its code.
 func layoutAt(address unsafe.Pointer) (layout reflect.Type) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }()

@@ -27,11 +27,11 @@ func attribute[T any](e *dwarf.Entry, name dwarf.Attr) T {
 // debugTypes finds the types that debug information describes.
 type debugTypes struct {
 	data        *dwarf.Data
-	descriptors unsafe.Pointer // from which goRuntimeType counts
+	descriptors unsafe.Pointer // the base address of the offsets in goRuntimeType
 	known       map[dwarf.Offset]reflect.Type
 }
 
-// newDebugTypes takes one entry whose type is known.
+// newDebugTypes needs the offset of one entry whose type t is known, from which it finds the base address of all type descriptors.
 func newDebugTypes(data *dwarf.Data, offset dwarf.Offset, t reflect.Type) *debugTypes {
 	d := &debugTypes{data: data, known: map[dwarf.Offset]reflect.Type{}}
 	e, _ := d.entry(offset)
@@ -39,7 +39,7 @@ func newDebugTypes(data *dwarf.Data, offset dwarf.Offset, t reflect.Type) *debug
 	return d
 }
 
-// entry returns an empty one if it cannot be read. The reader is at its children.
+// entry returns the entry at an offset, and a reader at its children. The entry is empty if it cannot be read.
 func (d *debugTypes) entry(offset dwarf.Offset) (*dwarf.Entry, *dwarf.Reader) {
 	reader := d.data.Reader()
 	reader.Seek(offset)
@@ -50,7 +50,7 @@ func (d *debugTypes) entry(offset dwarf.Offset) (*dwarf.Entry, *dwarf.Reader) {
 	return e, reader
 }
 
-// at returns a type, or one with the same layout, or nil.
+// at returns the type that the entry at an offset describes, or a type with the same layout. It returns nil if it can do neither.
 func (d *debugTypes) at(offset dwarf.Offset) reflect.Type {
 	t, seen := d.known[offset]
 	if !seen {
@@ -61,7 +61,8 @@ func (d *debugTypes) at(offset dwarf.Offset) reflect.Type {
 	return t
 }
 
-// find builds a type if the linker has dropped its descriptor, as it does for one that is never allocated or put in an interface.
+// find returns an entry's type. The linker drops the descriptor of a type that is never allocated or put
+// in an interface, so for such a type find builds one with the same layout.
 func (d *debugTypes) find(e *dwarf.Entry, children *dwarf.Reader) reflect.Type {
 	descriptor := attribute[uint64](e, goRuntimeType)
 	if descriptor != 0 {
@@ -73,7 +74,9 @@ func (d *debugTypes) find(e *dwarf.Entry, children *dwarf.Reader) reflect.Type {
 	case libraryTypes[name] != nil:
 		return libraryTypes[name]
 	case e.Tag == dwarf.TagBaseType && kind != reflect.Uintptr:
-		return map[uintptr]reflect.Type{1: reflect.TypeFor[int8](), 2: reflect.TypeFor[int16](), 4: reflect.TypeFor[int32](), 8: reflect.TypeFor[int64]()}[size]
+		return map[uintptr]reflect.Type{
+			1: reflect.TypeFor[int8](), 2: reflect.TypeFor[int16](), 4: reflect.TypeFor[int32](), 8: reflect.TypeFor[int64](),
+		}[size]
 	case kind == reflect.String:
 		return reflect.TypeFor[string]()
 	case kind == reflect.Struct && (isUserName(name) || strings.HasPrefix(name, "struct {")):

@@ -69,7 +69,7 @@ func readVariables(data *dwarf.Data, wanted func(packagePath string) bool) map[s
 
 // readDebugInformation returns nil if there is none. It leaves out the large sections that describe code.
 func readDebugInformation() *dwarf.Data {
-	executable, err := os.Open("/proc/self/exe") // which a new build at the same path does not replace
+	executable, err := os.Open("/proc/self/exe") // still the running binary, even if a new build has replaced its file
 	if err != nil {
 		return nil
 	}

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 )
 
-// Some variables belong to the process and outlive a job: those of packages, and those that main gives to
-// a job or to a SQL function. The tasks of other jobs may have changed them, or be changing them now. So they are
-// digested once, before any job runs, and processes compare what they started with.
+// Some variables belong to the process and outlive a job: package-level variables, and those that main passes to a
+// job or to a SQL function. The tasks of other jobs may have changed them, or be changing them now. So they are
+// digested once, before any job runs, and processes compare those first digests.
 
 // startValue is a variable of the process, with its digest from before any job ran.
 type startValue struct {
@@ -25,7 +25,8 @@ func newStartValue(description string, value reflect.Value) startValue {
 	return startValue{description, value, new(Tracker).digest(variable{value: value}), new(atomic.Bool)}
 }
 
-// unchanged is false once a job has replaced the value, as with the driver's.
+// unchanged reports whether the variable still has its first value. A job may have overwritten it, for example
+// with the driver's value, and then a difference between the first values does no harm.
 func (s startValue) unchanged() bool {
 	if !s.replaced.Load() && new(Tracker).digest(variable{value: s.value}) != s.digest {
 		s.replaced.Store(true)
@@ -48,7 +49,7 @@ type Resident struct {
 	values   []startValue
 }
 
-// NewResident must come before [RecordStart], or the function is not checked.
+// NewResident registers a function. Call it before [RecordStart], or the function is not checked.
 func NewResident(name string, function any) *Resident {
 	process.Lock()
 	defer process.Unlock()
@@ -57,7 +58,7 @@ func NewResident(name string, function any) *Resident {
 	return r
 }
 
-// Share notes what a job's own function captures, which one run of it leaves to the next.
+// Share records the variables that a job function captures. They outlive one run of the job, so an earlier run may have changed them.
 func Share[F any](job F) {
 	f := reflect.ValueOf(&job).Elem()
 	if f.IsNil() {

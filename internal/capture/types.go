@@ -110,7 +110,8 @@ func isLock(t reflect.Type) bool {
 		t = t.Elem()
 	}
 	switch t {
-	case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.Once](), reflect.TypeFor[sync.Locker](), reflect.TypeFor[sync.Cond]():
+	case reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.Once](),
+		reflect.TypeFor[sync.Locker](), reflect.TypeFor[sync.Cond]():
 		return true
 	}
 	return false
@@ -133,11 +134,12 @@ func isUserName(name string) bool {
 
 func isStandard(packagePath string) bool {
 	first, _, _ := strings.Cut(strings.TrimSuffix(packagePath, "_test"), "/")
-	return !strings.Contains(first, ".") && first != "" && first != "main" && first != "command-line-arguments" && !strings.HasPrefix(mainModule()+"/", first+"/")
+	isUsers := first == "main" || first == "command-line-arguments" || strings.HasPrefix(mainModule()+"/", first+"/")
+	return !strings.Contains(first, ".") && first != "" && !isUsers
 }
 
-// The engine's closures hold the state of one process, and come from a plan that the driver gave out. The
-// libraries on top of it, and the adapters of package stream, hold their users' functions, and are watched like users' code.
+// The engine's own closures are not watched: they hold per-process state, and are built from a plan that the driver sent. The libraries on top
+// of the engine, and the adapters of package stream, hold users' functions, and so are watched like users' code.
 var (
 	enginePart = regexp.MustCompile(`^(cli|connectors|internal|rdd|scheduler|service|shuffle|sql|state|stream)([./]|$)`)
 	userPart   = regexp.MustCompile(`^stream/adapters\.go$|^rdd/(pregel|haloop)|^[^[]*_test\b`)

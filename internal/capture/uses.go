@@ -10,9 +10,9 @@ import (
 	"unsafe"
 )
 
-// uses is what the code of a function does, together with the user's functions that it names.
+// uses describes the machine code of a function, and of the user's functions that it refers to, directly or not.
 type uses struct {
-	addresses []uintptr // of what it refers to outside the program's text
+	addresses []uintptr // the addresses of the static data that it refers to
 	locks     bool      // it takes a mutex
 }
 
@@ -54,8 +54,8 @@ func codeOf(entry uintptr) []byte {
 	})]
 }
 
-// references gives the addresses that amd64 code calls, reads, writes or loads. It tries every byte, so it
-// also gives arbitrary numbers, which are too few to hit a function's entry or a variable.
+// references gives the addresses that amd64 code calls, reads, writes or loads. It tries to decode an instruction at every byte, so it
+// also gives some false addresses. Those are too few to be likely to hit a function's entry or a variable.
 func references(code []byte) iter.Seq[uintptr] {
 	const call, jump = 0xe8, 0xe9
 	start := uintptr(unsafe.Pointer(unsafe.SliceData(code)))

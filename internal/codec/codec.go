@@ -19,11 +19,11 @@ type Codec[T any] struct{ *coder }
 // For returns the codec of T, or says which part of T cannot be encoded.
 func For[T any]() (Codec[T], error) { return cached[T](false) }
 
-// ForKey is For with one encoding for every NaN, for both zeros, for an instant in any zone, and
-// for the values that a NormalizeKey method makes the same. Keys can so be compared and hashed as bytes.
+// ForKey is like For, but values that are equal as keys get the same encoding: all NaNs, 0 and -0, one instant in any zone,
+// and values that a NormalizeKey method makes equal. Keys can then be compared and hashed as bytes.
 func ForKey[T any]() (Codec[T], error) { return cached[T](true) }
 
-// Plain reports whether == finds two values of a type equal just when [ForKey] does.
+// Plain reports whether == on a type agrees with comparing its [ForKey] encodings.
 func Plain(t reflect.Type) bool {
 	switch {
 	case normalizes(t):

@@ -50,7 +50,7 @@ func (c *compiler) nested(t reflect.Type) *coder {
 		if c.deeper == nil {
 			c.deeper = &compiler{key: c.key, instants: c.instants, seen: map[reflect.Type]*coder{}, depth: c.depth + 1}
 		}
-		next, _ := c.deeper.compile(t) // as this level was
+		next, _ := c.deeper.compile(t) // cannot fail, since the same type compiled at this level
 		return next
 	})
 	return &coder{"recursive",
@@ -130,8 +130,8 @@ func (c *compiler) build(t reflect.Type) (coder, error) {
 	}
 }
 
-// marshalsItself leaves out a struct that may only inherit the methods from an
-// embedded field, as they would drop its other fields.
+// marshalsItself reports whether a type has MarshalBinary and UnmarshalBinary. It is false for a struct that may only have
+// inherited them from an embedded field, since those methods would drop the struct's other fields.
 func marshalsItself(t reflect.Type) bool {
 	marshals := func(t reflect.Type) bool {
 		want := reflect.TypeFor[marshaler]()
@@ -221,8 +221,8 @@ func arrayOf(t reflect.Type, elem *coder) coder {
 		func(src []byte, p unsafe.Pointer) ([]byte, error) { return elem.getAll(src, p, n, size) }}
 }
 
-// count reads how many values follow. Each takes a byte at least, unless it has
-// no size, which bounds what damaged input can make the caller allocate.
+// count reads how many values follow. Each value of nonzero size takes at least a byte, so count refuses more values
+// than there are bytes left. That bounds what damaged input can make the caller allocate.
 func count(src []byte, size uintptr) (int, []byte, error) {
 	n, rest, err := wire.Uint(src)
 	if err != nil || int(n) < 0 || size > 0 && int(n) > len(rest) {

@@ -96,7 +96,7 @@ type layout struct {
 	steps []step
 	size  uintptr
 	fixed bool // it has no pointers
-	flat  bool // nor any padding, so its bytes are its encoding
+	flat  bool // it has no pointers and no padding, so its bytes are its encoding
 }
 
 type step struct {
@@ -104,7 +104,7 @@ type step struct {
 	offset, size uintptr
 	t            reflect.Type
 	elem         *layout // of a slice
-	coder        *coder  // of any other
+	coder        *coder  // of an otherStep
 }
 
 type stepKind uint8

@@ -13,7 +13,7 @@ import (
 // zoned is added to the nanoseconds of a time that is followed by its zone's name and offset.
 const zoned = 1 << 30
 
-// timeCoder leaves the zone out of an instant, which is read back in UTC.
+// timeCoder encodes a time with its zone. If instant is set, it leaves the zone out, and the time is read back in UTC.
 func timeCoder(instant bool) coder {
 	return coder{"time",
 		func(dst []byte, p unsafe.Pointer) []byte {
@@ -54,7 +54,7 @@ type zoneKey struct {
 
 var zones sync.Map // a zoneKey to the zone of that name, and the fixed one
 
-// inZone uses the rules of the named zone if they give this offset.
+// inZone returns t in the named zone, if that zone has the given offset at t. Otherwise it uses a fixed zone with that name and offset.
 func inZone(t time.Time, name string, offset int) time.Time {
 	known, ok := zones.Load(zoneKey{name, offset})
 	if !ok {

@@ -9,7 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Path returns a path of the running binary: on Linux, even once an upgrade has replaced it.
+// Path returns a path of the running binary. On Linux the path works even after an upgrade has replaced the binary's file.
 func Path() (string, error) {
 	const running = "/proc/self/exe"
 	path, err := os.Executable()

@@ -1,4 +1,4 @@
-// Package fuzztest has what the fuzz targets ask of every parser.
+// Package fuzztest has the checks that the fuzz targets of all parsers share.
 package fuzztest
 
 import (

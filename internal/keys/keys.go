@@ -1,7 +1,6 @@
-// Package keys gives SQL values their one identity and their one order. Equal
-// values encode to equal bytes, and the bytes sort as the values do: nulls first,
-// NaN after every other number, and one zero. Keys end themselves, so the key of
-// several columns is theirs in a row.
+// Package keys encodes SQL values as keys, which define their equality and their order. Equal values encode to equal
+// bytes, and the bytes sort as the values do: nulls first, NaN after every other number, and -0 equal to 0. Each key is
+// self-delimiting, so the key of several columns is the concatenation of their keys.
 //
 // Checkpoints hold these bytes, so the encoding must not change:
 //
@@ -246,11 +245,11 @@ func encodePlain(dst, v *record.Vector, n int) {
 	dst.Data, dst.Offsets = data[:at], ends
 }
 
-// DecodeRows is DecodeRow for each of some keys, of which one that is nil is all nulls. It works a column at a time.
+// DecodeRows is DecodeRow for many keys, a column at a time. A nil key decodes as a row of nulls.
 func DecodeRows(columns []*record.Vector, rows [][]byte) {
 	const runRows = 128
 	for run := range slices.Chunk(rows, runRows) {
-		var read [runRows]int // of each row
+		var read [runRows]int // how many bytes of each row have been decoded
 		for _, v := range columns {
 			if v.Layout == record.InInts {
 				decodeInts(v, run, read[:])
@@ -267,7 +266,7 @@ func DecodeRows(columns []*record.Vector, rows [][]byte) {
 	}
 }
 
-// decodeInts adds the value that each row has after the bytes that are read, and counts it among those.
+// decodeInts decodes the integer at offset read[i] of each row i, adds it to v, and advances read[i].
 func decodeInts(v *record.Vector, rows [][]byte, read []int) {
 	first := len(v.Ints)
 	v.Ints = slices.Grow(v.Ints, len(rows))[:first+len(rows)]

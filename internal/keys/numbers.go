@@ -21,7 +21,7 @@ type Numbers struct {
 	pairs   []wordTable // pairs[i] numbers the first i+2 columns, from the first i+1 and the next
 }
 
-// Cursor is one task's working memory for a [Numbers], which many may search at once.
+// Cursor is one task's working memory for a [Numbers]. Several tasks may call Find at once, each with its own Cursor.
 type Cursor struct {
 	numbers, next []int32
 	key           []byte
@@ -35,7 +35,8 @@ func (x *Numbers) Add(c *Cursor, columns []*record.Vector, n int) []int32 {
 	return x.number(c, columns, n, true)
 }
 
-// AddAll numbers any number of rows, of which x has none yet, and returns how many numbers there then are. It stops once they pass a limit.
+// AddAll numbers any count of rows, and returns their numbers and how many are distinct. The Numbers
+// must be empty. It stops early once more than limit rows are distinct.
 func (x *Numbers) AddAll(columns []*record.Vector, rows, limit int) (numbers []int32, count int) {
 	var c Cursor
 	some := make([]*record.Vector, len(columns))
@@ -94,13 +95,13 @@ func (x *Numbers) number(c *Cursor, columns []*record.Vector, n int, add bool) [
 
 // columnNumbers numbers the values of one column.
 type columnNumbers struct {
-	short       wordTable // which counts the long ones too
+	short       wordTable // the values that fit in 96 bits; its count covers the long values too
 	long        state.Index
 	longNumbers []int32
 }
 
 const (
-	shortBytes = 11 // with their length, they fill a word and a half
+	shortBytes = 11 // with one byte for the length, they fill 96 bits
 	nullWord   = 0xff << 24
 )
 
@@ -132,7 +133,7 @@ func (x *columnNumbers) number(c *Cursor, out []int32, v *record.Vector, add boo
 	}
 }
 
-// pack returns the first n bytes of data, and n.
+// pack returns the first n bytes of data and the length n, as 96 bits.
 func pack(data []byte, n uint) (low uint64, high uint32) {
 	if len(data) <= shortBytes {
 		var padded [shortBytes + 1]byte
@@ -176,7 +177,7 @@ func scramble(x uint64) uint64 {
 	return hi ^ lo
 }
 
-// home keeps integers that are close together in slots of their own, as identifiers often are.
+// home returns a key's first slot. Integers that are close together, as identifiers often are, get neighbouring slots and do not collide.
 func home(low uint64, high uint32, mask uint64) uint64 {
 	return (low + scramble(low&^mask^uint64(high)<<29)) & mask
 }
@@ -206,7 +207,8 @@ func (t *wordTable) number(low uint64, high uint32, add bool) int32 {
 	return s.after - 1
 }
 
-// numberInts first looks at each row's home in a loop so short that the misses of the cache overlap.
+// numberInts first probes each row's home slot, in a loop so short that the cache misses overlap. It
+// then handles the rows that were not there.
 func (t *wordTable) numberInts(out []int32, values []int64, add bool) {
 	clear(out)
 	if slots := t.slots; slots != nil {

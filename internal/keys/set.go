@@ -9,7 +9,7 @@ import (
 
 // Set holds the values of one column. Once made it is only read, by any number of tasks.
 type Set struct {
-	// Integers that lie close together are bits, from the least one on. Other values are numbered.
+	// Integers within a narrow range are stored as a bitmap that starts at least. Any other values are stored in numbers.
 	least   int64
 	bits    []uint64
 	numbers Numbers
@@ -43,7 +43,8 @@ func NewSet(v *record.Vector, withNull bool) *Set {
 	return s
 }
 
-// spanOf returns the least integer of a vector, how far the greatest is from it, and whether a bit for each between is worth it.
+// spanOf returns the least integer of a vector, and the distance from it to the greatest. It also
+// reports whether that range is small enough for a bitmap.
 func spanOf(v *record.Vector) (least int64, span uint64, isDense bool) {
 	if v.Layout != record.InInts {
 		return 0, 0, false
@@ -66,7 +67,7 @@ func (s *Set) addBit(at uint64) (isNew bool) {
 	return isNew
 }
 
-// Rows returns a row of the vector for each value but null.
+// Rows returns, for each distinct value but null, the first row of the vector that has it.
 func (s *Set) Rows() []int32 { return s.first }
 
 // HasNull reports whether null is in the set.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// Dataset is a set of cached partitions, which give way to other reservations. The
-// dataset of the lowest priority does so first, and of those the least recently used.
+// Dataset is a set of cached partitions, which are evicted when another reservation needs room. The dataset with the
+// lowest priority is evicted first, and among equal priorities the least recently used.
 type Dataset struct {
 	// Evict moves one partition out of memory and releases its bytes. It returns false
 	// if there is none.

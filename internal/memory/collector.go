@@ -13,8 +13,7 @@ import (
 // Go's default would double a large heap, though state holds no pointers and costs little to collect.
 var PaceCollector = sync.OnceFunc(func() { pace(goal{}) })
 
-// A goal is the size of heap at which to collect. It falls only slowly, since the next batch
-// would need again the pages that the last one freed.
+// A goal is the heap size at which to collect. It falls only slowly, since the next batch will need the pages that the last one freed.
 type goal struct {
 	bytes float64
 	at    time.Time
@@ -22,7 +21,7 @@ type goal struct {
 
 const halfLife = 30 // seconds
 
-// pace sets the percentage, and has itself called again after the next collection.
+// pace sets the collector's GOGC percentage, and arranges to run again after the next collection.
 func pace(last goal) {
 	const leastGarbage = 32 << 20
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}

@@ -4,7 +4,7 @@ package memory
 // is resident, and what the collector overshoots by.
 const programBytes = 60 << 20
 
-// Least is the smallest budget that a whole process can keep to. A smaller one counts data alone.
+// Least is the smallest budget that a whole process can keep to. A smaller budget limits only the data, and not the program itself.
 const Least = 128 << 20
 
 // HeapLimit returns the limit for Go's collector that keeps a process within a budget.

@@ -11,8 +11,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Scratch is a private folder in the system's temporary folder, made on first use.
-// Its process holds a lock in it, so that another can tell when a crash has left it.
+// Scratch is a private folder in the system's temporary folder, made on first use. Its process holds a lock on a
+// file in it, so that other processes can tell when a crash has left the folder behind.
 type Scratch struct {
 	mu     sync.Mutex
 	folder string
@@ -67,7 +67,7 @@ func (s *Scratch) Close() (err error) {
 	return err
 }
 
-// sweep ignores failures: the folder may be another user's.
+// sweep removes the scratch folders of processes that have died. It ignores failures, since a folder may be another user's.
 func sweep() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, e := range entries {

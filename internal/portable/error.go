@@ -16,7 +16,8 @@ import (
 // Error holds an error that is not nil. Within a process it is the original.
 type Error struct{ Err error }
 
-// described starts an encoded description. Text cannot start with it, and the logs of batch jobs may hold a bare message.
+// described is the first byte of an encoded description. It tells one from a bare message, which the
+// logs of batch jobs may hold, since no UTF-8 text starts with it.
 const described = "\xff"
 
 var descriptions = codec.Must[description]()
@@ -38,7 +39,8 @@ func (e *Error) UnmarshalBinary(data []byte) error {
 	return err
 }
 
-// description stands for an error of another process. A sentinel has no identity there, so it is known by its type and its message.
+// description stands for an error from another process. A sentinel error's address means nothing in
+// this process, so errors.Is matches it by its type and its message.
 type description struct {
 	typeName, message string
 	fields            [][]byte // each is empty if it cannot be encoded

@@ -9,8 +9,7 @@ type Rank struct {
 	Row   int
 }
 
-// Sort puts ranks in the order of their digits, and equal ones as they came. It
-// overwrites spare, which must be at least as long. There are at most 4 billion.
+// Sort sorts ranks by their digits, and is stable. It overwrites spare, which must be at least as long. There may be at most 4 billion ranks.
 func Sort(ranks, spare []Rank) { sortInto(ranks, spare[:len(ranks)], false) }
 
 // Up to fewRanks are sorted by insertion, and more by up to mostBits of their digits at a time.
@@ -33,7 +32,7 @@ func sortInto(ranks, spare []Rank, move bool) {
 	distribute(ranks, spare, move, bits.Len64(differing), min(mostBits, bits.Len(uint(len(ranks)))))
 }
 
-// distribute sorts by so many bits below the top one, and then each bucket.
+// distribute puts the ranks into buckets by the width bits below bit top, and then sorts each bucket.
 func distribute(ranks, spare []Rank, move bool, top, width int) {
 	var counts [1 << mostBits]uint32
 	shift, mask := uint(max(0, top-width))&63, uint64(1<<width-1)&uint64(len(counts)-1)
@@ -65,7 +64,7 @@ func distribute(ranks, spare []Rank, move bool, top, width int) {
 	}
 }
 
-// insertionSort may sort in place.
+// insertionSort sorts from into to, which may be the same slice.
 func insertionSort(to, from []Rank) {
 	for i, r := range from {
 		for ; i > 0 && to[i-1].Digit > r.Digit; i-- {

@@ -2,7 +2,8 @@ package radix
 
 import "encoding/binary"
 
-// A digit of text is its next seven bytes, then how many are left, up to moreText.
+// The digit of a text is its next seven bytes, and then one byte for its remaining length. A length of
+// moreText means that more than seven remain.
 const textDigitBytes, moreText = 7, 8
 
 // SortText is [Sort] by the bytes that a function gives for each row. It overwrites the digits.

@@ -1,4 +1,4 @@
-// Package retry waits for a server that is away, and says so once.
+// Package retry retries requests to a server that is unavailable, and logs each outage once.
 package retry
 
 import (
@@ -12,11 +12,11 @@ import (
 	"time"
 )
 
-// Passing says that another try may succeed.
+// Passing wraps a transient error, after which another try may succeed.
 type Passing struct {
 	Err   error
 	After time.Duration // the least to wait, if the server has said
-	Quiet bool          // the caller gives up soon, with an error of its own
+	Quiet bool          // do not log or report the wait, since the caller soon gives up with its own error
 }
 
 func (p Passing) Error() string { return p.Err.Error() }
@@ -25,7 +25,7 @@ func (p Passing) Unwrap() error { return p.Err }
 // Retryable lets the task run again, if the error gets that far.
 func (Passing) Retryable() bool { return true }
 
-// Server is one that requests wait for. It is safe for concurrent use.
+// Server retries the requests to one server, and tracks its outages. It is safe for concurrent use.
 type Server struct {
 	Name string // for the log, so it holds no secret
 	// The pauses between tries double from First, 50 ms by default, to Longest, 10 s by default.
@@ -36,8 +36,8 @@ type Server struct {
 
 const routineWait = time.Second // a shorter one is not logged
 
-// An Observer is told what a request that has been failing for a while waits for, after each
-// try, and is given "" once that wait is over. It must not block.
+// An Observer is told about a request that has been failing for a while. After each try it gets the server's
+// name and the error, and once the wait is over it gets "". It must not block.
 type Observer func(waitingFor string)
 
 type observerKey struct{}

@@ -36,7 +36,7 @@ type failureBody struct {
 func respond[T any](w http.ResponseWriter, status int, answer T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(answer) // the client has gone
+	_ = json.NewEncoder(w).Encode(answer) // fails only if the client has gone
 }
 
 func refuse(w http.ResponseWriter, err error) {
@@ -110,7 +110,7 @@ type Board interface {
 	Ready() bool
 }
 
-// Monitors makes a Board of one pipeline.
+// Monitors returns just m, so that a single pipeline's Monitor is a Board.
 func (m *Monitor) Monitors() []*Monitor { return []*Monitor{m} }
 
 // Ready reports whether the pipeline has started.

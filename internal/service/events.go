@@ -51,7 +51,7 @@ type Event struct {
 	Kind    EventKind `json:"kind"`
 	Text    string    `json:"text"`
 	Problem bool      `json:"problem"` // something went wrong
-	// Of a failure: when the next try is, and how many times in a row it has failed so.
+	// For a failure: when the next try is, and how many times in a row the same failure has happened.
 	Retry *time.Time `json:"retry_at,omitempty"`
 	Times int        `json:"times,omitempty"`
 }
@@ -63,11 +63,12 @@ func (e Event) repeats(earlier Event) bool {
 
 const (
 	keptEvents = 200
-	eventsWait = 5 * time.Second // for the folder; the next event tries again
+	eventsWait = 5 * time.Second // the timeout of one save; the next event tries again
 )
 
-// eventLog is a pipeline's latest events. It stores them in the background, so that no batch waits for that, and so that it can
-// tell of a folder that does not answer. Each file in the checkpoint's events/ has the whole list, and the one with the highest number counts.
+// eventLog is a pipeline's latest events. It stores them in the background, so that no batch waits for the write,
+// and so that it can still record that the checkpoint folder does not answer. Each file in that folder's events/ has
+// the whole list, and the file with the highest number is the current one.
 type eventLog struct {
 	mu     sync.Mutex
 	events []Event       // oldest first
@@ -75,15 +76,16 @@ type eventLog struct {
 	log    *slog.Logger
 	dirty  bool
 	saved  chan struct{} // nil unless they are being saved; closed afterwards
-	// claims counts the calls of keepIn. Only the first save after one takes over from another process; later ones give way to it.
+	// claims counts the calls of keepIn. If a save finds a newer file from another process, the first save after a call
+	// merges that file and takes over. Any later save leaves the other process's file alone.
 	claims int
 
 	// These belong to the goroutine that saves.
 	claimed int
-	version int64 // that it wrote last
+	version int64 // the number of the last file that it wrote
 }
 
-// add keeps one event for a failure that repeats, so that it does not push all others out.
+// add records an event. A failure that repeats replaces its earlier event, so that it does not push all other events out.
 func (l *eventLog) add(e Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -127,7 +129,7 @@ func lastOf(events []Event, kinds []EventKind) *Event {
 	return nil
 }
 
-// keepIn has the events stored in a checkpoint folder, after those that it has.
+// keepIn starts to store the events in a checkpoint folder, merged with the events that are already there.
 func (l *eventLog) keepIn(store storage.Store, log *slog.Logger) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -152,7 +154,7 @@ func (l *eventLog) flush() {
 	}
 }
 
-// saveSoon needs the lock.
+// saveSoon starts a save in the background, or has the running one save again. The caller must hold the lock.
 func (l *eventLog) saveSoon() {
 	l.dirty = true
 	if l.store == nil || l.saved != nil {

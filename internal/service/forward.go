@@ -16,8 +16,8 @@ type Peers interface {
 	DialLeader(context.Context) (net.Conn, error)
 }
 
-// Join has a server that stands by pass the API's requests on to the leader, so that a load balancer may send them to either.
-// Both check each request's token.
+// Join makes a standby server forward API requests to the leader, so that a load balancer may send
+// them to either server. Both servers check each request's token.
 func (s *Server) Join(peers Peers) {
 	s.leader.Store(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "leader" },

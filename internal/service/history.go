@@ -17,7 +17,8 @@ import (
 // This file turns what a run reports into events.
 
 const (
-	// A variable's value is hidden from this length on. A shorter one is no secret, and would be found inside other words and numbers.
+	// leastHidden is the shortest value of a variable that is hidden in events. A shorter value is no
+	// secret, and would match inside other words and numbers.
 	leastHidden = 4
 	eventBytes  = 2000
 )
@@ -62,7 +63,7 @@ func (m *Monitor) storable(text string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var pairs []string
-	for _, value := range slices.Backward(slices.Sorted(maps.Keys(m.variables))) { // each before those that it starts with
+	for _, value := range slices.Backward(slices.Sorted(maps.Keys(m.variables))) { // a value comes before its own prefixes, so that the longest is replaced
 		pairs = append(pairs, value, m.variables[value])
 	}
 	text = strings.NewReplacer(pairs...).Replace(text)
@@ -83,7 +84,8 @@ func (m *Monitor) stalled(stall engine.Stall) {
 	}
 }
 
-// progressed says that a run has planned or finished a batch. A stall also ends when its run does, which is no recovery.
+// progressed is called when a run has planned or finished a batch. Only that counts as recovering from
+// a stall: a stall also ends when its run does.
 func (m *Monitor) progressed() {
 	var recovered bool
 	m.update(func(*Status) {
@@ -107,7 +109,7 @@ func (m *Monitor) workerChanged(name string, change scheduler.WorkerChange) {
 	}
 }
 
-// changed records a request that has changed a pipeline's record.
+// changed adds the event for a request that changed a pipeline's stored entry.
 func (m *Monitor) changed(before, after entry) {
 	switch {
 	case after.Next != nil && after.Next != before.Next:

@@ -27,8 +27,8 @@ type Monitor struct {
 	stall      engine.Stall
 	waits      []engine.Wait
 	recovering bool              // it has stalled, and made no progress since
-	variables  map[string]string // from each value that was looked up to ${NAME}
-	sampled    int64             // rows so far
+	variables  map[string]string // maps each variable's value to ${NAME}, to hide the value in events
+	sampled    int64             // how many result rows have been sampled
 	// unattached is when the pipeline began to wait for its cluster, or zero.
 	unattached time.Time
 
@@ -65,7 +65,7 @@ func (m *Monitor) Set(state State, err error) {
 	})
 }
 
-// Recall shows how far the pipeline has come by its checkpoint folder, as for one that is not running yet.
+// Recall fills in the pipeline's progress from its checkpoint folder, so that a pipeline which is not running has a status too.
 func (m *Monitor) Recall(ctx context.Context, store storage.Store) error {
 	standing, err := ledger.ReadStanding(ctx, store)
 	if err != nil {
@@ -96,7 +96,8 @@ func totalsOf(t ledger.Totals) Totals {
 	}
 }
 
-// Attach has a run report to the monitor, until detach is called. It takes the callbacks of the options, but follows any OnPlan.
+// Attach makes a run report to the monitor, until detach is called. It replaces the callbacks in the
+// options, except that it still calls any existing OnPlan first.
 func (m *Monitor) Attach(ctx context.Context, o *engine.Options, s *scheduler.Scheduler) (detach func()) {
 	if o.Rebuild == engine.PrepareRebuild {
 		m.attachRebuild(o)
@@ -169,7 +170,8 @@ func (m *Monitor) batch(r engine.Report) {
 
 const keptResults = 20
 
-// withBatch returns the operators of a batch, each with what it had done before. Those of one name are paired in their order.
+// withBatch returns a batch's operators, with the batch's figures added to their earlier totals.
+// Operators that share a name are matched in order.
 func withBatch(before []Operator, r engine.Report) (after []Operator) {
 	before = slices.Clone(before)
 	for _, e := range r.Efforts() {

@@ -18,7 +18,7 @@ import (
 
 type ownerKey struct{}
 
-// withOwner has fromOwner look a connection up once, however many requests it carries.
+// withOwner prepares a connection's context for fromOwner, so that the connection's user is looked up only once.
 func withOwner(ctx context.Context, c net.Conn) context.Context {
 	return context.WithValue(ctx, ownerKey{}, sync.OnceValue(func() bool {
 		client, server := endOf(c.RemoteAddr()), endOf(c.LocalAddr())
@@ -37,7 +37,7 @@ func endOf(a net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(end.Addr().Unmap(), end.Port())
 }
 
-// ownedByProc admits root too.
+// ownedByProc reports whether /proc lists the client's socket as belonging to this process's user, or to root.
 func ownedByProc(client, server netip.AddrPort) bool {
 	const established = 1 // a socket that has been closed is listed as root's
 	proc, err := procfs.NewDefaultFS()

@@ -24,7 +24,7 @@ type entry struct {
 	Next *Definition `json:"next,omitempty"`
 }
 
-// pipeline keeps one doing what its record says.
+// pipeline starts, stops and restarts one pipeline, so that it stays in the state that its stored entry asks for.
 type pipeline struct {
 	service *Service
 	name    string
@@ -32,10 +32,10 @@ type pipeline struct {
 
 	changing sync.Mutex // held for the whole of a request that changes it
 	gone     bool
-	// halt stops its run, if it has one, and waits. A batch that takes longer than so long is given up.
+	// halt stops the pipeline's run, if there is one, and waits for it. It abandons a batch that does not finish within the given time.
 	halt func(time.Duration)
 
-	saving  sync.Mutex // its run edits the record too
+	saving  sync.Mutex // guards record, which both requests and the run edit
 	record  entry
 	version int
 }
@@ -73,11 +73,12 @@ func (p *pipeline) edit(ctx context.Context, change func(*entry) error) error {
 		return err
 	}
 	p.record = r
-	_ = p.removeVersions(ctx, p.file()) // they no longer count, and the next change tries again
+	_ = p.removeVersions(ctx, p.file()) // older versions are ignored, and the next change tries again
 	return nil
 }
 
-// removeVersions goes from the oldest, so that a failure never brings one of them back.
+// removeVersions removes the pipeline's stored versions, except the file but. It removes the oldest
+// first, so that after a failure no older version becomes the latest.
 func (p *pipeline) removeVersions(ctx context.Context, but string) error {
 	files, err := p.service.store.List(ctx, "pipelines")
 	for i := 0; i < len(files) && err == nil; i++ {
@@ -96,8 +97,8 @@ const (
 	promptly = time.Second
 )
 
-// stoppable returns the context for a run with some options, and the function that stops the run. That gives a batch
-// so long to finish, and returns when wait does. It may be called once.
+// stoppable sets up the options so that a run can be stopped, and returns the run's context and a stop function. That function
+// gives the current batch forBatch to finish, and returns when wait does. Call it at most once.
 func stoppable(o *engine.Options) (_ context.Context, stop func(forBatch time.Duration, wait func())) {
 	ctx, cancel := context.WithCancel(context.Background())
 	givenUp, giveUp := context.WithCancel(ctx)
@@ -169,7 +170,7 @@ func (p *pipeline) recall(w Work) error {
 
 // supervise starts the pipeline again after each failure, with a growing pause.
 func (p *pipeline) supervise(ctx context.Context, w Work, state State) {
-	// Consent and a rebuild are for the edit that they came with, and end once that has taken effect.
+	// AcceptChanges and Rebuild apply only to the edit that they came with, so they are cleared once that edit has taken effect.
 	w.Options.OnPlan = func(engine.Standing) {
 		if w.Options.AcceptChanges || w.Options.Rebuild != engine.NoRebuild {
 			w.Options.AcceptChanges, w.Options.Rebuild = false, engine.NoRebuild

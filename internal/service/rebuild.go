@@ -7,10 +7,10 @@ import (
 	"github.com/streamd/streamd/stream/engine"
 )
 
-// An update with a rebuild waits in a pipeline's record while the earlier definition goes on running. Once
-// the rebuild has nearly caught up, the update takes its place, and its run does the rest.
+// An update with a rebuild waits in entry.Next while the earlier definition goes on running. Once the rebuild has nearly
+// caught up, the new definition replaces the earlier one, and its own run finishes the rebuild.
 
-// Rebuild is how far one has come.
+// Rebuild is the progress of a rebuild.
 type Rebuild struct {
 	Pass string `json:"pass"`
 	Read int64  `json:"read"`

@@ -68,7 +68,7 @@ func (c Client) Retry(ctx context.Context, name string, choice ledger.RetryChoic
 	return callWith[Retry](ctx, c, http.MethodPost, "/"+url.PathEscape(name)+"/retries", choice)
 }
 
-// RetryStatus returns such a request, with its answer if it has one.
+// RetryStatus returns a request that Retry made, with its answer if it has one.
 func (c Client) RetryStatus(ctx context.Context, name, id string) (Retry, error) {
 	return call[Retry](ctx, c, http.MethodGet, "/"+url.PathEscape(name)+"/retries/"+url.PathEscape(id), nil)
 }

@@ -149,12 +149,13 @@ func (c ServerConfig) admit(r *http.Request) *problem {
 		return &problem{http.StatusForbidden, errors.New("a page from another origin cannot use this API")}
 	}
 	if c.Token == "" {
-		// A page can have its own name resolve to this machine, and is then of the same origin.
+		// This stops DNS rebinding, in which a web page makes its own host name resolve to this machine, and so passes the check of origins.
 		if host := (&url.URL{Host: r.Host}).Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			return &problem{http.StatusForbidden, fmt.Errorf("without a token this server answers only as localhost, not as %q", host)}
 		}
 		if r.URL.Path != "/metrics" && !fromOwner(r) {
-			return &problem{http.StatusForbidden, errors.New("without a token this server answers only its own user; start it with --token-file to admit others")}
+			err := errors.New("without a token this server answers only its own user; start it with --token-file to admit others")
+			return &problem{http.StatusForbidden, err}
 		}
 		return nil
 	}

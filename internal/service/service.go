@@ -31,7 +31,7 @@ type Definition struct {
 	SQL string `json:"sql,omitempty"`
 	Job string `json:"job,omitempty"` // built into the server's binary
 
-	Settings           // which an update keeps, unless it gives others
+	Settings           // an update keeps each setting that it does not give
 	AcceptChanges bool `json:"accept_changes,omitempty"`
 	Rebuild       bool `json:"rebuild,omitempty"`
 	ShareSink     bool `json:"share_sink,omitempty"`
@@ -134,7 +134,7 @@ func (s *Service) Run(ctx context.Context) error {
 	return nil
 }
 
-// Monitors returns those of all pipelines, by name.
+// Monitors returns the monitors of all pipelines, sorted by name.
 func (s *Service) Monitors() (monitors []*Monitor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,7 +176,7 @@ func (s *Service) review(ctx context.Context, name string, d Definition, connect
 	return review, nil
 }
 
-// submit creates a pipeline or updates one, which runs on as it was if the update is refused.
+// submit creates or updates a pipeline. If an update is refused, the pipeline keeps running as it was.
 func (s *Service) submit(ctx context.Context, name string, d Definition, update bool) (engine.Review, error) {
 	review, err := s.review(ctx, name, d, update)
 	switch {
@@ -309,7 +309,8 @@ func (s *Service) remove(ctx context.Context, name string) error {
 	return nil
 }
 
-// unsubscribe drops a deleted pipeline's replication slots. One that stays would fill its server's disk, so the answer names it.
+// unsubscribe drops a deleted pipeline's replication slots. A slot that is left behind would fill its
+// server's disk, so any failure is reported in the API's answer.
 func (s *Service) unsubscribe(ctx context.Context, p *pipeline) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

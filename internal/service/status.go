@@ -18,7 +18,7 @@ const (
 	Starting State = "starting"
 	Running  State = "running"
 	Stalled  State = "stalled" // it has work, or a server is unreachable, and no batch finishes
-	Failed   State = "failed"  // and about to be started again
+	Failed   State = "failed"  // it will be restarted after a pause
 	Fenced   State = "fenced"  // another driver has its checkpoint; it stays stopped until resumed
 	Paused   State = "paused"
 	Draining State = "draining"
@@ -51,13 +51,13 @@ type Summary struct {
 	Rebuild     *Rebuild       `json:"rebuild,omitempty"` // while there is one, or after it has failed
 	// Rejecting is set while over half of its latest records, or of its latest results, were rejected.
 	Rejecting *ledger.Lately `json:"rejecting,omitempty"`
-	// Dropped is what servers kept for the pipeline until it was deleted, such as replication slots.
+	// Dropped lists what deleting the pipeline removed from other servers, such as replication slots.
 	Dropped []string `json:"dropped,omitempty"`
 	// ReadInProcess is how many of the records were read by this process.
 	ReadInProcess int64 `json:"-"`
 }
 
-// TableFailure is a failure of one table, which the pipeline goes on in spite of.
+// TableFailure is a failure of one table that does not stop the pipeline.
 type TableFailure struct {
 	Name  string    `json:"name"`
 	Since time.Time `json:"since"`
@@ -96,18 +96,18 @@ type Status struct {
 // Point is one second, for charts.
 type Point struct {
 	Second int64            `json:"second"`
-	First  bool             `json:"first,omitempty"` // of a run
+	First  bool             `json:"first,omitempty"` // a run started in this second
 	Read   int64            `json:"read"`
 	Took   float64          `json:"batch_seconds"` // of its longest batch
-	Lag    map[string]int64 `json:"lag"`           // of the partitions that have any
+	Lag    map[string]int64 `json:"lag"`           // by partition, leaving out those with no lag
 }
 
-// Partition is one of a source's.
+// Partition is one partition of a source.
 type Partition struct {
 	Source      string     `json:"source"`
 	Name        string     `json:"name"`
 	Lag         int64      `json:"lag"`
-	Retained    int64      `json:"retained_bytes"` // of its server's log, for this pipeline
+	Retained    int64      `json:"retained_bytes"` // the bytes of log that the source's server keeps for this pipeline
 	Blocked     bool       `json:"blocked"`
 	Unreachable bool       `json:"unreachable"`
 	Latest      *time.Time `json:"event_time"`
@@ -120,14 +120,14 @@ type Wait struct {
 	Watermark *time.Time `json:"watermark"`
 }
 
-// StateSize is that of one operator's state.
+// StateSize is the size of one operator's state.
 type StateSize struct {
 	Operator string `json:"operator"`
 	Keys     int64  `json:"keys"`
 	Bytes    int64  `json:"bytes"`
 }
 
-// Operator is what one has done since the pipeline last started.
+// Operator is the work that one operator has done since the pipeline last started.
 type Operator struct {
 	Name    string      `json:"name"`
 	Role    engine.Role `json:"kind"`
@@ -138,7 +138,7 @@ type Operator struct {
 	Bytes   int64       `json:"bytes"`
 }
 
-// Checkpoint is one that is kept.
+// Checkpoint is a checkpoint that is still kept.
 type Checkpoint struct {
 	Batch  int64     `json:"batch"`
 	Time   time.Time `json:"time"`
@@ -146,7 +146,7 @@ type Checkpoint struct {
 	Pinned bool      `json:"pinned"`
 }
 
-// Worker is one that is alive.
+// Worker is a live worker.
 type Worker struct {
 	Name    string `json:"name"`
 	Slots   int    `json:"slots"`
@@ -154,7 +154,7 @@ type Worker struct {
 	Leaving bool   `json:"leaving"`
 }
 
-// Memory is the driver process's, in bytes.
+// Memory is the memory of the driver's process, in bytes.
 type Memory struct {
 	Limit    int64 `json:"limit"`
 	Held     int64 `json:"state_and_caches"`

@@ -33,7 +33,7 @@ type Runs[C any] struct {
 	sorted  []*shuffle.Output
 }
 
-// NewRuns returns none.
+// NewRuns returns an empty set of runs.
 func NewRuns[C any](format Format[C], scratch *memory.Scratch) *Runs[C] {
 	return &Runs[C]{format: format, scratch: scratch}
 }
@@ -59,8 +59,8 @@ func (r *Runs[C]) Free() {
 	}
 }
 
-// Merge gives all rows in order, and equal ones in the order of their runs. While there are too
-// many runs to have a frame of each within so many bytes, it first merges neighbours into longer runs.
+// Merge gives all rows in order. Equal rows come in the order of their runs. If one frame of every run would
+// not fit in the given bytes, it first merges neighbouring runs into longer ones.
 func (r *Runs[C]) Merge(bytes int, emit func(*C) error) error {
 	width := min(256, max(4, bytes/(3*FrameBytes)))
 	for len(r.sorted) > width {
@@ -126,7 +126,7 @@ func (r *Runs[C]) merge(sorted []*shuffle.Output, emit func(*C) error) error {
 	return nil
 }
 
-// refill leaves the cursor with no rows at the end of its run.
+// refill loads the cursor's next frame. At the end of the run it leaves the cursor with no rows.
 func (r *Runs[C]) refill(c *cursor[C]) error {
 	frame, err, more := c.next()
 	c.at, c.end = 0, 0

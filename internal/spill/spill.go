@@ -26,12 +26,13 @@ func NewBuckets(scratch *memory.Scratch) *shuffle.Output {
 	return shuffle.NewOutput(BucketCount, nil, scratch)
 }
 
-// Bucket places a key that has been through so many splits before.
+// Bucket returns the bucket of a key's hash. Splits is how many times the key's rows have been split before.
 func Bucket(hash uint64, splits int) int {
 	return int(Mix(hash+uint64(splits)) >> 32 * BucketCount >> 32)
 }
 
-// Allowance has no limit for keys that MaxSplits splits have not parted.
+// Allowance returns the bytes that a bucket may take before it is split again. After MaxSplits splits
+// there is no limit, since more would not help.
 func Allowance(bytes, splits int) int {
 	if splits >= MaxSplits {
 		return math.MaxInt

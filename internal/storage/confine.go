@@ -17,7 +17,7 @@ import (
 // Its paths are absolute and have no links in them, as [FollowLinks] returns them.
 type Confinement struct {
 	Allowed []string // folders, files and s3://bucket/prefix
-	Own     string   // the server's folder, which is closed even where it lies in an allowed one
+	Own     string   // the server's own folder, which is refused even if it lies in an allowed one
 }
 
 var (
@@ -49,8 +49,8 @@ func within(folder, path string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
-// Allow checks a path or a glob, and the links below it, as they are now. That refuses a pipeline
-// early. Links that are made later are caught by [Confinement.OpenTree] and [Confinement.ReadFile].
+// Allow checks a path or a glob, and the links below it, as they are now, so that a pipeline is refused before it starts.
+// Links that are made later are caught by [Confinement.OpenTree] and [Confinement.ReadFile].
 func (c *Confinement) Allow(path string) error {
 	if c == nil {
 		return nil
@@ -86,8 +86,8 @@ func (c *Confinement) Allow(path string) error {
 	return nil
 }
 
-// holder returns the outermost allowed path that holds a path whose links have been followed.
-// An inner one will not do as a root, since whoever writes to the outer one can make it a link.
+// holder returns the outermost allowed path that contains path, whose links must already have been followed. An inner allowed
+// path is not a safe root, since anyone who can write to the outer one can replace it with a link.
 func (c *Confinement) holder(path string) (outermost string, err error) {
 	for _, allowed := range c.Allowed {
 		if within(allowed, path) && (outermost == "" || len(allowed) < len(outermost)) {
@@ -130,10 +130,9 @@ func (c *Confinement) ReadFile(path string) ([]byte, error) {
 	return contents, err
 }
 
-// confined is the FileSystem of a Confinement. Each call follows the links in its path, so that a link
-// may lead from one allowed folder to another, and checks the result. It then goes through the
-// [os.Root] of the allowed folder, so that a link which is made in between cannot lead out of that.
-// If that holds the server's own folder, it takes the root of one below it that does not.
+// confined is the FileSystem of a Confinement. Each call first follows the links in its path and checks the result, so a link may lead from
+// one allowed folder to another. The call then goes through the [os.Root] of the allowed folder, so that a link made after the check cannot
+// lead outside. If the allowed folder contains the server's own folder, the call uses the root of a subfolder that does not.
 type confined struct{ *Confinement }
 
 // inRoot calls f with the root that holds a path, and the path's name in that root.

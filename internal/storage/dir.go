@@ -49,7 +49,7 @@ func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) err
 	if err != nil {
 		return err
 	}
-	defer func() { _ = d.files.Remove(draft) }() // or List does, later
+	defer func() { _ = d.files.Remove(draft) }() // if this fails, List removes it later
 	err = write(temp)
 	if err == nil {
 		err = temp.Sync()
@@ -128,8 +128,8 @@ func (d *dir) Sync(_ context.Context, folder string) error {
 	return nil
 }
 
-// makeFolder is os.MkdirAll, made durable. Within the store that goes for the folders that it
-// finds as well, since whoever made one may not have synced it yet, or may have crashed first.
+// makeFolder is os.MkdirAll, made durable. Within the store it also syncs the folders that already exist,
+// since whoever made one may not have synced it yet, or may have crashed first.
 func (d *dir) makeFolder(path string) error {
 	_, err := d.files.Stat(path)
 	found, parent := err == nil, filepath.Dir(path)

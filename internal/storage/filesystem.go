@@ -45,7 +45,7 @@ func draftOf(f *os.File, err error) (Draft, error) {
 	return &eager{file: f}, nil
 }
 
-// eager has the disk start on a large file while it is written, so that Sync has little to wait for.
+// eager starts the writeback of a large file while it is still being written, so that Sync has little to wait for.
 type eager struct {
 	file             *os.File
 	written, started int64

@@ -25,8 +25,8 @@ func Open(location string) (Store, error) {
 	return privateDir(location), nil
 }
 
-// OpenTree returns the tree of a user's files at a location. What it creates follows the umask.
-// The settings for S3 go in front of the environment's.
+// OpenTree returns the tree of a user's files at a location. What it creates follows the umask. The
+// settings in config override the environment's.
 func OpenTree(location string, config S3Config) (Tree, error) {
 	if IsS3(location) {
 		return openS3(location, config)
@@ -56,8 +56,8 @@ func Cut(location string) (folder, name string) {
 	return filepath.Dir(location), filepath.Base(location)
 }
 
-// Check makes sure that files in a store can be created, and only once, which
-// fencing rests on. Some servers that speak S3 ignore the condition.
+// Check makes sure that a file can be created in a store, and cannot be created a second time. Fencing
+// depends on that, and some S3-compatible servers ignore If-None-Match.
 func Check(ctx context.Context, s Store) error {
 	if _, local := s.(*dir); local {
 		return nil

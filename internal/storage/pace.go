@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Pace spaces out the requests that look for news in a store which charges for each. The longer there has been
-// none, the longer it waits: a tenth of that time, once that is a second or more.
+// Pace slows down the polling of a store that charges for each request. The wait between polls is a tenth of the
+// time since anything new was found, up to Most. A wait of a second or less is skipped.
 type Pace struct {
-	Most time.Duration // between two looks; 0 for 30 seconds
+	Most time.Duration // the longest wait between polls; 0 for 30 seconds
 
 	quietSince, looked time.Time
 }
@@ -27,5 +27,5 @@ func (p *Pace) Due(location string) bool {
 	return true
 }
 
-// Reset notes that there is news.
+// Reset notes that something new was found, so that polling is frequent again.
 func (p *Pace) Reset() { p.quietSince = time.Now() }

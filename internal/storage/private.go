@@ -49,8 +49,8 @@ func (p private) Mkdir(path string) error {
 	return os.Mkdir(path, 0o777&^p.closed())
 }
 
-// MakePrivate closes to other users those folders of a store that exist already. It closes the store's
-// root too, unless that holds anything else. It does nothing but to a local store that [Open] returned.
+// MakePrivate takes other users' permissions off the given folders of a store, if they exist. It does the same for the store's
+// root, unless the root holds anything else. It acts only on a local store that [Open] returned.
 func MakePrivate(s Store, folders ...string) {
 	local, _ := s.(*dir)
 	if local == nil {
@@ -77,7 +77,8 @@ func MakePrivate(s Store, folders ...string) {
 	}
 }
 
-// close leaves a folder like /tmp alone. It only warns of a failure, since some file systems have no permissions.
+// close takes other users' permissions off a folder, unless it has the sticky bit, as /tmp does. It
+// only warns of a failure, since some file systems have no permissions.
 func (p private) close(folder string) {
 	info, err := os.Stat(folder)
 	if err == nil && info.Mode()&p.closed() != 0 && info.Mode()&fs.ModeSticky == 0 {

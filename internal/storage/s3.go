@@ -24,7 +24,7 @@ type bucket struct {
 
 func openS3(location string, config S3Config) (Tree, error) {
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(location, s3Scheme), "/")
-	// The name may be a login, or the part of one before a slash in its secret, so it is not quoted.
+	// The error does not quote the name, which may be part of a login such as KEY:SECRET@host.
 	if s3utils.CheckValidBucketName(name) != nil || strings.Contains(name, ":") && strings.Contains(prefix, "@") {
 		return nil, errors.New("s3:// must be followed by the name of a bucket, with no login or host")
 	}
@@ -46,7 +46,8 @@ func (b bucket) do(ctx context.Context, op, name string, bytes int64, request fu
 	return nil
 }
 
-// creatorHeader tells a writer that the file in its way is its own, from a request whose answer was lost.
+// creatorHeader holds a random id for each call of Create. If a retry finds that the file exists, the
+// id shows whether an earlier try wrote it and lost the response.
 const creatorHeader = "X-Amz-Meta-Streamd-Creator"
 
 // Create makes one PUT, since not every server applies the condition to an upload in parts.
@@ -74,7 +75,7 @@ func (b bucket) Create(ctx context.Context, name string, write func(io.Writer) e
 	})
 }
 
-// list returns the files whose keys start as a folder's do, or only the first of them.
+// list returns the entries under a folder's prefix. With MaxKeys 1, it returns only the first.
 func (b bucket) list(ctx context.Context, folder string, options minio.ListObjectsOptions) (entries []Entry, err error) {
 	options.Prefix = b.folder(folder)
 	err = b.do(ctx, "list", folder, 0, func(ctx context.Context, s3 *minio.Core) error {

@@ -38,7 +38,7 @@ func (t wholeAnswers) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch root, whole := rootOf(body); {
 	case !whole:
 		return nil, errCutOff
-	case root == "Error": // whose code says whether to try again
+	case root == "Error": // the client then parses the error, whose code says whether to try again
 		response.StatusCode = http.StatusBadRequest
 	}
 	return response, nil

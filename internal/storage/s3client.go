@@ -35,7 +35,7 @@ const (
 	// firstContact is how long a server that has never answered is waited for.
 	firstContact = 4 * time.Second
 	longestPause = time.Second
-	// stallTimeout ends a request, and stallRate adds the time for its bytes.
+	// A request times out after stallTimeout, plus the time that its bytes would take at stallRate.
 	stallTimeout = 30 * time.Second
 	stallRate    = 256 << 10 // bytes a second
 )
@@ -54,7 +54,8 @@ func clientFor(c S3Config) (*s3Client, error) {
 	c.Region = cmp.Or(c.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
 	c = c.withKeys()
 	endpoint, err := url.Parse(c.Endpoint)
-	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || len(endpoint.Path) > 1 || strings.ContainsAny(c.Endpoint, "@?#") {
+	isHTTP := err == nil && (endpoint.Scheme == "http" || endpoint.Scheme == "https")
+	if !isHTTP || endpoint.Host == "" || len(endpoint.Path) > 1 || strings.ContainsAny(c.Endpoint, "@?#") {
 		return nil, errors.New("the S3 endpoint must be http://HOST:PORT or https://HOST, with no login or path")
 	}
 	server := &retry.Server{Name: "S3 at " + c.Endpoint, First: 10 * time.Millisecond, Longest: longestPause}
@@ -88,7 +89,11 @@ func (c S3Config) Credentials() (*credentials.Credentials, error) {
 	if c.AccessKey != "" && c.SecretKey != "" {
 		return credentials.NewStaticV4(c.AccessKey, c.SecretKey, c.SessionToken), nil
 	}
-	role := cmp.Or(os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI"))
+	role := cmp.Or(
+		os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"),
+		os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"),
+		os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI"),
+	)
 	if role != "" || strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "false") {
 		return credentials.NewIAM(""), nil
 	}
@@ -100,7 +105,7 @@ func (c S3Config) Credentials() (*credentials.Credentials, error) {
 	return profile, nil
 }
 
-// unanswered is a server that this process has never reached. A task may be tried again.
+// unanswered is the error for a server that this process has never reached. The task that gets it may be retried.
 type unanswered struct{ error }
 
 func (unanswered) Retryable() bool { return true }
@@ -117,7 +122,7 @@ func (c *s3Client) persist(ctx context.Context, bytes int64, request func(contex
 		attempt, cancel := context.WithTimeout(ctx, stallTimeout+time.Duration(bytes/stallRate)*time.Second)
 		defer cancel()
 		err := request(attempt, core)
-		// A 200 with no body comes as one of these, and must not pass for the end of a file.
+		// The client reports a 200 with no body in one of these two ways. It must not be mistaken for the end of a file.
 		if errors.Is(err, io.EOF) || minio.ToErrorResponse(err).StatusCode == http.StatusOK {
 			err = errCutOff
 		}

@@ -19,20 +19,21 @@ type upload struct {
 
 const (
 	uploadSuffix = ".upload"
-	// uploadLife is how long an upload surely waits. MinIO drops it after a day, and no rule of Amazon's can do so sooner.
+	// uploadLife is how long an unfinished upload is sure to be kept. MinIO drops one after a day, and
+	// Amazon's lifecycle rules cannot do so sooner.
 	uploadLife = 23 * time.Hour
 	usualFile  = 128 << 20
 )
 
-// Move stands in for the rename that S3 lacks. A plain copy would be made again after a crash, though
-// a reader may have taken the first away. So the copy is an upload in parts, noted beside the file:
-// that appears when it is completed, and can be completed only once.
+// Move stands in for the rename that S3 lacks. A plain copy would be made again after a crash, even if a reader had already consumed
+// and deleted the first copy. So Move copies with a multipart upload, whose id it stores in a note beside the source file. The copy
+// appears only when the upload is completed, and an upload can be completed only once.
 func (b bucket) Move(ctx context.Context, from, to string) error {
 	u, err := b.uploadOf(ctx, from, to)
 	if err != nil {
 		return err
 	}
-	// The file goes before its note, so if it is still there, the note is the only one that it has had.
+	// The source file is removed before its note. So if the file still exists, no earlier note has been removed, and u is its only upload.
 	if _, err := b.Stat(ctx, from); err != nil {
 		return err
 	}
@@ -87,7 +88,8 @@ func (b bucket) uploadOf(ctx context.Context, from, to string) (upload, error) {
 	return u, err
 }
 
-// checkCompleted fails if an upload that is gone may have been dropped by the server instead.
+// checkCompleted is called when an upload no longer exists. It returns an error unless the upload was
+// surely completed, and did not just expire.
 func (b bucket) checkCompleted(ctx context.Context, u upload, from, to string) error {
 	if time.Since(u.Begun) < uploadLife {
 		return nil

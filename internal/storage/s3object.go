@@ -19,7 +19,7 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
-// A request reads between these many bytes: twice as many as the last, if it goes on from there.
+// These bound the bytes that one request reads. A request that continues where the last one ended reads twice as many.
 const (
 	leastWindow = 128 << 10
 	mostWindow  = 16 << 20
@@ -36,7 +36,7 @@ type object struct {
 
 	mu     sync.Mutex
 	window []byte
-	at     int64 // of window
+	at     int64 // the offset of window in the file
 }
 
 func (b bucket) Open(ctx context.Context, name string) (File, error) {
@@ -116,8 +116,7 @@ func (o *object) ReadAt(p []byte, offset int64) (n int, err error) {
 func (o *object) Size() int64  { return o.size }
 func (o *object) Close() error { return nil }
 
-// spool holds the body of a PUT, whose size and checksum go first: in memory, or in
-// a temporary file if it is large.
+// spool buffers the body of a PUT, because its size and checksum must be sent first. A large body goes to a temporary file.
 type spool struct {
 	memory []byte
 	file   *os.File

@@ -74,7 +74,7 @@ func Put(ctx context.Context, s Store, name string, payload []byte) error {
 	})
 }
 
-// Ensure is Put for a file whose name says what it holds, so that it may be there already.
+// Ensure is like Put, but it is no error if the file exists. Use it for a file whose name determines its contents.
 func Ensure(ctx context.Context, s Store, name string, payload []byte) error {
 	if err := Put(ctx, s, name, payload); !errors.Is(err, fs.ErrExist) {
 		return err

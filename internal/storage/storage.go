@@ -21,8 +21,8 @@ type Store interface {
 	List(ctx context.Context, folder string) ([]string, error)
 	// Remove deletes a file, if it exists.
 	Remove(ctx context.Context, name string) error
-	// Sync makes a folder durable as it is seen. A file can be seen before it is
-	// durable, if its Create is under way or was cut short. Remove is not durable either.
+	// Sync makes the current list of a folder's files durable. A file can be visible before it is durable, if its
+	// Create is under way or was interrupted. A Remove is not durable until Sync either.
 	Sync(ctx context.Context, folder string) error
 	// Path returns a file's name as a user would look for it.
 	Path(name string) string
@@ -40,8 +40,8 @@ type Tree interface {
 	Store
 	// Stat describes a file or a folder. If there is neither the error is fs.ErrNotExist.
 	Stat(ctx context.Context, name string) (Entry, error)
-	// Walk returns all files, in no order, but for those that enter is false of, or
-	// of a folder above them. If the tree itself is gone the error is fs.ErrNotExist.
+	// Walk returns the files in no particular order. It skips each file or folder for which enter returns
+	// false. If the tree itself is gone the error is fs.ErrNotExist.
 	Walk(ctx context.Context, enter func(name string) bool) ([]Entry, error)
 	// Move renames a file durably, and the new name appears whole. If there is no such
 	// file the error is fs.ErrNotExist. A crash can leave both names; the same Move then

@@ -99,10 +99,10 @@ func (f *File) readHead() error {
 // Plain reports whether the file's bytes are its text, so that it can be read in pieces.
 func (f *File) Plain() bool { return !f.Compressed() && f.charset == nil }
 
-// Compressed reports whether the file is.
+// Compressed reports whether the file is compressed.
 func (f *File) Compressed() bool { return f.compression != nil }
 
-// Text returns the UTF-8 in a range of the file, which is all of it unless it is plain.
+// Text returns a range of the file as UTF-8. Unless the file is Plain, the range must be the whole file.
 func (f *File) Text(from, to int64) io.Reader {
 	var r io.Reader = io.NewSectionReader(f, from, to-from)
 	if f.Compressed() {
@@ -184,9 +184,8 @@ func (f *File) lastLineStart(text []byte) int {
 	return -1
 }
 
-// Cut returns the first end of a record from target on, or else the last one before
-// it and the unfinished text after that. A record starts at from. With final, the
-// last one counts without its line end.
+// Cut returns the first record boundary at or after target. If there is none, it returns the last boundary before target, and the unfinished
+// text after that. A record must start at from. If final is set, the last record counts even without its line end.
 func (f *File) Cut(framing Framing, from, target int64, final bool) (to int64, rest []byte, err error) {
 	switch {
 	case final && (target >= f.Size || !f.Plain()):

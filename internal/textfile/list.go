@@ -22,7 +22,7 @@ type Root struct {
 	name    string   // of a single file
 }
 
-// Find settles what a local or S3 path names. The confinement may be nil.
+// Find works out whether a local or S3 path names a file, a folder or a glob. The confinement may be nil.
 func Find(ctx context.Context, location string, config storage.S3Config, confinement *storage.Confinement) (r Root, err error) {
 	const wildcards = "*?["
 	r.Tree, err = confinement.OpenTree(location, config)
@@ -64,8 +64,8 @@ func Find(ctx context.Context, location string, config storage.S3Config, confine
 // Glob reports whether the path has wildcards.
 func (r Root) Glob() bool { return r.pattern != nil }
 
-// List returns the files in the order of their names, but for those under a name
-// that starts with . or _. It fails with fs.ErrNotExist if the whole tree has gone.
+// List returns the files in the order of their names. It skips files and folders whose names start
+// with . or _. It fails with fs.ErrNotExist if the whole tree has gone.
 func (r Root) List(ctx context.Context) ([]storage.Entry, error) {
 	if r.name != "" {
 		only, err := r.Tree.Stat(ctx, r.name)

@@ -14,22 +14,22 @@ const BufferBytes = 256 << 10
 // Buffers holds idle buffers.
 var Buffers = sync.Pool{New: func() any { return new([BufferBytes]byte) }}
 
-// MaxRecordBytes bounds what a Scanner holds. It equals the formats' limit, under which it is reported.
+// MaxRecordBytes bounds what a Scanner holds. It equals record.MaxRecordBytes, which is the limit that users are told of.
 const MaxRecordBytes = 16 << 20
 
 // ErrTooLarge is a record beyond MaxRecordBytes.
 var ErrTooLarge = errors.New("a line is longer than 16 MiB")
 
-// Framing says where a format's records end. The zero value makes each line a record. It is for one Scanner.
+// Framing says where a format's records end. The zero value makes each line a record. Do not share one among Scanners.
 type Framing struct {
-	// Next returns the length of the first record in data, or 0 if it needs more to tell, and how many
-	// line ends are in it. With all, there is no more.
+	// Next returns the length of the first record in data, or 0 if it needs more data to tell. It also returns
+	// how many line ends are in the record. If all is set, no more data will come.
 	Next func(data []byte, all bool) (size, lines int)
 	// LastStart returns the last place in some text where a record surely starts, or -1. Without it,
 	// a file is scanned from a known start.
 	LastStart func(text []byte) int
-	// Pass is given a record that is too large, a part at a time. It returns how much of the data it has
-	// passed, and whether the record ends there. Without it, the record ends with its line.
+	// Pass skips a record that is too large, and is given that record a part at a time. It returns how many bytes it has
+	// skipped, and whether the record ends there. If Pass is nil, the record ends with its line.
 	Pass func(data []byte) (size int, done bool)
 
 	// These are for a format whose records are blocks of many rows.
@@ -82,7 +82,7 @@ func (s *Scanner) Next() []byte {
 	return line
 }
 
-// Refill reads more text. It returns ErrTooLarge if the next record is, and then Skip must follow.
+// Refill reads more text. If the next record is too large, it returns ErrTooLarge, and the caller must call Skip.
 func (s *Scanner) Refill() error {
 	if len(s.Unread) == len(s.buf) {
 		most := cmp.Or(s.framing.MaxBytes, MaxRecordBytes)

@@ -2,8 +2,8 @@ package wire
 
 import "slices"
 
-// A List is byte strings that lie in one buffer. It has no pointer for each, so
-// filling it costs no more while the collector runs.
+// A List is byte strings that lie in one buffer. It stores offsets and not pointers, so filling it
+// needs no write barriers while the collector runs.
 type List struct {
 	Data    []byte
 	Extents []Extent
@@ -58,8 +58,8 @@ func (l *List) Reset() {
 // Padding is how many bytes [CopyPadded] may write, however few it copies.
 const Padding = 32
 
-// CopyPadded copies src to the start of dst, which has a capacity of at least [Padding] and does not overlap it.
-// A short src with as much capacity is moved in one or two halves of that size, without a call.
+// CopyPadded copies src to the start of dst, which must have a capacity of at least [Padding] and must not overlap src. If src is short and
+// also has that capacity, it is copied as one or two fixed blocks of 16 bytes, which avoids a call of memmove.
 func CopyPadded(dst, src []byte) {
 	type half = [Padding / 2]byte
 	if len(src) > Padding || cap(src) < Padding {

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 )
 
-// These functions use the varints of encoding/binary. They take up to eight bytes at
-// once, which is what a time in microseconds needs, where that package loops over them.
+// These functions read and write the varints of encoding/binary. That package loops over the bytes, whereas
+// these handle up to eight at once, which is enough for a time in microseconds.
 
 const continues = 0x8080808080808080 // the bit of each byte which says that another follows
 

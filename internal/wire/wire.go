@@ -30,7 +30,8 @@ func Bytes(src []byte) (b, rest []byte, err error) {
 	return rest[:n:n], rest[n:], nil
 }
 
-// Inflate decodes a snappy block, without believing a length that so few bytes cannot hold.
+// Inflate decodes a snappy block. It refuses a block that claims a greater length than its bytes could
+// hold, so that damage cannot cause a huge allocation.
 func Inflate(src []byte) ([]byte, error) {
 	const bestRatio = 22 // a copy of 64 bytes takes 3
 	if n, _ := snappy.DecodedLen(src); n > bestRatio*len(src) {

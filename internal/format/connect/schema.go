@@ -20,7 +20,7 @@ const (
 // VariableDecimalType is the inferred type of a decimal that declares no precision.
 var VariableDecimalType = record.DecimalOf(decimal.MaxPrecision, 18)
 
-// TypeNamed returns the type of a column that holds a logical type, and reports whether its name settles that.
+// TypeNamed returns the column type for a logical type. It returns false if the name alone does not determine the type.
 func TypeNamed(name string) (record.Type, bool) {
 	switch name {
 	case VariableDecimal:
@@ -59,7 +59,7 @@ func (s *Schema) Find(column string) *Schema {
 	return s.Fields[at]
 }
 
-// Scale returns that of a [Decimal], and reports whether it has one.
+// Scale returns the scale of a [Decimal], and reports whether the schema states one.
 func (s *Schema) Scale() (int, bool) {
 	scale, err := strconv.Atoi(s.Parameters["scale"])
 	return scale, err == nil

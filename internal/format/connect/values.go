@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// A Unit is what a number counts that stands for a date, a timestamp or a time of day.
+// A Unit describes a number that stands for a date, a timestamp or a time of day, such as milliseconds since 1970.
 type Unit struct {
 	Kind record.Kind // Date, Timestamp or Interval
 	// The number times factor, over divisor, is the value as a vector holds it.

@@ -11,7 +11,7 @@ import (
 type Decoder struct {
 	// Inferred must be set if the layouts are those of an inferred table.
 	Inferred *record.InferredRead
-	// Doubts has a sentence for each column of text in which "" may have been meant as a null.
+	// Doubts has a warning for each string column in which "" may have been meant as a null.
 	Doubts []string
 
 	columns   record.Schema
@@ -89,7 +89,9 @@ func (d *Decoder) record(line []byte) (err error) {
 			return &record.FieldError{Field: d.columns[i].Name, Err: err}
 		} else if len(text) == 0 && !d.doubted[i] && d.quotesAll() {
 			d.doubted[i] = true
-			d.Doubts = append(d.Doubts, fmt.Sprintf(`quotes every field, so "" in the column %[1]q may stand for a null; it is read as an empty string, and nullif(%[1]s, '') makes it a null`, d.columns[i].Name))
+			const doubt = `quotes every field, so "" in the column %[1]q may stand for a null; ` +
+				`it is read as an empty string, and nullif(%[1]s, '') makes it a null`
+			d.Doubts = append(d.Doubts, fmt.Sprintf(doubt, d.columns[i].Name))
 		}
 	}
 	return nil
@@ -97,5 +99,6 @@ func (d *Decoder) record(line []byte) (err error) {
 
 // quotesAll reports whether the record seems to come from a writer that quotes every field, and so cannot tell a null from an empty string.
 func (d *Decoder) quotesAll() bool {
-	return !slices.ContainsFunc(d.fields, func(f field) bool { return !f.quoted }) && slices.ContainsFunc(d.fields, func(f field) bool { return f.from < f.to })
+	anyUnquoted := slices.ContainsFunc(d.fields, func(f field) bool { return !f.quoted })
+	return !anyUnquoted && slices.ContainsFunc(d.fields, func(f field) bool { return f.from < f.to })
 }

@@ -25,8 +25,9 @@ func NewEncoder(schema record.Schema) record.Encoder { return newEncoder(schema,
 // NewMessageEncoder is NewEncoder for rows that only programs read, whose text it leaves as it is.
 func NewMessageEncoder(schema record.Schema) record.Encoder { return newEncoder(schema, true) }
 
-// NewPrintEncoder is NewEncoder for text that may be saved under any name, and so be read without [Options.Exact].
-// A row of nulls would then pass for a blank one, so it has "" in its first column where that means null.
+// NewPrintEncoder is NewEncoder for output that a user may save under any file name, and so read back without
+// [Options.Exact]. A row of nulls would then be skipped as a blank line. To prevent that, such a row gets "" in its
+// first column that is not a string or binary, where "" also reads as null.
 func NewPrintEncoder(schema record.Schema) record.Encoder {
 	marked := slices.IndexFunc(schema, func(f record.Field) bool { return f.Type.Layout() != record.InBytes })
 	return printEncoder{newEncoder(schema, false), marked}
@@ -34,7 +35,7 @@ func NewPrintEncoder(schema record.Schema) record.Encoder {
 
 type printEncoder struct {
 	*encoder
-	marked int // -1 if all columns are text
+	marked int // the column that gets "" in a row of nulls, or -1 if all columns are text
 }
 
 func (e printEncoder) Append(dst []byte, b *record.Batch, row int) []byte {
@@ -103,8 +104,8 @@ func appendField(dst, text []byte, formula bool) []byte {
 	return append(dst, '"')
 }
 
-// isFormula reports whether a spreadsheet would run text, quoted or not, unless an apostrophe came first.
-// It is also true of such text that has apostrophes already, so that one can always be taken off.
+// isFormula reports whether a spreadsheet would run text as a formula, even in quotes. It ignores leading
+// apostrophes: '=1 is written with a second one, so that a reader can always remove exactly one.
 func isFormula(text []byte) bool {
 	text = bytes.TrimLeft(bytes.TrimLeft(text, "'"), " \t\r\n")
 	if len(text) == 0 || strings.IndexByte("=+-@", text[0]) < 0 {

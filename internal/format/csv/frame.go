@@ -1,10 +1,8 @@
 // Package csv reads CSV as people save it, and writes it so that spreadsheets
 // keep text as text.
 //
-// Reading has three steps, which are apart so that a large file can be read in
-// pieces and a bad record kept as it was: a [Framer] finds where records end,
-// [Options.Layout] learns the separator and columns from the start of the file, and
-// a [Decoder] turns records into rows.
+// Reading has three separate steps, so that a large file can be read in pieces and a bad record kept as it was. A [Framer] finds where records
+// end, [Options.Layout] learns the separator and columns from the start of the file, and a [Decoder] turns records into rows.
 package csv
 
 import (
@@ -48,8 +46,8 @@ type Framer struct {
 	Newline byte // \n, or \r in a file that has nothing else
 }
 
-// Next returns the length of the first record in data with its line end, or 0 if
-// it needs more data to tell. If data is all there is, it returns 0 only at its end.
+// Next returns the length of the first record in data, with its line end, or 0 if it needs more data to tell.
+// If all is set, no more data will come, and it returns 0 only for empty data.
 //
 // A quote that is not properly closed spoils only the line that it opens on.
 func (f *Framer) Next(data []byte, all bool) int {

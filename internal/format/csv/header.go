@@ -15,7 +15,7 @@ import (
 type Heading struct {
 	// Names has one for each field. A field that the header does not name is _c and its position.
 	Names []string
-	// Plain says that the names stand out from the rows below, which have numbers where they have none.
+	// Plain says that the first row is clearly a header: it has no numbers, and some row below it does.
 	Plain bool
 }
 
@@ -45,7 +45,7 @@ func withPositions(names []string) []string {
 	return names
 }
 
-// splitAlike splits rows at the separator that gives most of them one number of fields, and leaves out the blank ones.
+// splitAlike splits rows at the separator that gives the most rows the same number of fields. It leaves out blank rows.
 func splitAlike(top []row, separators string) (best []row) {
 	bestCount, bestWidth := -1, 0
 	for _, separator := range []byte(separators) {
@@ -82,8 +82,8 @@ func usualWidth(rows []row) (width, count int) {
 	return width, count
 }
 
-// withoutTitle leaves out the rows above the header: those that fill little of the table's width, such as
-// "Sales report,,", if the row after them could be a header.
+// withoutTitle removes title rows, such as "Sales report,,", from above the header. A row counts as a title if
+// it fills little of the table's width, and the next wider row could be a header.
 func withoutTitle(rows []row) []row {
 	usual, _ := usualWidth(rows)
 	width := 0
@@ -102,7 +102,7 @@ func withoutTitle(rows []row) []row {
 	case standsOut(rows[at:]):
 		return rows[at:]
 	case rows[at].separator != ',' && len(rows[0].fields) == 1 && rows[at].start == rows[at-1].end:
-		return rows // which may be one column, with that character in its values
+		return rows // the file may have one column, whose values contain the separator
 	case at+1 < len(rows) && (!rows[at].hasNumber() && (width > 2 || len(rows[0].fields) == 1) || width > 2*used(rows[0].fields) && rows[at].couldName()):
 		return rows[at:]
 	}
@@ -122,7 +122,8 @@ func isNumber(text string) bool {
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
 
-// couldName reports whether a row has no numbers but years. Any other is data, below a header with blanks.
+// couldName reports whether a row could be a header: its only numbers, if any, are years. A row with other
+// numbers is data, and the sparse row above it is then a header with blank names.
 func (r row) couldName() bool {
 	return !slices.ContainsFunc(r.names(), func(text string) bool { return isNumber(text) && !year.MatchString(text) })
 }

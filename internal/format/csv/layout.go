@@ -33,9 +33,10 @@ type Options struct {
 	Null     string // an unquoted field with this text is null, as an empty one is
 	Notation record.Notation
 	Messages bool // rows are as [NewMessageEncoder] writes them
-	// Exact says that streamd wrote the file, so a blank row is a row of nulls, and one like the header is data.
+	// Exact says that streamd wrote the file. A blank row is then a row of nulls, and a row that equals the header is data.
 	Exact bool
-	// Inferred is set if the columns were not declared. A file may then lack some, which are null, unless it has others in their place.
+	// Inferred is set if the columns were not declared. A file may then lack some of the columns, which are null. It is an
+	// error if the file also has unknown columns, since the missing ones may have been renamed.
 	Inferred *record.Inferred
 }
 
@@ -64,7 +65,7 @@ func (o Options) Layout(head []byte, newline byte, table record.Schema) (*Layout
 	top := topRows(head, framer)
 	l := &Layout{options: o, positions: map[string]int{}, least: len(table), most: len(table)}
 	if o.Header != NoHeader && len(top) > 0 {
-		// Where a header is only possible, one name below the first row is more likely a value.
+		// When detecting a header, a single matching name below the first row is more likely a value than a header.
 		h, named := bestRow(top, framer.candidates(), func(r row) int { return r.named(table) })
 		if o.Header == HasHeader || named > 1 || named == 1 && h.end == top[0].end {
 			return l, l.useHeader(h, table)
@@ -91,7 +92,7 @@ func (o Options) Layout(head []byte, newline byte, table record.Schema) (*Layout
 	return l, nil
 }
 
-// Top returns the start of a file's head from which [Options.Layout] finds the same as from all of it.
+// Top returns the prefix of a file's head that [Options.Layout] looks at.
 func (o Options) Top(head []byte, newline byte) []byte {
 	top := topRows(head, &Framer{o.Dialect, newline})
 	if len(top) == 0 {

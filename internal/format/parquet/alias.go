@@ -22,7 +22,7 @@ func (f *File) UseAliases(aliases []Alias, fields map[int]record.Field) {
 	f.describe()
 }
 
-// rename is for the parts of a column of some kind.
+// rename applies aliases to the children of parent, whose type has the given kind.
 func (f *File) rename(parent *parquet.Column, kind record.Kind, aliases []Alias, fields map[int]record.Field) {
 	parts := parent.Columns()
 	if kind != record.Struct && len(parts) == 1 && (kind == record.Map || !isItem(parts[0])) {

@@ -26,7 +26,7 @@ func (f *File) Bounds(group int, column record.Field) (b record.Bounds) {
 	if !column.Type.Holds(t) {
 		return b
 	}
-	// A count of no nulls cannot be told from a count that was left out.
+	// A null count of 0 looks the same as a missing count, so only a required column is sure to have no nulls.
 	chunk := &f.file.Metadata().RowGroups[group].Columns[c.Index()].MetaData
 	b.NoNulls, b.OnlyNulls = c.Required(), chunk.Statistics.NullCount == chunk.NumValues
 	values, ok := pairOf(c, chunk.Statistics.MinValue, chunk.Statistics.MaxValue)

@@ -99,7 +99,7 @@ func decodeBytes(v *record.Vector, data encoding.Values, count int) error {
 	if count == 0 {
 		return nil
 	}
-	v.Data = text[offsets[0]:offsets[count]] // lent by the page, which outlasts the values
+	v.Data = text[offsets[0]:offsets[count]] // not copied, since the page is held for as long as its values are used
 	for _, end := range offsets[1 : count+1] {
 		v.Offsets = append(v.Offsets, int32(end-offsets[0]))
 	}

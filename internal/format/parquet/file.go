@@ -30,7 +30,7 @@ type File struct {
 	renamed map[*parquet.Column]string // by UseAliases
 }
 
-// Group is a row group: the least that can be read by itself.
+// Group is a row group, the smallest part of a file that can be read by itself.
 type Group struct {
 	Offset      int64 // where its bytes start
 	First, Rows int64 // First counts the rows before it
@@ -89,7 +89,7 @@ func (f *File) UseIDs(fields map[int]record.Field) {
 	}
 }
 
-// HasIDs reports whether UseIDs has found any.
+// HasIDs reports whether UseIDs found field ids in the file.
 func (f *File) HasIDs() bool { return f.byID != nil }
 
 func (f *File) nameOf(c *parquet.Column) string {
@@ -99,14 +99,14 @@ func (f *File) nameOf(c *parquet.Column) string {
 	return cmp.Or(f.byID[c.ID()].Name, fmt.Sprint("dropped field ", c.ID()))
 }
 
-// Columns returns the table that holds the file as it is.
+// Columns returns the schema that is inferred from the file.
 func (f *File) Columns() record.Schema { return f.fields }
 
 // Reader reads some columns of a file. It is not safe for concurrent use.
 type Reader struct {
-	// Missing has a sentence for each column that the file lacks, and that so is null.
+	// Missing has a warning for each column that the file lacks. Such a column is null.
 	Missing []string
-	// Coded lets strings come as coded vectors.
+	// Coded lets the reader give dictionary-encoded vectors for strings; see record.Vector.Words.
 	Coded bool
 
 	file       *File
@@ -114,7 +114,7 @@ type Reader struct {
 	shapes     []*shape           // by column; nil if it is missing
 	converters []record.Converter // by column
 
-	stored      *record.Batch // the rows in the file's types, or in the table's where those hold them
+	stored      *record.Batch // the rows as read: in the table's types where no conversion is needed, and otherwise in the file's
 	storedAs    record.Schema
 	rows, kept  *record.Batch
 	conversions []int // the columns whose types differ
@@ -124,8 +124,8 @@ type Reader struct {
 	first       int64 // the number of the batch's first row
 }
 
-// NewReader returns a reader of columns, which it finds by name and converts to their types.
-// name says where a row is.
+// NewReader returns a reader of columns, which it finds by name and converts to their types. The name
+// of the file is used in the locations of rejected rows.
 func (f *File) NewReader(name string, columns record.Schema, converter record.Converter) *Reader {
 	r := &Reader{
 		file: f, columns: columns, shapes: make([]*shape, len(columns)), converters: make([]record.Converter, len(columns)),
@@ -144,7 +144,7 @@ func (f *File) NewReader(name string, columns record.Schema, converter record.Co
 		}
 		r.shapes[i] = f.shapeOf(inFile, false)
 		r.storedAs[i].Type, r.conversions = r.shapes[i].Type, append(r.conversions, i)
-		// A type that came from the file must lose nothing of it.
+		// If the column's type was inferred from the file, refuse a value rather than round it.
 		converter.Exact = column.Type.Equal(r.shapes[i].nearest)
 		r.converters[i] = converter
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/streamd/streamd/record/decimal"
 )
 
-// foreign is a type of Parquet's that no column has. Its values are read as their exact text, which
-// is then converted, so a value that does not fit rejects only its row.
+// foreign is a Parquet type that no streamd type matches, such as FLOAT16. Its values are read as their exact
+// text and then converted, so a value that does not fit rejects only its own row.
 type foreign struct {
 	nearest record.Type // what a table without declared columns gets
 	text    func(dst, stored []byte) (_ []byte, ok bool)

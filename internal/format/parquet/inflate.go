@@ -66,7 +66,7 @@ var boundedCodecs = parquet.FileCompressionCodecs(
 // version 2 page, whose size includes its levels.
 func readPage(dst []byte, r io.Reader) ([]byte, error) {
 	page := bytes.NewBuffer(dst[:0])
-	onlyWrites := struct{ io.Writer }{page} // its ReadFrom would outgrow dst
+	onlyWrites := struct{ io.Writer }{page} // hides ReadFrom, which would grow the buffer past dst
 	if _, err := io.Copy(onlyWrites, io.LimitReader(r, int64(len(dst))+1)); err != nil {
 		return nil, fmt.Errorf("a page is damaged: %s", err.Error()) // not wrapped, or it would pass for the end of the column
 	}

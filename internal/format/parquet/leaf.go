@@ -27,7 +27,7 @@ type leaf struct {
 	dictionary parquet.Dictionary
 	indexes    []int32 // of the page's values in the dictionary
 	taken      int
-	lent       bool // values has been the words of a coded vector
+	lent       bool // values has been handed out as a vector's dictionary
 }
 
 func newLeaf(c *parquet.Column, t record.Type, decode decodeFunc) *leaf {
@@ -38,7 +38,7 @@ func (l *leaf) open(pages parquet.Pages) {
 	l.pages, l.dictionary, l.at, l.entries = pages, nil, 0, 0
 }
 
-// more reports whether there is another entry, and turns the page to reach it.
+// more reports whether there is another entry, and reads the next page if it must.
 func (l *leaf) more() bool {
 	for l.at == l.entries && l.err == nil {
 		if err := l.turn(); errors.Is(err, io.EOF) {
@@ -72,7 +72,7 @@ func (l *leaf) turn() (err error) {
 	} else {
 		l.dictionary = nil
 	}
-	if l.lent { // and so is known by its address
+	if l.lent { // readers recognise a dictionary by its address, so a new one needs a new vector
 		l.values, l.lent = record.NewVector(l.values.Type), false
 	}
 	l.values.Reset()
@@ -112,7 +112,7 @@ func (l *leaf) take(v *record.Vector, n int) {
 	}
 }
 
-// readCodes makes v a coded vector, if the next rows are all in one page's dictionary.
+// readCodes makes v a dictionary-encoded vector, if the next rows are all in one dictionary-encoded page and none is null.
 func (l *leaf) readCodes(v *record.Vector, rows int) bool {
 	if !l.more() || l.dictionary == nil || rows > l.entries-l.at || rows*len(l.values.Data) > mostBytes {
 		return false

@@ -15,8 +15,8 @@ const maxPageValues = 1 << 26
 
 var errManyValues = fmt.Errorf("a page holds more than %d values; write the file with smaller pages or row groups", maxPageValues)
 
-// checkedChunk reads one column of a row group, and refuses a page that is too large before parquet-go
-// sees its header. That allocates what a header claims, and a few bytes can claim billions of values.
+// checkedChunk reads one column of a row group, and refuses a page that is too large before parquet-go sees its header.
+// parquet-go allocates whatever a header claims, and a few bytes can claim billions of values.
 type checkedChunk struct {
 	file      io.ReaderAt
 	next, end int64 // where the first unchecked page starts, and where the last one ends
@@ -34,7 +34,7 @@ func (f *File) pages(group, column int) parquet.Pages {
 	return checkedPages{chunk.PagesFrom(checked), checked}
 }
 
-// checkedPages passes over the pages that have no levels, at which parquet-go panics once it has read them.
+// checkedPages skips empty version 2 pages that have no levels. parquet-go panics after it reads one.
 type checkedPages struct {
 	parquet.Pages
 	chunk *checkedChunk
@@ -67,7 +67,7 @@ func (c *checkedChunk) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-// checkNext is given as much of the next page as has been read.
+// checkNext checks the header of the next page. Start is as much of that page as has been read.
 func (c *checkedChunk) checkNext(start []byte) error {
 	restAt := c.next + int64(len(start))
 	rest := io.NewSectionReader(c.file, restAt, c.end-restAt)

@@ -9,13 +9,12 @@ import (
 	"github.com/streamd/streamd/record"
 )
 
-// shape is how a value lies in the leaf columns below it. Each has an entry for every
-// place where a value is, or would be if nothing above it were null or empty. The
-// entry's definition level says how much of its path is there, and its repetition
-// level which list it adds an item to.
+// shape describes how a value is stored in the leaf columns below it. Each leaf has an entry for every place where a
+// value is, or would be if nothing above it were null or empty. The entry's definition level says how many fields of its
+// path are present, and its repetition level says which list it adds an item to.
 type shape struct {
 	record.Type             // as it is read
-	nearest     record.Type // the same, but where a leaf is foreign
+	nearest     record.Type // Type, but with each foreign leaf as its nearest type and not as text
 	present     byte        // the definition level from which it is not null
 	repeats     byte        // of a list: the repetition level of its items after the first
 	children    []*shape
@@ -35,7 +34,7 @@ func (f *File) itemShape(c *parquet.Column, raw bool) *shape {
 	s := &shape{present: byte(c.MaxDefinitionLevel())}
 	if c.Leaf() {
 		t, decode := decoderOf(c)
-		// A table that knows the field by its id also knows better whether it has been widened, or has a zone.
+		// If the table knows the field by its id, use the table's type: a FLOAT may have been widened, and a timestamp's zone may differ.
 		if now := f.byID[c.ID()].Type; t.Kind == record.Float && now.Kind == record.Double || t.Kind == record.Timestamp && now.Kind == t.Kind {
 			t = now
 		}
@@ -76,7 +75,12 @@ func isItem(repeated *parquet.Column) bool {
 }
 
 func listOf(kind record.Kind, repeated *parquet.Column, parts ...*shape) *shape {
-	s := &shape{Type: record.Type{Kind: kind}, nearest: record.Type{Kind: kind}, present: byte(repeated.MaxDefinitionLevel() - 1), repeats: byte(repeated.MaxRepetitionLevel())}
+	s := &shape{
+		Type:    record.Type{Kind: kind},
+		nearest: record.Type{Kind: kind},
+		present: byte(repeated.MaxDefinitionLevel() - 1),
+		repeats: byte(repeated.MaxRepetitionLevel()),
+	}
 	for i, part := range parts {
 		s.add(map[record.Kind][]string{record.Array: {"element"}, record.Map: {"key", "value"}}[kind][i], part)
 	}
@@ -139,7 +143,7 @@ func (s *shape) readChildren(v *record.Vector) {
 	}
 }
 
-// pass goes by the one entry that each leaf has for a null or an empty list.
+// pass skips the one entry that each leaf has for a null or an empty list.
 func (s *shape) pass() {
 	for _, l := range s.leaves {
 		if l.definition() >= 0 {

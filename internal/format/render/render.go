@@ -48,7 +48,7 @@ type lines struct {
 	w       io.Writer
 	encoder record.Encoder
 	held    []byte
-	escape  bool // the encoder leaves control characters as they are, and w would obey them
+	escape  bool // escape control characters, since the encoder does not and w is a terminal
 }
 
 func (l *lines) Write(b *record.Batch) error {

@@ -12,7 +12,8 @@ import (
 // ErrCrash is the error of each change to a tree that has crashed.
 var ErrCrash = errors.New("crash")
 
-// Crashing returns a tree that fails for good after some steps, each of which is the moment before or after a change.
+// Crashing returns a tree whose changes all fail after the given number of steps. Each change has two
+// steps: one just before it, and one just after.
 func Crashing(tree storage.Tree, steps int) storage.Tree {
 	c := &crashing{Tree: tree}
 	c.steps.Store(int64(steps))

@@ -21,7 +21,7 @@ type Disk struct {
 	boot    int
 	live    fstest.MapFS
 	durable fstest.MapFS
-	pending []change                // that lead from durable to live
+	pending []change                // the changes that are in live and not yet in durable
 	synced  map[*fstest.MapFile]int // bytes
 }
 
@@ -42,8 +42,8 @@ func NewDisk() *Disk {
 	return &Disk{live: fstest.MapFS{}, durable: fstest.MapFS{}, synced: map[*fstest.MapFile]int{}}
 }
 
-// Crash cuts the power, which ends every mount. Bytes that were not synced are lost, and so is
-// each change to a folder that was not, unless lucky says otherwise.
+// Crash cuts the power, which ends every mount. Bytes that were not synced are lost. Each unsynced
+// change to a folder is lost too, unless lucky returns true for it.
 func (d *Disk) Crash(lucky func() bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -106,7 +106,7 @@ func (d *Disk) Mount(gate func(Call) error) storage.FileSystem {
 
 type mount struct {
 	*Disk
-	since int // the boot
+	since int // the value of boot when it was mounted
 	gate  func(Call) error
 }
 
