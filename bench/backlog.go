@@ -11,7 +11,7 @@ import (
 	"github.com/streamd/streamd/bench/workloads"
 )
 
-// backlog measures how an engine works off an input that is all there at the start.
+// backlog measures an engine on an input that is all there at the start.
 func (b *bench) backlog(ctx context.Context, t trial) ([]results.Row, error) {
 	batch := t.engine.batch(b.peerBatch)
 	samples, err := b.sample(ctx, t, batch)
@@ -25,8 +25,8 @@ func (b *bench) backlog(ctx context.Context, t trial) ([]results.Row, error) {
 	return []results.Row{row}, err
 }
 
-// discount takes from a row what its job costs on next to no input, which a job that runs for days
-// would not notice. That is noise if it is most of the row, so at least half is left.
+// discount subtracts a job's fixed cost from a row, since a job that runs for days would not notice that cost. It measures the cost by running
+// the job on almost no input. It subtracts at most half of the row, because beyond that the difference is mostly noise.
 func (b *bench) discount(ctx context.Context, t trial, batch int, row *results.Row) error {
 	t.spec.Records = leastPerPartition * t.spec.Partitions
 	t.spec.Density = t.spec.Records
@@ -68,8 +68,8 @@ func (b *bench) sample(ctx context.Context, t trial, batch int) (samples []sampl
 	return samples, nil
 }
 
-// warmUp starts a trial's engine, unless it is running. A JVM then runs the job: twice if it is
-// new, and once if it has run other jobs.
+// warmUp starts a trial's engine, unless it is running. It then warms a JVM up by running the job:
+// twice if the JVM is new, and once if it has run other jobs.
 func (b *bench) warmUp(ctx context.Context, t trial, batch int) error {
 	rounds := 1
 	if b.engine == nil || b.engine.name != t.engine.name {
@@ -88,7 +88,7 @@ func (b *bench) warmUp(ctx context.Context, t trial, batch int) error {
 	return nil
 }
 
-// warming is the trial on other records, three tenths as many.
+// warming returns the trial for a warm-up, which has other records, and 30% as many.
 func (t trial) warming() trial {
 	t.spec.Records, t.spec.Density, t.spec.Seed = t.spec.Records*3/10, t.spec.Density*3/10, t.spec.Seed+1
 	return t

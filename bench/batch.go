@@ -9,8 +9,8 @@ import (
 
 const (
 	smallBatch = 10 // records
-	// This gives totals 20 keys. A batch of ten records then writes eight rows on average, and one of
-	// twelve 7.7 for each ten records, so the output shows whether an engine kept to the limit.
+	// smallDensity gives the workload totals 20 keys. Batches of 10 records then write 8 rows each on average, while batches of 12 write only
+	// 7.7 rows for each 10 records. So the count of rows shows whether an engine kept to the limit on a batch.
 	smallDensity      = 100
 	leastRowsOfABatch = 7.8
 )

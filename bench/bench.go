@@ -37,7 +37,7 @@ type trial struct {
 	spec     workloads.Spec
 	engine   engine
 	column   string
-	size     int // the records before any variant's change, by which its line of the table goes
+	size     int // the records before a variant changes them; it chooses the figure's line in the table
 }
 
 func run(ctx context.Context, o options, stdout io.Writer) (err error) {
@@ -80,7 +80,7 @@ func run(ctx context.Context, o options, stdout io.Writer) (err error) {
 	return err
 }
 
-// runFrom runs every trial on one medium. A failure does not cost the others their figures.
+// runFrom runs every trial on one medium. If a trial fails, the others still run.
 func (b *bench) runFrom(ctx context.Context, from string, stdout io.Writer) (err error) {
 	if from == "files" {
 		b.medium = folders{b.cache}
@@ -114,7 +114,7 @@ func (b *bench) runFrom(ctx context.Context, from string, stdout io.Writer) (err
 	return err
 }
 
-// trials goes engine by engine, so that one JVM is up at a time and serves every workload.
+// trials lists the trials engine by engine, so that only one JVM runs at a time, and serves every workload.
 func (b *bench) trials() (all []trial) {
 	for _, e := range b.engines {
 		for _, w := range b.workloads {
@@ -134,7 +134,7 @@ func (b *bench) trials() (all []trial) {
 			}
 		}
 	}
-	// With no JVM, the runs that are compared go together, since a machine's speed drifts.
+	// With no peers, order by workload instead. The machine's speed drifts, so runs that are compared should be close in time.
 	if !slices.ContainsFunc(b.engines, engine.isPeer) {
 		place := func(t trial) int {
 			return slices.IndexFunc(b.workloads, func(w workloads.Workload) bool { return w.Name == t.workload.Name })

@@ -16,7 +16,7 @@ import (
 func serveKafka(ctx context.Context, root string) (brokers string, stop func(), err error) {
 	cmd := exec.Command(filepath.Join(root, "integration", "kafka.sh"), "serve", "0")
 	cmd.Env = append([]string{"STREAMD_KAFKA_HEAP=1g"}, os.Environ()...)
-	// Out of reach of Ctrl-C, so that it is still there while topics are removed.
+	// Its own process group keeps Ctrl-C from stopping the broker before the topics have been removed.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stderr, err := cmd.StderrPipe()
 	if err != nil {

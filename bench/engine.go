@@ -15,7 +15,7 @@ var engines = []engine{
 
 type engine struct {
 	name    string
-	dialect string // names its folder of settings, and its script in each workload's
+	dialect string // the name of its folder of settings, and of its script in each workload's folder
 	program
 	// dealtFiles is for an engine that reads a folder's files in no order, and would find records
 	// late. It gets one file for each core, each of which spans the whole time, as a partition does.
@@ -47,7 +47,7 @@ func (e engine) onJVM() bool {
 	return is
 }
 
-// batch returns the limit on a batch, given that of the peers.
+// batch returns the engine's limit on the records in a batch: the given one for a peer, and none for streamd.
 func (e engine) batch(peers int) int {
 	if e.isPeer() {
 		return peers

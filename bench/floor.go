@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// floor stands for the least that a job from Kafka to Kafka can cost. It has streamd work out the job's output, which
-// is not timed. It then times bench/floor, which reads and checks the input, and writes that output with nothing between.
+// floor measures the least that a job from Kafka to Kafka can cost. First streamd computes the job's output, which is not timed. Then
+// bench/floor is timed as it reads and validates the input and writes that output, with no processing in between.
 type floor struct{}
 
 func (floor) binary(b *bench) string { return filepath.Join(b.cache, "floor") }

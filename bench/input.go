@@ -16,7 +16,7 @@ import (
 // medium holds inputs and outputs, as topics or as folders. It prints as its name.
 type medium interface {
 	fmt.Stringer
-	// name is what an engine is told, to find an input; outputName is the same for an output.
+	// name returns the topic or folder of an input, and outputName that of an output.
 	name(input) string
 	outputName(label string) string
 	brokers() string
@@ -26,7 +26,7 @@ type medium interface {
 	// preread reads all of an input, and does nothing with it.
 	preread(context.Context, input) error
 	create(ctx context.Context, output string, partitions int) error
-	// scan passes on an output's committed rows, with their message keys in Kafka. Those of one key come in the order written.
+	// scan calls row with each committed row of an output, and with its message key in Kafka. The rows of one key come in the order written.
 	scan(ctx context.Context, output string, row func(key, value []byte) error) error
 	remove(ctx context.Context, name string)
 	close()
@@ -37,7 +37,7 @@ type input struct {
 	*workloads.Input
 	workloads.Spec
 	tag     string // sets apart a topic that is filled while a job runs
-	perFile int    // records, in files whose names give their order; 0 deals them to a file for each core
+	perFile int    // the records in each file, with the files in name order; 0 deals the records out to one file for each core
 }
 
 const recordsPerFile = 1_000_000
@@ -45,7 +45,7 @@ const recordsPerFile = 1_000_000
 func (t trial) input(batch int) input {
 	in := input{Input: t.workload.Input, Spec: t.spec}
 	if !t.engine.dealtFiles {
-		// Spark gives each task whole files where it can, so there are as many for each core.
+		// Spark gives each task whole files where it can, so the number of files is a multiple of the cores.
 		files := runtime.NumCPU() * (1 + (in.Records-1)/(runtime.NumCPU()*recordsPerFile))
 		in.perFile = min(recordsPerFile, cmp.Or(batch, 1+(in.Records-1)/files))
 	}
@@ -95,7 +95,7 @@ type question struct {
 	spec     workloads.Spec
 }
 
-// answer is worked out once for all the engines.
+// answer returns a trial's expected output, which is computed once for all the engines.
 func (b *bench) answer(t trial) workloads.Answer {
 	q := question{t.workload.Name, t.spec}
 	answer, known := b.answers[q]

@@ -31,7 +31,7 @@ type job struct {
 // live is for a job that follows its input until it is stopped.
 type live struct {
 	interval time.Duration // between its commits, or 0 for a job that works off a backlog
-	started  func(pid int) // is called once its process runs it
+	started  func(pid int) // is called once the engine's process has started the job
 }
 
 func (b *bench) newJob(ctx context.Context, t trial, in input) (j job, err error) {

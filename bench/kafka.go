@@ -27,7 +27,7 @@ type kafka struct {
 	address string
 	client  *kgo.Client
 	admin   *kadm.Client
-	stop    func() // the broker, if it is ours
+	stop    func() // stops the broker, if the benchmark started it
 }
 
 // openKafka connects to brokers, or starts one if none is named.
@@ -46,7 +46,7 @@ func openKafka(ctx context.Context, root, brokers string) (k *kafka, err error) 
 		return nil, err
 	}
 	k.admin = kadm.NewClient(k.client)
-	// A new broker makes its own topics when it is first asked for these, which no engine should wait for.
+	// A new broker creates its internal topics when it is first asked for these coordinators. Ask now, so that no engine waits for that.
 	k.admin.FindGroupCoordinators(ctx, "bench")
 	k.admin.FindTxnCoordinators(ctx, "bench")
 	return k, nil

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 )
 
-// lake is another medium's input, and output to an Iceberg table that is db/t in a local folder.
+// lake is a medium that reads its input from another medium, and writes its output to the Iceberg table db/t in a local folder.
 type lake struct {
 	medium
 	folders folders

@@ -12,7 +12,7 @@ import (
 
 const (
 	liveRate    = 100_000 // records a second
-	liveDensity = 500_000 // which gives totals 100,000 keys
+	liveDensity = 500_000 // gives the workload totals 100,000 keys
 )
 
 // latency measures the time from when each record is due to be sent until a row shows it.
@@ -36,7 +36,7 @@ func (b *bench) latency(ctx context.Context, t trial) ([]results.Row, error) {
 	return []results.Row{median, tail}, nil
 }
 
-// delays makes one run, and returns in order the delay of each record after the first third.
+// delays makes one run, and returns the sorted delays of the records. It leaves out the first third, as a warm-up.
 func (b *bench) delays(ctx context.Context, t trial) (delays []time.Duration, err error) {
 	s := &schedule{rate: liveRate}
 	arrivals, err := b.followSchedule(ctx, t, live{interval: liveInterval}, s)

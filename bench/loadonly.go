@@ -15,7 +15,7 @@ type commander interface {
 	command(*bench, job) ([]string, error)
 }
 
-// keepLoaded is --load-only. Each command that it prints can be run again and again.
+// keepLoaded implements --load-only. It loads the inputs, and prints a command for each streamd job, which can be run repeatedly.
 func (b *bench) keepLoaded(ctx context.Context, stdout io.Writer) error {
 	for _, t := range b.trials() {
 		if err := b.loadAll(ctx, t); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/streamd/streamd/bench/results"
 )
 
-// The heaps to try, in MiB, and how long each try may take.
+// heaps lists the heap sizes to try, in MiB.
 var heaps = []int{128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192}
 
 const (
@@ -19,7 +19,7 @@ const (
 	frugalBatch = recordsPerFile
 )
 
-// leastMemory gives a JVM ever larger heaps, until it finishes in one. Its peak is that of one cold run.
+// leastMemory gives a JVM ever larger heaps until the job finishes, and reports the peak memory of that one cold run.
 func (b *bench) leastMemory(ctx context.Context, t trial) ([]results.Row, error) {
 	if !t.engine.onJVM() {
 		return b.backlog(ctx, t)

@@ -9,9 +9,9 @@ import (
 	"github.com/streamd/streamd/bench/peer"
 )
 
-// A peer reads the path of a script from each line of its input, and runs it between printing
-// "start" and "done". So one process serves the warm-up and the measured runs, and its start is in
-// none of them. A job that follows its input runs until the next line.
+// A peer reads the path of a script from each line of its input. It prints "start", runs the script, and prints
+// "done". So one process serves both the warm-up and the measured runs, and no run includes the start of the
+// process. A job that follows its input runs until the next line arrives.
 
 // jvm is a peer in the folder of this name, which is a Maven project with the class Peer.
 type jvm string
@@ -23,7 +23,7 @@ func (j jvm) project(b *bench) peer.Project {
 func (j jvm) build(ctx context.Context, b *bench) error { return j.project(b).Build(ctx) }
 
 func (j jvm) start(ctx context.Context, b *bench, options ...string) (session, error) {
-	const keepCompilers = "-XX:-UseDynamicNumberOfCompilerThreads" // a thread that ends takes its count of CPU time along
+	const keepCompilers = "-XX:-UseDynamicNumberOfCompilerThreads" // a compiler thread that ended could no longer be asked for its CPU time
 	process, err := j.project(b).Start(ctx, "Peer", append(options, keepCompilers)...)
 	return peerSession{process, b, string(j)}, err
 }

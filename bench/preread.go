@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// preread fails unless an input's topics have just its records.
+// preread fetches an input's topics, and fails unless they have exactly the input's number of records.
 func (k *kafka) preread(ctx context.Context, in input) error {
 	records := 0
 	for _, topic := range k.topics(in) {

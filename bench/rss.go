@@ -11,8 +11,8 @@ import (
 	"github.com/streamd/streamd/bench/peer"
 )
 
-// Memory comes from Linux's /proc. The peak that wait4 reports will not do: it starts
-// at the parent's, which here holds the answers, and does not add up children.
+// Memory is read from Linux's /proc. The peak that wait4 reports is wrong for this purpose. It starts at the peak of the
+// parent, which here holds the expected answers, and it does not add up a process's children.
 
 // watchMemory follows a process and its children. Peak ends the watch, and returns
 // the sum of their peaks.

@@ -13,7 +13,7 @@ import (
 
 const (
 	sendEvery = 5 * time.Millisecond
-	// These go first, and the clock starts once they have come out.
+	// openingRecords are sent first. The schedule's clock starts once the first row of output shows that the job is running.
 	openingRecords = 100
 )
 

@@ -18,7 +18,8 @@ const (
 	readCPUEvery   = 100 * time.Millisecond
 )
 
-// steadyRates are in records a second. The target's size is the records of a run at the last; a run at another is as long.
+// steadyRates are in records a second. The target's size is the number of records at the highest rate.
+// A run at a lower rate lasts as long, with fewer records.
 var steadyRates = []int{20_000, 200_000}
 
 // steady measures the CPU time of a job that follows records which come at a steady rate.
@@ -79,7 +80,7 @@ func readCPU(ctx context.Context, pid int) (all cpuReadings) {
 	return all
 }
 
-// at returns the first reading after a time. The process outlives its last row by a lull, so there is one.
+// at returns the first reading after a time. There always is one, since the process runs on for a lull after its last row.
 func (all cpuReadings) at(t time.Time) time.Duration {
 	return all[slices.IndexFunc(all, func(r cpuReading) bool { return r.time.After(t) })].cpu
 }

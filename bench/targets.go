@@ -71,7 +71,8 @@ var targets = []target{
 	},
 	{
 		name: "iceberg", about: "streamd beside Flink on appends and upserts from Kafka to an Iceberg table",
-		workloads: only("etl", "totals"), engines: []string{"streamd", "flink"}, from: fromKafka, records: fullSize, measure: (*bench).throughput, toIceberg: true,
+		workloads: only("etl", "totals"), engines: []string{"streamd", "flink"}, from: fromKafka, records: fullSize, measure: (*bench).throughput,
+		toIceberg: true,
 	},
 	{
 		name: "change-cost", about: "a batch of 1,000 changes, over tables of one size and of ten times that",
@@ -101,7 +102,7 @@ var targets = []target{
 		name: "growth", about: "ten times the input, the keys, and both",
 		workloads: only("totals", "sliding", "sessions"), engines: ours, from: fromFiles, records: fullSize / 10, measure: (*bench).backlog,
 		variants: []variant{
-			// The base has a tenth of the usual keys, so that its records reach ten times as many too.
+			// The base has a tenth of the usual keys, so that it has enough records to fill ten times as many keys too.
 			{"base", func(s *workloads.Spec) { s.Density /= 10 }},
 			{"input", func(s *workloads.Spec) { s.Records, s.Density = 10*s.Records, s.Density/10 }},
 			{"keys", func(*workloads.Spec) {}},
@@ -127,5 +128,6 @@ var targets = []target{
 }
 
 func only(wanted ...string) []workloads.Workload {
-	return slices.DeleteFunc(slices.Concat(workloads.Main, workloads.Changes, workloads.Realistic), func(w workloads.Workload) bool { return !slices.Contains(wanted, w.Name) })
+	all := slices.Concat(workloads.Main, workloads.Changes, workloads.Realistic)
+	return slices.DeleteFunc(all, func(w workloads.Workload) bool { return !slices.Contains(wanted, w.Name) })
 }

@@ -92,7 +92,7 @@ func s3Cases(s *servers) []benchCase {
 	}
 }
 
-// once makes a trial the preparation of another.
+// once turns a trial into a prepare function, which runs it only the first time.
 func once(t trial) func() error {
 	return sync.OnceValue(func() error {
 		_, err := t()
@@ -119,9 +119,12 @@ func kafkaCases(s *servers) (all []benchCase) {
 			prepare: func() (err error) { topic, err = s.replaceTopic(); return err },
 			count:   func(string) (string, error) { return counted(tally(declared + " USING " + using()))("") },
 		}
-		read := benchCase{name: "Kafka, " + format + ", read", rows: *rows, count: printed, ours: func() (cost, error) { return scan(declared + " USING " + using())() }}
+		read := benchCase{
+			name: "Kafka, " + format + ", read", rows: *rows, count: printed,
+			ours: func() (cost, error) { return scan(declared + " USING " + using())() },
+		}
 		read.prepare = func() error {
-			if topic != "" { // as the write left it
+			if topic != "" { // the write case has already filled the topic
 				return nil
 			}
 			if err := write.prepare(); err != nil {
@@ -131,7 +134,8 @@ func kafkaCases(s *servers) (all []benchCase) {
 		}
 		if format == "text" {
 			write.reference, write.theirs = "kcat", func() (cost, error) {
-				return command("kcat", "-P", "-b", s.brokers, "-t", topic, "-X", "enable.idempotence=true", "-X", "batch.num.messages=100000", "-X", "linger.ms=20", "-l", "in.jsonl")()
+				return command("kcat", "-P", "-b", s.brokers, "-t", topic,
+					"-X", "enable.idempotence=true", "-X", "batch.num.messages=100000", "-X", "linger.ms=20", "-l", "in.jsonl")()
 			}
 			read.ours = func() (cost, error) {
 				return query("CREATE TABLE t " + declared + " USING " + using() + "; SELECT count(*) AS n, max(value) FROM t")()
@@ -160,7 +164,8 @@ func postgresCases(s *servers) []benchCase {
 	psql := func(statements ...string) trial { return psql(s.postgres, statements...) }
 	create := func(key string, more ...string) func() error {
 		return func() error {
-			_, err := psql(slices.Concat([]string{"DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo_bench; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)}, more, []string{"CHECKPOINT"})...)()
+			recreate := "DROP TABLE IF EXISTS bench, streamd_markers, streamd_undo_bench; CREATE TABLE bench " + fmt.Sprintf(pgColumns, key)
+			_, err := psql(slices.Concat([]string{recreate}, more, []string{"CHECKPOINT"})...)()
 			return err
 		}
 	}

@@ -172,8 +172,8 @@ func query(text string) trial {
 	}
 }
 
-// pipeline times a copy from one table to another, with a new checkpoint. Any tables in
-// before are copied first, untimed, so that the one that counts is an edit.
+// pipeline times a copy from one table to another, with a new checkpoint. Any tables in before are copied first,
+// untimed and with the same checkpoint, so that the timed run is an edit of the pipeline.
 func pipeline(from, to string, before ...string) trial {
 	return func() (last cost, err error) {
 		from := slices.Concat(before, []string{from})

@@ -25,7 +25,8 @@ func replicationCases(s *servers) []benchCase {
 	prepare := func(steps ...trial) func() error {
 		return func() error {
 			err := errors.Join(retire("replication"), os.WriteFile("replication.sql", []byte(job), 0o666))
-			create := psql(s.postgres, "DROP TABLE IF EXISTS bench, bench_totals, streamd_markers, streamd_undo_bench_totals; CREATE TABLE bench "+fmt.Sprintf(pgColumns, "PRIMARY KEY"))
+			create := psql(s.postgres, "DROP TABLE IF EXISTS bench, bench_totals, streamd_markers, streamd_undo_bench_totals; "+
+				"CREATE TABLE bench "+fmt.Sprintf(pgColumns, "PRIMARY KEY"))
 			for _, step := range slices.Concat([]trial{create}, steps, []trial{psql(s.postgres, "VACUUM bench", "CHECKPOINT")}) {
 				if err == nil {
 					_, err = step()

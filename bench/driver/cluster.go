@@ -38,7 +38,10 @@ func newCluster(workers int) *cluster {
 	c.launched = make(chan *scheduler.Launch, c.maps)
 	for w := range workers {
 		host := fmt.Sprintf("10.0.%d.%d", w/250, w%250)
-		c.Add(&scheduler.Executor{Name: fmt.Sprintf("%s:40123/driver-5f3a9c1e/%d", host, w), Hosts: []string{host}, Slots: slots, Allowance: 1 << 30, Send: c.send})
+		c.Add(&scheduler.Executor{
+			Name:  fmt.Sprintf("%s:40123/driver-5f3a9c1e/%d", host, w),
+			Hosts: []string{host}, Slots: slots, Allowance: 1 << 30, Send: c.send,
+		})
 	}
 	for p := range c.maps {
 		offsets := fmt.Appendf(nil, `{"topic":"clicks","id":"c3RyZWFtZC10ZXN0LWthZg","partition":%d,"from":1000000000,"to":1000100000}`, p)
@@ -57,7 +60,7 @@ func (c *cluster) send(m scheduler.Message) {
 	}
 }
 
-// work is every worker. It passes each result through its encoding, of which a real driver does half.
+// work plays all the workers. It encodes and decodes each result, though a real driver only decodes.
 func (c *cluster) work() {
 	for l := range c.launched {
 		r := scheduler.Result{Task: l.Task, Notes: []scheduler.Note{{About: scheduler.Part{Node: l.Stage, Partition: l.Partition}, Value: make([]byte, 32)}}}

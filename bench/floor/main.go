@@ -1,6 +1,6 @@
-// Floor does only what any exactly-once engine must do for a workload, and prints the CPU time that it took. It reads
-// and checks the input, updates one slot of a hash table for each record, and writes the changed slots durably twice
-// in each second that two cores would take. It shuffles, joins, ranks and outputs nothing.
+// Floor does only what any exactly-once engine must do for a workload, and prints the CPU time that it took. It reads and checks the
+// input, and updates one slot of a hash table for each record. It writes the changed slots durably after each CPU-second, which is
+// twice a second for an engine on two cores. It does no shuffle, join, ranking or output.
 //
 //	go run ./bench/floor WORKLOAD FOLDER
 //	go run ./bench/floor -brokers HOST:PORT WORKLOAD TOPIC

@@ -8,10 +8,10 @@ import (
 
 // An input is one table that a workload reads.
 type input struct {
-	topic    string // the end of its name, if its records are Debezium's events
-	columns  string // that the workload uses; a string is marked with $, and a decimal with a point
+	topic    string // the suffix of the topic's name, if its records are Debezium's events
+	columns  string // the columns that the workload uses; a string's name ends with $, and a decimal's with a point
 	keys     int    // how many of the first columns are the key
-	slotBits int    // for the usual size of the input
+	slotBits int    // log2 of the hash table's slots, enough for the input's usual size
 }
 
 var (
@@ -42,7 +42,7 @@ var workloads = map[string][]input{
 	},
 }
 
-// schema returns the columns to read. Of an event, those are only its op, the key before it and the row after it.
+// schema returns the columns to read. From a Debezium event it reads only op, the key columns of before, and after.
 func (in input) schema() (columns record.Schema) {
 	for name := range strings.FieldsSeq(in.columns) {
 		t := record.Type{Kind: record.BigInt}

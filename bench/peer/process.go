@@ -23,7 +23,7 @@ type Process struct {
 	scratch  string // a folder to remove afterwards, if any
 }
 
-// Start starts a command. What it writes to stderr is heard only if it fails.
+// Start starts a command. Its stderr is shown only if it fails.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd}
 	cmd.Stderr = &p.stderr
@@ -42,7 +42,7 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Ask sends a request. If that fails, Await says why.
 func (p *Process) Ask(request string) { fmt.Fprintln(p.requests, request) }
 
-// Await reads replies until it is given the last.
+// Await reads replies until last returns true for one.
 func (p *Process) Await(last func(reply string) bool) error {
 	for p.replies.Scan() {
 		if last(p.replies.Text()) {

@@ -12,8 +12,8 @@ import (
 // Usage is what one script took.
 type Usage struct {
 	Wall, CPU time.Duration
-	// JIT is the CPU time of a JVM's compilers, which is not in CPU. Each job generates new classes, so they
-	// work however warm the JVM is. A job that runs for days would not notice, so the peer is not charged.
+	// JIT is the CPU time of a JVM's compilers, which is left out of CPU. Each job generates new classes, so the compilers have work even
+	// in a warm JVM. A job that runs for days would not notice that cost, so the peer is not charged for it.
 	JIT     time.Duration
 	PeakRSS int64 // bytes
 }
@@ -64,7 +64,7 @@ func forgetPeak(pid int) {
 // CPU returns the user and system time of a running process's threads.
 func CPU(pid int) time.Duration {
 	process, _ := procfs.NewProc(pid)
-	stat, _ := process.Stat() // one that has ended has failed its run
+	stat, _ := process.Stat() // if the process has ended, its run fails anyway
 	return cpuOf(stat)
 }
 

@@ -20,7 +20,7 @@ type ratio struct {
 
 var streamingPeers = []string{"spark", "flink", "kafka-streams"}
 
-// faster is for figures of speed, and cheaper for those of time or memory. Both rise as streamd does better.
+// faster makes a ratio for figures of speed, and cheaper one for figures of time or memory. In both, higher is better for streamd.
 func faster(heading string, peers ...string) ratio {
 	return ratio{heading, []string{"streamd"}, peers, slices.Max[[]float64]}
 }
@@ -46,7 +46,7 @@ var (
 	underBestPeer = cheaper("best peer ÷ streamd", streamingPeers...)
 )
 
-// borrowed names the tables that show the rows of another.
+// borrowed maps each table that has no rows of its own to the table whose rows it shows.
 var borrowed = map[string]string{
 	"rate-kafka": "throughput-kafka", "peak-kafka": "throughput-kafka", "peak-files": "throughput-files", "change-cpu": "change-cost",
 	"realistic-rate": "realistic-kafka", "steady-rate": "steady",

@@ -39,7 +39,8 @@ var queries = []struct{ name, text string }{
 }
 
 func over(window string) string {
-	return "SELECT max(total), max(previous), max(session) FROM (SELECT session, sum(id) OVER w AS total, lag(url) OVER w AS previous FROM events WINDOW w AS (" + window + "))"
+	return "SELECT max(total), max(previous), max(session) FROM (SELECT session, sum(id) OVER w AS total, lag(url) OVER w AS previous " +
+		"FROM events WINDOW w AS (" + window + "))"
 }
 
 func main() {
@@ -87,7 +88,8 @@ type outcome struct {
 
 func run(folder, statement string, flags ...string) (o outcome, err error) {
 	const table = "CREATE TABLE events (id BIGINT, user_id BIGINT, kind STRING, amount DOUBLE, session STRING, url STRING) USING %s OPTIONS (path 'events'); %s"
-	cmd := exec.Command(filepath.Join(folder, "streamd"), append([]string{"sql", "--format", "csv", "-e", fmt.Sprintf(table, *format, statement)}, flags...)...)
+	arguments := []string{"sql", "--format", "csv", "-e", fmt.Sprintf(table, *format, statement)}
+	cmd := exec.Command(filepath.Join(folder, "streamd"), append(arguments, flags...)...)
 	output, began := crc32.NewIEEE(), time.Now()
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, output, os.Stderr
 	if err := cmd.Run(); err != nil {

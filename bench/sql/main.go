@@ -165,7 +165,7 @@ func measure(ctx context.Context, name string, s suite) ([]outcome, error) {
 	return slices.Concat(cold, []outcome{caching}, cached), err
 }
 
-// fastest goes round the queries, so that each round warms a JVM for the next.
+// fastest returns each query's fastest run. It runs all the queries in each round, so that one round warms a JVM for the next.
 func fastest(ctx context.Context, e engine, tunings [][]string, queries []query, suffix string) ([]outcome, error) {
 	best := make([]outcome, len(queries))
 	for round := range max(1, *runs) * max(1, len(tunings)) {

@@ -121,7 +121,9 @@ func tpcQueries(ctx context.Context, folder string) (queries []query, err error)
 		if err != nil {
 			return nil, err
 		}
-		queries = append(queries, query{strings.TrimSuffix(filepath.Base(file), ".sql"), asGenerated.ReplaceAllString(comment.ReplaceAllString(string(text), ""), "c_last_review_date_sk")})
+		statement := comment.ReplaceAllString(string(text), "")
+		statement = asGenerated.ReplaceAllString(statement, "c_last_review_date_sk")
+		queries = append(queries, query{strings.TrimSuffix(filepath.Base(file), ".sql"), statement})
 	}
 	number := func(q query) int {
 		n, _ := strconv.Atoi(strings.Trim(q.name, "qab"))

@@ -59,7 +59,7 @@ var ordersQueries = []query{
 // A dialect is the statements that differ between engines. In declare and cache,
 // %[1]s is a table's name and %[2]s its file.
 type dialect struct {
-	// tunings are other settings, of which each suits some queries. A query's time is its least under any.
+	// tunings are alternative sets of settings, each of which suits some queries. A query's time is its fastest under any of them.
 	tunings        [][]string
 	settings       []string
 	declare, cache string

@@ -29,12 +29,18 @@ func besideFlink(binary string) {
 		answer[key] = keyTotal{answer[key].n + 1, answer[key].total + int32(value)}
 	})
 	defer p.remove()
-	jvm, err := peer.Project(filepath.Join("bench", "flink")).Start(context.Background(), "Peer", "-Xms512m", "-Xmx512m", "-XX:-UseDynamicNumberOfCompilerThreads")
+	jvm, err := peer.Project(filepath.Join("bench", "flink")).Start(context.Background(), "Peer",
+		"-Xms512m", "-Xmx512m", "-XX:-UseDynamicNumberOfCompilerThreads")
 	check(err)
 	runFlink := func(sink string) peer.Usage {
 		p.reset()
 		path := filepath.Join(p.folder, "flink.sql")
-		script := strings.NewReplacer("${CORES}", strconv.Itoa(runtime.NumCPU()), "${BATCH}", strconv.Itoa(batch/runtime.NumCPU()), "${FOLDER}", p.folder, "${SINK}", sink)
+		script := strings.NewReplacer(
+			"${CORES}", strconv.Itoa(runtime.NumCPU()),
+			"${BATCH}", strconv.Itoa(batch/runtime.NumCPU()),
+			"${FOLDER}", p.folder,
+			"${SINK}", sink,
+		)
 		check(os.WriteFile(path, []byte(script.Replace(flinkScript)), 0o600))
 		took, err := jvm.Run(path, func() {})
 		check(err)

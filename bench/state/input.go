@@ -14,7 +14,8 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 )
 
-// record returns the n-th. Each key comes once, and then keys at random, 4,000 to a second.
+// record returns the n-th record. Each key comes once, and after that the keys are random. There are
+// 4,000 records in each second of event time.
 func (t trial) record(n int64) (key, micros int64) {
 	key = n
 	if n >= t.Keys {

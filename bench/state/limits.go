@@ -26,7 +26,7 @@ var limits = []limit{
 	{"operators", fiveOperators},
 	{"restart", largeRestart},
 	{"runaway", runawayBatch},
-	// These come last since they take much memory here, which would count toward the peaks of later children.
+	// These come last because they take much memory in this process, which would count toward the peaks of later child processes.
 	{"flink", besideFlink},
 	{"speed", speedAndFloors},
 }
@@ -61,8 +61,8 @@ func distinctValues(binary string) {
 
 const totalsKeys, totalsRecords = 4_000_000, 12_000_000
 
-// largeTotals has each key once, and then twice as many records again: evenly drawn, or by Zipf's law.
-// It calls added with each record. A key ends with its number.
+// largeTotals returns a pipeline whose input has each key once, and then twice as many more records, whose keys are drawn
+// evenly or by Zipf's law. It calls added with each record. A key's text ends with its number.
 func largeTotals(binary string, skewed bool, added func(key uint64, value int)) *pipeline {
 	const perFile = 1_000_000
 	p := newPipeline(binary, "k STRING, v BIGINT", "SELECT k, count(*) AS n, sum(v) AS total FROM STREAM t GROUP BY k")
@@ -103,7 +103,7 @@ func hotJoin(binary string) {
 	fmt.Printf("a join of 20,000 rows of one key on each side, under 1 GiB: %v\n", p.run("--memory", "1GiB"))
 }
 
-// longDeduplication has the first day and a bit of input, and so forgets nothing.
+// longDeduplication reads a little over one day of input, so no key expires.
 func longDeduplication(binary string) {
 	const records = 10_000_000
 	p := newPipeline(binary, "id BIGINT, ts TIMESTAMP", "SELECT DISTINCT ON (id) WITHIN INTERVAL 7 DAYS OF ts id FROM "+timed)
@@ -123,7 +123,8 @@ func largeLookup(binary string) {
 
 func slidingPercentiles(binary string) {
 	const records = 2_000_000
-	p := newPipeline(binary, "k INT, x DOUBLE, ts TIMESTAMP", "SELECT k, approx_percentile(x, 0.99) AS p FROM "+timed+" GROUP BY k, window(ts, '10 minutes', '10 seconds')")
+	p := newPipeline(binary, "k INT, x DOUBLE, ts TIMESTAMP",
+		"SELECT k, approx_percentile(x, 0.99) AS p FROM "+timed+" GROUP BY k, window(ts, '10 minutes', '10 seconds')")
 	defer p.remove()
 	p.add(records, func(w *bufio.Writer, n int) {
 		fmt.Fprintf(w, "{\"k\":%d,\"x\":%g,\"ts\":%q}\n", n%100, rand.Float64(), timeAt(n))
@@ -139,7 +140,8 @@ func largeRestart(binary string) {
 	filled := p.mustRun(keys, "--memory", "2GiB")
 	p.add(10_000, func(w *bufio.Writer, _ int) { fmt.Fprintf(w, "{\"k\":%d}\n", rand.IntN(keys)) })
 	again := p.mustRun(10_000, "--memory", "2GiB")
-	fmt.Printf("10 GB of state, under 2 GiB: %v to build; after a restart a batch of 10,000 records is done in %v\n", filled, again.firstBatch.Round(time.Millisecond))
+	fmt.Printf("10 GB of state, under 2 GiB: %v to build; after a restart a batch of 10,000 records is done in %v\n",
+		filled, again.firstBatch.Round(time.Millisecond))
 }
 
 func fiveOperators(binary string) {
@@ -161,5 +163,6 @@ func fiveOperators(binary string) {
 	})
 	inMemory := p.mustRun(records, "--batch-records", "30000")
 	p.reset()
-	fmt.Printf("five operators over 150,000 keys of 200 bytes: %v; under 128 MiB %v\n", inMemory, p.mustRun(records, "--batch-records", "30000", "--memory", "128MiB"))
+	spilled := p.mustRun(records, "--batch-records", "30000", "--memory", "128MiB")
+	fmt.Printf("five operators over 150,000 keys of 200 bytes: %v; under 128 MiB %v\n", inMemory, spilled)
 }

@@ -115,7 +115,7 @@ func scaling(string) {
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
-// measure runs a trial in a process of its own, for the sake of its peak memory.
+// measure runs a trial in a process of its own, so that its peak memory can be measured.
 func measure(t trial) (r result) {
 	argument, _ := json.Marshal(t)
 	cmd := exec.Command(os.Args[0], "-trial", string(argument))

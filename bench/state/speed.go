@@ -104,8 +104,8 @@ func wideDeduplication() speedCase {
 	}
 }
 
-// measure prints the job's CPU time and its floor, which is the time of bench/floor and the time to encode
-// and write the output. The latter is the time to copy the output, less the time to read it.
+// measure prints the job's CPU time and its floor. The floor is the time of bench/floor plus the time to encode and write the
+// output. That writing time is measured as the time to copy the output, minus the time to read it.
 func (c speedCase) measure(binary, floor string) {
 	job := scripted(binary, c.script)
 	defer job.remove()
@@ -124,7 +124,12 @@ func (c speedCase) measure(binary, floor string) {
 	copying, reading := copyOutput("json OPTIONS (path 'out')"), copyOutput("discard")
 	defer copying.remove()
 	defer reading.remove()
-	trials := []func() time.Duration{job.drain(c.records), func() time.Duration { return cpuOf(floor, c.name, input) }, copying.drain(rows), reading.drain(rows)}
+	trials := []func() time.Duration{
+		job.drain(c.records),
+		func() time.Duration { return cpuOf(floor, c.name, input) },
+		copying.drain(rows),
+		reading.drain(rows),
+	}
 	if *against != "" {
 		trials = append(trials, (&pipeline{binary: *against, folder: job.folder}).drain(c.records))
 	}

@@ -15,8 +15,8 @@ const (
 	auctionsInRound = 3
 	firstID         = 1000
 
-	activePeople = 1000 // the latest, who sell and bid
-	openAuctions = 100  // the latest, which get the bids
+	activePeople = 1000 // this many of the newest people sell and bid
+	openAuctions = 100  // this many of the newest auctions get the bids
 	lead         = 10   // a bid may name a person or an auction this far ahead of the latest
 	hotFor       = 100  // a hot person or auction stays so while this many new ones come
 	channels     = 10_000
@@ -70,7 +70,7 @@ func (r random) letters(mean int) string {
 // price is from 1 to a million dollars, in cents, evenly on a logarithmic scale.
 func (r random) price() int64 { return int64(math.Round(100 * math.Pow(10, 6*r.Float64()))) }
 
-// among draws an id: that of the hot one in all but one of so many draws, or else of one of the latest.
+// among draws the id of a person or an auction. One draw in coldOneIn gives a random recent id, and the others give the current hot id.
 func (r random) among(latest, recent int64, coldOneIn int) int64 {
 	if r.IntN(coldOneIn) > 0 {
 		return firstID + latest/hotFor*hotFor
@@ -79,7 +79,8 @@ func (r random) among(latest, recent int64, coldOneIn int) int64 {
 	return firstID + from + r.Int64N(latest-from+1+lead)
 }
 
-// auctionEvents reuses what it points to. It ends with one event of each kind that closes the windows.
+// auctionEvents yields the events, and reuses the values that they point to. It ends with one event of
+// each kind, late enough to close all windows.
 func auctionEvents(spec Spec) iter.Seq[auctionEvent] {
 	return func(yield func(auctionEvent) bool) {
 		r := spec.random(facts)

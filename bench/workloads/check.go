@@ -10,8 +10,8 @@ import (
 
 // Answer is the rows that a workload must give, in any order.
 type Answer struct {
-	// Revised says that a key's row may be written again, as its counters grow if it has any. Then
-	// the last one is compared.
+	// Revised says that a key's row may be written several times, and only the last is compared. Any
+	// counters must grow from one version to the next.
 	Revised       bool
 	key, counters []string // columns
 	// keyed says that a message replaces the row with the same message key, and a tombstone deletes it.
@@ -76,7 +76,7 @@ func (a Answer) all() map[digest]int32 {
 	return rows
 }
 
-// Add takes the next row, a JSON object. Those of one key must come in the order written.
+// Add takes the next row, a JSON object. The rows of one key must come in the order written.
 func (c *Check) Add(row []byte) error { return c.AddMessage(nil, row) }
 
 // AddMessage is Add for a row that has a message key. A nil row is a tombstone.

@@ -17,7 +17,7 @@ type database struct {
 	key, value object
 }
 
-// snapshotShare is how many records of Density there are for each row of the snapshot.
+// snapshotShare is the ratio of Density to the rows of the snapshot.
 const snapshotShare = 4
 
 // snapshotRows is about how many rows the tables have before they start to change.
@@ -104,7 +104,7 @@ func (t *table[R]) delete(n int) {
 	}
 }
 
-// tombstone stands in the place of an operation for the message with no value that follows a delete.
+// tombstone is the op that send takes for the message with no value that follows a delete.
 const tombstone = ""
 
 func (t *table[R]) send(op string, n int, before, after *R) {

@@ -13,8 +13,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// digest is a hash of a column's name, type and value. A row's is the sum of its columns', so
-// their order does not matter, and an answer of millions of rows is small and quick to search.
+// digest is a hash of a column's name, type and value. A row's digest is the sum of its columns' digests, so the order of
+// the columns does not matter. An answer of millions of rows is then small and quick to search.
 type digest uint64
 
 func column(name string, kind byte, value []byte) digest {

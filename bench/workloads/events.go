@@ -38,7 +38,7 @@ var (
 const orderCompleted = "Order Completed"
 
 type event struct {
-	n, user              int    // n is that of the first sending
+	n, user              int    // a resent event keeps the n of its first sending
 	action               string // empty for a page view
 	site, section, title string
 	campaign             string

@@ -59,7 +59,7 @@ func solveTotals(spec Spec) Answer {
 	return a
 }
 
-// traceTotals takes a row that counts n orders to show the user's first n.
+// traceTotals matches rows to records: a row that counts n orders shows the user's first n orders.
 func traceTotals(spec Spec) Tracer {
 	placed, shown := map[string][]int{}, map[string]int{}
 	for n, e := range orders(spec) {

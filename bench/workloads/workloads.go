@@ -33,8 +33,7 @@ type Workload struct {
 
 func (w Workload) String() string { return w.Name }
 
-// Tracer takes each row of a checked output in turn, and returns the numbers of the records that
-// it is the first to show.
+// Tracer takes each row of a checked output in turn. It returns the numbers of the input records that this row is the first to reflect.
 type Tracer func(row []byte) (records []int, err error)
 
 // Input is a kind of record, which several workloads may share.
@@ -92,8 +91,8 @@ func (s Spec) id(n int) uint64 {
 	return x ^ x>>29
 }
 
-// The streams of random numbers. An answer is worked out from the facts alone, which is quicker
-// than making the records again.
+// These are the independent streams of random numbers. Facts are the values that an answer depends on, and filler is the rest of a
+// record. So an answer can be computed from the facts alone, which is quicker than generating the records again.
 const (
 	facts = iota
 	filler

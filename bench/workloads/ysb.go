@@ -5,7 +5,7 @@ import (
 	"iter"
 )
 
-// The Yahoo Streaming Benchmark. Its keys and its pace do not follow the density.
+// The Yahoo Streaming Benchmark. Its number of keys and its rate of events are fixed, and do not depend on Spec.Density.
 const (
 	ysbAds         = 1000
 	ysbCampaigns   = 100
