@@ -64,7 +64,7 @@ func (t *Task) sources(mapSide *Node) *Sources {
 func (t *Task) ReadShuffle(mapSide *Node, partition int, f func(frame []byte) error) error {
 	sources := t.sources(mapSide)
 	if sources == nil || slices.Contains(sources.Holders, -1) {
-		return Stale(fmt.Errorf("a partition that was kept is gone, and needs %s", mapSide))
+		return Stale(fmt.Errorf("a cached or pinned partition is gone, and recomputing it needs the output of %s", mapSide))
 	}
 	return t.read(mapSide, sources.Holders, 0, partition, f)
 }

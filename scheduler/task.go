@@ -71,7 +71,8 @@ func (t *Task) Given() ([]byte, error) {
 			return note.Value, nil
 		}
 	}
-	return nil, Stale(fmt.Errorf("a partition that was kept is gone, and needs partition %d of %s", t.computing.Partition, t.computing.Node))
+	return nil, Stale(fmt.Errorf("a cached or pinned partition is gone, and recomputing it needs partition %d of %s",
+		t.computing.Partition, t.computing.Node))
 }
 
 // Tally is a value that an operator builds up while it computes a partition.

@@ -22,7 +22,7 @@ type Confinement struct {
 
 var (
 	errOutside = errors.New("leads outside the paths that the server allows; its operator can add one with --allow-path")
-	errOwn     = errors.New("takes in the server's own folder")
+	errOwn     = errors.New("overlaps the server's own folder, which no pipeline may use")
 )
 
 const globCharacters = "*?[{"

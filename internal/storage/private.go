@@ -85,6 +85,6 @@ func (p private) close(folder string) {
 		err = os.Chmod(folder, info.Mode()&^p.closed())
 	}
 	if err != nil {
-		slog.Warn("cannot close a folder to other users", "error", err)
+		slog.Warn("cannot make a folder private, so other users may be able to read it; check its owner and permissions", "error", err)
 	}
 }
