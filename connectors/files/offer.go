@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -90,7 +89,7 @@ func (o *offer) gather(ctx context.Context) error {
 			break
 		}
 		// The next listing deals with a file that has just been removed or cut short.
-		if err := o.addFile(ctx, e, o.listing[i:]); errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		if err := o.addFile(ctx, e, o.listing[i:]); outdated(err) {
 			o.partition.Blocked = true
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", o.root.Tree.Path(e.Name), err)
@@ -109,7 +108,11 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 		o.partition.Blocked = true
 		return nil
 	}
-	f, err := textfile.Open(ctx, o.root.Tree, e.Name, e.Size, o.config.Encoding)
+	if wait, err := o.awaitsCopy(ctx, e.Name); wait || err != nil {
+		o.partition.Blocked = true
+		return err
+	}
+	f, err := o.open(ctx, e)
 	if err != nil {
 		return err
 	}
@@ -130,7 +133,8 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 		return err
 	}
 	_, ended := o.limit(e)
-	final = final || ended
+	_, packed := o.packed[e.Name]
+	final = final || ended || packed
 	least, err := o.format.check(f, e.Name)
 	if err != nil {
 		if final || !errors.Is(err, io.ErrUnexpectedEOF) && (len(f.Head) == textfile.HeadBytes || textfile.EndsLine(f.Head)) {
@@ -151,7 +155,7 @@ func (o *offer) addFile(ctx context.Context, e storage.Entry, rest []storage.Ent
 
 // resume checks that the part of a file which was read is unchanged, and returns the offset to go on from.
 func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
-	const wayOut = "move it away, or give it a wholly new name to have all of it read again"
+	const wayOut = "move it away or, to have all of it read again, replace it by a copy with a wholly new name"
 	read, known := o.read[e.Name]
 	if !known {
 		return 0, nil
@@ -169,7 +173,8 @@ func (o *offer) resume(f *textfile.File, e storage.Entry) (int64, error) {
 		o.read[e.Name] = read
 	}
 	if !same || e.Size < read.To || e.Size > read.To && !f.Plain() || o.format == nil && e.Size != read.Size {
-		return 0, errors.New("it has changed since it was read; " + wayOut)
+		return 0, errors.New("it has changed since it was read; " + wayOut +
+			"; if it is a log that was rotated, the path must also match the rotated files, as access.log* does")
 	}
 	if e.Size == read.To {
 		return read.To, o.touched(e, read)
@@ -225,6 +230,9 @@ func (o *offer) addPieces(f *textfile.File, e storage.Entry, from, least, record
 		if size/recordBytes >= o.room {
 			size = o.room * recordBytes
 		}
+		if _, packed := o.packed[e.Name]; packed { // each piece would decompress all that is before it
+			size = e.Size - from
+		}
 		to, err := o.cut(f, from, max(from+size, least), final)
 		if err != nil {
 			return err
@@ -257,6 +265,7 @@ func (o *offer) count(records int64) {
 // addPiece adds a range of a file to the last split.
 func (o *offer) addPiece(f *textfile.File, e storage.Entry, from, to int64) (err error) {
 	p := piece{e.Name, from, progress{Number: o.number(e.Name), To: to, Modified: e.Modified.UnixNano(), Size: e.Size}}
+	p.identity, p.packing = o.identityOf(e), o.packed[e.Name]
 	p.Sum, err = f.Fingerprint(to)
 	last := &o.pieces[len(o.pieces)-1]
 	*last, o.filled = append(*last, p), o.filled+to-from
@@ -313,6 +322,7 @@ func (s *source) Lag(ctx context.Context) (map[string]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.unpack(listing)
 	return map[string]int64{partition: s.recordsIn(s.unread(listing))}, nil
 }
 

@@ -2,7 +2,6 @@ package files
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/streamd/streamd/internal/storage"
 )
@@ -16,8 +15,7 @@ func (o *offer) checkOrder(e storage.Entry) error {
 	}
 	if o.lastRead == "" {
 		for name := range o.read {
-			name, _, _ = strings.Cut(name, displaced)
-			o.lastRead = max(o.lastRead, name)
+			o.lastRead = max(o.lastRead, nameOf(name))
 		}
 	}
 	if e.Name >= o.lastRead {

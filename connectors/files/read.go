@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 
 	"github.com/streamd/streamd/connectors/internal/changes"
-	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/internal/textfile"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/stream/connector"
@@ -35,7 +33,7 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 		if err != nil {
 			return fmt.Errorf("%s: %w", root.Tree.Path(r.piece.Name), err)
 		}
-		if err := r.readPiece(ctx, root.Tree, stored(r.piece.Name, columns)); err != nil {
+		if err := r.readPiece(ctx, stored(r.piece.Name, columns)); err != nil {
 			return err
 		}
 	}
@@ -82,21 +80,12 @@ func (r *reader) releaseDecoder() {
 	}
 }
 
-func (r *reader) readPiece(ctx context.Context, tree storage.Tree, columns record.Schema) (err error) {
-	path := tree.Path(r.piece.Name)
-	size := max(r.piece.To, r.piece.Size) // the size that the driver saw, so that the format is detected in the same way
-	r.file, err = textfile.Open(ctx, tree, r.piece.Name, size, r.config.Encoding)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is gone, but a batch still needs it; %s", path, wayOut)
-	} else if err != nil {
+func (r *reader) readPiece(ctx context.Context, columns record.Schema) (err error) {
+	r.file, err = r.openPiece(ctx, r.piece)
+	if err != nil {
 		return err
 	}
 	defer r.file.Close()
-	if same, err := r.file.Holds(r.piece.To, r.piece.Sum); err != nil {
-		return err
-	} else if !same {
-		return fmt.Errorf("%s has changed, but a batch still needs it; %s", path, wayOut)
-	}
 	switch format := r.format.(type) {
 	case textFormat:
 		return r.readText(ctx, format, columns)

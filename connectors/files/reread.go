@@ -6,12 +6,10 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/stream/connector"
@@ -22,15 +20,16 @@ import (
 type debt struct {
 	*source
 	found map[string]storage.Entry // the files whose fingerprints have already been checked
+	paid  map[string]progress      // the files that have left the debt
 }
 
 // Reread notes the files that a rewind has to read again.
 func (s *source) Reread(position stdjson.RawMessage, splits []connector.Split) error {
-	past := &source{config: s.config, root: s.root}
+	past := &source{config: s.config, root: s.root, retracing: true} // a file that is gone is for forgive to judge
 	if err := errors.Join(past.restore(position), past.Advance(splits)); err != nil {
 		return err
 	}
-	s.debts, s.numbered = append(s.debts, debt{past, map[string]storage.Entry{}}), max(s.numbered, past.numbered)
+	s.debts, s.numbered = append(s.debts, debt{past, map[string]storage.Entry{}, map[string]progress{}}), max(s.numbered, past.numbered)
 	return nil
 }
 
@@ -76,9 +75,17 @@ func (s *source) checkDebts(ctx context.Context, listing []storage.Entry, presen
 		for _, read := range s.read {
 			readTo[read.Number] = read.To
 		}
-		maps.DeleteFunc(d.read, func(_ string, was progress) bool { return readTo[was.Number] >= was.To })
-		if _, err := d.followRenames(ctx, listing, present); err != nil {
+		// Paid files are followed too, so that no other file is taken for one of them.
+		maps.Copy(d.read, d.paid)
+		clear(d.paid)
+		if _, err := d.follow(ctx, listing, present); err != nil {
 			return err
+		}
+		for name, was := range d.read {
+			if readTo[was.Number] >= was.To {
+				d.paid[name] = was
+				delete(d.read, name)
+			}
 		}
 		gone, err := d.gone(ctx, listing)
 		if err == nil && len(gone) > 0 {
@@ -105,6 +112,9 @@ func (s *source) takeNames(later map[string]progress) {
 	}
 	for name, read := range s.read {
 		if now, owed := names[read.Number]; owed {
+			if file := later[now]; now != name {
+				read.Modified, read.identity, read.packing = file.Modified, file.identity, file.packing
+			}
 			moved[now] = read
 			delete(s.read, name)
 		}
@@ -120,9 +130,9 @@ func (d debt) gone(ctx context.Context, listing []storage.Entry) ([]string, erro
 	missing := maps.Clone(d.read)
 	for _, e := range listing {
 		if _, owed := missing[e.Name]; owed && d.found[e.Name] != e {
-			if held, err := d.formerName(ctx, e, []string{e.Name}); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, fmt.Errorf("%s: %w", d.root.Tree.Path(e.Name), err)
-			} else if held == "" {
+			if _, same, err := d.heldBy(ctx, e, d.read[e.Name]); err != nil {
+				return nil, err
+			} else if !same {
 				continue
 			}
 			d.found[e.Name] = e
@@ -134,7 +144,7 @@ func (d debt) gone(ctx context.Context, listing []storage.Entry) ([]string, erro
 
 // forgive drops missing files from the debt under on_data_loss 'continue', and otherwise returns an error.
 func (d debt) forgive(gone []string) error {
-	first, _, _ := strings.Cut(gone[0], displaced)
+	first := nameOf(gone[0])
 	what := first
 	if len(gone) > 1 {
 		what += fmt.Sprintf(", like %d more,", len(gone)-1)

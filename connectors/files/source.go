@@ -40,7 +40,7 @@ type SourceConfig struct {
 	// IgnoreTouched treats a file as unchanged if its modification time has changed but its size, start and end have not. By default
 	// that is an error, since its middle may differ.
 	IgnoreTouched bool
-	// Renamed says what to do with a new file that may be a renamed one. By default that is an error.
+	// Renamed says what to do with a new object on S3 that may be a renamed one. By default that is an error.
 	Renamed Renamed
 	// ContinueOnDataLoss goes on, and warns, if a file is gone that was partly read, or that a rewind or a rebuild has to read again.
 	ContinueOnDataLoss bool
@@ -71,8 +71,8 @@ type SourceConfig struct {
 	anyOrder    bool // lets a changing table's files arrive out of the order of their names
 }
 
-// Renamed says what a stream does when a file that it has read disappears, and a new file with another modification
-// time has the same records. That happens after a rename on S3, or when a file grew just before it was renamed.
+// Renamed says what a stream does when an object that it has read disappears from S3, and a new one has the same records.
+// S3 renames by copying, so a rename looks like a new upload.
 type Renamed uint8
 
 // The values of [Renamed].
@@ -139,6 +139,8 @@ type source struct {
 	debts       []debt
 	retracing   bool // in a rebuild, the source offers only the files in debts
 	listing     []storage.Entry
+	packed      map[string]packing // the files that listing has with their decompressed sizes
+	copies      map[string]pendingCopy
 	pace        storage.Pace // of listings
 	held        map[string]heldEnd
 	recordBytes int64 // an estimate
@@ -153,7 +155,11 @@ type progress struct {
 	Modified int64  `json:"modified"`         // in nanoseconds, when it was offered
 	Size     int64  `json:"size,omitempty"`   // of the file, when it was offered
 	Missed   int64  `json:"missed,omitempty"` // when the file was first found missing, in Unix seconds, or 0
+	identity
+	packing
 }
+
+func (p progress) sizeOnDisk() int64 { return cmp.Or(p.Packed, p.Size) }
 
 // piece is some whole records of a file. A split is a list of pieces.
 type piece struct {
@@ -252,49 +258,77 @@ func (s *source) Close() error { return nil }
 // forgetAfter is how long a missing file is remembered. If it comes back within that time, as from an unmounted disk, it is not read again.
 const forgetAfter = 7 * 24 * time.Hour
 
-// checkPartlyRead fails if a file has just disappeared of which only a part was read. In a rebuild, checkDebts decides.
-func (s *source) checkPartlyRead(present map[string]bool) error {
-	if s.retracing || s.config.ContinueOnDataLoss {
+// checkWhollyRead fails if only a part was read of a file that has just disappeared. In a rebuild, checkDebts decides.
+func (s *source) checkWhollyRead(name string, read progress) error {
+	size := max(read.Size, read.Unpacked)
+	if read.To >= size || read.Missed != 0 || s.retracing || s.config.ContinueOnDataLoss {
 		return nil
 	}
-	for name, read := range s.read {
-		if read.To < read.Size && read.Missed == 0 && !present[name] && !strings.Contains(name, displaced) {
-			return fmt.Errorf("%s was removed when only %d of its %d bytes had been read; put it back or, to go on without the rest, "+
-				"set the option on_data_loss 'continue' (ContinueOnDataLoss in Go)", s.root.Tree.Path(name), read.To, read.Size)
-		}
-	}
-	return nil
+	return fmt.Errorf("%s was removed when only %d of its %d bytes had been read; put it back or, to go on without the rest, "+
+		"set the option on_data_loss 'continue' (ContinueOnDataLoss in Go)", s.root.Tree.Path(name), read.To, size)
 }
 
 // relist looks at the files again, and forgets those that have long been gone.
 func (s *source) relist(ctx context.Context) (reachable bool, err error) {
-	listing, err := s.root.List(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	for range mostListings {
+		var listing []storage.Entry
+		listing, err = s.list(ctx)
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, nil
+		} else if err == nil {
+			err = s.useListing(ctx, listing)
+		}
+		if !outdated(err) {
+			return err == nil, err
+		}
 	}
+	return false, nil
+}
+
+// warnOfUnread warns of each file that the last listing had, and that went away with bytes unread.
+func (s *source) warnOfUnread(listing []storage.Entry, present, renamed map[string]bool) {
+	rotatedLogs := sync.OnceValue(func() map[string]bool {
+		logs := map[string]bool{}
+		for _, e := range listing {
+			if log := logName(e.Name); log != e.Name && s.read[e.Name].To == 0 {
+				logs[log] = true
+			}
+		}
+		return logs
+	})
+	for _, e := range s.listing {
+		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] && !renamed[e.Name] && !rotatedLogs()[logName(e.Name)] {
+			slog.Warn("a file went away before it was read to its end", "file", s.root.Tree.Path(e.Name), "unread_bytes", left)
+		}
+	}
+}
+
+func (s *source) useListing(ctx context.Context, listing []storage.Entry) error {
 	present := make(map[string]bool, len(listing))
 	for _, e := range listing {
 		present[e.Name] = true
 	}
 	if err := s.checkDebts(ctx, listing, present); err != nil {
-		return false, err
+		return err
 	}
-	renamed, err := s.followRenames(ctx, listing, present)
+	renamed, err := s.follow(ctx, listing, present)
 	if err != nil {
-		return false, err
+		return err
 	}
-	if len(listing) > 0 { // or else the disk may only be unmounted
-		if err := s.checkPartlyRead(present); err != nil {
-			return false, err
+	for name, read := range s.read {
+		// If nothing is listed, the disk may only be unmounted.
+		if len(listing) > 0 && !present[name] && !strings.Contains(name, displaced) {
+			if err := s.checkWhollyRead(name, read); err != nil {
+				return err
+			}
 		}
 	}
-	for _, e := range s.listing {
-		if left := e.Size - s.read[e.Name].To; left > 0 && !present[e.Name] && !renamed[e.Name] {
-			slog.Warn("a file went away before it was read to its end", "file", s.root.Tree.Path(e.Name), "unread_bytes", left)
-		}
+	copies, err := s.findCopies(ctx, listing)
+	if err != nil {
+		return err
 	}
+	s.copies, s.packed = copies, s.unpack(listing)
+	s.warnOfUnread(listing, present, renamed)
 	now := time.Now()
 	for name, read := range s.read {
 		switch {
@@ -308,5 +342,5 @@ func (s *source) relist(ctx context.Context) (reachable bool, err error) {
 	}
 	maps.DeleteFunc(s.held, func(name string, _ heldEnd) bool { return !present[name] })
 	s.listing = slices.Grow(listing, 1) // never nil, which stands for not yet listed
-	return true, nil
+	return nil
 }

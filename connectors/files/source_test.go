@@ -278,21 +278,6 @@ func TestARenameOntoAnOldNameOrBeforeACrashIsFollowed(t *testing.T) {
 	equal(t, in.next(streaming))
 }
 
-func TestALogThatGrewAndWasRotatedIsAnError(t *testing.T) {
-	options := maps.Clone(here)
-	in := newInput(t, files.JSON, options)
-	in.add("app.log", strings.Repeat("{\"n\":1}\n", 600))
-	in.next(connector.Want{Records: 1000})
-	in.add("app.log", "{\"n\":2}\n")
-	must(t, os.Rename(filepath.Join(in.dir, "app.log"), filepath.Join(in.dir, "monday.log")))
-	_, err := in.try(streaming)
-	failsWith(t, err, "option renamed")
-
-	options["renamed"] = "skip"
-	must(t, in.restart())
-	equal(t, in.next(streaming), "2 null")
-}
-
 func TestAFileThatIsRemovedHalfReadIsAnError(t *testing.T) {
 	options := maps.Clone(here)
 	in := newInput(t, files.JSON, options)

@@ -84,7 +84,7 @@ func (b bucket) list(ctx context.Context, folder string, options minio.ListObjec
 				return object.Err
 			}
 			name := strings.TrimPrefix(object.Key, options.Prefix)
-			entries = append(entries, Entry{name, object.Size, object.LastModified, strings.HasSuffix(object.Key, "/")})
+			entries = append(entries, Entry{Name: name, Size: object.Size, Modified: object.LastModified, Folder: strings.HasSuffix(object.Key, "/")})
 			if options.MaxKeys == 1 {
 				return nil
 			}

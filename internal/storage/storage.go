@@ -55,4 +55,5 @@ type Entry struct {
 	Size     int64
 	Modified time.Time
 	Folder   bool
+	Inode    uint64 // 0 if it is not known
 }

@@ -21,7 +21,7 @@ func (d *dir) Stat(_ context.Context, name string) (Entry, error) {
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return Entry{}, fmt.Errorf("%s is not a regular file or a folder", d.Path(name))
 	}
-	return Entry{name, info.Size(), info.ModTime(), info.IsDir()}, nil
+	return Entry{name, info.Size(), info.ModTime(), info.IsDir(), inode(info)}, nil
 }
 
 // Walk implements Tree. It follows links, except back to a folder above.
@@ -38,7 +38,7 @@ func (d *dir) walk(entries []Entry, name string, above []fs.FileInfo, enter func
 	switch {
 	case err != nil:
 	case info.Mode().IsRegular():
-		return append(entries, Entry{Name: name, Size: info.Size(), Modified: info.ModTime()}), nil
+		return append(entries, Entry{Name: name, Size: info.Size(), Modified: info.ModTime(), Inode: inode(info)}), nil
 	case info.IsDir() && !slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):
 		children, err = d.files.ReadDir(d.Path(name))
 	}
