@@ -19,6 +19,7 @@ type Notation struct {
 	Epoch        EpochUnit    // the option epoch
 	Dates        DateOrder    // the option dates
 	DecimalComma bool         // the option decimal: 1,5 is one and a half
+	Thousands    byte         // the option thousands: the character between groups of three digits, or 0
 	Times        *TimeFormats // nil for the usual forms, in UTC
 }
 
@@ -55,8 +56,9 @@ var (
 	errNotUTF8   = errors.New("it is not UTF-8; for a file, set the option encoding, such as 'windows-1252'")
 	errNotBase64 = errors.New("it is not base64")
 	errDateOrder = errors.New("write it year first, or set the option dates to 'dmy' or 'mdy'")
-	errComma     = errors.New("write it without thousands separators; for a decimal comma in CSV, set the option decimal to ','")
-	errPoint     = errors.New("the option decimal is ',', so it cannot have a point; write it without thousands separators")
+	errComma     = errors.New("for a comma in a number in CSV, set the option decimal or the option thousands to ','")
+	errPoint     = errors.New("the option decimal is ',', so it cannot have a point; if that separates thousands, set the option thousands to '.'")
+	errGroups    = errors.New("its thousands separators do not divide the whole part into groups of three digits")
 )
 
 // AppendField parses a field of a file or message, and adds its value. It is like [Vector.AppendParsed], but also accepts forms that occur in
@@ -172,7 +174,30 @@ func (c *cursor) yearLast(order DateOrder) (days int64, ok bool, err error) {
 	return days, !c.bad, err
 }
 
+// Ungrouped returns a number without its thousands separators, and reports whether they were all in their right places.
+func (n Notation) Ungrouped(text []byte) ([]byte, bool) {
+	if n.Thousands == 0 || bytes.IndexByte(text, n.Thousands) < 0 {
+		return text, true
+	}
+	c := cursor{text: text}
+	_ = c.skip('-') || c.skip('+')
+	zero := c.skip('0')
+	c.number(1, 3)
+	for !c.bad && c.skip(n.Thousands) {
+		c.number(3, 3)
+	}
+	rest := text[min(c.at, len(text)):]
+	if zero || c.bad || len(rest) > 0 && rest[0] != '.' && rest[0] != ',' || bytes.IndexByte(rest, n.Thousands) >= 0 {
+		return text, false
+	}
+	return bytes.ReplaceAll(text, []byte{n.Thousands}, nil), true
+}
+
 func (v *Vector) appendNumber(text []byte, n Notation) error {
+	text, ok := n.Ungrouped(text)
+	if !ok {
+		return errGroups
+	}
 	if n.DecimalComma {
 		if bytes.IndexByte(text, '.') >= 0 {
 			return errPoint

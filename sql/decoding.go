@@ -14,7 +14,8 @@ import (
 // decodingOptions change the values that one record is decoded to.
 var decodingOptions = append([]string{
 	"format", "key_format", "envelope", "decimal_handling", "encoding", "charset", "multiline", "header", "sep", "delimiter",
-	"decimal", "nullvalue", "quote", "escape", "comment", "ignoreleadingwhitespace", "ignoretrailingwhitespace",
+	"decimal", "thousands", "nullvalue", "quote", "escape", "comment", "ignoreleadingwhitespace", "ignoretrailingwhitespace",
+	"file_name_column",
 }, table.TimeOptions...)
 
 // inputOptions choose the records, or name their schema. An ordinary edit, such as a new version of the schema, changes these too.

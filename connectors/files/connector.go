@@ -34,7 +34,9 @@ var (
 	Text    = connectorOf(textFiles, TextSource, "encoding", "charset")
 )
 
-var csvReadingOptions = []string{"decimal", "nullvalue", "quote", "escape", "comment", "ignoreleadingwhitespace", "ignoretrailingwhitespace"}
+var csvReadingOptions = []string{
+	"decimal", "thousands", "nullvalue", "quote", "escape", "comment", "ignoreleadingwhitespace", "ignoretrailingwhitespace",
+}
 
 // kind is a format of files, by its name in USING.
 type kind string
@@ -52,7 +54,7 @@ func connectorOf(k kind, newSource func(SourceConfig) connector.Source, options 
 		Name: string(k),
 		Options: slices.Concat(options, option.S3Names, table.TimeOptions, []string{
 			"path", "envelope", "out_of_order", "ordered", "touched", "renamed", "on_data_loss", "list_interval",
-			"pathglobfilter", "recursivefilelookup", "partition_by", "roll_size", "roll_age",
+			"file_name_column", "pathglobfilter", "recursivefilelookup", "partition_by", "roll_size", "roll_age",
 		}),
 		Source: func(spec table.Spec) (connector.Source, error) {
 			config, err := sourceConfig(spec)
@@ -106,6 +108,10 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	o.Bool("mergeschema")
 	o.OneOf("recursivefilelookup", "true")
 	o.Bool("inferschema")
+	c.FileNameColumn = o.Options["file_name_column"]
+	if i := o.Columns.Index(c.FileNameColumn); c.FileNameColumn != "" && len(o.Columns) > 0 && (i < 0 || o.Columns[i].Type.Kind != record.String) {
+		o.Wrong("file_name_column", "the name of one of the table's STRING columns")
+	}
 	c.readCSVOptions(o)
 	return c, o.Err
 }
@@ -135,7 +141,7 @@ func sinkConfig(spec table.Spec) (SinkConfig, error) {
 	c.Path, c.S3 = location(o)
 	c.confinement = spec.Confinement
 	o.OnlyForReading(csvReadingOptions...)
-	o.OnlyForReading("encoding", "charset", "decimal_handling", "without_key", "out_of_order", "renamed",
+	o.OnlyForReading("encoding", "charset", "decimal_handling", "without_key", "out_of_order", "renamed", "file_name_column",
 		"dateformat", "timestampformat", "timestampntzformat", "timezone")
 	if changes.HasEnvelope(o) && c.PartitionBy != nil {
 		o.Note(option.Errorf("partition_by", "cannot go with an envelope, since folders would lose the order of a row's changes"))

@@ -63,15 +63,28 @@ func stored(file string, columns record.Schema) record.Schema {
 	return columns
 }
 
-// valuesInFolders returns a vector of one row for each column that a file's folders give, and nil for the others.
-func valuesInFolders(file string, columns record.Schema, notation record.Notation) ([]*record.Vector, error) {
+func (c SourceConfig) withoutFileName(columns record.Schema) record.Schema {
+	if i := columns.Index(c.FileNameColumn); i >= 0 && c.FileNameColumn != "" {
+		return slices.Delete(slices.Clone(columns), i, i+1)
+	}
+	return columns
+}
+
+// valuesInPath returns a vector of one row for each column that a file's name or folders give, and nil for the others.
+func (c SourceConfig) valuesInPath(file string, columns record.Schema) ([]*record.Vector, error) {
 	values := make([]*record.Vector, len(columns))
+	if i := columns.Index(c.FileNameColumn); i >= 0 && c.FileNameColumn != "" {
+		values[i] = record.NewVector(columns[i].Type)
+		if err := values[i].AppendField([]byte(file), c.Notation); err != nil {
+			return nil, fmt.Errorf("its name: %w", &record.FieldError{Field: c.FileNameColumn, Err: err})
+		}
+	}
 	for name, text := range folderValues(file) {
 		if i := columns.Index(name); i >= 0 {
 			values[i] = record.NewVector(columns[i].Type)
 			if text == nil || len(text) == 0 && values[i].Layout != record.InBytes {
 				values[i].AppendNull()
-			} else if err := values[i].AppendField(text, notation); err != nil {
+			} else if err := values[i].AppendField(text, c.Notation); err != nil {
 				return nil, fmt.Errorf("the name of its folder: %w", &record.FieldError{Field: name, Err: err})
 			}
 		}
@@ -79,9 +92,9 @@ func valuesInFolders(file string, columns record.Schema, notation record.Notatio
 	return values, nil
 }
 
-// withFolders wraps emit. The result takes batches of a file's stored columns, and adds the columns from its folders' names.
-func withFolders(file string, columns record.Schema, notation record.Notation, emit func(*record.Batch) error) (func(*record.Batch) error, error) {
-	values, err := valuesInFolders(file, columns, notation)
+// withPath wraps emit. The result takes batches of a file's stored columns, and adds the columns from its name and its folders' names.
+func (c SourceConfig) withPath(file string, columns record.Schema, emit func(*record.Batch) error) (func(*record.Batch) error, error) {
+	values, err := c.valuesInPath(file, columns)
 	if !slices.ContainsFunc(values, func(v *record.Vector) bool { return v != nil }) {
 		return emit, err
 	}

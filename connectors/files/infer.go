@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -16,12 +17,14 @@ import (
 	"github.com/streamd/streamd/sql/table"
 )
 
-// inferColumns returns the columns in the files, and then those in the names of their folders.
+// inferColumns returns the columns in the files, and then those in the names of their folders, and the one for their own names.
 func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (columns record.Schema, err error) {
 	config, err := sourceConfig(spec)
 	if err != nil {
 		return nil, err
 	}
+	spec.Options = maps.Clone(spec.Options)
+	delete(spec.Options, "file_name_column") // the files are sampled without that column
 	root, err := config.find(ctx)
 	if err != nil {
 		return nil, err
@@ -53,6 +56,12 @@ func inferColumns(ctx context.Context, c table.Connector, spec table.Spec) (colu
 		if columns.Index(f.Name) < 0 {
 			columns = append(columns, f)
 		}
+	}
+	if name := config.FileNameColumn; name != "" && err == nil {
+		if columns.Index(name) >= 0 {
+			return nil, fmt.Errorf("its files already have a column %q; choose another name in the option file_name_column", name)
+		}
+		columns = append(columns, record.Field{Name: name, Type: record.Type{Kind: record.String}})
 	}
 	return columns, err
 }

@@ -29,11 +29,11 @@ func (s *source) Read(ctx context.Context, split connector.Split, columns record
 	defer r.releaseDecoder()
 	r.raw.Locate, r.raw.Context = r.locate, r.textContext
 	for _, r.piece = range pieces {
-		r.emit, err = withFolders(r.piece.Name, columns, s.config.Notation, emit)
+		r.emit, err = s.config.withPath(r.piece.Name, columns, emit)
 		if err != nil {
 			return fmt.Errorf("%s: %w", root.Tree.Path(r.piece.Name), err)
 		}
-		if err := r.readPiece(ctx, stored(r.piece.Name, columns)); err != nil {
+		if err := r.readPiece(ctx, stored(r.piece.Name, s.config.withoutFileName(columns))); err != nil {
 			return err
 		}
 	}

@@ -112,9 +112,9 @@ func (s *source) Decode(ctx context.Context, records []connector.Rejected, colum
 		}
 		r.file = &textfile.File{Path: c.Name, Head: c.Top, Newline: c.Newline}
 		var decode decodeFunc
-		r.emit, err = withFolders(c.Name, columns, s.config.Notation, emit)
+		r.emit, err = s.config.withPath(c.Name, columns, emit)
 		if err == nil {
-			decode, err = r.decoderOf(c, stored(c.Name, columns))
+			decode, err = r.decoderOf(c, stored(c.Name, s.config.withoutFileName(columns)))
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.Name, err)

@@ -20,7 +20,7 @@ func (s *source) Skip(table record.Schema, wanted record.Predicate) {
 // mayWant reports whether a file may hold a wanted row, judging by its folders' names and by the bounds of its stored columns.
 func (s *source) mayWant(file string, stored func(record.Field) record.Bounds) bool {
 	return s.wanted.MayHold(func(column int) record.Bounds {
-		values, err := valuesInFolders(file, s.table[column:column+1], s.config.Notation)
+		values, err := s.config.valuesInPath(file, s.table[column:column+1])
 		switch {
 		case err != nil: // reading the file reports it
 			return record.Bounds{}

@@ -52,6 +52,9 @@ type SourceConfig struct {
 	// Glob, if set, is a pattern such as *.json that the name of a file must match.
 	Glob string
 
+	// FileNameColumn, if set, names a string column that holds the name of each row's file under Path.
+	FileNameColumn string
+
 	// The fields from Header to Null are for CSV.
 	Header    Header
 	Separator byte // 0 for whichever of comma, semicolon, tab and bar fits the columns
@@ -99,7 +102,7 @@ func JSONSource(c SourceConfig) connector.Source {
 
 // CSVSource returns a source of CSV files.
 func CSVSource(c SourceConfig) connector.Source {
-	return &source{config: c, format: csvFormat{c.csvOptions(), c.Columns}}
+	return &source{config: c, format: csvFormat{c.csvOptions(), c.withoutFileName(c.Columns)}}
 }
 
 func (c SourceConfig) csvOptions() csv.Options {

@@ -189,18 +189,41 @@ func TestOptions(t *testing.T) {
 	equal(t, in.next(batchQuery), "1 café", "2 s")
 }
 
+func TestThousandsSeparatorsMustBeInTheirPlaces(t *testing.T) {
+	in := newInput(t, files.CSV, table.Options{"path": ".", "sep": ";", "decimal": ",", "thousands": "."})
+	in.add("a", "1.234;a\n-12.345.678,0;b\n1234;c\n1.000;d\n")
+	equal(t, in.next(batchQuery), "1234 a", "-12345678 b", "1234 c", "1000 d")
+	for _, bad := range []string{"1.5", "1.2345", "1234.567", "0.123", ".123", "1.", "1..234", "1,234.567"} {
+		in.add("a", bad+";x\n")
+		if rows := in.next(batchQuery); len(rows) != 1 || !strings.HasPrefix(rows[0], "a:") {
+			t.Errorf("%s gave %q", bad, rows)
+		}
+	}
+}
+
+func TestAColumnMayHoldTheNameOfTheFile(t *testing.T) {
+	for text, c := range map[string]table.Connector{"n\n1\n": files.CSV, "1\n": files.CSV, `{"n":1,"s":"x"}`: files.JSON} {
+		in := newInput(t, c, table.Options{"path": ".", "file_name_column": "s"})
+		in.add("a", text)
+		in.add("sub/b", text)
+		equal(t, in.next(batchQuery), "1 a", "1 sub/b")
+	}
+}
+
 func TestErrorsNameTheCause(t *testing.T) {
 	for want, options := range map[string]table.Options{
-		"option 'path' is required":        {},
-		"nowhere: no such file or folder":  {"path": "nowhere/*.csv"},
-		"*.tsv: no file matches":           {"path": "*.tsv"},
-		"a local path or s3://":            {"path": "gs://bucket/a"},
-		"option 'sep' must be one ASCII":   {"path": ".", "sep": "::"},
-		"option 'encoding' must be":        {"path": ".", "encoding": "klingon"},
-		`header "n,t" has no column "s"`:   {"path": "a.csv"},
-		`header "1,a" has no column "n"`:   {"path": "b.csv", "header": "true"},
-		`header has the column "s" twice`:  {"path": "c.csv"},
-		"option 'epoch' must be one of au": {"path": ".", "epoch": "days"},
+		"option 'path' is required":         {},
+		"nowhere: no such file or folder":   {"path": "nowhere/*.csv"},
+		"*.tsv: no file matches":            {"path": "*.tsv"},
+		"a local path or s3://":             {"path": "gs://bucket/a"},
+		"option 'sep' must be one ASCII":    {"path": ".", "sep": "::"},
+		"option 'file_name_column' must be": {"path": ".", "file_name_column": "n"},
+		"cannot both be '.'":                {"path": ".", "thousands": "."},
+		"option 'encoding' must be":         {"path": ".", "encoding": "klingon"},
+		`header "n,t" has no column "s"`:    {"path": "a.csv"},
+		`header "1,a" has no column "n"`:    {"path": "b.csv", "header": "true"},
+		`header has the column "s" twice`:   {"path": "c.csv"},
+		"option 'epoch' must be one of au":  {"path": ".", "epoch": "days"},
 	} {
 		in := newInput(t, files.CSV, options)
 		in.add("a.csv", "n,t\n1,a\n")

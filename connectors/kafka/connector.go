@@ -23,7 +23,7 @@ var Connector = table.Connector{
 	Name: "kafka",
 	Options: append([]string{
 		"brokers", "topic", "format", "metadata_prefix", "on_data_loss", "id_prefix",
-		"topic_pattern", "start", "end", "group", "max_rate", "decimal", "sep", "delimiter", "nullvalue",
+		"topic_pattern", "start", "end", "group", "max_rate", "decimal", "thousands", "sep", "delimiter", "nullvalue",
 		"envelope", "without_key", "decimal_handling", "key_format", "key", "compression", "transaction_timeout",
 		"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password", "token", "token_file", "token_url", "scope",
 		"sasl_extensions", "region", "access_key", "secret_key", "session_token", "registry_cluster",
@@ -68,7 +68,8 @@ func tableSink(spec table.Spec) (connector.Sink, error) {
 	c.envelope, c.KeyFormat, c.KeySubject = changes.HasEnvelope(o), keyFormatOf(o), o.Options["key_subject"]
 	c.Message, c.KeyMessage, c.IDInHeader = o.Options["message"], o.Options["key_message"], o.OneOf("schema_id", "prefix", "header") == "header"
 	c.Proto, c.KeyProto = protosOf(o, c.Format, c.KeyFormat)
-	o.OnlyForReading("decimal", "nullvalue", "decimal_handling", "without_key", "dateformat", "timestampformat", "timestampntzformat", "timezone")
+	o.OnlyForReading("decimal", "thousands", "nullvalue", "decimal_handling", "without_key",
+		"dateformat", "timestampformat", "timestampntzformat", "timezone")
 	l, err := c.layoutOf(spec.Columns)
 	c.Key = layout{schema: l.row()}.columns(l.key).Names()
 	o.Note(c.check())

@@ -68,13 +68,13 @@ var startsWithDate = regexp.MustCompile(`^(\d\d?[./-]\d\d?[./-]\d{4}|\d{4}([/-]|
 var notFinite = []string{"NaN", "Infinity", "-Infinity", "inf", "-inf", "Inf", "-Inf"}
 
 func fieldKind(text []byte, notation record.Notation, times *record.Vector) record.Kind {
-	withPoint := text
+	withPoint, wellGrouped := notation.Ungrouped(text)
 	if notation.DecimalComma {
-		withPoint = bytes.Replace(text, []byte(","), []byte("."), 1)
+		withPoint = bytes.Replace(withPoint, []byte(","), []byte("."), 1)
 	}
 	times.Reset()
 	switch {
-	case number.Match(withPoint):
+	case wellGrouped && number.Match(withPoint):
 		return numberKind(string(withPoint))
 	case slices.Contains(notFinite, string(text)):
 		return record.Double

@@ -51,7 +51,7 @@ func (o Options) Bool(name string) (bool, error) {
 // TimeOptions are those of [Options.Notation] that say how dates and times are spelt.
 var TimeOptions = []string{"epoch", "dates", "dateformat", "timestampformat", "timestampntzformat", "timezone"}
 
-// Notation reads the option decimal and the [TimeOptions].
+// Notation reads the options decimal and thousands, and the [TimeOptions].
 func (o Options) Notation() (n record.Notation, err error) {
 	choose := func(name string, choices ...string) int {
 		value, wrong := o.OneOf(name, choices...)
@@ -61,6 +61,10 @@ func (o Options) Notation() (n record.Notation, err error) {
 	n.Epoch = record.EpochUnit(choose("epoch", "auto", "seconds", "millis", "micros", "nanos"))
 	n.Dates = record.DateOrder(choose("dates", "ymd", "dmy", "mdy"))
 	n.DecimalComma = choose("decimal", ".", ",") == 1
+	n.Thousands = "\x00.,' "[choose("thousands", "none", ".", ",", "'", " ")]
+	if err == nil && (n.Thousands == ',' && n.DecimalComma || n.Thousands == '.' && !n.DecimalComma) {
+		err = fmt.Errorf("the options thousands and decimal cannot both be '%c'; decimal is '.' unless it is set", n.Thousands)
+	}
 	times := record.TimeFormats{
 		Date:         parsed(o, "dateformat", calendar.CompileForParsing, &err),
 		Timestamp:    parsed(o, "timestampformat", calendar.CompileForParsing, &err),

@@ -338,8 +338,8 @@ func (b *block) waitsFor(e expr.Expr) []*expr.Column {
 }
 
 // noFileName answers a query that asks, as it would in Spark, for input_file_name() or _metadata.
-const noFileName = "a query cannot read the name of a row's file. Folders such as day=2026-01-31 give columns, " +
-	"the option pathGlobFilter chooses files by name, and streamd.rejected has the file of each bad record"
+const noFileName = "to read the name of a row's file, give the table an option such as file_name_column 'file', " +
+	"and select that column"
 
 func (b *block) unknownColumn(at syntax.Pos, parts []string) {
 	var known []string
