@@ -37,3 +37,18 @@ func TestADeduplicationAfterAJoinKeepsTheSameRowsInABackfill(t *testing.T) {
 		}
 	}
 }
+
+func TestADeduplicationOrdersTheUnmatchedRowsOfAnOuterJoinByTheTimeThatTheyHave(t *testing.T) {
+	const script = `INSERT INTO sink SELECT v, unix_seconds(coalesce(answered, asked)) % 60 AS second FROM (
+		SELECT DISTINCT ON (a.k) a.v, a.t AS asked, b.t AS answered
+		FROM sa a LEFT JOIN sa b ON b.v = a.v + 1000 AND b.t BETWEEN a.t AND a.t + INTERVAL 30 SECONDS)`
+	r := newRig(t, 1)
+	r.options.BatchRecords = 1000
+	var records []string
+	for minute := range 40 {
+		records = append(records, event(60*minute, "k", minute))
+	}
+	r.feed(script, records...)
+	r.run(script, engine.Drained)
+	r.expect("sink", `{"v":0,"second":0}`)
+}

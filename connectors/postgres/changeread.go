@@ -126,7 +126,6 @@ func (d *changeDecoder) update(index int, row []cell) error {
 }
 
 // appendRow adds one change to the batch, or nothing if a value does not fit its type.
-
 func (d *changeDecoder) appendRow(index int, change connector.Change, row []cell) error {
 	partial := false
 	for i, at := range d.cells {

@@ -160,6 +160,22 @@ func (all clocks) soonest(columns []*expr.Column) (best *expr.Column) {
 	return best
 }
 
+// firstKnown returns the instant of the soonest clock among some columns, or nil if they have no clock.
+// In a row where an outer join left that column null, it gives the instant of another of the clocks.
+func (all clocks) firstKnown(columns []*expr.Column) expr.Expr {
+	soonest := all.soonest(columns)
+	if soonest == nil {
+		return nil
+	}
+	known := instant(soonest)
+	for _, column := range columns {
+		if _, ok := all[column]; ok && column != soonest && instant(column).Type().Equal(known.Type()) {
+			known = function.Must("coalesce", known, instant(column))
+		}
+	}
+	return known
+}
+
 // heldBy adds to into the clocks that are still valid after an operator has held rows back
 // by the clock by. Those are the clocks of the same event time.
 func (all clocks) heldBy(by clock, closed bool, into clocks) clocks {

@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"cmp"
-
 	"github.com/streamd/streamd/rdd"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
@@ -39,9 +37,10 @@ func (d *declarer) distinct(n *plan.Distinct, in stage, want demand) stage {
 		s.clocks = in.clocks.heldBy(by, true, clocks{})
 	}
 	if in.held && len(columns) > len(n.Keys) { // which row comes first then matters, and the order of arrival is lost
-		if earliest := cmp.Or(time, in.clocks.soonest(meanings.Sorted(columns))); earliest != nil {
-			op.ByTime, format.time = true, instant(earliest)
+		if !op.Timed {
+			format.time = in.clocks.firstKnown(meanings.Sorted(columns))
 		}
+		op.ByTime = format.time != nil
 	}
 	s.declare = stateful(d, keyed{n.Pos, n, want.final(false), n.View, describe(input)}, in.flow, op, by.behind, keysView(n.Keys, sorted))
 	return s
