@@ -184,22 +184,26 @@ func (c keyCheck) check(n plan.Node) {
 
 func (c keyCheck) checkGroups(n *plan.Aggregate) {
 	needed := func(group *expr.Column) bool { return !c.numbered || c.partition.reads(group) }
+	fixed := determined(n, slices.DeleteFunc(slices.Clone(n.Keys), func(group *expr.Column) bool { return !c.key.fixes(group, n.Input) }))
 	for _, group := range n.Keys {
-		if needed(group) && !c.key.fixes(group, n.Input) {
-			c.refuse(group)
+		if needed(group) && !slices.Contains(fixed, group) {
+			c.refuse(group, "add "+group.Name+" to the sink's key, as a column that the query selects unchanged")
 		}
 	}
 	if n.Window != nil && needed(n.Window.Out) && !c.key.separates(n.Window) {
-		c.refuse(n.Window.Out)
+		bound := "start"
+		if n.Window.Call.Name == "cumulative_window" { // such windows share their starts
+			bound = "end"
+		}
+		c.refuse(n.Window.Out, "select "+n.Window.Out.Name+"."+bound+", and add that column to the sink's key")
 	}
 }
 
-func (c keyCheck) refuse(group *expr.Column) {
+func (c keyCheck) refuse(group *expr.Column, advice string) {
 	problem := "has only a value that may be the same for more than one"
 	if !c.key.reads(group) {
 		problem = "leaves out"
 	}
-	syntax.Failf(c.Pos, "the sink's key %s %s, which the query groups by, so one group's totals could overwrite another's; select that as it is, or a window's "+
-		"start, and add its column to the option 'key'. "+
-		"If the key is right, or is to have just its last group, give the sink on_conflict 'replace'", problem, group.Name)
+	syntax.Failf(c.Pos, "the sink's key %s %s, which the query groups by, so one group's totals could overwrite another's; %s. "+
+		"If the key is right, or is to have just its last group, give the sink on_conflict 'replace'", problem, group.Name, advice)
 }

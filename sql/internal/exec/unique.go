@@ -3,6 +3,7 @@ package exec
 import (
 	"slices"
 
+	"github.com/streamd/streamd/internal/sets"
 	"github.com/streamd/streamd/record"
 	"github.com/streamd/streamd/sql/internal/expr"
 	"github.com/streamd/streamd/sql/internal/function"
@@ -33,7 +34,10 @@ func isUnique(n plan.Node, key []*expr.Column) bool {
 		}
 		return isUnique(n.Input, beneath)
 	case *plan.Aggregate:
-		return has(n.Keys...) && (n.Window == nil || has(n.Window.Out))
+		if n.Window != nil && !has(n.Window.Out) {
+			return false
+		}
+		return has(n.Keys...) || len(sets.Without(n.Keys, determined(n, key))) == 0
 	case *plan.Distinct:
 		// One that follows the watermark may give a key again.
 		return has(n.Keys...) && n.Time == nil && !plan.Any(n, is[*plan.Watermark]) || isUnique(n.Input, key)
