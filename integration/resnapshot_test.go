@@ -94,7 +94,10 @@ func TestRebuildsThatAreKilledLoseNoChangeAndNeverShowHalfOfATransfer(t *testing
 		kafkatest.Eventually(t, "just the pipeline's slot and publication to stay", func() bool { return keptIn(b.source) == "1|1" })
 
 		next := run(flags...)
-		driver.fail(1, "another driver has taken over")
+		driver.fail(1, "another driver has taken over", "expected after a rebuild")
+		if advice := driver.log.find("the server keeps its log"); len(advice) > 0 {
+			t.Errorf("a driver that was fenced off gave advice about its slot:\n%s", driver.log)
+		}
 		next.await("batch done", 5)
 		if replaced := next.log.find("replacing a table's rows"); len(replaced) > 0 {
 			t.Errorf("the pipeline did not go on from the rebuild's snapshot:\n%s", next.log)

@@ -157,15 +157,18 @@ func (s *subscription) closeIdle() {
 
 // close ends replication. A dry run's slot ends with that, but its publication has to be dropped.
 func (s *subscription) close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
 	if s.follower != nil && !s.first.run.DryRun && !s.rebuilds() {
-		slog.Info("the server keeps its log for this pipeline until the next run, or until streamd unsubscribe", "slot", s.slot)
+		// After a takeover, or during a rebuild, another process goes on with the slot.
+		if wanted, err := s.first.run.MustKeep(ctx); !wanted || err != nil {
+			slog.Info("the server keeps its log for this pipeline until the next run, or until streamd unsubscribe", "slot", s.slot)
+		}
 	}
 	s.stopFollower()
 	if !s.first.run.DryRun {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
 	defer s.closeIdle()
 	err := s.first.once(ctx, func(c session) error { return c.dropPublication(s.slot) })
 	if err != nil {

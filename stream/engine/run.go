@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/streamd/streamd/internal/storage"
@@ -74,7 +75,11 @@ func Run(ctx context.Context, rc *rdd.Context, program Program, o Options) error
 	if err != nil && f.Passed != nil {
 		err = fmt.Errorf("%w, and going on from an earlier checkpoint failed: %w", f.Passed, err)
 	}
-	return f.Cause(ctx, err)
+	err = f.Cause(ctx, err)
+	if errors.Is(err, ledger.ErrFenced) {
+		return fmt.Errorf("%w, so this one has stopped; that is expected after a rebuild, or when a new run takes over", err)
+	}
+	return err
 }
 
 // runUnedited has the program from before an edit finish the batches that it planned. On a worker f is nil.
