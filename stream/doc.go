@@ -12,6 +12,7 @@ package stream
 import "github.com/streamd/streamd/stream/engine"
 
 // Pipeline is what a job function declares its streams on. It has the job's settings.
+// Its methods, such as Need and Var, are documented at [engine.Pipeline].
 type Pipeline = engine.Pipeline
 
 // Batch tells the functions of [Transform] and [ForEachRDD] which batch they are in.

@@ -164,7 +164,13 @@ type callError struct {
 	err  error
 }
 
-func (e *callError) Error() string { return fmt.Sprintf("%v, in %.200s", e.Unwrap(), e.call) }
+func (e *callError) Error() string {
+	if e.call.Has(Constraint) {
+		return e.Unwrap().Error()
+	}
+	return fmt.Sprintf("%v, in %.200s", e.Unwrap(), e.call)
+}
+
 func (e *callError) Unwrap() error { return Redact(e.err, e.call) }
 
 // errSecret stands in for an error that might quote a secret.

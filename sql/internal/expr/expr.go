@@ -48,12 +48,13 @@ type Traits uint8
 
 // The traits.
 const (
-	SeesNulls Traits = 1 << iota // a null argument need not make the result null
-	Total                        // it fails on no value
-	Lenient                      // where it would fail, it gives null
-	Volatile                     // it depends on the [Env]
-	Random                       // it differs each time it is computed
-	Implicit                     // a cast that the user did not write
+	SeesNulls  Traits = 1 << iota // a null argument need not make the result null
+	Total                         // it fails on no value
+	Lenient                       // where it would fail, it gives null
+	Volatile                      // it depends on the [Env]
+	Random                        // it differs each time it is computed
+	Implicit                      // a cast that the user did not write
+	Constraint                    // a check of a column, which the user did not write and an error does not quote
 )
 
 // Has reports whether the call has a trait.

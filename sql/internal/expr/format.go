@@ -120,7 +120,7 @@ func (f *formatter) call(c *Call) {
 }
 
 // unitsRead spells the units of an interval that is cast to text or a number, since the result depends on them.
-// The units of a difference follow from its operands.
+// It returns nothing for a subtraction, whose units follow from its operands.
 func (f *formatter) unitsRead(cast *Call) string {
 	from := cast.Args[0].Type()
 	c, isCall := cast.Args[0].(*Call)

@@ -304,7 +304,7 @@ func raiseError(f *expr.Frame, row int) error { return errors.New(string(f.Args[
 // NotNull returns an expression that has the value of e, and fails where that is null. No query can name it.
 func NotNull(e expr.Expr, column string) expr.Expr {
 	errNull := fmt.Errorf("column %q is NOT NULL, but its value is null", column)
-	return &expr.Call{Name: "not null", Args: []expr.Expr{e}, T: e.Type(), Traits: seesNulls, Kernel: func(f *expr.Frame) {
+	return &expr.Call{Name: "not null", Args: []expr.Expr{e}, T: e.Type(), Traits: seesNulls | expr.Constraint, Kernel: func(f *expr.Frame) {
 		f.Out.AppendRange(f.Args[0], 0, f.N)
 		for row, isNull := range f.Args[0].Nulls {
 			if isNull {
