@@ -177,3 +177,58 @@ func TestATestThatChecksNothingFailsAlone(t *testing.T) {
 	inFolder(t, "totals.sql", totalsSQL, "totals.sqltest", "set LEAST=0\ntest idle\ndrain\ntest quiet\nexpect totals\n")
 	wantSaid(t, 1, "test", "FAIL totals.sqltest: idle", "ok   totals.sqltest: quiet", "1 of 2 tests failed")
 }
+
+func TestARebuildAsksAboutALookupTableOnlyIfItHasChanged(t *testing.T) {
+	const (
+		first, second = "k,team\n1,red\n", "k,team\n1,blue\n"
+		script        = `CREATE TABLE t (k INT, v INT) USING json OPTIONS (path 'in');
+			CREATE TABLE owners USING csv OPTIONS (path 'owners.csv');
+			CREATE TABLE o USING iceberg OPTIONS (path 'out', key 'team');
+			CREATE TABLE other USING discard;
+			CREATE VIEW joined AS SELECT team, v FROM STREAM t JOIN owners USING (k);
+			CREATE VIEW plain AS SELECT 'red' AS team, v FROM STREAM t;
+			INSERT INTO other SELECT * FROM joined;
+			INSERT INTO o SELECT team, sum(v) AS total FROM VIEW GROUP BY team;`
+	)
+	for name, c := range map[string]struct {
+		view   string
+		owners [3]string // in two runs, and then in the rebuild
+		asks   bool
+	}{
+		"never changed":              {"joined", [3]string{first, first, first}, false},
+		"changed after the last run": {"joined", [3]string{first, first, second}, true},
+		"changed between runs":       {"joined", [3]string{first, second, second}, true},
+		"changed back":               {"joined", [3]string{first, second, first}, true},
+		"read by another sink":       {"plain", [3]string{first, second, second}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			script := strings.Replace(script, "FROM VIEW", "FROM "+c.view, 1)
+			inFolder(t, "p.sql", script, "owners.csv", c.owners[0], "in/1.json", `{"k":1,"v":1}`+"\n")
+			wantSaid(t, 0, runOnce)
+			save(t, ".", "owners.csv", c.owners[1])
+			save(t, ".", "in/2.json", `{"k":1,"v":2}`+"\n")
+			wantSaid(t, 0, runOnce)
+			save(t, ".", "owners.csv", c.owners[2])
+			save(t, ".", "p.sql", strings.Replace(script, "sum(v)", "CAST(max(v) AS BIGINT)", 1))
+			if c.asks {
+				wantSaid(t, 1, "check p.sql", "pass --rebuild", "with --accept-changes too if a lookup table")
+				wantSaid(t, 1, runOnce+" --rebuild", "a lookup table may have changed", "both --rebuild and --accept-changes")
+				return
+			}
+			wantSaid(t, 0, runOnce+" --rebuild")
+			wantIcebergRows(t, "team,total\nred,2\n")
+		})
+	}
+}
+
+func TestARefusalShowsAliasesAndNoTypes(t *testing.T) {
+	const script = `CREATE TABLE t (k STRING, usr STRING, http STRUCT<status INT, ms ARRAY<DECIMAL(9,2)>>) USING json OPTIONS (path 'in');
+		CREATE TABLE o USING discard;
+		INSERT INTO o SELECT k, count(*) AS n, count(DISTINCT usr) AS users, min(http.status > 1 AND usr <> 'a: B') AS odd FROM STREAM t GROUP BY k;`
+	inFolder(t, "p.sql", script, "in/1.json", `{"k":"a"}`+"\n")
+	wantSaid(t, 0, runOnce)
+	save(t, ".", "p.sql", strings.Replace(script, "min(http.status > 1 AND usr <> 'a: B') AS odd", "max(http.status) AS worst", 1))
+	wantSaid(t, 1, "check p.sql", "has no history for worst,", "it drops min(((t.http.status > 1) AND (t.usr <> 'a: B'))) and keeps n, users")
+	save(t, ".", "p.sql", strings.Replace(script, "k STRING", "k INT", 1))
+	wantSaid(t, 1, "check p.sql", "its key was t.k: STRING and is now t.k: INT")
+}

@@ -80,6 +80,7 @@ func TestARebuildAsksIfItCannotTellWhichEnvelopesWereWritten(t *testing.T) {
 			CREATE TABLE names USING csv OPTIONS (path 'names.csv', header 'true');
 			CREATE TABLE rows USING json OPTIONS (path 'out', envelope 'debezium'); INSERT INTO rows `+query)
 		start(t, dir, "streamd", "run", "job.sql", "--once", "--set", "LEAST=0").succeed()
+		write(t, filepath.Join(dir, "names.csv"), "n,name\n1,uno\n")
 		start(t, dir, "streamd", "run", "job.sql", "--once", "--set", "LEAST=1", "--rebuild").fail(1, words, "--accept-changes")
 	}
 }

@@ -101,7 +101,7 @@ func TestServiceRunsPipelinesThroughEditsFailuresAndARestart(t *testing.T) {
 
 	s.command("pause", "b").succeed()
 	write(t, filepath.Join(dir, "a.sql"), strings.Replace(totalsOf("a"), "sum(n) AS total", "sum(n) AS total, count(*) AS events", 1))
-	s.command("update", "a.sql").fail(1, "no history for count", "--accept-changes")
+	s.command("update", "a.sql").fail(1, "no history for events", "--accept-changes")
 	write(t, filepath.Join(dir, "mistyped.sql"), strings.Replace(totalsOf("a"), "data/in", "data/ni", 1))
 	s.command("update", "mistyped.sql", "--name", "a").fail(1, "data/ni")
 	s.command("update", "a.sql", "--accept-changes").succeed()

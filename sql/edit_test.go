@@ -59,10 +59,10 @@ func TestEdits(t *testing.T) {
 		"unnamed look-alikes swapped":    {before: halves, after: edit(halves, "< 9", "> 2", "> 2", "< 9", "SELECT sum(v) FROM", "SELECT -sum(v) FROM"), sink: `{"s":14} {"s":-7}`},
 		"an unnamed look-alike's filter": {before: halves, after: edit(halves, "< 9", "< 8"), refusal: "has become", sink: `{"s":5} {"s":14}`},
 		"an aggregate less":              {after: edit(totals, "min(v) AS lo, ", ""), sink: `{"hi":9}`},
-		"an aggregate more":              {after: edit(totals, "AS lo", "AS lo, count(*) AS n"), refusal: "no history for count(", sink: `{"lo":2,"n":1,"hi":9}`},
-		"one more in sessions":           {before: sessions, after: edit(sessions, "min(v) AS lo", "avg(v) AS n"), refusal: "no history for avg(", sink: `{"n":5.0,"hi":9}`},
+		"an aggregate more":              {after: edit(totals, "AS lo", "AS lo, count(*) AS n"), refusal: "no history for n, which starts empty; it keeps hi, lo", sink: `{"lo":2,"n":1,"hi":9}`},
+		"one more in sessions":           {before: sessions, after: edit(sessions, "min(v) AS lo", "avg(v) AS n"), refusal: "no history for n, which starts empty; it drops min(a.v)", sink: `{"n":5.0,"hi":9}`},
 		"one less in panes":              {before: sliding, after: edit(sliding, ", max(v) AS hi", ""), sink: `{"lo":2} {"lo":2}`},
-		"another argument":               {after: edit(totals, "max(v)", "max(v + 1)"), refusal: "no history for max((a.v: INT + 1", sink: `{"lo":2,"hi":6}`},
+		"another argument":               {after: edit(totals, "max(v)", "max(v + 1)"), refusal: "no history for hi, which starts empty; it drops max(a.v) and keeps lo", sink: `{"lo":2,"hi":6}`},
 		"other keys":                     {after: edit(totals, "k, id", "k"), refusal: "has become", sink: `{"lo":5,"hi":5}`},
 		"another window":                 {after: edit(totals, "1 minute", "2 minutes"), refusal: "windows of 2m0s", sink: `{"lo":5,"hi":5}`},
 		"a variable in a key": {
@@ -97,7 +97,7 @@ func TestEdits(t *testing.T) {
 		"a join's sides swapped": {before: both, after: edit(both, "v = 2", "v = 5", "v = 5", "v = 2"), refusal: "changed sides"},
 		"a join's columns":       {before: join, after: edit(join, "p.k FROM", "p.x FROM"), refusal: "now needs"},
 		"a join's bound":         {before: join, after: edit(join, "9 SECONDS", "20 SECONDS"), refusal: "2s to 20s"},
-		"a self-join's sides":    {before: pairs, after: edit(pairs, "sum(p.v)", "sum(q.v)"), refusal: "no history for sum(the right side's"},
+		"a self-join's sides":    {before: pairs, after: edit(pairs, "sum(p.v)", "sum(q.v)"), refusal: "no history for s, which starts empty; it drops sum(a.v)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

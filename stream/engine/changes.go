@@ -30,8 +30,8 @@ func Rejectable(changes *Flow[*record.Batch], columns record.Schema) *Flow[*reco
 // Snapshots returns the input of [operators.Differences], in which every partition has the batch's version of a lookup table.
 // The function rows must call add with each encoded row of the table.
 func Snapshots[T any](p *Pipeline, l *Lookup[T], rows func(table T, add func(row []byte)) error) *Flow[operators.Snapshot] {
-	l.followed = true
-	return newFlow(p, ancestry{}, func(b *Batch) *rdd.RDD[operators.Snapshot] {
+	l.followed, l.traced = true, true
+	return newFlow(p, ancestry{lookups: []*lookup{l.lookup}}, func(b *Batch) *rdd.RDD[operators.Snapshot] {
 		return rdd.New(b.rc, "snapshot of "+l.name, b.Partitions(), func(t *rdd.Task, _ int, emit rdd.Emit[operators.Snapshot]) error {
 			return emit.One(operators.Snapshot{Version: b.plan.Tables[l.name], Rows: func(add func([]byte)) error {
 				table, err := l.At(t, b)

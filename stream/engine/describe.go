@@ -107,6 +107,8 @@ func (p *Pipeline) difference(stored, now ledger.Identity) string {
 	for i, is := range shortAfter {
 		switch was := shortBefore[i]; {
 		case before[i] == after[i]:
+		case withoutTypes(before[i].value) == withoutTypes(after[i].value): // only the types show the change
+			changes = append(changes, fmt.Sprintf("its %s was %s and is now %s", is.name, before[i].value, after[i].value))
 		case was == is:
 			changes = append(changes, fmt.Sprintf("its %s %s is computed in another way", is.name, is.value))
 		default:
@@ -123,23 +125,59 @@ func (p *Pipeline) NameExpressions(nameOf func(expression string) string) { p.na
 // longestExpression is the most characters of one expression that a message shows.
 const longestExpression = 60
 
-// typeNotes matches the types that a stored expression has after each column and constant, as in "a.v: INT + 1::INT".
-var typeNotes = regexp.MustCompile(`(::|: )[A-Z_]+(\(\d+,\d+\))?`)
+// typeNote matches a string constant, or else the type that a stored expression has after each column and constant, as in
+// "a.v: INT + 1::INT". Of a nested type it matches the start, up to the "<".
+var typeNote = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|(?:::|: )(?:INTERVAL [A-Z]+ TO [A-Z]+|[A-Z_]+(?:\(\d+,\d+\)|<)?)`)
 
-// shorten replaces a long stored expression by its name, or else by its two ends.
+// withoutTypes removes the types from a stored expression.
+func withoutTypes(expression string) string {
+	var plain strings.Builder
+	depth, end := 0, 0 // depth counts the nested types that are open
+	keep := func(text string) {
+		for _, r := range text {
+			switch {
+			case depth == 0:
+				plain.WriteRune(r)
+			case r == '<':
+				depth++
+			case r == '>':
+				depth--
+			}
+		}
+	}
+	for _, at := range typeNote.FindAllStringIndex(expression, -1) {
+		keep(expression[end:at[0]])
+		end = at[1]
+		if match := expression[at[0]:end]; match[0] == '\'' {
+			keep(match)
+		} else if strings.HasSuffix(match, "<") {
+			depth++
+		}
+	}
+	keep(expression[end:])
+	return plain.String()
+}
+
+// shorten replaces a stored expression by the program's name for it, or else removes its types. Of a long text it keeps the two
+// ends.
 func (p *Pipeline) shorten(expression string) string {
-	if len(expression) <= longestExpression {
+	if p.nameOf != nil && expression != "" {
+		expression = cmp.Or(p.nameOf(expression), withoutTypes(expression))
+	}
+	text := []rune(expression)
+	if len(text) <= longestExpression {
 		return expression
 	}
-	var name string
-	if p.nameOf != nil {
-		name = p.nameOf(expression)
-	}
-	text := []rune(cmp.Or(name, typeNotes.ReplaceAllString(expression, "")))
-	if len(text) <= longestExpression {
-		return string(text)
-	}
 	return string(text[:longestExpression/2]) + "..." + string(text[len(text)-longestExpression/2:])
+}
+
+// layoutChange says how a layout has changed. It shows the types if nothing else differs.
+func (p *Pipeline) layoutChange(before, now []string) string {
+	was, is := listed(before), listed(now)
+	if withoutTypes(was) != withoutTypes(is) {
+		was, is = p.listed(before), p.listed(now)
+	}
+	return fmt.Sprintf("held %s and now needs %s", was, is)
 }
 
 func (p *Pipeline) shortenEach(expressions []string) (short []string) {

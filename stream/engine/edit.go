@@ -67,7 +67,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 		case slices.Equal(stored.Layout, op.Layout):
 			all.Add(false, "the state %q is kept", op.name)
 		case op.Convert == nil:
-			all.Add(true, "the state %q held %s and now needs %s, so it starts empty", op.name, p.listed(stored.Layout), p.listed(op.Layout))
+			all.Add(true, "the state %q %s, so it starts empty", op.name, p.layoutChange(stored.Layout, op.Layout))
 		case lookAlike != "":
 			all.Add(true, "the state %q had several of %s, and those that stay take the values of the first ones", op.name, p.shorten(lookAlike))
 		case len(added) > 0:
@@ -210,7 +210,15 @@ func (p *Pipeline) rebuildAdvice(c *ledger.Checkpoint) string {
 	if steps := rebuild.StepsAfterRewind(c, p.program.text); steps != "" {
 		return "rebuild once the pipeline has caught up after its rewind: " + steps
 	}
-	return "pass --rebuild to compute the state from the input again, and correct the sinks"
+	advice := "pass --rebuild to compute the state from the input again, and correct the sinks"
+	// Only reading a table shows whether it has changed, and a check must work without its sources.
+	rerunsLookup := func(o *output) bool {
+		return (o.properties.Upserts || o.meaning.Envelope) && !o.canRefill() && len(p.lookupsOf(o)) > 0
+	}
+	if slices.ContainsFunc(p.sinks(), rerunsLookup) {
+		advice += " (with --accept-changes too if a lookup table may have changed, which check --rebuild tells you)"
+	}
+	return advice
 }
 
 func (p *Pipeline) refusalOf(effects ledger.Effects, c *ledger.Checkpoint) error {

@@ -44,6 +44,7 @@ type ancestry struct {
 	direct    []*reader   // the readers that reach it without passing an operator, once for each path
 	operators []*operator // all the stateful operators before it
 	holders   []*operator // the operators that its event times have passed through
+	lookups   []*lookup   // the lookup tables that are known to affect its rows
 	reshaped  bool        // a program's own RDDs may have moved its rows to other partitions
 	netted    bool        // its rows are each batch's net changes to a result
 	forgets   bool        // the last operator on some path does not hold all of its result
@@ -59,7 +60,8 @@ type lagged struct {
 func (a ancestry) with(b ancestry) ancestry {
 	return ancestry{
 		slices.Concat(a.clocks, b.clocks), slices.Concat(a.direct, b.direct), slices.Concat(a.operators, b.operators),
-		slices.Concat(a.holders, b.holders), a.reshaped || b.reshaped, a.netted || b.netted, a.forgets || b.forgets,
+		slices.Concat(a.holders, b.holders), slices.Concat(a.lookups, b.lookups),
+		a.reshaped || b.reshaped, a.netted || b.netted, a.forgets || b.forgets,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/streamd/streamd/internal/memory"
 	"github.com/streamd/streamd/internal/storage"
 	"github.com/streamd/streamd/rdd"
+	"github.com/streamd/streamd/stream/internal/rebuild"
 )
 
 type lookup struct {
@@ -23,6 +24,7 @@ type lookup struct {
 	loaded   time.Time
 	stale    *StaleTable // set while it cannot be refreshed
 	followed bool        // its changes are input, and so need a batch
+	traced   bool        // the flows that read it say so
 	filled   bool        // it had rows when it was last read
 	unstored *[]byte     // what was loaded, until it is in the checkpoint folder
 }
@@ -70,6 +72,24 @@ func NewLookup[T any](p *Pipeline, name string, load Load, build func([]byte) (T
 // RefreshEvery has the driver read the table again, between batches, at this interval.
 // If that fails it reports the table as stale, and goes on with the contents that it has.
 func (l *Lookup[T]) RefreshEvery(interval time.Duration) { l.refresh = interval }
+
+// Reading says that the flow f reads a lookup table, and returns f. A table for which it is never called is taken to affect
+// every output.
+func Reading[C, T any](f *Flow[C], l *Lookup[T]) *Flow[C] {
+	l.traced, f.lookups = true, append(slices.Clip(f.lookups), l.lookup)
+	return f
+}
+
+// lookupsOf returns the lookup tables that may affect an output's rows.
+func (p *Pipeline) lookupsOf(o *output) (tables []rebuild.Lookup) {
+	for _, l := range p.lookups {
+		feeds := func(op *operator) bool { return slices.Contains(op.input.lookups, l) }
+		if !l.traced || slices.Contains(o.lookups, l) || slices.ContainsFunc(o.operators, feeds) {
+			tables = append(tables, rebuild.Lookup{Name: l.name, Read: l.read})
+		}
+	}
+	return tables
+}
 
 // At returns the version of the table that the batch's plan names.
 func (l *Lookup[T]) At(t *rdd.Task, b *Batch) (table T, err error) {

@@ -41,7 +41,7 @@ func (p *Pipeline) newOutline(c *ledger.Checkpoint) *rebuild.Program {
 			continue
 		}
 		output := o.outline()
-		output.KeepsResult, output.Edited = o.keepsResult(c), p.isEdited(o, c)
+		output.KeepsResult, output.Edited, output.Lookups = o.keepsResult(c), p.isEdited(o, c), p.lookupsOf(o)
 		outline.Outputs = append(outline.Outputs, output)
 	}
 	return outline

@@ -31,7 +31,7 @@ func (p *Pipeline) checkRetractions(c *ledger.Checkpoint) error {
 		switch {
 		case op.Kind != operators.KindTable || op.goesOn(c) || !op.missed(c).any:
 		case had:
-			return refuse("the table %q would lose its rows, since it held %s and now needs %s", op.name, p.listed(stored.Layout), p.listed(op.Layout))
+			return refuse("the table %q would lose its rows, since it %s", op.name, p.layoutChange(stored.Layout, op.Layout))
 		case p.stored[op.replaces].Kind == operators.KindTable:
 			return refuse("the table %q would lose its rows, since %s", op.name, p.difference(p.stored[op.replaces].Identity, op.identity))
 		}

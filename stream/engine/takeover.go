@@ -131,6 +131,7 @@ func (p *Pipeline) sinkSources() map[string]string {
 // takeOver fits a logged plan to the running program, which may have been edited since. It always does so, because the plans of
 // a Go job do not show whether the job was edited.
 func (r *recovery) takeOver(p *ledger.Plan) {
+	r.progress.Lookups = r.progress.Lookups.With(p) // the program that made the plan may have written rows with its tables
 	tables := map[string]string{}
 	maps.Copy(tables, r.progress.Lent)
 	if p.Program == r.graph.program.digest {

@@ -54,7 +54,7 @@ func StateName(batch, epoch int64, operator string) string {
 
 // TableName names the contents of a lookup table.
 func TableName(epoch int64, table string, contents []byte) string {
-	return fmt.Sprintf("tables/%012d-%s-%016x", epoch, Digest(table), xxh3.Hash(contents))
+	return fmt.Sprintf("tables/%012d-%s-%s", epoch, Digest(table), contentsDigest(contents))
 }
 
 // InputName names the file with what a batch read from one split. The name includes the plan's time, since a batch whose log

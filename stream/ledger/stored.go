@@ -106,6 +106,7 @@ type Progress struct {
 	Alarm   int64                     `json:"alarm"`
 	Streaks map[string]int64          `json:"streaks,omitempty"`
 	Tables  map[string]int64          `json:"tables"` // the last batch that used each file
+	Lookups LookupHistory             `json:"lookups,omitzero"`
 	// Lent has the file of each lookup table, for logged batches whose plans lack that table because an edit added it later.
 	Lent          map[string]string `json:"lent,omitempty"`
 	RejectedBytes int64             `json:"rejected_bytes"` // an upper bound on the size of rejected/
@@ -261,6 +262,7 @@ func (p *Progress) Advance(plan *Plan, done *Completion) {
 	for _, file := range plan.Tables {
 		p.Tables[file] = plan.Batch
 	}
+	p.Lookups = p.Lookups.With(plan)
 	p.RejectedBytes += done.Stored
 	p.Totals = p.Totals.With(done)
 	brief := *done
@@ -286,7 +288,9 @@ func NewCheckpoint() *Checkpoint {
 	_, _ = rand.Read(id[:]) // never fails
 	return &Checkpoint{
 		Pipeline: hex.EncodeToString(id[:]), Positions: map[string]json.RawMessage{},
-		Progress: Progress{Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Tables: map[string]int64{}, Alarm: operators.Never},
+		Progress: Progress{
+			Clocks: map[string]windows.Clock{}, Marks: map[string]operators.Mark{}, Tables: map[string]int64{}, Lookups: LookupHistory{}, Alarm: operators.Never,
+		},
 	}
 }
 

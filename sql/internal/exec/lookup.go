@@ -48,7 +48,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 	s.declare = func() *flow {
 		j := newHashJoin(n)
 		lookup := d.lookup(j)
-		return d.derive(in.flow(), n, func(b *engine.Batch) task {
+		joined := d.derive(in.flow(), n, func(b *engine.Batch) task {
 			report := b.Unmatched()
 			return func(t *rdd.Task, env expr.Env, in partition, next push) error {
 				table, err := lookup.At(t, b)
@@ -69,6 +69,7 @@ func (d *declarer) lookupJoin(n *plan.Join, want demand) stage {
 				return nil
 			}
 		})
+		return engine.Reading(joined, lookup)
 	}
 	return s
 }

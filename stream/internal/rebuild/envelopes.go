@@ -67,7 +67,7 @@ func (f *staleFinder) addEnvelopes(ctx context.Context) error {
 	}
 	for _, o := range outputs {
 		hasState := slices.ContainsFunc(stints, func(s stint) bool { return o.envelopesIn(s) != nil && o.envelopesIn(s).Stateful })
-		if doubt := f.doubtAbout(o, stints, hasState); doubt != "" {
+		if doubt := f.doubtAbout(ctx, o, stints, hasState); doubt != "" {
 			f.effects.Add(true, "the sink %q may get envelopes that do not follow from those it has, since %s; "+
 				"an empty sink would get the right ones", o.Name, doubt)
 		}
@@ -90,7 +90,7 @@ func (f *staleFinder) addEnvelopes(ctx context.Context) error {
 }
 
 // doubtAbout returns why running the stints again may give other rows than the output's sink was given, or "".
-func (f *staleFinder) doubtAbout(o *Output, stints []stint, hasState bool) string {
+func (f *staleFinder) doubtAbout(ctx context.Context, o *Output, stints []stint, hasState bool) string {
 	queries := map[string]bool{} // by digest, which is empty for a stint that did not write the sink
 	for _, s := range stints {
 		was := o.envelopesIn(s)
@@ -98,7 +98,7 @@ func (f *staleFinder) doubtAbout(o *Output, stints []stint, hasState bool) strin
 			queries[""] = true
 			continue
 		}
-		if doubt := was.doubtAboutRerun(s.program, f.checkpoint, f.planned); doubt != "" {
+		if doubt := f.doubtAboutRerun(ctx, s.program, was); doubt != "" {
 			return doubt
 		}
 		queries[was.Meaning.Digest] = true

@@ -59,6 +59,13 @@ type Operator struct {
 	Closed func(watermark int64) int64
 }
 
+// Lookup is a program's lookup table.
+type Lookup struct {
+	Name string
+	// Read returns the contents that the table has now. It works after [Program.Close] too.
+	Read func(context.Context) ([]byte, error)
+}
+
 // Meaning is what a program knows of an output beyond its sink's properties.
 type Meaning struct {
 	// Digest changes with how the rows are computed.
@@ -81,6 +88,7 @@ type Output struct {
 	Sink             connector.SinkProperties
 	Meaning          Meaning
 	Sources          []string
+	Lookups          []Lookup // that may affect its rows
 
 	Redirected bool // the sink stands in for the declared one, as in a dry run
 	Stateful   bool // its rows pass an operator

@@ -65,6 +65,7 @@ func revisit(ctx context.Context, l *ledger.Ledger, early func(ledger.Summary) b
 	// The sinks' markers never go back, so neither do the batch numbers. One number is skipped, because a driver that was just
 	// fenced off may still log a plan under it, which must not run.
 	c.Batch, c.Recent, c.Tables, c.RejectedBytes = last+1, latest.Recent, latest.Tables, latest.RejectedBytes
+	c.Lookups = nil // the sinks may keep rows of the abandoned batches, whose lookup tables this checkpoint has not seen
 	return to, c, err
 }
 

@@ -15,13 +15,14 @@ import (
 // staleFinder plans the passes of a rebuild that record what earlier programs have left in the sinks.
 type staleFinder struct {
 	*survey
-	outputs []*Output       // the edited program's outputs whose sinks are to be corrected
-	covered map[string]bool // by an output's name and digest, whether some pass records its keys
-	last    *Program        // the program of the checkpoint
+	outputs   []*Output       // the edited program's outputs whose sinks are to be corrected
+	covered   map[string]bool // by an output's name and digest, whether some pass records its keys
+	unchanged map[string]bool // the answers of isUnchanged, by table
+	last      *Program        // the program of the checkpoint
 }
 
 func (s *survey) findStale(ctx context.Context) error {
-	f := &staleFinder{survey: s, covered: map[string]bool{}}
+	f := &staleFinder{survey: s, covered: map[string]bool{}, unchanged: map[string]bool{}}
 	for _, o := range s.program.Outputs {
 		if s.holding[o.Name] && !slices.Contains(s.silent, o.Name) {
 			f.outputs, f.covered[o.Name+o.Meaning.Digest] = append(f.outputs, o), !o.CanRefill
@@ -68,7 +69,7 @@ func (f *staleFinder) addProgram(ctx context.Context, digest string) error {
 		return err
 	}
 	f.noteDroppedSources(earlier)
-	err = f.addWholeInput(earlier)
+	err = f.addWholeInput(ctx, earlier)
 	for i := 0; i < len(starts) && err == nil; i++ {
 		err = f.addLateStart(earlier, starts[i])
 	}
@@ -96,7 +97,7 @@ func (f *staleFinder) noteDroppedSources(earlier *Program) {
 
 // addWholeInput plans to record an earlier program's results for all the input. They come from the state if it holds them, and
 // otherwise from running the program.
-func (f *staleFinder) addWholeInput(earlier *Program) error {
+func (f *staleFinder) addWholeInput(ctx context.Context, earlier *Program) error {
 	c, isSQL := f.checkpoint, earlier.Text != ""
 	isLast := earlier.Digest == c.Program
 	held, rerun := tables{}, tables{}
@@ -121,7 +122,7 @@ func (f *staleFinder) addWholeInput(earlier *Program) error {
 		case isLast && was.CanRefill:
 			f.effects.Add(true, "the sink %q may keep rows of the earlier program, whose state does not fit its variables as they are now", o.Name)
 		default:
-			if doubt := was.doubtAboutRerun(earlier, c, f.planned); doubt != "" {
+			if doubt := f.doubtAboutRerun(ctx, earlier, was); doubt != "" {
 				f.effects.Add(true, "the sink %q may keep rows whose keys cannot be computed again, since %s", o.Name, doubt)
 			}
 			if !f.covered[o.Name+was.Meaning.Digest] {
@@ -135,11 +136,10 @@ func (f *staleFinder) addWholeInput(earlier *Program) error {
 	return f.addRerun(earlier, rerun, nil, c.Positions)
 }
 
-// doubtAboutRerun returns why running an earlier program again may give other rows for this output than the program wrote, or
-// "".
-func (o *Output) doubtAboutRerun(earlier *Program, c *ledger.Checkpoint, planned int64) string {
-	ranOtherwise, before := false, int64(0)
-	for _, s := range append(slices.Clip(c.Stints), ledger.Stint{Program: c.Program, Build: c.Build, Batch: planned}) {
+// doubtAboutRerun returns why running an earlier program again may give other rows for one of its outputs than it wrote, or "".
+func (f *staleFinder) doubtAboutRerun(ctx context.Context, earlier *Program, o *Output) string {
+	c, ranOtherwise, before := f.checkpoint, false, int64(0)
+	for _, s := range append(slices.Clip(c.Stints), ledger.Stint{Program: c.Program, Build: c.Build, Batch: f.planned}) {
 		ranOtherwise = ranOtherwise || s.Batch > before && s.Program == earlier.Digest && s.Build != "" && s.Build != earlier.Version
 		before = s.Batch
 	}
@@ -148,10 +148,22 @@ func (o *Output) doubtAboutRerun(earlier *Program, c *ledger.Checkpoint, planned
 		return "the variables had other values when its rows were written"
 	case o.Meaning.Volatile:
 		return "its rows depend on the clock or on chance"
-	case earlier.HasLookups:
+	case slices.ContainsFunc(o.Lookups, func(l Lookup) bool { return !f.isUnchanged(ctx, l) }):
 		return "a lookup table may have changed after its rows were written"
 	}
 	return ""
+}
+
+// isUnchanged reports whether every batch is known to have seen the contents that a lookup table has now.
+func (f *staleFinder) isUnchanged(ctx context.Context, l Lookup) bool {
+	unchanged, known := f.unchanged[l.Name]
+	if !known {
+		f.WaitFor("a lookup table, to see whether it has changed")
+		contents, err := l.Read(ctx)
+		unchanged = err == nil && f.lookups.AlwaysHad(l.Name, contents)
+		f.unchanged[l.Name] = unchanged
+	}
+	return unchanged
 }
 
 // addLateStart plans to record the keys that an earlier program gave only because some of its operators started empty.

@@ -23,8 +23,9 @@ import (
 type survey struct {
 	*Driver
 	checkpoint *ledger.Checkpoint
-	planned    int64    // the last batch in the log
-	program    *Program // the edited program
+	planned    int64                // the last batch in the log
+	lookups    ledger.LookupHistory // up to that batch
+	program    *Program             // the edited program
 
 	holding map[string]bool // the outputs whose sinks may have rows of this pipeline
 	exact   map[string]bool // the outputs whose sinks hold exactly the state's result, with the same columns
@@ -55,7 +56,10 @@ func (d *Driver) survey(ctx context.Context) (*survey, error) {
 		d.Log.Info("this program has been rebuilt already; change a comment in it to rebuild it again")
 		return nil, nil
 	}
-	s := &survey{Driver: d, checkpoint: h.Checkpoint, planned: h.Planned(), program: p, holding: map[string]bool{}, exact: map[string]bool{}}
+	s := &survey{
+		Driver: d, checkpoint: h.Checkpoint, planned: h.Planned(), lookups: h.Checkpoint.Lookups.With(h.Plans...), program: p,
+		holding: map[string]bool{}, exact: map[string]bool{},
+	}
 	err = s.checkPipeline()
 	if err == nil {
 		err = s.askSinks(ctx)
@@ -74,7 +78,7 @@ func (d *Driver) survey(ctx context.Context) (*survey, error) {
 
 func (s *survey) refusal() error {
 	if risks := s.effects.Risks(); risks != "" {
-		return fmt.Errorf("a rebuild may leave wrong rows: %s. Pass --accept-changes too, to go on like that", risks)
+		return fmt.Errorf("a rebuild may leave wrong rows: %s. Pass both --rebuild and --accept-changes to go on like that", risks)
 	}
 	return nil
 }
