@@ -204,16 +204,8 @@ func AppendTimestamp(dst []byte, micros int64) []byte {
 }
 
 func appendDateTime(dst []byte, between byte, micros int64) []byte {
-	days, rest := splitDays(micros)
-	return appendClock(appendDate(dst, days), between, rest)
-}
-
-func splitDays(micros int64) (days int64, rest uint64) {
-	days, within := micros/microsPerDay, micros%microsPerDay
-	if within < 0 {
-		return days - 1, uint64(within + microsPerDay)
-	}
-	return days, uint64(within)
+	days, rest := calendar.DayOf(micros)
+	return appendClock(appendDate(dst, days), between, uint64(rest))
 }
 
 // TimestampWriter is [AppendTimestamp] for many timestamps, most of which have the date of the one before.
@@ -224,11 +216,11 @@ type TimestampWriter struct {
 
 // Append appends a timestamp as RFC 3339 in UTC.
 func (w *TimestampWriter) Append(dst []byte, micros int64) []byte {
-	days, rest := splitDays(micros)
+	days, rest := calendar.DayOf(micros)
 	if days != w.days || w.date == nil {
 		w.days, w.date = days, appendDate(w.date[:0], days)
 	}
-	return append(appendClock(append(dst, w.date...), 'T', rest), 'Z')
+	return append(appendClock(append(dst, w.date...), 'T', uint64(rest)), 'Z')
 }
 
 func appendClock(dst []byte, before byte, micros uint64) []byte {

@@ -18,7 +18,13 @@ import (
 // Codecs lists the ways to compress a file, the default first.
 var Codecs = []string{"snappy", "zstd", "gzip", "none"}
 
-var codecs = map[string]compress.Codec{"": quickSnappy{&parquet.Snappy}, "snappy": quickSnappy{&parquet.Snappy}, "zstd": &parquet.Zstd, "gzip": &parquet.Gzip, "none": &parquet.Uncompressed}
+var codecs = map[string]compress.Codec{
+	"":       quickSnappy{&parquet.Snappy},
+	"snappy": quickSnappy{&parquet.Snappy},
+	"zstd":   &parquet.Zstd,
+	"gzip":   &parquet.Gzip,
+	"none":   &parquet.Uncompressed,
+}
 
 // quickSnappy compresses at Snappy's usual level. The codec of parquet-go uses a slower one.
 type quickSnappy struct{ compress.Codec }

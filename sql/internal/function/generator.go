@@ -15,11 +15,11 @@ func generatorFunctions() []function {
 	return []function{
 		{"explode", "any -> rows", "A row for each element of an array (`col`) or entry of a map (`key`, `value`)", explode},
 		{"explode_outer", "any -> rows", "The same, and a row of nulls where there is none", explode},
-		{"posexplode", "any -> rows", "As `explode`, after the position from 0 (`pos`)", explode},
-		{"posexplode_outer", "any -> rows", "As `explode_outer`, after the position", explode},
+		{"posexplode", "any -> rows", "As `explode`, with a first column `pos` that counts from 0", explode},
+		{"posexplode_outer", "any -> rows", "As `explode_outer`, with a first column `pos`", explode},
 		{"inline", "array -> rows", "A row for each struct of an array, with a column for each field", inline},
 		{"inline_outer", "array -> rows", "The same, and a row of nulls where there is none", inline},
-		{"stack", "INT, any... -> rows", "The values dealt into so many rows (`col0`, `col1`, ...); nulls fill the last", impl{class: Generator, rewrite: stack}},
+		{"stack", "INT, any... -> rows", "`stack(n, ...)`: the values arranged in `n` rows (`col0`, `col1`, ...), with nulls to fill the last", impl{class: Generator, rewrite: stack}},
 		{"json_tuple", "STRING, STRING... -> rows", "One row of these members of a JSON object, as text (`c0`, `c1`, ...)", impl{class: Generator, rewrite: jsonTuple}},
 	}
 }

@@ -16,7 +16,7 @@ func lambdaFunctions() []function {
 		{"filter", "array, lambda -> array", "The elements for which `x -> e` or `(x, i) -> e` is true", applying(filterEntries, bindFilter)},
 		{"exists", "array, lambda -> BOOLEAN", "Whether `x -> e` is true for any element, as `OR` would say", applying(quantifier(1), bindQuantifier)},
 		{"forall", "array, lambda -> BOOLEAN", "Whether `x -> e` is true for all elements, as `AND` would say", applying(quantifier(0), bindQuantifier)},
-		{"aggregate reduce", "array, any, lambda, [lambda] -> any", "Starts from the second, applies `(total, x) -> e` to each element, and then `total -> e`", applying(reduce, bindReduce)},
+		{"aggregate reduce", "array, any, lambda, [lambda] -> any", "`aggregate(a, start, (total, x) -> e[, total -> e])`: folds the elements into a total from `start`, and applies the last lambda to the result", applying(reduce, bindReduce)},
 		{"zip_with", "array, array, lambda -> array", "`(x, y) -> e` of the elements at each position; the shorter array is filled with nulls", applying(zipWith, bindZipWith)},
 		{"array_sort", "array -> array", "In ascending order, with nulls last", rearranging(sortNullsLast)},
 		{"array_sort", "array, lambda -> array", "Sorted by `(x, y) -> e`, an INT that is negative if `x` comes first", applying(sortWith, bindSortWith)},

@@ -48,7 +48,7 @@ func mathFunctions() []function {
 		{"isnan", "DOUBLE -> BOOLEAN", "Whether it is NaN", rewritten(isNaN)},
 		{"nanvl", "DOUBLE, DOUBLE -> DOUBLE", "The first, or the second if that is NaN", as("if(isnan(a), b, a)")},
 		{"nanvl", "FLOAT, FLOAT -> FLOAT", "The same", as("if(isnan(a), b, a)")},
-		{"width_bucket", "T, T, T, BIGINT -> BIGINT", "Which of so many equal buckets between two bounds the first is in, from 1; 0 before them, and one more after. It takes numbers or intervals", rows(widthBucket).after(bindWidthBucket).with(total)},
+		{"width_bucket", "T, T, T, BIGINT -> BIGINT", "`width_bucket(x, low, high, n)`: which of `n` equal buckets `x` is in, from 1; 0 before `low`, and `n + 1` from `high` on. It takes numbers or intervals", rows(widthBucket).after(bindWidthBucket).with(total)},
 		{"bit_count", "integer -> INT", "The number of bits that are set, of 64", onInts(bitCount)},
 		{"bit_count", "BOOLEAN -> INT", "1 if it is true", onInts(bitCount)},
 		{"bit_get getbit", "integer, INT -> TINYINT", "The bit at a position, from 0 for the lowest", rows(bitGet)},
@@ -56,7 +56,7 @@ func mathFunctions() []function {
 		{"bitmap_bit_position", "BIGINT -> BIGINT", "Its position in that bitmap", as("if(a > 0, (a - 1) % 32768, -(a % 32768))")},
 		{"bitmap_count", "BINARY -> BIGINT", "The number of bits that are set", measuring(bitmapCount)},
 		{"bin", "BIGINT -> STRING", "In base 2", rows(inBase2).with(total)},
-		{"conv", "STRING, INT, INT -> STRING", "Digits in one base, from 2 to 36, written in another; unsigned in 64 bits, unless that base is negative", rows(conv)},
+		{"conv", "STRING, INT, INT -> STRING", "`conv(digits, from, to)`: a number rewritten in another base, from 2 to 36. It is unsigned in 64 bits, unless `to` is negative", rows(conv)},
 	}
 }
 

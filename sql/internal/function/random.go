@@ -15,7 +15,7 @@ const random = volatile | expr.Random
 
 func randomFunctions() []function {
 	return []function{
-		{"rand random", "[BIGINT] -> DOUBLE", "From 0 up to 1, with an optional seed. In all of these, a task that runs again draws the same values", drawing(drawer.Float64)},
+		{"rand random", "[BIGINT] -> DOUBLE", "From 0 up to 1, with an optional seed. With every random function, a task that runs again draws the same values", drawing(drawer.Float64)},
 		{"randn", "[BIGINT] -> DOUBLE", "From the standard normal distribution", drawing(drawer.NormFloat64)},
 		{"uniform", "number, number, [BIGINT] -> number", "From the first up to the second; rounded toward zero if both are whole", rewritten(uniform)},
 		{"randstr", "INT, [BIGINT] -> STRING", "So many letters and digits", rows(randomText).with(expr.Volatile | expr.Random | seesNulls)},

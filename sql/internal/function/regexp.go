@@ -22,8 +22,8 @@ func regexpFunctions() []function {
 		{"regexp_count", "STRING, STRING -> INT", "The number of matches", matching(regexpCount)},
 		{"regexp_instr", "STRING, STRING, [INT] -> INT", "Where the first match starts, from 1, or 0. The third is ignored, as in Spark", matching(regexpInstr)},
 		{"regexp_substr", "STRING, STRING -> STRING", "The first match, or null", as("nullif(regexp_extract(a, b, 0), '')")},
-		{"regexp_extract", "STRING, STRING, [INT] -> STRING", "A group, 1 by default, of the first match, or ''", matching(regexpExtract, one)},
-		{"regexp_extract_all", "STRING, STRING, [INT] -> ARRAY<STRING>", "That group of each match", matching(regexpExtractAll, one)},
+		{"regexp_extract", "STRING, STRING, [INT] -> STRING", "`regexp_extract(s, pattern[, group])`: a group of the first match, or '' if there is none. The default group is 1", matching(regexpExtract, one)},
+		{"regexp_extract_all", "STRING, STRING, [INT] -> ARRAY<STRING>", "As `regexp_extract`, for every match", matching(regexpExtractAll, one)},
 		{"regexp_replace", "STRING, STRING, STRING, [INT] -> STRING", "With each match replaced, from a position on; `$1` and `${name}` are groups", matching(regexpReplace)},
 		{"split", "STRING, STRING, [INT] -> ARRAY<STRING>", "Cut at a regular expression, into at most so many parts", matching(split)},
 	}

@@ -25,10 +25,10 @@ func textFunctions() []function {
 		{"char chr", "BIGINT -> STRING", "The character whose code is this modulo 256, or '' below zero", rows(character).with(total)},
 		{"initcap", "STRING -> STRING", "In lower case, with a capital at the start and after each space", rows(initcap).with(total)},
 		{"translate", "STRING, STRING, STRING -> STRING", "With each character of the second replaced by the one at its place in the third, or removed", rows(translate).with(total)},
-		{"mask", "STRING, [STRING], [STRING], [STRING], [STRING] -> STRING", "With capitals, small letters, digits and the rest replaced: by `X`, `x`, `n` and null by default. Null keeps a character",
+		{"mask", "STRING, [STRING], [STRING], [STRING], [STRING] -> STRING", "`mask(s, upper, lower, digit, other)`: `s` with each kind of character replaced, by default with `X`, `x` and `n`. A null, the default for `other`, keeps that kind",
 			bound(optional(bindMask, 1, expr.Text("X"), expr.Text("x"), expr.Text("n"), expr.Null(text))).with(total|seesNulls).
 				named("str", "upperChar = 'X'", "lowerChar = 'x'", "digitChar = 'n'", "otherChar = NULL")},
-		{"levenshtein", "STRING, STRING, [INT] -> INT", "The fewest edits that turn one into the other, or -1 if that is above the third", rows(levenshtein)},
+		{"levenshtein", "STRING, STRING, [INT] -> INT", "`levenshtein(a, b[, limit])`: the fewest edits that turn `a` into `b`, or -1 if that is above `limit`", rows(levenshtein)},
 		{"soundex", "STRING -> STRING", "A code for how an English name sounds", converting(soundex).with(total)},
 		{"luhn_check", "STRING -> BOOLEAN", "Whether digits pass the check of card numbers", measuring(luhnCheck)},
 		{"sentences", "STRING, [STRING], [STRING] -> ARRAY<ARRAY<STRING>>", "The words of each sentence, whatever the language and country", rows(sentences).with(total | seesNulls)},

@@ -40,7 +40,7 @@ func timeFunctions() []function {
 		{"timestampadd date_add dateadd", "STRING, BIGINT, TIMESTAMP -> the third's", "`timestampadd(unit, n, t)`: later by so many of a unit from YEAR to MICROSECOND", bound(bindAddSteps)},
 		{"datediff date_diff", "DATE, DATE -> INT", "The days from the second to the first", checked(subtractInts)},
 		{"timestampdiff datediff date_diff timediff", "STRING, TIMESTAMP, TIMESTAMP -> BIGINT", "`timestampdiff(unit, from, to)`: the whole units between", bound(compiling(0, timeStepNamed, countSteps))},
-		{"months_between", "TIMESTAMP, TIMESTAMP, [BOOLEAN] -> DOUBLE", "The months from the second to the first, with a fraction of 31 days; to 8 places unless given false", rows(monthsBetween).with(total)},
+		{"months_between", "TIMESTAMP, TIMESTAMP, [BOOLEAN] -> DOUBLE", "`months_between(a, b[, round])`: the months from `b` to `a`, where a part of a month counts in 31sts. It is rounded to 8 places unless `round` is false", rows(monthsBetween).with(total)},
 		{"make_date", "INT, INT, INT -> DATE", "From year, month and day", rows(makeDate)},
 		{"make_timestamp make_timestamp_ltz", timeParts + ", [STRING] -> TIMESTAMP", "From year, month, day, hour, minute, second and zone", makeInZone},
 		{"try_make_timestamp try_make_timestamp_ltz", timeParts + ", [STRING] -> TIMESTAMP", "The same, but null if there is no such time", makeInZone.with(expr.Lenient)},
