@@ -87,9 +87,10 @@ type account struct {
 func richest(accounts *streamtest.Topic, sink *streamtest.Sink, n *int) func(*stream.Pipeline) error {
 	return func(p *stream.Pipeline) error {
 		branch := func(a account) string { return a.Branch }
-		open := stream.Latest(stream.From[account](p, "accounts", accounts.Source()), "open", stream.Upserts[account, int]{
-			Key: func(a account) int { return a.ID }, Deletes: func(a account) bool { return a.Closed }, TTL: time.Hour,
-		})
+		byID := stream.NewUpserts(func(a account) int { return a.ID })
+		byID.Deletes = func(a account) bool { return a.Closed }
+		byID.TTL = time.Hour
+		open := stream.Latest(stream.From[account](p, "accounts", accounts.Source()), "open", byID)
 		by := stream.Ranker[account, string, int64]{Key: branch, By: func(a account) int64 { return a.Balance }, Descending: true, N: *n}
 		stream.Mirror(stream.Top(open, "richest", by), "out", branch, sink)
 		return nil

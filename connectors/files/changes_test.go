@@ -112,7 +112,9 @@ func TestWhatCannotGoWithAnEnvelope(t *testing.T) {
 		_, err = c.Source(spec)
 		failsWith(t, err, "USING json")
 	}
+	_, err := files.JSON.Source(table.Spec{Columns: schema, Options: table.Options{"path": ".", "envelope": "debezium", "file_name_column": "s"}})
+	failsWith(t, err, "needs a PRIMARY KEY")
 	spec.Options["partition_by"] = "op"
-	_, err := files.JSON.Sink(spec)
+	_, err = files.JSON.Sink(spec)
 	failsWith(t, err, "cannot go with an envelope")
 }

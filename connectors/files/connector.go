@@ -112,6 +112,10 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 	if i := o.Columns.Index(c.FileNameColumn); c.FileNameColumn != "" && len(o.Columns) > 0 && (i < 0 || o.Columns[i].Type.Kind != record.String) {
 		o.Wrong("file_name_column", "the name of one of the table's STRING columns")
 	}
+	if c.FileNameColumn != "" && c.changes.Envelope && len(c.changes.Key) == 0 {
+		o.Note(option.Errorf("file_name_column", "needs a PRIMARY KEY if the table has an envelope, "+
+			"since an update in one file could not find the row that another file added"))
+	}
 	c.readCSVOptions(o)
 	return c, o.Err
 }

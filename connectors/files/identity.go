@@ -80,6 +80,9 @@ type clue struct {
 	name           string
 	modified, size int64
 	identity
+	// Thousands of files can have one size and time, so those clues also have the fingerprint of the file's first bytes.
+	summed int64
+	sum    uint32
 }
 
 // cluesTo returns the clues that lead to a known file.
@@ -145,18 +148,61 @@ func (m match) plausible(read progress, present map[string]bool) bool {
 	}
 }
 
-// matches returns the links between listed files and the known files that have left their places, best first.
-func (s *source) matches(entries []storage.Entry, left map[string]progress, present map[string]bool) (found []match) {
-	byClue := map[clue][]storage.Entry{}
-	for _, e := range entries {
-		for _, c := range s.cluesFrom(e) {
-			byClue[c] = append(byClue[c], e)
-		}
-	}
+// clueIndex finds known files by their clues.
+type clueIndex struct {
+	keys map[clue][]string
+	// lengths has, for a clue without its fingerprint, each length that a known file with that clue has a fingerprint of.
+	lengths map[clue][]int64
+}
+
+func (s *source) indexClues(left map[string]progress) clueIndex {
+	index := clueIndex{map[clue][]string{}, map[clue][]int64{}}
 	for key, read := range left {
 		for _, c := range s.cluesTo(key) {
-			for _, e := range byClue[c] {
-				if m := (match{c.link, e, key}); m.plausible(read, present) {
+			if (c.link == sameStamp || c.link == sameObject) && read.Packed == 0 && read.To > 0 {
+				if !slices.Contains(index.lengths[c], read.To) {
+					index.lengths[c] = append(index.lengths[c], read.To)
+				}
+				c.summed, c.sum = read.To, read.Sum
+			}
+			index.keys[c] = append(index.keys[c], key)
+		}
+	}
+	return index
+}
+
+// withFingerprints returns a listed file's clues, and each of them again with any fingerprint by which the index has known files.
+func (s *source) withFingerprints(ctx context.Context, e storage.Entry, index clueIndex) ([]clue, error) {
+	clues := s.cluesFrom(e)
+	for _, c := range clues {
+		for _, length := range index.lengths[c] {
+			f, err := textfile.Open(ctx, s.root.Tree, e.Name, e.Size, s.config.Encoding)
+			if err == nil {
+				c.summed = length
+				c.sum, err = f.Fingerprint(length)
+				err = errors.Join(err, f.Close())
+			}
+			if err == nil {
+				clues = append(clues, c)
+			} else if !errors.Is(err, io.EOF) && !textfile.Damaged(err) {
+				return nil, err
+			}
+		}
+	}
+	return clues, nil
+}
+
+// matches returns the links between listed files and the known files that have left their places, best first.
+func (s *source) matches(ctx context.Context, entries []storage.Entry, left map[string]progress, present map[string]bool) (found []match, err error) {
+	index := s.indexClues(left)
+	for _, e := range entries {
+		clues, err := s.withFingerprints(ctx, e, index)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range clues {
+			for _, key := range index.keys[c] {
+				if m := (match{c.link, e, key}); m.plausible(left[key], present) {
 					found = append(found, m)
 				}
 			}
@@ -173,7 +219,7 @@ func (s *source) matches(entries []storage.Entry, left map[string]progress, pres
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(left[b.key].To, left[a.key].To),
 			cmp.Compare(a.entry.Name, b.entry.Name), cmp.Compare(a.key, b.key))
 	})
-	return found
+	return found, nil
 }
 
 // follow moves the progress of each known file to the name that the file has now, and returns the old names of those that it moved.
@@ -183,9 +229,13 @@ func (s *source) follow(ctx context.Context, listing []storage.Entry, present ma
 	if err != nil || len(left) == 0 || len(entries) == 0 {
 		return nil, err
 	}
+	matches, err := s.matches(ctx, entries, left, present)
+	if err != nil {
+		return nil, err
+	}
 	moved = map[string]bool{}
 	now := map[string]progress{}
-	for _, m := range s.matches(entries, left, present) {
+	for _, m := range matches {
 		read, free := left[m.key]
 		if _, taken := now[m.entry.Name]; taken || !free {
 			continue

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -496,4 +497,33 @@ func BenchmarkRead(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*records), "ns/record")
 		})
 	}
+}
+
+// Comparing each file that has gone with each new one would open them 18 million times.
+func TestThousandsOfFilesWithOneSizeAndTimeAreToldApart(t *testing.T) {
+	const count = 3000
+	in := newInput(t, files.JSON, here)
+	add := func(name string, n int) {
+		in.add(name, fmt.Sprintf("{\"n\":%d}\n", 100_000+n))
+		must(t, os.Chtimes(in.path(name), time.Unix(1e9, 0), time.Unix(1e9, 0)))
+	}
+	for i := range count {
+		add(fmt.Sprint("old", i), i)
+	}
+	if rows := in.next(streaming); len(rows) != count {
+		t.Fatalf("it read %d files", len(rows))
+	}
+	var want []string
+	for i := range count {
+		if i%100 == 0 { // a copy that keeps its time, as a move to another disk does
+			add(fmt.Sprint("moved", i), i)
+		} else {
+			add(fmt.Sprint("new", i), count+i)
+			want = append(want, fmt.Sprint(100_000+count+i, " null"))
+		}
+	}
+	for i := range count {
+		must(t, os.Remove(in.path(fmt.Sprint("old", i))))
+	}
+	equal(t, slices.Sorted(slices.Values(in.next(streaming))), want...)
 }
