@@ -502,7 +502,8 @@ func BenchmarkRead(b *testing.B) {
 // Comparing each file that has gone with each new one would open them 18 million times.
 func TestThousandsOfFilesWithOneSizeAndTimeAreToldApart(t *testing.T) {
 	const count = 3000
-	in := newInput(t, files.JSON, here)
+	in, all := newInput(t, files.JSON, here), streaming
+	all.Records = 1e6
 	add := func(name string, n int) {
 		in.add(name, fmt.Sprintf("{\"n\":%d}\n", 100_000+n))
 		must(t, os.Chtimes(in.path(name), time.Unix(1e9, 0), time.Unix(1e9, 0)))
@@ -510,7 +511,7 @@ func TestThousandsOfFilesWithOneSizeAndTimeAreToldApart(t *testing.T) {
 	for i := range count {
 		add(fmt.Sprint("old", i), i)
 	}
-	if rows := in.next(streaming); len(rows) != count {
+	if rows := in.next(all); len(rows) != count {
 		t.Fatalf("it read %d files", len(rows))
 	}
 	var want []string
@@ -525,5 +526,5 @@ func TestThousandsOfFilesWithOneSizeAndTimeAreToldApart(t *testing.T) {
 	for i := range count {
 		must(t, os.Remove(in.path(fmt.Sprint("old", i))))
 	}
-	equal(t, slices.Sorted(slices.Values(in.next(streaming))), want...)
+	equal(t, slices.Sorted(slices.Values(in.next(all))), want...)
 }
