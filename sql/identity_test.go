@@ -86,7 +86,7 @@ func TestOperatorsKeepTheirShortNamesThroughEdits(t *testing.T) {
 	r.expectOwn("SELECT * FROM streamd.state_1", "k | count(1)", "k | 2")
 
 	err := r.try(strings.Replace(byValue, "BY v", "BY id, window(t, '1 minute')", 1)+named+byKey, engine.CaughtUp)
-	want := `the state "aggregate_2" has become another, which starts empty: its key was a.v and is now id, and ` +
+	want := `the state "aggregate_2" has become a new state, which starts empty: its key was a.v and is now id, and ` +
 		`its event time was none and is now t, and its time range was none and is now windows of 1m0s. Undo`
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want a refusal with %q", err, want)
@@ -116,7 +116,7 @@ func TestStateFollowsItsName(t *testing.T) {
 		"deduplications": {before: distinct, after: strings.NewReplacer("v < 2", "v < 6", "v > 2", "v > 3").Replace(distinct), sink: `{"k":"k"}`},
 		"a name with other keys": {
 			before: views + apart, after: view("p", "v < 9") + view("q", "v > 2 GROUP BY k") + apart,
-			refusal: `the state "q" has become another, which starts empty: its key was none and is now k`,
+			refusal: `the state "q" has become a new state, which starts empty: its key was none and is now k`,
 		},
 		"a look-alike in the same sink": {
 			before: views + "INSERT INTO sink TABLE p UNION ALL TABLE p", after: views + together, refusal: `its sink has had rows from the state "p"`,

@@ -23,8 +23,8 @@ import (
 // follows the driver's journal until the job ends.
 type JobFunc func(ctx context.Context, w *scheduler.Worker, job []byte) error
 
-// Work joins a cluster and runs tasks for its drivers, so many at once for each,
-// until ctx ends. It then gives them up to c.Handover to take over what it holds.
+// Work joins a cluster and runs tasks for its drivers, up to slots at once for each, until ctx ends. It then waits for at most
+// the duration c.Handover, while the drivers move its state to other workers.
 func Work(ctx context.Context, c Config, slots int, run JobFunc) error {
 	h := &host{stopping: ctx, config: c, slots: slots, run: run, memory: memory.New(c.Memory)}
 	defer h.memory.Close()

@@ -107,6 +107,8 @@ func (p *Pipeline) difference(stored, now ledger.Identity) string {
 	for i, is := range shortAfter {
 		switch was := shortBefore[i]; {
 		case before[i] == after[i]:
+		case is.name == "plan": // its values are digests
+			changes = append(changes, "a filter, an expression or a join in the query that feeds it has changed")
 		case withoutTypes(before[i].value) == withoutTypes(after[i].value): // only the types show the change
 			changes = append(changes, fmt.Sprintf("its %s was %s and is now %s", is.name, before[i].value, after[i].value))
 		case was == is:

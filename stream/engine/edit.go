@@ -57,7 +57,7 @@ func (p *Pipeline) compare(c *ledger.Checkpoint) (all ledger.Effects) {
 		case op.replaces != "":
 			successor := strconv.Quote(op.name)
 			if op.name == c.ShortName(op.replaces) {
-				successor = "another"
+				successor = "a new state"
 			}
 			why := p.difference(p.stored[op.replaces].Identity, op.identity)
 			all.Add(true, "the state %q has become %s, which starts empty: %s", c.ShortName(op.replaces), successor, why)

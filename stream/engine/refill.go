@@ -83,8 +83,7 @@ func (p *Pipeline) refills(c *ledger.Checkpoint) (all ledger.Effects) {
 		switch {
 		case c.Batch == 0:
 		case p.isEdited(o, c):
-			all.Add(true, "the query, key, table or topic of the sink %q has changed, so it must be a new, empty table or topic, "+
-				"which gets the whole result", o.name)
+			all.Add(true, "the query, key, table or topic of the sink %q has changed, so without a rebuild it must be a new, empty table or topic", o.name)
 		case !known && kept && o.canRefill():
 			all.Add(len(p.goneSinks(c)) > 0, "the sink %q is new, and gets the whole result", o.name)
 		case !known && kept:
@@ -147,7 +146,8 @@ func (r resultCheck) checkEmpty(ctx context.Context, o *output) error {
 			return err
 		}
 		if holds {
-			return fmt.Errorf("%w. Or %s", staleSinkError(o, "an earlier program wrote"), r.pipeline.rebuildAdvice(c))
+			return fmt.Errorf("%w. If the edit starts a state empty, that result lacks all the earlier input. Or %s",
+				staleSinkError(o, "an earlier program wrote"), r.pipeline.rebuildAdvice(c))
 		}
 	}
 	return nil

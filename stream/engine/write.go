@@ -60,7 +60,7 @@ func WriteChanges(flow *Flow[*record.Batch], name string, schema record.Schema, 
 
 func writeTo(flow *Flow[*record.Batch], name string, schema record.Schema, sink connector.Sink, deletes bool) {
 	p := Named(flow, schema).pipeline
-	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Lateness > 0 }) &&
+	corrects := slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.Revises && op.Lateness > 0 }) &&
 		!slices.ContainsFunc(flow.operators, func(op *operator) bool { return op.RetractsRevised })
 	o := &output{name: name, ancestry: flow.ancestry, schema: schema, sink: sink, properties: sink.Properties(schema), deletes: deletes}
 	o.meaning.Key = o.properties.Key

@@ -54,7 +54,7 @@ type Rebuild struct {
 }
 
 // lacking returns which of the given outputs still lack a record after the rebuild. If outputs is nil, it is not known which
-// lacked the record before.
+// lacked the record before, so it returns every output that the rebuild did not correct.
 func (r Rebuild) lacking(outputs []string) []string {
 	if outputs == nil {
 		return slices.Clone(r.Silent)

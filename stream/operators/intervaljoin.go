@@ -14,13 +14,14 @@ type side struct {
 	base        int64 // the first of the side's buckets
 	first, last int64 // a row's matches have times from its own plus first to its own plus last
 	outer       bool
+	// These are the other side's watermark before and after the batch. It says when this side's rows can no longer be matched.
+	before, after int64
 }
 
 // joinReducer is the symmetric hash join of a [Join]. The state has an entry, called a cell, for each side, key and
 // span of time. So a row looks for its matches in a few cells, and old cells are dropped a bucket at a time. A row
 // of an outer side also sets a timer for when it can no longer be matched.
 type joinReducer struct {
-	marks     Marks
 	sides     [2]side
 	width     int64 // how long a span of time each cell covers
 	firstOnly bool
@@ -174,8 +175,11 @@ func (r *joinReducer) emitAlone(side int, e Event) {
 
 // openDue loads the cells of the outer rows whose timers are due. A timer's key is the cell's key, followed by the cell's bucket.
 func (r *joinReducer) openDue() {
-	if r.marks.After.Closed > r.marks.Before.Closed {
-		for e := range r.stored.Between(byWatermark.bucket(r.marks.Before.Closed), byWatermark.bucket(r.marks.After.Closed)) {
+	for _, s := range r.sides {
+		if !s.outer || s.after == s.before {
+			continue
+		}
+		for e := range r.stored.Between(byWatermark.bucket(s.before), byWatermark.bucket(s.after)) {
 			end := len(e.Key) - 8
 			r.open(int64(binary.LittleEndian.Uint64(e.Key[end:])), e.Key[:end])
 		}
@@ -184,11 +188,10 @@ func (r *joinReducer) openDue() {
 
 // store gives the outer rows that have expired without a match, and writes the changed cells that later rows can still match.
 func (r *joinReducer) store(w *state.Writer) {
-	before, after := r.marks.Before.Closed, r.marks.After.Closed
-	byWatermark.dropBefore(r.stored, after, w)
+	byWatermark.dropBefore(r.stored, min(r.sides[0].after, r.sides[1].after), w)
 	var needed [2]int64
 	for s, side := range r.sides {
-		needed[s] = r.bucket(s, windows.Add(after, -time.Duration(side.last)*time.Microsecond))
+		needed[s] = r.bucket(s, windows.Add(side.after, -time.Duration(side.last)*time.Microsecond))
 		w.Drop(r.stored, r.bucket(s, windows.Beginning), needed[s]-1)
 	}
 	for slot, c := range r.cells {
@@ -204,7 +207,7 @@ func (r *joinReducer) store(w *state.Writer) {
 			switch {
 			case row.matched:
 				stamp |= 1
-			case until < after && (row.new || until >= before):
+			case until < r.sides[s].after && (row.new || until >= r.sides[s].before):
 				r.emitAlone(s, row.Event)
 			case row.new && r.sides[s].outer:
 				r.timer = binary.LittleEndian.AppendUint64(append(r.timer[:0], key...), uint64(bucket))

@@ -23,6 +23,9 @@ type Either[L, R any] struct {
 type Join[L, R, Out any] struct {
 	// Two rows match if the right row's time minus the left row's is from Lower to Upper, both included.
 	Lower, Upper time.Duration
+	// Skew is how much further behind the watermark the left rows may be than the right rows, as after an earlier join. It is negative
+	// if the right rows are further behind. Each side then has its own watermark, so a row waits no longer than the other side needs.
+	Skew time.Duration
 	// OuterLeft also gives the left rows that had no match, and OuterRight the right rows that had none.
 	OuterLeft, OuterRight bool
 	// FirstOnly gives a left row only with its first match, as a semi join needs.
@@ -48,7 +51,7 @@ func (j *Join[L, R, Out]) Traits() (Traits, error) {
 	if j.Lasting {
 		return Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true}, nil
 	}
-	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly}
+	t := Traits{Kind: KindJoin, Layout: j.Layout, Sides: j.Sides, Withholds: true, Closed: exactly, Lateness: j.Skew.Abs()}
 	// A pair has the time of its later row, which is not behind the watermark. An unmatched row is behind
 	// it by as long as it waited for a match.
 	if j.OuterLeft {
@@ -110,14 +113,35 @@ func (e *eitherEncoder[L, R]) Append(dst []byte, row int) []byte {
 	return e.left.Append(append(dst, flags), row)
 }
 
+// watermarks returns the watermark of each side. The side that is further behind has Mark.Expired, which is Skew behind Mark.Closed.
+func (j *Join[L, R, Out]) watermarks(m Mark) [2]int64 {
+	switch {
+	case j.Skew > 0:
+		return [2]int64{m.Expired, m.Closed}
+	case j.Skew < 0:
+		return [2]int64{m.Closed, m.Expired}
+	}
+	return [2]int64{m.Closed, m.Closed}
+}
+
 // Step implements Operator.
 func (j *Join[L, R, Out]) Step(before *rdd.RDD[State], input *rdd.RDD[Either[L, R]], marks Marks) *rdd.RDD[State] {
-	shuffled := route(input, before.Partitions(), marks.Before.Closed, EitherEncoder(j.NewLeft, j.NewRight), skipNone)
+	was, is := j.watermarks(marks.Before), j.watermarks(marks.After)
+	lateBefore := func(chunk Either[L, R]) int64 {
+		if chunk.IsRight {
+			return was[1]
+		}
+		return was[0]
+	}
+	shuffled := routeChunks(input, before.Partitions(), lateBefore, EitherEncoder(j.NewLeft, j.NewRight), skipNone)
 	return step(before, shuffled, func(out *collector) reducer {
 		lower, upper := j.Lower.Microseconds(), j.Upper.Microseconds()
 		r := &joinReducer{
-			results: out, marks: marks, firstOnly: j.FirstOnly, width: max((upper-lower)/2, timerStep),
-			sides: [2]side{{0, lower, upper, j.OuterLeft}, {1 << 61, -upper, -lower, j.OuterRight}},
+			results: out, firstOnly: j.FirstOnly, width: max((upper-lower)/2, timerStep),
+			sides: [2]side{
+				{base: 0, first: lower, last: upper, outer: j.OuterLeft, before: was[1], after: is[1]},
+				{base: 1 << 61, first: -upper, last: -lower, outer: j.OuterRight, before: was[0], after: is[0]},
+			},
 		}
 		if j.NewCondition != nil {
 			r.condition = j.NewCondition()

@@ -40,6 +40,11 @@ type rowFilter func(rows Rows, chosen []int32) []int32
 // route shuffles whole rows by key, each in the bucket of its event time. It rejects as late the rows before the time
 // from. It leaves out the rows that the task's filter, if it has one, does not return.
 func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() Encoder[In], newFilter func() rowFilter) *rdd.RDD[[]byte] {
+	return routeChunks(input, partitions, func(In) int64 { return from }, start, newFilter)
+}
+
+// routeChunks is route for an input whose chunks differ in the time before which their rows are late.
+func routeChunks[In any](input *rdd.RDD[In], partitions int, from func(In) int64, start func() Encoder[In], newFilter func() rowFilter) *rdd.RDD[[]byte] {
 	return rdd.Shuffle(input, "route", partitions, func(_ *rdd.Task, in rdd.Partition[In], out *shuffle.Output) error {
 		encoder, router, filter := start(), newRouter(out), newFilter()
 		var onTime []int32
@@ -47,7 +52,7 @@ func route[In any](input *rdd.RDD[In], partitions int, from int64, start func() 
 			rows, err := encoder.Load(chunk)
 			rows.Origin.MarkUsed()
 			if err == nil {
-				onTime, err = rows.rejectBefore(from, onTime[:0])
+				onTime, err = rows.rejectBefore(from(chunk), onTime[:0])
 			}
 			if err != nil {
 				return err

@@ -128,11 +128,11 @@ func clocksOfUnion(parts []stage, columns []*expr.Column) clocks {
 	return all
 }
 
-// delayed returns the same clocks, further behind the watermark.
-func (all clocks) delayed(by time.Duration) clocks {
+// rebased returns the same clocks once the clock by is so far behind the watermark. A clock that was further behind than by stays as much further.
+func (all clocks) rebased(by clock, behind time.Duration) clocks {
 	later := clocks{}
 	for column, c := range all {
-		c.behind += by
+		c.behind = behind + max(0, c.behind-by.behind)
 		later[column] = c
 	}
 	return later

@@ -44,18 +44,21 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 	if len(rest) > 0 {
 		op.NewCondition = strictTest(function.And(rest...), sides.formats)
 	}
+	l, _ := left.clocks.of(b.left)
+	r, _ := right.clocks.of(b.right)
+	op.Skew = l.behind - r.behind
 	shown := *op
 	view := engine.View{Read: shown.Scan}
 	view.Columns, shown.NewDecoder = waitingView(sides.formats, !lasting)
 
-	l, _ := left.clocks.of(b.left)
-	r, _ := right.clocks.of(b.right)
 	// The pairs of two closed windows all come in the batch that closes the second.
 	closed := n.Kind == syntax.Inner && l.closed && r.closed && b.lower == b.upper
-	// A row may be output when its last possible match arrives, so its time lags by the bound. A side that matches only earlier rows does not lag.
-	held := left.clocks.delayed(max(0, op.Upper)).heldBy(l, closed, clocks{})
-	held = right.clocks.delayed(max(0, -op.Lower)).heldBy(r, closed, held)
-	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, max(l.behind, r.behind), view)
+	// The join's watermark, which later operators get too, is that of the side which is less far behind. Beyond that, a row is output
+	// when it arrives, or when its last possible match does.
+	common := min(l.behind, r.behind)
+	held := left.clocks.rebased(l, max(l.behind, r.behind+op.Upper)-common).heldBy(l, closed, clocks{})
+	held = right.clocks.rebased(r, max(r.behind, l.behind-op.Lower)-common).heldBy(r, closed, held)
+	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, common, view)
 	return stage{held: true, clocks: held, declare: declare}
 }
 
