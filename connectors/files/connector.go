@@ -36,6 +36,7 @@ var (
 
 var csvReadingOptions = []string{
 	"decimal", "thousands", "nullvalue", "quote", "escape", "comment", "ignoreleadingwhitespace", "ignoretrailingwhitespace",
+	"optional_columns",
 }
 
 // kind is a format of files, by its name in USING.
@@ -122,6 +123,7 @@ func sourceConfig(spec table.Spec) (SourceConfig, error) {
 
 func (c *SourceConfig) readCSVOptions(o *option.Reader) {
 	c.Header, c.Separator, c.Null = csv.Header(o.Choice("header", "auto", "true", "false")), o.Separator(), o.Options["nullvalue"]
+	c.OptionalColumns = o.List("optional_columns")
 	c.KeepLeadingSpace = o.OneOf("ignoreleadingwhitespace", "true", "false") == "false"
 	c.KeepTrailingSpace = o.OneOf("ignoretrailingwhitespace", "true", "false") == "false"
 	character := func(name string) byte {

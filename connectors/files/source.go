@@ -52,6 +52,8 @@ type SourceConfig struct {
 	// Glob, if set, is a pattern such as *.json that the name of a file must match.
 	Glob string
 
+	// OptionalColumns names the columns that the header of a CSV file may lack, which are then null.
+	OptionalColumns []string
 	// FileNameColumn, if set, names a string column that holds the name of each row's file under Path.
 	FileNameColumn string
 
@@ -113,7 +115,7 @@ func (c SourceConfig) csvOptions() csv.Options {
 	if dialect.Escape == cmp.Or(c.Quote, '"') { // escaping a quote with a quote is the same as doubling it
 		dialect.Escape = 0
 	}
-	return csv.Options{Header: c.Header, Dialect: dialect, Null: c.Null, Notation: c.Notation, Inferred: c.inferred}
+	return csv.Options{Header: c.Header, Dialect: dialect, Null: c.Null, Notation: c.Notation, Inferred: c.inferred, Optional: c.OptionalColumns}
 }
 
 // TextSource returns a source of files in which each line, blank or not, is the one value of a row.

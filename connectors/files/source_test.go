@@ -202,6 +202,16 @@ func TestThousandsSeparatorsMustBeInTheirPlaces(t *testing.T) {
 	}
 }
 
+func TestAHeaderMayLackAnOptionalColumn(t *testing.T) {
+	in := newInput(t, files.CSV, table.Options{"path": ".", "optional_columns": "s"})
+	in.add("new.csv", "s,n\na,1\n")
+	in.add("old.csv", "n,other\n2,b\n")
+	equal(t, in.next(batchQuery), "1 a", "2 null")
+	in.add("renamed.csv", "number,s\n3,c\n")
+	_, err := in.try(batchQuery)
+	failsWith(t, err, "optional_columns")
+}
+
 func TestAColumnMayHoldTheNameOfTheFile(t *testing.T) {
 	for text, c := range map[string]table.Connector{"n\n1\n": files.CSV, "1\n": files.CSV, `{"n":1,"s":"x"}`: files.JSON} {
 		in := newInput(t, c, table.Options{"path": ".", "file_name_column": "s"})

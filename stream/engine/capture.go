@@ -44,8 +44,9 @@ func (b *Batch) scan(r *reader) (scan, []rdd.Parent) {
 	}, []rdd.Parent{captured.OneToOne()}
 }
 
-// readCaptured reads the runs that were captured from some splits. A record may be malformed only in a column that
-// this reader does not use, so with rereads it takes the rest of such a split from the source, with its own columns.
+// readCaptured reads the chunks that a shared read of some splits has stored for its readers. That read may have rejected a
+// record because of a column which this reader does not use. So if rereads is true and a split has a rejection, it reads the rest of
+// that split from the source again, with only its own columns.
 func (r *readTask) readCaptured(runs rdd.Partition[[]byte], replayer *replayer, input taskSplits, rereads bool) error {
 	var (
 		source    = r.reader.source

@@ -38,6 +38,8 @@ type Options struct {
 	// Inferred is set if the columns were not declared. A file may then lack some of the columns, which are null. It is an
 	// error if the file also has unknown columns, since the missing ones may have been renamed.
 	Inferred *record.Inferred
+	// Optional names the columns that a header may lack, which are then null.
+	Optional []string
 }
 
 // Layout is how one file holds a table.
@@ -170,7 +172,8 @@ func (l *Layout) useHeader(h row, table record.Schema) error {
 			}
 		}
 		at := slices.IndexFunc(names, matches)
-		if at < 0 && (in == nil || renamed) {
+		optional := slices.ContainsFunc(l.options.Optional, func(name string) bool { return strings.EqualFold(name, column.Name) })
+		if at < 0 && !optional && (in == nil || renamed) {
 			return l.missing(column.Name, h.names(), table)
 		}
 		if at >= 0 && slices.ContainsFunc(names[at+1:], matches) {
@@ -187,7 +190,7 @@ func (l *Layout) missing(column string, names []string, table record.Schema) err
 	if l.options.Header == DetectHeader {
 		message += " (if that row is data, set the option header to 'false')"
 	}
-	return errors.New(message)
+	return errors.New(message + "; correct the file, or list the column in the option optional_columns to read it as null")
 }
 
 // Blank reports whether a record holds no data: it is a comment, has only separators and space,

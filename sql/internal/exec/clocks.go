@@ -3,6 +3,7 @@ package exec
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/streamd/streamd/record"
@@ -21,7 +22,16 @@ type clock struct {
 	isEnd  bool          // it is window.end, which is a microsecond after window_time(window)
 	// spelling is the expression that gives the value, if no column holds it.
 	spelling expr.Expr
+
+	// leads has the event times that earlier joins have bounded this one by, each with how much earlier than it this one may be.
+	leads map[*expr.Column]time.Duration
+	// indirect says that the last join bounded another time, and this one only through leads. Such a clock is used only where the
+	// query needs it, so that it never changes which state an operator keeps.
+	indirect bool
 }
+
+// isPlain reports whether the value is an event time itself, and not a window or a value that is computed from times.
+func (c clock) isPlain() bool { return c.of != nil && c.of.T.Kind == record.Timestamp }
 
 // clocks has the columns of a stream that advance with the watermark. A clock with a spelling is stored under a placeholder column.
 type clocks map[*expr.Column]clock
@@ -66,7 +76,7 @@ func (all clocks) of(e expr.Expr) (c clock, ok bool) {
 		c.of = new(expr.Column)
 		for _, arg := range call.Args {
 			choice, ok := all.of(arg)
-			c.behind = max(c.behind, choice.behind)
+			c.behind, c.indirect = max(c.behind, choice.behind), c.indirect || choice.indirect
 			if !ok || choice.window != nil {
 				return c, false
 			}
@@ -119,6 +129,7 @@ func clocksOfUnion(parts []stage, columns []*expr.Column) clocks {
 		merged, everywhere := clock{of: column, window: first.window, spelling: first.spelling}, true
 		for _, part := range each {
 			c, ok := part.of(cmp.Or[expr.Expr](first.spelling, column))
+			merged.indirect = merged.indirect || c.indirect
 			merged.behind, everywhere = max(merged.behind, c.behind), everywhere && ok && sameWindows(c.window, merged.window)
 		}
 		if everywhere {
@@ -128,14 +139,11 @@ func clocksOfUnion(parts []stage, columns []*expr.Column) clocks {
 	return all
 }
 
-// rebased returns the same clocks once the clock by is so far behind the watermark. A clock that was further behind than by stays as much further.
-func (all clocks) rebased(by clock, behind time.Duration) clocks {
-	later := clocks{}
-	for column, c := range all {
-		c.behind = behind + max(0, c.behind-by.behind)
-		later[column] = c
-	}
-	return later
+// direct returns the clocks that are not indirect.
+func (all clocks) direct() clocks {
+	direct := maps.Clone(all)
+	maps.DeleteFunc(direct, func(_ *expr.Column, c clock) bool { return c.indirect })
+	return direct
 }
 
 // first returns the first of the columns that has a clock which passes the test, or nil.
@@ -153,7 +161,7 @@ func isClosed(c clock) bool { return c.closed }
 // soonest returns the column that is least behind the watermark, or nil.
 func (all clocks) soonest(columns []*expr.Column) (best *expr.Column) {
 	for _, column := range columns {
-		if c, ok := all[column]; ok && (best == nil || c.behind < all[best].behind) {
+		if c, ok := all[column]; ok && !c.indirect && (best == nil || c.behind < all[best].behind) {
 			best = column
 		}
 	}

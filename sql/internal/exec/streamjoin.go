@@ -53,12 +53,9 @@ func (d *declarer) streamJoin(n *plan.Join, want demand) stage {
 
 	// The pairs of two closed windows all come in the batch that closes the second.
 	closed := n.Kind == syntax.Inner && l.closed && r.closed && b.lower == b.upper
-	// The join's watermark, which later operators get too, is that of the side which is less far behind. Beyond that, a row is output
-	// when it arrives, or when its last possible match does.
-	common := min(l.behind, r.behind)
-	held := left.clocks.rebased(l, max(l.behind, r.behind+op.Upper)-common).heldBy(l, closed, clocks{})
-	held = right.clocks.rebased(r, max(r.behind, l.behind-op.Lower)-common).heldBy(r, closed, held)
-	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, common, view)
+	held := joinedSide{own: l, other: r, lead: op.Upper, closed: closed}.clocksAfter(left.clocks, clocks{})
+	held = joinedSide{own: r, other: l, lead: -op.Lower, closed: closed}.clocksAfter(right.clocks, held)
+	declare := stateful(d, keyed{n.Pos, n, want.final(false), n.View, sides.descriptor}, bothOf(left, right), delayedByColumn{op}, min(l.behind, r.behind), view)
 	return stage{held: true, clocks: held, declare: declare}
 }
 
@@ -126,7 +123,8 @@ func isLasting(n *plan.Join) bool {
 }
 
 func checkStreamJoin(n *plan.Join, left, right stage) *bound {
-	b := tightestBound(expr.Conjuncts(n.Condition), left.clocks, right.clocks)
+	conditions := expr.Conjuncts(n.Condition)
+	b := cmp.Or(tightestBound(conditions, left.clocks.direct(), right.clocks.direct()), tightestBound(conditions, left.clocks, right.clocks))
 	switch {
 	case n.Kind == plan.Single:
 		syntax.Failf(n.Pos, "one stream cannot be the scalar subquery of another by event time; join them within a time bound, "+
