@@ -34,3 +34,31 @@ func TestAWindowAfterChainedJoinsClosesWithTheLongestBound(t *testing.T) {
 	r.feed(script, event(160, "other", 9))
 	r.expect("sink", `{"n":2}`)
 }
+
+func TestAWindowsStartIsNotLateAfterJoinsByItsStartAndItsEnd(t *testing.T) {
+	script := `INSERT INTO sink SELECT sum(n) AS n
+		FROM (SELECT window.start AS s, window.end AS e, k, count(*) AS n FROM sa WHERE v = 0 GROUP BY window(t, '20 seconds'), k) p
+		LEFT JOIN sa b ON b.k = p.k AND b.v = 1 AND b.t BETWEEN p.s AND p.s + INTERVAL 5 SECONDS
+		LEFT JOIN sa c ON c.k = p.k AND c.v = 2 AND c.t BETWEEN p.e AND p.e + INTERVAL 60 SECONDS
+		GROUP BY window(p.s, '10 seconds')`
+	r := newRig(t, 1)
+	r.variables["DELAY"] = "0"
+	r.feed(script, event(0, "a", 0))
+	r.feed(script, event(75, "other", 9))
+	r.feed(script, event(1000, "other", 9))
+	r.expect("sink", `{"n":1}`)
+	r.expectRejected()
+}
+
+func TestAStepThatAnEditPutsBetweenJoinsTakesTheRowsThatTheFirstStillHolds(t *testing.T) {
+	waiting := "SELECT * FROM sa a WHERE v = 0" + noneWith(1, 100)
+	script := "INSERT INTO sink SELECT k FROM (%s) a WHERE true" + noneWith(2, 5)
+	edited := fmt.Sprintf(script, "SELECT DISTINCT ON (k) WITHIN INTERVAL 1 SECOND OF t * FROM ("+waiting+")")
+	r := newRig(t, 1)
+	r.variables["DELAY"] = "0"
+	r.feed(fmt.Sprintf(script, waiting), event(10, "held", 0), event(50, "other", 9))
+	r.options.AcceptChanges = true
+	r.feed(edited, event(1000, "other", 9))
+	r.expect("sink", `{"k":"held"}`)
+	r.expectRejected()
+}

@@ -77,10 +77,20 @@ func (r *recovery) storedState(op *operator) (ledger.State, bool) {
 func (r *recovery) joinMarks(op *operator) operators.Mark {
 	mark := r.progress.Mark(op.id)
 	for _, later := range r.graph.operators {
-		if op.Closed != nil && slices.Contains(later.input.holders, op) {
-			mark.Closed = max(mark.Closed, op.Closed(windows.Add(r.progress.Mark(later.id).Closed, op.Lag)))
-			mark.Expired = max(mark.Expired, mark.Closed)
+		if op.Closed == nil || !slices.Contains(later.input.holders, op) {
+			continue
 		}
+		from := op.Closed(windows.Add(later.openFrom(r.progress.Mark(later.id)), op.Lag))
+		mark.Closed = max(mark.Closed, from)
+		mark.Expired = max(mark.Expired, from, op.openFrom(mark))
 	}
 	return mark
+}
+
+// openFrom returns the operator's watermark. A join has one for each side, and this is the earlier one.
+func (op *operator) openFrom(mark operators.Mark) int64 {
+	if op.Kind == operators.KindJoin {
+		return mark.Expired
+	}
+	return mark.Closed
 }

@@ -19,12 +19,20 @@ type joinedSide struct {
 func (s joinedSide) clocksAfter(before, into clocks) clocks {
 	common := min(s.own.behind, s.other.behind)
 	behind := max(s.own.behind, s.other.behind+s.lead) - common
+	// The clocks of one event time keep their distances, such as that from a window's start to its end, since a later operator
+	// may hold rows back by any of them.
+	least := s.own.behind
+	for _, c := range before {
+		if c.of == s.own.of {
+			least = min(least, c.behind)
+		}
+	}
 	rebased := clocks{}
 	for column, c := range before {
 		lead, bounded := c.leads[s.own.of]
 		switch {
 		case c.of == s.own.of:
-			c.behind, lead = behind+max(0, c.behind-s.own.behind), 0
+			c.behind, lead = behind+c.behind-least, 0
 		case bounded: // a row whose bounded time is null is output as it arrives
 			c.behind, c.closed, c.indirect = max(0, c.behind-common, behind+lead), false, true
 		default:
