@@ -3,6 +3,8 @@ package sql_test
 import (
 	"fmt"
 	"testing"
+
+	"github.com/streamd/streamd/stream/engine"
 )
 
 // noneWith tests that no row of a's key has a value within so many seconds after a.
@@ -60,5 +62,19 @@ func TestAStepThatAnEditPutsBetweenJoinsTakesTheRowsThatTheFirstStillHolds(t *te
 	r.options.AcceptChanges = true
 	r.feed(edited, event(1000, "other", 9))
 	r.expect("sink", `{"k":"held"}`)
+	r.expectRejected()
+}
+
+func TestARebuildDoesNotRepeatTheWindowsAfterAJoin(t *testing.T) {
+	script := "INSERT INTO sink SELECT k, count(*) AS n FROM sa a WHERE v = 0 AND k <> '%s'" + noneWith(1, 100) + " GROUP BY k, window(t, '10 seconds')"
+	r := newRig(t, 1)
+	r.variables["DELAY"] = "0"
+	r.sinks["sink"].Keyed = false // so that it gets no past results
+	r.feed(fmt.Sprintf(script, "x"), event(0, "closed", 0), event(60, "open", 0), event(150, "other", 9))
+	r.expect("sink", `{"k":"closed","n":1}`)
+	r.options.Rebuild = engine.RebuildFirst
+	r.run(fmt.Sprintf(script, "y"), engine.CaughtUp)
+	r.feed(fmt.Sprintf(script, "y"), event(1000, "other", 9))
+	r.expect("sink", `{"k":"open","n":1}`)
 	r.expectRejected()
 }

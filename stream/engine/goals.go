@@ -18,6 +18,7 @@ func (pl *planner) steer(waits []Wait, offers map[string]connector.Offer) {
 		if op.Closed == nil {
 			continue
 		}
+		g.Watermark = windows.Add(g.Watermark, op.Behind) // a goal is a mark, which has been held back already
 		switch {
 		case g.Exact && (ended || *w > g.Watermark):
 			*w = g.Watermark

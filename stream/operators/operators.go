@@ -43,6 +43,7 @@ type Traits struct {
 	// Closed rounds a watermark down to the least one with the same effect, such as the start of the
 	// current window. It is nil if the operator does not use the watermark.
 	Closed    func(watermark int64) int64
+	Behind    time.Duration // how far Closed holds a watermark back before it rounds it
 	Lateness  time.Duration // how far Mark.Expired is behind Mark.Closed: for windows, how long a closed one still takes rows
 	Lag       time.Duration // how far the event times of its results may be behind the watermark
 	Revises   bool          // a result may replace an earlier one

@@ -217,6 +217,7 @@ func (l lagging[In]) Traits() (operators.Traits, error) {
 	t, err := l.Operator.Traits()
 	if closed := t.Closed; closed != nil {
 		t.Closed = func(watermark int64) int64 { return closed(windows.Add(watermark, -l.behind)) }
+		t.Behind += l.behind
 		t.Lag += l.behind
 	}
 	return t, err
