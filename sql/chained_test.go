@@ -78,3 +78,20 @@ func TestARebuildDoesNotRepeatTheWindowsAfterAJoin(t *testing.T) {
 	r.expect("sink", `{"k":"open","n":1}`)
 	r.expectRejected()
 }
+
+// The edit puts the left side further behind, while the stored marks have one watermark for both sides.
+func TestARebuildDoesNotRepeatTheUnmatchedRowsOfAJoin(t *testing.T) {
+	script := func(seconds int) string {
+		return "INSERT INTO sink SELECT c.k FROM (SELECT * FROM sa a WHERE v = 0" + noneWith(1, seconds) + ") a " +
+			"RIGHT JOIN (SELECT * FROM sa WHERE v = 2) c ON c.k = a.k AND c.t BETWEEN a.t AND a.t + INTERVAL 5 SECONDS"
+	}
+	r := newRig(t, 1)
+	r.variables["DELAY"] = "0"
+	r.sinks["sink"].Keyed = false // so that it gets no past results
+	r.feed(script(0), event(100, "written", 2), event(150, "held", 2))
+	r.expect("sink", `{"k":"written"}`)
+	r.options.Rebuild = engine.RebuildFirst
+	r.run(script(100), engine.CaughtUp)
+	r.feed(script(100), event(1000, "other", 9))
+	r.expect("sink", `{"k":"held"}`)
+}

@@ -2,16 +2,14 @@ package engine
 
 import (
 	"github.com/streamd/streamd/stream/connector"
+	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
 
 // steer adjusts the watermarks in a rebuild. No watermark passes an exact goal, and each advances to its goal once all input is
 // read.
 func (pl *planner) steer(waits []Wait, offers map[string]connector.Offer) {
-	ended := len(pl.backlog) == 0
-	for _, offer := range offers {
-		ended = ended && len(offer.Splits) == 0
-	}
+	ended := pl.hasReadAll(offers)
 	capped := map[*operator]int64{}
 	for i, g := range pl.goals {
 		op, w := pl.operators[i], &waits[i].Watermark
@@ -36,6 +34,22 @@ func (pl *planner) steer(waits []Wait, offers map[string]connector.Offer) {
 		if g.Exact {
 			capped[op] = g.Watermark
 		}
+	}
+}
+
+func (pl *planner) hasReadAll(offers map[string]connector.Offer) bool {
+	ended := len(pl.backlog) == 0
+	for _, offer := range offers {
+		ended = ended && len(offer.Splits) == 0
+	}
+	return ended
+}
+
+// steerJoin brings a join's second watermark to its exact goal too, once all input is read. The two may be closer in the stored marks
+// than the join now keeps them, as in format 1, where they are equal. The join would then give some unmatched rows a second time.
+func (pl *planner) steerJoin(i int, mark *operators.Mark, offers map[string]connector.Offer) {
+	if i < len(pl.goals) && pl.goals[i].Exact && pl.operators[i].Kind == operators.KindJoin && pl.hasReadAll(offers) {
+		mark.Expired = max(mark.Expired, min(pl.goals[i].Expired, mark.Closed))
 	}
 }
 

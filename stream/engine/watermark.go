@@ -66,7 +66,9 @@ func (pl *planner) mark(p *ledger.Plan, offers map[string]connector.Offer) (due 
 	for i, w := range pl.watermarks(offers, p.Drain) {
 		op := pl.operators[i]
 		marks := op.advance(pl.progress.Mark(op.id), w.Watermark, p)
-		p.Marks[op.id], due = marks, due || marks.After.Closed > marks.Before.Closed
+		pl.steerJoin(i, &marks.After, offers)
+		p.Marks[op.id] = marks
+		due = due || marks.After.Closed > marks.Before.Closed || op.openFrom(marks.After) > op.openFrom(marks.Before)
 		if w.Source != "" {
 			if next, known := pl.due[op.name]; known && next > marks.After.Closed {
 				w.Next = next

@@ -1,6 +1,7 @@
 package rebuild
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/streamd/streamd/stream/connector"
 	"github.com/streamd/streamd/stream/internal/correction"
 	"github.com/streamd/streamd/stream/ledger"
+	"github.com/streamd/streamd/stream/operators"
 	"github.com/streamd/streamd/windows"
 )
 
@@ -67,6 +69,7 @@ type Retrace struct {
 // also depends on how long each partition was quiet.
 type Goal struct {
 	Watermark int64
+	Expired   int64 // the Mark.Expired that goes with it
 	// Exact forbids passing the goal. It is for an operator before a sink that gets no past results: the windows that the
 	// pipeline has closed must not be written again, and the open windows must not be lost.
 	Exact bool
@@ -75,19 +78,20 @@ type Goal struct {
 // goals returns a goal for each operator. The goals of the operators that feed the outputs in exact are exact.
 func (p *Program) goals(c *ledger.Checkpoint, exact []string) (goals []Goal) {
 	for _, op := range p.Operators {
-		var marks []int64
+		var marks []operators.Mark
 		if _, same := c.State[op.ID]; same {
-			marks = append(marks, c.Mark(op.ID).Closed)
+			marks = append(marks, c.Mark(op.ID))
 		} else {
 			for id := range maps.Keys(c.State) {
 				if place := c.Places[id]; place.Timed && sets.Overlap(place.Sinks, op.Outputs) {
-					marks = append(marks, c.Mark(id).Closed)
+					marks = append(marks, c.Mark(id))
 				}
 			}
 		}
 		goal := Goal{Watermark: windows.Beginning}
 		if marks != nil && op.Closed != nil {
-			goal = Goal{slices.Min(marks), sets.Overlap(op.Outputs, exact)}
+			earliest := slices.MinFunc(marks, func(a, b operators.Mark) int { return cmp.Compare(a.Closed, b.Closed) })
+			goal = Goal{Watermark: earliest.Closed, Expired: earliest.Expired, Exact: sets.Overlap(op.Outputs, exact)}
 		}
 		goals = append(goals, goal)
 	}
