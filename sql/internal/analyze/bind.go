@@ -356,6 +356,9 @@ func (b *block) unknownColumn(at syntax.Pos, parts []string) {
 	if strings.EqualFold(parts[0], "_metadata") {
 		hint = "; " + noFileName
 	}
+	if len(parts) > 1 && strings.EqualFold(parts[0], "window") {
+		hint = "; a window's column is named after its function in GROUP BY, as in window.start or session_window.start"
+	}
 	if _, names := b.visible(); hint == "" && len(names) > 0 && len(names) <= 20 {
 		hint = "; the columns are " + strings.Join(names, ", ")
 	}

@@ -44,6 +44,12 @@ func retractsAny(inserts []Output) bool {
 	})
 }
 
+// ranksByClock reports whether a node is Flink's way to drop duplicates: the first row by processing time.
+func ranksByClock(n plan.Node) bool {
+	over, ok := n.(*plan.Over)
+	return ok && over.Top == 1 && len(over.Order) > 0 && !over.Order[0].Descending && isNow(over.Order[0].Column, over.Input)
+}
+
 // writeChanges returns the function that declares the writing of a changing result. The INSERTs are all those into one sink.
 func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 	o := inserts[0]
@@ -55,6 +61,10 @@ func (d *declarer) writeChanges(inserts []Output) (declare func()) {
 	o.Unique = !unique && !o.Replaces && !o.Envelope && !o.Offline
 	o.checkStage(s)
 	if !o.Envelope && (!o.Keyed || len(o.Key) == 0) && !o.Offline {
+		if plan.Any(o.Plan, ranksByClock) {
+			syntax.Failf(o.Pos, "a row_number in the order of current_timestamp() gives a result that can change, and %s cannot take a row back; "+
+				"to keep the first row that arrives for each key, write SELECT DISTINCT ON (key)", o.Name)
+		}
 		syntax.Failf(o.Pos, "a row of this query's result can change or go, and %[1]s cannot take a row back; "+
 			"add envelope 'debezium' to the OPTIONS of %[1]s to write each change, or write to a table that has a PRIMARY KEY", o.Name)
 	}

@@ -42,3 +42,5 @@ INSERT INTO sink SELECT a.id FROM timed a ASOF JOIN timed b ON a.at - INTERVAL 1
 CREATE TABLE keyed (id BIGINT PRIMARY KEY, at TIMESTAMP) USING json OPTIONS (path 'in'); INSERT INTO sink SELECT id FROM timed ASOF JOIN STREAM keyed USING (id, at);
 INSERT INTO sink WITH w AS (SELECT window AS w, count(*) AS n FROM timed GROUP BY window(at, '1 minute')) SELECT a.n FROM w a ASOF JOIN w b ON a.w > b.w;
 INSERT INTO sink SELECT explode(array(1, 2)) AS e, count(*) OVER (ORDER BY at) AS n FROM timed;
+INSERT INTO sink SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY id ORDER BY current_timestamp()) AS n FROM timed) WHERE n = 1;
+INSERT INTO sink SELECT window.start FROM timed GROUP BY session_window(at, '1 minute');
